@@ -1,0 +1,1 @@
+"""Example apps. They use the public API only."""

@@ -1,0 +1,1 @@
+"""The decorators, Context and Dataset."""

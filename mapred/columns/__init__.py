@@ -1,0 +1,1 @@
+"""The typed views that user code sees: Batch, Groups and Part."""

@@ -1,0 +1,5 @@
+"""The ranks of a job, and what keeps them in step when one fails."""
+
+from mapred.comm.team import Team
+
+__all__ = ["Team"]

@@ -1,0 +1,77 @@
+"""The one importer of mpi4py, so that nothing starts MPI until a job needs it."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+from mapred.errors import JobError, UsageError
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+    Comm: TypeAlias = MPI.Intracomm
+    Request: TypeAlias = MPI.Request
+
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+_SPIN_SECONDS = 0.002
+
+
+@cache
+def library() -> Any:
+    """The `mpi4py.MPI` module. The first call starts MPI."""
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise JobError(
+            "found no MPI library; run `pip install mpich`, or on a cluster load its MPI module "
+            f"(mpi4py says: {str(error).splitlines()[0]})"
+        ) from None
+    return MPI
+
+
+def launched() -> tuple[int, int]:
+    """This process's rank and the number of ranks, according to the launcher. (0, 1) without one."""
+    for size, rank in zip(_SIZE_VARIABLES, _RANK_VARIABLES, strict=True):
+        if os.environ.get(size, "").isdigit():
+            return int(os.environ.get(rank, 0)), int(os.environ[size])
+    return 0, 1
+
+
+def world() -> Comm:
+    comm: Comm = library().COMM_WORLD
+    if comm.size == 1 and (size := launched()[1]) > 1:
+        raise UsageError(
+            f"the launcher started {size} processes, but each is alone in its MPI ({library().get_vendor()[0]}), "
+            "so the launcher belongs to another MPI; use the mpiexec of that library, -n, or srun --mpi=pmix or pmi2"
+        )
+    return comm
+
+
+def abort(status: int) -> NoReturn:
+    """End every rank at once."""
+    sys.stderr.flush()
+    time.sleep(0.1)  # The launcher drops text that it has not yet passed on.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own banner would bury the message.
+    library().COMM_WORLD.Abort(status)
+    os._exit(status)
+
+
+def wait(ready: Callable[[], object], idle: Callable[[], None] | None = None) -> None:
+    """Poll until `ready()`, leaving the core to ranks that have work, which MPI's own waiting does not.
+
+    With `idle` the wait may be long, so after a moment it sleeps. Without, the other side is known to be there.
+    """
+    start = time.monotonic()
+    while not ready():
+        if idle is None or (waited := time.monotonic() - start) < _SPIN_SECONDS:
+            os.sched_yield()
+        else:
+            time.sleep(min(waited / 20, 0.001))
+        if idle:
+            idle()

@@ -1,0 +1,1 @@
+"""The steps: map, reduce, join, sort and iterate."""

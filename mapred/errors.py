@@ -1,0 +1,84 @@
+"""The ways a job ends early."""
+
+import os
+import reprlib
+from traceback import TracebackException
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = _brief.maxlong = 80
+
+
+def brief(value: object) -> str:
+    """A value as a message shows it: its repr, cut to about a line."""
+    return _brief.repr(value)
+
+
+class JobError(Exception):
+    """A failure in user code, a codec or a file. Every rank raises the same one.
+
+    Attributes:
+        rank: the rank that failed, or None if the fault is not one rank's.
+        function: the mapper, reducer or driver that was running, if any.
+        where: the key, or the file and line, that it was working on, if known.
+        traceback: the original traceback as text; empty when the message says it all.
+    """
+
+    status = 1
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        rank: int | None = None,
+        function: str | None = None,
+        where: str | None = None,
+        traceback: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.message, self.rank, self.function, self.where, self.traceback = message, rank, function, where, traceback
+
+    def __str__(self) -> str:
+        if not self.traceback:
+            return self.message
+        on_rank = "" if self.rank is None else f" (rank {self.rank})"
+        return f"{self.message}{on_rank}\n{self.traceback.rstrip()}"
+
+
+class UsageError(JobError):
+    """The call itself is wrong: an option, an argument or a signature."""
+
+    status = 2
+
+
+class BadValue(ValueError):
+    """A value does not fit the type declared for it."""
+
+
+class Stopped(BaseException):
+    """The job was asked to stop, and its checkpoint is complete."""
+
+    status = 75
+
+
+def blame(error: BaseException, function: str | None = None, where: str | None = None) -> JobError:
+    """The JobError that reports an exception, with the function and the record or key it was at."""
+    if isinstance(error, JobError):
+        return error
+    place = f"{where}: " if where else ""
+    if isinstance(error, BadValue):
+        return JobError(f"{place}{f'{function}: ' if function else ''}{error}", function=function, where=where)
+    if isinstance(error, SystemExit):
+        event = f"called sys.exit({'' if error.code is None else brief(error.code)})"
+    else:
+        event = f"raised {type(error).__name__}: {error}"
+    message = f"{place}{function or 'the job'} {event}"
+    return JobError(message, function=function, where=where, traceback=_users_traceback(error))
+
+
+def _users_traceback(error: BaseException) -> str:
+    """The traceback from the first frame that is not mapred's own, or all of it if there is none."""
+    trace = TracebackException.from_exception(error)
+    theirs = (not frame.filename.startswith((_PACKAGE, "mapred/", "<frozen")) for frame in trace.stack)
+    del trace.stack[: next((i for i, found in enumerate(theirs) if found), 0)]
+    return "".join(trace.format())

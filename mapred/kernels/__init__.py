@@ -1,0 +1,1 @@
+"""Native loops over plain buffers."""

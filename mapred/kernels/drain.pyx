@@ -1,0 +1,184 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
+"""Calling a record function and draining what it gives into column buffers."""
+
+import numpy as np
+
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+cdef double TICK_SECONDS = 0.002
+
+
+cdef class Buffer:
+    cdef char* data
+    cdef Py_ssize_t size, room
+
+    def __dealloc__(self):
+        PyMem_Free(self.data)
+
+    cdef int grow(self, Py_ssize_t size) except -1:
+        cdef char* data = <char*>PyMem_Realloc(self.data, 2 * size)
+        if data == NULL:
+            raise MemoryError
+        self.data, self.room = data, 2 * size
+        return 0
+
+    cdef inline int write(self, const void* data, Py_ssize_t size) except -1:
+        if self.size + size >= self.room:
+            self.grow(self.size + size + 64)
+        memcpy(self.data + self.size, data, size)
+        self.size += size
+        return 0
+
+    cdef take(self):
+        result = np.empty(self.size, np.uint8)
+        cdef uint8_t[::1] out = result
+        memcpy(&out[0], self.data, self.size)
+        self.size = 0
+        return result
+
+
+cdef class Sink:
+    cdef Py_ssize_t add(self, value) except -1:
+        """Append a value and return the bytes it took."""
+        raise NotImplementedError
+
+    def extend(self, values):
+        for value in values:
+            self.add(value)
+
+
+cdef class Words(Sink):
+    cdef Buffer words
+    cdef object trusted, check
+
+    def __init__(self, trusted, check):
+        self.words, self.trusted, self.check = Buffer(), trusted, check
+
+    cdef Py_ssize_t add(self, value) except -1:
+        cdef int64_t whole
+        cdef double real
+        cdef int overflow = 0
+        if type(value) is not self.trusted:
+            value = self.check(value)
+        if type(value) is float:
+            real = PyFloat_AS_DOUBLE(value)
+            self.words.write(&real, 8)
+        else:
+            whole = PyLong_AsLongLongAndOverflow(value, &overflow)
+            if overflow:
+                whole = self.check(value) - (1 << 64)  # Only a uint64 passes the check.
+            self.words.write(&whole, 8)
+        return 8
+
+    def take(self):
+        return self.words.take()
+
+
+cdef class Strings(Sink):
+    cdef Buffer data, spans
+    cdef object convert
+    cdef bint text
+    cdef Py_ssize_t longest
+
+    def __init__(self, bint text, convert, Py_ssize_t longest):
+        self.data, self.spans, self.text, self.convert, self.longest = Buffer(), Buffer(), text, convert, longest
+
+    cdef Py_ssize_t add(self, value) except -1:
+        cdef const char* data = NULL
+        cdef Py_ssize_t size = 0
+        cdef bytes converted
+        cdef int64_t[2] span
+        if self.text and type(value) is str:
+            try:
+                data = PyUnicode_AsUTF8AndSize(value, &size)
+            except UnicodeEncodeError:
+                pass  # `convert` has the message.
+        if data == NULL or size > self.longest:
+            converted = self.convert(value)
+            data, size = converted, len(converted)
+        span[0], span[1] = self.data.size, self.data.size + size
+        self.data.write(data, size)
+        self.spans.write(span, 16)
+        return size + 16
+
+    def take(self):
+        return self.data.take(), self.spans.take().view(np.int64).reshape(-1, 2)
+
+
+cdef class Fields(Sink):
+    cdef tuple sinks
+    cdef object trusted, unpack
+
+    def __init__(self, sinks, trusted, unpack):
+        self.sinks, self.trusted, self.unpack = tuple(sinks), trusted, unpack
+
+    cdef Py_ssize_t add(self, value) except -1:
+        cdef Py_ssize_t i, size = 0, count = PyTuple_GET_SIZE(self.sinks)
+        if type(value) is not self.trusted or PyTuple_GET_SIZE(value) != count:
+            value = self.unpack(value)
+        for i in range(count):
+            size += (<Sink>PyTuple_GET_ITEM(self.sinks, i)).add(<object>PyTuple_GET_ITEM(value, i))
+        return size
+
+    def take(self):
+        return [sink.take() for sink in self.sinks]
+
+
+cdef inline double now() noexcept:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + 1e-9 * time.tv_nsec
+
+
+cdef class Drain:
+    cdef object results, pending, tick
+    cdef Sink sink
+    cdef Buffer sources
+    cdef bint many
+    cdef double next_tick
+    cdef readonly int64_t position
+
+    def __init__(self, results, bint many, Sink sink, tick, bint traced):
+        self.results, self.many, self.sink, self.tick = results, many, sink, tick
+        self.sources = Buffer() if traced else None
+        self.position = -1
+
+    cdef inline Py_ssize_t add(self, value) except -1:
+        if self.sources is not None:
+            self.sources.write(&self.position, 8)
+        return self.sink.add(value)
+
+    def fill(self, Py_ssize_t limit):
+        cdef Py_ssize_t size = 0
+        cdef double time
+        while size < limit:
+            if self.pending is not None:
+                for value in self.pending:
+                    size += self.add(value)
+                    if size >= limit:
+                        return True
+                self.pending = None
+            time = now()
+            if time >= self.next_tick:
+                self.next_tick = time + TICK_SECONDS
+                self.tick()
+            self.position += 1
+            try:
+                result = next(self.results)
+            except StopIteration:
+                return False
+            if self.many:
+                self.pending = iter(result)
+            else:
+                size += self.add(result)
+        return True
+
+    def take_sources(self):
+        return self.sources.take().view(np.int64)

@@ -1,0 +1,73 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
+"""Folding and ordering values by their keys' codes, with no sort."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+cdef extern from *:
+    bint add_overflows "__builtin_add_overflow"(...)
+
+ctypedef fused number:
+    int64_t
+    uint64_t
+    double
+
+
+def count(int64_t[::1] counts, const int32_t[::1] codes):
+    cdef Py_ssize_t i
+    for i in range(codes.shape[0]):
+        counts[codes[i]] += 1
+
+
+cdef inline bint add_one(number* total, number value) noexcept:
+    if number is double:
+        total[0] += value
+        return False
+    else:
+        return add_overflows(total[0], value, total)
+
+
+def add(number[:, ::1] totals, const int32_t[::1] codes, const number[:, :] values):
+    cdef Py_ssize_t i, j, width = values.shape[1]
+    cdef number* first = &totals[0, 0]
+    cdef bint wrapped = False
+    if width == 1:
+        for i in range(codes.shape[0]):
+            wrapped |= add_one(first + codes[i], values[i, 0])
+    else:
+        for i in range(codes.shape[0]):
+            for j in range(width):
+                wrapped |= add_one(first + codes[i] * width + j, values[i, j])
+    return wrapped
+
+
+def extreme(number[:, ::1] best, const int32_t[::1] codes, const number[:, :] values, bint largest):
+    cdef Py_ssize_t i, j
+    cdef number value, held
+    for i in range(codes.shape[0]):
+        for j in range(values.shape[1]):
+            value, held = values[i, j], best[codes[i], j]
+            if (value > held if largest else value < held) or value != value:
+                best[codes[i], j] = value
+
+
+def scatter(const int32_t[::1] codes, int64_t[::1] cursors):
+    result = np.empty(codes.shape[0], np.int64)
+    cdef int64_t[::1] order = result
+    cdef Py_ssize_t i
+    for i in range(codes.shape[0]):
+        order[cursors[codes[i]]] = i
+        cursors[codes[i]] += 1
+    return result
+
+
+def ranges(const int64_t[::1] starts, const int64_t[::1] sizes):
+    result = np.empty(np.sum(sizes), np.int64)
+    cdef int64_t[::1] out = result
+    cdef Py_ssize_t i, j, at = 0
+    for i in range(starts.shape[0]):
+        for j in range(sizes[i]):
+            out[at + j] = starts[i] + j
+        at += sizes[i]
+    return result

@@ -1,0 +1,96 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
+"""Packing weighted items onto ranks so that the fullest is as low as can be found quickly."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+cdef int64_t SWAP_BUDGET = 40_000_000  # pairs of items compared: a few tenths of a second
+
+
+cdef struct Load:
+    double cost
+    int32_t rank
+
+
+cdef inline bint lighter(Load a, Load b) noexcept:
+    return (a.cost < b.cost) | ((a.cost == b.cost) & (a.rank < b.rank))
+
+
+cdef inline void sink(Load* heap, Py_ssize_t size, Load load) noexcept:
+    """Replace the top of the heap."""
+    cdef Py_ssize_t at = 0, child = 1
+    while child < size:
+        child += child + 1 < size and lighter(heap[child + 1], heap[child])
+        if not lighter(heap[child], load):
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = load
+
+
+cdef inline void rise(Load* heap, Py_ssize_t at, Load load) noexcept:
+    while at and lighter(load, heap[(at - 1) // 2]):
+        heap[at] = heap[(at - 1) // 2]
+        at = (at - 1) // 2
+    heap[at] = load
+
+
+def least_loaded(const double[::1] costs, const int64_t[::1] copies, Py_ssize_t ranks):
+    result = np.empty(np.sum(copies), np.int32)
+    cdef int32_t[::1] owners = result
+    cdef uint8_t[::1] memory = np.empty(2 * ranks * sizeof(Load), np.uint8)
+    cdef Load* heap = <Load*>&memory[0]
+    cdef Load* chosen = heap + ranks
+    cdef Py_ssize_t i, j, extra, at = 0
+    for i in range(ranks):
+        heap[i] = Load(0, i)
+    for i in range(costs.shape[0]):
+        extra = copies[i] - 1
+        for j in range(extra):  # These ranks leave the heap, so that no rank gets two copies.
+            chosen[j] = Load(heap[0].cost + costs[i], heap[0].rank)
+            owners[at + j] = heap[0].rank
+            sink(heap, ranks - j - 1, heap[ranks - j - 1])
+        owners[at + extra] = heap[0].rank
+        sink(heap, ranks - extra, Load(heap[0].cost + costs[i], heap[0].rank))
+        for j in range(extra):
+            rise(heap, ranks - extra + j, chosen[j])
+        at += copies[i]
+    return result
+
+
+def swap(const double[::1] costs, int32_t[::1] owners, double[::1] loads, double goal):
+    cdef Py_ssize_t ranks = loads.shape[0], i, j, a, b, best_a, best_b, full, empty
+    cdef int64_t[::1] items = np.argsort(owners, kind="stable")
+    cdef int64_t[::1] starts = np.searchsorted(np.asarray(owners)[items], np.arange(ranks + 1))
+    cdef int64_t[::1] order
+    cdef int64_t budget = SWAP_BUDGET
+    cdef double gap, moved, gain, best
+    cdef bint progress = True
+    while progress and budget > 0:
+        progress = False
+        order = np.argsort(loads, kind="stable")
+        budget -= 20 * ranks
+        for i in range(ranks - 1, 0, -1):
+            full = order[i]
+            for j in range(i):
+                # Starting at different partners keeps the full ranks from all trying the same one.
+                empty = order[(j + ranks - 1 - i) % i]
+                gap, best = loads[full] - loads[empty], 0
+                if loads[full] <= goal or budget <= 0:
+                    break
+                budget -= 1 + (starts[full + 1] - starts[full]) * (starts[empty + 1] - starts[empty])
+                for a in range(starts[full], starts[full + 1]):
+                    for b in range(starts[empty], starts[empty + 1]):
+                        moved = costs[items[a]] - costs[items[b]]
+                        gain = min(moved, gap - moved)
+                        if gain > best:
+                            best, best_a, best_b = gain, a, b
+                if best > 1e-6 * goal:
+                    moved = costs[items[best_a]] - costs[items[best_b]]
+                    loads[full] -= moved
+                    loads[empty] += moved
+                    owners[items[best_a]], owners[items[best_b]] = empty, full
+                    items[best_a], items[best_b] = items[best_b], items[best_a]
+                    progress = True
+                    break

@@ -1,0 +1,15 @@
+import numpy as np
+from numpy.typing import NDArray
+
+class Table:
+    """Numbers distinct keys from 0. The keys are all 8-byte words, or all spans of any length."""
+
+    def __init__(self, words: bool) -> None: ...
+    def __len__(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def codes(self, data: NDArray[np.uint8], spans: NDArray[np.int64] | None, adding: bool) -> NDArray[np.int32]:
+        """Each key's code. An unknown key gets the next one if `adding`, and -1 otherwise."""
+
+    def keys(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """The keys' bytes in order of their codes and, unless they are words, their offsets."""

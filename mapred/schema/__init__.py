@@ -1,0 +1,1 @@
+"""From annotations to codecs, and the columns that codecs fill."""

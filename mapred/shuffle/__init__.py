@@ -1,0 +1,1 @@
+"""Moving pairs to the ranks that a plan names."""

@@ -1,0 +1,47 @@
+"""Rows that are kept for later: in memory while there is room, and in a scratch file past that."""
+
+from collections.abc import Iterable, Iterator
+
+from mapred.schema.column import Column
+from mapred.storage.memory import Memory
+from mapred.storage.scratch import ScratchFile, Spilled
+
+
+class Store:
+    """A list of columns that only grows, and can be read any number of times."""
+
+    def __init__(self, memory: Memory, columns: Iterable[Column] = ()) -> None:
+        self._memory, self._held = memory, 0
+        self._columns: list[Column | Spilled] = []
+        self._file: ScratchFile | None = None
+        self.rows = self.nbytes = 0
+        for column in columns:
+            self.extend(column)
+
+    def __del__(self) -> None:
+        self._memory.free += self._held
+
+    def extend(self, column: Column) -> None:
+        """Add rows, cut into batches."""
+        for piece in column.pieces():
+            self.append(piece)
+
+    def append(self, column: Column) -> None:
+        """Add a column that comes back in one piece."""
+        nbytes = column.nbytes
+        self.rows, self.nbytes = self.rows + len(column), self.nbytes + nbytes
+        if nbytes <= self._memory.free:
+            self._memory.free -= nbytes
+            self._held += nbytes
+            self._columns.append(column.compact())
+        else:
+            self._file = self._file or ScratchFile(self._memory)
+            self._columns.append(self._file.write(column))
+
+    @property
+    def spilled(self) -> bool:
+        return self._file is not None
+
+    def __iter__(self) -> Iterator[Column]:
+        for column in self._columns:
+            yield column.load() if isinstance(column, Spilled) else column
