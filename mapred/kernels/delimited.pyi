@@ -1,0 +1,30 @@
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Data: TypeAlias = NDArray[np.uint8]
+_Ints: TypeAlias = NDArray[np.int64]
+
+STATES: tuple[int, ...]
+"""Those of the automaton. The first, 0, is the start of a record."""
+
+class Quoting:
+    """The automaton that tells which line ends are inside quotes. Only a quote at a field's start opens them."""
+
+    def __init__(self, sep: int, quote: int, comment: bytes) -> None: ...
+    def after(self, data: _Data, states: Sequence[int]) -> Sequence[int]:
+        """The state that `data` leads to from each of these."""
+
+    def records(self, data: _Data, lines: _Ints, state: int) -> tuple[_Ints, NDArray[np.bool_], bool]:
+        """Lines joined into records; which have text after a closing quote; whether the last ends inside quotes."""
+
+def filled(data: _Data, spans: _Ints, blank: bytes, comment: bytes, indents: bool) -> _Ints:
+    """Which spans hold more than `blank` bytes and do not start (if `indents`, past those) with a `comment` byte."""
+
+def first_words(lines: _Ints, words: _Ints) -> _Ints:
+    """The index of each line's first word, and then the number of words."""
+
+def pack(data: _Data, spans: _Ints, picks: _Ints) -> tuple[_Data, NDArray[np.int32]]:
+    """The picked strings end to end and their offsets, as Arrow lays them out."""

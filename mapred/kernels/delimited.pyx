@@ -1,0 +1,160 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
+"""Where the records of a table begin and end. Arrow parses what is inside them."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memchr, memcpy
+
+# A state is the position of its six bits in a row of the table, so a step is one shift.
+cdef enum:
+    RECORD = 0   # At the start of a record.
+    FIELD = 6    # At the start of a later field.
+    PLAIN = 12   # In a field, where a quote is an ordinary character.
+    QUOTED = 18
+    CLOSED = 24  # After a quote that either closes the field or is the first of two.
+    PADDED = 30  # In spaces after a closing quote.
+    COMMENT = 36
+    BROKEN = 42  # Text came after a closing quote. Only the strict table leads here, and it never leaves.
+    CR = 13
+    LF = 10
+    SPACE = 32
+    STRIDE = 4096
+
+STATES = (RECORD, FIELD, PLAIN, QUOTED, CLOSED, PADDED, COMMENT)
+
+
+cdef inline int run(const uint64_t* table, uint64_t state, const uint8_t* text, int64_t size) noexcept:
+    cdef int64_t i
+    for i in range(size):
+        state = table[text[i]] >> (state & 63)
+    return state & 63
+
+
+cdef class Quoting:
+    cdef uint64_t lenient[256]
+    cdef uint64_t strict[256]
+    cdef uint8_t sep, quote
+    cdef bytes comment
+
+    def __init__(self, uint8_t sep, uint8_t quote, bytes comment):
+        cdef int byte, state
+        cdef uint64_t following
+        self.sep, self.quote, self.comment = sep, quote, comment
+        for byte in range(256):
+            self.lenient[byte] = self.strict[byte] = <uint64_t>BROKEN << BROKEN
+            for state in range(RECORD, BROKEN, 6):
+                following = self.step(state, byte)
+                self.lenient[byte] |= following << state
+                if following == PLAIN and state in (CLOSED, PADDED):
+                    following = BROKEN
+                self.strict[byte] |= following << state
+
+    cdef int step(self, int state, uint8_t byte):
+        if state == QUOTED:
+            return CLOSED if byte == self.quote else QUOTED
+        if byte == CR or byte == LF:
+            return RECORD
+        if state == COMMENT or (state == RECORD and byte in self.comment):
+            return COMMENT
+        if byte == self.sep:
+            return FIELD
+        if byte == self.quote and state in (RECORD, FIELD, CLOSED):
+            return QUOTED
+        return PADDED if byte == SPACE and state in (CLOSED, PADDED) else PLAIN
+
+    cdef int skim(self, int state, const uint8_t* text, int64_t size) noexcept:
+        cdef int64_t last = size
+        if memchr(text, self.quote, size):
+            return run(self.lenient, state, text, size)
+        if state == QUOTED:
+            return QUOTED
+        while last and text[last - 1] != LF and text[last - 1] != CR:
+            last -= 1
+        return run(self.lenient, RECORD if last else state, text + last, size - last)
+
+    def after(self, const uint8_t[::1] data, states):
+        cdef int64_t at
+        for at in range(0, data.shape[0], STRIDE):
+            # All but two of the states soon become the same.
+            moves = {state: self.skim(state, &data[at], min(STRIDE, data.shape[0] - at)) for state in set(states)}
+            states = [moves[state] for state in states]
+        return states
+
+    def records(self, const uint8_t[::1] data, const int64_t[:, ::1] lines, int state):
+        cdef int64_t count = 0, i, start, stop, next_quote = -1
+        cdef const uint8_t* found
+        cdef bint fresh = True
+        cdef int reached
+        result, faults = np.empty((lines.shape[0], 2), np.int64), np.zeros(lines.shape[0], np.uint8)
+        cdef int64_t[:, ::1] spans = result
+        cdef uint8_t[::1] broken = faults
+        for i in range(lines.shape[0]):
+            start, stop = lines[i, 0], lines[i, 1]
+            if fresh:
+                spans[count, 0] = start
+                count += 1
+            spans[count - 1, 1] = stop
+            if next_quote < start:
+                found = <const uint8_t*>memchr(&data[start], self.quote, data.shape[0] - start)
+                next_quote = found - &data[0] if found else data.shape[0]
+            if next_quote < stop:
+                reached = run(self.strict, state, &data[start], stop - start)
+                if reached == BROKEN:
+                    broken[count - 1] = True
+                    reached = run(self.lenient, state, &data[start], stop - start)
+                state = reached
+            fresh = state != QUOTED
+            if fresh:
+                state = RECORD
+        return result[:count], faults[:count].view(bool), not fresh
+
+
+def filled(const uint8_t[::1] data, const int64_t[:, ::1] spans, bytes blank, bytes comment, bint indents):
+    cdef uint8_t[::1] kinds = np.full(256, 2, np.uint8)
+    cdef int64_t count = 0, i, at
+    for i in comment:
+        kinds[i] = 1
+    for i in blank:
+        kinds[i] = 0
+    result = np.empty(spans.shape[0], np.int64)
+    cdef int64_t[::1] rows = result
+    for i in range(spans.shape[0]):
+        at = spans[i, 0]
+        while at < spans[i, 1] and not kinds[data[at]]:
+            at += 1
+        rows[count] = i
+        count += at < spans[i, 1] and (kinds[data[at]] == 2 or (at > spans[i, 0] and not indents))
+    return result[:count]
+
+
+def first_words(const int64_t[:, ::1] lines, const int64_t[:, ::1] words):
+    cdef int64_t i, word = 0
+    result = np.empty(lines.shape[0] + 1, np.int64)
+    cdef int64_t[::1] firsts = result
+    for i in range(lines.shape[0]):
+        while word < words.shape[0] and words[word, 0] < lines[i, 0]:
+            word += 1
+        firsts[i] = word
+    firsts[lines.shape[0]] = words.shape[0]
+    return result
+
+
+def pack(const uint8_t[::1] data, const int64_t[:, ::1] spans, const int64_t[::1] picks):
+    cdef int64_t count = picks.shape[0], at = 0, i, start, size
+    for i in range(count):
+        at += spans[picks[i], 1] - spans[picks[i], 0]
+    out_data, out_offsets = np.empty(at + 16, np.uint8), np.empty(count + 1, np.int32)
+    cdef uint8_t[::1] out = out_data
+    cdef int32_t[::1] offsets = out_offsets
+    at = offsets[0] = 0
+    for i in range(count):
+        start = spans[picks[i], 0]
+        size = spans[picks[i], 1] - start
+        if size <= 16 and start + 16 <= data.shape[0]:
+            memcpy(&out[at], &data[start], 16)  # A copy of known size is one instruction.
+        else:
+            memcpy(&out[at], &data[start], size)
+        at += size
+        offsets[i + 1] = at
+    return out_data[:at], out_offsets

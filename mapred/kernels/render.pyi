@@ -1,0 +1,25 @@
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Data: TypeAlias = NDArray[np.uint8]
+_Spans: TypeAlias = NDArray[np.int64]
+
+class _Cells(Protocol):
+    data: _Data
+    spans: _Spans
+
+def integers(values: NDArray[np.int64]) -> tuple[_Data, _Spans]: ...
+def reals(values: NDArray[np.float64]) -> tuple[_Data, _Spans]:
+    """The shortest text that reads back as each value, with NaN and Infinity spelled as `json` does."""
+
+def quoted(data: _Data, spans: _Spans, anywhere: bytes, at_ends: bytes) -> tuple[_Data, _Spans]:
+    """CSV's quotes around each string that holds a byte of `anywhere`, or starts or ends with one of `at_ends`.
+
+    Unless `at_ends` is empty, also around one that is empty or starts with a byte order mark.
+    """
+
+def json_strings(data: _Data, spans: _Spans) -> tuple[_Data, _Spans]: ...
+def rows(parts: list[bytes | _Cells], count: int) -> _Data:
+    """`count` rows end to end, each made of all the parts: the same bytes every time, or its own cell."""

@@ -1,0 +1,161 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
+"""Columns as cells of text, and cells as rows."""
+
+import numpy as np
+
+from cpython.conversion cimport PyOS_double_to_string
+from cpython.mem cimport PyMem_Free
+from libc.math cimport isfinite, isnan
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, strlen
+
+cdef extern from "Python.h":
+    int Py_DTSF_ADD_DOT_0
+
+cdef enum:
+    WIDEST_INTEGER = 20
+    WIDEST_REAL = 24
+    QUOTE = 34
+    BACKSLASH = 92
+
+
+cdef int64_t total_length(const int64_t[:, ::1] spans) noexcept:
+    cdef int64_t total = 0, i
+    for i in range(spans.shape[0]):
+        total += spans[i, 1] - spans[i, 0]
+    return total
+
+
+def integers(const int64_t[:] values):
+    cdef int64_t count = values.shape[0], i, at
+    cdef uint64_t rest
+    data, spans = np.empty(count * WIDEST_INTEGER, np.uint8), np.empty((count, 2), np.int64)
+    cdef uint8_t[::1] out = data
+    cdef int64_t[:, ::1] placed = spans
+    for i in range(count):
+        at = placed[i, 1] = (i + 1) * WIDEST_INTEGER
+        rest = -<uint64_t>values[i] if values[i] < 0 else <uint64_t>values[i]
+        while True:
+            at -= 1
+            out[at] = 48 + rest % 10
+            rest //= 10
+            if not rest:
+                break
+        if values[i] < 0:
+            at -= 1
+            out[at] = b"-"
+        placed[i, 0] = at
+    return data, spans
+
+
+def reals(const double[:] values):
+    cdef int64_t count = values.shape[0], i, at = 0, size
+    cdef const char* text
+    data, spans = np.empty(count * WIDEST_REAL, np.uint8), np.empty((count, 2), np.int64)
+    cdef uint8_t[::1] out = data
+    cdef int64_t[:, ::1] placed = spans
+    for i in range(count):
+        if isfinite(values[i]):
+            text = PyOS_double_to_string(values[i], b"r", 0, Py_DTSF_ADD_DOT_0, NULL)
+        elif isnan(values[i]):
+            text = "NaN"
+        elif values[i] > 0:
+            text = "Infinity"
+        else:
+            text = "-Infinity"
+        size = strlen(text)
+        memcpy(&out[at], text, size)
+        if isfinite(values[i]):
+            PyMem_Free(<void*>text)
+        placed[i, 0], placed[i, 1] = at, at + size
+        at += size
+    return data, spans
+
+
+def quoted(const uint8_t[::1] data, const int64_t[:, ::1] spans, bytes anywhere, bytes at_ends):
+    cdef int64_t count = spans.shape[0], i, j, at = 0, start, stop
+    cdef uint8_t[::1] inside = np.zeros(256, np.uint8), outside = np.zeros(256, np.uint8)
+    cdef uint8_t needed
+    for j in anywhere:
+        inside[j] = True
+    for j in at_ends:
+        outside[j] = True
+    out_data, out_spans = np.empty(2 * (total_length(spans) + count), np.uint8), np.empty((count, 2), np.int64)
+    cdef uint8_t[::1] out = out_data
+    cdef int64_t[:, ::1] placed = out_spans
+    for i in range(count):
+        start, stop, placed[i, 0] = spans[i, 0], spans[i, 1], at
+        needed = outside[data[start]] | outside[data[stop - 1]] if start < stop else len(at_ends) > 0
+        if len(at_ends) and stop - start >= 3 and data[start] == 0xEF and data[start + 1] == 0xBB:
+            needed |= data[start + 2] == 0xBF
+        for j in range(start, stop):
+            needed |= inside[data[j]]
+        out[at] = QUOTE
+        at += needed
+        for j in range(start, stop):
+            out[at], out[at + 1] = data[j], QUOTE
+            at += 1 + (needed and data[j] == QUOTE)
+        out[at] = QUOTE
+        at += needed
+        placed[i, 1] = at
+    return out_data, out_spans
+
+
+def json_strings(const uint8_t[::1] data, const int64_t[:, ::1] spans):
+    cdef int64_t count = spans.shape[0], i, j, at = 0
+    cdef uint8_t byte
+    cdef const char* digits = "0123456789abcdef"
+    cdef const char* letters = "uuuuuuuubtnufruuuuuuuuuuuuuuuuuu"
+    out_data, out_spans = np.empty(6 * total_length(spans) + 2 * count, np.uint8), np.empty((count, 2), np.int64)
+    cdef uint8_t[::1] out = out_data
+    cdef int64_t[:, ::1] placed = out_spans
+    for i in range(count):
+        placed[i, 0], out[at] = at, QUOTE
+        at += 1
+        for j in range(spans[i, 0], spans[i, 1]):
+            byte = data[j]
+            if byte < 32 or byte == QUOTE or byte == BACKSLASH:
+                out[at] = BACKSLASH
+                at += 1
+            out[at] = letters[byte] if byte < 32 else byte
+            if byte < 32 and letters[byte] == b"u":
+                out[at + 1], out[at + 2], out[at + 3], out[at + 4] = b"0", b"0", digits[byte >> 4], digits[byte & 15]
+                at += 4
+            at += 1
+        out[at] = QUOTE
+        at += 1
+        placed[i, 1] = at
+    return out_data, out_spans
+
+
+def rows(list parts, int64_t count):
+    cdef const uint8_t[::1] data
+    cdef const int64_t[:, ::1] spans
+    cdef int64_t i, size, shared = 0
+    cdef const char* literal
+    offsets = np.zeros(count + 1, np.int64)
+    cdef int64_t[::1] cursors = offsets
+    for part in parts:
+        if type(part) is bytes:
+            shared += len(part)
+        else:
+            spans = part.spans
+            for i in range(count):
+                cursors[i + 1] += spans[i, 1] - spans[i, 0]
+    for i in range(count):
+        cursors[i + 1] += cursors[i] + shared
+    result = np.empty(cursors[count], np.uint8)
+    cdef uint8_t[::1] out = result
+    for part in parts:
+        if type(part) is bytes:
+            literal, size = part, len(part)
+            for i in range(count):
+                memcpy(&out[cursors[i]], literal, size)
+                cursors[i] += size
+        else:
+            data, spans = part.data, part.spans
+            for i in range(count):
+                size = spans[i, 1] - spans[i, 0]
+                memcpy(&out[cursors[i]], &data[spans[i, 0]], size)
+                cursors[i] += size
+    return result
