@@ -55,6 +55,21 @@ class Team(Agreement):
         self._start("allgather", len(data))
         return self._allgather(data)
 
+    def gather_bytes(self, data: bytes) -> bytes:
+        """On rank 0, all ranks' bytes end to end, which must be under 2 GiB. On the others, nothing."""
+        self._start("gather", len(data) if self.rank else 0)
+        sizes = np.zeros(self.size, np.int64)
+        mpi.wait(self._comm.Igather(np.array([len(data)], np.int64), sizes).Test)
+        joined = np.empty(sizes.sum(), np.uint8)
+        mpi.wait(self._comm.Igatherv(np.frombuffer(data, np.uint8), [joined, sizes]).Test)
+        return joined.tobytes()
+
+    def in_step(self, items: Iterable[T], filler: T) -> Iterator[T]:
+        """This rank's items, then `filler` until every rank has run out, for a loop that holds collectives."""
+        pending = iter(items)
+        while self.any((item := next(pending, filler)) is not filler):
+            yield item
+
     def from_root(self, compute: Callable[[], T]) -> T:
         """What `compute` gives on rank 0, on every rank. It travels as msgpack, so tuples arrive as lists."""
         result: T = self.allgather(compute() if self.rank == 0 else None)[0]

@@ -1,7 +1,7 @@
 """How rows lie in memory. Every type is one of three layouts, and the engine knows only these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from math import prod
 from typing import Any, Self, TypeAlias
@@ -212,6 +212,21 @@ def concat(columns: Sequence[Column]) -> Column:
     """One or more columns of one type, end to end."""
     filled = [column for column in columns if len(column)] or columns[:1]
     return filled[0] if len(filled) == 1 else filled[0]._joined(filled)
+
+
+def coalesced(columns: Iterable[Column], limit: int = BATCH_BYTES) -> Iterator[Column]:
+    """The same rows, with neighbours joined until they fill `limit` bytes."""
+    waiting: list[Column] = []
+    nbytes = 0
+    for column in filter(len, columns):
+        waiting.append(column)
+        # The number of rows often settles it, and is cheaper to find. A column's own objects weigh something too.
+        nbytes += limit if 8 * len(column) >= limit else column.nbytes + 512
+        if nbytes >= limit:
+            joined, waiting, nbytes = concat(waiting), [], 0
+            yield joined
+    if waiting:
+        yield concat(waiting)
 
 
 def offsets_of(sizes: NDArray[np.integer[Any]] | Sequence[int]) -> Ints:

@@ -16,13 +16,13 @@ class Memory:
 
     def __init__(self, budget: int, scratch: Path | None = None) -> None:
         self.budget, self.scratch = budget, scratch
-        self.working = budget // 6
+        self.working = budget // 5
         """What one phase of a step holds before it spills."""
         self.round = min(budget // 16, 8 << 20)
         """What a rank sends, and what it receives, in one round of an exchange."""
-        self.reuse = budget // 6
+        self.reuse = budget // 8
         """For the groupings and routes that a later step may use again."""
-        self.whole_key = budget // 2
+        self.whole_key = budget * 3 // 4 + (32 << 20)
         """The largest key that a reducer can be given at once."""
         self.free = budget // 4
         """What is left for stored data: cached datasets and results."""

@@ -1,0 +1,81 @@
+"""What balancers know of a step: the hashes and sizes of its keys. Neither need fit in memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from mapred.balance.workload import Floats, Sizes, Workload
+from mapred.comm import Team
+from mapred.schema.column import Column, Fixed, Ints, Struct, array_of, concat, fields_of
+from mapred.schema.keys import Hashes
+from mapred.shuffle.exchange import redistribute
+from mapred.shuffle.plan import Plan, hash_plan
+from mapred.storage import sorting
+from mapred.storage.memory import Memory
+from mapred.storage.store import Store
+
+Counts: TypeAlias = Iterable[tuple[Hashes, Sizes]]
+
+
+class Census:
+    def __init__(self, team: Team, memory: Memory, work: Workload, local: Callable[[], Counts], sides: int = 1) -> None:
+        self.team, self.work, self.sides, self._memory = team, work, sides, memory
+        self.local = local
+        """This rank's own keys and their sizes here. A key may come more than once."""
+
+    def exact(self) -> Counts:
+        """Collective the first time: the global size of each key that hashes to this rank, by rising hash."""
+        return map(_arrays, self._exact)
+
+    @cached_property
+    def _exact(self) -> Store:
+        team, memory, homes = self.team, self._memory, hash_plan(self.team.size)
+        mine = (piece for counts in self.local() for piece in _column(*counts).pieces(memory.round))
+        empty = _column(np.empty(0, np.uint64), np.empty((0, self.sides)))
+        here = redistribute(team, mine, empty, lambda column: homes.owners_of(_arrays(column)[0]), memory.round)
+        return Store(memory, _summed(sorting.sort(Store(memory, here), _by_hash, memory)))
+
+    def total(self, weigh: Callable[[Sizes], Floats]) -> float:
+        """Collective: the sum of a weight over all keys."""
+        return float(self.team.allreduce(np.array([self.subtotal(weigh)]))[0])
+
+    def subtotal(self, weigh: Callable[[Sizes], Floats]) -> float:
+        return sum((float(weigh(sizes).sum()) for _, sizes in self.exact()), 0.0)
+
+    def loads(self, plan: Plan, ranks: int) -> Floats:
+        """Collective: the cost that a plan gives each rank."""
+        loads = np.zeros(ranks)
+        for hashes, sizes in self.exact():
+            costs = self.work.cost(sizes).copy()
+            for row, split in plan.split_rows(hashes):
+                costs[row] = 0
+                loads[split.ranks] += self.work.piece_cost(sizes[row : row + 1], np.array([len(split.ranks)]))
+            loads += np.bincount(plan.owners_of(hashes), costs, ranks)
+        return self.team.allreduce(loads)
+
+
+def _column(hashes: Hashes, sizes: Sizes) -> Column:
+    return Struct(Fixed(hashes), Fixed(sizes))
+
+
+def _arrays(column: Column) -> tuple[Hashes, Sizes]:
+    hashes, sizes = fields_of(column)
+    return array_of(hashes), array_of(sizes)
+
+
+def _by_hash(column: Column) -> Ints:
+    return (_arrays(column)[0] ^ np.uint64(1 << 63)).view(np.int64)
+
+
+def _summed(columns: Iterable[Column]) -> Iterator[Column]:
+    """One row for each hash of sorted columns. The last of each column is held back, as the next may add to it."""
+    last: list[Column] = []
+    for column in columns:
+        hashes, sizes = _arrays(concat([*last, column]))
+        firsts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]]))
+        summed = _column(hashes[firsts], np.add.reduceat(sizes, firsts))
+        last = [summed[-1:]]
+        yield summed[:-1]
+    yield from last

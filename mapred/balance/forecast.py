@@ -1,0 +1,31 @@
+"""What each balancer would do with any number of ranks, from the code that plans a real run."""
+
+import numpy as np
+
+from mapred.balance import STATIC
+from mapred.balance.census import Census
+from mapred.report.steps import Forecast, imbalance
+from mapred.schema.column import Ints
+from mapred.balance.workload import Floats
+
+
+def forecast(census: Census, ranks: int) -> Forecast:
+    """Collective."""
+    total = census.total(census.work.cost)
+    mine = max((census.work.cost(sizes).max() for _, sizes in census.exact()), default=0.0)
+    heaviest = float(census.team.allreduce(np.array([mine]), "MAX")[0])
+    loads = {name: census.loads(plan(census, ranks), ranks) for name, plan in STATIC.items()}
+    return Forecast(
+        lower_bound=max(1.0, heaviest * ranks / total) if total else 1.0,
+        balancers={name: imbalance(load) for name, load in loads.items()},
+        useful_ranks=int(np.ceil(total / heaviest)) if heaviest else 1,
+        splittable=census.work.splittable,
+        load=loads["auto"],
+        hash_load=loads["hash"],
+    )
+
+
+def combined_sizes(tally: Ints, sizes: Ints, stands_for: float) -> Floats:
+    """The values that combining would leave of each key, if this rank's pairs lay at random on so many ranks."""
+    holders = stands_for * (1 - (1 - 1 / stands_for) ** tally) if stands_for > 1 else stands_for
+    return np.minimum(holders * sizes, tally).astype(np.float64)

@@ -1,0 +1,44 @@
+"""The thesis's balancer (section 4.2): a distributed prefix sum over the keys' numbers of pairs."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mapred.balance.census import Census
+from mapred.balance.workload import Floats, Sizes
+from mapred.columns.coded import Codes
+from mapred.shuffle.plan import Plan
+
+
+def targets(before: Floats, total: float, ranks: int) -> Codes:
+    """Sanders' rule: a key goes to the rank whose share of the total its first pair falls in."""
+    return np.minimum(ranks * before / total, ranks - 1).astype(np.int32)
+
+
+def plan(census: Census, ranks: int) -> Plan:
+    total = census.total(_pairs)
+    return by_prefix_sum(census, _pairs, lambda before, _: targets(before, total, ranks))
+
+
+def _pairs(sizes: Sizes) -> Floats:
+    return sizes.sum(axis=1)
+
+
+def by_prefix_sum(census: Census, weigh: Callable[[Sizes], Floats], place: Callable[[Floats, Floats], Codes]) -> Plan:
+    """Collective: `place` each key by the weight of all keys with lower hashes, and by its own.
+
+    Its ranks rise with the hash, so the hashes at which they change say it all. Sharing those takes the place of
+    the thesis's second all-to-all.
+    """
+    before = census.team.sum_before(census.subtotal(weigh))
+    changes: list[tuple[int, int]] = []
+    for hashes, sizes in census.exact():
+        weights = weigh(sizes)
+        after = before + weights.cumsum()
+        owners = place(after - weights, weights)
+        changed = np.diff(owners, prepend=changes[-1][1] if changes else -1) != 0
+        changes += zip(hashes[changed].tolist(), owners[changed].tolist(), strict=True)
+        before = after[-1]
+    found = [change for changes in census.team.allgather(changes) for change in changes] or [(0, 0)]
+    starts, ranks = zip(*found, strict=True)
+    return Plan(np.array([0, *starts[1:]], np.uint64), np.array(ranks, np.int32))

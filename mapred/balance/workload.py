@@ -1,0 +1,49 @@
+"""What a step's keys cost, and how a heavy one may be split."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.schema.column import Ints
+
+Floats: TypeAlias = NDArray[np.float64]
+Sizes: TypeAlias = NDArray[np.float64]
+"""A row for each key, with its number of values on each side: one side for a reduce, two for a join."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    formula: Callable[[Sizes], Floats] | None = None
+    """None for a cost of 1 a pair."""
+    cuttable: tuple[int, ...] = ()
+    """The sides whose values may be divided among the pieces of a key."""
+    pairwise: bool = False
+    """Whether each piece gets all the values and does a share of the work."""
+    combined: bool = False
+
+    @property
+    def splittable(self) -> bool:
+        return self.pairwise or bool(self.cuttable)
+
+    def cost(self, sizes: Sizes) -> Floats:
+        return self.formula(sizes) if self.formula and len(sizes) else sizes.sum(axis=1)
+
+    def cut(self, sizes: Sizes) -> Ints:
+        """The side along which each key would be split: the largest that may be."""
+        sides = np.array(self.cuttable or [0])
+        return sides[sizes[:, sides].argmax(axis=1)]
+
+    def most_pieces(self, sizes: Sizes, ranks: int) -> Ints:
+        most = sizes[np.arange(len(sizes)), self.cut(sizes)].clip(1, ranks if self.splittable else 1)
+        return most.astype(np.int64)
+
+    def piece_cost(self, sizes: Sizes, pieces: Ints) -> Floats:
+        """The cost of one of so many equal pieces of each key."""
+        if not self.cuttable:
+            return self.cost(sizes) / pieces
+        smaller = sizes.copy()
+        smaller[np.arange(len(sizes)), self.cut(sizes)] /= pieces
+        return self.cost(smaller)

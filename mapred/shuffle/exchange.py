@@ -1,0 +1,118 @@
+"""All-to-all exchange of a column's rows, in rounds that are bounded in bytes sent and in bytes received."""
+
+from collections.abc import Callable, Iterable, Iterator
+from math import prod
+
+import numpy as np
+
+from mapred.columns.coded import Codes, by_code
+from mapred.comm import Team
+from mapred.kernels import fold
+from mapred.schema.column import Blobs, Column, Fixed, Ints, Rows, concat, offsets_of, require_shape
+
+
+def exchange(team: Team, column: Column, counts: Ints, limit: int) -> Iterator[tuple[Column, Rows]]:
+    """Collective: send the first `counts[0]` rows to rank 0, the next `counts[1]` to rank 1, and so on.
+
+    Yields the rows that arrive in each round, and their positions among all that this rank gets, taken in
+    order of sender. In a round, senders offer and receivers accept up to twice `limit` bytes, or one longer row.
+    """
+    stops = offsets_of(counts)[1:]
+    cursors = stops - counts
+    ends = offsets_of(column.row_bytes()) if column.nbytes > 2 * limit else None
+    arrived = None
+    while True:
+        rows = stops - cursors if ends is None else _offer(ends, cursors, stops, limit)
+        offered = _select(column, cursors, rows)
+        sizes = _buffer_sizes(offered, rows)
+        offers = team.alltoall(np.column_stack([stops - cursors, rows, sizes]))
+        left, coming, incoming = offers[:, 0], offers[:, 1].copy(), offers[:, 2:]
+        accepted = _within(incoming.sum(axis=1) + 4 * coming, 2 * limit)
+        coming *= accepted
+        answers = team.alltoall(np.column_stack([accepted, np.full(team.size, (coming < left).any())]).astype(np.uint8))
+        taken = answers[:, 0].astype(bool)
+        sent = _select(offered, offsets_of(rows)[:-1], rows * taken)
+        received = _move(team, sent, rows * taken, sizes * taken[:, None], coming, incoming * accepted[:, None])
+        cursors += rows * taken
+        more = answers[:, 1].any()
+        if arrived is None and not more:
+            yield received, slice(None)
+            return
+        arrived = offsets_of(left)[:-1] if arrived is None else arrived
+        yield received, fold.ranges(arrived, coming)
+        arrived += coming
+        if not more:
+            return
+
+
+def exchange_all(team: Team, column: Column, counts: Ints, limit: int) -> Column:
+    """Collective: all the rows that `exchange` brings, in order of sender."""
+    columns, positions = zip(*exchange(team, column, counts, limit), strict=True)
+    if isinstance(positions[0], slice):
+        return concat(columns)
+    return concat(columns)[np.argsort(np.concatenate(positions))]
+
+
+def redistribute(
+    team: Team, columns: Iterable[Column], empty: Column, targets: Callable[[Column], Codes], limit: int
+) -> Iterator[Column]:
+    """Collective: send each row to the rank that `targets` names, and yield what arrives."""
+    for column in team.in_step(columns, empty):
+        order, counts = by_code(targets(column) if len(column) else np.empty(0, np.int32), team.size)
+        for received, _ in exchange(team, column[order], counts, limit):
+            yield received
+
+
+def _offer(ends: Ints, cursors: Ints, stops: Ints, limit: int) -> Ints:
+    """How many rows to offer each rank: an equal share of the limit, and at least one."""
+    share = 2 * limit // max(1, np.count_nonzero(stops > cursors))
+    reach = np.minimum(np.maximum(np.searchsorted(ends, ends[cursors] + share, "right") - 1, cursors + 1), stops)
+    rows: Ints = (reach - cursors) * _within(ends[reach] - ends[cursors], 2 * limit)
+    return rows
+
+
+def _within(sizes: Ints, limit: int) -> Ints:
+    """1 for the leading sizes that fit in the limit together, and for the first that is not zero."""
+    totals = sizes.cumsum()
+    fits: Ints = ((totals <= limit) | (totals == sizes)).astype(np.int64)
+    return fits
+
+
+def _select(column: Column, starts: Ints, sizes: Ints) -> Column:
+    return column if sizes.sum() == len(column) else column[fold.ranges(starts, sizes)]
+
+
+def _buffer_sizes(column: Column, rows: Ints) -> Ints:
+    """The bytes of each leaf (across) in the rows for each rank (down)."""
+    return np.column_stack(
+        [
+            rows * leaf.width if isinstance(leaf, Fixed) else np.diff(offsets_of(leaf.lengths)[offsets_of(rows)])
+            for leaf in column.leaves()
+        ]
+    )
+
+
+def _move(team: Team, column: Column, rows: Ints, sizes: Ints, coming: Ints, incoming: Ints) -> Column:
+    leaves: list[Column] = []
+    for leaf, sending, receiving in zip(column.leaves(), sizes.T, incoming.T, strict=True):
+        if isinstance(leaf, Blobs):
+            lengths = team.alltoallv(leaf.lengths.astype(np.int32).view(np.uint8), 4 * rows, 4 * coming)
+            data = team.alltoallv(leaf.dense().data, sending, receiving)
+            leaves.append(Blobs.from_offsets(data, offsets_of(lengths.view(np.int32))))
+        else:
+            data = team.alltoallv(leaf.data, sending, receiving)
+            shape = _row_shape(leaf, receiving[coming > 0] // coming[coming > 0])
+            leaves.append(Fixed(data.view(leaf.array.dtype).reshape(coming.sum(), *shape)))
+    return column.with_leaves(iter(leaves))
+
+
+def _row_shape(leaf: Fixed, widths: Ints) -> tuple[int, ...]:
+    """The shape of rows that came with these widths. A rank with no rows has 0 for a size known only at run time."""
+    shape = leaf.array.shape[1:]
+    if shape:
+        known = leaf.array.itemsize * prod(filter(None, shape))
+        for width in set(widths.tolist()):
+            shape = tuple(size or width // known for size in shape)
+            if width != leaf.array.itemsize * prod(shape):
+                require_shape((prod(shape),), (width // leaf.array.itemsize,))
+    return shape

@@ -1,0 +1,80 @@
+"""Where each key goes. Every balancer makes this one kind of plan, from hashes and sizes alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgpack
+import numpy as np
+
+from mapred.columns.coded import Codes
+from mapred.comm import Team
+from mapred.schema.keys import Hashes
+
+
+class Split(NamedTuple):
+    """A key that several ranks share. The values of side `cut` are divided; those of any other go to them all."""
+
+    ranks: list[int]
+    cut: int | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    starts: Hashes
+    """The rising hashes at which ranges start, from 0."""
+    owners: Codes
+    """The rank of each range."""
+    heavy: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
+    """The rising hashes of keys that are placed one by one."""
+    heavy_owners: Codes = field(default_factory=lambda: np.empty(0, np.int32))
+    splits: dict[int, Split] = field(default_factory=dict)
+    """By hash. These override all else."""
+
+    def owners_of(self, hashes: Hashes) -> Codes:
+        owners = self.owners[np.searchsorted(self.starts, hashes, "right") - 1]
+        if len(self.heavy):
+            nearest = np.searchsorted(self.heavy[:-1], hashes)
+            found = self.heavy[nearest] == hashes
+            owners[found] = self.heavy_owners[nearest[found]]
+        return owners
+
+    def split_rows(self, hashes: Hashes) -> list[tuple[int, Split]]:
+        """The position and the split of each key that has one."""
+        if not self.splits:
+            return []
+        rows = np.flatnonzero(np.isin(hashes, np.array(list(self.splits), np.uint64)))
+        return [(row, self.splits[int(hashes[row])]) for row in rows.tolist()]
+
+    @property
+    def nbytes(self) -> int:
+        return 12 * (len(self.starts) + len(self.heavy))
+
+    @staticmethod
+    def from_root(team: Team, make: Callable[[], Plan]) -> Plan:
+        """Collective: the plan that rank 0 makes. Ranks that each made it could differ by a rounding."""
+        packed = b""
+        if team.rank == 0:
+            plan = make()
+            arrays = [array.tobytes() for array in (plan.starts, plan.owners, plan.heavy, plan.heavy_owners)]
+            packed = msgpack.packb([*arrays, list(plan.splits.items())])
+        starts, owners, heavy, heavy_owners, splits = msgpack.unpackb(team.allgather_bytes(packed)[0])
+        return Plan(
+            np.frombuffer(starts, np.uint64),
+            np.frombuffer(owners, np.int32),
+            np.frombuffer(heavy, np.uint64),
+            np.frombuffer(heavy_owners, np.int32),
+            {key: Split(*split) for key, split in splits},
+        )
+
+
+def even_starts(count: int) -> Hashes:
+    """The starts of `count` equal ranges of hashes."""
+    return np.arange(count, dtype=np.uint64) * np.uint64((2**64 - 1) // count)
+
+
+def hash_plan(ranks: int) -> Plan:
+    """Equal ranges: the thesis's equation 4.1."""
+    return Plan(even_starts(ranks), np.arange(ranks, dtype=np.int32))

@@ -1,0 +1,50 @@
+"""Work stealing between ranks. It is by messages, because a one-sided call blocks while its target is busy."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from mapred.comm import Team, mpi
+from mapred.comm.mail import Tag
+from mapred.schema.column import Bytes
+
+NOTHING, NOT_YET = b"", b"?"
+_MOST_REFUSALS = 32
+
+
+@contextmanager
+def sharing(team: Team, give: Callable[[], bytes | Bytes]) -> Iterator[None]:
+    """Collective: at every tick until all ranks have left the block, answer each thief with what `give` returns."""
+
+    def answer() -> None:
+        while request := team.mail.fetch(Tag.ASK):
+            loot = give()
+            team.mail.post(request[0], Tag.GRANT, loot)
+            if len(loot) > len(NOT_YET):
+                mpi.wait(team.mail.delivered, team.heed_alarm)
+
+    team.watchers.append(answer)
+    try:
+        yield
+        team.agree("stealing")  # A rank comes here with no request open, so none is left in flight.
+    finally:
+        team.watchers.remove(answer)
+
+
+def steal(team: Team) -> Iterator[Bytes]:
+    """What other ranks give, asked at random, until many in a row have nothing."""
+    chance = random.Random(team.rank)
+
+    def some_ranks() -> list[int]:
+        steps = chance.sample(range(1, team.size), min(_MOST_REFUSALS, team.size - 1))
+        return [(team.rank + step) % team.size for step in steps]
+
+    victims = some_ranks()
+    while victims:
+        team.mail.post(victim := victims.pop(), Tag.ASK)
+        loot = team.receive(Tag.GRANT)
+        if len(loot) > len(NOT_YET):
+            yield loot
+            victims = some_ranks()
+        elif len(loot):
+            victims.insert(0, victim)
