@@ -1,6 +1,6 @@
 """Text files, cut anywhere and read as blocks of whole records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,9 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.formats.reader import Piece, Reader, fault
-from mapred.formats.streams import BOM, can_seek, compression_of, extends_ascii, line_at, open_stream, require_text
+from mapred.formats.streams import (
+    BOM,
+    can_seek,
+    chunks,
+    compression_of,
+    extends_ascii,
+    line_at,
+    open_stream,
+    require_text,
+    stream_encoding,
+)
 from mapred.kernels import spans, text
-from mapred.kernels.delimited import Quoting
+from mapred.kernels.delimited import STATES, Quoting, filled
 from mapred.schema.column import Blobs, Ints, blobs_of
 from mapred.schema.strings import TEXT
 
@@ -29,6 +39,11 @@ class Block(NamedTuple):
 
     def pick(self, rows: slice | NDArray[Any]) -> "Block":
         return Block(self.records[rows], self.base, self.starts[rows])
+
+    def filled(self, blank: bytes, comment: bytes, *, indents: bool) -> "Block":
+        """Without empty records and comments."""
+        rows = filled(self.records.data, self.records.spans, blank, comment, indents)
+        return self if len(rows) == len(self.starts) else self.pick(rows)
 
     def record(self, row: int) -> bytes:
         return self.records.data[slice(*self.records.spans[row])].tobytes()
@@ -51,6 +66,15 @@ class TextReader(Reader):
             return [Piece(size * (_INFLATION if compression_of(self.path) else 1), self.origin)]
         *starts, last = range(self.origin, max(size, self.origin + 1), goal)
         return [*(Piece(goal, start, start + goal) for start in starts), Piece(size - last, last)]
+
+    def transition(self, piece: Piece) -> Sequence[int]:
+        if not self.quoting or piece.stop is None:
+            return ()
+        states: Sequence[int] = STATES
+        with open_stream(self.path, self.options.encoding, piece.start) as stream:
+            for data in chunks(stream, piece.stop - piece.start):
+                states = self.quoting.after(np.frombuffer(data, np.uint8), states)
+        return states
 
     def blocks(self, piece: Piece, *, binary: bool = False) -> Iterator[Block]:
         """A piece's records as they are in the stream."""
@@ -93,7 +117,7 @@ class TextReader(Reader):
     def _well_quoted(self, block: Block, broken: NDArray[np.bool_]) -> Block:
         if not broken.any():
             return block
-        for row in np.flatnonzero(broken):
+        for row in np.flatnonzero(broken).tolist():
             complaint = (
                 "text follows a closing quote; double a quote inside quotes or, if none are special, use --quote ''"
             )
@@ -107,7 +131,7 @@ class TextReader(Reader):
         data, found = block.records.data, block.records.spans
         if not len(found) or not (high := text.non_ascii(data[found[0, 0] : found[-1, 1]])):
             return block
-        if self.stream_encoding != "utf-8":
+        if stream_encoding(self.options.encoding) != "utf-8":
             return self._recoded(block)
         if BOM in high:
             block = _without_marks(block)
@@ -117,12 +141,8 @@ class TextReader(Reader):
             return self._recoded(block)
         return block
 
-    @property
-    def stream_encoding(self) -> str:
-        return self.options.encoding if extends_ascii(self.options.encoding) else "utf-8"
-
     def _recoded(self, block: Block) -> Block:
-        decoded, kept, encoding = [], [], self.stream_encoding
+        decoded, kept, encoding = [], [], stream_encoding(self.options.encoding)
         for row, record in enumerate(spans.to_bytes(block.records.data, block.records.spans)):
             try:
                 decoded.append(record.decode(encoding))

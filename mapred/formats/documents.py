@@ -29,7 +29,7 @@ Loader = Callable[[Any], Any]
 to_json = json.JSONEncoder(ensure_ascii=False).encode
 _ESCAPE = re.compile(rb"\\(\\|x[0-9a-f]{2})")
 _NANOSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
-_EXACT_FLOATS = 2**53
+EXACT_FLOATS = 2**53
 
 
 def dump(value: Any) -> Any:
@@ -70,6 +70,12 @@ def to_text(value: Any) -> str:
     """A value as a cell or a JSON key holds it: JSON, but with no quotes around a string."""
     document = dump(value)
     return document if isinstance(document, str) else to_json(document)
+
+
+def is_bare(codec: Codec) -> bool:
+    """Whether `dump` makes strings of its values, so that `to_text` does not give JSON."""
+    scalar = isinstance(codec, Vector) and not codec.dims and codec.dtype.kind != "m"
+    return scalar or isinstance(codec, Text | Binary | Moment | Choice)
 
 
 def _finite(text: str) -> float:
@@ -132,7 +138,7 @@ def _number(codec: Integer | Real, found: Any) -> Any:
     if type(found) is not int and type(_expect(codec, found, float | Decimal)) in (float, Decimal):
         if isinstance(codec, Real):
             found = float(found)
-        elif (isinstance(found, Decimal) or abs(found) < _EXACT_FLOATS) and found == int(found):
+        elif (isinstance(found, Decimal) or abs(found) < EXACT_FLOATS) and found == int(found):
             found = int(found)  # Once a column has a gap, pandas saves its integers as 1.0.
     return codec.plain(found)
 
@@ -202,10 +208,10 @@ def _record_loader(codec: Record, dates: str | None) -> Loader:
 
     def load(found: Any) -> Any:
         keys: Any = range(len(loaders))
-        if isinstance(found, dict) and names:
+        if isinstance(found, dict) and not codec.names and list(found) == [str(key) for key in keys]:
+            keys = list(found)  # A tuple in Parquet.
+        elif isinstance(found, dict) and names:
             keys = keys_for(tuple(found))
-        elif isinstance(found, dict) and not codec.names and list(found) == [str(key) for key in keys]:
-            keys = list(found)
         elif len(_expect(codec, found, list | tuple)) != len(loaders):
             raise codec.refuse(found, f" of length {len(found)}")
         values = []
@@ -222,10 +228,9 @@ def _record_loader(codec: Record, dates: str | None) -> Loader:
 def _dictionary_loader(codec: Dictionary, dates: str | None) -> Loader:
     key, value = loader(codec.key, dates), loader(codec.value, dates)
     inner = codec.key.inner if isinstance(codec.key, Nullable) else codec.key
-    bare = isinstance(inner, Text | Binary | Moment | Choice) or (isinstance(inner, Vector) and inner.dtype.kind != "m")
 
     def unquoted(text: str) -> Any:
-        return text if bare and (inner is codec.key or text != "null") else from_json(text)
+        return text if is_bare(inner) and (inner is codec.key or text != "null") else from_json(text)
 
     def load(found: Any) -> Any:
         if isinstance(found, list) and all(type(item) is tuple for item in found):  # An Arrow map.

@@ -10,8 +10,10 @@ from mapred.errors import BadValue
 from mapred.schema.annotations import codec_for
 from mapred.schema.arrays import Vector
 from mapred.schema.codec import Codec
-from mapred.schema.column import Column, Struct
+from mapred.schema.column import Column, Fixed, Struct
+from mapred.schema.packed import Nullable
 from mapred.schema.records import Record
+from mapred.schema.strings import Binary, Text
 
 NO_DEFAULT: Any = dataclasses.MISSING
 _JOINTS = re.compile(r"[\s_-]+")
@@ -41,6 +43,11 @@ class Field(NamedTuple):
 
 def is_vector(codec: Codec) -> TypeGuard[Vector]:
     return isinstance(codec, Vector) and bool(codec.dims)
+
+
+def is_text(codec: Codec) -> bool:
+    """Whether any cell at all is a value of this type."""
+    return isinstance(codec.inner if isinstance(codec, Nullable) else codec, Text | Binary)
 
 
 def is_named(codec: Codec) -> bool:
@@ -135,6 +142,10 @@ def by_position(fields: Sequence[Field], available: int, first: int = 0) -> list
 def takes_all(codec: Codec) -> bool:
     """Whether a column to spare is a fault. A record ignores them, but a number or a vector would be cut short."""
     return not isinstance(codec, Record) or is_vector(flatten(codec)[-1].codec)
+
+
+def shapes_of(column: Column) -> list[tuple[int, ...]]:
+    return [leaf.array.shape[1:] if isinstance(leaf, Fixed) else () for leaf in column.leaves()]
 
 
 def shaped(vector: Vector, rows: int, elements: Any) -> Column:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from mapred.columns.batch import Batch
 from mapred.comm import Team
 from mapred.errors import BadValue
+from mapred.formats.fields import shapes_of
 from mapred.formats.lines import LineReader, PathReader
 from mapred.formats.options import ReadOptions
 from mapred.formats.paths import find_files
@@ -19,7 +20,7 @@ from mapred.formats.source import Source
 from mapred.formats.streams import compression_of
 from mapred.kernels.delimited import STATES
 from mapred.schema.codec import Codec
-from mapred.schema.column import BATCH_BYTES, concat
+from mapred.schema.column import BATCH_BYTES, Column, concat, require_shape
 from mapred.schema.strings import BINARY, PATH, TEXT
 
 __all__ = ["ReadOptions", "find_files", "open_source"]
@@ -56,6 +57,7 @@ class _Files(Source):
     def __init__(self, files: Sequence[str], codec: Codec, options: ReadOptions) -> None:
         self._files, self._codec, self._options = files, codec, options
         self._splits: list[list[tuple[Reader, Piece]]] = []
+        self._shapes: list[tuple[int, ...]] = []
 
     def prepare(self, team: Team) -> Sequence[int]:
         readers = list(map(self._reader, self._files))
@@ -87,6 +89,7 @@ class _Files(Source):
             with _naming(reader):
                 for column, origin in reader.read(piece):
                     if len(column):
+                        self._require_one_shape(column)
                         held.append((column, origin))
                         nbytes += column.nbytes if several else BATCH_BYTES
                     if nbytes >= BATCH_BYTES // 2:
@@ -94,6 +97,11 @@ class _Files(Source):
                         held, nbytes = [], 0
         if held:
             yield self._batch(held)
+
+    def _require_one_shape(self, column: Column) -> None:
+        self._shapes = self._shapes or shapes_of(column)
+        for expected, found in zip(self._shapes, shapes_of(column), strict=True):
+            require_shape(expected, found)
 
     def _batch(self, held: list[Rows]) -> Batch[Any]:
         starts = [0, *accumulate(len(column) for column, _ in held)]

@@ -16,6 +16,7 @@ from mapred.comm import Team
 from mapred.errors import BadValue, JobError, UsageError
 from mapred.formats import npy, rendering
 from mapred.formats.atomic import replace_file, writing
+from mapred.formats.fields import shapes_of
 from mapred.formats.parts import require_own_parts, write_parts
 from mapred.schema.codec import Codec
 from mapred.schema.column import Bytes, Column, Fixed, array_of, require_shape
@@ -117,19 +118,15 @@ def _stage(
                 team.tick()
         except BadValue as error:
             raise JobError(f"cannot write {path or 'the output'}: {error}", where=path) from None
-        if len(column) and (found := _shapes(column)) not in shapes:
+        if len(column) and (found := shapes_of(column)) not in shapes:
             shapes.append(found)
         rows += len(column)
     counts, seen = zip(*team.allgather([rows, shapes[:2]]), strict=True)
-    first, *others = [list(map(tuple, found)) for found in chain(*seen)] or [_shapes(codec.empty())]
+    first, *others = [list(map(tuple, found)) for found in chain(*seen)] or [shapes_of(codec.empty())]
     for other in others:
         for expected, shape in zip(first, other, strict=True):
             require_shape(expected, shape)
     return _Staged(map(array_of, store), sum(counts), first)
-
-
-def _shapes(column: Column) -> list[tuple[int, ...]]:
-    return [leaf.array.shape[1:] if isinstance(leaf, Fixed) else () for leaf in column.leaves()]
 
 
 def _save(file: BinaryIO, codec: Codec, suffix: str | None, chunks: Iterable[Bytes]) -> None:

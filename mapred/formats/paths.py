@@ -15,7 +15,7 @@ _NO_PIPES = "every rank opens the input itself, so it cannot be standard input, 
 def find_files(paths: Sequence[str | Path]) -> list[str]:
     """The files that these files, folders and globs stand for, in order. It does not communicate."""
     files: list[str] = []
-    for path in map(os.fspath, paths):
+    for path in map(str, paths):
         try:
             files += _expand(path)
         except OSError as error:

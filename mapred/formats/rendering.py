@@ -26,7 +26,7 @@ def delimited(codec: Codec, column: Column, sep: bytes, *, for_eyes: bool = Fals
         elements = array_of(leaf).reshape(len(leaf), -1).T if is_vector(field.codec) else None
         for values in [leaf] if elements is None else map(Fixed, elements):
             parts += _numbers(values) or _cells(field.cell, values, anywhere, at_ends), sep
-    if not for_eyes and not parts[0].lengths.all() and not sum(cells.lengths for cells in parts[::2]).all():
+    if not for_eyes and not parts[0].lengths.all() and not np.any([cells.lengths for cells in parts[::2]], 0).all():
         raise BadValue("a row of nothing but None would be an empty row, which readers skip; write .jsonl or .parquet")
     return render.rows([*parts[:-1], b"\n"], len(column))
 

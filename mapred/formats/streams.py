@@ -63,6 +63,11 @@ def extends_ascii(encoding: str) -> bool:
     return all(characters) and characters[:128] == list(map(chr, range(128)))
 
 
+def stream_encoding(encoding: str) -> str:
+    """That of the stream of a file in this encoding."""
+    return encoding if extends_ascii(encoding) else "utf-8"
+
+
 def compression_of(path: str) -> str | None:
     return COMPRESSIONS.get(os.path.splitext(path)[1].lower())
 
@@ -89,7 +94,7 @@ def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
 
                 stream = stack.enter_context(gzip.GzipFile(fileobj=file))
             elif compression:  # Python's bz2 takes a damaged later member for the end of the file.
-                from mapred.formats.arrow import pa
+                import pyarrow as pa
 
                 stream = stack.enter_context(pa.CompressedInputStream(pa.OSFile(os.fsencode(path)), compression))
             if not extends_ascii(encoding):

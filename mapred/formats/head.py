@@ -1,0 +1,74 @@
+"""The first rows of a table, split at any separator, for finding out which one it has."""
+
+import csv
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from mapred.formats.blocks import LONGEST_RECORD
+from mapred.formats.options import WHITESPACE, ReadOptions
+from mapred.formats.streams import BOM, chunks, open_stream, require_text, stream_encoding
+from mapred.kernels import text
+from mapred.kernels.delimited import Quoting, filled
+
+ROWS = 100
+COMMENTS = "#%"
+_FEWEST_ROWS = 3
+_FIRST_BYTES = 1 << 17
+
+
+class Row(NamedTuple):
+    stop: int
+    """Where it ends in the stream."""
+    text: str
+    cells: list[str]
+
+
+@cache
+def quoting_for(sep: str, quote: str, comment: str) -> Quoting | None:
+    return Quoting(ord(sep), ord(quote), comment.encode()) if quote and sep != WHITESPACE else None
+
+
+def blanks(sep: str) -> bytes:
+    """What an empty row may hold."""
+    return f" \t{sep}".encode()
+
+
+class Head:
+    def __init__(self, path: str, options: ReadOptions) -> None:
+        self._path, self._options = path, options
+        self._load(_FIRST_BYTES)
+        self.first_line = next((row.text for row in self.rows(WHITESPACE, "")), "").lstrip()
+
+    def _load(self, size: int) -> None:
+        with open_stream(self._path, self._options.encoding) as stream:
+            data = b"".join(chunks(stream, size))
+        require_text(self._path, self._options.encoding, data)
+        self.origin = len(BOM) if data.startswith(BOM) else 0
+        self._data = np.frombuffer(data, np.uint8)[self.origin :]
+        self._lines, self._is_all = text.lines(self._data), len(data) < size
+
+    def rows(self, sep: str, comment: str) -> Iterator[Row]:
+        """Up to ROWS that are neither empty nor comments."""
+        quoting = quoting_for(sep, self._options.quote, comment)
+        while True:
+            spans = quoting.records(self._data, self._lines, 0)[0] if quoting else self._lines
+            whole = spans if self._is_all else spans[:-1]
+            rows = filled(self._data, whole, blanks(sep), comment.encode(), sep == WHITESPACE)
+            if self._is_all or len(rows) >= _FEWEST_ROWS or len(self._data) > LONGEST_RECORD:
+                break
+            self._load(2 * len(self._data))
+        for start, stop in spans[rows[:ROWS]].tolist():
+            line = self._data[start:stop].tobytes().decode(stream_encoding(self._options.encoding), "replace")
+            yield Row(self.origin + stop, line, line.split() if sep == WHITESPACE else self._split(line, sep))
+
+    def _split(self, line: str, sep: str) -> list[str]:
+        if not self._options.quote or self._options.quote not in line:
+            return line.split(sep)
+        limit = csv.field_size_limit(len(line))
+        try:
+            return next(csv.reader([line], delimiter=sep, quotechar=self._options.quote))
+        finally:
+            csv.field_size_limit(limit)

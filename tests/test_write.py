@@ -1,0 +1,173 @@
+"""What is written reads back the same, in mapred and in pandas, and appears whole or not at all."""
+
+import os
+import random
+import struct
+from dataclasses import dataclass
+from datetime import date, datetime
+from enum import Enum, Flag
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from harness import write
+from numpy.typing import NDArray
+from test_read import Alone, read, refusal
+
+from mapred import Shape
+from mapred.errors import JobError, UsageError
+from mapred.formats import output
+from mapred.schema.annotations import codec_for
+from mapred.storage.memory import Memory
+
+FORMATS = ["csv", "tsv", "jsonl", "parquet"]
+AWKWARD = [
+    "",
+    " ",
+    "a",
+    "é😀",
+    '"',
+    ",",
+    "\t",
+    ";",
+    "\n",
+    "\r",
+    "\r\n",
+    "\\",
+    "#",
+    "%",
+    "NA",
+    "007",
+    "\ufeff",
+    "\u2028",
+]
+
+
+class Colour(Enum):
+    RED = 1
+    NA = 2
+
+
+class Mode(Flag):
+    READ = 1
+    WRITE = 2
+
+
+class Inner(NamedTuple):
+    name: str
+    size: int
+
+
+@dataclass
+class Outer:
+    inner: Inner
+    at: datetime
+
+
+def save(path, record, rows):
+    codec = codec_for(record)
+    output.check_target(path)
+    output.write(Alone(), Memory(1 << 24), codec, [codec.encode(rows[:1]), codec.encode(rows[1:])], path)
+    return path
+
+
+def random_rows(count):
+    rng = random.Random(4)
+    texts = ("".join(rng.choices(AWKWARD, k=rng.randrange(4))) for _ in range(count))
+    return [(text, rng.randrange(-(2**63), 2**63), struct.unpack("d", rng.randbytes(8))[0]) for text in texts]
+
+
+SAMPLES = [
+    (tuple[str, int, float], random_rows(300)),
+    (tuple[str, str], [(a, b) for a in AWKWARD for b in AWKWARD] + [("key", "value")]),
+    (str, AWKWARD),
+    (int, [0, -(2**63), 2**63 - 1]),
+    (float, [0.1, -0.0, 1e300, 5e-324, float("nan"), float("-inf")]),
+    (tuple[bool, bytes], [(True, b"\xff\\x41\n"), (False, b""), (True, b" a ")]),
+    (tuple[np.uint64, np.float32], [(np.uint64(2**64 - 1), np.float32(0.1))]),
+    (tuple[date, datetime], [(date.min, datetime.max), (date(2024, 2, 29), datetime(2024, 1, 1))]),
+    (tuple[np.datetime64, np.timedelta64], [(np.datetime64(1, "ns"), np.timedelta64(5, "ns"))]),
+    (tuple[Path, np.complex128], [(Path("a b/c"), np.complex128(1 + 2j))]),
+    (tuple[Colour | None, Mode], [(Colour.NA, Mode.READ | Mode.WRITE), (None, Mode(0))]),
+    (tuple[int, str | None, float | None], [(1, None, None), (2, "", 1.5), (3, "null", float("nan"))]),
+    (tuple[list[str], set[int]], [(AWKWARD, {3}), ([], set())]),
+    (dict[tuple[int, str], list[Inner | None]], [{(1, "a"): [Inner("b", 2), None]}, {}]),
+    (tuple[int, dict[str | None, date]], [(1, {None: date.max, "a": date.min})]),
+    (Outer, [Outer(Inner("a", 1), datetime(2020, 1, 2, 3, 4, 5, 6))]),
+    (Annotated[NDArray[np.float64], Shape(None)], list(np.arange(6.0).reshape(3, 2))),
+    (Annotated[NDArray[np.float64], Shape(None)], list(np.arange(3.0).reshape(3, 1))),
+    (tuple[int, tuple[int, Annotated[NDArray[np.int32], Shape(2, None)]]], [(1, (2, np.ones((2, 3), np.int32)))]),
+    (tuple[int, NDArray[np.float64]], [(1, np.ones((2, 2))), (2, np.zeros(1))]),
+    (tuple[int, list[Annotated[NDArray[np.int64], Shape(2)]]], [(1, [np.arange(2)])]),
+]
+
+
+@pytest.mark.parametrize(("record", "rows"), SAMPLES, ids=[codec_for(record).name for record, _ in SAMPLES])
+def test_every_type_reads_back_from_every_format(record, rows, caplog):
+    for format in FORMATS + ["npy"] * codec_for(record).fixed:
+        for some in (rows, []):
+            assert repr(read(save(f"out.{format}", record, some), record, format=format, split=999)) == repr(some), (
+                format
+            )
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_pandas_reads_the_same(format):
+    rows = [row for row in random_rows(300) if 1e-300 < abs(row[2]) < 1e300]
+    path = save(f"out.{format}", tuple[str, tuple[int, float]], [(text, tuple(rest)) for text, *rest in rows])
+    if format == "jsonl":
+        frame = pd.read_json(path, lines=True, dtype=False, precise_float=True)
+        assert [(key, *value) for key, value in frame.itertuples(index=False)] == rows
+        return
+    text = {"sep": "," if format == "csv" else "\t", "keep_default_na": False, "float_precision": "round_trip"}
+    frame = pd.read_parquet(path) if format == "parquet" else pd.read_csv(path, **text)
+    assert list(frame.columns) == ["key", "value.0", "value.1"]
+    assert list(frame.itertuples(index=False, name=None)) == rows
+
+
+def test_numpy_reads_the_same():
+    assert np.load(save("out.npy", tuple[int, float], [(1, 0.5), (2, 1.5)])).tolist() == [(1, 0.5), (2, 1.5)]
+
+
+def test_standard_output_is_tab_separated_with_no_header(capsys):
+    save(None, tuple[str, tuple[int, float]], [('say "hi"', (1, 0.5)), ("a\tb", (2, 1.0))])
+    assert capsys.readouterr().out == 'say "hi"\t1\t0.5\n"a\tb"\t2\t1.0\n'
+
+
+def test_a_failed_write_leaves_the_earlier_output():
+    write("out.txt", "earlier\n")
+    with pytest.raises(JobError, match="holds a line end"):
+        save("out.txt", str, ["fine", "two\nlines"])
+    assert os.listdir() == ["out.txt"]
+    assert Path("out.txt").read_text() == "earlier\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "complaint"),
+    [("out.xlsx", "cannot tell a format"), ("no/out.csv", "there is no folder"), ("out.npy", "cannot hold str")],
+)
+def test_a_wrong_target_is_refused(path, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        save(path, str, ["a"])
+
+
+def test_parts_leave_other_files_alone():
+    os.mkdir("out")
+    write("out/notes.txt", "mine")
+    assert read(save("out/", Inner, [Inner("a", 1)]), Inner) == [("a", 1)]
+    write("out/part-00007.tsv", "mine")
+    with pytest.raises(UsageError, match=r"part-00007\.tsv, which mapred did not write"):
+        save("out/", Inner, [])
+    assert Path("out/notes.txt").read_text() == Path("out/part-00007.tsv").read_text() == "mine"
+
+
+def test_parts_of_an_unfinished_swap_are_not_read(monkeypatch):
+    save("out/", Inner, [Inner("a", 1)])
+    replace = os.replace
+    monkeypatch.setattr(os, "replace", lambda old, new: replace(old, "no/such" if new.endswith(".tsv") else new))
+    with pytest.raises(JobError, match="cannot write out/"):
+        save("out/", Inner, [Inner("b", 2)])
+    assert "did not finish" in refusal("out/", Inner)
