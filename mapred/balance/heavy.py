@@ -32,7 +32,9 @@ def place_heavy(hashes: Hashes, sizes: Sizes, light: float, work: Workload, rank
     best = _pack_with_fewest_pieces(sizes, light, work, ranks)
     split = np.flatnonzero(best.pieces > 1)
     splits = {
-        int(hashes[row]): Split(best.owners[best.firsts[row] :][: best.pieces[row]].tolist(), None if work.pairwise else cut)
+        int(hashes[row]): Split(
+            best.owners[best.firsts[row] :][: best.pieces[row]].tolist(), None if work.pairwise else cut
+        )
         for row, cut in zip(split.tolist(), work.cut(sizes[split]).tolist(), strict=True)
     }
     return replace(hash_plan(ranks), heavy=hashes, heavy_owners=best.owners[best.firsts], splits=splits), best.loads

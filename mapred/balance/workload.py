@@ -1,6 +1,6 @@
 """What a step's keys cost, and how a heavy one may be split."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -23,6 +23,12 @@ class Workload:
     pairwise: bool = False
     """Whether each piece gets all the values and does a share of the work."""
     combined: bool = False
+    name: Hashable = None
+    """Stands for the formula when plans are compared."""
+
+    @property
+    def identity(self) -> Hashable:
+        return self.name, self.cuttable, self.pairwise, self.combined
 
     @property
     def splittable(self) -> bool:

@@ -58,9 +58,20 @@ class Batch(Generic[T]):
         self._origin = origin  # "file:line" of a row; called only to report an error.
 
     @staticmethod
-    def of(t: TypeForm[U], data: NDArray[Any] | Iterable[U], /) -> Batch[U]:
-        """A batch of type `t` from an array (a row for each entry of its first axis), from items or from a batch."""
+    def of(t: TypeForm[U], data: NDArray[Any] | Iterable[U] | None = None, /, **fields: object) -> Batch[U]:
+        """A batch of type `t` from an array (a row for each entry of its first axis), from items or from a batch.
+
+        A NamedTuple or a dataclass can instead be given by field: an array or a batch for each, or a scalar for all rows.
+        """
         codec = codec_for(t)
+        if fields and data is None:
+            return Batch(codec, _from_fields(codec, fields))
+        if fields or data is None:
+            raise TypeError("Batch.of takes a type and then either the rows, or the fields by name")
+        return Batch._of(codec, data)
+
+    @staticmethod
+    def _of(codec: Codec, data: NDArray[Any] | Iterable[Any]) -> Batch[Any]:
         if isinstance(data, Batch):
             return Batch(codec, codec.adopt(data._codec, data._column))
         if isinstance(data, np.ma.MaskedArray) or (isinstance(data, np.ndarray) and not data.ndim):
@@ -162,9 +173,28 @@ def pairs(keys: Batch[Any], values: Any, /) -> Batch[Any]:
         codec, column = values._codec, values._column
     else:
         codec = codec_for(type(values))
-        one = codec.encode([values])
-        column = one.repeated(len(keys)) if isinstance(one, Fixed) else one[np.zeros(len(keys), np.int64)]
+        column = _repeated(codec, values, len(keys))
     return Batch(pair_of(keys._codec, codec), Struct(keys._column, column))
+
+
+def _repeated(codec: Codec, value: object, count: int) -> Column:
+    one = codec.encode([value])
+    return one.repeated(count) if isinstance(one, Fixed) else one[np.zeros(count, np.int64)]
+
+
+def _from_fields(codec: Codec, fields: dict[str, Any]) -> Column:
+    if not isinstance(codec, Record) or set(codec.names) != fields.keys():
+        raise BadValue(f"expected the fields of {codec.name}, got {', '.join(fields)}")
+    children = dict(zip(codec.names, codec.children, strict=True))
+    many = {
+        name: Batch._of(children[name], v)._column
+        for name, v in fields.items()
+        if isinstance(v, Batch | np.ndarray | list)
+    }
+    if len(lengths := set(map(len, many.values()))) != 1:
+        raise BadValue(f"the fields of {codec.name} must have one length, but have {sorted(lengths) or 'none'}")
+    count = lengths.pop()
+    return Struct(*(many[name] if name in many else _repeated(c, fields[name], count) for name, c in children.items()))
 
 
 def read_only(array: NDArray[S]) -> NDArray[S]:

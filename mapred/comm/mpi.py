@@ -35,17 +35,17 @@ def library() -> Any:
     return MPI
 
 
-def launched() -> tuple[int, int]:
-    """This process's rank and the number of ranks, according to the launcher. (0, 1) without one."""
+def launched() -> tuple[int, int] | None:
+    """This process's rank and the number of ranks, according to its launcher if it has one."""
     for size, rank in zip(_SIZE_VARIABLES, _RANK_VARIABLES, strict=True):
         if os.environ.get(size, "").isdigit():
             return int(os.environ.get(rank, 0)), int(os.environ[size])
-    return 0, 1
+    return None
 
 
 def world() -> Comm:
     comm: Comm = library().COMM_WORLD
-    if comm.size == 1 and (size := launched()[1]) > 1:
+    if comm.size == 1 and (size := (launched() or (0, 1))[1]) > 1:
         raise UsageError(
             f"the launcher started {size} processes, but each is alone in its MPI ({library().get_vendor()[0]}), "
             "so the launcher belongs to another MPI; use the mpiexec of that library, -n, or srun --mpi=pmix or pmi2"

@@ -123,6 +123,10 @@ class Team(Agreement):
         mpi.wait(arrived, self.tick)
         return found[0]
 
+    def duplicate(self) -> mpi.Comm:
+        self.agree("duplicate")
+        return self._comm.Dup()
+
     def ranks_on_node(self) -> int:
         self.agree("node")
         node = self._comm.Split_type(mpi.library().COMM_TYPE_SHARED)

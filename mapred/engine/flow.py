@@ -13,6 +13,7 @@ import numpy as np
 from mapred.columns.batch import Batch
 from mapred.comm import Team
 from mapred.engine.job import Job
+from mapred.errors import UsageError
 from mapred.formats.source import Source
 from mapred.schema.codec import Codec
 from mapred.schema.column import BATCH_BYTES, Column, Fixed, Ints, offsets_of
@@ -68,22 +69,46 @@ class Flow:
     def then(self, stage: Stage, codec: Codec, source: str) -> Flow:
         return Flow(codec, tuple(replace(lane, stages=(*lane.stages, stage)) for lane in self.lanes), source)
 
-    def stored(self, job: Job, task: str, balancer: str | None = None) -> Store:
+    def beside(self, other: Flow) -> Flow:
+        """The records of both, as this flow's type."""
+        if not self.codec.fits(other.codec):
+            raise UsageError(f"a union needs records of one type, not {self.codec.name} and {other.codec.name}")
+
+        def adopted(batches: Batches, job: Job) -> Batches:
+            return (Batch(self.codec, self.codec.adopt(b._codec, b._column), b._origin) for b in batches)
+
+        lanes = other.lanes if other.codec == self.codec else other.then(adopted, self.codec, "").lanes
+        return Flow(self.codec, (*self.lanes, *lanes), self.source)
+
+    @property
+    def store(self) -> Store | None:
+        """The records, if they are simply stored."""
+        start = self.lanes[0].start if len(self.lanes) == 1 and not self.lanes[0].stages else None
+        return start.columns if isinstance(start, Held) and isinstance(start.columns, Store) else None
+
+    def cached(self, job: Job) -> Flow:
+        """Collective."""
+        return self if self.store is not None else Flow.of(self.codec, self.stored(job, "cache"), self.source)
+
+    def stored(self, job: Job, task: str) -> Store:
         """Collective: this rank's records, at no cost if they are already stored."""
-        (first, *others) = self.lanes
-        if not others and not first.stages and isinstance(first.start, Held) and isinstance(first.start.columns, Store):
-            return first.start.columns
-        return Store(job.memory, self.columns(job, task, balancer))
+        columns = self.columns(job, task)
+        return Store(job.memory, columns) if self.store is None else self.store
 
     def columns(self, job: Job, task: str, balancer: str | None = None) -> Iterator[Column]:
         """Collective: this rank's records. Under the steal balancer, all ranks must read them to the end."""
+        for lane in self.lanes:
+            if job.saving and isinstance(lane.start, Held):
+                job.saving.note_read(lane.start.columns)
         shared = [lane.start for lane in self.lanes if isinstance(lane.start, Shared)]
         for start in shared:
             if start.sizes is None:
                 start.sizes = np.array(start.source.prepare(job.team), np.int64)
             if start.on_bad_record:
                 job.unreported[start.source] = start.on_bad_record
-        batches = _Run(self.lanes, job, task).batches(steal=bool(shared) and (balancer or job.settings.balancer) == "steal")
+        batches = _Run(self.lanes, job, task).batches(
+            steal=bool(shared) and (balancer or job.settings.balancer) == "steal"
+        )
         return (batch._column for batch in batches)
 
 

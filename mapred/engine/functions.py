@@ -37,7 +37,6 @@ class Function:
 
     def check(self) -> None:
         """Refuse a signature that cannot work."""
-        getattr(self, "types", None)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.declared.function(*args, **kwargs)
@@ -53,10 +52,17 @@ class Function:
         return partial(declared.function, **snapshot) if snapshot else declared.function
 
 
+class Driver(Function):
+    """The function that every rank runs."""
+
+
 class Mapper(Function, Generic[T, U, P]):
     @cached_property
     def types(self) -> MapperTypes:
         return mapper_types(self.declared)
+
+    def check(self) -> None:
+        _ = self.types
 
     def require(self, codec: Codec, source: str) -> None:
         """Refuse records of another type. `source` says where they come from, as in "words yields"."""
@@ -83,7 +89,9 @@ class Reducer(Function, Generic[K, V, R, P]):
     def types(self) -> ReducerTypes:
         types, options, refuse = reducer_types(self.declared), self.options, self.declared.refuse
         if options.combinable and not types.gives.codec.fits(types.value):
-            raise refuse(f"is combinable, so it must give what it takes, {types.value.name}, not {types.gives.codec.name}")
+            raise refuse(
+                f"is combinable, so it must give what it takes, {types.value.name}, not {types.gives.codec.name}"
+            )
         if options.combinable and (options.ordered or types.form == "part"):
             raise refuse("is combinable, so it sees any subset of the values: it cannot be ordered or take a Part")
         if options.merge and options.ordered and types.form != "part":
@@ -93,6 +101,9 @@ class Reducer(Function, Generic[K, V, R, P]):
         if not all(callable(option) for option in (options.cost, options.merge) if option is not None):
             raise refuse("needs functions for cost= and merge=, as in cost=lambda n: n**2")
         return types
+
+    def check(self) -> None:
+        _ = self.types
 
     def require(self, codec: Codec, source: str) -> None:
         """Refuse anything but pairs of this reducer's types."""

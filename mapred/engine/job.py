@@ -20,7 +20,7 @@ from mapred.shuffle.reuse import Cache
 from mapred.storage.memory import Memory, default_budget
 
 if TYPE_CHECKING:
-    from mapred.checkpoint import Checkpoint
+    from mapred.engine.saving import Saving
 
 log = logging.getLogger("mapred")
 
@@ -31,6 +31,11 @@ class Settings:
     combine: bool = True
     memory: int | None = None
     scratch: Path | None = None
+    checkpoint: Path | None = None
+    arguments: dict[str, str] = field(default_factory=dict)
+    """What a checkpoint must have been saved with."""
+    must_stop: Callable[[], bool] = lambda: False
+    """Asked at each saved point."""
     reading: ReadOptions = field(default_factory=ReadOptions)
     terminal: int = 0
     """The width of the terminal for a progress bar, or 0."""
@@ -61,7 +66,7 @@ class Job:
         self.memory = Memory(budget, settings.scratch)
         self.cache = Cache(self.memory.reuse)
         self.counters = Counters()
-        self.checkpoint: Checkpoint | None = None
+        self.saving: Saving | None = None
         self.steps: list[Step] = []
         self.progress = Progress(settings.terminal)
         self.iterating = False
@@ -123,6 +128,8 @@ class Job:
     def _report_bad_records(self) -> None:
         for source, verb in self.unreported.items():
             if count := self.team.total(source.bad_records):
-                self.warn(f"{id(source)} {count}", f"{verb} {count:,} bad record{'s' if count > 1 else ''} of the input")
+                self.warn(
+                    f"{id(source)} {count}", f"{verb} {count:,} bad record{'s' if count > 1 else ''} of the input"
+                )
             source.bad_records = 0
         self.unreported.clear()

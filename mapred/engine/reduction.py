@@ -1,7 +1,7 @@
 """Running a reducer over keys that are on this rank, in whichever form it was written."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice, repeat, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,10 +22,12 @@ from mapred.schema.order import places, sorted_rows
 from mapred.schema.strings import BINARY
 from mapred.shuffle.groupings import Grouped, Runs
 from mapred.shuffle.inbox import LargeKey
+from mapred.shuffle.stealing import Unstarted
 from mapred.storage import sorting
 from mapred.storage.store import Store
 
 _OBJECT_BYTES = 56  # about what a Python object adds to a field
+_TURNS = 128  # A reducer of Groups works in so many calls when thieves may come between them.
 
 
 class Results(NamedTuple):
@@ -35,7 +37,9 @@ class Results(NamedTuple):
 
 
 class Reduction:
-    def __init__(self, job: Job, name: str, function: Callable[..., Any], types: ReducerTypes, options: Options) -> None:
+    def __init__(
+        self, job: Job, name: str, function: Callable[..., Any], types: ReducerTypes, options: Options
+    ) -> None:
         self.job, self.name, self.function, self.types, self.options = job, name, function, types, options
         self.keys = KeyCodec(types.key)
         self.empty = Runs(self.keys.empty(), np.empty(0, np.int64), types.value.empty())
@@ -52,7 +56,7 @@ class Reduction:
     def of_grouped(self, grouped: Grouped) -> Iterator[Results]:
         """The results for whole keys, each of which has values."""
         if self.types.form == "groups" and not self.options.ordered:
-            self.job.progress.piece(len(grouped.keys), len(grouped.keys))
+            self.job.progress.piece(sum(len(part.codes) for part in grouped.parts), len(grouped.keys))
             return iter([Results(slice(None), self._groups(grouped))] if len(grouped.keys) else [])
         return self.of_runs(self.in_order(grouped), counted=True)
 
@@ -73,29 +77,38 @@ class Reduction:
         return Grouped(grouped.keys, [Coded(codes, values)]).runs()
 
     def of_runs(
-        self,
-        runs: Runs,
-        spans: Mapping[int, slice] | None = None,
-        calls: Callable[[Iterator[Any]], Iterator[Any]] | None = None,
-        counted: bool = False,
+        self, runs: Runs, spans: Sequence[slice] = (), unstarted: Unstarted | None = None, counted: bool = False
     ) -> Iterator[Results]:
-        """The results for runs that are in order. `spans` has the share of each key, by row, that is split as a Part."""
+        """The results for runs that are in order.
+
+        If the keys are split, `spans` has each one's Part. If thieves may take some, `unstarted` says which are left.
+        """
         if self.types.form == "groups":
-            if len(runs):
-                yield Results(slice(None), self._groups(runs.grouped()))
+            yield from self._groups_in_turns(runs, unstarted, counted)
             return
         # Python objects are made for a few keys at a time, as they take several times the memory.
         for rows in stretches(runs.key_bytes(), BATCH_BYTES // 2):
+            if unstarted is not None and not unstarted:
+                return
             some = runs.take(rows)
-            keys = self.keys.decode(some.keys)
             if counted:
-                self.job.progress.piece(len(some), len(some))
+                self.job.progress.piece(len(some.values), len(some))
             if len(some) == 1 and self.types.form != "iterator":
                 self._require_room(some.keys, len(some.values), some.values.nbytes)
-            shares = (spans or {}).get
-            arguments = self._arguments(some, (shares(row, slice(None)) for row in range(rows.start, rows.stop)))
-            for positions, column in self._drained(keys, arguments):
+            arguments = self._arguments(some, spans[rows] or repeat(slice(None)))
+            for positions, column in self._drained(self.keys.decode(some.keys), arguments, unstarted):
                 yield Results(positions + rows.start, column)
+
+    def _groups_in_turns(self, runs: Runs, unstarted: Unstarted | None, counted: bool) -> Iterator[Results]:
+        turn = len(runs) if unstarted is None else len(runs) // _TURNS + 1
+        unstarted = Unstarted(len(runs)) if unstarted is None else unstarted
+        while count := unstarted.claim(turn):
+            rows = slice(unstarted.start - count, unstarted.start)
+            some = runs.take(rows)
+            if counted:
+                self.job.progress.piece(len(some.values), count)
+            yield Results(rows, self._groups(some.grouped()))
+            self.job.team.tick()
 
     def of_large_key(self, large: LargeKey) -> Iterator[Results]:
         """The results of a reducer that takes an Iterator, for a key whose values stay on disk."""
@@ -154,16 +167,19 @@ class Reduction:
 
         return chain.from_iterable(decoded(piece) for column in columns for piece in column.pieces())
 
-    def _drained(self, keys: list[Any], arguments: Iterable[Any]) -> Iterator[tuple[Ints, Column]]:
-        gives = self.types.gives
+    def _drained(
+        self, keys: list[Any], arguments: Iterable[Any], unstarted: Unstarted | None = None
+    ) -> Iterator[tuple[Ints, Column]]:
+        gives, first = self.types.gives, 0 if unstarted is None else unstarted.start
         sink = gives.codec.sink()
-        drain = Drain(map(self.function, keys, arguments), gives.many, sink, self.job.team.tick, True)
+        claimed = keys if unstarted is None else takewhile(lambda _: unstarted.claim(), keys)
+        drain = Drain(map(self.function, claimed, arguments), gives.many, sink, self.job.team.tick, True)
         self.job.progress.follow(lambda: drain.position / len(keys))
         more = True
         try:
             while more:
                 more = drain.fill(BATCH_BYTES)
-                require_all_calls(drain, more, len(keys))
+                require_all_calls(drain, more, len(keys) if unstarted is None else unstarted.start - first)
                 yield drain.take_sources(), gives.codec.column(sink.take())
         except (Exception, SystemExit) as error:
             raise blame(error, self.name, f"key {brief(keys[min(drain.position, len(keys) - 1)])}") from error

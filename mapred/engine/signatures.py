@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, get_args, get_origin, get_type_hints
 
 from mapred.columns.batch import Batch, Part
 from mapred.columns.groups import Groups
@@ -22,10 +22,14 @@ _FORMS: dict[object, Form] = {list: "list", Batch: "batch", Iterator: "iterator"
 class Declared:
     """A user's function, with what its source says of it."""
 
+    modules: ClassVar[set[str]] = set()
+    """Those that have declared one."""
+
     def __init__(self, function: Callable[..., Any], scope: Mapping[str, Any]) -> None:
         """`scope` holds the local names where it was defined, which its annotations may use."""
         self.function, self._scope = function, scope
         self.name: str = getattr(function, "__name__", repr(function))
+        self.modules.add(getattr(function, "__module__", ""))
         self._inner = inspect.unwrap(function)
         code = getattr(self._inner, "__code__", None)
         self.place = f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}" if code else self.name
@@ -46,7 +50,9 @@ class Declared:
         try:
             hints = get_type_hints(holder, getattr(self._inner, "__globals__", {}), self._scope, include_extras=True)
         except NameError as error:
-            raise NotYetDefined(self.refuse(f"has an annotation in which {error}").message) from None
+            raise NotYetDefined(
+                self.refuse(f"has an annotation in which {error}").message, function=self.name
+            ) from None
         return unaliased(hints[name])
 
     def codec(self, annotation: Any, *, key: bool = False) -> Codec:
@@ -72,6 +78,8 @@ class Result:
 
 @dataclass(frozen=True)
 class MapperTypes:
+    annotation: Any
+    """Of one record."""
     takes: Codec
     batched: bool
     gives: Result
@@ -89,7 +97,7 @@ def mapper_types(declared: Declared) -> MapperTypes:
     if len(declared.positional) != 1:
         raise declared.refuse("must take one record or one Batch; side inputs go after a *, as keywords")
     takes, batched = _unwrapped(declared.hint(declared.positional[0].name), (Batch,))
-    return MapperTypes(declared.codec(takes), batched, _result(declared))
+    return MapperTypes(takes, declared.codec(takes), batched, _result(declared))
 
 
 def reducer_types(declared: Declared) -> ReducerTypes:
@@ -103,7 +111,9 @@ def reducer_types(declared: Declared) -> ReducerTypes:
     if count != 2:
         raise declared.refuse("must take a key and its values, or Groups[K, V]; side inputs go after a *, as keywords")
     if get_origin(hints[1]) not in _FORMS or not get_args(hints[1]):
-        raise declared.refuse(f"takes {spelled(hints[1])}, but values come as list[V], Batch[V], Iterator[V] or Part[V]")
+        raise declared.refuse(
+            f"takes {spelled(hints[1])}, but values come as list[V], Batch[V], Iterator[V] or Part[V]"
+        )
     if gives.batched:
         raise declared.refuse("reduces one key, so it must return one result or an Iterator of them, not a Batch")
     value = declared.codec(get_args(hints[1])[0])

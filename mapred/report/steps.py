@@ -78,6 +78,8 @@ class Step:
 
     @property
     def load(self) -> Floats:
+        if self.balancer == "lookup":  # The work stays where the left side is.
+            return self.ranks["mapped"]
         return self.ranks["pairs"] if self.skew.load is None else self.skew.load
 
 

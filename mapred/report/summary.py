@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mapred.report.steps import PHASES, Floats, HeavyKey, Step, imbalance
+from mapred.report.steps import PHASES, Floats, Forecast, HeavyKey, Step, imbalance
 from mapred.report.units import amount, duration
 
 _BYTES = "B"
@@ -37,6 +37,12 @@ class Series:
     def worst(self) -> Step:
         """The run in which the fullest rank was furthest over the mean."""
         return max(self.steps, key=lambda step: float(step.load.max() - step.load.mean()))
+
+    @cached_property
+    def forecast(self) -> Forecast | None:
+        """That of the run which hashing would spread worst."""
+        found = [step.skew.forecast for step in self.steps if step.skew.forecast]
+        return max(found, key=lambda forecast: forecast.balancers["hash"], default=None)
 
     @cached_property
     def heaviest(self) -> list[HeavyKey]:

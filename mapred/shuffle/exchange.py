@@ -9,6 +9,7 @@ from mapred.columns.coded import Codes, by_code
 from mapred.comm import Team
 from mapred.kernels import fold
 from mapred.schema.column import Blobs, Column, Fixed, Ints, Rows, concat, offsets_of, require_shape
+from mapred.schema.frames import from_frame, to_frame
 
 
 def exchange(team: Team, column: Column, counts: Ints, limit: int) -> Iterator[tuple[Column, Rows]]:
@@ -61,6 +62,12 @@ def redistribute(
         order, counts = by_code(targets(column) if len(column) else np.empty(0, np.int32), team.size)
         for received, _ in exchange(team, column[order], counts, limit):
             yield received
+
+
+def allgathered(team: Team, column: Column) -> Column:
+    """Collective: all ranks' rows, in rank order."""
+    frames = team.allgather_bytes(to_frame(column).tobytes())
+    return concat([from_frame(np.frombuffer(frame, np.uint8)) for frame in frames])
 
 
 def _offer(ends: Ints, cursors: Ints, stops: Ints, limit: int) -> Ints:

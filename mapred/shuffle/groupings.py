@@ -116,5 +116,11 @@ class StoredRuns:
         self._heads.append(runs.heads)
         self._values.append(runs.values)
 
+    def __len__(self) -> int:
+        return len(self._heads)
+
+    def __getitem__(self, position: int) -> Runs:
+        return Runs.of(self._heads[position], self._values[position])
+
     def __iter__(self) -> Iterator[Runs]:
         return map(Runs.of, self._heads, self._values)

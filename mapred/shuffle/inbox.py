@@ -58,7 +58,9 @@ class Inbox:
     def __init__(self, empty: Runs, memory: Memory, expected: int, level: int = 0) -> None:
         """`expected` is the likely footprint. The sides of a join must be given the same, to get the same buckets."""
         self.empty, self.memory, self.level = empty, memory, level
-        self.buckets: list[list[_Slab]] = [[] for _ in range(min(3 * expected // (2 * memory.working) + 4, _MOST_BUCKETS))]
+        self.buckets: list[list[_Slab]] = [
+            [] for _ in range(min(3 * expected // (2 * memory.working) + 4, _MOST_BUCKETS))
+        ]
         self.pairs = 0
         self._file: ScratchFile | None = None
         self._table = KeyTable(empty.keys)

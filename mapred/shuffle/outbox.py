@@ -24,7 +24,12 @@ class Outbox:
     """Fill it with `add`, `close` it, and then read it any number of times."""
 
     def __init__(
-        self, empty: Runs, memory: Memory, cache: Cache | None = None, combine: Combine | None = None, tally: bool = True
+        self,
+        empty: Runs,
+        memory: Memory,
+        cache: Cache | None = None,
+        combine: Combine | None = None,
+        tally: bool = True,
     ) -> None:
         """With `tally`, it keeps count of the pairs that each key had before they were combined."""
         self.empty, self._memory, self._combine = empty, memory, combine
@@ -37,7 +42,9 @@ class Outbox:
         """Of the keys and their sizes, unless some were spilled."""
         self.nominees: list[Column] = []
         """The keys that were heaviest here."""
-        self.pairs = self.nbytes = 0
+        self.tallied = self._tallying or not combine
+        """Whether the sizes before combining are known."""
+        self.pairs = self.pairs_left = self.nbytes = 0
 
     def _start(self, cache: Cache | None) -> None:
         self._numbering = Numbering(self.empty.keys, cache)
@@ -81,7 +88,8 @@ class Outbox:
         runs, sizes = grouped.runs(), grouped.sizes
         tally = tally[: len(sizes)] if self._tallying else sizes
         self.nbytes += footprint(runs)
-        if len(tally) and (self._tallying or not self._combine):
+        self.pairs_left += len(runs.values)
+        if len(tally) and self.tallied:
             heaviest = np.argpartition(tally, -min(_NOMINEES, len(tally)))[-_NOMINEES:]
             self.nominees.append(distinct.keys[heaviest].compact())
         statistics = Struct(Fixed(distinct.hashes), Fixed(sizes), Fixed(tally))

@@ -12,6 +12,22 @@ NOTHING, NOT_YET = b"", b"?"
 _MOST_REFUSALS = 32
 
 
+class Unstarted:
+    """The rows from `start` to `stop`. Their holder works from the front, and thieves take from the back."""
+
+    def __init__(self, stop: int) -> None:
+        self.start, self.stop = 0, stop
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def claim(self, wanted: int = 1) -> int:
+        """Start on up to so many rows, and say how many."""
+        count = min(wanted, self.stop - self.start)
+        self.start += count
+        return count
+
+
 @contextmanager
 def sharing(team: Team, give: Callable[[], bytes | Bytes]) -> Iterator[None]:
     """Collective: at every tick until all ranks have left the block, answer each thief with what `give` returns."""

@@ -42,6 +42,12 @@ class Store:
     def spilled(self) -> bool:
         return self._file is not None
 
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, position: int) -> Column:
+        column = self._columns[position]
+        return column.load() if isinstance(column, Spilled) else column
+
     def __iter__(self) -> Iterator[Column]:
-        for column in self._columns:
-            yield column.load() if isinstance(column, Spilled) else column
+        return map(self.__getitem__, range(len(self)))

@@ -1,0 +1,205 @@
+"""The ranks of a job, and the ways that data gets in."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.api.dataset import Dataset, require_count
+from mapred.balance import require_balancer
+from mapred.columns.batch import Batch
+from mapred.comm import Team, mpi
+from mapred.engine.counters import Counter
+from mapred.engine.flow import Flow, Lane, Numbers, Shared
+from mapred.engine.functions import BalancerName
+from mapred.engine.iteration import iterate, replaced
+from mapred.engine.job import Job, Settings, log
+from mapred.errors import BadValue, UsageError, blame, brief
+from mapred.formats.inputs import find_files, open_source
+from mapred.report.summary import summary
+from mapred.schema.annotations import codec_for
+from mapred.schema.column import Column
+from mapred.schema.scalars import INT
+from mapred.storage.memory import parse_size
+from mapred.storage.store import Store
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+State = TypeVar("State")
+AnyPath = str | os.PathLike[str]
+
+_ON_BAD_RECORD = {"raise": "", "skip": "skipped", "replace": "repaired or skipped"}
+_ITEMS_AT_ONCE = 1 << 12
+
+
+class Context:
+    """A job on some ranks. Every rank makes one, and calls the same methods on it in the same order."""
+
+    def __init__(
+        self,
+        comm: MPI.Comm | None = None,
+        *,
+        balancer: BalancerName | None = None,
+        memory: int | str | None = None,
+        scratch: AnyPath | None = None,
+        checkpoint: AnyPath | None = None,
+    ) -> None:
+        """Work on a duplicate of `comm`, by default the world. `memory` is for each rank, in bytes or like "4G"."""
+        memory = memory if memory is not None else os.environ.get("MAPRED_MEMORY") or None
+        scratch = scratch or os.environ.get("MAPRED_SCRATCH")
+        settings = Settings(
+            balancer=require_balancer(balancer or os.environ.get("MAPRED_BALANCER") or "auto"),
+            memory=None if memory is None else parse_size(memory),
+            scratch=Path(scratch) if scratch else None,
+            checkpoint=Path(checkpoint) if checkpoint else None,
+            arguments={"the program's command line": repr(sys.argv[1:])},
+        )
+        if comm is not None and not (isinstance(comm, mpi.library().Intracomm) and comm):
+            raise UsageError(f"a Context needs an mpi4py intracommunicator that this rank is in, not {brief(comm)}")
+        team = Team(mpi.world() if comm is None else comm)  # type: ignore[arg-type]
+        with team.call("Context()"):
+            self._open(team, settings)
+
+    def _open(self, team: Team, settings: Settings) -> None:
+        self._job, self._comm = Job(team, settings), team.duplicate()
+        if settings.checkpoint and not settings.rehearsal:
+            from mapred.engine.saving import Saving
+
+            self._job.saving = Saving(self._job, settings.checkpoint, settings.arguments)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if isinstance(error, KeyboardInterrupt):  # It can strike inside a collective, after which none can follow.
+            return
+        self._job.progress.clear()
+        try:
+            self._job.team.close(None if isinstance(error, SystemExit) and not error.code else error)
+        finally:
+            if self._comm:
+                self._comm.Free()
+        if error is None:
+            self._summarize()
+
+    def _summarize(self) -> None:
+        for line in summary(self._job.steps, self._job.counters.values) if self.rank == 0 else ():
+            log.info("%s", line)
+
+    @property
+    def comm(self) -> MPI.Intracomm:
+        """These ranks, for the driver's own messages. mapred's never travel on it."""
+        return self._comm
+
+    @property
+    def rank(self) -> int:
+        return self._job.team.rank
+
+    @property
+    def size(self) -> int:
+        return self._job.team.size
+
+    def read(
+        self,
+        paths: AnyPath | Iterable[AnyPath],
+        t: TypeForm[T],
+        /,
+        *,
+        format: str | None = None,
+        sep: str | None = None,
+        header: bool | None = None,
+        comment: str | None = None,
+        encoding: str | None = None,
+        errors: Literal["raise", "skip", "replace"] | None = None,
+        decimal: str | None = None,
+        dates: str | None = None,
+        quote: str | None = None,
+    ) -> Dataset[T]:
+        """Lazy: the records of type `t` in files, folders or globs. An option left out comes from the command line."""
+        job = self._job
+        given: dict[str, Any] = {"format": format, "sep": sep, "header": header, "comment": comment, "quote": quote}
+        given |= {"encoding": encoding, "errors": errors, "decimal": decimal, "dates": dates}
+        with job.call("read"):
+            codec = codec_for(t)
+            options = replace(job.settings.reading, **{name: v for name, v in given.items() if v is not None})
+            names: Sequence[AnyPath] = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+            if not names:
+                raise UsageError("there is no input; name files, folders or globs")
+            found = job.team.from_root(lambda: list(map(os.fsencode, find_files(list(map(os.fspath, names))))))
+            files = list(map(os.fsdecode, found))
+            if job.saving:
+                job.saving.note_files(files, f"{codec.name}, {options}")
+            start = Shared(open_source(files, codec, options), _ON_BAD_RECORD[options.errors])
+        return Dataset(job, Flow(codec, (Lane(start),), "the input holds"))
+
+    def from_local(self, data: Iterable[T] | NDArray[Any], t: TypeForm[T], /) -> Dataset[T]:
+        """A dataset of each rank's own items, array rows or batch, which are copied."""
+        job = self._job
+        with job.call("from_local"):
+            try:
+                store = Store(job.memory, _columns(data, t))
+            except BadValue as error:
+                raise blame(error, "from_local") from error
+            if job.saving:
+                job.saving.note_rows(store)
+        return Dataset(job, Flow.of(codec_for(t), store))
+
+    def range(self, n: SupportsIndex, /) -> Dataset[int]:
+        """Lazy: the integers from 0 up to n, in consecutive shares."""
+        if self._job.saving:
+            self._job.saving.note(f"range({n})")
+        return Dataset(self._job, Flow(INT, (Lane(Shared(Numbers(require_count(n, "range")))),), "range gives"))
+
+    def counter(self, name: str, /) -> Counter:
+        """The counter of this name, which starts at 0."""
+        return self._job.counters[name]
+
+    def iterate(
+        self, step: Callable[[State, int], tuple[State, bool | np.bool_]], state: State, *, max_rounds: int
+    ) -> State:
+        """Call `step(state, round)`, which gives the next state and whether it is the last, for rounds from 0.
+
+        The state is datasets, encodable values or a tuple of those. Its datasets are cached after each round.
+        """
+        job = self._job
+
+        def flows(state: Any) -> Any:
+            return replaced(state, Dataset, lambda dataset: dataset._flow)
+
+        def datasets(state: Any) -> Any:
+            return replaced(state, Flow, lambda flow: Dataset(job, flow))
+
+        def run(state: Any, round: int) -> Any:
+            result = step(datasets(state), round)
+            if not isinstance(result, tuple) or len(result) != 2:
+                raise UsageError(f"the step of iterate must return (state, done), not {brief(result)}")
+            return flows(result)
+
+        with job.call("iterate"):
+            last: State = datasets(iterate(job, run, flows(state), require_count(max_rounds, "max_rounds")))
+        return last
+
+
+def _columns(data: Any, t: Any) -> Iterator[Column]:
+    if isinstance(data, np.ndarray):
+        column = Batch.of(t, data)._column
+        # Batch.of trusts a read-only array, but the caller may have another view of it that is not.
+        yield column if data.flags.writeable else column[np.arange(len(column))]
+    elif isinstance(data, Batch):
+        yield Batch.of(t, data)._column
+    else:
+        codec, items = codec_for(t), iter(data)
+        while len(column := codec.encode(islice(items, _ITEMS_AT_ONCE))):
+            yield column

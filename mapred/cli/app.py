@@ -1,0 +1,78 @@
+"""Finding an app's module, and the driver in it."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from mapred.api.context import Context
+from mapred.engine.functions import Driver, Function, Mapper, Reducer
+from mapred.engine.signatures import Declared
+from mapred.errors import UsageError, blame
+
+F = TypeVar("F", bound=Function)
+
+
+def load(name: str) -> ModuleType:
+    """The module with this name or at this path, with all its signatures checked."""
+    try:
+        module = _from_file(name) if name.endswith(".py") or os.sep in name else _by_name(name)
+    except (Exception, SystemExit) as error:
+        raise blame(error, f"loading {name}") from error
+    for function in _found(module, Function):
+        function.check()
+    return module
+
+
+def _from_file(path: str) -> ModuleType:
+    if not os.path.isfile(path):
+        raise UsageError(f"{path}: no such file; APP is a .py file or a module name, like apps.wordcount")
+    name = Path(path).stem
+    module = ModuleType(f"{name}_app" if name in sys.modules or name in sys.stdlib_module_names else name)
+    module.__file__, sys.modules[module.__name__] = os.path.abspath(path), module
+    sys.path.insert(0, os.path.dirname(module.__file__))  # As for a script, its neighbours can be imported.
+    exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _by_name(name: str) -> ModuleType:
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        if all(name.split(".")):
+            return import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+    raise UsageError(f"there is no app {name!r}; APP is a .py file or a module name, like apps.wordcount")
+
+
+def driver_of(module: ModuleType) -> Driver:
+    """Its @job or, for a module with just a mapper and a reducer, the driver that goes without saying."""
+    drivers, mappers, reducers = (_found(module, kind) for kind in (Driver, Mapper, Reducer))
+    drivers = [driver for driver in drivers if driver.__module__ == module.__name__] or drivers
+    if len(drivers) == 1:
+        return drivers[0]
+    if drivers or len(mappers) != 1 or len(reducers) > 1:
+        kinds = [("@job", drivers)] if drivers else [("@mapper", mappers), ("@reducer", reducers)]
+        found = " and ".join(f"{len(some)} {kind} ({', '.join(f.declared.name for f in some)})" for kind, some in kinds)
+        raise UsageError(
+            f"{module.__name__} has {found.replace(' ()', '')}; an app needs one @job, or one @mapper and one @reducer"
+        )
+    (first,) = mappers
+    for last in reducers:
+        last.require(first.types.gives.codec, f"{first.declared.name} yields")
+
+    def main(ctx: Context, inputs: list[Path]) -> Any:
+        mapped = ctx.read(inputs, first.types.annotation).map(first)
+        return mapped.reduce(reducers[0]) if reducers else mapped
+
+    main.__doc__ = f"{module.__doc__ or ''}\n\nArgs:\n    inputs: files, folders or globs"
+    Declared.modules.add(module.__name__)
+    return Driver(Declared(main, {}))
+
+
+def _found(module: ModuleType, kind: type[F]) -> list[Any]:
+    return list(dict.fromkeys(value for value in vars(module).values() if isinstance(value, kind)))

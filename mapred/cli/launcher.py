@@ -1,0 +1,76 @@
+"""-n: starting the ranks, and starting them again after a failure."""
+
+import os
+import shutil
+import signal
+import sys
+
+from mapred.cli.options import PROCESSES, Parser
+from mapred.comm import mpi
+from mapred.errors import Stopped, UsageError
+
+_WIDTH = "_MAPRED_COLUMNS"  # A rank's standard error is never a terminal, so the launcher tells it of its own.
+_FINAL = (0, UsageError.status, Stopped.status)
+
+
+def terminal_width() -> int:
+    """That of the terminal which standard error reaches, or 0."""
+    if mpi.launched():
+        return int(os.environ.get(_WIDTH, 0))
+    return os.get_terminal_size(2).columns or 80 if os.isatty(2) else 0
+
+
+def ranks_to_start(words: list[str]) -> int:
+    """The N of -n N, or 0 if there is none or this process is one of those ranks."""
+    parser = Parser("python -m mapred run")
+    parser.add_argument("-n", dest=PROCESSES.name)
+    given = parser.parse_known_args(words)[0].processes
+    ranks, launched = PROCESSES.value(given) or 0, mpi.launched()
+    if launched and given and launched[1] not in (1, ranks):
+        raise UsageError(f"-n {ranks} starts the ranks itself, so leave it out under mpiexec or srun")
+    return 0 if launched and (launched[1] > 1 or ranks == 1) else ranks
+
+
+def launch(ranks: int, command: str, words: list[str]) -> int:
+    mpiexec = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]))
+    if mpiexec is None:
+        raise UsageError("-n needs mpiexec; run `pip install mpich`, or on a cluster load its MPI module")
+    line = [mpiexec, "-n", str(ranks), sys.executable, "-m", "mapred", command, *words]
+    # Open MPI refuses more ranks than cores unless told.
+    env = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", **os.environ, _WIDTH: str(terminal_width())}
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # mpiexec would swallow the standard input of a shell loop.
+    if "MAPRED_RETRIES" not in env and not any(word.startswith("--retries") for word in words):
+        os.execve(mpiexec, line, env)
+    status, attempt = _wait_for(line, env), 0
+    # Only the app can tell whether --retries is the engine's, and it is not loaded here without need.
+    retries = 0 if status in _FINAL else _retries(command, words)
+    while status not in _FINAL and (attempt := attempt + 1) <= retries:
+        print(f"mapred: the job ended with status {status}; retry {attempt} of {retries}", file=sys.stderr, flush=True)
+        status = _wait_for(line, env)
+    return status if status in _FINAL else 1
+
+
+def _retries(command: str, words: list[str]) -> int:
+    from mapred.cli.call import Call
+
+    try:
+        return Call(command, words, speaking=False).options["retries"] or 0
+    except Exception:  # The ranks met it too, and have said so.
+        return 0
+
+
+def _wait_for(line: list[str], env: dict[str, str]) -> int:
+    """Run the job, passing signals on to it. One that is meant to end it also ends the retrying."""
+    child, seen = os.posix_spawn(line[0], line, env), []
+
+    def forward(number: int, frame: object) -> None:
+        seen.append(number)
+        os.kill(child, number)
+
+    earlier = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)}
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    for number, handler in earlier.items():
+        signal.signal(number, handler)
+    if fatal := [number for number in seen if number != signal.SIGUSR1]:
+        raise SystemExit(128 + fatal[0])
+    return status

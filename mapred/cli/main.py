@@ -1,0 +1,89 @@
+"""From a command line to an exit status."""
+
+import logging
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from mapred.cli import launcher
+from mapred.cli.options import COMMANDS, HelpShown
+from mapred.cli.stopping import listen_for_stop
+from mapred.comm import mpi
+from mapred.errors import JobError, Stopped, UsageError
+
+_INTERRUPTED = 130
+_USAGE = "usage: python -m mapred COMMAND ...\n\n{}\n\nEach command has a --help.".format(
+    "\n".join(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items())
+)
+
+
+def dispatch(argv: list[str]) -> int:
+    command, words = argv[0] if argv else "", argv[1:]
+    first = (mpi.launched() or (0, 1))[0] == 0
+    listen_for_stop()
+    try:
+        if command in ("-h", "--help", "--version"):
+            if first:
+                print(_USAGE if command != "--version" else import_module("importlib.metadata").version("mapred"))
+            return 0
+        if command not in COMMANDS:
+            raise UsageError(f"{f'there is no command {command!r}' if command else 'name a command'}\n{_USAGE}")
+        if ranks := launcher.ranks_to_start(words):
+            return launcher.launch(ranks, command, words)
+        return _on_every_rank(command, words)
+    except JobError as error:
+        if first:
+            _say(error)
+        return error.status
+    except KeyboardInterrupt:
+        if first:
+            _say("interrupted")
+        if (mpi.launched() or (0, 1))[1] > 1:
+            mpi.abort(_INTERRUPTED)
+        return _INTERRUPTED
+
+
+def _on_every_rank(command: str, words: list[str]) -> int:
+    from mapred.cli.call import Call
+    from mapred.comm import Team
+
+    team = Team(mpi.world())
+    team.give_up = _give_up
+    _log_to_stderr()
+    try:
+        with team.call("the end of the driver"):
+            import_module(f"mapred.cli.{command}").execute(team, Call(command, words, speaking=team.rank == 0))
+    except HelpShown:
+        pass
+    except Stopped:
+        if team.rank == 0:
+            _say("stopped at a saved point; the same command continues from there")
+        return Stopped.status
+    except JobError as error:
+        if team.rank == 0:
+            _say(error)
+        # To `check`, a wrong signature is a finding and not a wrong call.
+        return JobError.status if command == "check" and error.function else error.status
+    return 0
+
+
+def _give_up(error: JobError) -> NoReturn:
+    _say(error)
+    mpi.abort(error.status)
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(f"{_line_start()}mapred: %(message)s"))
+    log = logging.getLogger("mapred")
+    log.addHandler(handler)
+    log.propagate = False
+
+
+def _say(message: object) -> None:
+    print(f"{_line_start()}mapred: {message}", file=sys.stderr, flush=True)
+
+
+def _line_start() -> str:
+    """On a terminal, what wipes out a progress bar."""
+    return "\r\x1b[K" if launcher.terminal_width() else ""

@@ -1,0 +1,129 @@
+"""The engine's flags. Each is also a MAPRED_* variable."""
+
+import argparse
+import os
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, NoReturn
+
+from mapred.cli.stopping import parse_duration
+from mapred.errors import UsageError
+
+COMMANDS = {
+    "run": "run an app",
+    "explain": "predict how evenly an app's work would spread over any number of ranks",
+    "check": "try an app's signatures and reducers on a sample",
+    "generate": "write a random graph, points or keys",
+}
+_ALL, _WRITING, _READING, _SIZED = tuple(COMMANDS), ("run", "generate"), ("run", "explain", "check"), ("run", "explain")
+_BOOLEANS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
+
+
+def _whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and len(text) < 20 and least <= int(text) <= most):
+            raise UsageError(f"{text!r} is not a whole number from {least} to {most:,}")
+        return int(text)
+
+    return parse
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise UsageError(f"{text!r} is not 1 or 0")
+    return _BOOLEANS[text.lower()]
+
+
+class Option(NamedTuple):
+    name: str
+    commands: tuple[str, ...]
+    metavar: str | None
+    """None for a switch."""
+    help: str
+    parse: Callable[[str], Any] = str
+    short: str | None = None
+
+    @property
+    def variable(self) -> str:
+        return f"MAPRED_{self.name.upper().replace('-', '_')}"
+
+    def value(self, given: str | bool | None) -> Any:
+        """From what the command line gave or else from the environment."""
+        if isinstance(given, bool):
+            return given
+        text, source = os.environ.get(self.variable) or None, self.variable
+        if given is not None:
+            text, source = given, self.short or f"--{self.name}"
+        try:
+            return None if text is None else (self.parse if self.metavar else _boolean)(text)
+        except UsageError as error:
+            raise UsageError(f"{source}: {error}") from None
+
+
+PROCESSES = Option(
+    "processes", _ALL, "RANKS", "start this many ranks; leave it out under mpiexec or srun", _whole(1, 1 << 20), "-n"
+)
+OPTIONS = (
+    Option("output", _WRITING, "OUT", "a .tsv, .csv, .jsonl, .parquet, .npy or .txt file, or a folder/", short="-o"),
+    Option("sort", _WRITING, None, "sort the output"),
+    PROCESSES,
+    Option("ranks", ("explain",), "P", "the number of ranks to predict for", _whole(1, 1 << 16)),
+    Option("json", ("explain",), None, "print the prediction as JSON"),
+    Option("sample", ("check",), "N", "the records to take from each input (default 10000)", _whole(1, 1 << 40)),
+    Option("balancer", _SIZED, "NAME", "auto (default), hash, prefix, fine, fragment or steal"),
+    Option("no-combine", _SIZED, None, "shuffle every pair, even for a combinable reducer"),
+    Option("stats", _SIZED, "FILE.json", "write each step's figures for each rank"),
+    Option("report", _SIZED, "FILE.html", "write a page that shows loads, times and heavy keys"),
+    Option("quiet", _ALL, None, "leave out progress and the summary"),
+    Option("memory", _ALL, "SIZE", "each rank's budget, like 256M or 4G; past it, data spills"),
+    Option("scratch", _ALL, "DIR", "where data spills to"),
+    Option("checkpoint", ("run",), "DIR", "save finished steps here, and continue from them"),
+    Option("retries", ("run",), "N", "with -n, start again this often after a failure", _whole(0, 1 << 20)),
+    Option("time-limit", ("run",), "T", "after this long, like 90s or 2h, stop at a saved point", parse_duration),
+    Option("format", _READING, "NAME", "the input's format, if not that of its suffix"),
+    Option("encoding", _READING, "E", "the input's text encoding (default utf-8)"),
+    Option("errors", _READING, "HOW", "on a bad record: raise (default), skip or replace"),
+    Option("sep", _READING, "CHAR", "the separator of a table's columns"),
+    Option("header", _READING, None, "whether a table starts with a row of names"),
+    Option("comment", _READING, "CHARS", "the characters that start a comment line"),
+    Option("quote", _READING, "CHAR", "the quote character of a table, or '' for none"),
+    Option("decimal", _READING, "CHAR", "the decimal mark: . or ,"),
+    Option("dates", _READING, "PATTERN", "how dates are written, like %%d/%%m/%%Y"),
+)
+
+
+class HelpShown(BaseException):
+    """The user asked only for help. Not an Exception, because it is no failure."""
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises in place of exiting, so that only one rank speaks."""
+
+    def __init__(self, prog: str = "", description: str | None = None) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, description=description, formatter_class=formatter, add_help=False, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see {self.prog} --help")
+
+    def add_engine_options(self, command: str, taken: Collection[str] = ()) -> None:
+        """The command's flags, except those that the app has taken for itself."""
+        group = self.add_argument_group("engine options (each is also a MAPRED_* variable)")
+        group.add_argument(
+            *(flag for flag in ("-h", "--help") if flag not in taken),
+            action="store_true",
+            dest="help",
+            help="show this help",
+        )
+        for option in OPTIONS:
+            # -n has no long form, as the launcher reads it without knowing which flags the app has taken.
+            spellings = (option.short, None if option is PROCESSES else f"--{option.name}")
+            flags = [flag for flag in spellings if flag and flag not in taken]
+            if command in option.commands and flags:
+                switch = argparse.BooleanOptionalAction if option.name == "header" else "store_true"
+                kind: Any = {"metavar": option.metavar} if option.metavar else {"action": switch}
+                group.add_argument(*flags, dest=option.name, default=None, help=option.help, **kind)
+
+
+def resolved(command: str, parsed: argparse.Namespace) -> dict[str, Any]:
+    """Every option's value by name: None if it was not given, or is not the command's."""
+    return {o.name: o.value(getattr(parsed, o.name, None)) if command in o.commands else None for o in OPTIONS}

@@ -1,0 +1,27 @@
+"""When a job should stop at its next saved point."""
+
+import re
+import signal
+import time
+
+from mapred.errors import UsageError
+
+_START = time.monotonic()
+_signals: list[int] = []
+
+
+def listen_for_stop() -> None:
+    signal.signal(signal.SIGUSR1, lambda number, frame: _signals.append(number))
+
+
+def must_stop(time_limit: float | None) -> bool:
+    return bool(_signals) or (time_limit is not None and time.monotonic() - _START >= time_limit)
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from text such as 90, 90s, 30m, 1.5h, 1:30:00 or 2-12:00:00."""
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", text):
+        return float(match[1]) * {"m": 60, "h": 3600, "d": 86400}.get(match[2], 1)
+    if match := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)", text):
+        return sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
+    raise UsageError(f"{text!r} is not a length of time; write it like 90s, 30m, 2h or 1:30:00")

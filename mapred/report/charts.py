@@ -1,0 +1,87 @@
+"""The page's drawings, as inline SVG. Each has a bounded number of marks, however many ranks or rounds there are."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from mapred.report.steps import PHASES, Floats
+from mapred.report.units import duration
+
+_WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 440, 190, 58, 10, 24
+_INNER_WIDTH, _INNER_HEIGHT = _WIDTH - _LEFT - 8, _HEIGHT - _TOP - _BOTTOM
+_MOST_BARS = 128
+
+
+def deviations(load: Floats) -> Floats:
+    """Each rank's load over the mean, less 1."""
+    return load / load.mean() - 1 if load.any() else np.zeros(len(load))
+
+
+def load_chart(load: Floats, low: float, high: float, kind: str) -> str:
+    """Bars up or down from the mean. Where ranks must share a bar, it spans their extremes."""
+    found, marks = deviations(load), []
+    groups = np.array_split(np.arange(len(load)), min(len(load), _MOST_BARS))
+
+    def y(deviation: float) -> float:
+        return _TOP + _INNER_HEIGHT * (high - deviation) / (high - low)
+
+    for position, ranks in enumerate(groups):
+        least, most = found[ranks].min(), found[ranks].max()
+        label = (
+            f"rank {ranks[0]}: {most:+.1%}"
+            if len(ranks) == 1
+            else f"ranks {ranks[0]} to {ranks[-1]}: {least:+.1%} to {most:+.1%}"
+        )
+        marks.append(
+            _bar(position, len(groups), y(max(most, 0)), max(y(min(least, 0)), y(max(most, 0)) + 1), kind, label)
+        )
+    ticks = [(y(edge), f"{edge:+.0%}") for edge in (low, high) if abs(y(edge) - y(0)) > 14]
+    return _frame(marks, [*ticks, (y(0), "mean")], "rank", len(load), "Each rank's load around the mean")
+
+
+def rounds_chart(seconds: Floats) -> str:
+    """A stack of phases (across) for each run (down). Where runs must share a stack, it is the slowest one's."""
+    totals, marks = seconds.sum(axis=1), []
+    groups = np.array_split(np.arange(len(seconds)), min(len(seconds), _MOST_BARS))
+    scale, floor = _INNER_HEIGHT / max(totals.max(), 1e-9), _TOP + _INNER_HEIGHT
+    for position, runs in enumerate(groups):
+        run = runs[totals[runs].argmax()]
+        for phase, spent, top in zip(PHASES, seconds[run], floor - scale * seconds[run].cumsum(), strict=True):
+            marks.append(
+                _bar(position, len(groups), top, top + scale * spent, phase, f"run {run}, {phase}: {duration(spent)}")
+            )
+    return _frame(
+        marks, [(_TOP, duration(totals.max())), (floor, "0")], "run", len(seconds), "Time by phase in each run"
+    )
+
+
+def phase_bar(seconds: Sequence[float]) -> str:
+    """The phases side by side."""
+    widths = 100 * np.array(seconds) / max(sum(seconds), 1e-9)
+    marks = (
+        f'<rect class="{phase}" x="{stop - width:.2f}%" width="{width:.2f}%" height="22"><title>{phase}</title></rect>'
+        for phase, width, stop in zip(PHASES, widths, widths.cumsum(), strict=True)
+    )
+    return f'<svg role="img" aria-label="Time by phase" width="100%" height="22">{"".join(marks)}</svg>'
+
+
+def _bar(position: int, count: int, top: float, bottom: float, kind: str, label: str) -> str:
+    step = _INNER_WIDTH / count
+    place = (
+        f'x="{_LEFT + (position + 0.1) * step:.2f}" y="{top:.1f}" width="{0.8 * step:.2f}" height="{bottom - top:.1f}"'
+    )
+    return f'<rect class="{kind}" {place}><title>{label}</title></rect>'
+
+
+def _frame(marks: Iterable[str], ticks: Iterable[tuple[float, str]], across: str, count: int, title: str) -> str:
+    right = _LEFT + _INNER_WIDTH
+    grid = (
+        f'<line x1="{_LEFT}" x2="{right}" y1="{y:.1f}" y2="{y:.1f}"/>'
+        f'<text x="{_LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{label}</text>'
+        for y, label in ticks
+    )
+    return (
+        f'<svg role="img" aria-label="{title}" viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(grid)}{"".join(marks)}'
+        f'<text x="{_LEFT}" y="{_HEIGHT - 6}">{across} 0</text>'
+        f'<text x="{right}" y="{_HEIGHT - 6}" text-anchor="end">{across} {count - 1:,}</text></svg>'
+    )

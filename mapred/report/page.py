@@ -1,0 +1,102 @@
+"""The page that --report writes. It has no script, and loads nothing."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+
+import numpy as np
+
+from mapred.report.charts import deviations, load_chart, phase_bar, rounds_chart
+from mapred.report.prediction import scaling
+from mapred.report.steps import PHASES, Floats, Step, imbalance
+from mapred.report.summary import Series, by_name
+from mapred.report.units import amount, duration
+
+_STYLE = """
+:root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
+body { max-width: 940px; margin: 2em auto; padding: 0 1em }
+h2 { margin-top: 1.8em; padding-top: .8em; border-top: 1px solid #8885 }
+h1, h2, td, .advice { overflow-wrap: anywhere }
+h3 { font-size: 1em; margin: 1.3em 0 .4em }
+.row { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)); gap: 0 2em }
+figure { margin: 0; max-width: 460px }
+.advice { padding: .5em .8em; background: #e69f0028; border-left: 4px solid #e69f00 }
+table { border-collapse: collapse }
+th, td { padding: .15em 0 .15em 1.5em; text-align: right; font-variant-numeric: tabular-nums }
+th:first-child, td:first-child { padding-left: 0; text-align: left }
+td:first-child { font-family: ui-monospace, monospace; font-size: .9em }
+td + td { white-space: nowrap }
+svg text { font-size: 12px; fill: currentColor } svg line { stroke: #888a }
+.legend span { margin-right: 1.2em; white-space: nowrap }
+.planned, .map { fill: #0072b2 } .hashed { fill: #999 } .balance { fill: #cc79a7 }
+.exchange { fill: #e69f00 } .group { fill: #56b4e9 } .reduce { fill: #009e73 }
+"""
+
+
+def page(name: str, ranks: int, steps: list[Step], counters: dict[str, int]) -> str:
+    sections = [part for series in by_name(steps) for part in _section(series)]
+    if counters:
+        sections += ["<h2>Counters</h2>", _table(("counter", "total"), ((k, f"{n:,}") for k, n in counters.items()))]
+    return (
+        '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{escape(name)}</title><style>{_STYLE}</style><h1>{escape(name)}</h1>"
+        f"<p>{len(steps):,} step{'' if len(steps) == 1 else 's'} on {ranks:,} rank{'' if ranks == 1 else 's'}.</p>\n"
+        + "\n".join(sections)
+        + "</html>\n"
+    )
+
+
+def _section(series: Series) -> Iterator[str]:
+    mapped, moved, sent, spilled = (series.total(n) for n in ("mapped", "pairs", "bytes_sent", "spilled_bytes"))
+    spills = (
+        f"{amount(spilled.sum(), 'B')} spilled on {np.count_nonzero(spilled):,} ranks"
+        if spilled.any()
+        else "nothing spilled"
+    )
+    yield f"<h2>{escape(series.title)}</h2>"
+    yield f"<p>{amount(mapped.sum())} pairs, {amount(moved.sum())} shuffled, {amount(sent.sum(), 'B')} sent, {spills}.</p>"
+    yield from (f'<p class="advice">{escape(advice)}</p>' for advice in series.advice)
+    if forecast := series.forecast:
+        yield f"<h3>Predicted load on {len(forecast.load):,} ranks</h3>"
+        yield _loads("auto", forecast.load, forecast.hash_load)
+        ratios = {**forecast.balancers, "lower bound": forecast.lower_bound}
+        yield _table(("balancer", "fullest rank over the mean"), ((name, f"{x:.3f}") for name, x in ratios.items()))
+        yield f"<p>{scaling(forecast)}</p>"
+    else:
+        yield f"<h3>Load{' in the most uneven run' if len(series.steps) > 1 else ''}</h3>"
+        yield _loads(series.worst.balancer, series.worst.load, series.worst.skew.hash_load)
+    yield f'<div class="row"><div>{"".join(_times(series))}</div><div>'
+    if series.heaviest:
+        rows = ((key.label, f"{key.pairs:,}", amount(key.cost), str(key.pieces)) for key in series.heaviest)
+        yield "<h3>Heaviest keys</h3>" + _table(("key", "pairs", "cost", "pieces"), rows)
+    yield "</div></div>"
+
+
+def _loads(balancer: str, load: Floats, hashed: Floats | None) -> str:
+    """Side by side, on one scale."""
+    charts = [(balancer, load, "planned")] + ([] if hashed is None else [("hashing alone", hashed, "hashed")])
+    found = np.concatenate([deviations(load) for _, load, _ in charts])
+    low, high = min(found.min(), -0.01), max(found.max(), 0.01)
+    figures = (
+        f"<figure><figcaption>{escape(name)}: the fullest rank is <b>{imbalance(load) - 1:.1%}</b> over the mean"
+        f"</figcaption>{load_chart(load, low, high, kind)}</figure>"
+        for name, load, kind in charts
+    )
+    return f'<div class="row">{"".join(figures)}</div>'
+
+
+def _times(series: Series) -> Iterator[str]:
+    seconds = [series.seconds(phase) for phase in PHASES]
+    yield f'<h3>Time by phase, on the slowest rank</h3>{phase_bar(seconds)}<p class="legend">'
+    for phase, spent in zip(PHASES, seconds, strict=True):
+        swatch = f'<svg width="10" height="10"><rect class="{phase}" width="10" height="10"/></svg>'
+        yield f"<span>{swatch} {phase} {duration(spent)}</span> "
+    yield "</p>"
+    if len(series.steps) > 1:
+        runs = np.array([[step.ranks[phase].max() for phase in PHASES] for step in series.steps])
+        yield f"<figure>{rounds_chart(runs)}</figure>"
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
+    return f"<table><tr>{''.join(f'<th>{head}</th>' for head in heads)}</tr>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
