@@ -60,7 +60,7 @@ def test_nested_json():
         ('{"part_name": "nut", "cou', "is not JSON"),
         ('{"part_name": "a", "count": 1}{"part_name": "b", "count": 1}', "is not JSON"),
         ("[", "one whole record on each line"),
-        ('{"part_name": "nut", "count": 1, "x": ' + "[" * 100_000 + "]" * 100_000 + "}", "nests"),
+        ('{"part_name": "nut", "count": ' + "[" * 100_000 + "]" * 100_000 + "}", "nests"),
     ],
     ids=lambda value: value[:50],
 )

@@ -98,7 +98,7 @@ def test_one_table_saved_in_many_ways(name, content):
         ("nut,1.5", "'1.5', which is not a whole number"),
         ("nut,1.000", "'1.000'.*--decimal"),
         ('nut,"1,000"', "'1,000'.*--decimal"),
-        ("nut,0x1F", "'0x1F', which is not a number"),
+        ("nut,0x1F", "'0x1F', which is not a plain number"),
         ("nut,1.23457E+11", "a spreadsheet has rounded"),
         ("nut,9223372036854775808", "past the range of int64"),
         ("nut,1e999999999", "past the range of int64"),
@@ -153,6 +153,11 @@ def test_a_decimal_comma_must_be_declared():
     write("in.csv", "bolt;2,5\nnut;1.234,5\n")
     assert re.match("in.csv:1: .*'2,5'.*--decimal ,", refusal("in.csv", tuple[str, float]))
     assert read("in.csv", tuple[str, float], decimal=",") == [("bolt", 2.5), ("nut", 1234.5)]
+
+
+def test_a_date_that_leaves_no_doubt_needs_no_option():
+    write("in.csv", "2024/01/02;1\n2 Jan 2024;1\nJanuary 2, 2024;1\n")
+    assert read("in.csv", tuple[date, int]) == [(date(2024, 1, 2), 1)] * 3
 
 
 def test_day_and_month_must_be_declared():
@@ -225,6 +230,13 @@ def test_a_guess_about_the_header_is_announced(caplog):
     assert not caplog.text
 
 
+@pytest.mark.parametrize("count", [1, 50_000])
+def test_a_row_of_totals_is_pointed_out(count, caplog):
+    write("in.csv", "part_name,count\r\n" + "bolt,1\r\n" * count + f"Total,{count}\r\n")
+    assert read("in.csv", Stock)[-1] == ("Total", count)
+    assert f"the last row, 'Total,{count}', is read as data" in caplog.text
+
+
 def test_a_space_in_a_text_does_not_cut_it_short():
     assert refusal(write("in.txt", "1 Oslo\n2 New York\n3 Rome\n"), tuple[int, str]).startswith("in.txt:2: expected 2")
 
@@ -263,5 +275,6 @@ def test_very_wide_rows():
     points = np.random.default_rng(1).random((3, 30_000))
     np.savetxt("in.txt", points)
     assert np.array_equal(read("in.txt", Point, split=100_000), points)
+    assert "limit of 32,768 columns" in refusal(write("in.csv", "1," * 40_000 + "1"), Point)
     long = "a, b\n" * 100_000
     assert read(write("in.csv", f'"{long}",1\n'), tuple[str, int]) == [(long, 1)]

@@ -11,7 +11,7 @@ from mapred.errors import BadValue
 from mapred.formats.options import ReadOptions
 from mapred.kernels.delimited import pack
 from mapred.schema.codec import Codec
-from mapred.schema.column import Blobs, Column, Ints
+from mapred.schema.column import Blobs, Bytes, Column, Ints
 from mapred.schema.scalars import Day, Integer, Moment, Real, Scalar
 from mapred.schema.strings import TEXT
 
@@ -24,9 +24,14 @@ def strings(blobs: Blobs, picks: Ints) -> pa.Array:
 
 def blobs(array: pa.Array) -> Blobs:
     """From `string` or `binary`."""
+    data, offsets = _buffers(array)
+    return Blobs.from_offsets(data, offsets - offsets[0])
+
+
+def _buffers(array: pa.Array) -> tuple[Bytes, NDArray[np.int32]]:
     _, offsets, data = array.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
-    return Blobs.from_offsets(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0])
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds
 
 
 def numbers(array: pa.Array) -> NDArray[Any]:
@@ -49,7 +54,7 @@ def cast(cells: pa.Array, codec: Codec, options: ReadOptions) -> Column | None:
         return blobs(cells)
     if not isinstance(codec, Scalar) or cells.null_count or (isinstance(codec, Moment) and options.dates):
         return None
-    text = blobs(cells).data.tobytes()
+    text = _buffers(cells)[0].tobytes()
     if b"x" in text or b"X" in text or b"(" in text:  # Arrow takes 0x1F and nan(1).
         return None
     if b" " in text:

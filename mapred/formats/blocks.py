@@ -106,10 +106,9 @@ class TextReader(Reader):
 
     def _require_ends(self, block: Block, unclosed: bool) -> None:
         """Neither fault can be skipped, because where the next record starts is unknown."""
-        if len(too_long := np.flatnonzero(block.records.lengths > LONGEST_RECORD)):
+        if len(long := np.flatnonzero(block.records.lengths > LONGEST_RECORD)):
             cause = "a quote that is never closed" if self.quoting else "missing line ends, or read the file as a Path"
-            complaint = f"this record is past the limit of {LONGEST_RECORD >> 20} MiB; look for {cause}"
-            raise fault(self.where(block, too_long[0]), complaint)
+            raise too_long(self.where(block, long[0]), cause)
         if unclosed and len(block.starts):
             complaint = "a quote opens in this record and is never closed; if quotes are plain text, use --quote ''"
             raise fault(self.where(block, -1), complaint)
@@ -166,6 +165,10 @@ class TextReader(Reader):
 
     def where(self, block: Block, row: int) -> str:
         return f"{self.path}:{line_at(self.path, self.options.encoding, block.base + int(block.starts[row]))}"
+
+
+def too_long(where: str, cause: str) -> Exception:
+    return fault(where, f"this record is past the limit of {LONGEST_RECORD >> 20} MiB; look for {cause}")
 
 
 def _without_marks(block: Block) -> Block:

@@ -26,8 +26,11 @@ _WHICH_MARK = (
 )
 
 
-def parser(codec: Codec, options: ReadOptions) -> Parser:
-    """A function from a cell to its value, which raises BadValue. An empty cell with no quotes is given as None."""
+def parser(codec: Codec, options: ReadOptions, gap: str = "") -> Parser:
+    """A function from a cell to its value, which raises BadValue. An empty cell with no quotes is given as None.
+
+    `gap` is the remedy for a missing value, if that is not to declare the type as optional.
+    """
     if isinstance(codec, Nullable):
         return _optional(parser(codec.inner, options))
     load = loader(codec, options.dates)
@@ -50,7 +53,9 @@ def parser(codec: Codec, options: ReadOptions) -> Parser:
             return load(value_of(text))
         except BadValue:
             if text.lower() in MISSING:
-                raise codec.refuse(text, f"; if a value may be missing, declare it as {codec.name} | None") from None
+                raise codec.refuse(
+                    text, f"; {gap or f'if a value may be missing, declare it as {codec.name} | None'}"
+                ) from None
             raise
 
     return parse
@@ -85,7 +90,7 @@ def _standard(codec: Codec, text: str, decimal: str | None) -> str:
         other = "." if decimal == "," else ","
         if _number(other)[0].fullmatch(text):
             raise codec.refuse(text, f"; if the decimal mark is {other!r}, say so with --decimal {other}")
-        raise codec.refuse(text, ", which is not a number")
+        raise codec.refuse(text, ", which is not a plain number; take out any unit, note or bracket")
     if not decimal and ("," in text or isinstance(codec, Integer)) and _ONE_GROUP.fullmatch(text):
         raise codec.refuse(text, _WHICH_MARK)
     return text.translate(translation)

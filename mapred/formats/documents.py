@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from enum import Enum, Flag
@@ -29,6 +30,7 @@ Loader = Callable[[Any], Any]
 to_json = json.JSONEncoder(ensure_ascii=False).encode
 _ESCAPE = re.compile(rb"\\(\\|x[0-9a-f]{2})")
 _NANOSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
+_SURE_DATES = ("%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 EXACT_FLOATS = 2**53
 
 
@@ -179,15 +181,19 @@ def _moment(codec: Moment, found: Any, dates: str | None) -> date:
 def _parsed(codec: Moment, text: str, dates: str | None) -> datetime:
     if _NANOSECONDS.search(text):
         raise codec.refuse(text, ", whose nanoseconds would be lost; declare it as np.datetime64")
-    try:
-        return datetime.strptime(text, dates) if dates else datetime.fromisoformat(text)
-    except ValueError:
-        pass
-    try:  # One file may hold both the pattern's dates and standard times.
+    if dates:
+        with suppress(ValueError):
+            return datetime.strptime(text, dates)
+    with suppress(ValueError):  # One file may hold both the pattern's dates and standard times.
         return datetime.fromisoformat(text)
-    except ValueError:
-        unsure = "is not a valid ISO 8601 date; give the order of day and month with --dates, such as --dates %d/%m/%Y"
-        raise codec.refuse(text, f", which {f'does not match --dates {dates}' if dates else unsure}") from None
+    for pattern in _SURE_DATES:
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern)
+    if dates:
+        raise codec.refuse(text, f", which does not match --dates {dates}")
+    if text.isdigit():
+        raise codec.refuse(text, ", which may be a spreadsheet's count of days; save the column as dates")
+    raise codec.refuse(text, "; if it is a date, give the order of day and month, as in --dates %d/%m/%Y")
 
 
 def _record_loader(codec: Record, dates: str | None) -> Loader:

@@ -16,6 +16,7 @@ from mapred.schema.records import Record
 from mapred.schema.strings import Binary, Text
 
 NO_DEFAULT: Any = dataclasses.MISSING
+_LONGEST_NAME = 1000  # Any row may be tried as a header, however long its cells.
 _JOINTS = re.compile(r"[\s_-]+")
 
 
@@ -87,7 +88,7 @@ def nested(codec: Codec, leaves: Iterator[Column]) -> Column:
 
 def folded(name: str) -> str:
     """What is left of a name when case, padding and the way its words are joined are ignored."""
-    return _JOINTS.sub("_", name.strip().casefold())
+    return _JOINTS.sub("_", name.strip()[:_LONGEST_NAME].casefold())
 
 
 class Header:

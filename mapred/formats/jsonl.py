@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import json
 
 from mapred.errors import BadValue
@@ -59,7 +60,7 @@ class JsonReader(TextReader):
             return None
         leaves: list[Column] = []
         for array in (column.combine_chunks() for column in table.columns):
-            if array.type == pa.float64() and (np.abs(arrow.numbers(array)) >= EXACT_FLOATS).any():
+            if array.type == pa.float64() and _doubtful(arrow.numbers(array)):
                 return None
             leaves.append(arrow.blobs(array) if array.type == pa.string() else Fixed(arrow.numbers(array)))
         return Struct(*leaves)
@@ -75,3 +76,8 @@ class JsonReader(TextReader):
                 remedy = "; JSON Lines has one whole record on each line, as `jq -c '.[]'` writes them" * spread
                 self.reject(partial(self.where, block), row, f"{error}{remedy}")
         return self.codec.encode(values), partial(self.where, block.pick(np.array(kept, np.int64)))
+
+
+def _doubtful(floats: NDArray[np.float64]) -> bool:
+    """Arrow rounds long integers, has spellings of its own for what is not finite, and gives -0 a sign."""
+    return not (np.abs(floats) < EXACT_FLOATS).all() or bool(np.signbit(floats[floats == 0]).any())

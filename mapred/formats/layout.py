@@ -10,12 +10,13 @@ from mapred.errors import BadValue, brief
 from mapred.formats import matrix
 from mapred.formats.cells import MISSING, parser
 from mapred.formats.fields import Field, Header, by_position, flatten, is_named, is_text, is_vector, takes_all
-from mapred.formats.head import COMMENTS, ROWS, Head, Row
+from mapred.formats.head import COMMENTS, MOST_COLUMNS, ROWS, Head, Row
 from mapred.formats.options import WHITESPACE, ReadOptions
 from mapred.schema.codec import Codec
 
 _USUAL = {"csv": ",", "tsv": "\t"}
 _VOTERS = 12
+_TOTAL = re.compile(r'[\s,;|"]*(Grand [Tt]otal|Totals?|TOTALS?|Sum|SUM)[ :"]*[\t,;|]')
 _NUMERIC = re.compile(r"[-+.]*\d")
 
 
@@ -46,6 +47,17 @@ class Search:
         self._parsers = [[parser(field.cell, each) for each in marks] for field in self._fields]
 
     def layout(self) -> Layout:
+        layout = self._layout()
+        if layout.width > MOST_COLUMNS:
+            raise BadValue(
+                f"has more than the limit of {MOST_COLUMNS:,} columns; look for missing line ends, or use .npy"
+            )
+        if layout.header and _TOTAL.match(last := self._head.last_line()):
+            notice = f"the last row, {brief(last)}, is read as data; if it adds up the others, remove it"
+            return layout._replace(notice="; ".join(filter(None, [layout.notice, notice])))
+        return layout
+
+    def _layout(self) -> Layout:
         if self._format == "mtx" or matrix.has_banner(self._head.first_line):
             return self._of_matrix()
         if self._options.header is False:

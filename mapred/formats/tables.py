@@ -51,7 +51,8 @@ class TableReader(TextReader):
         placed = []
         for field, positions in zip(flatten(self.codec), self._layout.positions, strict=True):
             cell = cell_type(field, self._layout, positions) if positions else field.codec
-            placed.append(_Placed(field, positions, cell, parser(cell, self.options)))
+            gap = "a vector has no gaps, so write NaN or drop the row" if is_vector(field.codec) else ""
+            placed.append(_Placed(field, positions, cell, parser(cell, self.options, gap)))
         return placed
 
     @cached_property
