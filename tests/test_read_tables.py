@@ -17,10 +17,9 @@ from test_read import read, refusal
 
 from mapred import Shape
 from mapred.errors import BadValue
-from mapred.formats import arrow
+from mapred.formats import arrow, blocks, tables
 from mapred.formats.cells import parser
 from mapred.formats.options import ReadOptions
-from mapred.formats.tables import TableReader
 from mapred.schema.annotations import codec_for
 from mapred.schema.strings import TEXT
 
@@ -53,7 +52,8 @@ def test_what_pythons_csv_writes_is_read_wherever_the_cuts_fall(sep, monkeypatch
     rng = random.Random(sep)
     pieces = ["x", "é", '"', '""', sep, "\n", "\r\n", "\r", " ", "#", "\0", "NA", f"\ny{sep}z{sep}1\n"]
     for _ in range(15):
-        monkeypatch.setattr(TableReader, "block_bytes", rng.choice([5, 40, 1000]))
+        monkeypatch.setattr(tables, "_DELIMITED_BYTES", rng.choice([5, 40, 1000]))
+        monkeypatch.setattr(blocks, "_TELLING_BYTES", rng.choice([2, 8, 1000]))
         rows = [
             (*("".join(rng.choices(pieces, k=rng.randrange(4))) for _ in "ab"), rng.randrange(-99, 99))
             for _ in range(rng.randrange(12))

@@ -26,6 +26,7 @@ from mapred.schema.strings import TEXT
 
 LONGEST_RECORD = 64 << 20
 _PAST_THE_STOP = 1 << 10  # Mostly enough to finish a piece's last record without another read.
+_TELLING_BYTES = 1 << 15
 _INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
 
 
@@ -70,10 +71,14 @@ class TextReader(Reader):
     def transition(self, piece: Piece) -> Sequence[int]:
         if not self.quoting or piece.stop is None:
             return ()
-        states: Sequence[int] = STATES
-        with open_stream(self.path, self.options.encoding, piece.start) as stream:
-            for data in chunks(stream, piece.stop - piece.start):
-                states = self.quoting.after(np.frombuffer(data, np.uint8), states)
+        # One quoted field mostly leads every state to the same one, and then what came before it does not matter.
+        for start in (max(piece.start, piece.stop - _TELLING_BYTES), piece.start):
+            states: Sequence[int] = STATES
+            with open_stream(self.path, self.options.encoding, start) as stream:
+                for data in chunks(stream, piece.stop - start):
+                    states = self.quoting.after(np.frombuffer(data, np.uint8), states)
+            if len(set(states)) == 1:
+                break
         return states
 
     def blocks(self, piece: Piece, *, binary: bool = False) -> Iterator[Block]:

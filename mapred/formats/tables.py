@@ -24,6 +24,8 @@ from mapred.schema.packed import Nullable
 _Faults: TypeAlias = dict[int, str]
 """What is wrong with each bad row of a block."""
 
+_WORDS_BYTES = 1 << 19
+_DELIMITED_BYTES = 1 << 21  # Each call of Arrow's CSV reader costs as much as 200 kB do.
 _MOST_CELLS = 1 << 22  # At once. Short rows under a wide header take far more room than their bytes.
 
 
@@ -35,8 +37,6 @@ class _Placed(NamedTuple):
 
 
 class TableReader(TextReader):
-    block_bytes = 1 << 19
-
     def survey(self) -> Layout:
         return Search(self.path, self.format, self.codec, self.options).layout()
 
@@ -44,6 +44,7 @@ class TableReader(TextReader):
         self._layout = layout = Layout(*facts)
         self.origin, self.notice = layout.origin, layout.notice
         self.quoting = quoting_for(layout.sep, self.options.quote, layout.comment)
+        self.block_bytes = _WORDS_BYTES if layout.sep == WHITESPACE else _DELIMITED_BYTES
         return super().cut(facts, size, goal)
 
     @cached_property
@@ -77,8 +78,9 @@ class TableReader(TextReader):
         filled = partial(Block.filled, blank=blanks(sep), comment=comment, indents=sep == WHITESPACE)
         step = max(1, _MOST_CELLS // (self._widths[1] or self._widths[0]))
         for block in self.blocks(piece):
-            # Before decoding, since a comment may be in any encoding, and after, since a byte order mark may hide one.
-            block = filled(self.decoded(filled(block)))
+            block = self.decoded(raw := filled(block))  # A comment may be in any encoding.
+            if block is not raw:  # A byte order mark may have hidden one.
+                block = filled(block)
             for start in range(0, len(block.starts), step):
                 yield from self._records(block.pick(slice(start, start + step)))
 
