@@ -4,6 +4,7 @@ Run it as `python benchmarks/csv_groupby.py [--megabytes 1000] [--ranks 2]`.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -54,8 +55,10 @@ def generate(path: Path, size: int) -> None:
 
 
 def seconds(folder: Path, *arguments: str) -> float:
+    # Both start from bytecode after their first run, as installed packages do.
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], cwd=folder, check=True)
+    subprocess.run([sys.executable, *arguments], cwd=folder, env=env, check=True)
     return time.perf_counter() - start
 
 
