@@ -1,5 +1,6 @@
 """Run mapred as a user does: in other processes, under a real mpiexec, with a timeout."""
 
+import functools
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 MPIEXEC = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
@@ -55,8 +57,30 @@ def finish(process, timeout=90):
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
+def wait_for(condition, timeout=30):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 def python(*args, timeout=90, **options):
     return finish(start(*args, **options), timeout)
+
+
+def on_ranks(ranks, **options):
+    """Run a test's body on every rank of an mpiexec. Its parameters must have a literal repr."""
+
+    def decorate(test):
+        @functools.wraps(test)
+        def launch(**arguments):
+            call = f"import {test.__module__} as tests; tests.{test.__name__}.__wrapped__(**{arguments!r})"
+            env = {"PYTHONPATH": str(ROOT / "tests"), "PYTHONWARNINGS": "error"}
+            succeeded(python("-m", "mpi4py", "-c", call, ranks=ranks, env=env, **options))
+
+        return launch
+
+    return decorate
 
 
 def mapred(*args, **options):

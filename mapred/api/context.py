@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -66,9 +66,10 @@ class Context:
             checkpoint=Path(checkpoint) if checkpoint else None,
             arguments={"the program's command line": repr(sys.argv[1:])},
         )
-        if comm is not None and not (isinstance(comm, mpi.library().Intracomm) and comm):
+        given: Any = mpi.world() if comm is None else comm
+        if not (isinstance(given, mpi.library().Intracomm) and given):
             raise UsageError(f"a Context needs an mpi4py intracommunicator that this rank is in, not {brief(comm)}")
-        team = Team(mpi.world() if comm is None else comm)  # type: ignore[arg-type]
+        team = Team(given)
         with team.call("Context()"):
             self._open(team, settings)
 
@@ -134,10 +135,10 @@ class Context:
         with job.call("read"):
             codec = codec_for(t)
             options = replace(job.settings.reading, **{name: v for name, v in given.items() if v is not None})
-            names: Sequence[AnyPath] = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+            names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
             if not names:
                 raise UsageError("there is no input; name files, folders or globs")
-            found = job.team.from_root(lambda: list(map(os.fsencode, find_files(list(map(os.fspath, names))))))
+            found = job.team.from_root(lambda: list(map(os.fsencode, find_files(names))))
             files = list(map(os.fsdecode, found))
             if job.saving:
                 job.saving.note_files(files, f"{codec.name}, {options}")

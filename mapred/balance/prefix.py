@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mapred.balance.census import Census
-from mapred.balance.workload import Floats, Sizes
+from mapred.balance.workload import Floats, Sizes, Workload
 from mapred.columns.coded import Codes
 from mapred.shuffle.plan import Plan
 
@@ -16,12 +16,9 @@ def targets(before: Floats, total: float, ranks: int) -> Codes:
 
 
 def plan(census: Census, ranks: int) -> Plan:
-    total = census.total(_pairs)
-    return by_prefix_sum(census, _pairs, lambda before, _: targets(before, total, ranks))
-
-
-def _pairs(sizes: Sizes) -> Floats:
-    return sizes.sum(axis=1)
+    pairs = Workload().cost
+    total = census.total(pairs)
+    return by_prefix_sum(census, pairs, lambda before, _: targets(before, total, ranks))
 
 
 def by_prefix_sum(census: Census, weigh: Callable[[Sizes], Floats], place: Callable[[Floats, Floats], Codes]) -> Plan:

@@ -43,8 +43,8 @@ class Workload:
         return sides[sizes[:, sides].argmax(axis=1)]
 
     def most_pieces(self, sizes: Sizes, ranks: int) -> Ints:
-        most = sizes[np.arange(len(sizes)), self.cut(sizes)].clip(1, ranks if self.splittable else 1)
-        return most.astype(np.int64)
+        values: Floats = sizes[np.arange(len(sizes)), self.cut(sizes)]
+        return values.clip(1, ranks if self.splittable else 1).astype(np.int64)
 
     def piece_cost(self, sizes: Sizes, pieces: Ints) -> Floats:
         """The cost of one of so many equal pieces of each key."""

@@ -12,7 +12,7 @@ from functools import reduce
 from pathlib import Path, PurePath
 from typing import Any
 
-import msgpack
+import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
 from mapred.errors import BadValue, brief
@@ -52,7 +52,7 @@ def pack(state: object, stand_in: Callable[[object], Any]) -> bytes:
             return [kind, codec_for(_SCALARS[kind]).plain(value)]
         raise BadValue(f"it holds {brief(value)} of type {kind}, which mapred cannot encode")
 
-    return msgpack.packb(plain(state, 0))
+    return bytes(msgpack.packb(plain(state, 0)))
 
 
 def unpack(data: bytes, like: object, stood_for: Callable[[Any], object]) -> Any:

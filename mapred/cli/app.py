@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -51,11 +52,12 @@ def _by_name(name: str) -> ModuleType:
 
 def driver_of(module: ModuleType) -> Driver:
     """Its @job or, for a module with just a mapper and a reducer, the driver that goes without saying."""
-    drivers, mappers, reducers = (_found(module, kind) for kind in (Driver, Mapper, Reducer))
+    drivers, mappers, reducers = _found(module, Driver), _found(module, Mapper), _found(module, Reducer)
     drivers = [driver for driver in drivers if driver.__module__ == module.__name__] or drivers
     if len(drivers) == 1:
         return drivers[0]
     if drivers or len(mappers) != 1 or len(reducers) > 1:
+        kinds: list[tuple[str, Sequence[Function]]]
         kinds = [("@job", drivers)] if drivers else [("@mapper", mappers), ("@reducer", reducers)]
         found = " and ".join(f"{len(some)} {kind} ({', '.join(f.declared.name for f in some)})" for kind, some in kinds)
         raise UsageError(
@@ -74,5 +76,5 @@ def driver_of(module: ModuleType) -> Driver:
     return Driver(Declared(main, {}))
 
 
-def _found(module: ModuleType, kind: type[F]) -> list[Any]:
+def _found(module: ModuleType, kind: type[F]) -> list[F]:
     return list(dict.fromkeys(value for value in vars(module).values() if isinstance(value, kind)))

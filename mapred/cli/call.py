@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -65,27 +65,27 @@ class Call:
             raise UsageError("--retries needs -n, because only the process that started the ranks can do so again")
         log.setLevel(logging.WARNING if options["quiet"] else logging.INFO)
         reading = {field.name: options[field.name] for field in fields(ReadOptions)}
-        settings = {
-            "balancer": require_balancer(options["balancer"] or "auto"),
-            "combine": not options["no-combine"],
-            "memory": options["memory"] and parse_size(options["memory"]),
-            "scratch": options["scratch"] and Path(options["scratch"]),
-            "checkpoint": options["checkpoint"] and Path(options["checkpoint"]),
-            "arguments": {"the app": Path(self.name).name}
-            | {f"the argument {n}": _shown(v) for n, v in self.arguments.items()},
-            "must_stop": partial(must_stop, options["time-limit"]),
-            "reading": ReadOptions(**{name: value for name, value in reading.items() if value is not None}),
-            "terminal": 0 if options["quiet"] else terminal_width(),
-            "detailed": bool(options["report"]),
-        }
+        arguments = {f"the argument {name}": _shown(value) for name, value in self.arguments.items()}
+        settings = Settings(
+            balancer=require_balancer(options["balancer"] or "auto"),
+            combine=not options["no-combine"],
+            memory=options["memory"] and parse_size(options["memory"]),
+            scratch=options["scratch"] and Path(options["scratch"]),
+            checkpoint=options["checkpoint"] and Path(options["checkpoint"]),
+            arguments={"the app": Path(self.name).name, **arguments},
+            must_stop=partial(must_stop, options["time-limit"]),
+            reading=ReadOptions(**{name: value for name, value in reading.items() if value is not None}),
+            terminal=0 if options["quiet"] else terminal_width(),
+            detailed=bool(options["report"]),
+        )
         ctx = Context.__new__(Context)
-        ctx._open(team, Settings(**settings | changes))
+        ctx._open(team, replace(settings, **changes))
         return ctx
 
     def drive(self, ctx: Context) -> Dataset[Any] | None:
         """Run the driver. A plain value that it returns is one row of output, and a list is a row for each item."""
         declared = self._driver.declared
-        bound = inspect.BoundArguments(declared.signature, {declared.positional[0].name: ctx, **self.arguments})  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(declared.signature, {declared.positional[0].name: ctx, **self.arguments})
         try:
             result = declared.function(*bound.args, **bound.kwargs)
         except (Exception, SystemExit) as error:

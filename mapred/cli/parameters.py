@@ -34,7 +34,7 @@ class Parameters:
         group = parser.add_argument_group("app arguments")
         return [flag for parameter in self._parameters for flag in self._add(group, parameter).option_strings]
 
-    def _add(self, group: Any, parameter: inspect.Parameter) -> argparse.Action:
+    def _add(self, group: argparse._ArgumentGroup, parameter: inspect.Parameter) -> argparse.Action:
         name, default = parameter.name, parameter.default
         optional, flag = default is not parameter.empty, parameter.kind is parameter.KEYWORD_ONLY
         item, container = self._type(parameter)
@@ -47,16 +47,14 @@ class Parameters:
             how["type"], how["metavar"] = self._converter(name, item)
             how["nargs"] = ("+" if flag else "*") if container else "?" if optional and not flag else None
         if not flag:
-            action: argparse.Action = group.add_argument(_PREFIX + name, **how | {"metavar": name.upper()})
+            how["metavar"] = name.upper()
+            action = group.add_argument(_PREFIX + name, **how)
             action.required = not optional and not container
             return action
         if container:
             how["action"] = "extend"
-        required = not optional and item is not bool
-        action = group.add_argument(
-            f"--{name.rstrip('_').replace('_', '-')}", dest=_PREFIX + name, required=required, **how
-        )
-        return action
+        spelling, required = f"--{name.rstrip('_').replace('_', '-')}", not optional and item is not bool
+        return group.add_argument(spelling, dest=_PREFIX + name, required=required, **how)
 
     def _type(self, parameter: inspect.Parameter) -> tuple[Any, type | None]:
         """The type of one word, and the container if the parameter takes several."""

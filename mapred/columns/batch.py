@@ -61,7 +61,7 @@ class Batch(Generic[T]):
     def of(t: TypeForm[U], data: NDArray[Any] | Iterable[U] | None = None, /, **fields: object) -> Batch[U]:
         """A batch of type `t` from an array (a row for each entry of its first axis), from items or from a batch.
 
-        A NamedTuple or a dataclass can instead be given by field: an array or a batch for each, or a scalar for all rows.
+        A NamedTuple or a dataclass can instead be given by field, each as an array, a batch or one value for all.
         """
         codec = codec_for(t)
         if fields and data is None:

@@ -102,7 +102,7 @@ class Groups(Generic[K, V]):
     def _add(self, parts: Sequence[Coded], dtype: Any) -> tuple[NDArray[Any], bool]:
         totals = np.zeros((len(self), *array_of(parts[0].values).shape[1:]), dtype)
         wrapped = False
-        for codes, values in parts if len(self) else ():
+        for codes, values in parts if len(parts[0].codes) else ():
             wrapped |= fold.add(_matrix(totals, totals), codes, _matrix(array_of(values), totals))
         return totals, wrapped
 

@@ -76,7 +76,7 @@ class _Product:
         self.nbytes = 0
         """About the size of the product."""
 
-    def add(self, sides: Sequence[Grouped] | Sequence[LargeKey], empty: Runs) -> None:
+    def add(self, sides: Sequence[Grouped | LargeKey], empty: Runs) -> None:
         starts = [len(stored) for stored in self._sides]
         for stored, side in zip(self._sides, sides, strict=True):
             for runs in side.pieces() if isinstance(side, LargeKey) else [side.runs()]:

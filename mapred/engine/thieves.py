@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from mapred.columns.coded import Codes
 from mapred.engine.reduction import Reduction
 from mapred.schema.column import Bytes, Column, Fixed, Ints, Struct, array_of, fields_of
 from mapred.schema.frames import from_frame, to_frame
@@ -74,7 +75,7 @@ class SharedReduction:
         return np.concatenate([label.view(np.uint8), heads, to_frame(loot.values)])
 
 
-def _owners(column: Column) -> Ints:
+def _owners(column: Column) -> Codes:
     return array_of(fields_of(column)[0])
 
 

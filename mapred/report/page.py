@@ -47,14 +47,12 @@ def page(name: str, ranks: int, steps: list[Step], counters: dict[str, int]) -> 
 
 
 def _section(series: Series) -> Iterator[str]:
-    mapped, moved, sent, spilled = (series.total(n) for n in ("mapped", "pairs", "bytes_sent", "spilled_bytes"))
-    spills = (
-        f"{amount(spilled.sum(), 'B')} spilled on {np.count_nonzero(spilled):,} ranks"
-        if spilled.any()
-        else "nothing spilled"
-    )
+    mapped, moved, sent = (series.total(name).sum() for name in ("mapped", "pairs", "bytes_sent"))
+    spills = "nothing spilled"
+    if (spilled := series.total("spilled_bytes")).any():
+        spills = f"{amount(spilled.sum(), 'B')} spilled on {np.count_nonzero(spilled):,} of the ranks"
     yield f"<h2>{escape(series.title)}</h2>"
-    yield f"<p>{amount(mapped.sum())} pairs, {amount(moved.sum())} shuffled, {amount(sent.sum(), 'B')} sent, {spills}.</p>"
+    yield f"<p>{amount(mapped)} pairs, {amount(moved)} shuffled, {amount(sent, 'B')} sent, {spills}.</p>"
     yield from (f'<p class="advice">{escape(advice)}</p>' for advice in series.advice)
     if forecast := series.forecast:
         yield f"<h3>Predicted load on {len(forecast.load):,} ranks</h3>"
@@ -98,5 +96,6 @@ def _times(series: Series) -> Iterator[str]:
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
-    return f"<table><tr>{''.join(f'<th>{head}</th>' for head in heads)}</tr>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+    lines = ["".join(f"<th>{head}</th>" for head in heads)]
+    lines += ["".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows]
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

@@ -8,7 +8,6 @@ import numpy as np
 from mapred.report.steps import PHASES, Floats, Forecast, HeavyKey, Step, imbalance
 from mapred.report.units import amount, duration
 
-_BYTES = "B"
 _UNEVEN = 1.25
 _NOTICEABLE_SECONDS = 1.0
 
@@ -27,7 +26,8 @@ class Series:
 
     def total(self, measure: str) -> Floats:
         """For each rank."""
-        return np.sum([step.ranks[measure] for step in self.steps], axis=0)
+        totals: Floats = np.sum([step.ranks[measure] for step in self.steps], axis=0)
+        return totals
 
     def seconds(self, phase: str) -> float:
         """Of the slowest rank in each run."""
@@ -82,10 +82,9 @@ def summary(steps: list[Step], counters: dict[str, int]) -> list[str]:
     lines = []
     for series in by_name(steps):
         mapped, moved, spilled = (series.total(name).sum() for name in ("mapped", "pairs", "spilled_bytes"))
-        lines.append(
-            f"{series.title}: {amount(mapped)} pairs, {amount(moved)} shuffled, "
-            f"balance {imbalance(series.worst.load):.3f}{f', {amount(spilled, unit=_BYTES)} spilled' if spilled else ''}"
-        )
+        spills = f", {amount(spilled, 'B')} spilled" if spilled else ""
+        balance = f"balance {imbalance(series.worst.load):.3f}"
+        lines.append(f"{series.title}: {amount(mapped)} pairs, {amount(moved)} shuffled, {balance}{spills}")
         lines.append("  " + ", ".join(f"{phase} {duration(series.seconds(phase))}" for phase in PHASES))
         lines += [f"  heaviest key: {described(key)}" for key in series.heaviest[:1]]
         lines += [f"  advice: {advice}" for advice in series.advice]

@@ -229,7 +229,7 @@ def coalesced(columns: Iterable[Column], limit: int = BATCH_BYTES) -> Iterator[C
         yield concat(waiting)
 
 
-def offsets_of(sizes: NDArray[np.integer[Any]] | Sequence[int]) -> Ints:
+def offsets_of(sizes: NDArray[np.integer[Any] | np.bool_] | Sequence[int]) -> Ints:
     """Where each of these sizes starts when laid end to end, and where the last one stops."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])

@@ -5,10 +5,11 @@ padded to a multiple of 8 bytes. A layout is `None` for blobs (buffers: int64 of
 `{"dtype", "shape"}` for fixed rows, and a list of layouts for a struct.
 """
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
-import msgpack
+import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
 from mapred.schema.column import Blobs, Bytes, Column, Fixed, Struct, offsets_of
@@ -39,17 +40,19 @@ def from_frame(frame: Bytes) -> Column:
         start, at = at, at + size + -size % 8
         return frame[start : start + size]
 
-    def build(layout: Any) -> Column:
-        if isinstance(layout, list):
-            return Struct(*map(build, layout))
-        if layout is None:
-            offsets = take(8 * (rows + 1)).view(np.int64)
-            return Blobs.from_offsets(take(int(offsets[-1])), offsets)
-        dtype, shape = np.dtype(layout["dtype"]), (rows, *layout["shape"])
-        return Fixed(take(prod(shape) * dtype.itemsize).view(dtype).reshape(shape))
-
     rows, layout = msgpack.unpackb(take(int.from_bytes(take(8).tobytes(), "little")).tobytes())
-    return build(layout)
+    return _built(layout, rows, take)
+
+
+def _built(layout: Any, rows: int, take: Callable[[int], Bytes]) -> Column:
+    # Not nested in from_frame: a closure that calls itself is a cycle, which would keep the frame in memory.
+    if isinstance(layout, list):
+        return Struct(*(_built(field, rows, take) for field in layout))
+    if layout is None:
+        offsets = take(8 * (rows + 1)).view(np.int64)
+        return Blobs.from_offsets(take(int(offsets[-1])), offsets)
+    dtype, shape = np.dtype(layout["dtype"]), (rows, *layout["shape"])
+    return Fixed(take(prod(shape) * dtype.itemsize).view(dtype).reshape(shape))
 
 
 def _layout(column: Column) -> object:

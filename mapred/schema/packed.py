@@ -1,10 +1,10 @@
 """The types that travel as msgpack: containers, enums, optional values and arrays of any shape."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, Flag
 from typing import Any
 
-import msgpack
+import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
 from mapred.schema.codec import BlobCodec, Codec
@@ -20,7 +20,7 @@ class Packed(BlobCodec):
 
     def __init__(self, name: str, *children: Codec) -> None:
         self.name, self.children = name, children
-        self._pack = msgpack.Packer().pack
+        self._pack: Callable[[Any], bytes] = msgpack.Packer().pack
 
     def _identity(self) -> object:
         return self.name.partition("[")[0]

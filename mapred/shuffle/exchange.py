@@ -72,7 +72,7 @@ def allgathered(team: Team, column: Column) -> Column:
 
 def _offer(ends: Ints, cursors: Ints, stops: Ints, limit: int) -> Ints:
     """How many rows to offer each rank: an equal share of the limit, and at least one."""
-    share = 2 * limit // max(1, np.count_nonzero(stops > cursors))
+    share = 2 * limit // max(1, int(np.count_nonzero(stops > cursors)))
     reach = np.minimum(np.maximum(np.searchsorted(ends, ends[cursors] + share, "right") - 1, cursors + 1), stops)
     rows: Ints = (reach - cursors) * _within(ends[reach] - ends[cursors], 2 * limit)
     return rows

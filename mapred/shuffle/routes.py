@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mapred.columns.coded import Codes, by_code
 from mapred.comm import Team
@@ -24,6 +25,9 @@ class Parcels(NamedTuple):
     sizes: Ints
     targets: Codes
 
+    def only(self, kept: NDArray[np.bool_]) -> "Parcels":
+        return Parcels(self.rows[kept], self.starts[kept], self.sizes[kept], self.targets[kept])
+
 
 Address: TypeAlias = Callable[[Runs], Parcels]
 
@@ -42,13 +46,13 @@ def by_plan(plan: Plan, rank: int, side: int = 0) -> Address:
             return Parcels(np.full(count, row), np.full(count, start), np.full(count, size), targets)
         sizes = size // count + ((np.arange(count) - turn) % count < size % count)
         turn += size
-        return Parcels(*(a[sizes > 0] for a in (np.full(count, row), start + offsets_of(sizes)[:-1], sizes, targets)))
+        return Parcels(np.full(count, row), start + offsets_of(sizes)[:-1], sizes, targets).only(sizes > 0)
 
     def address(runs: Runs) -> Parcels:
         parcels = whole_keys(runs, plan.owners_of(runs.hashes))
         if not (splits := plan.split_rows(runs.hashes)):
             return parcels
-        kept = Parcels(*(np.delete(array, [row for row, _ in splits]) for array in parcels))
+        kept = parcels.only(~np.isin(parcels.rows, [row for row, _ in splits]))
         shared = [shares(row, runs.offsets[row], runs.sizes[row], split) for row, split in splits]
         return Parcels(*map(np.concatenate, zip(kept, *shared, strict=True)))
 

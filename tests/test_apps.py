@@ -1,0 +1,143 @@
+"""The bundled apps and generators, against plain loops."""
+
+import random
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import failure, mapred, steps, succeeded, table, write
+
+
+@pytest.mark.parametrize("name", ["wordcount", "pagerank", "kmeans", "index", "components"])
+def test_with_no_input_an_app_says_so_and_runs(name):
+    done = succeeded(mapred("run", f"apps.{name}"))
+    assert done.stderr.count("No input") == 1 and done.stdout.count("\n") >= 8
+
+
+@pytest.mark.parametrize(
+    ("ranks", "flags"), [(None, []), (3, ["--lower"]), (7, ["--no-combine", "--balancer", "prefix"])]
+)
+def test_wordcount(ranks, flags):
+    chance = random.Random(0)
+    text = "".join(chance.choices([*"aAbÉ  \n", "\r\n", "\xa0", "long" * 5], k=300_000))
+    expected = Counter((text.lower() if "--lower" in flags else text).split())
+    assert (
+        table("apps.wordcount", write("in.txt", "\ufeff" + text), write("empty.txt", ""), *flags, ranks=ranks)
+        == expected
+    )
+
+
+def random_graph(vertices, edges):
+    chance = random.Random(0)
+    ids = [-(2**63), 2**63 - 1, *chance.sample(range(-(10**12), 10**12), vertices)]
+    found = [(chance.choice(ids[: vertices // 2]), chance.choice(ids)) for _ in range(edges)] + [(ids[0], ids[1])] * 2
+    write("graph.txt", "# a comment\n" + "".join(f"{source} {target} 0.5\n" for source, target in found))
+    return found
+
+
+def pagerank(edges, rounds, classic):
+    vertices, degrees = {vertex for edge in edges for vertex in edge}, Counter(source for source, _ in edges)
+    ranks = dict.fromkeys(vertices, 1 if classic else 1 / len(vertices))
+    for _ in range(rounds):
+        dangling = sum(rank for vertex, rank in ranks.items() if not degrees[vertex])
+        new = dict.fromkeys(vertices, 0.15 if classic else (0.15 + 0.85 * dangling) / len(vertices))
+        for source, target in edges:
+            new[target] += 0.85 * ranks[source] / degrees[source]
+        ranks = new
+    return ranks
+
+
+@pytest.mark.parametrize("flags", [[], ["--classic"], ["--undirected", "--balancer", "steal"], ["--memory", "1M"]])
+def test_pagerank(flags):
+    edges = random_graph(9000, 30_000)
+    edges += [edge[::-1] for edge in edges if "--undirected" in flags]
+    found = table("apps.pagerank", "graph.txt", "--iterations", 5, "--tolerance", 0, "--stats", "stats.json", *flags)
+    assert found == pytest.approx(pagerank(edges, 5, "--classic" in flags), rel=1e-9)
+    assert flags or [step["plan_reused"] for step in steps()] == [False] * 4 + [True] * 12
+
+
+def test_pagerank_stops_when_it_has_settled_and_takes_an_empty_graph():
+    np.save("graph.npy", edges := random_graph(50, 200))
+    found = table("apps.pagerank", "graph.npy", "--tolerance", 1e-6, "--stats", "stats.json")
+    assert found == pytest.approx(pagerank(edges, 100, False), abs=1e-6) and len(steps()) < 3 * 40
+    assert table("apps.pagerank", write("empty.txt", "# nothing\n")) == {}
+
+
+@pytest.mark.parametrize("medoid", [False, True])
+def test_kmeans(medoid):
+    points = np.random.default_rng(0).random((900, 5)) + 1e6
+    centres = np.array([*points[:3], np.zeros(5)])
+    np.savetxt("points.txt", points)
+    np.savetxt("init.txt", centres)
+    for _ in range(3):
+        nearest = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1)
+        for cluster in range(3):
+            own = points[nearest == cluster]
+            central = own[np.linalg.norm(own[:, None] - own, axis=2).sum(axis=1).argmin()]
+            centres[cluster] = central if medoid else own.mean(axis=0)
+    found = table("apps.kmeans", "points.txt", "--init", "init.txt", "--iterations", 3, *["--medoid"] * medoid, ranks=5)
+    assert [found[cluster][0] for cluster in range(4)] == np.bincount(nearest, minlength=4).tolist()
+    np.testing.assert_allclose([found[cluster][1] for cluster in range(4)], centres, rtol=0, atol=1e-6)
+
+
+def test_kmeans_starts_from_the_seed_alone():
+    np.save("points.npy", np.random.default_rng(0).integers(0, 4, (5000, 2)).astype(float))
+    job = "apps.kmeans", "points.npy", "--iterations", 0, "--k"
+    first = table(*job, 9, ranks=1)
+    assert first == table(*job, 9, ranks=5) != table(*job, 9, "--seed", 1)
+    assert len({tuple(centre) for _, centre in first.values()}) == 9
+    assert "number of distinct points" in failure(*job, 17)
+
+
+def test_index():
+    Path("texts").mkdir()
+    b, a = write("texts/b.txt", "\ufeffOne, two."), write("texts/a.txt", "two\r\nTWO")
+    assert table("apps.index", "texts") == {"one": [b], "two": [a, b]}
+    assert "--encoding" in failure("apps.index", write("old.txt", b"caf\xe9"))
+
+
+def test_components():
+    edges = random_graph(400, 250)
+    labels = {vertex: vertex for edge in edges for vertex in edge}
+    while unlike := [(a, b) for a, b in edges if labels[a] != labels[b]]:
+        for a, b in unlike:
+            labels[a] = labels[b] = min(labels[a], labels[b])
+    assert table("apps.components", "graph.txt") == labels
+
+
+def generated(*words):
+    for ranks in 1, 3:
+        succeeded(mapred("generate", *words, "-o", f"{ranks}.npy", ranks=ranks))
+    assert Path("1.npy").read_bytes() == Path("3.npy").read_bytes()
+    return np.load("1.npy")
+
+
+def test_rmat_fills_its_quadrants_as_asked():
+    source, target = np.array(generated("rmat", "--scale", 14).tolist()).T
+    assert len(source) == 16 << 14 and max(source.max(), target.max()) < 1 << 14
+    assert np.bincount(2 * (source >> 13) + (target >> 13)) / len(source) == pytest.approx(
+        [0.57, 0.19, 0.19, 0.05], abs=0.01
+    )
+
+
+def test_gnm_has_no_loops_and_no_repeats():
+    edges = set(map(tuple, generated("gnm", "--vertices", 400, "--edges", 400 * 399).tolist()))
+    assert edges == {(a, b) for a in range(400) for b in range(400) if a != b}
+    done = mapred("generate", "gnm", "--vertices", 3, "--edges", 7)
+    assert done.returncode == 2 and "at most 6 edges" in done.stderr
+
+
+def test_points_and_zipf_keys():
+    points = generated("points", "--count", 50_000, "--dimensions", 4)
+    assert points.shape == (50_000, 4) and points.mean() == pytest.approx(0.5, abs=0.01)
+    counts = np.bincount(generated("zipf", "--count", 200_000, "--keys", 3, "--exponent", 1))
+    assert counts / 200_000 == pytest.approx([0, 6 / 11, 3 / 11, 2 / 11], abs=0.01)
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".tsv", ".csv", ".npy", ".parquet"])
+def test_the_apps_read_what_generate_writes(suffix):
+    succeeded(mapred("generate", "gnm", "--vertices", 20, "-o", f"graph{suffix}", ranks=None))
+    assert table("apps.components", f"graph{suffix}", ranks=None) == dict.fromkeys(range(20), 0)
+    succeeded(mapred("generate", "points", "--count", 50, "-o", f"points{suffix}", ranks=None))
+    assert table("apps.kmeans", f"points{suffix}", "--k", 1, ranks=None)[0][0] == 50

@@ -1,0 +1,134 @@
+"""The balancers: their formulas, their bounds, and explain against real runs."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import app, failure, mapred, steps, succeeded, table
+
+from mapred.balance import STATIC, fine, fragment, prefix
+from mapred.balance.heavy import place_heavy, room_left
+from mapred.balance.workload import Workload
+from mapred.shuffle.plan import even_starts
+
+QUADRATIC = Workload(lambda sizes: sizes[:, 0] ** 2)
+JOB = """
+    def add(key: int, results: list[int]) -> int:
+        return sum(results)
+
+    @reducer({options})
+    def work(key: int, values: Batch[int]) -> int:
+        return {result}
+
+    @job
+    def main(ctx: Context) -> Dataset[tuple[int, int]]:
+        global RANK
+        RANK, sizes = ctx.rank, np.load("sizes.npy")
+        keys = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))[ctx.rank :: ctx.size]
+        return ctx.from_local(pairs(Batch.of(int, keys), 1), tuple[int, int]).reduce(work)
+"""
+
+
+def sized(sizes, options="", result="RANK"):
+    np.save("sizes.npy", np.maximum(np.round(sizes), 1).astype(int))
+    return app(JOB.format(options=options, result=result))
+
+
+def zipf(keys, exponent, pairs):
+    weights = np.arange(1.0, keys + 1) ** -exponent
+    return pairs * weights / weights.sum()
+
+
+def explained(job, at, *flags, ranks=3):
+    done = succeeded(mapred("explain", job, "--ranks", at, "--json", *flags, ranks=ranks))
+    return json.loads(done.stdout)["steps"][0]
+
+
+def test_guflers_example():
+    zeros = 5 - (0b01011 | 0b10011).bit_count()
+    assert fine.estimated_keys(np.array([zeros]), 5, np.array([31.0 + 17])) == [8]
+    assert fine.estimated_costs(np.array([[31.0 + 17]]), np.array([zeros]), 5, QUADRATIC) == [288]
+
+
+def test_a_full_or_an_empty_bit_vector_has_a_finite_cost():
+    full, empty = fine.estimated_costs(np.array([[1e6], [0]]), np.array([0, 1024]), 1024, QUADRATIC)
+    assert 1e6 < full < 1e12 / 1024 and empty == 0
+
+
+def test_a_partition_over_twice_the_mean_is_cut():
+    cut = fragment.oversized(np.array([1.0, 9, 1, 1]))
+    starts = fragment.refined(even_starts(4), cut)
+    assert cut.tolist() == [False, True, False, False]
+    assert np.bincount(fine.partition_of(starts, even_starts(4))).tolist() == [1, 8, 1, 1]
+
+
+def test_sanders_rule():
+    assert prefix.targets(np.array([0.0, 3, 4, 9, 11]), 12, 3).tolist() == [0, 0, 1, 2, 2]
+
+
+def test_light_keys_fill_the_emptiest_ranks_to_one_level():
+    assert room_left(np.array([10.0, 1, 3]), 6).tolist() == [0, 4, 2]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_heavy_keys_are_placed_within_a_percent_and_pieces_go_to_different_ranks(seed):
+    chance = np.random.default_rng(seed)
+    ranks = int(chance.integers(2, 200))
+    sizes = np.ceil(100 * chance.pareto(0.8, (6 * ranks, 1)))
+    plan, loads = place_heavy(even_starts(len(sizes)), sizes, 0, Workload(cuttable=(0,)), ranks)
+    assert loads.sum() == pytest.approx(sizes.sum()) and loads.max() <= 1.01 * loads.mean()
+    assert plan.splits and all(len(set(split.ranks)) == len(split.ranks) for split in plan.splits.values())
+
+
+@pytest.mark.parametrize(
+    ("sizes", "options", "at"),
+    [
+        (np.random.default_rng(2).gamma(5.5, 4, 2**15), "", 512),
+        (np.random.default_rng(2).gamma(5.5, 4, 2**15), "cost=lambda n: n**2", 4096),
+        (zipf(2000, 0.5, 4e5), "cost=lambda n: n**2", 8),
+        (zipf(50_000, 1, 5e5), "", 7),
+        (zipf(50_000, 1, 5e5), "", 64),
+    ],
+)
+def test_auto_is_within_a_percent_of_the_lower_bound(sizes, options, at):
+    step = explained(sized(sizes, options), at)
+    assert step["lower_bound"] <= step["balancers"]["auto"] <= 1.01 * step["lower_bound"]
+    assert step["balancers"]["auto"] < step["balancers"]["hash"]
+    assert step["heaviest"][0]["pairs"] == round(sizes.max())
+
+
+@pytest.mark.parametrize("memory", ["1M", "1G"])
+def test_explain_predicts_real_runs(memory):
+    job = sized(zipf(20_000, 0.4, 2e5), "cost=lambda n: n**2")
+    predicted = explained(job, 5, "--memory", memory, ranks=5)["balancers"]
+    for balancer in STATIC:
+        placed = table(job, "--balancer", balancer, "--memory", memory, ranks=5)
+        load = np.bincount([placed[key] for key in range(20_000)], np.load("sizes.npy") ** 2.0, 5)
+        assert load.max() / load.mean() == pytest.approx(predicted[balancer]), balancer
+    assert predicted["auto"] < 1.01
+
+
+def test_prefix_keeps_the_bound_of_the_thesis():
+    table(sized(sizes := 1 + np.arange(3000) % 10), "--balancer", "prefix", "--stats", "stats.json", ranks=7)
+    assert max(steps()[0]["pairs"]) < sizes.sum() / 7 + 10
+
+
+def test_a_giant_key_is_split_if_it_can_be_and_named_if_not():
+    sizes = [100_000] + [100] * 500
+    job = sized(sizes, "merge=add", "len(values)")
+    assert table(job, "--stats", "stats.json", ranks=5) == dict(enumerate(sizes))
+    assert max(steps()[0]["pairs"]) <= 1.01 * sum(sizes) / 5
+    assert explained(job, 64)["balancers"]["auto"] < 1.01
+    said = succeeded(mapred("run", sized(sizes), "--quiet")).stderr
+    assert "key 0 is 67% of the work" in said and "merge=" in said
+
+
+def test_explain_in_words_writes_no_output():
+    said = succeeded(mapred("explain", sized([1000] + [10] * 400), "--ranks", 10)).stdout
+    assert "lower bound     2.000" in said and "Past 5 ranks" in said and "heavy key: 0, 1,000 pairs" in said
+    assert "\t" not in said
+
+
+@pytest.mark.parametrize("cost", ["-n", "n / 0", "n[:1].tolist() * 999", "len(n) // 0"])
+def test_a_cost_that_cannot_work_is_named(cost):
+    assert "the cost= of work" in failure(sized([5] * 50, f"cost=lambda n: {cost}"))

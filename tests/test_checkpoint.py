@@ -1,0 +1,203 @@
+"""Saving, being killed, and going on."""
+
+import json
+import os
+import random
+import signal
+import time
+from dataclasses import dataclass
+from datetime import date
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from harness import app, failure, finish, mapred, on_ranks, start, succeeded, table, wait_for, write
+
+from mapred import Context, JobError
+from mapred.checkpoint import values
+
+JOB = """
+    @mapper
+    def parse(line: str) -> tuple[str, int]:
+        return line, 1
+
+    @reducer
+    def grow(key: str, values: list[int], *, calls: Counter) -> int:
+        calls.add()
+        return sum(values) + 1
+
+    @job
+    def main(ctx: Context, inputs: list[Path], *, rounds: int = 5) -> Dataset[tuple[str, int]]:
+        calls = ctx.counter("calls")
+
+        def reached(point: str) -> None:
+            if ctx.rank == 0:
+                with open("log", "a") as log:
+                    print(point, file=log)
+                time.sleep(float(os.environ.get("PAUSE", 0)))
+                if os.environ.get("DIE") == point and not os.path.exists("died"):
+                    Path("died").touch()
+                    os.kill(os.getpid(), 9)
+
+        def step(state, round):
+            reached(str(round))
+            return (state[0].reduce(grow, calls=calls), state[1] + np.arange(2)), False
+
+        data = ctx.read(inputs, str).map(parse).reduce(grow, calls=calls)
+        keys = data.count()
+        reached("between")
+        for _ in range(3):
+            data = data.reduce(grow, calls=calls)
+        data, array = ctx.iterate(step, (data, np.zeros(2, int)), max_rounds=rounds)
+        reached("end")
+        extra = [("keys", keys), ("calls", calls.value), ("array", array[1])]
+        return data.union(ctx.from_local(extra if ctx.rank == 0 else [], tuple[str, int]))
+"""
+EXPECTED = {"a": 11, "b": 10, "keys": 2, "calls": 18, "array": 5}
+
+
+@pytest.fixture
+def job(in_empty_folder):
+    Path("in").mkdir()
+    write("in/one.txt", "a\nb\na\n")
+    return [app(JOB), "in", "--checkpoint", "saved"]
+
+
+def logged():
+    return Path("log").read_text().split() if Path("log").exists() else []
+
+
+@pytest.mark.parametrize(
+    ("point", "ranks", "repeated"), [("between", 5, "0 1 2 3 4"), ("3", 3, "3 4"), ("3", 1, "3 4"), ("end", 5, "")]
+)
+def test_the_same_command_continues_on_any_rank_count(job, point, ranks, repeated):
+    assert mapred("run", *job, env={"DIE": point}).returncode != 0
+    Path("log").unlink()
+    assert table(*job, ranks=ranks) == EXPECTED
+    assert logged() == ["between", *repeated.split(), "end"]
+
+
+def test_only_what_a_restart_needs_is_kept(job):
+    Path("saved").mkdir()
+    write("saved/notes.txt", "the user's")
+    table(*job)
+    kept = {path.name.rpartition("-rank")[0] for path in Path("saved").glob("*.frames")}
+    assert kept == {"point-0-round-0-0", "point-3-round-0-0", "point-4-round-5-0", "point-4-round-5-values"}
+    assert json.loads(Path("saved/mapred-checkpoint.json").read_text())["format"] == 1
+    assert Path("saved/notes.txt").exists()
+
+
+def flip(path):
+    data = bytearray(Path(path).read_bytes())
+    data[-20] ^= 1
+    Path(path).write_bytes(data)
+
+
+def test_what_has_changed_is_refused_by_name(job):
+    assert mapred("run", *job, env={"DIE": "3"}).returncode != 0
+    data, manifest = "saved/point-4-round-3-0-rank-1.frames", "saved/mapred-checkpoint.json"
+    future = Path(manifest).read_text().replace('"format": 1', '"format": 2')
+    originals = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    for change, flags, named in [
+        (lambda: write("in/one.txt", "a\nb\nb\n"), [], "in/one.txt has changed"),
+        (lambda: write("in/two.txt", "c\n"), [], "in/two.txt is new"),
+        (lambda: os.remove("in/one.txt"), [], "in/one.txt is missing"),
+        (lambda: app(JOB.replace("+ 1", "+ 2")), [], "app.py"),
+        (lambda: None, ["--rounds", 6], "rounds has changed from '5' to '6'"),
+        (lambda: None, ["--encoding", "latin-1"], "input 1 is read"),
+        (lambda: flip(data), [], f"{data} is damaged"),
+        (lambda: os.remove(data), [], f"{data} is missing"),
+        (lambda: flip(manifest), [], f"{manifest} is damaged"),
+        (lambda: write(manifest, future), [], "format 2"),
+    ]:
+        change()
+        said = failure(*job, *flags, status=[2])
+        assert named in said and "checkpoint" in said
+        Path("in/two.txt").unlink(missing_ok=True)
+        for path, content in originals.items():
+            path.write_bytes(content)
+    assert table(*job) == EXPECTED
+
+
+def test_retries(job):
+    assert table(*job, "-n", 3, "--retries", 1, ranks=None, env={"DIE": "2"}) == EXPECTED
+    assert logged() == ["between", "0", "1", "2", "between", "2", "3", "4", "end"]
+
+
+def test_a_time_limit_stops_at_each_saved_point_until_the_job_is_done(job):
+    statuses = [mapred("run", *job, "--time-limit", "0s", "-o", "out.tsv").returncode for _ in range(6)]
+    assert statuses == [75] * 6 and not Path("out.tsv").exists()
+    assert table(*job) == EXPECTED
+
+
+@pytest.mark.parametrize(("flags", "ranks"), [([], 3), (["-n", 3], None), (["-n", 3, "--retries", 2], None)])
+def test_sigusr1_stops_at_the_next_saved_point(job, flags, ranks):
+    process = start("-m", "mapred", "run", *job, *flags, ranks=ranks, env={"PAUSE": "0.5"})
+    wait_for(lambda: "0" in logged())
+    process.send_signal(signal.SIGUSR1)
+    assert finish(process).returncode == 75 and "end" not in logged()
+    assert table(*job) == EXPECTED
+
+
+def test_pagerank_killed_at_random_moments():
+    succeeded(mapred("generate", "rmat", "--scale", 10, "-o", "graph.npy"))
+    job, chance = ["apps.pagerank", "graph.npy", "--iterations", 30, "--tolerance", 0], random.Random(0)
+    expected = table(*job)
+    for trial in range(3):
+        folder = Path(f"saved-{trial}")
+        process = start("-m", "mapred", "run", *job, "--checkpoint", folder)
+        wait_for(folder.exists)
+        victim = chance.choice(ranks_of(process.pid))
+        time.sleep(chance.uniform(0, 0.3))
+        if process.poll() is None:
+            os.kill(victim, signal.SIGKILL)
+        finish(process)
+        assert table(*job, "--checkpoint", folder, ranks=chance.choice([1, 3, 5])) == pytest.approx(expected, rel=1e-9)
+
+
+def ranks_of(pid):
+    """The processes at the bottom of a launcher's tree."""
+    children = [
+        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+    ]
+    return [rank for child in children for rank in ranks_of(child)] or [pid]
+
+
+class Phase(Enum):
+    EARLY = 1
+
+
+class Pair(NamedTuple):
+    first: float
+    phase: Phase
+
+
+@dataclass
+class Model:
+    weights: np.ndarray
+    pairs: list[Pair]
+
+
+def test_plain_state_comes_back_as_it_was():
+    model = Model(np.eye(2, dtype=np.float32), [Pair(0.5, Phase.EARLY)])
+    state = (None, True, 10**30, "é", b"\0", date(2020, 1, 2), Path("a"), np.int8(3), {(1, 2): {3}}, model)
+    assert repr(values.unpack(values.pack(state, lambda value: None), None, None)) == repr(state)
+
+
+@on_ranks(3)
+def test_inside_a_program_other_rows_and_unsavable_state_are_refused():
+    def run(folder, first, state):
+        with Context(checkpoint=folder) as ctx:
+            ctx.from_local([first + ctx.rank], int)
+            return ctx.iterate(lambda old, round: (state(ctx), True), 0, max_rounds=1)
+
+    assert run("saved", 0, lambda ctx: 1) == run("saved", 0, lambda ctx: 2) == 1
+    for folder, state, complaint in [
+        ("saved", lambda ctx: 1, "from_local"),
+        ("second", lambda ctx: ctx.rank, "differ between ranks"),
+        ("third", lambda ctx: print, "cannot encode"),
+    ]:
+        with pytest.raises(JobError, match=complaint):
+            run(folder, 1, state)

@@ -1,0 +1,80 @@
+"""More data than memory."""
+
+from pathlib import Path
+
+import pytest
+from harness import app, failure, mapred, rows, steps
+
+from mapred.storage.memory import cgroup_limits, parse_size
+
+BUDGET = 16
+JOB = """
+    @mapper
+    def emit(i: int) -> Batch[tuple[int, bytes]]:
+        numbers = np.arange(1000) + 1000 * i
+        return pairs(Batch.of(int, {keys}), Batch.of(bytes, [bytes({size})] * 1000))
+
+    @reducer
+    def size(key: int, values: {form}[bytes]) -> int:
+        {also}
+        return sum(1 for _ in values)
+
+    @job
+    def main(ctx: Context) -> Dataset[tuple[int, int]]:
+        data = ctx.range({thousands}).map(emit)
+        count = {action}.count()
+        peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+        return ctx.from_local([(count, peak)], tuple[int, int])
+"""
+
+
+def job(keys="numbers % 1", size=1000, thousands=480, action="data.reduce(size)", form="Iterator", also="pass"):
+    source = JOB.format(keys=keys, size=size, thousands=thousands, action=action, form=form, also=also)
+    Path("scratch").mkdir()
+    return app(source), "--memory", f"{BUDGET}M", "--scratch", "scratch"
+
+
+@pytest.mark.parametrize(
+    ("shape", "count"),
+    [
+        ({}, 1),
+        ({"keys": "numbers % 5000", "form": "list"}, 5000),
+        ({"keys": "numbers", "size": 1, "thousands": 4000}, 4_000_000),
+        ({"keys": "-numbers", "action": "data.cache().sort()"}, 480_000),
+        ({"keys": "numbers", "thousands": 240, "action": "data.join(data)"}, 240_000),
+    ],
+)
+def test_ten_times_the_budget(shape, count):
+    found = rows(*job(**shape), "--stats", "stats.json")
+    assert [row["key"] for row in found] == [count] * 3
+    assert max(row["value"] for row in found) <= 1.25 * BUDGET + 120
+    assert sum(steps()[0]["spilled_bytes"]) > 3 * BUDGET << 20
+
+
+def test_a_key_too_large_to_be_whole_is_a_clear_error():
+    said = failure(*job(thousands=100, form="list"))
+    assert "key 0" in said and "Iterator[bytes]" in said and "--memory" in said
+
+
+def test_no_scratch_file_outlives_a_kill():
+    held = "print([os.readlink(f) for f in Path('/proc/self/fd').iterdir() if f.exists()], flush=True)"
+    done = mapred("run", *job(thousands=100, also=f"{held}; time.sleep(0.2); os.kill(os.getpid(), 9)"))
+    assert done.returncode and "/scratch/" in done.stdout and not list(Path("scratch").iterdir())
+
+
+def test_a_full_disk_is_a_clear_error():
+    limit = "__import__('resource').setrlimit(__import__('resource').RLIMIT_FSIZE, (1 << 20, 1 << 20)) or data.cache()"
+    said = failure(*job(thousands=100, action=f"({limit})"))
+    assert "cannot spill to scratch" in said and "--scratch" in said and "Traceback" not in said
+
+
+def test_sizes():
+    assert [parse_size(size) for size in ("256M", "4g", "1.5GiB", 1 << 20)] == [256 << 20, 4 << 30, 3 << 29, 1 << 20]
+
+
+def test_the_limits_of_enclosing_control_groups_count():
+    Path("groups/job/step").mkdir(parents=True)
+    Path("groups/job/memory.max").write_text("1000\n")
+    Path("groups/job/step/memory.max").write_text("max\n")
+    Path("membership").write_text("0::/job/step\n")
+    assert cgroup_limits(Path("membership"), Path("groups")) == [1000]
