@@ -147,6 +147,14 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log():
     assert "total: map [###" in os.read(screen, 1 << 16).decode()
 
 
+def test_under_n_a_closed_pipe_ends_quietly_and_a_colon_is_passed_on():
+    write("edges.csv", "".join(f"{n}:{n}\n" for n in range(100_000)))
+    process = start("-m", "mapred", "run", "apps.components", "edges.csv", "--sep", ":", "--quiet", "-n", 3, ranks=None)
+    assert len(set(process.stdout.readline().split())) == 1
+    process.stdout.close()
+    assert (process.wait(60), process.stderr.read()) == (0, "")
+
+
 def test_durations():
     assert list(map(parse_duration, ["90", "1.5m", "2h", "1:30", "1:00:00", "1-00:00:01"])) == [
         90,

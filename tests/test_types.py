@@ -69,6 +69,9 @@ KEYS = ORDERED | {
 }
 VALUES = KEYS | {
     dict[tuple[int, str], list[Box]]: lambda c: {(1, word(c)): [Box(1, row(c))]},
+    dict[str, list[int | None]]: lambda c: {word(c): [None, 2**63 - 1]},
+    dict[float, Row]: lambda c: {c.random(): row(c)},
+    list[tuple[date, tuple[bytes, ...]]]: lambda c: [(date(2000, 1, 2), (b"a",))],
     set[int]: lambda c: set(c.choices(range(8), k=3)),
 }
 
@@ -139,6 +142,11 @@ def test_equal_floats_are_one_key():
         (tuple[int, int], (1, 2, 3)),
         (tuple[int, int], [1, 2]),
         (list[int], [1, 2.5]),
+        (list[int], [2**63]),
+        (list[bool], [0]),
+        (list[str], ["\ud800"]),
+        (list[tuple[int, int]], [(1,)]),
+        (dict[str, int], {"a": None}),
         (Colour, 1),
         (Annotated[NDArray[np.int64], Shape(2)], np.array([1.5, 2])),
         (Annotated[NDArray[np.int64], Shape(2)], np.arange(3)),
@@ -147,6 +155,12 @@ def test_equal_floats_are_one_key():
 def test_nothing_is_coerced(t, value):
     with pytest.raises(ValueError, match="expected"):
         Batch.of(t, [value])
+
+
+def test_a_value_has_the_same_bytes_however_it_was_spelled():
+    codec = codec_for(dict[str, list[tuple[int, float] | None]])
+    column = codec.encode([{"a": [(1, 2.0), None]}, {"a": [(np.int8(1), 2), None]}])
+    assert column[:1].compact().data.tobytes() == column[1:].compact().data.tobytes()
 
 
 def test_an_array_is_not_coerced_either():

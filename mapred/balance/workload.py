@@ -39,12 +39,13 @@ class Workload:
 
     def cut(self, sizes: Sizes) -> Ints:
         """The side along which each key would be split: the largest that may be."""
-        sides = np.array(self.cuttable or [0])
-        return sides[sizes[:, sides].argmax(axis=1)]
+        sides: Ints = np.array(self.cuttable or [0])
+        return sides.take(sizes[:, sides].argmax(axis=1))
 
     def most_pieces(self, sizes: Sizes, ranks: int) -> Ints:
-        values: Floats = sizes[np.arange(len(sizes)), self.cut(sizes)]
-        return values.clip(1, ranks if self.splittable else 1).astype(np.int64)
+        values = sizes[np.arange(len(sizes)), self.cut(sizes)]
+        most: Ints = values.astype(np.int64).clip(1, ranks if self.splittable else 1)
+        return most
 
     def piece_cost(self, sizes: Sizes, pieces: Ints) -> Floats:
         """The cost of one of so many equal pieces of each key."""

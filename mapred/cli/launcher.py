@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import stat
 import sys
 
 from mapred.cli.options import PROCESSES, Parser
@@ -35,10 +36,12 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
     mpiexec = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]))
     if mpiexec is None:
         raise UsageError("-n needs mpiexec; run `pip install mpich`, or on a cluster load its MPI module")
-    line = [mpiexec, "-n", str(ranks), sys.executable, "-m", "mapred", command, *words]
+    line = [mpiexec, "-n", str(ranks), sys.executable, "-m", "mapred", command, *_without_colons(words)]
     # Open MPI refuses more ranks than cores unless told.
     env = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", **os.environ, _WIDTH: str(terminal_width())}
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # mpiexec would swallow the standard input of a shell loop.
+    if stat.S_ISFIFO(os.fstat(1).st_mode):
+        _relay_output()
     if "MAPRED_RETRIES" not in env and not any(word.startswith("--retries") for word in words):
         os.execve(mpiexec, line, env)
     status, attempt = _wait_for(line, env), 0
@@ -48,6 +51,24 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
         print(f"mapred: the job ended with status {status}; retry {attempt} of {retries}", file=sys.stderr, flush=True)
         status = _wait_for(line, env)
     return status if status in _FINAL else 1
+
+
+def _without_colons(words: list[str]) -> list[str]:
+    """To mpiexec, a lone colon starts another program, so one that is a flag's value is joined to the flag."""
+    joined = [""]
+    for word in words:
+        if word == ":" and not (joined[-1].startswith("--") and "=" not in joined[-1]):
+            raise UsageError("mpiexec cannot pass on a lone ':'; for a file of that name, write ./:")
+        joined += [f"{joined.pop()}=:" if word == ":" else word]
+    return joined[1:]
+
+
+def _relay_output() -> None:
+    """Put a reader that never leaves between mpiexec and the pipe. If `head` closed that, mpiexec would fail loudly."""
+    ours, theirs = os.pipe()
+    relay = ["sh", "-c", "exec 3<&0; (cat; cat >/dev/null) <&3 2>/dev/null &"]
+    os.waitpid(os.posix_spawnp("sh", relay, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, ours, 0)]), 0)
+    os.dup2(theirs, 1)
 
 
 def _retries(command: str, words: list[str]) -> int:

@@ -59,6 +59,17 @@ def arranged(parts: Sequence[Coded], starts: Ints) -> Column:
     return values[fold.scatter(codes, starts.copy())]
 
 
+def picked(column: Column, codes: Codes) -> Column:
+    """`column[codes]`, about twice as fast for the 8-byte fields."""
+
+    def pick(leaf: Column) -> Column:
+        if isinstance(leaf, Fixed) and leaf.array.strides == (8,) and leaf.width == 8:
+            return Fixed(fold.pick(leaf.array.view(np.uint64), codes).view(leaf.array.dtype))
+        return leaf[codes]
+
+    return column.with_leaves(map(pick, column.leaves()))
+
+
 def by_code(codes: Codes, count: int) -> tuple[Ints, Ints]:
     """The stable order that sorts codes below `count`, and how often each occurs."""
     sizes = np.zeros(count, np.int64)

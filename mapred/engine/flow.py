@@ -139,7 +139,7 @@ class _Run:
             yield from self._own()
             for loot in stealing.steal(self._job.team):
                 self._queue += zip(*loot.view(np.int64).reshape(-1, 3).T.tolist(), strict=True)
-                self._job.progress.total += sum(size for _, _, size in self._queue)
+                self._job.progress.task.total += sum(size for _, _, size in self._queue)
                 while self._queue:
                     yield from self._lane(self._queue[0][0])
 

@@ -9,6 +9,7 @@ import numpy as np
 from mapred.engine.flow import Flow
 from mapred.engine.job import Job
 from mapred.errors import JobError, UsageError, brief
+from mapred.report.progress import Task
 
 T = TypeVar("T")
 _SAMPLED_ROUNDS = 3
@@ -26,7 +27,7 @@ def iterate(job: Job, step: Callable[[Any, int], tuple[Any, Any]], state: Any, m
     saving = job.saving if job.saving and not job.saving.inside else None
     if job.settings.sample is not None:
         max_rounds = min(max_rounds, _SAMPLED_ROUNDS)
-    outer = job.iterating, job.progress.context
+    outer = job.iterating, job.progress.rounds
     like = replaced(state, Flow, lambda flow: Flow(flow.codec, ()))
     try:
         job.iterating = True
@@ -34,16 +35,18 @@ def iterate(job: Job, step: Callable[[Any, int], tuple[Any, Any]], state: Any, m
             rounds, done = (saved.rounds, saved.done) if saved else (0, False)
             if saving and saved:
                 state = saving.load_round(number, saved, like)
+            shown = job.progress.rounds = Task("", max_rounds - rounds, "rounds/s")
             while not done and rounds < max_rounds:
-                job.progress.context = f"round {rounds}: "
+                shown.name = f"round {rounds} of at most {max_rounds}"
                 state, done = step(state, rounds)
                 state = replaced(state, Flow, lambda flow: flow.cached(job))
                 done, rounds = _agreed(job, done, rounds), rounds + 1
+                shown.done += 1
                 job.counters.share(job.team)
                 if saving:
                     saving.save_round(number, state, like, rounds, done)
     finally:
-        job.iterating, job.progress.context = outer
+        job.iterating, job.progress.rounds = outer
     return state
 
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mapred.balance.workload import Workload
-from mapred.columns.coded import Codes, KeyTable, by_code
+from mapred.columns.coded import Codes, KeyTable, by_code, picked
 from mapred.engine.flow import Flow
 from mapred.engine.shuffling import Shuffle
-from mapred.schema.column import Column, Fixed, Ints, Struct, array_of, concat, fields_of, offsets_of
+from mapred.schema.column import BATCH_BYTES, Column, Fixed, Ints, Struct, array_of, concat, fields_of, offsets_of
 from mapred.shuffle.exchange import exchange_all
 from mapred.shuffle.groupings import Runs
 from mapred.shuffle.outbox import Outbox
@@ -91,7 +91,7 @@ class Lookup:
             step.plan_reused = False
             errand = self._ask(distinct)
             job.cache.put(name, errand, sum(array.nbytes for array in errand))
-        values = exchange_all(team, self._rights.values[errand.rows], errand.counts, job.memory.round)
+        values = exchange_all(team, picked(self._rights.values, errand.rows), errand.counts, job.memory.round)
         step.mine["pairs"] += len(values)
         values = concat([values, filler])  # A slot of -1 picks the filler.
         self._values.append(values[errand.slots] if len(values) else values)
@@ -121,13 +121,14 @@ class Lookup:
     def __iter__(self) -> Iterator[Column]:
         batches = zip(self._lefts, map(array_of, self._codes), strict=True)
         for length, values, found in zip(self._lengths, self._values, map(array_of, self._found), strict=False):
-            complete, narrow = found.all(), values.nbytes <= 64 * len(values)
+            complete, width = found.all(), values.nbytes // max(1, len(values))
             for column, codes in islice(batches, length):
                 if not complete:
                     rows = np.flatnonzero(found[codes])
                     column, codes = column[rows], codes[rows]
                 keys, lefts = fields_of(column)
-                step = max(1, len(codes) if narrow else len(values) * column.nbytes // values.nbytes)
+                step = max(1, BATCH_BYTES // max(1, width))
                 for start in range(0, len(codes), step):
                     some = slice(start, start + step)
-                    yield from Struct(keys[some], Struct(lefts[some], values[codes[some]])).pieces()
+                    joined = Struct(keys[some], Struct(lefts[some], picked(values, codes[some])))
+                    yield from joined.pieces(2 * BATCH_BYTES)

@@ -106,7 +106,7 @@ class Shuffle:
         self, outboxes: Sequence[Outbox], inboxes: Sequence[Inbox], address: Callable[[int], Address]
     ) -> Iterator[Route]:
         for side, (outbox, inbox) in enumerate(zip(outboxes, inboxes, strict=True)):
-            if route := deliver(self.job.team, outbox, self._counted(address(side)), inbox):
+            if route := deliver(self.job.team, outbox, self._counted(address(side)), inbox, self.step):
                 yield route
 
     def _counted(self, address: Address) -> Address:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 
 import numpy as np
-import pyarrow as pa
+import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from pyarrow import json
 

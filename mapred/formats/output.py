@@ -99,6 +99,8 @@ def _renderer(codec: Codec, suffix: str | None) -> Callable[[Column], Bytes]:
         return lambda column: Fixed(codec.to_array(column)).data
     if suffix == ".txt" and codec in (TEXT, BINARY):
         return partial(rendering.bare_lines, codec)
+    if suffix == ".txt" and codec.fixed:  # Edge lists and points, as other programs expect them.
+        return partial(rendering.delimited, codec, sep=b" ", for_eyes=True)
     raise UsageError(f"a {suffix} file cannot hold {codec.name}; write .tsv, .csv, .jsonl or .parquet")
 
 

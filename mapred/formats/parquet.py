@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from mapred.errors import BadValue, brief
 from mapred.formats import arrow_types

@@ -94,7 +94,7 @@ def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
 
                 stream = stack.enter_context(gzip.GzipFile(fileobj=file))
             elif compression:  # Python's bz2 takes a damaged later member for the end of the file.
-                import pyarrow as pa
+                import pyarrow as pa  # type: ignore[import-untyped]
 
                 stream = stack.enter_context(pa.CompressedInputStream(pa.OSFile(os.fsencode(path)), compression))
             if not extends_ascii(encoding):

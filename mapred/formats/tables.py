@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow.compute as pc  # type: ignore[import-untyped]
 
 from mapred.errors import BadValue, brief
 from mapred.formats import arrow, matrix

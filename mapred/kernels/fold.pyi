@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 def count(counts: NDArray[np.int64], codes: NDArray[np.int32]) -> None:
     """Add one to `counts` at each code."""
 
+def pick(words: NDArray[np.uint64], codes: NDArray[np.int32]) -> NDArray[np.uint64]:
+    """`words[codes]`, for codes that are known to be in range."""
+
 def add(totals: NDArray[Any], codes: NDArray[np.int32], values: NDArray[Any]) -> bool:
     """Add each row of int64, uint64 or float64 values to its code's total. True if an integer wrapped."""
 

@@ -3,10 +3,15 @@
 
 import numpy as np
 
+from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef extern from *:
     bint add_overflows "__builtin_add_overflow"(...)
+    void prefetch "__builtin_prefetch"(const void*)
+
+cdef enum:
+    AHEAD = 48  # rows between asking for a place in memory and using it
 
 ctypedef fused number:
     int64_t
@@ -15,9 +20,25 @@ ctypedef fused number:
 
 
 def count(int64_t[::1] counts, const int32_t[::1] codes):
-    cdef Py_ssize_t i
-    for i in range(codes.shape[0]):
-        counts[codes[i]] += 1
+    cdef Py_ssize_t i, last = codes.shape[0] - 1
+    cdef int64_t* first = &counts[0]
+    cdef const int32_t* code = &codes[0]
+    for i in range(last + 1):
+        prefetch(first + code[min(i + AHEAD, last)])
+        first[code[i]] += 1
+
+
+def pick(const uint64_t[::1] words, const int32_t[::1] codes):
+    result = np.empty(codes.shape[0], np.uint64)
+    cdef uint64_t[::1] picked = result
+    cdef Py_ssize_t i, last = codes.shape[0] - 1
+    cdef const uint64_t* first = &words[0]
+    cdef const int32_t* code = &codes[0]
+    cdef uint64_t* out = &picked[0]
+    for i in range(last + 1):
+        prefetch(first + code[min(i + AHEAD, last)])
+        out[i] = first[code[i]]
+    return result
 
 
 cdef inline bint add_one(number* total, number value) noexcept:
@@ -29,12 +50,15 @@ cdef inline bint add_one(number* total, number value) noexcept:
 
 
 def add(number[:, ::1] totals, const int32_t[::1] codes, const number[:, :] values):
-    cdef Py_ssize_t i, j, width = values.shape[1]
+    cdef Py_ssize_t i, j, width = values.shape[1], last = codes.shape[0] - 1, stride = values.strides[0]
+    cdef const int32_t* code = &codes[0]
+    cdef const char* value = <const char*>&values[0, 0]
     cdef number* first = &totals[0, 0]
     cdef bint wrapped = False
     if width == 1:
-        for i in range(codes.shape[0]):
-            wrapped |= add_one(first + codes[i], values[i, 0])
+        for i in range(last + 1):
+            prefetch(first + code[min(i + AHEAD, last)])
+            wrapped |= add_one(first + code[i], (<number*>(value + i * stride))[0])
     else:
         for i in range(codes.shape[0]):
             for j in range(width):
@@ -48,7 +72,7 @@ def extreme(number[:, ::1] best, const int32_t[::1] codes, const number[:, :] va
     for i in range(codes.shape[0]):
         for j in range(values.shape[1]):
             value, held = values[i, j], best[codes[i], j]
-            if (value > held if largest else value < held) or value != value:
+            if (value > held if largest else value < held) or (number is double and isnan(<double>value)):
                 best[codes[i], j] = value
 
 

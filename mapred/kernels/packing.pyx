@@ -60,7 +60,7 @@ def least_loaded(const double[::1] costs, const int64_t[::1] copies, Py_ssize_t 
 
 
 def swap(const double[::1] costs, int32_t[::1] owners, double[::1] loads, double goal):
-    cdef Py_ssize_t ranks = loads.shape[0], i, j, a, b, best_a, best_b, full, empty
+    cdef Py_ssize_t ranks = loads.shape[0], i, j, a, b, best_a = 0, best_b = 0, full, empty
     cdef int64_t[::1] items = np.argsort(owners, kind="stable")
     cdef int64_t[::1] starts = np.searchsorted(np.asarray(owners)[items], np.arange(ranks + 1))
     cdef int64_t[::1] order

@@ -1,18 +1,25 @@
-/* An open-addressing table from keys to codes. A slot holds a key's first 8 bytes, so most probes touch one line. */
+/* An open-addressing table from keys to codes. A short key lies in its slot, so most probes touch one line. */
 #include <stdint.h>
 #include <string.h>
 
-#define INLINE static inline __attribute__((always_inline))
-#define AHEAD 32 /* Keys are hashed, and their slots prefetched, this far before they are looked up. */
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "mapred needs a little-endian processor"
+#endif
 
-/* `tag` is 0 in an empty slot, the length + 1 for a key that fits in `head`, and hash bits for a longer one. */
+#define INLINE static inline __attribute__((always_inline))
+#define BLOCK 256 /* Keys are hashed, and their slots prefetched, this many at a time. */
+#define SHORT 11  /* The longest key that fits in a slot. */
+#define LONG_MARK 0xFF000000u
+
+/* `head` is a key's first 8 bytes. `tag` is 0 in an empty slot; for a short key, 3 more bytes and its length + 1; for
+   a longer one, hash bits and LONG_MARK. */
 typedef struct { uint64_t head; uint32_t tag; int32_t code; } Slot;
 typedef struct { uint64_t head, hash; uint32_t tag; } Probe;
 typedef struct {
     Slot *slots;
     int shift;      /* a hash's slot is hash >> shift */
     int64_t count;
-    uint8_t *heap;  /* the keys, in order of their codes, then 8 spare bytes */
+    uint8_t *heap;  /* the keys, in order of their codes */
     int64_t *ends;  /* key i is heap[ends[i]:ends[i + 1]]; unused for words, which are 8 bytes each */
 } Keys;
 
@@ -23,22 +30,29 @@ INLINE uint64_t stir(uint64_t x) {
     return ((uint64_t)product ^ (uint64_t)(product >> 64)) * 0xD6E8FEB86659FD93ULL;
 }
 
-static const uint8_t FIRST_BYTES[16] = {255, 255, 255, 255, 255, 255, 255, 255};
+static const uint8_t FIRST_BYTES[32] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
 
 INLINE Probe probe_bytes(const uint8_t *key, int64_t size, const uint8_t *limit) {
-    Probe p = {0, 0, (uint32_t)size + 1};
-    if (size > 8) {
+    Probe p;
+    if (__builtin_expect(size > SHORT, 0)) {
         p.hash = stir(p.head = load(key)) + size;
         for (int64_t i = 8; i < size - 8; i += 8) p.hash = stir(p.hash ^ load(key + i));
         p.hash = stir(p.hash ^ load(key + size - 8));
-        p.tag = (uint32_t)p.hash | 16;
+        p.tag = (uint32_t)p.hash | LONG_MARK;
         return p;
     }
-    if (key + 8 <= limit) p.head = load(key) & load(FIRST_BYTES + 8 - size);
-    else memcpy(&p.head, key, size);
-    p.hash = stir(p.head);
+    uint8_t padded[16];
+    if (__builtin_expect(key + 16 > limit, 0)) key = memcpy(memset(padded, 0, 16), key, size);
+    const uint8_t *mask = FIRST_BYTES + SHORT - size;
+    p.head = load(key) & load(mask);
+    p.tag = (uint32_t)(load(key + 8) & load(mask + 8)) | (uint32_t)(size + 1) << 24;
+    p.hash = stir(p.head + p.tag * 0x9E3779B97F4A7C15ULL);
     return p;
 }
+
+INLINE Probe probe_word(const uint8_t *key) { return (Probe){load(key), stir(load(key)), 1}; }
+
+INLINE int holds(const Slot *slot, Probe p) { return !((slot->head ^ p.head) | (slot->tag ^ p.tag)); }
 
 INLINE int same_tail(const Keys *t, int32_t code, const uint8_t *key, int64_t size) {
     const uint8_t *held = t->heap + t->ends[code];
@@ -50,9 +64,7 @@ INLINE int same_tail(const Keys *t, int32_t code, const uint8_t *key, int64_t si
 INLINE Slot *seek(const Keys *t, Probe p, const uint8_t *key, int64_t size) {
     for (uint64_t at = p.hash >> t->shift;; at = (at + 1) & (~0ULL >> t->shift)) {
         Slot *slot = t->slots + at;
-        if (!((slot->head ^ p.head) | (slot->tag ^ p.tag)) && (size <= 8 || same_tail(t, slot->code, key, size)))
-            return slot;
-        if (!slot->tag) return slot;
+        if (!slot->tag || (holds(slot, p) && (size <= SHORT || same_tail(t, slot->code, key, size)))) return slot;
     }
 }
 
@@ -61,26 +73,36 @@ INLINE Slot *seek(const Keys *t, Probe p, const uint8_t *key, int64_t size) {
 INLINE void look_up(Keys *table, const uint8_t *data, int64_t bytes, const int64_t *spans, int64_t n, int adding,
                     int32_t *codes) {
     Keys t = *table;
-    Probe ring[AHEAD];
-    for (int64_t i = -AHEAD; i < n; i++) {
-        Probe *p = ring + (i & (AHEAD - 1));
-        if (i >= 0) {
-            const uint8_t *key = data + (spans ? spans[2 * i] : 8 * i);
-            int64_t size = spans ? spans[2 * i + 1] - spans[2 * i] : 8;
-            Slot *slot = seek(&t, *p, key, size);
+    Probe probes[BLOCK];
+    int unsettled[BLOCK];
+    for (int64_t first = 0; first < n; first += BLOCK) {
+        int count = n - first < BLOCK ? n - first : BLOCK, left = 0;
+        for (int i = 0; i < count; i++) {
+            const int64_t row = first + i;
+            probes[i] = spans ? probe_bytes(data + spans[2 * row], spans[2 * row + 1] - spans[2 * row], data + bytes)
+                              : probe_word(data + 8 * row);
+            __builtin_prefetch(t.slots + (probes[i].hash >> t.shift));
+        }
+        /* Most keys are short and in their first slot. Settling those takes no branch that could be mispredicted. */
+        for (int i = 0; i < count; i++) {
+            const Slot *slot = t.slots + (probes[i].hash >> t.shift);
+            codes[first + i] = slot->code;
+            unsettled[left] = i;
+            left += !(holds(slot, probes[i]) & (probes[i].tag < LONG_MARK));
+        }
+        for (int i = 0; i < left; i++) __builtin_prefetch(t.slots + (probes[unsettled[i]].hash >> t.shift) + 2);
+        for (int i = 0; i < left; i++) {
+            const int64_t row = first + unsettled[i], size = spans ? spans[2 * row + 1] - spans[2 * row] : 8;
+            const uint8_t *key = data + (spans ? spans[2 * row] : 8 * row);
+            const Probe p = probes[unsettled[i]];
+            Slot *slot = seek(&t, p, key, size);
             if (!slot->tag && adding) {
-                *slot = (Slot){p->head, p->tag, (int32_t)t.count};
+                *slot = (Slot){p.head, p.tag, (int32_t)t.count};
                 memmove(t.heap + (spans ? t.ends[t.count] : 8 * t.count), key, size);
                 if (spans) t.ends[t.count + 1] = t.ends[t.count] + size;
                 t.count++;
             }
-            codes[i] = slot->tag ? slot->code : -1;
-        }
-        int64_t j = i + AHEAD;
-        if (j < n) {
-            *p = spans ? probe_bytes(data + spans[2 * j], spans[2 * j + 1] - spans[2 * j], data + bytes)
-                       : probe_bytes(data + 8 * j, 8, data + 8 * j + 8);
-            __builtin_prefetch(t.slots + (p->hash >> t.shift));
+            codes[row] = slot->tag ? slot->code : -1;
         }
     }
     table->count = t.count;
@@ -94,19 +116,19 @@ static void look_up_keys(Keys *t, const uint8_t *data, int64_t bytes, const int6
 
 /* Fill empty slots from the heap. Early keys, which tend to be the frequent ones, get their first choice. */
 static void refill(Keys *t, int words) {
-    Probe ring[AHEAD];
-    for (int64_t i = -AHEAD; i < t->count; i++) {
-        Probe *p = ring + (i & (AHEAD - 1));
-        if (i >= 0) {
-            uint64_t at = p->hash >> t->shift;
-            while (t->slots[at].tag) at = (at + 1) & (~0ULL >> t->shift);
-            t->slots[at] = (Slot){p->head, p->tag, (int32_t)i};
+    Probe probes[BLOCK];
+    for (int64_t first = 0; first < t->count; first += BLOCK) {
+        int count = t->count - first < BLOCK ? t->count - first : BLOCK;
+        for (int i = 0; i < count; i++) {
+            const int64_t *ends = t->ends + (words ? 0 : first + i);
+            probes[i] = words ? probe_word(t->heap + 8 * (first + i))
+                              : probe_bytes(t->heap + ends[0], ends[1] - ends[0], t->heap + t->ends[t->count]);
+            __builtin_prefetch(t->slots + (probes[i].hash >> t->shift));
         }
-        int64_t j = i + AHEAD;
-        if (j < t->count) {
-            const uint8_t *key = t->heap + (words ? 8 * j : t->ends[j]);
-            *p = probe_bytes(key, words ? 8 : t->ends[j + 1] - t->ends[j], key + 8);
-            __builtin_prefetch(t->slots + (p->hash >> t->shift));
+        for (int i = 0; i < count; i++) {
+            uint64_t at = probes[i].hash >> t->shift;
+            while (t->slots[at].tag) at = (at + 1) & (~0ULL >> t->shift);
+            t->slots[at] = (Slot){probes[i].head, probes[i].tag, (int32_t)(first + i)};
         }
     }
 }

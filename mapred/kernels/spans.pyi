@@ -9,6 +9,9 @@ _Spans: TypeAlias = NDArray[np.int64]
 def gather(data: _Data, spans: _Spans) -> tuple[_Data, _Spans]:
     """The same strings, end to end in a buffer of their own."""
 
+def between(offsets: NDArray[np.int64]) -> _Spans:
+    """The span from each offset to the next."""
+
 def to_bytes(data: _Data, spans: _Spans) -> list[bytes]: ...
 def to_str(data: _Data, spans: _Spans) -> list[str]: ...
 def hash_spans(data: _Data, spans: _Spans) -> NDArray[np.uint64]:

@@ -7,8 +7,7 @@ from xxhash import xxh3_64_intdigest
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport qsort
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcpy
 
 
 def gather(const uint8_t[::1] data, const int64_t[:, ::1] spans):
@@ -27,6 +26,15 @@ def gather(const uint8_t[::1] data, const int64_t[:, ::1] spans):
         placed[i, 0], placed[i, 1] = at, at + size
         at += size
     return out_data[:total], out_spans
+
+
+def between(const int64_t[:] offsets):
+    result = np.empty((offsets.shape[0] - 1, 2), np.int64)
+    cdef int64_t[:, ::1] spans = result
+    cdef Py_ssize_t i
+    for i in range(spans.shape[0]):
+        spans[i, 0], spans[i, 1] = offsets[i], offsets[i + 1]
+    return result
 
 
 def to_bytes(const uint8_t[::1] data, const int64_t[:, ::1] spans):
@@ -97,41 +105,56 @@ def unjoin(const uint8_t[::1] data, const int64_t[:, ::1] spans, Py_ssize_t coun
     return result
 
 
-cdef struct Entry:
-    uint64_t head
-    const uint8_t* text
-    int64_t size, row
+cdef enum:
+    DIGIT = 7  # bytes compared at a time
+    FEW = 24  # rows, up to which an insertion sort beats a call of numpy
 
 
-cdef int compare(const void* left, const void* right) noexcept nogil:
-    cdef const Entry* a = <const Entry*>left
-    cdef const Entry* b = <const Entry*>right
-    if a.head != b.head:
-        return -1 if a.head < b.head else 1
-    return memcmp(a.text, b.text, min(a.size, b.size)) or (a.size > b.size) - (a.size < b.size)
+cdef inline uint64_t digit(const uint8_t* text, int64_t size) noexcept:
+    """A string's first bytes, and then how many there are: one more than DIGIT if it goes on."""
+    cdef uint64_t found = min(size, DIGIT + 1)
+    cdef int i
+    for i in range(min(size, DIGIT)):
+        found |= <uint64_t>text[i] << (56 - 8 * i)
+    return found
 
 
 def places(const uint8_t[::1] data, const int64_t[:, ::1] spans):
-    cdef int64_t rows = spans.shape[0], place = 0, i, j, first = 0
-    head_array, result = np.zeros(rows, np.uint64), np.empty(rows, np.int64)
-    cdef uint64_t[::1] heads = head_array
-    cdef int64_t[::1] placed = result
+    """A radix sort from the front: rows that tie on one digit are sorted again on the next."""
+    cdef int64_t rows = spans.shape[0], start, stop, depth, i, j, first, pending = int(rows > 1), place = 0
+    order_array, digit_array, result = np.arange(rows), np.empty(rows, np.uint64), np.empty(rows, np.int64)
+    cdef int64_t[::1] order = order_array, placed = result
+    cdef uint64_t[::1] digits = digit_array
+    cdef uint8_t[::1] rises = np.zeros(rows, np.uint8)
+    cdef int64_t[:, ::1] ties = np.empty((rows // 2 + 1, 3), np.int64)
+    cdef bint alike
+    ties[0, 0], ties[0, 1], ties[0, 2] = 0, rows, 0
+    while pending:
+        pending -= 1
+        start, stop, depth, alike = ties[pending, 0], ties[pending, 1], ties[pending, 2], True
+        for i in range(start, stop):
+            digits[i] = digit(&data[spans[order[i], 0] + depth], spans[order[i], 1] - spans[order[i], 0] - depth)
+            alike &= digits[i] == digits[start]
+        if stop - start <= FEW or alike:
+            for i in range(start + 1, stop):
+                j = i
+                while j > start and digits[j - 1] > digits[j]:
+                    digits[j - 1], digits[j], order[j - 1], order[j] = digits[j], digits[j - 1], order[j], order[j - 1]
+                    j -= 1
+        else:
+            moves = digit_array[start:stop].argsort()
+            for array in digit_array[start:stop], order_array[start:stop]:
+                array[:] = array[moves]
+        first = start
+        for i in range(start + 1, stop + 1):
+            if i == stop or digits[i] != digits[first]:
+                if i - first > 1 and digits[first] & 255 > DIGIT:
+                    ties[pending, 0], ties[pending, 1], ties[pending, 2] = first, i, depth + DIGIT
+                    pending += 1
+                if i < stop:
+                    rises[i] = True
+                first = i
     for i in range(rows):
-        for j in range(min(8, spans[i, 1] - spans[i, 0])):
-            heads[i] |= <uint64_t>data[spans[i, 0] + j] << (56 - 8 * j)
-    # numpy orders the first 8 bytes far faster than qsort, which is left with the ties.
-    cdef const int64_t[::1] order = np.argsort(head_array)
-    cdef uint8_t[::1] memory = np.empty((rows + 1) * sizeof(Entry), np.uint8)
-    cdef Entry* entries = <Entry*>&memory[0]
-    for i in range(rows):
-        j = order[i]
-        entries[i] = Entry(heads[j], &data[spans[j, 0]], spans[j, 1] - spans[j, 0], j)
-    for i in range(1, rows + 1):
-        if i == rows or entries[i].head != entries[first].head:
-            if i - first > 1:
-                qsort(entries + first, i - first, sizeof(Entry), compare)
-            first = i
-    for i in range(rows):
-        place += i > 0 and compare(entries + i - 1, entries + i) != 0
-        placed[entries[i].row] = place
+        place += rises[i]
+        placed[order[i]] = place
     return result

@@ -20,6 +20,7 @@ cdef extern from "probe.h":
 
 cdef enum:
     STRIDE = 4096  # keys looked up between two checks for room
+    EIGHTHS_FULL = 5  # at most
 
 
 cdef void* address(uint8_t[::1] view) noexcept:
@@ -60,14 +61,14 @@ cdef class Table:
         cdef int bits = 4
         if count >= 1 << 31:
             raise OverflowError("more than 2**31 keys in one table")
-        if used + size + 8 > len(self.heap):
-            self.heap = grown(self.heap, used, used + size + 8)
+        if used + size > len(self.heap):
+            self.heap = grown(self.heap, used, used + size)
             self.table.heap = <uint8_t*>address(self.heap)
         if not self.words and 8 * (count + 1) > len(self.ends):
             self.ends = grown(self.ends, 8 * (self.table.count + 1), 8 * (count + 1))
             self.table.ends = <int64_t*>address(self.ends)
-        if 2 * count > self.slot_count:
-            while (<int64_t>1 << bits) < 2 * count:
+        if 8 * count > EIGHTHS_FULL * self.slot_count:
+            while (<int64_t>EIGHTHS_FULL << bits) < 8 * count:
                 bits += 1
             self.slot_count, self.table.shift = <int64_t>1 << bits, 64 - bits
             self.slots = None

@@ -5,11 +5,32 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from mapred.report.units import amount, duration
 
 _log = logging.getLogger("mapred")
-_LINE_SECONDS, _BAR_SECONDS, _BAR_DELAY = 3.0, 0.2, 1.0
+_LINE_SECONDS, _BAR_SECONDS, _SHORT_SECONDS = 3.0, 0.2, 0.5
+
+
+@dataclass
+class Task:
+    name: str
+    total: float
+    unit: str
+    start: float = field(default_factory=time.monotonic)
+    done: float = 0
+    items: float = 0
+    """What the rate counts. `done` is a part of `total`."""
+
+    def figures(self, done: float, items: float) -> tuple[float, str]:
+        """The fraction that is done, and that with the rate and the time left in words."""
+        elapsed, fraction = max(time.monotonic() - self.start, 1e-6), min(1.0, done / self.total) if self.total else 1.0
+        left = f"{duration(elapsed * (1 - fraction) / fraction)} left" if fraction else "starting"
+        return (
+            fraction,
+            f"{fraction:.0%}, {amount(items / elapsed)} {self.unit}, {left if fraction < 1 else 'finishing'}",
+        )
 
 
 class Progress:
@@ -17,19 +38,20 @@ class Progress:
 
     def __init__(self, columns: int = 0) -> None:
         self._columns, self._drawn = columns, False
-        self._due = time.monotonic() + (_BAR_DELAY if columns else _LINE_SECONDS)
-        self.context = ""
-        """Such as the round, shown before each task."""
+        self._due = time.monotonic() + (_SHORT_SECONDS if columns else _LINE_SECONDS)
+        self.rounds: Task | None = None
+        """Shown in place of tasks that are too short to follow."""
         self.begin("", 0, "")
 
-    def begin(self, task: str, total: float, unit: str) -> None:
-        self._task, self.total, self._unit, self._start = task, total, unit, time.monotonic()
-        self._done = self._weight = self._items = self._count = 0.0
+    def begin(self, name: str, total: float, unit: str) -> None:
+        self.task = Task(name, total, f"{unit}/s a rank")
+        self._weight = self._count = 0.0
         self._position: Callable[[], float] | None = None
 
     def piece(self, weight: float, items: int) -> None:
         """The last piece of work is done, and one with this share of the total and so many items starts."""
-        self._done, self._items = self._done + self._weight, self._items + self._count
+        self.task.done += self._weight
+        self.task.items += self._count
         self._weight, self._count, self._position = weight, items, None
 
     def follow(self, position: Callable[[], float]) -> None:
@@ -37,23 +59,23 @@ class Progress:
         self._position = self._position or position
 
     def show(self) -> None:
-        now = time.monotonic()
-        if now < self._due or not self._task:
+        now, task, rounds = time.monotonic(), self.task, self.rounds
+        if now < self._due:
+            return
+        if task.name and now - task.start >= _SHORT_SECONDS:
+            within = max(0.0, self._position()) if self._position else 0.0
+            name = f"{rounds.name}: {task.name}" if rounds else task.name
+            fraction, figures = task.figures(task.done + within * self._weight, task.items + within * self._count)
+        elif rounds:
+            name, (fraction, figures) = rounds.name, rounds.figures(rounds.done, rounds.done)
+        else:
             return
         self._due = now + (_BAR_SECONDS if self._columns else _LINE_SECONDS)
-        within = max(0.0, self._position()) if self._position else 0.0
-        fraction = min(1.0, (self._done + within * self._weight) / self.total) if self.total else 1.0
-        elapsed = max(now - self._start, 1e-6)
-        rate = f"{amount((self._items + within * self._count) / elapsed)} {self._unit}/s a rank"
-        left = f"{duration(elapsed * (1 - fraction) / fraction)} left" if fraction else "starting"
-        task, figures = self.context + self._task, f"{fraction:.0%}, {rate}, {left}"
-        if fraction >= 1:
-            figures = "waiting for other ranks"
         if not self._columns:
-            _log.info("%s: %s", task, figures)
+            _log.info("%s: %s", name, figures)
             return
-        width = min(30, max(5, self._columns - len(task) - 55))
-        self._draw(f"{task} [{'#' * round(width * fraction):.<{width}}] {figures}"[: self._columns - 1])
+        width = min(30, max(5, self._columns - len(name) - 55))
+        self._draw(f"{name} [{'#' * round(width * fraction):.<{width}}] {figures}"[: self._columns - 1])
         self._drawn = True
 
     def clear(self) -> None:

@@ -23,6 +23,9 @@ class Codec(ABC):
     fixed = False
     """Whether every value has the same width, so that a column can be seen as one numpy array."""
 
+    comes_back_plain = False
+    """Whether `restore` has nothing to do."""
+
     @abstractmethod
     def sink(self) -> Sink: ...
 
@@ -40,6 +43,9 @@ class Codec(ABC):
     def restore(self, plain: Any) -> Any:
         """The inverse of `plain`."""
         return plain
+
+    def restore_all(self, plain: Iterable[Any]) -> Iterable[Any]:
+        return plain if self.comes_back_plain else map(self.restore, plain)
 
     def encode(self, values: Iterable[Any]) -> Column:
         sink = self.sink()

@@ -128,7 +128,7 @@ class Blobs(Column):
 
     @classmethod
     def from_offsets(cls, data: Bytes, offsets: NDArray[np.integer[Any]]) -> Self:
-        spans = np.stack([offsets[:-1], offsets[1:]], axis=1, dtype=np.int64)
+        spans = kernel.between(offsets.astype(np.int64, copy=False))
         return cls(data, spans, dense=bool(offsets[0] == 0 and offsets[-1] == len(data)))
 
     def __len__(self) -> int:

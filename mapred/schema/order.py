@@ -19,9 +19,7 @@ def places(codec: Codec, column: Column) -> Ints:
     """Each row's place in the order, from 0 and with no gaps. Equal rows share one."""
     result = None
     for array in _criteria(codec, column):
-        if result is not None:
-            array = result * len(column) + _dense(array)
-        result = _dense(array)
+        result = array if result is None else _dense(result * len(column) + array)
         if result.max(initial=-1) == len(column) - 1:
             break
     return np.zeros(len(column), np.int64) if result is None else result
@@ -36,13 +34,13 @@ def _dense(array: NDArray[Any]) -> Ints:
     return np.unique(array, return_inverse=True)[1]
 
 
-def _criteria(codec: Codec, column: Column) -> Iterator[NDArray[Any]]:
-    """Arrays to compare, each settling the ties of those before it."""
+def _criteria(codec: Codec, column: Column) -> Iterator[Ints]:
+    """Places to compare, each settling the ties of those before it."""
     if isinstance(codec, Record):
         for child, field in zip(codec.children, fields_of(column), strict=True):
             yield from _criteria(child, field)
     elif isinstance(column, Fixed):
-        yield from column.array.reshape(len(column), column.width // column.array.itemsize).T
+        yield from map(_dense, column.array.reshape(len(column), column.width // column.array.itemsize).T)
     elif isinstance(column, Blobs) and codec in (TEXT, BINARY):
         yield spans.places(column.data, column.spans)  # UTF-8 sorts as its code points do.
     else:

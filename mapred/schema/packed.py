@@ -1,18 +1,22 @@
 """The types that travel as msgpack: containers, enums, optional values and arrays of any shape."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum, Flag
 from typing import Any
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
-from mapred.schema.codec import BlobCodec, Codec
+from mapred.kernels.drain import Sink, Strings
+from mapred.kernels.forms import Form, Packing
+from mapred.schema.codec import LONGEST_VALUE, BlobCodec, Codec
 from mapred.schema.column import Column
+from mapred.schema.records import Record
 from mapred.schema.scalars import BOOL, FLOAT, INT, cast
 from mapred.schema.strings import BINARY, TEXT
 
-_AS_THEY_ARE = (BOOL, INT, FLOAT, TEXT, BINARY)
+_NATIVE = {BOOL: bool, INT: int, FLOAT: float, TEXT: str, BINARY: bytes}
+"""The scalars that msgpack knows."""
 
 
 class Packed(BlobCodec):
@@ -28,16 +32,29 @@ class Packed(BlobCodec):
     def to_bytes(self, value: Any) -> bytes:
         return self._pack(self.plain(value))
 
+    def sink(self) -> Sink:
+        return Strings(False, Packing(_form(self), self._pack, self._limited, LONGEST_VALUE), LONGEST_VALUE)
+
     def decode(self, column: Column) -> list[Any]:
         # One array of all the rows takes one call to unpack.
         header = b"\xdd" + len(column).to_bytes(4, "big")
         (blobs,) = column.leaves()
         plain = msgpack.unpackb(header + blobs.compact().data.tobytes(), strict_map_key=False)
-        return list(map(self.restore, plain))
+        return list(self.restore_all(plain))
 
 
-def _restored(codec: Codec, plain: list[Any]) -> Iterable[Any]:
-    return plain if any(codec is known for known in _AS_THEY_ARE) else map(codec.restore, plain)
+def _form(codec: Codec) -> Form:
+    """The values that are their own plain form, which spares them the checks in Python."""
+    inner = map(_form, codec.children)
+    if isinstance(codec, Nullable):
+        return Form(None, inner, optional=True)
+    if isinstance(codec, Items) and not codec.unordered:
+        return Form(codec.cls, inner, repeated=True)
+    if isinstance(codec, Dictionary) and codec.as_map:
+        return Form(dict, inner)
+    if isinstance(codec, Record) and issubclass(codec.cls, tuple):
+        return Form(codec.cls, inner)
+    return Form(_NATIVE.get(codec))
 
 
 class Items(Packed):
@@ -47,6 +64,7 @@ class Items(Packed):
         super().__init__(f"{cls.__name__}[{item.name}{', ...' if cls is tuple else ''}]", item)
         self.cls, self.item = cls, item
         self.unordered = cls in (set, frozenset)
+        self.comes_back_plain = cls is list and item.comes_back_plain
 
     def plain(self, value: Any) -> list[Any]:
         accepted: Any = (set, frozenset) if self.unordered else self.cls
@@ -57,23 +75,26 @@ class Items(Packed):
         return sorted(items, key=msgpack.packb) if self.unordered else items
 
     def restore(self, plain: Any) -> Any:
-        return self.cls(_restored(self.item, plain))
+        return self.cls(self.item.restore_all(plain))
 
 
 class Dictionary(Packed):
-    """`dict[K, V]`, as its keys and its values, because a msgpack map cannot have a tuple for a key."""
+    """`dict[K, V]`: a map if the keys are scalars that msgpack knows, and otherwise the keys and the values."""
 
     def __init__(self, key: Codec, value: Codec) -> None:
         super().__init__(f"dict[{key.name}, {value.name}]", key, value)
-        self.key, self.value = key, value
+        self.key, self.value, self.as_map = key, value, key in _NATIVE
+        self.comes_back_plain = self.as_map and value.comes_back_plain
 
-    def plain(self, value: Any) -> list[Any]:
+    def plain(self, value: Any) -> Any:
         if not isinstance(value, Mapping):
             raise self.refuse(value)
-        return [list(map(self.key.plain, value)), list(map(self.value.plain, value.values()))]
+        keys, values = list(map(self.key.plain, value)), list(map(self.value.plain, value.values()))
+        return dict(zip(keys, values, strict=True)) if self.as_map else [keys, values]
 
     def restore(self, plain: Any) -> Any:
-        return dict(zip(_restored(self.key, plain[0]), _restored(self.value, plain[1]), strict=True))
+        keys, values = (plain, plain.values()) if self.as_map else plain
+        return dict(zip(self.key.restore_all(keys), self.value.restore_all(values), strict=True))
 
 
 class Nullable(Packed):
@@ -81,7 +102,7 @@ class Nullable(Packed):
 
     def __init__(self, inner: Codec) -> None:
         super().__init__(f"{inner.name} | None", inner)
-        self.inner = inner
+        self.inner, self.comes_back_plain = inner, inner.comes_back_plain
 
     def _identity(self) -> object:
         return None

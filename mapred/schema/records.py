@@ -21,6 +21,7 @@ class Record(Codec):
         self.children, self.cls, self.names = tuple(children), cls, tuple(names)
         self.name = cls.__name__ if names else f"tuple[{', '.join(child.name for child in children)}]"
         self.fixed = all(child.fixed for child in children)
+        self._fields_come_back_plain = all(child.comes_back_plain for child in children)
 
     @property
     def is_pair(self) -> bool:
@@ -69,6 +70,9 @@ class Record(Codec):
         fields = [child.restore(field) for child, field in zip(self.children, plain, strict=True)]
         return self.build([tuple(fields)])[0]
 
+    def restore_all(self, plain: Iterable[Any]) -> Iterable[Any]:
+        return self.build(map(tuple, plain)) if self._fields_come_back_plain else super().restore_all(plain)
+
     def from_array(self, array: NDArray[Any]) -> Column:
         """From a structured array, by name if it has this record's names, or from one with a column for each field."""
         found = array.dtype.names
@@ -95,7 +99,9 @@ class Record(Codec):
         return result
 
     def adopt(self, source: Codec, column: Column) -> Column:
-        if source is self or not (
+        if source is self:
+            return column
+        if not (
             isinstance(source, Record)
             and len(source.children) == len(self.children)
             and (tuple in (self.cls, source.cls) or self.cls is source.cls)

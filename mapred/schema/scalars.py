@@ -46,6 +46,7 @@ class Scalar(Codec):
     def __init__(self, name: str, dtype: Any, *, native: bool = True) -> None:
         self.name, self.dtype = name, np.dtype(dtype)
         self._native = native  # Values come back as Python's types, not numpy's.
+        self.comes_back_plain = native and self.dtype.kind != "M"
 
     def sink(self) -> Sink:
         return Words(self._trusted if self.dtype.itemsize == 8 else None, self.plain)
@@ -70,7 +71,9 @@ class Scalar(Codec):
         return array_of(column)
 
     def adopt(self, source: Codec, column: Column) -> Column:
-        return self.from_array(array_of(column)) if isinstance(source, Scalar) else super().adopt(source, column)
+        if source is not self and isinstance(source, Scalar):
+            return self.from_array(array_of(column))
+        return super().adopt(source, column)
 
 
 class Boolean(Scalar):

@@ -12,6 +12,7 @@ from mapred.schema.column import Column, blobs_of
 
 class Text(BlobCodec):
     name = "str"
+    comes_back_plain = True
 
     def sink(self) -> Sink:
         return Strings(True, self._limited, LONGEST_VALUE)
@@ -34,6 +35,7 @@ class Text(BlobCodec):
 
 class Binary(BlobCodec):
     name = "bytes"
+    comes_back_plain = True
 
     def to_bytes(self, value: Any) -> bytes:
         if not isinstance(value, bytes | bytearray | memoryview):
@@ -50,6 +52,7 @@ class Binary(BlobCodec):
 
 class FilePath(Binary):
     name = "Path"
+    comes_back_plain = False
 
     def to_bytes(self, value: Any) -> bytes:
         if not isinstance(value, PurePath):

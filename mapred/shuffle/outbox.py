@@ -59,7 +59,7 @@ class Outbox:
         self.pairs += len(codes)
         if self._tallying:
             if len(self._tally) < len(self._numbering):
-                self._tally = np.pad(self._tally, (0, len(self._numbering)))
+                self._tally = np.concatenate([self._tally, np.zeros(len(self._numbering) // 2 + len(codes), np.int64)])
             fold.count(self._tally, codes)
         full = self._held() > self._memory.working
         # Each combining revisits every key, so it waits for several times as many new pairs.

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mapred.columns.coded import Codes, by_code
 from mapred.comm import Team
+from mapred.report.steps import Step
 from mapred.schema.column import Column, Fixed, Ints, Struct, array_of, fields_of, offsets_of
 from mapred.shuffle.exchange import exchange, exchange_all
 from mapred.shuffle.groupings import Runs, rows_of
@@ -81,7 +82,7 @@ class Route:
         return self.keys.nbytes + sum(array.nbytes for leg in self.legs for array in leg)
 
 
-def deliver(team: Team, outbox: Outbox, address: Address, inbox: Inbox) -> Route | None:
+def deliver(team: Team, outbox: Outbox, address: Address, inbox: Inbox, step: Step) -> Route | None:
     """Collective: move the pairs. Gives their route if nothing spilled here."""
     legs, before = [], 0
     for runs in team.in_step(outbox.pieces(), outbox.empty):
@@ -90,7 +91,9 @@ def deliver(team: Team, outbox: Outbox, address: Address, inbox: Inbox) -> Route
         starts, sizes = parcels.starts[order], parcels.sizes[order]
         heads = Struct(runs.keys[parcels.rows[order]], Fixed(sizes))
         keys, arriving = fields_of(exchange_all(team, heads, counts, inbox.memory.round))
-        leg = _Leg(starts, sizes, np.diff(offsets_of(sizes)[offsets_of(counts)]), inbox.admit(keys), array_of(arriving))
+        with step.phase("group"):
+            codes = inbox.admit(keys)
+        leg = _Leg(starts, sizes, np.diff(offsets_of(sizes)[offsets_of(counts)]), codes, array_of(arriving))
         _send_values(team, runs.values, leg, inbox)
         if outbox.runs is not None and not inbox.spilled:
             legs.append(leg._replace(starts=starts + before))

@@ -1,0 +1,21 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
+class Form:
+    """Values of exactly the class `cls`, whose `inner` forms are a dict's keys and values or a tuple's fields.
+
+    If `repeated`, the one inner form is that of all items. If `optional`, a value is None or of the inner form.
+    """
+
+    def __init__(
+        self, cls: type | None, inner: Iterable[Form] = ..., repeated: bool = ..., optional: bool = ...
+    ) -> None: ...
+    def holds(self, value: object) -> bool: ...
+
+class Packing:
+    """`pack(value)` if the value has the form and that gives at most `longest` bytes. If not, `otherwise(value)`."""
+
+    def __init__(
+        self, form: Form, pack: Callable[[Any], bytes], otherwise: Callable[[Any], bytes], longest: int
+    ) -> None: ...
+    def __call__(self, value: Any) -> bytes: ...

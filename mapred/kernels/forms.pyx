@@ -1,0 +1,62 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
+"""Checking quickly that a value is exactly of its declared type, so that msgpack can take it as it is."""
+
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+
+
+cdef class Form:
+    cdef object cls
+    cdef tuple inner
+    cdef bint repeated, optional
+
+    def __init__(self, cls, inner=(), bint repeated=False, bint optional=False):
+        self.cls, self.inner, self.repeated, self.optional = cls, tuple(inner), repeated, optional
+
+    cdef inline Form part(self, Py_ssize_t i):
+        return <Form>PyTuple_GET_ITEM(self.inner, i)
+
+    cpdef bint holds(self, value) except -1:
+        cdef int overflow = 0
+        cdef Py_ssize_t i
+        if self.optional:
+            return value is None or self.part(0).holds(value)
+        if type(value) is not self.cls:
+            return False
+        if self.cls is int:
+            PyLong_AsLongLongAndOverflow(value, &overflow)
+            return not overflow
+        if self.cls is str:
+            try:
+                PyUnicode_AsUTF8AndSize(value, &i)
+            except UnicodeEncodeError:
+                return False
+        elif self.cls is dict:
+            for key, item in (<dict>value).items():
+                if not (self.part(0).holds(key) and self.part(1).holds(item)):
+                    return False
+        elif self.repeated:
+            for item in value:
+                if not self.part(0).holds(item):
+                    return False
+        elif self.inner:
+            if PyTuple_GET_SIZE(value) != PyTuple_GET_SIZE(self.inner):
+                return False
+            for i in range(PyTuple_GET_SIZE(value)):
+                if not self.part(i).holds(<object>PyTuple_GET_ITEM(value, i)):
+                    return False
+        return True
+
+
+cdef class Packing:
+    cdef Form form
+    cdef object pack, otherwise
+    cdef Py_ssize_t longest
+
+    def __init__(self, Form form, pack, otherwise, Py_ssize_t longest):
+        self.form, self.pack, self.otherwise, self.longest = form, pack, otherwise, longest
+
+    def __call__(self, value):
+        cdef bytes data = self.pack(value) if self.form.holds(value) else None
+        return self.otherwise(value) if data is None or len(data) > self.longest else data
