@@ -1,5 +1,6 @@
 """The figures that are not a race against peers: start-up, memory, scaling, a steady round and split keys."""
 
+import shlex
 import statistics
 import sys
 import time
@@ -12,7 +13,8 @@ from benchmarks.common import JOBS, in_turn, mapred, output, python, row, table
 
 QUERY = """
 import duckdb
-duckdb.connect(config={"threads": 2}).execute("copy (select city, sum(units) from 'sales.csv' group by city) to 'duck.csv'")
+db = duckdb.connect(config={"threads": 2})
+db.execute("copy (select city, sum(units) from 'sales.csv' group by city) to 'duck.csv'")
 """
 
 
@@ -22,8 +24,11 @@ def small_and_large(text: str) -> None:
     row("a tiny job", f"{tiny:.2f} s")
     peak = common.peak_megabytes(mapred("run", "apps.wordcount", text, "-o", "ours.tsv"))
     row("word count: peak memory of a rank", f"{peak:.0f} MB")
-    one, two = in_turn(*(mapred("run", JOBS, "records", text, text, ranks=ranks) for ranks in (1, 2)))
+    job = "run", JOBS, "records", text, text
+    half = shlex.join(mapred(*job[:-1], ranks=1))
+    one, two, apart = in_turn(mapred(*job, ranks=1), mapred(*job), ["sh", "-c", f"{half} & {half}; wait"])
     row("word count in record form: 1 rank over 2", f"{one:.1f} s / {two:.1f} s = {one / two:.2f}")
+    row("the same, over two unconnected jobs on half each", f"{one:.1f} s / {apart:.1f} s = {one / apart:.2f}")
 
 
 def steady_round(graph: str) -> None:

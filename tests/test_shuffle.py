@@ -10,7 +10,8 @@ from harness import on_ranks
 
 from mapred import Batch, Context, Groups, JobError, Part, mapper, pairs, reducer
 from mapred.balance import BALANCERS
-from mapred.comm import Team, mpi
+from mapred.comm import mpi
+from mapred.comm.team import Team
 from mapred.kernels import spans
 from mapred.schema.strings import BINARY
 from mapred.shuffle.exchange import exchange

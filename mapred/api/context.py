@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from mapred.api.dataset import Dataset, require_count
 from mapred.balance import require_balancer
 from mapred.columns.batch import Batch
-from mapred.comm import Team, mpi
+from mapred.comm import mpi
+from mapred.comm.team import Team
 from mapred.engine.counters import Counter
 from mapred.engine.flow import Flow, Lane, Numbers, Shared
 from mapred.engine.functions import BalancerName

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mapred.balance.workload import Floats, Sizes, Workload
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.schema.column import Column, Fixed, Ints, Struct, array_of, concat, fields_of
 from mapred.schema.keys import Hashes
 from mapred.shuffle.exchange import redistribute

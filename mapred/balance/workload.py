@@ -39,8 +39,9 @@ class Workload:
 
     def cut(self, sizes: Sizes) -> Ints:
         """The side along which each key would be split: the largest that may be."""
-        sides: Ints = np.array(self.cuttable or [0])
-        return sides.take(sizes[:, sides].argmax(axis=1))
+        sides = np.array(self.cuttable or [0])
+        largest: Ints = sides[sizes[:, sides].argmax(axis=1)]
+        return largest
 
     def most_pieces(self, sizes: Sizes, ranks: int) -> Ints:
         values = sizes[np.arange(len(sizes)), self.cut(sizes)]

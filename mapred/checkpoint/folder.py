@@ -10,7 +10,7 @@ import numpy as np
 
 from mapred.checkpoint.fingerprints import MISSING, fingerprint, fingerprints
 from mapred.checkpoint.manifest import NAME, Files, Manifest, refusal
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.formats.atomic import writing
 from mapred.schema.column import Column
 from mapred.schema.frames import frame_parts, from_frame

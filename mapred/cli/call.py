@@ -15,7 +15,7 @@ from mapred.cli.launcher import terminal_width
 from mapred.cli.options import COMMANDS, HelpShown, Parser, resolved
 from mapred.cli.parameters import Parameters
 from mapred.cli.stopping import must_stop
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.engine.functions import Driver
 from mapred.engine.job import Settings, log
 from mapred.errors import UsageError, blame

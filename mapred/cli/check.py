@@ -1,7 +1,8 @@
 """The check command: an app's faults, found on a sample and on one rank."""
 
 from mapred.cli.call import Call
-from mapred.comm import Team, mpi
+from mapred.comm import mpi
+from mapred.comm.team import Team
 from mapred.engine.laws import Audit
 
 _SAMPLE = 10_000

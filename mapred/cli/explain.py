@@ -4,7 +4,7 @@ import json
 
 from mapred.cli.call import Call
 from mapred.cli.run import perform
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.report.prediction import as_json, as_text
 
 

@@ -48,7 +48,7 @@ def _on_every_rank(command: str, words: list[str]) -> int:
     # What loads now lives to the end, so the garbage collector need never look at it. That saves a tenth of the start.
     gc.disable()
     from mapred.cli.call import Call
-    from mapred.comm import Team
+    from mapred.comm.team import Team
 
     gc.freeze()
     gc.enable()

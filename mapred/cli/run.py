@@ -6,7 +6,7 @@ from typing import Any
 
 from mapred.api.context import Context
 from mapred.cli.call import Call
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.engine.job import Job
 from mapred.errors import UsageError
 from mapred.formats.atomic import replace_file

@@ -56,6 +56,8 @@ def arranged(parts: Sequence[Coded], starts: Ints) -> Column:
     if all(isinstance(leaf, Fixed) and leaf.constant for leaf in values.leaves()):
         return values
     codes = array_of(concat([Fixed(part.codes) for part in parts]))
+    if len(codes) == len(starts) - 1 and (codes[1:] > codes[:-1]).all():  # As after combining.
+        return values
     return values[fold.scatter(codes, starts.copy())]
 
 

@@ -3,7 +3,7 @@
 import operator
 from typing import SupportsIndex
 
-from mapred.comm import Team
+from mapred.comm.team import Team
 
 
 class Counter:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mapred.columns.batch import Batch
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.engine.job import Job
 from mapred.errors import UsageError
 from mapred.formats.source import Source

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.engine.counters import Counters
 from mapred.errors import UsageError
 from mapred.formats.inputs import ReadOptions

@@ -7,7 +7,7 @@ import numpy as np
 from mapred.balance.census import Census
 from mapred.balance.forecast import combined_sizes, forecast
 from mapred.balance.workload import Sizes
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.engine.job import Job
 from mapred.errors import brief
 from mapred.report.steps import HeavyKey, Skew

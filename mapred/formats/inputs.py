@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 from mapred.columns.batch import Batch
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.errors import BadValue
 from mapred.formats.fields import shapes_of
 from mapred.formats.lines import LineReader, PathReader

@@ -12,7 +12,7 @@ from itertools import chain
 from math import prod
 from typing import BinaryIO, NamedTuple
 
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.errors import BadValue, JobError, UsageError
 from mapred.formats import npy, rendering
 from mapred.formats.atomic import replace_file, writing

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.errors import UsageError
 from mapred.formats.atomic import keep_permissions, replace_file, writing
 from mapred.formats.reader import fault

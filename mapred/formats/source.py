@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mapred.columns.batch import Batch
-from mapred.comm import Team
+from mapred.comm.team import Team
 
 
 class Source(ABC):

@@ -3,18 +3,31 @@
 
 import numpy as np
 
+cimport cython
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport int64_t, uint8_t
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DATA, PyUnicode_GET_LENGTH
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport clock_gettime, timespec
+
+cdef extern from *:
+    """
+    #ifdef CLOCK_MONOTONIC_COARSE  /* Good to a few milliseconds, and several times cheaper. */
+    #define TICK_CLOCK CLOCK_MONOTONIC_COARSE
+    #else
+    #define TICK_CLOCK CLOCK_MONOTONIC
+    #endif
+    """
+    int TICK_CLOCK
+    bint is_ascii "PyUnicode_IS_COMPACT_ASCII"(object)
 
 cdef double TICK_SECONDS = 0.002
 
 
+@cython.final
 cdef class Buffer:
     cdef char* data
     cdef Py_ssize_t size, room
@@ -81,6 +94,7 @@ cdef class Words(Sink):
         return self.words.take()
 
 
+@cython.final
 cdef class Strings(Sink):
     cdef Buffer data, spans
     cdef object convert
@@ -94,8 +108,16 @@ cdef class Strings(Sink):
         cdef const char* data = NULL
         cdef Py_ssize_t size = 0
         cdef bytes converted
-        cdef int64_t[2] span
+        cdef uint64_t word
         if self.text and type(value) is str:
+            if is_ascii(value) and 0 < PyUnicode_GET_LENGTH(value) <= 8:
+                # The characters follow the object's header, so the 8 bytes that end with them are safe to read.
+                size = PyUnicode_GET_LENGTH(value)
+                memcpy(&word, <char*>PyUnicode_DATA(value) + size - 8, 8)
+                word >>= 64 - 8 * size
+                self.data.write(&word, 8)
+                self.data.size -= 8 - size
+                return self.note(size)
             try:
                 data = PyUnicode_AsUTF8AndSize(value, &size)
             except UnicodeEncodeError:
@@ -103,9 +125,14 @@ cdef class Strings(Sink):
         if data == NULL or size > self.longest:
             converted = self.convert(value)
             data, size = converted, len(converted)
-        span[0], span[1] = self.data.size, self.data.size + size
         self.data.write(data, size)
-        self.spans.write(span, 16)
+        return self.note(size)
+
+    cdef inline Py_ssize_t note(self, Py_ssize_t size) except -1:
+        """Record the span of the bytes just written."""
+        cdef int64_t start = self.data.size - size, stop = self.data.size
+        self.spans.write(&start, 8)
+        self.spans.write(&stop, 8)
         return size + 16
 
     def take(self):
@@ -133,10 +160,11 @@ cdef class Fields(Sink):
 
 cdef inline double now() noexcept:
     cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
+    clock_gettime(TICK_CLOCK, &time)
     return time.tv_sec + 1e-9 * time.tv_nsec
 
 
+@cython.final
 cdef class Drain:
     cdef object results, pending, tick
     cdef Sink sink

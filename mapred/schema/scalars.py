@@ -52,7 +52,11 @@ class Scalar(Codec):
         return Words(self._trusted if self.dtype.itemsize == 8 else None, self.plain)
 
     def column(self, buffers: Any) -> Column:
-        return Fixed(buffers.view(np.float64 if self.dtype.kind == "f" else np.int64).astype(self.dtype, copy=False))
+        bits = buffers.view(np.int64)
+        column = Fixed(bits.view(np.float64 if self.dtype.kind == "f" else np.int64).astype(self.dtype, copy=False))
+        # Many mappers yield one value with every key, and a constant column costs nothing to hold or to reorder.
+        constant = len(bits) > 64 and bits[0] == bits[-1] and bits.min() == bits.max()
+        return column[:1].compact().repeated(len(bits)) if constant else column
 
     def decode(self, column: Column) -> list[Any]:
         array = array_of(column)

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from mapred.columns.coded import Codes, by_code
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.kernels import fold
 from mapred.schema.column import Blobs, Column, Fixed, Ints, Rows, concat, offsets_of, require_shape
 from mapred.schema.frames import from_frame, to_frame

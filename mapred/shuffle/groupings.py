@@ -103,7 +103,7 @@ def rows_of(column: Column, starts: Ints, sizes: Ints) -> Column:
     """These stretches of a column, end to end."""
     if all(isinstance(leaf, Fixed) and leaf.constant for leaf in column.leaves()):
         return column[np.broadcast_to(0, sizes.sum())]
-    return column[fold.ranges(starts, sizes)]
+    return column[starts if sizes.min(initial=1) == 1 == sizes.max(initial=1) else fold.ranges(starts, sizes)]
 
 
 class StoredRuns:

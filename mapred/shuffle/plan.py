@@ -10,7 +10,7 @@ import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
 from mapred.columns.coded import Codes
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.schema.keys import Hashes
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from xxhash import xxh3_128
 
 from mapred.columns.coded import Codes, KeyTable
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.schema.column import Blobs, Column
 from mapred.schema.keys import Hashes, hashes_of
 

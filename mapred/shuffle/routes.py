@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.columns.coded import Codes, by_code
-from mapred.comm import Team
+from mapred.comm.team import Team
 from mapred.report.steps import Step
 from mapred.schema.column import Column, Fixed, Ints, Struct, array_of, fields_of, offsets_of
 from mapred.shuffle.exchange import exchange, exchange_all

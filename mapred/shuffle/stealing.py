@@ -4,8 +4,9 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from mapred.comm import Team, mpi
+from mapred.comm import mpi
 from mapred.comm.mail import Tag
+from mapred.comm.team import Team
 from mapred.schema.column import Bytes
 
 NOTHING, NOT_YET = b"", b"?"
