@@ -26,9 +26,10 @@ def blocks(points: Array, others: Array) -> Iterator[Array]:
 def nearest(points: Batch[Point], *, centres: Array) -> Batch[tuple[int, Point]]:
     if points.array.shape[1] != centres.shape[1] or not np.isfinite(points.array).all():
         raise ValueError(f"every point must be {centres.shape[1]} finite numbers, as the centres are")
-    moved = centres - centres[0]  # Far from the origin, the products below would lose their precision.
-    halves = np.square(moved).sum(axis=1) / 2
-    found = [(halves - (some - centres[0]) @ moved.T).argmin(axis=1) for some in blocks(points.array, centres)]
+    # The nearest centre c has the greatest x.c - c.c / 2. Measuring from a centre keeps that precise.
+    xs, cs = points.array - centres[0], centres - centres[0]
+    xs, cs = np.column_stack([xs, np.ones(len(xs))]), np.column_stack([cs, -np.square(cs).sum(axis=1) / 2])
+    found = [(some @ cs.T).argmax(axis=1) for some in blocks(xs, cs)]
     return pairs(Batch.of(int, np.concatenate(found)), points)
 
 

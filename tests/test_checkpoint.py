@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import time
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from harness import app, failure, finish, mapred, on_ranks, start, succeeded, table, wait_for, write
+from harness import ROOT, app, failure, finish, mapred, on_ranks, rows, start, succeeded, table, wait_for, write
 
 from mapred import Context, JobError
 from mapred.checkpoint import values
@@ -163,6 +164,13 @@ def ranks_of(pid):
         int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
     ]
     return [rank for child in children for rank in ranks_of(child)] or [pid]
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_checkpoint_of_format_1_opens_whole(ranks):
+    shutil.copytree(ROOT / "tests/checkpoint-format-1", ".", dirs_exist_ok=True)
+    job = "stored.py", "in.txt", "--sort"
+    assert rows(*job, "--checkpoint", "saved", ranks=ranks, env={"FIRST_ROUND": "2"}) == rows(*job)
 
 
 class Phase(Enum):

@@ -11,6 +11,7 @@ from mapred import Batch
 from mapred.columns.coded import KeyTable, by_code
 from mapred.kernels import fold, packing, spans, text
 from mapred.schema.column import Blobs, Fixed
+from mapred.schema.order import argsorted
 from mapred.schema.strings import BINARY
 
 SPACES = [chr(code) for code in range(sys.maxunicode) if chr(code).isspace()]
@@ -80,6 +81,13 @@ def test_ordering_by_code_is_stable():
     assert order.tolist() == sorted(range(5000), key=codes.__getitem__)
     assert sizes.tolist() == [codes.tolist().count(code) for code in range(60)]
     assert fold.ranges(np.array([5, 0, 9]), np.array([2, 0, 3])).tolist() == [5, 6, 9, 10, 11]
+
+
+@pytest.mark.parametrize("spread", [1, 2**40, 2**62])
+def test_argsorted_is_stable_whatever_bits_it_drops(spread):
+    chance = np.random.default_rng(0)
+    numbers = chance.integers(-2, 2, 3000) * spread + chance.integers(0, 9, 3000)
+    assert argsorted(numbers).tolist() == sorted(range(3000), key=numbers.__getitem__)
 
 
 def test_items_go_to_the_least_loaded_rank():

@@ -14,6 +14,7 @@ from mapred.comm import mpi
 from mapred.comm.team import Team
 from mapred.kernels import spans
 from mapred.schema.strings import BINARY
+from mapred.shuffle import outbox
 from mapred.shuffle.exchange import exchange
 
 
@@ -105,6 +106,20 @@ def test_keys_that_share_a_hash_stay_apart(memory):
     spans.hash_spans = lambda *column: true_hash(*column) & np.uint64(0x3F << 58)
     with Context(memory=memory) as ctx:
         check_all_reducers(ctx, 100_000)
+
+
+@on_ranks(3)
+def test_combining_leaves_one_value_a_key_on_each_rank_even_from_constant_columns():
+    @mapper
+    def ones(numbers: Batch[int]) -> Batch[tuple[str, int]]:
+        return pairs(Batch.of(str, (numbers.array % 500).astype(str)), 1 + int(numbers[0]) // 150_000)
+
+    outbox._COMBINE_BYTES = 10_000
+    with Context() as ctx:
+        data = ctx.range(300_000).map(ones).cache()
+        for function in map(reducer(combinable=True), WHOLE):
+            assert dict(data.reduce(function).collect()) == {str(key): 900 for key in range(500)}
+        assert all(step.ranks["pairs"].sum() == 3 * 500 for step in ctx._job.steps)
 
 
 @on_ranks(3)

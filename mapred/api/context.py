@@ -142,7 +142,7 @@ class Context:
             found = job.team.from_root(lambda: list(map(os.fsencode, find_files(names))))
             files = list(map(os.fsdecode, found))
             if job.saving:
-                job.saving.note_files(files, f"{codec.name}, {options}")
+                job.saving.note_files(files, " ".join([codec.name, *options.departures()]))
             start = Shared(open_source(files, codec, options), _ON_BAD_RECORD[options.errors])
         return Dataset(job, Flow(codec, (Lane(start),), "the input holds"))
 

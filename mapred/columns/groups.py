@@ -32,7 +32,7 @@ class Groups(Generic[K, V]):
 
     def __init__(self, keys: Batch[K], codec: Codec, parts: Sequence[Coded]) -> None:
         self._keys, self._codec = keys, codec
-        self._parts = [part for part in parts if len(part.codes)] or [Coded(np.empty(0, np.int32), codec.empty())]
+        self._parts = [part for part in parts if len(part.values)] or [Coded(np.empty(0, np.int32), codec.empty())]
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -84,7 +84,7 @@ class Groups(Generic[K, V]):
     def _sum(self, codec: Codec, parts: Sequence[Coded]) -> tuple[Codec, Column]:
         if isinstance(codec, Record):
             sums = [
-                self._sum(child, [Coded(codes, fields_of(values)[i]) for codes, values in parts])
+                self._sum(child, [part._replace(values=fields_of(part.values)[i]) for part in parts])
                 for i, child in enumerate(codec.children)
             ]
             return Record([c for c, _ in sums], codec.cls, codec.names), Struct(*(column for _, column in sums))
@@ -102,15 +102,15 @@ class Groups(Generic[K, V]):
     def _add(self, parts: Sequence[Coded], dtype: Any) -> tuple[NDArray[Any], bool]:
         totals = np.zeros((len(self), *array_of(parts[0].values).shape[1:]), dtype)
         wrapped = False
-        for codes, values in parts if len(parts[0].codes) else ():
-            wrapped |= fold.add(_matrix(totals, totals), codes, _matrix(array_of(values), totals))
+        for part in parts if len(parts[0].values) else ():
+            wrapped |= fold.add(_matrix(totals, totals), part.codes, _matrix(array_of(part.values), totals))
         return totals, wrapped
 
     def _require_range(self, parts: Sequence[Coded], totals: NDArray[Any]) -> None:
         """A sum that wrapped on the way is still right if it wrapped back. Python's integers tell."""
         exact = np.zeros(totals.shape, object)
-        for codes, values in parts:
-            np.add.at(exact, codes, array_of(values).astype(totals.dtype).astype(object))
+        for part in parts:
+            np.add.at(exact, part.codes, array_of(part.values).astype(totals.dtype).astype(object))
         for index in np.argwhere(exact != totals)[:1]:
             raise BadValue(
                 f"the sum for key {brief(self._keys[int(index[0])])} is {exact[tuple(index)]}, "
@@ -130,8 +130,8 @@ class Groups(Generic[K, V]):
     def _best(self, parts: Sequence[Coded], dtype: Any, largest: bool) -> NDArray[Any]:
         limits = (-np.inf, np.inf) if dtype is np.float64 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         best = np.full((len(self), *array_of(parts[0].values).shape[1:]), limits[not largest], dtype)
-        for codes, values in parts if len(self) else ():
-            fold.extreme(_matrix(best, best), codes, _matrix(array_of(values), best), largest)
+        for part in parts if len(self) else ():
+            fold.extreme(_matrix(best, best), part.codes, _matrix(array_of(part.values), best), largest)
         return best
 
 

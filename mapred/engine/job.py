@@ -17,7 +17,7 @@ from mapred.formats.source import Source
 from mapred.report.progress import Progress
 from mapred.report.steps import Step
 from mapred.shuffle.reuse import Cache
-from mapred.storage.memory import Memory, default_budget
+from mapred.storage.memory import Memory, default_budget, keep_freed_pages
 
 if TYPE_CHECKING:
     from mapred.engine.saving import Saving
@@ -63,6 +63,7 @@ class Job:
         budget = -int(team.allreduce(np.array([-(settings.memory or default_budget(on_node))]), "MAX")[0])
         if settings.scratch and not settings.scratch.is_dir():
             raise UsageError(f"{settings.scratch}: the scratch folder does not exist; make it, or name another")
+        keep_freed_pages()
         self.memory = Memory(budget, settings.scratch)
         self.cache = Cache(self.memory.reuse)
         self.counters = Counters()

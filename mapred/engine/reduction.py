@@ -44,10 +44,20 @@ class Reduction:
         self.keys = KeyCodec(types.key)
         self.empty = Runs(self.keys.empty(), np.empty(0, np.int64), types.value.empty())
 
-    def combine(self, grouped: Grouped) -> list[Coded]:
+    def combine(self, grouped: Grouped, thorough: bool = True) -> list[Coded]:
         """Fewer values that reduce to the same."""
         if self.types.form == "groups":
             return [Coded(np.arange(len(grouped.keys), dtype=np.int32), self._groups(grouped))]
+        # Constant values need no reordering, so they go first and alone. The rest wait until they have piled up.
+        parts = [part for part in grouped.parts if not part.values.constant]
+        if constant := [part for part in grouped.parts if part.values.constant]:
+            waiting = sum(len(part.values) for part in parts)
+            parts += self._each_key_combined(Grouped(grouped.keys, constant))
+            if not waiting or (not thorough and waiting < 2 * len(grouped.keys)):
+                return parts
+        return self._each_key_combined(Grouped(grouped.keys, parts))
+
+    def _each_key_combined(self, grouped: Grouped) -> list[Coded]:
         runs, codes = grouped.runs(), np.flatnonzero(grouped.sizes).astype(np.int32)
         single, several = np.flatnonzero(runs.sizes == 1), np.flatnonzero(runs.sizes > 1)
         parts = [Coded(codes[single], runs.take(single).values.compact())]
@@ -56,7 +66,7 @@ class Reduction:
     def of_grouped(self, grouped: Grouped) -> Iterator[Results]:
         """The results for whole keys, each of which has values."""
         if self.types.form == "groups" and not self.options.ordered:
-            self.job.progress.piece(sum(len(part.codes) for part in grouped.parts), len(grouped.keys))
+            self.job.progress.piece(sum(len(part.values) for part in grouped.parts), len(grouped.keys))
             return iter([Results(slice(None), self._groups(grouped))] if len(grouped.keys) else [])
         return self.of_runs(self.in_order(grouped), counted=True)
 

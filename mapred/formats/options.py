@@ -1,7 +1,7 @@
 """What a user can say about the input."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 
 from mapred.errors import UsageError
@@ -50,6 +50,10 @@ class ReadOptions:
                 whole = False
             if not whole:
                 raise UsageError(f"dates is {self.dates!r}, but must be a strptime pattern with a year, like %d/%m/%Y")
+
+    def departures(self) -> list[str]:
+        """The options that are not at their defaults."""
+        return [f"{f.name}={getattr(self, f.name)!r}" for f in fields(self) if getattr(self, f.name) != f.default]
 
 
 def _require(name: str, value: object, allowed: tuple[object, ...]) -> None:

@@ -18,5 +18,10 @@ def extreme(best: NDArray[Any], codes: NDArray[np.int32], values: NDArray[Any], 
 def scatter(codes: NDArray[np.int32], cursors: NDArray[np.int64]) -> NDArray[np.int64]:
     """The stable order that puts each code's rows at its cursor. It advances the cursors."""
 
+def deal(
+    out: NDArray[np.uint64], codes: NDArray[np.int32], words: NDArray[np.uint64], cursors: NDArray[np.int64]
+) -> None:
+    """Write each word to `out` at its code's cursor, which it advances."""
+
 def ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """`range(start, start + size)` for each start and size, end to end."""

@@ -86,6 +86,18 @@ def scatter(const int32_t[::1] codes, int64_t[::1] cursors):
     return result
 
 
+def deal(uint64_t[::1] out, const int32_t[::1] codes, const uint64_t[:] words, int64_t[::1] cursors):
+    cdef Py_ssize_t i, last = codes.shape[0] - 1, stride = words.strides[0]
+    cdef const int32_t* code = &codes[0]
+    cdef const char* word = <const char*>&words[0]
+    cdef int64_t* cursor = &cursors[0]
+    cdef uint64_t* first = &out[0]
+    for i in range(last + 1):
+        prefetch(cursor + code[min(i + AHEAD, last)])
+        first[cursor[code[i]]] = (<const uint64_t*>(word + i * stride))[0]
+        cursor[code[i]] += 1
+
+
 def ranges(const int64_t[::1] starts, const int64_t[::1] sizes):
     result = np.empty(np.sum(sizes), np.int64)
     cdef int64_t[::1] out = result

@@ -52,6 +52,15 @@ class Column(ABC):
         """A column nested like this one."""
         return next(leaves)
 
+    @property
+    def constant(self) -> bool:
+        """Whether it is one row, repeated at no cost."""
+        return all(isinstance(leaf, Fixed) and len(leaf) and not leaf.array.strides[0] for leaf in self.leaves())
+
+    def squeezed(self) -> "Column":
+        """The same rows, with each field of words that are all alike made constant. Counting jobs are full of those."""
+        return self.with_leaves(leaf._squeezed() if isinstance(leaf, Fixed) else leaf for leaf in self.leaves())
+
     def row_bytes(self) -> Ints:
         """Each row's part of `nbytes`."""
         leaves = self.leaves()
@@ -87,6 +96,18 @@ class Fixed(Column):
     @property
     def constant(self) -> bool:
         return len(self) > 0 and self.array.strides[0] == 0
+
+    @property
+    def is_words(self) -> bool:
+        """Whether each row is one number of 8 bytes."""
+        return self.array.ndim == 1 and self.array.itemsize == 8
+
+    def _squeezed(self) -> Self:
+        if len(self) < 64 or not self.is_words or self.constant:
+            return self
+        bits = self.array.view(np.int64)
+        alike = bits[0] == bits[-1] and bits.min() == bits.max()
+        return type(self)(self.array[:1].copy()).repeated(len(self)) if alike else self
 
     def repeated(self, count: int) -> Self:
         """The first row, `count` times."""

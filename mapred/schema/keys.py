@@ -66,7 +66,7 @@ def hashes_of(flat: Column) -> Hashes:
 
 
 def _is_word(leaves: list[Fixed | Blobs]) -> bool:
-    return len(leaves) == 1 and isinstance(leaves[0], Fixed) and leaves[0].array.ndim == 1 and leaves[0].width == 8
+    return len(leaves) == 1 and isinstance(leaves[0], Fixed) and leaves[0].is_words
 
 
 def _spanned(leaf: Fixed) -> Blobs:

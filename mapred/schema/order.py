@@ -27,7 +27,24 @@ def places(codec: Codec, column: Column) -> Ints:
 
 def sorted_rows(codec: Codec, column: Column) -> Ints:
     """The stable order that sorts a column."""
-    return np.argsort(places(codec, column) * len(column) + np.arange(len(column)))
+    return argsorted(places(codec, column))
+
+
+def argsorted(numbers: Ints) -> Ints:
+    """A stable argsort. Each row rides in its number's low bits, as a plain sort is several times faster."""
+    if not len(numbers):
+        return np.arange(0)
+    packed, row_bits = (numbers - numbers.min()).view(np.uint64), len(numbers).bit_length()
+    lost = max(0, int(packed.max()).bit_length() + row_bits - 64)
+    packed >>= lost
+    packed <<= row_bits
+    packed |= np.arange(len(numbers), dtype=np.uint64)
+    packed.sort()
+    packed &= (1 << row_bits) - 1
+    rows: Ints = packed.view(np.int64)
+    if lost and ((nearly := numbers[rows])[1:] < nearly[:-1]).any():
+        rows = rows[np.argsort(nearly, kind="stable")]
+    return rows
 
 
 def _dense(array: NDArray[Any]) -> Ints:

@@ -52,14 +52,12 @@ class Scalar(Codec):
         return Words(self._trusted if self.dtype.itemsize == 8 else None, self.plain)
 
     def column(self, buffers: Any) -> Column:
-        bits = buffers.view(np.int64)
-        column = Fixed(bits.view(np.float64 if self.dtype.kind == "f" else np.int64).astype(self.dtype, copy=False))
-        # Many mappers yield one value with every key, and a constant column costs nothing to hold or to reorder.
-        constant = len(bits) > 64 and bits[0] == bits[-1] and bits.min() == bits.max()
-        return column[:1].compact().repeated(len(bits)) if constant else column
+        return Fixed(buffers.view(np.float64 if self.dtype.kind == "f" else np.int64).astype(self.dtype, copy=False))
 
     def decode(self, column: Column) -> list[Any]:
         array = array_of(column)
+        if column.constant and len(array) > 1:
+            return self.decode(column[:1]) * len(array)
         values: list[Any] = array.tolist() if self._native else list(array)
         return values
 

@@ -95,13 +95,13 @@ class Runs:
             yield Runs(self.keys[rows], sizes, self.values[start:stop], self._known_hashes(rows))
 
     def grouped(self) -> Grouped:
-        codes = np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
-        return Grouped(self.keys, [Coded(codes, self.values)], self._known_hashes(slice(None)))
+        part = Coded.of_runs(np.arange(len(self), dtype=np.int32), self.sizes, self.values)
+        return Grouped(self.keys, [part], self._known_hashes(slice(None)))
 
 
 def rows_of(column: Column, starts: Ints, sizes: Ints) -> Column:
     """These stretches of a column, end to end."""
-    if all(isinstance(leaf, Fixed) and leaf.constant for leaf in column.leaves()):
+    if column.constant:
         return column[np.broadcast_to(0, sizes.sum())]
     return column[starts if sizes.min(initial=1) == 1 == sizes.max(initial=1) else fold.ranges(starts, sizes)]
 

@@ -89,12 +89,12 @@ class Inbox:
             self._table = KeyTable(self.empty.keys)
         return self._table.codes(keys)
 
-    def add(self, codes: Codes, values: Column) -> None:
+    def add(self, part: Coded) -> None:
         if self._nbytes > self.memory.working:
             self.spill()
-        self._parts.append(Coded(codes, values))
-        self._nbytes += codes.nbytes + values.nbytes
-        self.pairs += len(codes)
+        self._parts.append(part._replace(values=part.values.squeezed()))
+        self._nbytes += part.values.nbytes + 4 * len(part.values)
+        self.pairs += len(part.values)
 
     def spill(self) -> None:
         file = self._file = self._file or ScratchFile(self.memory)
@@ -131,7 +131,7 @@ class Inbox:
         for slab in slabs:
             if slab.only_hash is None:
                 runs = slab.load()
-                self.add(np.repeat(self.admit(runs.keys), runs.sizes), runs.values)
+                self.add(Coded.of_runs(self.admit(runs.keys), runs.sizes, runs.values))
             else:
                 self.buckets[self._bucket_of(np.array([slab.only_hash], np.uint64))[0]].append(slab)
         self.spill()
@@ -165,7 +165,7 @@ def portions(sides: Sequence[Inbox]) -> Iterator[Sequence[Grouped] | Sequence[La
 def _loaded(empty: Runs, slabs: list[_Slab]) -> Grouped:
     table, parts = KeyTable(empty.keys), [Coded(np.empty(0, np.int32), empty.values)]
     for runs in map(_Slab.load, slabs):
-        parts.append(Coded(np.repeat(table.codes(runs.keys), runs.sizes), runs.values))
+        parts.append(Coded.of_runs(table.codes(runs.keys), runs.sizes, runs.values))
     return Grouped(table.keys, parts)
 
 

@@ -14,9 +14,10 @@ from mapred.shuffle.reuse import Cache, Numbering, digest
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 
-Combine: TypeAlias = Callable[[Grouped], list[Coded]]
+Combine: TypeAlias = Callable[[Grouped, bool], list[Coded]]
+"""Gives fewer values that reduce to the same: as few as it can, if told to be thorough."""
 
-_COMBINE_BYTES = 24 << 20
+_COMBINE_BYTES = 12 << 20
 _NOMINEES = 8
 
 
@@ -50,12 +51,13 @@ class Outbox:
         self._numbering = Numbering(self.empty.keys, cache)
         self._parts = [Coded(np.empty(0, np.int32), self.empty.values)]
         self._tally = np.zeros(0, np.int64)
-        self._combined_bytes = self._fresh_bytes = 0
+        self._combined_bytes = self._fresh_bytes = self._constant_bytes = 0
 
     def add(self, keys: Column, values: Column) -> None:
         codes = self._numbering.codes(keys)
-        self._parts.append(Coded(codes, values.compact()))
+        self._parts.append(Coded(codes, values := values.squeezed().compact()))
         self._fresh_bytes += codes.nbytes + values.nbytes
+        self._constant_bytes += values.nbytes if values.constant else 0
         self.pairs += len(codes)
         if self._tallying:
             if len(self._tally) < len(self._numbering):
@@ -63,23 +65,23 @@ class Outbox:
             fold.count(self._tally, codes)
         full = self._held() > self._memory.working
         # Each combining revisits every key, so it waits for several times as many new pairs.
-        if full or self._fresh_bytes > max(_COMBINE_BYTES, 4 * self._combined_bytes):
-            self._combine_parts()
+        if full or self._fresh_bytes - self._constant_bytes > max(_COMBINE_BYTES, 2 * self._combined_bytes):
+            self._combine_parts(thorough=full)
         if full and 3 * self._held() > 2 * self._memory.working:
             self._seal(spilling=True)
 
     def close(self) -> None:
-        self._combine_parts()
+        self._combine_parts(thorough=True)
         self._seal(spilling=self.runs is None)
 
     def _held(self) -> int:
         return self._numbering.nbytes + self._combined_bytes + self._fresh_bytes + self._tally.nbytes
 
-    def _combine_parts(self) -> None:
-        if self._combine and self._fresh_bytes:
-            self._parts = self._combine(Grouped(self._numbering.keys, self._parts))
-            self._combined_bytes = sum(codes.nbytes + values.nbytes for codes, values in self._parts)
-            self._fresh_bytes = 0
+    def _combine_parts(self, thorough: bool) -> None:
+        if self._combine and len(self._numbering):
+            self._parts = self._combine(Grouped(self._numbering.keys, self._parts), thorough)
+            self._combined_bytes = sum(part.nbytes for part in self._parts)
+            self._fresh_bytes = self._constant_bytes = 0
 
     def _seal(self, spilling: bool) -> None:
         distinct, parts, tally = self._numbering.finish(), self._parts, self._tally

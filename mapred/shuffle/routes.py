@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.coded import Codes, by_code
+from mapred.columns.coded import Coded, Codes, by_code
 from mapred.comm.team import Team
 from mapred.report.steps import Step
 from mapred.schema.column import Column, Fixed, Ints, Struct, array_of, fields_of, offsets_of
@@ -112,7 +112,6 @@ def follow(team: Team, outbox: Outbox, route: Route, inbox: Inbox) -> None:
 def _send_values(team: Team, values: Column, leg: _Leg, inbox: Inbox) -> None:
     for arrived, rows in exchange(team, rows_of(values, leg.starts, leg.sizes), leg.counts, inbox.memory.round):
         if isinstance(rows, slice):
-            codes = leg.codes if len(arrived) == len(leg.codes) else np.repeat(leg.codes, leg.arriving)
+            inbox.add(Coded.of_runs(leg.codes, leg.arriving, arrived))
         else:
-            codes = leg.codes[np.searchsorted(offsets_of(leg.arriving), rows, "right") - 1]
-        inbox.add(codes, arrived)
+            inbox.add(Coded(leg.codes[np.searchsorted(offsets_of(leg.arriving), rows, "right") - 1], arrived))

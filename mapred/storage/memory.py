@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from mapred.errors import UsageError
 
 SMALLEST = 1 << 20
@@ -28,6 +30,14 @@ class Memory:
         """What is left for stored data: cached datasets and results."""
         self.spilled = 0
         """Bytes written to scratch so far."""
+
+
+def keep_freed_pages() -> None:
+    """Stop glibc from handing each batch's temporaries back to the kernel, only to fault them in for the next.
+
+    Freeing one block raises its thresholds for that to the block's size (mallopt(3)). It touches no page.
+    """
+    np.empty(4 << 20, np.uint8)
 
 
 def parse_size(size: int | str) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mapred.columns.coded import Codes, by_code
 from mapred.schema.column import Column, Ints, coalesced, concat, offsets_of
+from mapred.schema.order import argsorted
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 
@@ -39,7 +40,7 @@ def sort(store: Store, order: Order, memory: Memory) -> Iterator[Column]:
 
 
 def _sorted_rows(column: Column, order: Order) -> list[Ints]:
-    return np.array_split(np.argsort(order(column)), min(len(column), column.nbytes >> 20) or 1)
+    return np.array_split(argsorted(order(column)), min(len(column), column.nbytes >> 20) or 1)
 
 
 def affordable(rows: int, nbytes: int, memory: Memory) -> int:

@@ -1,0 +1,41 @@
+"""Each page's examples run as written, in order, and its links lead somewhere.
+
+A python block that starts with `# name.py` is saved under that name. An output block is what the one before it prints.
+"""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from harness import ROOT, python, succeeded, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|sh|output)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SHELL = "import os, sys; os.execvp('bash', ['bash', '-ec', sys.argv[1]])"
+STAND_IN = 'srun() { mpiexec -n 3 "$@"; }\n'
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name)
+def test_the_examples_run(page):
+    env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    printed = None
+    for kind, code in BLOCK.findall(page.read_text("utf-8")):
+        if kind == "output":
+            assert printed == code
+        elif named := re.match(r"# (\w+\.py)\n", code):
+            succeeded(python("-c", f"import {write(named[1], code).removesuffix('.py')}", ranks=None))
+        else:
+            words = [code] if kind == "python" else [SHELL, STAND_IN + code]
+            printed = succeeded(python("-c", *words, ranks=None, env=env)).stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
