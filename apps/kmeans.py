@@ -69,9 +69,14 @@ def lottery(points: Batch[Point], *, k: int, seed: int) -> Batch[tuple[int, Poin
     return pairs(Batch.of(int, tickets[-k:]), points[rows[-k:]])
 
 
-@reducer(combinable=True)
-def distinct(groups: Groups[int, Point]) -> Batch[Point]:
-    return groups.values[groups.offsets[:-1]]
+def drawn(data: Dataset[Point], k: int, seed: int) -> list[Point]:
+    """k distinct points. Equal ones share a ticket, so it may take more than k tickets."""
+    tickets, wanted = data.map(lottery, k=k, seed=seed).cache(), k
+    while len(winners := dict(tickets.top(wanted))) < k:
+        if wanted >= tickets.count():
+            raise JobError(f"--k {k} is more than the number of distinct points")
+        wanted *= 2
+    return list(winners.values())[:k]
 
 
 @mapper
@@ -104,12 +109,9 @@ def main(
     if not points and ctx.rank == 0:
         print("No input, so clustering 8,000 made-up points.", file=sys.stderr)
     data = (ctx.read(points, Point) if points else ctx.range(8).map(made_up)).cache()
-    if init:
-        first = ctx.read(init, Point).collect()
-    else:
-        first = [point for _, point in data.map(lottery, k=k, seed=seed).reduce(distinct).top(max(k, 0))]
-    if not first or (not init and len(first) < k):
-        raise JobError(f"{init} has no centres" if init else f"--k {k} is not from 1 to the number of distinct points")
+    first = ctx.read(init, Point).collect() if init else drawn(data, max(k, 0), seed)
+    if not first:
+        raise JobError(f"there are no centres to start from; check {init or '--k'}")
 
     def step(state: State, round: int) -> tuple[State, bool]:
         centres, sizes = state[0].copy(), [0] * len(first)  # An empty cluster keeps its centre.

@@ -106,7 +106,7 @@ def plot(results: dict[str, dict[str, float]], path: Path) -> None:
     for axes, (title, times) in zip(figure.subplots(2, 2).flat, results.items(), strict=True):
         names = sorted(times, key=times.get, reverse=True)
         colours = ["#0072b2" if name == "mapred" else "#999" for name in names]
-        axes.bar_label(axes.barh(names, [times[name] for name in names], color=colours), fmt=" %.1f s")
+        axes.bar_label(axes.barh(names, [times[name] for name in names], color=colours), fmt="%.1f s", padding=4)
         axes.set(title=title, xticks=[], xlim=(0, 1.2 * max(times.values())))
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     common.save_plot(figure, path)

@@ -73,6 +73,15 @@ def test_sort_and_rebalance(memory):
 
 
 @on_ranks(3)
+def test_rows_that_each_nearly_fill_the_budget_are_sorted():
+    with Context(memory="1M") as ctx:
+        for count in range(2, 30):
+            rows = [(i * 7 % 11, bytes(300_000)) for i in range(count)]
+            data = ctx.from_local(rows if ctx.rank == 0 else [], tuple[int, bytes])
+            assert data.rebalance().sort().collect() == sorted(rows)
+
+
+@on_ranks(3)
 def test_map_is_lazy_and_side_inputs_are_snapshots():
     @mapper
     def noted(n: int, *, seen: Counter) -> int:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from urllib.parse import quote
 
 import pytest
 from harness import ROOT
@@ -24,7 +25,7 @@ def built(tmp_path_factory):
 
 @pytest.mark.parametrize("pattern", ["*.whl", "*.tar.gz", "git"])
 def test_it_installs_and_counts_words(built, pattern, tmp_path):
-    source = f"git+{ROOT.as_uri()}" if pattern == "git" else next(built.glob(pattern)).as_uri()
+    source = f"git+file://localhost{quote(str(ROOT))}" if pattern == "git" else next(built.glob(pattern)).as_uri()
     run(sys.executable, "-m", "venv", "venv")
     run("venv/bin/python", "-m", "pip", "install", f"mapred[mpich] @ {source}")
     (tmp_path / "in.txt").write_text("b a b")

@@ -14,7 +14,8 @@ COMMANDS = {
     "check": "try an app's signatures and reducers on a sample",
     "generate": "write a random graph, points or keys",
 }
-_ALL, _WRITING, _READING, _SIZED = tuple(COMMANDS), ("run", "generate"), ("run", "explain", "check"), ("run", "explain")
+_ALL, _RUNS = tuple(COMMANDS), ("run", "explain")  # explain writes nothing, but takes the flags of the run it predicts.
+_WRITING, _READING = (*_RUNS, "generate"), (*_RUNS, "check")
 _BOOLEANS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 
 
@@ -69,14 +70,14 @@ OPTIONS = (
     Option("ranks", ("explain",), "P", "the number of ranks to predict for", _whole(1, 1 << 16)),
     Option("json", ("explain",), None, "print the prediction as JSON"),
     Option("sample", ("check",), "N", "the records to take from each input (default 10000)", _whole(1, 1 << 40)),
-    Option("balancer", _SIZED, "NAME", "auto (default), hash, prefix, fine, fragment or steal"),
-    Option("no-combine", _SIZED, None, "shuffle every pair, even for a combinable reducer"),
-    Option("stats", _SIZED, "FILE.json", "write each step's figures for each rank"),
-    Option("report", _SIZED, "FILE.html", "write a page that shows loads, times and heavy keys"),
+    Option("balancer", _RUNS, "NAME", "auto (default), hash, prefix, fine, fragment or steal"),
+    Option("no-combine", _RUNS, None, "shuffle every pair, even for a combinable reducer"),
+    Option("stats", _RUNS, "FILE.json", "write each step's figures for each rank"),
+    Option("report", _RUNS, "FILE.html", "write a page that shows loads, times and heavy keys"),
     Option("quiet", _ALL, None, "leave out progress and the summary"),
     Option("memory", _ALL, "SIZE", "each rank's budget, like 256M or 4G; past it, data spills"),
     Option("scratch", _ALL, "DIR", "where data spills to"),
-    Option("checkpoint", ("run",), "DIR", "save finished steps here, and continue from them"),
+    Option("checkpoint", _RUNS, "DIR", "save finished steps here, and continue from them"),
     Option("retries", ("run",), "N", "with -n, start again this often after a failure", _whole(0, 1 << 20)),
     Option("time-limit", ("run",), "T", "after this long, like 90s or 2h, stop at a saved point", parse_duration),
     Option("format", _READING, "NAME", "the input's format, if not that of its suffix"),

@@ -51,11 +51,11 @@ def sort(job: Job, flow: Flow, order: sorting.Order) -> Store:
                 mine = concat([flow.codec.empty(), *sorting.sample(store, -(-count * store.rows // rows))])
                 ranges = sorting.Splitters(allgathered(team, mine), team.size, order).ranges
             with job.sending(step, "exchange"):
-                columns = coalesced(store, memory.round // 4)
+                columns = job.progress.through("sort: exchange", store.rows, coalesced(store, memory.round // 4))
                 store = Store(memory, redistribute(team, columns, flow.codec.empty(), ranges, memory.round))
         step.mine["pairs"] = store.rows
         with step.phase("group"):
-            return Store(memory, sorting.sort(store, order, memory))
+            return Store(memory, job.progress.through("sort", store.rows, sorting.sort(store, order, memory)))
 
 
 def rebalance(job: Job, codec: Codec, store: Store) -> Store:
@@ -72,7 +72,7 @@ def rebalance(job: Job, codec: Codec, store: Store) -> Store:
         return np.searchsorted(stops, _numbers(column), "right").astype(np.int32)
 
     empty = Struct(Fixed(np.empty(0, np.int64)), codec.empty())
-    mine = numbered(int(team.sum_before(store.rows)))
+    mine = job.progress.through("rebalance", store.rows, numbered(int(team.sum_before(store.rows))))
     arrived = Store(memory, redistribute(team, mine, empty, targets, memory.round))
     return Store(memory, (fields_of(column)[1] for column in sorting.sort(arrived, _numbers, memory)))
 

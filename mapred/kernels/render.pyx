@@ -90,13 +90,16 @@ def quoted(const uint8_t[::1] data, const int64_t[:, ::1] spans, bytes anywhere,
             needed |= data[start + 2] == 0xBF
         for j in range(start, stop):
             needed |= inside[data[j]]
-        out[at] = QUOTE
-        at += needed
-        for j in range(start, stop):
-            out[at], out[at + 1] = data[j], QUOTE
-            at += 1 + (needed and data[j] == QUOTE)
-        out[at] = QUOTE
-        at += needed
+        if needed:
+            out[at] = QUOTE
+            for j in range(start, stop):
+                out[at + 1], out[at + 2] = data[j], QUOTE
+                at += 2 if data[j] == QUOTE else 1
+            out[at + 1] = QUOTE
+            at += 2
+        else:
+            memcpy(&out[at], &data[start], stop - start)
+            at += stop - start
         placed[i, 1] = at
     return out_data, out_spans
 

@@ -35,7 +35,11 @@ def load_chart(load: Floats, low: float, high: float, kind: str) -> str:
         marks.append(
             _bar(position, len(groups), y(max(most, 0)), max(y(min(least, 0)), y(max(most, 0)) + 1), kind, label)
         )
-    ticks = [(y(edge), f"{edge:+.0%}") for edge in (low, high) if abs(y(edge) - y(0)) > 14]
+    ticks = [
+        (y(edge), f"{edge:+.0%}" if edge < 9 else f"{edge + 1:,.0f}×")
+        for edge in (low, high)
+        if abs(y(edge) - y(0)) > 14
+    ]
     return _frame(marks, [*ticks, (y(0), "mean")], "rank", len(load), "Each rank's load around the mean")
 
 

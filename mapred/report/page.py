@@ -76,11 +76,15 @@ def _loads(balancer: str, load: Floats, hashed: Floats | None) -> str:
     found = np.concatenate([deviations(load) for _, load, _ in charts])
     low, high = min(found.min(), -0.01), max(found.max(), 0.01)
     figures = (
-        f"<figure><figcaption>{escape(name)}: the fullest rank is <b>{imbalance(load) - 1:.1%}</b> over the mean"
+        f"<figure><figcaption>{escape(name)}: the fullest rank is {_excess(imbalance(load))} the mean"
         f"</figcaption>{load_chart(load, low, high, kind)}</figure>"
         for name, load, kind in charts
     )
     return f'<div class="row">{"".join(figures)}</div>'
+
+
+def _excess(ratio: float) -> str:
+    return f"<b>{ratio - 1:.1%}</b> over" if ratio < 10 else f"<b>{ratio:,.0f}</b> times"
 
 
 def _times(series: Series) -> Iterator[str]:

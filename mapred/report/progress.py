@@ -3,11 +3,14 @@
 import logging
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from mapred.report.units import amount, duration
+
+S = TypeVar("S", bound=Sized)
 
 _log = logging.getLogger("mapred")
 _LINE_SECONDS, _BAR_SECONDS, _SHORT_SECONDS = 3.0, 0.2, 0.5
@@ -53,6 +56,13 @@ class Progress:
         self.task.done += self._weight
         self.task.items += self._count
         self._weight, self._count, self._position = weight, items, None
+
+    def through(self, name: str, total: int, batches: Iterable[S]) -> Iterator[S]:
+        """A task that is done once batches with so many rows in all have passed."""
+        self.begin(name, total, "rows")
+        for batch in batches:
+            self.piece(len(batch), len(batch))
+            yield batch
 
     def follow(self, position: Callable[[], float]) -> None:
         """Say how to find the fraction of the piece that is done. Of a chain of mappers, the first one's holds."""

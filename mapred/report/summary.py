@@ -92,4 +92,5 @@ def summary(steps: list[Step], counters: dict[str, int]) -> list[str]:
 
 
 def described(key: HeavyKey) -> str:
-    return f"{key.label}, {key.pairs:,} pairs{f', split in {key.pieces}' if key.pieces > 1 else ''}"
+    split = f", split in {key.pieces}" if key.pieces > 1 else ""
+    return f"{key.label}, {key.pairs:,} pair{'' if key.pairs == 1 else 's'}{split}"

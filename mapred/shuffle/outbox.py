@@ -18,7 +18,7 @@ Combine: TypeAlias = Callable[[Grouped, bool], list[Coded]]
 """Gives fewer values that reduce to the same: as few as it can, if told to be thorough."""
 
 _COMBINE_BYTES = 12 << 20
-_NOMINEES = 8
+_NOMINEES = 16
 
 
 class Outbox:

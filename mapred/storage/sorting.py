@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mapred.columns.coded import Codes, by_code
+from mapred.kernels import fold
 from mapred.schema.column import Column, Ints, coalesced, concat, offsets_of
 from mapred.schema.order import argsorted
 from mapred.storage.memory import Memory
@@ -27,14 +28,14 @@ def sort(store: Store, order: Order, memory: Memory) -> Iterator[Column]:
             yield from (column[rows] for rows in _sorted_rows(column, order))
         return
     count = min(2 * weight // room + 1, _MOST_RANGES)
-    chosen = sample(store, min(64 * count, affordable(store.rows, store.nbytes, memory)))
-    splitters = Splitters(concat(chosen), count, order)
+    chosen = concat(sample(store, min(64 * count, affordable(store.rows, store.nbytes, memory))))
+    splitters = Splitters(chosen, count := min(count, len(chosen) + 1), order)
     ranges = [Store(memory) for _ in range(count)]
     for column in coalesced(store, max(1, memory.working * store.nbytes // weight)):
         rows, sizes = by_code(splitters.ranges(column), count)
         for part, start, size in zip(ranges, offsets_of(sizes), sizes, strict=False):
             part.extend(column[rows[start : start + size]])
-    del store, column
+    del store, column, chosen, splitters
     while ranges:
         yield from sort(ranges.pop(0), order, memory)
 
@@ -49,9 +50,10 @@ def affordable(rows: int, nbytes: int, memory: Memory) -> int:
 
 
 def sample(store: Store, count: int) -> list[Column]:
-    """Up to `count` rows, one from each of as many equal stretches."""
+    """Up to `count` rows, one from each of as many equal stretches. None comes twice, so splitters always divide."""
     count = min(count, store.rows)
-    picks = ((np.arange(count) + np.random.default_rng(0).random(count)) * store.rows / max(1, count)).astype(np.int64)
+    ends = np.arange(count + 1) * store.rows // max(1, count)
+    picks = np.random.default_rng(0).integers(ends[:-1], ends[1:])
     chosen, start = [], 0
     for column in store:
         first, last = np.searchsorted(picks, [start, start + len(column)])
@@ -64,14 +66,17 @@ class Splitters:
     """Cuts the order into `count` ranges that hold about equal shares of a sample."""
 
     def __init__(self, chosen: Column, count: int, order: Order) -> None:
-        self._rows = chosen[np.argsort(order(chosen))[np.arange(1, count) * len(chosen) // count]].compact()
-        self._order, self._turn = order, 0
+        picks, self._which = np.unique(np.arange(1, count) * len(chosen) // count, return_inverse=True)
+        self._rows = chosen[np.argsort(order(chosen))[picks]].compact()
+        self._order, self._turns = order, np.zeros(count, np.int64)
 
     def ranges(self, column: Column) -> Codes:
         """Each row's range. Rows equal to a splitter take turns among those it borders, so that none fills up."""
         cuts, places = np.split(self._order(concat([self._rows, column])), [len(self._rows)])
-        first, last = np.searchsorted(cuts, places, "left"), np.searchsorted(cuts, places, "right")
+        first, last = cuts[self._which].searchsorted(places, "left"), cuts[self._which].searchsorted(places, "right")
         tied = np.flatnonzero(last > first)
-        first[tied] += (self._turn + np.arange(len(tied))) % (last - first + 1)[tied]
-        self._turn += len(tied)
+        order, sizes = by_code(first[tied].astype(np.int32), len(self._turns))
+        tied = tied[order]
+        first[tied] += fold.ranges(self._turns, sizes) % (last - first + 1)[tied]
+        self._turns += sizes
         return first.astype(np.int32)
