@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks import common
 from benchmarks.common import JOBS, in_turn, mapred, output, row, seconds, table
 
-BUDGET = 64  # MB
+BUDGET = 32  # MB
 
 
 def spilling() -> None:

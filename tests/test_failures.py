@@ -75,6 +75,9 @@ def test_an_interrupt_ends_every_rank(launch):
     [
         ("numbers.count() if ctx.rank else numbers.sum()", ["rank 0 is at sum", "rank 1 is at count"]),
         ("ctx.rank == 2 and numbers.count()", ["rank 2 is at count", "the end of the driver"]),
+        ("ctx.read(f'{ctx.rank}.txt', str)", ["read with other arguments"]),
+        ("ctx.range(ctx.rank).count()", ["count with other arguments"]),
+        ("numbers.write(f'{ctx.rank}.tsv')", ["write with other arguments"]),
         ("numbers.count(); 1 // (ctx.rank - 2); numbers.count()", ["main raised ZeroDivisionError", "rank 2"]),
     ],
 )

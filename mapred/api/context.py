@@ -81,6 +81,9 @@ class Context:
 
             self._job.saving = Saving(self._job, settings.checkpoint, settings.arguments)
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     def __enter__(self) -> Self:
         return self
 
@@ -137,6 +140,7 @@ class Context:
             codec = codec_for(t)
             options = replace(job.settings.reading, **{name: v for name, v in given.items() if v is not None})
             names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+            job.team.agree(repr([names, options]))
             if not names:
                 raise UsageError("there is no input; name files, folders or globs")
             found = job.team.from_root(lambda: list(map(os.fsencode, find_files(names))))

@@ -104,6 +104,7 @@ class Dataset(Generic[T]):
     def _write(self, path: str | None) -> None:
         job, flow = self._job, self._flow
         with job.call("write"):
+            job.team.agree(repr(path))
             if job.settings.rehearsal:
                 actions.count(job, flow)
                 return
@@ -122,12 +123,12 @@ class Dataset(Generic[T]):
 
     def take(self, n: SupportsIndex, /) -> list[T]:
         """The first n records, on every rank."""
-        with self._job.call("take"):
+        with self._job.call(f"take({n})"):
             return actions.take(self._job, self._flow, require_count(n, "take"))
 
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
         """The n largest records, from the largest down, on every rank."""
-        with self._job.call("top"):
+        with self._job.call(f"top({n})"):
             order = ordering.order_by(self._flow.codec, key, reverse=True)
             return actions.top(self._job, self._flow, require_count(n, "top"), order)
 

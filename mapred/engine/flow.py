@@ -194,6 +194,7 @@ class Numbers(Source):
         self._stop = max(0, stop)
 
     def prepare(self, team: Team) -> Sequence[int]:
+        team.agree(f"range({self._stop})")
         count = max(1, min(self._stop, self._SPLITS_PER_RANK * team.size))
         self._cuts = [self._stop * i // count for i in range(count + 1)]
         return [min(8 * (stop - start), 1 << 40) for start, stop in pairwise(self._cuts)]
