@@ -52,7 +52,7 @@ def campaign(kills: int) -> None:
     whole = seconds(mapred("run", *job, "expected.npy", ranks=3))
     expected, chance, killed, resumed = np.load("expected.npy"), random.Random(0), 0, 0
     while killed < kills:
-        shutil.rmtree("saved")
+        shutil.rmtree("saved", ignore_errors=True)
         process = subprocess.Popen(
             mapred("run", *job, "found.npy", ranks=3), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
