@@ -114,12 +114,42 @@ def test_combining_leaves_one_value_a_key_on_each_rank_even_from_constant_column
     def ones(numbers: Batch[int]) -> Batch[tuple[str, int]]:
         return pairs(Batch.of(str, (numbers.array % 500).astype(str)), 1 + int(numbers[0]) // 150_000)
 
-    outbox._COMBINE_BYTES = 10_000
+    outbox._COMBINE_BYTES = outbox._COMBINE_REPEATS = 10_000
     with Context() as ctx:
         data = ctx.range(300_000).map(ones).cache()
         for function in map(reducer(combinable=True), WHOLE):
             assert dict(data.reduce(function).collect()) == {str(key): 900 for key in range(500)}
         assert all(step.ranks["pairs"].sum() == 3 * 500 for step in ctx._job.steps)
+
+
+@pytest.mark.parametrize("period", [1, 7])
+@on_ranks(1)
+def test_a_combinable_list_reducer_takes_a_key_that_would_not_fit_as_one_list(period):
+    @mapper
+    def one_key(numbers: Batch[int]) -> Batch[tuple[int, int]]:
+        return pairs(Batch.of(int, 0 * numbers.array), Batch.of(int, 1 + numbers.array % period))
+
+    @reducer(combinable=True)
+    def total(key: int, values: list[int]) -> int:
+        return sum(values)
+
+    with Context(memory="64M") as ctx:
+        found = ctx.range(2_100_000).map(one_key).reduce(total).collect()
+        assert found == [(0, 2_100_000 * (period + 1) // 2)]
+
+
+@on_ranks(1)
+def test_a_repeated_integer_is_summed_exactly_or_refused():
+    @mapper
+    def repeated(numbers: Batch[int], *, value: int) -> Batch[tuple[str, int]]:
+        return pairs(Batch.of(str, (numbers.array % 2).astype(str)), value)
+
+    with Context() as ctx:
+        for value in -3, 2**63 // 500:
+            found = ctx.range(1000).map(repeated, value=value).reduce(reducer(combinable=True)(of_groups)).collect()
+            assert dict(found) == {"0": 500 * value, "1": 500 * value}
+        with pytest.raises(JobError, match="overflows"):
+            ctx.range(1000).map(repeated, value=2**60).reduce(reducer(combinable=True)(of_groups)).collect()
 
 
 @on_ranks(3)

@@ -28,6 +28,12 @@ class Coded(NamedTuple):
     def nbytes(self) -> int:
         return self.tags.nbytes + self.values.nbytes + (0 if self.repeats is None else self.repeats.nbytes)
 
+    def count_into(self, counts: Ints) -> None:
+        if self.repeats is None:
+            fold.count(counts, self.tags)
+        else:
+            fold.add(counts[:, None], self.tags, self.repeats[:, None])
+
     @staticmethod
     def of_runs(codes: Codes, sizes: Ints, values: Column) -> "Coded":
         """In whichever form is smaller."""
@@ -64,10 +70,7 @@ class KeyTable:
 def count_codes(parts: Sequence[Coded], keys: int) -> Ints:
     counts = np.zeros(keys, np.int64)
     for part in parts:
-        if part.repeats is None:
-            fold.count(counts, part.tags)
-        else:
-            fold.add(counts[:, None], part.tags, part.repeats[:, None])
+        part.count_into(counts)
     return counts
 
 

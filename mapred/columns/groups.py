@@ -102,7 +102,7 @@ class Groups(Generic[K, V]):
     def _add(self, parts: Sequence[Coded], dtype: Any) -> tuple[NDArray[Any], bool]:
         totals = np.zeros((len(self), *array_of(parts[0].values).shape[1:]), dtype)
         wrapped = False
-        for part in parts if len(parts[0].values) else ():
+        for part in map(_multiplied, parts) if len(parts[0].values) else ():
             wrapped |= fold.add(_matrix(totals, totals), part.codes, _matrix(array_of(part.values), totals))
         return totals, wrapped
 
@@ -133,6 +133,15 @@ class Groups(Generic[K, V]):
         for part in parts if len(self) else ():
             fold.extreme(_matrix(best, best), part.codes, _matrix(array_of(part.values), best), largest)
         return best
+
+
+def _multiplied(part: Coded) -> Coded:
+    """A part with the same sums: a repeated integer becomes one product for each key, unless that might overflow."""
+    array = array_of(part.values)
+    if part.repeats is None or not part.values.constant or array.ndim > 1 or array.dtype.kind not in "biu":
+        return part
+    value = int(array[0])
+    return Coded(part.tags, Fixed(part.repeats * value)) if abs(value) * len(array) < 2**63 else part
 
 
 def _matrix(array: NDArray[Any], like: NDArray[Any]) -> NDArray[Any]:

@@ -27,6 +27,7 @@ from mapred.storage import sorting
 from mapred.storage.store import Store
 
 _OBJECT_BYTES = 56  # about what a Python object adds to a field
+_MOST_COMBINED = 1 << 15  # values in one call, so that their list stays small however heavy the key is
 _TURNS = 128  # A reducer of Groups works in so many calls when thieves may come between them.
 
 
@@ -59,9 +60,14 @@ class Reduction:
 
     def _each_key_combined(self, grouped: Grouped) -> list[Coded]:
         runs, codes = grouped.runs(), np.flatnonzero(grouped.sizes).astype(np.int32)
+        # A reducer that yields may give back all that it got, so cutting its runs might never end.
+        if cut := not self.types.gives.many and runs.sizes.max(initial=0) > _MOST_COMBINED:
+            rows, runs = runs.cut(_MOST_COMBINED)
+            codes = codes[rows]
         single, several = np.flatnonzero(runs.sizes == 1), np.flatnonzero(runs.sizes > 1)
         parts = [Coded(codes[single], runs.take(single).values.compact())]
-        return parts + [Coded(codes[several[rows]], column) for rows, column in self.of_runs(runs.take(several))]
+        parts += [Coded(codes[several[rows]], column) for rows, column in self.of_runs(runs.take(several))]
+        return self._each_key_combined(Grouped(grouped.keys, parts)) if cut else parts
 
     def of_grouped(self, grouped: Grouped) -> Iterator[Results]:
         """The results for whole keys, each of which has values."""

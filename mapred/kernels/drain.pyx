@@ -49,6 +49,14 @@ cdef class Buffer:
         self.size += size
         return 0
 
+    cdef inline int write_word(self, int64_t word) except -1:
+        if self.size + 8 >= self.room:
+            self.grow(self.size + 72)
+        cdef Py_ssize_t size = self.size
+        memcpy(self.data + size, &word, 8)
+        self.size = size + 8
+        return 0
+
     cdef take(self):
         result = np.empty(self.size, np.uint8)
         cdef uint8_t[::1] out = result
@@ -87,7 +95,7 @@ cdef class Words(Sink):
             whole = PyLong_AsLongLongAndOverflow(value, &overflow)
             if overflow:
                 whole = self.check(value) - (1 << 64)  # Only a uint64 passes the check.
-            self.words.write(&whole, 8)
+            self.words.write_word(whole)
         return 8
 
     def take(self):
@@ -115,7 +123,7 @@ cdef class Strings(Sink):
                 size = PyUnicode_GET_LENGTH(value)
                 memcpy(&word, <char*>PyUnicode_DATA(value) + size - 8, 8)
                 word >>= 64 - 8 * size
-                self.data.write(&word, 8)
+                self.data.write_word(word)
                 self.data.size -= 8 - size
                 return self.note(size)
             try:
@@ -131,8 +139,8 @@ cdef class Strings(Sink):
     cdef inline Py_ssize_t note(self, Py_ssize_t size) except -1:
         """Record the span of the bytes just written."""
         cdef int64_t start = self.data.size - size, stop = self.data.size
-        self.spans.write(&start, 8)
-        self.spans.write(&stop, 8)
+        self.spans.write_word(start)
+        self.spans.write_word(stop)
         return size + 16
 
     def take(self):
@@ -180,7 +188,7 @@ cdef class Drain:
 
     cdef inline Py_ssize_t add(self, value) except -1:
         if self.sources is not None:
-            self.sources.write(&self.position, 8)
+            self.sources.write_word(self.position)
         return self.sink.add(value)
 
     def fill(self, Py_ssize_t limit):

@@ -94,6 +94,14 @@ class Runs:
             sizes = np.diff(self.offsets[rows.start : rows.stop + 1].clip(start, stop))
             yield Runs(self.keys[rows], sizes, self.values[start:stop], self._known_hashes(rows))
 
+    def cut(self, longest: int) -> tuple[Ints, Runs]:
+        """The same pairs in runs of at most `longest` values, and the row that each came from."""
+        counts = -(-self.sizes // longest)
+        rows = np.repeat(np.arange(len(self)), counts)
+        sizes = np.full(len(rows), longest)
+        sizes[np.cumsum(counts) - 1] -= counts * longest - self.sizes
+        return rows, Runs(self.keys[rows], sizes, self.values)
+
     def grouped(self) -> Grouped:
         part = Coded.of_runs(np.arange(len(self), dtype=np.int32), self.sizes, self.values)
         return Grouped(self.keys, [part], self._known_hashes(slice(None)))

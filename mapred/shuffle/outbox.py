@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mapred.columns.coded import Coded
+from mapred.columns.coded import Coded, Codes
 from mapred.kernels import fold
-from mapred.schema.column import Column, Fixed, Ints, Struct, array_of, fields_of
+from mapred.schema.column import Column, Fixed, Ints, Struct, array_of, concat, fields_of
 from mapred.schema.keys import Hashes
 from mapred.shuffle.groupings import Grouped, Runs, StoredRuns
 from mapred.shuffle.reuse import Cache, Numbering, digest
@@ -18,7 +18,44 @@ Combine: TypeAlias = Callable[[Grouped, bool], list[Coded]]
 """Gives fewer values that reduce to the same: as few as it can, if told to be thorough."""
 
 _COMBINE_BYTES = 12 << 20
+_COMBINE_REPEATS = 1 << 25
 _NOMINEES = 16
+
+
+class _Counts:
+    """A count for each key, while more keys appear."""
+
+    def __init__(self) -> None:
+        self.array = np.zeros(0, np.int64)
+
+    def first(self, keys: int) -> Ints:
+        if len(self.array) < keys:
+            self.array = np.concatenate([self.array, np.zeros(keys + keys // 2 - len(self.array), np.int64)])
+        return self.array[:keys]
+
+
+class _Repeats:
+    """Pairs that all have one value, as in counting jobs. They are kept as a count for each key."""
+
+    def __init__(self) -> None:
+        self._counts = _Counts()
+        self._value: list[Column] = []
+        self.pairs = 0
+        self.nbytes = 0
+        """With the room that a reducer may need to spell the pairs out."""
+
+    def accepts(self, values: Column) -> bool:
+        return values.constant and concat([*self._value, values[:1]]).constant
+
+    def add(self, codes: Codes, values: Column, keys: int) -> None:
+        fold.count(self._counts.first(keys), codes)
+        self._value = [values[:1]]
+        self.pairs += len(codes)
+        self.nbytes = self._counts.array.nbytes + self.pairs * (codes.itemsize + self._value[0].nbytes)
+
+    def part(self) -> Coded:
+        codes = np.flatnonzero(self._counts.array)
+        return Coded(codes.astype(np.int32), self._value[0][np.broadcast_to(0, self.pairs)], self._counts.array[codes])
 
 
 class Outbox:
@@ -50,22 +87,23 @@ class Outbox:
     def _start(self, cache: Cache | None) -> None:
         self._numbering = Numbering(self.empty.keys, cache)
         self._parts = [Coded(np.empty(0, np.int32), self.empty.values)]
-        self._tally = np.zeros(0, np.int64)
-        self._combined_bytes = self._fresh_bytes = self._constant_bytes = 0
+        self._tally, self._repeats = _Counts(), _Repeats()
+        self._combined_bytes = self._fresh_bytes = 0
 
     def add(self, keys: Column, values: Column) -> None:
-        codes = self._numbering.codes(keys)
-        self._parts.append(Coded(codes, values := values.squeezed().compact()))
-        self._fresh_bytes += codes.nbytes + values.nbytes
-        self._constant_bytes += values.nbytes if values.constant else 0
+        codes, values = self._numbering.codes(keys), values.squeezed().compact()
         self.pairs += len(codes)
-        if self._tallying:
-            if len(self._tally) < len(self._numbering):
-                self._tally = np.concatenate([self._tally, np.zeros(len(self._numbering) // 2 + len(codes), np.int64)])
-            fold.count(self._tally, codes)
+        if self._combine and self._repeats.accepts(values):
+            self._repeats.add(codes, values, len(self._numbering))
+        else:
+            self._keep(Coded(codes, values))
         full = self._held() > self._memory.working
         # Each combining revisits every key, so it waits for several times as many new pairs.
-        if full or self._fresh_bytes - self._constant_bytes > max(_COMBINE_BYTES, 2 * self._combined_bytes):
+        if (
+            full
+            or self._fresh_bytes > max(_COMBINE_BYTES, 2 * self._combined_bytes)
+            or self._repeats.pairs > max(_COMBINE_REPEATS, 4 * len(self._numbering))
+        ):
             self._combine_parts(thorough=full)
         if full and 3 * self._held() > 2 * self._memory.working:
             self._seal(spilling=True)
@@ -74,17 +112,27 @@ class Outbox:
         self._combine_parts(thorough=True)
         self._seal(spilling=self.runs is None)
 
+    def _keep(self, part: Coded) -> None:
+        self._parts.append(part)
+        self._fresh_bytes += part.nbytes
+        if self._tallying:
+            part.count_into(self._tally.first(len(self._numbering)))
+
     def _held(self) -> int:
-        return self._numbering.nbytes + self._combined_bytes + self._fresh_bytes + self._tally.nbytes
+        pairs = self._combined_bytes + self._fresh_bytes + self._repeats.nbytes
+        return self._numbering.nbytes + pairs + self._tally.array.nbytes
 
     def _combine_parts(self, thorough: bool) -> None:
+        if self._repeats.pairs:
+            self._keep(self._repeats.part())
+            self._repeats = _Repeats()
         if self._combine and len(self._numbering):
             self._parts = self._combine(Grouped(self._numbering.keys, self._parts), thorough)
             self._combined_bytes = sum(part.nbytes for part in self._parts)
-            self._fresh_bytes = self._constant_bytes = 0
+            self._fresh_bytes = 0
 
     def _seal(self, spilling: bool) -> None:
-        distinct, parts, tally = self._numbering.finish(), self._parts, self._tally
+        distinct, parts, tally = self._numbering.finish(), self._parts, self._tally.array
         self._start(None)
         grouped = Grouped(distinct.keys, parts, distinct.hashes)
         runs, sizes = grouped.runs(), grouped.sizes
