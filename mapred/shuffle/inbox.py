@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import ceil, log, pow
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,7 @@ class Inbox:
     def __init__(self, empty: Runs, memory: Memory, expected: int, level: int = 0) -> None:
         """`expected` is the likely footprint. The sides of a join must be given the same, to get the same buckets."""
         self.empty, self.memory, self.level = empty, memory, level
-        self.buckets: list[list[_Slab]] = [
-            [] for _ in range(min(3 * expected // (2 * memory.working) + 4, _MOST_BUCKETS))
-        ]
+        self.buckets: list[list[_Slab]] = [[] for _ in range(_fan_out(3 * expected // (2 * memory.working) + 4))]
         self.pairs = 0
         self._file: ScratchFile | None = None
         self._table = KeyTable(empty.keys)
@@ -135,6 +134,12 @@ class Inbox:
             else:
                 self.buckets[self._bucket_of(np.array([slab.only_hash], np.uint64))[0]].append(slab)
         self.spill()
+
+
+def _fan_out(needed: int) -> int:
+    """The buckets at each level. If it takes several levels they share evenly, as few large slabs are cheapest."""
+    levels = ceil(log(needed, _MOST_BUCKETS))
+    return ceil(pow(needed, 1 / levels))
 
 
 def portions(sides: Sequence[Inbox]) -> Iterator[Sequence[Grouped] | Sequence[LargeKey]]:
