@@ -1,11 +1,15 @@
 """More data than memory."""
 
+import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import app, failure, mapred, rows, steps
 
-from mapred.storage.memory import cgroup_limits, parse_size
+from mapred.schema.column import Fixed, Struct
+from mapred.storage.memory import Memory, cgroup_limits, parse_size
+from mapred.storage.scratch import ScratchFile
 
 BUDGET = 16
 JOB = """
@@ -66,6 +70,16 @@ def test_a_full_disk_is_a_clear_error():
     limit = "__import__('resource').setrlimit(__import__('resource').RLIMIT_FSIZE, (1 << 20, 1 << 20)) or data.cache()"
     said = failure(*job(thousands=100, action=f"({limit})"))
     assert "cannot spill to scratch" in said and "--scratch" in said and "Traceback" not in said
+
+
+@pytest.mark.parametrize("at_once", [None, 24, 1001])
+def test_a_wide_column_is_spilled_whole_however_little_the_system_writes_at_once(monkeypatch, at_once):
+    if at_once:
+        monkeypatch.setattr(os, "writev", lambda file, parts: os.write(file, b"".join(parts)[:at_once]))
+    fields = np.arange(4500).reshape(1500, 3)
+    file = ScratchFile(Memory(1 << 20))
+    for spilled in [file.write(Struct(*map(Fixed, fields))) for _ in range(2)]:
+        assert [leaf.array.tolist() for leaf in spilled.load().leaves()] == fields.tolist()
 
 
 def test_sizes():

@@ -12,6 +12,8 @@ from mapred.schema.column import Column
 from mapred.schema.frames import frame_parts, from_frame
 from mapred.storage.memory import Memory
 
+_MOST_PARTS = 1024  # IOV_MAX on Linux and macOS.
+
 
 class ScratchFile:
     """Closed, and so removed, once nothing refers to it or to a column in it."""
@@ -25,12 +27,15 @@ class ScratchFile:
         weakref.finalize(self, self._file.close)
 
     def write(self, column: Column) -> "Spilled":
-        start = self._size
+        start, parts = self._size, [part.data for part in frame_parts(column)]
         try:
-            for part in frame_parts(column):
-                while len(part):
-                    written = self._file.write(part.data)
-                    self._size, part = self._size + written, part[written:]
+            while parts:
+                written = os.writev(self._file.fileno(), parts[:_MOST_PARTS])
+                self._size += written
+                while parts and written >= len(parts[0]):
+                    written -= len(parts.pop(0))
+                if written:
+                    parts[0] = parts[0][written:]
         except OSError as error:
             raise self._failed(error) from None
         self._memory.spilled += self._size - start
