@@ -8,6 +8,8 @@ import pytest
 from harness import app, failure, mapred, rows, steps
 
 from mapred.schema.column import Fixed, Struct
+from mapred.shuffle.groupings import Runs
+from mapred.shuffle.outbox import Outbox
 from mapred.storage.memory import Memory, cgroup_limits, parse_size
 from mapred.storage.scratch import ScratchFile
 
@@ -80,6 +82,22 @@ def test_a_wide_column_is_spilled_whole_however_little_the_system_writes_at_once
     file = ScratchFile(Memory(1 << 20))
     for spilled in [file.write(Struct(*map(Fixed, fields))) for _ in range(2)]:
         assert [leaf.array.tolist() for leaf in spilled.load().leaves()] == fields.tolist()
+
+
+def test_an_outbox_gives_up_its_scratch_space_as_it_drains(tmp_path):
+    def on_disk():
+        files = [file for file in Path("/proc/self/fd").iterdir() if file.exists()]
+        return sum(file.stat().st_size for file in files if file.readlink().parent == tmp_path)
+
+    batches = np.arange(2_000_000).reshape(100, -1)
+    none = Fixed(batches[0, :0])
+    outbox = Outbox(Runs(none, none.array, none), Memory(1 << 20, tmp_path))
+    for batch in batches:
+        outbox.add(Fixed(batch % 7), Fixed(batch))
+    outbox.close()
+    values, space = zip(*((runs.values.array, on_disk()) for runs in outbox.drain()), strict=True)
+    assert np.array_equal(np.sort(np.concatenate(values)), batches.ravel())
+    assert space[0] > 0.9 * batches.nbytes and space[-1] < 0.2 * batches.nbytes and on_disk() < 0.01 * batches.nbytes
 
 
 def test_sizes():

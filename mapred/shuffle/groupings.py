@@ -124,6 +124,10 @@ class StoredRuns:
         self._heads.append(runs.heads)
         self._values.append(runs.values)
 
+    @property
+    def nbytes(self) -> int:
+        return self._heads.nbytes + self._values.nbytes
+
     def __len__(self) -> int:
         return len(self._heads)
 

@@ -59,7 +59,7 @@ class _Repeats:
 
 
 class Outbox:
-    """Fill it with `add`, `close` it, and then read it any number of times."""
+    """Fill it with `add`, `close` it, read its `statistics` any number of times, and `drain` it once."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Outbox:
         self.empty, self._memory, self._combine = empty, memory, combine
         self._tallying = tally and combine is not None
         self._start(cache)
-        self._stored, self._statistics = StoredRuns(memory), Store(memory)
+        self._stored, self._statistics = [StoredRuns(memory)], Store(memory)
         self.runs: Runs | None = empty
         """All the pairs, unless some were spilled."""
         self.digest = b""
@@ -146,14 +146,24 @@ class Outbox:
         if spilling:
             self.runs = None
             self._statistics.extend(statistics)
-            for piece in runs.pieces(self._memory.round):
-                self._stored.append(piece)
+            self._spill(runs)
         else:
             self.runs, self._whole = runs, statistics
             self.digest = distinct.digest + digest(Fixed(sizes))
 
-    def pieces(self) -> Iterator[Runs]:
-        return iter(self._stored) if self.runs is None else self.runs.pieces(self._memory.round)
+    def _spill(self, runs: Runs) -> None:
+        # A scratch file's space comes back only as a whole. They grow with the outbox, so that few are open.
+        if self._stored[-1].nbytes > max(self._memory.budget, self.nbytes // 6):
+            self._stored.append(StoredRuns(self._memory))
+        for piece in runs.pieces(self._memory.round):
+            self._stored[-1].append(piece)
+
+    def drain(self) -> Iterator[Runs]:
+        """The pairs, a round at a time. Spilled ones give up their space as they go, for those that arrive."""
+        if self.runs is not None:
+            yield from self.runs.pieces(self._memory.round)
+        while self._stored:
+            yield from self._stored.pop(0)
 
     def statistics(self) -> Iterator[tuple[Hashes, Ints, Ints]]:
         """Each key's hash, size and size before combining. After a spill, a key may come more than once."""

@@ -85,7 +85,7 @@ class Route:
 def deliver(team: Team, outbox: Outbox, address: Address, inbox: Inbox, step: Step) -> Route | None:
     """Collective: move the pairs. Gives their route if nothing spilled here."""
     legs, before = [], 0
-    for runs in team.in_step(outbox.pieces(), outbox.empty):
+    for runs in team.in_step(outbox.drain(), outbox.empty):
         parcels = address(runs)
         order, counts = by_code(parcels.targets, team.size)
         starts, sizes = parcels.starts[order], parcels.sizes[order]
