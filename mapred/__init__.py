@@ -22,25 +22,25 @@ if TYPE_CHECKING:
     from mapred.api.context import Context
     from mapred.api.dataset import Dataset
     from mapred.api.decorators import job, mapper, reducer
-    from mapred.columns.batch import Batch, Part, pairs
-    from mapred.columns.groups import Groups
-    from mapred.engine.counters import Counter
+    from mapred.batch.batch import Batch, Part, pairs
+    from mapred.batch.groups import Groups
     from mapred.errors import JobError
-    from mapred.schema.arrays import Shape
+    from mapred.metrics.counters import Counter
+    from mapred.types.arrays import Shape
 else:
     # Names load on first use, so that the command line can limit BLAS threads before numpy starts them.
     _HOMES = {
-        "Batch": "columns.batch",
+        "Batch": "batch.batch",
         "Context": "api.context",
-        "Counter": "engine.counters",
+        "Counter": "metrics.counters",
         "Dataset": "api.dataset",
-        "Groups": "columns.groups",
+        "Groups": "batch.groups",
         "JobError": "errors",
-        "Part": "columns.batch",
-        "Shape": "schema.arrays",
+        "Part": "batch.batch",
+        "Shape": "types.arrays",
         "job": "api.decorators",
         "mapper": "api.decorators",
-        "pairs": "columns.batch",
+        "pairs": "batch.batch",
         "reducer": "api.decorators",
     }
 

@@ -17,7 +17,7 @@ import pytest
 from harness import ROOT, app, failure, finish, mapred, on_ranks, rows, start, succeeded, table, wait_for, write
 
 from mapred import Context, JobError
-from mapred.checkpoint import values
+from mapred.checkpoint import state as values
 
 JOB = """
     @mapper

@@ -7,7 +7,7 @@ import pytest
 from numpy.typing import NDArray
 
 from mapred import Batch, Groups, Shape, pairs
-from mapred.columns.coded import Coded
+from mapred.columns.group_ids import Coded
 
 Vector = Annotated[NDArray[np.float64], Shape(2)]
 

@@ -8,11 +8,14 @@ import pytest
 import xxhash
 
 from mapred import Batch
-from mapred.columns.coded import KeyTable, by_code
-from mapred.kernels import fold, packing, spans, text
-from mapred.schema.column import Blobs, Fixed
-from mapred.schema.order import argsorted
-from mapred.schema.strings import BINARY
+from mapred.columns.column import Blobs, Fixed
+from mapred.columns.group_ids import KeyTable, by_code
+from mapred.kernels import aggregate as fold
+from mapred.kernels import bin_packing as packing
+from mapred.kernels import strings as spans
+from mapred.kernels import text
+from mapred.types.order import argsorted
+from mapred.types.strings import BINARY
 
 SPACES = [chr(code) for code in range(sys.maxunicode) if chr(code).isspace()]
 LETTERS = [*"aBz\0é€İßΣ😀\u200b\u2010\u3001\xa1", "word", "Long" * 20]

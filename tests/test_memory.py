@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from harness import app, failure, mapred, rows, steps
 
-from mapred.schema.column import Fixed, Struct
-from mapred.shuffle.groupings import Runs
-from mapred.shuffle.outbox import Outbox
+from mapred.columns.column import Fixed, Struct
+from mapred.columns.grouping import Runs
+from mapred.shuffle.writer import Outbox
 from mapred.storage.memory import Memory, cgroup_limits, parse_size
-from mapred.storage.scratch import ScratchFile
+from mapred.storage.spill_file import ScratchFile
 
 BUDGET = 16
 JOB = """

@@ -13,9 +13,10 @@ import pytest
 from harness import write
 
 from mapred.errors import JobError, UsageError
-from mapred.formats import blocks, inputs
-from mapred.formats.inputs import ReadOptions, find_files, open_source
-from mapred.schema.annotations import codec_for
+from mapred.io import files as inputs
+from mapred.io.files import ReadOptions, find_files, open_source
+from mapred.io.text import blocks
+from mapred.types.annotations import codec_for
 
 
 class Alone:

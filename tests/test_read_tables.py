@@ -17,11 +17,13 @@ from test_read import read, refusal
 
 from mapred import Shape
 from mapred.errors import BadValue
-from mapred.formats import arrow, blocks, tables
-from mapred.formats.cells import parser
-from mapred.formats.options import ReadOptions
-from mapred.schema.annotations import codec_for
-from mapred.schema.strings import TEXT
+from mapred.io import arrow
+from mapred.io.csv import reader as tables
+from mapred.io.csv.cells import parser
+from mapred.io.options import ReadOptions
+from mapred.io.text import blocks
+from mapred.types.annotations import codec_for
+from mapred.types.strings import TEXT
 
 Edge = tuple[int, int]
 Point = Annotated[NDArray[np.float64], Shape(None)]

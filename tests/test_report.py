@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from harness import mapred, succeeded, table, write
 
+from mapred.metrics.steps import MEASURES, PHASES, Skew, Step
 from mapred.report.page import page
-from mapred.report.steps import MEASURES, PHASES, Skew, Step
 
 
 class Parsed(HTMLParser):

@@ -11,11 +11,11 @@ from harness import on_ranks
 from mapred import Batch, Context, Groups, JobError, Part, mapper, pairs, reducer
 from mapred.balance import BALANCERS
 from mapred.comm import mpi
-from mapred.comm.team import Team
-from mapred.kernels import spans
-from mapred.schema.strings import BINARY
-from mapred.shuffle import outbox
+from mapred.comm.communicator import Team
+from mapred.kernels import strings as spans
+from mapred.shuffle import writer as outbox
 from mapred.shuffle.exchange import exchange
+from mapred.types.strings import BINARY
 
 
 def add(key, results):

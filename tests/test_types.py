@@ -14,8 +14,8 @@ from harness import on_ranks
 from numpy.typing import NDArray
 
 from mapred import Batch, Context, Groups, JobError, Part, Shape, mapper, reducer
-from mapred.schema.annotations import codec_for
-from mapred.schema.frames import from_frame, to_frame
+from mapred.columns.serialize import from_frame, to_frame
+from mapred.types.annotations import codec_for
 
 
 class Colour(Enum):

@@ -18,9 +18,9 @@ from test_read import Alone, read, refusal
 
 from mapred import Shape
 from mapred.errors import JobError, UsageError
-from mapred.formats import output
-from mapred.schema.annotations import codec_for
+from mapred.io import output
 from mapred.storage.memory import Memory
+from mapred.types.annotations import codec_for
 
 FORMATS = ["csv", "tsv", "jsonl", "parquet"]
 AWKWARD = [

@@ -16,22 +16,22 @@ from numpy.typing import NDArray
 
 from mapred.api.dataset import Dataset, require_count
 from mapred.balance import require_balancer
-from mapred.columns.batch import Batch
+from mapred.batch.batch import Batch
+from mapred.columns.column import Column
 from mapred.comm import mpi
-from mapred.comm.team import Team
-from mapred.engine.counters import Counter
-from mapred.engine.flow import Flow, Lane, Numbers, Shared
-from mapred.engine.functions import BalancerName
-from mapred.engine.iteration import iterate, replaced
-from mapred.engine.job import Job, Settings, log
+from mapred.comm.communicator import Team
 from mapred.errors import BadValue, UsageError, blame, brief
-from mapred.formats.inputs import find_files, open_source
+from mapred.execution.job import Job, Settings, log
+from mapred.execution.pipeline import Flow, Lane, Numbers, Shared
+from mapred.io.files import find_files, open_source
+from mapred.metrics.counters import Counter
+from mapred.operators.iterate import iterate, replaced
 from mapred.report.summary import summary
-from mapred.schema.annotations import codec_for
-from mapred.schema.column import Column
-from mapred.schema.scalars import INT
 from mapred.storage.memory import parse_size
 from mapred.storage.store import Store
+from mapred.types.annotations import codec_for
+from mapred.types.scalars import INT
+from mapred.udf.functions import BalancerName
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -77,7 +77,7 @@ class Context:
     def _open(self, team: Team, settings: Settings) -> None:
         self._job, self._comm = Job(team, settings), team.duplicate()
         if settings.checkpoint and not settings.rehearsal:
-            from mapred.engine.saving import Saving
+            from mapred.checkpoint.checkpointer import Saving
 
             self._job.saving = Saving(self._job, settings.checkpoint, settings.arguments)
 

@@ -7,14 +7,15 @@ import os
 from collections.abc import Callable
 from typing import Any, Generic, Literal, ParamSpec, SupportsIndex, TypeVar, overload
 
-from mapred.engine import actions, ordering
-from mapred.engine.flow import Flow
-from mapred.engine.functions import Function, Mapper, Reducer
-from mapred.engine.job import Job
-from mapred.engine.mapping import MapStage
-from mapred.engine.reduce import reduce, result_type
 from mapred.errors import UsageError, brief
-from mapred.formats import output
+from mapred.execution.job import Job
+from mapred.execution.pipeline import Flow
+from mapred.io import output
+from mapred.operators import actions
+from mapred.operators import sort as ordering
+from mapred.operators.reduce import reduce, result_type
+from mapred.udf.functions import Function, Mapper, Reducer
+from mapred.udf.mapper import MapStage
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -68,7 +69,7 @@ class Dataset(Generic[T]):
     ) -> Dataset[tuple[K, tuple[V, W]]]: ...
     def join(self, other: Dataset[Any], /, *, how: str = "inner", default: Any = None) -> Dataset[Any]:
         """Each pair here with each one of the same key there. A left join keeps the rest, with `default`."""
-        from mapred.engine.join import join
+        from mapred.operators.join import join
 
         with self._job.call("join"):
             return Dataset(self._job, join(self._job, self._flow, self._flow_of(other, "join"), how, default))

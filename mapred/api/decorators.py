@@ -10,10 +10,10 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, cast, overload
 
-from mapred.columns.batch import Batch, Part
-from mapred.columns.groups import Groups
-from mapred.engine.functions import Cost, Driver, Mapper, Options, Reducer
-from mapred.engine.signatures import Declared
+from mapred.batch.batch import Batch, Part
+from mapred.batch.groups import Groups
+from mapred.udf.functions import Cost, Driver, Mapper, Options, Reducer
+from mapred.udf.signatures import Declared
 
 T = TypeVar("T")
 U = TypeVar("U")

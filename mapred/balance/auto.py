@@ -9,8 +9,8 @@ from mapred.balance.fine import local_tuples
 from mapred.balance.heavy import place_heavy, room_left
 from mapred.balance.prefix import by_prefix_sum
 from mapred.balance.workload import Floats, Sizes
-from mapred.columns.coded import Codes
-from mapred.report.steps import imbalance
+from mapred.columns.group_ids import Codes
+from mapred.metrics.steps import imbalance
 from mapred.shuffle.plan import Plan, hash_plan
 
 HEAVY_PER_RANK = 256

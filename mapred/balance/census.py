@@ -7,14 +7,14 @@ from typing import TypeAlias
 import numpy as np
 
 from mapred.balance.workload import Floats, Sizes, Workload
-from mapred.comm.team import Team
-from mapred.schema.column import Column, Fixed, Ints, Struct, array_of, concat, fields_of
-from mapred.schema.keys import Hashes
+from mapred.columns.column import Column, Fixed, Ints, Struct, array_of, concat, fields_of
+from mapred.comm.communicator import Team
 from mapred.shuffle.exchange import redistribute
 from mapred.shuffle.plan import Plan, hash_plan
-from mapred.storage import sorting
+from mapred.storage import external_sort as sorting
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
+from mapred.types.keys import Hashes
 
 Counts: TypeAlias = Iterable[tuple[Hashes, Sizes]]
 

@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 
 from mapred.balance.census import Census
 from mapred.balance.workload import Floats, Sizes, Workload
-from mapred.columns.coded import Codes
-from mapred.kernels import packing
-from mapred.schema.column import Ints
-from mapred.schema.keys import Hashes
+from mapred.columns.column import Ints
+from mapred.columns.group_ids import Codes
+from mapred.kernels import bin_packing as packing
 from mapred.shuffle.plan import Plan, even_starts
+from mapred.types.keys import Hashes
 
 PARTITIONS_PER_RANK = 16
 _FEWEST_BITS, _MOST_BITS, _ALL_BITS = 1 << 10, 1 << 16, 1 << 22

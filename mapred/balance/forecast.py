@@ -5,8 +5,8 @@ import numpy as np
 from mapred.balance import STATIC
 from mapred.balance.census import Census
 from mapred.balance.workload import Floats
-from mapred.report.steps import Forecast, imbalance
-from mapred.schema.column import Ints
+from mapred.columns.column import Ints
+from mapred.metrics.steps import Forecast, imbalance
 
 
 def forecast(census: Census, ranks: int) -> Forecast:

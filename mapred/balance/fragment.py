@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from mapred.balance import fine
 from mapred.balance.census import Census
 from mapred.balance.workload import Floats
-from mapred.schema.keys import Hashes
 from mapred.shuffle.plan import Plan, even_starts
+from mapred.types.keys import Hashes
 
 _FRAGMENTS = 8
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mapred.balance.workload import Floats, Sizes, Workload
-from mapred.columns.coded import Codes
-from mapred.kernels import packing
-from mapred.schema.column import Ints, offsets_of
-from mapred.schema.keys import Hashes
+from mapred.columns.column import Ints, offsets_of
+from mapred.columns.group_ids import Codes
+from mapred.kernels import bin_packing as packing
 from mapred.shuffle.plan import Plan, Split, hash_plan
+from mapred.types.keys import Hashes
 
 _GOAL = 1.002
 _WORTH_SPLITTING = 1.005

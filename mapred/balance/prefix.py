@@ -6,7 +6,7 @@ import numpy as np
 
 from mapred.balance.census import Census
 from mapred.balance.workload import Floats, Sizes, Workload
-from mapred.columns.coded import Codes
+from mapred.columns.group_ids import Codes
 from mapred.shuffle.plan import Plan
 
 

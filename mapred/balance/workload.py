@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.schema.column import Ints
+from mapred.columns.column import Ints
 
 Floats: TypeAlias = NDArray[np.float64]
 Sizes: TypeAlias = NDArray[np.float64]

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from xxhash import xxh3_128
 
 import mapred
-from mapred.comm.team import Team
+from mapred.comm.communicator import Team
 
 _PIECE, _BLOCK = 1 << 26, 1 << 20
 MISSING = "missing"

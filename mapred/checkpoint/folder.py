@@ -10,10 +10,10 @@ import numpy as np
 
 from mapred.checkpoint.fingerprints import MISSING, fingerprint, fingerprints
 from mapred.checkpoint.manifest import NAME, Files, Manifest, refusal
-from mapred.comm.team import Team
-from mapred.formats.atomic import writing
-from mapred.schema.column import Column
-from mapred.schema.frames import frame_parts, from_frame
+from mapred.columns.column import Column
+from mapred.columns.serialize import frame_parts, from_frame
+from mapred.comm.communicator import Team
+from mapred.io.atomic import writing
 
 _OURS = re.compile(rf"point-\d+-round-\d+-\w+-rank-\d+\.frames|\.{re.escape(NAME)}\.\w+\.tmp")
 

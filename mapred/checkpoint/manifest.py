@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from xxhash import xxh3_128
 
 from mapred.errors import UsageError
-from mapred.formats.atomic import replace_file
+from mapred.io.atomic import replace_file
 
 NAME = "mapred-checkpoint.json"
 FORMAT = 1

@@ -9,9 +9,9 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from mapred.api.context import Context
-from mapred.engine.functions import Driver, Function, Mapper, Reducer
-from mapred.engine.signatures import Declared
 from mapred.errors import UsageError, blame
+from mapred.udf.functions import Driver, Function, Mapper, Reducer
+from mapred.udf.signatures import Declared
 
 F = TypeVar("F", bound=Function)
 

@@ -72,7 +72,7 @@ def _relay_output() -> None:
 
 
 def _retries(command: str, words: list[str]) -> int:
-    from mapred.cli.call import Call
+    from mapred.cli.invocation import Call
 
     try:
         return Call(command, words, speaking=False).options["retries"] or 0

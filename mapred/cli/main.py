@@ -47,8 +47,8 @@ def dispatch(argv: list[str]) -> int:
 def _on_every_rank(command: str, words: list[str]) -> int:
     # What loads now lives to the end, so the garbage collector need never look at it. That saves a tenth of the start.
     gc.disable()
-    from mapred.cli.call import Call
-    from mapred.comm.team import Team
+    from mapred.cli.invocation import Call
+    from mapred.comm.communicator import Team
 
     gc.freeze()
     gc.enable()
@@ -57,7 +57,7 @@ def _on_every_rank(command: str, words: list[str]) -> int:
     _log_to_stderr()
     try:
         with team.call("the end of the driver"):
-            import_module(f"mapred.cli.{command}").execute(team, Call(command, words, speaking=team.rank == 0))
+            import_module(f"mapred.cli.commands.{command}").execute(team, Call(command, words, speaking=team.rank == 0))
     except HelpShown:
         pass
     except Stopped:

@@ -11,8 +11,8 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from mapred.cli.options import Parser
-from mapred.engine.signatures import Declared
-from mapred.schema.annotations import spelled, unaliased
+from mapred.types.annotations import spelled, unaliased
+from mapred.udf.signatures import Declared
 
 _PARSERS: dict[Any, Callable[[str], Any]] = {int: int, float: float, str: str, Path: Path}
 _PARSERS |= {date: date.fromisoformat, datetime: datetime.fromisoformat}

@@ -1,1 +1,1 @@
-"""The typed views that user code sees: Batch, Groups and Part."""
+"""How rows lie in memory and as bytes, and how they are grouped by key. Nothing here knows a data type."""

@@ -17,7 +17,7 @@ from typing import NoReturn
 import numpy as np
 
 from mapred.comm import mpi
-from mapred.comm.mail import Mail, Tag
+from mapred.comm.messages import Mail, Tag
 from mapred.errors import JobError, UsageError, blame
 
 _TICK_SECONDS = 0.001

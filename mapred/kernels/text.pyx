@@ -6,7 +6,7 @@ import numpy as np
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint8_t
 
-cdef extern from "scan.h":
+cdef extern from "text_scan.h":
     bint is_space(uint8_t c)
     int64_t word_edges(const uint8_t* text, int64_t start, int64_t stop, int64_t* out)
     int64_t line_ends(const uint8_t* text, int64_t start, int64_t stop, int64_t* out)

@@ -1,1 +1,1 @@
-"""What a run says about itself."""
+"""Text and HTML about a finished job."""

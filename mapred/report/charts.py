@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mapred.report.steps import PHASES, Floats
-from mapred.report.units import duration
+from mapred.metrics.steps import PHASES, Floats
+from mapred.metrics.units import duration
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 440, 190, 58, 10, 24
 _INNER_WIDTH, _INNER_HEIGHT = _WIDTH - _LEFT - 8, _HEIGHT - _TOP - _BOTTOM

@@ -5,11 +5,11 @@ from html import escape
 
 import numpy as np
 
+from mapred.metrics.steps import PHASES, Floats, Step, imbalance
+from mapred.metrics.units import amount, duration
 from mapred.report.charts import deviations, load_chart, phase_bar, rounds_chart
-from mapred.report.prediction import scaling
-from mapred.report.steps import PHASES, Floats, Step, imbalance
+from mapred.report.explain import scaling
 from mapred.report.summary import Series, by_name
-from mapred.report.units import amount, duration
 
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }

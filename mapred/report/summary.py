@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mapred.report.steps import PHASES, Floats, Forecast, HeavyKey, Step, imbalance
-from mapred.report.units import amount, duration
+from mapred.metrics.steps import PHASES, Floats, Forecast, HeavyKey, Step, imbalance
+from mapred.metrics.units import amount, duration
 
 _UNEVEN = 1.25
 _NOTICEABLE_SECONDS = 1.0

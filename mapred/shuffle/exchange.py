@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from mapred.columns.coded import Codes, by_code
-from mapred.comm.team import Team
-from mapred.kernels import fold
-from mapred.schema.column import Blobs, Column, Fixed, Ints, Rows, concat, offsets_of, require_shape
-from mapred.schema.frames import from_frame, to_frame
+from mapred.columns.column import Blobs, Column, Fixed, Ints, Rows, concat, offsets_of, require_shape
+from mapred.columns.group_ids import Codes, by_code
+from mapred.columns.serialize import from_frame, to_frame
+from mapred.comm.communicator import Team
+from mapred.kernels import aggregate as fold
 
 
 def exchange(team: Team, column: Column, counts: Ints, limit: int) -> Iterator[tuple[Column, Rows]]:

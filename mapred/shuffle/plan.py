@@ -9,9 +9,9 @@ from typing import NamedTuple
 import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
-from mapred.columns.coded import Codes
-from mapred.comm.team import Team
-from mapred.schema.keys import Hashes
+from mapred.columns.group_ids import Codes
+from mapred.comm.communicator import Team
+from mapred.types.keys import Hashes
 
 
 class Split(NamedTuple):

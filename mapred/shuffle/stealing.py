@@ -4,10 +4,10 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from mapred.columns.column import Bytes
 from mapred.comm import mpi
-from mapred.comm.mail import Tag
-from mapred.comm.team import Team
-from mapred.schema.column import Bytes
+from mapred.comm.communicator import Team
+from mapred.comm.messages import Tag
 
 NOTHING, NOT_YET = b"", b"?"
 _MOST_REFUSALS = 32

@@ -1,1 +1,1 @@
-"""What lives on disk: spilled data and checkpoints."""
+"""The memory budget, and columns that spill to disk past it."""

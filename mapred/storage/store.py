@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from mapred.schema.column import Column
+from mapred.columns.column import Column
 from mapred.storage.memory import Memory
-from mapred.storage.scratch import ScratchFile, Spilled
+from mapred.storage.spill_file import ScratchFile, Spilled
 
 
 class Store:

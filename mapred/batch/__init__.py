@@ -1,0 +1,1 @@
+"""The typed views of columns that user code sees: Batch, Groups and Part."""

@@ -1,0 +1,1 @@
+"""The commands. Each module has `load_driver` and `execute`."""

@@ -1,0 +1,155 @@
+"""The generate command. Each block of rows has a random stream of its own, so any rank count gives the same data."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred import Batch, Context, Dataset, Shape, job, mapper, pairs
+from mapred.cli.commands.run import execute
+from mapred.errors import UsageError
+from mapred.kernels.strings import hash_words
+
+__all__ = ["execute"]
+
+Edge: TypeAlias = tuple[int, int]
+Point: TypeAlias = Annotated[NDArray[np.float64], Shape(None)]
+Ints: TypeAlias = NDArray[np.int64]
+
+_BLOCK = 1 << 16  # rows, or for points, numbers
+_FEISTEL_ROUNDS = 6
+
+
+@job
+def rmat(
+    ctx: Context,
+    *,
+    scale: int = 16,
+    edges: int | None = None,
+    a: float = 0.57,
+    b: float = 0.19,
+    c: float = 0.19,
+    seed: int = 0,
+) -> Dataset[Edge]:
+    """An R-MAT graph, by default with the parameters of Graph 500. Edges may repeat.
+
+    Args:
+        scale: the vertices are numbered below 2 to this power
+        edges: how many; by default 16 for each vertex
+        a: the chance of the upper left quadrant
+        b: that of the upper right
+        c: that of the lower left
+    """
+    _require(1 <= scale <= 58, "--scale must be from 1 to 58")
+    _require(min(a, b, c) >= 0 and a + b + c <= 1, "--a, --b and --c are chances, so they add up to at most 1")
+
+    def make(chance: np.random.Generator, rows: Ints) -> Batch[Edge]:
+        source, target = np.zeros((2, len(rows)), np.int64)
+        for _ in range(scale):
+            draw = chance.random(len(rows))
+            lower = draw >= a + b
+            source, target = 2 * source + lower, 2 * target + ((draw >= a) ^ lower ^ (draw >= a + b + c))
+        return pairs(Batch.of(int, source), Batch.of(int, target))
+
+    return _generated(ctx, Edge, 16 << scale if edges is None else edges, seed, make)
+
+
+@job
+def gnm(ctx: Context, *, vertices: int = 1 << 16, edges: int | None = None, seed: int = 0) -> Dataset[Edge]:
+    """An Erdős-Rényi graph: directed edges drawn evenly, with no loops and no repeats.
+
+    Args:
+        vertices: how many
+        edges: how many; by default 16 for each vertex
+    """
+    possible = vertices * (vertices - 1)
+    count = min(16 * vertices, possible) if edges is None else edges
+    _require(2 <= vertices <= 1 << 31, "--vertices must be from 2 to 2147483648")
+    _require(count <= possible, f"{vertices} vertices have at most {possible} edges")
+
+    def make(chance: np.random.Generator, rows: Ints) -> Batch[Edge]:
+        source, other = np.divmod(_permuted(rows, possible, seed), vertices - 1)
+        return pairs(Batch.of(int, source), Batch.of(int, other + (other >= source)))
+
+    return _generated(ctx, Edge, count, seed, make)
+
+
+@job
+def points(
+    ctx: Context, *, count: int = 100_000, dimensions: int = 3, clusters: int = 0, spread: float = 0.05, seed: int = 0
+) -> Dataset[Point]:
+    """Points in the unit cube.
+
+    Args:
+        count: how many
+        clusters: gather them around this many centres; with 0 they lie evenly
+        spread: the standard deviation around a centre
+    """
+    _require(1 <= dimensions <= _BLOCK, f"--dimensions must be from 1 to {_BLOCK}")
+    _require(0 <= clusters * dimensions <= 1 << 26, "--clusters times --dimensions must be from 0 to 67108864")
+    _require(spread >= 0, "--spread must not be negative")
+    centres = np.random.default_rng(abs(seed)).random((clusters, dimensions))
+
+    def make(chance: np.random.Generator, rows: Ints) -> Batch[Point]:
+        if not clusters:
+            return Batch.of(Point, chance.random((len(rows), dimensions)))
+        return Batch.of(Point, chance.normal(centres[chance.integers(clusters, size=len(rows))], spread))
+
+    return _generated(ctx, Point, count, seed, make, _BLOCK // dimensions)
+
+
+@job
+def zipf(
+    ctx: Context, *, count: int = 1_000_000, keys: int = 2000, exponent: float = 1.0, seed: int = 0
+) -> Dataset[int]:
+    """Keys from 1 up, of which key k comes in proportion to k to the power of minus the exponent.
+
+    Args:
+        count: how many to draw
+        keys: how many there are to draw from
+    """
+    _require(1 <= keys <= 1 << 26, "--keys must be from 1 to 67108864")
+    _require(exponent >= 0, "--exponent must not be negative")
+    ends = np.cumsum(np.arange(1.0, keys + 1) ** -exponent)
+
+    def make(chance: np.random.Generator, rows: Ints) -> Batch[int]:
+        return Batch.of(int, 1 + np.searchsorted(ends, chance.random(len(rows)) * ends[-1]))
+
+    return _generated(ctx, int, count, seed, make)
+
+
+def _generated(
+    ctx: Context, t: Any, count: int, seed: int, make: Callable[[np.random.Generator, Ints], Any], block: int = _BLOCK
+) -> Dataset[Any]:
+    _require(0 <= count < 1 << 63 and 0 <= seed < 1 << 63, "the count and --seed must be from 0 to 2**63 - 1")
+
+    @mapper
+    def generate(number: int) -> Batch[t]:
+        rows = np.arange(number * block, min((number + 1) * block, count))
+        made: Batch[t] = make(np.random.default_rng([seed, number + 1]), rows)
+        return made
+
+    return ctx.range(-(-count // block)).map(generate)
+
+
+def _permuted(numbers: Ints, size: int, seed: int) -> Ints:
+    """Where a random permutation of range(size) takes these: a Feistel network, walked until it lands in range."""
+    half = np.uint64((size.bit_length() + 1) // 2)
+    mask, salts = (
+        (np.uint64(1) << half) - np.uint64(1),
+        np.random.default_rng(seed).integers(1 << 63, size=_FEISTEL_ROUNDS, dtype=np.uint64),
+    )
+    result, walking = numbers.astype(np.uint64), np.arange(len(numbers))
+    while len(walking):
+        left, right = result[walking] >> half, result[walking] & mask
+        for salt in salts:
+            left, right = right, left ^ (hash_words(right + salt) & mask)
+        result[walking] = left << half | right
+        walking = walking[result[walking] >= size]
+    return result.astype(np.int64)
+
+
+def _require(holds: bool, rule: str) -> None:
+    if not holds:
+        raise UsageError(rule)

@@ -1,0 +1,111 @@
+"""A command line, read: the app's driver, its arguments and the engine's options."""
+
+import inspect
+import logging
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from mapred.api.context import Context
+from mapred.api.dataset import Dataset
+from mapred.balance import require_balancer
+from mapred.cli import app
+from mapred.cli.launcher import terminal_width
+from mapred.cli.options import COMMANDS, HelpShown, Parser, resolved
+from mapred.cli.parameters import Parameters
+from mapred.cli.stopping import must_stop
+from mapred.comm.communicator import Team
+from mapred.errors import UsageError, blame
+from mapred.execution.job import Settings, log
+from mapred.io.options import ReadOptions
+from mapred.storage.memory import parse_size
+from mapred.udf.functions import Driver
+
+
+class Call:
+    def __init__(self, command: str, words: list[str], speaking: bool) -> None:
+        """Only a `speaking` rank prints help."""
+        self._speaking = speaking
+        self.name, words = self._split(command, words)
+        self._driver = _driver(command, self.name)
+        parameters = Parameters(self._driver.declared)
+        parser = Parser(f"python -m mapred {command} {self.name}".replace("%", "%%"), parameters.description)
+        taken = parameters.add_to(parser)
+        parser.add_engine_options(command, taken)
+        self._help_if_asked(parser, set(words) - set(taken))
+        parsed = parser.parse_intermixed_args(words)
+        self.arguments, self.options = parameters.values(parsed), resolved(command, parsed)
+
+    def _split(self, command: str, words: list[str]) -> tuple[str, list[str]]:
+        """The app's name, and the other words. Only the engine's flags can come before it."""
+        if words and not words[0].startswith("-"):
+            return words[0], words[1:]
+        parser = Parser(f"python -m mapred {command}", COMMANDS[command])
+        kinds = "rmat, gnm, points or zipf" if command == "generate" else "a module name or a .py file"
+        parser.add_argument("name", metavar="KIND" if command == "generate" else "APP", nargs="?", help=kinds)
+        parser.add_engine_options(command)
+        if (name := parser.parse_known_args(words)[0].name) is None:
+            self._help_if_asked(parser, set(words))
+            parser.error(f"name what to {command}: {kinds}")
+        return name, words[: (at := words.index(name))] + words[at + 1 :]
+
+    def _help_if_asked(self, parser: Parser, words: set[str]) -> None:
+        if words & {"-h", "--help"}:
+            if self._speaking:
+                parser.print_help()
+            raise HelpShown
+
+    def open(self, team: Team, **changes: Any) -> Context:
+        """Collective: a Context with the options of this call, and these changes to its settings."""
+        options = self.options
+        if options["time-limit"] is not None and not options["checkpoint"]:
+            raise UsageError("--time-limit stops at a saved point, so it needs --checkpoint")
+        if options["retries"] and not options["processes"]:
+            raise UsageError("--retries needs -n, because only the process that started the ranks can do so again")
+        log.setLevel(logging.WARNING if options["quiet"] else logging.INFO)
+        reading = {field.name: options[field.name] for field in fields(ReadOptions)}
+        arguments = {f"the argument {name}": _shown(value) for name, value in self.arguments.items()}
+        settings = Settings(
+            balancer=require_balancer(options["balancer"] or "auto"),
+            combine=not options["no-combine"],
+            memory=options["memory"] and parse_size(options["memory"]),
+            scratch=options["scratch"] and Path(options["scratch"]),
+            checkpoint=options["checkpoint"] and Path(options["checkpoint"]),
+            arguments={"the app": Path(self.name).name, **arguments},
+            must_stop=partial(must_stop, options["time-limit"]),
+            reading=ReadOptions(**{name: value for name, value in reading.items() if value is not None}),
+            terminal=0 if options["quiet"] else terminal_width(),
+            detailed=bool(options["report"]),
+        )
+        ctx = Context.__new__(Context)
+        ctx._open(team, replace(settings, **changes))
+        return ctx
+
+    def drive(self, ctx: Context) -> Dataset[Any] | None:
+        """Run the driver. A plain value that it returns is one row of output, and a list is a row for each item."""
+        declared = self._driver.declared
+        bound = inspect.BoundArguments(declared.signature, {declared.positional[0].name: ctx, **self.arguments})
+        try:
+            result = declared.function(*bound.args, **bound.kwargs)
+        except (Exception, SystemExit) as error:
+            raise blame(error, declared.name) from error
+        if result is None or isinstance(result, Dataset):
+            return result
+        hint = declared.hint("return")
+        rows, hint = (result, get_args(hint)[0]) if get_origin(hint) is list else ([result], hint)
+        return ctx.from_local(rows if ctx.rank == 0 else [], hint)
+
+
+def _driver(command: str, name: str) -> Driver:
+    if command != "generate":
+        return app.driver_of(app.load(name))
+    from mapred.cli.commands import generate
+
+    if not isinstance(driver := getattr(generate, name, None), Driver):
+        raise UsageError(f"cannot generate {name!r}; choose from rmat, gnm, points and zipf")
+    return driver
+
+
+def _shown(value: object) -> str:
+    return f"[{', '.join(map(_shown, value))}]" if isinstance(value, list | tuple) else ascii(str(value))

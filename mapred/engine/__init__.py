@@ -1,1 +1,0 @@
-"""The steps: map, reduce, join, sort and iterate."""

@@ -1,0 +1,1 @@
+"""What all operators share: the job, lazy pipelines and the shuffle."""

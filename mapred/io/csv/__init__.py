@@ -1,0 +1,1 @@
+"""Tables in text: CSV, TSV, edge lists and Matrix Market."""

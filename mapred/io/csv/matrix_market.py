@@ -1,0 +1,45 @@
+"""What sets a Matrix Market file apart from other edge lists: a banner, by which it may hold only one triangle."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mapred.columns.column import Column, Fixed, Ints, array_of
+from mapred.errors import BadValue, brief
+from mapred.io.fields import Field
+from mapred.types.scalars import Integer, Real
+
+
+def has_banner(line: str) -> bool:
+    return line.startswith("%") and line.lstrip("% ").lower().startswith("matrixmarket")
+
+
+def symmetry(banner: str, fields: Sequence[Field]) -> str:
+    """What the banner says of the other triangle: "symmetric", "skew-symmetric" or, if it is in the file, nothing."""
+    if not has_banner(banner):
+        raise BadValue("does not start with %%MatrixMarket; if it is an edge list with no size line, use --format text")
+    words = banner.lower().split()
+    if "coordinate" not in words:
+        raise BadValue(f"{brief(banner)} is not a coordinate matrix; save a dense one as .npy")
+    kind = next((word for word in words if word in ("symmetric", "skew-symmetric", "hermitian")), "")
+    codecs = [field.codec for field in fields]
+    if kind and not (len(codecs) > 1 and isinstance(codecs[0], Integer) and codecs[0] == codecs[1]):
+        raise BadValue(f"is {kind}, so a record must start with two integers, as tuple[int, int] does")
+    if kind in ("skew-symmetric", "hermitian") and len(codecs) > 2:
+        signed = all(isinstance(codec, Real | Integer) and codec.dtype.kind != "u" for codec in codecs[2:])
+        if kind == "hermitian" or not signed:
+            raise BadValue(f"is {kind}, and this type cannot mirror its values; read it as tuple[int, int]")
+    return kind
+
+
+def mirrored(column: Column, symmetry: str) -> tuple[Column, Ints]:
+    """Each entry and then, unless it is on the diagonal, its mirror image. Also the row that each came from."""
+    first, second = map(array_of, column.leaves()[:2])
+    rows = np.repeat(np.arange(len(column)), 1 + (first != second))
+    image = np.diff(rows, prepend=-1) == 0
+    first, second = first[rows], second[rows]
+    values: list[Column] = [leaf[rows] for leaf in column.leaves()[2:]]
+    if symmetry == "skew-symmetric":
+        values = [Fixed(np.where(image, -array, array)) for array in map(array_of, values)]
+    ends = Fixed(np.where(image, second, first)), Fixed(np.where(image, first, second))
+    return column.with_leaves(iter([*ends, *values])), rows

@@ -1,0 +1,157 @@
+"""CSV, TSV, and tables split at white space, such as edge lists and points."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow.compute as pc  # type: ignore[import-untyped]
+
+from mapred.columns.column import Column, array_of
+from mapred.errors import BadValue, brief
+from mapred.io import arrow
+from mapred.io.csv import matrix_market as matrix
+from mapred.io.csv.cells import Parser, parser
+from mapred.io.csv.sample import COMMENTS, blanks, quoting_for
+from mapred.io.csv.sniff import Layout, Search, cell_type
+from mapred.io.csv.tokenize import Delimited, Grid, Words
+from mapred.io.fields import Field, flatten, is_text, is_vector, nested, shaped, takes_all
+from mapred.io.options import WHITESPACE
+from mapred.io.reader import Piece, Rows
+from mapred.io.text.blocks import Block, TextReader
+from mapred.types.datatype import Codec
+from mapred.types.nested import Nullable
+
+_Faults: TypeAlias = dict[int, str]
+"""What is wrong with each bad row of a block."""
+
+_WORDS_BYTES = 1 << 19
+_DELIMITED_BYTES = 1 << 21  # Each call of Arrow's CSV reader costs as much as 200 kB do.
+_MOST_CELLS = 1 << 22  # At once. Short rows under a wide header take far more room than their bytes.
+
+
+class _Placed(NamedTuple):
+    field: Field
+    positions: Sequence[int]
+    cell: Codec
+    parse: Parser
+
+
+class TableReader(TextReader):
+    def survey(self) -> Layout:
+        return Search(self.path, self.format, self.codec, self.options).layout()
+
+    def cut(self, facts: Any, size: int, goal: int) -> list[Piece]:
+        self._layout = layout = Layout(*facts)
+        self.origin, self.notice = layout.origin, layout.notice
+        self.quoting = quoting_for(layout.sep, self.options.quote, layout.comment)
+        self.block_bytes = _WORDS_BYTES if layout.sep == WHITESPACE else _DELIMITED_BYTES
+        return super().cut(facts, size, goal)
+
+    @cached_property
+    def _placed(self) -> list[_Placed]:
+        placed = []
+        for field, positions in zip(flatten(self.codec), self._layout.positions, strict=True):
+            cell = cell_type(field, self._layout, positions) if positions else field.codec
+            gap = "a vector has no gaps, so write NaN or drop the row" if is_vector(field.codec) else ""
+            placed.append(_Placed(field, positions, cell, parser(cell, self.options, gap)))
+        return placed
+
+    @cached_property
+    def _wanted(self) -> list[int]:
+        return sorted({position for positions in self._layout.positions for position in positions})
+
+    @cached_property
+    def _widths(self) -> tuple[int, int | None]:
+        """The fewest and the most cells that a row may have."""
+        layout, needed = self._layout, self._wanted[-1] + 1
+        most = needed if takes_all(self.codec) and not layout.names else max(needed, layout.width)
+        if layout.sep != WHITESPACE:
+            required = (each.positions for each in self._placed if not isinstance(each.cell, Nullable))
+            return 1 + max((max(positions) for positions in required if positions), default=0), most
+        # With no empty cells to hold their places, a gap or a space in a text shifts the columns after it.
+        if layout.names or any(is_text(each.cell) for each in self._placed):
+            return most, most
+        return needed, most if takes_all(self.codec) else None
+
+    def read(self, piece: Piece) -> Iterator[Rows]:
+        sep, comment = self._layout.sep, self._layout.comment.encode()
+        filled = partial(Block.filled, blank=blanks(sep), comment=comment, indents=sep == WHITESPACE)
+        step = max(1, _MOST_CELLS // (self._widths[1] or self._widths[0]))
+        for block in self.blocks(piece):
+            block = self.decoded(raw := filled(block))  # A comment may be in any encoding.
+            if block is not raw:  # A byte order mark may have hidden one.
+                block = filled(block)
+            for start in range(0, len(block.starts), step):
+                yield from self._records(block.pick(slice(start, start + step)))
+
+    def _records(self, block: Block) -> Iterator[Rows]:
+        """The good rows. If there are bad ones, it finds them all and then starts again without them."""
+        sep, (fewest, most) = self._layout.sep, self._widths
+        grid = (
+            Words(block.records)
+            if sep == WHITESPACE
+            else Delimited(block.records, sep, self.options.quote, most or fewest, self._wanted)
+        )
+        uneven = np.flatnonzero((grid.widths < fewest) | (grid.widths > (most or np.inf))).tolist()
+        faults = {row: self._uneven(block.record(row).decode(), int(grid.widths[row])) for row in uneven}
+        leaves = [self._leaf(placed, grid, faults) for placed in self._placed]
+        if faults:
+            for row in sorted(faults):
+                if not self._is_filler(block.record(row).decode()):
+                    self.reject(partial(self.where, block), row, faults[row])
+            if len(faults) < len(block.starts):
+                yield from self._records(block.pick(np.delete(np.arange(len(block.starts)), list(faults))))
+            return
+        column = nested(self.codec, iter(leaves))
+        if self._layout.symmetry:
+            column, rows = matrix.mirrored(column, self._layout.symmetry)
+            block = block.pick(rows)
+        yield column, partial(self.where, block)
+
+    def _leaf(self, placed: _Placed, grid: Grid, faults: _Faults) -> Column:
+        """One field's column, which is of no use if there are faults."""
+        field, positions, cell, parse = placed
+        count = len(grid.widths)
+        if not positions:
+            return field.codec.encode([field.default])[np.zeros(count, np.int64)]
+        cells = grid.cells(positions)
+        if self._is_padded:
+            cells = pc.utf8_trim(cells, " ")
+        column = arrow.cast(cells, cell, self.options)
+        if column is None:
+            values, parse = [], lru_cache(maxsize=1 << 12)(parse)
+            for index, text in enumerate(cells.to_pylist()):
+                try:
+                    values.append(parse(text))
+                except BadValue as error:
+                    faults.setdefault(index % count, f"in column {self._name(positions[index // count])}, {error}")
+            column = cell.encode(values)
+        if faults or cell is field.codec or not is_vector(field.codec):
+            return column
+        return shaped(field.codec, count, np.ascontiguousarray(array_of(column).reshape(-1, count).T))
+
+    @cached_property
+    def _is_padded(self) -> bool:
+        """Whether the header shows that spaces beside a separator are there for the eye."""
+        header, sep = self._layout.header, self._layout.sep
+        return sep != WHITESPACE and (header.count(f"{sep} ") == header.count(sep) > 0 or f" {sep}" in header)
+
+    def _name(self, position: int) -> str:
+        return repr(self._layout.names[position].strip()) if self._layout.names else str(position + 1)
+
+    def _uneven(self, record: str, width: int) -> str:
+        fewest, most = self._widths
+        if record.lstrip().startswith(tuple(COMMENTS)):
+            remedy = f"if it is a comment, use --comment '{record.lstrip()[0]}'"
+        elif width < fewest or self._layout.sep == WHITESPACE:
+            sep = "white space" if self._layout.sep == WHITESPACE else repr(self._layout.sep)
+            remedy = f"if cells are not separated by {sep}, use --sep"
+        else:
+            remedy = f"a cell that holds {self._layout.sep!r} needs quotes, with no space before them"
+        expected = fewest if width < fewest else most
+        return f"expected {expected} cell{'s' * (expected != 1)}, got {width} in {brief(record)}; {remedy}"
+
+    def _is_filler(self, record: str) -> bool:
+        """A row of quoted empty cells, DOS's end of file, or the header again where files were joined."""
+        return record == self._layout.header or not record.strip(f"{self._layout.sep}{self.options.quote}\x1a").strip()

@@ -1,0 +1,200 @@
+"""Finding a table's separator, its header and the columns of each field, from its first rows and the record type."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from mapred.errors import BadValue, brief
+from mapred.io.csv import matrix_market as matrix
+from mapred.io.csv.cells import MISSING, parser
+from mapred.io.csv.sample import COMMENTS, MOST_COLUMNS, ROWS, Head, Row
+from mapred.io.fields import Field, Header, by_position, flatten, is_named, is_text, is_vector, takes_all
+from mapred.io.options import WHITESPACE, ReadOptions
+from mapred.types.datatype import Codec
+
+_USUAL = {"csv": ",", "tsv": "\t"}
+_VOTERS = 12
+_TOTAL = re.compile(r'[\s,;|"]*(Grand [Tt]otal|Totals?|TOTALS?|Sum|SUM)[ :"]*[\t,;|]')
+_NUMERIC = re.compile(r"[-+.]*\d")
+
+
+class Layout(NamedTuple):
+    origin: int
+    """Where the rows begin, past any header."""
+    sep: str
+    comment: str
+    width: int
+    """The number of cells in the header or, with none, in the first row."""
+    positions: Sequence[Sequence[int]]
+    """Each field's columns. With none it has its default."""
+    names: Sequence[str] = ()
+    """The header's cells, if fields were found by name."""
+    header: str = ""
+    symmetry: str = ""
+    notice: str = ""
+
+
+class Search:
+    def __init__(self, path: str, format: str, codec: Codec, options: ReadOptions) -> None:
+        self._format, self._codec, self._options = format, codec, options
+        self._head, self._fields = Head(path, options), flatten(codec)
+        self._usual = _USUAL.get(format, WHITESPACE)
+        self._typed = [not is_text(field.codec) for field in self._fields]
+        # A decimal comma must not steer the search. If it is there undeclared, reading reports it.
+        marks = [replace(options, decimal=mark) for mark in options.decimal or ".,"]
+        self._parsers = [[parser(field.cell, each) for each in marks] for field in self._fields]
+
+    def layout(self) -> Layout:
+        layout = self._layout()
+        if layout.width > MOST_COLUMNS:
+            raise BadValue(
+                f"has more than the limit of {MOST_COLUMNS:,} columns; look for missing line ends, or use .npy"
+            )
+        if layout.header and _TOTAL.match(last := self._head.last_line()):
+            notice = f"the last row, {brief(last)}, is read as data; if it adds up the others, remove it"
+            return layout._replace(notice="; ".join(filter(None, [layout.notice, notice])))
+        return layout
+
+    def _layout(self) -> Layout:
+        if self._format == "mtx" or matrix.has_banner(self._head.first_line):
+            return self._of_matrix()
+        if self._options.header is False:
+            return self._by_position()
+        if found := self._by_name():
+            return found
+        rows = self._rows(sep := self._separator())
+        # An edge list or a file of points seldom has a header, whatever type it is read as.
+        bare = sep == self._usual == WHITESPACE and not self._options.header and any(self._typed)
+        if is_named(self._codec) and rows and not (bare and self._fits(rows[0])):
+            raise self._no_header()
+        return self._by_position()
+
+    def _separators(self) -> Sequence[str]:
+        """In the order of trust. Semicolons come before commas, which may be decimal marks."""
+        if self._options.sep:
+            return self._options.sep
+        if self._usual == WHITESPACE:
+            return " \t;|," if all(self._typed) and all(field.codec.fixed for field in self._fields) else "\t;|, "
+        return "\t;|, " if any(self._typed) else list(dict.fromkeys(self._usual + "\t;|,"))
+
+    def _comment(self, sep: str) -> str:
+        if self._options.comment is not None:
+            return self._options.comment
+        # Elsewhere a row may well start with #tag or #N/A.
+        return COMMENTS if sep == WHITESPACE or self._head.first_line.startswith(("# ", "% ", "%%", "##")) else ""
+
+    def _rows(self, sep: str, count: int = ROWS) -> list[Row]:
+        return list(islice(self._head.rows(sep, self._comment(sep)), count))
+
+    def _headers(self) -> list[tuple[int, str, str, Row]]:
+        """The rows that might be the header, best first: how many fields each lacks, separator, comment and row."""
+        found = []
+        for sep in self._options.sep or dict.fromkeys(self._usual.strip(" ") + ",\t;| "):
+            comment = self._comment(sep) if sep == WHITESPACE else self._options.comment or ""
+            # The names of a tuple's columns are mapred's own, so no title comes before them.
+            for row in islice(self._head.rows(sep, comment), ROWS if is_named(self._codec) else 1):
+                header = Header(row.cells)
+                found.append((sum(not header.holds(field) for field in self._fields), sep, comment, row))
+                if not found[-1][0]:
+                    return found[-1:]
+        return sorted(found, key=lambda candidate: candidate[0])
+
+    def _by_name(self) -> Layout | None:
+        for _, sep, comment, row in self._headers()[:1]:
+            if not (header := Header(row.cells)).lacks(self._fields):
+                positions = list(map(header.positions, self._fields))
+                return Layout(row.stop, sep, comment, len(row.cells), positions, row.cells, row.text)
+        return None
+
+    def _no_header(self) -> BadValue:
+        row = self._headers()[0][-1]
+        lacking = ", ".join(Header(row.cells).lacks(self._fields))
+        remedy = "rename the fields, give the separator with --sep, or read by position with --no-header"
+        return BadValue(
+            f"none of the first {ROWS} rows is a header with all the fields of {self._codec.name}; the nearest, "
+            f"{brief(row.text)}, lacks {lacking}; "
+            + ("name the file's encoding with --encoding" if "\ufffd" in row.text else remedy)
+        )
+
+    def _separator(self) -> str:
+        """The first that makes records of most rows. Failing that, the first that splits them."""
+        splitting = []
+        for sep in self._separators():
+            rows = self._rows(sep)[-_VOTERS:]
+            split = [row for row in rows if len(row.cells) > 1]
+            if rows and 2 * len(split) >= len(rows):
+                if 2 * sum(map(self._fits, split)) >= len(rows):
+                    return sep
+                splitting.append(sep)
+        return self._options.sep or next(iter(splitting), self._usual)
+
+    def _columns(self, cells: Sequence[str], first: int = 0) -> list[list[int]]:
+        used = len(cells)
+        while used > 1 and not cells[used - 1].strip() and takes_all(self._codec):
+            used -= 1
+        return by_position(self._fields, used, first)
+
+    def _fits(self, row: Row) -> bool:
+        return all(
+            position < len(row.cells) and self._reads(index, row.cells[position].strip())
+            for index, positions in enumerate(self._columns(row.cells))
+            for position in positions[:_VOTERS]
+        )
+
+    def _reads(self, field: int, cell: str) -> bool:
+        for parse in self._parsers[field]:
+            try:
+                parse(cell or None)
+            except BadValue:
+                continue
+            return not (self._typed[field] and cell.endswith(","))
+        return False
+
+    def _is_heading(self, row: Row) -> bool:
+        """Whether it has words, and nothing like a value, where values that are not text belong."""
+        positions = [
+            at for typed, ats in zip(self._typed, self._columns(row.cells), strict=True) if typed for at in ats
+        ]
+        cells = [row.cells[at].strip().lower() for at in positions if at < len(row.cells)]
+        return (len(cells) < len(positions) or not MISSING.issuperset(cells)) and not any(map(_NUMERIC.match, cells))
+
+    def _heading(self, rows: list[Row]) -> int:
+        """How many rows come before the data."""
+        unfit = list(takewhile(lambda row: not self._fits(row), rows))
+        headings = [index for index, row in enumerate(unfit[: 1 if unfit == rows else None]) if self._is_heading(row)]
+        if not all(self._typed):  # Then a bad row looks like a header, so the first of full width settles it.
+            full = [index for index in headings if len(rows[index].cells) >= len(self._fields)]
+            headings = full[:1] or headings
+        return headings[-1] + 1 if headings else 0
+
+    def _by_position(self) -> Layout:
+        sep, header = self._separator(), self._options.header
+        rows, notice = self._rows(sep), ""
+        skipped = 0 if header is False or not rows else self._heading(rows) or int(bool(header))
+        if header is None and skipped:
+            notice = f"taking the rows up to {brief(rows[skipped - 1].text)} for a header; --header says so, and"
+            notice += " --no-header reads them as data"
+        elif header is None and rows and self._usual != WHITESPACE and not any(self._typed):
+            notice = f"taking {brief(rows[0].text)} for data; --no-header says so, and --header skips it"
+        above = rows[skipped - 1] if skipped else Row(self._head.origin, "", [])
+        cells = next((row.cells for row in rows[skipped:] if self._fits(row)), rows[-1].cells if rows else [])
+        # pandas and R number the rows in a first column that has no name.
+        numbered = len(above.cells) > len(self._fields) and not above.cells[0] and all(above.cells[1:])
+        positions = self._columns(cells, int(numbered))
+        return Layout(above.stop, sep, self._comment(sep), len(cells), positions, (), above.text, notice=notice)
+
+    def _of_matrix(self) -> Layout:
+        symmetry = matrix.symmetry(self._head.first_line, self._fields)
+        size, *entries = list(islice(self._head.rows(WHITESPACE, "%"), 2)) or [Row(0, "", [])]
+        if len(size.cells) != 3 or not all(map(str.isdigit, size.cells)):
+            raise BadValue(f"expected a size line of rows, columns and entries, got {brief(size.text)}")
+        cells = entries[0].cells if entries else []
+        return Layout(size.stop, WHITESPACE, "%", len(cells), self._columns(cells), symmetry=symmetry)
+
+
+def cell_type(field: Field, layout: Layout, positions: Sequence[int]) -> Codec:
+    """A vector has a number in each of its columns, unless one column has its name and holds it as a list."""
+    as_list = is_vector(field.codec) and layout.names and Header(layout.names).position(field.name) == positions[0]
+    return field.codec if as_list else field.cell

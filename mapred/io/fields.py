@@ -1,0 +1,158 @@
+"""A record type as the named columns of a flat table."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any, NamedTuple, TypeGuard
+
+from mapred.columns.column import Column, Fixed, Struct
+from mapred.errors import BadValue
+from mapred.types.annotations import codec_for
+from mapred.types.arrays import Vector
+from mapred.types.datatype import Codec
+from mapred.types.nested import Nullable
+from mapred.types.records import Record
+from mapred.types.strings import Binary, Text
+
+NO_DEFAULT: Any = dataclasses.MISSING
+_LONGEST_NAME = 1000  # Any row may be tried as a header, however long its cells.
+_JOINTS = re.compile(r"[\s_-]+")
+
+
+class Field(NamedTuple):
+    """A value that is not a record: one column or, for a vector, a column for each element."""
+
+    name: str
+    codec: Codec
+    default: Any = NO_DEFAULT
+
+    @property
+    def width(self) -> int | None:
+        """How many columns it takes. None if the data decides."""
+        dims = self.codec.dims if isinstance(self.codec, Vector) else ()
+        return None if None in dims else prod(size or 1 for size in dims)
+
+    @property
+    def cell(self) -> Codec:
+        """The type of each of those columns."""
+        return codec_for(self.codec.dtype.type) if is_vector(self.codec) else self.codec
+
+    def columns(self, width: int) -> list[str]:
+        return [f"{self.name}.{index}" for index in range(width)] if is_vector(self.codec) else [self.name]
+
+
+def is_vector(codec: Codec) -> TypeGuard[Vector]:
+    return isinstance(codec, Vector) and bool(codec.dims)
+
+
+def is_text(codec: Codec) -> bool:
+    """Whether any cell at all is a value of this type."""
+    return isinstance(codec.inner if isinstance(codec, Nullable) else codec, Text | Binary)
+
+
+def is_named(codec: Codec) -> bool:
+    return isinstance(codec, Record) and bool(codec.names)
+
+
+def flatten(codec: Codec) -> list[Field]:
+    """The fields, in the order of a column's leaves. Dots join the names of nested ones."""
+    if not isinstance(codec, Record):
+        return [Field("value", codec)]
+    names = codec.names or (("key", "value") if codec.is_pair else [f"f{i}" for i in range(len(codec.children))])
+    return list(_inside(codec, names, NO_DEFAULT))
+
+
+def _inside(record: Record, names: Sequence[str], default: Any) -> Iterator[Field]:
+    defaults = defaults_of(record) if default is NO_DEFAULT else record.fields(default)
+    for name, child, value in zip(names, record.children, defaults, strict=True):
+        if isinstance(child, Record):
+            inner = child.names or range(len(child.children))
+            yield from _inside(child, [f"{name}.{part}" for part in inner], value)
+        else:
+            yield Field(name, child, value)
+
+
+def defaults_of(record: Record) -> Sequence[Any]:
+    if dataclasses.is_dataclass(record.cls):
+        fields = dataclasses.fields(record.cls)
+        return [field.default_factory() if callable(field.default_factory) else field.default for field in fields]
+    defaults = getattr(record.cls, "_field_defaults", {})
+    return [defaults.get(name, NO_DEFAULT) for name in record.names] or [NO_DEFAULT] * len(record.children)
+
+
+def nested(codec: Codec, leaves: Iterator[Column]) -> Column:
+    """The column of records that has these leaves."""
+    return Struct(*[nested(child, leaves) for child in codec.children]) if isinstance(codec, Record) else next(leaves)
+
+
+def folded(name: str) -> str:
+    """What is left of a name when case, padding and the way its words are joined are ignored."""
+    return _JOINTS.sub("_", name.strip()[:_LONGEST_NAME].casefold())
+
+
+class Header:
+    """Finds columns by name."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._alike: dict[str, list[int]] = {}
+        for position, name in enumerate(names):
+            self._alike.setdefault(folded(name), []).append(position)
+
+    def holds(self, field: Field) -> bool:
+        return any(folded(name) in self._alike for name in (field.name, *field.columns(1)))
+
+    def position(self, name: str) -> int | None:
+        found = self._alike.get(folded(name), [])
+        if len(found) > 1:
+            found = [position for position in found if self.names[position].strip() == name]
+            if len(found) != 1:
+                raise BadValue(f"more than one column is named {name!r}; rename the others")
+        return found[0] if found else None
+
+    def positions(self, field: Field) -> list[int]:
+        """A field's columns: the one with its name or, for a vector, the numbered ones. Empty if there are none."""
+        found = map(self.position, field.columns(len(self.names)))
+        numbered = []
+        while (position := next(found, None)) is not None:
+            numbered.append(position)
+        whole = self.position(field.name)
+        return numbered or ([] if whole is None else [whole])
+
+    def lacks(self, fields: Sequence[Field]) -> list[str]:
+        """The names that it would need to be the header of these fields."""
+        missing = [field for field in fields if not self.holds(field)]
+        return [field.name for field in missing if field.default is NO_DEFAULT or len(missing) == len(fields)]
+
+
+def by_position(fields: Sequence[Field], available: int, first: int = 0) -> list[list[int]]:
+    """Each field's columns, in order from `first`. A vector with no declared width takes what the others leave."""
+    widths = [field.width for field in fields]
+    if widths.count(None) > 1:
+        raise BadValue("has no header to tell where one Shape(None) ends and the next begins; give the shapes sizes")
+    spare = max(1, available - first - sum(width or 0 for width in widths))
+    positions = []
+    for field in fields:
+        width = 0 if first >= available > 0 and field.default is not NO_DEFAULT else field.width or spare
+        positions.append(list(range(first, first + width)))
+        first += width
+    return positions
+
+
+def takes_all(codec: Codec) -> bool:
+    """Whether a column to spare is a fault. A record ignores them, but a number or a vector would be cut short."""
+    return not isinstance(codec, Record) or is_vector(flatten(codec)[-1].codec)
+
+
+def shapes_of(column: Column) -> list[tuple[int, ...]]:
+    return [leaf.array.shape[1:] if isinstance(leaf, Fixed) else () for leaf in column.leaves()]
+
+
+def shaped(vector: Vector, rows: int, elements: Any) -> Column:
+    """A column of vectors from an array of all their elements."""
+    width = elements.size // rows
+    known = prod(size or 1 for size in vector.dims)
+    if not width or (width % known if None in vector.dims else width != known):
+        raise BadValue(f"expected {vector.name}, got {width} numbers in a row")
+    return vector.from_array(elements.reshape(rows, *(size or -1 for size in vector.dims)))

@@ -1,0 +1,1 @@
+"""JSON Lines, and values as JSON."""

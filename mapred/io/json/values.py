@@ -1,0 +1,265 @@
+"""Values as JSON holds them, and back."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from enum import Enum, Flag
+from functools import lru_cache
+from math import isinf
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mapred.errors import BadValue, brief
+from mapred.io.fields import NO_DEFAULT, Header, defaults_of
+from mapred.types.annotations import codec_for
+from mapred.types.arrays import Vector
+from mapred.types.datatype import Codec
+from mapred.types.nested import AnyShape, Choice, Dictionary, Items, Nullable
+from mapred.types.records import Record
+from mapred.types.scalars import Boolean, Day, Integer, Moment, Real
+from mapred.types.strings import Binary, FilePath, Text
+
+Loader = Callable[[Any], Any]
+
+to_json = json.JSONEncoder(ensure_ascii=False).encode
+_ESCAPE = re.compile(rb"\\(\\|x[0-9a-f]{2})")
+_NANOSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
+_SURE_DATES = ("%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+EXACT_FLOATS = 2**53
+
+
+def dump(value: Any) -> Any:
+    """A value of any declared type in the types that JSON has."""
+    if isinstance(value, Enum):
+        return value.value if isinstance(value, Flag) else value.name
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "cMmS" and value.ndim:
+            return [dump(item) for item in np.asarray(value)]
+        return str(value) if value.dtype.kind in "cM" else dump(value.item()) if not value.ndim else value.tolist()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, bytes | Path):
+        return os.fsencode(value).replace(b"\\", b"\\\\").decode(errors="backslashreplace")
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, dict):
+        if None in value and "null" in value:
+            raise BadValue("JSON cannot tell the keys None and 'null' of one dict apart")
+        return {to_text(key): dump(item) for key, item in value.items()}
+    if names := getattr(value, "_fields", None) or (hasattr(value, "__dataclass_fields__") and _names(type(value))):
+        return {name: dump(getattr(value, name)) for name in names}
+    items = list(map(dump, value))
+    return sorted(items, key=_set_order) if isinstance(value, set | frozenset) else items
+
+
+def _names(cls: type) -> tuple[str, ...]:
+    record = codec_for(cls)
+    assert isinstance(record, Record)
+    return record.names
+
+
+def _set_order(item: Any) -> tuple[int, Any]:
+    return (0, item) if isinstance(item, int | float) else (1, item if isinstance(item, str) else to_json(item))
+
+
+def to_text(value: Any) -> str:
+    """A value as a cell or a JSON key holds it: JSON, but with no quotes around a string."""
+    document = dump(value)
+    return document if isinstance(document, str) else to_json(document)
+
+
+def is_bare(codec: Codec) -> bool:
+    """Whether `dump` makes strings of its values, so that `to_text` does not give JSON."""
+    scalar = isinstance(codec, Vector) and not codec.dims and codec.dtype.kind != "m"
+    return scalar or isinstance(codec, Text | Binary | Moment | Choice)
+
+
+def _finite(text: str) -> float:
+    if isinf(number := float(text)):
+        raise BadValue(f"{brief(text)} is past the range of a float")
+    return number
+
+
+_decode = json.JSONDecoder(parse_float=_finite).decode
+
+
+def from_json(text: str) -> Any:
+    try:
+        return _decode(text)
+    except json.JSONDecodeError as error:
+        raise BadValue(f"{brief(text)} is not JSON ({error.msg.removesuffix(' at')} at column {error.colno})") from None
+    except RecursionError:
+        raise BadValue("the JSON nests too deeply; the limit is several hundred levels") from None
+    except BadValue:
+        raise
+    except ValueError:
+        raise BadValue(f"{brief(text)} holds an integer of thousands of digits") from None
+
+
+def loader(codec: Codec, dates: str | None) -> Loader:
+    """The inverse of `dump` for one type. It also takes the values that Arrow gives, and raises BadValue."""
+    if isinstance(codec, Nullable):
+        inner = loader(codec.inner, dates)
+        return lambda found: None if found is None else inner(found)
+    if isinstance(codec, Record):
+        return _record_loader(codec, dates)
+    if isinstance(codec, Items):
+        item = loader(codec.item, dates)
+        return lambda found: codec.cls(map(item, _expect(codec, found, list)))
+    if isinstance(codec, Dictionary):
+        return _dictionary_loader(codec, dates)
+    if isinstance(codec, Vector | AnyShape):
+        return _array_loader(codec)
+    if isinstance(codec, Moment):
+        return lambda found: _moment(codec, found, dates)
+    if isinstance(codec, Choice):
+        return lambda found: _member(codec, found)
+    if isinstance(codec, Binary):
+        return lambda found: _binary(codec, found)
+    if isinstance(codec, Integer | Real):
+        return lambda found: _number(codec, found)
+    assert isinstance(codec, Text | Boolean)
+    return lambda found: codec.plain(_expect(codec, found, object))
+
+
+def _expect(codec: Codec, found: Any, kind: Any) -> Any:
+    if found is None:
+        raise BadValue(f"expected {codec.name}, got null; declare it as {codec.name} | None")
+    if not isinstance(found, kind):
+        raise codec.refuse(found)
+    return found
+
+
+def _number(codec: Integer | Real, found: Any) -> Any:
+    if type(found) is not int and type(_expect(codec, found, float | Decimal)) in (float, Decimal):
+        if isinstance(codec, Real):
+            found = float(found)
+        elif (isinstance(found, Decimal) or abs(found) < EXACT_FLOATS) and found == int(found):
+            found = int(found)  # Once a column has a gap, pandas saves its integers as 1.0.
+    return codec.plain(found)
+
+
+def _binary(codec: Binary, found: Any) -> bytes | Path:
+    if isinstance(_expect(codec, found, str | bytes), str):
+        found = _ESCAPE.sub(lambda match: bytes.fromhex(match[1][1:].decode()) or b"\\", Text().to_bytes(found))
+    return codec.restore(found) if isinstance(codec, FilePath) else bytes(found)
+
+
+def _member(codec: Choice, found: Any) -> Enum:
+    members = codec.cls.__members__
+    if isinstance(_expect(codec, found, object), str) and found in members:
+        return members[found]
+    for member in members.values():
+        if str(member.value) == str(found):
+            return member
+    try:
+        return codec.cls(int(found) if issubclass(codec.cls, Flag) and isinstance(found, str) else found)
+    except (ValueError, TypeError):
+        raise codec.refuse(found, f", which is none of {brief(list(members))}") from None
+
+
+def _moment(codec: Moment, found: Any, dates: str | None) -> date:
+    moment = _parsed(codec, found, dates) if isinstance(_expect(codec, found, str | date), str) else found
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    if isinstance(codec, Day):
+        if moment.time() != time():
+            raise codec.refuse(found, ", whose time of day would be lost; declare it as datetime")
+        return date(moment.year, moment.month, moment.day)
+    try:
+        return datetime.combine((utc := moment.astimezone(UTC) if moment.tzinfo else moment).date(), utc.time())
+    except OverflowError:
+        raise codec.refuse(found, ", which is not in the years 1 to 9999") from None
+
+
+def _parsed(codec: Moment, text: str, dates: str | None) -> datetime:
+    if _NANOSECONDS.search(text):
+        raise codec.refuse(text, ", whose nanoseconds would be lost; declare it as np.datetime64")
+    if dates:
+        with suppress(ValueError):
+            return datetime.strptime(text, dates)
+    with suppress(ValueError):  # One file may hold both the pattern's dates and standard times.
+        return datetime.fromisoformat(text)
+    for pattern in _SURE_DATES:
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern)
+    if dates:
+        raise codec.refuse(text, f", which does not match --dates {dates}")
+    if text.isdigit():
+        raise codec.refuse(text, ", which may be a spreadsheet's count of days; save the column as dates")
+    raise codec.refuse(text, "; if it is a date, give the order of day and month, as in --dates %d/%m/%Y")
+
+
+def _record_loader(codec: Record, dates: str | None) -> Loader:
+    loaders = [loader(child, dates) for child in codec.children]
+    names = codec.names or (("key", "value") if codec.is_pair else ())
+    defaults = [
+        None if default is NO_DEFAULT and isinstance(child, Nullable) else default
+        for child, default in zip(codec.children, defaults_of(codec), strict=True)
+    ]
+
+    @lru_cache(maxsize=256)
+    def keys_for(keys: tuple[str, ...]) -> list[str | None]:
+        positions = list(map(Header(keys).position, names))
+        for name, position, default in zip(names, positions, defaults, strict=True):
+            if position is None and default is NO_DEFAULT:
+                raise BadValue(f"{codec.name} needs {name!r}, but the object has only {brief(list(keys))}")
+        return [None if position is None else keys[position] for position in positions]
+
+    def load(found: Any) -> Any:
+        keys: Any = range(len(loaders))
+        if isinstance(found, dict) and not codec.names and list(found) == [str(key) for key in keys]:
+            keys = list(found)  # A tuple in Parquet.
+        elif isinstance(found, dict) and names:
+            keys = keys_for(tuple(found))
+        elif len(_expect(codec, found, list | tuple)) != len(loaders):
+            raise codec.refuse(found, f" of length {len(found)}")
+        values = []
+        for key, field, default in zip(keys, loaders, defaults, strict=True):
+            try:
+                values.append(default if key is None else field(found[key]))
+            except BadValue as error:
+                raise BadValue(f"in {key!r}, {error}") from None
+        return codec.build([tuple(values)])[0]
+
+    return load
+
+
+def _dictionary_loader(codec: Dictionary, dates: str | None) -> Loader:
+    key, value = loader(codec.key, dates), loader(codec.value, dates)
+    inner = codec.key.inner if isinstance(codec.key, Nullable) else codec.key
+
+    def unquoted(text: str) -> Any:
+        return text if is_bare(inner) and (inner is codec.key or text != "null") else from_json(text)
+
+    def load(found: Any) -> Any:
+        if isinstance(found, list) and all(type(item) is tuple for item in found):  # An Arrow map.
+            return {key(name): value(item) for name, item in found}
+        return {key(unquoted(name)): value(item) for name, item in _expect(codec, found, dict).items()}
+
+    return load
+
+
+def _array_loader(codec: Vector | AnyShape) -> Loader:
+    dtype = codec.dtype
+    element = loader(codec_for(dtype.type), None) if dtype is not None and dtype.kind in "biuf" else lambda found: found
+
+    def elements(found: Any) -> Any:
+        return list(map(elements, found)) if isinstance(found, list) else element(found)
+
+    def load(found: Any) -> Any:
+        try:
+            array = np.array(elements(_expect(codec, found, object)), dtype)
+        except BadValue:
+            raise
+        except (ValueError, TypeError, OverflowError, RecursionError):
+            raise codec.refuse(found) from None
+        return codec.restore(codec.plain(array))
+
+    return load

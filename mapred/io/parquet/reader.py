@@ -1,0 +1,135 @@
+"""Parquet, read a row group at a time. A nested record's fields are columns with dots in their names."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow.parquet as pq  # type: ignore[import-untyped]
+
+from mapred.columns.column import BATCH_BYTES, Bytes, Column, array_of
+from mapred.errors import BadValue, brief
+from mapred.io.fields import Field, Header, by_position, flatten, is_named, is_vector, nested, shaped, takes_all
+from mapred.io.parquet import convert as arrow_types
+from mapred.io.reader import Piece, Reader, Rows
+from mapred.io.text.streams import compression_of
+from mapred.types.datatype import Codec
+
+_GROUP_BYTES = 8 << 20
+_MOST_ROWS = 1 << 14  # At once. A file tells only its encoded size, which may be far below that of its values.
+
+
+class ParquetReader(Reader):
+    why_uncut = "a row group cannot be cut, and this file has a large one"
+
+    def survey(self) -> Any:
+        with self._open() as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            sizes = [(group.num_rows, group.total_byte_size) for group in groups]
+            return self._paths(file.schema_arrow), sizes
+
+    def cut(self, facts: Any, size: int, goal: int) -> list[Piece]:
+        self._columns, self._groups = facts
+        total = max(1, sum(nbytes for _, nbytes in self._groups))
+        return [Piece(size * nbytes // total, index) for index, (rows, nbytes) in enumerate(self._groups) if rows]
+
+    def _paths(self, schema: pa.Schema) -> list[list[list[str]]]:
+        """Each field's columns, each as the names that lead to it."""
+        fields, paths = flatten(self.codec), list(_nested_names(schema))
+        header = Header([".".join(path) for path in paths])
+        if self.options.header is not False and not (lacking := header.lacks(fields)):
+            return [[paths[position] for position in header.positions(field)] for field in fields]
+        if self.options.header is not False and is_named(self.codec):
+            raise BadValue(
+                f"{self.codec.name} needs {', '.join(lacking)}, but the columns are {brief(schema.names)}; "
+                "rename the fields, or read by position with --no-header"
+            )
+        columns = [column for column in schema if not column.name.startswith("__index_level_")]
+        if any(pa.types.is_nested(column.type) for column in columns):
+            positions = [[position] for position in range(len(fields))]
+        else:
+            positions = by_position(fields, len(columns))
+        needed = sum(map(len, positions))
+        if needed > len(columns) or (needed < len(columns) and takes_all(self.codec)):
+            raise BadValue(f"has the columns {brief(schema.names)}, which do not make a {self.codec.name}")
+        return [[[columns[position].name] for position in each] for each in positions]
+
+    def read(self, piece: Piece) -> Iterator[Rows]:
+        first = sum(rows for rows, _ in self._groups[: piece.start])
+        rows, nbytes = self._groups[piece.start]
+        step = min(_MOST_ROWS, 1 + BATCH_BYTES * rows // max(1, nbytes))
+        names = list({path[0]: None for paths in self._columns for path in paths})
+        with self._open() as file:
+            for batch in file.iter_batches(step, [piece.start], names, use_threads=False):
+                yield from self.salvaged(self._column, batch, first)
+                first += len(batch)
+
+    def _column(self, batch: pa.RecordBatch) -> Column:
+        return nested(self.codec, map(partial(self._leaf, batch), flatten(self.codec), self._columns))
+
+    def _leaf(self, batch: pa.RecordBatch, field: Field, paths: Sequence[Sequence[str]]) -> Column:
+        if not paths:
+            return field.codec.encode([field.default])[np.zeros(len(batch), np.int64)]
+        arrays = [_at(batch, path) for path in paths]
+        try:
+            if not is_vector(field.codec) or not pa.types.is_primitive(arrays[0].type):
+                return arrow_types.to_column(field.codec, arrays[0], self.options)
+            elements = [array_of(arrow_types.to_column(field.cell, array, self.options)) for array in arrays]
+            return shaped(field.codec, len(batch), np.stack(elements, axis=1))
+        except BadValue as error:
+            raise BadValue(f"in column {'.'.join(paths[0])!r}, {error}") from None
+
+    @contextmanager
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        if compression_of(self.path):
+            raise BadValue("Parquet compresses itself, and cannot be read from an archive; unpack it first")
+        os.stat(self.path)  # Its error is clearer than Arrow's.
+        try:
+            with pa.OSFile(os.fsencode(self.path)) as source:
+                yield pq.ParquetFile(source, buffer_size=BATCH_BYTES, pre_buffer=False)
+        except (pa.ArrowException, OSError) as error:
+            raise BadValue(f"is truncated, damaged or not Parquet ({str(error).strip()}); get a whole copy") from None
+
+
+def _nested_names(columns: Iterable[pa.Field]) -> Iterator[list[str]]:
+    for column in columns:
+        yield [column.name]
+        if pa.types.is_struct(column.type):
+            yield from ([column.name, *rest] for rest in _nested_names(column.type))
+
+
+def _at(batch: pa.RecordBatch, path: Sequence[str]) -> pa.Array:
+    array = batch.column(path[0])
+    for name in path[1:]:
+        array = array.flatten()[array.type.get_field_index(name)]
+    return array
+
+
+def _schema(codec: Codec) -> pa.Schema:
+    return pa.schema((field.name, arrow_types.type_of(field.codec)) for field in flatten(codec))
+
+
+def renderer(codec: Codec) -> Callable[[Column], Bytes]:
+    """Rows travel to the rank that saves them as Arrow's record batches."""
+    schema, fields = _schema(codec), flatten(codec)
+
+    def render(column: Column) -> Bytes:
+        arrays = [arrow_types.to_array(field.codec, leaf) for field, leaf in zip(fields, column.leaves(), strict=True)]
+        return np.frombuffer(pa.record_batch(arrays, schema=schema).serialize(), np.uint8)
+
+    return render
+
+
+def save(file: BinaryIO, codec: Codec, chunks: Iterable[Bytes]) -> None:
+    schema, group, nbytes = _schema(codec), [], 0
+    with pq.ParquetWriter(file, schema) as writer:
+        for chunk in chunks:
+            group.append(pa.ipc.read_record_batch(pa.py_buffer(chunk.tobytes()), schema))
+            if (nbytes := nbytes + len(chunk)) >= _GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, nbytes = [], 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group))

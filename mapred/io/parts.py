@@ -1,0 +1,87 @@
+"""A folder with a file for each rank, and a hidden manifest that says which files are mapred's own."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Iterable
+
+from mapred.columns.column import Bytes
+from mapred.comm.communicator import Team
+from mapred.errors import UsageError
+from mapred.io.atomic import keep_permissions, replace_file, writing
+from mapred.io.reader import fault
+
+MANIFEST = ".mapred-parts.json"
+_PART = re.compile(r"part-\d{5,}\.tsv")
+
+
+def finished_parts(folder: str) -> list[str]:
+    """The names of the parts, or none if mapred did not write this folder."""
+    parts, complete = _manifest(folder)
+    if not complete:
+        raise fault(folder, "the job that wrote these parts did not finish; run it again")
+    if parts and (others := sorted(name for name in set(os.listdir(folder)) - set(parts) if name[0] != ".")):
+        logging.getLogger("mapred").warning("%s: reading only the parts that mapred wrote, not %s", folder, others[0])
+    return parts
+
+
+def require_own_parts(folder: str) -> None:
+    if os.path.isdir(folder):
+        foreign = sorted(set(filter(_PART.fullmatch, os.listdir(folder))) - set(_manifest(folder)[0]))
+        if foreign:
+            raise UsageError(f"{folder} holds {foreign[0]}, which mapred did not write; move it or pick another folder")
+
+
+def write_parts(team: Team, folder: str, chunks: Iterable[Bytes]) -> None:
+    """Collective: every rank writes its part under a hidden name, and then rank 0 swaps them all in."""
+    names = [f"part-{rank:05}.tsv" for rank in range(team.size)]
+    with writing(folder):
+        prefix = os.path.join(folder, team.from_root(lambda: _begin(folder)))
+        try:
+            with open(prefix + names[team.rank], "xb") as file:
+                keep_permissions(os.path.join(folder, names[team.rank]), file.name)
+                file.writelines(chunk.data for chunk in chunks)
+            team.agree()
+            if team.rank == 0:
+                _swap(folder, prefix, names)
+            team.agree()
+        finally:
+            if os.path.exists(prefix + names[team.rank]):
+                os.unlink(prefix + names[team.rank])
+
+
+def _begin(folder: str) -> str:
+    require_own_parts(folder)
+    os.makedirs(folder, exist_ok=True)
+    return f".{os.urandom(6).hex()}."
+
+
+def _swap(folder: str, prefix: str, names: list[str]) -> None:
+    if not all(os.path.exists(prefix + name) for name in names):
+        raise fault(folder, "a folder of parts needs a file system that all ranks share; write one file instead")
+    stale = sorted(set(_manifest(folder)[0]) - set(names))
+    # Many files cannot change in one step, so the manifest marks the time in which old and new parts are mixed.
+    _record(folder, names + stale, complete=False)
+    for name in names:
+        os.replace(prefix + name, os.path.join(folder, name))
+    for name in set(stale).intersection(os.listdir(folder)):
+        os.unlink(os.path.join(folder, name))
+    _record(folder, names, complete=True)
+
+
+def _record(folder: str, parts: list[str], *, complete: bool) -> None:
+    with replace_file(os.path.join(folder, MANIFEST)) as file:
+        file.write(json.dumps({"parts": parts, "complete": complete}).encode())
+
+
+def _manifest(folder: str) -> tuple[list[str], bool]:
+    path = os.path.join(folder, MANIFEST)
+    try:
+        with open(path, "rb") as file:
+            manifest = json.load(file)
+        return list(filter(_PART.fullmatch, manifest["parts"])), manifest["complete"]
+    except FileNotFoundError:
+        return [], True
+    except (ValueError, KeyError, TypeError):
+        raise fault(path, "is damaged; remove it") from None

@@ -1,0 +1,49 @@
+"""From what the user typed to the files that it means."""
+
+import glob
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mapred.io.parts import finished_parts
+from mapred.io.reader import fault
+
+_NO_PIPES = "every rank opens the input itself, so it cannot be standard input, a pipe or a device; save it to a file"
+
+
+def find_files(paths: Sequence[str | Path]) -> list[str]:
+    """The files that these files, folders and globs stand for, in order. It does not communicate."""
+    files: list[str] = []
+    for path in map(str, paths):
+        try:
+            files += _expand(path)
+        except OSError as error:
+            raise fault(error.filename or path, f"cannot be read: {error.strerror}") from None
+    return files
+
+
+def _expand(path: str) -> list[str]:
+    if path in ("-", "/dev/stdin") or path.startswith(("/dev/fd/", "/proc/self/")):
+        raise fault(path, _NO_PIPES)
+    if os.path.lexists(path):
+        return list(_files(path))
+    if glob.escape(path) == path:
+        raise fault(path or "''", "no such file or folder")
+    matches = sorted(glob.glob(path, recursive=True))
+    if not matches:
+        raise fault(path, "no file matches this pattern")
+    # `**` matches a folder and also what is in it.
+    return list(dict.fromkeys(file for match in matches for file in _files(match)))
+
+
+def _files(path: str, above: tuple[tuple[int, int], ...] = ()) -> Iterator[str]:
+    status = os.stat(path)
+    if stat.S_ISREG(status.st_mode):
+        yield path
+    elif not stat.S_ISDIR(status.st_mode):
+        raise fault(path, _NO_PIPES)
+    elif (identity := (status.st_dev, status.st_ino)) not in above:  # A link may lead back up.
+        for name in finished_parts(path) or sorted(os.listdir(path)):
+            if not name.startswith("."):
+                yield from _files(os.path.join(path, name), (*above, identity))

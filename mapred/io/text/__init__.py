@@ -1,0 +1,1 @@
+"""Text files as streams, blocks of records and lines."""

@@ -1,0 +1,189 @@
+"""Text files, cut anywhere and read as blocks of whole records."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.columns.column import Blobs, Ints, blobs_of
+from mapred.io.reader import Piece, Reader, fault
+from mapred.io.text.streams import (
+    BOM,
+    can_seek,
+    chunks,
+    compression_of,
+    extends_ascii,
+    line_at,
+    open_stream,
+    require_text,
+    stream_encoding,
+)
+from mapred.kernels import strings as spans
+from mapred.kernels import text
+from mapred.kernels.csv import STATES, Quoting, filled
+from mapred.types.strings import TEXT
+
+LONGEST_RECORD = 64 << 20
+_PAST_THE_STOP = 1 << 10  # Mostly enough to finish a piece's last record without another read.
+_TELLING_BYTES = 1 << 15
+_INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
+
+
+class Block(NamedTuple):
+    """Records, without their line ends."""
+
+    records: Blobs
+    base: int
+    starts: Ints
+    """Where each record starts in the stream, counted from `base`."""
+
+    def pick(self, rows: slice | NDArray[Any]) -> "Block":
+        return Block(self.records[rows], self.base, self.starts[rows])
+
+    def filled(self, blank: bytes, comment: bytes, *, indents: bool) -> "Block":
+        """Without empty records and comments."""
+        rows = filled(self.records.data, self.records.spans, blank, comment, indents)
+        return self if len(rows) == len(self.starts) else self.pick(rows)
+
+    def record(self, row: int) -> bytes:
+        return self.records.data[slice(*self.records.spans[row])].tobytes()
+
+
+class TextReader(Reader):
+    """A piece holds the records that start after its `start` and no later than its `stop`.
+
+    So its reader skips the record that it lands in, unless it is at the origin, and finishes the one at its stop.
+    """
+
+    block_bytes = 1 << 18
+    origin = 0
+    """Where the records begin, past any header."""
+    quoting: Quoting | None = None
+    """Set if a record may go on over several lines."""
+
+    def cut(self, facts: Any, size: int, goal: int) -> list[Piece]:
+        if not can_seek(self.path, self.options.encoding):
+            return [Piece(size * (_INFLATION if compression_of(self.path) else 1), self.origin)]
+        *starts, last = range(self.origin, max(size, self.origin + 1), goal)
+        return [*(Piece(goal, start, start + goal) for start in starts), Piece(size - last, last)]
+
+    def transition(self, piece: Piece) -> Sequence[int]:
+        if not self.quoting or piece.stop is None:
+            return ()
+        # One quoted field mostly leads every state to the same one, and then what came before it does not matter.
+        for start in (max(piece.start, piece.stop - _TELLING_BYTES), piece.start):
+            states: Sequence[int] = STATES
+            with open_stream(self.path, self.options.encoding, start) as stream:
+                for data in chunks(stream, piece.stop - start):
+                    states = self.quoting.after(np.frombuffer(data, np.uint8), states)
+            if len(set(states)) == 1:
+                break
+        return states
+
+    def blocks(self, piece: Piece, *, binary: bool = False) -> Iterator[Block]:
+        """A piece's records as they are in the stream."""
+        base, state, skip, data = piece.start, piece.state, int(piece.start > self.origin), b""
+        with open_stream(self.path, self.options.encoding, base) as stream:
+            while piece.stop is None or base + (len(data) if skip else 0) <= piece.stop + skip:
+                wanted = self.block_bytes if piece.stop is None else piece.stop - base + _PAST_THE_STOP
+                more = stream.read(max(min(wanted, self.block_bytes), len(data)))
+                if not (base or data or binary):
+                    require_text(self.path, self.options.encoding, more)
+                data += more
+                array = np.frombuffer(data, np.uint8)
+                found, broken, unclosed = text.lines(array), None, False
+                if self.quoting:
+                    found, broken, unclosed = self.quoting.records(array, found, state)
+                block = Block(Blobs(array, found), base, found[:, 0])
+                owned = len(found) if piece.stop is None else int(block.starts.searchsorted(piece.stop - base, "right"))
+                if len(data) > LONGEST_RECORD or (unclosed and not more):
+                    self._require_ends(block.pick(slice(skip, owned)), unclosed and not more and owned == len(found))
+                whole = len(found) - bool(more)  # The last record may go on in what has not been read.
+                if skip < (stop := min(whole, owned)):
+                    block = block.pick(slice(skip, stop))
+                    yield block if broken is None else self._well_quoted(block, broken[skip:stop])
+                if not more:
+                    return
+                if whole:
+                    used = int(found[-1, 0])
+                    base, state, skip, data = base + used, 0, 0, data[used:]
+
+    def _require_ends(self, block: Block, unclosed: bool) -> None:
+        """Neither fault can be skipped, because where the next record starts is unknown."""
+        if len(long := np.flatnonzero(block.records.lengths > LONGEST_RECORD)):
+            cause = "a quote that is never closed" if self.quoting else "missing line ends, or read the file as a Path"
+            raise too_long(self.where(block, long[0]), cause)
+        if unclosed and len(block.starts):
+            complaint = "a quote opens in this record and is never closed; if quotes are plain text, use --quote ''"
+            raise fault(self.where(block, -1), complaint)
+
+    def _well_quoted(self, block: Block, broken: NDArray[np.bool_]) -> Block:
+        if not broken.any():
+            return block
+        for row in np.flatnonzero(broken).tolist():
+            complaint = (
+                "text follows a closing quote; double a quote inside quotes or, if none are special, use --quote ''"
+            )
+            if len(block.record(row).splitlines()) > 1:  # A stray quote may have swallowed any number of records.
+                raise fault(self.where(block, row), complaint)
+            self.reject(partial(self.where, block), row, complaint)
+        return block.pick(np.flatnonzero(~broken))
+
+    def decoded(self, block: Block) -> Block:
+        """The records as valid UTF-8, with no byte order mark at the start of any."""
+        data, found = block.records.data, block.records.spans
+        if not len(found) or not (high := text.non_ascii(data[found[0, 0] : found[-1, 1]])):
+            return block
+        if stream_encoding(self.options.encoding) != "utf-8":
+            return self._recoded(block)
+        if BOM in high:
+            block = _without_marks(block)
+        try:
+            high.decode()
+        except UnicodeDecodeError:
+            return self._recoded(block)
+        return block
+
+    def _recoded(self, block: Block) -> Block:
+        decoded, kept, encoding = [], [], stream_encoding(self.options.encoding)
+        for row, record in enumerate(spans.to_bytes(block.records.data, block.records.spans)):
+            try:
+                decoded.append(record.decode(encoding))
+            except UnicodeDecodeError as error:
+                if self.options.errors == "raise":
+                    raise self._undecodable(block.base + int(block.starts[row]) + error.start, error) from None
+                self.count_bad()
+                if self.options.errors == "skip":
+                    continue
+                decoded.append(record.decode(encoding, "replace"))
+            kept.append(row)
+        return Block(blobs_of(TEXT.encode(decoded)), block.base, block.starts[kept])
+
+    def _undecodable(self, offset: int, error: UnicodeDecodeError) -> Exception:
+        encoding = self.options.encoding
+        with open_stream(self.path, encoding) as stream:
+            require_text(self.path, encoding, stream.read(512))
+        what = f"byte {error.object[error.start]:#04x}" if extends_ascii(encoding) else "this line"
+        where = f"{self.path}:{line_at(self.path, encoding, offset)}"
+        return fault(where, f"{what} is not {encoding.upper()}; name the file's encoding with --encoding")
+
+    def where(self, block: Block, row: int) -> str:
+        return f"{self.path}:{line_at(self.path, self.options.encoding, block.base + int(block.starts[row]))}"
+
+
+def too_long(where: str, cause: str) -> Exception:
+    return fault(where, f"this record is past the limit of {LONGEST_RECORD >> 20} MiB; look for {cause}")
+
+
+def _without_marks(block: Block) -> Block:
+    """Joining files leaves their byte order marks at the starts of lines."""
+    data, found = block.records.data, block.records.spans.copy()
+    marked = np.flatnonzero(block.records.lengths >= len(BOM))
+    for position, byte in enumerate(BOM):
+        marked = marked[data[found[marked, 0] + position] == byte]
+    found[marked, 0] += len(BOM)
+    block = Block(Blobs(data, found), block.base, block.starts)
+    # A mark with nothing after it is an empty file, not an empty line.
+    return block.pick(slice(-1)) if len(found) and found[-1, 0] == len(data) else block

@@ -1,0 +1,1 @@
+"""What a job measures as it runs: steps, counters and progress."""

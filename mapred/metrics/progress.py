@@ -1,0 +1,100 @@
+"""Progress on long work. It follows rank 0, whose share stands for the whole, so it costs no messages."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from mapred.metrics.units import amount, duration
+
+S = TypeVar("S", bound=Sized)
+
+_log = logging.getLogger("mapred")
+_LINE_SECONDS, _BAR_SECONDS, _SHORT_SECONDS = 3.0, 0.2, 0.5
+
+
+@dataclass
+class Task:
+    name: str
+    total: float
+    unit: str
+    start: float = field(default_factory=time.monotonic)
+    done: float = 0
+    items: float = 0
+    """What the rate counts. `done` is a part of `total`."""
+
+    def figures(self, done: float, items: float) -> tuple[float, str]:
+        """The fraction that is done, and that with the rate and the time left in words."""
+        elapsed, fraction = max(time.monotonic() - self.start, 1e-6), min(1.0, done / self.total) if self.total else 1.0
+        left = f"{duration(elapsed * (1 - fraction) / fraction)} left" if fraction else "starting"
+        return (
+            fraction,
+            f"{fraction:.0%}, {amount(items / elapsed)} {self.unit}, {left if fraction < 1 else 'finishing'}",
+        )
+
+
+class Progress:
+    """Draws a bar on a terminal `columns` wide or, with 0, logs a line every few seconds."""
+
+    def __init__(self, columns: int = 0) -> None:
+        self._columns, self._drawn = columns, False
+        self._due = time.monotonic() + (_SHORT_SECONDS if columns else _LINE_SECONDS)
+        self.rounds: Task | None = None
+        """Shown in place of tasks that are too short to follow."""
+        self.begin("", 0, "")
+
+    def begin(self, name: str, total: float, unit: str) -> None:
+        self.task = Task(name, total, f"{unit}/s a rank")
+        self._weight = self._count = 0.0
+        self._position: Callable[[], float] | None = None
+
+    def piece(self, weight: float, items: int) -> None:
+        """The last piece of work is done, and one with this share of the total and so many items starts."""
+        self.task.done += self._weight
+        self.task.items += self._count
+        self._weight, self._count, self._position = weight, items, None
+
+    def through(self, name: str, total: int, batches: Iterable[S]) -> Iterator[S]:
+        """A task that is done once batches with so many rows in all have passed."""
+        self.begin(name, total, "rows")
+        for batch in batches:
+            self.piece(len(batch), len(batch))
+            yield batch
+
+    def follow(self, position: Callable[[], float]) -> None:
+        """Say how to find the fraction of the piece that is done. Of a chain of mappers, the first one's holds."""
+        self._position = self._position or position
+
+    def show(self) -> None:
+        now, task, rounds = time.monotonic(), self.task, self.rounds
+        if now < self._due:
+            return
+        if task.name and now - task.start >= _SHORT_SECONDS:
+            within = max(0.0, self._position()) if self._position else 0.0
+            name = f"{rounds.name}: {task.name}" if rounds else task.name
+            fraction, figures = task.figures(task.done + within * self._weight, task.items + within * self._count)
+        elif rounds:
+            name, (fraction, figures) = rounds.name, rounds.figures(rounds.done, rounds.done)
+        else:
+            return
+        self._due = now + (_BAR_SECONDS if self._columns else _LINE_SECONDS)
+        if not self._columns:
+            _log.info("%s: %s", name, figures)
+            return
+        width = min(30, max(5, self._columns - len(name) - 55))
+        self._draw(f"{name} [{'#' * round(width * fraction):.<{width}}] {figures}"[: self._columns - 1])
+        self._drawn = True
+
+    def clear(self) -> None:
+        """Take the bar away, so that other text starts on a clean line."""
+        if self._drawn:
+            self._draw("")
+            self._drawn = False
+
+    def _draw(self, line: str) -> None:
+        with suppress(OSError):  # A terminal that went away is no reason to fail the job.
+            sys.stderr.write(f"\r\x1b[K{line}")
+            sys.stderr.flush()

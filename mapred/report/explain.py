@@ -1,0 +1,47 @@
+"""What `explain` prints."""
+
+from collections.abc import Iterator
+
+from mapred.metrics.steps import Forecast, Step
+from mapred.report.summary import by_name, described
+
+_KEYS_SHOWN = 5
+
+
+def as_json(steps: list[Step], ranks: int) -> dict[str, object]:
+    """An entry for each step that a balancer places."""
+    return {
+        "ranks": ranks,
+        "steps": [
+            {
+                "name": step.name,
+                "lower_bound": forecast.lower_bound,
+                "balancers": forecast.balancers,
+                "useful_ranks": forecast.useful_ranks,
+                "heaviest": [{"key": key.label, "pairs": key.pairs, "cost": key.cost} for key in step.skew.heaviest],
+            }
+            for step in steps
+            if (forecast := step.skew.forecast)
+        ],
+    }
+
+
+def as_text(steps: list[Step], ranks: int) -> Iterator[str]:
+    yield f"Predicted for {ranks:,} ranks: the most loaded rank's cost over the mean."
+    for series in by_name(steps):
+        name, times = series.steps[0].name, len(series.steps)
+        if (forecast := series.forecast) is None:
+            yield f"\n{name} ({series.steps[0].balancer}): needs no balancer"
+            continue
+        yield f"\n{name}{f' (the most skewed of {times} runs)' if times > 1 else ''}"
+        yield from (f"  {balancer:12}{ratio:9.3f}" for balancer, ratio in forecast.balancers.items())
+        yield f"  {'lower bound':12}{forecast.lower_bound:9.3f}  with every key whole"
+        yield f"  {scaling(forecast)}"
+        yield from (f"  heavy key: {described(key._replace(pieces=1))}" for key in series.heaviest[:_KEYS_SHOWN])
+
+
+def scaling(forecast: Forecast) -> str:
+    past = f"Past {forecast.useful_ranks:,} rank{'s' if forecast.useful_ranks > 1 else ''}"
+    if forecast.splittable:
+        return f"{past}, more help only under auto or steal, which split the heaviest keys."
+    return f"{past}, more stop helping: the heaviest key alone takes that long."

@@ -1,1 +1,0 @@
-"""From annotations to codecs, and the columns that codecs fill."""

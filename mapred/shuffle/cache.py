@@ -1,0 +1,146 @@
+"""Remembering work that depends on keys alone, for when the same keys come again.
+
+Everything here is found by a 128-bit digest of all that it was made from, so it cannot be stale.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128
+
+from mapred.columns.column import Blobs, Column
+from mapred.columns.group_ids import Codes, KeyTable
+from mapred.comm.communicator import Team
+from mapred.types.keys import Hashes, hashes_of
+
+_MOST_ENTRIES = 32
+
+
+def digest(*columns: Column) -> bytes:
+    state = xxh3_128()
+    for leaf in (leaf for column in columns for leaf in column.leaves()):
+        state.update(f"{type(leaf).__name__} {len(leaf)} ".encode())
+        if isinstance(leaf, Blobs):
+            leaf = leaf.dense()
+            state.update(leaf.spans.data)
+        state.update(leaf.data.data)
+    return state.digest()
+
+
+def joint_digest(team: Team, mine: bytes) -> bytes:
+    """Collective: one digest of every rank's."""
+    return team.allreduce(np.frombuffer(xxh3_128(mine, seed=team.rank).digest(), np.uint64)).tobytes()
+
+
+class Cache:
+    """Drops what was used longest ago to stay within its budget."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self._entries: dict[Hashable, tuple[Any, int]] = {}
+
+    def get(self, name: Hashable) -> Any:
+        if name not in self._entries:
+            return None
+        self._entries[name] = self._entries.pop(name)
+        return self._entries[name][0]
+
+    def get_everywhere(self, team: Team, name: Hashable) -> Any:
+        """Collective: the entry, if every rank still has it."""
+        entry = self.get(name)
+        return None if team.any(entry is None) else entry
+
+    def put(self, name: Hashable, entry: object, nbytes: int) -> None:
+        self._entries.pop(name, None)
+        if nbytes <= self.budget:
+            self._entries[name] = entry, nbytes
+        while len(self._entries) > _MOST_ENTRIES or sum(size for _, size in self._entries.values()) > self.budget:
+            del self._entries[next(iter(self._entries))]
+
+
+@dataclass
+class Distinct:
+    """Distinct flat keys, and what is derived from them alone."""
+
+    keys: Column
+
+    @cached_property
+    def hashes(self) -> Hashes:
+        return hashes_of(self.keys)
+
+    @cached_property
+    def digest(self) -> bytes:
+        return digest(self.keys)
+
+
+@dataclass
+class _Recording:
+    batches: list[tuple[bytes, Codes, int]] = field(default_factory=list)
+    """Each batch's digest and codes, and the number of distinct keys after it."""
+    nbytes: int = 0
+    distinct: Distinct | None = None
+
+
+class Numbering:
+    """Gives keys their codes, batch by batch. With a cache, batches that repeat an earlier run cost only a digest.
+
+    Codes go by first appearance, so a recording is right for as long as all batches so far have matched it.
+    """
+
+    def __init__(self, like: Column, cache: Cache | None) -> None:
+        self._table, self._cache = KeyTable(like), cache
+        self._earlier: _Recording | None = None
+        self._now = _Recording()
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.nbytes
+
+    def codes(self, keys: Column) -> Codes:
+        if self._cache is None:
+            codes = self._table.codes(keys)
+            self._count = len(self._table)
+            return codes
+        name, position = digest(keys), len(self._now.batches)
+        earlier = self._earlier = self._earlier if position else self._cache.get(name)
+        if earlier and position < len(earlier.batches) and earlier.batches[position][0] == name:
+            _, codes, self._count = earlier.batches[position]
+        else:
+            self._part_ways()
+            codes = self._table.codes(keys)
+            self._count = len(self._table)
+        self._now.batches.append((name, codes, self._count))
+        self._now.nbytes += codes.nbytes
+        if self._now.nbytes > self._cache.budget:
+            self._part_ways()
+            self._cache, self._now = None, _Recording()
+        return codes
+
+    def _part_ways(self) -> None:
+        """Stop following the recording, and go on with a table of the keys so far."""
+        if self._earlier:
+            self._table.codes(self.keys)
+            self._earlier = None
+
+    @property
+    def keys(self) -> Column:
+        """The distinct keys so far."""
+        earlier = self._earlier and self._earlier.distinct
+        return earlier.keys[: self._count] if earlier else self._table.keys
+
+    def finish(self) -> Distinct:
+        earlier = self._earlier and self._earlier.distinct
+        if earlier and len(earlier.keys) == self._count:
+            return earlier
+        distinct = self._now.distinct = Distinct(self.keys)
+        if self._cache and self._now.batches:
+            nbytes = self._now.nbytes + distinct.keys.nbytes + 8 * self._count
+            self._cache.put(self._now.batches[0][0], self._now, nbytes)
+        return distinct

@@ -1,0 +1,82 @@
+"""Sorting more rows than fit in memory, by dealing them into ranges that do fit."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from mapred.columns.column import Column, Ints, coalesced, concat, offsets_of
+from mapred.columns.group_ids import Codes, by_code
+from mapred.kernels import aggregate as fold
+from mapred.storage.memory import Memory
+from mapred.storage.store import Store
+from mapred.types.order import argsorted
+
+Order: TypeAlias = Callable[[Column], Ints]
+"""Gives each row a number that sorts as the row should."""
+
+_WORKSPACE = 48  # bytes a row that sorting needs beside the row
+_MOST_RANGES = 64
+
+
+def sort(store: Store, order: Order, memory: Memory) -> Iterator[Column]:
+    """A store's rows in order. Equal rows come in any order."""
+    weight, room = store.nbytes + _WORKSPACE * store.rows, 2 * memory.working
+    if weight <= room or store.rows == 1:
+        if store.rows:
+            column = concat(list(store))
+            yield from (column[rows] for rows in _sorted_rows(column, order))
+        return
+    count = min(2 * weight // room + 1, _MOST_RANGES)
+    chosen = concat(sample(store, min(64 * count, affordable(store.rows, store.nbytes, memory))))
+    splitters = Splitters(chosen, count := min(count, len(chosen) + 1), order)
+    ranges = [Store(memory) for _ in range(count)]
+    for column in coalesced(store, max(1, memory.working * store.nbytes // weight)):
+        rows, sizes = by_code(splitters.ranges(column), count)
+        for part, start, size in zip(ranges, offsets_of(sizes), sizes, strict=False):
+            part.extend(column[rows[start : start + size]])
+    del store, column, chosen, splitters
+    while ranges:
+        yield from sort(ranges.pop(0), order, memory)
+
+
+def _sorted_rows(column: Column, order: Order) -> list[Ints]:
+    return np.array_split(argsorted(order(column)), min(len(column), column.nbytes >> 20) or 1)
+
+
+def affordable(rows: int, nbytes: int, memory: Memory) -> int:
+    """How many of these rows a sample may hold."""
+    return max(2, memory.working * rows // max(1, 2 * nbytes))
+
+
+def sample(store: Store, count: int) -> list[Column]:
+    """Up to `count` rows, one from each of as many equal stretches. None comes twice, so splitters always divide."""
+    count = min(count, store.rows)
+    ends = np.arange(count + 1) * store.rows // max(1, count)
+    picks = np.random.default_rng(0).integers(ends[:-1], ends[1:])
+    chosen, start = [], 0
+    for column in store:
+        first, last = np.searchsorted(picks, [start, start + len(column)])
+        chosen.append(column[picks[first:last] - start].compact())
+        start += len(column)
+    return chosen
+
+
+class Splitters:
+    """Cuts the order into `count` ranges that hold about equal shares of a sample."""
+
+    def __init__(self, chosen: Column, count: int, order: Order) -> None:
+        picks, self._which = np.unique(np.arange(1, count) * len(chosen) // count, return_inverse=True)
+        self._rows = chosen[np.argsort(order(chosen))[picks]].compact()
+        self._order, self._turns = order, np.zeros(count, np.int64)
+
+    def ranges(self, column: Column) -> Codes:
+        """Each row's range. Rows equal to a splitter take turns among those it borders, so that none fills up."""
+        cuts, places = np.split(self._order(concat([self._rows, column])), [len(self._rows)])
+        first, last = cuts[self._which].searchsorted(places, "left"), cuts[self._which].searchsorted(places, "right")
+        tied = np.flatnonzero(last > first)
+        order, sizes = by_code(first[tied].astype(np.int32), len(self._turns))
+        tied = tied[order]
+        first[tied] += fold.ranges(self._turns, sizes) % (last - first + 1)[tied]
+        self._turns += sizes
+        return first.astype(np.int32)

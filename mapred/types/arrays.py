@@ -1,0 +1,89 @@
+"""numpy arrays of a declared shape, which lie in a column as one array with a further axis."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.columns.column import Column, Fixed, array_of, require_shape
+from mapred.errors import BadValue, UsageError
+from mapred.kernels.builders import Sink, Strings
+from mapred.types.datatype import LONGEST_VALUE, Codec
+from mapred.types.scalars import cast
+
+
+class Shape:
+    """Gives an array type a fixed width: `Annotated[NDArray[np.float64], Shape(3)]`.
+
+    One dimension may be None, for a size that is the same throughout a dataset but known only at run time.
+    """
+
+    def __init__(self, *dims: int | None) -> None:
+        if not dims or dims.count(None) > 1 or not all(d is None or (type(d) is int and d > 0) for d in dims):
+            raise UsageError(f"Shape{dims} needs positive sizes, of which at most one is None")
+        self.dims = dims
+
+    def __repr__(self) -> str:
+        return f"Shape({', '.join(map(str, self.dims))})"
+
+
+class Vector(Codec):
+    """Arrays of one shape. With no dimensions, the numpy scalars that are not plain numbers."""
+
+    fixed = True
+
+    def __init__(self, dtype: np.dtype[Any], dims: tuple[int | None, ...]) -> None:
+        self.dtype, self.dims = dtype, dims
+        scalar = f"np.{dtype.type.__name__}"
+        self.name = f"Annotated[NDArray[{scalar}], {Shape(*dims)}]" if dims else scalar
+
+    def fits(self, other: Codec) -> bool:
+        return isinstance(other, Vector) and self.dtype == other.dtype and self._allows(other.dims)
+
+    def _allows(self, shape: tuple[int | None, ...]) -> bool:
+        return len(shape) == len(self.dims) and all(
+            None in sizes or sizes[0] == sizes[1] for sizes in zip(self.dims, shape, strict=True)
+        )
+
+    def _checked(self, value: Any) -> NDArray[Any]:
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            raise self.refuse(value) from None
+        if not self._allows(array.shape) or not 0 < array.nbytes <= LONGEST_VALUE:
+            raise self.refuse(value, f" of shape {array.shape}")
+        return cast(array, self.dtype, self.name)
+
+    def sink(self) -> Sink:
+        return Strings(False, lambda value: self._checked(value).tobytes(), LONGEST_VALUE)
+
+    def column(self, buffers: Any) -> Column:
+        data, spans = buffers
+        if not len(spans):
+            return Fixed(np.empty((0, *(size or 0 for size in self.dims)), self.dtype))
+        lengths = spans[:, 1] - spans[:, 0]
+        first, other = (self.restore(data[start:stop]) for start, stop in spans[[0, (lengths != lengths[0]).argmax()]])
+        require_shape(first.shape, other.shape)
+        return Fixed(data.view(self.dtype).reshape(len(spans), *first.shape))
+
+    def decode(self, column: Column) -> list[Any]:
+        return list(array_of(column).copy())
+
+    def plain(self, value: Any) -> bytes:
+        return self._checked(value).tobytes()
+
+    def restore(self, plain: Any) -> Any:
+        return np.frombuffer(plain, self.dtype).reshape([size or -1 for size in self.dims]).copy()[()]
+
+    def from_array(self, array: NDArray[Any]) -> Column:
+        if not len(array):
+            return Fixed(array.astype(self.dtype)) if self._allows(array.shape[1:]) else self.empty()
+        if not self._allows(array.shape[1:]) or not array.size:
+            raise BadValue(f"expected {self.name} in each row, got rows of shape {array.shape[1:]}")
+        return Fixed(cast(array, self.dtype, self.name))
+
+    def to_array(self, column: Column) -> NDArray[Any]:
+        return array_of(column)
+
+    def adopt(self, source: Codec, column: Column) -> Column:
+        return self.from_array(array_of(column)) if isinstance(source, Vector) else super().adopt(source, column)

@@ -1,0 +1,115 @@
+"""Tuples, NamedTuples and dataclasses: a column for each field."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import is_dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.columns.column import Column, Struct, fields_of
+from mapred.errors import BadValue
+from mapred.kernels.builders import Fields, Sink
+from mapred.types.datatype import Codec
+
+
+class Record(Codec):
+    """A plain tuple of these types or, with `cls` and `names`, a NamedTuple or a dataclass."""
+
+    def __init__(self, children: Sequence[Codec], cls: type = tuple, names: Sequence[str] = ()) -> None:
+        self.children, self.cls, self.names = tuple(children), cls, tuple(names)
+        self.name = cls.__name__ if names else f"tuple[{', '.join(child.name for child in children)}]"
+        self.fixed = all(child.fixed for child in children)
+        self._fields_come_back_plain = all(child.comes_back_plain for child in children)
+
+    @property
+    def is_pair(self) -> bool:
+        return self.cls is tuple and len(self.children) == 2
+
+    def _identity(self) -> object:
+        return self.cls
+
+    def fields(self, value: Any) -> tuple[Any, ...]:
+        if is_dataclass(self.cls):
+            if type(value) is self.cls:
+                return tuple(getattr(value, name) for name in self.names)
+        elif isinstance(value, tuple) and (self.cls is tuple or type(value) in (tuple, self.cls)):
+            if len(value) != len(self.children):
+                raise self.refuse(value, f" of length {len(value)}")
+            return value
+        raise self.refuse(value)
+
+    def build(self, rows: Iterable[tuple[Any, ...]]) -> list[Any]:
+        if self.cls is tuple:
+            return list(rows)
+        return list(map(self._dataclass if is_dataclass(self.cls) else partial(tuple.__new__, self.cls), rows))
+
+    def _dataclass(self, fields: tuple[Any, ...]) -> object:
+        # Not through __init__: a __post_init__ that ran again could change what was yielded.
+        value: object = object.__new__(self.cls)
+        for name, field in zip(self.names, fields, strict=True):
+            object.__setattr__(value, name, field)
+        return value
+
+    def sink(self) -> Sink:
+        trusted = self.cls if issubclass(self.cls, tuple) else None
+        return Fields([child.sink() for child in self.children], trusted, self.fields)
+
+    def column(self, buffers: Any) -> Column:
+        return Struct(*(child.column(taken) for child, taken in zip(self.children, buffers, strict=True)))
+
+    def decode(self, column: Column) -> list[Any]:
+        fields = (child.decode(field) for child, field in zip(self.children, fields_of(column), strict=True))
+        return self.build(zip(*fields, strict=True))
+
+    def plain(self, value: Any) -> list[Any]:
+        return [child.plain(field) for child, field in zip(self.children, self.fields(value), strict=True)]
+
+    def restore(self, plain: Any) -> Any:
+        fields = [child.restore(field) for child, field in zip(self.children, plain, strict=True)]
+        return self.build([tuple(fields)])[0]
+
+    def restore_all(self, plain: Iterable[Any]) -> Iterable[Any]:
+        return self.build(map(tuple, plain)) if self._fields_come_back_plain else super().restore_all(plain)
+
+    def from_array(self, array: NDArray[Any]) -> Column:
+        """From a structured array, by name if it has this record's names, or from one with a column for each field."""
+        found = array.dtype.names
+        if found and self.names and set(self.names) <= set(found):
+            fields = [array[name] for name in self.names]
+        elif found and len(found) == len(self.children) and not set(self.names) & set(found):
+            fields = [array[name] for name in found]
+        elif not found and array.ndim >= 2 and array.shape[1] == len(self.children):
+            fields = list(array.swapaxes(0, 1))
+        elif array.dtype.kind == "O" or not len(array):
+            return self.encode(array)
+        else:
+            raise BadValue(f"expected rows of {self.name}, got an array of shape {array.shape} and dtype {array.dtype}")
+        return Struct(*(child.from_array(field) for child, field in zip(self.children, fields, strict=True)))
+
+    def to_array(self, column: Column) -> NDArray[Any]:
+        if not self.fixed:
+            return super().to_array(column)
+        arrays = [child.to_array(field) for child, field in zip(self.children, fields_of(column), strict=True)]
+        named = list(zip(self.names or [f"f{i}" for i in range(len(arrays))], arrays, strict=True))
+        result = np.empty(len(column), [(name, array.dtype, array.shape[1:]) for name, array in named])
+        for name, array in named:
+            result[name] = array
+        return result
+
+    def adopt(self, source: Codec, column: Column) -> Column:
+        if source is self:
+            return column
+        if not (
+            isinstance(source, Record)
+            and len(source.children) == len(self.children)
+            and (tuple in (self.cls, source.cls) or self.cls is source.cls)
+        ):
+            return super().adopt(source, column)
+        fields = zip(self.children, source.children, fields_of(column), strict=True)
+        return Struct(*(mine.adopt(theirs, field) for mine, theirs, field in fields))
+
+
+def pair_of(key: Codec, value: Codec) -> Record:
+    return Record([key, value])

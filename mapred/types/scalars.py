@@ -1,0 +1,153 @@
+"""Numbers, dates and times: one numpy scalar each."""
+
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.columns.column import Column, Fixed, array_of
+from mapred.errors import BadValue, brief
+from mapred.kernels.builders import Sink, Words
+from mapred.types.datatype import Codec
+
+_SOURCES = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc", "M": "M", "m": "m"}
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def cast(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    """An array as another dtype, if no value changes. Only a narrower float may round."""
+    if array.dtype == dtype:
+        return array
+    if not array.size:
+        return np.empty(array.shape, dtype)
+    if array.dtype.kind not in _SOURCES[dtype.kind]:
+        raise BadValue(f"expected {name}, got {brief(array.reshape(-1)[:1].tolist()[0])} of dtype {array.dtype}")
+    with np.errstate(all="ignore"):
+        result = array.astype(dtype)
+        if array.dtype.kind in "fc":
+            changed = np.isinf(result) & ~np.isinf(array)
+        elif dtype.kind in "iu":
+            changed = result != array
+        else:
+            changed = (result.real.astype(array.dtype) != array) & (array == array)  # NaT stays NaT.
+    if changed.any():
+        raise BadValue(f"expected {name}, got {array[changed][0]}, which {name} cannot hold")
+    return result
+
+
+class Scalar(Codec):
+    """A type that is stored as one number: what `plain` gives for it."""
+
+    fixed = True
+    _trusted: type | None = None
+
+    def __init__(self, name: str, dtype: Any, *, native: bool = True) -> None:
+        self.name, self.dtype = name, np.dtype(dtype)
+        self._native = native  # Values come back as Python's types, not numpy's.
+        self.comes_back_plain = native and self.dtype.kind != "M"
+
+    def sink(self) -> Sink:
+        return Words(self._trusted if self.dtype.itemsize == 8 else None, self.plain)
+
+    def column(self, buffers: Any) -> Column:
+        return Fixed(buffers.view(np.float64 if self.dtype.kind == "f" else np.int64).astype(self.dtype, copy=False))
+
+    def decode(self, column: Column) -> list[Any]:
+        array = array_of(column)
+        if column.constant and len(array) > 1:
+            return self.decode(column[:1]) * len(array)
+        values: list[Any] = array.tolist() if self._native else list(array)
+        return values
+
+    def restore(self, plain: Any) -> Any:
+        return plain if self._native else self.dtype.type(plain)
+
+    def from_array(self, array: NDArray[Any]) -> Column:
+        if array.ndim != 1:
+            raise BadValue(f"expected one {self.name} in each row, got an array of shape {array.shape}")
+        return self.encode(array) if array.dtype.kind == "O" else Fixed(cast(array, self.dtype, self.name))
+
+    def to_array(self, column: Column) -> NDArray[Any]:
+        return array_of(column)
+
+    def adopt(self, source: Codec, column: Column) -> Column:
+        if source is not self and isinstance(source, Scalar):
+            return self.from_array(array_of(column))
+        return super().adopt(source, column)
+
+
+class Boolean(Scalar):
+    def plain(self, value: Any) -> bool:
+        if not isinstance(value, bool | np.bool_):
+            raise self.refuse(value)
+        return bool(value)
+
+
+class Integer(Scalar):
+    def __init__(self, name: str, dtype: Any, *, native: bool = True) -> None:
+        super().__init__(name, dtype, native=native)
+        self.least, self.most = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+        self._trusted = int if self.least else None
+
+    def plain(self, value: Any) -> int:
+        if type(value) is not int:
+            if not isinstance(value, int | np.integer | np.bool_) or isinstance(value, np.timedelta64):
+                raise self.refuse(value)
+            value = int(value)
+        if not self.least <= value <= self.most:
+            raise self.refuse(value, f", which is past the range of {self.dtype}")
+        return int(value)
+
+
+class Real(Scalar):
+    _trusted = float
+
+    def plain(self, value: Any) -> float:
+        if isinstance(value, float | np.floating):
+            real = float(value)
+        else:
+            if not isinstance(value, int | np.integer | np.bool_):
+                raise self.refuse(value)
+            if int(value).bit_length() > 1023 or (real := float(value)) != int(value):
+                raise self.refuse(value, ", which a float cannot hold exactly")
+        return real if self.dtype.itemsize == 8 else float(cast(np.array([real]), self.dtype, self.name)[0])
+
+
+class Moment(Scalar):
+    """A date or a time, which an array must keep within Python's years 1 to 9999."""
+
+    def from_array(self, array: NDArray[Any]) -> Column:
+        column = super().from_array(array)
+        moments = array_of(column)
+        outside = ~((moments >= np.datetime64(datetime.min)) & (moments <= np.datetime64(datetime.max)))
+        if outside.any():
+            raise self.refuse(moments[outside][0], ", which is not in the years 1 to 9999")
+        return column
+
+
+class Day(Moment):
+    def plain(self, value: Any) -> int:
+        if not isinstance(value, date) or isinstance(value, datetime):
+            raise self.refuse(value)
+        return (value - _EPOCH.date()).days
+
+    def restore(self, plain: int) -> date:
+        return _EPOCH.date() + timedelta(plain)
+
+
+class Time(Moment):
+    def plain(self, value: Any) -> int:
+        if not isinstance(value, datetime):
+            raise self.refuse(value)
+        if value.tzinfo is not None:
+            raise self.refuse(value, ", whose time zone would be lost; use .astimezone(UTC).replace(tzinfo=None)")
+        return (value - _EPOCH) // _MICROSECOND
+
+    def restore(self, plain: int) -> datetime:
+        return _EPOCH + plain * _MICROSECOND
+
+
+BOOL, INT, FLOAT = Boolean("bool", np.bool_), Integer("int", np.int64), Real("float", np.float64)
+DATE, DATETIME = Day("date", "datetime64[D]"), Time("datetime", "datetime64[us]")

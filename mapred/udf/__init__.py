@@ -1,0 +1,1 @@
+"""The user's mappers and reducers: their signatures, and running them over columns."""
