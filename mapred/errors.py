@@ -2,6 +2,7 @@
 
 import os
 import reprlib
+from collections.abc import Callable
 from traceback import TracebackException
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
@@ -15,7 +16,7 @@ def brief(value: object) -> str:
 
 
 class JobError(Exception):
-    """A failure in user code, a codec or a file. Every rank raises the same one.
+    """A failure in user code, a value or a file. Every rank raises the same one.
 
     Attributes:
         rank: the rank that failed, or None if the fault is not one rank's.
@@ -61,7 +62,24 @@ class Stopped(BaseException):
     status = 75
 
 
-def blame(error: BaseException, function: str | None = None, where: str | None = None) -> JobError:
+class user_code:
+    """A block that calls the user's code. Whatever goes wrong in it leaves as a JobError that names `function`.
+
+    `where` gives the record or the key that the code is at. It is called only after a failure.
+    """
+
+    def __init__(self, function: str, where: Callable[[], str | None] = lambda: None) -> None:
+        self._function, self._where = function, where
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception | SystemExit) and not isinstance(error, JobError):
+            raise wrap_error(error, self._function, self._where()) from error
+
+
+def wrap_error(error: BaseException, function: str | None = None, where: str | None = None) -> JobError:
     """The JobError that reports an exception, with the function and the record or key it was at."""
     if isinstance(error, JobError):
         return error

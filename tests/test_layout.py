@@ -1,48 +1,67 @@
-"""Imports run one way, and apps use only what is public."""
+"""Imports run one way, file by file, and apps use only what is public."""
 
 import ast
 import re
-
-from harness import ROOT
+from graphlib import TopologicalSorter
+from pathlib import Path
 
 import mapred
 
-LAYERS = [
-    "cli",
-    "api",
-    "engine",
-    "checkpoint",
-    "balance",
-    "shuffle",
-    "report",
-    "formats",
-    "storage",
-    "columns",
-    "comm",
-    "schema",
-    "kernels",
-    "errors",
-]
+ROOT = Path(__file__).resolve().parent.parent
+ARCHITECTURE = (ROOT / "docs/architecture.md").read_text("utf-8")
+LAYERS = re.findall(r"^\| `(\w+)` \|", ARCHITECTURE.partition("\n## ")[2].partition("\n## ")[0], re.MULTILINE)
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for pattern in ("*.py", "*.pyi")
+    for path in (ROOT / "mapred").rglob(pattern)
+}
 
 
-def imports(path):
+def imported_names(path):
+    """Wherever they are: inside functions and under TYPE_CHECKING too."""
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (
-                f"{node.module}.{name.name}" if isinstance(node, ast.ImportFrom) else name.name for name in node.names
-            )
+        if isinstance(node, ast.Import):
+            yield from (name.name for name in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{name.name}" for name in node.names)
+
+
+IMPORTS = {
+    module: {name if name in MODULES else name.rpartition(".")[0] for name in imported_names(path)} & MODULES.keys()
+    for module, path in MODULES.items()
+}
+
+
+def layer(module):
+    """The public names lie between the command line, which may use them, and the API, which defines them."""
+    name = module.split(".")[1] if "." in module else None
+    return -1 if name == "__main__" else LAYERS.index(name) if name else LAYERS.index("api") - 0.5
+
+
+def test_the_manual_lists_every_package():
+    assert {module.split(".")[1] for module in MODULES if "." in module} == {*LAYERS, "__main__"}
 
 
 def test_imports_run_down_the_layers():
-    for path in (ROOT / "mapred").glob("*/*.py"):
-        used = {name.split(".")[1] for name in imports(path) if name.startswith("mapred.")}
-        public = set(mapred.__all__) if path.parent.name == "cli" else set()
-        assert used - public <= set(LAYERS[LAYERS.index(path.parent.name) :]), path
+    upward = [(module, other) for module, used in IMPORTS.items() for other in used if layer(other) < layer(module)]
+    assert upward == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    assert set(TopologicalSorter(IMPORTS).static_order()) == MODULES.keys()
+
+
+def test_only_its_own_package_reaches_into_a_batch():
+    private = re.compile(r"(?<!self)\._(column|datatype)\b")
+    inside = [name for name, path in MODULES.items() if private.search(path.read_text("utf-8"))]
+    assert {name.split(".")[1] for name in inside} == {"batch"}
 
 
 def test_apps_use_only_the_public_names():
     for path in (ROOT / "apps").glob("*.py"):
-        assert {name.partition(".")[2] for name in imports(path) if name.startswith("mapred")} <= set(mapred.__all__)
+        used = {name.partition(".")[2] for name in imported_names(path) if name.startswith("mapred")}
+        assert used <= set(mapred.__all__)
         assert not re.search(r"\._[a-z]|\bAny\b|type: ignore", path.read_text("utf-8")), path
 
 

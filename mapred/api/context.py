@@ -15,23 +15,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.api.dataset import Dataset, require_count
-from mapred.balance import require_balancer
-from mapred.batch.batch import Batch
+from mapred.balance import BalancerName, require_balancer
+from mapred.batch.batch import Batch, column_of
+from mapred.checkpoint.options import CheckpointOptions
 from mapred.columns.column import Column
 from mapred.comm import mpi
-from mapred.comm.communicator import Team
-from mapred.errors import BadValue, UsageError, blame, brief
+from mapred.comm.communicator import Communicator
+from mapred.errors import BadValue, UsageError, brief, wrap_error
 from mapred.execution.job import Job, Settings, log
-from mapred.execution.pipeline import Flow, Lane, Numbers, Shared
-from mapred.io.files import find_files, open_source
+from mapred.execution.observer import Observer
+from mapred.execution.pipeline import Branch, Pipeline, SplitInput
+from mapred.io.files import open_source
+from mapred.io.paths import find_files
+from mapred.io.range import RangeSource
 from mapred.metrics.counters import Counter
 from mapred.operators.iterate import iterate, replaced
 from mapred.report.summary import summary
 from mapred.storage.memory import parse_size
 from mapred.storage.store import Store
-from mapred.types.annotations import codec_for
+from mapred.types.annotations import datatype_for
 from mapred.types.scalars import INT
-from mapred.udf.functions import BalancerName
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -64,22 +67,24 @@ class Context:
             balancer=require_balancer(balancer or os.environ.get("MAPRED_BALANCER") or "auto"),
             memory=None if memory is None else parse_size(memory),
             scratch=Path(scratch) if scratch else None,
-            checkpoint=Path(checkpoint) if checkpoint else None,
-            arguments={"the program's command line": repr(sys.argv[1:])},
         )
+        arguments = {"the program's command line": repr(sys.argv[1:])}
+        saving = CheckpointOptions(Path(checkpoint), arguments) if checkpoint else None
         given: Any = mpi.world() if comm is None else comm
         if not (isinstance(given, mpi.library().Intracomm) and given):
             raise UsageError(f"a Context needs an mpi4py intracommunicator that this rank is in, not {brief(comm)}")
-        team = Team(given)
-        with team.call("Context()"):
-            self._open(team, settings)
+        ranks = Communicator(given)
+        with ranks.call("Context()"):
+            self._open(ranks, settings, Observer(), saving)
 
-    def _open(self, team: Team, settings: Settings) -> None:
-        self._job, self._comm = Job(team, settings), team.duplicate()
-        if settings.checkpoint and not settings.rehearsal:
-            from mapred.checkpoint.checkpointer import Saving
+    def _open(
+        self, comm: Communicator, settings: Settings, observer: Observer, checkpoint: CheckpointOptions | None
+    ) -> None:
+        self._job, self._user_comm = Job(comm, settings, observer), comm.duplicate()
+        if checkpoint:
+            from mapred.checkpoint.points import FolderCheckpointer
 
-            self._job.saving = Saving(self._job, settings.checkpoint, settings.arguments)
+            self._job.checkpointer = FolderCheckpointer(self._job, checkpoint)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -92,10 +97,10 @@ class Context:
             return
         self._job.progress.clear()
         try:
-            self._job.team.close(None if isinstance(error, SystemExit) and not error.code else error)
+            self._job.comm.close(None if isinstance(error, SystemExit) and not error.code else error)
         finally:
-            if self._comm:
-                self._comm.Free()
+            if self._user_comm:
+                self._user_comm.Free()
         if error is None:
             self._summarize()
 
@@ -106,15 +111,15 @@ class Context:
     @property
     def comm(self) -> MPI.Intracomm:
         """These ranks, for the driver's own messages. mapred's never travel on it."""
-        return self._comm
+        return self._user_comm
 
     @property
     def rank(self) -> int:
-        return self._job.team.rank
+        return self._job.comm.rank
 
     @property
     def size(self) -> int:
-        return self._job.team.size
+        return self._job.comm.size
 
     def read(
         self,
@@ -137,18 +142,17 @@ class Context:
         given: dict[str, Any] = {"format": format, "sep": sep, "header": header, "comment": comment, "quote": quote}
         given |= {"encoding": encoding, "errors": errors, "decimal": decimal, "dates": dates}
         with job.call("read"):
-            codec = codec_for(t)
+            datatype = datatype_for(t)
             options = replace(job.settings.reading, **{name: v for name, v in given.items() if v is not None})
             names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-            job.team.agree(repr([names, options]))
+            job.comm.agree(repr([names, options]))
             if not names:
                 raise UsageError("there is no input; name files, folders or globs")
-            found = job.team.from_root(lambda: list(map(os.fsencode, find_files(names))))
+            found = job.comm.broadcast(lambda: list(map(os.fsencode, find_files(names))))
             files = list(map(os.fsdecode, found))
-            if job.saving:
-                job.saving.note_files(files, " ".join([codec.name, *options.departures()]))
-            start = Shared(open_source(files, codec, options), _ON_BAD_RECORD[options.errors])
-        return Dataset(job, Flow(codec, (Lane(start),), "the input holds"))
+            job.checkpointer.note_files(files, " ".join([datatype.name, *options.departures()]))
+            start = SplitInput(open_source(files, datatype, options), _ON_BAD_RECORD[options.errors])
+        return Dataset(job, Pipeline(datatype, (Branch(start),), "the input holds"))
 
     def from_local(self, data: Iterable[T] | NDArray[Any], t: TypeForm[T], /) -> Dataset[T]:
         """A dataset of each rank's own items, array rows or batch, which are copied."""
@@ -157,16 +161,16 @@ class Context:
             try:
                 store = Store(job.memory, _columns(data, t))
             except BadValue as error:
-                raise blame(error, "from_local") from error
-            if job.saving:
-                job.saving.note_rows(store)
-        return Dataset(job, Flow.of(codec_for(t), store))
+                raise wrap_error(error, "from_local") from error
+            job.checkpointer.note_rows(store)
+        return Dataset(job, Pipeline.of(datatype_for(t), store))
 
     def range(self, n: SupportsIndex, /) -> Dataset[int]:
         """Lazy: the integers from 0 up to n, in consecutive shares."""
-        if self._job.saving:
-            self._job.saving.note(f"range({n})")
-        return Dataset(self._job, Flow(INT, (Lane(Shared(Numbers(require_count(n, "range")))),), "range gives"))
+        self._job.checkpointer.note_input(f"range({n})")
+        return Dataset(
+            self._job, Pipeline(INT, (Branch(SplitInput(RangeSource(require_count(n, "range")))),), "range gives")
+        )
 
     def counter(self, name: str, /) -> Counter:
         """The counter of this name, which starts at 0."""
@@ -181,31 +185,31 @@ class Context:
         """
         job = self._job
 
-        def flows(state: Any) -> Any:
-            return replaced(state, Dataset, lambda dataset: dataset._flow)
+        def pipelines(state: Any) -> Any:
+            return replaced(state, Dataset, lambda dataset: dataset._pipeline)
 
         def datasets(state: Any) -> Any:
-            return replaced(state, Flow, lambda flow: Dataset(job, flow))
+            return replaced(state, Pipeline, lambda pipeline: Dataset(job, pipeline))
 
         def run(state: Any, round: int) -> Any:
             result = step(datasets(state), round)
             if not isinstance(result, tuple) or len(result) != 2:
                 raise UsageError(f"the step of iterate must return (state, done), not {brief(result)}")
-            return flows(result)
+            return pipelines(result)
 
         with job.call("iterate"):
-            last: State = datasets(iterate(job, run, flows(state), require_count(max_rounds, "max_rounds")))
+            last: State = datasets(iterate(job, run, pipelines(state), require_count(max_rounds, "max_rounds")))
         return last
 
 
 def _columns(data: Any, t: Any) -> Iterator[Column]:
     if isinstance(data, np.ndarray):
-        column = Batch.of(t, data)._column
+        column = column_of(Batch.of(t, data), datatype_for(t))
         # Batch.of trusts a read-only array, but the caller may have another view of it that is not.
         yield column if data.flags.writeable else column[np.arange(len(column))]
     elif isinstance(data, Batch):
-        yield Batch.of(t, data)._column
+        yield column_of(Batch.of(t, data), datatype_for(t))
     else:
-        codec, items = codec_for(t), iter(data)
-        while len(column := codec.encode(islice(items, _ITEMS_AT_ONCE))):
+        datatype, items = datatype_for(t), iter(data)
+        while len(column := datatype.encode(islice(items, _ITEMS_AT_ONCE))):
             yield column

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="overload-overlap"
-"""@mapper, @reducer and @job. The overloads tell a type checker what `engine.signatures` works out at run time.
+"""@mapper, @reducer and @job. The overloads tell a type checker what `udf.signatures` works out at run time.
 
 Their order matters: a Batch before a record, and an Iterator before a single result.
 """
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec,
 from mapred.batch.batch import Batch, Part
 from mapred.batch.groups import Groups
 from mapred.udf.functions import Cost, Driver, Mapper, Options, Reducer
-from mapred.udf.signatures import Declared
+from mapred.udf.signatures import Signature
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -123,7 +123,7 @@ def mapper(f: Callable[Concatenate[T, P], Iterator[U]], /) -> _Map[T, U, P, T, I
 def mapper(f: Callable[Concatenate[T, P], U], /) -> _Map[T, U, P, T, U]: ...
 def mapper(f: Callable[..., Any], /) -> Any:
     """Declare a function of one record, or of a Batch of them, for `Dataset.map`. Its annotations give the types."""
-    return Mapper(Declared(f, _callers_names()))
+    return Mapper(Signature(f, _callers_names()))
 
 
 @overload
@@ -170,14 +170,14 @@ def reducer(
     options, names = Options(combinable, cost, merge, ordered), _callers_names()
 
     def decorate(f: Callable[..., Any]) -> Reducer[Any, Any, Any, ...]:
-        return Reducer(Declared(f, names), options)
+        return Reducer(Signature(f, names), options)
 
     return decorate if f is None else decorate(f)
 
 
 def job(f: Callable[Concatenate[Context, P], R], /) -> Callable[Concatenate[Context, P], R]:
     """Declare a module's driver. Its parameters become the command line, and what it returns is the output."""
-    return cast("Callable[Concatenate[Context, P], R]", Driver(Declared(f, _callers_names())))
+    return cast("Callable[Concatenate[Context, P], R]", Driver(Signature(f, _callers_names())))
 
 
 def _callers_names() -> Mapping[str, Any]:

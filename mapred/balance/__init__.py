@@ -1,20 +1,24 @@
-"""The balancers. Each makes a plan for any number of ranks from a census of hashes and sizes; none sees a key."""
+"""The balancers. Each makes a plan for any number of ranks from a census of hashes and sizes; none sees a key.
+
+A balancer is a name in `BalancerName`, and the module of that name here, with `plan(census, ranks) -> Plan`.
+"""
 
 from collections.abc import Callable
+from importlib import import_module
+from typing import Any, Literal, TypeAlias, get_args
 
-from mapred.balance import auto, fine, fragment, prefix
-from mapred.balance.census import Census
 from mapred.errors import UsageError
-from mapred.shuffle.plan import Plan, hash_plan
 
-STATIC: dict[str, Callable[[Census, int], Plan]] = {
-    "hash": lambda census, ranks: hash_plan(ranks),
-    "prefix": prefix.plan,
-    "fine": fine.plan,
-    "fragment": fragment.plan,
-    "auto": auto.plan,
-}
-BALANCERS = {**STATIC, "steal": auto.plan}
+BalancerName: TypeAlias = Literal["hash", "prefix", "fine", "fragment", "auto", "steal"]
+BALANCERS: tuple[str, ...] = get_args(BalancerName)
+STATIC = tuple(name for name in BALANCERS if name != "steal")
+"""The balancers whose loads follow from the census alone, and can therefore be predicted."""
+
+
+def planner(name: str) -> Callable[..., Any]:
+    """A balancer's `plan`. It is imported late, so that the launcher can list the names without loading numpy."""
+    plan: Callable[..., Any] = import_module(f"{__name__}.{name}").plan
+    return plan
 
 
 def require_balancer(name: str) -> str:

@@ -9,7 +9,7 @@ from mapred.balance.fine import local_tuples
 from mapred.balance.heavy import place_heavy, room_left
 from mapred.balance.prefix import by_prefix_sum
 from mapred.balance.workload import Floats, Sizes
-from mapred.columns.group_ids import Codes
+from mapred.columns.group_ids import GroupIds
 from mapred.metrics.steps import imbalance
 from mapred.shuffle.plan import Plan, hash_plan
 
@@ -19,7 +19,7 @@ _GOOD_ENOUGH = 1.01
 
 
 def plan(census: Census, ranks: int) -> Plan:
-    team, work, hashed = census.team, census.work, hash_plan(ranks)
+    comm, work, hashed = census.comm, census.work, hash_plan(ranks)
     if ranks == 1 or not (work.formula or work.splittable or _worth_planning(census, hashed)):
         return hashed
     if not (total := _least_total(census, ranks)):
@@ -38,12 +38,12 @@ def plan(census: Census, ranks: int) -> Plan:
         room[:] = room_left(loads, light_total)
         return placed
 
-    placed = Plan.from_root(team, place)
+    placed = Plan.broadcast(comm, place)
     if not light_total:
         return placed
-    ends = team.allreduce(room).cumsum()
+    ends = comm.allreduce(room).cumsum()
 
-    def fill(before: Floats, costs: Floats) -> Codes:
+    def fill(before: Floats, costs: Floats) -> GroupIds:
         """A light key goes where its midpoint falls, with the ranks' room laid end to end."""
         return np.searchsorted(ends[:-1], before + costs / 2, "right").astype(np.int32)
 
@@ -55,7 +55,7 @@ def _worth_planning(census: Census, hashed: Plan) -> bool:
     """With a cost of 1 a pair, a histogram shows what hashing would give. Combining leaves no skew to speak of."""
     if census.work.combined:
         return False
-    return imbalance(census.team.allreduce(local_tuples(census, hashed.starts)).sum(axis=1)) > _GOOD_ENOUGH
+    return imbalance(census.comm.allreduce(local_tuples(census, hashed.starts)).sum(axis=1)) > _GOOD_ENOUGH
 
 
 def _least_total(census: Census, ranks: int) -> float:
@@ -78,4 +78,4 @@ def _gather_heavy(census: Census, threshold: float) -> np.ndarray[tuple[int, ...
         rows = np.empty(np.count_nonzero(heavy), dtype)
         rows["hash"], rows["sizes"] = hashes[heavy], sizes[heavy]
         mine.append(rows.tobytes())
-    return np.frombuffer(census.team.gather_bytes(b"".join(mine)), dtype)
+    return np.frombuffer(census.comm.gather_bytes(b"".join(mine)), dtype)

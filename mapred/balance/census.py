@@ -7,21 +7,25 @@ from typing import TypeAlias
 import numpy as np
 
 from mapred.balance.workload import Floats, Sizes, Workload
-from mapred.columns.column import Column, Fixed, Ints, Struct, array_of, concat, fields_of
-from mapred.comm.communicator import Team
+from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, concat, fields_of
+from mapred.columns.keys import Hashes
+from mapred.comm.communicator import Communicator
 from mapred.shuffle.exchange import redistribute
 from mapred.shuffle.plan import Plan, hash_plan
-from mapred.storage import external_sort as sorting
+from mapred.storage import external_sort
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
-from mapred.types.keys import Hashes
 
 Counts: TypeAlias = Iterable[tuple[Hashes, Sizes]]
 
 
 class Census:
-    def __init__(self, team: Team, memory: Memory, work: Workload, local: Callable[[], Counts], sides: int = 1) -> None:
-        self.team, self.work, self.sides, self._memory = team, work, sides, memory
+    """The keys of a step on all ranks. A step has one side, or for a join two."""
+
+    def __init__(
+        self, comm: Communicator, memory: Memory, work: Workload, local: Callable[[], Counts], sides: int = 1
+    ) -> None:
+        self.comm, self.work, self.sides, self.memory = comm, work, sides, memory
         self.local = local
         """This rank's own keys and their sizes here. A key may come more than once."""
 
@@ -31,15 +35,15 @@ class Census:
 
     @cached_property
     def _exact(self) -> Store:
-        team, memory, homes = self.team, self._memory, hash_plan(self.team.size)
+        comm, memory, homes = self.comm, self.memory, hash_plan(self.comm.size)
         mine = (piece for counts in self.local() for piece in _column(*counts).pieces(memory.round))
         empty = _column(np.empty(0, np.uint64), np.empty((0, self.sides)))
-        here = redistribute(team, mine, empty, lambda column: homes.owners_of(_arrays(column)[0]), memory.round)
-        return Store(memory, _summed(sorting.sort(Store(memory, here), _by_hash, memory)))
+        here = redistribute(comm, mine, empty, lambda column: homes.owners_of(_arrays(column)[0]), memory.round)
+        return Store(memory, _summed(external_sort.sort(Store(memory, here), _by_hash, memory)))
 
     def total(self, weigh: Callable[[Sizes], Floats]) -> float:
         """Collective: the sum of a weight over all keys."""
-        return float(self.team.allreduce(np.array([self.subtotal(weigh)]))[0])
+        return float(self.comm.allreduce(np.array([self.subtotal(weigh)]))[0])
 
     def subtotal(self, weigh: Callable[[Sizes], Floats]) -> float:
         return sum((float(weigh(sizes).sum()) for _, sizes in self.exact()), 0.0)
@@ -53,11 +57,11 @@ class Census:
                 costs[row] = 0
                 loads[split.ranks] += self.work.piece_cost(sizes[row : row + 1], np.array([len(split.ranks)]))
             loads += np.bincount(plan.owners_of(hashes), costs, ranks)
-        return self.team.allreduce(loads)
+        return self.comm.allreduce(loads)
 
 
 def _column(hashes: Hashes, sizes: Sizes) -> Column:
-    return Struct(Fixed(hashes), Fixed(sizes))
+    return Struct(Primitive(hashes), Primitive(sizes))
 
 
 def _arrays(column: Column) -> tuple[Hashes, Sizes]:

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from mapred.balance.census import Census
 from mapred.balance.workload import Floats, Sizes, Workload
 from mapred.columns.column import Ints
-from mapred.columns.group_ids import Codes
-from mapred.kernels import bin_packing as packing
+from mapred.columns.group_ids import GroupIds
+from mapred.columns.keys import Hashes
+from mapred.kernels import bin_packing
 from mapred.shuffle.plan import Plan, even_starts
-from mapred.types.keys import Hashes
 
 PARTITIONS_PER_RANK = 16
 _FEWEST_BITS, _MOST_BITS, _ALL_BITS = 1 << 10, 1 << 16, 1 << 22
@@ -30,10 +30,10 @@ def estimated_costs(tuples: Sizes, zeros: Ints, bits: int, work: Workload) -> Fl
     return costs
 
 
-def largest_first(costs: Floats, ranks: int) -> Codes:
+def largest_first(costs: Floats, ranks: int) -> GroupIds:
     """Each partition in turn, from the dearest, onto the least loaded rank."""
     order, owners = np.argsort(-costs, kind="stable"), np.empty(len(costs), np.int32)
-    owners[order] = packing.least_loaded(costs[order], np.ones(len(costs), np.int64), ranks)
+    owners[order] = bin_packing.least_loaded(costs[order], np.ones(len(costs), np.int64), ranks)
     return owners
 
 
@@ -49,10 +49,10 @@ def plan_partitions(census: Census, starts: Hashes, ranks: int) -> Plan:
         bit = (hashes % np.uint64(bits)).astype(np.int64)
         at = partition_of(hashes, starts) * (bits // 8) + bit // 8
         np.bitwise_or.at(vectors.reshape(-1), at, (1 << bit % 8).astype(np.uint8))
-    tuples = census.team.allreduce(local_tuples(census, starts))
-    zeros = bits - np.bitwise_count(census.team.allreduce(vectors, "BOR")).sum(axis=1, dtype=np.int64)
-    return Plan.from_root(
-        census.team, lambda: Plan(starts, largest_first(estimated_costs(tuples, zeros, bits, census.work), ranks))
+    tuples = census.comm.allreduce(local_tuples(census, starts))
+    zeros = bits - np.bitwise_count(census.comm.allreduce(vectors, "BOR")).sum(axis=1, dtype=np.int64)
+    return Plan.broadcast(
+        census.comm, lambda: Plan(starts, largest_first(estimated_costs(tuples, zeros, bits, census.work), ranks))
     )
 
 

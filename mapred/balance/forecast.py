@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mapred.balance import STATIC
+from mapred.balance import STATIC, planner
 from mapred.balance.census import Census
 from mapred.balance.workload import Floats
 from mapred.columns.column import Ints
@@ -13,8 +13,8 @@ def forecast(census: Census, ranks: int) -> Forecast:
     """Collective."""
     total = census.total(census.work.cost)
     mine = max((census.work.cost(sizes).max() for _, sizes in census.exact()), default=0.0)
-    heaviest = float(census.team.allreduce(np.array([mine]), "MAX")[0])
-    loads = {name: census.loads(plan(census, ranks), ranks) for name, plan in STATIC.items()}
+    heaviest = float(census.comm.allreduce(np.array([mine]), "MAX")[0])
+    loads = {name: census.loads(planner(name)(census, ranks), ranks) for name in STATIC}
     return Forecast(
         lower_bound=max(1.0, heaviest * ranks / total) if total else 1.0,
         balancers={name: imbalance(load) for name, load in loads.items()},

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from mapred.balance import fine
 from mapred.balance.census import Census
 from mapred.balance.workload import Floats
+from mapred.columns.keys import Hashes
 from mapred.shuffle.plan import Plan, even_starts
-from mapred.types.keys import Hashes
 
 _FRAGMENTS = 8
 
@@ -28,5 +28,5 @@ def refined(starts: Hashes, cut: NDArray[np.bool_]) -> Hashes:
 def plan(census: Census, ranks: int) -> Plan:
     starts = even_starts(fine.PARTITIONS_PER_RANK * ranks)
     wanted = oversized(fine.local_tuples(census, starts).sum(axis=1))
-    cut = census.team.allreduce(wanted.astype(np.uint8), "BOR").astype(bool)
+    cut = census.comm.allreduce(wanted.astype(np.uint8), "BOR").astype(bool)
     return fine.plan_partitions(census, refined(starts, cut), ranks)

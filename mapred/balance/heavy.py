@@ -7,10 +7,10 @@ import numpy as np
 
 from mapred.balance.workload import Floats, Sizes, Workload
 from mapred.columns.column import Ints, offsets_of
-from mapred.columns.group_ids import Codes
-from mapred.kernels import bin_packing as packing
-from mapred.shuffle.plan import Plan, Split, hash_plan
-from mapred.types.keys import Hashes
+from mapred.columns.group_ids import GroupIds
+from mapred.columns.keys import Hashes
+from mapred.kernels import bin_packing
+from mapred.shuffle.plan import KeySplit, Plan, hash_plan
 
 _GOAL = 1.002
 _WORTH_SPLITTING = 1.005
@@ -21,7 +21,7 @@ class _Packing(NamedTuple):
     """Of each key."""
     firsts: Ints
     """Where each key's pieces start in `owners`."""
-    owners: Codes
+    owners: GroupIds
     loads: Floats
     imbalance: float
 
@@ -32,7 +32,7 @@ def place_heavy(hashes: Hashes, sizes: Sizes, light: float, work: Workload, rank
     best = _pack_with_fewest_pieces(sizes, light, work, ranks)
     split = np.flatnonzero(best.pieces > 1)
     splits = {
-        int(hashes[row]): Split(
+        int(hashes[row]): KeySplit(
             best.owners[best.firsts[row] :][: best.pieces[row]].tolist(), None if work.pairwise else cut
         )
         for row, cut in zip(split.tolist(), work.cut(sizes[split]).tolist(), strict=True)
@@ -80,12 +80,12 @@ def _pack(sizes: Sizes, pieces: Ints, light: float, work: Workload, ranks: int) 
     costs = work.piece_cost(sizes, pieces)
     # A key's pieces need different ranks, so the split keys go first, while there is a choice.
     order = np.argsort(-np.where(pieces > 1, costs + costs.max(initial=0), costs))
-    owners = packing.least_loaded(costs[order], pieces[order], ranks)
+    owners = bin_packing.least_loaded(costs[order], pieces[order], ranks)
     placed = np.repeat(costs[order], pieces[order])
     loads = np.bincount(owners, placed, ranks).astype(np.float64)
     mean, fixed = (loads.sum() + light) / ranks, pieces[pieces > 1].sum()
     if loads.max() > (goal := _GOAL * max(mean, costs.max(initial=0))):
-        packing.swap(placed[fixed:], owners[fixed:], loads, goal)
+        bin_packing.swap(placed[fixed:], owners[fixed:], loads, goal)
     firsts = np.empty(len(costs), np.int64)
     firsts[order] = offsets_of(pieces[order])[:-1]
     return _Packing(pieces, firsts, owners, loads, loads.max() / mean)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Blobs, Column, Fixed, Struct, blobs_of, fields_of
+from mapred.columns.column import Binary, Column, Primitive, Struct, binary_of, fields_of
 from mapred.errors import BadValue, brief
 from mapred.kernels import text
-from mapred.types.annotations import codec_for
-from mapred.types.datatype import Codec
-from mapred.types.records import Record, pair_of
+from mapred.types.annotations import datatype_for
+from mapred.types.datatype import DataType
+from mapred.types.records import StructType, pair_of
 from mapred.types.strings import TEXT
 
 if TYPE_CHECKING:
@@ -44,18 +44,17 @@ class _Array:
     @overload
     def __get__(self, batch: Batch[Any], owner: object, /) -> NDArray[Any]: ...
     def __get__(self, batch: Batch[Any] | None, owner: object, /) -> object:
-        return self if batch is None else read_only(batch._codec.to_array(batch._column))
+        return self if batch is None else read_only(batch._datatype.to_array(batch._column))
 
 
 class Batch(Generic[T]):
     """An immutable column of records of type T. Make one with `Batch.of`."""
 
-    __slots__ = ("_codec", "_column", "_origin")
+    __slots__ = ("_column", "_datatype")
     array = _Array()
 
-    def __init__(self, codec: Codec, column: Column, origin: Callable[[int], str] | None = None) -> None:
-        self._codec, self._column = codec, column
-        self._origin = origin  # "file:line" of a row; called only to report an error.
+    def __init__(self, datatype: DataType, column: Column) -> None:
+        self._datatype, self._column = datatype, column
 
     @staticmethod
     def of(t: TypeForm[U], data: NDArray[Any] | Iterable[U] | None = None, /, **fields: object) -> Batch[U]:
@@ -63,29 +62,29 @@ class Batch(Generic[T]):
 
         A NamedTuple or a dataclass can instead be given by field, each as an array, a batch or one value for all.
         """
-        codec = codec_for(t)
+        datatype = datatype_for(t)
         if fields and data is None:
-            return Batch(codec, _from_fields(codec, fields))
+            return Batch(datatype, _from_fields(datatype, fields))
         if fields or data is None:
             raise TypeError("Batch.of takes a type and then either the rows, or the fields by name")
-        return Batch._of(codec, data)
+        return Batch._of(datatype, data)
 
     @staticmethod
-    def _of(codec: Codec, data: NDArray[Any] | Iterable[Any]) -> Batch[Any]:
+    def _of(datatype: DataType, data: NDArray[Any] | Iterable[Any]) -> Batch[Any]:
         if isinstance(data, Batch):
-            return Batch(codec, codec.adopt(data._codec, data._column))
+            return Batch(datatype, datatype.cast(data._datatype, data._column))
         if isinstance(data, np.ma.MaskedArray) or (isinstance(data, np.ndarray) and not data.ndim):
             raise BadValue(f"expected an array of rows with no mask, got {brief(data)}")
         if isinstance(data, np.ndarray):
             # The caller may write to the array later.
-            return Batch(codec, codec.from_array(np.array(data, order="K") if data.flags.writeable else data))
-        return Batch(codec, codec.encode(data))
+            return Batch(datatype, datatype.from_array(np.array(data, order="K") if data.flags.writeable else data))
+        return Batch(datatype, datatype.encode(data))
 
     def __len__(self) -> int:
         return len(self._column)
 
     def __iter__(self) -> Iterator[T]:
-        return chain.from_iterable(map(self._codec.decode, self._column.pieces()))
+        return chain.from_iterable(map(self._datatype.decode, self._column.pieces()))
 
     @overload
     def __getitem__(self, index: str, /) -> Batch[Any]: ...
@@ -96,15 +95,15 @@ class Batch(Generic[T]):
     def __getitem__(self, index: Any, /) -> Any:
         """A record by position; a batch by slice, mask or index array; a field by name."""
         if isinstance(index, str):
-            names = self._codec.names if isinstance(self._codec, Record) else ()
+            names = self._datatype.names if isinstance(self._datatype, StructType) else ()
             if index not in names:
-                raise KeyError(f"{self._codec.name} has no field {index!r}")
+                raise KeyError(f"{self._datatype.name} has no field {index!r}")
             return self._field(names.index(index))
         if isinstance(index, slice):
-            return Batch(self._codec, self._column[index])
+            return Batch(self._datatype, self._column[index])
         if isinstance(index, int | np.integer):
             row = range(len(self))[index]
-            return self._codec.decode(self._column[row : row + 1])[0]
+            return self._datatype.decode(self._column[row : row + 1])[0]
         rows = np.asarray(index)
         if rows.dtype == bool and rows.shape == (len(self),):
             rows = np.flatnonzero(rows)
@@ -112,37 +111,37 @@ class Batch(Generic[T]):
             rows = rows.astype(np.int64)
         elif rows.ndim != 1 or rows.dtype.kind not in "iu" or not -len(self) <= rows.min() <= rows.max() < len(self):
             raise IndexError(f"{brief(index)} is not a mask or positions for a batch of {len(self)}")
-        return Batch(self._codec, self._column[rows])
+        return Batch(self._datatype, self._column[rows])
 
     def _field(self, position: int) -> Batch[Any]:
-        return Batch(self._codec.children[position], fields_of(self._column)[position])
+        return Batch(self._datatype.children[position], fields_of(self._column)[position])
 
     def unzip(self: Batch[tuple[K, V]]) -> tuple[Batch[K], Batch[V]]:
         """The keys and the values of a batch of pairs."""
-        if not isinstance(self._codec, Record) or len(self._codec.children) != 2:
-            raise TypeError(f"unzip needs pairs, not {self._codec.name}")
+        if not isinstance(self._datatype, StructType) or len(self._datatype.children) != 2:
+            raise TypeError(f"unzip needs pairs, not {self._datatype.name}")
         return self._field(0), self._field(1)
 
     def split(self: Batch[str]) -> Batch[str]:
         """All the words of all the rows, as `str.split()` finds them."""
-        blobs = self._text("split")
-        return Batch(TEXT, Blobs(blobs.data, text.words(blobs.data, blobs.spans)))
+        binary = self._text("split")
+        return Batch(TEXT, Binary(binary.data, text.words(binary.data, binary.spans)))
 
     def lower(self: Batch[str]) -> Batch[str]:
         """`str.lower()` of each row."""
-        blobs = self._text("lower")
-        return Batch(TEXT, Blobs(*text.lower(blobs.data, blobs.spans)))
+        binary = self._text("lower")
+        return Batch(TEXT, Binary(*text.lower(binary.data, binary.spans)))
 
-    def _text(self, method: str) -> Blobs:
-        if self._codec != TEXT:
-            raise TypeError(f"{method} needs a batch of str, not of {self._codec.name}")
-        return blobs_of(self._column)
+    def _text(self, method: str) -> Binary:
+        if self._datatype != TEXT:
+            raise TypeError(f"{method} needs a batch of str, not of {self._datatype.name}")
+        return binary_of(self._column)
 
     def __deepcopy__(self, memo: object) -> Batch[T]:
         return self
 
     def __repr__(self) -> str:
-        return f"<Batch[{self._codec.name}] of {len(self)}: {brief(list(self[:7]))}>"
+        return f"<Batch[{self._datatype.name}] of {len(self)}: {brief(list(self[:7]))}>"
 
 
 class Part(Generic[V]):
@@ -170,29 +169,36 @@ def pairs(keys: Batch[Any], values: Any, /) -> Batch[Any]:
     if isinstance(values, Batch):
         if len(keys) != len(values):
             raise BadValue(f"pairs got {len(keys)} keys and {len(values)} values")
-        codec, column = values._codec, values._column
+        datatype, column = values._datatype, values._column
     else:
-        codec = codec_for(type(values))
-        column = _repeated(codec, values, len(keys))
-    return Batch(pair_of(keys._codec, codec), Struct(keys._column, column))
+        datatype = datatype_for(type(values))
+        column = _repeated(datatype, values, len(keys))
+    return Batch(pair_of(keys._datatype, datatype), Struct(keys._column, column))
 
 
-def _repeated(codec: Codec, value: object, count: int) -> Column:
-    one = codec.encode([value])
-    return one.repeated(count) if isinstance(one, Fixed) else one[np.zeros(count, np.int64)]
+def column_of(batch: object, datatype: DataType) -> Column:
+    """The rows of a batch that user code gave, as the type that it declared."""
+    if not isinstance(batch, Batch):
+        raise BadValue(f"expected a Batch[{datatype.name}], got {brief(batch)}; make one with Batch.of or pairs")
+    return datatype.cast(batch._datatype, batch._column)
 
 
-def _from_fields(codec: Codec, fields: dict[str, Any]) -> Column:
-    if not isinstance(codec, Record) or set(codec.names) != fields.keys():
-        raise BadValue(f"expected the fields of {codec.name}, got {', '.join(fields)}")
-    children = dict(zip(codec.names, codec.children, strict=True))
+def _repeated(datatype: DataType, value: object, count: int) -> Column:
+    one = datatype.encode([value])
+    return one.repeated(count) if isinstance(one, Primitive) else one[np.zeros(count, np.int64)]
+
+
+def _from_fields(datatype: DataType, fields: dict[str, Any]) -> Column:
+    if not isinstance(datatype, StructType) or set(datatype.names) != fields.keys():
+        raise BadValue(f"expected the fields of {datatype.name}, got {', '.join(fields)}")
+    children = dict(zip(datatype.names, datatype.children, strict=True))
     many = {
         name: Batch._of(children[name], v)._column
         for name, v in fields.items()
         if isinstance(v, Batch | np.ndarray | list)
     }
     if len(lengths := set(map(len, many.values()))) != 1:
-        raise BadValue(f"the fields of {codec.name} must have one length, but have {sorted(lengths) or 'none'}")
+        raise BadValue(f"the fields of {datatype.name} must have one length, but have {sorted(lengths) or 'none'}")
     count = lengths.pop()
     return Struct(*(many[name] if name in many else _repeated(c, fields[name], count) for name, c in children.items()))
 

@@ -10,15 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.batch.batch import Batch, read_only
-from mapred.columns.column import Column, Fixed, Ints, Struct, array_of, concat, fields_of, offsets_of, require_shape
-from mapred.columns.group_ids import Coded, arranged, count_codes
+from mapred.columns.column import (
+    Column,
+    Ints,
+    Primitive,
+    Struct,
+    array_of,
+    concat,
+    fields_of,
+    offsets_of,
+    require_shape,
+)
+from mapred.columns.group_ids import TaggedValues, arranged, count_groups
 from mapred.errors import BadValue, brief
-from mapred.kernels import aggregate as fold
-from mapred.types.arrays import Vector
-from mapred.types.datatype import Codec
-from mapred.types.order import places
-from mapred.types.records import Record
-from mapred.types.scalars import FLOAT, INT, Scalar, cast
+from mapred.kernels import aggregate
+from mapred.types.arrays import FixedArrayType
+from mapred.types.datatype import DataType
+from mapred.types.order import dense_rank
+from mapred.types.records import StructType
+from mapred.types.scalars import FLOAT, INT, ScalarType, cast
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -30,9 +40,11 @@ _WIDEST = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": n
 class Groups(Generic[K, V]):
     """Whole keys and their values. Each fold gives one result for each key, in the order of `keys`."""
 
-    def __init__(self, keys: Batch[K], codec: Codec, parts: Sequence[Coded]) -> None:
-        self._keys, self._codec = keys, codec
-        self._parts = [part for part in parts if len(part.values)] or [Coded(np.empty(0, np.int32), codec.empty())]
+    def __init__(self, keys: Batch[K], datatype: DataType, parts: Sequence[TaggedValues]) -> None:
+        self._keys, self._datatype = keys, datatype
+        self._parts = [part for part in parts if len(part.values)] or [
+            TaggedValues(np.empty(0, np.int32), datatype.empty())
+        ]
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -44,7 +56,7 @@ class Groups(Generic[K, V]):
     @cached_property
     def values(self) -> Batch[V]:
         """All the values: those of key i are `values[offsets[i]:offsets[i + 1]]`."""
-        return Batch(self._codec, arranged(self._parts, self.offsets))
+        return Batch(self._datatype, arranged(self._parts, self.offsets))
 
     @cached_property
     def offsets(self) -> NDArray[np.int64]:
@@ -52,14 +64,14 @@ class Groups(Generic[K, V]):
 
     @cached_property
     def _sizes(self) -> Ints:
-        return count_codes(self._parts, len(self))
+        return count_groups(self._parts, len(self))
 
     def count(self) -> Batch[int]:
-        return Batch(INT, Fixed(self._sizes))
+        return Batch(INT, Primitive(self._sizes))
 
     def sum(self) -> Batch[V]:
         """Sums numbers, arrays element by element, and records field by field. An overflow is an error."""
-        return Batch(*self._sum(self._codec, self._parts))
+        return Batch(*self._sum(self._datatype, self._parts))
 
     def min(self) -> Batch[V]:
         """The least value: element by element for arrays, in Python's order for all else."""
@@ -74,74 +86,88 @@ class Groups(Generic[K, V]):
     @overload
     def mean(self: Groups[K, int] | Groups[K, float] | Groups[K, bool] | Groups[K, S]) -> Batch[float]: ...
     def mean(self) -> Batch[Any]:
-        codec = self._codec
-        if not isinstance(codec, Scalar | Vector) or codec.dtype.kind not in "biuf":
-            raise TypeError(f"Groups.mean needs numbers or arrays of them, not {codec.name}")
+        datatype = self._datatype
+        if not isinstance(datatype, ScalarType | FixedArrayType) or datatype.dtype.kind not in "biuf":
+            raise TypeError(f"Groups.mean needs numbers or arrays of them, not {datatype.name}")
         totals, _ = self._add(self._parts, np.float64)
-        result = Vector(totals.dtype, codec.dims) if isinstance(codec, Vector) else FLOAT
-        return Batch(result, Fixed((totals.T / self._sizes).T))
+        result = FixedArrayType(totals.dtype, datatype.dims) if isinstance(datatype, FixedArrayType) else FLOAT
+        return Batch(result, Primitive((totals.T / self._sizes).T))
 
-    def _sum(self, codec: Codec, parts: Sequence[Coded]) -> tuple[Codec, Column]:
-        if isinstance(codec, Record):
+    def _sum(self, datatype: DataType, parts: Sequence[TaggedValues]) -> tuple[DataType, Column]:
+        if isinstance(datatype, StructType):
             sums = [
                 self._sum(child, [part._replace(values=fields_of(part.values)[i]) for part in parts])
-                for i, child in enumerate(codec.children)
+                for i, child in enumerate(datatype.children)
             ]
-            return Record([c for c, _ in sums], codec.cls, codec.names), Struct(*(column for _, column in sums))
-        if not isinstance(codec, Scalar | Vector) or codec.dtype.kind not in _WIDEST:
-            raise TypeError(f"Groups.sum needs numbers, or arrays or records of them, not {codec.name}")
-        totals, wrapped = self._add(parts, _WIDEST[codec.dtype.kind])
-        if codec.dtype.kind == "b":
-            return Vector(totals.dtype, codec.dims) if isinstance(codec, Vector) else INT, Fixed(totals)
+            return StructType([c for c, _ in sums], datatype.cls, datatype.names), Struct(
+                *(column for _, column in sums)
+            )
+        if not isinstance(datatype, ScalarType | FixedArrayType) or datatype.dtype.kind not in _WIDEST:
+            raise TypeError(f"Groups.sum needs numbers, or arrays or records of them, not {datatype.name}")
+        totals, wrapped = self._add(parts, _WIDEST[datatype.dtype.kind])
+        if datatype.dtype.kind == "b":
+            return FixedArrayType(totals.dtype, datatype.dims) if isinstance(
+                datatype, FixedArrayType
+            ) else INT, Primitive(totals)
         if wrapped:
             self._require_range(parts, totals)
-        if codec.dtype.kind == "m":
-            return codec, Fixed(totals.view(codec.dtype))
-        return codec, Fixed(cast(totals, codec.dtype, f"a sum of {codec.name}"))
+        if datatype.dtype.kind == "m":
+            return datatype, Primitive(totals.view(datatype.dtype))
+        return datatype, Primitive(cast(totals, datatype.dtype, f"a sum of {datatype.name}"))
 
-    def _add(self, parts: Sequence[Coded], dtype: Any) -> tuple[NDArray[Any], bool]:
+    def _add(self, parts: Sequence[TaggedValues], dtype: Any) -> tuple[NDArray[Any], bool]:
         totals = np.zeros((len(self), *array_of(parts[0].values).shape[1:]), dtype)
         wrapped = False
         for part in map(_multiplied, parts) if len(parts[0].values) else ():
-            wrapped |= fold.add(_matrix(totals, totals), part.codes, _matrix(array_of(part.values), totals))
+            wrapped |= aggregate.add(_matrix(totals, totals), part.group_ids, _matrix(array_of(part.values), totals))
         return totals, wrapped
 
-    def _require_range(self, parts: Sequence[Coded], totals: NDArray[Any]) -> None:
+    def _require_range(self, parts: Sequence[TaggedValues], totals: NDArray[Any]) -> None:
         """A sum that wrapped on the way is still right if it wrapped back. Python's integers tell."""
         exact = np.zeros(totals.shape, object)
         for part in parts:
-            np.add.at(exact, part.codes, array_of(part.values).astype(totals.dtype).astype(object))
-        for index in np.argwhere(exact != totals)[:1]:
+            np.add.at(exact, part.group_ids, array_of(part.values).astype(totals.dtype).astype(object))
+        if len(bad := np.argwhere(exact != totals)):
+            index = bad[0]
             raise BadValue(
                 f"the sum for key {brief(self._keys[int(index[0])])} is {exact[tuple(index)]}, "
                 f"which overflows {totals.dtype}; declare the values as float"
             )
 
     def _extreme(self, largest: bool) -> Batch[V]:
-        codec = self._codec
-        if isinstance(codec, Scalar | Vector) and codec.dtype.kind in "biuf":
-            best = self._best(self._parts, _WIDEST[codec.dtype.kind], largest)
-            return Batch(codec, Fixed(best.astype(codec.dtype, copy=False)))
+        datatype = self._datatype
+        if isinstance(datatype, ScalarType | FixedArrayType) and datatype.dtype.kind in "biuf":
+            best = self._best(self._parts, _WIDEST[datatype.dtype.kind], largest)
+            return Batch(datatype, Primitive(best.astype(datatype.dtype, copy=False)))
         values = concat([part.values for part in self._parts])
-        codes = np.concatenate([part.codes for part in self._parts])
-        ranked = Fixed(places(codec, values) * len(values) + np.arange(len(values)))
-        return Batch(codec, values[self._best([Coded(codes, ranked)], np.int64, largest) % max(1, len(values))])
+        group_ids = np.concatenate([part.group_ids for part in self._parts])
+        ranked = Primitive(dense_rank(datatype, values) * len(values) + np.arange(len(values)))
+        return Batch(
+            datatype, values[self._best([TaggedValues(group_ids, ranked)], np.int64, largest) % max(1, len(values))]
+        )
 
-    def _best(self, parts: Sequence[Coded], dtype: Any, largest: bool) -> NDArray[Any]:
+    def _best(self, parts: Sequence[TaggedValues], dtype: Any, largest: bool) -> NDArray[Any]:
         limits = (-np.inf, np.inf) if dtype is np.float64 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         best = np.full((len(self), *array_of(parts[0].values).shape[1:]), limits[not largest], dtype)
         for part in parts if len(self) else ():
-            fold.extreme(_matrix(best, best), part.codes, _matrix(array_of(part.values), best), largest)
+            aggregate.extreme(_matrix(best, best), part.group_ids, _matrix(array_of(part.values), best), largest)
         return best
 
 
-def _multiplied(part: Coded) -> Coded:
+def sum_of_rows(datatype: DataType, column: Column) -> tuple[DataType, Column]:
+    """The type of a column's sum, and the sum as one row."""
+    parts = [TaggedValues(np.zeros(len(column), np.int32), column)]
+    total = Groups[str, Any](Batch.of(str, ["sum()"]), datatype, parts).sum()
+    return total._datatype, total._column
+
+
+def _multiplied(part: TaggedValues) -> TaggedValues:
     """A part with the same sums: a repeated integer becomes one product for each key, unless that might overflow."""
     array = array_of(part.values)
     if part.repeats is None or not part.values.constant or array.ndim > 1 or array.dtype.kind not in "biu":
         return part
     value = int(array[0])
-    return Coded(part.tags, Fixed(part.repeats * value)) if abs(value) * len(array) < 2**63 else part
+    return TaggedValues(part.ids, Primitive(part.repeats * value)) if abs(value) * len(array) < 2**63 else part
 
 
 def _matrix(array: NDArray[Any], like: NDArray[Any]) -> NDArray[Any]:

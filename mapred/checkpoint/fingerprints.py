@@ -8,10 +8,10 @@ from collections.abc import Collection, Sequence
 
 from xxhash import xxh3_128
 
-import mapred
-from mapred.comm.communicator import Team
+from mapred.comm.communicator import Communicator
 
 _PIECE, _BLOCK = 1 << 26, 1 << 20
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 MISSING = "missing"
 
 
@@ -20,15 +20,11 @@ def fingerprint(path: str) -> str:
     return _joined([_piece(path, start) for start in _starts(path)])
 
 
-def fingerprints(team: Team, paths: Sequence[str]) -> dict[str, str]:
+def fingerprints(comm: Communicator, paths: Sequence[str]) -> dict[str, str]:
     """Collective: the fingerprint of each file, with the reading shared out."""
-    starts = team.from_root(lambda: [list(_starts(path)) for path in paths])
+    starts = comm.broadcast(lambda: [list(_starts(path)) for path in paths])
     pieces = [(path, start) for path, some in zip(paths, starts, strict=True) for start in some]
-    mine = []
-    for path, start in pieces[len(pieces) * team.rank // team.size : len(pieces) * (team.rank + 1) // team.size]:
-        mine.append(_piece(path, start))
-        team.tick()
-    digests = (digest for share in team.allgather(mine) for digest in share)
+    digests = iter(comm.parallel_map(lambda piece: _piece(*piece), pieces))
     return {path: _joined([next(digests) for _ in some]) for path, some in zip(paths, starts, strict=True)}
 
 
@@ -57,7 +53,7 @@ def code_files(decorating: Collection[str]) -> dict[str, str]:
         *site.getsitepackages(),
         site.getusersitepackages(),
     ]
-    others = tuple(os.path.join(folder, "") for folder in (*installed, *mapred.__path__))
+    others = tuple(os.path.join(folder, "") for folder in (*installed, _PACKAGE))
     files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
     return {
         name: file

@@ -16,12 +16,12 @@ import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
 from mapred.errors import BadValue, brief
-from mapred.types.annotations import DEEPEST, codec_for
-from mapred.types.nested import AnyShape, Choice
+from mapred.types.annotations import DEEPEST, datatype_for
+from mapred.types.nested import EnumType, NdArrayType
 
 _CONTAINERS = {kind.__name__: kind for kind in (tuple, list, set, frozenset)}
 _SCALARS = {kind.__name__: kind for kind in (bool, float, str, bytes, date, datetime, Path)}
-_ARRAY = AnyShape(None)
+_ARRAY = NdArrayType(None)
 
 
 def pack(state: object, stand_in: Callable[[object], Any]) -> bytes:
@@ -38,7 +38,7 @@ def pack(state: object, stand_in: Callable[[object], Any]) -> bytes:
         if isinstance(value, np.ndarray | np.generic):
             return ["array" if isinstance(value, np.ndarray) else "scalar", _ARRAY.plain(np.asarray(value))]
         if isinstance(value, Enum):
-            return ["enum", [_name(type(value)), Choice(type(value)).plain(value)]]
+            return ["enum", [_name(type(value)), EnumType(type(value)).plain(value)]]
         if type(value) is int:
             return ["int", hex(value)]
         if (fields := _fields(value)) is not None:
@@ -49,7 +49,7 @@ def pack(state: object, stand_in: Callable[[object], Any]) -> bytes:
             items = [plain(item, depth + 1) for item in value]
             return [kind, sorted(items, key=msgpack.packb) if isinstance(value, set | frozenset) else items]
         if kind in _SCALARS:
-            return [kind, codec_for(_SCALARS[kind]).plain(value)]
+            return [kind, datatype_for(_SCALARS[kind]).plain(value)]
         raise BadValue(f"it holds {brief(value)} of type {kind}, which mapred cannot encode")
 
     return bytes(msgpack.packb(plain(state, 0)))
@@ -68,7 +68,7 @@ def unpack(data: bytes, like: object, stood_for: Callable[[Any], object]) -> Any
         if tag == "dict" or tag in _CONTAINERS:
             return _CONTAINERS.get(tag, dict)(map(restored, content))
         if tag in _SCALARS:
-            return codec_for(_SCALARS[tag]).restore(content)
+            return datatype_for(_SCALARS[tag]).restore(content)
         return stood_for(content) if tag == "stand-in" else int(content, 16) if tag == "int" else None
 
     return restored(msgpack.unpackb(data))
@@ -99,7 +99,7 @@ def _loaded(name: str) -> Any:
 
 def _instance(cls: Any, content: Any, restored: Callable[[Any], Any]) -> Any:
     if isinstance(cls, type) and issubclass(cls, Enum):
-        return Choice(cls).restore(content)
+        return EnumType(cls).restore(content)
     if isinstance(cls, type) and issubclass(cls, tuple):
         return tuple.__new__(cls, map(restored, content.values()))
     if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):

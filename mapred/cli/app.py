@@ -9,19 +9,22 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from mapred.api.context import Context
-from mapred.errors import UsageError, blame
+from mapred.errors import UsageError, user_code
 from mapred.udf.functions import Driver, Function, Mapper, Reducer
-from mapred.udf.signatures import Declared
+from mapred.udf.signatures import Signature
 
 F = TypeVar("F", bound=Function)
 
 
-def load(name: str) -> ModuleType:
+def load_driver(name: str) -> Driver:
+    """The driver of the app with this module name or path."""
+    return _driver_of(_load(name))
+
+
+def _load(name: str) -> ModuleType:
     """The module with this name or at this path, with all its signatures checked."""
-    try:
+    with user_code(f"loading {name}"):
         module = _from_file(name) if name.endswith(".py") or os.sep in name else _by_name(name)
-    except (Exception, SystemExit) as error:
-        raise blame(error, f"loading {name}") from error
     for function in _found(module, Function):
         function.check()
     return module
@@ -50,8 +53,8 @@ def _by_name(name: str) -> ModuleType:
     raise UsageError(f"there is no app {name!r}; APP is a .py file or a module name, like apps.wordcount")
 
 
-def driver_of(module: ModuleType) -> Driver:
-    """Its @job or, for a module with just a mapper and a reducer, the driver that goes without saying."""
+def _driver_of(module: ModuleType) -> Driver:
+    """A module's @job or, for a module with just a mapper and a reducer, the driver that goes without saying."""
     drivers, mappers, reducers = _found(module, Driver), _found(module, Mapper), _found(module, Reducer)
     drivers = [driver for driver in drivers if driver.__module__ == module.__name__] or drivers
     if len(drivers) == 1:
@@ -59,21 +62,23 @@ def driver_of(module: ModuleType) -> Driver:
     if drivers or len(mappers) != 1 or len(reducers) > 1:
         kinds: list[tuple[str, Sequence[Function]]]
         kinds = [("@job", drivers)] if drivers else [("@mapper", mappers), ("@reducer", reducers)]
-        found = " and ".join(f"{len(some)} {kind} ({', '.join(f.declared.name for f in some)})" for kind, some in kinds)
+        found = " and ".join(
+            f"{len(some)} {kind} ({', '.join(f.signature.name for f in some)})" for kind, some in kinds
+        )
         raise UsageError(
             f"{module.__name__} has {found.replace(' ()', '')}; an app needs one @job, or one @mapper and one @reducer"
         )
     (first,) = mappers
     for last in reducers:
-        last.require(first.types.gives.codec, f"{first.declared.name} yields")
+        last.require(first.types.gives.datatype, f"{first.signature.name} yields")
 
     def main(ctx: Context, inputs: list[Path]) -> Any:
         mapped = ctx.read(inputs, first.types.annotation).map(first)
         return mapped.reduce(reducers[0]) if reducers else mapped
 
     main.__doc__ = f"{module.__doc__ or ''}\n\nArgs:\n    inputs: files, folders or globs"
-    Declared.modules.add(module.__name__)
-    return Driver(Declared(main, {}))
+    Signature.modules.add(module.__name__)
+    return Driver(Signature(main, {}))
 
 
 def _found(module: ModuleType, kind: type[F]) -> list[F]:

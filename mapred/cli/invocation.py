@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
@@ -10,26 +11,27 @@ from typing import Any, get_args, get_origin
 from mapred.api.context import Context
 from mapred.api.dataset import Dataset
 from mapred.balance import require_balancer
-from mapred.cli import app
-from mapred.cli.launcher import terminal_width
+from mapred.checkpoint.options import CheckpointOptions
 from mapred.cli.options import COMMANDS, HelpShown, Parser, resolved
 from mapred.cli.parameters import Parameters
 from mapred.cli.stopping import must_stop
-from mapred.comm.communicator import Team
-from mapred.errors import UsageError, blame
+from mapred.cli.terminal import terminal_width
+from mapred.comm.communicator import Communicator
+from mapred.errors import UsageError, user_code
 from mapred.execution.job import Settings, log
+from mapred.execution.observer import Observer
 from mapred.io.options import ReadOptions
 from mapred.storage.memory import parse_size
 from mapred.udf.functions import Driver
 
 
-class Call:
-    def __init__(self, command: str, words: list[str], speaking: bool) -> None:
-        """Only a `speaking` rank prints help."""
+class Invocation:
+    def __init__(self, command: str, words: list[str], load_driver: Callable[[str], Driver], speaking: bool) -> None:
+        """`load_driver` finds what the first word names. Only a `speaking` rank prints help."""
         self._speaking = speaking
         self.name, words = self._split(command, words)
-        self._driver = _driver(command, self.name)
-        parameters = Parameters(self._driver.declared)
+        self._driver = load_driver(self.name)
+        parameters = Parameters(self._driver.signature)
         parser = Parser(f"python -m mapred {command} {self.name}".replace("%", "%%"), parameters.description)
         taken = parameters.add_to(parser)
         parser.add_engine_options(command, taken)
@@ -56,7 +58,7 @@ class Call:
                 parser.print_help()
             raise HelpShown
 
-    def open(self, team: Team, **changes: Any) -> Context:
+    def open(self, comm: Communicator, observer: Observer, **changes: Any) -> Context:
         """Collective: a Context with the options of this call, and these changes to its settings."""
         options = self.options
         if options["time-limit"] is not None and not options["checkpoint"]:
@@ -71,40 +73,30 @@ class Call:
             combine=not options["no-combine"],
             memory=options["memory"] and parse_size(options["memory"]),
             scratch=options["scratch"] and Path(options["scratch"]),
-            checkpoint=options["checkpoint"] and Path(options["checkpoint"]),
-            arguments={"the app": Path(self.name).name, **arguments},
-            must_stop=partial(must_stop, options["time-limit"]),
             reading=ReadOptions(**{name: value for name, value in reading.items() if value is not None}),
             terminal=0 if options["quiet"] else terminal_width(),
-            detailed=bool(options["report"]),
         )
+        settings, checkpoint = replace(settings, **changes), None
+        if options["checkpoint"] and not settings.dry_run:
+            stop = partial(must_stop, options["time-limit"])
+            checkpoint = CheckpointOptions(
+                Path(options["checkpoint"]), {"the app": Path(self.name).name, **arguments}, stop
+            )
         ctx = Context.__new__(Context)
-        ctx._open(team, replace(settings, **changes))
+        ctx._open(comm, settings, observer, checkpoint)
         return ctx
 
     def drive(self, ctx: Context) -> Dataset[Any] | None:
         """Run the driver. A plain value that it returns is one row of output, and a list is a row for each item."""
-        declared = self._driver.declared
-        bound = inspect.BoundArguments(declared.signature, {declared.positional[0].name: ctx, **self.arguments})
-        try:
-            result = declared.function(*bound.args, **bound.kwargs)
-        except (Exception, SystemExit) as error:
-            raise blame(error, declared.name) from error
+        signature = self._driver.signature
+        bound = inspect.BoundArguments(signature.python, {signature.positional[0].name: ctx, **self.arguments})
+        with user_code(signature.name):
+            result = signature.function(*bound.args, **bound.kwargs)
         if result is None or isinstance(result, Dataset):
             return result
-        hint = declared.hint("return")
+        hint = signature.hint("return")
         rows, hint = (result, get_args(hint)[0]) if get_origin(hint) is list else ([result], hint)
         return ctx.from_local(rows if ctx.rank == 0 else [], hint)
-
-
-def _driver(command: str, name: str) -> Driver:
-    if command != "generate":
-        return app.driver_of(app.load(name))
-    from mapred.cli.commands import generate
-
-    if not isinstance(driver := getattr(generate, name, None), Driver):
-        raise UsageError(f"cannot generate {name!r}; choose from rmat, gnm, points and zipf")
-    return driver
 
 
 def _shown(value: object) -> str:

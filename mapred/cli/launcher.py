@@ -7,18 +7,11 @@ import stat
 import sys
 
 from mapred.cli.options import PROCESSES, Parser
+from mapred.cli.terminal import WIDTH_VARIABLE, terminal_width
 from mapred.comm import mpi
 from mapred.errors import Stopped, UsageError
 
-_WIDTH = "_MAPRED_COLUMNS"  # A rank's standard error is never a terminal, so the launcher tells it of its own.
 _FINAL = (0, UsageError.status, Stopped.status)
-
-
-def terminal_width() -> int:
-    """That of the terminal which standard error reaches, or 0."""
-    if mpi.launched():
-        return int(os.environ.get(_WIDTH, 0))
-    return os.get_terminal_size(2).columns or 80 if os.isatty(2) else 0
 
 
 def ranks_to_start(words: list[str]) -> int:
@@ -38,7 +31,11 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
         raise UsageError("-n needs mpiexec; run `pip install mpich`, or on a cluster load its MPI module")
     line = [mpiexec, "-n", str(ranks), sys.executable, "-m", "mapred", command, *_without_colons(words)]
     # Open MPI refuses more ranks than cores unless told.
-    env = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", **os.environ, _WIDTH: str(terminal_width())}
+    env = {
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        **os.environ,
+        WIDTH_VARIABLE: str(terminal_width()),
+    }
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # mpiexec would swallow the standard input of a shell loop.
     if stat.S_ISFIFO(os.fstat(1).st_mode):
         _relay_output()
@@ -72,10 +69,11 @@ def _relay_output() -> None:
 
 
 def _retries(command: str, words: list[str]) -> int:
-    from mapred.cli.invocation import Call
+    from mapred.cli.app import load_driver
+    from mapred.cli.invocation import Invocation
 
     try:
-        return Call(command, words, speaking=False).options["retries"] or 0
+        return Invocation(command, words, load_driver, speaking=False).options["retries"] or 0
     except Exception:  # The ranks met it too, and have said so.
         return 0
 

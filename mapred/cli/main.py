@@ -9,6 +9,7 @@ from typing import NoReturn
 from mapred.cli import launcher
 from mapred.cli.options import COMMANDS, HelpShown
 from mapred.cli.stopping import listen_for_stop
+from mapred.cli.terminal import terminal_width
 from mapred.comm import mpi
 from mapred.errors import JobError, Stopped, UsageError
 
@@ -47,25 +48,26 @@ def dispatch(argv: list[str]) -> int:
 def _on_every_rank(command: str, words: list[str]) -> int:
     # What loads now lives to the end, so the garbage collector need never look at it. That saves a tenth of the start.
     gc.disable()
-    from mapred.cli.invocation import Call
-    from mapred.comm.communicator import Team
+    from mapred.cli.invocation import Invocation
+    from mapred.comm.communicator import Communicator
 
     gc.freeze()
     gc.enable()
-    team = Team(mpi.world())
-    team.give_up = _give_up
+    comm = Communicator(mpi.world())
+    comm.agreement.give_up = _give_up
     _log_to_stderr()
     try:
-        with team.call("the end of the driver"):
-            import_module(f"mapred.cli.commands.{command}").execute(team, Call(command, words, speaking=team.rank == 0))
+        with comm.call("the end of the driver"):
+            module = import_module(f"mapred.cli.commands.{command}")
+            module.execute(comm, Invocation(command, words, module.load_driver, speaking=comm.rank == 0))
     except HelpShown:
         pass
     except Stopped:
-        if team.rank == 0:
+        if comm.rank == 0:
             _say("stopped at a saved point; the same command continues from there")
         return Stopped.status
     except JobError as error:
-        if team.rank == 0:
+        if comm.rank == 0:
             _say(error)
         # To `check`, a wrong signature is a finding and not a wrong call.
         return JobError.status if command == "check" and error.function else error.status
@@ -91,4 +93,4 @@ def _say(message: object) -> None:
 
 def _line_start() -> str:
     """On a terminal, what wipes out a progress bar."""
-    return "\r\x1b[K" if launcher.terminal_width() else ""
+    return "\r\x1b[K" if terminal_width() else ""

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, NoReturn
 
+from mapred.balance import BALANCERS
 from mapred.cli.stopping import parse_duration
 from mapred.errors import UsageError
 
@@ -70,7 +71,7 @@ OPTIONS = (
     Option("ranks", ("explain",), "P", "the number of ranks to predict for", _whole(1, 1 << 16)),
     Option("json", ("explain",), None, "print the prediction as JSON"),
     Option("sample", ("check",), "N", "the records to take from each input (default 10000)", _whole(1, 1 << 40)),
-    Option("balancer", _RUNS, "NAME", "auto (default), hash, prefix, fine, fragment or steal"),
+    Option("balancer", _RUNS, "NAME", f"one of {', '.join(BALANCERS)} (default auto)"),
     Option("no-combine", _RUNS, None, "shuffle every pair, even for a combinable reducer"),
     Option("stats", _RUNS, "FILE.json", "write each step's figures for each rank"),
     Option("report", _RUNS, "FILE.html", "write a page that shows loads, times and heavy keys"),

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from mapred.cli.options import Parser
 from mapred.types.annotations import spelled, unaliased
-from mapred.udf.signatures import Declared
+from mapred.udf.signatures import Signature
 
 _PARSERS: dict[Any, Callable[[str], Any]] = {int: int, float: float, str: str, Path: Path}
 _PARSERS |= {date: date.fromisoformat, datetime: datetime.fromisoformat}
@@ -22,12 +22,12 @@ _PREFIX = "app:"  # Keeps the app's names apart from the engine's.
 class Parameters:
     """Those before a * are positional, and those after it are flags."""
 
-    def __init__(self, declared: Declared) -> None:
-        if not declared.positional:
-            raise declared.refuse("must take a Context first")
-        self._declared = declared
-        self._parameters = [*declared.positional[1:], *declared.keywords]
-        self.description, self._help = _documented(declared, [parameter.name for parameter in self._parameters])
+    def __init__(self, signature: Signature) -> None:
+        if not signature.positional:
+            raise signature.error("must take a Context first")
+        self._signature = signature
+        self._parameters = [*signature.positional[1:], *signature.keywords]
+        self.description, self._help = _documented(signature, [parameter.name for parameter in self._parameters])
 
     def add_to(self, parser: Parser) -> list[str]:
         """Add them to a parser, and give the flags that they take."""
@@ -58,7 +58,7 @@ class Parameters:
 
     def _type(self, parameter: inspect.Parameter) -> tuple[Any, type | None]:
         """The type of one word, and the container if the parameter takes several."""
-        hint = _bare(self._declared.hint(parameter.name))
+        hint = _bare(self._signature.hint(parameter.name))
         origin, arguments = get_origin(hint), get_args(hint)
         if parameter.kind is parameter.VAR_POSITIONAL:
             return hint, tuple
@@ -71,7 +71,7 @@ class Parameters:
         if isinstance(hint, type) and issubclass(hint, Enum):
             choices = dict(hint.__members__)
         if not choices and hint not in _PARSERS:
-            raise self._declared.refuse(
+            raise self._signature.error(
                 f"takes {name} as {spelled(hint)}, which a command line cannot give; use int, float, str, Path, date, "
                 "datetime, a Literal, an Enum or a list of those, or after a *, bool"
             )
@@ -106,9 +106,9 @@ def _bare(hint: Any) -> Any:
     return _bare(arguments[0]) if get_origin(hint) is Annotated else hint
 
 
-def _documented(declared: Declared, names: list[str]) -> tuple[str, dict[str, str]]:
+def _documented(signature: Signature, names: list[str]) -> tuple[str, dict[str, str]]:
     """The docstring without its "name: meaning" entries, and those by name."""
-    text = inspect.getdoc(declared.function) or inspect.getdoc(inspect.getmodule(declared.function)) or ""
+    text = inspect.getdoc(signature.function) or inspect.getdoc(inspect.getmodule(signature.function)) or ""
     entry = re.compile(rf"^( *)({'|'.join(names) or '(?!)'}): +(.*(?:\n\1 +\S.*)*)\n?", re.MULTILINE)
     meanings = {match[2]: " ".join(match[3].split()) for match in entry.finditer(text)}
     return re.sub(r"(?m)^ *Args:$", "", entry.sub("", text)).strip(), meanings

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mapred.errors import BadValue
 from mapred.kernels import strings as kernel
 
-Rows: TypeAlias = slice | NDArray[np.integer[Any]]
+Indices: TypeAlias = slice | NDArray[np.integer[Any]]
 Bytes: TypeAlias = NDArray[np.uint8]
 Ints: TypeAlias = NDArray[np.int64]
 
@@ -29,7 +29,7 @@ class Column(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def __getitem__(self, rows: Rows) -> Self: ...
+    def __getitem__(self, rows: Indices) -> Self: ...
 
     @property
     @abstractmethod
@@ -43,9 +43,9 @@ class Column(ABC):
     @abstractmethod
     def _joined(self, columns: Sequence[Any]) -> Self: ...
 
-    def leaves(self) -> "list[Fixed | Blobs]":
+    def leaves(self) -> "list[Primitive | Binary]":
         """The columns at the bottom of any nesting, from left to right."""
-        assert isinstance(self, Fixed | Blobs)
+        assert isinstance(self, Primitive | Binary)
         return [self]
 
     def with_leaves(self, leaves: "Iterator[Column]") -> "Column":
@@ -55,29 +55,31 @@ class Column(ABC):
     @property
     def constant(self) -> bool:
         """Whether it is one row, repeated at no cost."""
-        return all(isinstance(leaf, Fixed) and len(leaf) and not leaf.array.strides[0] for leaf in self.leaves())
+        return all(isinstance(leaf, Primitive) and len(leaf) and not leaf.array.strides[0] for leaf in self.leaves())
 
-    def squeezed(self) -> "Column":
+    def with_constants(self) -> "Column":
         """The same rows, with each field of words that are all alike made constant. Counting jobs are full of those."""
-        return self.with_leaves(leaf._squeezed() if isinstance(leaf, Fixed) else leaf for leaf in self.leaves())
+        return self.with_leaves(
+            leaf._with_constants() if isinstance(leaf, Primitive) else leaf for leaf in self.leaves()
+        )
 
     def row_bytes(self) -> Ints:
         """Each row's part of `nbytes`."""
         leaves = self.leaves()
-        fixed = sum(leaf.width if isinstance(leaf, Fixed) else Blobs.OVERHEAD for leaf in leaves)
-        return sum((leaf.lengths for leaf in leaves if isinstance(leaf, Blobs)), np.full(len(self), fixed))
+        fixed = sum(leaf.width if isinstance(leaf, Primitive) else Binary.OVERHEAD for leaf in leaves)
+        return sum((leaf.lengths for leaf in leaves if isinstance(leaf, Binary)), np.full(len(self), fixed))
 
     def pieces(self, limit: int = BATCH_BYTES) -> Iterator[Self]:
         """Consecutive non-empty slices of about `limit` bytes. A longer row is not cut."""
         if self.nbytes <= 2 * limit:
             return iter([self] if len(self) else [])
-        if all(isinstance(leaf, Fixed) for leaf in self.leaves()):
+        if all(isinstance(leaf, Primitive) for leaf in self.leaves()):
             step = max(1, limit * len(self) // self.nbytes)
             return (self[start : start + step] for start in range(0, len(self), step))
-        return (self[rows] for rows in stretches(self.row_bytes(), limit))
+        return (self[rows] for rows in slices_by_size(self.row_bytes(), limit))
 
 
-class Fixed(Column):
+class Primitive(Column):
     """Rows of one width, as a numpy array. A stride of 0 repeats one row at no cost."""
 
     __slots__ = ("array",)
@@ -88,7 +90,7 @@ class Fixed(Column):
     def __len__(self) -> int:
         return len(self.array)
 
-    def __getitem__(self, rows: Rows) -> Self:
+    def __getitem__(self, rows: Indices) -> Self:
         if isinstance(rows, slice):
             return type(self)(self.array[rows])
         return self.repeated(len(rows)) if self.constant else type(self)(self.array.take(rows, axis=0))
@@ -102,7 +104,7 @@ class Fixed(Column):
         """Whether each row is one number of 8 bytes."""
         return self.array.ndim == 1 and self.array.itemsize == 8
 
-    def _squeezed(self) -> Self:
+    def _with_constants(self) -> Self:
         if len(self) < 64 or not self.is_words or self.constant:
             return self
         bits = self.array.view(np.int64)
@@ -129,7 +131,7 @@ class Fixed(Column):
     def compact(self) -> Self:
         return self if self.constant or _stands_alone(self.array) else type(self)(self.array.copy())
 
-    def _joined(self, columns: Sequence["Fixed"]) -> Self:
+    def _joined(self, columns: Sequence["Primitive"]) -> Self:
         for column in columns:
             require_shape(self.array.shape[1:], column.array.shape[1:])
         if all(column.constant and column.array[:1].tobytes() == self.array[:1].tobytes() for column in columns):
@@ -137,7 +139,7 @@ class Fixed(Column):
         return type(self)(np.concatenate([column.array for column in columns]))
 
 
-class Blobs(Column):
+class Binary(Column):
     """Rows of any length: row i is `data[spans[i, 0]:spans[i, 1]]`. Picking rows copies no data."""
 
     __slots__ = ("_dense", "data", "spans")
@@ -155,7 +157,7 @@ class Blobs(Column):
     def __len__(self) -> int:
         return len(self.spans)
 
-    def __getitem__(self, rows: Rows) -> Self:
+    def __getitem__(self, rows: Indices) -> Self:
         spans = np.ascontiguousarray(self.spans[rows]) if isinstance(rows, slice) else self.spans.take(rows, axis=0)
         return type(self)(self.data, spans)
 
@@ -176,7 +178,7 @@ class Blobs(Column):
             return self
         return type(self)(*kernel.gather(self.data, self.spans), dense=True)
 
-    def _joined(self, columns: Sequence["Blobs"]) -> Self:
+    def _joined(self, columns: Sequence["Binary"]) -> Self:
         columns = [column.dense() for column in columns]
         starts = offsets_of([len(column.data) for column in columns])
         spans = np.concatenate([column.spans + start for column, start in zip(columns, starts, strict=False)])
@@ -194,7 +196,7 @@ class Struct(Column):
     def __len__(self) -> int:
         return len(self.fields[0])
 
-    def __getitem__(self, rows: Rows) -> Self:
+    def __getitem__(self, rows: Indices) -> Self:
         return type(self)(*(field[rows] for field in self.fields))
 
     @property
@@ -204,7 +206,7 @@ class Struct(Column):
     def compact(self) -> Self:
         return type(self)(*(field.compact() for field in self.fields))
 
-    def leaves(self) -> list[Fixed | Blobs]:
+    def leaves(self) -> list[Primitive | Binary]:
         return [leaf for field in self.fields for leaf in field.leaves()]
 
     def with_leaves(self, leaves: Iterator[Column]) -> Column:
@@ -220,12 +222,12 @@ def fields_of(column: Column) -> tuple[Column, ...]:
 
 
 def array_of(column: Column) -> NDArray[Any]:
-    assert isinstance(column, Fixed)
+    assert isinstance(column, Primitive)
     return column.array
 
 
-def blobs_of(column: Column) -> Blobs:
-    assert isinstance(column, Blobs)
+def binary_of(column: Column) -> Binary:
+    assert isinstance(column, Binary)
     return column
 
 
@@ -257,7 +259,7 @@ def offsets_of(sizes: NDArray[np.integer[Any] | np.bool_] | Sequence[int]) -> In
     return offsets
 
 
-def stretches(sizes: Ints, limit: int) -> Iterator[slice]:
+def slices_by_size(sizes: Ints, limit: int) -> Iterator[slice]:
     """Cut positions into slices whose sizes add up to less than twice `limit`. A larger size stands alone."""
     cut = np.diff(offsets_of(sizes)[:-1] // limit, prepend=-1).astype(bool) | (sizes > limit)
     return (slice(start, stop) for start, stop in pairwise([*np.flatnonzero(cut).tolist(), len(sizes)]))

@@ -1,4 +1,4 @@
-"""Values tagged with their key's code: grouped, though not yet moved together."""
+"""Group ids: numbering distinct keys, and putting values together by their key's number."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
@@ -6,47 +6,49 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Blobs, Column, Fixed, Ints, array_of, concat, offsets_of
-from mapred.kernels import aggregate as fold
+from mapred.columns.column import Binary, Column, Ints, Primitive, array_of, concat, offsets_of
+from mapred.kernels import aggregate
 from mapred.kernels.hash_table import Table
 
-Codes: TypeAlias = NDArray[np.int32]
+GroupIds: TypeAlias = NDArray[np.int32]
 
 
-class Coded(NamedTuple):
-    tags: Codes
+class TaggedValues(NamedTuple):
+    """Values with their keys' group ids: grouped, though not yet moved together."""
+
+    ids: GroupIds
     values: Column
     repeats: Ints | None = None
-    """How many values in a row each tag stands for, if not one."""
+    """How many values in a row each id stands for, if not one."""
 
     @property
-    def codes(self) -> Codes:
-        """One for each value."""
-        return self.tags if self.repeats is None else np.repeat(self.tags, self.repeats)
+    def group_ids(self) -> GroupIds:
+        """The id of each value."""
+        return self.ids if self.repeats is None else np.repeat(self.ids, self.repeats)
 
     @property
     def nbytes(self) -> int:
-        return self.tags.nbytes + self.values.nbytes + (0 if self.repeats is None else self.repeats.nbytes)
+        return self.ids.nbytes + self.values.nbytes + (0 if self.repeats is None else self.repeats.nbytes)
 
     def count_into(self, counts: Ints) -> None:
         if self.repeats is None:
-            fold.count(counts, self.tags)
+            aggregate.count(counts, self.ids)
         else:
-            fold.add(counts[:, None], self.tags, self.repeats[:, None])
+            aggregate.add(counts[:, None], self.ids, self.repeats[:, None])
 
     @staticmethod
-    def of_runs(codes: Codes, sizes: Ints, values: Column) -> "Coded":
-        """In whichever form is smaller."""
-        if len(values) > 3 * len(codes):
-            return Coded(codes, values, sizes)
-        return Coded(codes if len(values) == len(codes) else np.repeat(codes, sizes), values)
+    def of_runs(group_ids: GroupIds, sizes: Ints, values: Column) -> "TaggedValues":
+        """Runs of `sizes[i]` values under `group_ids[i]`. It keeps an id for each run or value, whichever is less."""
+        if len(values) > 3 * len(group_ids):
+            return TaggedValues(group_ids, values, sizes)
+        return TaggedValues(group_ids if len(values) == len(group_ids) else np.repeat(group_ids, sizes), values)
 
 
 class KeyTable:
-    """Numbers distinct flat keys from 0, in order of first appearance."""
+    """Numbers distinct encoded keys from 0, in order of first appearance."""
 
     def __init__(self, like: Column) -> None:
-        self._words = isinstance(like, Fixed)
+        self._words = isinstance(like, Primitive)
         self._table = Table(self._words)
 
     def __len__(self) -> int:
@@ -56,64 +58,66 @@ class KeyTable:
     def nbytes(self) -> int:
         return self._table.nbytes
 
-    def codes(self, keys: Column, *, adding: bool = True) -> Codes:
-        """Each key's code. If not `adding`, an unknown key gets -1."""
+    def intern(self, keys: Column, *, adding: bool = True) -> GroupIds:
+        """Each key's group id. If not `adding`, an unknown key gets -1."""
         (leaf,) = keys.leaves()
-        return self._table.codes(leaf.data, leaf.spans if isinstance(leaf, Blobs) else None, adding)
+        return self._table.intern(leaf.data, leaf.spans if isinstance(leaf, Binary) else None, adding)
 
     @property
     def keys(self) -> Column:
         data, offsets = self._table.keys()
-        return Fixed(data.view(np.uint64)) if self._words else Blobs.from_offsets(data, offsets)
+        return Primitive(data.view(np.uint64)) if self._words else Binary.from_offsets(data, offsets)
 
 
-def count_codes(parts: Sequence[Coded], keys: int) -> Ints:
+def count_groups(parts: Sequence[TaggedValues], keys: int) -> Ints:
     counts = np.zeros(keys, np.int64)
     for part in parts:
         part.count_into(counts)
     return counts
 
 
-def arranged(parts: Sequence[Coded], starts: Ints) -> Column:
-    """The values of one or more parts, with those of code i together from `starts[i]`, in their present order."""
+def arranged(parts: Sequence[TaggedValues], starts: Ints) -> Column:
+    """The values of one or more parts, with those of group i together from `starts[i]`, in their present order."""
     parts = [part for part in parts if len(part.values)] or parts[:1]
     first, count = parts[0].values, int(starts[-1])
-    if len(parts) == 1 and len(parts[0].tags) == len(starts) - 1 and (np.diff(parts[0].tags) > 0).all():
+    if len(parts) == 1 and len(parts[0].ids) == len(starts) - 1 and (np.diff(parts[0].ids) > 0).all():
         return first  # As after combining.
     if all(part.values.constant for part in parts) and (joined := concat([part.values for part in parts])).constant:
         return joined
     if not all(map(_is_words, first.leaves())):
-        codes = array_of(concat([Fixed(part.codes) for part in parts]))
-        return concat([part.values for part in parts])[fold.scatter(codes, starts.copy())]
-    leaves = [Fixed(np.empty(count, array_of(leaf).dtype)) for leaf in first.leaves()]
+        group_ids = array_of(concat([Primitive(part.group_ids) for part in parts]))
+        return concat([part.values for part in parts])[aggregate.scatter(group_ids, starts.copy())]
+    leaves = [Primitive(np.empty(count, array_of(leaf).dtype)) for leaf in first.leaves()]
     for position, leaf in enumerate(leaves):
         cursors = starts.copy()
         for part in parts:
-            fold.deal(leaf.array.view(np.uint64), part.codes, _words(part.values.leaves()[position]), cursors)
+            aggregate.scatter_words(
+                leaf.array.view(np.uint64), part.group_ids, _words(part.values.leaves()[position]), cursors
+            )
     return first.with_leaves(iter(leaves))
 
 
-def picked(column: Column, codes: Codes) -> Column:
-    """`column[codes]`, about twice as fast for the 8-byte fields."""
+def take(column: Column, group_ids: GroupIds) -> Column:
+    """`column[group_ids]`, about twice as fast for the 8-byte fields."""
 
     def pick(leaf: Column) -> Column:
         if _is_words(leaf) and array_of(leaf).flags.c_contiguous:
-            return Fixed(fold.pick(_words(leaf), codes).view(array_of(leaf).dtype))
-        return leaf[codes]
+            return Primitive(aggregate.take(_words(leaf), group_ids).view(array_of(leaf).dtype))
+        return leaf[group_ids]
 
     return column.with_leaves(map(pick, column.leaves()))
 
 
 def _is_words(leaf: Column) -> bool:
-    return isinstance(leaf, Fixed) and leaf.is_words
+    return isinstance(leaf, Primitive) and leaf.is_words
 
 
 def _words(leaf: Column) -> NDArray[np.uint64]:
     return array_of(leaf).view(np.uint64)
 
 
-def by_code(codes: Codes, count: int) -> tuple[Ints, Ints]:
-    """The stable order that sorts codes below `count`, and how often each occurs."""
+def counting_sort(group_ids: GroupIds, count: int) -> tuple[Ints, Ints]:
+    """The stable order that sorts ids below `count`, and how often each occurs."""
     sizes = np.zeros(count, np.int64)
-    fold.count(sizes, codes)
-    return fold.scatter(codes, offsets_of(sizes)), sizes
+    aggregate.count(sizes, group_ids)
+    return aggregate.scatter(group_ids, offsets_of(sizes)), sizes

@@ -1,4 +1,4 @@
-"""The two shapes that grouped pairs take on a rank. Keys are flat in both, and each is held once."""
+"""The two shapes that grouped pairs take on a rank. Keys are encoded in both, and each is held once."""
 
 from __future__ import annotations
 
@@ -8,18 +8,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from mapred.columns.column import Column, Fixed, Ints, Struct, array_of, fields_of, offsets_of
-from mapred.columns.group_ids import Coded, arranged, count_codes
-from mapred.kernels import aggregate as fold
-from mapred.storage.memory import Memory
-from mapred.storage.store import Store
-from mapred.types.keys import Hashes, hashes_of
+from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, fields_of, offsets_of
+from mapred.columns.group_ids import TaggedValues, arranged, count_groups
+from mapred.columns.keys import Hashes, hashes_of
+from mapred.kernels import aggregate
 
 
-class Grouped:
+class GroupedValues:
     """Keys, and their values as they came, each tagged with its key's position."""
 
-    def __init__(self, keys: Column, parts: Sequence[Coded], hashes: Hashes | None = None) -> None:
+    def __init__(self, keys: Column, parts: Sequence[TaggedValues], hashes: Hashes | None = None) -> None:
         self.keys, self.parts = keys, parts
         if hashes is not None:
             self.hashes = hashes
@@ -30,7 +28,7 @@ class Grouped:
 
     @cached_property
     def sizes(self) -> Ints:
-        return count_codes(self.parts, len(self.keys))
+        return count_groups(self.parts, len(self.keys))
 
     def runs(self) -> Runs:
         """The same pairs with each key's values together. A key with none is left out."""
@@ -61,7 +59,7 @@ class Runs:
     @property
     def heads(self) -> Column:
         """All but the values, as one column."""
-        return Struct(self.keys, Fixed(self.sizes), Fixed(self.hashes))
+        return Struct(self.keys, Primitive(self.sizes), Primitive(self.hashes))
 
     @staticmethod
     def of(heads: Column, values: Column) -> Runs:
@@ -70,7 +68,7 @@ class Runs:
 
     def key_bytes(self) -> Ints:
         """The memory that each key takes with its values."""
-        if all(isinstance(leaf, Fixed) for leaf in self.values.leaves()):
+        if all(isinstance(leaf, Primitive) for leaf in self.values.leaves()):
             return self.keys.row_bytes() + self.sizes * (self.values.nbytes // max(1, len(self.values)))
         return self.keys.row_bytes() + np.diff(offsets_of(self.values.row_bytes())[self.offsets])
 
@@ -102,37 +100,13 @@ class Runs:
         sizes[np.cumsum(counts) - 1] -= counts * longest - self.sizes
         return rows, Runs(self.keys[rows], sizes, self.values)
 
-    def grouped(self) -> Grouped:
-        part = Coded.of_runs(np.arange(len(self), dtype=np.int32), self.sizes, self.values)
-        return Grouped(self.keys, [part], self._known_hashes(slice(None)))
+    def grouped(self) -> GroupedValues:
+        part = TaggedValues.of_runs(np.arange(len(self), dtype=np.int32), self.sizes, self.values)
+        return GroupedValues(self.keys, [part], self._known_hashes(slice(None)))
 
 
 def rows_of(column: Column, starts: Ints, sizes: Ints) -> Column:
-    """These stretches of a column, end to end."""
+    """These ranges of a column, end to end."""
     if column.constant:
         return column[np.broadcast_to(0, sizes.sum())]
-    return column[starts if sizes.min(initial=1) == 1 == sizes.max(initial=1) else fold.ranges(starts, sizes)]
-
-
-class StoredRuns:
-    """A list of Runs that spills."""
-
-    def __init__(self, memory: Memory) -> None:
-        self._heads, self._values = Store(memory), Store(memory)
-
-    def append(self, runs: Runs) -> None:
-        self._heads.append(runs.heads)
-        self._values.append(runs.values)
-
-    @property
-    def nbytes(self) -> int:
-        return self._heads.nbytes + self._values.nbytes
-
-    def __len__(self) -> int:
-        return len(self._heads)
-
-    def __getitem__(self, position: int) -> Runs:
-        return Runs.of(self._heads[position], self._values[position])
-
-    def __iter__(self) -> Iterator[Runs]:
-        return map(Runs.of, self._heads, self._values)
+    return column[starts if sizes.min(initial=1) == 1 == sizes.max(initial=1) else aggregate.ranges(starts, sizes)]

@@ -2,7 +2,7 @@
 
 Before every collective, all ranks agree on one small word: what they are about to do, and whether any has failed.
 A rank that fails, wherever it is, goes straight to the next agreement, so nobody is left waiting for it. If the others
-are slow to come, it mails them an alarm, which they see the next time they tick.
+are slow to come, it sends them an alarm, which they see the next time they poll.
 """
 
 from __future__ import annotations
@@ -17,13 +17,12 @@ from typing import NoReturn
 import numpy as np
 
 from mapred.comm import mpi
-from mapred.comm.messages import Mail, Tag
-from mapred.errors import JobError, UsageError, blame
+from mapred.comm.messages import Messages, Tag
+from mapred.errors import JobError, UsageError, wrap_error
 
-_TICK_SECONDS = 0.001
+_POLL_SECONDS = 0.001
 _ALARM_SECONDS = 0.05
 _GRACE_SECONDS = 2.0
-_MESSAGE_BYTES = 1 << 28
 _CLOSING = "the end of the job"
 
 
@@ -32,16 +31,17 @@ class _Interrupted(BaseException):
 
 
 class Agreement:
-    def __init__(self, comm: mpi.Comm) -> None:
-        self._comm = comm.Dup()
+    """One rank's side of the protocol."""
+
+    def __init__(self, comm: mpi.Comm, messages: Messages) -> None:
+        self._comm, self._messages = comm, messages
         self.rank, self.size = comm.rank, comm.size
-        self.mail = Mail(self._comm)
         self.watchers: list[Callable[[], None]] = []
         """Called every few milliseconds, while the rank works and while it waits."""
         self.give_up: Callable[[JobError], NoReturn] | None = None
         """Called by one failed rank if others are stuck in user code, in place of waiting for them."""
         self._call = ""
-        self._next_tick = 0.0
+        self._next_poll = 0.0
         self._alarms: set[int] = set()
         self._agreed: JobError | None = None  # The error now on its way up from an agreement.
         self._ended: JobError | None = None  # Set once some rank will take part in nothing more.
@@ -59,7 +59,7 @@ class Agreement:
             if error is self._agreed or self._ended:
                 raise
             try:
-                self.agree(failure=blame(error))
+                self.agree(failure=wrap_error(error))
             except JobError as shared:
                 raise shared from (error if shared is not error else error.__cause__)
         finally:
@@ -67,23 +67,21 @@ class Agreement:
             self._call, self._agreed = outer, None
 
     def close(self, error: BaseException | None = None) -> None:
-        """Leave for good, telling the other ranks of the error that is the reason, if any."""
+        """Take part in no more agreements, telling the other ranks of the error that is the reason, if any."""
         if not self._ended:
             self._call = _CLOSING
             try:
-                self.agree(failure=None if error is None else blame(error))
+                self.agree(failure=None if error is None else wrap_error(error))
             except JobError:
                 if error is None:
                     raise
             finally:
                 self._ended = self._ended or UsageError("this Context is closed")
-        if self._comm:
-            self._comm.Free()
 
-    def tick(self) -> None:
+    def poll(self) -> None:
         """Called often during local work, to notice another rank's failure and to serve the watchers."""
-        if (now := time.monotonic()) >= self._next_tick:
-            self._next_tick = now + _TICK_SECONDS
+        if (now := time.monotonic()) >= self._next_poll:
+            self._next_poll = now + _POLL_SECONDS
             self.heed_alarm()
             self._watch()
 
@@ -92,7 +90,7 @@ class Agreement:
             raise _Interrupted
 
     def _alarmed(self) -> bool:
-        while message := self.mail.fetch(Tag.ALARM):
+        while message := self._messages.try_receive(Tag.ALARM):
             self._alarms.add(message[0])
         return bool(self._alarms)
 
@@ -110,7 +108,7 @@ class Agreement:
         mpi.wait(request.Test, self._raise_alarm(failure) if failure else self._watch)
         most, least, failed, closing = word.tolist()
         if failed or most != -least:
-            self.mail.discard_all()
+            self._messages.discard_all()
             self._alarms.clear()
             self._agreed = self._share(failure, self.size - failed) if failed else self._parted_ways()
             if closing or not failed:
@@ -128,7 +126,7 @@ class Agreement:
             if waited > _ALARM_SECONDS and not self._alarmed():
                 self._alarms.add(self.rank)
                 for rank in set(range(self.size)) - {self.rank}:
-                    self.mail.post(rank, Tag.ALARM)
+                    self._messages.send(rank, Tag.ALARM)
             if waited > _GRACE_SECONDS and self.give_up and min(self._alarms) == self.rank:
                 self.give_up(failure)
 
@@ -136,30 +134,16 @@ class Agreement:
 
     def _share(self, failure: JobError | None, first: int) -> JobError:
         """The failure of the lowest failed rank."""
-        status, fields = json.loads(self._allgather(_packed(failure) if failure and self.rank == first else b"")[first])
+        status, fields = json.loads(mpi.broadcast_bytes(self._comm, _packed(failure) if failure else b"", first))
         return (UsageError if status == UsageError.status else JobError)(**fields)
 
     def _parted_ways(self) -> JobError:
         first: dict[str, int] = {}
-        for rank, call in enumerate(self._allgather(self._call.encode())):
+        for rank, call in enumerate(mpi.allgather_bytes(self._comm, self._call.encode())):
             first.setdefault(call.decode(), rank)
         calls = ", but ".join(f"rank {rank} is at {call}" for call, rank in first.items())
         differently = " with other arguments than another rank" if len(first) == 1 else ""
         return JobError(f"{calls}{differently}; every rank must call the same methods in the same order")
-
-    def _allgather(self, data: bytes) -> list[bytes]:
-        sizes = np.empty(self.size, np.int64)
-        mpi.wait(self._comm.Iallgather(np.array([len(data)], np.int64), sizes).Test)
-        step = _MESSAGE_BYTES // self.size
-        found: list[list[bytes]] = [[] for _ in sizes]
-        for start in range(0, sizes.max(), step):
-            counts = (sizes - start).clip(0, step)
-            joined = np.empty(counts.sum(), np.uint8)
-            mine = np.frombuffer(data, np.uint8)[start : start + step]
-            mpi.wait(self._comm.Iallgatherv(mine, [joined, counts]).Test)
-            for parts, part in zip(found, np.split(joined, counts.cumsum()[:-1]), strict=True):
-                parts.append(part.tobytes())
-        return list(map(b"".join, found))
 
 
 def _packed(failure: JobError) -> bytes:

@@ -21,24 +21,24 @@ class Tag(IntEnum):
     GRANT = 5
 
 
-class Mail:
+class Messages:
     def __init__(self, comm: mpi.Comm) -> None:
         self._comm = comm
         self._sent = np.zeros(comm.size, np.int64)
         self._received = 0
         self._in_flight: list[mpi.Request] = []
 
-    def post(self, rank: int, tag: Tag, data: bytes | NDArray[np.uint8] = b"") -> None:
+    def send(self, rank: int, tag: Tag, data: bytes | NDArray[np.uint8] = b"") -> None:
         self.delivered()
         self._in_flight.append(self._comm.Isend([data, mpi.library().BYTE], rank, tag))
         self._sent[rank] += 1
 
     def delivered(self) -> bool:
-        """Whether all that was posted has left. A long message moves only while its sender asks."""
+        """Whether all that was sent has left. A long message moves only while its sender asks."""
         self._in_flight = [request for request in self._in_flight if not request.Test()]
         return not self._in_flight
 
-    def fetch(self, tag: int) -> tuple[int, NDArray[np.uint8]] | None:
+    def try_receive(self, tag: int) -> tuple[int, NDArray[np.uint8]] | None:
         """The sender and the content of a message with this tag, if one has come."""
         status = mpi.library().Status()
         # A probe that finds nothing still takes in what has arrived, and the second one sees it.
@@ -51,9 +51,9 @@ class Mail:
         return status.source, data
 
     def discard_all(self) -> None:
-        """Collective: take and drop every message that was sent and never fetched."""
+        """Collective: take and drop every message that was sent and never received."""
         expected = np.zeros(1, np.int64)
         mpi.wait(self._comm.Ireduce_scatter_block(self._sent, expected).Test)
         while self._received < expected[0]:
-            mpi.wait(lambda: self.fetch(mpi.library().ANY_TAG))
+            mpi.wait(lambda: self.try_receive(mpi.library().ANY_TAG))
         mpi.wait(self.delivered)

@@ -1,12 +1,14 @@
-"""The one importer of mpi4py, so that nothing starts MPI until a job needs it."""
+"""MPI itself: starting it, waiting on it and aborting. Only this file imports mpi4py, and not before a job needs it."""
 
 from __future__ import annotations
 
 import os
 import sys
 import time
+from array import array
 from collections.abc import Callable
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from mapred.errors import JobError, UsageError
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 _SPIN_SECONDS = 0.002
+_MESSAGE_BYTES = 1 << 28  # in one call, well under the 2 GiB that Open MPI takes
 
 
 @cache
@@ -75,3 +78,28 @@ def wait(ready: Callable[[], object], idle: Callable[[], None] | None = None) ->
             time.sleep(min(waited / 20, 0.001))
         if idle:
             idle()
+
+
+def broadcast_bytes(comm: Comm, data: bytes, root: int) -> bytes:
+    """Collective: the root's bytes, of any length. All ranks must be known to come."""
+    size = array("q", [len(data)])
+    wait(comm.Ibcast(size, root).Test)
+    found = bytearray(data if comm.rank == root else size[0])
+    for start in range(0, len(found), _MESSAGE_BYTES):
+        wait(comm.Ibcast(memoryview(found)[start : start + _MESSAGE_BYTES], root).Test)
+    return bytes(found)
+
+
+def allgather_bytes(comm: Comm, data: bytes) -> list[bytes]:
+    """Collective: every rank's bytes, of any length. All ranks must be known to come."""
+    sizes, step = array("q", [0]) * comm.size, _MESSAGE_BYTES // comm.size
+    wait(comm.Iallgather(array("q", [len(data)]), sizes).Test)
+    found = [b""] * comm.size
+    for start in range(0, max(sizes), step):
+        counts = [min(max(size - start, 0), step) for size in sizes]
+        joined = memoryview(bytearray(sum(counts)))
+        wait(comm.Iallgatherv(data[start : start + step], [joined, counts]).Test)
+        found = [
+            held + joined[a:b] for held, (a, b) in zip(found, pairwise(accumulate(counts, initial=0)), strict=True)
+        ]
+    return found

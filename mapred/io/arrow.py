@@ -7,25 +7,25 @@ import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.compute as pc  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
-from mapred.columns.column import Blobs, Bytes, Column, Ints
+from mapred.columns.column import Binary, Bytes, Column, Ints
 from mapred.errors import BadValue
 from mapred.io.options import ReadOptions
 from mapred.kernels.csv import pack
-from mapred.types.datatype import Codec
-from mapred.types.scalars import Day, Integer, Moment, Real, Scalar
+from mapred.types.datatype import DataType
+from mapred.types.scalars import DateType, FloatType, IntegerType, ScalarType, TemporalType
 from mapred.types.strings import TEXT
 
 
-def strings(blobs: Blobs, picks: Ints) -> pa.Array:
+def strings(binary: Binary, picks: Ints) -> pa.Array:
     """These rows, which must hold under 2 GiB of UTF-8."""
-    data, offsets = pack(blobs.data, blobs.spans, picks)
+    data, offsets = pack(binary.data, binary.spans, picks)
     return pa.StringArray.from_buffers(len(picks), pa.py_buffer(offsets), pa.py_buffer(data))
 
 
-def blobs(array: pa.Array) -> Blobs:
+def binary(array: pa.Array) -> Binary:
     """From `string` or `binary`."""
     data, offsets = _buffers(array)
-    return Blobs.from_offsets(data, offsets - offsets[0])
+    return Binary.from_offsets(data, offsets - offsets[0])
 
 
 def _buffers(array: pa.Array) -> tuple[Bytes, NDArray[np.int32]]:
@@ -48,29 +48,39 @@ def numbers(array: pa.Array) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], np.dtype(code), len(array), array.offset * kind.byte_width)
 
 
-def cast(cells: pa.Array, codec: Codec, options: ReadOptions) -> Column | None:
+def cast(cells: pa.Array, datatype: DataType, options: ReadOptions) -> Column | None:
     """The column that `cells.parser` would give, or None unless every cell is spelled in the plainest way."""
-    if codec == TEXT:
-        return blobs(cells)
-    if not isinstance(codec, Scalar) or cells.null_count or (isinstance(codec, Moment) and options.dates):
+    if datatype == TEXT:
+        return binary(cells)
+    if (
+        not isinstance(datatype, ScalarType)
+        or cells.null_count
+        or (isinstance(datatype, TemporalType) and options.dates)
+    ):
         return None
     text = _buffers(cells)[0].tobytes()
     if b"x" in text or b"X" in text or b"(" in text:  # Arrow takes 0x1F and nan(1).
         return None
     if b" " in text:
         cells = pc.ascii_trim_whitespace(cells)
-    if isinstance(codec, Real) and options.decimal == ",":
+    if isinstance(datatype, FloatType) and options.decimal == ",":
         if b"." in text:
             return None
         cells = pc.replace_substring(cells, ",", ".")
     try:
-        array = numbers(cells.cast(_widest(codec)))
-        return None if isinstance(codec, Real) and np.isinf(array).any() else codec.from_array(array)
+        array = numbers(cells.cast(_widest(datatype)))
+        return None if isinstance(datatype, FloatType) and np.isinf(array).any() else datatype.from_array(array)
     except (pa.ArrowInvalid, BadValue):
         return None
 
 
-def _widest(codec: Scalar) -> pa.DataType:
-    if isinstance(codec, Moment):
-        return pa.date32() if isinstance(codec, Day) else pa.timestamp("us")
-    return pa.int64() if isinstance(codec, Integer) else pa.float64() if isinstance(codec, Real) else pa.bool_()
+def _widest(datatype: ScalarType) -> pa.DataType:
+    if isinstance(datatype, TemporalType):
+        return pa.date32() if isinstance(datatype, DateType) else pa.timestamp("us")
+    return (
+        pa.int64()
+        if isinstance(datatype, IntegerType)
+        else pa.float64()
+        if isinstance(datatype, FloatType)
+        else pa.bool_()
+    )

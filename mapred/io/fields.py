@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeGuard
 
-from mapred.columns.column import Column, Fixed, Struct
+from mapred.columns.column import Column, Primitive, Struct
 from mapred.errors import BadValue
-from mapred.types.annotations import codec_for
-from mapred.types.arrays import Vector
-from mapred.types.datatype import Codec
-from mapred.types.nested import Nullable
-from mapred.types.records import Record
-from mapred.types.strings import Binary, Text
+from mapred.types.annotations import datatype_for
+from mapred.types.arrays import FixedArrayType
+from mapred.types.datatype import DataType
+from mapred.types.nested import OptionalType
+from mapred.types.records import StructType
+from mapred.types.strings import BinaryType, StringType
 
 NO_DEFAULT: Any = dataclasses.MISSING
 _LONGEST_NAME = 1000  # Any row may be tried as a header, however long its cells.
@@ -24,56 +24,58 @@ class Field(NamedTuple):
     """A value that is not a record: one column or, for a vector, a column for each element."""
 
     name: str
-    codec: Codec
+    datatype: DataType
     default: Any = NO_DEFAULT
 
     @property
     def width(self) -> int | None:
         """How many columns it takes. None if the data decides."""
-        dims = self.codec.dims if isinstance(self.codec, Vector) else ()
+        dims = self.datatype.dims if isinstance(self.datatype, FixedArrayType) else ()
         return None if None in dims else prod(size or 1 for size in dims)
 
     @property
-    def cell(self) -> Codec:
+    def cell(self) -> DataType:
         """The type of each of those columns."""
-        return codec_for(self.codec.dtype.type) if is_vector(self.codec) else self.codec
+        return datatype_for(self.datatype.dtype.type) if is_vector(self.datatype) else self.datatype
 
     def columns(self, width: int) -> list[str]:
-        return [f"{self.name}.{index}" for index in range(width)] if is_vector(self.codec) else [self.name]
+        return [f"{self.name}.{index}" for index in range(width)] if is_vector(self.datatype) else [self.name]
 
 
-def is_vector(codec: Codec) -> TypeGuard[Vector]:
-    return isinstance(codec, Vector) and bool(codec.dims)
+def is_vector(datatype: DataType) -> TypeGuard[FixedArrayType]:
+    return isinstance(datatype, FixedArrayType) and bool(datatype.dims)
 
 
-def is_text(codec: Codec) -> bool:
+def is_text(datatype: DataType) -> bool:
     """Whether any cell at all is a value of this type."""
-    return isinstance(codec.inner if isinstance(codec, Nullable) else codec, Text | Binary)
+    return isinstance(datatype.inner if isinstance(datatype, OptionalType) else datatype, StringType | BinaryType)
 
 
-def is_named(codec: Codec) -> bool:
-    return isinstance(codec, Record) and bool(codec.names)
+def is_named(datatype: DataType) -> bool:
+    return isinstance(datatype, StructType) and bool(datatype.names)
 
 
-def flatten(codec: Codec) -> list[Field]:
+def flatten(datatype: DataType) -> list[Field]:
     """The fields, in the order of a column's leaves. Dots join the names of nested ones."""
-    if not isinstance(codec, Record):
-        return [Field("value", codec)]
-    names = codec.names or (("key", "value") if codec.is_pair else [f"f{i}" for i in range(len(codec.children))])
-    return list(_inside(codec, names, NO_DEFAULT))
+    if not isinstance(datatype, StructType):
+        return [Field("value", datatype)]
+    names = datatype.names or (
+        ("key", "value") if datatype.is_pair else [f"f{i}" for i in range(len(datatype.children))]
+    )
+    return list(_inside(datatype, names, NO_DEFAULT))
 
 
-def _inside(record: Record, names: Sequence[str], default: Any) -> Iterator[Field]:
+def _inside(record: StructType, names: Sequence[str], default: Any) -> Iterator[Field]:
     defaults = defaults_of(record) if default is NO_DEFAULT else record.fields(default)
     for name, child, value in zip(names, record.children, defaults, strict=True):
-        if isinstance(child, Record):
+        if isinstance(child, StructType):
             inner = child.names or range(len(child.children))
             yield from _inside(child, [f"{name}.{part}" for part in inner], value)
         else:
             yield Field(name, child, value)
 
 
-def defaults_of(record: Record) -> Sequence[Any]:
+def defaults_of(record: StructType) -> Sequence[Any]:
     if dataclasses.is_dataclass(record.cls):
         fields = dataclasses.fields(record.cls)
         return [field.default_factory() if callable(field.default_factory) else field.default for field in fields]
@@ -81,9 +83,13 @@ def defaults_of(record: Record) -> Sequence[Any]:
     return [defaults.get(name, NO_DEFAULT) for name in record.names] or [NO_DEFAULT] * len(record.children)
 
 
-def nested(codec: Codec, leaves: Iterator[Column]) -> Column:
+def nested(datatype: DataType, leaves: Iterator[Column]) -> Column:
     """The column of records that has these leaves."""
-    return Struct(*[nested(child, leaves) for child in codec.children]) if isinstance(codec, Record) else next(leaves)
+    return (
+        Struct(*[nested(child, leaves) for child in datatype.children])
+        if isinstance(datatype, StructType)
+        else next(leaves)
+    )
 
 
 def folded(name: str) -> str:
@@ -140,16 +146,16 @@ def by_position(fields: Sequence[Field], available: int, first: int = 0) -> list
     return positions
 
 
-def takes_all(codec: Codec) -> bool:
+def takes_all(datatype: DataType) -> bool:
     """Whether a column to spare is a fault. A record ignores them, but a number or a vector would be cut short."""
-    return not isinstance(codec, Record) or is_vector(flatten(codec)[-1].codec)
+    return not isinstance(datatype, StructType) or is_vector(flatten(datatype)[-1].datatype)
 
 
 def shapes_of(column: Column) -> list[tuple[int, ...]]:
-    return [leaf.array.shape[1:] if isinstance(leaf, Fixed) else () for leaf in column.leaves()]
+    return [leaf.array.shape[1:] if isinstance(leaf, Primitive) else () for leaf in column.leaves()]
 
 
-def shaped(vector: Vector, rows: int, elements: Any) -> Column:
+def shaped(vector: FixedArrayType, rows: int, elements: Any) -> Column:
     """A column of vectors from an array of all their elements."""
     width = elements.size // rows
     known = prod(size or 1 for size in vector.dims)

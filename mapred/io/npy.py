@@ -7,49 +7,52 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import BATCH_BYTES, Bytes, Column, Fixed
+from mapred.columns.column import BATCH_BYTES, Bytes, Column, Primitive
 from mapred.errors import BadValue
 from mapred.io.fields import by_position, flatten, is_vector, nested, shaped, takes_all
-from mapred.io.reader import Piece, Reader, Rows, fault
+from mapred.io.reader import FileRange, Reader, Rows, input_error
 from mapred.io.text.streams import compression_of
-from mapred.types.datatype import Codec
-from mapred.types.records import Record
+from mapred.types.datatype import DataType
+from mapred.types.records import StructType
 
 
 class NpyReader(Reader):
-    def survey(self) -> int:
+    def inspect(self) -> int:
         return len(self._open())
 
-    def cut(self, facts: int, size: int, goal: int) -> list[Piece]:
+    def split(self, facts: int, size: int, goal: int) -> list[FileRange]:
         step = max(1, goal * facts // size)
         starts = range(0, facts, step)
-        return [Piece(min(step, facts - start) * size // facts, start, min(start + step, facts)) for start in starts]
+        return [
+            FileRange(min(step, facts - start) * size // facts, start, min(start + step, facts)) for start in starts
+        ]
 
-    def read(self, piece: Piece) -> Iterator[Rows]:
-        array = self._open()[piece.start : piece.stop]  # Mapped anew for each piece, so that its pages are let go.
+    def read(self, file_range: FileRange) -> Iterator[Rows]:
+        # Mapped anew for each range, so that its pages are let go.
+        array = self._open()[file_range.start : file_range.stop]
         step = max(1, BATCH_BYTES // max(1, array[:1].nbytes))
         for start in range(0, len(array), step):
-            yield from self.salvaged(
-                self._column, np.array(array[start : start + step], order="C"), piece.start + start
+            yield from self.bisect_bad_rows(
+                self._column, np.array(array[start : start + step], order="C"), file_range.start + start
             )
 
     def _column(self, array: NDArray[Any]) -> Column:
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
-        if array.dtype.names or not isinstance(self.codec, Record) or array.ndim != 2:
-            return self.codec.from_array(array[:, None] if array.ndim == 1 and is_vector(self.codec) else array)
-        fields, width = flatten(self.codec), array.shape[1]
+        if array.dtype.names or not isinstance(self.datatype, StructType) or array.ndim != 2:
+            return self.datatype.from_array(array[:, None] if array.ndim == 1 and is_vector(self.datatype) else array)
+        fields, width = flatten(self.datatype), array.shape[1]
         positions = by_position(fields, width)
         needed = sum(map(len, positions))
-        if needed > width or not all(positions) or (needed < width and takes_all(self.codec)):
-            raise fault(self.path, f"has {width} columns, which do not make a {self.codec.name}")
+        if needed > width or not all(positions) or (needed < width and takes_all(self.datatype)):
+            raise input_error(self.path, f"has {width} columns, which do not make a {self.datatype.name}")
         leaves = (
-            shaped(field.codec, len(array), array[:, columns])
-            if is_vector(field.codec)
-            else field.codec.from_array(np.ascontiguousarray(array[:, columns[0]]))
+            shaped(field.datatype, len(array), array[:, columns])
+            if is_vector(field.datatype)
+            else field.datatype.from_array(np.ascontiguousarray(array[:, columns[0]]))
             for field, columns in zip(fields, positions, strict=True)
         )
-        return nested(self.codec, leaves)
+        return nested(self.datatype, leaves)
 
     def _open(self) -> NDArray[Any]:
         if compression_of(self.path):
@@ -63,18 +66,20 @@ class NpyReader(Reader):
         return np.asarray(array)
 
 
-def header(codec: Codec, rows: int, shapes: Sequence[tuple[int, ...]]) -> Bytes:
+def header(datatype: DataType, rows: int, shapes: Sequence[tuple[int, ...]]) -> Bytes:
     """What comes before the rows' bytes."""
-    empty = codec.empty()
+    empty = datatype.empty()
     leaves = (
-        Fixed(np.empty((0, *shape), leaf.array.dtype))
+        Primitive(np.empty((0, *shape), leaf.array.dtype))
         for leaf, shape in zip(empty.leaves(), shapes, strict=True)
-        if isinstance(leaf, Fixed)
+        if isinstance(leaf, Primitive)
     )
-    array, file = codec.to_array(empty.with_leaves(leaves)), io.BytesIO()
+    array, file = datatype.to_array(empty.with_leaves(leaves)), io.BytesIO()
     description = np.lib.format.header_data_from_array_1_0(array) | {"shape": (rows, *array.shape[1:])}
     try:
         np.lib.format.write_array_header_1_0(file, description)
     except ValueError:
-        raise BadValue(f"{codec.name} has too many fields for .npy, or names outside Latin-1; write .parquet") from None
+        raise BadValue(
+            f"{datatype.name} has too many fields for .npy, or names outside Latin-1; write .parquet"
+        ) from None
     return np.frombuffer(file.getvalue(), np.uint8)

@@ -12,17 +12,16 @@ from itertools import chain
 from math import prod
 from typing import BinaryIO, NamedTuple
 
-from mapred.columns.column import Bytes, Column, Fixed, array_of, require_shape
-from mapred.comm.communicator import Team
+from mapred.columns.column import Bytes, Column, Primitive, array_of, require_shape
+from mapred.comm.communicator import Communicator
 from mapred.errors import BadValue, JobError, UsageError
-from mapred.io import npy
-from mapred.io import render as rendering
+from mapred.io import npy, render
 from mapred.io.atomic import replace_file, writing
 from mapred.io.fields import shapes_of
 from mapred.io.parts import require_own_parts, write_parts
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
-from mapred.types.datatype import Codec
+from mapred.types.datatype import DataType
 from mapred.types.strings import BINARY, TEXT
 
 SUFFIXES = (".tsv", ".csv", ".jsonl", ".parquet", ".npy", ".txt")
@@ -59,24 +58,24 @@ def check_target(path: str | None) -> None:
         require_own_parts(path)
 
 
-def write(team: Team, memory: Memory, codec: Codec, columns: Iterable[Column], path: str | None) -> None:
+def write(comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], path: str | None) -> None:
     """Collective: write every rank's rows, in rank order, to a file, a folder of parts or (None) standard output."""
     suffix = None if path is None else _suffix(path)
-    staged = _stage(team, memory, codec, columns, _renderer(codec, suffix), path)
+    staged = _stage(comm, memory, datatype, columns, _renderer(datatype, suffix), path)
     opening = []
     if suffix in _SEPARATORS:
-        opening = [rendering.header(codec, [prod(shape) or 1 for shape in staged.shapes], _SEPARATORS[suffix])]
+        opening = [render.header(datatype, [prod(shape) or 1 for shape in staged.shapes], _SEPARATORS[suffix])]
     elif suffix == ".npy":
-        opening = [npy.header(codec, staged.rows, staged.shapes)]
+        opening = [npy.header(datatype, staged.rows, staged.shapes)]
     if path is not None and path.endswith("/"):
-        write_parts(team, path, chain(opening, staged.chunks))
+        write_parts(comm, path, chain(opening, staged.chunks))
         return
-    chunks = team.funnel(staged.chunks)
-    if team.rank == 0 and path is None:
+    chunks = comm.stream_to_root(staged.chunks)
+    if comm.rank == 0 and path is None:
         _print(chunks)
-    elif team.rank == 0 and path is not None:
+    elif comm.rank == 0 and path is not None:
         with replace_file(path) as file:
-            _save(file, codec, suffix, chain(opening, chunks))
+            _save(file, datatype, suffix, chain(opening, chunks))
     for _ in chunks:  # The other ranks' sending, and what a closed pipe did not take.
         pass
 
@@ -85,58 +84,58 @@ def _suffix(path: str) -> str:
     return ".tsv" if path.endswith("/") else os.path.splitext(path)[1].lower()
 
 
-def _renderer(codec: Codec, suffix: str | None) -> Callable[[Column], Bytes]:
+def _renderer(datatype: DataType, suffix: str | None) -> Callable[[Column], Bytes]:
     if suffix is None:  # One string a row has no neighbours to be told from.
-        return partial(rendering.delimited, codec, sep=b"\n" if codec == TEXT else b"\t", for_eyes=True)
+        return partial(render.delimited, datatype, sep=b"\n" if datatype == TEXT else b"\t", for_eyes=True)
     if suffix in _SEPARATORS:
-        return partial(rendering.delimited, codec, sep=_SEPARATORS[suffix])
+        return partial(render.delimited, datatype, sep=_SEPARATORS[suffix])
     if suffix == ".jsonl":
-        return partial(rendering.json_lines, codec)
+        return partial(render.json_lines, datatype)
     if suffix == ".parquet":
-        from mapred.io.parquet import reader as parquet
+        from mapred.io.parquet import writer as parquet
 
-        return parquet.renderer(codec)
-    if suffix == ".npy" and codec.fixed:
-        return lambda column: Fixed(codec.to_array(column)).data
-    if suffix == ".txt" and codec in (TEXT, BINARY):
-        return partial(rendering.bare_lines, codec)
-    if suffix == ".txt" and codec.fixed:  # Edge lists and points, as other programs expect them.
-        return partial(rendering.delimited, codec, sep=b" ", for_eyes=True)
-    raise UsageError(f"a {suffix} file cannot hold {codec.name}; write .tsv, .csv, .jsonl or .parquet")
+        return parquet.renderer(datatype)
+    if suffix == ".npy" and datatype.fixed:
+        return lambda column: Primitive(datatype.to_array(column)).data
+    if suffix == ".txt" and datatype in (TEXT, BINARY):
+        return partial(render.bare_lines, datatype)
+    if suffix == ".txt" and datatype.fixed:  # Edge lists and points, as other programs expect them.
+        return partial(render.delimited, datatype, sep=b" ", for_eyes=True)
+    raise UsageError(f"a {suffix} file cannot hold {datatype.name}; write .tsv, .csv, .jsonl or .parquet")
 
 
 def _stage(
-    team: Team,
+    comm: Communicator,
     memory: Memory,
-    codec: Codec,
+    datatype: DataType,
     columns: Iterable[Column],
-    render: Callable[[Column], Bytes],
+    to_bytes: Callable[[Column], Bytes],
     path: str | None,
 ) -> _Staged:
     store, rows, shapes = Store(memory), 0, list[list[tuple[int, ...]]]()
     for column in columns:
         try:
             for piece in column.pieces():
-                store.append(Fixed(render(piece)))
-                team.tick()
+                store.append(Primitive(to_bytes(piece)))
+                comm.poll()
         except BadValue as error:
             raise JobError(f"cannot write {path or 'the output'}: {error}", where=path) from None
         if len(column) and (found := shapes_of(column)) not in shapes:
             shapes.append(found)
         rows += len(column)
-    counts, seen = zip(*team.allgather([rows, shapes[:2]]), strict=True)
-    first, *others = [list(map(tuple, found)) for found in chain(*seen)] or [shapes_of(codec.empty())]
+    counts, seen = zip(*comm.allgather([rows, shapes[:2]]), strict=True)
+    first, *others = [list(map(tuple, found)) for found in chain(*seen)] or [shapes_of(datatype.empty())]
     for other in others:
         for expected, shape in zip(first, other, strict=True):
             require_shape(expected, shape)
     return _Staged(map(array_of, store), sum(counts), first)
 
 
-def _save(file: BinaryIO, codec: Codec, suffix: str | None, chunks: Iterable[Bytes]) -> None:
+def _save(file: BinaryIO, datatype: DataType, suffix: str | None, chunks: Iterable[Bytes]) -> None:
     if suffix == ".parquet":
-        from mapred.io.parquet import reader as parquet
+        from mapred.io.parquet import writer as parquet
 
-        parquet.save(file, codec, chunks)
+        parquet.save(file, datatype, chunks)
     else:
         file.writelines(chunk.data for chunk in chunks)
 

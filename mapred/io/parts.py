@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable
 
 from mapred.columns.column import Bytes
-from mapred.comm.communicator import Team
+from mapred.comm.communicator import Communicator
 from mapred.errors import UsageError
 from mapred.io.atomic import keep_permissions, replace_file, writing
-from mapred.io.reader import fault
+from mapred.io.reader import input_error
 
 MANIFEST = ".mapred-parts.json"
 _PART = re.compile(r"part-\d{5,}\.tsv")
@@ -20,7 +20,7 @@ def finished_parts(folder: str) -> list[str]:
     """The names of the parts, or none if mapred did not write this folder."""
     parts, complete = _manifest(folder)
     if not complete:
-        raise fault(folder, "the job that wrote these parts did not finish; run it again")
+        raise input_error(folder, "the job that wrote these parts did not finish; run it again")
     if parts and (others := sorted(name for name in set(os.listdir(folder)) - set(parts) if name[0] != ".")):
         logging.getLogger("mapred").warning("%s: reading only the parts that mapred wrote, not %s", folder, others[0])
     return parts
@@ -33,22 +33,22 @@ def require_own_parts(folder: str) -> None:
             raise UsageError(f"{folder} holds {foreign[0]}, which mapred did not write; move it or pick another folder")
 
 
-def write_parts(team: Team, folder: str, chunks: Iterable[Bytes]) -> None:
+def write_parts(comm: Communicator, folder: str, chunks: Iterable[Bytes]) -> None:
     """Collective: every rank writes its part under a hidden name, and then rank 0 swaps them all in."""
-    names = [f"part-{rank:05}.tsv" for rank in range(team.size)]
+    names = [f"part-{rank:05}.tsv" for rank in range(comm.size)]
     with writing(folder):
-        prefix = os.path.join(folder, team.from_root(lambda: _begin(folder)))
+        prefix = os.path.join(folder, comm.broadcast(lambda: _begin(folder)))
         try:
-            with open(prefix + names[team.rank], "xb") as file:
-                keep_permissions(os.path.join(folder, names[team.rank]), file.name)
+            with open(prefix + names[comm.rank], "xb") as file:
+                keep_permissions(os.path.join(folder, names[comm.rank]), file.name)
                 file.writelines(chunk.data for chunk in chunks)
-            team.agree()
-            if team.rank == 0:
+            comm.agree()
+            if comm.rank == 0:
                 _swap(folder, prefix, names)
-            team.agree()
+            comm.agree()
         finally:
-            if os.path.exists(prefix + names[team.rank]):
-                os.unlink(prefix + names[team.rank])
+            if os.path.exists(prefix + names[comm.rank]):
+                os.unlink(prefix + names[comm.rank])
 
 
 def _begin(folder: str) -> str:
@@ -59,7 +59,7 @@ def _begin(folder: str) -> str:
 
 def _swap(folder: str, prefix: str, names: list[str]) -> None:
     if not all(os.path.exists(prefix + name) for name in names):
-        raise fault(folder, "a folder of parts needs a file system that all ranks share; write one file instead")
+        raise input_error(folder, "a folder of parts needs a file system that all ranks share; write one file instead")
     stale = sorted(set(_manifest(folder)[0]) - set(names))
     # Many files cannot change in one step, so the manifest marks the time in which old and new parts are mixed.
     _record(folder, names + stale, complete=False)
@@ -84,4 +84,4 @@ def _manifest(folder: str) -> tuple[list[str], bool]:
     except FileNotFoundError:
         return [], True
     except (ValueError, KeyError, TypeError):
-        raise fault(path, "is damaged; remove it") from None
+        raise input_error(path, "is damaged; remove it") from None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mapred.io.parts import finished_parts
-from mapred.io.reader import fault
+from mapred.io.reader import input_error
 
 _NO_PIPES = "every rank opens the input itself, so it cannot be standard input, a pipe or a device; save it to a file"
 
@@ -19,20 +19,20 @@ def find_files(paths: Sequence[str | Path]) -> list[str]:
         try:
             files += _expand(path)
         except OSError as error:
-            raise fault(error.filename or path, f"cannot be read: {error.strerror}") from None
+            raise input_error(error.filename or path, f"cannot be read: {error.strerror}") from None
     return files
 
 
 def _expand(path: str) -> list[str]:
     if path in ("-", "/dev/stdin") or path.startswith(("/dev/fd/", "/proc/self/")):
-        raise fault(path, _NO_PIPES)
+        raise input_error(path, _NO_PIPES)
     if os.path.lexists(path):
         return list(_files(path))
     if glob.escape(path) == path:
-        raise fault(path or "''", "no such file or folder")
+        raise input_error(path or "''", "no such file or folder")
     matches = sorted(glob.glob(path, recursive=True))
     if not matches:
-        raise fault(path, "no file matches this pattern")
+        raise input_error(path, "no file matches this pattern")
     # `**` matches a folder and also what is in it.
     return list(dict.fromkeys(file for match in matches for file in _files(match)))
 
@@ -42,7 +42,7 @@ def _files(path: str, above: tuple[tuple[int, int], ...] = ()) -> Iterator[str]:
     if stat.S_ISREG(status.st_mode):
         yield path
     elif not stat.S_ISDIR(status.st_mode):
-        raise fault(path, _NO_PIPES)
+        raise input_error(path, _NO_PIPES)
     elif (identity := (status.st_dev, status.st_ino)) not in above:  # A link may lead back up.
         for name in finished_parts(path) or sorted(os.listdir(path)):
             if not name.startswith("."):

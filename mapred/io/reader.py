@@ -4,16 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from mapred.columns.chunk import Origin
 from mapred.columns.column import Column
 from mapred.errors import BadValue, JobError
 from mapred.io.options import ReadOptions
-from mapred.types.datatype import Codec
+from mapred.types.datatype import DataType
 
-Origin: TypeAlias = Callable[[int], str]
 Rows: TypeAlias = tuple[Column, Origin]
+"""Records that were read, and where in the file each is."""
 
 
-class Piece(NamedTuple):
+class FileRange(NamedTuple):
     """Part of a file, in its reader's own units: bytes, rows or row groups."""
 
     size: int
@@ -31,31 +32,31 @@ class Reader(ABC):
     """What the user should know about how the file is read."""
     why_uncut = "a compressed file, or one in a multi-byte encoding other than UTF-8, cannot be cut"
 
-    def __init__(self, path: str, format: str, codec: Codec, options: ReadOptions, count_bad: Callable[[], None]):
-        self.path, self.format, self.codec, self.options, self.count_bad = path, format, codec, options, count_bad
+    def __init__(self, path: str, format: str, datatype: DataType, options: ReadOptions, count_bad: Callable[[], None]):
+        self.path, self.format, self.datatype, self.options, self.count_bad = path, format, datatype, options, count_bad
 
-    def survey(self) -> Any:
-        """Look at the file, on one rank, and give what `cut` needs in types that msgpack knows."""
+    def inspect(self) -> Any:
+        """Look at the file, on one rank, and give what `split` needs in types that msgpack knows."""
         return None
 
     @abstractmethod
-    def cut(self, facts: Any, size: int, goal: int) -> list[Piece]:
-        """On every rank: take in the survey and cut the file's `size` bytes into pieces of about `goal`."""
+    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
+        """On every rank: take in what `inspect` found, and cut the file's `size` bytes into ranges of about `goal`."""
 
-    def transition(self, piece: Piece) -> Sequence[int]:
-        """The state at the end of a piece for each state at its start. Empty if records do not depend on one."""
+    def transition(self, file_range: FileRange) -> Sequence[int]:
+        """The state at the end of a range for each state at its start. Empty if records do not depend on one."""
         return ()
 
     @abstractmethod
-    def read(self, piece: Piece) -> Iterator[Rows]: ...
+    def read(self, file_range: FileRange) -> Iterator[Rows]: ...
 
     def reject(self, origin: Origin, row: int, complaint: object) -> None:
         """Fail on a bad record or, if the user asked for that, count it as left out."""
         if self.options.errors == "raise":
-            raise fault(origin(row), f"{complaint} (--errors skip leaves such records out)")
+            raise input_error(origin(row), f"{complaint} (--errors skip leaves such records out)")
         self.count_bad()
 
-    def salvaged(self, convert: Callable[[Any], Column], rows: Any, first: int) -> Iterator[Rows]:
+    def bisect_bad_rows(self, convert: Callable[[Any], Column], rows: Any, first: int) -> Iterator[Rows]:
         """Convert a binary file's rows, from its row `first`. If that fails, halve them to find the bad ones."""
 
         def origin(row: int) -> str:
@@ -65,13 +66,13 @@ class Reader(ABC):
             column = convert(rows)
         except BadValue as error:
             if half := len(rows) // 2:
-                yield from self.salvaged(convert, rows[:half], first)
-                yield from self.salvaged(convert, rows[half:], first + half)
+                yield from self.bisect_bad_rows(convert, rows[:half], first)
+                yield from self.bisect_bad_rows(convert, rows[half:], first + half)
             else:
                 self.reject(origin, 0, error)
         else:
             yield column, origin
 
 
-def fault(where: str, complaint: str) -> JobError:
+def input_error(where: str, complaint: str) -> JobError:
     return JobError(f"{where}: {complaint}", where=where)

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from mapred.batch.batch import Batch
-from mapred.comm.communicator import Team
+from mapred.columns.chunk import Chunk
+from mapred.comm.communicator import Communicator
+
+SPLITS_PER_RANK = 16
+"""The fewest splits to aim for, so that ranks get even shares and idle ones have something to steal."""
 
 
 class Source(ABC):
@@ -15,7 +17,7 @@ class Source(ABC):
     """How many records this rank has skipped or repaired since the engine last set this to 0."""
 
     @abstractmethod
-    def prepare(self, team: Team) -> Sequence[int]:
+    def prepare(self, comm: Communicator) -> Sequence[int]:
         """Collective: cut the input, and give the size of each split, which is the same list on all ranks.
 
         It is called once, before the first `read`, and nothing is read earlier. The engine gives each rank
@@ -23,5 +25,5 @@ class Source(ABC):
         """
 
     @abstractmethod
-    def read(self, split: int) -> Iterator[Batch[Any]]:
-        """A split's records in batches of about BATCH_BYTES. It does not communicate."""
+    def read(self, split: int) -> Iterator[Chunk]:
+        """A split's records in chunks of about BATCH_BYTES, none of them empty. It does not communicate."""

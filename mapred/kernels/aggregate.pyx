@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
-"""Folding and ordering values by their keys' codes, with no sort."""
+"""Folding and ordering values by their group ids, with no sort."""
 
 import numpy as np
 
@@ -19,25 +19,25 @@ ctypedef fused number:
     double
 
 
-def count(int64_t[::1] counts, const int32_t[::1] codes):
-    cdef Py_ssize_t i, last = codes.shape[0] - 1
+def count(int64_t[::1] counts, const int32_t[::1] group_ids):
+    cdef Py_ssize_t i, last = group_ids.shape[0] - 1
     cdef int64_t* first = &counts[0]
-    cdef const int32_t* code = &codes[0]
+    cdef const int32_t* id = &group_ids[0]
     for i in range(last + 1):
-        prefetch(first + code[min(i + AHEAD, last)])
-        first[code[i]] += 1
+        prefetch(first + id[min(i + AHEAD, last)])
+        first[id[i]] += 1
 
 
-def pick(const uint64_t[::1] words, const int32_t[::1] codes):
-    result = np.empty(codes.shape[0], np.uint64)
+def take(const uint64_t[::1] words, const int32_t[::1] group_ids):
+    result = np.empty(group_ids.shape[0], np.uint64)
     cdef uint64_t[::1] picked = result
-    cdef Py_ssize_t i, last = codes.shape[0] - 1
+    cdef Py_ssize_t i, last = group_ids.shape[0] - 1
     cdef const uint64_t* first = &words[0]
-    cdef const int32_t* code = &codes[0]
+    cdef const int32_t* id = &group_ids[0]
     cdef uint64_t* out = &picked[0]
     for i in range(last + 1):
-        prefetch(first + code[min(i + AHEAD, last)])
-        out[i] = first[code[i]]
+        prefetch(first + id[min(i + AHEAD, last)])
+        out[i] = first[id[i]]
     return result
 
 
@@ -49,53 +49,53 @@ cdef inline bint add_one(number* total, number value) noexcept:
         return add_overflows(total[0], value, total)
 
 
-def add(number[:, ::1] totals, const int32_t[::1] codes, const number[:, :] values):
-    cdef Py_ssize_t i, j, width = values.shape[1], last = codes.shape[0] - 1, stride = values.strides[0]
-    cdef const int32_t* code = &codes[0]
+def add(number[:, ::1] totals, const int32_t[::1] group_ids, const number[:, :] values):
+    cdef Py_ssize_t i, j, width = values.shape[1], last = group_ids.shape[0] - 1, stride = values.strides[0]
+    cdef const int32_t* id = &group_ids[0]
     cdef const char* value = <const char*>&values[0, 0]
     cdef number* first = &totals[0, 0]
     cdef bint wrapped = False
     if width == 1:
         for i in range(last + 1):
-            prefetch(first + code[min(i + AHEAD, last)])
-            wrapped |= add_one(first + code[i], (<number*>(value + i * stride))[0])
+            prefetch(first + id[min(i + AHEAD, last)])
+            wrapped |= add_one(first + id[i], (<number*>(value + i * stride))[0])
     else:
-        for i in range(codes.shape[0]):
+        for i in range(group_ids.shape[0]):
             for j in range(width):
-                wrapped |= add_one(first + codes[i] * width + j, values[i, j])
+                wrapped |= add_one(first + group_ids[i] * width + j, values[i, j])
     return wrapped
 
 
-def extreme(number[:, ::1] best, const int32_t[::1] codes, const number[:, :] values, bint largest):
+def extreme(number[:, ::1] best, const int32_t[::1] group_ids, const number[:, :] values, bint largest):
     cdef Py_ssize_t i, j
     cdef number value, held
-    for i in range(codes.shape[0]):
+    for i in range(group_ids.shape[0]):
         for j in range(values.shape[1]):
-            value, held = values[i, j], best[codes[i], j]
+            value, held = values[i, j], best[group_ids[i], j]
             if (value > held if largest else value < held) or (number is double and isnan(<double>value)):
-                best[codes[i], j] = value
+                best[group_ids[i], j] = value
 
 
-def scatter(const int32_t[::1] codes, int64_t[::1] cursors):
-    result = np.empty(codes.shape[0], np.int64)
+def scatter(const int32_t[::1] group_ids, int64_t[::1] cursors):
+    result = np.empty(group_ids.shape[0], np.int64)
     cdef int64_t[::1] order = result
     cdef Py_ssize_t i
-    for i in range(codes.shape[0]):
-        order[cursors[codes[i]]] = i
-        cursors[codes[i]] += 1
+    for i in range(group_ids.shape[0]):
+        order[cursors[group_ids[i]]] = i
+        cursors[group_ids[i]] += 1
     return result
 
 
-def deal(uint64_t[::1] out, const int32_t[::1] codes, const uint64_t[:] words, int64_t[::1] cursors):
-    cdef Py_ssize_t i, last = codes.shape[0] - 1, stride = words.strides[0]
-    cdef const int32_t* code = &codes[0]
+def scatter_words(uint64_t[::1] out, const int32_t[::1] group_ids, const uint64_t[:] words, int64_t[::1] cursors):
+    cdef Py_ssize_t i, last = group_ids.shape[0] - 1, stride = words.strides[0]
+    cdef const int32_t* id = &group_ids[0]
     cdef const char* word = <const char*>&words[0]
     cdef int64_t* cursor = &cursors[0]
     cdef uint64_t* first = &out[0]
     for i in range(last + 1):
-        prefetch(cursor + code[min(i + AHEAD, last)])
-        first[cursor[code[i]]] = (<const uint64_t*>(word + i * stride))[0]
-        cursor[code[i]] += 1
+        prefetch(cursor + id[min(i + AHEAD, last)])
+        first[cursor[id[i]]] = (<const uint64_t*>(word + i * stride))[0]
+        cursor[id[i]] += 1
 
 
 def ranges(const int64_t[::1] starts, const int64_t[::1] sizes):

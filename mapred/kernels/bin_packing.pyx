@@ -17,7 +17,7 @@ cdef inline bint lighter(Load a, Load b) noexcept:
     return (a.cost < b.cost) | ((a.cost == b.cost) & (a.rank < b.rank))
 
 
-cdef inline void sink(Load* heap, Py_ssize_t size, Load load) noexcept:
+cdef inline void sift_down(Load* heap, Py_ssize_t size, Load load) noexcept:
     """Replace the top of the heap."""
     cdef Py_ssize_t at = 0, child = 1
     while child < size:
@@ -50,9 +50,9 @@ def least_loaded(const double[::1] costs, const int64_t[::1] copies, Py_ssize_t 
         for j in range(extra):  # These ranks leave the heap, so that no rank gets two copies.
             chosen[j] = Load(heap[0].cost + costs[i], heap[0].rank)
             owners[at + j] = heap[0].rank
-            sink(heap, ranks - j - 1, heap[ranks - j - 1])
+            sift_down(heap, ranks - j - 1, heap[ranks - j - 1])
         owners[at + extra] = heap[0].rank
-        sink(heap, ranks - extra, Load(heap[0].cost + costs[i], heap[0].rank))
+        sift_down(heap, ranks - extra, Load(heap[0].cost + costs[i], heap[0].rank))
         for j in range(extra):
             rise(heap, ranks - extra + j, chosen[j])
         at += copies[i]

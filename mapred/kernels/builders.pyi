@@ -4,42 +4,42 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-class Sink:
+class Builder:
     """Buffers that values are copied into as they come. Any value not of the trusted type goes through Python."""
 
     def extend(self, values: Iterable[object]) -> None: ...
     def take(self) -> Any:
         """Hand over the buffers and start again."""
 
-class Words(Sink):
+class PrimitiveBuilder(Builder):
     """8 bytes for each int or float. `take` gives the bytes."""
 
     def __init__(self, trusted: type | None, check: Callable[[Any], int | float]) -> None: ...
 
-class Strings(Sink):
+class BinaryBuilder(Builder):
     """A byte string for each value: what `convert` gives, or if `text` a str's UTF-8. `take` gives data and spans."""
 
     def __init__(self, text: bool, convert: Callable[[Any], bytes], longest: int) -> None: ...
 
-class Fields(Sink):
-    """A sink for each field of a tuple. `take` gives a list of what they give."""
+class StructBuilder(Builder):
+    """A builder for each field of a tuple. `take` gives a list of what they give."""
 
     def __init__(
-        self, sinks: Iterable[Sink], trusted: type | None, unpack: Callable[[Any], tuple[Any, ...]]
+        self, builders: Iterable[Builder], trusted: type | None, unpack: Callable[[Any], tuple[Any, ...]]
     ) -> None: ...
 
-class Drain:
-    """Moves `results` (or, if `many`, all that each yields) into a sink, calling `tick` every few milliseconds."""
+class RowLoop:
+    """Moves `results` (or, if `many`, all that each yields) into a builder, calling `poll` every few milliseconds."""
 
     def __init__(
-        self, results: Iterator[Any], many: bool, sink: Sink, tick: Callable[[], None], traced: bool
+        self, results: Iterator[Any], many: bool, builder: Builder, poll: Callable[[], None], traced: bool
     ) -> None: ...
     @property
     def position(self) -> int:
-        """The index of the result being drained."""
+        """The index of the result being taken."""
 
     def fill(self, limit: int) -> bool:
-        """Drain about `limit` bytes. False once the results have run out."""
+        """Move about `limit` bytes. False once the results have run out."""
 
     def take_sources(self) -> NDArray[np.int64]:
         """If `traced`, the position that each value since the last call came from."""

@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
-"""Calling a record function and draining what it gives into column buffers."""
+"""Builders, which turn Python values into column buffers, and the loop that feeds them from a user function."""
 
 import numpy as np
 
@@ -16,15 +16,15 @@ from posix.time cimport clock_gettime, timespec
 cdef extern from *:
     """
     #ifdef CLOCK_MONOTONIC_COARSE  /* Good to a few milliseconds, and several times cheaper. */
-    #define TICK_CLOCK CLOCK_MONOTONIC_COARSE
+    #define POLL_CLOCK CLOCK_MONOTONIC_COARSE
     #else
-    #define TICK_CLOCK CLOCK_MONOTONIC
+    #define POLL_CLOCK CLOCK_MONOTONIC
     #endif
     """
-    int TICK_CLOCK
+    int POLL_CLOCK
     bint is_ascii "PyUnicode_IS_COMPACT_ASCII"(object)
 
-cdef double TICK_SECONDS = 0.002
+cdef double POLL_SECONDS = 0.002
 
 
 @cython.final
@@ -65,7 +65,7 @@ cdef class Buffer:
         return result
 
 
-cdef class Sink:
+cdef class Builder:
     cdef Py_ssize_t add(self, value) except -1:
         """Append a value and return the bytes it took."""
         raise NotImplementedError
@@ -75,7 +75,7 @@ cdef class Sink:
             self.add(value)
 
 
-cdef class Words(Sink):
+cdef class PrimitiveBuilder(Builder):
     cdef Buffer words
     cdef object trusted, check
 
@@ -103,7 +103,7 @@ cdef class Words(Sink):
 
 
 @cython.final
-cdef class Strings(Sink):
+cdef class BinaryBuilder(Builder):
     cdef Buffer data, spans
     cdef object convert
     cdef bint text
@@ -147,49 +147,49 @@ cdef class Strings(Sink):
         return self.data.take(), self.spans.take().view(np.int64).reshape(-1, 2)
 
 
-cdef class Fields(Sink):
-    cdef tuple sinks
+cdef class StructBuilder(Builder):
+    cdef tuple builders
     cdef object trusted, unpack
 
-    def __init__(self, sinks, trusted, unpack):
-        self.sinks, self.trusted, self.unpack = tuple(sinks), trusted, unpack
+    def __init__(self, builders, trusted, unpack):
+        self.builders, self.trusted, self.unpack = tuple(builders), trusted, unpack
 
     cdef Py_ssize_t add(self, value) except -1:
-        cdef Py_ssize_t i, size = 0, count = PyTuple_GET_SIZE(self.sinks)
+        cdef Py_ssize_t i, size = 0, count = PyTuple_GET_SIZE(self.builders)
         if type(value) is not self.trusted or PyTuple_GET_SIZE(value) != count:
             value = self.unpack(value)
         for i in range(count):
-            size += (<Sink>PyTuple_GET_ITEM(self.sinks, i)).add(<object>PyTuple_GET_ITEM(value, i))
+            size += (<Builder>PyTuple_GET_ITEM(self.builders, i)).add(<object>PyTuple_GET_ITEM(value, i))
         return size
 
     def take(self):
-        return [sink.take() for sink in self.sinks]
+        return [builder.take() for builder in self.builders]
 
 
 cdef inline double now() noexcept:
     cdef timespec time
-    clock_gettime(TICK_CLOCK, &time)
+    clock_gettime(POLL_CLOCK, &time)
     return time.tv_sec + 1e-9 * time.tv_nsec
 
 
 @cython.final
-cdef class Drain:
-    cdef object results, pending, tick
-    cdef Sink sink
+cdef class RowLoop:
+    cdef object results, pending, poll
+    cdef Builder builder
     cdef Buffer sources
     cdef bint many
-    cdef double next_tick
+    cdef double next_poll
     cdef readonly int64_t position
 
-    def __init__(self, results, bint many, Sink sink, tick, bint traced):
-        self.results, self.many, self.sink, self.tick = results, many, sink, tick
+    def __init__(self, results, bint many, Builder builder, poll, bint traced):
+        self.results, self.many, self.builder, self.poll = results, many, builder, poll
         self.sources = Buffer() if traced else None
         self.position = -1
 
     cdef inline Py_ssize_t add(self, value) except -1:
         if self.sources is not None:
             self.sources.write_word(self.position)
-        return self.sink.add(value)
+        return self.builder.add(value)
 
     def fill(self, Py_ssize_t limit):
         cdef Py_ssize_t size = 0
@@ -202,9 +202,9 @@ cdef class Drain:
                         return True
                 self.pending = None
             time = now()
-            if time >= self.next_tick:
-                self.next_tick = time + TICK_SECONDS
-                self.tick()
+            if time >= self.next_poll:
+                self.next_poll = time + POLL_SECONDS
+                self.poll()
             self.position += 1
             try:
                 result = next(self.results)

@@ -1,4 +1,4 @@
-/* An open-addressing table from keys to codes. A short key lies in its slot, so most probes touch one line. */
+/* An open-addressing table from keys to group ids. A short key lies in its slot, so most probes touch one line. */
 #include <stdint.h>
 #include <string.h>
 
@@ -13,13 +13,13 @@
 
 /* `head` is a key's first 8 bytes. `tag` is 0 in an empty slot; for a short key, 3 more bytes and its length + 1; for
    a longer one, hash bits and LONG_MARK. */
-typedef struct { uint64_t head; uint32_t tag; int32_t code; } Slot;
+typedef struct { uint64_t head; uint32_t tag; int32_t id; } Slot;
 typedef struct { uint64_t head, hash; uint32_t tag; } Probe;
 typedef struct {
     Slot *slots;
     int shift;      /* a hash's slot is hash >> shift */
     int64_t count;
-    uint8_t *heap;  /* the keys, in order of their codes */
+    uint8_t *heap;  /* the keys, in order of their ids */
     int64_t *ends;  /* key i is heap[ends[i]:ends[i + 1]]; unused for words, which are 8 bytes each */
 } Keys;
 
@@ -54,9 +54,9 @@ INLINE Probe probe_word(const uint8_t *key) { return (Probe){load(key), stir(loa
 
 INLINE int holds(const Slot *slot, Probe p) { return !((slot->head ^ p.head) | (slot->tag ^ p.tag)); }
 
-INLINE int same_tail(const Keys *t, int32_t code, const uint8_t *key, int64_t size) {
-    const uint8_t *held = t->heap + t->ends[code];
-    if (t->ends[code + 1] - t->ends[code] != size) return 0;
+INLINE int same_tail(const Keys *t, int32_t id, const uint8_t *key, int64_t size) {
+    const uint8_t *held = t->heap + t->ends[id];
+    if (t->ends[id + 1] - t->ends[id] != size) return 0;
     return size <= 16 ? load(held + size - 8) == load(key + size - 8) : !memcmp(held, key, size);
 }
 
@@ -64,14 +64,14 @@ INLINE int same_tail(const Keys *t, int32_t code, const uint8_t *key, int64_t si
 INLINE Slot *seek(const Keys *t, Probe p, const uint8_t *key, int64_t size) {
     for (uint64_t at = p.hash >> t->shift;; at = (at + 1) & (~0ULL >> t->shift)) {
         Slot *slot = t->slots + at;
-        if (!slot->tag || (holds(slot, p) && (size <= SHORT || same_tail(t, slot->code, key, size)))) return slot;
+        if (!slot->tag || (holds(slot, p) && (size <= SHORT || same_tail(t, slot->id, key, size)))) return slot;
     }
 }
 
-/* Write each key's code: a new one for a new key if `adding`, else -1. The caller has made room for them all.
+/* Write each key's id: a new one for a new key if `adding`, else -1. The caller has made room for them all.
    With no spans, the keys are the 8-byte words of `data`. */
 INLINE void look_up(Keys *table, const uint8_t *data, int64_t bytes, const int64_t *spans, int64_t n, int adding,
-                    int32_t *codes) {
+                    int32_t *group_ids) {
     Keys t = *table;
     Probe probes[BLOCK];
     int unsettled[BLOCK];
@@ -86,7 +86,7 @@ INLINE void look_up(Keys *table, const uint8_t *data, int64_t bytes, const int64
         /* Most keys are short and in their first slot. Settling those takes no branch that could be mispredicted. */
         for (int i = 0; i < count; i++) {
             const Slot *slot = t.slots + (probes[i].hash >> t.shift);
-            codes[first + i] = slot->code;
+            group_ids[first + i] = slot->id;
             unsettled[left] = i;
             left += !(holds(slot, probes[i]) & (probes[i].tag < LONG_MARK));
         }
@@ -102,16 +102,16 @@ INLINE void look_up(Keys *table, const uint8_t *data, int64_t bytes, const int64
                 if (spans) t.ends[t.count + 1] = t.ends[t.count] + size;
                 t.count++;
             }
-            codes[row] = slot->tag ? slot->code : -1;
+            group_ids[row] = slot->tag ? slot->id : -1;
         }
     }
     table->count = t.count;
 }
 
 static void look_up_keys(Keys *t, const uint8_t *data, int64_t bytes, const int64_t *spans, int64_t n, int adding,
-                         int32_t *codes) {
-    if (spans) look_up(t, data, bytes, spans, n, adding, codes);
-    else look_up(t, data, bytes, NULL, n, adding, codes);
+                         int32_t *group_ids) {
+    if (spans) look_up(t, data, bytes, spans, n, adding, group_ids);
+    else look_up(t, data, bytes, NULL, n, adding, group_ids);
 }
 
 /* Fill empty slots from the heap. Early keys, which tend to be the frequent ones, get their first choice. */

@@ -8,8 +8,8 @@ class Table:
     def __len__(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
-    def codes(self, data: NDArray[np.uint8], spans: NDArray[np.int64] | None, adding: bool) -> NDArray[np.int32]:
-        """Each key's code. An unknown key gets the next one if `adding`, and -1 otherwise."""
+    def intern(self, data: NDArray[np.uint8], spans: NDArray[np.int64] | None, adding: bool) -> NDArray[np.int32]:
+        """Each key's id. An unknown key gets the next one if `adding`, and -1 otherwise."""
 
     def keys(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        """The keys' bytes in order of their codes and, unless they are words, their offsets."""
+        """The keys' bytes in order of their ids and, unless they are words, their offsets."""

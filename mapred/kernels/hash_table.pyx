@@ -15,7 +15,7 @@ cdef extern from "hash_table.h":
         uint8_t* heap
         int64_t* ends
     void look_up_keys(Keys* t, const uint8_t* data, int64_t size, const int64_t* spans, int64_t n, bint adding,
-                      int32_t* codes)
+                      int32_t* group_ids)
     void refill(Keys* t, bint words)
 
 cdef enum:
@@ -76,10 +76,10 @@ cdef class Table:
             self.table.slots = <Slot*>address(self.slots)
             refill(&self.table, self.words)
 
-    def codes(self, const uint8_t[::1] data, const int64_t[:, ::1] spans, bint adding):
+    def intern(self, const uint8_t[::1] data, const int64_t[:, ::1] spans, bint adding):
         cdef int64_t total = data.shape[0] // 8 if self.words else spans.shape[0], start = 0, n, size, i
         result = np.empty(total, np.int32)
-        cdef int32_t[::1] codes = result
+        cdef int32_t[::1] group_ids = result
         while start < total:
             n = min(STRIDE, total - start)
             if adding:
@@ -88,9 +88,9 @@ cdef class Table:
                     size += spans[i, 1] - spans[i, 0]
                 self.make_room(n, size)
             if self.words:
-                look_up_keys(&self.table, &data[8 * start], 8 * n, NULL, n, adding, &codes[start])
+                look_up_keys(&self.table, &data[8 * start], 8 * n, NULL, n, adding, &group_ids[start])
             else:
-                look_up_keys(&self.table, &data[0], data.shape[0], &spans[start, 0], n, adding, &codes[start])
+                look_up_keys(&self.table, &data[0], data.shape[0], &spans[start, 0], n, adding, &group_ids[start])
             start += n
         return result
 

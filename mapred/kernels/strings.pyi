@@ -26,5 +26,5 @@ def join(fields: list[tuple[_Data, _Spans]]) -> tuple[_Data, _Spans]:
 def unjoin(data: _Data, spans: _Spans, count: int) -> NDArray[np.int64]:
     """The spans of each of the `count` fields that `join` put together."""
 
-def places(data: _Data, spans: _Spans) -> NDArray[np.int64]:
+def dense_rank(data: _Data, spans: _Spans) -> NDArray[np.int64]:
     """Each string's place in byte order. Equal strings share one."""

@@ -119,7 +119,7 @@ cdef inline uint64_t digit(const uint8_t* text, int64_t size) noexcept:
     return found
 
 
-def places(const uint8_t[::1] data, const int64_t[:, ::1] spans):
+def dense_rank(const uint8_t[::1] data, const int64_t[:, ::1] spans):
     """A radix sort from the front: rows that tie on one digit are sorted again on the next."""
     cdef int64_t rows = spans.shape[0], start, stop, depth, i, j, first, pending = int(rows > 1), place = 0
     order_array, digit_array, result = np.arange(rows), np.empty(rows, np.uint64), np.empty(rows, np.int64)

@@ -3,7 +3,7 @@
 import operator
 from typing import SupportsIndex
 
-from mapred.comm.communicator import Team
+from mapred.comm.communicator import Communicator
 
 
 class Counter:
@@ -35,11 +35,11 @@ class Counters:
     def values(self) -> dict[str, int]:
         return {name: counter.value for name, counter in self._by_name.items()}
 
-    def share(self, team: Team) -> None:
+    def share(self, comm: Communicator) -> None:
         """Collective: take in what all ranks have added."""
         mine = {name: counter._unshared for name, counter in self._by_name.items() if counter._unshared}
-        if team.any(bool(mine)):
-            for added in team.allgather(mine):
+        if comm.any(bool(mine)):
+            for added in comm.allgather(mine):
                 for name, n in added.items():
                     self[name]._value += n
                     self[name]._unshared = 0

@@ -51,8 +51,8 @@ class Progress:
         self._weight = self._count = 0.0
         self._position: Callable[[], float] | None = None
 
-    def piece(self, weight: float, items: int) -> None:
-        """The last piece of work is done, and one with this share of the total and so many items starts."""
+    def advance(self, weight: float, items: int) -> None:
+        """The last unit of work is done, and one with this share of the total and so many items starts."""
         self.task.done += self._weight
         self.task.items += self._count
         self._weight, self._count, self._position = weight, items, None
@@ -61,11 +61,11 @@ class Progress:
         """A task that is done once batches with so many rows in all have passed."""
         self.begin(name, total, "rows")
         for batch in batches:
-            self.piece(len(batch), len(batch))
+            self.advance(len(batch), len(batch))
             yield batch
 
     def follow(self, position: Callable[[], float]) -> None:
-        """Say how to find the fraction of the piece that is done. Of a chain of mappers, the first one's holds."""
+        """Say how to find the fraction of the current unit that is done. In a chain of mappers, the first holds."""
         self._position = self._position or position
 
     def show(self) -> None:

@@ -4,60 +4,53 @@ from typing import Any
 
 import numpy as np
 
-from mapred.batch.batch import Batch
-from mapred.batch.groups import Groups
+from mapred.batch.groups import sum_of_rows
 from mapred.columns.column import Column, coalesced, concat
-from mapred.columns.group_ids import Coded
 from mapred.errors import UsageError
 from mapred.execution.job import Job
-from mapred.execution.pipeline import Flow
+from mapred.execution.pipeline import Pipeline
 from mapred.shuffle.exchange import allgathered
 from mapred.storage.external_sort import Order
-from mapred.types.datatype import Codec
 
 _IN_ORDER = "hash"  # Any balancer but steal keeps the input's order, and lets a rank stop reading early.
 
 
-def count(job: Job, flow: Flow) -> int:
-    return job.team.total(sum(map(len, flow.columns(job, "count"))))
+def count(job: Job, pipeline: Pipeline) -> int:
+    return job.comm.allreduce_sum(sum(map(len, pipeline.columns(job, "count"))))
 
 
-def total(job: Job, flow: Flow) -> Any:
+def total(job: Job, pipeline: Pipeline) -> Any:
     try:
-        codec = _sum(flow.codec, flow.codec.empty())._codec
+        datatype, _ = sum_of_rows(pipeline.datatype, pipeline.datatype.empty())
     except TypeError:
         raise UsageError(
-            f"sum needs numbers, or arrays or records of them, but {flow.source} {flow.codec.name}"
+            f"sum needs numbers, or arrays or records of them, but {pipeline.producer} {pipeline.datatype.name}"
         ) from None
-    sums = [_sum(flow.codec, column)._column for column in flow.columns(job, "sum")]
-    mine = _sum(codec, concat(sums))._column if sums else codec.empty()
-    return _sum(codec, allgathered(job.team, mine))[0]
+    sums = [sum_of_rows(pipeline.datatype, column)[1] for column in pipeline.columns(job, "sum")]
+    mine = sum_of_rows(datatype, concat(sums))[1] if sums else datatype.empty()
+    return datatype.decode(sum_of_rows(datatype, allgathered(job.comm, mine))[1])[0]
 
 
-def _sum(codec: Codec, column: Column) -> Batch[Any]:
-    return Groups(Batch.of(str, ["sum()"]), codec, [Coded(np.zeros(len(column), np.int32), column)]).sum()
+def collect(job: Job, pipeline: Pipeline) -> list[Any]:
+    columns = [column.compact() for column in pipeline.columns(job, "collect", _IN_ORDER)]
+    return pipeline.datatype.decode(allgathered(job.comm, concat([pipeline.datatype.empty(), *columns])))
 
 
-def collect(job: Job, flow: Flow) -> list[Any]:
-    columns = [column.compact() for column in flow.columns(job, "collect", _IN_ORDER)]
-    return flow.codec.decode(allgathered(job.team, concat([flow.codec.empty(), *columns])))
-
-
-def take(job: Job, flow: Flow, wanted: int) -> list[Any]:
-    columns, held = [flow.codec.empty()], 0
-    for column in flow.columns(job, "take", _IN_ORDER):
+def take(job: Job, pipeline: Pipeline, wanted: int) -> list[Any]:
+    columns, held = [pipeline.datatype.empty()], 0
+    for column in pipeline.columns(job, "take", _IN_ORDER):
         columns.append(column.compact())
         if (held := held + len(column)) >= wanted:
             break
-    needed = max(0, wanted - int(job.team.sum_before(held)))
-    return flow.codec.decode(allgathered(job.team, concat(columns)[:needed]))
+    needed = max(0, wanted - int(job.comm.exscan(held)))
+    return pipeline.datatype.decode(allgathered(job.comm, concat(columns)[:needed]))
 
 
-def top(job: Job, flow: Flow, wanted: int, order: Order) -> list[Any]:
+def top(job: Job, pipeline: Pipeline, wanted: int, order: Order) -> list[Any]:
     def first(column: Column) -> Column:
         return column[np.argsort(order(column), kind="stable")[:wanted]].compact()
 
-    best = flow.codec.empty()
-    for column in coalesced(flow.columns(job, "top"), max(1 << 19, 16 * wanted)):
+    best = pipeline.datatype.empty()
+    for column in coalesced(pipeline.columns(job, "top"), max(1 << 19, 16 * wanted)):
         best = first(concat([best, column]))
-    return flow.codec.decode(first(allgathered(job.team, best)))
+    return pipeline.datatype.decode(first(allgathered(job.comm, best)))

@@ -1,18 +1,17 @@
-"""Rounds."""
+"""The loop of `Context.iterate`."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 
 from mapred.errors import JobError, UsageError, brief
+from mapred.execution.checkpointer import Loop
 from mapred.execution.job import Job
-from mapred.execution.pipeline import Flow
+from mapred.execution.pipeline import Pipeline
 from mapred.metrics.progress import Task
 
 T = TypeVar("T")
-_SAMPLED_ROUNDS = 3
 
 
 def replaced(state: Any, kind: type[T], change: Callable[[T], object]) -> Any:
@@ -23,39 +22,37 @@ def replaced(state: Any, kind: type[T], change: Callable[[T], object]) -> Any:
 
 
 def iterate(job: Job, step: Callable[[Any, int], tuple[Any, Any]], state: Any, max_rounds: int) -> Any:
-    """Collective: the state after the last round. Only the outermost iteration is saved."""
-    saving = job.saving if job.saving and not job.saving.inside else None
-    if job.settings.sample is not None:
-        max_rounds = min(max_rounds, _SAMPLED_ROUNDS)
+    """Collective: the state after the last round. `step` takes and gives a state whose datasets are pipelines."""
+    max_rounds = min(max_rounds, job.settings.most_rounds or max_rounds)
     outer = job.iterating, job.progress.rounds
-    like = replaced(state, Flow, lambda flow: Flow(flow.codec, ()))
     try:
         job.iterating = True
-        with saving.point("iterate") if saving else nullcontext((0, None)) as (number, saved):
-            rounds, done = (saved.rounds, saved.done) if saved else (0, False)
-            if saving and saved:
-                state = saving.load_round(number, saved, like)
-            shown = job.progress.rounds = Task("", max_rounds - rounds, "rounds/s")
-            while not done and rounds < max_rounds:
-                shown.name = f"round {rounds} of at most {max_rounds}"
-                state, done = step(state, rounds)
-                state = replaced(state, Flow, lambda flow: flow.cached(job))
-                done, rounds = _agreed(job, done, rounds), rounds + 1
+        with job.checkpointer.loop(state) as loop:
+            del state  # The loop lets go of each state once it has the next.
+            shown = job.progress.rounds = Task("", max_rounds - loop.rounds, "rounds/s")
+            while not loop.done and loop.rounds < max_rounds:
+                shown.name = f"round {loop.rounds} of at most {max_rounds}"
+                _run_round(job, step, loop)
                 shown.done += 1
-                job.counters.share(job.team)
-                if saving:
-                    saving.save_round(number, state, like, rounds, done)
+            return loop.state
     finally:
         job.iterating, job.progress.rounds = outer
-    return state
+
+
+def _run_round(job: Job, step: Callable[[Any, int], tuple[Any, Any]], loop: Loop) -> None:
+    state, done = step(loop.state, loop.rounds)
+    state = replaced(state, Pipeline, lambda pipeline: pipeline.cached(job))
+    done = _agreed(job, done, loop.rounds)
+    job.counters.share(job.comm)
+    loop.finish_round(state, done)
 
 
 def _agreed(job: Job, done: object, round: int) -> bool:
     if not isinstance(done, bool | np.bool_):
         raise UsageError(f"the step of iterate must return (state, done) with a bool for done, not {brief(done)}")
-    if 0 < (count := job.team.total(bool(done))) < job.team.size:
+    if 0 < (count := job.comm.allreduce_sum(bool(done))) < job.comm.size:
         raise JobError(
-            f"after round {round} of iterate, {count} of {job.team.size} ranks are done; "
+            f"after round {round} of iterate, {count} of {job.comm.size} ranks are done; "
             "decide it from a result that all ranks share, such as a sum()"
         )
     return bool(done)

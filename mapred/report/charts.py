@@ -79,13 +79,13 @@ def _bar(position: int, count: int, top: float, bottom: float, kind: str, label:
 
 def _frame(marks: Iterable[str], ticks: Iterable[tuple[float, str]], across: str, count: int, title: str) -> str:
     right = _LEFT + _INNER_WIDTH
-    grid = (
+    tokens = (
         f'<line x1="{_LEFT}" x2="{right}" y1="{y:.1f}" y2="{y:.1f}"/>'
         f'<text x="{_LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{label}</text>'
         for y, label in ticks
     )
     return (
-        f'<svg role="img" aria-label="{title}" viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(grid)}{"".join(marks)}'
+        f'<svg role="img" aria-label="{title}" viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(tokens)}{"".join(marks)}'
         f'<text x="{_LEFT}" y="{_HEIGHT - 6}">{across} 0</text>'
         f'<text x="{right}" y="{_HEIGHT - 6}" text-anchor="end">{across} {count - 1:,}</text></svg>'
     )

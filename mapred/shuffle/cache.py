@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from mapred.columns.column import Blobs, Column
-from mapred.columns.group_ids import Codes, KeyTable
-from mapred.comm.communicator import Team
-from mapred.types.keys import Hashes, hashes_of
+from mapred.columns.column import Binary, Column
+from mapred.columns.group_ids import GroupIds, KeyTable
+from mapred.columns.keys import Hashes, hashes_of
+from mapred.comm.communicator import Communicator
 
 _MOST_ENTRIES = 32
 
@@ -23,16 +23,16 @@ def digest(*columns: Column) -> bytes:
     state = xxh3_128()
     for leaf in (leaf for column in columns for leaf in column.leaves()):
         state.update(f"{type(leaf).__name__} {len(leaf)} ".encode())
-        if isinstance(leaf, Blobs):
+        if isinstance(leaf, Binary):
             leaf = leaf.dense()
             state.update(leaf.spans.data)
         state.update(leaf.data.data)
     return state.digest()
 
 
-def joint_digest(team: Team, mine: bytes) -> bytes:
+def joint_digest(comm: Communicator, mine: bytes) -> bytes:
     """Collective: one digest of every rank's."""
-    return team.allreduce(np.frombuffer(xxh3_128(mine, seed=team.rank).digest(), np.uint64)).tobytes()
+    return comm.allreduce(np.frombuffer(xxh3_128(mine, seed=comm.rank).digest(), np.uint64)).tobytes()
 
 
 class Cache:
@@ -48,10 +48,10 @@ class Cache:
         self._entries[name] = self._entries.pop(name)
         return self._entries[name][0]
 
-    def get_everywhere(self, team: Team, name: Hashable) -> Any:
+    def get_everywhere(self, comm: Communicator, name: Hashable) -> Any:
         """Collective: the entry, if every rank still has it."""
         entry = self.get(name)
-        return None if team.any(entry is None) else entry
+        return None if comm.any(entry is None) else entry
 
     def put(self, name: Hashable, entry: object, nbytes: int) -> None:
         self._entries.pop(name, None)
@@ -62,8 +62,8 @@ class Cache:
 
 
 @dataclass
-class Distinct:
-    """Distinct flat keys, and what is derived from them alone."""
+class DistinctKeys:
+    """Distinct encoded keys, and what is derived from them alone."""
 
     keys: Column
 
@@ -78,16 +78,16 @@ class Distinct:
 
 @dataclass
 class _Recording:
-    batches: list[tuple[bytes, Codes, int]] = field(default_factory=list)
-    """Each batch's digest and codes, and the number of distinct keys after it."""
+    batches: list[tuple[bytes, GroupIds, int]] = field(default_factory=list)
+    """Each batch's digest and group ids, and the number of distinct keys after it."""
     nbytes: int = 0
-    distinct: Distinct | None = None
+    distinct: DistinctKeys | None = None
 
 
-class Numbering:
-    """Gives keys their codes, batch by batch. With a cache, batches that repeat an earlier run cost only a digest.
+class CachedKeyTable:
+    """Gives keys their group ids, batch by batch. With a cache, batches that repeat an earlier run cost only a digest.
 
-    Codes go by first appearance, so a recording is right for as long as all batches so far have matched it.
+    Ids go by first appearance, so a recording is right for as long as all batches so far have matched it.
     """
 
     def __init__(self, like: Column, cache: Cache | None) -> None:
@@ -103,30 +103,30 @@ class Numbering:
     def nbytes(self) -> int:
         return self._table.nbytes
 
-    def codes(self, keys: Column) -> Codes:
+    def intern(self, keys: Column) -> GroupIds:
         if self._cache is None:
-            codes = self._table.codes(keys)
+            group_ids = self._table.intern(keys)
             self._count = len(self._table)
-            return codes
+            return group_ids
         name, position = digest(keys), len(self._now.batches)
         earlier = self._earlier = self._earlier if position else self._cache.get(name)
         if earlier and position < len(earlier.batches) and earlier.batches[position][0] == name:
-            _, codes, self._count = earlier.batches[position]
+            _, group_ids, self._count = earlier.batches[position]
         else:
-            self._part_ways()
-            codes = self._table.codes(keys)
+            self._stop_following()
+            group_ids = self._table.intern(keys)
             self._count = len(self._table)
-        self._now.batches.append((name, codes, self._count))
-        self._now.nbytes += codes.nbytes
+        self._now.batches.append((name, group_ids, self._count))
+        self._now.nbytes += group_ids.nbytes
         if self._now.nbytes > self._cache.budget:
-            self._part_ways()
+            self._stop_following()
             self._cache, self._now = None, _Recording()
-        return codes
+        return group_ids
 
-    def _part_ways(self) -> None:
+    def _stop_following(self) -> None:
         """Stop following the recording, and go on with a table of the keys so far."""
         if self._earlier:
-            self._table.codes(self.keys)
+            self._table.intern(self.keys)
             self._earlier = None
 
     @property
@@ -135,11 +135,11 @@ class Numbering:
         earlier = self._earlier and self._earlier.distinct
         return earlier.keys[: self._count] if earlier else self._table.keys
 
-    def finish(self) -> Distinct:
+    def finish(self) -> DistinctKeys:
         earlier = self._earlier and self._earlier.distinct
         if earlier and len(earlier.keys) == self._count:
             return earlier
-        distinct = self._now.distinct = Distinct(self.keys)
+        distinct = self._now.distinct = DistinctKeys(self.keys)
         if self._cache and self._now.batches:
             nbytes = self._now.nbytes + distinct.keys.nbytes + 8 * self._count
             self._cache.put(self._now.batches[0][0], self._now, nbytes)

@@ -2,21 +2,45 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Blobs, Column, Fixed, Ints, Rows, concat, offsets_of, require_shape
-from mapred.columns.group_ids import Codes, by_code
+from mapred.columns.column import Binary, Column, Indices, Ints, Primitive, coalesced, concat, offsets_of, require_shape
+from mapred.columns.group_ids import GroupIds, counting_sort
 from mapred.columns.serialize import from_frame, to_frame
-from mapred.comm.communicator import Team
-from mapred.kernels import aggregate as fold
+from mapred.comm.communicator import Communicator
+from mapred.kernels import aggregate
+from mapred.storage.memory import Memory
+from mapred.storage.store import Store
 
 
-def exchange(team: Team, column: Column, counts: Ints, limit: int) -> Iterator[tuple[Column, Rows]]:
+class Received(NamedTuple):
+    """What one round of an exchange brings."""
+
+    rows: Column
+    counts: Ints
+    """How many of the rows are from each rank. They lie in order of sender."""
+    positions: Indices
+    """Where they belong among all that this rank gets in the exchange, taken in order of sender."""
+
+
+class Outgoing(NamedTuple):
+    """Rows for `exchange_in_order`: `counts[i]` consecutive ones for rank i, which belong at `positions[i]` there."""
+
+    rows: Column
+    counts: Ints
+    positions: Ints
+
+    @staticmethod
+    def to_one(comm: Communicator, rows: Column, rank: int, position: int) -> "Outgoing":
+        return Outgoing(rows, len(rows) * (np.arange(comm.size) == rank), np.full(comm.size, position))
+
+
+def exchange(comm: Communicator, column: Column, counts: Ints, limit: int) -> Iterator[Received]:
     """Collective: send the first `counts[0]` rows to rank 0, the next `counts[1]` to rank 1, and so on.
 
-    Yields the rows that arrive in each round, and their positions among all that this rank gets, taken in
-    order of sender. In a round, senders offer and receivers accept up to twice `limit` bytes, or one longer row.
+    In a round, senders offer and receivers accept up to twice `limit` bytes, or one longer row.
     """
     stops = offsets_of(counts)[1:]
     cursors = stops - counts
@@ -26,47 +50,60 @@ def exchange(team: Team, column: Column, counts: Ints, limit: int) -> Iterator[t
         rows = stops - cursors if ends is None else _offer(ends, cursors, stops, limit)
         offered = _select(column, cursors, rows)
         sizes = _buffer_sizes(offered, rows)
-        offers = team.alltoall(np.column_stack([stops - cursors, rows, sizes]))
+        offers = comm.alltoall(np.column_stack([stops - cursors, rows, sizes]))
         left, coming, incoming = offers[:, 0], offers[:, 1].copy(), offers[:, 2:]
         accepted = _within(incoming.sum(axis=1) + 4 * coming, 2 * limit)
         coming *= accepted
-        answers = team.alltoall(np.column_stack([accepted, np.full(team.size, (coming < left).any())]).astype(np.uint8))
+        answers = comm.alltoall(np.column_stack([accepted, np.full(comm.size, (coming < left).any())]).astype(np.uint8))
         taken = answers[:, 0].astype(bool)
         sent = _select(offered, offsets_of(rows)[:-1], rows * taken)
-        received = _move(team, sent, rows * taken, sizes * taken[:, None], coming, incoming * accepted[:, None])
+        received = _move(comm, sent, rows * taken, sizes * taken[:, None], coming, incoming * accepted[:, None])
         cursors += rows * taken
         more = answers[:, 1].any()
         if arrived is None and not more:
-            yield received, slice(None)
+            yield Received(received, coming, slice(None))
             return
         arrived = offsets_of(left)[:-1] if arrived is None else arrived
-        yield received, fold.ranges(arrived, coming)
+        yield Received(received, coming, aggregate.ranges(arrived, coming))
         arrived += coming
         if not more:
             return
 
 
-def exchange_all(team: Team, column: Column, counts: Ints, limit: int) -> Column:
+def exchange_all(comm: Communicator, column: Column, counts: Ints, limit: int) -> Column:
     """Collective: all the rows that `exchange` brings, in order of sender."""
-    columns, positions = zip(*exchange(team, column, counts, limit), strict=True)
+    columns, _, positions = zip(*exchange(comm, column, counts, limit), strict=True)
     if isinstance(positions[0], slice):
         return concat(columns)
     return concat(columns)[np.argsort(np.concatenate(positions))]
 
 
+def exchange_in_order(comm: Communicator, memory: Memory, mine: Iterable[Outgoing], empty: Column) -> Iterator[Column]:
+    """Collective: all that arrives, by rising position. Rows that one rank sent for one position keep their order."""
+    arrived, positions = Store(memory), []
+    for outgoing in comm.lockstep(mine, Outgoing.to_one(comm, empty, 0, 0)):
+        from_each = comm.alltoall(outgoing.positions)
+        for rows, counts, _ in exchange(comm, outgoing.rows, outgoing.counts, memory.round):
+            starts = offsets_of(counts)
+            for sender in np.flatnonzero(counts):
+                arrived.append(rows[starts[sender] : starts[sender + 1]])
+                positions.append(from_each[sender])
+    return coalesced(map(arrived.__getitem__, np.argsort(positions, kind="stable")))
+
+
 def redistribute(
-    team: Team, columns: Iterable[Column], empty: Column, targets: Callable[[Column], Codes], limit: int
+    comm: Communicator, columns: Iterable[Column], empty: Column, targets: Callable[[Column], GroupIds], limit: int
 ) -> Iterator[Column]:
     """Collective: send each row to the rank that `targets` names, and yield what arrives."""
-    for column in team.in_step(columns, empty):
-        order, counts = by_code(targets(column) if len(column) else np.empty(0, np.int32), team.size)
-        for received, _ in exchange(team, column[order], counts, limit):
-            yield received
+    for column in comm.lockstep(columns, empty):
+        order, counts = counting_sort(targets(column) if len(column) else np.empty(0, np.int32), comm.size)
+        for received in exchange(comm, column[order], counts, limit):
+            yield received.rows
 
 
-def allgathered(team: Team, column: Column) -> Column:
+def allgathered(comm: Communicator, column: Column) -> Column:
     """Collective: all ranks' rows, in rank order."""
-    frames = team.allgather_bytes(to_frame(column).tobytes())
+    frames = comm.allgather_bytes(to_frame(column).tobytes())
     return concat([from_frame(np.frombuffer(frame, np.uint8)) for frame in frames])
 
 
@@ -86,34 +123,34 @@ def _within(sizes: Ints, limit: int) -> Ints:
 
 
 def _select(column: Column, starts: Ints, sizes: Ints) -> Column:
-    return column if sizes.sum() == len(column) else column[fold.ranges(starts, sizes)]
+    return column if sizes.sum() == len(column) else column[aggregate.ranges(starts, sizes)]
 
 
 def _buffer_sizes(column: Column, rows: Ints) -> Ints:
     """The bytes of each leaf (across) in the rows for each rank (down)."""
     return np.column_stack(
         [
-            rows * leaf.width if isinstance(leaf, Fixed) else np.diff(offsets_of(leaf.lengths)[offsets_of(rows)])
+            rows * leaf.width if isinstance(leaf, Primitive) else np.diff(offsets_of(leaf.lengths)[offsets_of(rows)])
             for leaf in column.leaves()
         ]
     )
 
 
-def _move(team: Team, column: Column, rows: Ints, sizes: Ints, coming: Ints, incoming: Ints) -> Column:
+def _move(comm: Communicator, column: Column, rows: Ints, sizes: Ints, coming: Ints, incoming: Ints) -> Column:
     leaves: list[Column] = []
     for leaf, sending, receiving in zip(column.leaves(), sizes.T, incoming.T, strict=True):
-        if isinstance(leaf, Blobs):
-            lengths = team.alltoallv(leaf.lengths.astype(np.int32).view(np.uint8), 4 * rows, 4 * coming)
-            data = team.alltoallv(leaf.dense().data, sending, receiving)
-            leaves.append(Blobs.from_offsets(data, offsets_of(lengths.view(np.int32))))
+        if isinstance(leaf, Binary):
+            lengths = comm.alltoallv(leaf.lengths.astype(np.int32).view(np.uint8), 4 * rows, 4 * coming)
+            data = comm.alltoallv(leaf.dense().data, sending, receiving)
+            leaves.append(Binary.from_offsets(data, offsets_of(lengths.view(np.int32))))
         else:
-            data = team.alltoallv(leaf.data, sending, receiving)
+            data = comm.alltoallv(leaf.data, sending, receiving)
             shape = _row_shape(leaf, receiving[coming > 0] // coming[coming > 0])
-            leaves.append(Fixed(data.view(leaf.array.dtype).reshape(coming.sum(), *shape)))
+            leaves.append(Primitive(data.view(leaf.array.dtype).reshape(coming.sum(), *shape)))
     return column.with_leaves(iter(leaves))
 
 
-def _row_shape(leaf: Fixed, widths: Ints) -> tuple[int, ...]:
+def _row_shape(leaf: Primitive, widths: Ints) -> tuple[int, ...]:
     """The shape of rows that came with these widths. A rank with no rows has 0 for a size known only at run time."""
     shape = leaf.array.shape[1:]
     if shape:

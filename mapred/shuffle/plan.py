@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
-from mapred.columns.group_ids import Codes
-from mapred.comm.communicator import Team
-from mapred.types.keys import Hashes
+from mapred.columns.group_ids import GroupIds
+from mapred.columns.keys import Hashes
+from mapred.comm.communicator import Communicator
 
 
-class Split(NamedTuple):
+class KeySplit(NamedTuple):
     """A key that several ranks share. The values of side `cut` are divided; those of any other go to them all."""
 
     ranks: list[int]
@@ -25,15 +24,15 @@ class Split(NamedTuple):
 class Plan:
     starts: Hashes
     """The rising hashes at which ranges start, from 0."""
-    owners: Codes
+    owners: GroupIds
     """The rank of each range."""
     heavy: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
     """The rising hashes of keys that are placed one by one."""
-    heavy_owners: Codes = field(default_factory=lambda: np.empty(0, np.int32))
-    splits: dict[int, Split] = field(default_factory=dict)
-    """By hash. These override all else."""
+    heavy_owners: GroupIds = field(default_factory=lambda: np.empty(0, np.int32))
+    splits: dict[int, KeySplit] = field(default_factory=dict)
+    """The keys that several ranks share, by hash. These override all else."""
 
-    def owners_of(self, hashes: Hashes) -> Codes:
+    def owners_of(self, hashes: Hashes) -> GroupIds:
         owners = self.owners[np.searchsorted(self.starts, hashes, "right") - 1]
         if len(self.heavy):
             nearest = np.searchsorted(self.heavy[:-1], hashes)
@@ -41,7 +40,7 @@ class Plan:
             owners[found] = self.heavy_owners[nearest[found]]
         return owners
 
-    def split_rows(self, hashes: Hashes) -> list[tuple[int, Split]]:
+    def split_rows(self, hashes: Hashes) -> list[tuple[int, KeySplit]]:
         """The position and the split of each key that has one."""
         if not self.splits:
             return []
@@ -53,20 +52,22 @@ class Plan:
         return 12 * (len(self.starts) + len(self.heavy))
 
     @staticmethod
-    def from_root(team: Team, make: Callable[[], Plan]) -> Plan:
+    def broadcast(comm: Communicator, make: Callable[[], Plan]) -> Plan:
         """Collective: the plan that rank 0 makes. Ranks that each made it could differ by a rounding."""
-        packed = b""
-        if team.rank == 0:
+
+        def packed() -> list[object]:
             plan = make()
             arrays = [array.tobytes() for array in (plan.starts, plan.owners, plan.heavy, plan.heavy_owners)]
-            packed = msgpack.packb([*arrays, list(plan.splits.items())])
-        starts, owners, heavy, heavy_owners, splits = msgpack.unpackb(team.allgather_bytes(packed)[0])
+            return [*arrays, list(plan.splits.items())]
+
+        fields: list[Any] = comm.broadcast(packed)
+        starts, owners, heavy, heavy_owners, splits = fields
         return Plan(
             np.frombuffer(starts, np.uint64),
             np.frombuffer(owners, np.int32),
             np.frombuffer(heavy, np.uint64),
             np.frombuffer(heavy_owners, np.int32),
-            {key: Split(*split) for key, split in splits},
+            {key: KeySplit(*split) for key, split in splits},
         )
 
 

@@ -1,4 +1,4 @@
-"""Carrying an outbox to the ranks' inboxes. A key travels once to each destination, and its values follow."""
+"""Carrying a writer's pairs to the ranks' readers. In each round a key is sent once, and its values follow."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,66 +7,66 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Column, Fixed, Ints, Struct, array_of, fields_of, offsets_of
-from mapred.columns.group_ids import Coded, Codes, by_code
+from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, fields_of, offsets_of
+from mapred.columns.group_ids import GroupIds, TaggedValues, counting_sort
 from mapred.columns.grouping import Runs, rows_of
-from mapred.comm.communicator import Team
+from mapred.comm.communicator import Communicator
 from mapred.metrics.steps import Step
 from mapred.shuffle.exchange import exchange, exchange_all
-from mapred.shuffle.plan import Plan, Split
-from mapred.shuffle.reader import Inbox
-from mapred.shuffle.writer import Outbox
+from mapred.shuffle.plan import KeySplit, Plan
+from mapred.shuffle.reader import ShuffleReader
+from mapred.shuffle.writer import ShuffleWriter
 
 
-class Parcels(NamedTuple):
-    """Stretches of values, each with the row of its key and the rank that it goes to."""
+class Segments(NamedTuple):
+    """Ranges of values, each with the row of its key and the rank that it goes to."""
 
     rows: Ints
     starts: Ints
     sizes: Ints
-    targets: Codes
+    targets: GroupIds
 
-    def only(self, kept: NDArray[np.bool_]) -> "Parcels":
-        return Parcels(self.rows[kept], self.starts[kept], self.sizes[kept], self.targets[kept])
-
-
-Address: TypeAlias = Callable[[Runs], Parcels]
+    def only(self, kept: NDArray[np.bool_]) -> "Segments":
+        return Segments(self.rows[kept], self.starts[kept], self.sizes[kept], self.targets[kept])
 
 
-def whole_keys(runs: Runs, targets: Codes) -> Parcels:
-    return Parcels(np.arange(len(runs)), runs.offsets[:-1], runs.sizes, targets)
+Partitioner: TypeAlias = Callable[[Runs], Segments]
 
 
-def by_plan(plan: Plan, rank: int, side: int = 0) -> Address:
+def whole_keys(runs: Runs, targets: GroupIds) -> Segments:
+    return Segments(np.arange(len(runs)), runs.offsets[:-1], runs.sizes, targets)
+
+
+def by_plan(plan: Plan, rank: int, side: int = 0) -> Partitioner:
     turn = rank  # Which piece gets the odd value changes with the rank and with each key, so that small runs spread.
 
-    def shares(row: int, start: int, size: int, split: Split) -> Parcels:
+    def shares(row: int, start: int, size: int, split: KeySplit) -> Segments:
         nonlocal turn
         count, targets = len(split.ranks), np.array(split.ranks, np.int32)
         if split.cut != side:
-            return Parcels(np.full(count, row), np.full(count, start), np.full(count, size), targets)
+            return Segments(np.full(count, row), np.full(count, start), np.full(count, size), targets)
         sizes = size // count + ((np.arange(count) - turn) % count < size % count)
         turn += size
-        return Parcels(np.full(count, row), start + offsets_of(sizes)[:-1], sizes, targets).only(sizes > 0)
+        return Segments(np.full(count, row), start + offsets_of(sizes)[:-1], sizes, targets).only(sizes > 0)
 
-    def address(runs: Runs) -> Parcels:
-        parcels = whole_keys(runs, plan.owners_of(runs.hashes))
+    def partitioner(runs: Runs) -> Segments:
+        segments = whole_keys(runs, plan.owners_of(runs.hashes))
         if not (splits := plan.split_rows(runs.hashes)):
-            return parcels
-        kept = parcels.only(~np.isin(parcels.rows, [row for row, _ in splits]))
+            return segments
+        kept = segments.only(~np.isin(segments.rows, [row for row, _ in splits]))
         shared = [shares(row, runs.offsets[row], runs.sizes[row], split) for row, split in splits]
-        return Parcels(*map(np.concatenate, zip(kept, *shared, strict=True)))
+        return Segments(*map(np.concatenate, zip(kept, *shared, strict=True)))
 
-    return address
+    return partitioner
 
 
-class _Leg(NamedTuple):
-    """One exchange of values: the stretches sent and the number for each rank; the codes and sizes that arrive."""
+class RouteRound(NamedTuple):
+    """One exchange of values: the ranges sent and the number for each rank; the group ids and sizes that arrive."""
 
     starts: Ints
     sizes: Ints
     counts: Ints
-    codes: Codes
+    group_ids: GroupIds
     arriving: Ints
 
 
@@ -74,44 +74,50 @@ class _Leg(NamedTuple):
 class Route:
     """All that it takes to move other values under the same keys."""
 
-    legs: list[_Leg]
+    rounds: list[RouteRound]
     keys: Column
 
     @property
     def nbytes(self) -> int:
-        return self.keys.nbytes + sum(array.nbytes for leg in self.legs for array in leg)
+        return self.keys.nbytes + sum(array.nbytes for round in self.rounds for array in round)
 
 
-def deliver(team: Team, outbox: Outbox, address: Address, inbox: Inbox, step: Step) -> Route | None:
+def deliver(
+    comm: Communicator, writer: ShuffleWriter, partitioner: Partitioner, reader: ShuffleReader, step: Step
+) -> Route | None:
     """Collective: move the pairs. Gives their route if nothing spilled here."""
-    legs, before = [], 0
-    for runs in team.in_step(outbox.drain(), outbox.empty):
-        parcels = address(runs)
-        order, counts = by_code(parcels.targets, team.size)
-        starts, sizes = parcels.starts[order], parcels.sizes[order]
-        heads = Struct(runs.keys[parcels.rows[order]], Fixed(sizes))
-        keys, arriving = fields_of(exchange_all(team, heads, counts, inbox.memory.round))
+    rounds, before = [], 0
+    for runs in comm.lockstep(writer.drain(), writer.empty):
+        segments = partitioner(runs)
+        order, counts = counting_sort(segments.targets, comm.size)
+        starts, sizes = segments.starts[order], segments.sizes[order]
+        heads = Struct(runs.keys[segments.rows[order]], Primitive(sizes))
+        keys, arriving = fields_of(exchange_all(comm, heads, counts, reader.memory.round))
         with step.phase("group"):
-            codes = inbox.admit(keys)
-        leg = _Leg(starts, sizes, np.diff(offsets_of(sizes)[offsets_of(counts)]), codes, array_of(arriving))
-        _send_values(team, runs.values, leg, inbox)
-        if outbox.runs is not None and not inbox.spilled:
-            legs.append(leg._replace(starts=starts + before))
+            group_ids = reader.admit(keys)
+        round = RouteRound(starts, sizes, np.diff(offsets_of(sizes)[offsets_of(counts)]), group_ids, array_of(arriving))
+        _send_values(comm, runs.values, round, reader)
+        if writer.runs is not None and not reader.spilled:
+            rounds.append(round._replace(starts=starts + before))
         before += len(runs.values)
-    return None if outbox.runs is None or inbox.spilled else Route(legs, inbox.keys)
+    return None if writer.runs is None or reader.spilled else Route(rounds, reader.keys)
 
 
-def follow(team: Team, outbox: Outbox, route: Route, inbox: Inbox) -> None:
-    """Collective: move only the values of an outbox whose keys and sizes are those that the route was made for."""
-    assert outbox.runs is not None
-    inbox.expect(route.keys)
-    for leg in route.legs:
-        _send_values(team, outbox.runs.values, leg, inbox)
+def follow(comm: Communicator, writer: ShuffleWriter, route: Route, reader: ShuffleReader) -> None:
+    """Collective: move only the values of a writer whose keys and sizes are those that the route was made for."""
+    assert writer.runs is not None
+    reader.expect(route.keys)
+    for round in route.rounds:
+        _send_values(comm, writer.runs.values, round, reader)
 
 
-def _send_values(team: Team, values: Column, leg: _Leg, inbox: Inbox) -> None:
-    for arrived, rows in exchange(team, rows_of(values, leg.starts, leg.sizes), leg.counts, inbox.memory.round):
+def _send_values(comm: Communicator, values: Column, round: RouteRound, reader: ShuffleReader) -> None:
+    for arrived, _, rows in exchange(
+        comm, rows_of(values, round.starts, round.sizes), round.counts, reader.memory.round
+    ):
         if isinstance(rows, slice):
-            inbox.add(Coded.of_runs(leg.codes, leg.arriving, arrived))
+            reader.add(TaggedValues.of_runs(round.group_ids, round.arriving, arrived))
         else:
-            inbox.add(Coded(leg.codes[np.searchsorted(offsets_of(leg.arriving), rows, "right") - 1], arrived))
+            reader.add(
+                TaggedValues(round.group_ids[np.searchsorted(offsets_of(round.arriving), rows, "right") - 1], arrived)
+            )

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 
 from mapred.columns.column import Bytes
 from mapred.comm import mpi
-from mapred.comm.communicator import Team
+from mapred.comm.communicator import Communicator
 from mapred.comm.messages import Tag
 
-NOTHING, NOT_YET = b"", b"?"
+NOTHING, NOT_YET = b"", b"?"  # The answers of a rank that has no work to give: for good, or for now.
 _MOST_REFUSALS = 32
 
 
-class Unstarted:
-    """The rows from `start` to `stop`. Their holder works from the front, and thieves take from the back."""
+class WorkRange:
+    """The rows from `start` to `stop`. Their holder works from the front, and others steal from the back."""
 
     def __init__(self, stop: int) -> None:
         self.start, self.stop = 0, stop
@@ -30,38 +30,38 @@ class Unstarted:
 
 
 @contextmanager
-def sharing(team: Team, give: Callable[[], bytes | Bytes]) -> Iterator[None]:
-    """Collective: at every tick until all ranks have left the block, answer each thief with what `give` returns."""
+def serving(comm: Communicator, give: Callable[[], bytes | Bytes]) -> Iterator[None]:
+    """Collective: at every poll until all ranks have left the block, answer each idle rank with what `give` returns."""
 
     def answer() -> None:
-        while request := team.mail.fetch(Tag.ASK):
-            loot = give()
-            team.mail.post(request[0], Tag.GRANT, loot)
-            if len(loot) > len(NOT_YET):
-                mpi.wait(team.mail.delivered, team.heed_alarm)
+        while request := comm.messages.try_receive(Tag.ASK):
+            stolen = give()
+            comm.messages.send(request[0], Tag.GRANT, stolen)
+            if len(stolen) > len(NOT_YET):
+                mpi.wait(comm.messages.delivered, comm.agreement.heed_alarm)
 
-    team.watchers.append(answer)
+    comm.agreement.watchers.append(answer)
     try:
         yield
-        team.agree("stealing")  # A rank comes here with no request open, so none is left in flight.
+        comm.agree("stealing")  # A rank comes here with no request open, so none is left in flight.
     finally:
-        team.watchers.remove(answer)
+        comm.agreement.watchers.remove(answer)
 
 
-def steal(team: Team) -> Iterator[Bytes]:
+def steal(comm: Communicator) -> Iterator[Bytes]:
     """What other ranks give, asked at random, until many in a row have nothing."""
-    chance = random.Random(team.rank)
+    chance = random.Random(comm.rank)
 
     def some_ranks() -> list[int]:
-        steps = chance.sample(range(1, team.size), min(_MOST_REFUSALS, team.size - 1))
-        return [(team.rank + step) % team.size for step in steps]
+        steps = chance.sample(range(1, comm.size), min(_MOST_REFUSALS, comm.size - 1))
+        return [(comm.rank + step) % comm.size for step in steps]
 
     victims = some_ranks()
     while victims:
-        team.mail.post(victim := victims.pop(), Tag.ASK)
-        loot = team.receive(Tag.GRANT)
-        if len(loot) > len(NOT_YET):
-            yield loot
+        comm.messages.send(victim := victims.pop(), Tag.ASK)
+        stolen = comm.receive(Tag.GRANT)
+        if len(stolen) > len(NOT_YET):
+            yield stolen
             victims = some_ranks()
-        elif len(loot):
+        elif len(stolen):
             victims.insert(0, victim)

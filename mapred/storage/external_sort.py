@@ -1,4 +1,4 @@
-"""Sorting more rows than fit in memory, by dealing them into ranges that do fit."""
+"""Sorting more rows than fit in memory, by partitioning them into ranges that do fit."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from mapred.columns.column import Column, Ints, coalesced, concat, offsets_of
-from mapred.columns.group_ids import Codes, by_code
-from mapred.kernels import aggregate as fold
+from mapred.columns.group_ids import GroupIds, counting_sort
+from mapred.kernels import aggregate
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.order import argsorted
@@ -17,22 +17,23 @@ Order: TypeAlias = Callable[[Column], Ints]
 
 _WORKSPACE = 48  # bytes a row that sorting needs beside the row
 _MOST_RANGES = 64
+_SAMPLE_PER_RANGE = 64
 
 
 def sort(store: Store, order: Order, memory: Memory) -> Iterator[Column]:
     """A store's rows in order. Equal rows come in any order."""
-    weight, room = store.nbytes + _WORKSPACE * store.rows, 2 * memory.working
+    weight, room = store.nbytes + _WORKSPACE * store.rows, memory.sort
     if weight <= room or store.rows == 1:
         if store.rows:
             column = concat(list(store))
             yield from (column[rows] for rows in _sorted_rows(column, order))
         return
-    count = min(2 * weight // room + 1, _MOST_RANGES)
-    chosen = concat(sample(store, min(64 * count, affordable(store.rows, store.nbytes, memory))))
+    count = min(2 * weight // room + 1, _MOST_RANGES)  # Half full on average, so that few need a second pass.
+    chosen = concat(sample(store, min(_SAMPLE_PER_RANGE * count, affordable(store.rows, store.nbytes, memory))))
     splitters = Splitters(chosen, count := min(count, len(chosen) + 1), order)
     ranges = [Store(memory) for _ in range(count)]
     for column in coalesced(store, max(1, memory.working * store.nbytes // weight)):
-        rows, sizes = by_code(splitters.ranges(column), count)
+        rows, sizes = counting_sort(splitters.ranges(column), count)
         for part, start, size in zip(ranges, offsets_of(sizes), sizes, strict=False):
             part.extend(column[rows[start : start + size]])
     del store, column, chosen, splitters
@@ -46,11 +47,11 @@ def _sorted_rows(column: Column, order: Order) -> list[Ints]:
 
 def affordable(rows: int, nbytes: int, memory: Memory) -> int:
     """How many of these rows a sample may hold."""
-    return max(2, memory.working * rows // max(1, 2 * nbytes))
+    return max(2, memory.sample * rows // max(1, nbytes))
 
 
 def sample(store: Store, count: int) -> list[Column]:
-    """Up to `count` rows, one from each of as many equal stretches. None comes twice, so splitters always divide."""
+    """Up to `count` rows, one from each of as many equal slices. None comes twice, so splitters always divide."""
     count = min(count, store.rows)
     ends = np.arange(count + 1) * store.rows // max(1, count)
     picks = np.random.default_rng(0).integers(ends[:-1], ends[1:])
@@ -70,13 +71,13 @@ class Splitters:
         self._rows = chosen[np.argsort(order(chosen))[picks]].compact()
         self._order, self._turns = order, np.zeros(count, np.int64)
 
-    def ranges(self, column: Column) -> Codes:
+    def ranges(self, column: Column) -> GroupIds:
         """Each row's range. Rows equal to a splitter take turns among those it borders, so that none fills up."""
-        cuts, places = np.split(self._order(concat([self._rows, column])), [len(self._rows)])
-        first, last = cuts[self._which].searchsorted(places, "left"), cuts[self._which].searchsorted(places, "right")
+        cuts, ranks = np.split(self._order(concat([self._rows, column])), [len(self._rows)])
+        first, last = cuts[self._which].searchsorted(ranks, "left"), cuts[self._which].searchsorted(ranks, "right")
         tied = np.flatnonzero(last > first)
-        order, sizes = by_code(first[tied].astype(np.int32), len(self._turns))
+        order, sizes = counting_sort(first[tied].astype(np.int32), len(self._turns))
         tied = tied[order]
-        first[tied] += fold.ranges(self._turns, sizes) % (last - first + 1)[tied]
+        first[tied] += aggregate.ranges(self._turns, sizes) % (last - first + 1)[tied]
         self._turns += sizes
         return first.astype(np.int32)

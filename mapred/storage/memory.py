@@ -10,24 +10,45 @@ import numpy as np
 from mapred.errors import UsageError
 
 SMALLEST = 1 << 20
+_LARGEST_ROUND = 8 << 20  # Larger rounds are no faster, and fall out of the processor's cache.
+_SPARE_ALLOWANCE = 32 << 20  # Of the 120 MB promised on top of the budget, what Python and the libraries leave.
 _SAFE_SHARE = 0.6  # Of the node's memory. The peak may pass the budget by a quarter, and the app needs some too.
 
 
 class Memory:
-    """The shares leave room for the copies that ordering and exchanging make of what is held."""
+    """The shares of one budget.
+
+    At the peak of a step, a rank holds stored data (1/4), reusable routes (1/8), a writer's and a reader's working set
+    (1/5 each), a copy of one of those while it is put in order (1/5), and a round on its way out and in (up to 1/8
+    each). Together that is just under the 1.25 times the budget that users are promised.
+    """
 
     def __init__(self, budget: int, scratch: Path | None = None) -> None:
         self.budget, self.scratch = budget, scratch
-        self.working = budget // 5
-        """What one phase of a step holds before it spills."""
-        self.round = min(budget // 16, 8 << 20)
-        """What a rank sends, and what it receives, in one round of an exchange."""
-        self.reuse = budget // 8
-        """For the groupings and routes that a later step may use again."""
-        self.whole_key = budget * 3 // 4 + (32 << 20)
-        """The largest key that a reducer can be given at once."""
         self.free = budget // 4
-        """What is left for stored data: cached datasets and results."""
+        """What is left for stored data: cached datasets and results. A Store takes from it and gives back."""
+        self.reuse = budget // 8
+        """For the group ids and routes that a later step may use again."""
+        self.working = budget // 5
+        """What one side of a shuffle holds before it spills."""
+        self.round = min(budget // 16, _LARGEST_ROUND)
+        """What a rank aims to send, and to receive, in one round of an exchange. It may reach twice that."""
+        self.whole_key = budget * 3 // 4 + _SPARE_ALLOWANCE
+        """The largest key that a reducer can be given at once. Only stored data is held beside it."""
+        self.after_combining = self.working * 2 // 3
+        """A full writer spills unless combining brings it under this, or it would be full again at once."""
+        self.large_key = self.working // 8
+        """A key past this is spilled apart from others, so that it need not be rewritten with its partition."""
+        self.lookup_keys = self.working // 2
+        """For a lookup join's table of left keys. The right values that they fetch take a working set of their own."""
+        self.stolen = self.working // 4
+        """The most that one rank takes from another at once. Both hold it while it travels."""
+        self.sort = 2 * self.working
+        """What is sorted in memory. A sort has no writer and no reader, so it takes both their shares."""
+        self.sample = self.working // 2
+        """For the sample that a sort picks its splitters from, which is held twice while it is put in order."""
+        self.sort_round = self.round // 4
+        """What a sort routes at once. Ranking rows against the splitters takes several times their size."""
         self.spilled = 0
         """Bytes written to scratch so far."""
 

@@ -15,7 +15,7 @@ from mapred.storage.memory import Memory
 _MOST_PARTS = 1024  # IOV_MAX on Linux and macOS.
 
 
-class ScratchFile:
+class SpillFile:
     """Closed, and so removed, once nothing refers to it or to a column in it."""
 
     def __init__(self, memory: Memory) -> None:
@@ -26,7 +26,7 @@ class ScratchFile:
             raise self._failed(error) from None
         weakref.finalize(self, self._file.close)
 
-    def write(self, column: Column) -> "Spilled":
+    def write(self, column: Column) -> "SpilledColumn":
         start, parts = self._size, [part.data for part in frame_parts(column)]
         try:
             while parts:
@@ -39,7 +39,7 @@ class ScratchFile:
         except OSError as error:
             raise self._failed(error) from None
         self._memory.spilled += self._size - start
-        return Spilled(self, start, self._size - start)
+        return SpilledColumn(self, start, self._size - start)
 
     def read(self, start: int, size: int) -> Column:
         frame, done = np.empty(size, np.uint8), 0
@@ -56,8 +56,8 @@ class ScratchFile:
         )
 
 
-class Spilled(NamedTuple):
-    file: ScratchFile
+class SpilledColumn(NamedTuple):
+    file: SpillFile
     start: int
     size: int
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from mapred.columns.column import Column
+from mapred.columns.grouping import Runs
 from mapred.storage.memory import Memory
-from mapred.storage.spill_file import ScratchFile, Spilled
+from mapred.storage.spill_file import SpilledColumn, SpillFile
 
 
 class Store:
@@ -12,8 +13,8 @@ class Store:
 
     def __init__(self, memory: Memory, columns: Iterable[Column] = ()) -> None:
         self._memory, self._held = memory, 0
-        self._columns: list[Column | Spilled] = []
-        self._file: ScratchFile | None = None
+        self._columns: list[Column | SpilledColumn] = []
+        self._file: SpillFile | None = None
         self.rows = self.nbytes = 0
         for column in columns:
             self.extend(column)
@@ -35,7 +36,7 @@ class Store:
             self._held += nbytes
             self._columns.append(column.compact())
         else:
-            self._file = self._file or ScratchFile(self._memory)
+            self._file = self._file or SpillFile(self._memory)
             self._columns.append(self._file.write(column))
 
     @property
@@ -47,7 +48,31 @@ class Store:
 
     def __getitem__(self, position: int) -> Column:
         column = self._columns[position]
-        return column.load() if isinstance(column, Spilled) else column
+        return column.load() if isinstance(column, SpilledColumn) else column
 
     def __iter__(self) -> Iterator[Column]:
         return map(self.__getitem__, range(len(self)))
+
+
+class StoredRuns:
+    """A list of Runs that spills."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._heads, self._values = Store(memory), Store(memory)
+
+    def append(self, runs: Runs) -> None:
+        self._heads.append(runs.heads)
+        self._values.append(runs.values)
+
+    @property
+    def nbytes(self) -> int:
+        return self._heads.nbytes + self._values.nbytes
+
+    def __len__(self) -> int:
+        return len(self._heads)
+
+    def __getitem__(self, position: int) -> Runs:
+        return Runs.of(self._heads[position], self._values[position])
+
+    def __iter__(self) -> Iterator[Runs]:
+        return map(Runs.of, self._heads, self._values)

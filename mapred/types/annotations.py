@@ -1,4 +1,4 @@
-"""The codec for an annotation."""
+"""The data type for an annotation."""
 
 import dataclasses
 from datetime import date, datetime
@@ -11,11 +11,11 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 import numpy as np
 
 from mapred.errors import UsageError
-from mapred.types.arrays import Shape, Vector
-from mapred.types.datatype import Codec
-from mapred.types.nested import AnyShape, Choice, Dictionary, Items, Nullable
-from mapred.types.records import Record
-from mapred.types.scalars import BOOL, DATE, DATETIME, FLOAT, INT, Boolean, Integer, Real
+from mapred.types.arrays import FixedArrayType, Shape
+from mapred.types.datatype import DataType
+from mapred.types.nested import EnumType, ListType, MapType, NdArrayType, OptionalType
+from mapred.types.records import StructType
+from mapred.types.scalars import BOOL, DATE, DATETIME, FLOAT, INT, BooleanType, FloatType, IntegerType
 from mapred.types.strings import BINARY, PATH, TEXT
 
 DEEPEST = 32
@@ -26,7 +26,7 @@ _ALLOWED = (
 )
 
 
-def codec_for(annotation: Any) -> Codec:
+def datatype_for(annotation: Any) -> DataType:
     """Raises UsageError for a type that mapred cannot carry."""
     try:
         hash(annotation)
@@ -36,7 +36,7 @@ def codec_for(annotation: Any) -> Codec:
 
 
 @lru_cache(maxsize=256)
-def _cached(annotation: Any) -> Codec:
+def _cached(annotation: Any) -> DataType:
     return _parse(annotation, 0)
 
 
@@ -56,37 +56,37 @@ def unaliased(annotation: Any) -> Any:
             return annotation
 
 
-def _parse(annotation: Any, depth: int) -> Codec:
+def _parse(annotation: Any, depth: int) -> DataType:
     if depth > DEEPEST:
         raise UsageError(f"{spelled(annotation)} is in a type that holds itself or nests deeper than {DEEPEST} levels")
     annotation = unaliased(annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
 
-    def inner(argument: Any) -> Codec:
+    def inner(argument: Any) -> DataType:
         return _parse(argument, depth + 1)
 
     if origin is Annotated:
         shape = next((extra for extra in arguments[1:] if isinstance(extra, Shape)), None)
         return inner(arguments[0]) if shape is None else _shaped(inner(arguments[0]), shape)
     if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
-        return Nullable(inner(arguments[arguments[0] is NoneType]))
+        return OptionalType(inner(arguments[arguments[0] is NoneType]))
     if np.ndarray in (origin, annotation):
-        return AnyShape(_dtype(*get_args(arguments[1])) if len(arguments) == 2 and get_args(arguments[1]) else None)
+        return NdArrayType(_dtype(*get_args(arguments[1])) if len(arguments) == 2 and get_args(arguments[1]) else None)
     if (origin in (list, set, frozenset) and len(arguments) == 1) or (origin is tuple and arguments[1:] == (...,)):
-        return Items(origin, inner(arguments[0]))
+        return ListType(origin, inner(arguments[0]))
     if origin is dict and len(arguments) == 2:
-        return Dictionary(*map(inner, arguments))
+        return MapType(*map(inner, arguments))
     if origin is tuple and arguments:
-        return Record(list(map(inner, arguments)))
+        return StructType(list(map(inner, arguments)))
     if origin is None and isinstance(annotation, type):
         if annotation in _SIMPLE:
             return _SIMPLE[annotation]
         if issubclass(annotation, Enum):
-            return Choice(annotation)
+            return EnumType(annotation)
         if (dtype := _dtype(annotation)) is not None:
             return _numpy_scalar(dtype)
         if fields := _fields(annotation):
-            return Record(list(map(inner, fields.values())), annotation, list(fields))
+            return StructType(list(map(inner, fields.values())), annotation, list(fields))
     raise UsageError(f"{spelled(annotation)} is not a type that mapred can carry; {_ALLOWED}")
 
 
@@ -98,16 +98,16 @@ def _dtype(scalar: Any) -> np.dtype[Any] | None:
     return np.dtype(scalar) if scalar in concrete else None
 
 
-def _numpy_scalar(dtype: np.dtype[Any]) -> Codec:
-    kind: Any = {"b": Boolean, "i": Integer, "u": Integer, "f": Real}.get(dtype.kind)
-    codec: Codec = kind(f"np.{dtype.name}", dtype, native=False) if kind else Vector(dtype, ())
-    return codec
+def _numpy_scalar(dtype: np.dtype[Any]) -> DataType:
+    kind: Any = {"b": BooleanType, "i": IntegerType, "u": IntegerType, "f": FloatType}.get(dtype.kind)
+    datatype: DataType = kind(f"np.{dtype.name}", dtype, native=False) if kind else FixedArrayType(dtype, ())
+    return datatype
 
 
-def _shaped(array: Codec, shape: Shape) -> Codec:
-    if not isinstance(array, AnyShape) or array.dtype is None:
+def _shaped(array: DataType, shape: Shape) -> DataType:
+    if not isinstance(array, NdArrayType) or array.dtype is None:
         raise UsageError(f"{shape} is on {array.name}, but needs an array with a dtype, such as NDArray[np.float64]")
-    return Vector(array.dtype, shape.dims)
+    return FixedArrayType(array.dtype, shape.dims)
 
 
 def _fields(cls: type) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Column, Fixed, array_of, require_shape
+from mapred.columns.column import Column, Primitive, array_of, require_shape
 from mapred.errors import BadValue, UsageError
-from mapred.kernels.builders import Sink, Strings
-from mapred.types.datatype import LONGEST_VALUE, Codec
+from mapred.kernels.builders import BinaryBuilder, Builder
+from mapred.types.datatype import LONGEST_VALUE, DataType
 from mapred.types.scalars import cast
 
 
@@ -27,7 +27,7 @@ class Shape:
         return f"Shape({', '.join(map(str, self.dims))})"
 
 
-class Vector(Codec):
+class FixedArrayType(DataType):
     """Arrays of one shape. With no dimensions, the numpy scalars that are not plain numbers."""
 
     fixed = True
@@ -37,8 +37,8 @@ class Vector(Codec):
         scalar = f"np.{dtype.type.__name__}"
         self.name = f"Annotated[NDArray[{scalar}], {Shape(*dims)}]" if dims else scalar
 
-    def fits(self, other: Codec) -> bool:
-        return isinstance(other, Vector) and self.dtype == other.dtype and self._allows(other.dims)
+    def compatible(self, other: DataType) -> bool:
+        return isinstance(other, FixedArrayType) and self.dtype == other.dtype and self._allows(other.dims)
 
     def _allows(self, shape: tuple[int | None, ...]) -> bool:
         return len(shape) == len(self.dims) and all(
@@ -49,22 +49,22 @@ class Vector(Codec):
         try:
             array = np.asarray(value)
         except ValueError:
-            raise self.refuse(value) from None
+            raise self.type_error(value) from None
         if not self._allows(array.shape) or not 0 < array.nbytes <= LONGEST_VALUE:
-            raise self.refuse(value, f" of shape {array.shape}")
+            raise self.type_error(value, f" of shape {array.shape}")
         return cast(array, self.dtype, self.name)
 
-    def sink(self) -> Sink:
-        return Strings(False, lambda value: self._checked(value).tobytes(), LONGEST_VALUE)
+    def builder(self) -> Builder:
+        return BinaryBuilder(False, lambda value: self._checked(value).tobytes(), LONGEST_VALUE)
 
     def column(self, buffers: Any) -> Column:
         data, spans = buffers
         if not len(spans):
-            return Fixed(np.empty((0, *(size or 0 for size in self.dims)), self.dtype))
+            return Primitive(np.empty((0, *(size or 0 for size in self.dims)), self.dtype))
         lengths = spans[:, 1] - spans[:, 0]
         first, other = (self.restore(data[start:stop]) for start, stop in spans[[0, (lengths != lengths[0]).argmax()]])
         require_shape(first.shape, other.shape)
-        return Fixed(data.view(self.dtype).reshape(len(spans), *first.shape))
+        return Primitive(data.view(self.dtype).reshape(len(spans), *first.shape))
 
     def decode(self, column: Column) -> list[Any]:
         return list(array_of(column).copy())
@@ -77,13 +77,13 @@ class Vector(Codec):
 
     def from_array(self, array: NDArray[Any]) -> Column:
         if not len(array):
-            return Fixed(array.astype(self.dtype)) if self._allows(array.shape[1:]) else self.empty()
+            return Primitive(array.astype(self.dtype)) if self._allows(array.shape[1:]) else self.empty()
         if not self._allows(array.shape[1:]) or not array.size:
             raise BadValue(f"expected {self.name} in each row, got rows of shape {array.shape[1:]}")
-        return Fixed(cast(array, self.dtype, self.name))
+        return Primitive(cast(array, self.dtype, self.name))
 
     def to_array(self, column: Column) -> NDArray[Any]:
         return array_of(column)
 
-    def adopt(self, source: Codec, column: Column) -> Column:
-        return self.from_array(array_of(column)) if isinstance(source, Vector) else super().adopt(source, column)
+    def cast(self, source: DataType, column: Column) -> Column:
+        return self.from_array(array_of(column)) if isinstance(source, FixedArrayType) else super().cast(source, column)

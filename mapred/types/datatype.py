@@ -6,20 +6,20 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from mapred.columns.column import Blobs, Column
+from mapred.columns.column import Binary, Column
 from mapred.errors import BadValue, brief
-from mapred.kernels.builders import Sink, Strings
+from mapred.kernels.builders import BinaryBuilder, Builder
 
 LONGEST_VALUE = 1 << 30
 """The most bytes in one encoded value, which keeps every message under MPI's 2 GiB."""
 
 
-class Codec(ABC):
+class DataType(ABC):
     """Turns Python values of one declared type into a column and back, refusing any that do not fit."""
 
     name: str
     """The type as an annotation spells it."""
-    children: Sequence["Codec"] = ()
+    children: Sequence["DataType"] = ()
     fixed = False
     """Whether every value has the same width, so that a column can be seen as one numpy array."""
 
@@ -27,11 +27,11 @@ class Codec(ABC):
     """Whether `restore` has nothing to do."""
 
     @abstractmethod
-    def sink(self) -> Sink: ...
+    def builder(self) -> Builder: ...
 
     @abstractmethod
     def column(self, buffers: Any) -> Column:
-        """The column for what this codec's sink gave."""
+        """The column for what this type's builder gave."""
 
     @abstractmethod
     def decode(self, column: Column) -> list[Any]: ...
@@ -48,9 +48,9 @@ class Codec(ABC):
         return plain if self.comes_back_plain else map(self.restore, plain)
 
     def encode(self, values: Iterable[Any]) -> Column:
-        sink = self.sink()
-        sink.extend(values)
-        return self.column(sink.take())
+        builder = self.builder()
+        builder.extend(values)
+        return self.column(builder.take())
 
     def empty(self) -> Column:
         return self.encode(())
@@ -62,40 +62,40 @@ class Codec(ABC):
     def to_array(self, column: Column) -> NDArray[Any]:
         raise TypeError(f"{self.name} has no fixed width, so it has no array; iterate over it, or pick a field")
 
-    def adopt(self, source: "Codec", column: Column) -> Column:
+    def cast(self, source: "DataType", column: Column) -> Column:
         """Rows of another type as rows of this one, where each value fits."""
         return column if self == source else self.encode(source.decode(column))
 
-    def fits(self, other: "Codec") -> bool:
+    def compatible(self, other: "DataType") -> bool:
         """Whether a function declared with one of the two types may be given the other."""
         return (
             type(self) is type(other)
             and self._identity() == other._identity()
             and len(self.children) == len(other.children)
-            and all(mine.fits(theirs) for mine, theirs in zip(self.children, other.children, strict=True))
+            and all(mine.compatible(theirs) for mine, theirs in zip(self.children, other.children, strict=True))
         )
 
     def _identity(self) -> object:
         """What, beside its class and its children, sets this type apart."""
         return self.name
 
-    def walk(self) -> Iterable["Codec"]:
-        """This codec and all those inside it."""
+    def walk(self) -> Iterable["DataType"]:
+        """This type and all those inside it."""
         yield self
         for child in self.children:
             yield from child.walk()
 
-    def refuse(self, value: object, why: str = "") -> BadValue:
+    def type_error(self, value: object, why: str = "") -> BadValue:
         return BadValue(f"expected {self.name}, got {brief(value)}{why or f' of type {type(value).__name__}'}")
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Codec) and self.name == other.name and self.fits(other))
+        return self is other or (isinstance(other, DataType) and self.name == other.name and self.compatible(other))
 
     def __hash__(self) -> int:
         return hash(self.name)
 
 
-class BlobCodec(Codec):
+class VariableWidthType(DataType):
     """A type whose values are byte strings of any length."""
 
     @abstractmethod
@@ -107,8 +107,8 @@ class BlobCodec(Codec):
             raise BadValue(f"a {self.name} of {len(data):,} bytes is past the limit of 1 GiB; yield it in pieces")
         return data
 
-    def sink(self) -> Sink:
-        return Strings(False, self._limited, LONGEST_VALUE)
+    def builder(self) -> Builder:
+        return BinaryBuilder(False, self._limited, LONGEST_VALUE)
 
     def column(self, buffers: Any) -> Column:
-        return Blobs(*buffers, dense=True)
+        return Binary(*buffers, dense=True)

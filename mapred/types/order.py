@@ -7,27 +7,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Blobs, Column, Fixed, Ints, fields_of
-from mapred.kernels import strings as spans
-from mapred.types.datatype import Codec
-from mapred.types.nested import AnyShape, Choice, Dictionary, Items, Nullable
-from mapred.types.records import Record
+from mapred.columns.column import Binary, Column, Ints, Primitive, fields_of
+from mapred.kernels import strings
+from mapred.types.datatype import DataType
+from mapred.types.nested import EnumType, ListType, MapType, NdArrayType, OptionalType
+from mapred.types.records import StructType
 from mapred.types.strings import BINARY, TEXT
 
 
-def places(codec: Codec, column: Column) -> Ints:
+def dense_rank(datatype: DataType, column: Column) -> Ints:
     """Each row's place in the order, from 0 and with no gaps. Equal rows share one."""
     result = None
-    for array in _criteria(codec, column):
+    for array in _criteria(datatype, column):
         result = array if result is None else _dense(result * len(column) + array)
         if result.max(initial=-1) == len(column) - 1:
             break
     return np.zeros(len(column), np.int64) if result is None else result
 
 
-def sorted_rows(codec: Codec, column: Column) -> Ints:
+def sorted_rows(datatype: DataType, column: Column) -> Ints:
     """The stable order that sorts a column."""
-    return argsorted(places(codec, column))
+    return argsorted(dense_rank(datatype, column))
 
 
 def argsorted(numbers: Ints) -> Ints:
@@ -51,34 +51,34 @@ def _dense(array: NDArray[Any]) -> Ints:
     return np.unique(array, return_inverse=True)[1]
 
 
-def _criteria(codec: Codec, column: Column) -> Iterator[Ints]:
+def _criteria(datatype: DataType, column: Column) -> Iterator[Ints]:
     """Places to compare, each settling the ties of those before it."""
-    if isinstance(codec, Record):
-        for child, field in zip(codec.children, fields_of(column), strict=True):
+    if isinstance(datatype, StructType):
+        for child, field in zip(datatype.children, fields_of(column), strict=True):
             yield from _criteria(child, field)
-    elif isinstance(column, Fixed):
+    elif isinstance(column, Primitive):
         yield from map(_dense, column.array.reshape(len(column), column.width // column.array.itemsize).T)
-    elif isinstance(column, Blobs) and codec in (TEXT, BINARY):
-        yield spans.places(column.data, column.spans)  # UTF-8 sorts as its code points do.
+    elif isinstance(column, Binary) and datatype in (TEXT, BINARY):
+        yield strings.dense_rank(column.data, column.spans)  # UTF-8 sorts as its code points do.
     else:
-        keys = [_comparable(codec, value) for value in codec.decode(column)]
+        keys = [_comparable(datatype, value) for value in datatype.decode(column)]
         place = {key: i for i, key in enumerate(sorted(set(keys)))}
         yield np.array([place[key] for key in keys], np.int64)
 
 
-def _comparable(codec: Codec, value: Any) -> Any:
-    if isinstance(codec, Nullable):
-        return () if value is None else (_comparable(codec.inner, value),)
-    if isinstance(codec, Record):
-        return tuple(map(_comparable, codec.children, codec.fields(value)))
-    if isinstance(codec, Items):
-        items = [_comparable(codec.item, item) for item in value]
-        return tuple(sorted(items) if codec.unordered else items)
-    if isinstance(codec, Dictionary):
-        return tuple(sorted((_comparable(codec.key, k), _comparable(codec.value, v)) for k, v in value.items()))
-    if isinstance(codec, Choice):
+def _comparable(datatype: DataType, value: Any) -> Any:
+    if isinstance(datatype, OptionalType):
+        return () if value is None else (_comparable(datatype.inner, value),)
+    if isinstance(datatype, StructType):
+        return tuple(map(_comparable, datatype.children, datatype.fields(value)))
+    if isinstance(datatype, ListType):
+        items = [_comparable(datatype.item, item) for item in value]
+        return tuple(sorted(items) if datatype.unordered else items)
+    if isinstance(datatype, MapType):
+        return tuple(sorted((_comparable(datatype.key, k), _comparable(datatype.value, v)) for k, v in value.items()))
+    if isinstance(datatype, EnumType):
         return value if isinstance(value, int | str) else _position(value)
-    if isinstance(codec, AnyShape) or isinstance(value, np.ndarray):
+    if isinstance(datatype, NdArrayType) or isinstance(value, np.ndarray):
         return tuple(map(_number, value.reshape(-1).tolist()))
     return _number(value)
 

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from mapred.columns.column import Column, Struct, fields_of
 from mapred.errors import BadValue
-from mapred.kernels.builders import Fields, Sink
-from mapred.types.datatype import Codec
+from mapred.kernels.builders import Builder, StructBuilder
+from mapred.types.datatype import DataType
 
 
-class Record(Codec):
+class StructType(DataType):
     """A plain tuple of these types or, with `cls` and `names`, a NamedTuple or a dataclass."""
 
-    def __init__(self, children: Sequence[Codec], cls: type = tuple, names: Sequence[str] = ()) -> None:
+    def __init__(self, children: Sequence[DataType], cls: type = tuple, names: Sequence[str] = ()) -> None:
         self.children, self.cls, self.names = tuple(children), cls, tuple(names)
         self.name = cls.__name__ if names else f"tuple[{', '.join(child.name for child in children)}]"
         self.fixed = all(child.fixed for child in children)
@@ -36,9 +36,9 @@ class Record(Codec):
                 return tuple(getattr(value, name) for name in self.names)
         elif isinstance(value, tuple) and (self.cls is tuple or type(value) in (tuple, self.cls)):
             if len(value) != len(self.children):
-                raise self.refuse(value, f" of length {len(value)}")
+                raise self.type_error(value, f" of length {len(value)}")
             return value
-        raise self.refuse(value)
+        raise self.type_error(value)
 
     def build(self, rows: Iterable[tuple[Any, ...]]) -> list[Any]:
         if self.cls is tuple:
@@ -52,9 +52,9 @@ class Record(Codec):
             object.__setattr__(value, name, field)
         return value
 
-    def sink(self) -> Sink:
+    def builder(self) -> Builder:
         trusted = self.cls if issubclass(self.cls, tuple) else None
-        return Fields([child.sink() for child in self.children], trusted, self.fields)
+        return StructBuilder([child.builder() for child in self.children], trusted, self.fields)
 
     def column(self, buffers: Any) -> Column:
         return Struct(*(child.column(taken) for child, taken in zip(self.children, buffers, strict=True)))
@@ -98,18 +98,18 @@ class Record(Codec):
             result[name] = array
         return result
 
-    def adopt(self, source: Codec, column: Column) -> Column:
+    def cast(self, source: DataType, column: Column) -> Column:
         if source is self:
             return column
         if not (
-            isinstance(source, Record)
+            isinstance(source, StructType)
             and len(source.children) == len(self.children)
             and (tuple in (self.cls, source.cls) or self.cls is source.cls)
         ):
-            return super().adopt(source, column)
+            return super().cast(source, column)
         fields = zip(self.children, source.children, fields_of(column), strict=True)
-        return Struct(*(mine.adopt(theirs, field) for mine, theirs, field in fields))
+        return Struct(*(mine.cast(theirs, field) for mine, theirs, field in fields))
 
 
-def pair_of(key: Codec, value: Codec) -> Record:
-    return Record([key, value])
+def pair_of(key: DataType, value: DataType) -> StructType:
+    return StructType([key, value])

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Column, Fixed, array_of
+from mapred.columns.column import Column, Primitive, array_of
 from mapred.errors import BadValue, brief
-from mapred.kernels.builders import Sink, Words
-from mapred.types.datatype import Codec
+from mapred.kernels.builders import Builder, PrimitiveBuilder
+from mapred.types.datatype import DataType
 
 _SOURCES = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc", "M": "M", "m": "m"}
 _EPOCH = datetime(1970, 1, 1)
@@ -37,7 +37,7 @@ def cast(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
     return result
 
 
-class Scalar(Codec):
+class ScalarType(DataType):
     """A type that is stored as one number: what `plain` gives for it."""
 
     fixed = True
@@ -48,11 +48,13 @@ class Scalar(Codec):
         self._native = native  # Values come back as Python's types, not numpy's.
         self.comes_back_plain = native and self.dtype.kind != "M"
 
-    def sink(self) -> Sink:
-        return Words(self._trusted if self.dtype.itemsize == 8 else None, self.plain)
+    def builder(self) -> Builder:
+        return PrimitiveBuilder(self._trusted if self.dtype.itemsize == 8 else None, self.plain)
 
     def column(self, buffers: Any) -> Column:
-        return Fixed(buffers.view(np.float64 if self.dtype.kind == "f" else np.int64).astype(self.dtype, copy=False))
+        return Primitive(
+            buffers.view(np.float64 if self.dtype.kind == "f" else np.int64).astype(self.dtype, copy=False)
+        )
 
     def decode(self, column: Column) -> list[Any]:
         array = array_of(column)
@@ -67,25 +69,25 @@ class Scalar(Codec):
     def from_array(self, array: NDArray[Any]) -> Column:
         if array.ndim != 1:
             raise BadValue(f"expected one {self.name} in each row, got an array of shape {array.shape}")
-        return self.encode(array) if array.dtype.kind == "O" else Fixed(cast(array, self.dtype, self.name))
+        return self.encode(array) if array.dtype.kind == "O" else Primitive(cast(array, self.dtype, self.name))
 
     def to_array(self, column: Column) -> NDArray[Any]:
         return array_of(column)
 
-    def adopt(self, source: Codec, column: Column) -> Column:
-        if source is not self and isinstance(source, Scalar):
+    def cast(self, source: DataType, column: Column) -> Column:
+        if source is not self and isinstance(source, ScalarType):
             return self.from_array(array_of(column))
-        return super().adopt(source, column)
+        return super().cast(source, column)
 
 
-class Boolean(Scalar):
+class BooleanType(ScalarType):
     def plain(self, value: Any) -> bool:
         if not isinstance(value, bool | np.bool_):
-            raise self.refuse(value)
+            raise self.type_error(value)
         return bool(value)
 
 
-class Integer(Scalar):
+class IntegerType(ScalarType):
     def __init__(self, name: str, dtype: Any, *, native: bool = True) -> None:
         super().__init__(name, dtype, native=native)
         self.least, self.most = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
@@ -94,14 +96,14 @@ class Integer(Scalar):
     def plain(self, value: Any) -> int:
         if type(value) is not int:
             if not isinstance(value, int | np.integer | np.bool_) or isinstance(value, np.timedelta64):
-                raise self.refuse(value)
+                raise self.type_error(value)
             value = int(value)
         if not self.least <= value <= self.most:
-            raise self.refuse(value, f", which is past the range of {self.dtype}")
+            raise self.type_error(value, f", which is past the range of {self.dtype}")
         return int(value)
 
 
-class Real(Scalar):
+class FloatType(ScalarType):
     _trusted = float
 
     def plain(self, value: Any) -> float:
@@ -109,13 +111,13 @@ class Real(Scalar):
             real = float(value)
         else:
             if not isinstance(value, int | np.integer | np.bool_):
-                raise self.refuse(value)
+                raise self.type_error(value)
             if int(value).bit_length() > 1023 or (real := float(value)) != int(value):
-                raise self.refuse(value, ", which a float cannot hold exactly")
+                raise self.type_error(value, ", which a float cannot hold exactly")
         return real if self.dtype.itemsize == 8 else float(cast(np.array([real]), self.dtype, self.name)[0])
 
 
-class Moment(Scalar):
+class TemporalType(ScalarType):
     """A date or a time, which an array must keep within Python's years 1 to 9999."""
 
     def from_array(self, array: NDArray[Any]) -> Column:
@@ -123,31 +125,31 @@ class Moment(Scalar):
         moments = array_of(column)
         outside = ~((moments >= np.datetime64(datetime.min)) & (moments <= np.datetime64(datetime.max)))
         if outside.any():
-            raise self.refuse(moments[outside][0], ", which is not in the years 1 to 9999")
+            raise self.type_error(moments[outside][0], ", which is not in the years 1 to 9999")
         return column
 
 
-class Day(Moment):
+class DateType(TemporalType):
     def plain(self, value: Any) -> int:
         if not isinstance(value, date) or isinstance(value, datetime):
-            raise self.refuse(value)
+            raise self.type_error(value)
         return (value - _EPOCH.date()).days
 
     def restore(self, plain: int) -> date:
         return _EPOCH.date() + timedelta(plain)
 
 
-class Time(Moment):
+class TimestampType(TemporalType):
     def plain(self, value: Any) -> int:
         if not isinstance(value, datetime):
-            raise self.refuse(value)
+            raise self.type_error(value)
         if value.tzinfo is not None:
-            raise self.refuse(value, ", whose time zone would be lost; use .astimezone(UTC).replace(tzinfo=None)")
+            raise self.type_error(value, ", whose time zone would be lost; use .astimezone(UTC).replace(tzinfo=None)")
         return (value - _EPOCH) // _MICROSECOND
 
     def restore(self, plain: int) -> datetime:
         return _EPOCH + plain * _MICROSECOND
 
 
-BOOL, INT, FLOAT = Boolean("bool", np.bool_), Integer("int", np.int64), Real("float", np.float64)
-DATE, DATETIME = Day("date", "datetime64[D]"), Time("datetime", "datetime64[us]")
+BOOL, INT, FLOAT = BooleanType("bool", np.bool_), IntegerType("int", np.int64), FloatType("float", np.float64)
+DATE, DATETIME = DateType("date", "datetime64[D]"), TimestampType("datetime", "datetime64[us]")

@@ -1,85 +1,90 @@
-"""Running a mapper over batches, in whichever form it was written."""
+"""Running a mapper over chunks, in whichever form it was written."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mapred.batch.batch import Batch
+from mapred.batch.batch import Batch, column_of
+from mapred.columns.chunk import Chunk, Origin
 from mapred.columns.column import BATCH_BYTES, Column, coalesced
-from mapred.errors import BadValue, blame, brief
-from mapred.execution.job import Job
-from mapred.execution.pipeline import Batches
-from mapred.kernels.builders import Drain
-from mapred.types.datatype import Codec
+from mapred.errors import BadValue, brief, user_code
+from mapred.kernels.builders import RowLoop
+from mapred.types.datatype import DataType
 from mapred.udf.functions import Mapper
+from mapred.udf.task import TaskContext
 
-_LONGEST_BATCH = 1 << 17  # rows
+_LONGEST_CHUNK = 1 << 17  # rows
 _THROUGH = " through "
 
 
-class MapStage:
-    def __init__(self, mapper: Mapper[Any, Any, ...], function: Callable[[Any], Any]) -> None:
-        self._name, self._types, self._function = mapper.declared.name, mapper.types, function
+class MapperRunner:
+    """A stage of a pipeline: from a chunk of type `given` to the chunks of the mapper's results."""
 
-    def __call__(self, batches: Batches, job: Job) -> Batches:
-        for batch in batches:
-            yield from _Call(self, batch, job).results()
+    def __init__(
+        self, task: TaskContext, mapper: Mapper[Any, Any, ...], function: Callable[[Any], Any], given: DataType
+    ) -> None:
+        """`function` is the mapper with its side inputs bound."""
+        self.task, self.function, self.given = task, function, given
+        self.name, self.types = mapper.signature.name, mapper.types
+
+    def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
+        return _Call(self, chunk).results()
 
 
 class _Call:
-    """The mapper at work on one batch."""
+    """The mapper at work on one chunk."""
 
-    def __init__(self, stage: MapStage, batch: Batch[Any], job: Job) -> None:
-        self._stage, self._types, self._batch, self._job = stage, stage._types, batch, job
+    def __init__(self, runner: MapperRunner, chunk: Chunk) -> None:
+        self._runner, self._types, self._task, self._chunk = runner, runner.types, runner.task, chunk
         self._position: Callable[[], int] = lambda: 0
         """The record that the mapper is at."""
 
-    def results(self) -> Batches:
-        types, given = self._types, self._batch
-        try:
-            batch: Batch[Any] = Batch(types.takes, types.takes.adopt(given._codec, given._column))
+    def results(self) -> Iterator[Chunk]:
+        types = self._types
+        with user_code(self._runner.name, self._where):
+            batch: Batch[Any] = Batch(types.takes, types.takes.cast(self._runner.given, self._chunk.column))
             inputs = [batch] if types.batched else batch
             first = 0
             for column in self._batches(inputs) if types.gives.batched else self._records(inputs):
                 last = min(self._position(), len(batch) - 1)
                 origin = self._origin(first, len(batch) - 1 if types.batched else last)
                 first = last + (not types.gives.many and not types.gives.batched)
-                for piece in column.pieces() if len(column) > _LONGEST_BATCH else filter(len, [column]):
-                    yield Batch(types.gives.codec, piece, origin)
-        except (Exception, SystemExit) as error:
-            raise blame(error, self._stage._name, self._where()) from error
+                for piece in column.pieces() if len(column) > _LONGEST_CHUNK else filter(len, [column]):
+                    yield Chunk(piece, origin)
 
     def _records(self, inputs: Batch[Any] | list[Batch[Any]]) -> Iterator[Column]:
+        """The results of a mapper that gives records."""
         gives = self._types.gives
-        sink = gives.codec.sink()
-        drain = Drain(map(self._stage._function, inputs), gives.many, sink, self._job.team.tick, False)
-        self._follow(lambda: drain.position, len(inputs))
+        builder = gives.datatype.builder()
+        loop = RowLoop(map(self._runner.function, inputs), gives.many, builder, self._task.poll, False)
+        self._follow(lambda: loop.position, len(inputs))
         more = True
         while more:
-            more = drain.fill(BATCH_BYTES)
-            require_all_calls(drain, more, len(inputs))
-            yield gives.codec.column(sink.take())
+            more = loop.fill(BATCH_BYTES)
+            require_all_calls(loop, more, len(inputs))
+            yield gives.datatype.column(builder.take())
 
     def _batches(self, inputs: Batch[Any] | list[Batch[Any]]) -> Iterator[Column]:
+        """The results of a mapper that gives batches."""
         gives, position = self._types.gives, 0
         self._follow(lambda: position, len(inputs))
 
         def columns() -> Iterator[Column]:
             nonlocal position
             for position, item in enumerate(inputs):  # noqa: B007
-                result = self._stage._function(item)
+                result = self._runner.function(item)
                 for batch in result if gives.many else [result]:
-                    yield column_of(batch, gives.codec)
-                    self._job.team.tick()
+                    yield column_of(batch, gives.datatype)
+                    self._task.poll()
 
         return columns() if self._types.batched and not gives.many else coalesced(columns(), BATCH_BYTES // 4)
 
     def _follow(self, position: Callable[[], int], count: int) -> None:
         self._position = position
-        self._job.progress.follow(lambda: position() / count)
+        self._task.progress.follow(lambda: position() / count)
 
-    def _origin(self, first: int, last: int) -> Callable[[int], str] | None:
+    def _origin(self, first: int, last: int) -> Origin | None:
         """Where the results for these records came from: to the line, if there is one result for each."""
-        origin, types = self._batch._origin, self._types
+        origin, types = self._chunk.origin, self._types
         if origin is None:
             return None
         if types.batched or types.gives.many or types.gives.batched:
@@ -87,13 +92,15 @@ class _Call:
         return lambda row: origin(first + row)
 
     def _where(self) -> str | None:
-        batch, origin = self._batch, self._batch._origin
+        """What an error message says of the record that the mapper is at."""
+        column, origin = self._chunk
         if self._types.batched:
-            return origin and _between(origin(0), origin(len(batch) - 1))
-        row = min(max(self._position(), 0), len(batch) - 1)
-        if origin is None:
-            return f"record {brief(batch[row])}"
-        return f"{place}, record {brief(batch[row])}" if _THROUGH in (place := origin(row)) else place
+            return origin and _between(origin(0), origin(len(column) - 1))
+        row = min(max(self._position(), 0), len(column) - 1)
+        if origin and _THROUGH not in origin(row):
+            return origin(row)
+        record = f"record {brief(self._runner.given.decode(column[row : row + 1])[0])}"
+        return f"{origin(row)}, {record}" if origin else record
 
 
 def _between(first: str, last: str) -> str:
@@ -101,14 +108,7 @@ def _between(first: str, last: str) -> str:
     return first if first == last else f"{first}{_THROUGH}{last}"
 
 
-def column_of(batch: object, codec: Codec) -> Column:
-    """The rows of a batch that user code returned, as the type that it declared."""
-    if not isinstance(batch, Batch):
-        raise BadValue(f"expected a Batch[{codec.name}], got {brief(batch)}; make one with Batch.of or pairs")
-    return codec.adopt(batch._codec, batch._column)
-
-
-def require_all_calls(drain: Drain, more: bool, count: int) -> None:
+def require_all_calls(loop: RowLoop, more: bool, count: int) -> None:
     """A StopIteration from user code looks like the end of the input, and would lose the rest in silence."""
-    if not more and drain.position < count:
+    if not more and loop.position < count:
         raise BadValue("it raised StopIteration, as next() does when nothing is left")

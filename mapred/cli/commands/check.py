@@ -1,20 +1,26 @@
 """The check command: an app's faults, found on a sample and on one rank."""
 
-from mapred.cli.commands.reducer_checker import Audit
-from mapred.cli.invocation import Call
+from mapred.cli.app import load_driver
+from mapred.cli.commands.reducer_checker import ReducerChecker
+from mapred.cli.invocation import Invocation
 from mapred.comm import mpi
-from mapred.comm.communicator import Team
+from mapred.comm.communicator import Communicator
 
-_SAMPLE = 10_000
+__all__ = ["execute", "load_driver"]
+
+_SAMPLE, _ROUNDS = 10_000, 3
 
 
-def execute(team: Team, call: Call) -> None:
-    if team.rank:
+def execute(comm: Communicator, invocation: Invocation) -> None:
+    if comm.rank:
         return
-    audit, sample = Audit(), call.options["sample"] or _SAMPLE
-    alone = Team(mpi.library().COMM_SELF)
-    result = call.drive(call.open(alone, sample=sample, audit=audit, combine=False, balancer="hash"))
+    checker, sample = ReducerChecker(), invocation.options["sample"] or _SAMPLE
+    alone = Communicator(mpi.library().COMM_SELF)
+    ctx = invocation.open(
+        alone, checker, dry_run=True, most_records=sample, most_rounds=_ROUNDS, combine=False, balancer="hash"
+    )
+    result = invocation.drive(ctx)
     rows = 0 if result is None else result.count()
-    print(f"{call.name}: the signatures fit, and up to {sample:,} records of each input gave {rows:,} rows")
-    for (name, law), keys in audit.tried.items():
+    print(f"{invocation.name}: the signatures fit, and up to {sample:,} records of each input gave {rows:,} rows")
+    for (name, law), keys in checker.tried.items():
         print(f"{name}: {law} held on random splits of {keys:,} key{'s' if keys > 1 else ''}")

@@ -1,17 +1,22 @@
-"""The explain command."""
+"""The explain command: a run that writes nothing, and plans each step again for another number of ranks."""
 
 import json
 
+from mapred.cli.app import load_driver
 from mapred.cli.commands.run import perform
-from mapred.cli.invocation import Call
-from mapred.comm.communicator import Team
+from mapred.cli.invocation import Invocation
+from mapred.comm.communicator import Communicator
 from mapred.report.explain import as_json, as_text
+from mapred.report.observers import ForecastObserver
+
+__all__ = ["execute", "load_driver"]
 
 
-def execute(team: Team, call: Call) -> None:
-    ranks = call.options["ranks"] or team.size
-    steps = perform(team, call, forecast=ranks)._job.steps
-    if team.rank == 0:
+def execute(comm: Communicator, invocation: Invocation) -> None:
+    ranks = invocation.options["ranks"] or comm.size
+    steps = perform(comm, invocation, ForecastObserver(ranks), dry_run=True)._job.steps
+    if comm.rank == 0:
         print(
-            json.dumps(as_json(steps, ranks)) if call.options["json"] else "\n".join(as_text(steps, ranks)), flush=True
+            json.dumps(as_json(steps, ranks)) if invocation.options["json"] else "\n".join(as_text(steps, ranks)),
+            flush=True,
         )

@@ -10,8 +10,9 @@ from mapred import Batch, Context, Dataset, Shape, job, mapper, pairs
 from mapred.cli.commands.run import execute
 from mapred.errors import UsageError
 from mapred.kernels.strings import hash_words
+from mapred.udf.functions import Driver
 
-__all__ = ["execute"]
+__all__ = ["execute", "load_driver"]
 
 Edge: TypeAlias = tuple[int, int]
 Point: TypeAlias = Annotated[NDArray[np.float64], Shape(None)]
@@ -19,6 +20,12 @@ Ints: TypeAlias = NDArray[np.int64]
 
 _BLOCK = 1 << 16  # rows, or for points, numbers
 _FEISTEL_ROUNDS = 6
+
+
+def load_driver(name: str) -> Driver:
+    if not isinstance(driver := globals().get(name), Driver):
+        raise UsageError(f"cannot generate {name!r}; choose from rmat, gnm, points and zipf")
+    return driver
 
 
 @job

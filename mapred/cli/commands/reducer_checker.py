@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mapred.columns.grouping import Runs
-from mapred.errors import JobError, blame, brief
-from mapred.udf.reducer import Reduction
+from mapred.columns.grouping import GroupedValues, Runs
+from mapred.errors import JobError, brief, user_code
+from mapred.execution.observer import Observer
+from mapred.udf.reducer import ReducerRunner
 
 _KEYS, _VALUES, _TRIES = 100, 40, 8
 _TOLERANCE = 1e-6  # Sums of floats differ with the order of their terms.
@@ -25,7 +26,7 @@ class _Outcome(NamedTuple):
     split: list[Any]
 
 
-class Audit:
+class ReducerChecker(Observer):
     """Shown the keys that a reducer is about to get. It raises a JobError with the smallest counterexample."""
 
     def __init__(self) -> None:
@@ -33,16 +34,17 @@ class Audit:
         """The number of keys, by reducer and law."""
         self._chance = random.Random(0)
 
-    def __call__(self, reduction: Reduction, runs: Runs) -> None:
-        laws = {"combinable": _Key.combined} if reduction.options.combinable else {}
-        laws |= {"merge": _Key.merged} if reduction.options.merge else {}
+    def reducing(self, runner: ReducerRunner, keys: GroupedValues) -> None:
+        runs = keys.runs()
+        laws = {"combinable": _Key.combined} if runner.options.combinable else {}
+        laws |= {"merge": _Key.merged} if runner.options.merge else {}
         largest = np.argsort(-runs.sizes, kind="stable")[: _KEYS // 2].tolist()
         for row in sorted({*largest, *self._chance.sample(range(len(runs)), min(len(runs), _KEYS // 2))}):
             one = runs.take(slice(row, row + 1))
             picks = np.array(self._chance.sample(range(len(one.values)), min(len(one.values), _VALUES)))
-            key, values = _Key(reduction, one), reduction.types.value.decode(one.values[picks])
+            key, values = _Key(runner, one), runner.types.value.decode(one.values[picks])
             for name, law in laws.items():
-                self.tried[reduction.name, name] += 1
+                self.tried[runner.name, name] += 1
                 # A sample may hold few of a key's values, where the whole input has many.
                 for subsets in self._splits(values if len(values) > 1 else values * 3):
                     key.require(name, law, subsets)
@@ -55,33 +57,31 @@ class Audit:
 
 
 class _Key:
-    def __init__(self, reduction: Reduction, runs: Runs) -> None:
-        self._reduction, self._flat = reduction, runs.keys
-        (self._key,) = reduction.keys.decode(runs.keys)
+    def __init__(self, runner: ReducerRunner, runs: Runs) -> None:
+        self._runner, self._encoded = runner, runs.keys
+        (self._key,) = runner.keys.values(runs.keys)
 
     def _reduced(self, values: list[Any], span: slice = slice(None)) -> list[Any]:
-        reduction = self._reduction
-        runs = Runs(self._flat, np.array([len(values)]), reduction.types.value.encode(values))
-        found = reduction.of_runs(reduction.in_order(runs.grouped()), [span]) if values else ()
-        return [result for _, column in found for result in reduction.types.gives.codec.decode(column)]
+        runner = self._runner
+        runs = Runs(self._encoded, np.array([len(values)]), runner.types.value.encode(values))
+        found = runner.of_runs(runner.in_order(runs.grouped()), [span]) if values else ()
+        return [result for _, column in found for result in runner.types.gives.datatype.decode(column)]
 
     def combined(self, subsets: Subsets) -> _Outcome:
         partial = [result for subset in subsets for result in self._reduced(subset)]
         return _Outcome(self._reduced(_joined(subsets)), self._reduced(partial))
 
     def merged(self, subsets: Subsets) -> _Outcome:
-        reduction, values, count = self._reduction, _joined(subsets), len(subsets)
-        if reduction.types.form == "part":
+        runner, values, count = self._runner, _joined(subsets), len(subsets)
+        if runner.types.form == "part":
             partial = [self._reduced(values, slice(piece, None, count))[0] for piece in range(count)]
         else:
             partial = [self._reduced(subset)[0] for subset in subsets]
-        assert reduction.options.merge is not None
-        try:
-            result = reduction.options.merge(copy.deepcopy(self._key), partial) if count > 1 else partial[0]
-            codec = reduction.types.gives.codec
-            return _Outcome(self._reduced(values), codec.decode(codec.encode([result])))
-        except (Exception, SystemExit) as error:
-            raise blame(error, f"the merge= of {reduction.name}", f"key {brief(self._key)}") from error
+        assert runner.options.merge is not None
+        with user_code(f"the merge= of {runner.name}", lambda: f"key {brief(self._key)}"):
+            result = runner.options.merge(copy.deepcopy(self._key), partial) if count > 1 else partial[0]
+            datatype = runner.types.gives.datatype
+            return _Outcome(self._reduced(values), datatype.decode(datatype.encode([result])))
 
     def require(self, name: str, law: Callable[["_Key", Subsets], _Outcome], subsets: Subsets) -> None:
         def broken(subsets: Subsets) -> bool:
@@ -91,16 +91,16 @@ class _Key:
             return
         while smaller := next(filter(broken, _without_one(subsets)), None):
             subsets = smaller
-        reduction, many = self._reduction, self._reduction.types.gives.many
+        runner, many = self._runner, self._runner.types.gives.many
         whole, split = (brief(results if many else results[0]) for results in law(self, subsets))
-        pieces = " and ".join(map(brief, subsets)) if reduction.types.form != "part" else f"{len(subsets)} parts"
+        pieces = " and ".join(map(brief, subsets)) if runner.types.form != "part" else f"{len(subsets)} parts"
         claim, then = (
             ("is not combinable", "reduced again") if name == "combinable" else ("has a wrong merge=", "merged")
         )
         raise JobError(
-            f"{reduction.name} {claim}: for key {brief(self._key)}, the values {brief(_joined(subsets))} give {whole}, "
+            f"{runner.name} {claim}: for key {brief(self._key)}, the values {brief(_joined(subsets))} give {whole}, "
             f"but reduced as {pieces} and then {then} they give {split}",
-            function=reduction.name,
+            function=runner.name,
         )
 
 

@@ -5,33 +5,38 @@ import os
 from typing import Any
 
 from mapred.api.context import Context
-from mapred.cli.invocation import Call
-from mapred.comm.communicator import Team
+from mapred.cli.app import load_driver
+from mapred.cli.invocation import Invocation
+from mapred.comm.communicator import Communicator
 from mapred.errors import UsageError
 from mapred.execution.job import Job
+from mapred.execution.observer import Observer
 from mapred.io.atomic import replace_file
 from mapred.io.output import check_target
 from mapred.metrics.steps import stats
+from mapred.report.observers import LoadObserver
+
+__all__ = ["execute", "load_driver", "perform"]
 
 
-def execute(team: Team, call: Call) -> None:
-    perform(team, call)._summarize()
+def execute(comm: Communicator, invocation: Invocation) -> None:
+    perform(comm, invocation, LoadObserver() if invocation.options["report"] else Observer())._summarize()
 
 
-def perform(team: Team, call: Call, **changes: Any) -> Context:
+def perform(comm: Communicator, invocation: Invocation, observer: Observer, **changes: Any) -> Context:
     """Collective: run the driver, and write its output and the files about the run."""
-    options = call.options
-    team.from_root(lambda: _check_targets(options))
-    ctx = call.open(team, **changes)
-    result = call.drive(ctx)
+    options = invocation.options
+    comm.broadcast(lambda: _check_targets(options))
+    ctx = invocation.open(comm, observer, **changes)
+    result = invocation.drive(ctx)
     if result is not None:
         (result.sort() if options["sort"] else result)._write(options["output"])
     elif options["output"]:
         ctx._job.warn("output", f"the driver returned nothing, so {options['output']} is not written")
     with ctx._job.call("the end of the driver"):
         ctx._job.progress.clear()
-    if team.rank == 0:
-        _describe(ctx._job, call)
+    if comm.rank == 0:
+        _describe(ctx._job, invocation)
     return ctx
 
 
@@ -43,12 +48,12 @@ def _check_targets(options: dict[str, Any]) -> None:
             raise UsageError(f"cannot write {path}: name a file in a folder that exists")
 
 
-def _describe(job: Job, call: Call) -> None:
-    if path := call.options["stats"]:
+def _describe(job: Job, invocation: Invocation) -> None:
+    if path := invocation.options["stats"]:
         with replace_file(path) as file:
-            file.write(json.dumps(stats(job.steps, job.team.size)).encode() + b"\n")
-    if path := call.options["report"]:
+            file.write(json.dumps(stats(job.steps, job.comm.size)).encode() + b"\n")
+    if path := invocation.options["report"]:
         from mapred.report.page import page
 
         with replace_file(path) as file:
-            file.write(page(call.name, job.team.size, job.steps, job.counters.values).encode(errors="replace"))
+            file.write(page(invocation.name, job.comm.size, job.steps, job.counters.values).encode(errors="replace"))

@@ -11,9 +11,9 @@ from mapred.errors import BadValue
 from mapred.io.fields import is_text, is_vector
 from mapred.io.json.values import from_json, is_bare, loader
 from mapred.io.options import ReadOptions
-from mapred.types.datatype import Codec
-from mapred.types.nested import Nullable
-from mapred.types.scalars import Boolean, Integer, Real
+from mapred.types.datatype import DataType
+from mapred.types.nested import OptionalType
+from mapred.types.scalars import BooleanType, FloatType, IntegerType
 
 Parser: TypeAlias = Callable[[str | None], Any]
 
@@ -26,26 +26,26 @@ _WHICH_MARK = (
 )
 
 
-def parser(codec: Codec, options: ReadOptions, gap: str = "") -> Parser:
+def parser(datatype: DataType, options: ReadOptions, gap: str = "") -> Parser:
     """A function from a cell to its value, which raises BadValue. An empty cell with no quotes is given as None.
 
     `gap` is the remedy for a missing value, if that is not to declare the type as optional.
     """
-    if isinstance(codec, Nullable):
-        return _optional(parser(codec.inner, options))
-    load = loader(codec, options.dates)
-    if is_text(codec):
+    if isinstance(datatype, OptionalType):
+        return _optional(parser(datatype.inner, options))
+    load = loader(datatype, options.dates)
+    if is_text(datatype):
         return lambda cell: load(cell or "")
 
     def value_of(text: str) -> Any:
-        if isinstance(codec, Integer):
-            return _integer(codec, text, options.decimal)
-        if isinstance(codec, Real):
-            return _real(codec, text, options.decimal)
-        if isinstance(codec, Boolean):
+        if isinstance(datatype, IntegerType):
+            return _integer(datatype, text, options.decimal)
+        if isinstance(datatype, FloatType):
+            return _real(datatype, text, options.decimal)
+        if isinstance(datatype, BooleanType):
             return _TRUTHS.get(text.lower(), text)
-        found = text if is_bare(codec) else from_json(text)
-        return [found] if is_vector(codec) and not isinstance(found, list) else found
+        found = text if is_bare(datatype) else from_json(text)
+        return [found] if is_vector(datatype) and not isinstance(found, list) else found
 
     def parse(cell: str | None) -> Any:
         text = (cell or "").strip()
@@ -53,8 +53,8 @@ def parser(codec: Codec, options: ReadOptions, gap: str = "") -> Parser:
             return load(value_of(text))
         except BadValue:
             if text.lower() in MISSING:
-                raise codec.refuse(
-                    text, f"; {gap or f'if a value may be missing, declare it as {codec.name} | None'}"
+                raise datatype.type_error(
+                    text, f"; {gap or f'if a value may be missing, declare it as {datatype.name} | None'}"
                 ) from None
             raise
 
@@ -84,34 +84,34 @@ def _number(decimal: str | None) -> tuple[re.Pattern[str], dict[int, Any]]:
     return pattern, str.maketrans(f"{point}−", ".-", groups)
 
 
-def _standard(codec: Codec, text: str, decimal: str | None) -> str:
+def _standard(datatype: DataType, text: str, decimal: str | None) -> str:
     pattern, translation = _number(decimal)
     if not pattern.fullmatch(text):
         other = "." if decimal == "," else ","
         if _number(other)[0].fullmatch(text):
-            raise codec.refuse(text, f"; if the decimal mark is {other!r}, say so with --decimal {other}")
-        raise codec.refuse(text, ", which is not a plain number; take out any unit, note or bracket")
-    if not decimal and ("," in text or isinstance(codec, Integer)) and _ONE_GROUP.fullmatch(text):
-        raise codec.refuse(text, _WHICH_MARK)
+            raise datatype.type_error(text, f"; if the decimal mark is {other!r}, say so with --decimal {other}")
+        raise datatype.type_error(text, ", which is not a plain number; take out any unit, note or bracket")
+    if not decimal and ("," in text or isinstance(datatype, IntegerType)) and _ONE_GROUP.fullmatch(text):
+        raise datatype.type_error(text, _WHICH_MARK)
     return text.translate(translation)
 
 
-def _real(codec: Real, text: str, decimal: str | None) -> float:
+def _real(datatype: FloatType, text: str, decimal: str | None) -> float:
     if _NOT_FINITE.fullmatch(text):
         return float(text)
-    if isinf(number := float(_standard(codec, text, decimal))):
-        raise codec.refuse(text, ", which is past the range of a float")
+    if isinf(number := float(_standard(datatype, text, decimal))):
+        raise datatype.type_error(text, ", which is past the range of a float")
     return number
 
 
-def _integer(codec: Integer, text: str, decimal: str | None) -> int:
+def _integer(datatype: IntegerType, text: str, decimal: str | None) -> int:
     """Also 1.0 and 1e+05, as pandas, numpy and R write whole numbers."""
-    standard = _standard(codec, text, decimal)
-    if abs(float(standard)) > 2 * codec.most or len(standard.lower().partition("e")[2]) > 5:
-        raise codec.refuse(text, f", which is past the range of {codec.dtype}")
+    standard = _standard(datatype, text, decimal)
+    if abs(float(standard)) > 2 * datatype.most or len(standard.lower().partition("e")[2]) > 5:
+        raise datatype.type_error(text, f", which is past the range of {datatype.dtype}")
     number = Decimal(standard)
     if number != int(number):
-        raise codec.refuse(text, ", which is not a whole number; declare it as float")
+        raise datatype.type_error(text, ", which is not a whole number; declare it as float")
     if "E" in text and number.adjusted() >= len(number.as_tuple().digits):
-        raise codec.refuse(text, ", which a spreadsheet has rounded; save the column with all its digits")
+        raise datatype.type_error(text, ", which a spreadsheet has rounded; save the column with all its digits")
     return int(number)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mapred.columns.column import Column, Fixed, Ints, array_of
+from mapred.columns.column import Column, Ints, Primitive, array_of
 from mapred.errors import BadValue, brief
 from mapred.io.fields import Field
-from mapred.types.scalars import Integer, Real
+from mapred.types.scalars import FloatType, IntegerType
 
 
 def has_banner(line: str) -> bool:
@@ -22,11 +22,13 @@ def symmetry(banner: str, fields: Sequence[Field]) -> str:
     if "coordinate" not in words:
         raise BadValue(f"{brief(banner)} is not a coordinate matrix; save a dense one as .npy")
     kind = next((word for word in words if word in ("symmetric", "skew-symmetric", "hermitian")), "")
-    codecs = [field.codec for field in fields]
-    if kind and not (len(codecs) > 1 and isinstance(codecs[0], Integer) and codecs[0] == codecs[1]):
+    datatypes = [field.datatype for field in fields]
+    if kind and not (len(datatypes) > 1 and isinstance(datatypes[0], IntegerType) and datatypes[0] == datatypes[1]):
         raise BadValue(f"is {kind}, so a record must start with two integers, as tuple[int, int] does")
-    if kind in ("skew-symmetric", "hermitian") and len(codecs) > 2:
-        signed = all(isinstance(codec, Real | Integer) and codec.dtype.kind != "u" for codec in codecs[2:])
+    if kind in ("skew-symmetric", "hermitian") and len(datatypes) > 2:
+        signed = all(
+            isinstance(datatype, FloatType | IntegerType) and datatype.dtype.kind != "u" for datatype in datatypes[2:]
+        )
         if kind == "hermitian" or not signed:
             raise BadValue(f"is {kind}, and this type cannot mirror its values; read it as tuple[int, int]")
     return kind
@@ -40,6 +42,6 @@ def mirrored(column: Column, symmetry: str) -> tuple[Column, Ints]:
     first, second = first[rows], second[rows]
     values: list[Column] = [leaf[rows] for leaf in column.leaves()[2:]]
     if symmetry == "skew-symmetric":
-        values = [Fixed(np.where(image, -array, array)) for array in map(array_of, values)]
-    ends = Fixed(np.where(image, second, first)), Fixed(np.where(image, first, second))
+        values = [Primitive(np.where(image, -array, array)) for array in map(array_of, values)]
+    ends = Primitive(np.where(image, second, first)), Primitive(np.where(image, first, second))
     return column.with_leaves(iter([*ends, *values])), rows

@@ -10,17 +10,17 @@ import pyarrow.compute as pc  # type: ignore[import-untyped]
 from mapred.columns.column import Column, array_of
 from mapred.errors import BadValue, brief
 from mapred.io import arrow
-from mapred.io.csv import matrix_market as matrix
+from mapred.io.csv import matrix_market
 from mapred.io.csv.cells import Parser, parser
 from mapred.io.csv.sample import COMMENTS, blanks, quoting_for
-from mapred.io.csv.sniff import Layout, Search, cell_type
-from mapred.io.csv.tokenize import Delimited, Grid, Words
+from mapred.io.csv.sniff import Dialect, Sniffer, cell_type
+from mapred.io.csv.tokenize import DelimitedTokens, Tokens, WhitespaceTokens
 from mapred.io.fields import Field, flatten, is_text, is_vector, nested, shaped, takes_all
 from mapred.io.options import WHITESPACE
-from mapred.io.reader import Piece, Rows
+from mapred.io.reader import FileRange, Rows
 from mapred.io.text.blocks import Block, TextReader
-from mapred.types.datatype import Codec
-from mapred.types.nested import Nullable
+from mapred.types.datatype import DataType
+from mapred.types.nested import OptionalType
 
 _Faults: TypeAlias = dict[int, str]
 """What is wrong with each bad row of a block."""
@@ -33,52 +33,52 @@ _MOST_CELLS = 1 << 22  # At once. Short rows under a wide header take far more r
 class _Placed(NamedTuple):
     field: Field
     positions: Sequence[int]
-    cell: Codec
+    cell: DataType
     parse: Parser
 
 
 class TableReader(TextReader):
-    def survey(self) -> Layout:
-        return Search(self.path, self.format, self.codec, self.options).layout()
+    def inspect(self) -> Dialect:
+        return Sniffer(self.path, self.format, self.datatype, self.options).dialect()
 
-    def cut(self, facts: Any, size: int, goal: int) -> list[Piece]:
-        self._layout = layout = Layout(*facts)
-        self.origin, self.notice = layout.origin, layout.notice
-        self.quoting = quoting_for(layout.sep, self.options.quote, layout.comment)
-        self.block_bytes = _WORDS_BYTES if layout.sep == WHITESPACE else _DELIMITED_BYTES
-        return super().cut(facts, size, goal)
+    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
+        self._dialect = dialect = Dialect(*facts)
+        self.origin, self.notice = dialect.origin, dialect.notice
+        self.quoting = quoting_for(dialect.sep, self.options.quote, dialect.comment)
+        self.block_bytes = _WORDS_BYTES if dialect.sep == WHITESPACE else _DELIMITED_BYTES
+        return super().split(facts, size, goal)
 
     @cached_property
     def _placed(self) -> list[_Placed]:
         placed = []
-        for field, positions in zip(flatten(self.codec), self._layout.positions, strict=True):
-            cell = cell_type(field, self._layout, positions) if positions else field.codec
-            gap = "a vector has no gaps, so write NaN or drop the row" if is_vector(field.codec) else ""
+        for field, positions in zip(flatten(self.datatype), self._dialect.positions, strict=True):
+            cell = cell_type(field, self._dialect, positions) if positions else field.datatype
+            gap = "a vector has no gaps, so write NaN or drop the row" if is_vector(field.datatype) else ""
             placed.append(_Placed(field, positions, cell, parser(cell, self.options, gap)))
         return placed
 
     @cached_property
     def _wanted(self) -> list[int]:
-        return sorted({position for positions in self._layout.positions for position in positions})
+        return sorted({position for positions in self._dialect.positions for position in positions})
 
     @cached_property
     def _widths(self) -> tuple[int, int | None]:
         """The fewest and the most cells that a row may have."""
-        layout, needed = self._layout, self._wanted[-1] + 1
-        most = needed if takes_all(self.codec) and not layout.names else max(needed, layout.width)
-        if layout.sep != WHITESPACE:
-            required = (each.positions for each in self._placed if not isinstance(each.cell, Nullable))
+        dialect, needed = self._dialect, self._wanted[-1] + 1
+        most = needed if takes_all(self.datatype) and not dialect.names else max(needed, dialect.width)
+        if dialect.sep != WHITESPACE:
+            required = (each.positions for each in self._placed if not isinstance(each.cell, OptionalType))
             return 1 + max((max(positions) for positions in required if positions), default=0), most
         # With no empty cells to hold their places, a gap or a space in a text shifts the columns after it.
-        if layout.names or any(is_text(each.cell) for each in self._placed):
+        if dialect.names or any(is_text(each.cell) for each in self._placed):
             return most, most
-        return needed, most if takes_all(self.codec) else None
+        return needed, most if takes_all(self.datatype) else None
 
-    def read(self, piece: Piece) -> Iterator[Rows]:
-        sep, comment = self._layout.sep, self._layout.comment.encode()
+    def read(self, file_range: FileRange) -> Iterator[Rows]:
+        sep, comment = self._dialect.sep, self._dialect.comment.encode()
         filled = partial(Block.filled, blank=blanks(sep), comment=comment, indents=sep == WHITESPACE)
         step = max(1, _MOST_CELLS // (self._widths[1] or self._widths[0]))
-        for block in self.blocks(piece):
+        for block in self.blocks(file_range):
             block = self.decoded(raw := filled(block))  # A comment may be in any encoding.
             if block is not raw:  # A byte order mark may have hidden one.
                 block = filled(block)
@@ -87,15 +87,15 @@ class TableReader(TextReader):
 
     def _records(self, block: Block) -> Iterator[Rows]:
         """The good rows. If there are bad ones, it finds them all and then starts again without them."""
-        sep, (fewest, most) = self._layout.sep, self._widths
-        grid = (
-            Words(block.records)
+        sep, (fewest, most) = self._dialect.sep, self._widths
+        tokens = (
+            WhitespaceTokens(block.records)
             if sep == WHITESPACE
-            else Delimited(block.records, sep, self.options.quote, most or fewest, self._wanted)
+            else DelimitedTokens(block.records, sep, self.options.quote, most or fewest, self._wanted)
         )
-        uneven = np.flatnonzero((grid.widths < fewest) | (grid.widths > (most or np.inf))).tolist()
-        faults = {row: self._uneven(block.record(row).decode(), int(grid.widths[row])) for row in uneven}
-        leaves = [self._leaf(placed, grid, faults) for placed in self._placed]
+        uneven = np.flatnonzero((tokens.widths < fewest) | (tokens.widths > (most or np.inf))).tolist()
+        faults = {row: self._uneven(block.record(row).decode(), int(tokens.widths[row])) for row in uneven}
+        leaves = [self._leaf(placed, tokens, faults) for placed in self._placed]
         if faults:
             for row in sorted(faults):
                 if not self._is_filler(block.record(row).decode()):
@@ -103,19 +103,19 @@ class TableReader(TextReader):
             if len(faults) < len(block.starts):
                 yield from self._records(block.pick(np.delete(np.arange(len(block.starts)), list(faults))))
             return
-        column = nested(self.codec, iter(leaves))
-        if self._layout.symmetry:
-            column, rows = matrix.mirrored(column, self._layout.symmetry)
+        column = nested(self.datatype, iter(leaves))
+        if self._dialect.symmetry:
+            column, rows = matrix_market.mirrored(column, self._dialect.symmetry)
             block = block.pick(rows)
         yield column, partial(self.where, block)
 
-    def _leaf(self, placed: _Placed, grid: Grid, faults: _Faults) -> Column:
+    def _leaf(self, placed: _Placed, tokens: Tokens, faults: _Faults) -> Column:
         """One field's column, which is of no use if there are faults."""
         field, positions, cell, parse = placed
-        count = len(grid.widths)
+        count = len(tokens.widths)
         if not positions:
-            return field.codec.encode([field.default])[np.zeros(count, np.int64)]
-        cells = grid.cells(positions)
+            return field.datatype.encode([field.default])[np.zeros(count, np.int64)]
+        cells = tokens.cells(positions)
         if self._is_padded:
             cells = pc.utf8_trim(cells, " ")
         column = arrow.cast(cells, cell, self.options)
@@ -127,31 +127,33 @@ class TableReader(TextReader):
                 except BadValue as error:
                     faults.setdefault(index % count, f"in column {self._name(positions[index // count])}, {error}")
             column = cell.encode(values)
-        if faults or cell is field.codec or not is_vector(field.codec):
+        if faults or cell is field.datatype or not is_vector(field.datatype):
             return column
-        return shaped(field.codec, count, np.ascontiguousarray(array_of(column).reshape(-1, count).T))
+        return shaped(field.datatype, count, np.ascontiguousarray(array_of(column).reshape(-1, count).T))
 
     @cached_property
     def _is_padded(self) -> bool:
         """Whether the header shows that spaces beside a separator are there for the eye."""
-        header, sep = self._layout.header, self._layout.sep
+        header, sep = self._dialect.header, self._dialect.sep
         return sep != WHITESPACE and (header.count(f"{sep} ") == header.count(sep) > 0 or f" {sep}" in header)
 
     def _name(self, position: int) -> str:
-        return repr(self._layout.names[position].strip()) if self._layout.names else str(position + 1)
+        return repr(self._dialect.names[position].strip()) if self._dialect.names else str(position + 1)
 
     def _uneven(self, record: str, width: int) -> str:
         fewest, most = self._widths
         if record.lstrip().startswith(tuple(COMMENTS)):
             remedy = f"if it is a comment, use --comment '{record.lstrip()[0]}'"
-        elif width < fewest or self._layout.sep == WHITESPACE:
-            sep = "white space" if self._layout.sep == WHITESPACE else repr(self._layout.sep)
+        elif width < fewest or self._dialect.sep == WHITESPACE:
+            sep = "white space" if self._dialect.sep == WHITESPACE else repr(self._dialect.sep)
             remedy = f"if cells are not separated by {sep}, use --sep"
         else:
-            remedy = f"a cell that holds {self._layout.sep!r} needs quotes, with no space before them"
+            remedy = f"a cell that holds {self._dialect.sep!r} needs quotes, with no space before them"
         expected = fewest if width < fewest else most
         return f"expected {expected} cell{'s' * (expected != 1)}, got {width} in {brief(record)}; {remedy}"
 
     def _is_filler(self, record: str) -> bool:
         """A row of quoted empty cells, DOS's end of file, or the header again where files were joined."""
-        return record == self._layout.header or not record.strip(f"{self._layout.sep}{self.options.quote}\x1a").strip()
+        return (
+            record == self._dialect.header or not record.strip(f"{self._dialect.sep}{self.options.quote}\x1a").strip()
+        )

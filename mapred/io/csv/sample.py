@@ -1,4 +1,4 @@
-"""The first rows of a table, split at any separator, for finding out which one it has."""
+"""The first rows of a table, split at any separator, from which the sniffer finds out which one it has."""
 
 import csv
 import os
@@ -39,7 +39,7 @@ def blanks(sep: str) -> bytes:
     return f" \t{sep}".encode()
 
 
-class Head:
+class Sample:
     def __init__(self, path: str, options: ReadOptions) -> None:
         self._path, self._options = path, options
         self._load(_FIRST_BYTES)

@@ -7,12 +7,12 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from mapred.errors import BadValue, brief
-from mapred.io.csv import matrix_market as matrix
+from mapred.io.csv import matrix_market
 from mapred.io.csv.cells import MISSING, parser
-from mapred.io.csv.sample import COMMENTS, MOST_COLUMNS, ROWS, Head, Row
+from mapred.io.csv.sample import COMMENTS, MOST_COLUMNS, ROWS, Row, Sample
 from mapred.io.fields import Field, Header, by_position, flatten, is_named, is_text, is_vector, takes_all
 from mapred.io.options import WHITESPACE, ReadOptions
-from mapred.types.datatype import Codec
+from mapred.types.datatype import DataType
 
 _USUAL = {"csv": ",", "tsv": "\t"}
 _VOTERS = 12
@@ -20,7 +20,7 @@ _TOTAL = re.compile(r'[\s,;|"]*(Grand [Tt]otal|Totals?|TOTALS?|Sum|SUM)[ :"]*[\t
 _NUMERIC = re.compile(r"[-+.]*\d")
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     origin: int
     """Where the rows begin, past any header."""
     sep: str
@@ -36,29 +36,29 @@ class Layout(NamedTuple):
     notice: str = ""
 
 
-class Search:
-    def __init__(self, path: str, format: str, codec: Codec, options: ReadOptions) -> None:
-        self._format, self._codec, self._options = format, codec, options
-        self._head, self._fields = Head(path, options), flatten(codec)
+class Sniffer:
+    def __init__(self, path: str, format: str, datatype: DataType, options: ReadOptions) -> None:
+        self._format, self._datatype, self._options = format, datatype, options
+        self._sample, self._fields = Sample(path, options), flatten(datatype)
         self._usual = _USUAL.get(format, WHITESPACE)
-        self._typed = [not is_text(field.codec) for field in self._fields]
+        self._typed = [not is_text(field.datatype) for field in self._fields]
         # A decimal comma must not steer the search. If it is there undeclared, reading reports it.
         marks = [replace(options, decimal=mark) for mark in options.decimal or ".,"]
         self._parsers = [[parser(field.cell, each) for each in marks] for field in self._fields]
 
-    def layout(self) -> Layout:
-        layout = self._layout()
-        if layout.width > MOST_COLUMNS:
+    def dialect(self) -> Dialect:
+        dialect = self._dialect()
+        if dialect.width > MOST_COLUMNS:
             raise BadValue(
                 f"has more than the limit of {MOST_COLUMNS:,} columns; look for missing line ends, or use .npy"
             )
-        if layout.header and _TOTAL.match(last := self._head.last_line()):
+        if dialect.header and _TOTAL.match(last := self._sample.last_line()):
             notice = f"the last row, {brief(last)}, is read as data; if it adds up the others, remove it"
-            return layout._replace(notice="; ".join(filter(None, [layout.notice, notice])))
-        return layout
+            return dialect._replace(notice="; ".join(filter(None, [dialect.notice, notice])))
+        return dialect
 
-    def _layout(self) -> Layout:
-        if self._format == "mtx" or matrix.has_banner(self._head.first_line):
+    def _dialect(self) -> Dialect:
+        if self._format == "mtx" or matrix_market.has_banner(self._sample.first_line):
             return self._of_matrix()
         if self._options.header is False:
             return self._by_position()
@@ -67,7 +67,7 @@ class Search:
         rows = self._rows(sep := self._separator())
         # An edge list or a file of points seldom has a header, whatever type it is read as.
         bare = sep == self._usual == WHITESPACE and not self._options.header and any(self._typed)
-        if is_named(self._codec) and rows and not (bare and self._fits(rows[0])):
+        if is_named(self._datatype) and rows and not (bare and self._fits(rows[0])):
             raise self._no_header()
         return self._by_position()
 
@@ -76,17 +76,17 @@ class Search:
         if self._options.sep:
             return self._options.sep
         if self._usual == WHITESPACE:
-            return " \t;|," if all(self._typed) and all(field.codec.fixed for field in self._fields) else "\t;|, "
+            return " \t;|," if all(self._typed) and all(field.datatype.fixed for field in self._fields) else "\t;|, "
         return "\t;|, " if any(self._typed) else list(dict.fromkeys(self._usual + "\t;|,"))
 
     def _comment(self, sep: str) -> str:
         if self._options.comment is not None:
             return self._options.comment
         # Elsewhere a row may well start with #tag or #N/A.
-        return COMMENTS if sep == WHITESPACE or self._head.first_line.startswith(("# ", "% ", "%%", "##")) else ""
+        return COMMENTS if sep == WHITESPACE or self._sample.first_line.startswith(("# ", "% ", "%%", "##")) else ""
 
     def _rows(self, sep: str, count: int = ROWS) -> list[Row]:
-        return list(islice(self._head.rows(sep, self._comment(sep)), count))
+        return list(islice(self._sample.rows(sep, self._comment(sep)), count))
 
     def _headers(self) -> list[tuple[int, str, str, Row]]:
         """The rows that might be the header, best first: how many fields each lacks, separator, comment and row."""
@@ -94,18 +94,18 @@ class Search:
         for sep in self._options.sep or dict.fromkeys(self._usual.strip(" ") + ",\t;| "):
             comment = self._comment(sep) if sep == WHITESPACE else self._options.comment or ""
             # The names of a tuple's columns are mapred's own, so no title comes before them.
-            for row in islice(self._head.rows(sep, comment), ROWS if is_named(self._codec) else 1):
+            for row in islice(self._sample.rows(sep, comment), ROWS if is_named(self._datatype) else 1):
                 header = Header(row.cells)
                 found.append((sum(not header.holds(field) for field in self._fields), sep, comment, row))
                 if not found[-1][0]:
                     return found[-1:]
         return sorted(found, key=lambda candidate: candidate[0])
 
-    def _by_name(self) -> Layout | None:
+    def _by_name(self) -> Dialect | None:
         for _, sep, comment, row in self._headers()[:1]:
             if not (header := Header(row.cells)).lacks(self._fields):
                 positions = list(map(header.positions, self._fields))
-                return Layout(row.stop, sep, comment, len(row.cells), positions, row.cells, row.text)
+                return Dialect(row.stop, sep, comment, len(row.cells), positions, row.cells, row.text)
         return None
 
     def _no_header(self) -> BadValue:
@@ -113,7 +113,7 @@ class Search:
         lacking = ", ".join(Header(row.cells).lacks(self._fields))
         remedy = "rename the fields, give the separator with --sep, or read by position with --no-header"
         return BadValue(
-            f"none of the first {ROWS} rows is a header with all the fields of {self._codec.name}; the nearest, "
+            f"none of the first {ROWS} rows is a header with all the fields of {self._datatype.name}; the nearest, "
             f"{brief(row.text)}, lacks {lacking}; "
             + ("name the file's encoding with --encoding" if "\ufffd" in row.text else remedy)
         )
@@ -132,7 +132,7 @@ class Search:
 
     def _columns(self, cells: Sequence[str], first: int = 0) -> list[list[int]]:
         used = len(cells)
-        while used > 1 and not cells[used - 1].strip() and takes_all(self._codec):
+        while used > 1 and not cells[used - 1].strip() and takes_all(self._datatype):
             used -= 1
         return by_position(self._fields, used, first)
 
@@ -169,7 +169,7 @@ class Search:
             headings = full[:1] or headings
         return headings[-1] + 1 if headings else 0
 
-    def _by_position(self) -> Layout:
+    def _by_position(self) -> Dialect:
         sep, header = self._separator(), self._options.header
         rows, notice = self._rows(sep), ""
         skipped = 0 if header is False or not rows else self._heading(rows) or int(bool(header))
@@ -178,23 +178,23 @@ class Search:
             notice += " --no-header reads them as data"
         elif header is None and rows and self._usual != WHITESPACE and not any(self._typed):
             notice = f"taking {brief(rows[0].text)} for data; --no-header says so, and --header skips it"
-        above = rows[skipped - 1] if skipped else Row(self._head.origin, "", [])
+        above = rows[skipped - 1] if skipped else Row(self._sample.origin, "", [])
         cells = next((row.cells for row in rows[skipped:] if self._fits(row)), rows[-1].cells if rows else [])
         # pandas and R number the rows in a first column that has no name.
         numbered = len(above.cells) > len(self._fields) and not above.cells[0] and all(above.cells[1:])
         positions = self._columns(cells, int(numbered))
-        return Layout(above.stop, sep, self._comment(sep), len(cells), positions, (), above.text, notice=notice)
+        return Dialect(above.stop, sep, self._comment(sep), len(cells), positions, (), above.text, notice=notice)
 
-    def _of_matrix(self) -> Layout:
-        symmetry = matrix.symmetry(self._head.first_line, self._fields)
-        size, *entries = list(islice(self._head.rows(WHITESPACE, "%"), 2)) or [Row(0, "", [])]
+    def _of_matrix(self) -> Dialect:
+        symmetry = matrix_market.symmetry(self._sample.first_line, self._fields)
+        size, *entries = list(islice(self._sample.rows(WHITESPACE, "%"), 2)) or [Row(0, "", [])]
         if len(size.cells) != 3 or not all(map(str.isdigit, size.cells)):
             raise BadValue(f"expected a size line of rows, columns and entries, got {brief(size.text)}")
         cells = entries[0].cells if entries else []
-        return Layout(size.stop, WHITESPACE, "%", len(cells), self._columns(cells), symmetry=symmetry)
+        return Dialect(size.stop, WHITESPACE, "%", len(cells), self._columns(cells), symmetry=symmetry)
 
 
-def cell_type(field: Field, layout: Layout, positions: Sequence[int]) -> Codec:
+def cell_type(field: Field, dialect: Dialect, positions: Sequence[int]) -> DataType:
     """A vector has a number in each of its columns, unless one column has its name and holds it as a list."""
-    as_list = is_vector(field.codec) and layout.names and Header(layout.names).position(field.name) == positions[0]
-    return field.codec if as_list else field.cell
+    as_list = is_vector(field.datatype) and dialect.names and Header(dialect.names).position(field.name) == positions[0]
+    return field.datatype if as_list else field.cell

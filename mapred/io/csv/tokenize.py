@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 from pyarrow import csv
 
-from mapred.columns.column import Blobs, Ints, blobs_of
+from mapred.columns.column import Binary, Ints, binary_of
 from mapred.io import arrow
 from mapred.kernels import render, text
 from mapred.kernels.csv import first_words
 from mapred.types.strings import BINARY
 
 
-class Grid(ABC):
+class Tokens(ABC):
     widths: Ints
     """The number of cells in each record."""
 
@@ -23,11 +23,11 @@ class Grid(ABC):
         """These columns, one after the other. What stands for a cell that a record lacks is arbitrary."""
 
 
-class Words(Grid):
-    def __init__(self, records: Blobs) -> None:
+class WhitespaceTokens(Tokens):
+    def __init__(self, records: Binary) -> None:
         found = text.words(records.data, records.spans)
         firsts = first_words(records.spans, found)
-        self._words = Blobs(records.data, found if len(found) else np.zeros((1, 2), np.int64))
+        self._words = Binary(records.data, found if len(found) else np.zeros((1, 2), np.int64))
         self._firsts, self.widths = firsts[:-1], np.diff(firsts)
 
     def cells(self, positions: Sequence[int]) -> pa.Array:
@@ -35,17 +35,17 @@ class Words(Grid):
         return arrow.strings(self._words, np.minimum(picks, len(self._words) - 1, out=picks))
 
 
-class Delimited(Grid):
+class DelimitedTokens(Tokens):
     """A cell that is lacking, or is empty and has no quotes, is null. Empty cells past `width` do not count."""
 
-    def __init__(self, records: Blobs, sep: str, quote: str, width: int, wanted: Sequence[int]) -> None:
+    def __init__(self, records: Binary, sep: str, quote: str, width: int, wanted: Sequence[int]) -> None:
         self._sep, self._quote, self._width, self._wanted = sep, quote, width, list(map(str, wanted))
         self.widths = np.full(len(records), width)
         self._table = self._parsed(records)
         if len(self._table) < len(records):
             self._table = self._parsed(self._evened(records))
 
-    def _parsed(self, records: Blobs) -> pa.Table:
+    def _parsed(self, records: Binary) -> pa.Table:
         def uneven(row: csv.InvalidRow) -> str:
             self.widths[row.number - 1] = row.actual_columns
             return "skip"
@@ -71,7 +71,7 @@ class Delimited(Grid):
             ),
         )
 
-    def _evened(self, records: Blobs) -> Blobs:
+    def _evened(self, records: Binary) -> Binary:
         """The records with `width` cells each, which is all that Arrow takes."""
         lines, sep = BINARY.decode(records), self._sep.encode()
         for row in np.flatnonzero(self.widths != self._width).tolist():
@@ -82,7 +82,7 @@ class Delimited(Grid):
                 lines[row], self.widths[row] = lines[row].rstrip(b" ")[:-spare], self._width
             else:
                 lines[row] = b" " + sep * (self._width - 1)
-        return blobs_of(BINARY.encode(lines))
+        return binary_of(BINARY.encode(lines))
 
     def cells(self, positions: Sequence[int]) -> pa.Array:
         chunks = [chunk for position in positions for chunk in self._table.column(str(position)).chunks]

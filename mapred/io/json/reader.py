@@ -8,24 +8,24 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from pyarrow import json
 
-from mapred.columns.column import Column, Fixed, Struct
+from mapred.columns.column import Column, Primitive, Struct
 from mapred.errors import BadValue
 from mapred.io import arrow
 from mapred.io.json.values import EXACT_FLOATS, from_json, loader
-from mapred.io.reader import Piece, Rows
+from mapred.io.reader import FileRange, Rows
 from mapred.io.text.blocks import Block, TextReader
 from mapred.kernels import render
-from mapred.types.datatype import Codec
-from mapred.types.records import Record
+from mapred.types.datatype import DataType
+from mapred.types.records import StructType
 from mapred.types.scalars import BOOL, FLOAT, INT
 from mapred.types.strings import TEXT
 
-_PLAIN: dict[Codec, pa.DataType] = {BOOL: pa.bool_(), INT: pa.int64(), FLOAT: pa.float64(), TEXT: pa.string()}
+_PLAIN: dict[DataType, pa.DataType] = {BOOL: pa.bool_(), INT: pa.int64(), FLOAT: pa.float64(), TEXT: pa.string()}
 
 
 class JsonReader(TextReader):
-    def read(self, piece: Piece) -> Iterator[Rows]:
-        for block in self.blocks(piece):
+    def read(self, file_range: FileRange) -> Iterator[Rows]:
+        for block in self.blocks(file_range):
             block = self.decoded(block).filled(b" \t\x1a", (self.options.comment or "").encode(), indents=True)
             if len(block.starts):
                 column = self._plain(block)
@@ -33,10 +33,14 @@ class JsonReader(TextReader):
 
     @cached_property
     def _schema(self) -> pa.Schema | None:
-        codec = self.codec
-        if not isinstance(codec, Record) or not (codec.names or codec.is_pair) or set(codec.children) - set(_PLAIN):
+        datatype = self.datatype
+        if (
+            not isinstance(datatype, StructType)
+            or not (datatype.names or datatype.is_pair)
+            or set(datatype.children) - set(_PLAIN)
+        ):
             return None
-        return pa.schema(zip(codec.names or ("key", "value"), map(_PLAIN.get, codec.children), strict=True))
+        return pa.schema(zip(datatype.names or ("key", "value"), map(_PLAIN.get, datatype.children), strict=True))
 
     def _plain(self, block: Block) -> Column | None:
         """Arrow's quicker reading of flat objects with exactly the right names and types. None on any doubt."""
@@ -62,11 +66,11 @@ class JsonReader(TextReader):
         for array in (column.combine_chunks() for column in table.columns):
             if array.type == pa.float64() and _doubtful(arrow.numbers(array)):
                 return None
-            leaves.append(arrow.blobs(array) if array.type == pa.string() else Fixed(arrow.numbers(array)))
+            leaves.append(arrow.binary(array) if array.type == pa.string() else Primitive(arrow.numbers(array)))
         return Struct(*leaves)
 
     def _loaded(self, block: Block) -> Rows:
-        load, values, kept = loader(self.codec, self.options.dates), [], []
+        load, values, kept = loader(self.datatype, self.options.dates), [], []
         for row, line in enumerate(TEXT.decode(block.records)):
             try:
                 values.append(load(from_json(line)))
@@ -75,7 +79,7 @@ class JsonReader(TextReader):
                 spread = line.strip() in ("[", "{") or line.lstrip().startswith(("[{", "[ {"))
                 remedy = "; JSON Lines has one whole record on each line, as `jq -c '.[]'` writes them" * spread
                 self.reject(partial(self.where, block), row, f"{error}{remedy}")
-        return self.codec.encode(values), partial(self.where, block.pick(np.array(kept, np.int64)))
+        return self.datatype.encode(values), partial(self.where, block.pick(np.array(kept, np.int64)))
 
 
 def _doubtful(floats: NDArray[np.float64]) -> bool:

@@ -17,13 +17,13 @@ import numpy as np
 
 from mapred.errors import BadValue, brief
 from mapred.io.fields import NO_DEFAULT, Header, defaults_of
-from mapred.types.annotations import codec_for
-from mapred.types.arrays import Vector
-from mapred.types.datatype import Codec
-from mapred.types.nested import AnyShape, Choice, Dictionary, Items, Nullable
-from mapred.types.records import Record
-from mapred.types.scalars import Boolean, Day, Integer, Moment, Real
-from mapred.types.strings import Binary, FilePath, Text
+from mapred.types.annotations import datatype_for
+from mapred.types.arrays import FixedArrayType
+from mapred.types.datatype import DataType
+from mapred.types.nested import EnumType, ListType, MapType, NdArrayType, OptionalType
+from mapred.types.records import StructType
+from mapred.types.scalars import BooleanType, DateType, FloatType, IntegerType, TemporalType
+from mapred.types.strings import BinaryType, PathType, StringType
 
 Loader = Callable[[Any], Any]
 
@@ -59,8 +59,8 @@ def dump(value: Any) -> Any:
 
 
 def _names(cls: type) -> tuple[str, ...]:
-    record = codec_for(cls)
-    assert isinstance(record, Record)
+    record = datatype_for(cls)
+    assert isinstance(record, StructType)
     return record.names
 
 
@@ -74,10 +74,10 @@ def to_text(value: Any) -> str:
     return document if isinstance(document, str) else to_json(document)
 
 
-def is_bare(codec: Codec) -> bool:
+def is_bare(datatype: DataType) -> bool:
     """Whether `dump` makes strings of its values, so that `to_text` does not give JSON."""
-    scalar = isinstance(codec, Vector) and not codec.dims and codec.dtype.kind != "m"
-    return scalar or isinstance(codec, Text | Binary | Moment | Choice)
+    scalar = isinstance(datatype, FixedArrayType) and not datatype.dims and datatype.dtype.kind != "m"
+    return scalar or isinstance(datatype, StringType | BinaryType | TemporalType | EnumType)
 
 
 def _finite(text: str) -> float:
@@ -102,85 +102,85 @@ def from_json(text: str) -> Any:
         raise BadValue(f"{brief(text)} holds an integer of thousands of digits") from None
 
 
-def loader(codec: Codec, dates: str | None) -> Loader:
+def loader(datatype: DataType, dates: str | None) -> Loader:
     """The inverse of `dump` for one type. It also takes the values that Arrow gives, and raises BadValue."""
-    if isinstance(codec, Nullable):
-        inner = loader(codec.inner, dates)
+    if isinstance(datatype, OptionalType):
+        inner = loader(datatype.inner, dates)
         return lambda found: None if found is None else inner(found)
-    if isinstance(codec, Record):
-        return _record_loader(codec, dates)
-    if isinstance(codec, Items):
-        item = loader(codec.item, dates)
-        return lambda found: codec.cls(map(item, _expect(codec, found, list)))
-    if isinstance(codec, Dictionary):
-        return _dictionary_loader(codec, dates)
-    if isinstance(codec, Vector | AnyShape):
-        return _array_loader(codec)
-    if isinstance(codec, Moment):
-        return lambda found: _moment(codec, found, dates)
-    if isinstance(codec, Choice):
-        return lambda found: _member(codec, found)
-    if isinstance(codec, Binary):
-        return lambda found: _binary(codec, found)
-    if isinstance(codec, Integer | Real):
-        return lambda found: _number(codec, found)
-    assert isinstance(codec, Text | Boolean)
-    return lambda found: codec.plain(_expect(codec, found, object))
+    if isinstance(datatype, StructType):
+        return _record_loader(datatype, dates)
+    if isinstance(datatype, ListType):
+        item = loader(datatype.item, dates)
+        return lambda found: datatype.cls(map(item, _expect(datatype, found, list)))
+    if isinstance(datatype, MapType):
+        return _dictionary_loader(datatype, dates)
+    if isinstance(datatype, FixedArrayType | NdArrayType):
+        return _array_loader(datatype)
+    if isinstance(datatype, TemporalType):
+        return lambda found: _moment(datatype, found, dates)
+    if isinstance(datatype, EnumType):
+        return lambda found: _member(datatype, found)
+    if isinstance(datatype, BinaryType):
+        return lambda found: _binary(datatype, found)
+    if isinstance(datatype, IntegerType | FloatType):
+        return lambda found: _number(datatype, found)
+    assert isinstance(datatype, StringType | BooleanType)
+    return lambda found: datatype.plain(_expect(datatype, found, object))
 
 
-def _expect(codec: Codec, found: Any, kind: Any) -> Any:
+def _expect(datatype: DataType, found: Any, kind: Any) -> Any:
     if found is None:
-        raise BadValue(f"expected {codec.name}, got null; declare it as {codec.name} | None")
+        raise BadValue(f"expected {datatype.name}, got null; declare it as {datatype.name} | None")
     if not isinstance(found, kind):
-        raise codec.refuse(found)
+        raise datatype.type_error(found)
     return found
 
 
-def _number(codec: Integer | Real, found: Any) -> Any:
-    if type(found) is not int and type(_expect(codec, found, float | Decimal)) in (float, Decimal):
-        if isinstance(codec, Real):
+def _number(datatype: IntegerType | FloatType, found: Any) -> Any:
+    if type(found) is not int and type(_expect(datatype, found, float | Decimal)) in (float, Decimal):
+        if isinstance(datatype, FloatType):
             found = float(found)
         elif (isinstance(found, Decimal) or abs(found) < EXACT_FLOATS) and found == int(found):
             found = int(found)  # Once a column has a gap, pandas saves its integers as 1.0.
-    return codec.plain(found)
+    return datatype.plain(found)
 
 
-def _binary(codec: Binary, found: Any) -> bytes | Path:
-    if isinstance(_expect(codec, found, str | bytes), str):
-        found = _ESCAPE.sub(lambda match: bytes.fromhex(match[1][1:].decode()) or b"\\", Text().to_bytes(found))
-    return codec.restore(found) if isinstance(codec, FilePath) else bytes(found)
+def _binary(datatype: BinaryType, found: Any) -> bytes | Path:
+    if isinstance(_expect(datatype, found, str | bytes), str):
+        found = _ESCAPE.sub(lambda match: bytes.fromhex(match[1][1:].decode()) or b"\\", StringType().to_bytes(found))
+    return datatype.restore(found) if isinstance(datatype, PathType) else bytes(found)
 
 
-def _member(codec: Choice, found: Any) -> Enum:
-    members = codec.cls.__members__
-    if isinstance(_expect(codec, found, object), str) and found in members:
+def _member(datatype: EnumType, found: Any) -> Enum:
+    members = datatype.cls.__members__
+    if isinstance(_expect(datatype, found, object), str) and found in members:
         return members[found]
     for member in members.values():
         if str(member.value) == str(found):
             return member
     try:
-        return codec.cls(int(found) if issubclass(codec.cls, Flag) and isinstance(found, str) else found)
+        return datatype.cls(int(found) if issubclass(datatype.cls, Flag) and isinstance(found, str) else found)
     except (ValueError, TypeError):
-        raise codec.refuse(found, f", which is none of {brief(list(members))}") from None
+        raise datatype.type_error(found, f", which is none of {brief(list(members))}") from None
 
 
-def _moment(codec: Moment, found: Any, dates: str | None) -> date:
-    moment = _parsed(codec, found, dates) if isinstance(_expect(codec, found, str | date), str) else found
+def _moment(datatype: TemporalType, found: Any, dates: str | None) -> date:
+    moment = _parsed(datatype, found, dates) if isinstance(_expect(datatype, found, str | date), str) else found
     if not isinstance(moment, datetime):
         moment = datetime.combine(moment, time())
-    if isinstance(codec, Day):
+    if isinstance(datatype, DateType):
         if moment.time() != time():
-            raise codec.refuse(found, ", whose time of day would be lost; declare it as datetime")
+            raise datatype.type_error(found, ", whose time of day would be lost; declare it as datetime")
         return date(moment.year, moment.month, moment.day)
     try:
         return datetime.combine((utc := moment.astimezone(UTC) if moment.tzinfo else moment).date(), utc.time())
     except OverflowError:
-        raise codec.refuse(found, ", which is not in the years 1 to 9999") from None
+        raise datatype.type_error(found, ", which is not in the years 1 to 9999") from None
 
 
-def _parsed(codec: Moment, text: str, dates: str | None) -> datetime:
+def _parsed(datatype: TemporalType, text: str, dates: str | None) -> datetime:
     if _NANOSECONDS.search(text):
-        raise codec.refuse(text, ", whose nanoseconds would be lost; declare it as np.datetime64")
+        raise datatype.type_error(text, ", whose nanoseconds would be lost; declare it as np.datetime64")
     if dates:
         with suppress(ValueError):
             return datetime.strptime(text, dates)
@@ -190,18 +190,18 @@ def _parsed(codec: Moment, text: str, dates: str | None) -> datetime:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
     if dates:
-        raise codec.refuse(text, f", which does not match --dates {dates}")
+        raise datatype.type_error(text, f", which does not match --dates {dates}")
     if text.isdigit():
-        raise codec.refuse(text, ", which may be a spreadsheet's count of days; save the column as dates")
-    raise codec.refuse(text, "; if it is a date, give the order of day and month, as in --dates %d/%m/%Y")
+        raise datatype.type_error(text, ", which may be a spreadsheet's count of days; save the column as dates")
+    raise datatype.type_error(text, "; if it is a date, give the order of day and month, as in --dates %d/%m/%Y")
 
 
-def _record_loader(codec: Record, dates: str | None) -> Loader:
-    loaders = [loader(child, dates) for child in codec.children]
-    names = codec.names or (("key", "value") if codec.is_pair else ())
+def _record_loader(datatype: StructType, dates: str | None) -> Loader:
+    loaders = [loader(child, dates) for child in datatype.children]
+    names = datatype.names or (("key", "value") if datatype.is_pair else ())
     defaults = [
-        None if default is NO_DEFAULT and isinstance(child, Nullable) else default
-        for child, default in zip(codec.children, defaults_of(codec), strict=True)
+        None if default is NO_DEFAULT and isinstance(child, OptionalType) else default
+        for child, default in zip(datatype.children, defaults_of(datatype), strict=True)
     ]
 
     @lru_cache(maxsize=256)
@@ -209,57 +209,59 @@ def _record_loader(codec: Record, dates: str | None) -> Loader:
         positions = list(map(Header(keys).position, names))
         for name, position, default in zip(names, positions, defaults, strict=True):
             if position is None and default is NO_DEFAULT:
-                raise BadValue(f"{codec.name} needs {name!r}, but the object has only {brief(list(keys))}")
+                raise BadValue(f"{datatype.name} needs {name!r}, but the object has only {brief(list(keys))}")
         return [None if position is None else keys[position] for position in positions]
 
     def load(found: Any) -> Any:
         keys: Any = range(len(loaders))
-        if isinstance(found, dict) and not codec.names and list(found) == [str(key) for key in keys]:
+        if isinstance(found, dict) and not datatype.names and list(found) == [str(key) for key in keys]:
             keys = list(found)  # A tuple in Parquet.
         elif isinstance(found, dict) and names:
             keys = keys_for(tuple(found))
-        elif len(_expect(codec, found, list | tuple)) != len(loaders):
-            raise codec.refuse(found, f" of length {len(found)}")
+        elif len(_expect(datatype, found, list | tuple)) != len(loaders):
+            raise datatype.type_error(found, f" of length {len(found)}")
         values = []
         for key, field, default in zip(keys, loaders, defaults, strict=True):
             try:
                 values.append(default if key is None else field(found[key]))
             except BadValue as error:
                 raise BadValue(f"in {key!r}, {error}") from None
-        return codec.build([tuple(values)])[0]
+        return datatype.build([tuple(values)])[0]
 
     return load
 
 
-def _dictionary_loader(codec: Dictionary, dates: str | None) -> Loader:
-    key, value = loader(codec.key, dates), loader(codec.value, dates)
-    inner = codec.key.inner if isinstance(codec.key, Nullable) else codec.key
+def _dictionary_loader(datatype: MapType, dates: str | None) -> Loader:
+    key, value = loader(datatype.key, dates), loader(datatype.value, dates)
+    inner = datatype.key.inner if isinstance(datatype.key, OptionalType) else datatype.key
 
     def unquoted(text: str) -> Any:
-        return text if is_bare(inner) and (inner is codec.key or text != "null") else from_json(text)
+        return text if is_bare(inner) and (inner is datatype.key or text != "null") else from_json(text)
 
     def load(found: Any) -> Any:
         if isinstance(found, list) and all(type(item) is tuple for item in found):  # An Arrow map.
             return {key(name): value(item) for name, item in found}
-        return {key(unquoted(name)): value(item) for name, item in _expect(codec, found, dict).items()}
+        return {key(unquoted(name)): value(item) for name, item in _expect(datatype, found, dict).items()}
 
     return load
 
 
-def _array_loader(codec: Vector | AnyShape) -> Loader:
-    dtype = codec.dtype
-    element = loader(codec_for(dtype.type), None) if dtype is not None and dtype.kind in "biuf" else lambda found: found
+def _array_loader(datatype: FixedArrayType | NdArrayType) -> Loader:
+    dtype = datatype.dtype
+    element = (
+        loader(datatype_for(dtype.type), None) if dtype is not None and dtype.kind in "biuf" else lambda found: found
+    )
 
     def elements(found: Any) -> Any:
         return list(map(elements, found)) if isinstance(found, list) else element(found)
 
     def load(found: Any) -> Any:
         try:
-            array = np.array(elements(_expect(codec, found, object)), dtype)
+            array = np.array(elements(_expect(datatype, found, object)), dtype)
         except BadValue:
             raise
         except (ValueError, TypeError, OverflowError, RecursionError):
-            raise codec.refuse(found) from None
-        return codec.restore(codec.plain(array))
+            raise datatype.type_error(found) from None
+        return datatype.restore(datatype.plain(array))
 
     return load

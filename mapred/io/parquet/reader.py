@@ -1,50 +1,48 @@
-"""Parquet, read a row group at a time. A nested record's fields are columns with dots in their names."""
+"""Reading Parquet, a row group at a time. A nested record's fields are columns with dots in their names."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from mapred.columns.column import BATCH_BYTES, Bytes, Column, array_of
+from mapred.columns.column import BATCH_BYTES, Column, array_of
 from mapred.errors import BadValue, brief
 from mapred.io.fields import Field, Header, by_position, flatten, is_named, is_vector, nested, shaped, takes_all
-from mapred.io.parquet import convert as arrow_types
-from mapred.io.reader import Piece, Reader, Rows
+from mapred.io.parquet import convert
+from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.streams import compression_of
-from mapred.types.datatype import Codec
 
-_GROUP_BYTES = 8 << 20
 _MOST_ROWS = 1 << 14  # At once. A file tells only its encoded size, which may be far below that of its values.
 
 
 class ParquetReader(Reader):
     why_uncut = "a row group cannot be cut, and this file has a large one"
 
-    def survey(self) -> Any:
+    def inspect(self) -> Any:
         with self._open() as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             sizes = [(group.num_rows, group.total_byte_size) for group in groups]
             return self._paths(file.schema_arrow), sizes
 
-    def cut(self, facts: Any, size: int, goal: int) -> list[Piece]:
+    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
         self._columns, self._groups = facts
         total = max(1, sum(nbytes for _, nbytes in self._groups))
-        return [Piece(size * nbytes // total, index) for index, (rows, nbytes) in enumerate(self._groups) if rows]
+        return [FileRange(size * nbytes // total, index) for index, (rows, nbytes) in enumerate(self._groups) if rows]
 
     def _paths(self, schema: pa.Schema) -> list[list[list[str]]]:
         """Each field's columns, each as the names that lead to it."""
-        fields, paths = flatten(self.codec), list(_nested_names(schema))
+        fields, paths = flatten(self.datatype), list(_nested_names(schema))
         header = Header([".".join(path) for path in paths])
         if self.options.header is not False and not (lacking := header.lacks(fields)):
             return [[paths[position] for position in header.positions(field)] for field in fields]
-        if self.options.header is not False and is_named(self.codec):
+        if self.options.header is not False and is_named(self.datatype):
             raise BadValue(
-                f"{self.codec.name} needs {', '.join(lacking)}, but the columns are {brief(schema.names)}; "
+                f"{self.datatype.name} needs {', '.join(lacking)}, but the columns are {brief(schema.names)}; "
                 "rename the fields, or read by position with --no-header"
             )
         columns = [column for column in schema if not column.name.startswith("__index_level_")]
@@ -53,32 +51,32 @@ class ParquetReader(Reader):
         else:
             positions = by_position(fields, len(columns))
         needed = sum(map(len, positions))
-        if needed > len(columns) or (needed < len(columns) and takes_all(self.codec)):
-            raise BadValue(f"has the columns {brief(schema.names)}, which do not make a {self.codec.name}")
+        if needed > len(columns) or (needed < len(columns) and takes_all(self.datatype)):
+            raise BadValue(f"has the columns {brief(schema.names)}, which do not make a {self.datatype.name}")
         return [[[columns[position].name] for position in each] for each in positions]
 
-    def read(self, piece: Piece) -> Iterator[Rows]:
-        first = sum(rows for rows, _ in self._groups[: piece.start])
-        rows, nbytes = self._groups[piece.start]
+    def read(self, file_range: FileRange) -> Iterator[Rows]:
+        first = sum(rows for rows, _ in self._groups[: file_range.start])
+        rows, nbytes = self._groups[file_range.start]
         step = min(_MOST_ROWS, 1 + BATCH_BYTES * rows // max(1, nbytes))
         names = list({path[0]: None for paths in self._columns for path in paths})
         with self._open() as file:
-            for batch in file.iter_batches(step, [piece.start], names, use_threads=False):
-                yield from self.salvaged(self._column, batch, first)
+            for batch in file.iter_batches(step, [file_range.start], names, use_threads=False):
+                yield from self.bisect_bad_rows(self._column, batch, first)
                 first += len(batch)
 
     def _column(self, batch: pa.RecordBatch) -> Column:
-        return nested(self.codec, map(partial(self._leaf, batch), flatten(self.codec), self._columns))
+        return nested(self.datatype, map(partial(self._leaf, batch), flatten(self.datatype), self._columns))
 
     def _leaf(self, batch: pa.RecordBatch, field: Field, paths: Sequence[Sequence[str]]) -> Column:
         if not paths:
-            return field.codec.encode([field.default])[np.zeros(len(batch), np.int64)]
+            return field.datatype.encode([field.default])[np.zeros(len(batch), np.int64)]
         arrays = [_at(batch, path) for path in paths]
         try:
-            if not is_vector(field.codec) or not pa.types.is_primitive(arrays[0].type):
-                return arrow_types.to_column(field.codec, arrays[0], self.options)
-            elements = [array_of(arrow_types.to_column(field.cell, array, self.options)) for array in arrays]
-            return shaped(field.codec, len(batch), np.stack(elements, axis=1))
+            if not is_vector(field.datatype) or not pa.types.is_primitive(arrays[0].type):
+                return convert.to_column(field.datatype, arrays[0], self.options)
+            elements = [array_of(convert.to_column(field.cell, array, self.options)) for array in arrays]
+            return shaped(field.datatype, len(batch), np.stack(elements, axis=1))
         except BadValue as error:
             raise BadValue(f"in column {'.'.join(paths[0])!r}, {error}") from None
 
@@ -106,30 +104,3 @@ def _at(batch: pa.RecordBatch, path: Sequence[str]) -> pa.Array:
     for name in path[1:]:
         array = array.flatten()[array.type.get_field_index(name)]
     return array
-
-
-def _schema(codec: Codec) -> pa.Schema:
-    return pa.schema((field.name, arrow_types.type_of(field.codec)) for field in flatten(codec))
-
-
-def renderer(codec: Codec) -> Callable[[Column], Bytes]:
-    """Rows travel to the rank that saves them as Arrow's record batches."""
-    schema, fields = _schema(codec), flatten(codec)
-
-    def render(column: Column) -> Bytes:
-        arrays = [arrow_types.to_array(field.codec, leaf) for field, leaf in zip(fields, column.leaves(), strict=True)]
-        return np.frombuffer(pa.record_batch(arrays, schema=schema).serialize(), np.uint8)
-
-    return render
-
-
-def save(file: BinaryIO, codec: Codec, chunks: Iterable[Bytes]) -> None:
-    schema, group, nbytes = _schema(codec), [], 0
-    with pq.ParquetWriter(file, schema) as writer:
-        for chunk in chunks:
-            group.append(pa.ipc.read_record_batch(pa.py_buffer(chunk.tobytes()), schema))
-            if (nbytes := nbytes + len(chunk)) >= _GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group, nbytes = [], 0
-        if group:
-            writer.write_table(pa.Table.from_batches(group))

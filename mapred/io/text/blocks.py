@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Blobs, Ints, blobs_of
-from mapred.io.reader import Piece, Reader, fault
+from mapred.columns.column import Binary, Ints, binary_of
+from mapred.io.reader import FileRange, Reader, input_error
 from mapred.io.text.streams import (
     BOM,
     can_seek,
@@ -20,13 +20,12 @@ from mapred.io.text.streams import (
     require_text,
     stream_encoding,
 )
-from mapred.kernels import strings as spans
-from mapred.kernels import text
+from mapred.kernels import strings, text
 from mapred.kernels.csv import STATES, Quoting, filled
 from mapred.types.strings import TEXT
 
 LONGEST_RECORD = 64 << 20
-_PAST_THE_STOP = 1 << 10  # Mostly enough to finish a piece's last record without another read.
+_PAST_THE_STOP = 1 << 10  # Mostly enough to finish a range's last record without another read.
 _TELLING_BYTES = 1 << 15
 _INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
 
@@ -34,7 +33,7 @@ _INFLATION = 4  # Typical of compressed text. It only steers which rank reads a 
 class Block(NamedTuple):
     """Records, without their line ends."""
 
-    records: Blobs
+    records: Binary
     base: int
     starts: Ints
     """Where each record starts in the stream, counted from `base`."""
@@ -52,7 +51,7 @@ class Block(NamedTuple):
 
 
 class TextReader(Reader):
-    """A piece holds the records that start after its `start` and no later than its `stop`.
+    """A range holds the records that start after its `start` and no later than its `stop`.
 
     So its reader skips the record that it lands in, unless it is at the origin, and finishes the one at its stop.
     """
@@ -63,31 +62,31 @@ class TextReader(Reader):
     quoting: Quoting | None = None
     """Set if a record may go on over several lines."""
 
-    def cut(self, facts: Any, size: int, goal: int) -> list[Piece]:
+    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
         if not can_seek(self.path, self.options.encoding):
-            return [Piece(size * (_INFLATION if compression_of(self.path) else 1), self.origin)]
+            return [FileRange(size * (_INFLATION if compression_of(self.path) else 1), self.origin)]
         *starts, last = range(self.origin, max(size, self.origin + 1), goal)
-        return [*(Piece(goal, start, start + goal) for start in starts), Piece(size - last, last)]
+        return [*(FileRange(goal, start, start + goal) for start in starts), FileRange(size - last, last)]
 
-    def transition(self, piece: Piece) -> Sequence[int]:
-        if not self.quoting or piece.stop is None:
+    def transition(self, file_range: FileRange) -> Sequence[int]:
+        if not self.quoting or file_range.stop is None:
             return ()
         # One quoted field mostly leads every state to the same one, and then what came before it does not matter.
-        for start in (max(piece.start, piece.stop - _TELLING_BYTES), piece.start):
+        for start in (max(file_range.start, file_range.stop - _TELLING_BYTES), file_range.start):
             states: Sequence[int] = STATES
             with open_stream(self.path, self.options.encoding, start) as stream:
-                for data in chunks(stream, piece.stop - start):
+                for data in chunks(stream, file_range.stop - start):
                     states = self.quoting.after(np.frombuffer(data, np.uint8), states)
             if len(set(states)) == 1:
                 break
         return states
 
-    def blocks(self, piece: Piece, *, binary: bool = False) -> Iterator[Block]:
-        """A piece's records as they are in the stream."""
-        base, state, skip, data = piece.start, piece.state, int(piece.start > self.origin), b""
+    def blocks(self, file_range: FileRange, *, binary: bool = False) -> Iterator[Block]:
+        """A range's records as they are in the stream."""
+        base, state, skip, data = file_range.start, file_range.state, int(file_range.start > self.origin), b""
         with open_stream(self.path, self.options.encoding, base) as stream:
-            while piece.stop is None or base + (len(data) if skip else 0) <= piece.stop + skip:
-                wanted = self.block_bytes if piece.stop is None else piece.stop - base + _PAST_THE_STOP
+            while file_range.stop is None or base + (len(data) if skip else 0) <= file_range.stop + skip:
+                wanted = self.block_bytes if file_range.stop is None else file_range.stop - base + _PAST_THE_STOP
                 more = stream.read(max(min(wanted, self.block_bytes), len(data)))
                 if not (base or data or binary):
                     require_text(self.path, self.options.encoding, more)
@@ -96,8 +95,12 @@ class TextReader(Reader):
                 found, broken, unclosed = text.lines(array), None, False
                 if self.quoting:
                     found, broken, unclosed = self.quoting.records(array, found, state)
-                block = Block(Blobs(array, found), base, found[:, 0])
-                owned = len(found) if piece.stop is None else int(block.starts.searchsorted(piece.stop - base, "right"))
+                block = Block(Binary(array, found), base, found[:, 0])
+                owned = (
+                    len(found)
+                    if file_range.stop is None
+                    else int(block.starts.searchsorted(file_range.stop - base, "right"))
+                )
                 if len(data) > LONGEST_RECORD or (unclosed and not more):
                     self._require_ends(block.pick(slice(skip, owned)), unclosed and not more and owned == len(found))
                 whole = len(found) - bool(more)  # The last record may go on in what has not been read.
@@ -117,7 +120,7 @@ class TextReader(Reader):
             raise too_long(self.where(block, long[0]), cause)
         if unclosed and len(block.starts):
             complaint = "a quote opens in this record and is never closed; if quotes are plain text, use --quote ''"
-            raise fault(self.where(block, -1), complaint)
+            raise input_error(self.where(block, -1), complaint)
 
     def _well_quoted(self, block: Block, broken: NDArray[np.bool_]) -> Block:
         if not broken.any():
@@ -127,7 +130,7 @@ class TextReader(Reader):
                 "text follows a closing quote; double a quote inside quotes or, if none are special, use --quote ''"
             )
             if len(block.record(row).splitlines()) > 1:  # A stray quote may have swallowed any number of records.
-                raise fault(self.where(block, row), complaint)
+                raise input_error(self.where(block, row), complaint)
             self.reject(partial(self.where, block), row, complaint)
         return block.pick(np.flatnonzero(~broken))
 
@@ -148,7 +151,7 @@ class TextReader(Reader):
 
     def _recoded(self, block: Block) -> Block:
         decoded, kept, encoding = [], [], stream_encoding(self.options.encoding)
-        for row, record in enumerate(spans.to_bytes(block.records.data, block.records.spans)):
+        for row, record in enumerate(strings.to_bytes(block.records.data, block.records.spans)):
             try:
                 decoded.append(record.decode(encoding))
             except UnicodeDecodeError as error:
@@ -159,7 +162,7 @@ class TextReader(Reader):
                     continue
                 decoded.append(record.decode(encoding, "replace"))
             kept.append(row)
-        return Block(blobs_of(TEXT.encode(decoded)), block.base, block.starts[kept])
+        return Block(binary_of(TEXT.encode(decoded)), block.base, block.starts[kept])
 
     def _undecodable(self, offset: int, error: UnicodeDecodeError) -> Exception:
         encoding = self.options.encoding
@@ -167,14 +170,14 @@ class TextReader(Reader):
             require_text(self.path, encoding, stream.read(512))
         what = f"byte {error.object[error.start]:#04x}" if extends_ascii(encoding) else "this line"
         where = f"{self.path}:{line_at(self.path, encoding, offset)}"
-        return fault(where, f"{what} is not {encoding.upper()}; name the file's encoding with --encoding")
+        return input_error(where, f"{what} is not {encoding.upper()}; name the file's encoding with --encoding")
 
     def where(self, block: Block, row: int) -> str:
         return f"{self.path}:{line_at(self.path, self.options.encoding, block.base + int(block.starts[row]))}"
 
 
 def too_long(where: str, cause: str) -> Exception:
-    return fault(where, f"this record is past the limit of {LONGEST_RECORD >> 20} MiB; look for {cause}")
+    return input_error(where, f"this record is past the limit of {LONGEST_RECORD >> 20} MiB; look for {cause}")
 
 
 def _without_marks(block: Block) -> Block:
@@ -184,6 +187,6 @@ def _without_marks(block: Block) -> Block:
     for position, byte in enumerate(BOM):
         marked = marked[data[found[marked, 0] + position] == byte]
     found[marked, 0] += len(BOM)
-    block = Block(Blobs(data, found), block.base, block.starts)
+    block = Block(Binary(data, found), block.base, block.starts)
     # A mark with nothing after it is an empty file, not an empty line.
     return block.pick(slice(-1)) if len(found) and found[-1, 0] == len(data) else block

@@ -5,22 +5,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mapred.io.reader import Piece, Reader, Rows
+from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.blocks import TextReader
 from mapred.types.strings import BINARY
 
 
 class LineReader(TextReader):
-    def read(self, piece: Piece) -> Iterator[Rows]:
-        binary = self.codec == BINARY
-        for block in self.blocks(piece, binary=binary):
+    def read(self, file_range: FileRange) -> Iterator[Rows]:
+        binary = self.datatype == BINARY
+        for block in self.blocks(file_range, binary=binary):
             lines = block if binary else self.decoded(block)
             yield lines.records, partial(self.where, lines)
 
 
 class PathReader(Reader):
-    def cut(self, facts: Any, size: int, goal: int) -> list[Piece]:
-        return [Piece(size)]
+    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
+        return [FileRange(size)]
 
-    def read(self, piece: Piece) -> Iterator[Rows]:
-        yield self.codec.encode([Path(self.path)]), lambda row: self.path
+    def read(self, file_range: FileRange) -> Iterator[Rows]:
+        yield self.datatype.encode([Path(self.path)]), lambda row: self.path

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Protocol
 
-from mapred.io.reader import fault
+from mapred.io.reader import input_error
 
 BOM = codecs.BOM_UTF8
 COMPRESSIONS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
@@ -103,11 +103,11 @@ def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
                 pass
             yield stream
         except UnicodeError as error:
-            raise fault(path, f"is not {encoding} ({error}); name the file's encoding with --encoding") from None
+            raise input_error(path, f"is not {encoding} ({error}); name the file's encoding with --encoding") from None
         except (OSError, EOFError, zlib.error) as error:
             if not compression:
                 raise
-            raise fault(path, f"is truncated, damaged or not {compression} ({error}); get a whole copy") from None
+            raise input_error(path, f"is truncated, damaged or not {compression} ({error}); get a whole copy") from None
 
 
 def chunks(stream: Stream, size: int) -> Iterator[bytes]:
@@ -131,4 +131,4 @@ def require_text(path: str, encoding: str, head: bytes) -> None:
     """Refuse a stream whose first bytes show it to be something else."""
     if found := _ANY_SIGNATURE.match(head):
         complaint = list(_SIGNATURES.values())[(found.lastindex or 1) - 1]
-        raise fault(path, complaint.format(encoding=encoding.upper()))
+        raise input_error(path, complaint.format(encoding=encoding.upper()))

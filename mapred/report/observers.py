@@ -1,0 +1,38 @@
+"""Observers that work out the figures which the report page and `explain` show, and a plain run does not need."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from mapred.balance.census import Census
+from mapred.balance.forecast import combined_sizes, forecast
+from mapred.execution.observer import Observer
+from mapred.execution.skew import local_sizes
+from mapred.metrics.steps import Skew
+from mapred.shuffle.plan import Plan, hash_plan
+from mapred.shuffle.writer import ShuffleWriter
+
+
+class LoadObserver(Observer):
+    """Records each rank's load under a step's plan, and what hashing would have given it."""
+
+    def planned(self, skew: Skew, census: Census, plan: Plan | None, writers: Sequence[ShuffleWriter]) -> None:
+        ranks = census.comm.size
+        if plan and skew.load is None:
+            skew.load = census.loads(plan, ranks)
+        skew.hash_load = census.loads(hash_plan(ranks), ranks)
+
+
+class ForecastObserver(LoadObserver):
+    """Also plans each step again for another number of ranks."""
+
+    tally_every_run = True
+
+    def __init__(self, ranks: int) -> None:
+        self._ranks = ranks
+
+    def planned(self, skew: Skew, census: Census, plan: Plan | None, writers: Sequence[ShuffleWriter]) -> None:
+        super().planned(skew, census, plan, writers)
+        if census.work.combined:
+            size = partial(combined_sizes, stands_for=self._ranks / census.comm.size)
+            census = Census(census.comm, census.memory, census.work, partial(local_sizes, writers, size))
+        skew.forecast = forecast(census, self._ranks)
