@@ -1,13 +1,15 @@
-"""Each way to install gives a mapred that works outside the checkout. These need the package index and some minutes."""
+"""Each way to install gives a mapred that works outside the checkout. The full tests need the package index."""
 
+import re
 import subprocess
 import sys
+import tarfile
+import tomllib
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 from harness import ROOT
-
-pytestmark = pytest.mark.packaging
 
 
 def run(*words):
@@ -23,6 +25,25 @@ def built(tmp_path_factory):
     return folder
 
 
+def test_the_source_archive_holds_all_that_a_build_needs():
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", ".", ROOT)
+    with tarfile.open(next(Path().glob("*.tar.gz"))) as archive:
+        packed = {ROOT / name.partition("/")[2] for name in archive.getnames()}
+    sources = [path for package in ("mapred", "apps") for path in (ROOT / package).rglob("*")]
+    needed = {path for path in sources if path.suffix in (".py", ".pyi", ".pyx", ".pxd", ".h", ".typed")}
+    assert not needed - packed
+
+
+def test_pip_builds_the_kernels_that_make_does_with_the_same_flags():
+    modules = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["ext-modules"]
+    flags = re.search(r"^KERNEL_FLAGS := (.*)", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE)[1].split()
+    assert {module["name"]: (module["sources"], module["extra-compile-args"]) for module in modules} == {
+        f"mapred.kernels.{path.stem}": ([f"mapred/kernels/{path.name}"], flags)
+        for path in (ROOT / "mapred/kernels").glob("*.pyx")
+    }
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("pattern", ["*.whl", "*.tar.gz", "git"])
 def test_it_installs_and_counts_words(built, pattern, tmp_path):
     source = f"git+file://localhost{quote(str(ROOT))}" if pattern == "git" else next(built.glob(pattern)).as_uri()

@@ -6,18 +6,10 @@ import random
 import shutil
 import signal
 import time
-from dataclasses import dataclass
-from datetime import date
-from enum import Enum
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import pytest
-from harness import ROOT, app, failure, finish, mapred, on_ranks, rows, start, succeeded, table, wait_for, write
-
-from mapred import Context, JobError
-from mapred.checkpoint import state as values
+from harness import ROOT, app, failure, finish, mapred, rows, start, succeeded, table, wait_for, write
 
 JOB = """
     @mapper
@@ -168,44 +160,6 @@ def ranks_of(pid):
 
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_a_checkpoint_of_format_1_opens_whole(ranks):
-    shutil.copytree(ROOT / "tests/checkpoint-format-1", ".", dirs_exist_ok=True)
+    shutil.copytree(ROOT / "tests/data/checkpoint-format-1", ".", dirs_exist_ok=True)
     job = "stored.py", "in.txt", "--sort"
     assert rows(*job, "--checkpoint", "saved", ranks=ranks, env={"FIRST_ROUND": "2"}) == rows(*job)
-
-
-class Phase(Enum):
-    EARLY = 1
-
-
-class Pair(NamedTuple):
-    first: float
-    phase: Phase
-
-
-@dataclass
-class Model:
-    weights: np.ndarray
-    pairs: list[Pair]
-
-
-def test_plain_state_comes_back_as_it_was():
-    model = Model(np.eye(2, dtype=np.float32), [Pair(0.5, Phase.EARLY)])
-    state = (None, True, 10**30, "é", b"\0", date(2020, 1, 2), Path("a"), np.int8(3), {(1, 2): {3}}, model)
-    assert repr(values.unpack(values.pack(state, lambda value: None), None, None)) == repr(state)
-
-
-@on_ranks(3)
-def test_inside_a_program_other_rows_and_unsavable_state_are_refused():
-    def run(folder, first, state):
-        with Context(checkpoint=folder) as ctx:
-            ctx.from_local([first + ctx.rank], int)
-            return ctx.iterate(lambda old, round: (state(ctx), True), 0, max_rounds=1)
-
-    assert run("saved", 0, lambda ctx: 1) == run("saved", 0, lambda ctx: 2) == 1
-    for folder, state, complaint in [
-        ("saved", lambda ctx: 1, "from_local"),
-        ("second", lambda ctx: ctx.rank, "differ between ranks"),
-        ("third", lambda ctx: print, "cannot encode"),
-    ]:
-        with pytest.raises(JobError, match=complaint):
-            run(folder, 1, state)

@@ -2,14 +2,10 @@
 
 import os
 import signal
-import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import app, failure, finish, mapred, on_ranks, start, wait_for, write
-
-from mapred import Context, JobError, mapper, reducer
+from harness import app, failure, finish, mapred, start, wait_for, write
 
 JOB = """
     @mapper
@@ -93,35 +89,3 @@ def test_a_launcher_of_another_mpi_is_noticed_before_any_output():
 
 def test_with_no_mpi_it_says_what_to_install():
     assert "pip install mpich" in failure(*failing(), ranks=None, env={"MPI4PY_LIBMPI": "/no/such/libmpi.so"})
-
-
-@on_ranks(5)
-def test_every_rank_gets_the_same_error_and_the_context_goes_on():
-    @mapper
-    def keyed(n: int) -> tuple[int, int]:
-        return n, n
-
-    @reducer
-    def inverse(key: int, values: Iterator[int], *, pole: int) -> float:
-        time.sleep(0.001)
-        return 1 / (key - pole)
-
-    for balancer in "auto", "steal":
-        with Context(balancer=balancer) as ctx:
-            for pole in range(0, 300, 50):
-                with pytest.raises(JobError) as caught:
-                    ctx.range(300).map(keyed).reduce(inverse, pole=pole)
-                error = caught.value
-                assert (error.function, error.where) == ("inverse", f"key {pole}")
-                assert "ZeroDivisionError" in error.traceback
-                assert len(set(ctx.comm.allgather((error.rank, str(error))))) == 1
-            assert ctx.range(300).map(keyed).reduce(inverse, pole=-1).count() == 300
-
-
-@on_ranks(3)
-def test_an_error_outside_any_step_reaches_the_other_ranks():
-    with pytest.raises((KeyError, JobError), match="only here") as caught, Context() as ctx:
-        if ctx.rank == 1:
-            raise KeyError("only here")
-        ctx.range(3).count()
-    assert isinstance(caught.value, KeyError) == (ctx.rank == 1)

@@ -8,8 +8,6 @@ from pathlib import Path
 import pytest
 from harness import app, failure, finish, mapred, rows, start, steps, succeeded, table, write
 
-from mapred.cli.stopping import parse_duration
-
 PARAMETERS = '''
     from typing import Literal
 
@@ -153,14 +151,3 @@ def test_under_n_a_closed_pipe_ends_quietly_and_a_colon_is_passed_on():
     assert len(set(process.stdout.readline().split())) == 1
     process.stdout.close()
     assert (process.wait(60), process.stderr.read()) == (0, "")
-
-
-def test_durations():
-    assert list(map(parse_duration, ["90", "1.5m", "2h", "1:30", "1:00:00", "1-00:00:01"])) == [
-        90,
-        90,
-        7200,
-        90,
-        3600,
-        86401,
-    ]

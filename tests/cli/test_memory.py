@@ -1,17 +1,9 @@
 """More data than memory."""
 
-import os
 from pathlib import Path
 
-import numpy as np
 import pytest
 from harness import app, failure, mapred, rows, steps
-
-from mapred.columns.column import Fixed, Struct
-from mapred.columns.grouping import Runs
-from mapred.shuffle.writer import Outbox
-from mapred.storage.memory import Memory, cgroup_limits, parse_size
-from mapred.storage.spill_file import ScratchFile
 
 BUDGET = 16
 JOB = """
@@ -72,41 +64,3 @@ def test_a_full_disk_is_a_clear_error():
     limit = "__import__('resource').setrlimit(__import__('resource').RLIMIT_FSIZE, (1 << 20, 1 << 20)) or data.cache()"
     said = failure(*job(thousands=100, action=f"({limit})"))
     assert "cannot spill to scratch" in said and "--scratch" in said and "Traceback" not in said
-
-
-@pytest.mark.parametrize("at_once", [None, 24, 1001])
-def test_a_wide_column_is_spilled_whole_however_little_the_system_writes_at_once(monkeypatch, at_once):
-    if at_once:
-        monkeypatch.setattr(os, "writev", lambda file, parts: os.write(file, b"".join(parts)[:at_once]))
-    fields = np.arange(4500).reshape(1500, 3)
-    file = ScratchFile(Memory(1 << 20))
-    for spilled in [file.write(Struct(*map(Fixed, fields))) for _ in range(2)]:
-        assert [leaf.array.tolist() for leaf in spilled.load().leaves()] == fields.tolist()
-
-
-def test_an_outbox_gives_up_its_scratch_space_as_it_drains(tmp_path):
-    def on_disk():
-        files = [file for file in Path("/proc/self/fd").iterdir() if file.exists()]
-        return sum(file.stat().st_size for file in files if file.readlink().parent == tmp_path)
-
-    batches = np.arange(2_000_000).reshape(100, -1)
-    none = Fixed(batches[0, :0])
-    outbox = Outbox(Runs(none, none.array, none), Memory(1 << 20, tmp_path))
-    for batch in batches:
-        outbox.add(Fixed(batch % 7), Fixed(batch))
-    outbox.close()
-    values, space = zip(*((runs.values.array, on_disk()) for runs in outbox.drain()), strict=True)
-    assert np.array_equal(np.sort(np.concatenate(values)), batches.ravel())
-    assert space[0] > 0.9 * batches.nbytes and space[-1] < 0.2 * batches.nbytes and on_disk() < 0.01 * batches.nbytes
-
-
-def test_sizes():
-    assert [parse_size(size) for size in ("256M", "4g", "1.5GiB", 1 << 20)] == [256 << 20, 4 << 30, 3 << 29, 1 << 20]
-
-
-def test_the_limits_of_enclosing_control_groups_count():
-    Path("groups/job/step").mkdir(parents=True)
-    Path("groups/job/memory.max").write_text("1000\n")
-    Path("groups/job/step/memory.max").write_text("max\n")
-    Path("membership").write_text("0::/job/step\n")
-    assert cgroup_limits(Path("membership"), Path("groups")) == [1000]

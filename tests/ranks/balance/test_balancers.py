@@ -1,4 +1,4 @@
-"""The balancers: their formulas, their bounds, and explain against real runs."""
+"""The balancers' bounds, and explain against real runs."""
 
 import json
 
@@ -6,12 +6,8 @@ import numpy as np
 import pytest
 from harness import app, failure, mapred, steps, succeeded, table
 
-from mapred.balance import STATIC, fine, fragment, prefix
-from mapred.balance.heavy import place_heavy, room_left
-from mapred.balance.workload import Workload
-from mapred.shuffle.plan import even_starts
+from mapred.balance import STATIC
 
-QUADRATIC = Workload(lambda sizes: sizes[:, 0] ** 2)
 JOB = """
     def add(key: int, results: list[int]) -> int:
         return sum(results)
@@ -42,42 +38,6 @@ def zipf(keys, exponent, pairs):
 def explained(job, at, *flags, ranks=3):
     done = succeeded(mapred("explain", job, "--ranks", at, "--json", *flags, ranks=ranks))
     return json.loads(done.stdout)["steps"][0]
-
-
-def test_guflers_example():
-    zeros = 5 - (0b01011 | 0b10011).bit_count()
-    assert fine.estimated_keys(np.array([zeros]), 5, np.array([31.0 + 17])) == [8]
-    assert fine.estimated_costs(np.array([[31.0 + 17]]), np.array([zeros]), 5, QUADRATIC) == [288]
-
-
-def test_a_full_or_an_empty_bit_vector_has_a_finite_cost():
-    full, empty = fine.estimated_costs(np.array([[1e6], [0]]), np.array([0, 1024]), 1024, QUADRATIC)
-    assert 1e6 < full < 1e12 / 1024 and empty == 0
-
-
-def test_a_partition_over_twice_the_mean_is_cut():
-    cut = fragment.oversized(np.array([1.0, 9, 1, 1]))
-    starts = fragment.refined(even_starts(4), cut)
-    assert cut.tolist() == [False, True, False, False]
-    assert np.bincount(fine.partition_of(starts, even_starts(4))).tolist() == [1, 8, 1, 1]
-
-
-def test_sanders_rule():
-    assert prefix.targets(np.array([0.0, 3, 4, 9, 11]), 12, 3).tolist() == [0, 0, 1, 2, 2]
-
-
-def test_light_keys_fill_the_emptiest_ranks_to_one_level():
-    assert room_left(np.array([10.0, 1, 3]), 6).tolist() == [0, 4, 2]
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_heavy_keys_are_placed_within_a_percent_and_pieces_go_to_different_ranks(seed):
-    chance = np.random.default_rng(seed)
-    ranks = int(chance.integers(2, 200))
-    sizes = np.ceil(100 * chance.pareto(0.8, (6 * ranks, 1)))
-    plan, loads = place_heavy(even_starts(len(sizes)), sizes, 0, Workload(cuttable=(0,)), ranks)
-    assert loads.sum() == pytest.approx(sizes.sum()) and loads.max() <= 1.01 * loads.mean()
-    assert plan.splits and all(len(set(split.ranks)) == len(split.ranks) for split in plan.splits.values())
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from harness import app, failure, mapred, python, rows, succeeded, write
+from harness import app, failure, mapred, rows, succeeded, write
 
 NOTES = """
     class Note(NamedTuple):
@@ -81,13 +81,3 @@ def test_one_large_archive_is_said_to_leave_ranks_idle():
     write("in.txt.gz", gzip.compress(random.Random(7).randbytes(400_000).hex("\n", 50).encode()))
     done = succeeded(mapred("run", copier("str"), "in.txt.gz", "-o", "out.txt"))
     assert done.stderr.count("other ranks are idle") == 1
-
-
-def test_plain_text_does_not_load_arrow():
-    script = app("""
-    with Context() as ctx:
-        ctx.read("in.txt", str).write("out.tsv")
-    print("pyarrow" in sys.modules)
-    """)
-    write("in.txt", "a line\n")
-    assert succeeded(python(script, ranks=None)).stdout == "False\n"

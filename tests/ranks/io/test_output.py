@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import app, failure, finish, mapred, python, start, succeeded, write
-from test_read import read
+from harness import app, failure, mapred, python, succeeded, write
+from harness.formats import read
 
 SQUARES = """
     @mapper
@@ -54,11 +54,3 @@ def test_a_failure_on_the_last_rank_leaves_the_earlier_output():
     assert "AssertionError" in failure(app(SQUARES), "--fail-at", 999, "-o", "out/result.csv")
     assert os.listdir("out") == ["result.csv"]
     assert Path("out/result.csv").read_text() == "earlier"
-
-
-def test_a_closed_pipe_ends_quietly():
-    process = start("-m", "mapred", "run", app(SQUARES), "--count", 300_000, "--quiet", ranks=None)
-    first = process.stdout.readline()
-    process.stdout.close()
-    done = finish(process)
-    assert (first, done.returncode, done.stderr) == ("0\t0.0\n", 0, "")

@@ -1,6 +1,5 @@
 """Reduces in every form, under every balancer, in memory and spilled, against a dict."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,12 +9,8 @@ from harness import on_ranks
 
 from mapred import Batch, Context, Groups, JobError, Part, mapper, pairs, reducer
 from mapred.balance import BALANCERS
-from mapred.comm import mpi
-from mapred.comm.communicator import Team
 from mapred.kernels import strings as spans
 from mapred.shuffle import writer as outbox
-from mapred.shuffle.exchange import exchange
-from mapred.types.strings import BINARY
 
 
 def add(key, results):
@@ -101,20 +96,21 @@ def test_spilled(balancer):
 
 @pytest.mark.parametrize("memory", ["1M", "1G"])
 @on_ranks(3)
-def test_keys_that_share_a_hash_stay_apart(memory):
+def test_keys_that_share_a_hash_stay_apart(memory, monkeypatch):
     true_hash = spans.hash_spans
-    spans.hash_spans = lambda *column: true_hash(*column) & np.uint64(0x3F << 58)
+    monkeypatch.setattr(spans, "hash_spans", lambda *column: true_hash(*column) & np.uint64(0x3F << 58))
     with Context(memory=memory) as ctx:
         check_all_reducers(ctx, 100_000)
 
 
 @on_ranks(3)
-def test_combining_leaves_one_value_a_key_on_each_rank_even_from_constant_columns():
+def test_combining_leaves_one_value_a_key_on_each_rank_even_from_constant_columns(monkeypatch):
     @mapper
     def ones(numbers: Batch[int]) -> Batch[tuple[str, int]]:
         return pairs(Batch.of(str, (numbers.array % 500).astype(str)), 1 + int(numbers[0]) // 150_000)
 
-    outbox._COMBINE_BYTES = outbox._COMBINE_REPEATS = 10_000
+    monkeypatch.setattr(outbox, "_COMBINE_BYTES", 10_000)
+    monkeypatch.setattr(outbox, "_COMBINE_REPEATS", 10_000)
     with Context() as ctx:
         data = ctx.range(300_000).map(ones).cache()
         for function in map(reducer(combinable=True), WHOLE):
@@ -164,68 +160,3 @@ def test_a_partition_places_keys_and_is_checked():
         assert sorted(placed.collect()) == [(key, key % 3) for key in range(20)]
         with pytest.raises(JobError, match="partition= of where: it gave 3 for key 3, but the ranks are 0 to 2"):
             data.reduce(where.using(partition=lambda keys, ranks: keys.array))
-
-
-@on_ranks(5)
-def test_an_exchange_is_bounded_in_what_one_rank_receives():
-    team, limit = Team(mpi.world()), 10_000
-    rows = [bytes([team.rank]) * (i % 300) for i in range(2000)]
-    counts = np.array([0, 0, 1990, 10, 0])
-    rounds = list(exchange(team, BINARY.encode(rows), counts, limit))
-    assert all(len(column.data) <= 2 * limit for column, _ in rounds)
-    found = {int(at): row for column, where in rounds for at, row in zip(where, BINARY.decode(column), strict=True)}
-    mine = {2: range(1990), 3: range(1990, 2000)}.get(team.rank, ())
-    assert [found[at] for at in range(len(found))] == [bytes([rank]) * (i % 300) for rank in range(5) for i in mine]
-
-
-@on_ranks(3)
-def test_thieves_take_splits_and_keys_and_results_go_home():
-    @mapper
-    def slowly(numbers: Batch[int]) -> Batch[tuple[int, int]]:
-        time.sleep(0.1 if ctx.rank == 0 else 0)
-        return pairs(numbers, ctx.rank)
-
-    @reducer
-    def who(key: int, mappers: list[int]) -> Iterator[tuple[int, int, int]]:
-        time.sleep(0.05 if ctx.rank == 0 else 0)
-        yield from ((turn, mappers[0], ctx.rank) for turn in range(2))
-
-    @reducer
-    def quickly(key: int, mappers: list[int]) -> int:
-        return 0
-
-    with Context(balancer="steal") as ctx:
-        mapped = ctx.range(480).map(slowly).cache()
-        result = mapped.reduce(who)
-        rows = result.collect()
-        assert sorted(key for key, _ in rows[::2]) == list(range(480))
-        assert [turn for _, (turn, _, _) in rows] == [0, 1] * 480
-        assert sum(by == 0 for _, (_, by, _) in rows[::2]) < 120
-        assert sum(by == 0 for _, (_, _, by) in rows[::2]) < 80
-        unstolen = mapped.reduce(quickly.using(balancer="auto")).collect_local()
-        assert [key for key, _ in result.collect_local()[::2]] == [key for key, _ in unstolen]
-
-
-@pytest.mark.parametrize("balancer", ["hash", "prefix", "auto"])
-@on_ranks(3)
-def test_reuse_moves_only_values_and_is_never_stale(balancer):
-    total = reducer(of_groups)
-    keys = [f"a long key, number {i % 700}" for i in range(60_000)]
-    changes = {3: lambda: [*keys[:-1], "new"], 5: lambda: keys[:-1], 6: lambda: keys[::-1], 7: lambda: []}
-
-    def step(state, round):
-        shares = [changes[round]() if rank == 1 and round in changes else keys for rank in range(3)]
-        expected = defaultdict(int)
-        for share in shares:
-            for i, key in enumerate(share):
-                expected[key] += i * round
-        rows = [(key, i * round) for i, key in enumerate(shares[ctx.rank])]
-        assert dict(ctx.from_local(rows, tuple[str, int]).reduce(total).collect()) == expected
-        return state, False
-
-    with Context(balancer=balancer) as ctx:
-        ctx.iterate(step, None, max_rounds=9)
-        if steps := ctx._job.steps:
-            assert [i for i, step in enumerate(steps) if step.plan_reused] == [1, 2, 4, 8]
-            assert steps[1].ranks["balance_bytes"].sum() == 0
-            assert steps[1].ranks["bytes_sent"].sum() < steps[0].ranks["bytes_sent"].sum() - 700 * 2 * 20

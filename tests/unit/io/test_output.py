@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from harness import write
+from harness.formats import Alone, read, refusal
 from numpy.typing import NDArray
-from test_read import Alone, read, refusal
 
 from mapred import Shape
 from mapred.errors import JobError, UsageError

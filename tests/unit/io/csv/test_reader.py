@@ -12,8 +12,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import pytest
 from harness import write
+from harness.formats import read, refusal
 from numpy.typing import NDArray
-from test_read import read, refusal
 
 from mapred import Shape
 from mapred.errors import BadValue
