@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ROOT, app, failure, finish, mapred, rows, start, succeeded, table, wait_for, write
+from harness import ROOT, app, failure, finish, full, mapred, rows, start, succeeded, table, wait_for, write
 
 JOB = """
     @mapper
@@ -63,7 +63,8 @@ def logged():
 
 
 @pytest.mark.parametrize(
-    ("point", "ranks", "repeated"), [("between", 5, "0 1 2 3 4"), ("3", 3, "3 4"), ("3", 1, "3 4"), ("end", 5, "")]
+    ("point", "ranks", "repeated"),
+    [("between", 5, "0 1 2 3 4"), full("3", 3, "3 4"), ("3", 1, "3 4"), full("end", 5, "")],
 )
 def test_the_same_command_continues_on_any_rank_count(job, point, ranks, repeated):
     assert mapred("run", *job, env={"DIE": point}).returncode != 0
@@ -88,7 +89,8 @@ def flip(path):
     Path(path).write_bytes(data)
 
 
-def test_what_has_changed_is_refused_by_name(job):
+@pytest.mark.parametrize("ranks", [None, full(3)])
+def test_what_has_changed_is_refused_by_name(job, ranks):
     assert mapred("run", *job, env={"DIE": "3"}).returncode != 0
     data, manifest = "saved/point-4-round-3-0-rank-1.frames", "saved/mapred-checkpoint.json"
     future = Path(manifest).read_text().replace('"format": 1', '"format": 2')
@@ -106,7 +108,7 @@ def test_what_has_changed_is_refused_by_name(job):
         (lambda: write(manifest, future), [], "format 2"),
     ]:
         change()
-        said = failure(*job, *flags, status=[2])
+        said = failure(*job, *flags, status=[2], ranks=ranks)
         assert named in said and "checkpoint" in said
         Path("in/two.txt").unlink(missing_ok=True)
         for path, content in originals.items():
@@ -125,7 +127,7 @@ def test_a_time_limit_stops_at_each_saved_point_until_the_job_is_done(job):
     assert table(*job) == EXPECTED
 
 
-@pytest.mark.parametrize(("flags", "ranks"), [([], 3), (["-n", 3], None), (["-n", 3, "--retries", 2], None)])
+@pytest.mark.parametrize(("flags", "ranks"), [full([], 3), full(["-n", 3], None), (["-n", 3, "--retries", 2], None)])
 def test_sigusr1_stops_at_the_next_saved_point(job, flags, ranks):
     process = start("-m", "mapred", "run", *job, *flags, ranks=ranks, env={"PAUSE": "0.5"})
     wait_for(lambda: "0" in logged())
@@ -134,11 +136,12 @@ def test_sigusr1_stops_at_the_next_saved_point(job, flags, ranks):
     assert table(*job) == EXPECTED
 
 
-def test_pagerank_killed_at_random_moments():
+@pytest.mark.parametrize(("trials", "iterations"), [(1, 15), full(3, 30)])
+def test_pagerank_killed_at_random_moments(trials, iterations):
     succeeded(mapred("generate", "rmat", "--scale", 10, "-o", "graph.npy"))
-    job, chance = ["apps.pagerank", "graph.npy", "--iterations", 30, "--tolerance", 0], random.Random(0)
+    job, chance = ["apps.pagerank", "graph.npy", "--iterations", iterations, "--tolerance", 0], random.Random(0)
     expected = table(*job)
-    for trial in range(3):
+    for trial in range(trials):
         folder = Path(f"saved-{trial}")
         process = start("-m", "mapred", "run", *job, "--checkpoint", folder)
         wait_for(folder.exists)
@@ -158,7 +161,7 @@ def ranks_of(pid):
     return [rank for child in children for rank in ranks_of(child)] or [pid]
 
 
-@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize("ranks", [full(1), 3])
 def test_a_checkpoint_of_format_1_opens_whole(ranks):
     shutil.copytree(ROOT / "tests/data/checkpoint-format-1", ".", dirs_exist_ok=True)
     job = "stored.py", "in.txt", "--sort"

@@ -2,10 +2,11 @@
 
 import os
 import signal
+from itertools import cycle
 from pathlib import Path
 
 import pytest
-from harness import app, failure, finish, mapred, start, wait_for, write
+from harness import app, failure, finish, full, mapred, start, wait_for, write
 
 JOB = """
     @mapper
@@ -26,20 +27,26 @@ def failing(emit="pass", total="pass"):
     return app(JOB.format(emit=emit, total=total)), write("in.txt", NUMBERS)
 
 
+FAULTS = [
+    ({"emit": "1 // (n - 2900)"}, ["in.txt:2900", "emit", "ZeroDivisionError", "app.py"]),
+    ({"emit": "1 // 0"}, ["in.txt:1:", "ZeroDivisionError"]),
+    ({"emit": "n == 2900 and sys.exit(0)"}, ["in.txt:2900", "sys.exit(0)"]),
+    ({"emit": "n == 2900 and next(iter([]))"}, ["in.txt:2900", "StopIteration"]),
+    ({"emit": "if n == 2900: return n, 1.5"}, ["in.txt:2900", "emit", "1.5"]),
+    ({"total": "1 // (key - 77)"}, ["key 77", "total", "ZeroDivisionError"]),
+    ({"emit": "time.sleep(0.5 // (n - 1) + 0.5)"}, ["in.txt:1:"]),
+    ({"emit": "time.sleep(0.5 // (n - 1) + 600)"}, ["in.txt:1:"]),
+]
+
+
 @pytest.mark.parametrize(
-    ("code", "words"),
+    ("code", "words", "balancer"),
     [
-        ({"emit": "1 // (n - 2900)"}, ["in.txt:2900", "emit", "ZeroDivisionError", "app.py"]),
-        ({"emit": "1 // 0"}, ["in.txt:1:", "ZeroDivisionError"]),
-        ({"emit": "n == 2900 and sys.exit(0)"}, ["in.txt:2900", "sys.exit(0)"]),
-        ({"emit": "n == 2900 and next(iter([]))"}, ["in.txt:2900", "StopIteration"]),
-        ({"emit": "if n == 2900: return n, 1.5"}, ["in.txt:2900", "emit", "1.5"]),
-        ({"total": "1 // (key - 77)"}, ["key 77", "total", "ZeroDivisionError"]),
-        ({"emit": "time.sleep(0.5 // (n - 1) + 0.5)"}, ["in.txt:1:"]),
-        ({"emit": "time.sleep(0.5 // (n - 1) + 600)"}, ["in.txt:1:"]),
+        (*fault, balancer) if balancer == usual else full(*fault, balancer)
+        for fault, usual in zip(FAULTS, cycle(["auto", "steal"]))
+        for balancer in ("auto", "steal")
     ],
 )
-@pytest.mark.parametrize("balancer", ["auto", "steal"])
 def test_a_failure_is_told_once_and_earlier_output_stays(code, words, balancer):
     said = failure(*failing(**code), "-o", write("out.tsv", "precious"), "--balancer", balancer, status=[1])
     assert all(word in said for word in words), said
@@ -47,11 +54,13 @@ def test_a_failure_is_told_once_and_earlier_output_stays(code, words, balancer):
     assert Path("out.tsv").read_text() == "precious"
 
 
+@pytest.mark.smoke
 def test_a_killed_rank_ends_the_job():
     assert mapred("run", *failing("n == 2900 and os.kill(os.getpid(), 9)"), "-o", "out.tsv", timeout=30).returncode
     assert not Path("out.tsv").exists()
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("launch", [{"ranks": 3}, {"ranks": None}])
 def test_an_interrupt_ends_every_rank(launch):
     job = failing("Path(f'{os.getpid()}.pid').touch(); time.sleep(600)")

@@ -5,39 +5,8 @@ import os
 import pty
 from pathlib import Path
 
-import pytest
 from harness import app, failure, finish, mapred, rows, start, steps, succeeded, table, write
-
-PARAMETERS = '''
-    from typing import Literal
-
-    class Mode(Enum):
-        fast = 1
-        slow = 2
-
-    @job
-    def main(
-        ctx: Context, name: str, inputs: list[Path], *, n: int = 1, memory: str = "mine", keep_all: bool = True,
-        mode: Mode = Mode.fast, side: Literal["l", "r"] = "l", since: date | None = None, tags: list[float] = [],
-    ) -> str:
-        """Show 100% of the arguments.
-
-        Args:
-            keep_all: whether to keep
-                everything
-        """
-        return repr([name, list(map(str, inputs)), n, memory, keep_all, mode.name, side, str(since), tags])
-'''
-COUNTING = """
-    @mapper
-    def words(line: str) -> Iterator[tuple[str, int]]:
-        time.sleep(float(os.environ.get("PAUSE", 0)))
-        yield from ((word, 1) for word in line.split())
-
-    @reducer(combinable=True)
-    def total(word: str, counts: list[int]) -> int:
-        return sum(counts)
-"""
+from harness.apps import COUNTING, PARAMETERS
 
 
 def test_parameters_become_arguments_and_win_over_engine_flags():
@@ -62,44 +31,9 @@ def test_parameters_become_arguments_and_win_over_engine_flags():
     assert rows("-n", 3, job, "x", "a", *flags, ranks=None) == [repr(expected)]
 
 
-def test_help_comes_once_from_the_docstring():
-    shown = " ".join(succeeded(mapred("run", app(PARAMETERS), "--help")).stdout.split())
-    assert shown.count("Show 100% of the arguments.") == 1
-    assert "whether to keep everything (default True)" in shown and "--balancer" in shown
-    for words in ["--help"], ["explain", "--help"], ["generate", "rmat", "-h"]:
-        assert succeeded(mapred(*words, ranks=None)).stdout.startswith("usage: python -m mapred")
-
-
-@pytest.mark.parametrize(
-    ("words", "complaint"),
-    [
-        ([], "required: NAME"),
-        (["x", "--n", "many"], "expected int, got 'many'"),
-        (["x", "--side", "up"], "one of l, r"),
-        (["x", "--bal", "hash"], "unrecognized arguments: --bal"),
-        (["x", "--balancer", "best"], "no balancer 'best'"),
-        (["x", "--time-limit", "5m"], "needs --checkpoint"),
-        (["x", "--retries", "2"], "needs -n"),
-        (["x", "-n", "2"], "leave it out under mpiexec"),
-        (["x", "--scratch", "nowhere"], "nowhere"),
-        (["x", "--stats", "nowhere/stats.json"], "nowhere/stats.json"),
-        (["x", "-o", "out.xlsx"], "out.xlsx"),
-    ],
-)
-def test_a_wrong_call_has_status_2(words, complaint):
-    said = failure(app(PARAMETERS), *words, status=[2])
-    assert complaint in said and said.count("mapred: ") == 1
-
-
-def test_apps_that_cannot_run():
-    assert "there is no app 'no.such'" in failure("no.such", status=[2])
-    assert "no such file" in failure("absent.py", status=[2])
-    assert "0 @mapper and 0 @reducer" in failure(app(""), status=[2])
-    assert "there is no input" in failure(app(COUNTING), status=[2])
-    assert "No module named 'absent'" in failure(app("import absent"), status=[1])
-    assert "app.py" in failure(app("def broken(:"), status=[1])
-    said = failure(app(COUNTING.replace("str, int", "str, float")), "absent.txt", status=[2])
-    assert "total takes values of int, but words yields tuple[str, float]" in said
+def test_n_under_mpiexec_has_status_2():
+    said = failure(app(PARAMETERS), "x", "-n", 2, status=[2])
+    assert "leave it out under mpiexec" in said and said.count("mapred: ") == 1
 
 
 def test_an_app_by_name_or_by_path_writes_rows_to_stdout_and_all_else_to_stderr():

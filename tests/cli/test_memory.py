@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import app, failure, mapred, rows, steps
+from harness import app, failure, full, mapred, rows, steps
 
 BUDGET = 16
 JOB = """
@@ -36,8 +36,8 @@ def job(keys="numbers % 1", size=1000, thousands=480, action="data.reduce(size)"
     ("shape", "count"),
     [
         ({}, 1),
-        ({"keys": "numbers % 5000", "form": "list"}, 5000),
-        ({"keys": "numbers", "size": 1, "thousands": 4000}, 4_000_000),
+        full({"keys": "numbers % 5000", "form": "list"}, 5000),
+        full({"keys": "numbers", "size": 1, "thousands": 4000}, 4_000_000),
         ({"keys": "-numbers", "action": "data.cache().sort()"}, 480_000),
         ({"keys": "numbers", "thousands": 240, "action": "data.join(data)"}, 240_000),
     ],

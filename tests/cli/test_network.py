@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import MPIEXEC, python, succeeded, write
+from harness import MPIEXEC, full, python, succeeded, write
 
 TCP = {
     "MPIR_CVAR_NOLOCAL": "1",
@@ -27,7 +27,7 @@ print(open("/proc/self/net/dev").read().partition(" lo:")[2].split()[0])
 """
 
 
-@pytest.mark.parametrize("balancer", ["auto", "steal"])
+@pytest.mark.parametrize("balancer", [full("auto"), "steal"])
 def test_word_count_over_tcp(balancer):
     if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"]).returncode:
         pytest.skip("this system does not let a user make a network namespace")

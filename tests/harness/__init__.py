@@ -1,4 +1,4 @@
-"""What tests share. The modules formats, pages and samples serve only a few, which import them by name."""
+"""What tests share. The modules apps, formats, pages and samples serve only a few, which import them by name."""
 
 import pytest
 

@@ -16,7 +16,7 @@ def mapred(*args, ranks=3, **options):
     if not POOLED:
         return python("-m", "mapred", *args, ranks=ranks, **options)
     words = list(map(str, args))
-    assert not {"-n", "--checkpoint", "--time-limit"} & set(words), "this needs its own process: move it to tests/cli"
+    assert not {"-n", "--checkpoint"} & set(words), "this needs its own process: move it to tests/cli"
     statuses, out, err = pool.call(ranks or 1, "run_command", words, **options)
     return subprocess.CompletedProcess(words, max(statuses), out, err)
 

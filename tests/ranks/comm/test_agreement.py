@@ -9,6 +9,7 @@ from harness import on_ranks
 from mapred import Context, JobError, mapper, reducer
 
 
+@pytest.mark.smoke
 @on_ranks(5)
 def test_every_rank_gets_the_same_error_and_the_context_goes_on():
     @mapper
@@ -32,6 +33,7 @@ def test_every_rank_gets_the_same_error_and_the_context_goes_on():
             assert ctx.range(300).map(keyed).reduce(inverse, pole=-1).count() == 300
 
 
+@pytest.mark.smoke
 @on_ranks(3)
 def test_an_error_outside_any_step_reaches_the_other_ranks():
     with pytest.raises((KeyError, JobError), match="only here") as caught, Context() as ctx:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from harness import app, failure, mapred, rows, succeeded, write
+from harness import app, failure, full, mapred, rows, succeeded, write
 
 NOTES = """
     class Note(NamedTuple):
@@ -30,7 +30,7 @@ def copier(record):
     """)
 
 
-@pytest.mark.parametrize("ranks", [1, 3, 7])
+@pytest.mark.parametrize("ranks", [1, 3, full(7)])
 def test_tables_of_every_format_give_their_rows_in_order(ranks):
     rng = random.Random(5)
     pieces = ["é", '"', ",", "\t", "\r\n", "\nfake,1\n", "word "]

@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from harness import on_ranks
+from harness import full, on_ranks
 
 from mapred import Batch, Context, JobError, mapper, pairs
+
+EVERY_SHAPE = "all"
 
 
 def oracle(left, right, unmatched):
@@ -25,11 +27,24 @@ def check(ctx, left, right):
     assert Counter(lefts.join(rights, how="left", default="-").collect()) == oracle(left, right, ["-"])
 
 
+# Between them, the short lists take each shape below at least once.
 @pytest.mark.parametrize(
-    ("balancer", "memory"), [("auto", "1G"), ("auto", "1M"), ("prefix", "1M"), ("fragment", "1G"), ("steal", "1G")]
+    ("balancer", "memory", "which"),
+    [
+        ("auto", "1M", [0, 1, 2, 4, 6, 8]),
+        ("auto", "1G", [0, 3, 7, 8]),
+        ("prefix", "1M", [1, 5]),
+        ("fragment", "1G", [2, 8]),
+        ("steal", "1G", [0, 5, 8]),
+        full("auto", "1M", EVERY_SHAPE),
+        full("auto", "1G", EVERY_SHAPE),
+        full("prefix", "1M", EVERY_SHAPE),
+        full("fragment", "1G", EVERY_SHAPE),
+        full("steal", "1G", EVERY_SHAPE),
+    ],
 )
 @on_ranks(3)
-def test_joins_of_many_shapes(balancer, memory):
+def test_joins_of_many_shapes(balancer, memory, which):
     chance = random.Random(0)
 
     def keys(count, among):
@@ -47,7 +62,7 @@ def test_joins_of_many_shapes(balancer, memory):
         (["a", "b"], ["a", "a"]),
     ]
     with Context(balancer=balancer, memory=memory) as ctx:
-        for left, right in shapes:
+        for left, right in shapes if which == EVERY_SHAPE else [shapes[i] for i in which]:
             check(ctx, [(key, i) for i, key in enumerate(left)], [(key, f"v{i}") for i, key in enumerate(right)])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pytest
-from harness import on_ranks
+from harness import full, on_ranks
 
 from mapred import Batch, Context, Groups, JobError, Part, mapper, pairs, reducer
 from mapred.balance import BALANCERS
@@ -68,9 +68,9 @@ def skewed(ctx, count):
     return ctx.from_local(rows[ctx.rank - 1 :: ctx.size - 1] if ctx.rank else [], tuple[str, int]), sums
 
 
-def check_all_reducers(ctx, count):
+def check_reducers(ctx, count, reducers=REDUCERS):
     data, expected = skewed(ctx, count)
-    for function in REDUCERS:
+    for function in reducers:
         rows, found = data.reduce(function).collect(), defaultdict(int)
         for key, value in rows:
             found[key] += value
@@ -78,20 +78,24 @@ def check_all_reducers(ctx, count):
         assert len(rows) == len(expected) or function.__name__ == "in_halves"
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("balancer", BALANCERS)
 @on_ranks(5)
 def test_in_memory(balancer):
     with Context(balancer=balancer) as ctx:
         for count in 0, 2, 6000:
-            check_all_reducers(ctx, count)
+            check_reducers(ctx, count)
 
 
 @pytest.mark.parametrize("balancer", BALANCERS)
+@pytest.mark.parametrize("stride", [3, full(1)])
 @on_ranks(3)
-def test_spilled(balancer):
+def test_spilled(balancer, stride):
+    # Each balancer starts at another reducer, so that between them they take all.
+    reducers = REDUCERS[list(BALANCERS).index(balancer) % stride :: stride]
     with Context(balancer=balancer, memory="1M") as ctx:
-        check_all_reducers(ctx, 120_000)
-        assert ctx.comm.allreduce(ctx._job.memory.spilled) > 10e6
+        check_reducers(ctx, 120_000, reducers)
+        assert ctx.comm.allreduce(ctx._job.memory.spilled) > 10e6 / stride
 
 
 @pytest.mark.parametrize("memory", ["1M", "1G"])
@@ -100,7 +104,7 @@ def test_keys_that_share_a_hash_stay_apart(memory, monkeypatch):
     true_hash = spans.hash_spans
     monkeypatch.setattr(spans, "hash_spans", lambda *column: true_hash(*column) & np.uint64(0x3F << 58))
     with Context(memory=memory) as ctx:
-        check_all_reducers(ctx, 100_000)
+        check_reducers(ctx, 100_000)
 
 
 @on_ranks(3)

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from harness import on_ranks
+from harness import full, on_ranks
 
 from mapred import Context
 
@@ -23,10 +23,11 @@ def test_sort_and_rebalance(memory):
         assert ordered.rebalance().collect_local() == sorted(rows)[20_000 * ctx.rank :][:20_000]
 
 
+@pytest.mark.parametrize("counts", [(2, 3, 4, 7, 12, 29), full(range(2, 30))])
 @on_ranks(3)
-def test_rows_that_each_nearly_fill_the_budget_are_sorted():
+def test_rows_that_each_nearly_fill_the_budget_are_sorted(counts):
     with Context(memory="1M") as ctx:
-        for count in range(2, 30):
+        for count in counts:
             rows = [(i * 7 % 11, bytes(300_000)) for i in range(count)]
             data = ctx.from_local(rows if ctx.rank == 0 else [], tuple[int, bytes])
             assert data.rebalance().sort().collect() == sorted(rows)

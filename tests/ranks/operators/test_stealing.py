@@ -3,11 +3,13 @@
 import time
 from collections.abc import Iterator
 
+import pytest
 from harness import on_ranks
 
 from mapred import Batch, Context, mapper, pairs, reducer
 
 
+@pytest.mark.smoke
 @on_ranks(3)
 def test_thieves_take_splits_and_keys_and_results_go_home():
     @mapper

@@ -12,6 +12,7 @@ def of_groups(groups: Groups[str, int]) -> Batch[int]:
     return groups.sum()
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("balancer", ["hash", "prefix", "auto"])
 @on_ranks(3)
 def test_reuse_moves_only_values_and_is_never_stale(balancer):

@@ -1,6 +1,7 @@
 """The all-to-all exchange, in bounded rounds."""
 
 import numpy as np
+import pytest
 from harness import on_ranks
 
 from mapred.comm import mpi
@@ -9,6 +10,7 @@ from mapred.shuffle.exchange import exchange
 from mapred.types.strings import BINARY
 
 
+@pytest.mark.smoke
 @on_ranks(5)
 def test_an_exchange_is_bounded_in_what_one_rank_receives():
     team, limit = Team(mpi.world()), 10_000
