@@ -4,7 +4,8 @@ MPI ?= mpich
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 VENV := $(if $(filter mpich,$(MPI)),.venv,.venv-$(MPI))
 BIN := $(VENV)/bin
-SUFFIX := $(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_config_var('EXT_SUFFIX'))")
+config = $(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_config_var('$(1)'))")
+SUFFIX := $(call config,EXT_SUFFIX)
 KERNELS := $(patsubst %.pyx,%$(SUFFIX),$(wildcard mapred/kernels/*.pyx))
 KERNEL_FLAGS := -O3 -g0
 
@@ -34,17 +35,19 @@ ready-%:
 
 mapred/kernels/%$(SUFFIX): mapred/kernels/%.pyx $(wildcard mapred/kernels/*.h mapred/kernels/*.pxd) | $(VENV)/tools
 	echo "compiling $<"
-	CPPFLAGS="$(KERNEL_FLAGS) $$CPPFLAGS" $(BIN)/cythonize --quiet --force --inplace --parallel=0 $<
+	$(BIN)/cython $<
+	$(call config,LDSHARED) $(call config,CFLAGS) $(call config,CCSHARED) -I"$(call config,INCLUDEPY)" \
+		$(KERNEL_FLAGS) $(<:.pyx=.c) -o $@
 
 # --version reads this.
 mapred.egg-info/PKG-INFO: pyproject.toml | $(VENV)/tools
-	$(BIN)/python -c "import setuptools; setuptools.setup()" --quiet egg_info
+	$(BIN)/python -W ignore -c "import setuptools; setuptools.setup()" --quiet egg_info
 	touch $@
 
 # Installs a list of requirements, given as a Python expression over the tables of pyproject.toml.
 install = $(BIN)/python -c "import tomllib; toml = tomllib.load(open('pyproject.toml', 'rb')); \
 	project = toml['project']; extras = project['optional-dependencies']; print(*$(1), sep='\n')" > $@.txt \
-	&& $(BIN)/python -m pip install --quiet --no-compile --requirement $@.txt
+	&& $(BIN)/python -m pip install --quiet --requirement $@.txt
 
 $(VENV)/with-%: pyproject.toml | $(VENV)/tools
 	echo "installing the dependencies of mapred[$*] in $(VENV)"

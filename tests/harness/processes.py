@@ -18,6 +18,8 @@ OPEN_MPI = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,sm",
 }
+# Containers often turn this off, and compiling mapred anew doubles the time that a rank takes to start.
+KEEP_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 def start(*args, ranks=3, env=None, **options):
@@ -26,7 +28,7 @@ def start(*args, ranks=3, env=None, **options):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(
         list(map(str, command)),
-        env={**OPEN_MPI, **os.environ, **(env or {})},
+        env={**OPEN_MPI, **os.environ, **KEEP_BYTECODE, **(env or {})},
         encoding="utf-8",
         start_new_session=True,
         **{**pipes, **options},
