@@ -42,8 +42,8 @@ FAULTS = [
 @pytest.mark.parametrize(
     ("code", "words", "balancer"),
     [
-        (*fault, balancer) if balancer == usual else full(*fault, balancer)
-        for fault, usual in zip(FAULTS, cycle(["auto", "steal"]))
+        (*input_error, balancer) if balancer == usual else full(*input_error, balancer)
+        for input_error, usual in zip(FAULTS, cycle(["auto", "steal"]))
         for balancer in ("auto", "steal")
     ],
 )

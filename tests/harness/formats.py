@@ -5,39 +5,42 @@ from unittest import mock
 import pytest
 
 from mapred.errors import JobError
-from mapred.io import files as inputs
-from mapred.io.files import ReadOptions, find_files, open_source
-from mapred.types.annotations import codec_for
+from mapred.io import files
+from mapred.io.options import ReadOptions
+from mapred.io.paths import find_files
+from mapred.types.annotations import datatype_for
 
 
 class Alone:
-    """A team of one rank that does not start MPI."""
+    """A communicator of one rank that does not start MPI."""
 
     rank, size = 0, 1
 
     def allgather(self, value):
         return [value]
 
-    def funnel(self, messages):
+    def parallel_map(self, work, items):
+        return list(map(work, items))
+
+    def stream_to_root(self, messages):
         return iter(messages)
 
-    def from_root(self, compute):
+    def broadcast(self, compute):
         return compute()
 
-    def tick(self):
+    def poll(self):
         pass
 
-    agree = tick
+    agree = poll
 
 
 def read(paths, record, *, split=None, **options):
     """The records, read in splits of `split` bytes, or else each file in one."""
-    source = open_source(
-        find_files(paths if isinstance(paths, list) else [paths]), codec_for(record), ReadOptions(**options)
-    )
-    with mock.patch.multiple(inputs, SPLIT_BYTES=split or 1 << 40, _SPLITS_PER_RANK=1):
+    datatype, names = datatype_for(record), find_files(paths if isinstance(paths, list) else [paths])
+    source = files.open_source(names, datatype, ReadOptions(**options))
+    with mock.patch.multiple(files, SPLIT_BYTES=split or 1 << 40, SPLITS_PER_RANK=1):
         sizes = source.prepare(Alone())
-    return [item for index in range(len(sizes)) for batch in source.read(index) for item in batch]
+    return [item for split in range(len(sizes)) for column, _ in source.read(split) for item in datatype.decode(column)]
 
 
 def refusal(paths, record, **options):

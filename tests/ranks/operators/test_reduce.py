@@ -9,8 +9,8 @@ from harness import full, on_ranks
 
 from mapred import Batch, Context, Groups, JobError, Part, mapper, pairs, reducer
 from mapred.balance import BALANCERS
-from mapred.kernels import strings as spans
-from mapred.shuffle import writer as outbox
+from mapred.kernels import strings
+from mapred.shuffle import writer
 
 
 def add(key, results):
@@ -101,8 +101,8 @@ def test_spilled(balancer, stride):
 @pytest.mark.parametrize("memory", ["1M", "1G"])
 @on_ranks(3)
 def test_keys_that_share_a_hash_stay_apart(memory, monkeypatch):
-    true_hash = spans.hash_spans
-    monkeypatch.setattr(spans, "hash_spans", lambda *column: true_hash(*column) & np.uint64(0x3F << 58))
+    true_hash = strings.hash_spans
+    monkeypatch.setattr(strings, "hash_spans", lambda *column: true_hash(*column) & np.uint64(0x3F << 58))
     with Context(memory=memory) as ctx:
         check_reducers(ctx, 100_000)
 
@@ -113,8 +113,8 @@ def test_combining_leaves_one_value_a_key_on_each_rank_even_from_constant_column
     def ones(numbers: Batch[int]) -> Batch[tuple[str, int]]:
         return pairs(Batch.of(str, (numbers.array % 500).astype(str)), 1 + int(numbers[0]) // 150_000)
 
-    monkeypatch.setattr(outbox, "_COMBINE_BYTES", 10_000)
-    monkeypatch.setattr(outbox, "_COMBINE_REPEATS", 10_000)
+    monkeypatch.setattr(writer, "_COMBINE_BYTES", 10_000)
+    monkeypatch.setattr(writer, "_COMBINE_REPEATS", 10_000)
     with Context() as ctx:
         data = ctx.range(300_000).map(ones).cache()
         for function in map(reducer(combinable=True), WHOLE):

@@ -7,7 +7,7 @@ import pytest
 from numpy.typing import NDArray
 
 from mapred import Batch, Groups, Shape
-from mapred.columns.group_ids import Coded
+from mapred.columns.group_ids import TaggedValues
 
 Vector = Annotated[NDArray[np.float64], Shape(2)]
 
@@ -19,8 +19,8 @@ class Sale(NamedTuple):
 
 def groups(t, codes, values):
     column, codes = Batch.of(t, values), np.array(codes, np.int32)
-    parts = [Coded(codes[rows], column._column[rows]) for rows in (slice(2), slice(2, None))]
-    return Groups(Batch.of(int, range(codes.max() + 1)), column._codec, parts)
+    parts = [TaggedValues(codes[rows], column._column[rows]) for rows in (slice(2), slice(2, None))]
+    return Groups(Batch.of(int, range(codes.max() + 1)), column._datatype, parts)
 
 
 @pytest.mark.parametrize("t", [int, float, np.int32, np.uint64])

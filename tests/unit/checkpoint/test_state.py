@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapred.checkpoint import state as values
-
 
 class Phase(Enum):
     EARLY = 1
@@ -29,4 +27,4 @@ class Model:
 def test_plain_state_comes_back_as_it_was():
     model = Model(np.eye(2, dtype=np.float32), [Pair(0.5, Phase.EARLY)])
     state = (None, True, 10**30, "é", b"\0", date(2020, 1, 2), Path("a"), np.int8(3), {(1, 2): {3}}, model)
-    assert repr(values.unpack(values.pack(state, lambda value: None), None, None)) == repr(state)
+    assert repr(unpack(pack(state, lambda value: None), None, None)) == repr(state)

@@ -20,7 +20,7 @@ from mapred import Shape
 from mapred.errors import JobError, UsageError
 from mapred.io import output
 from mapred.storage.memory import Memory
-from mapred.types.annotations import codec_for
+from mapred.types.annotations import datatype_for
 
 FORMATS = ["csv", "tsv", "jsonl", "parquet"]
 AWKWARD = [
@@ -67,9 +67,9 @@ class Outer:
 
 
 def save(path, record, rows):
-    codec = codec_for(record)
+    datatype = datatype_for(record)
     output.check_target(path)
-    output.write(Alone(), Memory(1 << 24), codec, [codec.encode(rows[:1]), codec.encode(rows[1:])], path)
+    output.write(Alone(), Memory(1 << 24), datatype, [datatype.encode(rows[:1]), datatype.encode(rows[1:])], path)
     return path
 
 
@@ -104,9 +104,9 @@ SAMPLES = [
 ]
 
 
-@pytest.mark.parametrize(("record", "rows"), SAMPLES, ids=[codec_for(record).name for record, _ in SAMPLES])
+@pytest.mark.parametrize(("record", "rows"), SAMPLES, ids=[datatype_for(record).name for record, _ in SAMPLES])
 def test_every_type_reads_back_from_every_format(record, rows, caplog):
-    for format in FORMATS + ["npy"] * codec_for(record).fixed:
+    for format in FORMATS + ["npy"] * datatype_for(record).fixed:
         for some in (rows, []):
             assert repr(read(save(f"out.{format}", record, some), record, format=format, split=999)) == repr(some), (
                 format

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mapred.columns.column import Fixed
+from mapred.columns.column import Primitive
 from mapred.columns.grouping import Runs
-from mapred.shuffle.writer import Outbox
+from mapred.shuffle.writer import ShuffleWriter
 from mapred.storage.memory import Memory
 
 
@@ -16,11 +16,11 @@ def test_an_outbox_gives_up_its_scratch_space_as_it_drains(tmp_path):
         return sum(file.stat().st_size for file in files if file.readlink().parent == tmp_path)
 
     batches = np.arange(2_000_000).reshape(100, -1)
-    none = Fixed(batches[0, :0])
-    outbox = Outbox(Runs(none, none.array, none), Memory(1 << 20, tmp_path))
+    none = Primitive(batches[0, :0])
+    writer = ShuffleWriter(Runs(none, none.array, none), Memory(1 << 20, tmp_path))
     for batch in batches:
-        outbox.add(Fixed(batch % 7), Fixed(batch))
-    outbox.close()
-    values, space = zip(*((runs.values.array, on_disk()) for runs in outbox.drain()), strict=True)
+        writer.add(Primitive(batch % 7), Primitive(batch))
+    writer.close()
+    values, space = zip(*((runs.values.array, on_disk()) for runs in writer.drain()), strict=True)
     assert np.array_equal(np.sort(np.concatenate(values)), batches.ravel())
     assert space[0] > 0.9 * batches.nbytes and space[-1] < 0.2 * batches.nbytes and on_disk() < 0.01 * batches.nbytes

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from mapred import Batch, JobError, Shape
 from mapred.columns.serialize import from_frame, to_frame
-from mapred.types.annotations import codec_for
+from mapred.types.annotations import datatype_for
 
 
 @pytest.mark.parametrize("t", VALUES, ids=str)
 def test_a_value_comes_back_as_declared(t):
-    values, codec = some(t), codec_for(t)
+    values, datatype = some(t), datatype_for(t)
     assert repr(list(Batch.of(t, values))) == repr(values)
-    assert repr(codec.decode(from_frame(to_frame(codec.encode(values)[::2])))) == repr(values[::2])
+    assert repr(datatype.decode(from_frame(to_frame(datatype.encode(values)[::2])))) == repr(values[::2])
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,8 @@ def test_nothing_is_coerced(t, value):
 
 
 def test_a_value_has_the_same_bytes_however_it_was_spelled():
-    codec = codec_for(dict[str, list[tuple[int, float] | None]])
-    column = codec.encode([{"a": [(1, 2.0), None]}, {"a": [(np.int8(1), 2), None]}])
+    datatype = datatype_for(dict[str, list[tuple[int, float] | None]])
+    column = datatype.encode([{"a": [(1, 2.0), None]}, {"a": [(np.int8(1), 2), None]}])
     assert column[:1].compact().data.tobytes() == column[1:].compact().data.tobytes()
 
 

@@ -22,7 +22,7 @@ from mapred.io.csv import reader as tables
 from mapred.io.csv.cells import parser
 from mapred.io.options import ReadOptions
 from mapred.io.text import blocks
-from mapred.types.annotations import codec_for
+from mapred.types.annotations import datatype_for
 from mapred.types.strings import TEXT
 
 Edge = tuple[int, int]
@@ -175,18 +175,18 @@ def test_day_and_month_must_be_declared():
 @pytest.mark.parametrize("cell_type", [int, float, bool, np.uint8, np.float32, date, datetime])
 def test_the_quick_reading_of_a_cell_agrees_with_the_careful_one(cell_type, decimal):
     """Otherwise a value would depend on its neighbours, and so on the number of ranks."""
-    rng, codec, options = random.Random(2), codec_for(cell_type), ReadOptions(decimal=decimal)
+    rng, datatype, options = random.Random(2), datatype_for(cell_type), ReadOptions(decimal=decimal)
     pieces = ["0", "1", "25", "000", "-", "+", ".", ",", "e", "E", " ", "\t", "x", "nan", "inf", "True", "(", ")"]
     if cell_type in (date, datetime):
         pieces = ["2024-02-29", "2024-02-29", "0000-01-01", "T10", " 24", ":00", ":60", ".5", ".1234567", "Z", " "]
-    parse, quick = parser(codec, options), 0
+    parse, quick = parser(datatype, options), 0
     for cell in {"".join(rng.choices(pieces, k=rng.randrange(1, 5))) for _ in range(2500)}:
-        if (column := arrow.cast(arrow.strings(TEXT.encode([cell]), np.arange(1)), codec, options)) is not None:
+        if (column := arrow.cast(arrow.strings(TEXT.encode([cell]), np.arange(1)), datatype, options)) is not None:
             try:
-                careful = codec.encode([parse(cell)])
+                careful = datatype.encode([parse(cell)])
             except BadValue as error:
                 pytest.fail(f"only the quick reading takes {cell!r}: {error}")
-            assert repr(codec.decode(column)) == repr(codec.decode(careful)), cell
+            assert repr(datatype.decode(column)) == repr(datatype.decode(careful)), cell
             quick += 1
     assert quick
 
