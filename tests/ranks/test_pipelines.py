@@ -1,0 +1,248 @@
+"""Random pipelines against plain Python: types, operators, ranks, budgets and balancers, all drawn from one seed.
+
+A new operator is one function under `@operator`. New types go in harness/random_types.py.
+"""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, get_args
+
+import pytest
+from harness import full, on_ranks
+from harness.random_types import INT, Kind, list_of, optional, pair, random_kind, sort_key, spelled
+
+from mapred import Batch, Context, Groups, mapper, pairs, reducer
+from mapred.balance import BalancerName
+
+QUICK_SEEDS, ALL_SEEDS = 30, 600
+RANKS = [1, 3, 3, 5]
+BUDGETS = [None, "1M"]
+SIZES = [0, 1, 7, 60, 60, 400, 400, 2500]
+MOST_ROWS = 10_000
+OPERATORS = []
+
+
+class Pairs(NamedTuple):
+    """A dataset, and the rows that it must hold."""
+
+    dataset: Any
+    key: Kind
+    value: Kind
+    rows: list
+    order: Callable | None = spelled
+    """What must agree between the rows found and `rows`, position by position. None if any order is right."""
+    grouped: bool = False
+    """Whether any of several equal keys, such as 0.0 and -0.0, may stand for them all."""
+
+
+def operator(function):
+    """Register a function from a Context, a random.Random and Pairs to Pairs, or to None if it does not apply."""
+    OPERATORS.append(function)
+    return function
+
+
+def source(ctx, chance, key, value, keys):
+    """Skewed pairs over these keys, either held unevenly by the ranks or made lazily from input that can be stolen."""
+    weights = [(1 + index) ** -chance.choice([0, 1.5]) for index in range(len(keys))]
+    rows = [(k, value.draw(chance)) for k in chance.choices(keys, weights, k=chance.choice(SIZES))]
+    record = pair(key, value).annotation
+
+    @mapper
+    def row(index: int) -> record:
+        return rows[index]
+
+    if chance.random() < 0.5:
+        return Pairs(ctx.range(len(rows)).map(row), key, value, rows)
+    cuts = [0, *sorted(chance.choices(range(len(rows) + 1), k=ctx.size - 1)), len(rows)]
+    return Pairs(ctx.from_local(rows[cuts[ctx.rank] : cuts[ctx.rank + 1]], record), key, value, rows)
+
+
+def other_side(ctx, chance, data, value):
+    """Pairs that share some keys with `data`."""
+    keys = [k for k, _ in data.rows[::2]] + [data.key.draw(chance) for _ in range(chance.choice([1, 50]))]
+    return source(ctx, chance, data.key, value, keys)
+
+
+def groups_of(rows):
+    """Each key's values, under its `sort_key`."""
+    groups = defaultdict(list)
+    for key, value in rows:
+        groups[sort_key(key)].append(value)
+    return groups
+
+
+def reduced(data, function, result, oracle):
+    keys = {sort_key(key): key for key, _ in data.rows}
+    rows = [(keys[key], oracle(values)) for key, values in groups_of(data.rows).items()]
+    return Pairs(data.dataset.reduce(function), data.key, result, rows, order=None, grouped=True)
+
+
+@operator
+def cache(ctx, chance, data):
+    return data._replace(dataset=data.dataset.cache())
+
+
+@operator
+def rebalance(ctx, chance, data):
+    dataset = data.dataset.rebalance()
+    assert abs(len(dataset.collect_local()) - len(data.rows) / ctx.size) < 1
+    return data._replace(dataset=dataset)
+
+
+@operator
+def flat_map(ctx, chance, data):
+    key, value = data.key.annotation, data.value.annotation
+
+    @mapper
+    def repeated(row: tuple[key, value]) -> Iterator[tuple[key, value]]:
+        yield from [row] * (len(spelled(row)) % 3)
+
+    return data._replace(dataset=data.dataset.map(repeated), rows=[new for row in data.rows for new in repeated(row)])
+
+
+@operator
+def swap_in_batches(ctx, chance, data):
+    key, value = data.key.annotation, data.value.annotation
+
+    @mapper
+    def swapped(rows: Batch[tuple[key, value]]) -> Batch[tuple[value, key]]:
+        return pairs(*rows.unzip()[::-1])
+
+    if data.value.is_key:
+        return Pairs(data.dataset.map(swapped), data.value, data.key, [row[::-1] for row in data.rows])
+
+
+@operator
+def union(ctx, chance, data):
+    other = other_side(ctx, chance, data, data.value)
+    return data._replace(dataset=data.dataset.union(other.dataset), rows=data.rows + other.rows, order=None)
+
+
+@operator
+def sort(ctx, chance, data):
+    reverse, whole = chance.random() < 0.5, data.value.is_key and chance.random() < 0.7
+    order = sort_key if whole else lambda row: len(spelled(row))
+    dataset = data.dataset.sort(key=None if whole else order, reverse=reverse)
+    return data._replace(dataset=dataset, rows=sorted(data.rows, key=order, reverse=reverse), order=order)
+
+
+@operator
+def regroup(ctx, chance, data):
+    @reducer
+    def every(key: data.key.annotation, values: Iterator[data.value.annotation]) -> Iterator[data.value.annotation]:
+        yield from values
+
+    return data._replace(dataset=data.dataset.reduce(every), order=None, grouped=True)
+
+
+@operator
+def first_values(ctx, chance, data):
+    value = data.value.annotation
+
+    def oracle(values):  # Values that tie in the order, as 0.0 and -0.0 do, are told apart by their spelling.
+        return sorted(values, key=lambda value: (sort_key(value), spelled(value)))[:3]
+
+    @reducer(ordered=True)
+    def first(key: data.key.annotation, values: Iterator[value]) -> list[value]:
+        found = list(values)
+        assert list(map(sort_key, found)) == sorted(map(sort_key, found))
+        return oracle(found)
+
+    if data.value.is_key:
+        return reduced(data, first, list_of(data.value), oracle)
+
+
+@operator
+def combine(ctx, chance, data):
+    @reducer(combinable=True)
+    def last(key: data.key.annotation, values: list[data.value.annotation]) -> data.value.annotation:
+        return max(values, key=spelled)
+
+    return reduced(data, last, data.value, lambda values: max(values, key=spelled))
+
+
+@operator
+def count_in_pieces(ctx, chance, data):
+    def add(key: data.key.annotation, counts: list[int]) -> int:
+        return sum(counts)
+
+    @reducer(merge=add)
+    def count(key: data.key.annotation, values: Iterator[data.value.annotation]) -> int:
+        return sum(1 for _ in values)
+
+    return reduced(data, count, INT, len)
+
+
+@operator
+def sum_in_groups(ctx, chance, data):
+    key = data.key.annotation
+
+    @mapper
+    def ones(rows: Batch[tuple[key, data.value.annotation]]) -> Batch[tuple[key, int]]:
+        return pairs(rows.unzip()[0], 1)
+
+    @reducer(combinable=True)
+    def total(groups: Groups[key, int]) -> Batch[int]:
+        return groups.sum()
+
+    return reduced(data._replace(dataset=data.dataset.map(ones)), total, INT, len)
+
+
+@operator
+def join(ctx, chance, data):
+    how, other = chance.choice(["inner", "left"]), other_side(ctx, chance, data, random_kind(chance))
+    if chance.random() < 0.5:  # Unique keys on the right take another path.
+        other = combine(ctx, chance, other)
+    matches, unmatched = groups_of(other.rows), [None] if how == "left" else []
+    found = [matches.get(sort_key(key), unmatched) for key, _ in data.rows]
+    if sum(map(len, found)) <= MOST_ROWS:
+        rows = [(k, (v, w)) for (k, v), others in zip(data.rows, found, strict=True) for w in others]
+        value = pair(data.value, optional(other.value) if how == "left" else other.value)
+        return Pairs(data.dataset.join(other.dataset, how=how), data.key, value, rows, order=None, grouped=True)
+
+
+def checked(data):
+    """The same pairs once they have proved right, with the order and the keys that they were found in."""
+    found = data.dataset.collect()
+    key_of = sort_key if data.grouped else spelled
+    have, want = (Counter((key_of(k), spelled(v)) for k, v in rows) for rows in (found, data.rows))
+    assert have == want, f"unexpected: {list(have - want)[:3]}; missing: {list(want - have)[:3]}"
+    for index, (row, expected) in enumerate(zip(found, data.rows, strict=True) if data.order else []):
+        assert data.order(row) == data.order(expected), f"row {index} is {row}, not {expected}"
+    return Pairs(data.dataset, data.key, data.value, found)
+
+
+def check_actions(data):
+    assert data.dataset.count() == len(data.rows)
+    assert spelled(data.dataset.take(5)) == spelled(data.rows[:5])
+    if data.value.is_key:
+        assert list(map(sort_key, data.dataset.top(5))) == sorted(map(sort_key, data.rows), reverse=True)[:5]
+
+
+@on_ranks(1)
+def run_pipeline(seed):
+    chance = random.Random(seed)
+    settings = {"balancer": chance.choice(get_args(BalancerName)), "memory": chance.choice(BUDGETS)}
+    key, value, history = random_kind(chance, key=True), random_kind(chance), ["source"]
+    with Context(**settings) as ctx:
+        try:
+            keys = [key.draw(chance) for _ in range(chance.choice([1, 10, 1000]))]
+            data = checked(source(ctx, chance, key, value, keys))
+            for apply in chance.choices(OPERATORS, k=chance.randint(2, 5)):
+                history.append(f"{apply.__name__} of {len(data.rows)} rows in {data.dataset}")
+                if result := apply(ctx, chance, data):
+                    data = checked(result)
+            history.append(f"actions on {data.dataset}")
+            check_actions(data)
+        except Exception as error:
+            error.add_note("\n  ".join([f"seed {seed}, {ctx.size} ranks, {settings}:", *history]))
+            error.add_note(f"repeat it: make test-full ARGS='tests/ranks/test_pipelines.py -k seed_{seed}_'")
+            raise
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(QUICK_SEEDS), *map(full, range(QUICK_SEEDS, ALL_SEEDS))], ids="seed_{}_".format
+)
+def test_a_random_pipeline_agrees_with_python(seed):
+    on_ranks(RANKS[seed % len(RANKS)])(run_pipeline.__wrapped__)(seed=seed)
