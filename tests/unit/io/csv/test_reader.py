@@ -280,3 +280,11 @@ def test_very_wide_rows():
     assert "limit of 32,768 columns" in refusal(write("in.csv", "1," * 40_000 + "1"), Point)
     long = "a, b\n" * 100_000
     assert read(write("in.csv", f'"{long}",1\n'), tuple[str, int]) == [(long, 1)]
+
+
+def test_a_nul_byte_hides_no_quote_or_separator():
+    """Before version 26, Arrow overlooked what follows a NUL, once many long cells had made it scan by words."""
+    rows = [Three("x" * (20 + n % 8) + "\0", "y" * (20 + n % 7) + '\0",', n) for n in range(30_000)]
+    with open("in.csv", "w", newline="") as file:
+        csv.writer(file).writerows([Three._fields, *rows])
+    assert read("in.csv", Three) == rows
