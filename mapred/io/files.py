@@ -1,8 +1,8 @@
 """Files of any formats as one source of records."""
 
-import logging
 import os
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
@@ -14,7 +14,7 @@ from mapred.comm.communicator import Communicator
 from mapred.errors import BadValue
 from mapred.io.fields import shapes_of
 from mapred.io.options import ReadOptions
-from mapred.io.reader import FileRange, Reader, Rows, input_error
+from mapred.io.reader import FileRange, Reader, Rows, input_error, log
 from mapred.io.source import SPLITS_PER_RANK, Source
 from mapred.io.text.lines import LineReader, PathReader
 from mapred.io.text.streams import compression_of
@@ -36,8 +36,6 @@ _SUFFIXES = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
-
-log = logging.getLogger("mapred")
 
 
 def open_source(files: Sequence[str], datatype: DataType, options: ReadOptions) -> Source:
@@ -62,6 +60,7 @@ class _Files(Source):
             for reader, (size, facts) in zip(readers, inspected, strict=True)
             for file_range in reader.split(facts, size, goal)
         ]
+        _require_declared_rows(comm, file_ranges)
         self._splits = []
         sizes: list[int] = []
         for reader, file_range in _with_states(comm, file_ranges):
@@ -144,6 +143,23 @@ def _naming(reader: Reader) -> Iterator[None]:
 def _inspect(reader: Reader) -> tuple[int, Any]:
     with _naming(reader):
         return os.stat(reader.path).st_size, reader.inspect()
+
+
+def _require_declared_rows(comm: Communicator, file_ranges: list[tuple[Reader, FileRange]]) -> None:
+    """Collective: count the rows of files that declare their number. Later, no rank would see all of a file."""
+
+    def count(item: tuple[Reader, FileRange]) -> int:
+        with _naming(item[0]):
+            return item[0].count_rows(item[1])
+
+    declaring = [item for item in file_ranges if item[0].declared_rows is not None]
+    found: Counter[Reader] = Counter()
+    for (reader, _), rows in zip(declaring, comm.parallel_map(count, declaring) if declaring else [], strict=True):
+        found[reader] += rows
+    for reader, rows in found.items():
+        if rows != reader.declared_rows:
+            complaint = f"declares {reader.declared_rows:,} entries, but has {rows:,}"
+            raise input_error(reader.path, f"{complaint}; get a whole copy, or correct its size line")
 
 
 def _with_states(comm: Communicator, file_ranges: list[tuple[Reader, FileRange]]) -> Iterator[tuple[Reader, FileRange]]:

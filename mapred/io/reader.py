@@ -1,5 +1,6 @@
 """What the readers of all formats have in common."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -12,6 +13,8 @@ from mapred.types.datatype import DataType
 
 Rows: TypeAlias = tuple[Column, Origin]
 """Records that were read, and where in the file each is."""
+
+log = logging.getLogger("mapred")
 
 
 class FileRange(NamedTuple):
@@ -30,6 +33,8 @@ class Reader(ABC):
 
     notice = ""
     """What the user should know about how the file is read."""
+    declared_rows: int | None = None
+    """How many rows a text file says that it has. If it does, `count_rows` must find as many."""
     why_uncut = "a compressed file, or one in a multi-byte encoding other than UTF-8, cannot be cut"
 
     def __init__(self, path: str, format: str, datatype: DataType, options: ReadOptions, count_bad: Callable[[], None]):
@@ -46,6 +51,10 @@ class Reader(ABC):
     def transition(self, file_range: FileRange) -> Sequence[int]:
         """The state at the end of a range for each state at its start. Empty if records do not depend on one."""
         return ()
+
+    def count_rows(self, file_range: FileRange) -> int:
+        """The rows in a range, good or bad. Only a reader that sets `declared_rows` is asked."""
+        raise NotImplementedError
 
     @abstractmethod
     def read(self, file_range: FileRange) -> Iterator[Rows]: ...

@@ -10,6 +10,8 @@ _Ints: TypeAlias = NDArray[np.int64]
 STATES: tuple[int, ...]
 """Those of the automaton. The first, 0, is the start of a record."""
 
+IN_QUOTES: int
+
 class Quoting:
     """The automaton that tells which line ends are inside quotes. Only a quote at a field's start opens them."""
 

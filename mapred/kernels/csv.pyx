@@ -22,6 +22,7 @@ cdef enum:
     STRIDE = 4096
 
 STATES = (RECORD, FIELD, PLAIN, QUOTED, CLOSED, PADDED, COMMENT)
+IN_QUOTES = QUOTED
 
 
 cdef inline int run(const uint64_t* table, uint64_t state, const uint8_t* text, int64_t size) noexcept:

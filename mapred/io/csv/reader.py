@@ -13,11 +13,11 @@ from mapred.io import arrow
 from mapred.io.csv import matrix_market
 from mapred.io.csv.cells import Parser, parser
 from mapred.io.csv.sample import COMMENTS, blanks, quoting_for
-from mapred.io.csv.sniff import Dialect, Sniffer, cell_type
+from mapred.io.csv.sniff import Dialect, Sniffer, cell_type, ragged
 from mapred.io.csv.tokenize import DelimitedTokens, Tokens, WhitespaceTokens
 from mapred.io.fields import Field, flatten, is_text, is_vector, nested, shaped, takes_all
 from mapred.io.options import WHITESPACE
-from mapred.io.reader import FileRange, Rows
+from mapred.io.reader import FileRange, Rows, log
 from mapred.io.text.blocks import Block, TextReader
 from mapred.types.datatype import DataType
 from mapred.types.nested import OptionalType
@@ -43,7 +43,7 @@ class TableReader(TextReader):
 
     def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
         self._dialect = dialect = Dialect(*facts)
-        self.origin, self.notice = dialect.origin, dialect.notice
+        self.origin, self.notice, self.declared_rows = dialect.origin, dialect.notice, dialect.entries
         self.quoting = quoting_for(dialect.sep, self.options.quote, dialect.comment)
         self.block_bytes = _WORDS_BYTES if dialect.sep == WHITESPACE else _DELIMITED_BYTES
         return super().split(facts, size, goal)
@@ -59,12 +59,18 @@ class TableReader(TextReader):
 
     @cached_property
     def _wanted(self) -> list[int]:
-        return sorted({position for positions in self._dialect.positions for position in positions})
+        return sorted({position for positions in self._dialect.positions for position in positions} | {*self._watched})
+
+    @cached_property
+    def _watched(self) -> list[int]:
+        """The spare columns on both sides of where the first rows end, which show if another row ends elsewhere."""
+        dialect = self._dialect
+        return [at for at in (dialect.filled - 1, dialect.filled) if dialect.needed <= at < dialect.width]
 
     @cached_property
     def _widths(self) -> tuple[int, int | None]:
         """The fewest and the most cells that a row may have."""
-        dialect, needed = self._dialect, self._wanted[-1] + 1
+        dialect, needed = self._dialect, self._dialect.needed
         most = needed if takes_all(self.datatype) and not dialect.names else max(needed, dialect.width)
         if dialect.sep != WHITESPACE:
             required = (each.positions for each in self._placed if not isinstance(each.cell, OptionalType))
@@ -73,6 +79,10 @@ class TableReader(TextReader):
         if dialect.names or any(is_text(each.cell) for each in self._placed):
             return most, most
         return needed, most if takes_all(self.datatype) else None
+
+    def count_rows(self, file_range: FileRange) -> int:
+        blank, comment = b" \t\x1a", self._dialect.comment.encode()
+        return sum(len(block.filled(blank, comment, indents=True).starts) for block in self.blocks(file_range))
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         sep, comment = self._dialect.sep, self._dialect.comment.encode()
@@ -103,11 +113,27 @@ class TableReader(TextReader):
             if len(faults) < len(block.starts):
                 yield from self._records(block.pick(np.delete(np.arange(len(block.starts)), list(faults))))
             return
+        if self._dialect.filled:
+            self._warn_if_ragged(block, tokens)
         column = nested(self.datatype, iter(leaves))
         if self._dialect.symmetry:
             column, rows = matrix_market.mirrored(column, self._dialect.symmetry)
             block = block.pick(rows)
         yield column, partial(self.where, block)
+
+    def _warn_if_ragged(self, block: Block, tokens: Tokens) -> None:
+        """For rows past those that the sniffer saw. A rank warns once for each file."""
+        dialect = self._dialect
+        if dialect.sep == WHITESPACE:
+            differs = tokens.widths != dialect.filled
+        else:
+            differs = np.zeros(len(tokens.widths), bool)
+            for at in self._watched:
+                differs |= arrow.numbers(tokens.cells([at]).is_valid().cast("uint8")) != (at < dialect.filled)
+        if differs.any():
+            row = int(differs.argmax())
+            log.warning("%s: %s", self.where(block, row), ragged(block.record(row).decode(), dialect.needed))
+            self._dialect = dialect._replace(filled=0)
 
     def _leaf(self, placed: _Placed, tokens: Tokens, faults: _Faults) -> Column:
         """One field's column, which is of no use if there are faults."""
@@ -149,6 +175,7 @@ class TableReader(TextReader):
             remedy = f"if cells are not separated by {sep}, use --sep"
         else:
             remedy = f"a cell that holds {self._dialect.sep!r} needs quotes, with no space before them"
+            remedy += "" if self._dialect.names else ", and an adjacency list needs a line for each edge"
         expected = fewest if width < fewest else most
         return f"expected {expected} cell{'s' * (expected != 1)}, got {width} in {brief(record)}; {remedy}"
 

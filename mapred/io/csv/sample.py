@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mapred.io.options import WHITESPACE, ReadOptions
-from mapred.io.text.blocks import LONGEST_RECORD, too_long
+from mapred.io.reader import input_error
+from mapred.io.text.quotes import LONGEST_RECORD, Lookahead, too_long
 from mapred.io.text.streams import BOM, can_seek, chunks, open_stream, require_text, stream_encoding
 from mapred.kernels import text
 from mapred.kernels.csv import Quoting, filled
@@ -27,6 +28,11 @@ class Row(NamedTuple):
     """Where it ends in the stream."""
     text: str
     cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        """The number of cells up to the last that is not empty."""
+        return max((position + 1 for position, cell in enumerate(self.cells) if cell), default=0)
 
 
 @cache
@@ -53,20 +59,36 @@ class Sample:
         self._data = np.frombuffer(data, np.uint8)[self.origin :]
         self._lines, self._is_all = text.lines(self._data), len(data) < size
         if len(long := np.flatnonzero(np.diff(self._lines) > LONGEST_RECORD)):
-            raise too_long(f"{self._path}:{long[0] + 1}", "missing line ends")
+            raise input_error(f"{self._path}:{long[0] + 1}", too_long("missing line ends"))
 
     def rows(self, sep: str, comment: str) -> Iterator[Row]:
-        """Up to ROWS that are neither empty nor comments."""
+        """Up to ROWS that are neither empty nor comments.
+
+        A row in which a stray quote swallows others is the last, and stops where it starts. So even if it is taken
+        for a header it is read, and its fault is reported.
+        """
         quoting = quoting_for(sep, self._options.quote, comment)
         while True:
-            spans = quoting.records(self._data, self._lines, 0)[0] if quoting else self._lines
+            spans, broken, unclosed = self._lines, np.zeros(len(self._lines), bool), False
+            if quoting:
+                spans, broken, unclosed = quoting.records(self._data, self._lines, 0)
             whole = spans if self._is_all else spans[:-1]
             rows = filled(self._data, whole, blanks(sep), comment.encode(), sep == WHITESPACE)
             if self._is_all or len(rows) >= _FEWEST_ROWS or len(self._data) > LONGEST_RECORD:
                 break
+            with Lookahead(self._path, self._options.encoding) as ahead:
+                start, stop = self.origin + int(spans[-1, 0]), self.origin + len(self._data)
+                if quoting and unclosed and ahead.fault(quoting, start, stop):
+                    rows = np.append(rows, len(spans) - 1)
+                    break
             self._load(min(4 * len(self._data), LONGEST_RECORD + _FIRST_BYTES))
-        for start, stop in spans[rows[:ROWS]].tolist():
+        for row in rows[:ROWS]:
+            start, stop = spans[row].tolist()
             line = self._data[start:stop].tobytes().decode(stream_encoding(self._options.encoding), "replace")
+            first = line.partition("\n")[0].partition("\r")[0]
+            if (broken[row] and first != line) or (unclosed and row == len(spans) - 1):
+                yield Row(self.origin + start, first, first.split(sep, MOST_COLUMNS))
+                return
             yield Row(self.origin + stop, line, self._split(line, sep))
 
     def last_line(self) -> str:

@@ -34,6 +34,18 @@ class Dialect(NamedTuple):
     header: str = ""
     symmetry: str = ""
     notice: str = ""
+    filled: int = 0
+    """If not 0, a row with another number of filled cells calls for a warning."""
+    entries: int | None = None
+    """The number of rows, if the file declares it."""
+
+    @property
+    def needed(self) -> int:
+        """How many of a row's first cells the fields take."""
+        return 1 + max(max(positions, default=0) for positions in self.positions)
+
+    def noting(self, notice: str) -> "Dialect":
+        return self._replace(notice="; ".join(filter(None, [self.notice, notice])))
 
 
 class Sniffer:
@@ -53,8 +65,7 @@ class Sniffer:
                 f"has more than the limit of {MOST_COLUMNS:,} columns; look for missing line ends, or use .npy"
             )
         if dialect.header and _TOTAL.match(last := self._sample.last_line()):
-            notice = f"the last row, {brief(last)}, is read as data; if it adds up the others, remove it"
-            return dialect._replace(notice="; ".join(filter(None, [dialect.notice, notice])))
+            return dialect.noting(f"the last row, {brief(last)}, is read as data; if it adds up the others, remove it")
         return dialect
 
     def _dialect(self) -> Dialect:
@@ -183,15 +194,37 @@ class Sniffer:
         # pandas and R number the rows in a first column that has no name.
         numbered = len(above.cells) > len(self._fields) and not above.cells[0] and all(above.cells[1:])
         positions = self._columns(cells, int(numbered))
-        return Dialect(above.stop, sep, self._comment(sep), len(cells), positions, (), above.text, notice=notice)
+        dialect = Dialect(above.stop, sep, self._comment(sep), len(cells), positions, (), above.text, notice=notice)
+        # Under a header that names every column, an empty cell is a missing value and not a shorter list.
+        if takes_all(self._datatype) or (sep != WHITESPACE and len(above.cells) >= len(cells)):
+            return dialect
+        return self._watching_widths(dialect, rows[skipped:])
+
+    def _watching_widths(self, dialect: Dialect, rows: list[Row]) -> Dialect:
+        """Cells to spare are ignored. That suits weights, which all rows have, but would cut an adjacency list."""
+        needed = dialect.needed
+        if dialect.sep == WHITESPACE and not all(self._typed):  # Then uneven rows are errors.
+            return dialect
+        filled = [(max(row.filled, needed), row) for row in rows if self._fits(row)]
+        if len({count for count, _ in filled}) > 1:
+            return dialect.noting(ragged(max(filled)[1].text, needed))
+        return dialect._replace(filled=filled[0][0] if filled else needed)
 
     def _of_matrix(self) -> Dialect:
         symmetry = matrix_market.symmetry(self._sample.first_line, self._fields)
         size, *entries = list(islice(self._sample.rows(WHITESPACE, "%"), 2)) or [Row(0, "", [])]
-        if len(size.cells) != 3 or not all(map(str.isdigit, size.cells)):
+        if len(size.cells) != 3 or not all(map(str.isdecimal, size.cells)):
             raise BadValue(f"expected a size line of rows, columns and entries, got {brief(size.text)}")
         cells = entries[0].cells if entries else []
-        return Dialect(size.stop, WHITESPACE, "%", len(cells), self._columns(cells), symmetry=symmetry)
+        dialect = Dialect(size.stop, WHITESPACE, "%", len(cells), self._columns(cells))
+        return dialect._replace(symmetry=symmetry, entries=int(size.cells[2]))
+
+
+def ragged(row: str, needed: int) -> str:
+    return (
+        f"rows such as {brief(row)} differ in length from others, and only the first {needed} cells of each are read; "
+        "if this is an adjacency list, put one edge on each line, or read its lines as str and split them"
+    )
 
 
 def cell_type(field: Field, dialect: Dialect, positions: Sequence[int]) -> DataType:

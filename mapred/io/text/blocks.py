@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mapred.columns.column import Binary, Ints, binary_of
 from mapred.io.reader import FileRange, Reader, input_error
+from mapred.io.text.quotes import LONGEST_RECORD, NEVER_CLOSED, TEXT_AFTER_QUOTE, Lookahead, too_long
 from mapred.io.text.streams import (
     BOM,
     can_seek,
@@ -21,10 +22,9 @@ from mapred.io.text.streams import (
     stream_encoding,
 )
 from mapred.kernels import strings, text
-from mapred.kernels.csv import STATES, Quoting, filled
+from mapred.kernels.csv import IN_QUOTES, STATES, Quoting, filled
 from mapred.types.strings import TEXT
 
-LONGEST_RECORD = 64 << 20
 _PAST_THE_STOP = 1 << 10  # Mostly enough to finish a range's last record without another read.
 _TELLING_BYTES = 1 << 15
 _INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
@@ -84,12 +84,13 @@ class TextReader(Reader):
     def blocks(self, file_range: FileRange, *, binary: bool = False) -> Iterator[Block]:
         """A range's records as they are in the stream."""
         base, state, skip, data = file_range.start, file_range.state, int(file_range.start > self.origin), b""
-        with open_stream(self.path, self.options.encoding, base) as stream:
+        encoding = self.options.encoding
+        with open_stream(self.path, encoding, base) as stream, Lookahead(self.path, encoding) as ahead:
             while file_range.stop is None or base + (len(data) if skip else 0) <= file_range.stop + skip:
                 wanted = self.block_bytes if file_range.stop is None else file_range.stop - base + _PAST_THE_STOP
                 more = stream.read(max(min(wanted, self.block_bytes), len(data)))
                 if not (base or data or binary):
-                    require_text(self.path, self.options.encoding, more)
+                    require_text(self.path, encoding, more)
                 data += more
                 array = np.frombuffer(data, np.uint8)
                 found, broken, unclosed = text.lines(array), None, False
@@ -112,26 +113,26 @@ class TextReader(Reader):
                 if whole:
                     used = int(found[-1, 0])
                     base, state, skip, data = base + used, 0, 0, data[used:]
+                elif unclosed and skip:  # The record belongs to an earlier range, so none of it need be held.
+                    base, state, data = base + len(data), IN_QUOTES, b""
+                if unclosed and self.quoting and (fault := ahead.fault(self.quoting, base, base + len(data))):
+                    raise input_error(f"{self.path}:{line_at(self.path, encoding, base)}", fault)
 
     def _require_ends(self, block: Block, unclosed: bool) -> None:
         """Neither fault can be skipped, because where the next record starts is unknown."""
         if len(long := np.flatnonzero(block.records.lengths > LONGEST_RECORD)):
             cause = "a quote that is never closed" if self.quoting else "missing line ends, or read the file as a Path"
-            raise too_long(self.where(block, long[0]), cause)
+            raise input_error(self.where(block, long[0]), too_long(cause))
         if unclosed and len(block.starts):
-            complaint = "a quote opens in this record and is never closed; if quotes are plain text, use --quote ''"
-            raise input_error(self.where(block, -1), complaint)
+            raise input_error(self.where(block, -1), NEVER_CLOSED)
 
     def _well_quoted(self, block: Block, broken: NDArray[np.bool_]) -> Block:
         if not broken.any():
             return block
         for row in np.flatnonzero(broken).tolist():
-            complaint = (
-                "text follows a closing quote; double a quote inside quotes or, if none are special, use --quote ''"
-            )
             if len(block.record(row).splitlines()) > 1:  # A stray quote may have swallowed any number of records.
-                raise input_error(self.where(block, row), complaint)
-            self.reject(partial(self.where, block), row, complaint)
+                raise input_error(self.where(block, row), TEXT_AFTER_QUOTE)
+            self.reject(partial(self.where, block), row, TEXT_AFTER_QUOTE)
         return block.pick(np.flatnonzero(~broken))
 
     def decoded(self, block: Block) -> Block:
@@ -174,10 +175,6 @@ class TextReader(Reader):
 
     def where(self, block: Block, row: int) -> str:
         return f"{self.path}:{line_at(self.path, self.options.encoding, block.base + int(block.starts[row]))}"
-
-
-def too_long(where: str, cause: str) -> Exception:
-    return input_error(where, f"this record is past the limit of {LONGEST_RECORD >> 20} MiB; look for {cause}")
 
 
 def _without_marks(block: Block) -> Block:

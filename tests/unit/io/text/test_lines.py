@@ -7,7 +7,7 @@ import pytest
 from harness import write
 from harness.formats import read, refusal
 
-from mapred.io.text import blocks
+from mapred.io.text import blocks, quotes
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -34,6 +34,7 @@ def test_a_bad_byte_is_located_skipped_or_replaced():
 
 
 def test_a_record_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(blocks, "LONGEST_RECORD", 1 << 20)
+    for module in blocks, quotes:
+        monkeypatch.setattr(module, "LONGEST_RECORD", 1 << 20)
     write("in.txt", b"short\n" + b"x" * (3 << 20))
     assert refusal("in.txt", str).startswith("in.txt:2: this record is past the limit of 1 MiB")

@@ -1,0 +1,64 @@
+"""Finding out how a long quoted cell ends without holding it, since a stray quote can swallow a whole file."""
+
+from contextlib import ExitStack
+
+import numpy as np
+
+from mapred.io.text.streams import Stream, can_seek, chunks, open_stream
+from mapred.kernels import text
+from mapred.kernels.csv import IN_QUOTES, Quoting
+
+LONGEST_RECORD = 64 << 20
+LONG_RECORD = 1 << 20
+"""A record that is in quotes after so many bytes is scanned to its end before more of it is held."""
+_STEP_BYTES = LONG_RECORD // 4
+
+NEVER_CLOSED = "a quote opens in this record and is never closed; if quotes are plain text, use --quote ''"
+TEXT_AFTER_QUOTE = "text follows a closing quote; double a quote inside quotes or, if none are special, use --quote ''"
+
+
+def too_long(cause: str) -> str:
+    return f"this record is past the limit of {LONGEST_RECORD >> 20} MiB; look for {cause}"
+
+
+class Lookahead(ExitStack):
+    """A second stream of a file. It only moves forward, so a compressed file is unpacked at most once more."""
+
+    def __init__(self, path: str, encoding: str) -> None:
+        super().__init__()
+        self._path, self._encoding = path, encoding
+        self._stream: Stream | None = None
+        self._position, self._sound_record = 0, -1
+
+    def fault(self, quoting: Quoting, start: int, position: int) -> str | None:
+        """What is wrong with the record from `start`, which is in quotes at `position`. None if it should be read."""
+        if position - start < LONG_RECORD or start == self._sound_record:
+            return None
+        stream, state, has_line_ends = self._stream_at(position), IN_QUOTES, False
+        while data := stream.read(_STEP_BYTES):
+            array = np.frombuffer(data, np.uint8)
+            lines = text.lines(array)
+            records, broken, unclosed = quoting.records(array, lines, state)
+            length, self._position = self._position + records[0, 1] - start, self._position + len(data)
+            has_line_ends |= lines[0, 1] < records[0, 1]
+            if broken[0] and has_line_ends:
+                return TEXT_AFTER_QUOTE
+            if length > LONGEST_RECORD:
+                return too_long("a quote that is never closed")
+            if len(records) > 1 or (not unclosed and records[0, 1] < len(data)):
+                break
+            [state] = quoting.after(array, [state])
+        if not data and state == IN_QUOTES:
+            return NEVER_CLOSED
+        self._sound_record = start
+        return None
+
+    def _stream_at(self, position: int) -> Stream:
+        if self._stream is None or can_seek(self._path, self._encoding):
+            self.close()
+            self._stream = self.enter_context(open_stream(self._path, self._encoding, position))
+        else:
+            for _ in chunks(self._stream, position - self._position):
+                pass
+        self._position = position
+        return self._stream
