@@ -26,7 +26,6 @@ from mapred.execution.job import Job, Settings, log
 from mapred.execution.observer import Observer
 from mapred.execution.pipeline import Branch, Pipeline, SplitInput
 from mapred.io.files import open_source
-from mapred.io.paths import find_files
 from mapred.io.range import RangeSource
 from mapred.metrics.counters import Counter
 from mapred.operators.iterate import iterate, replaced
@@ -94,11 +93,13 @@ class Context:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if isinstance(error, KeyboardInterrupt):  # It can strike inside a collective, after which none can follow.
+            self._job.checkpointer.close()
             return
         self._job.progress.clear()
         try:
             self._job.comm.close(None if isinstance(error, SystemExit) and not error.code else error)
         finally:
+            self._job.checkpointer.close()
             if self._user_comm:
                 self._user_comm.Free()
         if error is None:
@@ -148,9 +149,9 @@ class Context:
             job.comm.agree(repr([names, options]))
             if not names:
                 raise UsageError("there is no input; name files, folders or globs")
-            found = job.comm.broadcast(lambda: list(map(os.fsencode, find_files(names))))
+            found = job.comm.broadcast(lambda: list(map(os.fsencode, job.own_files.inputs(names))))
             files = list(map(os.fsdecode, found))
-            job.checkpointer.note_files(files, " ".join([datatype.name, *options.departures()]))
+            job.checkpointer.note_files(names, files, " ".join([datatype.name, *options.departures()]))
             start = SplitInput(open_source(files, datatype, options), _ON_BAD_RECORD[options.errors])
         return Dataset(job, Pipeline(datatype, (Branch(start),), "the input holds"))
 
@@ -162,7 +163,7 @@ class Context:
                 store = Store(job.memory, _columns(data, t))
             except BadValue as error:
                 raise wrap_error(error, "from_local") from error
-            job.checkpointer.note_rows(store)
+            job.checkpointer.note_rows(datatype_for(t), store)
         return Dataset(job, Pipeline.of(datatype_for(t), store))
 
     def range(self, n: SupportsIndex, /) -> Dataset[int]:
@@ -198,6 +199,8 @@ class Context:
             return pipelines(result)
 
         with job.call("iterate"):
+            job.checkpointer.note_values("iterate", {"the first state": state})
+            job.checkpointer.note_step(step)
             last: State = datasets(iterate(job, run, pipelines(state), require_count(max_rounds, "max_rounds")))
         return last
 

@@ -4,11 +4,14 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 
 from xxhash import xxh3_128
 
 from mapred.comm.communicator import Communicator
+from mapred.udf.signatures import Signature
 
 _PIECE, _BLOCK = 1 << 26, 1 << 20
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -34,7 +37,8 @@ def _starts(path: str) -> range:
 
 def _piece(path: str, start: int) -> bytes:
     state = xxh3_128()
-    with open(path, "rb", buffering=0) as file:
+    # A file that cannot be read is for its reader to report, if it has one.
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
         for at in range(start, start + _PIECE, _BLOCK):
             if not (block := os.pread(file.fileno(), _BLOCK, at)):
                 break
@@ -46,17 +50,31 @@ def _joined(digests: list[bytes]) -> str:
     return xxh3_128(b"".join(digests)).hexdigest() if digests else MISSING
 
 
-def code_files(decorating: Collection[str]) -> dict[str, str]:
-    """By module: the loaded files that are not Python's or an installed package's, or that use mapred's decorators."""
-    installed = [
-        *map(sysconfig.get_path, ("stdlib", "platstdlib")),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-    ]
-    others = tuple(os.path.join(folder, "") for folder in (*installed, _PACKAGE))
-    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+@cache
+def installed_folders() -> tuple[str, ...]:
+    """Where Python, its installed packages and mapred lie. Each ends in a separator."""
+    folders = [*map(sysconfig.get_path, ("stdlib", "platstdlib")), *site.getsitepackages(), site.getusersitepackages()]
+    return tuple(os.path.join(folder, "") for folder in (*folders, _PACKAGE))
+
+
+def is_users(module: str) -> bool:
+    """Whether a module is neither Python's nor an installed package's, or uses mapred's decorators."""
+    if module == "__main__" or module in Signature.modules:
+        return True
+    file = _file_of(module)
+    return file is not None and not file.startswith(installed_folders())
+
+
+def code_files() -> dict[str, str]:
+    """The file of each loaded module that is the user's."""
+    files = {name: file for name in list(sys.modules) if (file := _file_of(name))}
     return {
         name: file
         for name, file in files.items()
-        if isinstance(file, str) and (name in decorating or not file.startswith(others))
+        if name in Signature.modules or not file.startswith(installed_folders())
     }
+
+
+def _file_of(module: str) -> str | None:
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    return file if isinstance(file, str) else None

@@ -1,40 +1,49 @@
-"""Saved points. A restart runs the driver again from the top, and takes each saved reduce or round from the folder."""
+"""Saved points. A restart runs the driver again from the top, and takes each saved reduce or round from the folder.
+
+A point that no longer holds is redone, and so are all after it, as the driver can carry anything from one to the next.
+"""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from itertools import count
-from pathlib import Path
-from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from xxhash import xxh3_128_digest, xxh3_128_hexdigest
+from xxhash import xxh3_128_digest
 
+from mapred.checkpoint import format1
 from mapred.checkpoint import state as plain
-from mapred.checkpoint.fingerprints import code_files, fingerprint
-from mapred.checkpoint.folder import Folder
+from mapred.checkpoint.given import Difference, Record
 from mapred.checkpoint.manifest import Files, Point, refusal
 from mapred.checkpoint.options import CheckpointOptions
+from mapred.checkpoint.recorder import Recorder
+from mapred.checkpoint.retention import Retention
 from mapred.columns.column import Column, Primitive, array_of
-from mapred.columns.keys import encode_rows, hashes_of
-from mapred.errors import BadValue, JobError, Stopped, UsageError
-from mapred.execution.checkpointer import Checkpointer, Loop
+from mapred.errors import BadValue, Stopped, UsageError
+from mapred.execution.checkpointer import Loop
 from mapred.execution.job import Job, log
 from mapred.execution.pipeline import Pipeline
 from mapred.operators.iterate import replaced
 from mapred.operators.rebalance import rebalance
+from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
-from mapred.udf.signatures import Signature
 
 
 class _Dropped(Store):
     """A result that only saved steps used, and that was therefore not kept."""
 
+    def __init__(self, memory: Memory, needed: Callable[[], NoReturn]) -> None:
+        super().__init__(memory)
+        self._needed = needed
+
     def __iter__(self) -> Iterator[Column]:
-        raise JobError("the driver now uses a result that it did not use before the checkpoint; start afresh")
+        self._needed()
 
 
 class _SavedLoop(Loop):
@@ -47,170 +56,215 @@ class _SavedLoop(Loop):
         self._save(self)
 
 
-class FolderCheckpointer(Checkpointer):
+@dataclass
+class _Visit:
+    """The point that the driver is at."""
+
+    number: int
+    name: str
+    given: Record
+    counters: dict[str, int]
+    """Their values before it."""
+    saved: Point | None = None
+    ran: bool = False
+
+
+class FolderCheckpointer(Recorder):
     def __init__(self, job: Job, options: CheckpointOptions) -> None:
         """Collective."""
-        self._job, self._comm, self._must_stop = job, job.comm, options.must_stop
-        self._code: dict[str, str] = {}
-        self._folder = Folder(job.comm, options.folder, {**options.arguments, **self._new_code()})
-        self._points = self._folder.manifest.points
-        self._numbers, self._inputs = count(), count(1)
+        super().__init__(job, options)
+        self._must_stop, self._manifest = options.must_stop, self._folder.manifest
+        self._numbers = count()
         self._files: WeakKeyDictionary[Store, Files] = WeakKeyDictionary()
-        self._live: WeakValueDictionary[tuple[int, int], Store] = WeakValueDictionary()
-        """The datasets of each point that the driver still holds."""
-        self._replayed: set[int] = set()
-        """The points whose datasets are read by work that a restart would repeat."""
-        self._read_inside: set[int] | None = None
-        if self._points and job.comm.rank == 0:
+        self._retention = Retention()
+        self._read_inside: set[int] = set()
+        self._why_redone = "the driver has changed its course"
+        if self._manifest.points and job.comm.rank == 0:
             log.info("continuing from the checkpoint in %s", options.folder)
 
-    @property
-    def _inside(self) -> bool:
-        """Whether the driver is within a point, where nothing is saved or recorded on its own."""
-        return self._read_inside is not None
-
-    def _new_code(self) -> dict[str, str]:
-        files = code_files(Signature.modules) if self._comm.rank == 0 else {}
-        new = {name: file for name, file in files.items() if name not in self._code}
-        self._code |= new
-        return {f"the code of {name} ({Path(file).name})": fingerprint(file) for name, file in new.items()}
-
-    def note_files(self, files: Sequence[str], how: str) -> None:
-        """Collective: the driver reads these files in this way."""
-        if not self._inside:
-            name = f"input {next(self._inputs)}"
-            known = self._folder.manifest.inputs
-            if f"the files of {name}" in self._folder.manifest.facts and (new := set(files) - known.keys()):
-                raise refusal(self._folder.path, f"the input {min(new)} is new")
-            self._folder.require(f"the files of {name}", xxh3_128_hexdigest(repr(list(files)).encode()))
-            self._folder.require(f"the way {name} is read", how)
-        self._folder.add_inputs(files)
-
-    def note_rows(self, store: Store) -> None:
-        """Collective: the driver hands over these rows. How they are shared among the ranks does not matter."""
-        if not self._inside:
-            sums = [hashes_of(encode_rows(column)).sum() for column in store]
-            rows, checksum = self._comm.allreduce(np.array([store.rows, np.sum(sums, dtype=np.uint64)], np.uint64))
-            self.note_input(f"{rows} rows from from_local with checksum {checksum:x}")
-
-    def note_input(self, description: str) -> None:
-        if not self._inside:
-            self._folder.require(f"input {next(self._inputs)}", description)
-
     def note_read(self, rows: object) -> None:
-        readers = self._replayed if self._read_inside is None else self._read_inside
-        readers.update(number for (number, _), held in self._live.items() if held is rows)
+        if isinstance(rows, _Dropped):
+            self._go_back()
+        if self._inside:
+            self._read_inside |= self._retention.points_of(rows)
+        else:
+            self._retention.keep(self._retention.points_of(rows))
+
+    def _go_back(self) -> NoReturn:
+        """Collective: the driver is past a step whose result it needs after all, so the next run must redo that."""
+        dropped = [number for number, point in self._manifest.points.items() if point.datasets is None]
+        if dropped:
+            self._manifest.cut(dropped[0])
+            self._folder.commit()
+        reason = f"{self._why_redone}, so the job needs an earlier result that was not kept"
+        raise refusal(self._folder.path, reason, "run the same command again to work that out anew")
 
     @contextmanager
-    def _point(self, name: str) -> Iterator[tuple[int, Point | None]]:
-        """Collective: the next point's number, and what was saved of it, with the counters put back to then."""
-        number = next(self._numbers)
-        for module, checksum in self._new_code().items():
-            self._folder.require(module, checksum)
-        self._folder.require(f"step {number + 1} of the driver", name)
-        if saved := self._points.get(str(number)):
-            self._job.counters.restore(saved.counters)
-        self._read_inside = set()
+    def _point(self, name: str, datatypes: Sequence[DataType], max_rounds: int = 0) -> Iterator[_Visit]:
+        """Collective: the next point, with what was saved of it if that still holds."""
+        counters = self._job.counters
+        counters.share(self._comm)
+        visit = _Visit(next(self._numbers), name, self._record(name, datatypes), counters.values)
+        if saved := self._valid(visit, datatypes, max_rounds):
+            visit.saved = saved
+            added = {name: visit.counters.get(name, 0) + n for name, n in saved.counters.items()}
+            counters.restore(visit.counters | added)
+            self._dependencies.forget_noted()
+        self._inside, self._read_inside, finished = True, set(), False
         try:
-            yield number, saved
-        except BaseException:
-            self._replayed |= self._read_inside
-            raise
+            with self.watching():
+                yield visit
+            if visit.ran:
+                self._given.find_scratch()
+            finished = True
         finally:
-            self._read_inside = None
+            self._inside = False
+            self._dependencies.end_point()
+            if not (finished and visit.saved):
+                self._retention.keep(self._read_inside)
+            if visit.saved:  # Otherwise the next point answers for what was given for this one.
+                self._given.clear()
+                self._inputs, self._past_a_point = {}, True
+
+    def _valid(self, visit: _Visit, datatypes: Sequence[DataType], max_rounds: int) -> Point | None:
+        """Collective: the saved point, or None after forgetting it and all later ones."""
+        if not (saved := self._manifest.points.get(visit.number)):
+            return None
+        own = self._job.own_files
+        rewritten = set(map(os.path.realpath, saved.outputs)) - own.written
+        own.written |= rewritten
+        if old := self._folder.old_facts:
+            found = None if old.fits(visit.number, visit.name, datatypes) else Difference("the app has changed")
+        else:
+            found = self._difference(saved, visit.given)
+        if not found and saved.rounds > max_rounds:
+            found = Difference("max_rounds has changed")
+        if not found:
+            return self._taken_over(visit, saved) if old else saved
+        if found.refused:
+            raise refusal(self._folder.path, found.reason)
+        own.written -= rewritten
+        self._why_redone = found.reason
+        self._job.warn("redo", f"{found.reason}, so step {visit.number + 1} ({visit.name}) and all after it are redone")
+        self._manifest.cut(visit.number)
+        self._folder.commit()  # The step's new files take the names of its old ones.
+        return None
+
+    def _taken_over(self, visit: _Visit, saved: Point) -> Point:
+        """Collective: a point of format 1, with what the driver gives now as what it was made from."""
+        saved.counters = {name: total - visit.counters.get(name, 0) for name, total in saved.counters.items()}
+        saved.given, saved.ranks, saved.inputs = visit.given, self._comm.size, self._inputs
+        saved.dependencies = self._dependencies.take()
+        return saved
 
     def reduce(self, name: str, datatype: DataType, run: Callable[[], Store]) -> Store:
         if self._inside:
             return run()
-        with self._point(name) as (number, saved):
-            if saved:
-                return self._load(number, saved, 0, datatype)
-            store = run()
-            self._save(number, Point(name, {}, []), [store])
+        with self._point(name, [datatype]) as visit:
+            if visit.saved:
+                store = self._load(visit.saved, 0, datatype)
+                self._retention.hold(visit.number, [store])
+            else:
+                store = run()
+                self._save(visit, Point(name), [store])
             return store
 
-    def loop(self, first: Any) -> AbstractContextManager[Loop]:
-        return super().loop(first) if self._inside else self._saved_loop([first])
+    def loop(self, first: Any, max_rounds: int) -> AbstractContextManager[Loop]:
+        return super().loop(first, max_rounds) if self._inside else self._saved_loop([first], max_rounds)
 
     @contextmanager
-    def _saved_loop(self, first: list[Any]) -> Iterator[Loop]:
+    def _saved_loop(self, first: list[Any], max_rounds: int) -> Iterator[Loop]:
         """The first state is taken out of its list, so that nothing here keeps its datasets alive."""
         like = replaced(first[0], Pipeline, lambda pipeline: Pipeline(pipeline.datatype, ()))
-        with self._point("iterate") as (number, saved):
+        datatypes = [value.datatype for value in plain.walk(like) if isinstance(value, Pipeline)]
+        with self._point("iterate", datatypes, max_rounds) as visit:
 
             def save(loop: Loop) -> None:
-                self._save_round(number, loop.state, like, loop.rounds, loop.done)
+                self._save_round(visit, loop, datatypes)
 
-            if saved:
+            if saved := visit.saved:
                 first.clear()
-                yield _SavedLoop(save, self._load_round(number, saved, like), saved.rounds, saved.done)
+                yield _SavedLoop(save, self._load_round(visit.number, saved, like, datatypes), saved.rounds, saved.done)
             else:
                 yield _SavedLoop(save, first.pop())
 
-    def _save_round(self, number: int, state: object, like: object, rounds: int, done: bool) -> None:
-        """Collective. `like` is the first state, from which a restart takes the datasets' types."""
+    def _save_round(self, visit: _Visit, loop: Loop, datatypes: Sequence[DataType]) -> None:
+        """Collective. A restart takes the datasets' types from `datatypes`, which are those of the first state."""
         stores: list[Store] = []
+        names = {datatype.name for datatype in datatypes}
 
         def stand_in(value: object) -> list[Any] | None:
             if not isinstance(value, Pipeline):
                 return None
+            if (name := value.datatype.name) not in names:
+                raise BadValue(f"it holds a dataset of {name}, and the first state has none of that type")
             assert value.store is not None
             stores.append(value.store)
-            return [len(stores) - 1, _type_named(value.datatype.name, like).name]
+            return [len(stores) - 1, name]
 
         try:
-            data = plain.pack(state, stand_in)
+            data = plain.pack(loop.state, stand_in)
             if len(set(self._comm.allgather(xxh3_128_digest(data)))) > 1:
                 raise BadValue("its plain values differ between ranks; keep what is a rank's own in a dataset")
         except BadValue as error:
             raise UsageError(f"the state of iterate cannot go into a checkpoint: {error}") from None
-        columns = [Primitive(np.frombuffer(data, np.uint8))] if self._comm.rank == 0 else None
-        self._save(
-            number,
-            Point("iterate", {}, [], self._folder.write(number, rounds, "values", columns), rounds, done),
-            stores,
-        )
+        self._save(visit, Point("iterate", rounds=loop.rounds, done=loop.done), stores, data)
+        stores.clear()  # `pack` leaves a cycle that refers to the list.
 
-    def _load_round(self, number: int, saved: Point, like: object) -> Any:
+    def _load_round(self, number: int, saved: Point, like: object, datatypes: Sequence[DataType]) -> Any:
+        is_old = any(file.format == 1 for file in saved.values.values())
+        by_name = {format1.type_name(each) if is_old else each.name: each for each in datatypes}
+        stores: list[Store] = []
+
         def dataset(stand_in: list[Any]) -> Pipeline:
-            datatype = _type_named(stand_in[1], like)
-            return Pipeline.of(datatype, self._load(number, saved, stand_in[0], datatype))
+            position, name = stand_in
+            if name not in by_name:
+                raise refusal(self._folder.path, f"the first state of iterate no longer has a dataset of {name}")
+            stores.append(self._load(saved, position, by_name[name]))
+            return Pipeline.of(by_name[name], stores[-1])
 
-        (column,) = self._folder.read(saved.values)
-        return plain.unpack(array_of(column).tobytes(), like, dataset)
+        (column,) = self._folder.read(saved.values.items(), None)
+        state = plain.unpack(array_of(column).tobytes(), like, dataset)
+        self._retention.hold(number, stores)
+        stores.clear()
+        return state
 
-    def _load(self, number: int, saved: Point, position: int, datatype: DataType) -> Store:
+    def _load(self, saved: Point, position: int, datatype: DataType) -> Store:
         job, comm = self._job, self._comm
         if saved.datasets is None:
-            return _Dropped(job.memory)
-        names = list(files := saved.datasets[position])
-        store = Store(job.memory, self._folder.read(comm.share_of(names)))
-        if len(names) != comm.size:
+            return _Dropped(job.memory, self._go_back)
+        files = saved.datasets[position]
+        store = Store(job.memory, self._folder.read(comm.share_of(list(files.items())), datatype))
+        if len(files) != comm.size:
             store = rebalance(job, datatype, store)
-        self._files[store], self._live[number, position] = files, store
+        self._files[store] = files
         return store
 
-    def _save(self, number: int, point: Point, stores: Sequence[Store]) -> None:
-        job, folder = self._job, self._folder
-        job.counters.share(self._comm)
-        point.counters, point.datasets = job.counters.values, []
+    def _save(self, visit: _Visit, point: Point, stores: Sequence[Store], values: bytes | None = None) -> None:
+        comm, folder, manifest, number = self._comm, self._folder, self._manifest, visit.number
+        folder.require_lock()
+        if values is not None:
+            columns = [Primitive(np.frombuffer(values, np.uint8))] if comm.rank == 0 else None
+            point.values = folder.write(number, point.rounds, "values", columns)
         for position, store in enumerate(stores):
             # A dataset that passes unchanged from round to round is written once.
-            if store not in self._files or self._files[store].keys() - folder.manifest.files.keys():
+            if store not in self._files or not manifest.holds(self._files[store]):
                 self._files[store] = folder.write(number, point.rounds, position, store)
-            point.datasets.append(self._files[store])
-            self._live[number, position] = store
-        self._points[str(number)] = point
-        needed = self._comm.broadcast(lambda: [*self._replayed, *(held for held, _ in self._live)])
-        for unneeded in self._points.keys() & set(map(str, set(range(number)) - set(needed))):
-            self._points[unneeded].datasets = None
+        point.datasets = [self._files[store] for store in stores]
+        self._retention.hold(number, stores)
+        self._job.counters.share(comm)
+        before, now = visit.counters, self._job.counters.values
+        point.counters = {name: n - before.get(name, 0) for name, n in now.items() if n != before.get(name)}
+        point.dependencies, point.outputs, self._outputs = self._dependencies.take(), self._outputs, []
+        if visit.saved:
+            manifest.add_round(number, point)
+        else:
+            manifest.add(number, replace(point, given=visit.given, ranks=comm.size, inputs=self._inputs))
+        visit.saved, visit.ran = manifest.points[number], True
+        unneeded = self._retention.unneeded()
+        for earlier in comm.broadcast(lambda: unneeded):
+            if earlier < number and earlier in manifest.points:
+                manifest.drop_datasets(earlier)
         folder.commit()
-        if self._comm.any(self._must_stop()):
+        if comm.any(self._must_stop()):
             raise Stopped
-
-
-def _type_named(name: str, like: object) -> DataType:
-    for value in plain.walk(like):
-        if isinstance(value, Pipeline) and value.datatype.name == name:
-            return value.datatype
-    raise BadValue(f"it holds a dataset of {name}, and the first state has none of that type")

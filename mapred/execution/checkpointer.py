@@ -1,11 +1,18 @@
 """What the engine tells a checkpoint and asks of it. These classes save nothing; their subclasses do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
+
+
+class Described:
+    """An object of mapred's that the user's values may hold, and that a checkpoint knows by a description."""
+
+    def _description(self) -> object:
+        raise NotImplementedError
 
 
 class Loop:
@@ -20,10 +27,23 @@ class Loop:
 
 
 class Checkpointer:
-    def note_files(self, files: Sequence[str], how: str) -> None:
-        """Collective: the driver reads these files, as the type and with the options that `how` describes."""
+    def number_dataset(self) -> int:
+        """A number for a new dataset, which is the same when the driver runs again."""
+        return 0
 
-    def note_rows(self, store: Store) -> None:
+    def note_values(self, owner: str, values: Mapping[str, object]) -> None:
+        """The driver gives these values, by what a message calls each, to a function or a method."""
+
+    def note_step(self, step: object) -> None:
+        """The driver is about to iterate this function."""
+
+    def note_files(self, names: Sequence[str], files: Sequence[str], how: str) -> None:
+        """Collective: the driver reads the files that these names stand for, in the way that `how` describes."""
+
+    def note_output(self, path: str) -> None:
+        """The driver has written this file or folder."""
+
+    def note_rows(self, datatype: DataType, store: Store) -> None:
         """Collective: the driver hands over these rows."""
 
     def note_input(self, description: str) -> None:
@@ -32,10 +52,17 @@ class Checkpointer:
     def note_read(self, rows: object) -> None:
         """A pipeline is about to read these stored rows."""
 
+    def watching(self) -> AbstractContextManager[None]:
+        """A block that runs the user's functions for a dataset that later steps may use."""
+        return nullcontext()
+
+    def close(self) -> None:
+        """The job has ended, for whatever reason. It does not communicate."""
+
     def reduce(self, name: str, datatype: DataType, run: Callable[[], Store]) -> Store:
         """Collective: the result of a reduce, from `run` or from an earlier run of the job."""
         return run()
 
-    def loop(self, first: Any) -> AbstractContextManager[Loop]:
+    def loop(self, first: Any, max_rounds: int) -> AbstractContextManager[Loop]:
         """Collective: an `iterate` with this first state, at its start or where an earlier run of the job left it."""
         return nullcontext(Loop(first))

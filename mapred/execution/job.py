@@ -13,6 +13,7 @@ from mapred.errors import UsageError
 from mapred.execution.checkpointer import Checkpointer
 from mapred.execution.observer import Observer
 from mapred.io.options import ReadOptions
+from mapred.io.own_files import OwnFiles
 from mapred.io.source import Source
 from mapred.metrics.counters import Counters
 from mapred.metrics.progress import Progress
@@ -55,6 +56,7 @@ class Job:
         self.cache = Cache(self.memory.reuse)
         self.counters = Counters()
         self.checkpointer = Checkpointer()
+        self.own_files = OwnFiles()
         self.steps: list[Step] = []
         self.progress = Progress(settings.terminal)
         self.task = TaskContext(self.memory, self.progress, comm.poll)

@@ -5,21 +5,26 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from typing import TypeAlias
 
 import numpy as np
 
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import BATCH_BYTES, Column, Ints, offsets_of
+from mapred.columns.column import BATCH_BYTES, Column, Ints, coalesced, offsets_of
 from mapred.errors import UsageError
 from mapred.execution.job import Job
 from mapred.io.source import Source
 from mapred.shuffle import stealing
+from mapred.shuffle.exchange import Outgoing, exchange_in_order
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 
 Stage: TypeAlias = Callable[[Chunk], Iterator[Chunk]]
 """Turns a chunk that has rows into any number of such chunks. It does not communicate."""
+
+_SHORT_CHAIN = 16
+"""So many stages may each hold on to a chunk while the later ones work."""
 
 
 @dataclass
@@ -56,7 +61,16 @@ class Branch:
             elif len(pending) > len(self.stages):
                 yield chunk
             else:
-                pending.append(self.stages[len(pending) - 1](chunk))
+                results = self.stages[len(pending) - 1](chunk)
+                pending.append(results if len(pending) <= _SHORT_CHAIN else _read_ahead(results))
+
+
+def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """The same chunks. A stage that gives just one has ended, and let go of its input, before the next starts."""
+    ahead = deque(islice(chunks, 2))
+    while ahead:
+        yield ahead.popleft()
+    yield from chunks
 
 
 @dataclass(frozen=True)
@@ -101,10 +115,27 @@ class Pipeline:
         columns = self.columns(job, task)
         return Store(job.memory, columns) if self.store is None else self.store
 
-    def columns(self, job: Job, task: str, balancer: str | None = None) -> Iterator[Column]:
-        """Collective: this rank's records. Under the steal balancer, all ranks must read them to the end."""
-        inputs = [branch.input for branch in self.branches]
-        for each in inputs:
+    def columns(self, job: Job, task: str, *, to_the_end: bool = True) -> Iterator[Column]:
+        """Collective: this rank's records, in order. With `to_the_end`, all ranks must read them all."""
+        scan = self._scan(job, task)
+        helped = to_the_end and self._can_steal(job, job.settings.balancer)
+        return scan.own_with_help(self.datatype.empty()) if helped else scan.own()
+
+    def in_any_order(self, job: Job, task: str, balancer: str | None = None) -> Iterator[Column]:
+        """Collective: each record on some rank, which under the steal balancer is whichever had time to map it.
+
+        All ranks must read them to the end.
+        """
+        scan = self._scan(job, task)
+        return scan.own_and_stolen() if self._can_steal(job, balancer or job.settings.balancer) else scan.own()
+
+    def _can_steal(self, job: Job, balancer: str) -> bool:
+        if balancer != "steal" or job.comm.size == 1 or job.settings.most_records is not None:
+            return False
+        return any(isinstance(branch.input, SplitInput) for branch in self.branches)
+
+    def _scan(self, job: Job, task: str) -> _Scan:
+        for each in (branch.input for branch in self.branches):
             if isinstance(each, LocalInput):
                 job.checkpointer.note_read(each.columns)
                 continue
@@ -112,9 +143,7 @@ class Pipeline:
                 each.sizes = np.array(each.source.prepare(job.comm), np.int64)
             if each.on_bad_record:
                 job.unreported[each.source] = each.on_bad_record
-        steal = (balancer or job.settings.balancer) == "steal" and any(isinstance(each, SplitInput) for each in inputs)
-        scan = _Scan(self.branches, job, task)
-        return scan.own_and_stolen() if steal else scan.own()
+        return _Scan(self.branches, job, task)
 
 
 class _Scan:
@@ -124,17 +153,20 @@ class _Scan:
         self._branches, self._job = branches, job
         self._queue: deque[tuple[int, int, int]] = deque()
         """The branch, number and size of each split that is yet to start."""
+        self._split = 0
+        """The one that is being read."""
         for index, branch in enumerate(branches):
             if isinstance(branch.input, SplitInput) and (sizes := branch.input.sizes) is not None:
-                self._queue += [(index, split, int(sizes[split])) for split in self._my_splits(sizes)]
+                mine = np.flatnonzero(self._owners(sizes) == job.comm.rank).tolist()
+                self._queue += [(index, split, int(sizes[split])) for split in mine]
         local = sum(branch.input.nbytes for branch in branches if isinstance(branch.input, LocalInput))
         job.progress.begin(task, local + sum(size for _, _, size in self._queue), "records")
 
-    def _my_splits(self, sizes: Ints) -> list[int]:
-        """Consecutive splits: those whose midpoints fall in this rank's share."""
-        comm, ends = self._job.comm, offsets_of(np.maximum(sizes, 1))
-        owners = (ends[:-1] + ends[1:]) / 2 * comm.size // max(1, ends[-1])
-        return np.flatnonzero(owners == comm.rank).tolist()
+    def _owners(self, sizes: Ints) -> Ints:
+        """The rank of each split. A rank has consecutive ones: those whose midpoints fall in its share."""
+        ends = offsets_of(np.maximum(sizes, 1))
+        owners: Ints = ((ends[:-1] + ends[1:]) / 2 * self._job.comm.size // max(1, ends[-1])).astype(np.int64)
+        return owners
 
     def own(self) -> Iterator[Column]:
         for index in range(len(self._branches)):
@@ -143,11 +175,40 @@ class _Scan:
     def own_and_stolen(self) -> Iterator[Column]:
         with stealing.serving(self._job.comm, self._give):
             yield from self.own()
-            for stolen in stealing.steal(self._job.comm):
-                self._queue += zip(*stolen.view(np.int64).reshape(-1, 3).T.tolist(), strict=True)
-                self._job.progress.task.total += sum(size for _, _, size in self._queue)
-                while self._queue:
-                    yield from self._branch(self._queue[0][0])
+            yield from self._stolen()
+
+    def own_with_help(self, empty: Column) -> Iterator[Column]:
+        """What `own` gives. Idle ranks map some of it, a branch at a time, and send the results back."""
+        waiting = self._queue
+        for index, branch in enumerate(self._branches):
+            self._queue = deque()
+            while waiting and waiting[0][0] == index:
+                self._queue.append(waiting.popleft())
+            if isinstance(branch.input, SplitInput) and branch.input.sizes is not None:
+                yield from self._branch_with_help(index, self._owners(branch.input.sizes), empty)
+            else:
+                yield from self._branch(index)
+
+    def _branch_with_help(self, index: int, owners: Ints, empty: Column) -> Iterator[Column]:
+        comm, memory = self._job.comm, self._job.memory
+        results, splits = Store(memory), []
+        with stealing.serving(comm, self._give):
+            yield from self._branch(index)  # Others steal from the back, so these come first.
+            for split, columns in groupby(self._stolen(), lambda _: self._split):
+                for column in coalesced(columns):
+                    results.append(column)
+                    splits.append(split)
+        homeward = (
+            Outgoing.to_one(comm, column, owners[split], split) for column, split in zip(results, splits, strict=True)
+        )
+        yield from exchange_in_order(comm, memory, homeward, empty)
+
+    def _stolen(self) -> Iterator[Column]:
+        for stolen in stealing.steal(self._job.comm):
+            self._queue += zip(*stolen.view(np.int64).reshape(-1, 3).T.tolist(), strict=True)
+            self._job.progress.task.total += sum(size for _, _, size in self._queue)
+            while self._queue:
+                yield from self._branch(self._queue[0][0])
 
     def _give(self) -> bytes:
         """The later half of the splits that are yet to start, for an idle rank."""
@@ -173,8 +234,8 @@ class _Scan:
     def _splits(self, source: Source, branch: int) -> Iterator[Chunk]:
         progress = self._job.progress
         while self._queue and self._queue[0][0] == branch:
-            _, split, left = self._queue.popleft()
-            for chunk in source.read(split):
+            _, self._split, left = self._queue.popleft()
+            for chunk in source.read(self._split):
                 weight = min(left, BATCH_BYTES // 2)  # About the bytes of a file that make one chunk.
                 left -= weight
                 progress.advance(weight, len(chunk.column))

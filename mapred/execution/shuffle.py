@@ -55,7 +55,7 @@ class Shuffle:
         tally = not job.repeated(step) or job.observer.tally_every_run
         writer = ShuffleWriter(empty, job.memory, job.cache_for(step), combine, tally)
         with step.phase("map"):
-            for keys, values in map(fields_of, pipeline.columns(job, f"{step.name}: map", self.balancer)):
+            for keys, values in map(fields_of, pipeline.in_any_order(job, f"{step.name}: map", self.balancer)):
                 with step.phase("group"):
                     writer.add(self.encoded(given_key, keys), value.cast(given_value, values))
         with step.phase("group"):

@@ -16,6 +16,10 @@ MANIFEST = ".mapred-parts.json"
 _PART = re.compile(r"part-\d{5,}\.tsv")
 
 
+def is_part(name: str) -> bool:
+    return bool(_PART.fullmatch(name))
+
+
 def finished_parts(folder: str) -> list[str]:
     """The names of the parts, or none if mapred did not write this folder."""
     parts, complete = _manifest(folder)

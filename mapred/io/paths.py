@@ -3,7 +3,7 @@
 import glob
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from mapred.io.parts import finished_parts
@@ -12,38 +12,43 @@ from mapred.io.reader import input_error
 _NO_PIPES = "every rank opens the input itself, so it cannot be standard input, a pipe or a device; save it to a file"
 
 
-def find_files(paths: Sequence[str | Path]) -> list[str]:
-    """The files that these files, folders and globs stand for, in order. It does not communicate."""
+def find_files(paths: Sequence[str | Path], output_folders: Collection[str] = ()) -> list[str]:
+    """The files that these files, folders and globs stand for, in order. It does not communicate.
+
+    A folder of parts stands for its parts alone, unless its real path is in `output_folders`: there, the parts are
+    the output of an earlier run, and the input lies beside them.
+    """
     files: list[str] = []
     for path in map(str, paths):
         try:
-            files += _expand(path)
+            files += _expand(path, output_folders)
         except OSError as error:
             raise input_error(error.filename or path, f"cannot be read: {error.strerror}") from None
     return files
 
 
-def _expand(path: str) -> list[str]:
+def _expand(path: str, output_folders: Collection[str]) -> list[str]:
     if path in ("-", "/dev/stdin") or path.startswith(("/dev/fd/", "/proc/self/")):
         raise input_error(path, _NO_PIPES)
     if os.path.lexists(path):
-        return list(_files(path))
+        return list(_files(path, output_folders))
     if glob.escape(path) == path:
         raise input_error(path or "''", "no such file or folder")
     matches = sorted(glob.glob(path, recursive=True))
     if not matches:
         raise input_error(path, "no file matches this pattern")
     # `**` matches a folder and also what is in it.
-    return list(dict.fromkeys(file for match in matches for file in _files(match)))
+    return list(dict.fromkeys(file for match in matches for file in _files(match, output_folders)))
 
 
-def _files(path: str, above: tuple[tuple[int, int], ...] = ()) -> Iterator[str]:
+def _files(path: str, output_folders: Collection[str], above: tuple[tuple[int, int], ...] = ()) -> Iterator[str]:
     status = os.stat(path)
     if stat.S_ISREG(status.st_mode):
         yield path
     elif not stat.S_ISDIR(status.st_mode):
         raise input_error(path, _NO_PIPES)
     elif (identity := (status.st_dev, status.st_ino)) not in above:  # A link may lead back up.
-        for name in finished_parts(path) or sorted(os.listdir(path)):
+        parts = [] if os.path.realpath(path) in output_folders else finished_parts(path)
+        for name in parts or sorted(os.listdir(path)):
             if not name.startswith("."):
-                yield from _files(os.path.join(path, name), (*above, identity))
+                yield from _files(os.path.join(path, name), output_folders, (*above, identity))

@@ -12,11 +12,9 @@ from mapred.execution.pipeline import Pipeline
 from mapred.shuffle.exchange import allgathered
 from mapred.storage.external_sort import Order
 
-_IN_ORDER = "hash"  # Any balancer but steal keeps the input's order, and lets a rank stop reading early.
-
 
 def count(job: Job, pipeline: Pipeline) -> int:
-    return job.comm.allreduce_sum(sum(map(len, pipeline.columns(job, "count"))))
+    return job.comm.allreduce_sum(sum(map(len, pipeline.in_any_order(job, "count"))))
 
 
 def total(job: Job, pipeline: Pipeline) -> Any:
@@ -26,19 +24,19 @@ def total(job: Job, pipeline: Pipeline) -> Any:
         raise UsageError(
             f"sum needs numbers, or arrays or records of them, but {pipeline.producer} {pipeline.datatype.name}"
         ) from None
-    sums = [sum_of_rows(pipeline.datatype, column)[1] for column in pipeline.columns(job, "sum")]
+    sums = [sum_of_rows(pipeline.datatype, column)[1] for column in pipeline.in_any_order(job, "sum")]
     mine = sum_of_rows(datatype, concat(sums))[1] if sums else datatype.empty()
     return datatype.decode(sum_of_rows(datatype, allgathered(job.comm, mine))[1])[0]
 
 
 def collect(job: Job, pipeline: Pipeline) -> list[Any]:
-    columns = [column.compact() for column in pipeline.columns(job, "collect", _IN_ORDER)]
+    columns = [column.compact() for column in pipeline.columns(job, "collect")]
     return pipeline.datatype.decode(allgathered(job.comm, concat([pipeline.datatype.empty(), *columns])))
 
 
 def take(job: Job, pipeline: Pipeline, wanted: int) -> list[Any]:
     columns, held = [pipeline.datatype.empty()], 0
-    for column in pipeline.columns(job, "take", _IN_ORDER):
+    for column in pipeline.columns(job, "take", to_the_end=False):
         columns.append(column.compact())
         if (held := held + len(column)) >= wanted:
             break

@@ -27,7 +27,7 @@ def iterate(job: Job, step: Callable[[Any, int], tuple[Any, Any]], state: Any, m
     outer = job.iterating, job.progress.rounds
     try:
         job.iterating = True
-        with job.checkpointer.loop(state) as loop:
+        with job.checkpointer.loop(state, max_rounds) as loop:
             del state  # The loop lets go of each state once it has the next.
             shown = job.progress.rounds = Task("", max_rounds - loop.rounds, "rounds/s")
             while not loop.done and loop.rounds < max_rounds:

@@ -40,6 +40,11 @@ class Function:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.signature.function(*args, **kwargs)
 
+    @property
+    def definition(self) -> list[object]:
+        """The user's code, and the options, that decide its results."""
+        return [self.signature.function]
+
     def bind(self, side_inputs: Mapping[str, Any]) -> Callable[..., Any]:
         """The function with a snapshot of its side inputs."""
         signature = self.signature
@@ -103,6 +108,10 @@ class Reducer(Function, Generic[K, V, R, P]):
 
     def check(self) -> None:
         _ = self.types
+
+    @property
+    def definition(self) -> list[object]:
+        return [*super().definition, self.options.merge, self.options.partition, self.options.ordered]
 
     def require(self, datatype: DataType, producer: str) -> None:
         """Refuse anything but pairs of this reducer's types."""

@@ -1,7 +1,7 @@
 """Running a mapper over chunks, in whichever form it was written."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from mapred.batch.batch import Batch, column_of
 from mapred.columns.chunk import Chunk, Origin
@@ -24,6 +24,7 @@ class MapperRunner:
     ) -> None:
         """`function` is the mapper with its side inputs bound."""
         self.task, self.function, self.given = task, function, given
+        self.mapper = mapper
         self.name, self.types = mapper.signature.name, mapper.types
 
     def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
@@ -87,9 +88,8 @@ class _Call:
         origin, types = self._chunk.origin, self._types
         if origin is None:
             return None
-        if types.batched or types.gives.many or types.gives.batched:
-            return lambda row: _between(origin(first), origin(last))
-        return lambda row: origin(first + row)
+        one_for_one = not (types.batched or types.gives.many or types.gives.batched)
+        return _Mapped.of(origin, first, None if one_for_one else last)
 
     def _where(self) -> str | None:
         """What an error message says of the record that the mapper is at."""
@@ -101,6 +101,28 @@ class _Call:
             return origin(row)
         record = f"record {brief(self._runner.given.decode(column[row : row + 1])[0])}"
         return f"{origin(row)}, {record}" if origin else record
+
+
+class _Mapped(NamedTuple):
+    """The origin of a mapper's results. It refers straight to the input's, however many mappers lie between."""
+
+    source: Origin
+    first: int
+    last: int | None
+    """Any result may come from any row from `first` to this one. With None, result i comes from row `first + i`."""
+
+    @staticmethod
+    def of(origin: Origin, first: int, last: int | None) -> "_Mapped":
+        if not isinstance(origin, _Mapped):
+            return _Mapped(origin, first, last)
+        if origin.last is not None:
+            return origin
+        return _Mapped(origin.source, origin.first + first, None if last is None else origin.first + last)
+
+    def __call__(self, row: int) -> str:
+        if self.last is None:
+            return self.source(self.first + row)
+        return _between(self.source(self.first), self.source(self.last))
 
 
 def _between(first: str, last: str) -> str:

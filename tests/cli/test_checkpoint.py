@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ROOT, app, failure, finish, full, mapred, rows, start, succeeded, table, wait_for, write
+from harness import ROOT, app, failure, finish, full, mapred, rows, start, steps, succeeded, table, wait_for, write
 
 JOB = """
     @mapper
@@ -79,7 +79,7 @@ def test_only_what_a_restart_needs_is_kept(job):
     table(*job)
     kept = {path.name.rpartition("-rank")[0] for path in Path("saved").glob("*.frames")}
     assert kept == {"point-0-round-0-0", "point-3-round-0-0", "point-4-round-5-0", "point-4-round-5-values"}
-    assert json.loads(Path("saved/mapred-checkpoint.json").read_text())["format"] == 1
+    assert json.loads(Path("saved/mapred-checkpoint.json").read_text())["format"] == 2
     assert Path("saved/notes.txt").exists()
 
 
@@ -93,7 +93,7 @@ def flip(path):
 def test_what_has_changed_is_refused_by_name(job, ranks):
     assert mapred("run", *job, env={"DIE": "3"}).returncode != 0
     data, manifest = "saved/point-4-round-3-0-rank-1.frames", "saved/mapred-checkpoint.json"
-    future = Path(manifest).read_text().replace('"format": 1', '"format": 2')
+    future = Path(manifest).read_text().replace('"format": 2', '"format": 3')
     originals = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     for change, flags, named in [
         (lambda: write("in/one.txt", "a\nb\nb\n"), [], "in/one.txt has changed"),
@@ -105,7 +105,7 @@ def test_what_has_changed_is_refused_by_name(job, ranks):
         (lambda: flip(data), [], f"{data} is damaged"),
         (lambda: os.remove(data), [], f"{data} is missing"),
         (lambda: flip(manifest), [], f"{manifest} is damaged"),
-        (lambda: write(manifest, future), [], "format 2"),
+        (lambda: write(manifest, future), [], "format 3"),
     ]:
         change()
         said = failure(*job, *flags, status=[2], ranks=ranks)
@@ -166,3 +166,13 @@ def test_a_checkpoint_of_format_1_opens_whole(ranks):
     shutil.copytree(ROOT / "tests/data/checkpoint-format-1", ".", dirs_exist_ok=True)
     job = "stored.py", "in.txt", "--sort"
     assert rows(*job, "--checkpoint", "saved", ranks=ranks, env={"FIRST_ROUND": "2"}) == rows(*job)
+
+
+@pytest.mark.parametrize(("edit", "kept"), [("", True), ("total", False)])
+def test_an_edited_bundled_app_continues_where_its_points_fit(edit, kept):
+    """The folder is from the released word count, on 2 ranks."""
+    shutil.copytree(ROOT / "tests/data/checkpoint-format-1-wordcount", ".", dirs_exist_ok=True)
+    source = (ROOT / "apps/wordcount.py").read_text() + "\n# edited\n"
+    write("wordcount.py", source.replace(edit, "renamed") if edit else source)
+    assert table("wordcount.py", "in.txt", "--checkpoint", "saved", "--stats", "stats.json") == {"a": 2, "b": 1}
+    assert bool(steps()) != kept

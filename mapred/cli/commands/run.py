@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import closing
 from typing import Any
 
 from mapred.api.context import Context
@@ -28,13 +29,16 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
     options = invocation.options
     comm.broadcast(lambda: _check_targets(options))
     ctx = invocation.open(comm, observer, **changes)
-    result = invocation.drive(ctx)
-    if result is not None:
-        (result.sort() if options["sort"] else result)._write(options["output"])
-    elif options["output"]:
-        ctx._job.warn("output", f"the driver returned nothing, so {options['output']} is not written")
-    with ctx._job.call("the end of the driver"):
-        ctx._job.progress.clear()
+    for path in filter(None, (options["output"], options["stats"], options["report"])):
+        ctx._job.own_files.will_write(path)
+    with closing(ctx._job.checkpointer):
+        result = invocation.drive(ctx)
+        if result is not None:
+            (result.sort() if options["sort"] else result)._write(options["output"])
+        elif options["output"]:
+            ctx._job.warn("output", f"the driver returned nothing, so {options['output']} is not written")
+        with ctx._job.call("the end of the driver"):
+            ctx._job.progress.clear()
     if comm.rank == 0:
         _describe(ctx._job, invocation)
     return ctx

@@ -1,0 +1,191 @@
+"""All that is needed only to open a checkpoint of format 1. It describes files that exist, so it must not change.
+
+Such a checkpoint knows its job's code, arguments and inputs, but not its side inputs. A restart takes over each point
+as it reaches it, and writes format 2 when it first saves. From then on, only data files are of format 1.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import msgpack  # type: ignore[import-untyped, unused-ignore]
+import numpy as np
+from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+
+from mapred.checkpoint.manifest import DataFile, Files, Manifest, Point, changed, refusal
+from mapred.columns.column import Binary, Bytes, Column, Primitive, Struct
+from mapred.comm.communicator import Communicator
+from mapred.types.datatype import DataType
+
+_APPS: dict[str, list[tuple[str, list[str]]]] = {
+    "22fbd2d395e2b4416e2bb1be37012c95": [],  # __init__.py
+    "b3b8e6418079a69f5d60dcbdb3495055": [("least", ["tuple[int, int]"]), ("iterate", ["tuple[int, int]"])],
+    "1528326265271ac20548463f303735ba": [("listed", ["tuple[str, list[str]]"])],
+    "c315136c04888894b3acac9c4ce37726": [("iterate", [])],
+    "78e2b1aa6606be9559b69dbb0c3affd5": [("degree", ["tuple[int, int]"]), ("iterate", ["tuple[int, Vertex]"])],
+    "b184dc6f189208b766d9ff7872910eec": [("total", ["tuple[str, int]"])],
+}
+"""By the fingerprint of each bundled app as it was released: its points, with the types of their datasets.
+
+An app whose step keeps its name and its type must keep its meaning, or be listed in `Facts._is_outdated`.
+"""
+_KMEANS = "c315136c04888894b3acac9c4ce37726"
+
+
+def manifest(content: dict[str, Any]) -> Manifest:
+    """Its points have the counters' totals in place of what they added, and nothing that they were made from."""
+
+    def files(fingerprints: dict[str, str]) -> Files:
+        return {name: DataFile(fingerprint, 1) for name, fingerprint in fingerprints.items()}
+
+    facts = {name: value for name, value in content["facts"].items() if not _is_the_drivers(name)}
+    found = Manifest(facts)
+    for number, old in sorted(content["points"].items(), key=lambda item: int(item[0])):
+        datasets = None if old["datasets"] is None else list(map(files, old["datasets"]))
+        point = Point(old["name"], old["counters"], datasets, files(old["values"]), old["rounds"], old["done"])
+        found.add(int(number), point)
+    return found
+
+
+def _is_the_drivers(fact: str) -> bool:
+    return fact.startswith(("input ", "the files of input ", "the way input ", "step "))
+
+
+class Facts:
+    """Compares what the driver does with what it did. A difference is refused, unless a bundled app was edited."""
+
+    def __init__(self, comm: Communicator, folder: Path, content: dict[str, Any], now: dict[str, str]) -> None:
+        """`now` is this job's code and arguments, which only rank 0 knows in full."""
+        self._comm, self._folder, self._facts = comm, folder, content["facts"]
+        self.inputs: dict[str, str] = content["inputs"]
+        self._numbers = count(1)
+        self.edited: list[str] = comm.broadcast(
+            lambda: [name for name, value in self._facts.items() if value in _APPS and now.get(name) != value]
+        )
+        """The facts about the code of bundled apps that have been edited since."""
+        self._steps = [step for value in self._facts.values() for step in _APPS.get(value, ())]
+        self._differs = bool(self.edited) and comm.broadcast(lambda: self._is_outdated(now))
+
+    def _is_outdated(self, now: dict[str, str]) -> bool:
+        """Whether the edited app would not have saved what the released one did."""
+        drew_centres = _KMEANS in self._facts.values() and self._facts.get("the argument init") == "'None'"
+        lost_isolated_vertices = any(".mtx" in Path(path).name.lower() for path in self.inputs)
+        has_new_arguments = any(name.startswith("the argument") and name not in self._facts for name in now)
+        return drew_centres or lost_isolated_vertices or has_new_arguments
+
+    def _require(self, name: str, value: str) -> None:
+        if (earlier := self._facts.get(name, None if self.edited else value)) != value:
+            if not self.edited:
+                raise refusal(self._folder, changed(name, earlier, value))
+            self._differs = True
+
+    def note_files(self, files: Sequence[str], how: str, written: bool) -> None:
+        """`written` says that the job has just written some of them, perhaps as another number of parts."""
+        name = f"input {next(self._numbers)}"
+        if not written:
+            if f"the files of {name}" in self._facts and not self.edited and (new := set(files) - self.inputs.keys()):
+                raise refusal(self._folder, f"the input {min(new)} is new")
+            self._require(f"the files of {name}", xxh3_128_hexdigest(repr(list(files)).encode()))
+        self._require(f"the way {name} is read", how)
+
+    def note_rows(self, datatype: DataType, columns: Iterable[Column]) -> None:
+        """Collective."""
+        rows, checksum = self._comm.allreduce(np.array(rows_checksum(datatype, columns), np.uint64))
+        self.note_input(f"{rows} rows from from_local with checksum {checksum:x}")
+
+    def note_input(self, description: str) -> None:
+        self._require(f"input {next(self._numbers)}", description)
+
+    def fits(self, number: int, name: str, datatypes: Sequence[DataType]) -> bool:
+        """Whether the saved point of this number is the step that the driver is at."""
+        self._require(f"step {number + 1} of the driver", name)
+        step = name, list(map(type_name, datatypes))
+        return not self.edited or (not self._differs and self._steps[number : number + 1] == [step])
+
+
+def type_name(datatype: DataType) -> str:
+    """What format 1 calls a type."""
+    return datatype.name
+
+
+def _from_stored(column: Column, datatype: DataType) -> Column:
+    """A column as format 1 lays out this type, in today's layout."""
+    return column
+
+
+def _to_stored(column: Column, datatype: DataType) -> Column:
+    """The inverse of `_from_stored`."""
+    return column
+
+
+def read_frames(path: Path, datatype: DataType | None) -> Iterator[Column]:
+    """The columns of a data file, which has no type if it holds a round's plain values.
+
+    Each frame follows its length, in 8 bytes. It is the length of its header, a msgpack header `[rows, layout]`, and
+    then each buffer, all padded to a multiple of 8 bytes.
+    """
+    with open(path, "rb") as file:
+        while size := file.read(8):
+            column = _parsed(np.frombuffer(file.read(int.from_bytes(size, "little")), np.uint8))
+            yield column if datatype is None else _from_stored(column, datatype)
+
+
+def _parsed(frame: Bytes) -> Column:
+    at = 0
+
+    def take(size: int) -> Bytes:
+        nonlocal at
+        start, at = at, at + size + -size % 8
+        return frame[start : start + size]
+
+    rows, layout = msgpack.unpackb(take(int.from_bytes(take(8).tobytes(), "little")).tobytes())
+    return _built(layout, rows, take)
+
+
+def _built(layout: Any, rows: int, take: Callable[[int], Bytes]) -> Column:
+    if isinstance(layout, list):
+        return Struct(*(_built(field, rows, take) for field in layout))
+    if layout is None:
+        offsets = take(8 * (rows + 1)).view(np.int64)
+        return Binary.from_offsets(take(int(offsets[-1])), offsets)
+    dtype, shape = np.dtype(layout["dtype"]), (rows, *layout["shape"])
+    return Primitive(take(prod(shape) * dtype.itemsize).view(dtype).reshape(shape))
+
+
+def rows_checksum(datatype: DataType, columns: Iterable[Column]) -> tuple[int, int]:
+    """The number of rows given to `from_local`, and the sum of their hashes modulo 2**64."""
+    rows = checksum = 0
+    for column in columns:
+        rows += len(column)
+        checksum += _sum_of_hashes(_leaves(_to_stored(column, datatype)))
+    return rows, checksum % 2**64
+
+
+def _leaves(column: Column) -> list[Column]:
+    return [leaf for field in column.fields for leaf in _leaves(field)] if isinstance(column, Struct) else [column]
+
+
+def _sum_of_hashes(leaves: list[Column]) -> int:
+    """SplitMix64 of a row that is one word, and else xxh3-64 of its bytes. With several leaves, each has a length."""
+    if (
+        len(leaves) == 1
+        and isinstance(only := leaves[0], Primitive)
+        and (only.array.ndim, only.array.itemsize) == (1, 8)
+    ):
+        x = only.array.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        return int((x ^ (x >> np.uint64(31))).sum())
+    if len(leaves) == 1:
+        return sum(map(xxh3_64_intdigest, _cells(leaves[0])))
+    rows = zip(*map(_cells, leaves), strict=True)
+    return sum(xxh3_64_intdigest(b"".join(len(cell).to_bytes(4, "little") + cell for cell in row)) for row in rows)
+
+
+def _cells(leaf: Column) -> list[bytes]:
+    if isinstance(leaf, Binary):
+        return [leaf.data[start:stop].tobytes() for start, stop in leaf.spans.tolist()]
+    assert isinstance(leaf, Primitive)
+    return [leaf.array[row : row + 1].tobytes() for row in range(len(leaf))]

@@ -1,0 +1,85 @@
+"""The manifest on disk: a journal of changes that only grows, and a small head that says how much of it counts.
+
+Replacing the head is what commits a change.
+"""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_128
+
+from mapred.checkpoint.manifest import FORMAT, Change, Manifest, refusal
+from mapred.io.atomic import replace_file, writing
+
+HEAD = "mapred-checkpoint.json"
+_SLACK = 1 << 20
+
+
+def read_head(folder: Path) -> tuple[int, Any] | None:
+    """The format and the content of the head, if there is one."""
+    if not (folder / HEAD).exists():
+        return None
+    try:
+        found = json.loads((folder / HEAD).read_bytes())
+        if found["format"] not in (1, FORMAT):
+            raise refusal(folder, f"{HEAD} is in format {found['format']}, and this mapred reads up to format {FORMAT}")
+        if found["checksum"] == _checksum(found["content"]):
+            return found["format"], found["content"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    raise refusal(folder, f"{folder / HEAD} is damaged")
+
+
+def read_journal(folder: Path, head: dict[str, Any]) -> Manifest:
+    path = folder / head["journal"]
+    if not path.exists():
+        raise refusal(folder, f"{path} is missing")
+    data = path.read_bytes()[: head["length"]]
+    if xxh3_128(data).hexdigest() != head["checksum"]:
+        raise refusal(folder, f"{path} is damaged")
+    manifest = Manifest(head["facts"])
+    for line in data.splitlines():
+        manifest.apply(json.loads(line))
+    return manifest
+
+
+class JournalWriter:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.name = ""
+        """That of the journal, once there is one."""
+        self._checksum = xxh3_128()
+        self._length = self._longest = 0
+
+    def commit(self, manifest: Manifest) -> None:
+        """Write the manifest's changes. A job starts a journal of its own, and another when that has doubled."""
+        if self.name and self._length <= self._longest:
+            self._append(manifest.changes)
+        else:
+            self.name, self._checksum, self._length = f"journal-{os.urandom(6).hex()}.jsonl", xxh3_128(), 0
+            self._append(manifest.snapshot())
+            self._longest = 2 * self._length + _SLACK
+        content = {
+            "facts": manifest.facts,
+            "journal": self.name,
+            "length": self._length,
+            "checksum": self._checksum.hexdigest(),
+        }
+        with replace_file(self._folder / HEAD, sync=True) as file:
+            file.write(json.dumps({"format": FORMAT, "checksum": _checksum(content), "content": content}).encode())
+
+    def _append(self, changes: list[Change]) -> None:
+        data = "".join(json.dumps(change) + "\n" for change in changes).encode()
+        with writing(self._folder / self.name), open(self._folder / self.name, "ab") as file:
+            file.truncate(self._length)  # An append that failed may have left some bytes.
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        self._checksum.update(data)
+        self._length += len(data)
+
+
+def _checksum(content: Any) -> str:
+    return xxh3_128(json.dumps(content).encode()).hexdigest()

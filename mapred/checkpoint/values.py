@@ -1,0 +1,238 @@
+"""Fingerprints of Python values, which are alike in another process if the values are equal.
+
+The order of a set or a dict does not count, and nor do the last bits of floats, which change with the order of
+additions. Rounding cannot give that, as some float always lies on a boundary. So floats stay out of the digest, and
+go into a few weighted sums of their bits, which are compared with a tolerance.
+"""
+
+import copyreg
+import marshal
+import os
+from collections import ChainMap, OrderedDict
+from collections.abc import MutableMapping, Sequence
+from functools import partial
+from math import sqrt
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+from mapred.batch.batch import Batch
+from mapred.checkpoint.fingerprints import is_users
+from mapred.execution.checkpointer import Described
+from mapred.kernels.strings import hash_words
+from mapred.udf.functions import Function
+
+_ATOMS = {type(None), bool, int, str, bytes}
+_LAST_BITS = 12  # of a float64, which is 1e-12 of its value; a float32 is allowed 4
+_LARGEST_WEIGHT = 128
+_AT_ONCE = 1 << 16
+MOST_NAMES = 1000
+"""More strings than this in one value are data, and are not tried as the names of files."""
+
+
+class Fingerprint(NamedTuple):
+    digest: str
+    floats: int = 0
+    sums: Sequence[int] = ()
+    ranks: int = 0
+    """The number of ranks, if the value differs between them."""
+
+    @staticmethod
+    def of_ranks(each: Sequence["Fingerprint"]) -> "Fingerprint":
+        """One fingerprint for a value that every rank has."""
+        if all(each[0].matches(other) for other in each):
+            return each[0]
+        digest = xxh3_128_hexdigest(" ".join(one.digest for one in each).encode())
+        sums = [sum(column) % 2**64 for column in zip(*(one.sums for one in each if one.sums), strict=True)]
+        return Fingerprint(digest, sum(one.floats for one in each), sums, len(each))
+
+    def matches(self, other: "Fingerprint") -> bool:
+        if (self.digest, self.floats) != (other.digest, other.floats):
+            return False
+        tolerance = (_LARGEST_WEIGHT << _LAST_BITS) * sqrt(self.floats)
+        return all(
+            min((a - b) % 2**64, (b - a) % 2**64) <= tolerance for a, b in zip(self.sums, other.sums, strict=True)
+        )
+
+
+class Inspection:
+    """A value's fingerprint, and what it refers to outside itself."""
+
+    def __init__(self, value: object, *, with_code: bool = True, seen: MutableMapping[int, Any] | None = None) -> None:
+        """Without `with_code`, a function counts only by its name."""
+        self.functions: list[FunctionType] = []
+        """The user's functions in it. The variables that those read are no part of the fingerprint."""
+        self.paths: list[str] = []
+        self._strings: list[str] = []
+        self._with_code = with_code
+        self._seen: MutableMapping[int, Any] = {} if seen is None else seen
+        self._digest, self._sums, self._floats = xxh3_128(), np.zeros(8, np.uint64), 0
+        self._loose: list[float] = []
+        pending = [value]  # A stack, as values may nest deeper than calls can.
+        while pending:
+            pending += reversed(self._visit(pending.pop()))
+        if self._loose:
+            self._add_floats(np.array(self._loose))
+        sums = self._sums.tolist() if self._floats else []
+        self.fingerprint = Fingerprint(self._digest.hexdigest(), self._floats, sums)
+
+    @property
+    def strings(self) -> list[str]:
+        """Those that might name files."""
+        return self._strings if len(self._strings) <= MOST_NAMES else []
+
+    def _add(self, *atoms: object) -> None:
+        self._digest.update(_marshalled(atoms))
+
+    def _add_atoms(self, atoms: Sequence[object]) -> None:
+        self._digest.update(_marshalled(atoms))
+        if len(self._strings) <= MOST_NAMES:
+            self._strings += [atom for atom in atoms[: MOST_NAMES + 1] if isinstance(atom, str)]
+
+    def _visit(self, value: Any) -> Sequence[object]:
+        """Take in a value, and give those inside it."""
+        kind = type(value)
+        if kind in _ATOMS:
+            self._add_atoms([value])
+            return ()
+        self._add(kind.__qualname__ if not isinstance(value, PurePath) else "Path")
+        if kind is float:
+            self._loose.append(value)
+            return ()
+        if isinstance(value, PurePath):
+            self._add(str(value))
+            self.paths.append(str(value))
+            return ()
+        if kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
+            return self._array(np.asarray(value))
+        if kind is not tuple:
+            if id(value) in self._seen:
+                self._add(self._seen[id(value)][0])
+                return ()
+            self._seen[id(value)] = len(self._seen), value  # Held, so that its id is not used again.
+        if kind in (list, tuple):
+            return self._items(value)
+        if isinstance(value, set | frozenset):
+            self._unordered(list(value))
+            return ()
+        if isinstance(value, dict) and not isinstance(value, OrderedDict):
+            values = list(value.values())
+            return [[values[i] for i in self._unordered(list(value))], getattr(value, "__dict__", None)]
+        return self._object(value)
+
+    def _items(self, items: Sequence[Any]) -> Sequence[object]:
+        self._add(len(items))
+        kinds = set(map(type, items))
+        if kinds <= _ATOMS:
+            self._add_atoms(items)
+        elif kinds == {float}:
+            self._add("floats")
+            self._loose += items
+        else:
+            return items
+        return ()
+
+    def _unordered(self, items: list[Any]) -> list[int]:
+        """Take in the members of a set or the keys of a dict, and give the order that they were taken in."""
+        keys = [_marshalled(item) if _is_flat(item) else self._member(item) for item in items]
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        self._add([keys[i] for i in order])
+        self._strings += [item for item in items[: MOST_NAMES + 1] if isinstance(item, str)]
+        return order
+
+    def _member(self, item: object) -> bytes:
+        inner = Inspection(item, with_code=self._with_code, seen=ChainMap({}, self._seen))
+        self.functions += inner.functions
+        self.paths += inner.paths
+        return repr(inner.fingerprint).encode()
+
+    def _array(self, array: NDArray[Any]) -> Sequence[object]:
+        self._add(str(array.dtype), array.shape)
+        if array.dtype.names:
+            return [array[name] for name in array.dtype.names]
+        if array.dtype.kind in "OT" or (array.dtype.kind == "U" and not array.ndim):
+            return [array.tolist()]
+        if array.dtype.kind == "c":
+            return [array.real, array.imag]
+        flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
+        for start in range(0, array.size, _AT_ONCE):
+            some = flat[start : start + _AT_ONCE]
+            if array.dtype.kind == "f" and array.itemsize >= 4:
+                self._add_floats(some)
+            else:
+                self._digest.update(some.tobytes())
+        return ()
+
+    def _add_floats(self, floats: NDArray[Any]) -> None:
+        """Neighbouring floats have neighbouring bits, once the sign is set aside."""
+        self._digest.update(np.packbits([floats < 0, np.isfinite(floats)]).tobytes())
+        if floats.itemsize == 4:
+            bits = np.abs(floats).astype(np.float32).view(np.int32).astype(np.int64) << (_LAST_BITS - 4)
+        else:
+            bits = np.abs(floats).astype(np.float64).view(np.int64)
+        positions = np.arange(self._floats, self._floats + len(floats), dtype=np.uint64)
+        weights = hash_words(positions).view(np.int8).reshape(-1, 8) | 1
+        self._sums += (bits @ weights).view(np.uint64)
+        self._floats += len(floats)
+
+    def _object(self, value: Any) -> Sequence[object]:
+        if isinstance(value, Described):
+            return [value._description()]
+        if isinstance(value, Function):
+            return value.definition
+        if isinstance(value, Batch):
+            return [list(value)]
+        if isinstance(value, FunctionType):
+            return self._function(value)
+        if isinstance(value, CodeType):
+            self._add(value.co_code, value.co_names)
+            return value.co_consts
+        if isinstance(value, MethodType):
+            return [value.__func__, value.__self__]
+        if isinstance(value, partial):
+            return [value.func, value.args, value.keywords]
+        if isinstance(value, ModuleType):
+            self._add(value.__name__)
+            return ()
+        if isinstance(value, type):
+            self._add(value.__qualname__)
+            return [_attributes(value), value.__bases__] if is_users(value.__module__) else ()
+        if type(value).__module__.startswith("mapred.") or value is os.environ:
+            return ()  # A Context or a Counter is no data, and the environment is never the same twice.
+        return _as_copied(value)
+
+    def _function(self, function: FunctionType) -> Sequence[object]:
+        self._add(function.__qualname__)
+        if not is_users(function.__module__):
+            return [getattr(function, "__wrapped__", None)]
+        self.functions.append(function)
+        return [function.__code__] if self._with_code else ()
+
+
+def _marshalled(value: Any) -> bytes:
+    return marshal.dumps(value, 2)  # Later versions depend on which objects are shared.
+
+
+def _is_flat(value: Any) -> bool:
+    return type(value) in _ATOMS or type(value) is float or (type(value) is tuple and set(map(type, value)) <= _ATOMS)
+
+
+def _attributes(cls: type) -> dict[str, object]:
+    found = {name: getattr(value, "__func__", getattr(value, "fget", value)) for name, value in vars(cls).items()}
+    return {name: value for name, value in found.items() if name[0] != "_" or isinstance(value, FunctionType)}
+
+
+def _as_copied(value: Any) -> Sequence[object]:
+    """What `copy` would make another from. One that cannot be copied, like an open file, counts only by its type."""
+    try:
+        reducer: Any = copyreg.dispatch_table.get(type(value))
+        recipe = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(recipe, str):
+            return [[recipe.encode()], getattr(value, "__wrapped__", None)]
+        return [type(value), *recipe[1:3], *(list(items or ()) for items in recipe[3:5])]
+    except Exception:
+        return ()

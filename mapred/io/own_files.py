@@ -1,0 +1,102 @@
+"""What a job writes, which must not come back as its input when it runs again.
+
+Only rank 0 looks at the file system for this, so only its instance is used.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+
+from mapred.errors import UsageError
+from mapred.io.parts import is_part
+from mapred.io.paths import find_files
+
+log = logging.getLogger("mapred")
+
+
+class OwnFiles:
+    def __init__(self) -> None:
+        self.written: set[str] = set()
+        """The real paths of the files and folders that the job has written so far. It may read those on purpose."""
+        self.is_checkpoint: Callable[[str], bool] = lambda path: False
+        """Whether a real path is a file of the job's checkpoint."""
+        self._targets: set[str] = set()
+        self._swept_up: dict[str, tuple[str, str]] = {}
+        """For each real path that was read only as one of many in a folder or a glob: its name, and theirs."""
+        self._warned: set[str] = set()
+
+    def will_write(self, path: str) -> None:
+        """The job ends by writing this file, or this folder of parts."""
+        self._targets.add(os.path.realpath(path))
+
+    def is_written(self, path: str) -> bool:
+        """Whether the job has written this file or folder, or the folder of parts that it is in."""
+        return bool(self.written) and _is_among(os.path.realpath(path), self.written)
+
+    def is_own(self, path: str) -> bool:
+        """Whether the job writes this file, as far as is known."""
+        real = os.path.realpath(path)
+        return self.is_checkpoint(real) or _is_among(real, self._targets) or _is_among(real, self.written)
+
+    def inputs(self, names: Sequence[str]) -> list[str]:
+        """The files that these files, folders and globs stand for, without what an earlier run left among them."""
+        files: list[str] = []
+        for name in names:
+            if os.path.isfile(name):
+                if len(names) > 1 and _is_among(os.path.realpath(name), self._targets):
+                    self._warn(name, "is read as input, and will then be replaced by the output")
+                files += find_files([name])
+            else:
+                files += self._expanded(name)
+        return files
+
+    def _expanded(self, name: str) -> list[str]:
+        found = _real_paths(find_files([name], output_folders=self._targets))
+        found = {file: real for file, real in found.items() if not self.is_checkpoint(real)}
+        kept = {file: real for file, real in found.items() if not self._is_left_over(real)}
+        if not kept:  # Nothing but the output is named, so the job updates it in place.
+            return [file for file in find_files([name]) if file in found]
+        for file in sorted(found.keys() - kept.keys())[:1]:
+            self._warn(file, "is not read, because this job writes it")
+        # As above, a job may replace the one file, or the one folder of parts, that a name stands for.
+        wholes = {file: _whole(real) for file, real in kept.items()}
+        if len(set(wholes.values())) > 1:
+            self._swept_up |= {whole: (file, name) for file, whole in wholes.items() if whole not in self.written}
+        return list(kept)
+
+    def _is_left_over(self, real: str) -> bool:
+        return _is_among(real, self._targets) and not _is_among(real, self.written)
+
+    def require_unread(self, path: str) -> None:
+        """Refuse to replace what was taken for input only because it lay among the input."""
+        if found := self._swept_up.get(os.path.realpath(path)):
+            raise UsageError(
+                f"cannot write {path}: this job has read {found[0]} as part of {found[1]}, so the output of an earlier "
+                "run would count as input; remove it, write elsewhere, or name the input files one by one"
+            )
+
+    def _warn(self, path: str, message: str) -> None:
+        if path not in self._warned:
+            self._warned.add(path)
+            log.warning("%s %s", path, message)
+
+
+def _real_paths(files: Sequence[str]) -> dict[str, str]:
+    """Each folder is resolved once, as there may be very many files in it."""
+    folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, files))}
+    return {
+        file: os.path.realpath(file)
+        if os.path.islink(file)
+        else os.path.join(folders[os.path.dirname(file)], os.path.basename(file))
+        for file in files
+    }
+
+
+def _whole(real: str) -> str:
+    """What one call of `write` would have made: this file, or the folder that it is a part of."""
+    folder, name = os.path.split(real)
+    return folder if is_part(name) else real
+
+
+def _is_among(real: str, outputs: set[str]) -> bool:
+    return real in outputs or _whole(real) in outputs

@@ -1,0 +1,192 @@
+"""A restart gives what a fresh run would, and redoes no more than it must."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+from harness import on_ranks
+
+from mapred import Context, Counter, JobError, mapper, reducer
+
+
+@reducer(combinable=True)
+def total(key: int, values: list[int]) -> int:
+    return sum(values)
+
+
+@mapper
+def scaled(i: int, *, by: object) -> tuple[int, int]:
+    ran()
+    return 0, i * number_in(by)
+
+
+@mapper
+def value(pair: tuple[int, int]) -> int:
+    return pair[1]
+
+
+def ran():
+    os.environ["RAN"] = "yes"
+
+
+def number_in(source):
+    if isinstance(source, int):
+        return source
+    return int((Path(source, "n.txt") if os.path.isdir(source) else Path(source)).read_text())
+
+
+def summed(pairs, reducer=total, **side_inputs):
+    return pairs.reduce(reducer, **side_inputs).map(value).sum()
+
+
+def of_reducer(ctx, n):
+    @reducer
+    def times(key: int, values: list[int], *, by: int) -> int:
+        return sum(values) * by
+
+    return summed(ctx.range(4).map(scaled, by=1), times, by=n)
+
+
+def closure(ctx, n):
+    @mapper
+    def times(i: int) -> int:
+        return i * n
+
+    return summed(ctx.range(4).map(times).map(scaled, by=1))
+
+
+def default(ctx, n):
+    @mapper
+    def times(i: int, *, by: int = n) -> int:
+        return i * by
+
+    return summed(ctx.range(4).map(times).cache().map(scaled, by=1))
+
+
+def opened(ctx, n):
+    @mapper
+    def times(i: int) -> int:
+        return i * number_in("data")
+
+    return summed(ctx.range(4).map(times).cache().map(scaled, by=1))
+
+
+def looped(ctx, step, first=0):
+    return ctx.iterate(lambda state, round: (ran() or step(state), False), first, max_rounds=2)
+
+
+def choice(ctx, n):
+    datasets = {1: ctx.range(4), 2: ctx.range(5)}
+    return summed(datasets[n].map(scaled, by=1))
+
+
+def with_cache_and_clock(ctx, n):
+    cache, start = {}, time.time()
+
+    @mapper
+    def cached(i: int) -> int:
+        assert start
+        return cache.setdefault(i, i)
+
+    return sum(summed(ctx.range(4).map(cached).map(scaled, by=n)) for _ in range(2))
+
+
+JOBS = {
+    "a side input": lambda ctx, n: summed(ctx.range(4).map(scaled, by=n)),
+    "a join's default": lambda ctx, n: summed(
+        ctx.range(4).map(scaled, by=1).join(ctx.from_local([], tuple[int, int]), how="left", default=n).map(right)
+    ),
+    "a reducer's": of_reducer,
+    "a closure": closure,
+    "a default": default,
+    "a named file": lambda ctx, n: summed(ctx.range(4).map(scaled, by=Path("data/n.txt"))),
+    "a named folder": lambda ctx, n: summed(ctx.range(4).map(scaled, by="data")),
+    "a file that a mapper opens": opened,
+    "a first state": lambda ctx, n: looped(ctx, lambda state: 2 * state, n),
+    "a step's closure": lambda ctx, n: looped(ctx, lambda state: state + ctx.range(n).count()),
+    "a file that rounds read": lambda ctx, n: looped(ctx, lambda state: state + ctx.read("data", int).sum()),
+    "a file that rounds open": lambda ctx, n: looped(ctx, lambda state: state + number_in("data")),
+    "the number of rounds": lambda ctx, n: ctx.iterate(lambda s, _: (ran() or s + 1, False), 0, max_rounds=4 - n),
+    "the dataset": choice,
+    "a cache and a clock": with_cache_and_clock,
+}
+
+
+@mapper
+def right(joined: tuple[int, tuple[int, int]]) -> tuple[int, int]:
+    return 0, joined[1][1]
+
+
+def outcome(job, n, checkpoint):
+    """The result, and whether any marked work was done."""
+    os.environ.pop("RAN", None)
+    with Context(checkpoint=checkpoint) as ctx:
+        if ctx.rank == 0:
+            Path("data").mkdir(exist_ok=True)
+            Path("data/n.txt").write_text(f"{n}\n")
+        ctx.comm.Barrier()
+        return job(ctx, n), any(ctx.comm.allgather(os.environ.pop("RAN", None)))
+
+
+@on_ranks(3)
+def test_a_change_has_the_step_redone_and_no_change_does_not():
+    for number, (name, job) in enumerate(JOBS.items()):
+        folder = f"saved-{number}"
+        before, after = (outcome(job, n, None)[0] for n in (1, 2))
+        assert before != after, name
+        assert outcome(job, 1, folder) == (before, True), name
+        found, worked = outcome(job, 1, folder)
+        assert found == before and worked == (name == "a join's default"), name
+        assert outcome(job, 2, folder) == (after, True), name
+        assert outcome(job, 2, folder)[0] == after, name
+
+
+@on_ranks(3)
+def test_earlier_steps_stay_and_later_ones_are_redone_with_their_counters():
+    @mapper
+    def counted(i: int, *, calls: Counter) -> int:
+        calls.add()
+        os.environ["COUNTED"] = "yes"
+        return i
+
+    def job(ctx, n):
+        calls = ctx.counter("calls")
+        calls.add(n)
+        first = ctx.range(4).map(counted, calls=calls).map(scaled, by=1).reduce(total)
+        second = first.map(value).map(scaled, by=n).reduce(total)
+        return summed(second.map(value).map(scaled, by=1)), calls.value
+
+    assert outcome(job, 1, "saved")[0] == (6, 7)
+    os.environ.pop("COUNTED", None)
+    assert outcome(job, 2, "saved")[0] == (12, 10) and "COUNTED" not in os.environ
+
+
+@on_ranks(3)
+def test_a_redone_step_that_needs_a_result_which_was_not_kept():
+    def job(ctx, n):
+        data = ctx.range(4)
+        for by in 1, 1, n, 1, 1:
+            data = data.map(scaled, by=by).reduce(total).map(value)
+        return data.sum()
+
+    assert outcome(job, 1, "saved")[0] == 6
+    with pytest.raises(JobError, match=r"side input by of scaled has changed.*same command again"):
+        outcome(job, 2, "saved")
+    assert outcome(job, 2, "saved")[0] == 12
+
+
+@on_ranks(3)
+def test_rounds_that_write_and_read_their_own_files_resume():
+    def job(ctx, n):
+        def step(state, round):
+            ran()
+            ctx.range(round + 2).write("mid/")
+            with open(f"log-{ctx.rank}", "a") as log:
+                print(round, file=log)
+            return state + ctx.read("mid", int).sum(), False
+
+        return ctx.iterate(step, 0, max_rounds=3) + summed(ctx.read("mid", int).map(scaled, by=1))
+
+    assert outcome(job, 1, "saved") == (16, True)
+    assert outcome(job, 1, "saved") == (16, False)
