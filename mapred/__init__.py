@@ -12,6 +12,7 @@ __all__ = [
     "JobError",
     "Part",
     "Shape",
+    "UsageError",
     "job",
     "mapper",
     "pairs",
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from mapred.api.decorators import job, mapper, reducer
     from mapred.batch.batch import Batch, Part, pairs
     from mapred.batch.groups import Groups
-    from mapred.errors import JobError
+    from mapred.errors import JobError, UsageError
     from mapred.metrics.counters import Counter
     from mapred.types.arrays import Shape
 else:
@@ -38,6 +39,7 @@ else:
         "JobError": "errors",
         "Part": "batch.batch",
         "Shape": "types.arrays",
+        "UsageError": "errors",
         "job": "api.decorators",
         "mapper": "api.decorators",
         "pairs": "batch.batch",

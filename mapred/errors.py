@@ -1,6 +1,7 @@
 """The ways a job ends early."""
 
 import os
+import re
 import reprlib
 from collections.abc import Callable
 from traceback import TracebackException
@@ -8,11 +9,18 @@ from traceback import TracebackException
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = _brief.maxlong = 80
+# C0 and C1 controls, line separators, marks that reorder text, and the surrogates that stand for a name's odd bytes.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def brief(value: object) -> str:
     """A value as a message shows it: its repr, cut to about a line."""
     return _brief.repr(value)
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Text that cannot steer a terminal: its control characters, except those to `keep`, are spelled as in a repr."""
+    return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 class JobError(Exception):
@@ -40,10 +48,13 @@ class JobError(Exception):
         self.message, self.rank, self.function, self.where, self.traceback = message, rank, function, where, traceback
 
     def __str__(self) -> str:
-        if not self.traceback:
-            return self.message
-        on_rank = "" if self.rank is None else f" (rank {self.rank})"
-        return f"{self.message}{on_rank}\n{self.traceback.rstrip()}"
+        text = str(self.message)
+        if self.traceback:
+            on_rank = "" if self.rank is None else f" (rank {self.rank})"
+            text += f"{on_rank}\n{self.traceback.rstrip()}"
+        if self.where:  # The text may have lines of its own, but a name in it does not start one.
+            text = text.replace(self.where, printable(self.where))
+        return printable(text, keep="\n\t")
 
 
 class UsageError(JobError):

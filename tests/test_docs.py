@@ -14,7 +14,6 @@ from harness import ROOT, python, succeeded, write
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|output)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SHELL = "import os, sys; os.execvp('bash', ['bash', '-ec', sys.argv[1]])"
-STAND_IN = 'srun() { mpiexec -n 3 "$@"; }\n'
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name)
@@ -27,7 +26,7 @@ def test_the_examples_run(page):
         elif named := re.match(r"# (\w+\.py)\n", code):
             succeeded(python("-c", f"import {write(named[1], code).removesuffix('.py')}", ranks=None))
         else:
-            words = [code] if kind == "python" else [SHELL, STAND_IN + code]
+            words = [code] if kind == "python" else [SHELL, code]
             printed = succeeded(python("-c", *words, ranks=None, env=env)).stdout
 
 

@@ -18,9 +18,10 @@ from mapred.cli.stopping import must_stop
 from mapred.cli.terminal import terminal_width
 from mapred.comm.communicator import Communicator
 from mapred.errors import UsageError, user_code
-from mapred.execution.job import Settings, log
+from mapred.execution.job import Settings
 from mapred.execution.observer import Observer
 from mapred.io.options import ReadOptions
+from mapred.metrics.log import log
 from mapred.storage.memory import parse_size
 from mapred.udf.functions import Driver
 

@@ -8,10 +8,12 @@ import sys
 
 from mapred.cli.options import PROCESSES, Parser
 from mapred.cli.terminal import WIDTH_VARIABLE, terminal_width
-from mapred.comm import mpi
+from mapred.comm import launchers, mpi
 from mapred.errors import Stopped, UsageError
 
 _FINAL = (0, UsageError.status, Stopped.status)
+# Open MPI refuses more ranks than cores unless told: version 4 by the first, and version 5 by the second.
+_OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
 
 
 def ranks_to_start(words: list[str]) -> int:
@@ -19,10 +21,14 @@ def ranks_to_start(words: list[str]) -> int:
     parser = Parser("python -m mapred run")
     parser.add_argument("-n", dest=PROCESSES.name)
     given = parser.parse_known_args(words)[0].processes
-    ranks, launched = PROCESSES.value(given) or 0, mpi.launched()
-    if launched and given and launched[1] not in (1, ranks):
+    ranks, launched = PROCESSES.value(given) or 0, launchers.launched()
+    if not ranks or not launched:
+        return ranks
+    if launched.size == 1 and ranks > 1:  # A step of one task, which may hold many cores.
+        return ranks
+    if given and ranks != (launched.size or mpi.world().size):
         raise UsageError(f"-n {ranks} starts the ranks itself, so leave it out under mpiexec or srun")
-    return 0 if launched and (launched[1] > 1 or ranks == 1) else ranks
+    return 0
 
 
 def launch(ranks: int, command: str, words: list[str]) -> int:
@@ -30,10 +36,12 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
     if mpiexec is None:
         raise UsageError("-n needs mpiexec; run `pip install mpich`, or on a cluster load its MPI module")
     line = [mpiexec, "-n", str(ranks), sys.executable, "-m", "mapred", command, *_without_colons(words)]
-    # Open MPI refuses more ranks than cores unless told.
+    launchers.leave_slurm_step()
     env = {
-        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        **_OVERSUBSCRIBE,
         **os.environ,
+        launchers.SIZE_VARIABLE: str(ranks),
+        launchers.TERMINAL_VARIABLE: "1" if os.isatty(1) else "",
         WIDTH_VARIABLE: str(terminal_width()),
     }
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # mpiexec would swallow the standard input of a shell loop.

@@ -3,15 +3,18 @@
 import gc
 import logging
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import NoReturn
 
 from mapred.cli import launcher
 from mapred.cli.options import COMMANDS, HelpShown
-from mapred.cli.stopping import listen_for_stop
+from mapred.cli.stopping import listen_for_stop, warning_of_stops
 from mapred.cli.terminal import terminal_width
 from mapred.comm import mpi
+from mapred.comm.launchers import launched
 from mapred.errors import JobError, Stopped, UsageError
+from mapred.metrics.log import log
 
 _INTERRUPTED = 130
 _USAGE = "usage: python -m mapred COMMAND ...\n\n{}\n\nEach command has a --help.".format(
@@ -21,7 +24,8 @@ _USAGE = "usage: python -m mapred COMMAND ...\n\n{}\n\nEach command has a --help
 
 def dispatch(argv: list[str]) -> int:
     command, words = argv[0] if argv else "", argv[1:]
-    first = (mpi.launched() or (0, 1))[0] == 0
+    launch = launched()
+    first = launch is None or launch.rank == 0
     listen_for_stop()
     try:
         if command in ("-h", "--help", "--version"):
@@ -40,7 +44,7 @@ def dispatch(argv: list[str]) -> int:
     except KeyboardInterrupt:
         if first:
             _say("interrupted")
-        if (mpi.launched() or (0, 1))[1] > 1:
+        if launch and launch.size != 1:
             mpi.abort(_INTERRUPTED)
         return _INTERRUPTED
 
@@ -59,7 +63,9 @@ def _on_every_rank(command: str, words: list[str]) -> int:
     try:
         with comm.call("the end of the driver"):
             module = import_module(f"mapred.cli.commands.{command}")
-            module.execute(comm, Invocation(command, words, module.load_driver, speaking=comm.rank == 0))
+            invocation = Invocation(command, words, module.load_driver, speaking=comm.rank == 0)
+            with nullcontext() if invocation.options["checkpoint"] else warning_of_stops(comm):
+                module.execute(comm, invocation)
     except HelpShown:
         pass
     except Stopped:
@@ -82,7 +88,6 @@ def _give_up(error: JobError) -> NoReturn:
 def _log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter(f"{_line_start()}mapred: %(message)s"))
-    log = logging.getLogger("mapred")
     log.addHandler(handler)
     log.propagate = False
 

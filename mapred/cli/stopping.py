@@ -3,8 +3,15 @@
 import re
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from mapred.errors import UsageError
+from mapred.metrics.log import log
+
+if TYPE_CHECKING:
+    from mapred.comm.communicator import Communicator
 
 _START = time.monotonic()
 _signals: list[int] = []
@@ -12,6 +19,22 @@ _signals: list[int] = []
 
 def listen_for_stop() -> None:
     signal.signal(signal.SIGUSR1, lambda number, frame: _signals.append(number))
+
+
+@contextmanager
+def warning_of_stops(comm: "Communicator") -> Iterator[None]:
+    """Collective: a job with no checkpoint. It goes on after SIGUSR1, as stopping would lose its work, and says so."""
+    warned = False
+
+    def warn(signalled: bool) -> None:
+        nonlocal warned
+        if signalled and not warned and comm.rank == 0:
+            warned = True
+            log.warning("SIGUSR1 asks for a stop at a saved point, but there is no --checkpoint, so the job goes on")
+
+    comm.agreement.watchers.append(lambda: warn(bool(_signals)))
+    yield
+    warn(comm.any(bool(_signals)))
 
 
 def must_stop(time_limit: float | None) -> bool:

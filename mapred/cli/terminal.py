@@ -2,7 +2,7 @@
 
 import os
 
-from mapred.comm import mpi
+from mapred.comm.launchers import launched
 
 WIDTH_VARIABLE = "_MAPRED_COLUMNS"
 """A rank's standard error is never a terminal, so -n tells the ranks the width of its own."""
@@ -10,6 +10,6 @@ WIDTH_VARIABLE = "_MAPRED_COLUMNS"
 
 def terminal_width() -> int:
     """The number of columns, or 0 if there is no terminal."""
-    if mpi.launched():
+    if launched():
         return int(os.environ.get(WIDTH_VARIABLE, 0))
     return os.get_terminal_size(2).columns or 80 if os.isatty(2) else 0

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
@@ -12,17 +14,21 @@ from numpy.typing import NDArray
 
 from mapred.comm import mpi
 from mapred.comm.agreement import Agreement
+from mapred.comm.launchers import launched
 from mapred.comm.messages import Messages, Tag
 
 S = TypeVar("S", bound=np.generic)
 T = TypeVar("T")
 Bytes: TypeAlias = NDArray[np.uint8]
 
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
 
 class Communicator:
     """The ranks of one job, on a duplicate of the MPI communicator that it is given."""
 
     def __init__(self, comm: mpi.Comm) -> None:
+        mpi.require_own_launcher(comm)
         self._comm = comm.Dup()
         self.rank, self.size = comm.rank, comm.size
         self.messages = Messages(self._comm)
@@ -166,8 +172,8 @@ class Communicator:
         return self._comm.Dup()
 
     def ranks_on_node(self) -> int:
-        self.agree("node")
-        node = self._comm.Split_type(mpi.library().COMM_TYPE_SHARED)
-        count = node.size
-        node.Free()
-        return count
+        """How many ranks share this one's memory. Only the launcher knows of those outside this communicator."""
+        # MPI may take containers on one node for separate nodes, but they run on one kernel.
+        node = _BOOT_ID.read_bytes() if os.access(_BOOT_ID, os.R_OK) else os.fsencode(os.uname().nodename)
+        launch = launched()
+        return max(self.allgather_bytes(node).count(node), launch.local_size if launch else 1)

@@ -11,6 +11,7 @@ from functools import cache
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
+from mapred.comm.launchers import launched, leave_slurm_step
 from mapred.errors import JobError, UsageError
 
 if TYPE_CHECKING:
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     Comm: TypeAlias = MPI.Intracomm
     Request: TypeAlias = MPI.Request
 
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 _SPIN_SECONDS = 0.002
 _MESSAGE_BYTES = 1 << 28  # in one call, well under the 2 GiB that Open MPI takes
 
@@ -28,6 +27,7 @@ _MESSAGE_BYTES = 1 << 28  # in one call, well under the 2 GiB that Open MPI take
 @cache
 def library() -> Any:
     """The `mpi4py.MPI` module. The first call starts MPI."""
+    leave_slurm_step()
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -38,22 +38,20 @@ def library() -> Any:
     return MPI
 
 
-def launched() -> tuple[int, int] | None:
-    """This process's rank and the number of ranks, according to its launcher if it has one."""
-    for size, rank in zip(_SIZE_VARIABLES, _RANK_VARIABLES, strict=True):
-        if os.environ.get(size, "").isdigit():
-            return int(os.environ.get(rank, 0)), int(os.environ[size])
-    return None
-
-
 def world() -> Comm:
     comm: Comm = library().COMM_WORLD
-    if comm.size == 1 and (size := (launched() or (0, 1))[1]) > 1:
-        raise UsageError(
-            f"the launcher started {size} processes, but each is alone in its MPI ({library().get_vendor()[0]}), "
-            "so the launcher belongs to another MPI; use the mpiexec of that library, -n, or srun --mpi=pmix or pmi2"
-        )
     return comm
+
+
+def require_own_launcher(comm: Comm) -> None:
+    """Refuse to be one of many copies of rank 0, unless the communicator says that working alone is meant."""
+    launch = launched()
+    if launch and launch.least_size > 1 and world().size == 1 and comm != library().COMM_SELF:
+        raise UsageError(
+            f"the launcher started {launch.size or 'several'} processes, but each is alone in its MPI "
+            f"({library().get_vendor()[0]}), so the launcher belongs to another MPI; "
+            "use the mpiexec of that library, -n, or srun --mpi=pmix or pmi2"
+        )
 
 
 def abort(status: int) -> NoReturn:

@@ -1,8 +1,7 @@
 """What all the steps of one job share."""
 
-import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,13 +15,14 @@ from mapred.io.options import ReadOptions
 from mapred.io.own_files import OwnFiles
 from mapred.io.source import Source
 from mapred.metrics.counters import Counters
+from mapred.metrics.log import log as log
 from mapred.metrics.progress import Progress
 from mapred.metrics.steps import Step
 from mapred.shuffle.cache import Cache
-from mapred.storage.memory import Memory, default_budget, keep_freed_pages
+from mapred.storage.limits import default_budget, is_in_ram
+from mapred.storage.memory import Memory, keep_freed_pages
+from mapred.storage.scratch import scratch_folder
 from mapred.udf.task import TaskContext
-
-log = logging.getLogger("mapred")
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,11 @@ class Job:
         self._warned: set[str] = set()
         if comm.rank == 0:
             comm.agreement.watchers.append(self.progress.show)
+        self._scratch_in_ram = comm.any(_is_in_ram(settings.scratch))
+        if self._scratch_in_ram:
+            # The default folder is worth a warning only once it is used, but then before the node runs out.
+            self._warn_of_scratch(settings.scratch is not None)
+            comm.agreement.watchers.append(lambda: self._warn_of_scratch(self.memory.spilled > 0))
 
     @contextmanager
     def call(self, name: str) -> Iterator[None]:
@@ -77,6 +82,8 @@ class Job:
                 yield
                 self._report_bad_records()
                 self.counters.share(self.comm)
+                if self._scratch_in_ram:
+                    self._warn_of_scratch(self.comm.any(self.memory.spilled > 0))
         finally:
             self.progress.begin("", 0, "")
 
@@ -117,6 +124,14 @@ class Job:
             self._warned.add(about)
             log.warning("%s", message)
 
+    def _warn_of_scratch(self, used: bool) -> None:
+        if used:
+            self.warn(
+                "scratch in RAM",
+                f"the scratch folder {scratch_folder(self.settings.scratch)} is in RAM (tmpfs), so what spills still "
+                "takes memory; give --scratch a folder on a disk",
+            )
+
     def _report_bad_records(self) -> None:
         for source, verb in self.unreported.items():
             if count := self.comm.allreduce_sum(source.bad_records):
@@ -125,3 +140,9 @@ class Job:
                 )
             source.bad_records = 0
         self.unreported.clear()
+
+
+def _is_in_ram(scratch: Path | None) -> bool:
+    with suppress(OSError):  # A job that never spills needs no temporary folder.
+        return is_in_ram(scratch_folder(scratch))
+    return False

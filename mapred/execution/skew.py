@@ -1,12 +1,13 @@
 """Finding out, for the user's sake, how skewed a step is: its heaviest keys and each rank's load."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from mapred.balance.census import Census
 from mapred.balance.workload import Sizes
-from mapred.columns.column import Ints, concat
+from mapred.columns.column import Column, Ints
 from mapred.columns.keys import Hashes, hashes_of
 from mapred.comm.communicator import Communicator
 from mapred.errors import brief
@@ -62,8 +63,8 @@ def _heaviest(
     comm: Communicator, census: Census, plan: Plan | None, writers: Sequence[ShuffleWriter], keys: KeyEncoder
 ) -> list[HeavyKey]:
     """Collective: of the keys that were among some rank's heaviest, the dearest, with their exact sizes."""
-    heaviest = concat([keys.empty(), *(column for writer in writers for column in writer.candidates)])
-    named, rows = np.unique(hashes_of(heaviest), return_index=True)
+    stores = [writer.candidates for writer in writers]
+    named = np.unique(np.concatenate([np.empty(0, np.uint64), *map(hashes_of, chain(*stores))]))
     counts = np.column_stack([named, _tallies(writers, named).sum(axis=1).astype(np.uint64)])
     gathered = np.frombuffer(comm.gather_bytes(counts.tobytes()), np.uint64).reshape(-1, 2)
     candidates = np.array(comm.broadcast(lambda: _most_frequent(gathered)), np.uint64)
@@ -73,10 +74,20 @@ def _heaviest(
     # Only one rank spells out each key.
     owners = comm.allreduce(np.where(np.isin(candidates, named), comm.rank, -1), "MAX")
     mine = [i for i in best if owners[i] == comm.rank]
-    spelled = map(brief, keys.values(heaviest[rows[np.searchsorted(named, candidates[mine])]]))
+    spelled = _labels(chain(*stores), candidates[mine], keys)
     labels = dict(pair for some in comm.allgather(list(zip(mine, spelled, strict=True))) for pair in some)
     pieces = {row: len(split.ranks) for row, split in plan.split_rows(candidates)} if plan else {}
     return [HeavyKey(labels[i], int(sizes[i].sum()), float(costs[i]), pieces.get(i, 1)) for i in best]
+
+
+def _labels(columns: Iterable[Column], wanted: Hashes, keys: KeyEncoder) -> list[str]:
+    """The keys with these hashes, as a message shows them. Keys may be long, so only one is decoded at a time."""
+    labels = dict.fromkeys(wanted.tolist(), "")
+    for column in columns if labels else ():
+        for row, found in enumerate(hashes_of(column).tolist()):
+            if labels.get(found) == "":
+                labels[found] = brief(keys.values(column[row : row + 1])[0])
+    return list(labels.values())
 
 
 def _most_frequent(gathered: Hashes) -> list[int]:

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -9,9 +10,11 @@ from typing import BinaryIO
 
 from mapred.errors import JobError
 
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.EROFS, errno.EACCES, errno.EPERM)
+
 
 @contextmanager
-def replace_file(path: str | Path, *, sync: bool = False) -> Iterator[BinaryIO]:
+def replace_file(path: str | Path, *, sync: bool = True) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` if the block succeeds. With `sync`, it also survives a power cut.
 
     A link is followed, and an earlier file's permissions are kept. A pipe or a device is written directly.
@@ -28,23 +31,51 @@ def replace_file(path: str | Path, *, sync: bool = False) -> Iterator[BinaryIO]:
                 keep_permissions(target, temporary)
                 yield file
                 if sync:
-                    file.flush()
-                    os.fsync(file.fileno())
+                    sync_file(file)
             os.replace(temporary, target)
         finally:
             with suppress(OSError):
                 os.unlink(temporary)
         if sync:
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
+            with _where_supported(), _opened(folder) as descriptor:
                 os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+
+
+def sync_file(file: BinaryIO) -> None:
+    """Bring a file to the disk. On NFS and under a quota, this may be the first that is heard of a full one."""
+    file.flush()
+    with _where_supported():
+        os.fsync(file.fileno())
+
+
+def refresh_folder(folder: str) -> None:
+    """See what other nodes did in a folder. NFS trusts the names that it has cached until the folder is opened."""
+    with suppress(OSError), _opened(folder):
+        pass
 
 
 def keep_permissions(old: str, new: str) -> None:
-    with suppress(FileNotFoundError):
+    with suppress(OSError):  # There is no old file, or the file system has no permissions.
         os.chmod(new, stat.S_IMODE(os.stat(old).st_mode))
+
+
+@contextmanager
+def _opened(folder: str) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _where_supported() -> Iterator[None]:
+    """Let a file system decline to sync, but not fail at it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
 
 
 @contextmanager

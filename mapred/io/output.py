@@ -12,11 +12,14 @@ from itertools import chain
 from math import prod
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from mapred.columns.column import Bytes, Column, Primitive, array_of, require_shape
 from mapred.comm.communicator import Communicator
-from mapred.errors import BadValue, JobError, UsageError
+from mapred.comm.launchers import stdout_is_terminal
+from mapred.errors import BadValue, JobError, UsageError, printable
 from mapred.io import npy, render
-from mapred.io.atomic import replace_file, writing
+from mapred.io.atomic import refresh_folder, replace_file, writing
 from mapred.io.fields import shapes_of
 from mapred.io.parts import require_own_parts, write_parts
 from mapred.storage.memory import Memory
@@ -72,12 +75,15 @@ def write(comm: Communicator, memory: Memory, datatype: DataType, columns: Itera
         return
     chunks = comm.stream_to_root(staged.chunks)
     if comm.rank == 0 and path is None:
-        _print(chunks)
+        _print(map(_escaped, chunks) if stdout_is_terminal() else chunks)
     elif comm.rank == 0 and path is not None:
         with replace_file(path) as file:
             _save(file, datatype, suffix, chain(opening, chunks))
     for _ in chunks:  # The other ranks' sending, and what a closed pipe did not take.
         pass
+    if path is not None:  # The job may go on to read it.
+        comm.agree()
+        refresh_folder(os.path.dirname(os.path.realpath(path)))
 
 
 def _suffix(path: str) -> str:
@@ -138,6 +144,10 @@ def _save(file: BinaryIO, datatype: DataType, suffix: str | None, chunks: Iterab
         parquet.save(file, datatype, chunks)
     else:
         file.writelines(chunk.data for chunk in chunks)
+
+
+def _escaped(rows: Bytes) -> Bytes:
+    return np.frombuffer(printable(rows.tobytes().decode(), keep="\n\t").encode(), np.uint8)
 
 
 def _print(chunks: Iterable[Bytes]) -> None:

@@ -1,16 +1,17 @@
 """A folder with a file for each rank, and a hidden manifest that says which files are mapred's own."""
 
 import json
-import logging
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from mapred.columns.column import Bytes
 from mapred.comm.communicator import Communicator
 from mapred.errors import UsageError
-from mapred.io.atomic import keep_permissions, replace_file, writing
+from mapred.io.atomic import keep_permissions, refresh_folder, replace_file, sync_file, writing
 from mapred.io.reader import input_error
+from mapred.metrics.log import log
 
 MANIFEST = ".mapred-parts.json"
 _PART = re.compile(r"part-\d{5,}\.tsv")
@@ -26,7 +27,7 @@ def finished_parts(folder: str) -> list[str]:
     if not complete:
         raise input_error(folder, "the job that wrote these parts did not finish; run it again")
     if parts and (others := sorted(name for name in set(os.listdir(folder)) - set(parts) if name[0] != ".")):
-        logging.getLogger("mapred").warning("%s: reading only the parts that mapred wrote, not %s", folder, others[0])
+        log.warning("%s: reading only the parts that mapred wrote, not %s", folder, others[0])
     return parts
 
 
@@ -42,16 +43,21 @@ def write_parts(comm: Communicator, folder: str, chunks: Iterable[Bytes]) -> Non
     names = [f"part-{rank:05}.tsv" for rank in range(comm.size)]
     with writing(folder):
         prefix = os.path.join(folder, comm.broadcast(lambda: _begin(folder)))
+        refresh_folder(os.path.dirname(os.path.realpath(folder)))
+        with suppress(FileExistsError):  # Unlike a look-up, this always reaches an NFS server.
+            os.mkdir(folder)
         try:
             with open(prefix + names[comm.rank], "xb") as file:
                 keep_permissions(os.path.join(folder, names[comm.rank]), file.name)
                 file.writelines(chunk.data for chunk in chunks)
+                sync_file(file)
             comm.agree()
             if comm.rank == 0:
                 _swap(folder, prefix, names)
             comm.agree()
+            refresh_folder(folder)
         finally:
-            if os.path.exists(prefix + names[comm.rank]):
+            with suppress(OSError):  # Rank 0 has renamed it, unless the job failed.
                 os.unlink(prefix + names[comm.rank])
 
 
@@ -62,6 +68,7 @@ def _begin(folder: str) -> str:
 
 
 def _swap(folder: str, prefix: str, names: list[str]) -> None:
+    refresh_folder(folder)
     if not all(os.path.exists(prefix + name) for name in names):
         raise input_error(folder, "a folder of parts needs a file system that all ranks share; write one file instead")
     stale = sorted(set(_manifest(folder)[0]) - set(names))

@@ -1,6 +1,5 @@
 """Progress on long work. It follows rank 0, whose share stands for the whole, so it costs no messages."""
 
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -8,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from mapred.errors import printable
+from mapred.metrics.log import log
 from mapred.metrics.units import amount, duration
 
 S = TypeVar("S", bound=Sized)
 
-_log = logging.getLogger("mapred")
 _LINE_SECONDS, _BAR_SECONDS, _SHORT_SECONDS = 3.0, 0.2, 0.5
 
 
@@ -82,8 +82,9 @@ class Progress:
             return
         self._due = now + (_BAR_SECONDS if self._columns else _LINE_SECONDS)
         if not self._columns:
-            _log.info("%s: %s", name, figures)
+            log.info("%s: %s", name, figures)
             return
+        name = printable(name)
         width = min(30, max(5, self._columns - len(name) - 55))
         self._draw(f"{name} [{'#' * round(width * fraction):.<{width}}] {figures}"[: self._columns - 1])
         self._drawn = True

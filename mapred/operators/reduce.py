@@ -127,7 +127,21 @@ class _ReduceSide:
                 partition = self._large(partition)
             if partition is not None and len(partition.keys):
                 self._job.observer.reducing(self._runner, partition)
+                partition = self._without_long_runs(partition)
                 yield self._without_pieces(partition) if self._plan.splits else partition
+
+    def _without_long_runs(self, grouped: GroupedValues) -> GroupedValues:
+        """Reduce in subsets the keys whose values would not fit as objects, if the reducer can merge its results."""
+        runner = self._runner
+        if not runner.options.merge or runner.types.form != "list" or runner.types.value.fixed:
+            return grouped
+        runs = grouped.runs()
+        long = runs.sizes > (longest := runner.longest_run(runs))
+        if not long.any():
+            return runs.grouped()
+        _, subsets = runner.in_order(runs.take(np.flatnonzero(long)).grouped()).cut(longest)
+        self._keep(subsets.keys, runner.of_runs(subsets, counted=True), partial=True)
+        return runs.take(np.flatnonzero(~long)).grouped()
 
     def _without_pieces(self, grouped: GroupedValues) -> GroupedValues:
         if not (splits := self._plan.split_rows(grouped.hashes)):
@@ -151,7 +165,8 @@ class _ReduceSide:
             return GroupedValues(large.key, parts)
         elif options.merge and form != "part":
             for runs in large.pieces():
-                self._keep(large.key, runner.of_runs(runs), partial=True)
+                _, subsets = runs.cut(runner.longest_run(runs))
+                self._keep(subsets.keys, runner.of_runs(subsets), partial=True)
         else:
             return runner.loaded(large)
         return None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mapred.columns.column import Column, Ints, coalesced, concat
+from mapred.columns.column import Column, Ints, concat
 from mapred.errors import user_code
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
@@ -41,17 +41,21 @@ def sort(job: Job, pipeline: Pipeline, order: external_sort.Order) -> Store:
         with step.phase("map"):
             store = pipeline.stored(job, "sort: map")
         step.mine["mapped"] = store.rows
-        rows, nbytes = comm.allreduce(np.array([store.rows, store.nbytes])).tolist()
+        weight = external_sort.weight_of(store, order, memory)
+        rows, nbytes, weight = comm.allreduce(np.array([store.rows, store.nbytes, weight])).tolist()
+        expansion = weight / max(1, nbytes)
         if rows and comm.size > 1:
             with job.sending(step, "balance"):
                 count = min(
-                    _SAMPLE_PER_RANK * comm.size, _LARGEST_SAMPLE, external_sort.affordable(rows, nbytes, memory)
+                    _SAMPLE_PER_RANK * comm.size, _LARGEST_SAMPLE, external_sort.affordable(rows, weight, memory)
                 )
                 mine = concat([pipeline.datatype.empty(), *external_sort.sample(store, -(-count * store.rows // rows))])
                 ranges = external_sort.Splitters(allgathered(comm, mine), comm.size, order).ranges
             with job.sending(step, "exchange"):
-                columns = job.progress.through("sort: exchange", store.rows, coalesced(store, memory.sort_round))
+                batches = external_sort.batches(store, min(memory.sort_round, int(memory.working / expansion)))
+                columns = job.progress.through("sort: exchange", store.rows, batches)
                 store = Store(memory, redistribute(comm, columns, pipeline.datatype.empty(), ranges, memory.round))
         step.mine["pairs"] = store.rows
         with step.phase("group"):
-            return Store(memory, job.progress.through("sort", store.rows, external_sort.sort(store, order, memory)))
+            columns = external_sort.sort(store, order, memory, expansion)
+            return Store(memory, job.progress.through("sort", store.rows, columns))

@@ -30,10 +30,11 @@ def as_text(steps: list[Step], ranks: int) -> Iterator[str]:
     yield f"Predicted for {ranks:,} ranks: the most loaded rank's cost over the mean."
     for series in by_name(steps):
         name, times = series.steps[0].name, len(series.steps)
+        yield ""
         if (forecast := series.forecast) is None:
-            yield f"\n{name} ({series.steps[0].balancer}): needs no balancer"
+            yield f"{name} ({series.steps[0].balancer}): needs no balancer"
             continue
-        yield f"\n{name}{f' (the most skewed of {times} runs)' if times > 1 else ''}"
+        yield f"{name}{f' (the most skewed of {times} runs)' if times > 1 else ''}"
         yield from (f"  {balancer:12}{ratio:9.3f}" for balancer, ratio in forecast.balancers.items())
         yield f"  {'lower bound':12}{forecast.lower_bound:9.3f}  with every key whole"
         yield f"  {scaling(forecast)}"

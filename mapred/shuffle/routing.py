@@ -1,6 +1,6 @@
 """Carrying a writer's pairs to the ranks' readers. In each round a key is sent once, and its values follow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -16,6 +16,8 @@ from mapred.shuffle.exchange import exchange, exchange_all
 from mapred.shuffle.plan import KeySplit, Plan
 from mapred.shuffle.reader import ShuffleReader
 from mapred.shuffle.writer import ShuffleWriter
+
+_ROUNDS_OF_KEYS = 4  # The most that a rank takes in at once. No rank sends more than one.
 
 
 class Segments(NamedTuple):
@@ -88,19 +90,30 @@ def deliver(
     """Collective: move the pairs. Gives their route if nothing spilled here."""
     rounds, before = [], 0
     for runs in comm.lockstep(writer.drain(), writer.empty):
-        segments = partitioner(runs)
-        order, counts = counting_sort(segments.targets, comm.size)
-        starts, sizes = segments.starts[order], segments.sizes[order]
-        heads = Struct(runs.keys[segments.rows[order]], Primitive(sizes))
-        keys, arriving = fields_of(exchange_all(comm, heads, counts, reader.memory.round))
-        with step.phase("group"):
-            group_ids = reader.admit(keys)
-        round = RouteRound(starts, sizes, np.diff(offsets_of(sizes)[offsets_of(counts)]), group_ids, array_of(arriving))
-        _send_values(comm, runs.values, round, reader)
-        if writer.runs is not None and not reader.spilled:
-            rounds.append(round._replace(starts=starts + before))
+        for segments in _turns(comm, runs.keys, partitioner(runs), reader.memory.round):
+            order, counts = counting_sort(segments.targets, comm.size)
+            starts, sizes = segments.starts[order], segments.sizes[order]
+            heads = Struct(runs.keys[segments.rows[order]], Primitive(sizes))
+            keys, arriving = fields_of(exchange_all(comm, heads, counts, reader.memory.round))
+            with step.phase("group"):
+                group_ids = reader.admit(keys)
+            values = np.diff(offsets_of(sizes)[offsets_of(counts)])
+            round = RouteRound(starts, sizes, values, group_ids, array_of(arriving))
+            _send_values(comm, runs.values, round, reader)
+            if writer.runs is not None and not reader.spilled:
+                rounds.append(round._replace(starts=starts + before))
         before += len(runs.values)
     return None if writer.runs is None or reader.spilled else Route(rounds, reader.keys)
+
+
+def _turns(comm: Communicator, keys: Column, segments: Segments, limit: int) -> Iterator[Segments]:
+    """Collective: all the segments at once or, if that would flood a rank with keys, those of a few senders a time."""
+    turns = 1
+    if comm.size > _ROUNDS_OF_KEYS:
+        sending = np.bincount(segments.targets, keys.row_bytes()[segments.rows], comm.size).astype(np.int64)
+        turns = min(comm.size, int(comm.allreduce(sending).max()) // (_ROUNDS_OF_KEYS * limit) + 1)
+    for turn in range(turns):
+        yield segments if turns == 1 else segments.only((segments.targets + comm.rank) % turns == turn)
 
 
 def follow(comm: Communicator, writer: ShuffleWriter, route: Route, reader: ShuffleReader) -> None:

@@ -20,7 +20,6 @@ Combine: TypeAlias = Callable[[GroupedValues, bool], list[TaggedValues]]
 _COMBINE_BYTES = 12 << 20
 _COMBINE_REPEATS = 1 << 25
 _CANDIDATES = 16  # heaviest keys that each rank names
-_FILES_PER_DOUBLING = 6  # About. A spill file is closed once it holds that share of all that was written.
 _SLOT_BYTES = 48  # what a key table and its counts take for a key, beside the key itself
 
 
@@ -82,7 +81,7 @@ class ShuffleWriter:
         """All the pairs, unless some were spilled."""
         self.digest = b""
         """A digest of the keys and their sizes, unless some were spilled."""
-        self.candidates: list[Column] = []
+        self.candidates = Store(memory)
         """The keys that were heaviest here."""
         self.tallied = self._tallying or not combine
         """Whether the sizes before combining are known."""
@@ -145,7 +144,7 @@ class ShuffleWriter:
         self.pairs_left += len(runs.values)
         if len(tally) and self.tallied:
             heaviest = np.argpartition(tally, -min(_CANDIDATES, len(tally)))[-_CANDIDATES:]
-            self.candidates.append(distinct.keys[heaviest].compact())
+            self.candidates.extend(distinct.keys[heaviest])
         statistics = Struct(Primitive(distinct.hashes), Primitive(sizes), Primitive(tally))
         if spilling:
             self.runs = None
@@ -156,8 +155,7 @@ class ShuffleWriter:
             self.digest = distinct.digest + digest(Primitive(sizes))
 
     def _spill(self, runs: Runs) -> None:
-        # A scratch file's space comes back only as a whole. They grow with the writer, so that few are open.
-        if self._stored[-1].nbytes > max(self._memory.budget, self.nbytes // _FILES_PER_DOUBLING):
+        if self._stored[-1].nbytes > self._memory.budget:  # Each gives its scratch space back only as a whole.
             self._stored.append(StoredRuns(self._memory))
         for piece in runs.pieces(self._memory.round):
             self._stored[-1].append(piece)

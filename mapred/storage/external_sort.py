@@ -1,6 +1,6 @@
 """Sorting more rows than fit in memory, by partitioning them into ranges that do fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ from mapred.columns.group_ids import GroupIds, counting_sort
 from mapred.kernels import aggregate
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
+from mapred.storage.workspace import WORST_EXPANSION, workspace
 from mapred.types.order import argsorted
 
 Order: TypeAlias = Callable[[Column], Ints]
@@ -17,28 +18,46 @@ Order: TypeAlias = Callable[[Column], Ints]
 
 _WORKSPACE = 48  # bytes a row that sorting needs beside the row
 _MOST_RANGES = 64
+_SMALLEST_BATCH = 1 << 16
 _SAMPLE_PER_RANGE = 64
 
 
-def sort(store: Store, order: Order, memory: Memory) -> Iterator[Column]:
-    """A store's rows in order. Equal rows come in any order."""
-    weight, room = store.nbytes + _WORKSPACE * store.rows, memory.sort
+def weight_of(store: Store, order: Order, memory: Memory) -> int:
+    """The memory that it would take to sort a store at once. An order that compares Python objects takes far more."""
+    needed = _WORKSPACE * store.rows
+    if WORST_EXPANSION * store.nbytes > memory.objects:
+        objects = workspace(order, store, store.nbytes)
+        needed = max(needed, objects - memory.objects // 2)
+    return store.nbytes + needed
+
+
+def batches(columns: Iterable[Column], limit: int) -> Iterator[Column]:
+    """The same rows in columns of about `limit` bytes."""
+    limit = max(_SMALLEST_BATCH, limit)
+    return coalesced((piece for column in columns for piece in column.pieces(limit)), limit)
+
+
+def sort(store: Store, order: Order, memory: Memory, expansion: float | None = None) -> Iterator[Column]:
+    """A store's rows in order. Equal rows come in any order. `expansion` is its weight for each byte, if known."""
+    if expansion is None:
+        expansion = weight_of(store, order, memory) / max(1, store.nbytes)
+    weight, room = max(int(expansion * store.nbytes), store.nbytes + _WORKSPACE * store.rows), memory.sort
     if weight <= room or store.rows == 1:
         if store.rows:
             column = concat(list(store))
             yield from (column[rows] for rows in _sorted_rows(column, order))
         return
     count = min(2 * weight // room + 1, _MOST_RANGES)  # Half full on average, so that few need a second pass.
-    chosen = concat(sample(store, min(_SAMPLE_PER_RANGE * count, affordable(store.rows, store.nbytes, memory))))
+    chosen = concat(sample(store, min(_SAMPLE_PER_RANGE * count, affordable(store.rows, weight, memory))))
     splitters = Splitters(chosen, count := min(count, len(chosen) + 1), order)
     ranges = [Store(memory) for _ in range(count)]
-    for column in coalesced(store, max(1, memory.working * store.nbytes // weight)):
+    for column in batches(store, memory.working * store.nbytes // weight):
         rows, sizes = counting_sort(splitters.ranges(column), count)
         for part, start, size in zip(ranges, offsets_of(sizes), sizes, strict=False):
             part.extend(column[rows[start : start + size]])
     del store, column, chosen, splitters
     while ranges:
-        yield from sort(ranges.pop(0), order, memory)
+        yield from sort(ranges.pop(0), order, memory, expansion)
 
 
 def _sorted_rows(column: Column, order: Order) -> list[Ints]:

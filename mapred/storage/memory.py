@@ -1,8 +1,6 @@
 """A rank's memory budget, and how it is shared out."""
 
-import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +10,6 @@ from mapred.errors import UsageError
 SMALLEST = 1 << 20
 _LARGEST_ROUND = 8 << 20  # Larger rounds are no faster, and fall out of the processor's cache.
 _SPARE_ALLOWANCE = 32 << 20  # Of the 120 MB promised on top of the budget, what Python and the libraries leave.
-_SAFE_SHARE = 0.6  # Of the node's memory. The peak may pass the budget by a quarter, and the app needs some too.
 
 
 class Memory:
@@ -34,7 +31,9 @@ class Memory:
         self.round = min(budget // 16, _LARGEST_ROUND)
         """What a rank aims to send, and to receive, in one round of an exchange. It may reach twice that."""
         self.whole_key = budget * 3 // 4 + _SPARE_ALLOWANCE
-        """The largest key that a reducer can be given at once. Only stored data is held beside it."""
+        """A reducer can always be given a key of this size at once. Only stored data is held beside it."""
+        self.objects = self.working + _SPARE_ALLOWANCE // 2
+        """For the Python objects of values that are combined or compared, while other shares are in use."""
         self.after_combining = self.working * 2 // 3
         """A full writer spills unless combining brings it under this, or it would be full again at once."""
         self.large_key = self.working // 8
@@ -70,22 +69,3 @@ def parse_size(size: int | str) -> int:
     if nbytes < SMALLEST:
         raise UsageError(f"{size!r} is too little memory; the least is 1M")
     return nbytes
-
-
-def default_budget(ranks_on_node: int) -> int:
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *cgroup_limits()]
-    return max(SMALLEST, int(_SAFE_SHARE * min(limits) / ranks_on_node))
-
-
-def cgroup_limits(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
-    """The memory limits of this process's control groups and of those above them, in version 1 or 2."""
-    limits = []
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        mount, name = (root / "memory", "memory.limit_in_bytes") if controllers else (root, "memory.max")
-        for level in (Path(group), *Path(group).parents):
-            with suppress(OSError, ValueError):  # No such file, or "max".
-                limits.append(int((mount / level.relative_to("/") / name).read_text()))
-    return limits

@@ -1,57 +1,75 @@
-"""Files for spilled columns. They have no name, so they vanish with the process however it ends."""
+"""Columns that are spilled to scratch space."""
 
 import os
-import tempfile
 import weakref
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Column
+from mapred.columns.column import Bytes, Column
 from mapred.columns.serialize import frame_parts, from_frame
 from mapred.errors import JobError
 from mapred.storage.memory import Memory
+from mapred.storage.scratch import PAGE_BYTES, extents, scratch_file, scratch_folder
 
 _MOST_PARTS = 1024  # IOV_MAX on Linux and macOS.
 
 
 class SpillFile:
-    """Closed, and so removed, once nothing refers to it or to a column in it."""
+    """Pages of the scratch file, used as one file. They are given back once nothing refers to it or to its columns."""
 
     def __init__(self, memory: Memory) -> None:
         self._memory, self._size = memory, 0
+        self._pages: list[int] = []
         try:
-            self._file = tempfile.TemporaryFile(dir=memory.scratch, buffering=0)  # noqa: SIM115
+            self._scratch = scratch_file(scratch_folder(memory.scratch))
         except OSError as error:
             raise self._failed(error) from None
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._scratch.release, self._pages).atexit = False
 
     def write(self, column: Column) -> "SpilledColumn":
-        start, parts = self._size, [part.data for part in frame_parts(column)]
+        parts = deque(frame_parts(column))
+        start, size = self._size, sum(map(len, parts))
+        while len(self._pages) * PAGE_BYTES < start + size:
+            self._pages.append(self._scratch.allocate())
         try:
-            while parts:
-                written = os.writev(self._file.fileno(), parts[:_MOST_PARTS])
-                self._size += written
-                while parts and written >= len(parts[0]):
-                    written -= len(parts.pop(0))
-                if written:
-                    parts[0] = parts[0][written:]
+            for offset, length in extents(self._pages, start, size):
+                self._write_extent(parts, offset, offset + length)
         except OSError as error:
             raise self._failed(error) from None
-        self._memory.spilled += self._size - start
-        return SpilledColumn(self, start, self._size - start)
+        self._size += size
+        self._memory.spilled += size
+        return SpilledColumn(self, start, size)
+
+    def _write_extent(self, parts: deque[Bytes], offset: int, stop: int) -> None:
+        """Fill an extent from the front of `parts`, and drop what was written from them."""
+        while offset < stop:
+            buffers, room = [], stop - offset
+            for part in parts:
+                buffers.append(part[:room].data)
+                room -= len(part)
+                if room <= 0 or len(buffers) == _MOST_PARTS:
+                    break
+            written = os.pwritev(self._scratch.descriptor, buffers, offset)
+            offset += written
+            while parts and written >= len(parts[0]):
+                written -= len(parts.popleft())
+            if written:
+                parts[0] = parts[0][written:]
 
     def read(self, start: int, size: int) -> Column:
-        frame, done = np.empty(size, np.uint8), 0
-        while done < size:
-            if not (count := os.preadv(self._file.fileno(), [frame[done:].data], start + done)):
-                raise JobError("a scratch file is shorter than what was written to it")
-            done += count
+        frame = unread = np.empty(size, np.uint8)
+        for offset, length in extents(self._pages, start, size):
+            while length:
+                if not (count := os.preadv(self._scratch.descriptor, [unread[:length].data], offset)):
+                    raise JobError("a scratch file is shorter than what was written to it")
+                unread, offset, length = unread[count:], offset + count, length - count
         return from_frame(frame)
 
     def _failed(self, error: OSError) -> JobError:
         return JobError(
-            f"cannot spill to {self._memory.scratch or tempfile.gettempdir()}: {error.strerror}; "
+            f"cannot spill to {scratch_folder(self._memory.scratch)}: {error.strerror}; "
             "give --scratch a folder on a disk with more free space, or raise --memory"
         )
 

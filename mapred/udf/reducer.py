@@ -1,6 +1,7 @@
 """Running a reducer over keys that are on this rank, in whichever form it was written."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice, repeat, takewhile
 from typing import Any, NamedTuple
 
@@ -8,7 +9,17 @@ import numpy as np
 
 from mapred.batch.batch import Batch, Part, column_of
 from mapred.batch.groups import Groups
-from mapred.columns.column import BATCH_BYTES, Column, Ints, concat, slices_by_size
+from mapred.columns.column import (
+    BATCH_BYTES,
+    Column,
+    Ints,
+    Primitive,
+    Struct,
+    array_of,
+    concat,
+    fields_of,
+    slices_by_size,
+)
 from mapred.columns.group_ids import TaggedValues
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import encode_rows
@@ -18,17 +29,23 @@ from mapred.metrics.units import amount
 from mapred.shuffle.reader import LargeKey
 from mapred.shuffle.stealing import WorkRange
 from mapred.storage import external_sort
+from mapred.storage.limits import room_under_peak
 from mapred.storage.store import Store
+from mapred.storage.workspace import WORST_EXPANSION, workspace
 from mapred.types.keys import KeyEncoder
+from mapred.types.nested import ListType, MapType
 from mapred.types.order import dense_rank, sorted_rows
+from mapred.types.records import pair_of
+from mapred.types.scalars import INT
 from mapred.types.strings import BINARY
 from mapred.udf.functions import Options
 from mapred.udf.mapper import require_all_calls
 from mapred.udf.signatures import ReducerTypes
 from mapred.udf.task import TaskContext
 
-_OBJECT_BYTES = 56  # about what a Python object adds to a field
-_COPIES = 3  # of a whole key's values: as they were read, joined, and decoded
+_COPIES = 2  # of a whole key's values: as they were read, and joined
+_OBJECT_BYTES = 160  # the most that a Python object adds to a field of fixed width
+_DECODED_BYTES = 1 << 15  # of containers at once, as their objects may be hundreds of times as large
 _INDEX_BYTES = 16  # for each value, while a key's values are put in order
 _MOST_COMBINED = 1 << 15  # values in one call, so that their list stays small however heavy the key is
 _TURNS = 128  # A reducer of Groups works in so many calls when other ranks may steal keys between them.
@@ -49,6 +66,8 @@ class ReducerRunner:
         self.task, self.name, self.function, self.types, self.options = task, name, function, types, options
         self.keys = KeyEncoder(types.key)
         self.empty = Runs(self.keys.empty(), np.empty(0, np.int64), types.value.empty())
+        containers = any(isinstance(part, ListType | MapType) for part in types.value.walk())
+        self._batch_bytes = _DECODED_BYTES if containers else BATCH_BYTES // 2
 
     def combine(self, grouped: GroupedValues, thorough: bool = True) -> list[TaggedValues]:
         """Fewer values that reduce to the same."""
@@ -66,13 +85,25 @@ class ReducerRunner:
     def _each_key_combined(self, grouped: GroupedValues) -> list[TaggedValues]:
         runs, group_ids = grouped.runs(), np.flatnonzero(grouped.sizes).astype(np.int32)
         # A reducer that yields may give back all that it got, so cutting its runs might never end.
-        if cut := not self.types.gives.many and runs.sizes.max(initial=0) > _MOST_COMBINED:
-            rows, runs = runs.cut(_MOST_COMBINED)
+        longest = 0 if self.types.gives.many else min(_MOST_COMBINED, self.longest_run(runs))
+        if cut := 0 < longest < runs.sizes.max(initial=0):
+            rows, runs = runs.cut(longest)
             group_ids = group_ids[rows]
         single, several = np.flatnonzero(runs.sizes == 1), np.flatnonzero(runs.sizes > 1)
         parts = [TaggedValues(group_ids[single], runs.take(single).values.compact())]
         parts += [TaggedValues(group_ids[several[rows]], column) for rows, column in self.of_runs(runs.take(several))]
         return self._each_key_combined(GroupedValues(grouped.keys, parts)) if cut else parts
+
+    def longest_run(self, runs: Runs) -> int:
+        """How many values one call may take, for a reducer that can do with subsets. It is at least 2."""
+        room, longest = self.task.memory.objects, max(2, len(runs.values))
+        if self.types.form != "list" or WORST_EXPANSION * runs.values.nbytes <= room:
+            return longest
+        for row in np.flatnonzero((WORST_EXPANSION * runs.key_bytes() > room) & (runs.sizes > 2)).tolist():
+            values = runs.take(slice(row, row + 1)).values
+            if (needed := self._object_bytes([values], values.nbytes, len(values), room)) > room:
+                longest = min(longest, max(2, len(values) * room // needed))
+        return longest
 
     def of_grouped(self, grouped: GroupedValues) -> Iterator[Results]:
         """The results for whole keys, each of which has values."""
@@ -93,9 +124,22 @@ class ReducerRunner:
             order = sorted_rows(BINARY, encoded)
             group_ids, values = group_ids[order], values[order]
         if self.options.ordered:
-            order = sorted_rows(self.types.value, values)
+            order = self._sorted_rows(values)
             group_ids, values = group_ids[order], values[order]
         return GroupedValues(grouped.keys, [TaggedValues(group_ids, values)]).runs()
+
+    def _sorted_rows(self, values: Column) -> Ints:
+        """The stable order of the values. If comparing them takes more objects than fit, it is found in ranges."""
+        memory, datatype = self.task.memory, self.types.value
+        if (
+            datatype.fixed
+            or WORST_EXPANSION * values.nbytes <= memory.objects
+            or workspace(partial(dense_rank, datatype), [values], values.nbytes) <= memory.objects + memory.working
+        ):
+            return sorted_rows(datatype, values)
+        numbered = Store(memory, [Struct(values, Primitive(np.arange(len(values))))])
+        columns = external_sort.sort(numbered, partial(dense_rank, pair_of(datatype, INT)), memory)
+        return np.concatenate([array_of(fields_of(column)[1]) for column in columns])
 
     def of_runs(
         self, runs: Runs, spans: Sequence[slice] = (), unstarted: WorkRange | None = None, counted: bool = False
@@ -109,14 +153,14 @@ class ReducerRunner:
             yield from self._groups_in_turns(runs, unstarted, counted)
             return
         # Python objects are made for a few keys at a time, as they take several times the memory.
-        for rows in slices_by_size(runs.key_bytes(), BATCH_BYTES // 2):
+        for rows in slices_by_size(runs.key_bytes(), self._batch_bytes):
             if unstarted is not None and not unstarted:
                 return
             some = runs.take(rows)
             if counted:
                 self.task.progress.advance(len(some.values), len(some))
             if len(some) == 1 and self.types.form != "iterator":
-                self._require_room(some.keys, len(some.values), some.values.nbytes)
+                self._require_room(some.keys, [some.values], some.values.nbytes, len(some.values))
             arguments = self._arguments(some, spans[rows] or repeat(slice(None)))
             for positions, column in self._call_each(self.keys.values(some.keys), arguments, unstarted):
                 yield Results(positions + rows.start, column)
@@ -143,14 +187,27 @@ class ReducerRunner:
 
     def loaded(self, large: LargeKey) -> GroupedValues:
         """A large key in memory, for a reducer that needs it whole."""
-        self._require_room(large.key, large.size, large.nbytes)
+        self._require_room(large.key, (runs.values for runs in large.pieces()), large.nbytes, large.size)
         parts = [TaggedValues(np.zeros(len(runs.values), np.int32), runs.values) for runs in large.pieces()]
         return GroupedValues(large.key, parts)
 
-    def _require_room(self, key: Column, size: int, nbytes: int) -> None:
-        objects = _OBJECT_BYTES * len(list(self.types.value.walk())) if self.types.form == "list" else 0
-        needed = _COPIES * nbytes + (objects + _INDEX_BYTES) * size
-        if needed > self.task.memory.whole_key:
+    def _object_bytes(self, values: Iterable[Column], nbytes: int, size: int, room: int) -> int:
+        """What `size` values take as a list, or an upper bound on that if it is within `room`."""
+        bound = _OBJECT_BYTES * size * len(list(self.types.value.walk())) + nbytes
+        if (bound := bound if self.types.value.fixed else WORST_EXPANSION * nbytes) <= room:
+            return bound
+        return workspace(self._decoded, values, nbytes)
+
+    def _decoded(self, values: Column) -> list[Any]:
+        decoded: list[Any] = []
+        for piece in values.pieces(self._batch_bytes):
+            decoded += self.types.value.decode(piece)
+        return decoded
+
+    def _require_room(self, key: Column, values: Iterable[Column], nbytes: int, size: int) -> None:
+        room, needed = self.task.memory.whole_key, _COPIES * nbytes + _INDEX_BYTES * size
+        needed += self._object_bytes(values, nbytes, size, room - needed) if self.types.form == "list" else nbytes
+        if needed > room and needed > room_under_peak(self.task.memory):
             where = f"key {brief(self.keys.values(key)[0])}"
             raise JobError(
                 f"{where}: {self.name} needs all {size:,} of its values at once, about {amount(needed, 'B')}, which is "
@@ -176,7 +233,7 @@ class ReducerRunner:
             batches: Iterable[Batch[Any]] = (Batch(datatype, runs.values[rows]) for rows in slices)
             return batches if form == "batch" else map(Part, batches, spans)
         if len(runs) == 1:
-            return [datatype.decode(runs.values) if form == "list" else self._streamed([runs.values])]
+            return [self._decoded(runs.values) if form == "list" else self._streamed([runs.values])]
         lists = map(datatype.decode(runs.values).__getitem__, slices)
         return lists if form == "list" else map(iter, lists)
 
@@ -185,7 +242,7 @@ class ReducerRunner:
             self.task.poll()
             return self.types.value.decode(piece)
 
-        return chain.from_iterable(decoded(piece) for column in columns for piece in column.pieces())
+        return chain.from_iterable(decoded(piece) for column in columns for piece in column.pieces(self._batch_bytes))
 
     def _call_each(
         self, keys: list[Any], arguments: Iterable[Any], unstarted: WorkRange | None = None

@@ -5,6 +5,7 @@ from mapred.cli.commands.reducer_checker import ReducerChecker
 from mapred.cli.invocation import Invocation
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
+from mapred.errors import printable
 
 __all__ = ["execute", "load_driver"]
 
@@ -21,6 +22,7 @@ def execute(comm: Communicator, invocation: Invocation) -> None:
     )
     result = invocation.drive(ctx)
     rows = 0 if result is None else result.count()
-    print(f"{invocation.name}: the signatures fit, and up to {sample:,} records of each input gave {rows:,} rows")
+    app = printable(invocation.name)
+    print(f"{app}: the signatures fit, and up to {sample:,} records of each input gave {rows:,} rows")
     for (name, law), keys in checker.tried.items():
-        print(f"{name}: {law} held on random splits of {keys:,} key{'s' if keys > 1 else ''}")
+        print(f"{printable(name)}: {law} held on random splits of {keys:,} key{'s' if keys > 1 else ''}")

@@ -6,6 +6,7 @@ from mapred.cli.app import load_driver
 from mapred.cli.commands.run import perform
 from mapred.cli.invocation import Invocation
 from mapred.comm.communicator import Communicator
+from mapred.errors import printable
 from mapred.report.explain import as_json, as_text
 from mapred.report.observers import ForecastObserver
 
@@ -16,7 +17,5 @@ def execute(comm: Communicator, invocation: Invocation) -> None:
     ranks = invocation.options["ranks"] or comm.size
     steps = perform(comm, invocation, ForecastObserver(ranks), dry_run=True)._job.steps
     if comm.rank == 0:
-        print(
-            json.dumps(as_json(steps, ranks)) if invocation.options["json"] else "\n".join(as_text(steps, ranks)),
-            flush=True,
-        )
+        lines = [json.dumps(as_json(steps, ranks))] if invocation.options["json"] else as_text(steps, ranks)
+        print("\n".join(map(printable, lines)), flush=True)

@@ -13,7 +13,7 @@ from mapred.storage.memory import Memory
 def test_an_outbox_gives_up_its_scratch_space_as_it_drains(tmp_path):
     def on_disk():
         files = [file for file in Path("/proc/self/fd").iterdir() if file.exists()]
-        return sum(file.stat().st_size for file in files if file.readlink().parent == tmp_path)
+        return sum(512 * file.stat().st_blocks for file in files if file.readlink().parent == tmp_path)
 
     batches = np.arange(2_000_000).reshape(100, -1)
     none = Primitive(batches[0, :0])

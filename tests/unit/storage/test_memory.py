@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from mapred.storage.memory import cgroup_limits, parse_size
+from mapred.storage.limits import cgroup_limits, default_budget
+from mapred.storage.memory import parse_size
 
 
 def test_sizes():
@@ -15,3 +16,14 @@ def test_the_limits_of_enclosing_control_groups_count():
     Path("groups/job/step/memory.max").write_text("max\n")
     Path("membership").write_text("0::/job/step\n")
     assert cgroup_limits(Path("membership"), Path("groups")) == [1000]
+    Path("groups/job/step/memory.high").write_text("500\n")
+    assert min(cgroup_limits(Path("membership"), Path("groups"))) == 500
+
+
+def test_the_memory_of_a_slurm_job_is_shared_by_its_ranks(monkeypatch):
+    monkeypatch.delenv("SLURM_MEM_PER_NODE", raising=False)
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "25")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
+    assert default_budget(4) == 15 << 20
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "200")
+    assert default_budget(4) == 30 << 20

@@ -1,0 +1,80 @@
+"""What the program that started this process, such as mpiexec or srun, says about it in the environment."""
+
+import os
+import re
+from typing import NamedTuple
+
+SIZE_VARIABLE = "_MAPRED_RANKS"
+"""-n tells its ranks their number, because some launchers do not."""
+TERMINAL_VARIABLE = "_MAPRED_STDOUT_IS_TERMINAL"
+"""-n tells its ranks this too, because their own standard output leads to the launcher."""
+
+# The variables for a rank and for the number of ranks. An mpiexec may run inside a Slurm step, so it comes first.
+_VARIABLES = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),  # Hydra, Flux, srun --mpi=pmi2
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),  # A batch script has the first too, and is no rank.
+)
+_RANK_ONLY = ("PALS_RANKID", "PMIX_RANK", "PMI_ID")  # The last is that of Hydra with -pmi-port.
+_MPIEXEC_LOCAL_SIZES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE")
+_LOCAL_SIZES = (*_MPIEXEC_LOCAL_SIZES, "PMI_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE")
+_CONNECTION = re.compile(r"PMI_(FD|RANK|SIZE|JOBID)|PMIX_(RANK|NAMESPACE|SERVER_URI\w*)")
+
+
+class Launch(NamedTuple):
+    rank: int
+    size: int | None
+    """The number of ranks, if the launcher tells."""
+    local_size: int
+    """The number on this node, or 1 if it does not tell."""
+
+    @property
+    def least_size(self) -> int:
+        return self.size or max(self.rank + 1, self.local_size)
+
+
+def launched() -> Launch | None:
+    """How this process was started, if as a rank."""
+    if in_slurm_shell():
+        return None
+    ours = _number(SIZE_VARIABLE)
+    for rank, size in _VARIABLES:
+        if (count := _number(size)) and ours in (None, count):
+            return Launch(_number(rank) or 0, count, _local_size())
+    ranks = [rank for rank in map(_number, _RANK_ONLY) if rank is not None]
+    return Launch(ranks[0] if ranks else 0, ours, _local_size()) if ranks or ours else None
+
+
+def in_slurm_shell() -> bool:
+    """Whether this is a command typed into `srun --pty bash`. It has the variables of task 0, but is not that task."""
+    return (
+        "SLURM_PTY_PORT" in os.environ
+        # An interactive shell gives each command a process group. A task, or a script that wraps it, keeps its own.
+        and _number("SLURM_TASK_PID") not in (os.getpid(), os.getpgrp())
+        and not any(map(_number, ("SLURM_PROCID", "PMI_RANK", *_RANK_ONLY)))
+        and not any(name in os.environ for name in (SIZE_VARIABLE, "OMPI_COMM_WORLD_SIZE", *_MPIEXEC_LOCAL_SIZES))
+    )
+
+
+def leave_slurm_step() -> None:
+    """In such a shell, keep MPI from waiting for the step's other tasks, and a new step from waiting for its cores."""
+    if in_slurm_shell():
+        for name in list(filter(_CONNECTION.fullmatch, os.environ)):
+            del os.environ[name]
+        os.environ.setdefault("SLURM_OVERLAP", "1")
+
+
+def stdout_is_terminal() -> bool:
+    return bool(os.environ.get(TERMINAL_VARIABLE)) if launched() else os.isatty(1)
+
+
+def _local_size() -> int:
+    text = next((os.environ[name] for name in _LOCAL_SIZES if name in os.environ), "")
+    # Slurm lists every node, as in "32(x3),16". The fullest is the one that matters.
+    return max([1, *map(int, re.findall(r"(?:^|,)(\d+)", text))])
+
+
+def _number(name: str) -> int | None:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdecimal() else None

@@ -1,0 +1,29 @@
+"""Keys that all ranks send to one."""
+
+import numpy as np
+from harness import on_ranks
+
+from mapred import Context, mapper, reducer
+from mapred.shuffle.reader import ShuffleReader
+
+
+@on_ranks(7)
+def test_a_rank_takes_in_the_keys_of_many_senders_in_turns():
+    @mapper
+    def emit(i: int) -> tuple[str, int]:
+        return f"{i % 70:05}" * 1000, i
+
+    @reducer
+    def total(key: str, values: list[int]) -> int:
+        return sum(values)
+
+    on_rank_0 = total.using(partition=lambda keys, ranks: np.zeros(len(keys), int))
+    admit, sizes = ShuffleReader.admit, []
+    ShuffleReader.admit = lambda reader, keys: sizes.append(keys.nbytes) or admit(reader, keys)
+    try:
+        with Context(memory="1M") as ctx:
+            found = ctx.range(700).map(emit).reduce(on_rank_0).collect()
+    finally:
+        ShuffleReader.admit = admit
+    assert max(sizes) <= 4 * ctx._job.memory.round
+    assert ctx.rank or dict(found) == {f"{k:05}" * 1000: sum(range(k, 700, 70)) for k in range(70)}
