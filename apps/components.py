@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from apps.graphs import declared_vertices
 from mapred import Batch, Context, Counter, Dataset, Groups, job, mapper, pairs, reducer
 
 Edge = tuple[int, int]
@@ -53,7 +54,7 @@ def main(ctx: Context, edges: list[Path]) -> Labels:
     """Find the connected components of a graph, ignoring direction. Gives a vertex and the least one in its component.
 
     Args:
-        edges: edge lists or .npy files; by default, a made-up graph
+        edges: edge lists, Matrix Market or .npy files; by default, a made-up graph
     """
     if not edges and ctx.rank == 0:
         print("No input, so using a made-up graph of 1,000 vertices.", file=sys.stderr)
@@ -67,4 +68,6 @@ def main(ctx: Context, edges: list[Path]) -> Labels:
         return labels, changes.value == before
 
     first = graph.map(own_label).reduce(least)
+    if declared := declared_vertices(ctx, edges, first):
+        graph, first = graph.union(declared).cache(), declared  # A loop keeps a vertex in every round.
     return ctx.iterate(step, first, max_rounds=first.count())

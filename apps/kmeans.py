@@ -22,15 +22,18 @@ def blocks(points: Array, others: Array) -> Iterator[Array]:
     return (points[start : start + step] for start in range(0, len(points), step))
 
 
+def closest(points: Array, centres: Array) -> NDArray[np.intp]:
+    # The nearest centre c has the greatest x.c - c.c / 2. Measuring from a centre keeps that precise.
+    xs, cs = points - centres[0], centres - centres[0]
+    xs, cs = np.column_stack([xs, np.ones(len(xs))]), np.column_stack([cs, -np.square(cs).sum(axis=1) / 2])
+    return np.concatenate([(some @ cs.T).argmax(axis=1) for some in blocks(xs, cs)])
+
+
 @mapper
 def nearest(points: Batch[Point], *, centres: Array) -> Batch[tuple[int, Point]]:
-    if points.array.shape[1] != centres.shape[1] or not np.isfinite(points.array).all():
-        raise ValueError(f"every point must be {centres.shape[1]} finite numbers, as the centres are")
-    # The nearest centre c has the greatest x.c - c.c / 2. Measuring from a centre keeps that precise.
-    xs, cs = points.array - centres[0], centres - centres[0]
-    xs, cs = np.column_stack([xs, np.ones(len(xs))]), np.column_stack([cs, -np.square(cs).sum(axis=1) / 2])
-    found = [(some @ cs.T).argmax(axis=1) for some in blocks(xs, cs)]
-    return pairs(Batch.of(int, np.concatenate(found)), points)
+    if points.array.shape[1] != centres.shape[1]:
+        raise JobError(f"the points have {points.array.shape[1]} numbers, but those of --init have {centres.shape[1]}")
+    return pairs(Batch.of(int, closest(points.array, centres)), points)
 
 
 @mapper
@@ -60,23 +63,71 @@ def central(cluster: int, points: Part[Point]) -> Candidate:
 
 
 @mapper
-def lottery(points: Batch[Point], *, k: int, seed: int) -> Batch[tuple[int, Point]]:
-    """The k highest tickets. A ticket is a hash of its point, so any number of ranks draws the same winners."""
-    hashes = np.random.default_rng(seed).integers(1 << 63, size=1).repeat(len(points))
-    for bits in (*points.array.view(np.int64).T, 0, 0):
+def finite(points: Batch[Point]) -> Batch[Point]:
+    if not np.isfinite(points.array).all():
+        bad = points.array[~np.isfinite(points.array).all(axis=1)][0]
+        raise JobError(f"the point {bad} holds NaN or infinity; drop such points, or fill in their gaps")
+    return points
+
+
+def squared_distances(points: Array, centres: Array | None) -> Array:
+    """From each point to the nearest centre. With no centres, all points count as equally far."""
+    if centres is None:
+        return np.ones(len(points))
+    offsets = points - centres[closest(points, centres)]
+    squares: Array = np.einsum("ij,ij->i", offsets, offsets)
+    return squares
+
+
+@mapper
+def lottery(points: Batch[Point], *, centres: Array | None, count: int, seed: int) -> Batch[tuple[float, Point]]:
+    """The highest tickets. A ticket's luck is a hash of its point, so any number of ranks draws the same winners."""
+    hashes = np.random.default_rng([seed, centres is None]).integers(1 << 63, size=1).repeat(len(points))
+    for bits in (*(points.array + 0.0).view(np.int64).T, 0, 0):  # The sum turns -0.0 into 0.0.
         hashes = (hashes ^ (hashes >> 31) ^ bits) * 0x2545F4914F6CDD1D
-    tickets, rows = np.unique(hashes, return_index=True)
-    return pairs(Batch.of(int, tickets[-k:]), points[rows[-k:]])
+    luck = (hashes.view(np.uint64) + 1.0) / 2.0**64
+    tickets, rows = np.unique(squared_distances(points.array, centres) / luck, return_index=True)
+    return pairs(Batch.of(float, tickets[-count:]), points[rows[-count:]])
 
 
-def drawn(data: Dataset[Point], k: int, seed: int) -> list[Point]:
-    """k distinct points. Equal ones share a ticket, so it may take more than k tickets."""
-    tickets, wanted = data.map(lottery, k=k, seed=seed).cache(), k
-    while len(winners := dict(tickets.top(wanted))) < k:
-        if wanted >= tickets.count():
+def sampled(data: Dataset[Point], centres: Array | None, count: int, seed: int) -> tuple[Array, float]:
+    """Priority sampling of distinct points. A point's chance is its squared distance over the threshold given."""
+    tickets, wanted = data.map(lottery, centres=centres, count=count + 1, seed=seed).cache(), count + 1
+    # Equal points share a ticket, so it may take more tickets than points.
+    while len(winners := dict(tickets.top(wanted))) <= count and wanted < tickets.count():
+        wanted *= 4
+    return np.array(list(winners.values())[:count]), [*winners, 0.0][min(count, len(winners))]
+
+
+def greedy_centres(points: Array, weights: Array, k: int, chance: np.random.Generator) -> Array:
+    """Greedy k-means++: each centre is the best of a few points, drawn by their squared distance from the others."""
+    centres: list[Array] = []
+    least, odds = np.full(len(points), np.inf), weights
+    while len(centres) < k:
+        if not odds.any():
             raise JobError(f"--k {k} is more than the number of distinct points")
-        wanted *= 2
-    return list(winners.values())[:k]
+        tried = points[chance.choice(len(points), 2 + int(np.log(k)), p=odds / odds.sum())]
+        outcomes = [np.minimum(least, np.square(points - point).sum(axis=1)) for point in tried]
+        winner = np.argmin([(weights * outcome).sum() for outcome in outcomes])
+        least, odds = outcomes[winner], weights * outcomes[winner]
+        centres.append(tried[winner])
+    return np.array(centres)
+
+
+def starting_centres(data: Dataset[Point], k: int, seed: int) -> Array:
+    """Greedy k-means++ on a weighted sample, which takes two passes over the data where k-means++ takes k."""
+    chance, count = np.random.default_rng(seed), 256 + 16 * k
+    even, even_threshold = sampled(data, None, count, seed)
+    rough = greedy_centres(even, np.ones(len(even)), k, chance)
+    if not even_threshold:  # The sample is all of the data.
+        return rough
+    # An even sample misses small clusters. A second one favours the points that the first serves badly.
+    far, far_threshold = sampled(data, rough, count, seed)
+    points = np.unique(np.concatenate([even, far]), axis=0)
+    squares = squared_distances(points, rough)
+    far_chances = np.minimum(1, squares / far_threshold) if far_threshold else 1
+    chances = 1 / even_threshold + (1 - 1 / even_threshold) * far_chances
+    return greedy_centres(points, np.ones(len(points)) / chances, k, chance)
 
 
 @mapper
@@ -102,16 +153,18 @@ def main(
         points: text with a point on each line, or .npy files; by default, made-up points
         k: the number of clusters
         iterations: the most rounds; it stops earlier if no centre moves
-        seed: picks the points that the centres start at
+        seed: for k-means++, which picks the points that the centres start at
         init: a file of starting centres, which sets k
         medoid: centre each cluster on its member with the least summed distance to the others
     """
+    if not init and (k < 1 or seed < 0):
+        raise JobError(f"--k must be at least 1 and --seed at least 0, not {k} and {seed}")
     if not points and ctx.rank == 0:
         print("No input, so clustering 8,000 made-up points.", file=sys.stderr)
-    data = (ctx.read(points, Point) if points else ctx.range(8).map(made_up)).cache()
-    first = ctx.read(init, Point).collect() if init else drawn(data, max(k, 0), seed)
-    if not first:
-        raise JobError(f"there are no centres to start from; check {init or '--k'}")
+    data = (ctx.read(points, Point).map(finite) if points else ctx.range(8).map(made_up)).cache()
+    first = np.array(ctx.read(init, Point).map(finite).collect()) if init else starting_centres(data, k, seed)
+    if not len(first):
+        raise JobError(f"there are no centres to start from; check {init}")
 
     def step(state: State, round: int) -> tuple[State, bool]:
         centres, sizes = state[0].copy(), [0] * len(first)  # An empty cluster keeps its centre.
@@ -124,6 +177,6 @@ def main(
                 centres[cluster], sizes[cluster] = total / size, size
         return (centres, sizes), np.array_equal(centres, state[0])
 
-    centres, sizes = ctx.iterate(step, (np.array(first), [0] * len(first)), max_rounds=iterations)
+    centres, sizes = ctx.iterate(step, (first, [0] * len(first)), max_rounds=iterations)
     rows = list(enumerate(zip(sizes, centres, strict=True)))
     return ctx.from_local(rows if ctx.rank == 0 else [], tuple[int, tuple[int, Point]])

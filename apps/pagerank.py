@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from apps.graphs import declared_vertices
 from mapred import Batch, Context, Dataset, Groups, JobError, job, mapper, pairs, reducer
 
 Edge = tuple[int, int]
@@ -39,6 +40,11 @@ def ends(edges: Batch[Edge]) -> Iterator[Batch[tuple[int, int]]]:
     sources, targets = edges.unzip()
     yield pairs(sources, 1)
     yield pairs(targets, 0)
+
+
+@mapper
+def no_edges(vertices: Batch[tuple[int, int]]) -> Batch[tuple[int, int]]:
+    return pairs(vertices.unzip()[0], 0)
 
 
 @reducer(combinable=True)
@@ -110,7 +116,7 @@ def main(
     """Rank the vertices of a graph. The ranks add up to 1. Gives a vertex and its rank.
 
     Args:
-        edges: edge lists or .npy files; by default, a made-up graph
+        edges: edge lists, Matrix Market or .npy files; by default, a made-up graph
         iterations: the most rounds
         tolerance: stop once the ranks change by less than this in all; 0 runs every round
         damping: the chance of following an edge
@@ -124,6 +130,8 @@ def main(
     graph = ctx.read(edges, Edge) if edges else ctx.range(10_000).map(made_up)
     graph = (graph.map(both_ways) if undirected else graph).cache()
     degrees = graph.map(ends).reduce(degree)
+    if declared := declared_vertices(ctx, edges, degrees):
+        degrees = degrees.union(declared.map(no_edges)).reduce(degree)
     count = max(degrees.count(), 1)
 
     def step(state: State, round: int) -> tuple[State, bool]:

@@ -1,5 +1,6 @@
 """The bundled apps, against plain loops."""
 
+import gzip
 import random
 from collections import Counter
 from pathlib import Path
@@ -36,8 +37,8 @@ def random_graph(vertices, edges):
     return found
 
 
-def pagerank(edges, rounds, classic):
-    vertices, degrees = {vertex for edge in edges for vertex in edge}, Counter(source for source, _ in edges)
+def pagerank(edges, rounds, classic, isolated=()):
+    vertices, degrees = set(isolated).union(*edges), Counter(source for source, _ in edges)
     ranks = dict.fromkeys(vertices, 1 if classic else 1 / len(vertices))
     for _ in range(rounds):
         dangling = sum(rank for vertex, rank in ranks.items() if not degrees[vertex])
@@ -88,6 +89,58 @@ def test_kmeans_starts_from_the_seed_alone():
     assert first == table(*job, 9, ranks=5) != table(*job, 9, "--seed", 1)
     assert len({tuple(centre) for _, centre in first.values()}) == 9
     assert "number of distinct points" in failure(*job, 17)
+
+
+def test_kmeans_finds_small_clusters_on_any_number_of_ranks():
+    chance, sizes = np.random.default_rng(1), [10, 20, 40, 300, 9000, 30_000]
+    np.save("points.npy", np.concatenate([chance.normal(200 * n, 1, (size, 3)) for n, size in enumerate(sizes)]))
+    for seed in range(3):
+        job = "apps.kmeans", "points.npy", "--k", 6, "--seed", seed, "--iterations"
+        assert sorted(size for size, _ in table(*job, 1).values()) == sizes
+        assert table(*job, 0, ranks=1) == table(*job, 0, ranks=5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["bad.txt"], "NaN"),
+        (["good.txt", "--init", "bad.txt"], "NaN"),
+        (["good.txt", "--init", "wide.txt"], "those of --init have 3"),
+        (["good.txt", "--k", 0], "at least 1"),
+        (["empty.txt"], "distinct points"),
+    ],
+)
+def test_kmeans_refuses_bad_points_plainly(arguments, complaint):
+    (
+        write("good.txt", "1 2\n3 4\n"),
+        write("bad.txt", "1 2\n3 nan\n"),
+        write("wide.txt", "1 2 3\n"),
+        write("empty.txt", ""),
+    )
+    said = failure("apps.kmeans", *arguments)
+    assert complaint in said and "Traceback" not in said
+
+
+@pytest.mark.parametrize("name", ["graph.mtx", "graph.txt.gz"])
+def test_a_matrix_has_vertices_with_no_edges(name):
+    content = b"%%MatrixMarket matrix coordinate pattern general\r\n" + b"% note\r\n" * 2000 + b"5 5 2\r\n2 4\r\n4 1"
+    Path("graph").mkdir()
+    write(f"graph/{name}", gzip.compress(content) if name.endswith(".gz") else content)
+    assert table("apps.components", "graph") == {1: 1, 2: 1, 3: 3, 4: 1, 5: 5}
+    found = table("apps.pagerank", "graph", "--iterations", 3)
+    assert found == pytest.approx(pagerank([(2, 4), (4, 1)], 3, False, isolated=[3, 5]))
+
+
+def test_a_matrix_that_counts_from_0_gains_no_vertex():
+    write("graph.mtx", "%%MatrixMarket matrix coordinate pattern general\n3 3 1\n0 1\n")
+    done = succeeded(mapred("run", "apps.components", "graph.mtx", "--sort"))
+    assert done.stdout == "0\t0\n1\t0\n" and "left out" in done.stderr
+
+
+@pytest.mark.parametrize("ranks", [1, 5])
+def test_an_adjacency_list_is_pointed_out_wherever_it_is_ragged(ranks):
+    done = mapred("run", "apps.components", write("graph.txt", "1 2\n" * 9000 + "3 4 5\n"), "--quiet", ranks=ranks)
+    assert succeeded(done).stderr.count("graph.txt:9001: ") == 1 and "adjacency list" in done.stderr
 
 
 def test_index():
