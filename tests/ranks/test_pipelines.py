@@ -4,6 +4,7 @@ A new operator is one function under `@operator`. New types go in harness/random
 """
 
 import random
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, get_args
@@ -18,8 +19,11 @@ from mapred.balance import BalancerName
 QUICK_SEEDS, ALL_SEEDS = 30, 600
 RANKS = [1, 3, 3, 5]
 BUDGETS = [None, "1M"]
-SIZES = [0, 1, 7, 60, 60, 400, 400, 2500]
-MOST_ROWS = 10_000
+SIZES = [0, 1, 7, 60, 60, 400, 400, 1500]
+MOST_ROWS = 5000
+BULK = Kind(str, lambda chance: "x" * chance.randrange(8000))
+BULKY_ROWS = 700
+"""So many values that hold BULK are a few times the small budget, which makes steps spill."""
 OPERATORS = []
 
 
@@ -42,14 +46,17 @@ def operator(function):
     return function
 
 
-def source(ctx, chance, key, value, keys):
+def source(ctx, chance, key, value, keys, size=None):
     """Skewed pairs over these keys, either held unevenly by the ranks or made lazily from input that can be stolen."""
-    weights = [(1 + index) ** -chance.choice([0, 1.5]) for index in range(len(keys))]
-    rows = [(k, value.draw(chance)) for k in chance.choices(keys, weights, k=chance.choice(SIZES))]
+    skew = chance.choice([0, 1.5])
+    weights = [(1 + index) ** -skew for index in range(len(keys))]
+    rows = [(k, value.draw(chance)) for k in chance.choices(keys, weights, k=size or chance.choice(SIZES))]
     record = pair(key, value).annotation
 
     @mapper
     def row(index: int) -> record:
+        if index == 0:
+            time.sleep(0.02)  # So that other ranks run out of work, and steal.
         return rows[index]
 
     if chance.random() < 0.5:
@@ -225,10 +232,13 @@ def run_pipeline(seed):
     chance = random.Random(seed)
     settings = {"balancer": chance.choice(get_args(BalancerName)), "memory": chance.choice(BUDGETS)}
     key, value, history = random_kind(chance, key=True), random_kind(chance), ["source"]
+    size = None
+    if settings["memory"] and chance.random() < 0.5:
+        value, size = pair(value, BULK), BULKY_ROWS
     with Context(**settings) as ctx:
         try:
             keys = [key.draw(chance) for _ in range(chance.choice([1, 10, 1000]))]
-            data = checked(source(ctx, chance, key, value, keys))
+            data = checked(source(ctx, chance, key, value, keys, size))
             for apply in chance.choices(OPERATORS, k=chance.randint(2, 5)):
                 history.append(f"{apply.__name__} of {len(data.rows)} rows in {data.dataset}")
                 if result := apply(ctx, chance, data):
