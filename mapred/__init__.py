@@ -4,15 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Alias",
     "Batch",
     "Context",
     "Counter",
     "Dataset",
+    "Digits",
     "Groups",
     "JobError",
     "Part",
     "Shape",
     "UsageError",
+    "Zone",
     "job",
     "mapper",
     "pairs",
@@ -28,9 +31,15 @@ if TYPE_CHECKING:
     from mapred.errors import JobError, UsageError
     from mapred.metrics.counters import Counter
     from mapred.types.arrays import Shape
+    from mapred.types.decimals import Digits
+    from mapred.types.records import Alias
+    from mapred.types.temporal import Zone
 else:
     # Names load on first use, so that the command line can limit BLAS threads before numpy starts them.
     _HOMES = {
+        "Alias": "types.records",
+        "Digits": "types.decimals",
+        "Zone": "types.temporal",
         "Batch": "batch.batch",
         "Context": "api.context",
         "Counter": "metrics.counters",

@@ -9,11 +9,17 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Binary, Column, Primitive, Struct, binary_of, fields_of
+from mapred.batch import comparisons
+from mapred.columns.column import Binary, Column, Primitive, Struct, array_of, binary_of, concat, fields_of
+from mapred.columns.nested import Nullable
 from mapred.errors import BadValue, brief
 from mapred.kernels import text
 from mapred.types.annotations import datatype_for
+from mapred.types.arrays import FixedArrayType
+from mapred.types.casts import require_plain
+from mapred.types.containers import NdArrayType
 from mapred.types.datatype import DataType
+from mapred.types.nested import required
 from mapred.types.records import StructType, pair_of
 from mapred.types.strings import TEXT
 
@@ -73,11 +79,8 @@ class Batch(Generic[T]):
     def _of(datatype: DataType, data: NDArray[Any] | Iterable[Any]) -> Batch[Any]:
         if isinstance(data, Batch):
             return Batch(datatype, datatype.cast(data._datatype, data._column))
-        if isinstance(data, np.ma.MaskedArray) or (isinstance(data, np.ndarray) and not data.ndim):
-            raise BadValue(f"expected an array of rows with no mask, got {brief(data)}")
         if isinstance(data, np.ndarray):
-            # The caller may write to the array later.
-            return Batch(datatype, datatype.from_array(np.array(data, order="K") if data.flags.writeable else data))
+            return Batch(datatype, datatype.from_array(_copied(data, datatype)))
         return Batch(datatype, datatype.encode(data))
 
     def __len__(self) -> int:
@@ -99,6 +102,8 @@ class Batch(Generic[T]):
             if index not in names:
                 raise KeyError(f"{self._datatype.name} has no field {index!r}")
             return self._field(names.index(index))
+        if isinstance(index, bool | np.bool_):
+            raise TypeError("a batch is picked from by an array of bools, not by one bool")
         if isinstance(index, slice):
             return Batch(self._datatype, self._column[index])
         if isinstance(index, int | np.integer):
@@ -121,6 +126,53 @@ class Batch(Generic[T]):
         if not isinstance(self._datatype, StructType) or len(self._datatype.children) != 2:
             raise TypeError(f"unzip needs pairs, not {self._datatype.name}")
         return self._field(0), self._field(1)
+
+    @property
+    def valid(self) -> NDArray[np.bool_]:
+        """Which records are not None."""
+        return read_only(self._column.valid if isinstance(self._column, Nullable) else np.ones(len(self), np.bool_))
+
+    @overload
+    def fill(self: Batch[U | None], value: U, /) -> Batch[U]: ...
+    @overload
+    def fill(self, value: T, /) -> Batch[T]: ...
+    def fill(self, value: Any, /) -> Batch[Any]:
+        """The records with `value` in place of each None, as the type without `| None`."""
+        datatype, column = required(self._datatype), self._column
+        filler = datatype.encode([value])
+        if not isinstance(column, Nullable):
+            return self
+        if isinstance(filler, Primitive) and filler.array.ndim == 1:
+            return Batch(datatype, Primitive(np.where(column.valid, array_of(column.values), filler.array)))
+        return Batch(datatype, concat([column.values, filler])[np.where(column.valid, np.arange(len(self)), -1)])
+
+    def _compared(self, other: object) -> comparisons.Signs:
+        if isinstance(other, np.ndarray) and not isinstance(required(self._datatype), FixedArrayType | NdArrayType):
+            raise TypeError("a batch is compared with a batch or one value; wrap an array with Batch.of(T, array)")
+        if isinstance(other, Batch):
+            return comparisons.with_column(self._datatype, self._column, other._datatype, other._column)
+        return comparisons.with_value(self._datatype, self._column, other)
+
+    def __eq__(self, other: object) -> NDArray[np.bool_]:  # type: ignore[override]
+        return np.equal(self._compared(other), 0)
+
+    def __ne__(self, other: object) -> NDArray[np.bool_]:  # type: ignore[override]
+        return np.not_equal(self._compared(other), 0)
+
+    def __lt__(self, other: object) -> NDArray[np.bool_]:
+        return self._compared(other) < 0
+
+    def __le__(self, other: object) -> NDArray[np.bool_]:
+        return self._compared(other) <= 0
+
+    def __gt__(self, other: object) -> NDArray[np.bool_]:
+        return self._compared(other) > 0
+
+    def __ge__(self, other: object) -> NDArray[np.bool_]:
+        return self._compared(other) >= 0
+
+    def __hash__(self) -> int:
+        return id(self)
 
     def split(self: Batch[str]) -> Batch[str]:
         """All the words of all the rows, as `str.split()` finds them."""
@@ -181,6 +233,17 @@ def column_of(batch: object, datatype: DataType) -> Column:
     if not isinstance(batch, Batch):
         raise BadValue(f"expected a Batch[{datatype.name}], got {brief(batch)}; make one with Batch.of or pairs")
     return datatype.cast(batch._datatype, batch._column)
+
+
+def _copied(rows: NDArray[Any], datatype: DataType) -> NDArray[Any]:
+    """Even a read-only array may be a view of a buffer that is written again."""
+    if not isinstance(rows, np.matrix | np.recarray | np.char.chararray):  # These only change how it is indexed.
+        require_plain(rows, f"an array of {datatype.name}")
+    if not rows.ndim:
+        raise BadValue(f"expected an array of rows, got {brief(rows)}")
+    if len(rows) and not rows.strides[0]:
+        return np.broadcast_to(np.array(rows[:1]), rows.shape)
+    return np.array(rows, order="K")
 
 
 def _repeated(datatype: DataType, value: object, count: int) -> Column:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Generic, TypeVar, overload
 
@@ -25,10 +26,13 @@ from mapred.columns.group_ids import TaggedValues, arranged, count_groups
 from mapred.errors import BadValue, brief
 from mapred.kernels import aggregate
 from mapred.types.arrays import FixedArrayType
+from mapred.types.casts import cast
 from mapred.types.datatype import DataType
+from mapred.types.decimals import DecimalType, from_limbs, to_limbs
 from mapred.types.order import dense_rank
 from mapred.types.records import StructType
-from mapred.types.scalars import FLOAT, INT, ScalarType, cast
+from mapred.types.scalars import FLOAT, INT, ScalarType
+from mapred.types.temporal import TimeType
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -84,9 +88,14 @@ class Groups(Generic[K, V]):
     @overload
     def mean(self: Groups[K, NDArray[S]]) -> Batch[NDArray[np.float64]]: ...
     @overload
-    def mean(self: Groups[K, int] | Groups[K, float] | Groups[K, bool] | Groups[K, S]) -> Batch[float]: ...
+    def mean(
+        self: Groups[K, int] | Groups[K, float] | Groups[K, bool] | Groups[K, Decimal] | Groups[K, S],
+    ) -> Batch[float]: ...
     def mean(self) -> Batch[Any]:
         datatype = self._datatype
+        if isinstance(datatype, DecimalType):
+            totals, _ = self._add(_converted(self._parts, datatype.to_floats), np.float64)
+            return Batch(FLOAT, Primitive(totals / self._sizes))
         if not isinstance(datatype, ScalarType | FixedArrayType) or datatype.dtype.kind not in "biuf":
             raise TypeError(f"Groups.mean needs numbers or arrays of them, not {datatype.name}")
         totals, _ = self._add(self._parts, np.float64)
@@ -99,11 +108,19 @@ class Groups(Generic[K, V]):
                 self._sum(child, [part._replace(values=fields_of(part.values)[i]) for part in parts])
                 for i, child in enumerate(datatype.children)
             ]
-            return StructType([c for c, _ in sums], datatype.cls, datatype.names), Struct(
+            return StructType([c for c, _ in sums], datatype.cls, datatype.names, datatype.labels), Struct(
                 *(column for _, column in sums)
             )
-        if not isinstance(datatype, ScalarType | FixedArrayType) or datatype.dtype.kind not in _WIDEST:
+        if isinstance(datatype, DecimalType):
+            return datatype, self._sum_decimals(datatype, parts)
+        if (
+            not isinstance(datatype, ScalarType | FixedArrayType)
+            or datatype.dtype.kind not in _WIDEST
+            or isinstance(datatype, TimeType)
+        ):
             raise TypeError(f"Groups.sum needs numbers, or arrays or records of them, not {datatype.name}")
+        if datatype.dtype.kind == "m":
+            return datatype, self._sum_durations(datatype.dtype, parts)
         totals, wrapped = self._add(parts, _WIDEST[datatype.dtype.kind])
         if datatype.dtype.kind == "b":
             return FixedArrayType(totals.dtype, datatype.dims) if isinstance(
@@ -111,9 +128,25 @@ class Groups(Generic[K, V]):
             ) else INT, Primitive(totals)
         if wrapped:
             self._require_range(parts, totals)
-        if datatype.dtype.kind == "m":
-            return datatype, Primitive(totals.view(datatype.dtype))
         return datatype, Primitive(cast(totals, datatype.dtype, f"a sum of {datatype.name}"))
+
+    def _sum_durations(self, dtype: np.dtype[Any], parts: Sequence[TaggedValues]) -> Column:
+        """As in numpy, a sum that holds a NaT is NaT."""
+        missing, _ = self._add(_converted(parts, lambda values: np.isnat(array_of(values))), np.int64)
+        parts = _converted(parts, lambda values: array_of(values).astype(np.int64) * ~np.isnat(array_of(values)))
+        totals, wrapped = self._add(parts, np.int64)
+        if wrapped:
+            self._require_range(parts, totals)
+        if np.isnat(totals.view(dtype)).any():
+            raise BadValue(f"a sum overflows {dtype}")
+        return Primitive(np.where(missing, np.iinfo(np.int64).min, totals).view(dtype))
+
+    def _sum_decimals(self, datatype: DecimalType, parts: Sequence[TaggedValues]) -> Column:
+        totals = from_limbs(self._add(_converted(parts, to_limbs), np.int64)[0])
+        if len(bad := np.flatnonzero(~datatype.holds(totals))):
+            key = brief(self._keys[int(bad[0])])
+            raise BadValue(f"the sum for key {key} has more digits than {datatype.name} holds; declare more")
+        return totals
 
     def _add(self, parts: Sequence[TaggedValues], dtype: Any) -> tuple[NDArray[Any], bool]:
         totals = np.zeros((len(self), *array_of(parts[0].values).shape[1:]), dtype)
@@ -159,6 +192,10 @@ def sum_of_rows(datatype: DataType, column: Column) -> tuple[DataType, Column]:
     parts = [TaggedValues(np.zeros(len(column), np.int32), column)]
     total = Groups[str, Any](Batch.of(str, ["sum()"]), datatype, parts).sum()
     return total._datatype, total._column
+
+
+def _converted(parts: Sequence[TaggedValues], convert: Callable[[Column], NDArray[Any]]) -> list[TaggedValues]:
+    return [part._replace(values=Primitive(convert(part.values))) for part in parts]
 
 
 def _multiplied(part: TaggedValues) -> TaggedValues:

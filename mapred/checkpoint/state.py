@@ -17,7 +17,8 @@ import numpy as np
 
 from mapred.errors import BadValue, brief
 from mapred.types.annotations import DEEPEST, datatype_for
-from mapred.types.nested import EnumType, NdArrayType
+from mapred.types.containers import NdArrayType
+from mapred.types.enums import enum_type
 
 _CONTAINERS = {kind.__name__: kind for kind in (tuple, list, set, frozenset)}
 _SCALARS = {kind.__name__: kind for kind in (bool, float, str, bytes, date, datetime, Path)}
@@ -38,7 +39,7 @@ def pack(state: object, stand_in: Callable[[object], Any]) -> bytes:
         if isinstance(value, np.ndarray | np.generic):
             return ["array" if isinstance(value, np.ndarray) else "scalar", _ARRAY.plain(np.asarray(value))]
         if isinstance(value, Enum):
-            return ["enum", [_name(type(value)), EnumType(type(value)).plain(value)]]
+            return ["enum", [_name(type(value)), enum_type(type(value)).plain(value)]]
         if type(value) is int:
             return ["int", hex(value)]
         if (fields := _fields(value)) is not None:
@@ -99,7 +100,7 @@ def _loaded(name: str) -> Any:
 
 def _instance(cls: Any, content: Any, restored: Callable[[Any], Any]) -> Any:
     if isinstance(cls, type) and issubclass(cls, Enum):
-        return EnumType(cls).restore(content)
+        return enum_type(cls).restore(content)
     if isinstance(cls, type) and issubclass(cls, tuple):
         return tuple.__new__(cls, map(restored, content.values()))
     if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):

@@ -1,7 +1,7 @@
-"""How rows lie in memory. Every type is one of three layouts, and the engine knows only these."""
+"""How rows lie in memory. Every type is a tree of five layouts: the three here, and the two in `nested`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from math import prod
 from typing import Any, Self, TypeAlias
@@ -10,14 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.errors import BadValue
-from mapred.kernels import strings as kernel
+from mapred.kernels import strings
 
 Indices: TypeAlias = slice | NDArray[np.integer[Any]]
 Bytes: TypeAlias = NDArray[np.uint8]
 Ints: TypeAlias = NDArray[np.int64]
+Bools: TypeAlias = NDArray[np.bool_]
+Change: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
 
 BATCH_BYTES = 1 << 19
 """What flows through a pipeline at once: small enough to stay in cache, large enough to hide Python."""
+SPAN_BYTES = 16
 
 
 class Column(ABC):
@@ -36,51 +39,68 @@ class Column(ABC):
     def nbytes(self) -> int:
         """The memory that the rows take once compact."""
 
+    @property
+    def width(self) -> int | None:
+        """The bytes of a row, if all rows take the same."""
+        return None
+
+    def row_bytes(self) -> Ints:
+        """Each row's part of `nbytes`."""
+        return np.full(len(self), self.width)
+
     @abstractmethod
-    def compact(self) -> Self:
+    def compact(self) -> "Column":
         """The same rows, holding on to little memory but their own."""
 
     @abstractmethod
-    def _joined(self, columns: Sequence[Any]) -> Self: ...
+    def map_rows(self, change: Change) -> "Column":
+        """The column in which `change` has been applied to every array that has an entry for each row."""
 
-    def leaves(self) -> "list[Primitive | Binary]":
-        """The columns at the bottom of any nesting, from left to right."""
-        assert isinstance(self, Primitive | Binary)
+    @abstractmethod
+    def joined(self, columns: Sequence[Any]) -> "Column":
+        """Several columns of this layout, end to end. Use `concat`."""
+
+    @property
+    def children(self) -> Sequence["Column"]:
+        """The columns directly inside this one."""
+        return ()
+
+    def with_children(self, children: Sequence["Column"]) -> "Column":
+        """This column around other children of the same lengths."""
+        return self
+
+    def leaves(self) -> list["Column"]:
+        """The columns that are left when all structs are taken apart, from left to right."""
         return [self]
 
-    def with_leaves(self, leaves: "Iterator[Column]") -> "Column":
-        """A column nested like this one."""
+    def with_leaves(self, leaves: Iterator["Column"]) -> "Column":
+        """A column whose structs nest like this one's."""
         return next(leaves)
 
     @property
     def constant(self) -> bool:
         """Whether it is one row, repeated at no cost."""
-        return all(isinstance(leaf, Primitive) and len(leaf) and not leaf.array.strides[0] for leaf in self.leaves())
+        return False
 
     def with_constants(self) -> "Column":
         """The same rows, with each field of words that are all alike made constant. Counting jobs are full of those."""
-        return self.with_leaves(
-            leaf._with_constants() if isinstance(leaf, Primitive) else leaf for leaf in self.leaves()
-        )
-
-    def row_bytes(self) -> Ints:
-        """Each row's part of `nbytes`."""
-        leaves = self.leaves()
-        fixed = sum(leaf.width if isinstance(leaf, Primitive) else Binary.OVERHEAD for leaf in leaves)
-        return sum((leaf.lengths for leaf in leaves if isinstance(leaf, Binary)), np.full(len(self), fixed))
+        return self
 
     def pieces(self, limit: int = BATCH_BYTES) -> Iterator[Self]:
         """Consecutive non-empty slices of about `limit` bytes. A longer row is not cut."""
         if self.nbytes <= 2 * limit:
             return iter([self] if len(self) else [])
-        if all(isinstance(leaf, Primitive) for leaf in self.leaves()):
-            step = max(1, limit * len(self) // self.nbytes)
+        if width := self.width:
+            step = max(1, limit // width)
             return (self[start : start + step] for start in range(0, len(self), step))
         return (self[rows] for rows in slices_by_size(self.row_bytes(), limit))
 
 
 class Primitive(Column):
-    """Rows of one width, as a numpy array. A stride of 0 repeats one row at no cost."""
+    """Rows of one width, as a numpy array. A stride of 0 repeats one row at no cost.
+
+    An axis of size 0 past the first is one whose size no row has shown yet.
+    """
 
     __slots__ = ("array",)
 
@@ -104,7 +124,7 @@ class Primitive(Column):
         """Whether each row is one number of 8 bytes."""
         return self.array.ndim == 1 and self.array.itemsize == 8
 
-    def _with_constants(self) -> Self:
+    def with_constants(self) -> Self:
         if len(self) < 64 or not self.is_words or self.constant:
             return self
         bits = self.array.view(np.int64)
@@ -114,6 +134,14 @@ class Primitive(Column):
     def repeated(self, count: int) -> Self:
         """The first row, `count` times."""
         return type(self)(np.broadcast_to(self.array[:1], (count, *self.array.shape[1:])))
+
+    def with_row_shape(self, shape: tuple[int, ...]) -> "Primitive":
+        """The same rows, which must have this shape unless theirs is not yet known."""
+        if self.array.shape[1:] == shape or not all(shape):
+            return self
+        if self.array.size:
+            require_shape(shape, self.array.shape[1:])
+        return Primitive(np.zeros((len(self), *shape), self.array.dtype))
 
     @property
     def width(self) -> int:
@@ -129,37 +157,43 @@ class Primitive(Column):
         return np.ascontiguousarray(self.array).reshape(-1).view(np.uint8)
 
     def compact(self) -> Self:
-        return self if self.constant or _stands_alone(self.array) else type(self)(self.array.copy())
+        return self if self.constant or stands_alone(self.array) else type(self)(self.array.copy())
 
-    def _joined(self, columns: Sequence["Primitive"]) -> Self:
-        for column in columns:
-            require_shape(self.array.shape[1:], column.array.shape[1:])
-        if all(column.constant and column.array[:1].tobytes() == self.array[:1].tobytes() for column in columns):
-            return self.repeated(sum(map(len, columns)))
-        return type(self)(np.concatenate([column.array for column in columns]))
+    def map_rows(self, change: Change) -> Column:
+        return Primitive(change(self.array))
+
+    def joined(self, columns: Sequence["Primitive"]) -> Column:
+        if self.array.ndim > 1:
+            shape = next((column for column in columns if column.array.size), self).array.shape[1:]
+            columns = [column.with_row_shape(shape) for column in columns]
+        first = columns[0].array[:1].tobytes()
+        if all(column.constant and column.array[:1].tobytes() == first for column in columns):
+            return columns[0].repeated(sum(map(len, columns)))
+        return Primitive(np.concatenate([column.array for column in columns]))
 
 
 class Binary(Column):
     """Rows of any length: row i is `data[spans[i, 0]:spans[i, 1]]`. Picking rows copies no data."""
 
-    __slots__ = ("_dense", "data", "spans")
-    OVERHEAD = 16
+    __slots__ = ("_dense", "_spans", "data")
 
     def __init__(self, data: Bytes, spans: Ints, *, dense: bool = False) -> None:
-        self.data, self.spans = data, spans
+        self.data, self._spans = data, spans
         self._dense = dense  # The rows lie end to end and fill `data`.
 
-    @classmethod
-    def from_offsets(cls, data: Bytes, offsets: NDArray[np.integer[Any]]) -> Self:
-        spans = kernel.between(offsets.astype(np.int64, copy=False))
-        return cls(data, spans, dense=bool(offsets[0] == 0 and offsets[-1] == len(data)))
+    @staticmethod
+    def from_offsets(data: Bytes, offsets: NDArray[np.integer[Any]]) -> "Binary":
+        return Binary(data, spans_of(offsets), dense=bool(offsets[0] == 0 and offsets[-1] == len(data)))
+
+    @property
+    def spans(self) -> Ints:
+        return self._spans
 
     def __len__(self) -> int:
-        return len(self.spans)
+        return len(self._spans)
 
     def __getitem__(self, rows: Indices) -> Self:
-        spans = np.ascontiguousarray(self.spans[rows]) if isinstance(rows, slice) else self.spans.take(rows, axis=0)
-        return type(self)(self.data, spans)
+        return type(self)(self.data, take_spans(self._spans, rows))
 
     @property
     def lengths(self) -> Ints:
@@ -167,22 +201,53 @@ class Binary(Column):
 
     @property
     def nbytes(self) -> int:
-        return (len(self.data) if self._dense else int(self.lengths.sum())) + self.OVERHEAD * len(self)
+        return (len(self.data) if self._dense else strings.total_length(self.spans)) + SPAN_BYTES * len(self)
 
-    def dense(self) -> Self:
+    def row_bytes(self) -> Ints:
+        return self.lengths + SPAN_BYTES
+
+    def dense(self) -> "Binary":
         """The same rows, with `data` holding them end to end and nothing else."""
-        return self if self._dense else type(self)(*kernel.gather(self.data, self.spans), dense=True)
+        return self if self._dense else Binary(*strings.gather(self.data, self.spans), dense=True)
 
-    def compact(self) -> Self:
-        if self._dense and _stands_alone(self.data):
+    def compact(self) -> "Binary":
+        if self._dense and stands_alone(self.data):
             return self
-        return type(self)(*kernel.gather(self.data, self.spans), dense=True)
+        return Binary(*strings.gather(self.data, self.spans), dense=True)
 
-    def _joined(self, columns: Sequence["Binary"]) -> Self:
+    def map_rows(self, change: Change) -> Column:
+        return Binary(self.data, change(self.spans))
+
+    def joined(self, columns: Sequence["Binary"]) -> Column:
         columns = [column.dense() for column in columns]
         starts = offsets_of([len(column.data) for column in columns])
         spans = np.concatenate([column.spans + start for column, start in zip(columns, starts, strict=False)])
-        return type(self)(np.concatenate([column.data for column in columns]), spans, dense=True)
+        return Binary(np.concatenate([column.data for column in columns]), spans, dense=True)
+
+
+class Dictionary(Binary):
+    """Binary rows that repeat, as Arrow's dictionary arrays hold them: row i is `values[indices[i]]`.
+
+    A key table looks each value up once, for as long as it is given columns with the same `values` object.
+    """
+
+    __slots__ = ("_gathered", "indices", "values")
+
+    def __init__(self, values: Binary, indices: NDArray[np.int32]) -> None:
+        super().__init__(values.data, values.spans)
+        self.values, self.indices, self._gathered = values, indices, False
+
+    @property
+    def spans(self) -> Ints:
+        if not self._gathered:
+            self._spans, self._gathered = take_spans(self._spans, self.indices), True
+        return self._spans
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, rows: Indices) -> Self:
+        return type(self)(self.values, np.ascontiguousarray(self.indices[rows]))
 
 
 class Struct(Column):
@@ -203,17 +268,43 @@ class Struct(Column):
     def nbytes(self) -> int:
         return sum(field.nbytes for field in self.fields)
 
-    def compact(self) -> Self:
-        return type(self)(*(field.compact() for field in self.fields))
+    @property
+    def width(self) -> int | None:
+        widths = [field.width for field in self.fields]
+        return None if None in widths else sum(filter(None, widths))
 
-    def leaves(self) -> list[Primitive | Binary]:
+    def row_bytes(self) -> Ints:
+        fixed = np.full(len(self), sum(field.width or 0 for field in self.fields))
+        return sum((field.row_bytes() for field in self.fields if field.width is None), fixed)
+
+    def compact(self) -> Column:
+        return Struct(*(field.compact() for field in self.fields))
+
+    def map_rows(self, change: Change) -> Column:
+        return Struct(*(field.map_rows(change) for field in self.fields))
+
+    def joined(self, columns: Sequence["Struct"]) -> Column:
+        return Struct(*map(concat, zip(*(column.fields for column in columns), strict=True)))
+
+    @property
+    def children(self) -> Sequence[Column]:
+        return self.fields
+
+    def with_children(self, children: Sequence[Column]) -> Column:
+        return Struct(*children)
+
+    def leaves(self) -> list[Column]:
         return [leaf for field in self.fields for leaf in field.leaves()]
 
     def with_leaves(self, leaves: Iterator[Column]) -> Column:
         return Struct(*[field.with_leaves(leaves) for field in self.fields])
 
-    def _joined(self, columns: Sequence["Struct"]) -> Self:
-        return type(self)(*map(concat, zip(*(column.fields for column in columns), strict=True)))
+    @property
+    def constant(self) -> bool:
+        return all(field.constant for field in self.fields)
+
+    def with_constants(self) -> Column:
+        return Struct(*(field.with_constants() for field in self.fields))
 
 
 def fields_of(column: Column) -> tuple[Column, ...]:
@@ -234,7 +325,7 @@ def binary_of(column: Column) -> Binary:
 def concat(columns: Sequence[Column]) -> Column:
     """One or more columns of one type, end to end."""
     filled = [column for column in columns if len(column)] or columns[:1]
-    return filled[0] if len(filled) == 1 else filled[0]._joined(filled)
+    return filled[0] if len(filled) == 1 else filled[0].joined(filled)
 
 
 def coalesced(columns: Iterable[Column], limit: int = BATCH_BYTES) -> Iterator[Column]:
@@ -259,6 +350,15 @@ def offsets_of(sizes: NDArray[np.integer[Any] | np.bool_] | Sequence[int]) -> In
     return offsets
 
 
+def spans_of(offsets: NDArray[np.integer[Any]]) -> Ints:
+    """The span from each offset to the next."""
+    return strings.between(offsets.astype(np.int64, copy=False))
+
+
+def take_spans(spans: Ints, rows: Indices) -> Ints:
+    return np.ascontiguousarray(spans[rows]) if isinstance(rows, slice) else spans.take(rows, axis=0)
+
+
 def slices_by_size(sizes: Ints, limit: int) -> Iterator[slice]:
     """Cut positions into slices whose sizes add up to less than twice `limit`. A larger size stands alone."""
     cut = np.diff(offsets_of(sizes)[:-1] // limit, prepend=-1).astype(bool) | (sizes > limit)
@@ -273,6 +373,7 @@ def require_shape(expected: tuple[int, ...], found: tuple[int, ...]) -> None:
         )
 
 
-def _stands_alone(array: NDArray[Any]) -> bool:
+def stands_alone(array: NDArray[Any]) -> bool:
+    """Whether an array is contiguous, and keeps little memory alive beside its own."""
     base = array.base
     return array.flags.c_contiguous and (base is None or getattr(base, "nbytes", np.inf) <= 1.25 * array.nbytes + 64)

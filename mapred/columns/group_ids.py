@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Binary, Column, Ints, Primitive, array_of, concat, offsets_of
+from mapred.columns.column import Binary, Column, Dictionary, Ints, Primitive, array_of, concat, offsets_of
 from mapred.kernels import aggregate
 from mapred.kernels.hash_table import Table
 
@@ -50,6 +50,8 @@ class KeyTable:
     def __init__(self, like: Column) -> None:
         self._words = isinstance(like, Primitive)
         self._table = Table(self._words)
+        self._dictionary: tuple[Binary, GroupIds] | None = None
+        """The values of the last Dictionary column, and the id of each, or -1."""
 
     def __len__(self) -> int:
         return len(self._table)
@@ -60,8 +62,22 @@ class KeyTable:
 
     def intern(self, keys: Column, *, adding: bool = True) -> GroupIds:
         """Each key's group id. If not `adding`, an unknown key gets -1."""
-        (leaf,) = keys.leaves()
-        return self._table.intern(leaf.data, leaf.spans if isinstance(leaf, Binary) else None, adding)
+        if isinstance(keys, Dictionary) and adding:
+            return self._intern_dictionary(keys)
+        assert isinstance(keys, Primitive | Binary)
+        return self._table.intern(keys.data, keys.spans if isinstance(keys, Binary) else None, adding)
+
+    def _intern_dictionary(self, keys: Dictionary) -> GroupIds:
+        """A value gets its id when a row first uses it, so that no group is without rows."""
+        if self._dictionary is None or self._dictionary[0] is not keys.values:
+            self._dictionary = keys.values, np.full(len(keys.values), -1, np.int32)
+        known = self._dictionary[1]
+        group_ids = known.take(keys.indices)
+        if group_ids.min(initial=0) < 0:
+            rows = np.flatnonzero(group_ids < 0)
+            indices = keys.indices[rows]
+            known[indices] = group_ids[rows] = self.intern(keys.values[indices])
+        return group_ids
 
     @property
     def keys(self) -> Column:

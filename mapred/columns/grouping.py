@@ -68,8 +68,8 @@ class Runs:
 
     def key_bytes(self) -> Ints:
         """The memory that each key takes with its values."""
-        if all(isinstance(leaf, Primitive) for leaf in self.values.leaves()):
-            return self.keys.row_bytes() + self.sizes * (self.values.nbytes // max(1, len(self.values)))
+        if (width := self.values.width) is not None:
+            return self.keys.row_bytes() + self.sizes * width
         return self.keys.row_bytes() + np.diff(offsets_of(self.values.row_bytes())[self.offsets])
 
     def take(self, rows: Ints | slice) -> Runs:

@@ -1,33 +1,107 @@
-"""A column as one run of bytes that describes itself: the form it has in scratch files, checkpoints and messages.
+"""The one byte form of a column: on the wire, in scratch files and in checkpoints.
 
-A frame is the length of its header (8 bytes), a msgpack header `[rows, layout]`, then each buffer. Every part is
-padded to a multiple of 8 bytes. A layout is `None` for binary rows (buffers: int64 offsets, then data),
-`{"dtype", "shape"}` for primitive rows, and a list of layouts for a struct.
+A column is a list of buffers, in pre-order:
+
+| layout | buffers | in a header |
+|---|---|---|
+| Primitive | its rows | `{"dtype", "shape"}` |
+| Binary | int32 lengths, then the rows end to end | `None` |
+| Struct | those of its fields | a list of layouts |
+| Nullable | a byte for each row, then those of its values | `{"nullable": layout}` |
+| List | int32 lengths, then those of its items | `{"list": layout}` |
+
+Lengths stand in for offsets, so two columns are joined by joining their buffers.
+
+A frame describes itself: the length of its header (8 bytes), the msgpack header `[rows, layout, sizes]`, and then each
+buffer. Every part is padded to a multiple of 8 bytes. In an exchange the ranks know the layout, so the bytes for a rank
+are just its share of each buffer.
 """
 
-from collections.abc import Callable, Sequence
-from math import prod
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
-from mapred.columns.column import Binary, Bytes, Column, Primitive, Struct, offsets_of
+from mapred.columns.column import Binary, Bytes, Column, Ints, Primitive, Struct, offsets_of
+from mapred.columns.nested import List, Nullable
+from mapred.kernels import strings
+
+Layout: TypeAlias = Any
+
+
+def buffers_of(column: Column) -> list[Bytes]:
+    return [buffer for buffer, _ in _buffers(column, np.array([0, len(column)]))]
+
+
+def _buffers(column: Column, cuts: Ints) -> Iterator[tuple[Bytes, Ints]]:
+    """Each buffer, and where in it the rows at `cuts` start."""
+    if isinstance(column, Primitive):
+        yield column.data, cuts * column.width
+    elif isinstance(column, Binary | List):
+        dense = column.dense()
+        yield dense.lengths.astype(np.int32).view(np.uint8), 4 * cuts
+        inner = np.where(cuts > 0, dense.spans[cuts - 1, 1], 0) if len(dense) else cuts
+        yield from [(dense.data, inner)] if isinstance(dense, Binary) else _buffers(dense.items, inner)
+    else:
+        if isinstance(column, Nullable):
+            yield Primitive(column.valid).data, cuts
+        for child in column.children:
+            yield from _buffers(child, cuts)
+
+
+def layout_of(column: Column) -> Layout:
+    if isinstance(column, Primitive):
+        return {"dtype": column.array.dtype.str, "shape": column.array.shape[1:]}
+    if isinstance(column, Binary):
+        return None
+    inner = list(map(layout_of, column.children))
+    return inner if isinstance(column, Struct) else {"list" if isinstance(column, List) else "nullable": inner[0]}
+
+
+def _column(layout: Layout, rows: int, buffers: Iterator[Bytes]) -> Column:
+    if isinstance(layout, list):
+        return Struct(*[_column(field, rows, buffers) for field in layout])
+    first = next(buffers)
+    if layout is None:
+        return Binary.from_offsets(next(buffers), offsets_of(first.view(np.int32)))
+    if "list" in layout:
+        offsets = offsets_of(first.view(np.int32))
+        return List.from_offsets(offsets, _column(layout["list"], int(offsets[-1]), buffers))
+    if "nullable" in layout:
+        return Nullable(first.view(np.bool_), _column(layout["nullable"], rows, buffers))
+    return Primitive(first.view(layout["dtype"]).reshape(rows, *layout["shape"]))
+
+
+def pack(column: Column, counts: Ints) -> tuple[Bytes, Ints]:
+    """The bytes for ranks that get so many rows each, end to end, and the size of each rank's share of each buffer."""
+    buffers, cuts = zip(*_buffers(column, offsets_of(counts)), strict=True)
+    sizes = np.diff(np.column_stack(cuts), axis=0)
+    if len(buffers) == 1:
+        return buffers[0], sizes
+    packed = np.empty(sizes.sum(), np.uint8)
+    strings.interleave([packed, *buffers], sizes, False)
+    return packed, sizes
+
+
+def unpack(layout: Layout, rows: int, packed: Bytes, sizes: Ints) -> Column:
+    """One column from the bytes that several ranks packed for this one."""
+    if sizes.shape[1] == 1:
+        return _column(layout, rows, iter([packed]))
+    buffers = [np.empty(size, np.uint8) for size in sizes.sum(axis=0)]
+    strings.interleave([packed, *buffers], np.ascontiguousarray(sizes), True)
+    return _column(layout, rows, iter(buffers))
+
+
+def frame_parts(column: Column) -> list[Bytes]:
+    """A column's frame in parts, for a writer that need not join them."""
+    buffers = buffers_of(column)
+    padded = (part for buffer in buffers for part in (buffer, np.zeros(-len(buffer) % 8, np.uint8)))
+    return [_header([len(column), layout_of(column), list(map(len, buffers))]), *filter(len, padded)]
 
 
 def to_frame(column: Column) -> Bytes:
     return np.concatenate(frame_parts(column))
-
-
-def frame_parts(column: Column) -> list[Bytes]:
-    """The frame in pieces, for a writer that need not join them."""
-    buffers = [_header([len(column), _layout(column)])]
-    for leaf in column.leaves():
-        if isinstance(leaf, Binary):
-            leaf = leaf.dense()
-            buffers.append(offsets_of(leaf.lengths).view(np.uint8))
-        buffers.append(leaf.data)
-    return [part for buffer in buffers for part in (buffer, np.zeros(-len(buffer) % 8, np.uint8)) if len(part)]
 
 
 def to_frames(label: object, columns: Sequence[Column]) -> Bytes:
@@ -63,23 +137,5 @@ class _Cursor:
         return msgpack.unpackb(self.take(int.from_bytes(self.take(8).tobytes(), "little")).tobytes())
 
     def column(self) -> Column:
-        rows, layout = self.header()
-        return _built(layout, rows, self.take)
-
-
-def _built(layout: Any, rows: int, take: Callable[[int], Bytes]) -> Column:
-    if isinstance(layout, list):
-        return Struct(*(_built(field, rows, take) for field in layout))
-    if layout is None:
-        offsets = take(8 * (rows + 1)).view(np.int64)
-        return Binary.from_offsets(take(int(offsets[-1])), offsets)
-    dtype, shape = np.dtype(layout["dtype"]), (rows, *layout["shape"])
-    return Primitive(take(prod(shape) * dtype.itemsize).view(dtype).reshape(shape))
-
-
-def _layout(column: Column) -> object:
-    if isinstance(column, Struct):
-        return [_layout(field) for field in column.fields]
-    if isinstance(column, Primitive):
-        return {"dtype": column.array.dtype.str, "shape": column.array.shape[1:]}
-    return None
+        rows, layout, sizes = self.header()
+        return _column(layout, rows, map(self.take, sizes))

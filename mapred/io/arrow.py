@@ -12,8 +12,9 @@ from mapred.errors import BadValue
 from mapred.io.options import ReadOptions
 from mapred.kernels.csv import pack
 from mapred.types.datatype import DataType
-from mapred.types.scalars import DateType, FloatType, IntegerType, ScalarType, TemporalType
+from mapred.types.scalars import FloatType, IntegerType, ScalarType
 from mapred.types.strings import TEXT
+from mapred.types.temporal import DateType, TemporalType
 
 
 def strings(binary: Binary, picks: Ints) -> pa.Array:

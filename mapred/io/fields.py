@@ -69,7 +69,7 @@ def _inside(record: StructType, names: Sequence[str], default: Any) -> Iterator[
     defaults = defaults_of(record) if default is NO_DEFAULT else record.fields(default)
     for name, child, value in zip(names, record.children, defaults, strict=True):
         if isinstance(child, StructType):
-            inner = child.names or range(len(child.children))
+            inner = child.labels or range(len(child.children))
             yield from _inside(child, [f"{name}.{part}" for part in inner], value)
         else:
             yield Field(name, child, value)

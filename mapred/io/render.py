@@ -25,7 +25,7 @@ def delimited(datatype: DataType, column: Column, sep: bytes, *, for_eyes: bool 
     for field, leaf in zip(flatten(datatype), column.leaves(), strict=True):
         elements = array_of(leaf).reshape(len(leaf), -1).T if is_vector(field.datatype) else None
         for values in [leaf] if elements is None else map(Primitive, elements):
-            parts += _numbers(values) or _cells(field.cell, values, anywhere, at_ends), sep
+            parts += (field.cell.fixed and _numbers(values)) or _cells(field.cell, values, anywhere, at_ends), sep
     if not for_eyes and not parts[0].lengths.all() and not np.any([cells.lengths for cells in parts[::2]], 0).all():
         raise BadValue("a row of nothing but None would be an empty row, which readers skip; write .jsonl or .parquet")
     return render.rows([*parts[:-1], b"\n"], len(column))
@@ -77,7 +77,9 @@ def _json(datatype: DataType, column: Column, names: Sequence[str] = ()) -> Iter
     elif datatype == TEXT:
         yield Binary(*render.json_strings(binary_of(column).data, binary_of(column).spans))
     else:
-        yield _numbers(column) or binary_of(TEXT.encode(to_json(dump(value)) for value in datatype.decode(column)))
+        yield (datatype.fixed and _numbers(column)) or binary_of(
+            TEXT.encode(to_json(dump(value)) for value in datatype.decode(column))
+        )
 
 
 def _json_array(array: NDArray[Any]) -> Iterator[bytes | Binary]:

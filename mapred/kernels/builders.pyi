@@ -28,6 +28,23 @@ class StructBuilder(Builder):
         self, builders: Iterable[Builder], trusted: type | None, unpack: Callable[[Any], tuple[Any, ...]]
     ) -> None: ...
 
+class NullableBuilder(Builder):
+    """None, or a value for `present`. `take` gives a bool for each row, and what `present` gives."""
+
+    def __init__(self, present: Builder) -> None: ...
+
+class ListBuilder(Builder):
+    """Sequences of values for `items`. `take` gives their offsets, and what `items` gives."""
+
+    def __init__(
+        self,
+        items: Builder,
+        trusted: type,
+        check: Callable[[Any], None],
+        too_long: Callable[[int], Exception],
+        longest: int,
+    ) -> None: ...
+
 class RowLoop:
     """Moves `results` (or, if `many`, all that each yields) into a builder, calling `poll` every few milliseconds."""
 

@@ -166,6 +166,51 @@ cdef class StructBuilder(Builder):
         return [builder.take() for builder in self.builders]
 
 
+cdef class NullableBuilder(Builder):
+    cdef Buffer valid
+    cdef Builder present
+
+    def __init__(self, Builder present):
+        self.valid, self.present = Buffer(), present
+
+    cdef Py_ssize_t add(self, value) except -1:
+        cdef uint8_t valid = value is not None
+        self.valid.write(&valid, 1)
+        return 1 + (self.present.add(value) if valid else 8)
+
+    def take(self):
+        return self.valid.take().view(np.bool_), self.present.take()
+
+
+cdef class ListBuilder(Builder):
+    cdef Buffer stops
+    cdef Builder items
+    cdef object trusted, check, too_long
+    cdef Py_ssize_t count, longest
+
+    def __init__(self, Builder items, trusted, check, too_long, Py_ssize_t longest):
+        self.stops, self.items, self.trusted, self.check = Buffer(), items, trusted, check
+        self.too_long, self.longest = too_long, longest
+        self.stops.write_word(0)
+
+    cdef Py_ssize_t add(self, value) except -1:
+        cdef Py_ssize_t size = 0
+        if type(value) is not self.trusted:
+            self.check(value)
+        for item in value:
+            size += self.items.add(item)
+            self.count += 1
+        if size > self.longest:
+            raise self.too_long(size)
+        self.stops.write_word(self.count)
+        return size + 16
+
+    def take(self):
+        offsets, self.count = self.stops.take().view(np.int64), 0
+        self.stops.write_word(0)
+        return offsets, self.items.take()
+
+
 cdef inline double now() noexcept:
     cdef timespec time
     clock_gettime(POLL_CLOCK, &time)

@@ -15,16 +15,20 @@ def between(offsets: NDArray[np.int64]) -> _Spans:
 def to_bytes(data: _Data, spans: _Spans) -> list[bytes]: ...
 def to_str(data: _Data, spans: _Spans) -> list[str]: ...
 def hash_spans(data: _Data, spans: _Spans) -> NDArray[np.uint64]:
-    """xxh3-64 of each string."""
+    """A 64-bit hash of each string: SplitMix64's mix, chained over its length and its words."""
 
 def hash_words(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The SplitMix64 mix of each word, which is one to one."""
 
-def join(fields: list[tuple[_Data, _Spans]]) -> tuple[_Data, _Spans]:
-    """One string per row, holding that row of every field behind its length."""
+def total_length(spans: _Spans) -> int: ...
+def compare(data: _Data, spans: _Spans, other_data: _Data, others: _Spans) -> NDArray[np.int8]:
+    """-1, 0 or 1 as each string is before, equal to or after the other of its row, or the only other."""
 
-def unjoin(data: _Data, spans: _Spans, count: int) -> NDArray[np.int64]:
-    """The spans of each of the `count` fields that `join` put together."""
+def interleave(buffers: list[_Data], sizes: NDArray[np.int64], apart: bool) -> None:
+    """Fill `buffers[0]` from the others or, if `apart`, those from it.
+
+    It holds `sizes[0, j]` bytes of each other buffer j in turn, then `sizes[1, j]` bytes of each, and so on.
+    """
 
 def dense_rank(data: _Data, spans: _Spans) -> NDArray[np.int64]:
     """Each string's place in byte order. Equal strings share one."""

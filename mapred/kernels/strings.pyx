@@ -2,12 +2,11 @@
 """Byte strings held as (start, stop) spans of one buffer."""
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int8_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp, memcpy
 
 
 def gather(const uint8_t[::1] data, const int64_t[:, ::1] spans):
@@ -49,13 +48,32 @@ def to_str(const uint8_t[::1] data, const int64_t[:, ::1] spans):
             for i in range(spans.shape[0])]
 
 
+cdef inline uint64_t mix(uint64_t x) noexcept:
+    """SplitMix64's, which is one to one."""
+    x += 0x9E3779B97F4A7C15ULL
+    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
+    x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL
+    return x ^ (x >> 31)
+
+
 def hash_spans(const uint8_t[::1] data, const int64_t[:, ::1] spans):
     result = np.empty(spans.shape[0], np.uint64)
     cdef uint64_t[::1] hashes = result
-    cdef Py_ssize_t i
-    digest = xxh3_64_intdigest
+    cdef int64_t i, at, stop
+    cdef uint64_t state, word
     for i in range(spans.shape[0]):
-        hashes[i] = digest(PyBytes_FromStringAndSize(<const char*>&data[spans[i, 0]], spans[i, 1] - spans[i, 0]))
+        at, stop = spans[i, 0], spans[i, 1]
+        state = mix(stop - at)
+        while at + 8 <= stop:
+            memcpy(&word, &data[at], 8)
+            state, at = mix(state ^ word), at + 8
+        word = 0
+        if at + 8 <= data.shape[0]:
+            memcpy(&word, &data[at], 8)
+            word &= (<uint64_t>1 << (8 * (stop - at))) - 1
+        else:
+            memcpy(&word, &data[at], stop - at)
+        hashes[i] = mix(state ^ word)
     return result
 
 
@@ -63,46 +81,46 @@ def hash_words(const uint64_t[:] words):
     result = np.empty(words.shape[0], np.uint64)
     cdef uint64_t[::1] hashes = result
     cdef Py_ssize_t i
-    cdef uint64_t x
     for i in range(words.shape[0]):
-        x = words[i] + 0x9E3779B97F4A7C15ULL
-        x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
-        x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL
-        hashes[i] = x ^ (x >> 31)
+        hashes[i] = mix(words[i])
     return result
 
 
-def join(list fields):
-    cdef const uint8_t[::1] data
-    cdef const int64_t[:, ::1] spans
-    cdef Py_ssize_t i
-    cdef uint32_t size
-    sizes = sum([field[:, 1] - field[:, 0] + 4 for _, field in fields])
-    stops = np.cumsum(sizes)
-    out_data, out_spans = np.empty(sizes.sum(), np.uint8), np.stack([stops - sizes] * 2, axis=1)
-    cdef uint8_t[::1] out = out_data
-    cdef int64_t[:, ::1] placed = out_spans
-    for data, spans in fields:
-        for i in range(spans.shape[0]):
-            size = spans[i, 1] - spans[i, 0]
-            memcpy(&out[placed[i, 1]], &size, 4)
-            memcpy(&out[placed[i, 1] + 4], &data[spans[i, 0]], size)
-            placed[i, 1] += size + 4
-    return out_data, out_spans
-
-
-def unjoin(const uint8_t[::1] data, const int64_t[:, ::1] spans, Py_ssize_t count):
-    result = np.empty((count, spans.shape[0], 2), np.int64)
-    cdef int64_t[:, :, ::1] fields = result
-    cdef Py_ssize_t i, j, at
-    cdef uint32_t size = 0
+def total_length(const int64_t[:, ::1] spans):
+    cdef int64_t i, total = 0
     for i in range(spans.shape[0]):
-        at = spans[i, 0]
-        for j in range(count):
-            memcpy(&size, &data[at], 4)
-            fields[j, i, 0], fields[j, i, 1] = at + 4, at + 4 + size
-            at += size + 4
+        total += spans[i, 1] - spans[i, 0]
+    return total
+
+
+def compare(const uint8_t[::1] data, const int64_t[:, ::1] spans, const uint8_t[::1] other_data,
+            const int64_t[:, ::1] others):
+    result = np.empty(spans.shape[0], np.int8)
+    cdef int8_t[::1] signs = result
+    cdef int64_t i, j, size, other_size, order
+    for i in range(spans.shape[0]):
+        j = i if others.shape[0] > 1 else 0
+        size, other_size = spans[i, 1] - spans[i, 0], others[j, 1] - others[j, 0]
+        order = memcmp(&data[spans[i, 0]], &other_data[others[j, 0]], min(size, other_size))
+        if not order:
+            order = size - other_size
+        signs[i] = (order > 0) - (order < 0)
     return result
+
+
+def interleave(list buffers, const int64_t[:, ::1] sizes, bint apart):
+    cdef uint8_t[::1] packed = buffers[0]
+    cdef const uint8_t[::1] buffer
+    cdef const int64_t[::1] starts = np.cumsum(sizes) - np.ravel(sizes)
+    cdef int64_t i, j, at, count = sizes.shape[1]
+    for j in range(count):
+        buffer, at = buffers[j + 1], 0
+        for i in range(sizes.shape[0]):
+            if apart:
+                memcpy(<uint8_t*>&buffer[at], &packed[starts[i * count + j]], sizes[i, j])
+            else:
+                memcpy(&packed[starts[i * count + j]], &buffer[at], sizes[i, j])
+            at += sizes[i, j]
 
 
 cdef enum:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from mapred.columns.column import Binary, Column
+from mapred.columns.column import Column, Primitive
 from mapred.columns.group_ids import GroupIds, KeyTable
 from mapred.columns.keys import Hashes, hashes_of
+from mapred.columns.serialize import buffers_of
 from mapred.comm.communicator import Communicator
 
 _MOST_ENTRIES = 32
@@ -21,12 +22,11 @@ _MOST_ENTRIES = 32
 
 def digest(*columns: Column) -> bytes:
     state = xxh3_128()
-    for leaf in (leaf for column in columns for leaf in column.leaves()):
-        state.update(f"{type(leaf).__name__} {len(leaf)} ".encode())
-        if isinstance(leaf, Binary):
-            leaf = leaf.dense()
-            state.update(leaf.spans.data)
-        state.update(leaf.data.data)
+    for column in columns:
+        buffers = buffers_of(column)
+        state.update(f"{type(column) is Primitive} {list(map(len, buffers))}".encode())
+        for buffer in buffers:
+            state.update(buffer.data)
     return state.digest()
 
 

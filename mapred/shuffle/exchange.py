@@ -1,14 +1,14 @@
 """All-to-all exchange of a column's rows, in rounds that are bounded in bytes sent and in bytes received."""
 
 from collections.abc import Callable, Iterable, Iterator
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Binary, Column, Indices, Ints, Primitive, coalesced, concat, offsets_of, require_shape
+from mapred.columns.column import Binary, Column, Indices, Ints, coalesced, concat, offsets_of
 from mapred.columns.group_ids import GroupIds, counting_sort
-from mapred.columns.serialize import from_frame, to_frame
+from mapred.columns.serialize import from_frame, layout_of, pack, to_frame, unpack
+from mapred.columns.shapes import row_shapes, with_row_shapes
 from mapred.comm.communicator import Communicator
 from mapred.kernels import aggregate
 from mapred.storage.memory import Memory
@@ -42,22 +42,26 @@ def exchange(comm: Communicator, column: Column, counts: Ints, limit: int) -> It
 
     In a round, senders offer and receivers accept up to twice `limit` bytes, or one longer row.
     """
-    stops = offsets_of(counts)[1:]
+    column = _with_agreed_shapes(comm, column)
+    layout, stops = layout_of(column), offsets_of(counts)[1:]
     cursors = stops - counts
     ends = offsets_of(column.row_bytes()) if column.nbytes > 2 * limit else None
     arrived = None
     while True:
         rows = stops - cursors if ends is None else _offer(ends, cursors, stops, limit)
-        offered = _select(column, cursors, rows)
-        sizes = _buffer_sizes(offered, rows)
+        packed, sizes = pack(_select(column, cursors, rows), rows)
         offers = comm.alltoall(np.column_stack([stops - cursors, rows, sizes]))
         left, coming, incoming = offers[:, 0], offers[:, 1].copy(), offers[:, 2:]
-        accepted = _within(incoming.sum(axis=1) + 4 * coming, 2 * limit)
+        accepted = _within(incoming.sum(axis=1), 2 * limit)
         coming *= accepted
         answers = comm.alltoall(np.column_stack([accepted, np.full(comm.size, (coming < left).any())]).astype(np.uint8))
         taken = answers[:, 0].astype(bool)
-        sent = _select(offered, offsets_of(rows)[:-1], rows * taken)
-        received = _move(comm, sent, rows * taken, sizes * taken[:, None], coming, incoming * accepted[:, None])
+        sending, incoming = sizes.sum(axis=1), incoming * accepted[:, None]
+        if not taken.all():
+            packed = Binary.from_offsets(packed, offsets_of(sending))[np.flatnonzero(taken)].dense().data
+        packed = comm.alltoallv(packed, sending * taken, incoming.sum(axis=1))
+        received = unpack(layout, int(coming.sum()), packed, incoming)
+        del packed
         cursors += rows * taken
         more = answers[:, 1].any()
         if arrived is None and not more:
@@ -126,37 +130,9 @@ def _select(column: Column, starts: Ints, sizes: Ints) -> Column:
     return column if sizes.sum() == len(column) else column[aggregate.ranges(starts, sizes)]
 
 
-def _buffer_sizes(column: Column, rows: Ints) -> Ints:
-    """The bytes of each leaf (across) in the rows for each rank (down)."""
-    return np.column_stack(
-        [
-            rows * leaf.width if isinstance(leaf, Primitive) else np.diff(offsets_of(leaf.lengths)[offsets_of(rows)])
-            for leaf in column.leaves()
-        ]
-    )
-
-
-def _move(comm: Communicator, column: Column, rows: Ints, sizes: Ints, coming: Ints, incoming: Ints) -> Column:
-    leaves: list[Column] = []
-    for leaf, sending, receiving in zip(column.leaves(), sizes.T, incoming.T, strict=True):
-        if isinstance(leaf, Binary):
-            lengths = comm.alltoallv(leaf.lengths.astype(np.int32).view(np.uint8), 4 * rows, 4 * coming)
-            data = comm.alltoallv(leaf.dense().data, sending, receiving)
-            leaves.append(Binary.from_offsets(data, offsets_of(lengths.view(np.int32))))
-        else:
-            data = comm.alltoallv(leaf.data, sending, receiving)
-            shape = _row_shape(leaf, receiving[coming > 0] // coming[coming > 0])
-            leaves.append(Primitive(data.view(leaf.array.dtype).reshape(coming.sum(), *shape)))
-    return column.with_leaves(iter(leaves))
-
-
-def _row_shape(leaf: Primitive, widths: Ints) -> tuple[int, ...]:
-    """The shape of rows that came with these widths. A rank with no rows has 0 for a size known only at run time."""
-    shape = leaf.array.shape[1:]
-    if shape:
-        known = leaf.array.itemsize * prod(filter(None, shape))
-        for width in set(widths.tolist()):
-            shape = tuple(size or width // known for size in shape)
-            if width != leaf.array.itemsize * prod(shape):
-                require_shape((prod(shape),), (width // leaf.array.itemsize,))
-    return shape
+def _with_agreed_shapes(comm: Communicator, column: Column) -> Column:
+    """Collective: a rank with no arrays to show it does not know the width of a Shape(None)."""
+    if not (shapes := row_shapes(column)):
+        return column
+    sizes = iter(comm.allreduce(np.concatenate(shapes), "MAX").tolist())
+    return with_row_shapes(column, (tuple(next(sizes) for _ in shape) for shape in shapes))

@@ -1,27 +1,35 @@
 """The data type for an annotation."""
 
 import dataclasses
-from datetime import date, datetime
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from mapred.errors import UsageError
+from mapred.errors import UsageError, brief
 from mapred.types.arrays import FixedArrayType, Shape
+from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
-from mapred.types.nested import EnumType, ListType, MapType, NdArrayType, OptionalType
-from mapred.types.records import StructType
-from mapred.types.scalars import BOOL, DATE, DATETIME, FLOAT, INT, BooleanType, FloatType, IntegerType
-from mapred.types.strings import BINARY, PATH, TEXT
+from mapred.types.decimals import DecimalType, Digits
+from mapred.types.enums import LiteralType, enum_type
+from mapred.types.nested import ListType, optional
+from mapred.types.records import Alias, StructType
+from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, IntegerType
+from mapred.types.strings import BINARY, PATH, TEXT, UuidType
+from mapred.types.temporal import DATE, DATETIME, DURATION, TIME, Zone, ZonedTimestampType
 
 DEEPEST = 32
-_SIMPLE = {bool: BOOL, int: INT, float: FLOAT, date: DATE, datetime: DATETIME, str: TEXT, bytes: BINARY, Path: PATH}
+_SIMPLE = {bool: BOOL, int: INT, float: FLOAT, str: TEXT, bytes: BINARY, Path: PATH}
+_SIMPLE |= {date: DATE, datetime: DATETIME, time: TIME, timedelta: DURATION}
 _ALLOWED = (
-    "use bool, int, float, str, bytes, date, datetime, a numpy scalar or array, an Enum, X | None, "
+    "use bool, int, float, str, bytes, a date or a time, Decimal, UUID, a numpy scalar or array, an Enum, a Literal, "
+    "X | None, "
     "or a list, set, dict, tuple, NamedTuple or dataclass of those, with its item types spelled out"
 )
 
@@ -56,7 +64,8 @@ def unaliased(annotation: Any) -> Any:
             return annotation
 
 
-def _parse(annotation: Any, depth: int) -> DataType:
+def _parse(annotation: Any, depth: int, marks: tuple[object, ...] = ()) -> DataType:
+    """`marks` are the extras of an Annotated around it. They reach through `| None`."""
     if depth > DEEPEST:
         raise UsageError(f"{spelled(annotation)} is in a type that holds itself or nests deeper than {DEEPEST} levels")
     annotation = unaliased(annotation)
@@ -66,13 +75,18 @@ def _parse(annotation: Any, depth: int) -> DataType:
         return _parse(argument, depth + 1)
 
     if origin is Annotated:
-        shape = next((extra for extra in arguments[1:] if isinstance(extra, Shape)), None)
-        return inner(arguments[0]) if shape is None else _shaped(inner(arguments[0]), shape)
+        return _parse(arguments[0], depth + 1, (*marks, *arguments[1:]))
     if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
-        return OptionalType(inner(arguments[arguments[0] is NoneType]))
+        return optional(_parse(arguments[arguments[0] is NoneType], depth + 1, marks))
+    if mark := next((mark for mark in marks if isinstance(mark, Shape | Digits | Zone)), None):
+        return _marked(annotation, mark, inner)
+    if origin is Literal:
+        return _literal(arguments)
+    if origin in (set, frozenset) and len(arguments) == 1:
+        return SetType(origin, inner(arguments[0]))
     if np.ndarray in (origin, annotation):
         return NdArrayType(_dtype(*get_args(arguments[1])) if len(arguments) == 2 and get_args(arguments[1]) else None)
-    if (origin in (list, set, frozenset) and len(arguments) == 1) or (origin is tuple and arguments[1:] == (...,)):
+    if (origin is list and len(arguments) == 1) or (origin is tuple and arguments[1:] == (...,)):
         return ListType(origin, inner(arguments[0]))
     if origin is dict and len(arguments) == 2:
         return MapType(*map(inner, arguments))
@@ -82,11 +96,17 @@ def _parse(annotation: Any, depth: int) -> DataType:
         if annotation in _SIMPLE:
             return _SIMPLE[annotation]
         if issubclass(annotation, Enum):
-            return EnumType(annotation)
+            return enum_type(annotation)
+        if (annotation.__module__, annotation.__name__) == ("uuid", "UUID"):
+            return UuidType(annotation)
+        if annotation is Decimal:
+            raise UsageError(
+                "a Decimal needs its digits, in all and after the point, as in Annotated[Decimal, Digits(15, 2)]"
+            )
         if (dtype := _dtype(annotation)) is not None:
             return _numpy_scalar(dtype)
         if fields := _fields(annotation):
-            return StructType(list(map(inner, fields.values())), annotation, list(fields))
+            return StructType(list(map(inner, fields.values())), annotation, list(fields), _labels(annotation, fields))
     raise UsageError(f"{spelled(annotation)} is not a type that mapred can carry; {_ALLOWED}")
 
 
@@ -102,6 +122,37 @@ def _numpy_scalar(dtype: np.dtype[Any]) -> DataType:
     kind: Any = {"b": BooleanType, "i": IntegerType, "u": IntegerType, "f": FloatType}.get(dtype.kind)
     datatype: DataType = kind(f"np.{dtype.name}", dtype, native=False) if kind else FixedArrayType(dtype, ())
     return datatype
+
+
+def _marked(annotation: Any, mark: Shape | Digits | Zone, parse: Callable[[Any], DataType]) -> DataType:
+    if isinstance(mark, Shape):
+        return _shaped(parse(annotation), mark)
+    wanted = Decimal if isinstance(mark, Digits) else datetime
+    if annotation is not wanted:
+        raise UsageError(f"{mark} is on {spelled(annotation)}, but belongs on a {wanted.__name__}")
+    return DecimalType(mark) if isinstance(mark, Digits) else ZonedTimestampType(mark)
+
+
+def _literal(values: tuple[Any, ...]) -> DataType:
+    present = [value for value in values if value is not None]
+    if not present or not all(type(value) in (bool, int, str, bytes) for value in present):
+        raise UsageError(f"a Literal needs values that are bool, int, str or bytes, not {brief(list(values))}")
+    return optional(LiteralType(present)) if None in values else LiteralType(present)
+
+
+def _labels(cls: type, fields: dict[str, Any]) -> list[str]:
+    labels = [_alias(annotation) or name for name, annotation in fields.items()]
+    if twice := [label for label in labels if labels.count(label) > 1]:
+        raise UsageError(f"two fields of {cls.__name__} go by the name {twice[0]!r}; give one another Alias")
+    return labels
+
+
+def _alias(annotation: Any) -> str | None:
+    """The name in a field's Alias, which may be on either side of `| None`."""
+    annotation = unaliased(annotation)
+    arguments = get_args(annotation) if get_origin(annotation) in (Annotated, Union, UnionType) else ()
+    own = [mark.name for mark in arguments if isinstance(mark, Alias)]
+    return own[-1] if own else next(filter(None, map(_alias, arguments)), None)
 
 
 def _shaped(array: DataType, shape: Shape) -> DataType:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from mapred.columns.column import Column, Primitive, array_of, require_shape
 from mapred.errors import BadValue, UsageError
 from mapred.kernels.builders import BinaryBuilder, Builder
+from mapred.types.casts import cast, require_plain
 from mapred.types.datatype import LONGEST_VALUE, DataType
-from mapred.types.scalars import cast
 
 
 class Shape:
@@ -46,12 +46,17 @@ class FixedArrayType(DataType):
         )
 
     def _checked(self, value: Any) -> NDArray[Any]:
+        require_plain(value, self.name)
         try:
             array = np.asarray(value)
         except ValueError:
             raise self.type_error(value) from None
         if not self._allows(array.shape) or not 0 < array.nbytes <= LONGEST_VALUE:
             raise self.type_error(value, f" of shape {array.shape}")
+        if isinstance(value, list | tuple) and array.dtype.kind in "fc" and (abs(array) >= 2**53).any():
+            exact = np.asarray(value, object)  # Among floats, numpy rounds a long integer.
+            if ((exact != array.astype(object)) & (array == array)).any():
+                raise self.type_error(value, ", which holds an integer that a float cannot hold exactly")
         return cast(array, self.dtype, self.name)
 
     def builder(self) -> Builder:
@@ -86,4 +91,6 @@ class FixedArrayType(DataType):
         return array_of(column)
 
     def cast(self, source: DataType, column: Column) -> Column:
-        return self.from_array(array_of(column)) if isinstance(source, FixedArrayType) else super().cast(source, column)
+        if isinstance(source, FixedArrayType):
+            return self.from_array(array_of(column))
+        return super().cast(source, column)

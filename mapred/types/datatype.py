@@ -1,7 +1,7 @@
 """What every declared type can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -57,7 +57,7 @@ class DataType(ABC):
 
     def from_array(self, array: NDArray[Any]) -> Column:
         """A row for each entry of an array's first axis. It may share the array's memory."""
-        return self.encode(array.tolist() if array.ndim == 1 else array)
+        return self.encode(array.tolist() if array.ndim == 1 and array.dtype.kind not in "mM" else array)
 
     def to_array(self, column: Column) -> NDArray[Any]:
         raise TypeError(f"{self.name} has no fixed width, so it has no array; iterate over it, or pick a field")
@@ -85,6 +85,21 @@ class DataType(ABC):
         for child in self.children:
             yield from child.walk()
 
+    def replaced(self, column: Column, kind: Any, change: Callable[[Any, Column], Column]) -> Column:
+        """The column with `change(type, rows)` in place of the rows of each type of this kind, at any depth."""
+        if isinstance(self, kind):
+            return change(self, column)
+        if not any(isinstance(part, kind) for part in self.walk()):
+            return column
+        return self._with_children(column, lambda child, rows: child.replaced(rows, kind, change))
+
+    def _with_children(self, column: Column, change: Callable[["DataType", Column], Column]) -> Column:
+        """The column with `change(type, rows)` in place of each column inside it. It does not see nulls' slots."""
+        return column.with_children(list(map(change, self.children, column.children)))
+
+    def too_long(self, nbytes: int) -> BadValue:
+        return BadValue(f"a {self.name} of {nbytes:,} bytes is past the limit of 1 GiB; yield it in pieces")
+
     def type_error(self, value: object, why: str = "") -> BadValue:
         return BadValue(f"expected {self.name}, got {brief(value)}{why or f' of type {type(value).__name__}'}")
 
@@ -104,7 +119,7 @@ class VariableWidthType(DataType):
     def _limited(self, value: Any) -> bytes:
         data = self.to_bytes(value)
         if len(data) > LONGEST_VALUE:
-            raise BadValue(f"a {self.name} of {len(data):,} bytes is past the limit of 1 GiB; yield it in pieces")
+            raise self.too_long(len(data))
         return data
 
     def builder(self) -> Builder:

@@ -1,111 +1,42 @@
-"""The types that travel as msgpack: containers, enums, optional values and arrays of any shape."""
+"""The types that wrap one other: `T | None`, `list[T]` and `tuple[T, ...]`."""
 
-from collections.abc import Callable, Mapping
-from enum import Enum, Flag
+from collections.abc import Callable
 from typing import Any
 
-import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
+from numpy.typing import NDArray
 
 from mapred.columns.column import Column
-from mapred.kernels.builders import BinaryBuilder, Builder
-from mapred.kernels.forms import Form, Packing
-from mapred.types.datatype import LONGEST_VALUE, DataType, VariableWidthType
-from mapred.types.records import StructType
-from mapred.types.scalars import BOOL, FLOAT, INT, cast
-from mapred.types.strings import BINARY, TEXT
-
-_NATIVE = {BOOL: bool, INT: int, FLOAT: float, TEXT: str, BINARY: bytes}
-"""The scalars that msgpack knows."""
+from mapred.columns.nested import List, Nullable, list_of, nullable_of
+from mapred.kernels.builders import Builder, ListBuilder, NullableBuilder
+from mapred.types.datatype import LONGEST_VALUE, DataType
+from mapred.types.temporal import TemporalType
 
 
-class MsgpackType(VariableWidthType):
-    """A type whose column holds the msgpack of each value's plain form."""
-
-    def __init__(self, name: str, *children: DataType) -> None:
-        self.name, self.children = name, children
-        self._pack: Callable[[Any], bytes] = msgpack.Packer().pack
-
-    def _identity(self) -> object:
-        return self.name.partition("[")[0]
-
-    def to_bytes(self, value: Any) -> bytes:
-        return self._pack(self.plain(value))
-
-    def builder(self) -> Builder:
-        return BinaryBuilder(False, Packing(_form(self), self._pack, self._limited, LONGEST_VALUE), LONGEST_VALUE)
-
-    def decode(self, column: Column) -> list[Any]:
-        # One array of all the rows takes one call to unpack.
-        header = b"\xdd" + len(column).to_bytes(4, "big")
-        (binary,) = column.leaves()
-        plain = msgpack.unpackb(header + binary.compact().data.tobytes(), strict_map_key=False)
-        return list(self.restore_all(plain))
-
-
-def _form(datatype: DataType) -> Form:
-    """The values that are their own plain form, which spares them the checks in Python."""
-    inner = map(_form, datatype.children)
-    if isinstance(datatype, OptionalType):
-        return Form(None, inner, optional=True)
-    if isinstance(datatype, ListType) and not datatype.unordered:
-        return Form(datatype.cls, inner, repeated=True)
-    if isinstance(datatype, MapType) and datatype.as_map:
-        return Form(dict, inner)
-    if isinstance(datatype, StructType) and issubclass(datatype.cls, tuple):
-        return Form(datatype.cls, inner)
-    return Form(_NATIVE.get(datatype))
-
-
-class ListType(MsgpackType):
-    """`list[T]`, `tuple[T, ...]`, `set[T]` or `frozenset[T]`."""
-
-    def __init__(self, cls: type, item: DataType) -> None:
-        super().__init__(f"{cls.__name__}[{item.name}{', ...' if cls is tuple else ''}]", item)
-        self.cls, self.item = cls, item
-        self.unordered = cls in (set, frozenset)
-        self.comes_back_plain = cls is list and item.comes_back_plain
-
-    def plain(self, value: Any) -> list[Any]:
-        accepted: Any = (set, frozenset) if self.unordered else self.cls
-        if not isinstance(value, accepted):
-            raise self.type_error(value)
-        items = list(map(self.item.plain, value))
-        # A set's order differs from one process to the next, and the same input must give the same bytes.
-        return sorted(items, key=msgpack.packb) if self.unordered else items
-
-    def restore(self, plain: Any) -> Any:
-        return self.cls(self.item.restore_all(plain))
-
-
-class MapType(MsgpackType):
-    """`dict[K, V]`: a map if the keys are scalars that msgpack knows, and otherwise the keys and the values."""
-
-    def __init__(self, key: DataType, value: DataType) -> None:
-        super().__init__(f"dict[{key.name}, {value.name}]", key, value)
-        self.key, self.value, self.as_map = key, value, key in _NATIVE
-        self.comes_back_plain = self.as_map and value.comes_back_plain
-
-    def plain(self, value: Any) -> Any:
-        if not isinstance(value, Mapping):
-            raise self.type_error(value)
-        keys, values = list(map(self.key.plain, value)), list(map(self.value.plain, value.values()))
-        return dict(zip(keys, values, strict=True)) if self.as_map else [keys, values]
-
-    def restore(self, plain: Any) -> Any:
-        keys, values = (plain, plain.values()) if self.as_map else plain
-        return dict(zip(self.key.restore_all(keys), self.value.restore_all(values), strict=True))
-
-
-class OptionalType(MsgpackType):
-    """`T | None`."""
+class OptionalType(DataType):
+    """`T | None`. It accepts and refuses exactly what `T` does, and None."""
 
     def __init__(self, inner: DataType) -> None:
-        super().__init__(f"{inner.name} | None", inner)
-        self.inner, self.comes_back_plain = inner, inner.comes_back_plain
+        self.name, self.children, self.inner = f"{inner.name} | None", (inner,), inner
+        self.comes_back_plain = inner.comes_back_plain
 
     def _identity(self) -> object:
         return None
+
+    def builder(self) -> Builder:
+        return NullableBuilder(self.inner.builder())
+
+    def column(self, buffers: Any) -> Column:
+        valid, present = buffers
+        return Nullable.of_present(valid, self.inner.column(present))
+
+    def decode(self, column: Column) -> list[Any]:
+        nullable = nullable_of(column)
+        present = self.inner.decode(nullable.present())
+        if len(present) == len(column):
+            return present
+        following = iter(present).__next__
+        return [following() if valid else None for valid in nullable.valid.tolist()]
 
     def plain(self, value: Any) -> Any:
         return None if value is None else self.inner.plain(value)
@@ -113,44 +44,76 @@ class OptionalType(MsgpackType):
     def restore(self, plain: Any) -> Any:
         return None if plain is None else self.inner.restore(plain)
 
+    def from_array(self, array: NDArray[Any]) -> Column:
+        if array.dtype.kind == "O":
+            return super().from_array(array)
+        if isinstance(self.inner, TemporalType) and array.dtype.kind in "mM" and array.ndim == 1:
+            valid = ~np.isnat(array)  # numpy's own `tolist` gives None for NaT.
+            return Nullable.of_present(valid, self.inner.from_array(array[valid]))
+        return Nullable.of_all(self.inner.from_array(array))
 
-class EnumType(MsgpackType):
-    """An Enum, by its members' names; a Flag, by its bits."""
+    def cast(self, source: DataType, column: Column) -> Column:
+        if self == source:
+            return column
+        if not isinstance(source, OptionalType):
+            return Nullable.of_all(self.inner.cast(source, column))
+        nullable = nullable_of(column)
+        return Nullable.of_present(nullable.valid, self.inner.cast(source.inner, nullable.present()))
 
-    def __init__(self, cls: type[Enum]) -> None:
-        super().__init__(cls.__name__)
-        self.cls = cls
+    def _with_children(self, column: Column, change: Callable[[DataType, Column], Column]) -> Column:
+        nullable = nullable_of(column)
+        return Nullable.of_present(nullable.valid, change(self.inner, nullable.present()))
+
+
+def optional(datatype: DataType) -> OptionalType:
+    return datatype if isinstance(datatype, OptionalType) else OptionalType(datatype)
+
+
+def required(datatype: DataType) -> DataType:
+    """A type without its `| None`, if it has one."""
+    return datatype.inner if isinstance(datatype, OptionalType) else datatype
+
+
+class ListType(DataType):
+    """`list[T]` or, with `cls` as tuple, `tuple[T, ...]`."""
+
+    def __init__(self, cls: type, item: DataType) -> None:
+        self.name = f"{cls.__name__}[{item.name}{', ...' if cls is tuple else ''}]"
+        self.cls, self.item, self.children = cls, item, (item,)
+        self.comes_back_plain = cls is list and item.comes_back_plain
 
     def _identity(self) -> object:
         return self.cls
 
-    def plain(self, value: Any) -> Any:
+    def _require(self, value: Any) -> None:
         if not isinstance(value, self.cls):
             raise self.type_error(value)
-        return value.value if isinstance(value, Flag) else value.name
 
-    def restore(self, plain: Any) -> Enum:
-        return self.cls[plain] if isinstance(plain, str) else self.cls(plain)
+    def builder(self) -> Builder:
+        return ListBuilder(self.item.builder(), self.cls, self._require, self.too_long, LONGEST_VALUE)
 
+    def column(self, buffers: Any) -> Column:
+        offsets, items = buffers
+        return List.from_offsets(offsets, self.item.column(items))
 
-class NdArrayType(MsgpackType):
-    """`NDArray[dtype]` with no Shape. With no dtype either, each array keeps its own."""
-
-    def __init__(self, dtype: np.dtype[Any] | None) -> None:
-        super().__init__("NDArray" if dtype is None else f"NDArray[np.{dtype.type.__name__}]")
-        self.dtype = dtype
-
-    def _identity(self) -> object:
-        return self.name
+    def decode(self, column: Column) -> list[Any]:
+        dense = list_of(column).dense()
+        items = self.item.decode(dense.items)
+        whole = tuple(items) if self.cls is tuple else items
+        return list(map(whole.__getitem__, map(slice, *dense.spans.T.tolist())))
 
     def plain(self, value: Any) -> list[Any]:
-        if not isinstance(value, np.ndarray):
-            raise self.type_error(value)
-        if value.dtype.kind not in "biufcmMSU":
-            raise self.type_error(value, f" of dtype {value.dtype}")
-        array = value if self.dtype is None else cast(value, self.dtype, self.name)
-        return [array.dtype.str, array.shape, array.tobytes()]
+        self._require(value)
+        return list(map(self.item.plain, value))
 
     def restore(self, plain: Any) -> Any:
-        dtype, shape, data = plain
-        return np.frombuffer(data, dtype).reshape(shape).copy()
+        return self.cls(self.item.restore_all(plain))
+
+    def cast(self, source: DataType, column: Column) -> Column:
+        if self != source and isinstance(source, ListType) and source.cls is self.cls:
+            return source._with_children(column, self.item.cast)
+        return super().cast(source, column)
+
+    def _with_children(self, column: Column, change: Callable[[DataType, Column], Column]) -> Column:
+        dense = list_of(column).dense()
+        return dense.with_children([change(self.item, dense.items)])

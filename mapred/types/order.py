@@ -1,28 +1,46 @@
 """Python's order for every type, made total: None first, NaN last, and enums as they were defined."""
 
-from collections.abc import Iterator
-from enum import Flag
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Binary, Column, Ints, Primitive, fields_of
+from mapred.columns.column import Binary, Column, Ints, Primitive, array_of, binary_of, offsets_of
+from mapred.columns.keys import ordered_keys
+from mapred.columns.nested import List
 from mapred.kernels import strings
+from mapred.types.containers import MapType, MsgpackType, NdArrayType, SetType
 from mapred.types.datatype import DataType
-from mapred.types.nested import EnumType, ListType, MapType, NdArrayType, OptionalType
-from mapred.types.records import StructType
-from mapred.types.strings import BINARY, TEXT
+from mapred.types.nested import ListType
+from mapred.types.records import StructType, pair_of
+from mapred.types.scalars import FLOAT, INT
+from mapred.types.strings import BINARY, PathType
+
+_ANY_ELEMENT = StructType([FLOAT, INT, FLOAT, BINARY])
+
+
+def sort_keys(datatype: DataType, column: Column) -> Column:
+    """A word or a byte string for each row, which compare as the rows do, also between columns."""
+    return ordered_keys(_comparable(datatype, column))
 
 
 def dense_rank(datatype: DataType, column: Column) -> Ints:
     """Each row's place in the order, from 0 and with no gaps. Equal rows share one."""
-    result = None
-    for array in _criteria(datatype, column):
-        result = array if result is None else _dense(result * len(column) + array)
-        if result.max(initial=-1) == len(column) - 1:
-            break
-    return np.zeros(len(column), np.int64) if result is None else result
+    keys = sort_keys(datatype, column)
+    if isinstance(keys, Binary):
+        return strings.dense_rank(keys.data, keys.spans)  # UTF-8 sorts as its code points do.
+    return np.unique(array_of(keys), return_inverse=True)[1]
+
+
+def compare(datatype: DataType, column: Column, others: Column) -> NDArray[np.int8]:
+    """-1, 0 or 1 as each row is before, equal to or after the same row of `others`, or its only one."""
+    keys, other_keys = sort_keys(datatype, column), sort_keys(datatype, others)
+    if isinstance(keys, Binary):
+        return strings.compare(keys.data, keys.spans, binary_of(other_keys).data, binary_of(other_keys).spans)
+    words, other_words = array_of(keys), array_of(other_keys)
+    signs: NDArray[np.int8] = (words > other_words).view(np.int8) - (words < other_words).view(np.int8)
+    return signs
 
 
 def sorted_rows(datatype: DataType, column: Column) -> Ints:
@@ -47,47 +65,38 @@ def argsorted(numbers: Ints) -> Ints:
     return rows
 
 
-def _dense(array: NDArray[Any]) -> Ints:
-    return np.unique(array, return_inverse=True)[1]
+def _comparable(datatype: DataType, column: Column) -> Column:
+    """The column with a list in place of each value whose bytes are not in its order."""
+    return datatype.replaced(column, (MsgpackType, PathType), _as_lists)
 
 
-def _criteria(datatype: DataType, column: Column) -> Iterator[Ints]:
-    """Places to compare, each settling the ties of those before it."""
-    if isinstance(datatype, StructType):
-        for child, field in zip(datatype.children, fields_of(column), strict=True):
-            yield from _criteria(child, field)
-    elif isinstance(column, Primitive):
-        yield from map(_dense, column.array.reshape(len(column), column.width // column.array.itemsize).T)
-    elif isinstance(column, Binary) and datatype in (TEXT, BINARY):
-        yield strings.dense_rank(column.data, column.spans)  # UTF-8 sorts as its code points do.
-    else:
-        keys = [_comparable(datatype, value) for value in datatype.decode(column)]
-        place = {key: i for i, key in enumerate(sorted(set(keys)))}
-        yield np.array([place[key] for key in keys], np.int64)
-
-
-def _comparable(datatype: DataType, value: Any) -> Any:
-    if isinstance(datatype, OptionalType):
-        return () if value is None else (_comparable(datatype.inner, value),)
-    if isinstance(datatype, StructType):
-        return tuple(map(_comparable, datatype.children, datatype.fields(value)))
-    if isinstance(datatype, ListType):
-        items = [_comparable(datatype.item, item) for item in value]
-        return tuple(sorted(items) if datatype.unordered else items)
+def _as_lists(datatype: DataType, column: Column) -> Column:
+    values = datatype.decode(column)
+    if isinstance(datatype, SetType):
+        return _sorted_lists(datatype.item, list(map(list, values)))
     if isinstance(datatype, MapType):
-        return tuple(sorted((_comparable(datatype.key, k), _comparable(datatype.value, v)) for k, v in value.items()))
-    if isinstance(datatype, EnumType):
-        return value if isinstance(value, int | str) else _position(value)
-    if isinstance(datatype, NdArrayType) or isinstance(value, np.ndarray):
-        return tuple(map(_number, value.reshape(-1).tolist()))
-    return _number(value)
+        return _sorted_lists(pair_of(datatype.key, datatype.value), [list(value.items()) for value in values])
+    if not isinstance(datatype, NdArrayType):
+        # Paths compare by their parts. From Python 3.12 the root is an empty part, and no longer a slash.
+        parts = (path.parts if sys.version_info < (3, 12) else str(path).split("/") for path in values)
+        return ListType(list, BINARY).encode([part.encode(errors="surrogatepass") for part in each] for each in parts)
+    if datatype.dtype is None:
+        return ListType(list, _ANY_ELEMENT).encode(map(_elements, values))
+    elements = np.concatenate([np.empty(0, datatype.dtype), *(array.reshape(-1) for array in values)])
+    return List.from_offsets(offsets_of([array.size for array in values]), Primitive(elements))
 
 
-def _position(member: Any) -> int:
-    return int(member.value) if isinstance(member, Flag) else list(type(member).__members__.values()).index(member)
+def _sorted_lists(item: DataType, lists: list[list[Any]]) -> Column:
+    items, lengths = item.encode(value for each in lists for value in each), list(map(len, lists))
+    order = np.lexsort([dense_rank(item, items), np.repeat(np.arange(len(lists)), lengths)])
+    return List.from_offsets(offsets_of(lengths), _comparable(item, items[order]))
 
 
-def _number(value: Any) -> Any:
-    if isinstance(value, complex):
-        return _number(value.real), _number(value.imag)
-    return (1,) if value != value else (0, value)
+def _elements(array: NDArray[Any]) -> list[tuple[float, int, float, bytes]]:
+    """For an array of any dtype: each element's real part, what rounding that lost, its imaginary part, or its text."""
+    kind, flat = array.dtype.kind, array.reshape(-1)
+    if kind in "SU":
+        return [(0.0, 0, 0.0, text if kind == "S" else text.encode(errors="surrogatepass")) for text in flat.tolist()]
+    if kind in "fc":
+        return [(float(number.real), 0, float(number.imag), b"") for number in flat]
+    return [(float(n), n - int(float(n)), 0.0, b"") for n in (flat.astype(np.int64) if kind in "mM" else flat).tolist()]

@@ -1,7 +1,7 @@
 """Tuples, NamedTuples and dataclasses: a column for each field."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import is_dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import partial
 from typing import Any
 
@@ -9,15 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.columns.column import Column, Struct, fields_of
-from mapred.errors import BadValue
+from mapred.errors import BadValue, UsageError
 from mapred.kernels.builders import Builder, StructBuilder
 from mapred.types.datatype import DataType
+
+
+@dataclass(frozen=True)
+class Alias:
+    """A field's name in files and frames, where that is no Python name: `Annotated[int, Alias("@count")]`."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise UsageError(f"an Alias needs the name of a column, not {self.name!r}")
 
 
 class StructType(DataType):
     """A plain tuple of these types or, with `cls` and `names`, a NamedTuple or a dataclass."""
 
-    def __init__(self, children: Sequence[DataType], cls: type = tuple, names: Sequence[str] = ()) -> None:
+    def __init__(
+        self, children: Sequence[DataType], cls: type = tuple, names: Sequence[str] = (), labels: Sequence[str] = ()
+    ) -> None:
+        self.labels = tuple(labels or names)
+        """The fields' names in files and frames: each one's Alias, or else its own."""
         self.children, self.cls, self.names = tuple(children), cls, tuple(names)
         self.name = cls.__name__ if names else f"tuple[{', '.join(child.name for child in children)}]"
         self.fixed = all(child.fixed for child in children)
@@ -76,8 +91,9 @@ class StructType(DataType):
     def from_array(self, array: NDArray[Any]) -> Column:
         """From a structured array, by name if it has this record's names, or from one with a column for each field."""
         found = array.dtype.names
-        if found and self.names and set(self.names) <= set(found):
-            fields = [array[name] for name in self.names]
+        names = self.labels if set(self.labels) <= set(found or ()) else self.names
+        if found and names and set(names) <= set(found):
+            fields = [array[name] for name in names]
         elif found and len(found) == len(self.children) and not set(self.names) & set(found):
             fields = [array[name] for name in found]
         elif not found and array.ndim >= 2 and array.shape[1] == len(self.children):

@@ -1,40 +1,15 @@
-"""Numbers, dates and times: one numpy scalar each."""
+"""Booleans and numbers: one numpy scalar each."""
 
-from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mapred.columns.column import Column, Primitive, array_of
-from mapred.errors import BadValue, brief
+from mapred.errors import BadValue
 from mapred.kernels.builders import Builder, PrimitiveBuilder
+from mapred.types.casts import cast
 from mapred.types.datatype import DataType
-
-_SOURCES = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc", "M": "M", "m": "m"}
-_EPOCH = datetime(1970, 1, 1)
-_MICROSECOND = timedelta(microseconds=1)
-
-
-def cast(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
-    """An array as another dtype, if no value changes. Only a narrower float may round."""
-    if array.dtype == dtype:
-        return array
-    if not array.size:
-        return np.empty(array.shape, dtype)
-    if array.dtype.kind not in _SOURCES[dtype.kind]:
-        raise BadValue(f"expected {name}, got {brief(array.reshape(-1)[:1].tolist()[0])} of dtype {array.dtype}")
-    with np.errstate(all="ignore"):
-        result = array.astype(dtype)
-        if array.dtype.kind in "fc":
-            changed = np.isinf(result) & ~np.isinf(array)
-        elif dtype.kind in "iu":
-            changed = result != array
-        else:
-            changed = (result.real.astype(array.dtype) != array) & (array == array)  # NaT stays NaT.
-    if changed.any():
-        raise BadValue(f"expected {name}, got {array[changed][0]}, which {name} cannot hold")
-    return result
 
 
 class ScalarType(DataType):
@@ -46,7 +21,7 @@ class ScalarType(DataType):
     def __init__(self, name: str, dtype: Any, *, native: bool = True) -> None:
         self.name, self.dtype = name, np.dtype(dtype)
         self._native = native  # Values come back as Python's types, not numpy's.
-        self.comes_back_plain = native and self.dtype.kind != "M"
+        self.comes_back_plain = native
 
     def builder(self) -> Builder:
         return PrimitiveBuilder(self._trusted if self.dtype.itemsize == 8 else None, self.plain)
@@ -110,46 +85,11 @@ class FloatType(ScalarType):
         if isinstance(value, float | np.floating):
             real = float(value)
         else:
-            if not isinstance(value, int | np.integer | np.bool_):
+            if not isinstance(value, int | np.integer | np.bool_) or isinstance(value, np.timedelta64):
                 raise self.type_error(value)
             if int(value).bit_length() > 1023 or (real := float(value)) != int(value):
                 raise self.type_error(value, ", which a float cannot hold exactly")
         return real if self.dtype.itemsize == 8 else float(cast(np.array([real]), self.dtype, self.name)[0])
 
 
-class TemporalType(ScalarType):
-    """A date or a time, which an array must keep within Python's years 1 to 9999."""
-
-    def from_array(self, array: NDArray[Any]) -> Column:
-        column = super().from_array(array)
-        moments = array_of(column)
-        outside = ~((moments >= np.datetime64(datetime.min)) & (moments <= np.datetime64(datetime.max)))
-        if outside.any():
-            raise self.type_error(moments[outside][0], ", which is not in the years 1 to 9999")
-        return column
-
-
-class DateType(TemporalType):
-    def plain(self, value: Any) -> int:
-        if not isinstance(value, date) or isinstance(value, datetime):
-            raise self.type_error(value)
-        return (value - _EPOCH.date()).days
-
-    def restore(self, plain: int) -> date:
-        return _EPOCH.date() + timedelta(plain)
-
-
-class TimestampType(TemporalType):
-    def plain(self, value: Any) -> int:
-        if not isinstance(value, datetime):
-            raise self.type_error(value)
-        if value.tzinfo is not None:
-            raise self.type_error(value, ", whose time zone would be lost; use .astimezone(UTC).replace(tzinfo=None)")
-        return (value - _EPOCH) // _MICROSECOND
-
-    def restore(self, plain: int) -> datetime:
-        return _EPOCH + plain * _MICROSECOND
-
-
 BOOL, INT, FLOAT = BooleanType("bool", np.bool_), IntegerType("int", np.int64), FloatType("float", np.float64)
-DATE, DATETIME = DateType("date", "datetime64[D]"), TimestampType("datetime", "datetime64[us]")

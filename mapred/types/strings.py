@@ -1,4 +1,4 @@
-"""Text, bytes and paths. Their columns hold the bytes themselves, which is msgpack's payload without its header."""
+"""Text, bytes, paths and UUIDs. Their columns hold the bytes themselves."""
 
 import os
 from pathlib import Path, PurePath
@@ -64,6 +64,28 @@ class PathType(BinaryType):
 
     def restore(self, plain: bytes) -> Path:
         return Path(os.fsdecode(plain))
+
+
+class UuidType(VariableWidthType):
+    name = "UUID"
+
+    def __init__(self, cls: type) -> None:
+        """It is given the class, so that a job with no UUID need not import it."""
+        self.cls = cls
+
+    def to_bytes(self, value: Any) -> bytes:
+        if not isinstance(value, self.cls):
+            raise self.type_error(value)
+        return bytes(value.bytes)  # type: ignore[attr-defined]
+
+    def decode(self, column: Column) -> list[Any]:
+        return list(map(self.restore, BINARY.decode(column)))
+
+    def plain(self, value: Any) -> bytes:
+        return self.to_bytes(value)
+
+    def restore(self, plain: bytes) -> Any:
+        return self.cls(bytes=plain)
 
 
 TEXT, BINARY, PATH = StringType(), BinaryType(), PathType()

@@ -7,15 +7,18 @@ A new type is one entry in LEAVES or CONTAINERS. If Python's own order is not it
 import dataclasses
 import math
 from collections.abc import Callable
-from datetime import date, datetime
-from enum import Enum
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum, Flag, IntEnum
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Optional
+from typing import Annotated, Any, Literal, NamedTuple, Optional
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred import Shape
+from mapred import Digits, Shape, Zone
 
 
 class Kind(NamedTuple):
@@ -30,6 +33,25 @@ class Suit(Enum):
     SPADES = 3
     HEARTS = "h"
     CLUBS = 1
+
+
+class Level(IntEnum):
+    HIGH = 9
+    LOW = -1
+
+
+class Mode(Flag):
+    READ = 1
+    LAST = 1 << 63
+
+
+def _decimal(chance):
+    return Decimal(f"{chance.choice([10**38 - 1, 1 - 10**38, _int(chance), _int(chance) * 10**10])}e-2")
+
+
+def _instant(chance):
+    moment = datetime(chance.choice([2, 1969, 2024, 9999]), 7, 3, 4, 5, 6, chance.randrange(9), UTC)
+    return moment.astimezone(ZoneInfo("Europe/Oslo"))
 
 
 def _int(chance):
@@ -62,6 +84,14 @@ LEAVES = [
     Kind(datetime, lambda c: datetime(c.choice([1, 1969, 2024, 9999]), 2, 3, 4, 5, 6, c.randrange(10**6))),
     Kind(Path, lambda c: Path(c.choice(["a/b", "a-b", "a", "/", "\udce9"]))),
     Kind(Suit, lambda c: c.choice(list(Suit))),
+    Kind(Level, lambda c: c.choice(list(Level))),
+    Kind(Mode, lambda c: c.choice([Mode(0), Mode.READ, Mode.READ | Mode.LAST])),
+    Kind(Literal["b", "a", ""], lambda c: c.choice(["a", "b", ""])),
+    Kind(Annotated[Decimal, Digits(38, 2)], _decimal),
+    Kind(Annotated[datetime, Zone("Europe/Oslo")], _instant),
+    Kind(timedelta, lambda c: timedelta(microseconds=_int(c) // 2)),
+    Kind(time, lambda c: time(c.choice([0, 23]), 59, 59, c.choice([0, 999_999]))),
+    Kind(UUID, lambda c: UUID(int=_int(c) % 2**128)),
     Kind(Annotated[NDArray[np.float64], Shape(None)], lambda c: np.array([_float(c), _float(c)])),
     Kind(Annotated[NDArray[np.int16], Shape(2, 2)], lambda c: np.int16(c.choices([-1, 0, 256], k=4)).reshape(2, 2)),
     Kind(NDArray[np.float64], lambda c: np.array([_float(c) for _ in range(c.randrange(3))])),
@@ -113,6 +143,8 @@ def sort_key(value):
         return (0,)
     if isinstance(value, float | np.floating) and math.isnan(value):
         return (2,)
+    if isinstance(value, Flag | IntEnum):
+        return 1, value.value
     if isinstance(value, Enum):
         return 1, list(type(value)).index(value)
     if isinstance(value, np.ndarray):

@@ -19,11 +19,14 @@ from mapred.errors import BadValue, brief
 from mapred.io.fields import NO_DEFAULT, Header, defaults_of
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
+from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
-from mapred.types.nested import EnumType, ListType, MapType, NdArrayType, OptionalType
+from mapred.types.enums import EnumType, FlagType
+from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
-from mapred.types.scalars import BooleanType, DateType, FloatType, IntegerType, TemporalType
+from mapred.types.scalars import BooleanType, FloatType, IntegerType
 from mapred.types.strings import BinaryType, PathType, StringType
+from mapred.types.temporal import DateType, TemporalType
 
 Loader = Callable[[Any], Any]
 
@@ -77,7 +80,7 @@ def to_text(value: Any) -> str:
 def is_bare(datatype: DataType) -> bool:
     """Whether `dump` makes strings of its values, so that `to_text` does not give JSON."""
     scalar = isinstance(datatype, FixedArrayType) and not datatype.dims and datatype.dtype.kind != "m"
-    return scalar or isinstance(datatype, StringType | BinaryType | TemporalType | EnumType)
+    return scalar or isinstance(datatype, StringType | BinaryType | TemporalType | EnumType | FlagType)
 
 
 def _finite(text: str) -> float:
@@ -109,7 +112,7 @@ def loader(datatype: DataType, dates: str | None) -> Loader:
         return lambda found: None if found is None else inner(found)
     if isinstance(datatype, StructType):
         return _record_loader(datatype, dates)
-    if isinstance(datatype, ListType):
+    if isinstance(datatype, ListType | SetType):
         item = loader(datatype.item, dates)
         return lambda found: datatype.cls(map(item, _expect(datatype, found, list)))
     if isinstance(datatype, MapType):
@@ -118,7 +121,7 @@ def loader(datatype: DataType, dates: str | None) -> Loader:
         return _array_loader(datatype)
     if isinstance(datatype, TemporalType):
         return lambda found: _moment(datatype, found, dates)
-    if isinstance(datatype, EnumType):
+    if isinstance(datatype, EnumType | FlagType):
         return lambda found: _member(datatype, found)
     if isinstance(datatype, BinaryType):
         return lambda found: _binary(datatype, found)
@@ -151,7 +154,7 @@ def _binary(datatype: BinaryType, found: Any) -> bytes | Path:
     return datatype.restore(found) if isinstance(datatype, PathType) else bytes(found)
 
 
-def _member(datatype: EnumType, found: Any) -> Enum:
+def _member(datatype: EnumType | FlagType, found: Any) -> Enum:
     members = datatype.cls.__members__
     if isinstance(_expect(datatype, found, object), str) and found in members:
         return members[found]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.compute as pc  # type: ignore[import-untyped]
 
-from mapred.columns.column import Column, Primitive, binary_of
+from mapred.columns.column import Column, array_of, binary_of
 from mapred.errors import BadValue
 from mapred.io import arrow
 from mapred.io.csv.cells import parser
@@ -15,8 +15,10 @@ from mapred.io.fields import is_vector
 from mapred.io.json.values import loader, to_text
 from mapred.io.options import ReadOptions
 from mapred.types.arrays import FixedArrayType
+from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
-from mapred.types.nested import EnumType, ListType, MapType, NdArrayType, OptionalType
+from mapred.types.enums import EnumType, FlagType
+from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
 from mapred.types.scalars import ScalarType
 from mapred.types.strings import BINARY, TEXT, BinaryType
@@ -36,11 +38,11 @@ def _as_text(datatype: DataType) -> bool:
 
 
 def type_of(datatype: DataType) -> pa.DataType:
-    if datatype == TEXT or isinstance(datatype, EnumType) or _as_text(datatype):
+    if datatype == TEXT or isinstance(datatype, EnumType | FlagType) or _as_text(datatype):
         return pa.string()
     if isinstance(datatype, OptionalType):
         return type_of(datatype.inner)
-    if isinstance(datatype, ListType):
+    if isinstance(datatype, ListType | SetType):
         return pa.list_(type_of(datatype.item))
     if isinstance(datatype, MapType):
         return pa.map_(type_of(datatype.key), type_of(datatype.value))
@@ -61,10 +63,10 @@ def to_array(datatype: DataType, column: Column) -> pa.Array:
         return arrow.strings(binary_of(column), np.arange(len(column))).view(type_of(datatype))
     if _as_text(datatype):
         return pa.array([None if value is None else to_text(value) for value in datatype.decode(column)], pa.string())
-    if not isinstance(column, Primitive):
+    if not datatype.fixed:
         return pa.array([_plain(datatype, value) for value in datatype.decode(column)], type_of(datatype))
-    array = pa.array(np.ascontiguousarray(column.array).reshape(-1))
-    for size in column.array.shape[:0:-1]:
+    array = pa.array(np.ascontiguousarray(array_of(column)).reshape(-1))
+    for size in array_of(column).shape[:0:-1]:
         array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, size, dtype=np.int32), array)
     return array
 
@@ -73,13 +75,16 @@ def _plain(datatype: DataType, value: Any) -> Any:
     """A value as Arrow takes it."""
     if isinstance(datatype, OptionalType):
         return None if value is None else _plain(datatype.inner, value)
-    if isinstance(datatype, ListType):
-        return [_plain(datatype.item, item) for item in (sorted(value, key=to_text) if datatype.unordered else value)]
+    if isinstance(datatype, ListType | SetType):
+        return [
+            _plain(datatype.item, item)
+            for item in (sorted(value, key=to_text) if isinstance(datatype, SetType) else value)
+        ]
     if isinstance(datatype, MapType):
         return [(_plain(datatype.key, key), _plain(datatype.value, item)) for key, item in value.items()]
     if isinstance(datatype, StructType):
         return tuple(map(_plain, datatype.children, datatype.fields(value)))
-    if isinstance(datatype, EnumType):
+    if isinstance(datatype, EnumType | FlagType):
         return to_text(value)
     if isinstance(datatype, BinaryType):
         return os.fsencode(value)

@@ -1,12 +1,14 @@
 """The folds of Groups, against plain Python."""
 
+from datetime import timedelta
+from decimal import Decimal
 from typing import Annotated, NamedTuple
 
 import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from mapred import Batch, Groups, Shape
+from mapred import Batch, Digits, Groups, Shape
 from mapred.columns.group_ids import TaggedValues
 
 Vector = Annotated[NDArray[np.float64], Shape(2)]
@@ -48,3 +50,19 @@ def test_a_sum_that_overflows_is_an_error_and_one_that_comes_back_is_not():
     with pytest.raises(ValueError, match="200"):
         groups(np.int8, [0, 0], [100, 100]).sum()
     assert list(groups(int, [0, 0, 0], [2**62, 2**62, -5]).sum()) == [2**63 - 5]
+
+
+def test_decimals_add_up_exactly_or_overflow_by_name():
+    money, large = Annotated[Decimal, Digits(38, 2)], Decimal("9" * 36 + ".99")
+    values = [large, Decimal("-0.10"), large, Decimal("-0.20"), large.copy_negate()]
+    assert list(groups(money, [0, 1, 0, 1, 0], values).sum()) == [large, Decimal("-0.30")]
+    assert list(groups(money, [0, 1, 0, 1, 0], values).mean())[1] == pytest.approx(-0.15)
+    for count in 2, 4:
+        with pytest.raises(ValueError, match="key 0 has more digits"):
+            groups(money, [0] * count, [large] * count).sum()
+
+
+def test_a_sum_of_durations_with_a_nat_is_nat():
+    values = np.array([1, "NaT", 2, 3], "m8[ns]")
+    assert groups(np.timedelta64, [0, 0, 1, 1], values).sum().array.tolist() == [None, 5]
+    assert list(groups(timedelta, [0, 0, 0], [timedelta(1)] * 3).sum()) == [timedelta(3)]

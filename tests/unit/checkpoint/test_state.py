@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapred.checkpoint.state import pack, unpack
+
 
 class Phase(Enum):
     EARLY = 1

@@ -2,8 +2,6 @@
 
 import random
 
-import xxhash
-
 from mapred.columns.column import Binary
 from mapred.kernels import strings
 from mapred.types.strings import BINARY

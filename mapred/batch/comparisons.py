@@ -1,0 +1,64 @@
+"""Comparing a column with a value or another column, in the order of `sort`."""
+
+from contextlib import suppress
+from decimal import Decimal
+from math import floor
+from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.columns.column import Column, array_of
+from mapred.columns.nested import nullable_of
+from mapred.errors import BadValue, brief
+from mapred.types.datatype import DataType
+from mapred.types.decimals import DecimalType
+from mapred.types.nested import OptionalType, optional
+from mapred.types.order import compare
+from mapred.types.scalars import FloatType, IntegerType
+
+Signs = NDArray[np.int8]
+"""-1, 0 or 1 for each row, as it is before, equal to or after what it is compared with."""
+
+
+def with_column(datatype: DataType, column: Column, other_type: DataType, others: Column) -> Signs:
+    if len(column) != len(others):
+        raise ValueError(f"cannot compare a batch of {len(column)} with one of {len(others)}")
+    nullable = isinstance(datatype, OptionalType) or isinstance(other_type, OptionalType)
+    # The widest float first, because a narrower one would round the other side.
+    for common in sorted([datatype, other_type], key=lambda each: -_float_bits(each)):
+        common = optional(common) if nullable else common
+        with suppress(BadValue):
+            return compare(common, common.cast(datatype, column), common.cast(other_type, others))
+    raise TypeError(f"cannot compare {datatype.name} with {other_type.name}; give both one type with Batch.of")
+
+
+def _float_bits(datatype: DataType) -> int:
+    return sum(part.dtype.itemsize for part in datatype.walk() if isinstance(part, FloatType))
+
+
+def with_value(datatype: DataType, column: Column, value: object) -> Signs:
+    if isinstance(datatype, OptionalType):
+        nullable = nullable_of(column)
+        signs = np.full(len(column), 0 if value is None else -1, np.int8)
+        signs[nullable.valid] = with_value(datatype.inner, nullable.present(), value)
+        return signs
+    if value is None:
+        return np.ones(len(column), np.int8)
+    try:
+        return compare(datatype, column, datatype.encode([value]))
+    except BadValue as error:
+        if isinstance(datatype, IntegerType | FloatType | DecimalType) and isinstance(value, Real | Decimal):
+            return _with_number(datatype, column, value)
+        raise TypeError(f"cannot compare a batch with {brief(value)}: {error}") from None
+
+
+def _with_number(datatype: DataType, column: Column, number: Real | Decimal) -> Signs:
+    """For a number that the column's type cannot hold, such as 2.5 beside integers."""
+    if number != number:
+        return np.full(len(column), -1, np.int8)
+    if isinstance(datatype, IntegerType) and abs(number) < 2**64:
+        whole, array = floor(number), array_of(column)
+        return np.where(array == whole, -(number != whole), np.where(array < whole, -1, 1)).astype(np.int8)
+    values = (value.item() if isinstance(value, np.generic) else value for value in datatype.decode(column))
+    return np.array([1 if value != value else int(value > number) - int(value < number) for value in values], np.int8)

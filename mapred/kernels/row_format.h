@@ -1,0 +1,136 @@
+/* Rows as byte strings that compare, under memcmp, as the rows do.
+
+   INTEGER   a byte for its sign and length, then its significant bytes from the highest
+   FLOAT     8 bytes, with one zero, and one NaN that comes last
+   BYTES     themselves with 0 and 1 escaped as (1, 1) and (1, 2), then 0
+   NULLABLE  0, or 1 and the value
+   LIST      1 and the item for each item, then 0
+   STRUCT    its fields
+
+   Every buffer of rows has 8 bytes to spare, so a value is read or written with one 8-byte access. */
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define SIGN 0x8000000000000000ULL
+
+enum { INTEGER, FLOAT, BYTES, NULLABLE, LIST, STRUCT };
+
+/* A column of the tree, which lies in pre-order. */
+typedef struct {
+    int kind;
+    int64_t size;     /* the nodes of this subtree */
+    void *rows;       /* numbers, validity bytes or spans; when decoding, NULL to only count */
+    const uint8_t *data, *limit; /* what the spans of BYTES point into */
+    int64_t count;    /* the rows decoded so far */
+} Node;
+
+INLINE uint64_t load(const uint8_t *p) { uint64_t word; memcpy(&word, p, 8); return word; }
+INLINE void store_big_endian(uint8_t *p, uint64_t word) { word = __builtin_bswap64(word); memcpy(p, &word, 8); }
+
+/* How many of a word's bytes come before the first that is 0 or 1. */
+INLINE int plain_bytes(uint64_t word) {
+    uint64_t low = (word - 0x0202020202020202ULL) & ~word & 0x8080808080808080ULL;
+    return low ? __builtin_ctzll(low) >> 3 : 8;
+}
+
+INLINE uint8_t *put_integer(uint8_t *out, int64_t value) {
+    uint64_t magnitude = value < 0 ? ~value : value;
+    int size = (71 - __builtin_clzll(magnitude | 1)) >> 3;
+    *out = value < 0 ? 0x80 - size : 0x80 + size;
+    store_big_endian(out + 1, (uint64_t)value << (64 - 8 * size));
+    return out + 1 + size;
+}
+
+INLINE uint64_t ordered_float(double value) {
+    uint64_t bits = 0x7FF8000000000000ULL;
+    if (value == value) value += 0.0, memcpy(&bits, &value, 8);
+    return bits & SIGN ? ~bits : bits | SIGN;
+}
+
+INLINE uint8_t *put_bytes(uint8_t *out, const uint8_t *in, const uint8_t *stop, const uint8_t *limit) {
+    while (in < stop) {
+        if (in + 8 <= limit) {
+            int64_t plain = plain_bytes(load(in));
+            if (plain > stop - in) plain = stop - in;
+            memcpy(out, in, 8);
+            in += plain, out += plain;
+            if (plain) continue;
+        }
+        if (*in <= 1) *out++ = 1, *out++ = *in++ + 1;
+        else *out++ = *in++;
+    }
+    *out = 0;
+    return out + 1;
+}
+
+static uint8_t *put_nested(const Node *node, int64_t row, uint8_t *out);
+
+INLINE uint8_t *put(const Node *node, int64_t row, uint8_t *out) {
+    const int64_t *rows = node->rows;
+    if (node->kind == INTEGER) return put_integer(out, rows[row]);
+    if (node->kind == BYTES) return put_bytes(out, node->data + rows[2 * row], node->data + rows[2 * row + 1], node->limit);
+    if (node->kind != FLOAT) return put_nested(node, row, out);
+    store_big_endian(out, ordered_float(((const double *)node->rows)[row]));
+    return out + 8;
+}
+
+static uint8_t *put_nested(const Node *node, int64_t row, uint8_t *out) {
+    if (node->kind == STRUCT) {
+        for (const Node *field = node + 1; field < node + node->size; field += field->size) out = put(field, row, out);
+        return out;
+    }
+    if (node->kind == NULLABLE) {
+        *out = ((const uint8_t *)node->rows)[row];
+        return *out ? put(node + 1, row, out + 1) : out + 1;
+    }
+    const int64_t *span = (const int64_t *)node->rows + 2 * row;
+    for (int64_t item = span[0]; item < span[1]; item++) *out = 1, out = put(node + 1, item, out + 1);
+    *out = 0;
+    return out + 1;
+}
+
+static uint8_t *get_nested(Node *node, uint8_t *in);
+
+/* Decode one value, and give what follows it. Bytes are unescaped where they lie. */
+INLINE uint8_t *get(Node *node, uint8_t *in) {
+    if (node->kind > BYTES) return get_nested(node, in);
+    int64_t *rows = node->rows, row = node->count++;
+    if (node->kind == INTEGER) {
+        int negative = *in < 0x80, size = negative ? 0x80 - *in : *in - 0x80;
+        uint64_t bits = __builtin_bswap64(load(in + 1));
+        if (rows) rows[row] = negative ? ~(~bits >> (64 - 8 * size)) : bits >> (64 - 8 * size);
+        return in + 1 + size;
+    }
+    if (node->kind == FLOAT) {
+        uint64_t bits = __builtin_bswap64(load(in));
+        if (rows) rows[row] = bits & SIGN ? bits ^ SIGN : ~bits;
+        return in + 8;
+    }
+    uint8_t *start = in;
+    for (int plain = 8; plain == 8; in += plain) plain = plain_bytes(load(in));
+    uint8_t *stop = in;
+    for (; *in; in++) {
+        uint8_t byte = *in == 1 ? *++in - 1 : *in;
+        if (rows) *stop++ = byte;
+    }
+    if (rows) rows[2 * row] = start - node->data, rows[2 * row + 1] = stop - node->data;
+    return in + 1;
+}
+
+/* A null adds no row to the column below it. */
+static uint8_t *get_nested(Node *node, uint8_t *in) {
+    int64_t row = node->count++;
+    if (node->kind == STRUCT) {
+        for (Node *field = node + 1; field < node + node->size; field += field->size) in = get(field, in);
+        return in;
+    }
+    if (node->kind == NULLABLE) {
+        if (node->rows) ((uint8_t *)node->rows)[row] = *in;
+        return *in ? get(node + 1, in + 1) : in + 1;
+    }
+    int64_t *spans = node->rows, first = node[1].count;
+    while (*in++) in = get(node + 1, in);
+    if (spans) spans[2 * row] = first, spans[2 * row + 1] = node[1].count;
+    return in;
+}

@@ -1,0 +1,58 @@
+"""Taking numpy arrays as another dtype, only where no value changes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.errors import BadValue, brief
+
+_SOURCES = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc", "M": "M", "m": "m"}
+_NO_FIXED_LENGTH = ("Y", "M", "generic")
+
+
+def cast(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    """An array as another dtype, if no value changes. Only a narrower float may round."""
+    if array.dtype.kind == "b":  # A view of other bytes may hold a True that is not 1, which would be another key.
+        array = np.asarray(array.view(np.uint8) != 0)
+    if array.dtype == dtype:
+        return array
+    if not array.size:
+        return np.empty(array.shape, dtype)
+    if array.dtype.kind not in _SOURCES[dtype.kind]:
+        raise BadValue(f"expected {name}, got {_first(array)} of dtype {array.dtype}")
+    if dtype.kind == "m" and np.datetime_data(array.dtype)[0] in _NO_FIXED_LENGTH and not np.isnat(array).all():
+        raise BadValue(f"expected {name}, got {_first(array)}, which has no fixed length; give it in days or less")
+    try:
+        with np.errstate(all="ignore"):
+            result = array.astype(dtype)
+            changed = _changed(array, result)
+    except OverflowError:
+        raise BadValue(f"expected {name}, got values of dtype {array.dtype} that it cannot hold") from None
+    if changed.any():
+        raise BadValue(f"expected {name}, got {array[changed][0]}, which {name} cannot hold")
+    return result
+
+
+def _changed(array: NDArray[Any], result: NDArray[Any]) -> Any:
+    if array.dtype.kind in "fc":
+        return np.isinf(result) & ~np.isinf(array)
+    if result.dtype.kind in "iu":
+        return result != array
+    return (result.real.astype(array.dtype) != array) & (array == array)  # NaT stays NaT.
+
+
+def _first(array: NDArray[Any]) -> str:
+    first = array.reshape(-1)[:1]
+    return brief(first[0] if array.dtype.kind in "mM" else first.tolist()[0])
+
+
+def require_plain(value: object, name: str) -> None:
+    """Refuse an array, or a list that holds one, whose class adds a meaning: a mask, a unit or algebra."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            require_plain(item, name)
+    elif isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
+        masked = isinstance(value, np.ma.MaskedArray)
+        lost, remedy = ("mask", ".filled(x) or .compressed()") if masked else ("class", "np.asarray(x)")
+        raise BadValue(f"expected {name}, got a {type(value).__name__}, whose {lost} would be lost; use {remedy}")

@@ -1,0 +1,127 @@
+"""The types that travel as msgpack: dicts, sets, and arrays with no Shape."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgpack  # type: ignore[import-untyped, unused-ignore]
+import numpy as np
+
+from mapred.columns.column import Column, binary_of
+from mapred.kernels.builders import BinaryBuilder, Builder
+from mapred.kernels.forms import Form, Packing
+from mapred.types.casts import cast, require_plain
+from mapred.types.datatype import LONGEST_VALUE, DataType, VariableWidthType
+from mapred.types.nested import ListType, OptionalType
+from mapred.types.records import StructType
+from mapred.types.scalars import BOOL, FLOAT, INT
+from mapred.types.strings import BINARY, TEXT
+
+_NATIVE = {BOOL: bool, INT: int, FLOAT: float, TEXT: str, BINARY: bytes}
+"""The scalars that msgpack knows."""
+
+
+class MsgpackType(VariableWidthType):
+    """A type whose column holds the msgpack of each value's plain form."""
+
+    def __init__(self, name: str, *children: DataType) -> None:
+        self.name, self.children = name, children
+        self._pack: Callable[[Any], bytes] = msgpack.Packer().pack
+
+    def _identity(self) -> object:
+        return self.name.partition("[")[0]
+
+    def to_bytes(self, value: Any) -> bytes:
+        return self._pack(self.plain(value))
+
+    def builder(self) -> Builder:
+        return BinaryBuilder(False, Packing(_form(self), self._pack, self._limited, LONGEST_VALUE), LONGEST_VALUE)
+
+    def decode(self, column: Column) -> list[Any]:
+        # One array of all the rows takes one call to unpack.
+        header = b"\xdd" + len(column).to_bytes(4, "big")
+        plain = msgpack.unpackb(header + binary_of(column).dense().data.tobytes(), strict_map_key=False)
+        return list(self.restore_all(plain))
+
+
+def _form(datatype: DataType) -> Form:
+    """The values that are their own plain form, which spares them the checks in Python."""
+    inner = map(_form, datatype.children)
+    if isinstance(datatype, OptionalType):
+        return Form(None, inner, optional=True)
+    if isinstance(datatype, ListType):
+        return Form(datatype.cls, inner, repeated=True)
+    if isinstance(datatype, MapType) and datatype.as_map:
+        return Form(dict, inner)
+    if isinstance(datatype, StructType) and issubclass(datatype.cls, tuple):
+        return Form(datatype.cls, inner)
+    return Form(_NATIVE.get(datatype))
+
+
+class SetType(MsgpackType):
+    """`set[T]` or `frozenset[T]`."""
+
+    def __init__(self, cls: type, item: DataType) -> None:
+        super().__init__(f"{cls.__name__}[{item.name}]", item)
+        self.cls, self.item = cls, item
+
+    def plain(self, value: Any) -> list[Any]:
+        if not isinstance(value, set | frozenset):
+            raise self.type_error(value)
+        # A set's order differs from one process to the next, and the same input must give the same bytes.
+        return sorted(map(self.item.plain, value), key=self._pack)
+
+    def restore(self, plain: Any) -> Any:
+        return self.cls(self.item.restore_all(plain))
+
+
+class MapType(MsgpackType):
+    """`dict[K, V]`: a map if the keys are scalars that msgpack knows, and otherwise the keys and the values."""
+
+    def __init__(self, key: DataType, value: DataType) -> None:
+        super().__init__(f"dict[{key.name}, {value.name}]", key, value)
+        self.key, self.value, self.as_map = key, value, key in _NATIVE
+        self.comes_back_plain = self.as_map and value.comes_back_plain
+
+    def plain(self, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            raise self.type_error(value)
+        keys, values = list(map(self.key.plain, value)), list(map(self.value.plain, value.values()))
+        return dict(zip(keys, values, strict=True)) if self.as_map else [keys, values]
+
+    def restore(self, plain: Any) -> Any:
+        keys, values = (plain, plain.values()) if self.as_map else plain
+        return dict(zip(self.key.restore_all(keys), self.value.restore_all(values), strict=True))
+
+
+class NdArrayType(MsgpackType):
+    """`NDArray[dtype]` with no Shape. With no dtype either, each array keeps its own."""
+
+    def __init__(self, dtype: np.dtype[Any] | None) -> None:
+        super().__init__("NDArray" if dtype is None else f"NDArray[np.{dtype.type.__name__}]")
+        self.dtype = dtype
+
+    def _identity(self) -> object:
+        return self.name
+
+    def plain(self, value: Any) -> list[Any]:
+        if not isinstance(value, np.ndarray):
+            raise self.type_error(value)
+        require_plain(value, self.name)
+        if value.dtype.kind not in "biufcmMSU":
+            raise self.type_error(value, f" of dtype {value.dtype}")
+        array = cast(value, value.dtype if self.dtype is None else self.dtype, self.name)
+        return [array.dtype.str, array.shape, array.tobytes()]
+
+    def restore(self, plain: Any) -> Any:
+        dtype, shape, data = plain
+        return np.frombuffer(data, dtype).reshape(shape).copy()
+
+    def canonical(self, column: Column) -> Column:
+        """The same arrays with one zero and one NaN, so that equal ones have equal bytes."""
+        if self.dtype is not None and self.dtype.kind not in "fc":
+            return column
+        with np.errstate(invalid="ignore"):
+            return self.encode(
+                np.where(np.isnan(array), array.dtype.type(np.nan), array + 0) if array.dtype.kind in "fc" else array
+                for array in self.decode(column)
+            )

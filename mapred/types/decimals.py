@@ -1,0 +1,124 @@
+"""Exact decimals. A column holds each value times ten to its scale, as a 128-bit integer, as Arrow does."""
+
+from dataclasses import dataclass
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.columns.column import Bools, Column, Primitive
+from mapred.errors import UsageError
+from mapred.kernels.builders import BinaryBuilder, Builder
+from mapred.types.datatype import DataType
+
+MOST_DIGITS = 38
+INT128 = np.dtype("V16")
+_EXACT = Context(prec=MOST_DIGITS, traps=[Inexact, InvalidOperation])
+
+
+@dataclass(frozen=True)
+class Digits:
+    """Gives a Decimal its size: `Annotated[Decimal, Digits(15, 2)]` has 15 digits, of which 2 follow the point."""
+
+    precision: int
+    scale: int
+
+    def __post_init__(self) -> None:
+        whole = type(self.precision) is int and type(self.scale) is int
+        if not (whole and 0 < self.precision <= MOST_DIGITS and 0 <= self.scale <= self.precision):
+            raise UsageError(f"{self} needs from 1 to {MOST_DIGITS} digits in all, and then how many follow the point")
+
+    def __repr__(self) -> str:
+        return f"Digits({self.precision!r}, {self.scale!r})"
+
+
+class DecimalType(DataType):
+    def __init__(self, digits: Digits) -> None:
+        self.name, self.precision, self.scale = f"Annotated[Decimal, {digits}]", digits.precision, digits.scale
+        self._whole_digits, self._unit = self.precision - self.scale, Decimal((0, (1,), -self.scale))
+
+    def plain(self, value: Any) -> bytes:
+        if type(value) is not Decimal:
+            if not isinstance(value, Decimal | int | np.integer) or isinstance(value, np.timedelta64):
+                inexact = ", which is a float and so not exact; use Decimal(str(x))"
+                raise self.type_error(value, inexact if isinstance(value, float) else "")
+            value = Decimal(value if isinstance(value, Decimal) else int(value))
+        if not value.is_finite():
+            raise self.type_error(value, ", which is not a finite number")
+        if value and value.adjusted() >= self._whole_digits:
+            raise self.type_error(value, f", which has over {self._whole_digits} digits before the point; declare more")
+        try:
+            unscaled = int(value.quantize(self._unit, context=_EXACT).scaleb(self.scale, _EXACT))
+        except DecimalException:
+            remedy = "round it with quantize, or declare more"
+            raise self.type_error(value, f", which has over {self.scale} digits after the point; {remedy}") from None
+        return unscaled.to_bytes(INT128.itemsize, "little", signed=True)
+
+    def restore(self, plain: bytes) -> Decimal:
+        return Decimal(int.from_bytes(plain, "little", signed=True)).scaleb(-self.scale, _EXACT)
+
+    def builder(self) -> Builder:
+        return BinaryBuilder(False, self.plain, INT128.itemsize)
+
+    def column(self, buffers: Any) -> Column:
+        return Primitive(buffers[0].view(INT128))
+
+    def decode(self, column: Column) -> list[Any]:
+        low, high = halves(column)
+        if (high == low.view(np.int64) >> 63).all():
+            unscaled = low.view(np.int64).tolist()
+        else:
+            unscaled = [(upper << 64) + lower for lower, upper in zip(low.tolist(), high.tolist(), strict=True)]
+        multiply, unit = _EXACT.multiply, self._unit
+        return [multiply(number, unit) for number in unscaled]
+
+    def holds(self, column: Column) -> Bools:
+        """Which rows have no more digits than are declared."""
+        low, high = halves(column)
+        most_high, most_low = divmod(10**self.precision - 1, 2**64)
+        least_high, least_low = divmod(1 - 10**self.precision, 2**64)
+        under = (high < most_high) | ((high == most_high) & (low <= most_low))
+        fitting: Bools = under & ((high > least_high) | ((high == least_high) & (low >= least_low)))
+        return fitting
+
+    def to_floats(self, column: Column) -> NDArray[np.float64]:
+        """The values, rounded."""
+        low, high = halves(column)
+        signed = low.view(np.int64)
+        floats: NDArray[np.float64] = ((high + (signed < 0)) * 2.0**64 + signed) / 10.0**self.scale
+        return floats
+
+    def cast(self, source: DataType, column: Column) -> Column:
+        if (
+            self != source
+            and isinstance(source, DecimalType)
+            and source.scale == self.scale
+            and self.holds(column).all()
+        ):
+            return column
+        return super().cast(source, column)
+
+
+def halves(column: Column) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+    """The low and the high 64 bits of each 128-bit integer."""
+    assert isinstance(column, Primitive)
+    words = column.data.view(np.uint64)
+    return words[::2], words[1::2].view(np.int64)
+
+
+def to_limbs(column: Column) -> NDArray[np.int64]:
+    """Each 128-bit integer as four of 32 bits, from the lowest. They can be added up without a carry."""
+    assert isinstance(column, Primitive)
+    limbs = column.data.view(np.uint32).reshape(-1, 4).astype(np.int64)
+    limbs[:, 3] = limbs[:, 3].astype(np.int32)
+    return limbs
+
+
+def from_limbs(limbs: NDArray[np.int64]) -> Column:
+    """The 128-bit integers that sums of limbs come to. One that overflows becomes larger than any decimal."""
+    limbs = limbs.copy()
+    for position in range(3):
+        limbs[:, position + 1] += limbs[:, position] >> 32
+    limbs[:, 3] = limbs[:, 3].clip(-(2**31), 2**31 - 1)
+    return Primitive(limbs.astype(np.uint32).view(INT128)[:, 0])
