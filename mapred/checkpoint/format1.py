@@ -18,6 +18,10 @@ from mapred.checkpoint.manifest import DataFile, Files, Manifest, Point, changed
 from mapred.columns.column import Binary, Bytes, Column, Primitive, Struct
 from mapred.comm.communicator import Communicator
 from mapred.types.datatype import DataType
+from mapred.types.enums import EnumType, FlagType
+from mapred.types.nested import ListType, OptionalType
+from mapred.types.records import StructType
+from mapred.types.strings import BINARY
 
 _APPS: dict[str, list[tuple[str, list[str]]]] = {
     "22fbd2d395e2b4416e2bb1be37012c95": [],  # __init__.py
@@ -101,23 +105,26 @@ class Facts:
     def fits(self, number: int, name: str, datatypes: Sequence[DataType]) -> bool:
         """Whether the saved point of this number is the step that the driver is at."""
         self._require(f"step {number + 1} of the driver", name)
-        step = name, list(map(type_name, datatypes))
+        step = name, [datatype.name for datatype in datatypes]
         return not self.edited or (not self._differs and self._steps[number : number + 1] == [step])
 
 
-def type_name(datatype: DataType) -> str:
-    """What format 1 calls a type."""
-    return datatype.name
+def _converted(column: Column, datatype: DataType, convert: Callable[[Column, DataType], Column]) -> Column:
+    """The column with `convert` applied to each field for which format 1 holds the msgpack of each plain value."""
+    if isinstance(datatype, StructType):
+        fields = zip(column.children, datatype.children, strict=True)
+        return Struct(*(_converted(field, child, convert) for field, child in fields))
+    was_msgpack = isinstance(datatype, OptionalType | ListType | EnumType | FlagType)
+    return convert(column, datatype) if was_msgpack else column
 
 
-def _from_stored(column: Column, datatype: DataType) -> Column:
-    """A column as format 1 lays out this type, in today's layout."""
-    return column
+def _from_msgpack(column: Column, datatype: DataType) -> Column:
+    plain = (msgpack.unpackb(cell, strict_map_key=False) for cell in BINARY.decode(column))
+    return datatype.encode(datatype.restore_all(plain))
 
 
-def _to_stored(column: Column, datatype: DataType) -> Column:
-    """The inverse of `_from_stored`."""
-    return column
+def _to_msgpack(column: Column, datatype: DataType) -> Column:
+    return BINARY.encode(map(msgpack.Packer().pack, map(datatype.plain, datatype.decode(column))))
 
 
 def read_frames(path: Path, datatype: DataType | None) -> Iterator[Column]:
@@ -129,7 +136,7 @@ def read_frames(path: Path, datatype: DataType | None) -> Iterator[Column]:
     with open(path, "rb") as file:
         while size := file.read(8):
             column = _parsed(np.frombuffer(file.read(int.from_bytes(size, "little")), np.uint8))
-            yield column if datatype is None else _from_stored(column, datatype)
+            yield column if datatype is None else _converted(column, datatype, _from_msgpack)
 
 
 def _parsed(frame: Bytes) -> Column:
@@ -159,12 +166,8 @@ def rows_checksum(datatype: DataType, columns: Iterable[Column]) -> tuple[int, i
     rows = checksum = 0
     for column in columns:
         rows += len(column)
-        checksum += _sum_of_hashes(_leaves(_to_stored(column, datatype)))
+        checksum += _sum_of_hashes(_converted(column, datatype, _to_msgpack).leaves())
     return rows, checksum % 2**64
-
-
-def _leaves(column: Column) -> list[Column]:
-    return [leaf for field in column.fields for leaf in _leaves(field)] if isinstance(column, Struct) else [column]
 
 
 def _sum_of_hashes(leaves: list[Column]) -> int:
@@ -186,6 +189,6 @@ def _sum_of_hashes(leaves: list[Column]) -> int:
 
 def _cells(leaf: Column) -> list[bytes]:
     if isinstance(leaf, Binary):
-        return [leaf.data[start:stop].tobytes() for start, stop in leaf.spans.tolist()]
+        return BINARY.decode(leaf)
     assert isinstance(leaf, Primitive)
     return [leaf.array[row : row + 1].tobytes() for row in range(len(leaf))]

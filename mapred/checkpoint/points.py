@@ -16,7 +16,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from mapred.checkpoint import format1
 from mapred.checkpoint import state as plain
 from mapred.checkpoint.given import Difference, Record
 from mapred.checkpoint.manifest import Files, Point, refusal
@@ -212,8 +211,7 @@ class FolderCheckpointer(Recorder):
         stores.clear()  # `pack` leaves a cycle that refers to the list.
 
     def _load_round(self, number: int, saved: Point, like: object, datatypes: Sequence[DataType]) -> Any:
-        is_old = any(file.format == 1 for file in saved.values.values())
-        by_name = {format1.type_name(each) if is_old else each.name: each for each in datatypes}
+        by_name = {each.name: each for each in datatypes}
         stores: list[Store] = []
 
         def dataset(stand_in: list[Any]) -> Pipeline:
