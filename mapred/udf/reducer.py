@@ -32,8 +32,9 @@ from mapred.storage import external_sort
 from mapred.storage.limits import room_under_peak
 from mapred.storage.store import Store
 from mapred.storage.workspace import WORST_EXPANSION, workspace
+from mapred.types.containers import MapType, SetType
 from mapred.types.keys import KeyEncoder
-from mapred.types.nested import ListType, MapType
+from mapred.types.nested import ListType
 from mapred.types.order import dense_rank, sorted_rows
 from mapred.types.records import pair_of
 from mapred.types.scalars import INT
@@ -66,7 +67,7 @@ class ReducerRunner:
         self.task, self.name, self.function, self.types, self.options = task, name, function, types, options
         self.keys = KeyEncoder(types.key)
         self.empty = Runs(self.keys.empty(), np.empty(0, np.int64), types.value.empty())
-        containers = any(isinstance(part, ListType | MapType) for part in types.value.walk())
+        containers = any(isinstance(part, ListType | MapType | SetType) for part in types.value.walk())
         self._batch_bytes = _DECODED_BYTES if containers else BATCH_BYTES // 2
 
     def combine(self, grouped: GroupedValues, thorough: bool = True) -> list[TaggedValues]:
