@@ -57,7 +57,7 @@ def _with_number(datatype: DataType, column: Column, number: Real | Decimal) -> 
     """For a number that the column's type cannot hold, such as 2.5 beside integers."""
     if number != number:
         return np.full(len(column), -1, np.int8)
-    if isinstance(datatype, IntegerType) and abs(number) < 2**64:
+    if isinstance(datatype, IntegerType) and number < 2**64 and not number <= -(2**64):
         whole, array = floor(number), array_of(column)
         return np.where(array == whole, -(number != whole), np.where(array < whole, -1, 1)).astype(np.int8)
     values = (value.item() if isinstance(value, np.generic) else value for value in datatype.decode(column))

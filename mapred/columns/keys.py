@@ -90,17 +90,19 @@ def _as_bits(column: Column) -> Column:
 def _widened(array: NDArray[Any]) -> NDArray[Any]:
     """int64 or float64 in the same order."""
     if array.dtype.kind in "mM":
-        return array.view(np.int64) - 1  # NaT is the least integer, and wraps around to the greatest.
-    if array.dtype == np.uint64:
-        return (array ^ _SIGN).view(np.int64)
+        array = array.view(np.int64) - 1  # NaT is the least integer, and wraps around to the greatest.
+    elif array.dtype == np.uint64:
+        array = (array ^ _SIGN).view(np.int64)
     return array.astype(np.float64 if array.dtype.kind == "f" else np.int64, copy=False)
 
 
 def _narrowed(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """The inverse of `_widened`."""
     if dtype.kind in "mM":
-        return (array + 1).view(dtype)
-    return array.view(np.uint64) ^ _SIGN if dtype == np.uint64 else array.astype(dtype, copy=False)
+        array = (array + 1).view(dtype)
+    elif dtype == np.uint64:
+        array = array.view(np.uint64) ^ _SIGN
+    return array.astype(dtype, copy=False)
 
 
 def _simplified(column: Column) -> Column:

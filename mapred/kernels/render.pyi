@@ -7,8 +7,10 @@ _Data: TypeAlias = NDArray[np.uint8]
 _Spans: TypeAlias = NDArray[np.int64]
 
 class _Cells(Protocol):
-    data: _Data
-    spans: _Spans
+    @property
+    def data(self) -> _Data: ...
+    @property
+    def spans(self) -> _Spans: ...
 
 def integers(values: NDArray[np.int64]) -> tuple[_Data, _Spans]: ...
 def reals(values: NDArray[np.float64]) -> tuple[_Data, _Spans]:

@@ -1,7 +1,8 @@
 """Running a mapper over chunks, in whichever form it was written."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from mapred.batch.batch import Batch, column_of
 from mapred.columns.chunk import Chunk, Origin
@@ -103,7 +104,8 @@ class _Call:
         return f"{origin(row)}, {record}" if origin else record
 
 
-class _Mapped(NamedTuple):
+@dataclass(frozen=True)
+class _Mapped:
     """The origin of a mapper's results. It refers straight to the input's, however many mappers lie between."""
 
     source: Origin
