@@ -2,9 +2,11 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
 
 from mapred.columns.column import Column, Primitive, Struct
 from mapred.errors import BadValue
@@ -18,6 +20,7 @@ from mapred.types.strings import BinaryType, StringType
 NO_DEFAULT: Any = dataclasses.MISSING
 _LONGEST_NAME = 1000  # Any row may be tried as a header, however long its cells.
 _JOINTS = re.compile(r"[\s_-]+")
+_INNER_JOINT = re.compile(r"(?<=[^\W\d])_(?=.)|(?<=\d)_(?=\D)")  # _id is not id, and x1_2 is not x12.
 
 
 class Field(NamedTuple):
@@ -26,6 +29,16 @@ class Field(NamedTuple):
     name: str
     datatype: DataType
     default: Any = NO_DEFAULT
+    from_path: Callable[[], Any] | None = None
+    """Gives its value in a `name=value` folder that the file lies in, if there is one."""
+
+    @property
+    def needs_column(self) -> bool:
+        return self.default is NO_DEFAULT and not self.from_path
+
+    def without_column(self, rows: int) -> Column:
+        """Its values where a file has no column for it."""
+        return self.datatype.encode([self.from_path() if self.from_path else self.default])[np.zeros(rows, np.int64)]
 
     @property
     def width(self) -> int | None:
@@ -59,18 +72,24 @@ def flatten(datatype: DataType) -> list[Field]:
     """The fields, in the order of a column's leaves. Dots join the names of nested ones."""
     if not isinstance(datatype, StructType):
         return [Field("value", datatype)]
-    names = datatype.names or (
-        ("key", "value") if datatype.is_pair else [f"f{i}" for i in range(len(datatype.children))]
-    )
-    return list(_inside(datatype, names, NO_DEFAULT))
+    return list(_inside(datatype, column_names(datatype), NO_DEFAULT))
+
+
+def column_names(record: StructType) -> Sequence[str]:
+    """What a table calls the fields of its records."""
+    return record.labels or (("key", "value") if record.is_pair else [f"f{i}" for i in range(len(record.children))])
+
+
+def inner_names(record: StructType) -> Sequence[str]:
+    """What follows the dot for the fields of a record inside another."""
+    return record.labels or [str(index) for index in range(len(record.children))]
 
 
 def _inside(record: StructType, names: Sequence[str], default: Any) -> Iterator[Field]:
     defaults = defaults_of(record) if default is NO_DEFAULT else record.fields(default)
     for name, child, value in zip(names, record.children, defaults, strict=True):
         if isinstance(child, StructType):
-            inner = child.labels or range(len(child.children))
-            yield from _inside(child, [f"{name}.{part}" for part in inner], value)
+            yield from _inside(child, [f"{name}.{part}" for part in inner_names(child)], value)
         else:
             yield Field(name, child, value)
 
@@ -92,9 +111,14 @@ def nested(datatype: DataType, leaves: Iterator[Column]) -> Column:
     )
 
 
+def _words(name: str) -> str:
+    """A name in lower case, with one underscore between its words."""
+    return _JOINTS.sub("_", name.strip()[:_LONGEST_NAME].casefold())
+
+
 def folded(name: str) -> str:
     """What is left of a name when case, padding and the way its words are joined are ignored."""
-    return _JOINTS.sub("_", name.strip()[:_LONGEST_NAME].casefold())
+    return _INNER_JOINT.sub("", _words(name))
 
 
 class Header:
@@ -112,7 +136,9 @@ class Header:
     def position(self, name: str) -> int | None:
         found = self._alike.get(folded(name), [])
         if len(found) > 1:
-            found = [position for position in found if self.names[position].strip() == name]
+            found = [position for position in found if _words(self.names[position]) == _words(name)] or found
+        if len(found) > 1:
+            found = [position for position in found if self.names[position].strip() == name.strip()]
             if len(found) != 1:
                 raise BadValue(f"more than one column is named {name!r}; rename the others")
         return found[0] if found else None
@@ -128,19 +154,25 @@ class Header:
 
     def lacks(self, fields: Sequence[Field]) -> list[str]:
         """The names that it would need to be the header of these fields."""
-        missing = [field for field in fields if not self.holds(field)]
-        return [field.name for field in missing if field.default is NO_DEFAULT or len(missing) == len(fields)]
+        missing = [field for field in fields if not (field.from_path or self.holds(field))]
+        nothing_fits = not any(map(self.holds, fields))
+        return [field.name for field in missing if field.needs_column or nothing_fits]
 
 
 def by_position(fields: Sequence[Field], available: int, first: int = 0) -> list[list[int]]:
-    """Each field's columns, in order from `first`. A vector with no declared width takes what the others leave."""
+    """Each field's columns, in order from `first`. A vector with no declared width takes what the others leave.
+
+    Fields that the path gives take none, unless there is exactly one for every field.
+    """
     widths = [field.width for field in fields]
+    if None in widths or first + sum(filter(None, widths)) != available:
+        widths = [0 if field.from_path else field.width for field in fields]
     if widths.count(None) > 1:
         raise BadValue("has no header to tell where one Shape(None) ends and the next begins; give the shapes sizes")
     spare = max(1, available - first - sum(width or 0 for width in widths))
     positions = []
-    for field in fields:
-        width = 0 if first >= available > 0 and field.default is not NO_DEFAULT else field.width or spare
+    for field, wanted in zip(fields, widths, strict=True):
+        width = 0 if first >= available > 0 and not field.needs_column else spare if wanted is None else wanted
         positions.append(list(range(first, first + width)))
         first += width
     return positions

@@ -3,11 +3,13 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from mapred.columns.chunk import Origin
 from mapred.columns.column import Column
 from mapred.errors import BadValue, JobError
+from mapred.io.fields import Field, flatten
 from mapred.io.options import ReadOptions
 from mapred.types.datatype import DataType
 
@@ -39,6 +41,11 @@ class Reader(ABC):
 
     def __init__(self, path: str, format: str, datatype: DataType, options: ReadOptions, count_bad: Callable[[], None]):
         self.path, self.format, self.datatype, self.options, self.count_bad = path, format, datatype, options, count_bad
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """The record's fields, of which the file's path may give some."""
+        return flatten(self.datatype)
 
     def inspect(self) -> Any:
         """Look at the file, on one rank, and give what `split` needs in types that msgpack knows."""
