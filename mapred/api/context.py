@@ -81,7 +81,7 @@ class Context:
     ) -> None:
         self._job, self._user_comm = Job(comm, settings, observer), comm.duplicate()
         if checkpoint:
-            from mapred.checkpoint.points import FolderCheckpointer
+            from mapred.checkpoint.checkpointer import FolderCheckpointer
 
             self._job.checkpointer = FolderCheckpointer(self._job, checkpoint)
 

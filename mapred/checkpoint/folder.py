@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mapred.checkpoint import format1
-from mapred.checkpoint.fingerprints import MISSING, fingerprint, fingerprints
+from mapred.checkpoint.file_fingerprints import MISSING, fingerprint, fingerprints
 from mapred.checkpoint.journal import HEAD, JournalWriter, read_head, read_journal
 from mapred.checkpoint.lock import NAME as LOCK
 from mapred.checkpoint.lock import Lock

@@ -168,6 +168,15 @@ def test_a_checkpoint_of_format_1_opens_whole(ranks):
     assert rows(*job, "--checkpoint", "saved", ranks=ranks, env={"FIRST_ROUND": "2"}) == rows(*job)
 
 
+@pytest.mark.parametrize("ranks", [None, full(3)])
+def test_optionals_lists_and_enums_of_format_1_open_and_so_does_a_folder_of_both_formats(ranks):
+    shutil.copytree(ROOT / "tests/data/checkpoint-format-1-nested", ".", dirs_exist_ok=True)
+    expected = rows("stored.py", "--sort", ranks=None)
+    for first_round in "1", "2":
+        found = rows("stored.py", "--sort", "--checkpoint", "saved", ranks=ranks, env={"FIRST_ROUND": first_round})
+        assert found == expected
+
+
 @pytest.mark.parametrize(("edit", "kept"), [("", True), ("total", False)])
 def test_an_edited_bundled_app_continues_where_its_points_fit(edit, kept):
     """The folder is from the released word count, on 2 ranks."""

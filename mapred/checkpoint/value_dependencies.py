@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from mapred.checkpoint.free_variables import Variable, variables_of
 from mapred.checkpoint.manifest import changed
-from mapred.checkpoint.values import Fingerprint, Inspection
-from mapred.checkpoint.variables import Variable, variables_of
+from mapred.checkpoint.value_fingerprints import Fingerprint, Inspection
 from mapred.comm.communicator import Communicator
 
 Kind: TypeAlias = Literal["fact", "value", "variable"]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mapred import Batch
-from mapred.checkpoint.values import Inspection
+from mapred.checkpoint.value_fingerprints import Inspection
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from mapred.checkpoint import state as plain
-from mapred.checkpoint.given import Difference, Record
+from mapred.checkpoint import loop_state
+from mapred.checkpoint.lineage import Recorder
 from mapred.checkpoint.manifest import Files, Point, refusal
 from mapred.checkpoint.options import CheckpointOptions
-from mapred.checkpoint.recorder import Recorder
 from mapred.checkpoint.retention import Retention
+from mapred.checkpoint.value_dependencies import Difference, Record
 from mapred.columns.column import Column, Primitive, array_of
 from mapred.errors import BadValue, Stopped, UsageError
 from mapred.execution.checkpointer import Loop
@@ -175,7 +175,7 @@ class FolderCheckpointer(Recorder):
     def _saved_loop(self, first: list[Any], max_rounds: int) -> Iterator[Loop]:
         """The first state is taken out of its list, so that nothing here keeps its datasets alive."""
         like = replaced(first[0], Pipeline, lambda pipeline: Pipeline(pipeline.datatype, ()))
-        datatypes = [value.datatype for value in plain.walk(like) if isinstance(value, Pipeline)]
+        datatypes = [value.datatype for value in loop_state.walk(like) if isinstance(value, Pipeline)]
         with self._point("iterate", datatypes, max_rounds) as visit:
 
             def save(loop: Loop) -> None:
@@ -202,7 +202,7 @@ class FolderCheckpointer(Recorder):
             return [len(stores) - 1, name]
 
         try:
-            data = plain.pack(loop.state, stand_in)
+            data = loop_state.pack(loop.state, stand_in)
             if len(set(self._comm.allgather(xxh3_128_digest(data)))) > 1:
                 raise BadValue("its plain values differ between ranks; keep what is a rank's own in a dataset")
         except BadValue as error:
@@ -222,7 +222,7 @@ class FolderCheckpointer(Recorder):
             return Pipeline.of(by_name[name], stores[-1])
 
         (column,) = self._folder.read(saved.values.items(), None)
-        state = plain.unpack(array_of(column).tobytes(), like, dataset)
+        state = loop_state.unpack(array_of(column).tobytes(), like, dataset)
         self._retention.hold(number, stores)
         stores.clear()
         return state

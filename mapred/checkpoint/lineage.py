@@ -9,13 +9,13 @@ from pathlib import Path, PurePath
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
-from mapred.checkpoint.dependencies import Dependencies
-from mapred.checkpoint.fingerprints import code_files, fingerprint, fingerprints
+from mapred.checkpoint.file_dependencies import Dependencies
+from mapred.checkpoint.file_fingerprints import code_files, fingerprint, fingerprints
 from mapred.checkpoint.folder import Folder
-from mapred.checkpoint.given import Difference, Given, Kind, Record, difference
 from mapred.checkpoint.manifest import Point
 from mapred.checkpoint.options import CheckpointOptions
-from mapred.checkpoint.values import MOST_NAMES, Inspection
+from mapred.checkpoint.value_dependencies import Difference, Given, Kind, Record, difference
+from mapred.checkpoint.value_fingerprints import MOST_NAMES, Inspection
 from mapred.columns.keys import encode_rows, hashes_of
 from mapred.execution.checkpointer import Checkpointer
 from mapred.execution.job import Job

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from mapred.batch.batch import Batch
-from mapred.checkpoint.fingerprints import is_users
+from mapred.checkpoint.file_fingerprints import is_users
 from mapred.execution.checkpointer import Described
 from mapred.kernels.strings import hash_words
 from mapred.udf.functions import Function

@@ -16,7 +16,7 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
-from mapred.checkpoint.fingerprints import MISSING, code_files, fingerprint, fingerprints, installed_folders
+from mapred.checkpoint.file_fingerprints import MISSING, code_files, fingerprint, fingerprints, installed_folders
 from mapred.comm.communicator import Communicator
 from mapred.errors import JobError
 from mapred.io.own_files import OwnFiles

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapred.checkpoint.state import pack, unpack
+from mapred.checkpoint.loop_state import pack, unpack
 
 
 class Phase(Enum):
