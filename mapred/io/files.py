@@ -12,7 +12,6 @@ from mapred.columns.chunk import Chunk
 from mapred.columns.column import BATCH_BYTES, Column, concat, require_shape
 from mapred.comm.communicator import Communicator
 from mapred.errors import BadValue
-from mapred.io.fields import shapes_of
 from mapred.io.options import ReadOptions
 from mapred.io.reader import FileRange, Reader, Rows, input_error, log
 from mapred.io.source import SPLITS_PER_RANK, Source
@@ -20,6 +19,7 @@ from mapred.io.text.lines import LineReader, PathReader
 from mapred.io.text.streams import compression_of
 from mapred.kernels.csv import STATES
 from mapred.types.datatype import DataType
+from mapred.types.fields import shapes_of
 from mapred.types.strings import BINARY, PATH, TEXT
 
 SPLIT_BYTES = 4 << 20

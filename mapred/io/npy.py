@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from mapred.columns.column import BATCH_BYTES, Bytes, Column, Primitive
 from mapred.errors import BadValue
-from mapred.io.fields import by_position, flatten, is_vector, nested, shaped, takes_all
 from mapred.io.reader import FileRange, Reader, Rows, input_error
 from mapred.io.text.streams import compression_of
 from mapred.types.datatype import DataType
+from mapred.types.fields import by_position, flatten, is_vector, nested, shaped, takes_all
 from mapred.types.records import StructType
 
 

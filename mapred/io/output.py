@@ -20,11 +20,11 @@ from mapred.comm.launchers import stdout_is_terminal
 from mapred.errors import BadValue, JobError, UsageError, printable
 from mapred.io import npy, render
 from mapred.io.atomic import refresh_folder, replace_file, writing
-from mapred.io.fields import shapes_of
 from mapred.io.parts import require_own_parts, write_parts
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
+from mapred.types.fields import shapes_of
 from mapred.types.strings import BINARY, TEXT
 
 SUFFIXES = (".tsv", ".csv", ".jsonl", ".parquet", ".npy", ".txt")

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 from mapred.columns.chunk import Origin
 from mapred.columns.column import Column
 from mapred.errors import BadValue, JobError
-from mapred.io.fields import Field, flatten
 from mapred.io.options import ReadOptions
 from mapred.types.datatype import DataType
+from mapred.types.fields import Field, flatten
 
 Rows: TypeAlias = tuple[Column, Origin]
 """Records that were read, and where in the file each is."""

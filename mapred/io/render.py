@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from mapred.columns.column import Binary, Bytes, Column, Primitive, array_of, binary_of, fields_of
 from mapred.errors import BadValue, brief
-from mapred.io.fields import flatten, is_vector
-from mapred.io.json.values import dump, to_json, to_text
 from mapred.kernels import render, text
 from mapred.types.datatype import DataType
+from mapred.types.fields import flatten, is_vector
+from mapred.types.json_values import dump, to_json, to_text
 from mapred.types.records import StructType
 from mapred.types.strings import BINARY, TEXT
 

@@ -8,10 +8,10 @@ from math import isinf
 from typing import Any, TypeAlias
 
 from mapred.errors import BadValue
-from mapred.io.fields import is_text, is_vector
-from mapred.io.json.values import from_json, is_bare, loader
 from mapred.io.options import ReadOptions
 from mapred.types.datatype import DataType
+from mapred.types.fields import is_text, is_vector
+from mapred.types.json_values import from_json, is_bare, loader
 from mapred.types.nested import OptionalType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mapred.columns.column import Column, Ints, Primitive, array_of
 from mapred.errors import BadValue, brief
-from mapred.io.fields import Field
+from mapred.types.fields import Field
 from mapred.types.scalars import FloatType, IntegerType
 
 

@@ -15,11 +15,11 @@ from mapred.io.csv.cells import Parser, parser
 from mapred.io.csv.sample import COMMENTS, blanks, quoting_for
 from mapred.io.csv.sniff import Dialect, Sniffer, cell_type, ragged
 from mapred.io.csv.tokenize import DelimitedTokens, Tokens, WhitespaceTokens
-from mapred.io.fields import Field, flatten, is_text, is_vector, nested, shaped, takes_all
 from mapred.io.options import WHITESPACE
 from mapred.io.reader import FileRange, Rows, log
 from mapred.io.text.blocks import Block, TextReader
 from mapred.types.datatype import DataType
+from mapred.types.fields import Field, flatten, is_text, is_vector, nested, shaped, takes_all
 from mapred.types.nested import OptionalType
 
 _Faults: TypeAlias = dict[int, str]

@@ -10,9 +10,9 @@ from mapred.errors import BadValue, brief
 from mapred.io.csv import matrix_market
 from mapred.io.csv.cells import MISSING, parser
 from mapred.io.csv.sample import COMMENTS, MOST_COLUMNS, ROWS, Row, Sample
-from mapred.io.fields import Field, Header, by_position, flatten, is_named, is_text, is_vector, takes_all
 from mapred.io.options import WHITESPACE, ReadOptions
 from mapred.types.datatype import DataType
+from mapred.types.fields import Field, Header, by_position, flatten, is_named, is_text, is_vector, takes_all
 
 _USUAL = {"csv": ",", "tsv": "\t"}
 _VOTERS = 12

@@ -11,11 +11,11 @@ from pyarrow import json
 from mapred.columns.column import Column, Primitive, Struct
 from mapred.errors import BadValue
 from mapred.io import arrow
-from mapred.io.json.values import EXACT_FLOATS, from_json, loader
 from mapred.io.reader import FileRange, Rows
 from mapred.io.text.blocks import Block, TextReader
 from mapred.kernels import render
 from mapred.types.datatype import DataType
+from mapred.types.json_values import EXACT_FLOATS, from_json, loader
 from mapred.types.records import StructType
 from mapred.types.scalars import BOOL, FLOAT, INT
 from mapred.types.strings import TEXT

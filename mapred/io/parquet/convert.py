@@ -11,13 +11,13 @@ from mapred.columns.column import Column, array_of, binary_of
 from mapred.errors import BadValue
 from mapred.io import arrow
 from mapred.io.csv.cells import parser
-from mapred.io.fields import is_vector
-from mapred.io.json.values import loader, to_text
 from mapred.io.options import ReadOptions
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.enums import EnumType, FlagType
+from mapred.types.fields import is_vector
+from mapred.types.json_values import loader, to_text
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
 from mapred.types.scalars import ScalarType

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from mapred.columns.column import BATCH_BYTES, Column, array_of
 from mapred.errors import BadValue, brief
-from mapred.io.fields import Field, Header, by_position, flatten, is_named, is_vector, nested, shaped, takes_all
 from mapred.io.parquet import convert
 from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.streams import compression_of
+from mapred.types.fields import Field, Header, by_position, flatten, is_named, is_vector, nested, shaped, takes_all
 
 _MOST_ROWS = 1 << 14  # At once. A file tells only its encoded size, which may be far below that of its values.
 

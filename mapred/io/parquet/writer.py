@@ -8,9 +8,9 @@ import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from mapred.columns.column import Bytes, Column
-from mapred.io.fields import flatten
 from mapred.io.parquet import convert
 from mapred.types.datatype import DataType
+from mapred.types.fields import flatten
 
 _GROUP_BYTES = 8 << 20
 

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from mapred.errors import BadValue, brief
-from mapred.io.fields import NO_DEFAULT, Header, defaults_of
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.enums import EnumType, FlagType
+from mapred.types.fields import NO_DEFAULT, Header, defaults_of
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
