@@ -16,6 +16,7 @@ __all__ = [
     "Shape",
     "UsageError",
     "Zone",
+    "borrow",
     "job",
     "mapper",
     "pairs",
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from mapred.types.decimals import Digits
     from mapred.types.records import Alias
     from mapred.types.temporal import Zone
+    from mapred.udf.side_inputs import borrow
 else:
     # Names load on first use, so that the command line can limit BLAS threads before numpy starts them.
     _HOMES = {
@@ -49,6 +51,7 @@ else:
         "Part": "batch.batch",
         "Shape": "types.arrays",
         "UsageError": "errors",
+        "borrow": "udf.side_inputs",
         "job": "api.decorators",
         "mapper": "api.decorators",
         "pairs": "batch.batch",

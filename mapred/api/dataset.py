@@ -6,18 +6,30 @@ import operator
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Generic, Literal, ParamSpec, SupportsIndex, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, SupportsIndex, TypeVar, overload
 
 from mapred.errors import UsageError, brief
+from mapred.execution import stages
 from mapred.execution.checkpointer import Described
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.io import output
 from mapred.operators import actions, sort
+from mapred.operators.distinct import distinct
 from mapred.operators.rebalance import rebalance
-from mapred.operators.reduce import reduce, result_type
+from mapred.operators.reduce import reduce
+from mapred.storage.store import Store
+from mapred.types.annotations import datatype_for
+from mapred.types.datatype import DataType
+from mapred.types.keys import KeyEncoder
+from mapred.types.records import pair_of
+from mapred.udf.callables import TRUTH, name_of, runner_for
 from mapred.udf.functions import Function, Mapper, Reducer
 from mapred.udf.mapper import MapperRunner
+from mapred.udf.signatures import Call
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -35,28 +47,74 @@ class Dataset(Described, Generic[T]):
         self._job, self._pipeline = job, pipeline
         self._number = job.checkpointer.number_dataset()
 
-    def map(self, mapper: Mapper[T, U, P], /, *args: P.args, **side_inputs: P.kwargs) -> Dataset[U]:
-        """Lazy: each record or batch through a mapper, with a snapshot of these side inputs."""
-        _require_function(mapper, Mapper, args)
-        mapper.require(self._pipeline.datatype, self._pipeline.producer)
-        stage = MapperRunner(self._job.task, mapper, mapper.bind(side_inputs), self._pipeline.datatype)
-        self._job.checkpointer.note_values(stage.name, {"the dataset": self._number, **_labelled(side_inputs)})
-        producer = f"{mapper.signature.name} yields"
-        return Dataset(self._job, self._pipeline.then(stage, mapper.types.gives.datatype, producer))
+    @overload
+    def map(self, mapper: Mapper[T, U, P], /, *args: P.args, **side_inputs: P.kwargs) -> Dataset[U]: ...
+    @overload
+    def map(self, f: Callable[[T], U], t: TypeForm[U], /) -> Dataset[U]: ...
+    def map(self, f: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
+        """Lazy: a mapper's results, with a snapshot of these side inputs; or `f(record)`, of type `t`, for each."""
+        task, pipeline = self._job.task, self._pipeline
+        if not isinstance(f, Mapper):
+            if len(args) != 1 or side_inputs:
+                raise UsageError(
+                    f"{name_of(f)} is not a mapper; decorate it with @mapper, which may take side inputs, "
+                    "or else give its result's type, as in map(f, int)"
+                )
+            runner = self._runner("map", f, _datatype("map", args[0]))
+        else:
+            _require_function(f, Mapper, args)
+            call = Call(pipeline.datatype, pipeline.producer, f.bind(side_inputs))
+            runner = MapperRunner(task, f.signature.name, call.function, f.types_in(call), pipeline.datatype)
+        return self._then(stages.Map(f, runner), _labelled(side_inputs))
+
+    @overload
+    def filter(self, f: Mapper[T, bool, []], /) -> Dataset[T]: ...
+    @overload
+    def filter(self, f: Callable[[T], object], /) -> Dataset[T]: ...
+    def filter(self, f: Callable[..., Any], /) -> Dataset[T]:
+        """Lazy: the records for which `f` is true."""
+        return self._then(stages.Filter(f, self._runner("filter", f, TRUTH)))
+
+    @overload
+    def key_by(self, f: Mapper[T, K, []], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
+    @overload
+    def key_by(self, f: Callable[[T], K], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
+    def key_by(self, f: Callable[..., Any], t: Any, /) -> Dataset[Any]:
+        """Lazy: `(f(record), record)` for each record, with keys of type `t`."""
+        return self._then(stages.KeyBy(f, self._runner("key_by", f, _datatype("key_by", t, key=True))))
+
+    def keys(self: Dataset[tuple[K, V]]) -> Dataset[K]:
+        """Lazy: the first half of each pair."""
+        return self._then(stages.Half("keys", self._pipeline))
+
+    def values(self: Dataset[tuple[K, V]]) -> Dataset[V]:
+        """Lazy: the second half of each pair."""
+        return self._then(stages.Half("values", self._pipeline))
+
+    def distinct(self) -> Dataset[T]:
+        """Each record once, by the equality of keys."""
+        with self._job.call("distinct"):
+            self._job.checkpointer.note_values("distinct", {"the dataset": self})
+            return Dataset(self._job, distinct(self._job, self._pipeline))
 
     def reduce(
         self: Dataset[tuple[K, V]], reducer: Reducer[K, V, R, P], /, *args: P.args, **side_inputs: P.kwargs
     ) -> Dataset[tuple[K, R]]:
         """Each key with the reducer's result for its values."""
-        job = self._job
+        job, pipeline = self._job, self._pipeline
         _require_function(reducer, Reducer, args)
-        name, datatype = reducer.signature.name, result_type(reducer)
+        name = reducer.signature.name
         with job.call(f"reduce({name})"):
-            reducer.require(self._pipeline.datatype, self._pipeline.producer)
-            function = reducer.bind(side_inputs)
+            bound = reducer.bound(Call(pipeline.datatype, pipeline.producer, reducer.bind(side_inputs)))
             given = {"the dataset": self, "the definition": reducer, **_labelled(side_inputs)}
             job.checkpointer.note_values(name, given)
-            store = job.checkpointer.reduce(name, datatype, lambda: reduce(job, self._pipeline, reducer, function))
+            datatype = pair_of(bound.types.key, bound.result)
+
+            def run() -> Store:
+                pairs = distinct(job, pipeline, f"{name}: distinct") if bound.options.distinct else pipeline
+                return reduce(job, pairs, bound)
+
+            store = job.checkpointer.reduce(name, datatype, run)
         return Dataset(job, Pipeline.of(datatype, store, f"{name} gives"))
 
     @overload
@@ -157,6 +215,13 @@ class Dataset(Described, Generic[T]):
                 for record in pipeline.datatype.decode(column)
             ]
 
+    def _runner(self, method: str, f: Callable[..., Any], gives: DataType) -> MapperRunner:
+        return runner_for(self._job.task, method, f, self._pipeline.datatype, gives, self._pipeline.producer)
+
+    def _then(self, stage: stages.LazyStage, arguments: Mapping[str, object] = {}) -> Dataset[Any]:
+        self._job.checkpointer.note_values(stage.name, {"the dataset": self._number, **arguments})
+        return Dataset(self._job, self._pipeline.then(stage, stage.datatype, stage.producer or self._pipeline.producer))
+
     @contextmanager
     def _deriving(self, method: str, arguments: Mapping[str, object]) -> Iterator[None]:
         """Run a collective method whose result later steps may use, so that a checkpoint must know what went in."""
@@ -166,9 +231,9 @@ class Dataset(Described, Generic[T]):
                 yield
 
     def _description(self) -> object:
-        """Which dataset this is, and the mappers that have yet to run for it."""
-        stages = dict.fromkeys(stage for branch in self._pipeline.branches for stage in branch.stages)
-        return self._number, [stage.mapper for stage in stages if isinstance(stage, MapperRunner)]
+        """Which dataset this is, and the stages that have yet to run for it."""
+        pending = dict.fromkeys(stage for branch in self._pipeline.branches for stage in branch.stages)
+        return self._number, [stage.definition for stage in pending if isinstance(stage, stages.LazyStage)]
 
     def _pipeline_of(self, other: Dataset[Any], method: str) -> Pipeline:
         if not isinstance(other, Dataset) or other._job is not self._job:
@@ -180,6 +245,13 @@ class Dataset(Described, Generic[T]):
 
     def __repr__(self) -> str:
         return f"<Dataset[{self._pipeline.datatype.name}]>"
+
+
+def _datatype(method: str, t: object, *, key: bool = False) -> DataType:
+    try:
+        return KeyEncoder(datatype_for(t)).datatype if key else datatype_for(t)
+    except UsageError as error:
+        raise UsageError(f"{method} takes a function and then its result's type, but {error}") from None
 
 
 def _labelled(side_inputs: Mapping[str, object]) -> dict[str, object]:
@@ -194,8 +266,8 @@ def _check_target(job: Job, path: str | None) -> None:
 
 def _require_function(function: object, kind: type[Function], positional: tuple[object, ...]) -> None:
     if not isinstance(function, kind):
-        name = getattr(function, "__name__", brief(function))
-        raise UsageError(f"{name} is not a {kind.__name__.lower()}; decorate it with @{kind.__name__.lower()}")
+        word, other = kind.__name__.lower(), ", or use one of mapred.reducers" if kind is Reducer else ""
+        raise UsageError(f"{name_of(function)} is not a {word}; decorate it with @{word}{other}")
     if positional:
         raise function.signature.error("takes its side inputs by keyword only")
 

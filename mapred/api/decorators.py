@@ -156,18 +156,22 @@ def reducer(
     *,
     combinable: bool = False,
     cost: Cost | None = None,
-    merge: Callable[[Any, list[Any]], Any] | None = None,
+    merge: Callable[..., Any] | None = None,
     ordered: bool = False,
+    finish: Callable[[Any], Any] | None = None,
+    distinct: bool = False,
 ) -> Any:
     """Declare a function of a key and its values, or of Groups, for `Dataset.reduce`.
 
     Args:
-        combinable: it may be applied to any subsets of a key's values, and again to the results.
+        combinable: it may be applied to any subsets of a key's values, and then it or `merge` to the results.
         cost: the relative work for keys with `n` values, from an array to an array. By default, `n`.
         merge: `merge(key, results)` joins the results for pieces of a key, which lets a heavy key be split.
-        ordered: the values arrive in Python's order.
+        ordered: the values arrive in the order of `sort`.
+        finish: `finish(state)` turns what the reducer or `merge` last gave for a key into its result.
+        distinct: equal values of a key reach the reducer once.
     """
-    options, names = Options(combinable, cost, merge, ordered), _callers_names()
+    options, names = Options(combinable, cost, merge, ordered, finish, distinct), _callers_names()
 
     def decorate(f: Callable[..., Any]) -> Reducer[Any, Any, Any, ...]:
         return Reducer(Signature(f, names), options)

@@ -21,7 +21,9 @@ from mapred.types.containers import NdArrayType
 from mapred.types.datatype import DataType
 from mapred.types.nested import required
 from mapred.types.records import StructType, pair_of
+from mapred.types.scalars import FloatType
 from mapred.types.strings import TEXT
+from mapred.types.temporal import DURATION
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -171,6 +173,19 @@ class Batch(Generic[T]):
     def __ge__(self, other: object) -> NDArray[np.bool_]:
         return self._compared(other) >= 0
 
+    def __truediv__(self, divisor: NDArray[Any] | float) -> Batch[T]:
+        """Floats, arrays of them or durations, each divided by its number. None stays None."""
+        datatype, column = required(self._datatype), self._column
+        numeric = isinstance(datatype, FloatType | FixedArrayType) and datatype.dtype.kind in "fcm"
+        if not numeric and datatype != DURATION:
+            raise TypeError(f"only floats, arrays of them and durations can be divided, not {self._datatype.name}")
+        dividends = array_of(column.present() if isinstance(column, Nullable) else column)
+        divisors = np.broadcast_to(divisor, len(self))[self.valid]
+        quotients = datatype.from_array((dividends.T / divisors).T)
+        return Batch(
+            self._datatype, Nullable.of_present(column.valid, quotients) if isinstance(column, Nullable) else quotients
+        )
+
     def __hash__(self) -> int:
         return id(self)
 
@@ -226,6 +241,13 @@ def pairs(keys: Batch[Any], values: Any, /) -> Batch[Any]:
         datatype = datatype_for(type(values))
         column = _repeated(datatype, values, len(keys))
     return Batch(pair_of(keys._datatype, datatype), Struct(keys._column, column))
+
+
+def datatype_of(batch: object) -> DataType:
+    """The type of a batch that user code gave."""
+    if not isinstance(batch, Batch):
+        raise BadValue(f"expected a Batch, got {brief(batch)}; make one with Batch.of or pairs")
+    return batch._datatype
 
 
 def column_of(batch: object, datatype: DataType) -> Column:

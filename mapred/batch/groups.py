@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, Literal, TypeVar, overload
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from mapred.batch.batch import Batch, read_only
@@ -23,16 +25,18 @@ from mapred.columns.column import (
     require_shape,
 )
 from mapred.columns.group_ids import TaggedValues, arranged, count_groups
+from mapred.columns.nested import Nullable, nullable_of
 from mapred.errors import BadValue, brief
 from mapred.kernels import aggregate
 from mapred.types.arrays import FixedArrayType
 from mapred.types.casts import cast
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType, from_limbs, to_limbs
+from mapred.types.nested import OptionalType, optional
 from mapred.types.order import dense_rank
 from mapred.types.records import StructType
 from mapred.types.scalars import FLOAT, INT, ScalarType
-from mapred.types.temporal import TimeType
+from mapred.types.temporal import DURATION, TemporalType, TimestampType, TimeType
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -70,20 +74,29 @@ class Groups(Generic[K, V]):
     def _sizes(self) -> Ints:
         return count_groups(self._parts, len(self))
 
-    def count(self) -> Batch[int]:
+    def count(self, *, skip_none: bool = False) -> Batch[int]:
+        if skip_none and isinstance(self._datatype, OptionalType):
+            return Batch(INT, Primitive(self._count_valid(self._parts)))
         return Batch(INT, Primitive(self._sizes))
 
-    def sum(self) -> Batch[V]:
-        """Sums numbers, arrays element by element, and records field by field. An overflow is an error."""
-        return Batch(*self._sum(self._datatype, self._parts))
+    @overload
+    def sum(self, *, exact: Literal[True] = ...) -> Batch[V]: ...
+    @overload
+    def sum(self, *, exact: Literal[False]) -> Batch[Any]: ...
+    def sum(self, *, exact: bool = True) -> Batch[Any]:
+        """Sums numbers, arrays element by element, and records field by field. It passes over None.
 
-    def min(self) -> Batch[V]:
-        """The least value: element by element for arrays, in Python's order for all else."""
-        return self._extreme(largest=False)
+        An overflow is an error. Unless `exact`, numbers are summed as floats, which have none.
+        """
+        return Batch(*self._sum(self._datatype, self._parts)) if exact else self._of_present(Groups._inexact_sum)
+
+    def min(self, *, skip_none: bool = False) -> Batch[V]:
+        """The least value: element by element for arrays, in the order of `sort` for all else."""
+        return self._of_present(Groups.min) if skip_none else self._extreme(largest=False)
 
     def max(self) -> Batch[V]:
-        """The greatest value: element by element for arrays, in Python's order for all else."""
-        return self._extreme(largest=True)
+        """The greatest value: element by element for arrays, in the order of `sort` for all else."""
+        return self._of_present(lambda groups: groups._extreme(largest=True))
 
     @overload
     def mean(self: Groups[K, NDArray[S]]) -> Batch[NDArray[np.float64]]: ...
@@ -91,18 +104,70 @@ class Groups(Generic[K, V]):
     def mean(
         self: Groups[K, int] | Groups[K, float] | Groups[K, bool] | Groups[K, Decimal] | Groups[K, S],
     ) -> Batch[float]: ...
+    @overload
+    def mean(
+        self: Groups[K, int | None] | Groups[K, float | None] | Groups[K, Decimal | None],
+    ) -> Batch[float | None]: ...
+    @overload
+    def mean(self: Groups[K, timedelta] | Groups[K, timedelta | None]) -> Batch[V]: ...
     def mean(self) -> Batch[Any]:
+        """Of numbers, of arrays element by element, or of durations. It passes over None."""
+        return self.sum(exact=False) / self.count(skip_none=True).array
+
+    def quantile(self, q: float, /) -> Batch[Any]:
+        """As `numpy.quantile` gives it: a float for numbers, and their own type for times. It passes over None."""
+        return self._of_present(lambda groups: groups._quantile(q))
+
+    def _of_present(self, fold: Callable[[Groups[K, Any]], Batch[Any]]) -> Batch[Any]:
+        """A fold of the values that are not None. It gives None for a key that has no others."""
+        if not isinstance(self._datatype, OptionalType):
+            return fold(self)
+        valid = self._count_valid(self._parts) > 0
+        ids, parts = np.cumsum(valid, dtype=np.int32) - 1, []
+        for part in self._parts:
+            values = nullable_of(part.values)
+            parts.append(TaggedValues(ids[part.group_ids[values.valid]], values.present()))
+        folded = fold(Groups(self._keys if valid.all() else self._keys[valid], self._datatype.inner, parts))
+        return Batch(optional(folded._datatype), Nullable.of_present(valid, folded._column))
+
+    def _count_valid(self, parts: Sequence[TaggedValues]) -> Ints:
+        return self._add(_converted(parts, lambda values: nullable_of(values).valid), np.int64)[0]
+
+    def _inexact_sum(self) -> Batch[Any]:
         datatype = self._datatype
+        if datatype == DURATION:
+            return self.sum()
         if isinstance(datatype, DecimalType):
-            totals, _ = self._add(_converted(self._parts, datatype.to_floats), np.float64)
-            return Batch(FLOAT, Primitive(totals / self._sizes))
+            return Batch(FLOAT, Primitive(self._add(_converted(self._parts, datatype.to_floats), np.float64)[0]))
         if not isinstance(datatype, ScalarType | FixedArrayType) or datatype.dtype.kind not in "biuf":
-            raise TypeError(f"Groups.mean needs numbers or arrays of them, not {datatype.name}")
+            raise TypeError(f"a mean needs numbers, arrays of them or durations, not {datatype.name}")
         totals, _ = self._add(self._parts, np.float64)
         result = FixedArrayType(totals.dtype, datatype.dims) if isinstance(datatype, FixedArrayType) else FLOAT
-        return Batch(result, Primitive((totals.T / self._sizes).T))
+        return Batch(result, Primitive(totals))
+
+    def _quantile(self, q: float) -> Batch[Any]:
+        values: NDArray[Any]
+        datatype, column, sizes = self._datatype, self.values._column, self._sizes
+        if isinstance(datatype, DecimalType):
+            values, datatype = datatype.to_floats(column), FLOAT
+        elif isinstance(datatype, ScalarType) and datatype.dtype.kind in "biuf":
+            values, datatype = array_of(column).astype(np.float64, copy=False), FLOAT
+        elif isinstance(datatype, TimestampType) or datatype == DURATION:
+            values = array_of(column)
+        else:
+            raise TypeError(f"a quantile needs numbers, datetimes or durations, not {datatype.name}")
+        # Keys of one size make a matrix, and n values can have only about sqrt(2 n) sizes.
+        result, by_size = np.empty(len(self), values.dtype), np.argsort(sizes)
+        for rows in np.split(by_size, np.flatnonzero(np.diff(sizes[by_size])) + 1) if len(self) else ():
+            matrix = sliding_window_view(values, sizes[rows[0]])[self.offsets[rows]]
+            with np.errstate(invalid="ignore"):
+                result[rows] = np.quantile(matrix, q, axis=1, overwrite_input=True)
+        return Batch(datatype, Primitive(result))
 
     def _sum(self, datatype: DataType, parts: Sequence[TaggedValues]) -> tuple[DataType, Column]:
+        if isinstance(datatype, OptionalType):  # A null's slot holds zeros, which add nothing.
+            inner, column = self._sum(datatype.inner, [p._replace(values=nullable_of(p.values).values) for p in parts])
+            return optional(inner), Nullable.masked(self._count_valid(parts) > 0, column)
         if isinstance(datatype, StructType):
             sums = [
                 self._sum(child, [part._replace(values=fields_of(part.values)[i]) for part in parts])
@@ -118,7 +183,7 @@ class Groups(Generic[K, V]):
             or datatype.dtype.kind not in _WIDEST
             or isinstance(datatype, TimeType)
         ):
-            raise TypeError(f"Groups.sum needs numbers, or arrays or records of them, not {datatype.name}")
+            raise TypeError(f"a sum needs numbers or durations, or arrays or records of them, not {datatype.name}")
         if datatype.dtype.kind == "m":
             return datatype, self._sum_durations(datatype.dtype, parts)
         totals, wrapped = self._add(parts, _WIDEST[datatype.dtype.kind])
@@ -172,6 +237,9 @@ class Groups(Generic[K, V]):
         if isinstance(datatype, ScalarType | FixedArrayType) and datatype.dtype.kind in "biuf":
             best = self._best(self._parts, _WIDEST[datatype.dtype.kind], largest)
             return Batch(datatype, Primitive(best.astype(datatype.dtype, copy=False)))
+        if isinstance(datatype, TemporalType):
+            ticks = _converted(self._parts, lambda values: array_of(values).view(np.int64))
+            return Batch(datatype, Primitive(self._best(ticks, np.int64, largest).view(datatype.dtype)))
         values = concat([part.values for part in self._parts])
         group_ids = np.concatenate([part.group_ids for part in self._parts])
         ranked = Primitive(dense_rank(datatype, values) * len(values) + np.arange(len(values)))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from mapred.api.context import Context
 from mapred.errors import UsageError, user_code
 from mapred.udf.functions import Driver, Function, Mapper, Reducer
-from mapred.udf.signatures import Signature
+from mapred.udf.signatures import Call, Signature
 
 F = TypeVar("F", bound=Function)
 
@@ -70,7 +70,7 @@ def _driver_of(module: ModuleType) -> Driver:
         )
     (first,) = mappers
     for last in reducers:
-        last.require(first.types.gives.datatype, f"{first.signature.name} yields")
+        last.bound(Call(first.types.gives.datatype, f"{first.signature.name} yields", last))
 
     def main(ctx: Context, inputs: list[Path]) -> Any:
         mapped = ctx.read(inputs, first.types.annotation).map(first)

@@ -48,10 +48,15 @@ class Shuffle:
     keys: KeyEncoder
     balancer: str
 
-    def collect(self, pipeline: Pipeline, value: DataType, combine: Combine | None = None) -> ShuffleWriter:
-        """Collective: run a pipeline of pairs into a writer, with its values as this type."""
+    def collect(
+        self, pipeline: Pipeline, value: DataType, combine: Combine | None = None, state: DataType | None = None
+    ) -> ShuffleWriter:
+        """Collective: run a pipeline of pairs into a writer, with its values as this type.
+
+        With `state`, `combine` turns values into that type, so no value may leave the writer uncombined.
+        """
         job, step, (given_key, given_value) = self.job, self.step, pipeline.datatype.children
-        empty = Runs(self.keys.empty(), np.empty(0, np.int64), value.empty())
+        empty = Runs(self.keys.empty(), np.empty(0, np.int64), (state or value).empty())
         tally = not job.repeated(step) or job.observer.tally_every_run
         writer = ShuffleWriter(empty, job.memory, job.cache_for(step), combine, tally)
         with step.phase("map"):

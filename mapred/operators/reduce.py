@@ -1,6 +1,6 @@
 """The reduce step."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -23,31 +23,33 @@ from mapred.shuffle.plan import hash_plan
 from mapred.shuffle.reader import LargeKey, read_partitions
 from mapred.shuffle.routing import Partitioner, Segments, whole_keys
 from mapred.storage.store import Store
-from mapred.types.records import StructType, pair_of
-from mapred.udf.functions import Options, Reducer
+from mapred.udf.functions import BoundReducer, Options
 from mapred.udf.reducer import ReducerRunner, Results
-from mapred.udf.signatures import Result
+from mapred.udf.states import StateCombiner
 
 
-def result_type(reducer: Reducer[Any, Any, Any, ...]) -> StructType:
-    return pair_of(reducer.types.key, reducer.types.gives.datatype)
-
-
-def reduce(job: Job, pipeline: Pipeline, reducer: Reducer[Any, Any, Any, ...], function: Callable[..., Any]) -> Store:
+def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
     """Collective: this rank's pairs of a key and a result."""
-    name, types, options = reducer.signature.name, reducer.types, reducer.options
-    runner = ReducerRunner(job.task, name, function, types, options)
+    options = reducer.options
     balancer, combining = options.balancer or job.settings.balancer, options.combinable and job.settings.combine
-    with job.step(name, "partition" if options.partition else balancer) as step:
+    if reducer.has_state and not combining:  # Then its merge is left to join the pieces of a key, as for any other.
+        reducer = replace(reducer, options=replace(options, combinable=False))
+    runner = ReducerRunner(job.task, reducer)
+    with job.step(reducer.name, "partition" if options.partition else balancer) as step:
         shuffle = Shuffle(job, step, runner.keys, balancer)
+        if reducer.has_state:
+            writer = shuffle.collect(pipeline, reducer.types.value, StateCombiner(runner), reducer.types.gives.datatype)
+        else:
+            writer = shuffle.collect(pipeline, reducer.types.value, runner.combine if combining else None)
         shuffled = shuffle.move(
-            [shuffle.collect(pipeline, types.value, runner.combine if combining else None)],
+            [writer],
             _workload(runner, combining),
             _remedy(options),
             _by_partition(runner, job.comm.size) if options.partition else None,
         )
         with step.phase("reduce"):
-            return _ReduceSide(job, runner, step, shuffled).results(steal=step.balancer == "steal")
+            side = _ReduceSide(job, runner.merging if reducer.has_state else runner, step, shuffled)
+            return side.results(steal=step.balancer == "steal")
 
 
 def _workload(runner: ReducerRunner, combining: bool) -> Workload:
@@ -104,7 +106,7 @@ class _ReduceSide:
 
     def results(self, steal: bool) -> Store:
         runner = self._runner
-        self._job.progress.begin(f"{runner.name}: reduce", self._reader.pairs, "keys")
+        self._job.progress.begin(f"{self._step.name}: reduce", self._reader.pairs, "keys")
         if steal:
             for column in StealingReducer(self._job.comm, runner).results(self._whole_keys()):
                 self._finish(*fields_of(column))
@@ -179,14 +181,12 @@ class _ReduceSide:
                 self._finish(keys[rows], column)
 
     def _finish(self, keys: Column, results: Column) -> None:
-        self._finished.extend(Struct(self._runner.keys.decode(keys), results))
+        self._finished.extend(Struct(self._runner.keys.decode(keys), self._runner.finished(keys, results)))
 
     def _merge(self) -> None:
         """Collective: join the results for the pieces of each split key."""
         runner, job, homes = self._runner, self._job, hash_plan(self._job.comm.size)
-        merge, result = runner.options.merge, runner.types.gives.datatype
-        assert merge is not None
-        empty = Struct(runner.keys.empty(), result.empty())
+        empty = Struct(runner.keys.empty(), runner.types.gives.datatype.empty())
         with job.sending(self._step, "exchange"):
             home = lambda column: homes.owners_of(hashes_of(fields_of(column)[0]))  # noqa: E731
             keys, results = fields_of(
@@ -194,10 +194,6 @@ class _ReduceSide:
             )
         table = KeyTable(keys)
         parts = [TaggedValues(table.intern(keys), results)]
-        types = replace(runner.types, value=result, form="list", gives=Result(result, many=False, batched=False))
-        merging = ReducerRunner(job.task, f"the merge= of {runner.name}", _unless_alone(merge), types, Options())
-        self._keep(table.keys, merging.of_grouped(GroupedValues(table.keys, parts)))
-
-
-def _unless_alone(merge: Callable[[Any, list[Any]], Any]) -> Callable[[Any, list[Any]], Any]:
-    return lambda key, results: merge(key, results) if len(results) > 1 else results[0]
+        if len(keys):
+            merged = GroupedValues(table.keys, runner.merging.combine(GroupedValues(table.keys, parts))).runs()
+            self._finish(merged.keys, merged.values)

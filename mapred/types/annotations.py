@@ -1,14 +1,14 @@
 """The data type for an annotation."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, Integ
 from mapred.types.strings import BINARY, PATH, TEXT, UuidType
 from mapred.types.temporal import DATE, DATETIME, DURATION, TIME, Zone, ZonedTimestampType
 
+Bound: TypeAlias = Mapping[Any, DataType]
+"""The type that each TypeVar stands for."""
+
 DEEPEST = 32
 _SIMPLE = {bool: BOOL, int: INT, float: FLOAT, str: TEXT, bytes: BINARY, Path: PATH}
 _SIMPLE |= {date: DATE, datetime: DATETIME, time: TIME, timedelta: DURATION}
@@ -34,18 +37,18 @@ _ALLOWED = (
 )
 
 
-def datatype_for(annotation: Any) -> DataType:
+def datatype_for(annotation: Any, bound: Bound | None = None) -> DataType:
     """Raises UsageError for a type that mapred cannot carry."""
     try:
         hash(annotation)
     except TypeError:
-        return _parse(annotation, 0)
-    return _cached(annotation)
+        return _parse(annotation, bound or {}, 0)
+    return _parse(annotation, bound, 0) if bound else _cached(annotation)
 
 
 @lru_cache(maxsize=256)
 def _cached(annotation: Any) -> DataType:
-    return _parse(annotation, 0)
+    return _parse(annotation, {}, 0)
 
 
 def spelled(annotation: Any) -> str:
@@ -64,7 +67,7 @@ def unaliased(annotation: Any) -> Any:
             return annotation
 
 
-def _parse(annotation: Any, depth: int, marks: tuple[object, ...] = ()) -> DataType:
+def _parse(annotation: Any, bound: Bound, depth: int, marks: tuple[object, ...] = ()) -> DataType:
     """`marks` are the extras of an Annotated around it. They reach through `| None`."""
     if depth > DEEPEST:
         raise UsageError(f"{spelled(annotation)} is in a type that holds itself or nests deeper than {DEEPEST} levels")
@@ -72,12 +75,14 @@ def _parse(annotation: Any, depth: int, marks: tuple[object, ...] = ()) -> DataT
     origin, arguments = get_origin(annotation), get_args(annotation)
 
     def inner(argument: Any) -> DataType:
-        return _parse(argument, depth + 1)
+        return _parse(argument, bound, depth + 1)
 
+    if isinstance(annotation, TypeVar) and annotation in bound:
+        return bound[annotation]
     if origin is Annotated:
-        return _parse(arguments[0], depth + 1, (*marks, *arguments[1:]))
+        return _parse(arguments[0], bound, depth + 1, (*marks, *arguments[1:]))
     if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
-        return optional(_parse(arguments[arguments[0] is NoneType], depth + 1, marks))
+        return optional(_parse(arguments[arguments[0] is NoneType], bound, depth + 1, marks))
     if mark := next((mark for mark in marks if isinstance(mark, Shape | Digits | Zone)), None):
         return _marked(annotation, mark, inner)
     if origin is Literal:
@@ -105,8 +110,10 @@ def _parse(annotation: Any, depth: int, marks: tuple[object, ...] = ()) -> DataT
             )
         if (dtype := _dtype(annotation)) is not None:
             return _numpy_scalar(dtype)
-        if fields := _fields(annotation):
-            return StructType(list(map(inner, fields.values())), annotation, list(fields), _labels(annotation, fields))
+    if isinstance(cls := origin or annotation, type) and (fields := record_fields(cls)):
+        own = dict(zip(getattr(cls, "__parameters__", ()), map(inner, arguments), strict=False))
+        children = [_parse(field, own, depth + 1) for field in fields.values()]
+        return StructType(children, cls, list(fields), _labels(cls, fields))
     raise UsageError(f"{spelled(annotation)} is not a type that mapred can carry; {_ALLOWED}")
 
 
@@ -161,13 +168,15 @@ def _shaped(array: DataType, shape: Shape) -> DataType:
     return FixedArrayType(array.dtype, shape.dims)
 
 
-def _fields(cls: type) -> dict[str, Any]:
+def record_fields(cls: type) -> dict[str, Any]:
+    """The annotation of each field of a NamedTuple or a dataclass. Any other class has none."""
     if dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls)]
     else:
         names = getattr(cls, "_fields", []) if issubclass(cls, tuple) else []
     try:
-        hints = get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True) if names else {}
+        scope = {each.__name__: each for each in (cls, *getattr(cls, "__type_params__", ()))}
+        hints = get_type_hints(cls, localns=scope, include_extras=True) if names else {}
         return {name: hints[name] for name in names}
     except (KeyError, NameError) as error:
         raise UsageError(f"{cls.__name__} has a field whose type is missing or unknown: {error}") from None

@@ -5,16 +5,27 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, update_wrapper
-from typing import Any, Generic, ParamSpec, Self, TypeAlias, TypeVar
+from inspect import Parameter
+from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mapred.balance import BalancerName, require_balancer
 from mapred.batch.batch import Batch
+from mapred.batch.groups import Groups
 from mapred.types.datatype import DataType
-from mapred.types.records import StructType
-from mapred.udf.signatures import MapperTypes, NotYetDefined, ReducerTypes, Signature, mapper_types, reducer_types
+from mapred.udf.side_inputs import snapshot, unborrowed
+from mapred.udf.signatures import (
+    Call,
+    Form,
+    MapperTypes,
+    NotYetDefined,
+    ReducerTypes,
+    Signature,
+    mapper_types,
+    reducer_types,
+)
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -31,6 +42,8 @@ class Function:
     def __init__(self, signature: Signature) -> None:
         update_wrapper(self, signature.function, updated=())
         self.signature = signature
+        if not signature.is_mapreds:
+            Signature.modules.add(signature.module)
         with suppress(NotYetDefined):
             self.check()
 
@@ -38,7 +51,7 @@ class Function:
         """Refuse a signature that cannot work."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.signature.function(*args, **kwargs)
+        return self.signature.function(*args, **{name: unborrowed(value) for name, value in kwargs.items()})
 
     @property
     def definition(self) -> list[object]:
@@ -50,10 +63,14 @@ class Function:
         signature = self.signature
         try:
             signature.python.bind(*signature.positional, **side_inputs)
-            snapshot = copy.deepcopy(dict(side_inputs))
-        except (TypeError, ValueError, copy.Error) as error:
+        except TypeError as error:
             raise signature.error(f"cannot take these side inputs: {error}") from None
-        return partial(signature.function, **snapshot) if snapshot else signature.function
+        try:
+            copied = snapshot(side_inputs)
+        except (TypeError, ValueError, copy.Error) as error:
+            remedy = "" if "Dataset" in str(error) else "; pass what cannot be copied as borrow(x)"
+            raise signature.error(f"cannot take these side inputs: {error}{remedy}") from None
+        return partial(signature.function, **copied) if copied else signature.function
 
 
 class Driver(Function):
@@ -68,20 +85,57 @@ class Mapper(Function, Generic[T, U, P]):
     def check(self) -> None:
         _ = self.types
 
-    def require(self, datatype: DataType, producer: str) -> None:
-        """Refuse records of another type. `producer` says where they come from, as in "words yields"."""
-        if not datatype.compatible(self.types.takes):
-            raise self.signature.error(f"takes {self.types.takes.name}, but {producer} {datatype.name}")
+    def types_in(self, call: Call) -> MapperTypes:
+        """Its types, with those that are generic settled. Raises UsageError if it cannot take these records."""
+        return mapper_types(self.signature, call)
 
 
 @dataclass(frozen=True)
 class Options:
     combinable: bool = False
     cost: Cost | None = None
-    merge: Callable[[Any, list[Any]], Any] | None = None
+    merge: Callable[..., Any] | None = None
     ordered: bool = False
+    finish: Callable[[Any], Any] | None = None
+    distinct: bool = False
     balancer: str | None = None
     partition: Callable[[Batch[Any], int], Any] | None = None
+
+
+class Finish(NamedTuple):
+    name: str
+    function: Callable[[Any], Any]
+    types: MapperTypes
+
+
+@dataclass(frozen=True)
+class BoundReducer:
+    """A reducer as one step uses it: with its side inputs bound, and no type left open."""
+
+    name: str
+    function: Callable[..., Any]
+    types: ReducerTypes
+    options: Options
+    merge_form: Form = "list"
+    finish: Finish | None = None
+
+    @property
+    def result(self) -> DataType:
+        return (self.finish or self).types.gives.datatype
+
+    @property
+    def has_state(self) -> bool:
+        """Whether it combines by turning values into states, which only its `merge` can join."""
+        return self.options.combinable and self.options.merge is not None
+
+    def merging(self) -> "BoundReducer":
+        """Its `merge`, as a reducer that may be applied again to its own results."""
+        assert self.options.merge is not None
+        gives = replace(self.types.gives, batched=self.merge_form == "groups")
+        types = replace(self.types, value=gives.datatype, form=self.merge_form, gives=gives)
+        name = self.name if self.function is self.options.merge else f"the merge= of {self.name}"
+        options = replace(self.options, ordered=False)
+        return replace(self, name=name, function=self.options.merge, types=types, options=options)
 
 
 class Reducer(Function, Generic[K, V, R, P]):
@@ -89,12 +143,21 @@ class Reducer(Function, Generic[K, V, R, P]):
         self.options = options
         super().__init__(signature)
 
-    @cached_property
-    def types(self) -> ReducerTypes:
-        types, options, error = reducer_types(self.signature), self.options, self.signature.error
-        if options.combinable and not types.gives.datatype.compatible(types.value):
+    def bound(self, call: Call | None) -> BoundReducer:
+        """Raises UsageError if it cannot take the records of this call or, with none, if it can never work."""
+        signature, options = self.signature, self.options
+        types = reducer_types(signature, call)
+        self._check_options(types, settled=call is not None or not types.generic)
+        function = call.function if call else signature.function
+        finish = self._finish(types.gives.datatype if call or not types.generic else None)
+        return BoundReducer(signature.name, function, types, options, self._merge_form(), finish)
+
+    def _check_options(self, types: ReducerTypes, settled: bool) -> None:
+        options, error = self.options, self.signature.error
+        if settled and options.combinable and not options.merge and not types.gives.datatype.compatible(types.value):
             raise error(
-                f"is combinable, so it must give what it takes, {types.value.name}, not {types.gives.datatype.name}"
+                f"is combinable, so it must give what it takes, {types.value.name}, not {types.gives.datatype.name}; "
+                "or else give it a merge= that joins its results"
             )
         if options.combinable and (options.ordered or types.form == "part"):
             raise error("is combinable, so it sees any subset of the values: it cannot be ordered or take a Part")
@@ -102,26 +165,45 @@ class Reducer(Function, Generic[K, V, R, P]):
             raise error("is ordered, so its keys cannot be split into subsets; drop merge=, or take a Part")
         if options.merge and types.gives.many:
             raise error("has merge=, so it must return one result for a key, not an Iterator")
-        if not all(callable(option) for option in (options.cost, options.merge) if option is not None):
-            raise error("needs functions for cost= and merge=, as in cost=lambda n: n**2")
-        return types
+        if not all(callable(option) for option in (options.cost, options.merge, options.finish) if option is not None):
+            raise error("needs functions for cost=, merge= and finish=, as in cost=lambda n: n**2")
+
+    def _merge_form(self) -> Form:
+        """A `merge` takes a key and a list, unless its annotation says Groups."""
+        with suppress(TypeError, ValueError):  # There is none, or it is a builtin with no signature.
+            merge = Signature(self.options.merge, self.signature.scope)  # type: ignore[arg-type]
+            if len(merge.positional) == 1 and merge.positional[0].kind is not Parameter.VAR_POSITIONAL:
+                first = merge.positional[0]
+                if first.annotation is first.empty or get_origin(merge.hint(first.name)) is not Groups:
+                    raise self.signature.error("needs a merge= that takes a key and a list of results, or Groups")
+                return "groups"
+        return "list"
+
+    def _finish(self, state: DataType | None) -> Finish | None:
+        if (function := self.options.finish) is None:
+            return None
+        if not getattr(function, "__annotations__", None):
+            raise self.signature.error("needs a finish= with annotations, which give its result's type; use a def")
+        signature = Signature(function, self.signature.scope)
+        types = mapper_types(signature, Call(state, f"{self.signature.name} gives", function) if state else None)
+        if types.gives.many or types.gives.batched != types.batched:
+            raise signature.error("is a finish=, so it must turn one state into one result, or a Batch into a Batch")
+        return Finish(f"the finish= of {self.signature.name}", function, types)
 
     def check(self) -> None:
-        _ = self.types
+        self.bound(None)
 
     @property
     def definition(self) -> list[object]:
-        return [*super().definition, self.options.merge, self.options.partition, self.options.ordered]
-
-    def require(self, datatype: DataType, producer: str) -> None:
-        """Refuse anything but pairs of this reducer's types."""
-        types, error = self.types, self.signature.error
-        if not (isinstance(datatype, StructType) and datatype.is_pair):
-            wanted = f"tuple[{types.key.name}, {types.value.name}]"
-            raise error(f"takes pairs, which are plain tuples: {wanted}, but {producer} {datatype.name}")
-        for part, given, taken in zip(("keys", "values"), datatype.children, (types.key, types.value), strict=True):
-            if not given.compatible(taken):
-                raise error(f"takes {part} of {taken.name}, but {producer} {datatype.name}")
+        options = self.options
+        return [
+            *super().definition,
+            options.merge,
+            options.partition,
+            options.ordered,
+            options.finish,
+            options.distinct,
+        ]
 
     def using(
         self,

@@ -1,35 +1,48 @@
 """Running a mapper over chunks, in whichever form it was written."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from mapred.batch.batch import Batch, column_of
 from mapred.columns.chunk import Chunk, Origin
-from mapred.columns.column import BATCH_BYTES, Column, coalesced
+from mapred.columns.column import BATCH_BYTES, Column, coalesced, concat
 from mapred.errors import BadValue, brief, user_code
 from mapred.kernels.builders import RowLoop
 from mapred.types.datatype import DataType
-from mapred.udf.functions import Mapper
+from mapred.udf import origins
+from mapred.udf.signatures import MapperTypes
 from mapred.udf.task import TaskContext
 
 _LONGEST_CHUNK = 1 << 17  # rows
-_THROUGH = " through "
 
 
 class MapperRunner:
-    """A stage of a pipeline: from a chunk of type `given` to the chunks of the mapper's results."""
+    """Runs a function over chunks of type `given`. Mappers, filters and key functions all go through here."""
 
     def __init__(
-        self, task: TaskContext, mapper: Mapper[Any, Any, ...], function: Callable[[Any], Any], given: DataType
+        self, task: TaskContext, name: str, function: Callable[[Any], Any], types: MapperTypes, given: DataType
     ) -> None:
-        """`function` is the mapper with its side inputs bound."""
-        self.task, self.function, self.given = task, function, given
-        self.mapper = mapper
-        self.name, self.types = mapper.signature.name, mapper.types
+        """`function` has its side inputs bound."""
+        self.task, self.name, self.function, self.types, self.given = task, name, function, types, given
 
     def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
+        """The results for a chunk that has rows, in chunks of a bounded size."""
         return _Call(self, chunk).results()
+
+    def aligned(self, chunk: Chunk) -> Iterator[tuple[slice, Column]]:
+        """For a function that gives one result for each record: consecutive rows, each time with their results."""
+        stop, count = 0, len(chunk.column)
+        results = list(self(chunk)) if self.types.batched and count else None
+        if results is not None and (found := sum(len(column) for column, _ in results)) != count:
+            with user_code(self.name):
+                raise BadValue(f"expected one result for each of {count} records, got {found}")
+        for column, _ in results or self(chunk) if count else ():
+            stop += len(column)
+            yield slice(stop - len(column), stop), column
+
+    def column(self, chunk: Chunk) -> Column:
+        """The results of `aligned`, as one column."""
+        return concat([column for _, column in self.aligned(chunk)] or [self.types.gives.datatype.empty()])
 
 
 class _Call:
@@ -90,46 +103,18 @@ class _Call:
         if origin is None:
             return None
         one_for_one = not (types.batched or types.gives.many or types.gives.batched)
-        return _Mapped.of(origin, first, None if one_for_one else last)
+        return origins.starting_at(origin, first) if one_for_one else origins.anywhere_in(origin, first, last)
 
     def _where(self) -> str | None:
         """What an error message says of the record that the mapper is at."""
         column, origin = self._chunk
         if self._types.batched:
-            return origin and _between(origin(0), origin(len(column) - 1))
+            return origin and origins.anywhere_in(origin, 0, len(column) - 1)(0)
         row = min(max(self._position(), 0), len(column) - 1)
-        if origin and _THROUGH not in origin(row):
+        if origin and origins.is_exact(origin(row)):
             return origin(row)
         record = f"record {brief(self._runner.given.decode(column[row : row + 1])[0])}"
         return f"{origin(row)}, {record}" if origin else record
-
-
-@dataclass(frozen=True)
-class _Mapped:
-    """The origin of a mapper's results. It refers straight to the input's, however many mappers lie between."""
-
-    source: Origin
-    first: int
-    last: int | None
-    """Any result may come from any row from `first` to this one. With None, result i comes from row `first + i`."""
-
-    @staticmethod
-    def of(origin: Origin, first: int, last: int | None) -> "_Mapped":
-        if not isinstance(origin, _Mapped):
-            return _Mapped(origin, first, last)
-        if origin.last is not None:
-            return origin
-        return _Mapped(origin.source, origin.first + first, None if last is None else origin.first + last)
-
-    def __call__(self, row: int) -> str:
-        if self.last is None:
-            return self.source(self.first + row)
-        return _between(self.source(self.first), self.source(self.last))
-
-
-def _between(first: str, last: str) -> str:
-    first, last = first.partition(_THROUGH)[0], last.rpartition(_THROUGH)[2]
-    return first if first == last else f"{first}{_THROUGH}{last}"
 
 
 def require_all_calls(loop: RowLoop, more: bool, count: int) -> None:

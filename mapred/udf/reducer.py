@@ -1,7 +1,7 @@
 """Running a reducer over keys that are on this rank, in whichever form it was written."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import chain, islice, repeat, takewhile
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from mapred.batch.batch import Batch, Part, column_of
 from mapred.batch.groups import Groups
+from mapred.columns.chunk import Chunk
 from mapred.columns.column import (
     BATCH_BYTES,
     Column,
@@ -39,9 +40,8 @@ from mapred.types.order import dense_rank, sorted_rows
 from mapred.types.records import pair_of
 from mapred.types.scalars import INT
 from mapred.types.strings import BINARY
-from mapred.udf.functions import Options
-from mapred.udf.mapper import require_all_calls
-from mapred.udf.signatures import ReducerTypes
+from mapred.udf.functions import BoundReducer
+from mapred.udf.mapper import MapperRunner, require_all_calls
 from mapred.udf.task import TaskContext
 
 _COPIES = 2  # of a whole key's values: as they were read, and joined
@@ -59,16 +59,33 @@ class Results(NamedTuple):
 
 
 class ReducerRunner:
-    """`function` is the reducer with its side inputs bound. Keys come encoded, and are decoded only for the call."""
+    """Keys come encoded, and are decoded only for the call."""
 
-    def __init__(
-        self, task: TaskContext, name: str, function: Callable[..., Any], types: ReducerTypes, options: Options
-    ) -> None:
-        self.task, self.name, self.function, self.types, self.options = task, name, function, types, options
+    def __init__(self, task: TaskContext, reducer: BoundReducer) -> None:
+        self.task, self.reducer, types = task, reducer, reducer.types
+        self.name, self.function, self.types, self.options = reducer.name, reducer.function, types, reducer.options
         self.keys = KeyEncoder(types.key)
         self.empty = Runs(self.keys.empty(), np.empty(0, np.int64), types.value.empty())
         containers = any(isinstance(part, ListType | MapType | SetType) for part in types.value.walk())
         self._batch_bytes = _DECODED_BYTES if containers else BATCH_BYTES // 2
+
+    @cached_property
+    def merging(self) -> "ReducerRunner":
+        """The runner of the reducer's `merge`."""
+        return ReducerRunner(self.task, self.reducer.merging())
+
+    @cached_property
+    def _finishing(self) -> MapperRunner | None:
+        finish = self.reducer.finish
+        return finish and MapperRunner(self.task, *finish, self.types.gives.datatype)
+
+    def finished(self, keys: Column, states: Column) -> Column:
+        """The results for these keys' last states."""
+        if self._finishing is None:
+            return states
+        return self._finishing.column(
+            Chunk(states, lambda row: f"key {brief(self.keys.values(keys[row : row + 1])[0])}")
+        )
 
     def combine(self, grouped: GroupedValues, thorough: bool = True) -> list[TaggedValues]:
         """Fewer values that reduce to the same."""
@@ -86,7 +103,7 @@ class ReducerRunner:
     def _each_key_combined(self, grouped: GroupedValues) -> list[TaggedValues]:
         runs, group_ids = grouped.runs(), np.flatnonzero(grouped.sizes).astype(np.int32)
         # A reducer that yields may give back all that it got, so cutting its runs might never end.
-        longest = 0 if self.types.gives.many else min(_MOST_COMBINED, self.longest_run(runs))
+        longest = 0 if self.types.gives.many else self.longest_combined(runs)
         if cut := 0 < longest < runs.sizes.max(initial=0):
             rows, runs = runs.cut(longest)
             group_ids = group_ids[rows]
@@ -94,6 +111,10 @@ class ReducerRunner:
         parts = [TaggedValues(group_ids[single], runs.take(single).values.compact())]
         parts += [TaggedValues(group_ids[several[rows]], column) for rows, column in self.of_runs(runs.take(several))]
         return self._each_key_combined(GroupedValues(grouped.keys, parts)) if cut else parts
+
+    def longest_combined(self, runs: Runs) -> int:
+        """How many values one call takes while combining."""
+        return min(_MOST_COMBINED, self.longest_run(runs))
 
     def longest_run(self, runs: Runs) -> int:
         """How many values one call may take, for a reducer that can do with subsets. It is at least 2."""

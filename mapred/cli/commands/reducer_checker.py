@@ -1,6 +1,5 @@
 """Trying what `combinable` and `merge` promise: that splitting a key's values does not change its result."""
 
-import copy
 import dataclasses
 import random
 from collections import Counter
@@ -10,8 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from mapred.columns.column import Column, concat
 from mapred.columns.grouping import GroupedValues, Runs
-from mapred.errors import JobError, brief, user_code
+from mapred.errors import JobError, brief
 from mapred.execution.observer import Observer
 from mapred.udf.reducer import ReducerRunner
 
@@ -61,27 +61,38 @@ class _Key:
         self._runner, self._encoded = runner, runs.keys
         (self._key,) = runner.keys.values(runs.keys)
 
-    def _reduced(self, values: list[Any], span: slice = slice(None)) -> list[Any]:
+    def _reduced(self, runner: ReducerRunner, values: Column, span: slice = slice(None)) -> Column:
+        runs = Runs(self._encoded, np.array([len(values)]), values)
+        found = runner.of_runs(runner.in_order(runs.grouped()), [span]) if len(values) else ()
+        return concat([runner.types.gives.datatype.empty(), *(column for _, column in found)])
+
+    def _of_values(self, values: list[Any], span: slice = slice(None)) -> Column:
+        return self._reduced(self._runner, self._runner.types.value.encode(values), span)
+
+    def _merged(self, results: list[Column]) -> Column:
+        return self._reduced(self._runner.merging, concat(results)) if len(results) > 1 else results[0]
+
+    def _outcome(self, subsets: Subsets, split: Column) -> _Outcome:
+        """States may differ, as lists in another order do, so long as they finish alike."""
         runner = self._runner
-        runs = Runs(self._encoded, np.array([len(values)]), runner.types.value.encode(values))
-        found = runner.of_runs(runner.in_order(runs.grouped()), [span]) if values else ()
-        return [result for _, column in found for result in runner.types.gives.datatype.decode(column)]
+        whole_results, split_results = (
+            runner.reducer.result.decode(runner.finished(self._encoded[np.zeros(len(states), np.int64)], states))
+            for states in (self._of_values(_joined(subsets)), split)
+        )
+        return _Outcome(whole_results, split_results)
 
     def combined(self, subsets: Subsets) -> _Outcome:
-        partial = [result for subset in subsets for result in self._reduced(subset)]
-        return _Outcome(self._reduced(_joined(subsets)), self._reduced(partial))
+        return self._outcome(subsets, self._reduced(self._runner, concat(list(map(self._of_values, subsets)))))
 
     def merged(self, subsets: Subsets) -> _Outcome:
-        runner, values, count = self._runner, _joined(subsets), len(subsets)
-        if runner.types.form == "part":
-            partial = [self._reduced(values, slice(piece, None, count))[0] for piece in range(count)]
+        values, count = _joined(subsets), len(subsets)
+        if self._runner.types.form == "part":
+            partial = [self._of_values(values, slice(piece, None, count)) for piece in range(count)]
         else:
-            partial = [self._reduced(subset)[0] for subset in subsets]
-        assert runner.options.merge is not None
-        with user_code(f"the merge= of {runner.name}", lambda: f"key {brief(self._key)}"):
-            result = runner.options.merge(copy.deepcopy(self._key), partial) if count > 1 else partial[0]
-            datatype = runner.types.gives.datatype
-            return _Outcome(self._reduced(values), datatype.decode(datatype.encode([result])))
+            partial = list(map(self._of_values, subsets))
+        if count > 3:  # A merge is also given what it gave.
+            partial[:2] = [self._merged(partial[:2])]
+        return self._outcome(subsets, self._merged(partial))
 
     def require(self, name: str, law: Callable[["_Key", Subsets], _Outcome], subsets: Subsets) -> None:
         def broken(subsets: Subsets) -> bool:

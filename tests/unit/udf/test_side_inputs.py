@@ -1,0 +1,43 @@
+"""What a snapshot of side inputs copies, and what it shares."""
+
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from mapred import UsageError, borrow, mapper
+from mapred.udf.side_inputs import snapshot
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+def test_only_arrays_that_nobody_can_change_are_shared():
+    np.save("a.npy", np.ones(3))
+    frozen = [read_only(np.ones(3))[1:], np.frombuffer(b"12345678"), np.load("a.npy", mmap_mode="r")]
+    loose = [
+        np.ones(3),
+        read_only(np.ones(3)[1:]),
+        np.frombuffer(memoryview(bytearray(8)).toreadonly()),
+        read_only(np.array([[], None], object)),
+    ]
+    for array in frozen + loose:
+        copied = snapshot({"plain": array, "nested": {"a": [SimpleNamespace(array=array)]}})
+        assert copied["plain"] is copied["nested"]["a"][0].array
+        assert (copied["plain"] is array) == any(array is each for each in frozen)
+
+
+def test_a_borrowed_value_reaches_the_function_as_it_is():
+    @mapper
+    def locked(n: int, *, lock: object) -> bool:
+        return lock is original
+
+    original = threading.Lock()
+    assert locked(1, lock=borrow(original))
+    assert locked.bind({"lock": borrow(borrow(original))})(1)
+    assert snapshot({"locks": [borrow(original)]})["locks"][0] is original
+    with pytest.raises(UsageError, match=r"pass what cannot be copied as borrow\(x\)"):
+        locked.bind({"lock": original})
