@@ -5,36 +5,39 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
-from decimal import Decimal
+from datetime import date, time, timedelta
+from decimal import Decimal, InvalidOperation
 from enum import Enum, Flag
-from functools import lru_cache
-from math import isinf
+from functools import lru_cache, partial
+from math import isfinite, isinf
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mapred.errors import BadValue, brief
+from mapred.types.fields import NO_DEFAULT, Header, column_names, defaults_of, inner_names
+from mapred.types.time_text import duration_text, parse_temporal
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
-from mapred.types.enums import EnumType, FlagType
-from mapred.types.fields import NO_DEFAULT, Header, defaults_of
+from mapred.types.decimals import DecimalType
+from mapred.types.enums import EnumType, FlagType, LiteralType
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
-from mapred.types.strings import BinaryType, PathType, StringType
-from mapred.types.temporal import DateType, TemporalType
+from mapred.types.strings import BinaryType, PathType, StringType, UuidType
+from mapred.types.temporal import TemporalType
 
 Loader = Callable[[Any], Any]
 
 to_json = json.JSONEncoder(ensure_ascii=False).encode
 _ESCAPE = re.compile(rb"\\(\\|x[0-9a-f]{2})")
-_NANOSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
-_SURE_DATES = ("%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
-EXACT_FLOATS = 2**53
+_DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_UUID = re.compile(r"(urn:uuid:|\{)?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?", re.IGNORECASE | re.ASCII)
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity")  # JSON has no such numbers, so they are strings, as in Spark.
+_EXACT_FLOATS = 2**53
 
 
 def dump(value: Any) -> Any:
@@ -42,29 +45,32 @@ def dump(value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value if isinstance(value, Flag) else value.name
     if isinstance(value, np.ndarray | np.generic):
-        if value.dtype.kind in "cMmS" and value.ndim:
+        if value.ndim and (value.dtype.kind in "cMmS" or (value.dtype.kind == "f" and not np.isfinite(value).all())):
             return [dump(item) for item in np.asarray(value)]
         return str(value) if value.dtype.kind in "cM" else dump(value.item()) if not value.ndim else value.tolist()
+    if isinstance(value, float) and not isfinite(value):
+        return to_json(value)
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, bytes | Path):
         return os.fsencode(value).replace(b"\\", b"\\\\").decode(errors="backslashreplace")
-    if isinstance(value, date):
+    if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, timedelta):
+        return duration_text(value)
+    if isinstance(value, Decimal):  # Most readers would round a number.
+        return f"{value:f}"
     if isinstance(value, dict):
         if None in value and "null" in value:
             raise BadValue("JSON cannot tell the keys None and 'null' of one dict apart")
         return {to_text(key): dump(item) for key, item in value.items()}
-    if names := getattr(value, "_fields", None) or (hasattr(value, "__dataclass_fields__") and _names(type(value))):
-        return {name: dump(getattr(value, name)) for name in names}
-    items = list(map(dump, value))
-    return sorted(items, key=_set_order) if isinstance(value, set | frozenset) else items
-
-
-def _names(cls: type) -> tuple[str, ...]:
-    record = datatype_for(cls)
-    assert isinstance(record, StructType)
-    return record.names
+    if isinstance(value, set | frozenset):
+        return sorted(map(dump, value), key=_set_order)
+    if type(value) in (list, tuple):
+        return list(map(dump, value))
+    if isinstance(record := datatype_for(type(value)), StructType):
+        return dict(zip(record.labels, map(dump, record.fields(value)), strict=True))
+    return str(value)  # A UUID.
 
 
 def _set_order(item: Any) -> tuple[int, Any]:
@@ -79,17 +85,27 @@ def to_text(value: Any) -> str:
 
 def is_bare(datatype: DataType) -> bool:
     """Whether `dump` makes strings of its values, so that `to_text` does not give JSON."""
-    scalar = isinstance(datatype, FixedArrayType) and not datatype.dims and datatype.dtype.kind != "m"
-    return scalar or isinstance(datatype, StringType | BinaryType | TemporalType | EnumType | FlagType)
+    if isinstance(datatype, LiteralType):
+        return any(isinstance(member, str | bytes) for member in datatype.members)
+    if isinstance(datatype, FixedArrayType):
+        return not datatype.dims and datatype.dtype.kind != "m"
+    return isinstance(datatype, StringType | BinaryType | UuidType | DecimalType | TemporalType | EnumType | FlagType)
 
 
-def _finite(text: str) -> float:
-    if isinf(number := float(text)):
-        raise BadValue(f"{brief(text)} is past the range of a float")
-    return number
+class _Real(float):
+    """A number that remembers how it was written, as it may be meant for a Decimal."""
+
+    __slots__ = ("text",)
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        real = super().__new__(cls, text)
+        real.text = text
+        return real
 
 
-_decode = json.JSONDecoder(parse_float=_finite).decode
+_Real.__name__ = "float"  # Messages name a value's type.
+_decode = json.JSONDecoder(parse_float=_Real).decode
 
 
 def from_json(text: str) -> Any:
@@ -99,19 +115,55 @@ def from_json(text: str) -> Any:
         raise BadValue(f"{brief(text)} is not JSON ({error.msg.removesuffix(' at')} at column {error.colno})") from None
     except RecursionError:
         raise BadValue("the JSON nests too deeply; the limit is several hundred levels") from None
-    except BadValue:
-        raise
     except ValueError:
         raise BadValue(f"{brief(text)} holds an integer of thousands of digits") from None
 
 
-def loader(datatype: DataType, dates: str | None) -> Loader:
+class FromPath(NamedTuple):
+    """The fields of a record that a file's path gives, by their dotted names."""
+
+    values: dict[str, Callable[[], Any]] = {}  # noqa: RUF012
+    prefix: str = ""
+    """What those names start with, in a record inside another."""
+
+    def inside(self, name: str) -> "FromPath":
+        prefix = f"{self.prefix}{name}."
+        return FromPath({dotted: value for dotted, value in self.values.items() if dotted.startswith(prefix)}, prefix)
+
+
+class Member(NamedTuple):
+    """A record's field, as an object holds it."""
+
+    datatype: DataType
+    name: str
+    """Empty if the record must be an array."""
+    default: Callable[[], Any] | None
+    """Gives its value where an object lacks it."""
+    from_path: FromPath
+
+
+def members(record: StructType, from_path: FromPath) -> list[Member]:
+    names = inner_names(record) if from_path.prefix and from_path.values else column_names(record)
+    named = record.names or record.is_pair or from_path.values
+    found = []
+    for name, child, value in zip(names, record.children, defaults_of(record), strict=True):
+        inside = from_path.inside(name) if isinstance(child, StructType) else FromPath()
+        default = from_path.values.get(from_path.prefix + name)
+        if inside.values and isinstance(child, StructType) and all(each.default for each in members(child, inside)):
+            default = partial(_record_loader(child, None, inside), {})
+        elif not default and (value is not NO_DEFAULT or isinstance(child, OptionalType)):
+            default = partial(lambda value: value, None if value is NO_DEFAULT else value)
+        found.append(Member(child, name, default, inside) if named else Member(child, "", None, inside))
+    return found
+
+
+def loader(datatype: DataType, dates: str | None, from_path: FromPath | None = None) -> Loader:
     """The inverse of `dump` for one type. It also takes the values that Arrow gives, and raises BadValue."""
     if isinstance(datatype, OptionalType):
         inner = loader(datatype.inner, dates)
         return lambda found: None if found is None else inner(found)
     if isinstance(datatype, StructType):
-        return _record_loader(datatype, dates)
+        return _record_loader(datatype, dates, from_path or FromPath())
     if isinstance(datatype, ListType | SetType):
         item = loader(datatype.item, dates)
         return lambda found: datatype.cls(map(item, _expect(datatype, found, list)))
@@ -120,7 +172,13 @@ def loader(datatype: DataType, dates: str | None) -> Loader:
     if isinstance(datatype, FixedArrayType | NdArrayType):
         return _array_loader(datatype)
     if isinstance(datatype, TemporalType):
-        return lambda found: _moment(datatype, found, dates)
+        return lambda found: parse_temporal(datatype, _expect(datatype, found, object), dates)
+    if isinstance(datatype, DecimalType):
+        return lambda found: _decimal(datatype, found)
+    if isinstance(datatype, UuidType):
+        return lambda found: _uuid(datatype, found)
+    if isinstance(datatype, LiteralType):
+        return _literal_loader(datatype)
     if isinstance(datatype, EnumType | FlagType):
         return lambda found: _member(datatype, found)
     if isinstance(datatype, BinaryType):
@@ -140,12 +198,50 @@ def _expect(datatype: DataType, found: Any, kind: Any) -> Any:
 
 
 def _number(datatype: IntegerType | FloatType, found: Any) -> Any:
-    if type(found) is not int and type(_expect(datatype, found, float | Decimal)) in (float, Decimal):
-        if isinstance(datatype, FloatType):
+    if isinstance(found, _Real) and isinf(found):
+        raise BadValue(f"{brief(found.text)} is past the range of a float")
+    if isinstance(datatype, FloatType) and isinstance(found, str) and found in _NOT_FINITE:
+        found = float(found)
+    if type(found) is not int:
+        _expect(datatype, found, float | Decimal)
+        if isinstance(found, Decimal) and found == int(found):
+            found = int(found)
+        elif isinstance(datatype, FloatType):
             found = float(found)
-        elif (isinstance(found, Decimal) or abs(found) < EXACT_FLOATS) and found == int(found):
+        elif abs(found) < _EXACT_FLOATS and found == int(found):
             found = int(found)  # Once a column has a gap, pandas saves its integers as 1.0.
     return datatype.plain(found)
+
+
+def _decimal(datatype: DecimalType, found: Any) -> Any:
+    text = found.text if isinstance(found, _Real) else _expect(datatype, found, object)
+    if isinstance(found, bool):
+        raise datatype.type_error(found)
+    with suppress(InvalidOperation):
+        found = Decimal(text) if isinstance(text, str) and _DECIMAL.fullmatch(text) else found
+    datatype.plain(found)
+    return found
+
+
+def _uuid(datatype: UuidType, found: Any) -> Any:
+    if not isinstance(found, str):
+        return _expect(datatype, found, datatype.cls)
+    if not _UUID.fullmatch(found):
+        raise datatype.type_error(found, ", which is not 32 hexadecimal digits; declare it as str")
+    return datatype.cls(found.lower())
+
+
+def _literal_loader(datatype: LiteralType) -> Loader:
+    known = {(str, to_text(member)): member for member in datatype.members if is_bare(datatype)}
+    known |= {(_Real, member): member for member in datatype.members if type(member) is int}
+    known |= {(type(member), member): member for member in datatype.members}
+
+    def load(found: Any) -> Any:
+        with suppress(KeyError, TypeError):
+            return known[type(_expect(datatype, found, object)), found]
+        raise datatype.type_error(found, ", which is none of those")
+
+    return load
 
 
 def _binary(datatype: BinaryType, found: Any) -> bytes | Path:
@@ -167,51 +263,15 @@ def _member(datatype: EnumType | FlagType, found: Any) -> Enum:
         raise datatype.type_error(found, f", which is none of {brief(list(members))}") from None
 
 
-def _moment(datatype: TemporalType, found: Any, dates: str | None) -> date:
-    moment = _parsed(datatype, found, dates) if isinstance(_expect(datatype, found, str | date), str) else found
-    if not isinstance(moment, datetime):
-        moment = datetime.combine(moment, time())
-    if isinstance(datatype, DateType):
-        if moment.time() != time():
-            raise datatype.type_error(found, ", whose time of day would be lost; declare it as datetime")
-        return date(moment.year, moment.month, moment.day)
-    try:
-        return datetime.combine((utc := moment.astimezone(UTC) if moment.tzinfo else moment).date(), utc.time())
-    except OverflowError:
-        raise datatype.type_error(found, ", which is not in the years 1 to 9999") from None
-
-
-def _parsed(datatype: TemporalType, text: str, dates: str | None) -> datetime:
-    if _NANOSECONDS.search(text):
-        raise datatype.type_error(text, ", whose nanoseconds would be lost; declare it as np.datetime64")
-    if dates:
-        with suppress(ValueError):
-            return datetime.strptime(text, dates)
-    with suppress(ValueError):  # One file may hold both the pattern's dates and standard times.
-        return datetime.fromisoformat(text)
-    for pattern in _SURE_DATES:
-        with suppress(ValueError):
-            return datetime.strptime(text, pattern)
-    if dates:
-        raise datatype.type_error(text, f", which does not match --dates {dates}")
-    if text.isdigit():
-        raise datatype.type_error(text, ", which may be a spreadsheet's count of days; save the column as dates")
-    raise datatype.type_error(text, "; if it is a date, give the order of day and month, as in --dates %d/%m/%Y")
-
-
-def _record_loader(datatype: StructType, dates: str | None) -> Loader:
-    loaders = [loader(child, dates) for child in datatype.children]
-    names = datatype.names or (("key", "value") if datatype.is_pair else ())
-    defaults = [
-        None if default is NO_DEFAULT and isinstance(child, OptionalType) else default
-        for child, default in zip(datatype.children, defaults_of(datatype), strict=True)
-    ]
+def _record_loader(datatype: StructType, dates: str | None, from_path: FromPath) -> Loader:
+    children, names, defaults, inside = zip(*members(datatype, from_path), strict=True)
+    loaders = [loader(child, dates, given) for child, given in zip(children, inside, strict=True)]
 
     @lru_cache(maxsize=256)
     def keys_for(keys: tuple[str, ...]) -> list[str | None]:
         positions = list(map(Header(keys).position, names))
         for name, position, default in zip(names, positions, defaults, strict=True):
-            if position is None and default is NO_DEFAULT:
+            if position is None and not default:
                 raise BadValue(f"{datatype.name} needs {name!r}, but the object has only {brief(list(keys))}")
         return [None if position is None else keys[position] for position in positions]
 
@@ -219,14 +279,14 @@ def _record_loader(datatype: StructType, dates: str | None) -> Loader:
         keys: Any = range(len(loaders))
         if isinstance(found, dict) and not datatype.names and list(found) == [str(key) for key in keys]:
             keys = list(found)  # A tuple in Parquet.
-        elif isinstance(found, dict) and names:
+        elif isinstance(found, dict) and all(names):
             keys = keys_for(tuple(found))
         elif len(_expect(datatype, found, list | tuple)) != len(loaders):
             raise datatype.type_error(found, f" of length {len(found)}")
         values = []
         for key, field, default in zip(keys, loaders, defaults, strict=True):
             try:
-                values.append(default if key is None else field(found[key]))
+                values.append(default() if key is None else field(found[key]))
             except BadValue as error:
                 raise BadValue(f"in {key!r}, {error}") from None
         return datatype.build([tuple(values)])[0]
@@ -251,9 +311,11 @@ def _dictionary_loader(datatype: MapType, dates: str | None) -> Loader:
 
 def _array_loader(datatype: FixedArrayType | NdArrayType) -> Loader:
     dtype = datatype.dtype
-    element = (
-        loader(datatype_for(dtype.type), None) if dtype is not None and dtype.kind in "biuf" else lambda found: found
-    )
+    element: Loader = _any_element
+    if dtype is not None and dtype.kind in "biuf":
+        element = loader(datatype_for(dtype.type), None)
+    elif dtype is not None and dtype.kind == "M":
+        element = partial(_nanoseconds, datatype)
 
     def elements(found: Any) -> Any:
         return list(map(elements, found)) if isinstance(found, list) else element(found)
@@ -261,6 +323,8 @@ def _array_loader(datatype: FixedArrayType | NdArrayType) -> Loader:
     def load(found: Any) -> Any:
         try:
             array = np.array(elements(_expect(datatype, found, object)), dtype)
+            if dtype is None and array.dtype.kind == "U" and all(map(_is_real, np.array(found, object).flat)):
+                array = array.astype(np.float64)
         except BadValue:
             raise
         except (ValueError, TypeError, OverflowError, RecursionError):
@@ -268,3 +332,18 @@ def _array_loader(datatype: FixedArrayType | NdArrayType) -> Loader:
         return datatype.restore(datatype.plain(array))
 
     return load
+
+
+def _any_element(found: Any) -> Any:
+    return float(found) if isinstance(found, _Real) else found
+
+
+def _is_real(found: Any) -> bool:
+    return isinstance(found, float) or found in _NOT_FINITE
+
+
+def _nanoseconds(datatype: DataType, found: Any) -> Any:
+    """numpy wraps around where a time is out of range."""
+    if isinstance(found, str) and str(np.datetime64(found, "ns"))[:4] != str(np.datetime64(found, "s"))[:4]:
+        raise datatype.type_error(found, ", which is not in the years 1678 to 2262; declare it as datetime")
+    return found

@@ -1,4 +1,4 @@
-"""What the text of one cell means. This is the rule; `arrow.cast` only hurries through the plain cases."""
+"""What the text of one cell means. This is the rule; the kernels only hurry through the plain cases."""
 
 import re
 from collections.abc import Callable
@@ -8,10 +8,12 @@ from math import isinf
 from typing import Any, TypeAlias
 
 from mapred.errors import BadValue
+from mapred.types.fields import is_text, is_vector
+from mapred.types.json_values import from_json, is_bare, loader, to_text
 from mapred.io.options import ReadOptions
 from mapred.types.datatype import DataType
-from mapred.types.fields import is_text, is_vector
-from mapred.types.json_values import from_json, is_bare, loader
+from mapred.types.decimals import DecimalType
+from mapred.types.enums import LiteralType
 from mapred.types.nested import OptionalType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
 
@@ -37,18 +39,24 @@ def parser(datatype: DataType, options: ReadOptions, gap: str = "") -> Parser:
     if is_text(datatype):
         return lambda cell: load(cell or "")
 
+    literals = set(map(to_text, datatype.members)) if isinstance(datatype, LiteralType) else ()
+
     def value_of(text: str) -> Any:
         if isinstance(datatype, IntegerType):
             return _integer(datatype, text, options.decimal)
         if isinstance(datatype, FloatType):
             return _real(datatype, text, options.decimal)
+        if isinstance(datatype, DecimalType):
+            return _exact(datatype, text, options.decimal)
         if isinstance(datatype, BooleanType):
             return _TRUTHS.get(text.lower(), text)
+        if isinstance(datatype, LiteralType) and not is_bare(datatype):
+            text = text.lower()
         found = text if is_bare(datatype) else from_json(text)
         return [found] if is_vector(datatype) and not isinstance(found, list) else found
 
     def parse(cell: str | None) -> Any:
-        text = (cell or "").strip()
+        text = cell if cell and cell in literals else (cell or "").strip()
         try:
             return load(value_of(text))
         except BadValue:
@@ -107,11 +115,19 @@ def _real(datatype: FloatType, text: str, decimal: str | None) -> float:
 def _integer(datatype: IntegerType, text: str, decimal: str | None) -> int:
     """Also 1.0 and 1e+05, as pandas, numpy and R write whole numbers."""
     standard = _standard(datatype, text, decimal)
-    if abs(float(standard)) > 2 * datatype.most or len(standard.lower().partition("e")[2]) > 5:
+    if abs(float(standard)) > 2 * datatype.most:
         raise datatype.type_error(text, f", which is past the range of {datatype.dtype}")
-    number = Decimal(standard)
+    number = _exact(datatype, text, decimal)
     if number != int(number):
         raise datatype.type_error(text, ", which is not a whole number; declare it as float")
+    return int(number)
+
+
+def _exact(datatype: DataType, text: str, decimal: str | None) -> Decimal:
+    standard = _standard(datatype, text, decimal)
+    if len(standard.lower().partition("e")[2]) > 5:
+        raise datatype.type_error(text, ", whose exponent is out of range")
+    number = Decimal(standard)
     if "E" in text and number.adjusted() >= len(number.as_tuple().digits):
         raise datatype.type_error(text, ", which a spreadsheet has rounded; save the column with all its digits")
-    return int(number)
+    return number

@@ -1,1 +1,1 @@
-"""JSON Lines, and values as JSON."""
+"""JSON Lines."""

@@ -1,0 +1,135 @@
+"""Texts of JSON as a column, with no Python object for a value. Texts that are out of the ordinary are left over."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from mapred.columns.column import Binary, Bytes, Column, Ints, Struct, array_of, offsets_of
+from mapred.columns.nested import List, Nullable, list_of
+from mapred.errors import BadValue
+from mapred.types.fields import Header, is_vector
+from mapred.types.json_values import FromPath, Loader, from_json, loader, members
+from mapred.io.options import ReadOptions
+from mapred.io.text.convert import Partial, plain_scalars
+from mapred.kernels import parse, render
+from mapred.types.annotations import datatype_for
+from mapred.types.arrays import FixedArrayType
+from mapred.types.datatype import DataType
+from mapred.types.nested import ListType, OptionalType, required
+from mapred.types.records import StructType
+from mapred.types.scalars import FloatType, IntegerType
+from mapred.types.strings import TEXT
+
+
+@dataclass
+class _Node:
+    """One place in the record type."""
+
+    datatype: DataType
+    name: str = ""
+    default: Callable[[], Any] | None = None
+    from_path: FromPath = field(default_factory=FromPath)
+    children: range = range(0)
+
+    @cached_property
+    def inner(self) -> DataType:
+        """The type of the values that are not null, with a vector as the lists that it is written as."""
+        inner = required(self.datatype)
+        if not (is_vector(inner) and inner.dtype.kind in "biuf"):
+            return inner
+        lists = datatype_for(inner.dtype.type)
+        for _ in inner.dims:
+            lists = ListType(list, lists)
+        return lists
+
+    @property
+    def kind(self) -> str:
+        if isinstance(self.inner, StructType | ListType):
+            return "record" if isinstance(self.inner, StructType) else "list"
+        return "string" if self.inner == TEXT else "token"
+
+
+class JsonConverter:
+    """It gives what `json_values.loader` would, which stays the rule."""
+
+    def __init__(self, datatype: DataType, options: ReadOptions, from_path: FromPath | None = None) -> None:
+        self._options = replace(options, decimal=None)
+        self._nodes = nodes = [_Node(datatype, from_path=from_path or FromPath())]
+        for node in nodes:  # It grows, so that each node's children lie side by side.
+            first = len(nodes)
+            if isinstance(node.inner, StructType):
+                nodes += [_Node(*member) for member in members(node.inner, node.from_path)]
+            elif isinstance(node.inner, ListType):
+                nodes.append(_Node(node.inner.item))
+            node.children = range(first, len(nodes))
+        self._loaders: dict[DataType, Loader] = {}
+        self._schema = parse.JsonSchema(
+            [
+                (n.kind, isinstance(n.datatype, OptionalType), not n.default, n.children.start, len(n.children))
+                for n in nodes
+            ],
+            lambda index, key: _member_of([nodes[child].name for child in nodes[index].children], key),
+        )
+
+    def convert(self, texts: Binary) -> Partial:
+        data = render.rows([texts, b"\n"], len(texts))
+        spans, done = self._schema.scan(data, offsets_of(texts.lengths + 1))
+        try:
+            return Partial(done, self._column(0, data, spans))
+        except BadValue:  # Only the rule can tell in which text, and say so.
+            return Partial.nothing(self._nodes[0].datatype, len(texts))
+
+    def _column(self, index: int, data: Bytes, spans: list[Ints]) -> Column:
+        node, found = self._nodes[index], spans[index]
+        if not len(found):
+            return node.datatype.empty()
+        present, given = found[:, 0] >= 0, found[:, 0] != parse.ABSENT
+        column = self._values(node, data, spans, found if present.all() else found.compress(present, axis=0))
+        if isinstance(vector := required(node.datatype), FixedArrayType) and node.kind == "list":
+            column = _stacked(vector, column)
+        if isinstance(node.datatype, OptionalType):
+            column = Nullable.of_present(present if given.all() else present[given], column)
+        if node.default and not given.all():
+            column = Partial(given, column).filled_with(node.datatype.encode([node.default()]), 0)
+        return column
+
+    def _values(self, node: _Node, data: Bytes, spans: list[Ints], found: Ints) -> Column:
+        children = [self._column(child, data, spans) for child in node.children]
+        if node.kind == "record":
+            return Struct(*children)
+        if node.kind == "list":
+            return List(found, children[0], dense=True)
+        if node.kind == "token":
+            return self._from_tokens(node.inner, Binary(data, found))
+        if not parse.unescaped(data, found):
+            raise BadValue("a lone surrogate")
+        return Binary(data, found)
+
+    def _from_tokens(self, datatype: DataType, tokens: Binary) -> Column:
+        if datatype not in self._loaders:
+            self._loaders[datatype] = loader(datatype, self._options.dates)
+        load, padding = self._loaders[datatype], " " if isinstance(datatype, IntegerType | FloatType) else '"'
+        plain = plain_scalars(datatype, tokens, padding, self._options)
+        column, faults = plain.completed(datatype, tokens, lambda token: load(from_json(token)))
+        if faults:
+            raise BadValue(faults.popitem()[1])
+        return column
+
+
+def _member_of(names: list[str], key: bytes) -> int | None:
+    """The position of the name that a key stands for, or -1. None if that takes the rule."""
+    header = Header([from_json(key.decode())])
+    found = [position for position, name in enumerate(names) if header.position(name) is not None]
+    return None if len(found) > 1 or not all(names) else found[0] if found else -1
+
+
+def _stacked(vector: FixedArrayType, lists: Column) -> Column:
+    shape = [len(lists)]
+    for _ in vector.dims:
+        lengths = list_of(lists).lengths
+        shape.append(int(lengths.max(initial=0)))
+        if (lengths != shape[-1]).any():
+            raise BadValue("lists of different lengths")
+        lists = list_of(lists).items
+    return vector.from_array(array_of(lists).reshape(shape)) if shape[0] else vector.empty()

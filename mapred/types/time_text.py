@@ -1,0 +1,104 @@
+"""Dates, times of day and lengths of time, as text spells them."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from fractions import Fraction
+from typing import Any
+
+from mapred.types.temporal import DateType, DurationType, TemporalType, TimeType, ZonedTimestampType
+
+_NANOSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
+_SURE_DATES = ("%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+_COUNT, _SECONDS = r"\d{1,20}", r"(?:\.\d{1,99})?"
+# As Python, pandas, DuckDB and PostgreSQL write it. The days and the clock each have their own sign.
+_CLOCK = re.compile(
+    rf"(?:([+-]?{_COUNT}) days?(?:,? |$))?(?:([+-]?)({_COUNT}):([0-5]\d):([0-5]\d{_SECONDS}))?", re.ASCII
+)
+_ISO_DURATION = re.compile(
+    rf"([+-]?)P(?:({_COUNT})D)?(?:T(?:({_COUNT})H)?(?:({_COUNT})M)?(?:({_COUNT}{_SECONDS})S)?)?(?<![PT])", re.ASCII
+)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def parse_temporal(datatype: TemporalType, found: Any, dates: str | None) -> Any:
+    """A value of this type from text, or from a date or a time that says the same. `dates` is a strptime pattern."""
+    if isinstance(found, str) and _NANOSECONDS.search(found):
+        exact = "np.datetime64" if datatype.dtype.kind == "M" else "str"
+        raise datatype.type_error(found, f", whose nanoseconds would be lost; declare it as {exact}")
+    if isinstance(datatype, DurationType):
+        value = _duration(datatype, found) if isinstance(found, str) else found
+    elif isinstance(datatype, TimeType):
+        value = _time(datatype, found) if isinstance(found, str) else found
+    else:
+        value = _moment(datatype, found, dates)
+    datatype.plain(value)
+    return value
+
+
+def _moment(datatype: TemporalType, found: Any, dates: str | None) -> date:
+    moment = _datetime(datatype, found, dates) if isinstance(found, str) else found
+    if not isinstance(moment, date):
+        raise datatype.type_error(found)
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    if isinstance(datatype, DateType):
+        if moment.time() != time():
+            raise datatype.type_error(found, ", whose time of day would be lost; declare it as datetime")
+        return date(moment.year, moment.month, moment.day)
+    if isinstance(datatype, ZonedTimestampType):
+        if not moment.tzinfo:
+            raise datatype.type_error(found, ", which has no offset from UTC; declare it as a plain datetime")
+        return moment
+    try:
+        return datetime.combine((utc := moment.astimezone(UTC) if moment.tzinfo else moment).date(), utc.time())
+    except OverflowError:
+        raise datatype.type_error(found, ", which is not in the years 1 to 9999") from None
+
+
+def _datetime(datatype: TemporalType, text: str, dates: str | None) -> datetime:
+    if dates:
+        with suppress(ValueError):
+            return datetime.strptime(text, dates)
+    with suppress(ValueError):  # One file may hold both the pattern's dates and standard times.
+        return datetime.fromisoformat(text)
+    for pattern in _SURE_DATES:
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern)
+    if dates:
+        raise datatype.type_error(text, f", which does not match --dates {dates}")
+    if text.isdigit():
+        raise datatype.type_error(text, ", which may be a spreadsheet's count of days; save the column as dates")
+    raise datatype.type_error(text, "; if it is a date, give the order of day and month, as in --dates %d/%m/%Y")
+
+
+def _time(datatype: TimeType, text: str) -> time:
+    # ISO 8601 also reads 12 and 1230 as times, and Python takes the fraction in 12:30.5 for one of a second.
+    if re.match(r"\d\d?:\d\d(?![.,\d])", text):
+        with suppress(ValueError):
+            return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
+    raise datatype.type_error(text, "; write it on the 24-hour clock, like 09:30 or 21:30:05.25")
+
+
+def _duration(datatype: DurationType, text: str) -> timedelta:
+    if text and (match := _CLOCK.fullmatch(text)):
+        days, sign, *clock = match.groups("0")
+        seconds = 86400 * int(days) + int(f"{sign}1") * _seconds("0", *clock)
+    elif match := _ISO_DURATION.fullmatch(text):
+        seconds = int(f"{match[1]}1") * _seconds(*match.groups("0")[1:])
+    else:
+        raise datatype.type_error(text, "; write it like 26:30:00, 1 day 02:30:00 or P1DT2H30M, or declare a number")
+    if not datatype.least <= (count := int(seconds * 10**6)) <= datatype.most:
+        raise datatype.type_error(text, ", which is past the range of 64 bits of microseconds")
+    return count * _MICROSECOND
+
+
+def _seconds(days: str, hours: str, minutes: str, seconds: str) -> Fraction:
+    return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + Fraction(seconds)
+
+
+def duration_text(value: timedelta) -> str:
+    """Hours, however many, then minutes and seconds. DuckDB and pandas read that."""
+    seconds, fraction = divmod(abs(value // _MICROSECOND), 10**6)
+    clock = f"{'-' * (value.days < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{clock}.{fraction:06}" if fraction else clock
