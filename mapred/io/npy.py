@@ -1,18 +1,20 @@
 """numpy's own format: a record for each entry of the array's first axis."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mapred.columns.column import BATCH_BYTES, Bytes, Column, Primitive
-from mapred.errors import BadValue
+from mapred.errors import BadValue, brief
 from mapred.io.reader import FileRange, Reader, Rows, input_error
 from mapred.io.text.streams import compression_of
 from mapred.types.datatype import DataType
-from mapred.types.fields import by_position, flatten, is_vector, nested, shaped, takes_all
+from mapred.types.fields import Field, by_position, is_vector, nested, shaped, takes_all
 from mapred.types.records import StructType
 
 
@@ -39,20 +41,18 @@ class NpyReader(Reader):
     def _column(self, array: NDArray[Any]) -> Column:
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
+        fields = self.fields
+        if array.dtype.names and any(field.from_path for field in fields) and len(dict(_leaves(array))) != len(fields):
+            return nested(self.datatype, (_named(array, field) for field in fields))
         if array.dtype.names or not isinstance(self.datatype, StructType) or array.ndim != 2:
             return self.datatype.from_array(array[:, None] if array.ndim == 1 and is_vector(self.datatype) else array)
-        fields, width = flatten(self.datatype), array.shape[1]
+        width = array.shape[1]
         positions = by_position(fields, width)
         needed = sum(map(len, positions))
-        if needed > width or not all(positions) or (needed < width and takes_all(self.datatype)):
+        lacking = any(not (columns or field.from_path) for field, columns in zip(fields, positions, strict=True))
+        if needed > width or lacking or (needed < width and takes_all(self.datatype)):
             raise input_error(self.path, f"has {width} columns, which do not make a {self.datatype.name}")
-        leaves = (
-            shaped(field.datatype, len(array), array[:, columns])
-            if is_vector(field.datatype)
-            else field.datatype.from_array(np.ascontiguousarray(array[:, columns[0]]))
-            for field, columns in zip(fields, positions, strict=True)
-        )
-        return nested(self.datatype, leaves)
+        return nested(self.datatype, map(partial(_numbered, array), fields, positions))
 
     def _open(self) -> NDArray[Any]:
         if compression_of(self.path):
@@ -66,6 +66,37 @@ class NpyReader(Reader):
         return np.asarray(array)
 
 
+def _numbered(array: NDArray[Any], field: Field, columns: list[int]) -> Column:
+    if not columns:
+        return field.without_column(len(array))
+    if is_vector(field.datatype):
+        return shaped(field.datatype, len(array), array[:, columns])
+    return field.datatype.from_array(np.ascontiguousarray(array[:, columns[0]]))
+
+
+def _named(array: NDArray[Any], field: Field) -> Column:
+    found = dict(_leaves(array)).get(field.name)
+    if found is None and field.needs_column:
+        raise BadValue(f"the array has no field {field.name!r}, only {brief(array.dtype.names)}; rename the field")
+    return field.without_column(len(array)) if found is None else field.datatype.from_array(found)
+
+
+def _leaves(array: NDArray[Any], names: tuple[str, ...] = ()) -> Iterator[tuple[str, NDArray[Any]]]:
+    """A structured array's fields, named as the columns of a table are. numpy calls a tuple's f0, f1 and so on."""
+    if not array.dtype.names:
+        yield ".".join(names), array
+    for name in array.dtype.names or ():
+        yield from _leaves(array[name], (*names, re.sub(r"^f(?=\d+$)", "", name) if names else name))
+
+
+def _labelled(datatype: DataType, dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """With the names that a record's fields have in files."""
+    if not isinstance(datatype, StructType):
+        return dtype
+    fields = enumerate(zip(datatype.labels or dtype.names or (), datatype.children, strict=True))
+    return np.dtype([(label, _labelled(child, dtype[index])) for index, (label, child) in fields])
+
+
 def header(datatype: DataType, rows: int, shapes: Sequence[tuple[int, ...]]) -> Bytes:
     """What comes before the rows' bytes."""
     empty = datatype.empty()
@@ -75,7 +106,8 @@ def header(datatype: DataType, rows: int, shapes: Sequence[tuple[int, ...]]) -> 
         if isinstance(leaf, Primitive)
     )
     array, file = datatype.to_array(empty.with_leaves(leaves)), io.BytesIO()
-    description = np.lib.format.header_data_from_array_1_0(array) | {"shape": (rows, *array.shape[1:])}
+    description = np.lib.format.header_data_from_array_1_0(array.view(_labelled(datatype, array.dtype)))
+    description["shape"] = (rows, *array.shape[1:])
     try:
         np.lib.format.write_array_header_1_0(file, description)
     except ValueError:

@@ -28,5 +28,13 @@ def filled(data: _Data, spans: _Ints, blank: bytes, comment: bytes, indents: boo
 def first_words(lines: _Ints, words: _Ints) -> _Ints:
     """The index of each line's first word, and then the number of words."""
 
+def split(
+    data: _Data, records: _Ints, sep: int, quote: int, padded: bool, width: int, slots: _Ints
+) -> tuple[_Ints, NDArray[np.bool_], _Ints]:
+    """For each slot the spans of its cells and which are not null, and then the number of cells in each record.
+
+    Column i goes to `slots[i]`, unless that is -1. Quotes are undone in `data`. Empty cells past `width` do not count.
+    """
+
 def pack(data: _Data, spans: _Ints, picks: _Ints) -> tuple[_Data, NDArray[np.int32]]:
     """The picked strings end to end and their offsets, as Arrow lays them out."""

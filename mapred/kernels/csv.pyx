@@ -1,10 +1,16 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
-"""Where the records of a table begin and end. Arrow parses what is inside them."""
+"""Where the records of a table begin and end, and the cells in them."""
 
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
+
+cdef extern from "csv_split.h":
+    ctypedef struct Cell:
+        int64_t start, stop, next
+        bint quoted
+    Cell next_cell(uint8_t* data, int64_t at, int64_t end, uint8_t sep, int quote, bint padded)
 
 # A state is the position of its six bits in a row of the table, so a step is one shift.
 cdef enum:
@@ -139,6 +145,28 @@ def first_words(const int64_t[:, ::1] lines, const int64_t[:, ::1] words):
         firsts[i] = word
     firsts[lines.shape[0]] = words.shape[0]
     return result
+
+
+def split(uint8_t[::1] data, const int64_t[:, ::1] records, uint8_t sep, int quote, bint padded, int64_t width,
+          const int64_t[::1] slots):
+    cdef int64_t rows = records.shape[0], row, count, filled, slot, end
+    cdef Cell cell
+    shape = np.max(slots, initial=-1) + 1, rows
+    result = np.zeros((*shape, 2), np.int64), np.zeros(shape, np.uint8), np.empty(rows, np.int64)
+    cdef int64_t[:, :, ::1] spans = result[0]
+    cdef uint8_t[:, ::1] present = result[1]
+    cdef int64_t[::1] widths = result[2]
+    for row in range(rows):
+        cell.next, end, count, filled = records[row, 0] - 1, records[row, 1], 0, 0
+        while cell.next < end:
+            cell = next_cell(&data[0], cell.next + 1, end, sep, quote, padded or count >= width)
+            if cell.quoted or cell.start < cell.stop:
+                filled, slot = count + 1, slots[count] if count < slots.shape[0] else -1
+                if slot >= 0:
+                    spans[slot, row, 0], spans[slot, row, 1], present[slot, row] = cell.start, cell.stop, True
+            count += 1
+        widths[row] = count if filled > width else min(count, width)
+    return result[0], result[1].view(bool), result[2]
 
 
 def pack(const uint8_t[::1] data, const int64_t[:, ::1] spans, const int64_t[::1] picks):

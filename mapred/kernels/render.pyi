@@ -12,9 +12,12 @@ class _Cells(Protocol):
     @property
     def spans(self) -> _Spans: ...
 
-def integers(values: NDArray[np.int64]) -> tuple[_Data, _Spans]: ...
-def reals(values: NDArray[np.float64]) -> tuple[_Data, _Spans]:
-    """The shortest text that reads back as each value, with NaN and Infinity spelled as `json` does."""
+def cells(kind: str, values: _Data, scale: int = 0) -> tuple[_Data, _Spans]:
+    """The text of values of 8 bytes each or, for a decimal or a uuid, of 16.
+
+    The other kinds are integer; real, in the fewest digits that read back; json real, with NaN and Infinity in quotes;
+    date, from days; and datetime and duration, from microseconds.
+    """
 
 def quoted(data: _Data, spans: _Spans, anywhere: bytes, at_ends: bytes) -> tuple[_Data, _Spans]:
     """CSV's quotes around each string that holds a byte of `anywhere`, or starts or ends with one of `at_ends`.

@@ -3,20 +3,19 @@
 
 import numpy as np
 
-from cpython.conversion cimport PyOS_double_to_string
-from cpython.mem cimport PyMem_Free
-from libc.math cimport isfinite, isnan
-from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, strlen
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
 
-cdef extern from "Python.h":
-    int Py_DTSF_ADD_DOT_0
+cdef extern from "render_cells.h":
+    int WIDEST_CELL
+    uint8_t* write_cell(int kind, const void* value, int scale, uint8_t* out) except NULL
 
 cdef enum:
-    WIDEST_INTEGER = 20
-    WIDEST_REAL = 24
     QUOTE = 34
     BACKSLASH = 92
+
+# In the order of the header's enum.
+_KINDS = ("integer", "real", "json real", "decimal", "date", "datetime", "duration", "uuid")
 
 
 cdef int64_t total_length(const int64_t[:, ::1] spans) noexcept:
@@ -26,50 +25,16 @@ cdef int64_t total_length(const int64_t[:, ::1] spans) noexcept:
     return total
 
 
-def integers(const int64_t[:] values):
-    cdef int64_t count = values.shape[0], i, at
-    cdef uint64_t rest
-    data, spans = np.empty(count * WIDEST_INTEGER, np.uint8), np.empty((count, 2), np.int64)
+def cells(str kind, const uint8_t[::1] values, int scale=0):
+    cdef int code = _KINDS.index(kind), width = 16 if kind in ("decimal", "uuid") else 8
+    cdef int64_t count = values.shape[0] // width, i, at = 0
+    data, spans = np.empty(count * WIDEST_CELL, np.uint8), np.empty((count, 2), np.int64)
     cdef uint8_t[::1] out = data
     cdef int64_t[:, ::1] placed = spans
     for i in range(count):
-        at = placed[i, 1] = (i + 1) * WIDEST_INTEGER
-        rest = -<uint64_t>values[i] if values[i] < 0 else <uint64_t>values[i]
-        while True:
-            at -= 1
-            out[at] = 48 + rest % 10
-            rest //= 10
-            if not rest:
-                break
-        if values[i] < 0:
-            at -= 1
-            out[at] = b"-"
         placed[i, 0] = at
-    return data, spans
-
-
-def reals(const double[:] values):
-    cdef int64_t count = values.shape[0], i, at = 0, size
-    cdef const char* text
-    data, spans = np.empty(count * WIDEST_REAL, np.uint8), np.empty((count, 2), np.int64)
-    cdef uint8_t[::1] out = data
-    cdef int64_t[:, ::1] placed = spans
-    for i in range(count):
-        if isfinite(values[i]):
-            text = PyOS_double_to_string(values[i], b"r", 0, Py_DTSF_ADD_DOT_0, NULL)
-        elif isnan(values[i]):
-            text = "NaN"
-        elif values[i] > 0:
-            text = "Infinity"
-        else:
-            text = "-Infinity"
-        size = strlen(text)
-        memcpy(&out[at], text, size)
-        if isfinite(values[i]):
-            PyMem_Free(<void*>text)
-        placed[i, 0], placed[i, 1] = at, at + size
-        at += size
-    return data, spans
+        at = placed[i, 1] = write_cell(code, &values[i * width], scale, &out[at]) - &out[0]
+    return data[:at], spans
 
 
 def quoted(const uint8_t[::1] data, const int64_t[:, ::1] spans, bytes anywhere, bytes at_ends):

@@ -16,19 +16,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mapred.errors import BadValue, brief
-from mapred.types.fields import NO_DEFAULT, Header, column_names, defaults_of, inner_names
-from mapred.types.time_text import duration_text, parse_temporal
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.enums import EnumType, FlagType, LiteralType
+from mapred.types.fields import NO_DEFAULT, Header, column_names, defaults_of, inner_names
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
 from mapred.types.strings import BinaryType, PathType, StringType, UuidType
 from mapred.types.temporal import TemporalType
+from mapred.types.time_text import duration_text, parse_temporal
 
 Loader = Callable[[Any], Any]
 

@@ -1,4 +1,4 @@
-"""What the text of one cell means. This is the rule; the kernels only hurry through the plain cases."""
+"""What the text of a table's cells means. `parser` is the rule, and kernels hurry through the plain cases."""
 
 import re
 from collections.abc import Callable
@@ -7,15 +7,21 @@ from functools import cache
 from math import isinf
 from typing import Any, TypeAlias
 
+from mapred.columns.column import Binary, Bools, Column
+from mapred.columns.nested import Nullable
 from mapred.errors import BadValue
-from mapred.types.fields import is_text, is_vector
-from mapred.types.json_values import from_json, is_bare, loader, to_text
+from mapred.io.json.columns import JsonConverter
 from mapred.io.options import ReadOptions
+from mapred.io.text.convert import Partial, plain_scalars
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.enums import LiteralType
-from mapred.types.nested import OptionalType
+from mapred.types.fields import is_text, is_vector
+from mapred.types.json_values import from_json, is_bare, loader, to_text
+from mapred.types.nested import ListType, OptionalType, required
+from mapred.types.records import StructType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
+from mapred.types.strings import TEXT
 
 Parser: TypeAlias = Callable[[str | None], Any]
 
@@ -26,6 +32,27 @@ _ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _WHICH_MARK = (
     ", which may have a decimal mark or a thousands mark; name the decimal mark with --decimal , or --decimal ."
 )
+
+
+class CellConverter:
+    """Gives what `parser` would, a column at a time."""
+
+    def __init__(self, datatype: DataType, options: ReadOptions, gap: str = "") -> None:
+        self._datatype, self._inner, self._options = datatype, required(datatype), options
+        self._rule = parser(datatype, options, gap)
+        is_json = isinstance(self._inner, ListType | StructType) or is_vector(self._inner)
+        self._json = JsonConverter(self._inner, options) if is_json else None
+
+    def convert(self, cells: Binary, present: Bools) -> tuple[Column, dict[int, str]]:
+        """The values of the good cells, and what is wrong with each of the others."""
+        is_optional = self._inner is not self._datatype
+        if self._inner == TEXT:
+            return Nullable(present, cells) if is_optional else cells, {}
+        plain = self._json.convert(cells) if self._json else plain_scalars(self._inner, cells, " ", self._options)
+        if is_optional:
+            done = plain.done | ~present
+            plain = Partial(done, Nullable.of_present(plain.done[done], plain.column))
+        return plain.completed(self._datatype, cells, self._rule)
 
 
 def parser(datatype: DataType, options: ReadOptions, gap: str = "") -> Parser:

@@ -1,17 +1,15 @@
 """CSV, TSV, and tables split at white space, such as edge lists and points."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pyarrow.compute as pc  # type: ignore[import-untyped]
 
 from mapred.columns.column import Column, array_of
-from mapred.errors import BadValue, brief
-from mapred.io import arrow
+from mapred.errors import brief
 from mapred.io.csv import matrix_market
-from mapred.io.csv.cells import Parser, parser
+from mapred.io.csv.cells import CellConverter
 from mapred.io.csv.sample import COMMENTS, blanks, quoting_for
 from mapred.io.csv.sniff import Dialect, Sniffer, cell_type, ragged
 from mapred.io.csv.tokenize import DelimitedTokens, Tokens, WhitespaceTokens
@@ -19,14 +17,12 @@ from mapred.io.options import WHITESPACE
 from mapred.io.reader import FileRange, Rows, log
 from mapred.io.text.blocks import Block, TextReader
 from mapred.types.datatype import DataType
-from mapred.types.fields import Field, flatten, is_text, is_vector, nested, shaped, takes_all
+from mapred.types.fields import Field, is_text, is_vector, nested, shaped, takes_all
 from mapred.types.nested import OptionalType
 
 _Faults: TypeAlias = dict[int, str]
 """What is wrong with each bad row of a block."""
 
-_WORDS_BYTES = 1 << 19
-_DELIMITED_BYTES = 1 << 21  # Each call of Arrow's CSV reader costs as much as 200 kB do.
 _MOST_CELLS = 1 << 22  # At once. Short rows under a wide header take far more room than their bytes.
 
 
@@ -34,27 +30,28 @@ class _Placed(NamedTuple):
     field: Field
     positions: Sequence[int]
     cell: DataType
-    parse: Parser
+    converter: CellConverter
 
 
 class TableReader(TextReader):
+    block_bytes = 1 << 19
+
     def inspect(self) -> Dialect:
-        return Sniffer(self.path, self.format, self.datatype, self.options).dialect()
+        return Sniffer(self.path, self.format, self.datatype, self.fields, self.options).dialect()
 
     def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
         self._dialect = dialect = Dialect(*facts)
         self.origin, self.notice, self.declared_rows = dialect.origin, dialect.notice, dialect.entries
         self.quoting = quoting_for(dialect.sep, self.options.quote, dialect.comment)
-        self.block_bytes = _WORDS_BYTES if dialect.sep == WHITESPACE else _DELIMITED_BYTES
         return super().split(facts, size, goal)
 
     @cached_property
     def _placed(self) -> list[_Placed]:
         placed = []
-        for field, positions in zip(flatten(self.datatype), self._dialect.positions, strict=True):
+        for field, positions in zip(self.fields, self._dialect.positions, strict=True):
             cell = cell_type(field, self._dialect, positions) if positions else field.datatype
             gap = "a vector has no gaps, so write NaN or drop the row" if is_vector(field.datatype) else ""
-            placed.append(_Placed(field, positions, cell, parser(cell, self.options, gap)))
+            placed.append(_Placed(field, positions, cell, CellConverter(cell, self.options, gap)))
         return placed
 
     @cached_property
@@ -101,7 +98,7 @@ class TableReader(TextReader):
         tokens = (
             WhitespaceTokens(block.records)
             if sep == WHITESPACE
-            else DelimitedTokens(block.records, sep, self.options.quote, most or fewest, self._wanted)
+            else DelimitedTokens(block.records, sep, self.options.quote, most or fewest, self._wanted, self._is_padded)
         )
         uneven = np.flatnonzero((tokens.widths < fewest) | (tokens.widths > (most or np.inf))).tolist()
         faults = {row: self._uneven(block.record(row).decode(), int(tokens.widths[row])) for row in uneven}
@@ -129,7 +126,7 @@ class TableReader(TextReader):
         else:
             differs = np.zeros(len(tokens.widths), bool)
             for at in self._watched:
-                differs |= arrow.numbers(tokens.cells([at]).is_valid().cast("uint8")) != (at < dialect.filled)
+                differs |= tokens.cells([at])[1] != (at < dialect.filled)
         if differs.any():
             row = int(differs.argmax())
             log.warning("%s: %s", self.where(block, row), ragged(block.record(row).decode(), dialect.needed))
@@ -137,22 +134,13 @@ class TableReader(TextReader):
 
     def _leaf(self, placed: _Placed, tokens: Tokens, faults: _Faults) -> Column:
         """One field's column, which is of no use if there are faults."""
-        field, positions, cell, parse = placed
+        field, positions, cell, converter = placed
         count = len(tokens.widths)
         if not positions:
-            return field.datatype.encode([field.default])[np.zeros(count, np.int64)]
-        cells = tokens.cells(positions)
-        if self._is_padded:
-            cells = pc.utf8_trim(cells, " ")
-        column = arrow.cast(cells, cell, self.options)
-        if column is None:
-            values, parse = [], lru_cache(maxsize=1 << 12)(parse)
-            for index, text in enumerate(cells.to_pylist()):
-                try:
-                    values.append(parse(text))
-                except BadValue as error:
-                    faults.setdefault(index % count, f"in column {self._name(positions[index // count])}, {error}")
-            column = cell.encode(values)
+            return field.without_column(count)
+        column, complaints = converter.convert(*tokens.cells(positions))
+        for index, complaint in complaints.items():
+            faults.setdefault(index % count, f"in column {self._name(positions[index // count])}, {complaint}")
         if faults or cell is field.datatype or not is_vector(field.datatype):
             return column
         return shaped(field.datatype, count, np.ascontiguousarray(array_of(column).reshape(-1, count).T))

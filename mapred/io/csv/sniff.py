@@ -12,7 +12,7 @@ from mapred.io.csv.cells import MISSING, parser
 from mapred.io.csv.sample import COMMENTS, MOST_COLUMNS, ROWS, Row, Sample
 from mapred.io.options import WHITESPACE, ReadOptions
 from mapred.types.datatype import DataType
-from mapred.types.fields import Field, Header, by_position, flatten, is_named, is_text, is_vector, takes_all
+from mapred.types.fields import Field, Header, by_position, is_named, is_text, is_vector, takes_all
 
 _USUAL = {"csv": ",", "tsv": "\t"}
 _VOTERS = 12
@@ -49,9 +49,9 @@ class Dialect(NamedTuple):
 
 
 class Sniffer:
-    def __init__(self, path: str, format: str, datatype: DataType, options: ReadOptions) -> None:
+    def __init__(self, path: str, format: str, datatype: DataType, fields: list[Field], options: ReadOptions) -> None:
         self._format, self._datatype, self._options = format, datatype, options
-        self._sample, self._fields = Sample(path, options), flatten(datatype)
+        self._sample, self._fields = Sample(path, options), fields
         self._usual = _USUAL.get(format, WHITESPACE)
         self._typed = [not is_text(field.datatype) for field in self._fields]
         # A decimal comma must not steer the search. If it is there undeclared, reading reports it.
@@ -101,13 +101,13 @@ class Sniffer:
 
     def _headers(self) -> list[tuple[int, str, str, Row]]:
         """The rows that might be the header, best first: how many fields each lacks, separator, comment and row."""
-        found = []
+        found, wanted = [], [field for field in self._fields if not field.from_path]
         for sep in self._options.sep or dict.fromkeys(self._usual.strip(" ") + ",\t;| "):
             comment = self._comment(sep) if sep == WHITESPACE else self._options.comment or ""
             # The names of a tuple's columns are mapred's own, so no title comes before them.
             for row in islice(self._sample.rows(sep, comment), ROWS if is_named(self._datatype) else 1):
                 header = Header(row.cells)
-                found.append((sum(not header.holds(field) for field in self._fields), sep, comment, row))
+                found.append((sum(not header.holds(field) for field in wanted), sep, comment, row))
                 if not found[-1][0]:
                     return found[-1:]
         return sorted(found, key=lambda candidate: candidate[0])

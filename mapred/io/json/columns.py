@@ -8,14 +8,14 @@ from typing import Any
 from mapred.columns.column import Binary, Bytes, Column, Ints, Struct, array_of, offsets_of
 from mapred.columns.nested import List, Nullable, list_of
 from mapred.errors import BadValue
-from mapred.types.fields import Header, is_vector
-from mapred.types.json_values import FromPath, Loader, from_json, loader, members
 from mapred.io.options import ReadOptions
 from mapred.io.text.convert import Partial, plain_scalars
 from mapred.kernels import parse, render
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.datatype import DataType
+from mapred.types.fields import Header, is_vector
+from mapred.types.json_values import FromPath, Loader, from_json, loader, members
 from mapred.types.nested import ListType, OptionalType, required
 from mapred.types.records import StructType
 from mapred.types.scalars import FloatType, IntegerType

@@ -8,9 +8,9 @@ import numpy as np
 
 from mapred.errors import BadValue
 from mapred.io.json.columns import JsonConverter
-from mapred.types.json_values import FromPath, Loader, from_json, loader
 from mapred.io.reader import FileRange, Rows
 from mapred.io.text.blocks import TextReader
+from mapred.types.json_values import FromPath, Loader, from_json, loader
 
 
 class JsonReader(TextReader):

@@ -58,7 +58,9 @@ class Partial(NamedTuple):
         refused = ~good[ids]
         kept = Partial(np.delete(self.done, rest[refused]), self.column)
         column = kept.filled_with(datatype.encode(values), (np.cumsum(good) - 1)[ids[~refused]])
-        return column, dict(zip(rest[refused].tolist(), map(complaints.__getitem__, ids[refused].tolist()), strict=True))
+        return column, dict(
+            zip(rest[refused].tolist(), map(complaints.__getitem__, ids[refused].tolist()), strict=True)
+        )
 
 
 def plain_scalars(datatype: DataType, cells: Binary, padding: str, options: ReadOptions) -> Partial:

@@ -1,26 +1,30 @@
 """What is written reads back the same, in mapred and in pandas, and appears whole or not at all."""
 
+import json
 import os
 import random
 import struct
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from enum import Enum, Flag
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pytest
-from harness import write
+from harness import full, write
 from harness.formats import Alone, read, refusal
+from harness.random_types import LEAVES, random_kind, spelled
 from numpy.typing import NDArray
 
-from mapred import Shape
+from mapred import Alias, Shape, Zone
 from mapred.errors import JobError, UsageError
 from mapred.io import output
 from mapred.storage.memory import Memory
 from mapred.types.annotations import datatype_for
+from mapred.types.json_values import dump
 
 FORMATS = ["csv", "tsv", "jsonl", "parquet"]
 AWKWARD = [
@@ -112,6 +116,37 @@ def test_every_type_reads_back_from_every_format(record, rows, caplog):
                 format
             )
     assert not caplog.text
+
+
+@pytest.mark.parametrize("seed", [*range(4), *map(full, range(4, 60))])
+def test_random_types_read_back_from_text(seed):
+    chance = random.Random(seed)
+    for kind in [random_kind(chance) for _ in range(20)] + LEAVES * (not seed):
+        record = NamedTuple("Row", [("n", int), ("x", Annotated[kind.annotation, Alias('a "b", c')])])  # noqa: UP014
+        rows = [record(n, kind.draw(chance)) for n in range(8)]
+        for format in ["csv", "jsonl"] + ["npy"] * datatype_for(record).fixed:
+            assert spelled(read(save(f"out.{format}", record, rows), record)) == spelled(rows), (format, kind)
+        lines = Path("out.jsonl").read_bytes().splitlines()
+        assert [json.loads(line, parse_constant=pytest.fail) for line in lines] == list(map(dump, rows))
+
+
+def test_floats_and_times_are_spelled_as_python_spells_them():
+    chance, oslo = random.Random(1), ZoneInfo("Europe/Oslo")
+    starts = datetime(1, 1, 2), datetime(1890, 1, 1), datetime(2024, 10, 26), datetime(2060, 3, 27)
+    rows = []
+    for _ in range(3000):
+        real = round(chance.uniform(-1, 1) * 10 ** chance.randrange(-6, 18), chance.randrange(9))
+        moment = chance.choice(starts) + timedelta(chance.random() * chance.choice([2, 2_800_000]))
+        rows.append((real, moment.date(), moment, moment.replace(tzinfo=UTC).astimezone(oslo)))
+    save("out.csv", tuple[float, date, datetime, Annotated[datetime, Zone("Europe/Oslo")]], rows)
+    expected = [",".join([repr(real), *(each.isoformat() for each in times)]) for real, *times in rows]
+    assert Path("out.csv").read_text().splitlines()[1:] == expected
+
+
+def test_values_that_text_cannot_tell_apart_are_refused():
+    with pytest.raises(JobError, match="would be written alike"):
+        save("out.csv", Literal[1, "1"], [1])
+    assert read(save("out.jsonl", Literal[1, "1"], [1, "1"]), Literal[1, "1"]) == [1, "1"]
 
 
 @pytest.mark.parametrize("format", FORMATS)

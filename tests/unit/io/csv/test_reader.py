@@ -16,14 +16,8 @@ from harness.formats import read, refusal
 from numpy.typing import NDArray
 
 from mapred import Shape
-from mapred.errors import BadValue
-from mapred.io import arrow
 from mapred.io.csv import reader as tables
-from mapred.io.csv.cells import parser
-from mapred.io.options import ReadOptions
 from mapred.io.text import blocks
-from mapred.types.annotations import datatype_for
-from mapred.types.strings import TEXT
 
 Edge = tuple[int, int]
 Point = Annotated[NDArray[np.float64], Shape(None)]
@@ -54,7 +48,7 @@ def test_what_pythons_csv_writes_is_read_wherever_the_cuts_fall(sep, monkeypatch
     rng = random.Random(sep)
     pieces = ["x", "é", '"', '""', sep, "\n", "\r\n", "\r", " ", "#", "\0", "NA", f"\ny{sep}z{sep}1\n"]
     for _ in range(15):
-        monkeypatch.setattr(tables, "_DELIMITED_BYTES", rng.choice([5, 40, 1000]))
+        monkeypatch.setattr(tables.TableReader, "block_bytes", rng.choice([5, 40, 1000]))
         monkeypatch.setattr(blocks, "_TELLING_BYTES", rng.choice([2, 8, 1000]))
         rows = [
             (*("".join(rng.choices(pieces, k=rng.randrange(4))) for _ in "ab"), rng.randrange(-99, 99))
@@ -76,6 +70,7 @@ def test_what_pythons_csv_writes_is_read_wherever_the_cuts_fall(sep, monkeypatch
         ("titled.csv", '"Stock" by part_name and count\nMay,,\n\npart_name,count\nbolt,4\nNA,1200\n'),
         ("mac.csv", "part-name,count\rbolt,4\rNA,1200\r"),
         ("spaced.csv", "count, part_name\n4, bolt\n1200, NA\n"),
+        ("quoted.csv", 'count, part_name\n4, "bolt" \n1200,"NA"\n'),
         ("aligned.csv", "part_name | count\nbolt      |     4\nNA        |  1200\n"),
         ("trailing.csv", "part_name,count\nbolt,4,\nNA,1200,,\n"),
         ("short.csv", "part_name,count,note\nbolt,4\nNA,1200,x\n"),
@@ -171,26 +166,6 @@ def test_day_and_month_must_be_declared():
     ]
 
 
-@pytest.mark.parametrize("decimal", [None, ","])
-@pytest.mark.parametrize("cell_type", [int, float, bool, np.uint8, np.float32, date, datetime])
-def test_the_quick_reading_of_a_cell_agrees_with_the_careful_one(cell_type, decimal):
-    """Otherwise a value would depend on its neighbours, and so on the number of ranks."""
-    rng, datatype, options = random.Random(2), datatype_for(cell_type), ReadOptions(decimal=decimal)
-    pieces = ["0", "1", "25", "000", "-", "+", ".", ",", "e", "E", " ", "\t", "x", "nan", "inf", "True", "(", ")"]
-    if cell_type in (date, datetime):
-        pieces = ["2024-02-29", "2024-02-29", "0000-01-01", "T10", " 24", ":00", ":60", ".5", ".1234567", "Z", " "]
-    parse, quick = parser(datatype, options), 0
-    for cell in {"".join(rng.choices(pieces, k=rng.randrange(1, 5))) for _ in range(2500)}:
-        if (column := arrow.cast(arrow.strings(TEXT.encode([cell]), np.arange(1)), datatype, options)) is not None:
-            try:
-                careful = datatype.encode([parse(cell)])
-            except BadValue as error:
-                pytest.fail(f"only the quick reading takes {cell!r}: {error}")
-            assert repr(datatype.decode(column)) == repr(datatype.decode(careful)), cell
-            quick += 1
-    assert quick
-
-
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -283,8 +258,7 @@ def test_very_wide_rows():
 
 
 def test_a_nul_byte_hides_no_quote_or_separator():
-    """Before version 26, Arrow overlooked what follows a NUL, once many long cells had made it scan by words."""
-    rows = [Three("x" * (20 + n % 8) + "\0", "y" * (20 + n % 7) + '\0",', n) for n in range(30_000)]
+    rows = [Three("x" * (20 + n % 8) + "\0", "y" * (20 + n % 7) + '\0",', n) for n in range(300)]
     with open("in.csv", "w", newline="") as file:
         csv.writer(file).writerows([Three._fields, *rows])
     assert read("in.csv", Three) == rows

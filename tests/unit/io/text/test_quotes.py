@@ -50,7 +50,7 @@ def test_long_cells_are_read_wherever_the_scan_cuts_them(name, monkeypatch):
     monkeypatch.setattr(sample, "_TAIL_BYTES", 8)
     for _ in range(25):
         monkeypatch.setattr(quotes, "_STEP_BYTES", chance.randint(1, 4))
-        monkeypatch.setattr(tables, "_DELIMITED_BYTES", chance.choice([5, 40]))
+        monkeypatch.setattr(tables.TableReader, "block_bytes", chance.choice([5, 40]))
         cells = ["".join(chance.choices(["x", '"', ",", "\n", "\r\n"], k=chance.randrange(40))) for _ in range(6)]
         file = io.StringIO()
         csv.writer(file).writerows([("key", "value"), *enumerate(cells)])
