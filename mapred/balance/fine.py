@@ -8,7 +8,7 @@ from mapred.balance.workload import Floats, Sizes, Workload
 from mapred.columns.column import Ints
 from mapred.columns.group_ids import GroupIds
 from mapred.columns.keys import Hashes
-from mapred.kernels import bin_packing
+from mapred.kernels import aggregate, bin_packing
 from mapred.shuffle.plan import Plan, even_starts
 
 PARTITIONS_PER_RANK = 16
@@ -57,7 +57,7 @@ def plan_partitions(census: Census, starts: Hashes, ranks: int) -> Plan:
 
 
 def partition_of(hashes: Hashes, starts: Hashes) -> Ints:
-    return np.searchsorted(starts, hashes, "right") - 1
+    return aggregate.range_of(starts, hashes).astype(np.int64)
 
 
 def local_tuples(census: Census, starts: Hashes) -> Sizes:

@@ -60,6 +60,10 @@ class KeyTable:
     def nbytes(self) -> int:
         return self._table.nbytes
 
+    def reserve(self, keys: int, nbytes: int = 0) -> None:
+        """Make room at once for so many more keys of so many bytes in all, which saves growing step by step."""
+        self._table.reserve(keys, 8 * keys if self._words else nbytes)
+
     def intern(self, keys: Column, *, adding: bool = True) -> GroupIds:
         """Each key's group id. If not `adding`, an unknown key gets -1."""
         if isinstance(keys, Dictionary) and adding:

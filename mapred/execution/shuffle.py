@@ -13,7 +13,7 @@ from mapred.columns.column import Column, fields_of
 from mapred.columns.grouping import Runs
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
-from mapred.execution.skew import local_sizes, measure_skew
+from mapred.execution.skew import local_sizes, measure_skew, warn_if_uneven
 from mapred.metrics.steps import Skew, Step
 from mapred.shuffle.cache import joint_digest
 from mapred.shuffle.plan import Plan
@@ -28,7 +28,13 @@ class ShuffleResult(NamedTuple):
     readers: list[ShuffleReader]
     plan: Plan
     digest: bytes
-    """A digest of every rank's keys and sizes, by which they are known again. Empty after a spill."""
+    """A digest of every rank's keys and sizes, by which they are known again. Empty after a flush."""
+
+
+class Combiner(NamedTuple):
+    combine: Combine
+    gives: DataType
+    """The type of the values that it leaves. Every value passes through it, so they may be states of another type."""
 
 
 class CachedShuffle(NamedTuple):
@@ -41,32 +47,77 @@ class CachedShuffle(NamedTuple):
 
 @dataclass
 class Shuffle:
-    """The shuffle of one step: `collect` each side, then `move` them all."""
+    """The shuffle of one step: `run` its only side, or `collect` each side and then `move` them all."""
 
     job: Job
     step: Step
     keys: KeyEncoder
     balancer: str
 
-    def collect(
-        self, pipeline: Pipeline, value: DataType, combine: Combine | None = None, state: DataType | None = None
-    ) -> ShuffleWriter:
-        """Collective: run a pipeline of pairs into a writer, with its values as this type.
+    def run(
+        self,
+        pipeline: Pipeline,
+        value: DataType,
+        combiner: Combiner | None,
+        work: Workload,
+        remedy: str,
+        partitioner: Partitioner | None = None,
+    ) -> ShuffleResult:
+        """Collective: `collect` and `move` one side. Under the online balancer, the two take turns."""
+        online = self.balancer == "online"
+        writer = self._writer(value, combiner, flush_early=True, online=online)
+        mapping = self._mapping(pipeline, value, writer)
+        if not online:
+            self._map(mapping)
+            return self.move([writer], work, remedy, partitioner)
+        job, step, plan = self.job, self.step, None
+        reader = ShuffleReader(writer.empty, job.memory)
+        more = True
+        while more:
+            more = job.comm.any(self._map(mapping, until=lambda: writer.has_flushed))
+            if plan is None and not more:  # It all fitted in the first part.
+                return self.move([writer], work, remedy, partitioner)
+            if plan is None:
+                plan = self._plan(self._census([writer], work), placed=partitioner is not None)
+                route = partitioner or by_plan(plan, job.comm.rank)
+            with job.sending(step, "exchange"):
+                deliver(job.comm, writer, route, reader, step)
+        assert plan is not None
+        self._measure([writer], self._census([writer], work), None if partitioner else plan, remedy)
+        step.mine["pairs"] = reader.pairs
+        if partitioner is None:
+            warn_if_uneven(job, step, reader.pairs)
+        return ShuffleResult([reader], plan, b"")
 
-        With `state`, `combine` turns values into that type, so no value may leave the writer uncombined.
-        """
-        job, step, (given_key, given_value) = self.job, self.step, pipeline.datatype.children
-        empty = Runs(self.keys.empty(), np.empty(0, np.int64), (state or value).empty())
+    def collect(self, pipeline: Pipeline, value: DataType, *, flush_early: bool = False) -> ShuffleWriter:
+        """Collective: run a pipeline of pairs into a writer, with its values as this type."""
+        writer = self._writer(value, None, flush_early, online=False)
+        self._map(self._mapping(pipeline, value, writer))
+        return writer
+
+    def _writer(self, value: DataType, combiner: Combiner | None, flush_early: bool, online: bool) -> ShuffleWriter:
+        job, step = self.job, self.step
+        combine, held = combiner or (None, value)
+        empty = Runs(self.keys.empty(), np.empty(0, np.int64), held.empty())
         tally = not job.repeated(step) or job.observer.tally_every_run
-        writer = ShuffleWriter(empty, job.memory, job.cache_for(step), combine, tally)
-        with step.phase("map"):
-            for keys, values in map(fields_of, pipeline.in_any_order(job, f"{step.name}: map", self.balancer)):
-                with step.phase("group"):
-                    writer.add(self.encoded(given_key, keys), value.cast(given_value, values))
+        cache = job.cache_for(step)
+        return ShuffleWriter(empty, job.memory, cache, combine, tally, flush_early=flush_early, online=online)
+
+    def _mapping(self, pipeline: Pipeline, value: DataType, writer: ShuffleWriter) -> Iterator[None]:
+        """Adds a chunk of pairs to the writer each time that it is advanced, and at last closes the writer."""
+        step, (given_key, given_value) = self.step, pipeline.datatype.children
+        for keys, values in map(fields_of, pipeline.in_any_order(self.job, f"{step.name}: map", self.balancer)):
+            with step.phase("group"):
+                writer.add(self.encoded(given_key, keys), value.cast(given_value, values))
+            yield
         with step.phase("group"):
             writer.close()
         step.mine["mapped"] += writer.pairs
-        return writer
+
+    def _map(self, mapping: Iterator[None], until: Callable[[], bool] = lambda: False) -> bool:
+        """Go on mapping. Gives whether it stopped before the end."""
+        with self.step.phase("map"):
+            return any(until() for _ in mapping)
 
     def encoded(self, datatype: DataType, keys: Column) -> Column:
         return self.keys.encode(self.keys.datatype.cast(datatype, keys))
@@ -85,11 +136,13 @@ class Shuffle:
         job, step, comm = self.job, self.step, self.job.comm
         job.progress.begin(f"{step.name}: exchange", sum(writer.pairs_left for writer in writers), "pairs")
         with job.sending(step, "exchange"):
-            footprint, spilled = comm.allreduce(np.sum([[w.nbytes, w.runs is None] for w in writers], axis=0))
-            digest = b"" if spilled or partitioner else joint_digest(comm, b"".join(w.digest for w in writers))
+            totals = comm.allreduce(np.array([[w.runs is None, w.nbytes, w.run_count, w.key_bytes] for w in writers]))
+            digest = (
+                b"" if totals[:, 0].any() or partitioner else joint_digest(comm, b"".join(w.digest for w in writers))
+            )
             name = (self.balancer, self.keys.datatype.name, work.identity, remedy is None, digest)
             known: CachedShuffle | None = job.cache.get_everywhere(comm, name) if digest else None
-        readers = [ShuffleReader(writer.empty, job.memory, int(footprint) // comm.size) for writer in writers]
+        readers = [ShuffleReader(writer.empty, job.memory) for writer in writers]
         step.plan_reused = known is not None
         if known:
             plan, step.skew = known.plan, known.skew
@@ -97,7 +150,13 @@ class Shuffle:
                 for writer, route, reader in zip(writers, known.routes, readers, strict=True):
                     follow(comm, writer, route, reader)
         else:
-            plan = self._plan(writers, work, remedy, placed=partitioner is not None)
+            census = self._census(writers, work)
+            plan = self._plan(census, placed=partitioner is not None)
+            if remedy is not None:
+                self._measure(writers, census, None if partitioner else plan, remedy)
+            for reader, (_, footprint, keys, key_bytes) in zip(readers, (totals // comm.size).tolist(), strict=True):
+                if footprint < job.memory.working:
+                    reader.reserve(keys, key_bytes)
             with job.sending(step, "exchange"):
                 routes = list(
                     self._deliver(writers, readers, lambda side: partitioner or by_plan(plan, comm.rank, side))
@@ -107,15 +166,17 @@ class Shuffle:
         step.mine["pairs"] = sum(reader.pairs for reader in readers)
         return ShuffleResult(readers, plan, digest)
 
-    def _plan(self, writers: Sequence[ShuffleWriter], work: Workload, remedy: str | None, placed: bool) -> Plan:
-        job, step = self.job, self.step
-        census = Census(job.comm, job.memory, work, lambda: local_sizes(writers), len(writers))
-        with job.sending(step, "balance"):
-            plan: Plan = planner("hash" if placed else self.balancer)(census, job.comm.size)
-        if remedy is not None:
-            with step.phase("balance"):
-                step.skew = measure_skew(job, step.name, census, None if placed else plan, writers, self.keys, remedy)
+    def _census(self, writers: Sequence[ShuffleWriter], work: Workload) -> Census:
+        return Census(self.job.comm, self.job.memory, work, lambda: local_sizes(writers), len(writers))
+
+    def _plan(self, census: Census, placed: bool) -> Plan:
+        with self.job.sending(self.step, "balance"):
+            plan: Plan = planner("hash" if placed else self.balancer)(census, self.job.comm.size)
         return plan
+
+    def _measure(self, writers: Sequence[ShuffleWriter], census: Census, plan: Plan | None, remedy: str) -> None:
+        with self.step.phase("balance"):
+            self.step.skew = measure_skew(self.job, self.step.name, census, plan, writers, self.keys, remedy)
 
     def _deliver(
         self,

@@ -12,7 +12,7 @@ from mapred.columns.keys import Hashes, hashes_of
 from mapred.comm.communicator import Communicator
 from mapred.errors import brief
 from mapred.execution.job import Job
-from mapred.metrics.steps import HeavyKey, Skew
+from mapred.metrics.steps import HeavyKey, Skew, Step, imbalance
 from mapred.shuffle.plan import Plan
 from mapred.shuffle.writer import ShuffleWriter
 from mapred.types.keys import KeyEncoder
@@ -57,6 +57,18 @@ def measure_skew(
             skew.advice = f"key {key.label} is {key.cost / total:.0%} of the work and is not split; {remedy}"
             job.warn(name, f"{name}: {skew.advice}")
     return skew
+
+
+def warn_if_uneven(job: Job, step: Step, pairs: int) -> None:
+    """Collective: say so if an online plan has left the ranks uneven, and no one key is the reason."""
+    counts = job.comm.allreduce(pairs * (np.arange(job.comm.size) == job.comm.rank).astype(np.float64))
+    found = imbalance(counts if step.skew.load is None else step.skew.load)
+    if found > _DOMINANT and not step.skew.advice:
+        step.skew.advice = (
+            f"the online plan turned out uneven, at {found:.2f} times the mean on the fullest rank, as the first "
+            "part of the input was unlike the rest; use --balancer auto"
+        )
+        job.warn(step.name, f"{step.name}: {step.skew.advice}")
 
 
 def _heaviest(

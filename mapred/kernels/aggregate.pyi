@@ -23,5 +23,11 @@ def scatter_words(
 ) -> None:
     """Write each word to `out` at its id's cursor, which it advances."""
 
+def largest(counts: NDArray[np.int64], wanted: int) -> NDArray[np.int64]:
+    """The positions of a few of the largest counts, largest first."""
+
+def range_of(starts: NDArray[np.uint64], words: NDArray[np.uint64]) -> NDArray[np.int32]:
+    """For each word, the last of the rising `starts` that is not above it, or else the first."""
+
 def ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """`range(start, start + size)` for each start and size, end to end."""

@@ -98,6 +98,36 @@ def scatter_words(uint64_t[::1] out, const int32_t[::1] group_ids, const uint64_
         cursor[id[i]] += 1
 
 
+def largest(const int64_t[::1] counts, Py_ssize_t wanted):
+    result = np.empty(min(wanted, counts.shape[0]), np.int64)
+    cdef int64_t[::1] rows = result
+    cdef Py_ssize_t i, j, last = rows.shape[0] - 1
+    cdef int64_t least = 0
+    for i in range(counts.shape[0]):
+        if i <= last or counts[i] > least:
+            j = min(i, last)
+            while j and counts[rows[j - 1]] < counts[i]:
+                rows[j] = rows[j - 1]
+                j -= 1
+            rows[j] = i
+            least = counts[rows[min(i, last)]]
+    return result
+
+
+def range_of(const uint64_t[::1] starts, const uint64_t[:] words):
+    result = np.empty(words.shape[0], np.int32)
+    cdef int32_t[::1] found = result
+    cdef Py_ssize_t i, at, left, half
+    for i in range(words.shape[0]):
+        at, left = 0, starts.shape[0]
+        while left > 1:  # With no branch on the data: for hashes, numpy's search mispredicts every other one.
+            half = left >> 1
+            at += half & -<Py_ssize_t>(starts[at + half] <= words[i])
+            left -= half
+        found[i] = at
+    return result
+
+
 def ranges(const int64_t[::1] starts, const int64_t[::1] sizes):
     result = np.empty(np.sum(sizes), np.int64)
     cdef int64_t[::1] out = result

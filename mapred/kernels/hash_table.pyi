@@ -8,6 +8,9 @@ class Table:
     def __len__(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
+    def reserve(self, keys: int, size: int) -> None:
+        """Make room for so many more keys, of `size` bytes in all."""
+
     def intern(self, data: NDArray[np.uint8], spans: NDArray[np.int64] | None, adding: bool) -> NDArray[np.int32]:
         """Each key's id. An unknown key gets the next one if `adding`, and -1 otherwise."""
 

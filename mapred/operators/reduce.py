@@ -15,7 +15,7 @@ from mapred.columns.keys import hashes_of
 from mapred.errors import BadValue, brief, user_code
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
-from mapred.execution.shuffle import Shuffle, ShuffleResult
+from mapred.execution.shuffle import Combiner, Shuffle, ShuffleResult
 from mapred.metrics.steps import Step
 from mapred.operators.stealing import StealingReducer
 from mapred.shuffle.exchange import redistribute
@@ -36,13 +36,14 @@ def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
         reducer = replace(reducer, options=replace(options, combinable=False))
     runner = ReducerRunner(job.task, reducer)
     with job.step(reducer.name, "partition" if options.partition else balancer) as step:
-        shuffle = Shuffle(job, step, runner.keys, balancer)
         if reducer.has_state:
-            writer = shuffle.collect(pipeline, reducer.types.value, StateCombiner(runner), reducer.types.gives.datatype)
+            combiner: Combiner | None = Combiner(StateCombiner(runner), reducer.types.gives.datatype)
         else:
-            writer = shuffle.collect(pipeline, reducer.types.value, runner.combine if combining else None)
-        shuffled = shuffle.move(
-            [writer],
+            combiner = Combiner(runner.combine, reducer.types.value) if combining else None
+        shuffled = Shuffle(job, step, runner.keys, balancer).run(
+            pipeline,
+            reducer.types.value,
+            combiner,
             _workload(runner, combining),
             _remedy(options),
             _by_partition(runner, job.comm.size) if options.partition else None,

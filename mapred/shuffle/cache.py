@@ -103,6 +103,9 @@ class CachedKeyTable:
     def nbytes(self) -> int:
         return self._table.nbytes
 
+    def reserve(self, keys: int, nbytes: int) -> None:
+        self._table.reserve(keys, nbytes)
+
     def intern(self, keys: Column) -> GroupIds:
         if self._cache is None:
             group_ids = self._table.intern(keys)

@@ -11,6 +11,7 @@ import numpy as np
 from mapred.columns.group_ids import GroupIds
 from mapred.columns.keys import Hashes
 from mapred.comm.communicator import Communicator
+from mapred.kernels import aggregate
 
 
 class KeySplit(NamedTuple):
@@ -33,9 +34,9 @@ class Plan:
     """The keys that several ranks share, by hash. These override all else."""
 
     def owners_of(self, hashes: Hashes) -> GroupIds:
-        owners = self.owners[np.searchsorted(self.starts, hashes, "right") - 1]
+        owners = self.owners.take(aggregate.range_of(self.starts, hashes))
         if len(self.heavy):
-            nearest = np.searchsorted(self.heavy[:-1], hashes)
+            nearest = aggregate.range_of(self.heavy, hashes)
             found = self.heavy[nearest] == hashes
             owners[found] = self.heavy_owners[nearest[found]]
         return owners

@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from math import ceil, log, pow
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Column, offsets_of
+from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, fields_of, offsets_of, slices_by_size
 from mapred.columns.group_ids import GroupIds, KeyTable, TaggedValues, counting_sort
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import Hashes
+from mapred.columns.nested import List, list_of
 from mapred.kernels.strings import hash_words
-from mapred.shuffle.writer import footprint
+from mapred.shuffle.writer import footprint, key_footprints
 from mapred.storage.memory import Memory
+from mapred.storage.partitioned_spill import PartitionedSpill
 from mapred.storage.spill_file import SpilledColumn, SpillFile
 
-_FEWEST_PARTITIONS, _MOST_PARTITIONS = 4, 256
-_HEADROOM = 1.5  # Partitions differ in size, and one that does not fit must be written again.
+_FEWEST_PARTITIONS, _MOST_PARTITIONS = 16, 4096
+_DEEPEST = 8  # Keys that so many levels of partitions have not parted must share their hash.
+_PARTITION_BYTES = 8 << 10  # in one spill, at least. Reading smaller ones would cost more than writing them twice.
 
 
 class SpillBlock(NamedTuple):
-    """Runs on disk."""
+    """Runs on disk whose keys all have one hash."""
 
     heads: SpilledColumn
     values: SpilledColumn
     footprint: int
-    only_hash: int | None
 
     def load(self) -> Runs:
         return Runs.of(self.heads.load(), self.values.load())
@@ -57,13 +59,11 @@ class LargeKey:
 class ShuffleReader:
     """`admit` keys, then `add` values under the group ids they got. Read it once, through `read_partitions`."""
 
-    def __init__(self, empty: Runs, memory: Memory, expected: int, level: int = 0) -> None:
-        """`expected` is the likely footprint. The sides of a join need the same, to get the same partitions."""
+    def __init__(self, empty: Runs, memory: Memory, level: int = 0) -> None:
+        """`level` is how often these pairs have been partitioned before."""
         self.empty, self.memory, self.level = empty, memory, level
-        needed = int(_HEADROOM * expected / memory.working) + _FEWEST_PARTITIONS
-        self.partitions: list[list[SpillBlock]] = [[] for _ in range(_fan_out(needed))]
         self.pairs = 0
-        self._file: SpillFile | None = None
+        self._spills: _Spills | None = None
         self._table = KeyTable(empty.keys)
         self._known: Column | None = None
         self._clear()
@@ -73,11 +73,15 @@ class ShuffleReader:
 
     @property
     def spilled(self) -> bool:
-        return self._file is not None
+        return self._spills is not None
 
     @property
     def keys(self) -> Column:
         return self._table.keys if self._known is None else self._known
+
+    def reserve(self, keys: int, nbytes: int) -> None:
+        """Make room at once for so many keys of so many bytes in all."""
+        self._table.reserve(keys, nbytes)
 
     def expect(self, keys: Column) -> None:
         """Take all the keys, already numbered, in place of admitting them."""
@@ -97,28 +101,13 @@ class ShuffleReader:
         self._nbytes += part.values.nbytes + 4 * len(part.values)
         self.pairs += len(part.values)
 
-    def spill(self) -> None:
-        file = self._file = self._file or SpillFile(self.memory)
+    def spill(self) -> _Spills:
+        """Write the values that are in memory, and give all that has been written."""
+        self._spills = self._spills or _Spills(self.empty, self.memory, self.level)
         runs = GroupedValues(self.keys, self._parts).runs()
         self._clear()
-        partitions, count = self._partition_of(runs.hashes), len(self.partitions)
-        # A large key gets blocks of its own, which need no rewriting if its partition has to be cut again.
-        large = np.flatnonzero(runs.key_bytes() > self.memory.large_key)
-        slots = partitions.copy()
-        slots[large] = count + np.arange(len(large))
-        order, sizes = counting_sort(slots, count + len(large))
-        for start, stop in pairwise(offsets_of(sizes[sizes > 0]).tolist()):
-            part = runs.take(order[start:stop])
-            for piece in part.pieces(self.memory.round) if len(part) == 1 else [part]:
-                hashes = piece.hashes
-                only_hash = int(hashes[0]) if (hashes == hashes[0]).all() else None
-                block = SpillBlock(file.write(piece.heads), file.write(piece.values), footprint(piece), only_hash)
-                self.partitions[partitions[order[start]]].append(block)
-
-    def _partition_of(self, hashes: Hashes) -> GroupIds:
-        # Mixed again, because the hashes that a plan gave one rank are alike, and so are those in one partition.
-        mixed = hash_words(hashes + np.uint64(self.level)) >> np.uint64(32)
-        return (mixed * np.uint64(len(self.partitions)) >> np.uint64(32)).astype(np.int32)
+        self._spills.write(runs)
+        return self._spills
 
     def take(self) -> GroupedValues:
         """What is in memory."""
@@ -127,21 +116,60 @@ class ShuffleReader:
         self._clear()
         return grouped
 
-    def repartition(self, blocks: list[SpillBlock]) -> None:
-        """Take over the blocks of a partition that was too large."""
-        for block in blocks:
-            if block.only_hash is None:
-                runs = block.load()
-                self.add(TaggedValues.of_runs(self.admit(runs.keys), runs.sizes, runs.values))
-            else:
-                self.partitions[self._partition_of(np.array([block.only_hash], np.uint64))[0]].append(block)
-        self.spill()
 
+class _Spills:
+    """All that one reader has spilled."""
 
-def _fan_out(needed: int) -> int:
-    """The partitions at each level. If it takes several levels they share evenly, as few large blocks are cheapest."""
-    levels = ceil(log(needed, _MOST_PARTITIONS))
-    return ceil(pow(needed, 1 / levels))
+    def __init__(self, empty: Runs, memory: Memory, level: int) -> None:
+        self.empty, self.memory, self.level = empty, memory, level
+        count = min(max(memory.working // _PARTITION_BYTES, _FEWEST_PARTITIONS), _MOST_PARTITIONS)
+        self.footprints = np.zeros(count, np.int64)
+        """Of each partition, without what is in `large`."""
+        self.large: dict[int, list[SpillBlock]] = defaultdict(list)
+        """By hash, the keys that were large in some spill. They lie apart, so that they are written only once."""
+        self._file = SpillFile(memory)
+        self._partitioned = PartitionedSpill(self._file)
+
+    def partition_of(self, hashes: Hashes) -> GroupIds:
+        # Mixed again, because the hashes that a plan gave one rank are alike, and so are those in one partition.
+        mixed = hash_words(hashes + np.uint64(self.level)) >> np.uint64(32)
+        return (mixed * np.uint64(len(self.footprints)) >> np.uint64(32)).astype(np.int32)
+
+    def write(self, runs: Runs) -> None:
+        weights = key_footprints(runs)
+        large = weights > (self.memory.large_key if self.level < _DEEPEST else 0)
+        self.set_apart(runs, np.flatnonzero(large))
+        if not len(rows := np.flatnonzero(~large)):
+            return
+        partitions = self.partition_of(runs.hashes[rows])
+        order, counts = counting_sort(partitions, len(self.footprints))
+        added = np.bincount(partitions, weights[rows], len(self.footprints)).astype(np.int64)
+        self.footprints += added
+        rows, ends = rows[order], offsets_of(counts)
+        column = Struct(runs.keys, List.from_offsets(runs.offsets, runs.values))
+        self._partitioned.write(
+            (column[rows[ends[some.start] : ends[some.stop]]], counts[some])
+            for some in slices_by_size(added, 2 * BATCH_BYTES)
+        )
+
+    def set_apart(self, runs: Runs, rows: Ints) -> None:
+        for row in rows.tolist():
+            for piece in runs.take(slice(row, row + 1)).pieces(self.memory.round):
+                block = SpillBlock(self._file.write(piece.heads), self._file.write(piece.values), footprint(piece))
+                self.large[int(runs.hashes[row])].append(block)
+
+    def read(self, partitions: slice, large: Hashes) -> Iterator[Runs]:
+        """The runs in these partitions. Those under a hash in `large` are moved there instead."""
+        for keys, lists in map(fields_of, self._partitioned.read(partitions, self.memory.round)):
+            runs = Runs(keys, list_of(lists).lengths, list_of(lists).items)
+            if len(large) and (apart := np.isin(runs.hashes, large)).any():
+                self._gather_apart(runs.take(np.flatnonzero(apart)))
+                runs = runs.take(np.flatnonzero(~apart))
+            yield runs
+
+    def _gather_apart(self, runs: Runs) -> None:
+        joined = _grouped([self], [[runs]])[0].runs()
+        self.set_apart(joined, np.arange(len(joined)))
 
 
 def read_partitions(sides: Sequence[ShuffleReader]) -> Iterator[Sequence[GroupedValues] | Sequence[LargeKey]]:
@@ -149,31 +177,52 @@ def read_partitions(sides: Sequence[ShuffleReader]) -> Iterator[Sequence[Grouped
     if not any(side.spilled for side in sides):
         yield [side.take() for side in sides]
         return
+    spills = [side.spill() for side in sides]
     for side in sides:
-        side.spill()
         side.take()
-    memory, level = sides[0].memory, sides[0].level
-    for partition in zip(*(side.partitions for side in sides), strict=True):
-        blocks = [block for side_blocks in partition for block in side_blocks]
-        nbytes, hashes = sum(block.footprint for block in blocks), {block.only_hash for block in blocks}
-        if not blocks:
-            continue
-        if nbytes <= memory.working:
-            yield [_loaded(side.empty, side_blocks) for side, side_blocks in zip(sides, partition, strict=True)]
-        elif len(hashes) == 1 and None not in hashes:
-            yield from _large_keys(sides[0].empty.keys, partition)
+    memory, large = sides[0].memory, np.array(sorted({each for side in spills for each in side.large}), np.uint64)
+    homes, footprints = spills[0].partition_of(large), np.sum([side.footprints for side in spills], axis=0)
+    for partitions in _ranges(footprints, memory.working):
+        apart = large[(partitions.start <= homes) & (homes < partitions.stop)]
+        if footprints[partitions].sum() > memory.working:
+            yield from read_partitions([_repartitioned(side, side.read(partitions, apart)) for side in spills])
+        elif footprints[partitions].any():
+            yield _grouped(spills, [side.read(partitions, apart) for side in spills])
+    for each in large.tolist():
+        blocks = [side.large[each] for side in spills]
+        if sum(block.footprint for side in blocks for block in side) > memory.working:
+            yield from _large_keys(sides[0].empty.keys, blocks)
         else:
-            smaller = [ShuffleReader(side.empty, memory, nbytes, level + 1) for side in sides]
-            for reader, side_blocks in zip(smaller, partition, strict=True):
-                reader.repartition(side_blocks)
-            yield from read_partitions(smaller)
+            yield _grouped(spills, [map(SpillBlock.load, side) for side in blocks])
 
 
-def _loaded(empty: Runs, blocks: list[SpillBlock]) -> GroupedValues:
-    table, parts = KeyTable(empty.keys), [TaggedValues(np.empty(0, np.int32), empty.values)]
-    for runs in map(SpillBlock.load, blocks):
-        parts.append(TaggedValues.of_runs(table.intern(runs.keys), runs.sizes, runs.values))
-    return GroupedValues(table.keys, parts)
+def _ranges(sizes: Ints, limit: int) -> Iterator[slice]:
+    """As many neighbours at a time as stay within the limit, or one that does not."""
+    start, ends = 0, offsets_of(sizes)
+    while start < len(sizes):
+        stop = max(start + 1, int(np.searchsorted(ends, ends[start] + limit, "right")) - 1)
+        yield slice(start, stop)
+        start = stop
+
+
+def _repartitioned(spills: _Spills, pieces: Iterable[Runs]) -> ShuffleReader:
+    reader = ShuffleReader(spills.empty, spills.memory, spills.level + 1)
+    for runs in pieces:
+        reader.add(TaggedValues.of_runs(reader.admit(runs.keys), runs.sizes, runs.values))
+    reader.spill()
+    reader.take()
+    return reader
+
+
+def _grouped(sides: Sequence[_Spills], pieces: Sequence[Iterable[Runs]]) -> list[GroupedValues]:
+    """The pieces of each side, under the keys of all sides."""
+    table = KeyTable(sides[0].empty.keys)
+    parts = [
+        [TaggedValues.of_runs(table.intern(runs.keys), runs.sizes, runs.values) for runs in chain([side.empty], some)]
+        for side, some in zip(sides, pieces, strict=True)
+    ]
+    keys = table.keys
+    return [GroupedValues(keys, some) for some in parts]
 
 
 def _large_keys(like: Column, partition: Sequence[list[SpillBlock]]) -> Iterator[list[LargeKey]]:

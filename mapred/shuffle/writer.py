@@ -1,16 +1,16 @@
-"""The map side of a shuffle. A rank's pairs are grouped, perhaps combined, and spilled if there are too many."""
+"""The map side of a shuffle. A rank's pairs are grouped, perhaps combined, and flushed if there are too many."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 
-from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, concat, fields_of
-from mapred.columns.group_ids import GroupIds, TaggedValues
+from mapred.columns.column import Binary, Column, Ints, Primitive, Struct, array_of, concat, fields_of
+from mapred.columns.group_ids import GroupIds, TaggedValues, count_groups
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import Hashes
 from mapred.kernels import aggregate
-from mapred.shuffle.cache import Cache, CachedKeyTable, digest
+from mapred.shuffle.cache import Cache, CachedKeyTable, DistinctKeys, digest
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store, StoredRuns
 
@@ -19,6 +19,9 @@ Combine: TypeAlias = Callable[[GroupedValues, bool], list[TaggedValues]]
 
 _COMBINE_BYTES = 12 << 20
 _COMBINE_REPEATS = 1 << 25
+_AFTER_COMBINING = 2 / 3  # A full writer flushes unless combining brings it under this, or it would be full again.
+_CACHED_KEYS = 1 << 17  # A table of so many stays in the processor's cache.
+_RARELY = 32  # Keys hardly repeat if fewer than one in so many has come twice.
 _CANDIDATES = 16  # heaviest keys that each rank names
 _SLOT_BYTES = 48  # what a key table and its counts take for a key, beside the key itself
 
@@ -62,7 +65,10 @@ class _Repeats:
 
 
 class ShuffleWriter:
-    """Fill it with `add`, `close` it, read its `statistics` any number of times, and `drain` it once."""
+    """Fill it with `add`, `close` it, read its `statistics` any number of times, and `drain` it.
+
+    A flush turns the pairs so far into runs and starts a new table, so a key may then have several runs.
+    """
 
     def __init__(
         self,
@@ -71,27 +77,45 @@ class ShuffleWriter:
         cache: Cache | None = None,
         combine: Combine | None = None,
         tally: bool = True,
+        *,
+        flush_early: bool = False,
+        online: bool = False,
     ) -> None:
-        """With `tally`, it keeps count of the pairs that each key had before they were combined."""
-        self.empty, self._memory, self._combine = empty, memory, combine
+        """With `tally`, it keeps count of the pairs that each key had before they were combined.
+
+        With `flush_early`, it also flushes while keys hardly repeat, as a large table would then be all cost.
+        If `online`, it is drained after every flush, so flushed runs are not stored.
+        """
+        self.empty, self._memory, self._combine, self._online = empty, memory, combine, online
+        self._room = memory.online if online else memory.working
         self._tallying = tally and combine is not None
-        self._start(cache)
-        self._stored, self._statistics = [StoredRuns(memory)], Store(memory)
-        self.runs: Runs | None = empty
-        """All the pairs, unless some were spilled."""
-        self.digest = b""
-        """A digest of the keys and their sizes, unless some were spilled."""
-        self.candidates = Store(memory)
-        """The keys that were heaviest here."""
         self.tallied = self._tallying or not combine
         """Whether the sizes before combining are known."""
+        self._flush_early = flush_early and self.tallied and cache is None
+        self._flushed: list[StoredRuns | Iterator[Runs]] = []
+        self._statistics = Store(memory)
+        self.runs: Runs | None = empty
+        """All the pairs, unless some were flushed."""
+        self.digest = b""
+        """A digest of the keys and their sizes, unless some were flushed."""
+        self.candidates = Store(memory)
+        """The keys that were heaviest here."""
         self.pairs = self.pairs_left = self.nbytes = 0
+        self.run_count = self.key_bytes = 0
+        self._start(cache)
 
     def _start(self, cache: Cache | None) -> None:
         self._table = CachedKeyTable(self.empty.keys, cache)
         self._parts = [TaggedValues(np.empty(0, np.int32), self.empty.values)]
         self._tally, self._repeats = _Counts(), _Repeats()
         self._combined_bytes = self._fresh_bytes = 0
+        # The table gets longer to prove its worth as more pairs go by, since keys may repeat at long distances.
+        self._next_look = max(_CACHED_KEYS, self.pairs // _RARELY)
+
+    @property
+    def has_flushed(self) -> bool:
+        """Whether there are flushed runs to drain."""
+        return bool(self._flushed)
 
     def add(self, keys: Column, values: Column) -> None:
         group_ids, values = self._table.intern(keys), values.with_constants().compact()
@@ -100,7 +124,7 @@ class ShuffleWriter:
             self._repeats.add(group_ids, values, len(self._table))
         else:
             self._keep(TaggedValues(group_ids, values))
-        full = self._held() > self._memory.working
+        full = self._held() > self._room
         # Each combining revisits every key, so it waits for several times as many new pairs.
         if (
             full
@@ -108,12 +132,26 @@ class ShuffleWriter:
             or self._repeats.pairs > max(_COMBINE_REPEATS, 4 * len(self._table))
         ):
             self._combine_parts(thorough=full)
-        if full and self._held() > self._memory.after_combining:
-            self._seal(spilling=True)
+        if full and self._held() > _AFTER_COMBINING * self._room:
+            self._flush()
+        elif self._flush_early and len(self._table) + len(keys) > self._next_look and self._keys_hardly_repeat():
+            self._combine_parts(thorough=True)
+            self._flush()
+            self._table.reserve(self._next_look, self._next_look * self.key_bytes // self.run_count)
 
     def close(self) -> None:
         self._combine_parts(thorough=True)
-        self._seal(spilling=self.runs is None)
+        if self.runs is None:
+            self._flush()
+        else:
+            self.runs, self._whole, keys = self._finish()
+            self.digest = keys.digest + digest(Primitive(self.runs.sizes))
+
+    def _keys_hardly_repeat(self) -> bool:
+        self._keep_repeats()
+        keys, self._next_look = len(self._table), 2 * self._next_look
+        counts = self._tally.first(keys) if self._tallying else count_groups(self._parts, keys)
+        return _RARELY * int(np.count_nonzero(counts > 1)) < keys
 
     def _keep(self, part: TaggedValues) -> None:
         self._parts.append(part)
@@ -125,16 +163,20 @@ class ShuffleWriter:
         pairs = self._combined_bytes + self._fresh_bytes + self._repeats.nbytes
         return self._table.nbytes + pairs + self._tally.array.nbytes
 
-    def _combine_parts(self, thorough: bool) -> None:
+    def _keep_repeats(self) -> None:
         if self._repeats.pairs:
             self._keep(self._repeats.part())
             self._repeats = _Repeats()
+
+    def _combine_parts(self, thorough: bool) -> None:
+        self._keep_repeats()
         if self._combine and len(self._table):
             self._parts = self._combine(GroupedValues(self._table.keys, self._parts), thorough)
             self._combined_bytes = sum(part.nbytes for part in self._parts)
             self._fresh_bytes = 0
 
-    def _seal(self, spilling: bool) -> None:
+    def _finish(self) -> tuple[Runs, Column, DistinctKeys]:
+        """End the table. Gives its runs, their statistics and their keys."""
         distinct, parts, tally = self._table.finish(), self._parts, self._tally.array
         self._start(None)
         grouped = GroupedValues(distinct.keys, parts, distinct.hashes)
@@ -142,33 +184,34 @@ class ShuffleWriter:
         tally = tally[: len(sizes)] if self._tallying else sizes
         self.nbytes += footprint(runs)
         self.pairs_left += len(runs.values)
-        if len(tally) and self.tallied:
-            heaviest = np.argpartition(tally, -min(_CANDIDATES, len(tally)))[-_CANDIDATES:]
-            self.candidates.extend(distinct.keys[heaviest])
-        statistics = Struct(Primitive(distinct.hashes), Primitive(sizes), Primitive(tally))
-        if spilling:
-            self.runs = None
-            self._statistics.extend(statistics)
-            self._spill(runs)
-        else:
-            self.runs, self._whole = runs, statistics
-            self.digest = distinct.digest + digest(Primitive(sizes))
+        self.run_count += len(runs)
+        self.key_bytes += len(runs.keys.data) if isinstance(runs.keys, Binary) else 0
+        if self.tallied:
+            self.candidates.extend(distinct.keys[aggregate.largest(tally, _CANDIDATES)])
+        return runs, Struct(Primitive(distinct.hashes), Primitive(sizes), Primitive(tally)), distinct
 
-    def _spill(self, runs: Runs) -> None:
-        if self._stored[-1].nbytes > self._memory.budget:  # Each gives its scratch space back only as a whole.
-            self._stored.append(StoredRuns(self._memory))
+    def _flush(self) -> None:
+        runs, statistics, _ = self._finish()
+        self.runs = None
+        self._statistics.extend(statistics.with_constants())
+        if self._online:
+            self._flushed.append(runs.pieces(self._memory.round))
+            return
+        last = self._flushed[-1] if self._flushed else None
+        if not isinstance(last, StoredRuns) or last.nbytes > self._memory.budget:
+            self._flushed.append(last := StoredRuns(self._memory))  # Each frees its scratch space only as a whole.
         for piece in runs.pieces(self._memory.round):
-            self._stored[-1].append(piece)
+            last.append(piece)
 
     def drain(self) -> Iterator[Runs]:
-        """The pairs, a round at a time. Spilled ones give up their space as they go, for those that arrive."""
+        """The pairs, a round at a time. Flushed ones give up their space as they go, for those that arrive."""
         if self.runs is not None:
             yield from self.runs.pieces(self._memory.round)
-        while self._stored:
-            yield from self._stored.pop(0)
+        while self._flushed:
+            yield from self._flushed.pop(0)
 
     def statistics(self) -> Iterator[tuple[Hashes, Ints, Ints]]:
-        """Each key's hash, size and size before combining. After a spill, a key may come more than once."""
+        """Each key's hash, size and size before combining. After a flush, a key may come more than once."""
         for column in self._statistics if self.runs is None else [self._whole]:
             hashes, sizes, tally = map(array_of, fields_of(column))
             yield hashes, sizes, tally
@@ -177,3 +220,8 @@ class ShuffleWriter:
 def footprint(runs: Runs) -> int:
     """About the memory that it takes to group these pairs again: a slot for each key and a group id for each value."""
     return runs.keys.nbytes + _SLOT_BYTES * len(runs) + runs.values.nbytes + 4 * len(runs.values)
+
+
+def key_footprints(runs: Runs) -> Ints:
+    """Each key's part of `footprint`."""
+    return runs.key_bytes() + _SLOT_BYTES + 4 * runs.sizes

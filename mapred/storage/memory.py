@@ -34,8 +34,8 @@ class Memory:
         """A reducer can always be given a key of this size at once. Only stored data is held beside it."""
         self.objects = self.working + _SPARE_ALLOWANCE // 2
         """For the Python objects of values that are combined or compared, while other shares are in use."""
-        self.after_combining = self.working * 2 // 3
-        """A full writer spills unless combining brings it under this, or it would be full again at once."""
+        self.online = min(self.working, 4 * _LARGEST_ROUND)
+        """What a rank maps under the online balancer before it sends. The plan is made from the first of these."""
         self.large_key = self.working // 8
         """A key past this is spilled apart from others, so that it need not be rewritten with its partition."""
         self.lookup_keys = self.working // 2

@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,12 @@ class SpillFile:
         weakref.finalize(self, self._scratch.release, self._pages).atexit = False
 
     def write(self, column: Column) -> "SpilledColumn":
-        parts = deque(frame_parts(column))
+        start = self.append(frame_parts(column))
+        return SpilledColumn(self, start, self._size - start)
+
+    def append(self, buffers: Iterable[Bytes]) -> int:
+        """Write these end to end, and give where they start."""
+        parts = deque(buffers)
         start, size = self._size, sum(map(len, parts))
         while len(self._pages) * PAGE_BYTES < start + size:
             self._pages.append(self._scratch.allocate())
@@ -40,7 +46,7 @@ class SpillFile:
             raise self._failed(error) from None
         self._size += size
         self._memory.spilled += size
-        return SpilledColumn(self, start, size)
+        return start
 
     def _write_extent(self, parts: deque[Bytes], offset: int, stop: int) -> None:
         """Fill an extent from the front of `parts`, and drop what was written from them."""
@@ -58,14 +64,12 @@ class SpillFile:
             if written:
                 parts[0] = parts[0][written:]
 
-    def read(self, start: int, size: int) -> Column:
-        frame = unread = np.empty(size, np.uint8)
-        for offset, length in extents(self._pages, start, size):
+    def read_into(self, unread: Bytes, start: int) -> None:
+        for offset, length in extents(self._pages, start, len(unread)):
             while length:
                 if not (count := os.preadv(self._scratch.descriptor, [unread[:length].data], offset)):
                     raise JobError("a scratch file is shorter than what was written to it")
                 unread, offset, length = unread[count:], offset + count, length - count
-        return from_frame(frame)
 
     def _failed(self, error: OSError) -> JobError:
         return JobError(
@@ -80,4 +84,6 @@ class SpilledColumn(NamedTuple):
     size: int
 
     def load(self) -> Column:
-        return self.file.read(self.start, self.size)
+        frame = np.empty(self.size, np.uint8)
+        self.file.read_into(frame, self.start)
+        return from_frame(frame)

@@ -1,8 +1,9 @@
-"""The map side of a shuffle, when it spills."""
+"""The map side of a shuffle, when it flushes."""
 
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from mapred.columns.column import Primitive
 from mapred.columns.grouping import Runs
@@ -10,7 +11,7 @@ from mapred.shuffle.writer import ShuffleWriter
 from mapred.storage.memory import Memory
 
 
-def test_an_outbox_gives_up_its_scratch_space_as_it_drains(tmp_path):
+def test_a_writer_gives_up_its_scratch_space_as_it_drains(tmp_path):
     def on_disk():
         files = [file for file in Path("/proc/self/fd").iterdir() if file.exists()]
         return sum(512 * file.stat().st_blocks for file in files if file.readlink().parent == tmp_path)
@@ -24,3 +25,19 @@ def test_an_outbox_gives_up_its_scratch_space_as_it_drains(tmp_path):
     values, space = zip(*((runs.values.array, on_disk()) for runs in writer.drain()), strict=True)
     assert np.array_equal(np.sort(np.concatenate(values)), batches.ravel())
     assert space[0] > 0.9 * batches.nbytes and space[-1] < 0.2 * batches.nbytes and on_disk() < 0.01 * batches.nbytes
+
+
+@pytest.mark.parametrize("distinct, flushes", [(10**12, True), (400_000, False)])
+def test_it_flushes_early_only_if_keys_hardly_repeat(distinct, flushes):
+    keys = np.random.default_rng(0).integers(distinct, size=(60, 10_000))
+    keys[:, :2000] = 7  # One heavy key is no reason for a large table.
+    none = Primitive(keys[0, :0])
+    writer = ShuffleWriter(Runs(none, none.array, none), Memory(1 << 30), flush_early=True)
+    for batch in keys:
+        writer.add(Primitive(batch), Primitive(-batch))
+    writer.close()
+    assert (writer.runs is None) == flushes
+    drained = list(writer.drain())
+    found = np.concatenate([np.repeat(runs.keys.array.view(np.int64), runs.sizes) for runs in drained])
+    assert np.array_equal(found, -np.concatenate([runs.values.array for runs in drained]))
+    assert np.array_equal(np.sort(found), np.sort(keys.ravel()))
