@@ -1,42 +1,138 @@
-"""Writing Parquet. A nested record's fields become columns with dots in their names."""
+"""Writing Parquet. Each rank encodes its own row groups, so that joining them is only a matter of copying bytes.
 
-from collections.abc import Callable, Iterable
-from typing import BinaryIO
+A row group travels as a whole Parquet file of its own. Its pages hold no offsets, and so can be moved; those in the
+footer are corrected as the footers are merged. The ids of the footer's fields are from Parquet's `parquet.thrift`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
-import pyarrow.parquet as pq  # type: ignore[import-untyped]
+from pyarrow._parquet import ParquetReader, ParquetWriter  # type: ignore[import-untyped]
 
+from mapred.batch.arrow import buffers
+from mapred.batch.arrow.to_arrow import arrow_schema, to_record_batch
 from mapred.columns.column import Bytes, Column
-from mapred.io.parquet import convert
+from mapred.columns.keys import hashes_of
+from mapred.io.parquet import thrift
 from mapred.types.datatype import DataType
-from mapred.types.fields import flatten
 
 _GROUP_BYTES = 8 << 20
+_SAMPLE = 1024
+_REPEATS = 0.05  # The share of a sample that repeats if a column has about 10,000 distinct values.
+_MAGIC = b"PAR1"
+
+_FILE_ROWS, _FILE_GROUPS = 3, 4
+_GROUP_COLUMNS, _GROUP_OFFSET, _GROUP_ORDINAL = 1, 5, 7
+_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
+_PAGE_OFFSETS = (9, 10, 11)  # Those of the first data, index and dictionary page.
 
 
-def _schema(datatype: DataType) -> pa.Schema:
-    return pa.schema((field.name, convert.type_of(field.datatype)) for field in flatten(datatype))
+def row_groups(datatype: DataType, columns: Iterable[Column]) -> Iterator[Bytes]:
+    """The rows, encoded and compressed. Each chunk must reach `save` in one piece."""
+    schema = arrow_schema(datatype)
+    stored = _stored_columns(schema)
+    batches: list[pa.RecordBatch] = []
+    nbytes = 0
+    for piece in (piece for column in columns for piece in column.pieces()):
+        batches.append(to_record_batch(datatype, piece, schema))
+        if (nbytes := nbytes + batches[-1].get_total_buffer_size()) >= _GROUP_BYTES:
+            yield _encoded(schema, batches, _encodings(stored, batches[0]))
+            batches, nbytes = [], 0
+    if batches:
+        yield _encoded(schema, batches, _encodings(stored, batches[0]))
 
 
 def renderer(datatype: DataType) -> Callable[[Column], Bytes]:
-    """Rows travel to the rank that saves them as Arrow's record batches."""
-    schema, fields = _schema(datatype), flatten(datatype)
+    return lambda column: next(row_groups(datatype, [column]))
 
-    def render(column: Column) -> Bytes:
-        arrays = [convert.to_array(field.datatype, leaf) for field, leaf in zip(fields, column.leaves(), strict=True)]
-        return np.frombuffer(pa.record_batch(arrays, schema=schema).serialize(), np.uint8)
 
-    return render
+def _stored_columns(schema: pa.Schema) -> list[tuple[str, str]]:
+    """The path and the physical type of each column in the file, which has one for each leaf of a nested type."""
+    reader = ParquetReader()
+    reader.open(pa.BufferReader(pa.py_buffer(_encoded(schema, [], {}))))
+    return [(column.path, column.physical_type) for column in reader.metadata.schema]
+
+
+def _encodings(stored: Sequence[tuple[str, str]], batch: pa.RecordBatch) -> dict[str, Any]:
+    """The writer's options for each column, from the first rows of a row group.
+
+    Arrow's own choice, a dictionary and Snappy for everything, is several times slower and often larger.
+    """
+    dictionary, encoding, compression, statistics = [], {}, {}, []
+    for (path, physical), values in zip(stored, buffers.innermost(batch.columns), strict=True):
+        is_integer = physical in ("INT32", "INT64")
+        repeats = not is_integer and _repeats(values)
+        if is_integer:
+            encoding[path] = "DELTA_BINARY_PACKED"
+        if repeats:
+            dictionary.append(path)
+        if repeats or physical != "BYTE_ARRAY":
+            statistics.append(path)
+        compression[path] = "none" if physical in ("FLOAT", "DOUBLE") and not repeats else "snappy"
+    return {
+        "use_dictionary": dictionary,
+        "column_encoding": encoding,
+        "compression": compression,
+        "write_statistics": statistics,
+    }
+
+
+def _repeats(array: pa.Array) -> bool:
+    """Whether a sample of floats, decimals or byte strings has enough repeats for a dictionary to pay."""
+    if array.type == pa.bool_():
+        return False
+    width = 0 if array.type in (pa.string(), pa.binary()) else array.type.byte_width
+    values = buffers.of_one_length(buffers.slots(array, (np.uint8, (width,)))) if width else buffers.binary(array)
+    rows = np.flatnonzero(valid) if (valid := buffers.validity(array)) is not None else np.arange(len(array))
+    hashes = np.sort(hashes_of(values[rows[:: 1 + len(rows) // _SAMPLE]]))
+    return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) > _REPEATS * len(hashes))
+
+
+def _encoded(schema: pa.Schema, batches: Sequence[pa.RecordBatch], options: dict[str, Any]) -> Bytes:
+    """A Parquet file with one row group, or with none if there are no batches."""
+    sink = pa.BufferOutputStream()
+    versions = {"version": "2.6", "data_page_version": "1.0", "writer_engine_version": "V2"}
+    writer = ParquetWriter(sink, schema, **versions, **{"use_dictionary": False, "write_statistics": False, **options})
+    if batches:
+        writer.write_table(pa.Table.from_batches(batches), sum(map(len, batches)))
+    writer.close()
+    return np.frombuffer(sink.getvalue(), np.uint8)
 
 
 def save(file: BinaryIO, datatype: DataType, chunks: Iterable[Bytes]) -> None:
-    schema, group, nbytes = _schema(datatype), [], 0
-    with pq.ParquetWriter(file, schema) as writer:
-        for chunk in chunks:
-            group.append(pa.ipc.read_record_batch(pa.py_buffer(chunk.tobytes()), schema))
-            if (nbytes := nbytes + len(chunk)) >= _GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group, nbytes = [], 0
-        if group:
-            writer.write_table(pa.Table.from_batches(group))
+    """Write one file with the chunks that `row_groups` gave, on any ranks."""
+    groups, rows, position = [], 0, file.write(_MAGIC)
+    for chunk in chunks:
+        pages, footer = _parts(chunk)
+        groups += [_moved(group, position - len(_MAGIC)) for group in footer[_FILE_GROUPS][1][1]]
+        rows += footer[_FILE_ROWS][1]
+        file.write(pages.data)
+        position += len(pages)
+    footer = _parts(_encoded(arrow_schema(datatype), [], {}))[1]
+    footer |= {_FILE_ROWS: (thrift.I64, rows), _FILE_GROUPS: (thrift.LIST, (thrift.STRUCT, groups))}
+    encoded = thrift.encode(footer)
+    file.writelines([encoded, len(encoded).to_bytes(4, "little"), _MAGIC])
+
+
+def _parts(file: Bytes) -> tuple[Bytes, thrift.Struct]:
+    """A file's pages and its footer."""
+    start = len(file) - 8 - int.from_bytes(file[-8:-4].tobytes(), "little")
+    return file[len(_MAGIC) : start], thrift.decode(file[start:-8].tobytes())
+
+
+def _moved(group: thrift.Struct, distance: int) -> bytes:
+    """The description of a row group that lies `distance` bytes further on."""
+
+    def move(struct: thrift.Struct, *numbers: int) -> None:
+        for number in numbers:
+            if number in struct and struct[number][1]:  # An offset of 0 stands for none.
+                struct[number] = thrift.I64, struct[number][1] + distance
+
+    group.pop(_GROUP_ORDINAL, None)  # Only encrypted files need it, and it has just 16 bits.
+    move(group, _GROUP_OFFSET)
+    for chunk in group[_GROUP_COLUMNS][1][1]:
+        move(chunk, _CHUNK_OFFSET)
+        move(chunk[_CHUNK_METADATA][1], *_PAGE_OFFSETS)
+    return thrift.encode(group)

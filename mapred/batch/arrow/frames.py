@@ -1,0 +1,68 @@
+"""Frames of pandas, Polars, DuckDB and others, in and out by the Arrow C stream interface."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa  # type: ignore[import-untyped]
+
+from mapred.batch.arrow.table import TableConverter, range_indexes
+from mapred.batch.arrow.to_arrow import arrow_schema, to_record_batch
+from mapred.columns.column import Column
+from mapred.errors import BadValue
+from mapred.types.datatype import DataType
+from mapred.types.fields import flatten
+
+_BYTES_AT_ONCE = 8 << 20
+_LARGEST_BATCH = 1 << 28  # Well under the 2 GiB that Arrow's 32-bit offsets reach.
+
+
+def to_stream(datatype: DataType, column: Column, requested_schema: object) -> object:
+    """The capsule of a stream with a column for each field."""
+    schema = arrow_schema(datatype)
+    # A reader may write to what it takes for its own memory, as pandas can, and a column never changes.
+    batches = [pa.concat_batches([to_record_batch(datatype, piece, schema)]) for piece in column.pieces(_LARGEST_BATCH)]
+    return pa.Table.from_batches(batches, schema).__arrow_c_stream__(requested_schema)
+
+
+def from_stream(datatype: DataType, frame: Any) -> Iterator[Column]:
+    """A copy of the frame's rows. Raises BadValue, with the number of a row that does not fit."""
+    try:
+        stream, rows = _open(frame), None
+        if range_indexes(stream.schema):
+            table = stream.read_all()
+            stream, rows = table.to_reader(), len(table)
+        try:
+            converter = TableConverter(datatype, flatten(datatype), stream.schema, rows)
+        except BadValue as error:
+            raise BadValue(f"the frame does not fit: {error}") from None
+        needed, first = list({path[0] for path in converter.paths}), 0
+        for batch in stream:
+            batch = batch.select(needed)
+            step = 1 + _BYTES_AT_ONCE * len(batch) // max(1, batch.nbytes)
+            for start in range(0, len(batch), step):
+                copy = pa.concat_batches([batch.slice(start, step)])  # pandas lends its memory, and may write to it.
+                yield _converted(converter, converter.with_index(copy, first), first)
+                first += len(copy)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        details = "; ".join(map(str, error.args))
+        raise BadValue(f"the frame cannot be given as Arrow ({details}); drop or cast that column") from None
+
+
+def _open(frame: Any) -> pa.RecordBatchReader:
+    """A stream of one column, such as a Series, counts as a table with the column `value`."""
+    try:
+        return pa.RecordBatchReader.from_stream(frame)
+    except pa.ArrowInvalid as error:
+        if "non-struct" not in str(error):
+            raise
+    return pa.Table.from_arrays([pa.chunked_array(frame)], ["value"]).to_reader()
+
+
+def _converted(converter: TableConverter, batch: pa.RecordBatch, first: int) -> Column:
+    try:
+        return converter.column(batch)
+    except BadValue as error:
+        if half := len(batch) // 2:  # One of the halves fails too, unless they differ in the shape of an array.
+            _converted(converter, batch[:half], first)
+            _converted(converter, batch[half:], first + half)
+        raise BadValue(f"row {first + half} of the frame: {error}") from None

@@ -1,0 +1,297 @@
+"""Arrow's arrays as columns of a declared type. A value comes over unchanged, or is refused.
+
+Each step is told which rows are `wanted`, with None for all. The others are null, or lie under a null, or are unused
+entries of a dictionary. They may hold anything, are not checked, and come out as zeros.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa  # type: ignore[import-untyped]
+
+from mapred.batch.arrow import buffers
+from mapred.batch.arrow.buffers import BINARIES, STRINGS, is_list, list_parts, validity
+from mapred.batch.arrow.scalars import from_scalars, from_standard_text, is_scalar
+from mapred.batch.arrow.to_arrow import stored_members
+from mapred.columns.column import Binary, Bools, Column, Dictionary, Primitive, Struct, array_of, binary_of
+from mapred.columns.group_ids import KeyTable
+from mapred.columns.nested import List, Nullable, list_of
+from mapred.errors import BadValue, brief
+from mapred.types.annotations import datatype_for
+from mapred.types.arrays import FixedArrayType
+from mapred.types.containers import MapType, NdArrayType, SetType
+from mapred.types.datatype import DataType
+from mapred.types.decimals import DecimalType
+from mapred.types.enums import CategoricalType, FlagType, LiteralType
+from mapred.types.fields import NO_DEFAULT, Header, defaults_of, is_vector, shaped
+from mapred.types.json_values import from_json, is_bare, loader
+from mapred.types.keys import KeyEncoder
+from mapred.types.nested import ListType, OptionalType
+from mapred.types.records import StructType, pair_of
+from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, IntegerType
+from mapred.types.strings import BINARY, TEXT, BinaryType, UuidType
+from mapred.types.temporal import TemporalType
+
+
+def from_arrow(datatype: DataType, array: pa.Array, dates: str | None = None) -> Column:
+    """The column may share the array's memory. `dates` is a strptime pattern for dates that are text.
+
+    Raises BadValue, which names one value that does not fit but not its row.
+    """
+    return _Converter(dates).column(datatype, array, None)
+
+
+class _Converter:
+    def __init__(self, dates: str | None) -> None:
+        self._dates = dates
+
+    def column(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
+        array = _unwrapped(array)
+        valid = validity(array)
+        present = wanted if valid is None else valid if wanted is None else wanted & valid
+        if isinstance(datatype, OptionalType):
+            values = self._values(datatype.inner, array, present)
+            return Nullable.of_all(values) if present is None else Nullable(present, values)
+        if valid is None or not (missing := ~valid if wanted is None else wanted & ~valid).any():
+            return self._values(datatype, array, wanted)
+        if isinstance(datatype, FixedArrayType) and not datatype.dims and datatype.dtype.kind in "mM":
+            times = array_of(self._values(datatype, array, present))
+            return Primitive(np.where(missing, np.array("NaT", datatype.dtype), times))
+        raise BadValue(f"expected {datatype.name}, got null; declare it as {datatype.name} | None")
+
+    def _values(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
+        """No row that is wanted is null."""
+        if not len(array) or (wanted is not None and not wanted.any()):
+            return _spread(datatype.empty(), np.zeros(len(array), np.bool_))
+        kind, column = array.type, None
+        if pa.types.is_dictionary(kind):
+            column = self._from_dictionary(datatype, array, wanted)
+        elif pa.types.is_struct(kind):
+            column = self._from_struct(datatype, array, wanted)
+        elif is_list(kind):
+            column = self._from_list(datatype, array, wanted)
+        elif isinstance(datatype, CategoricalType | FlagType):
+            column = self._members(datatype, array, wanted)
+        elif kind in STRINGS or kind in BINARIES or pa.types.is_fixed_size_binary(kind):
+            column = self._from_bytes(datatype, array, wanted)
+        elif is_scalar(kind) and not is_vector(datatype):
+            column = from_scalars(datatype, array, wanted)
+        if column is None:
+            raise BadValue(f"expected {datatype.name}, got a column of {kind}; declare it as {_suggestion(kind)}")
+        return column
+
+    def _from_dictionary(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
+        """Each entry is converted once, and text is not copied."""
+        entries, indices = array.dictionary, buffers.numbers(array.indices)
+        count, indices = len(entries), indices if wanted is None else indices * wanted
+        if indices.view(f"u{indices.itemsize}").max() >= count:
+            raise BadValue("a value is not in the column's dictionary, so the data is damaged; get a whole copy")
+        indices = indices.astype(np.int32, copy=False)
+        try:
+            values = self.column(datatype, entries, None)
+        except BadValue:
+            used = np.zeros(count, np.bool_)
+            used[indices if wanted is None else indices[wanted]] = True
+            values = self.column(datatype, entries, used)
+        if wanted is not None:  # The other rows get a further entry, of zeros.
+            values, indices = _spread(values, np.arange(count + 1) < count), np.where(wanted, indices, count)
+        return Dictionary(values, indices) if type(values) is Binary else values[indices]
+
+    def _from_bytes(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column | None:
+        column = buffers.binary(array)
+        if wanted is not None and (column.lengths * ~wanted).any():
+            column = binary_of(Nullable.masked(wanted, column).values)
+        if isinstance(datatype, BinaryType):
+            return column
+        if datatype == TEXT:
+            _require_utf8(column)
+            return column
+        present = binary_of(_present(column, wanted))
+        if array.type in STRINGS and not isinstance(datatype, BooleanType | IntegerType | FloatType):
+            _require_utf8(present)
+            return _spread(self._parsed(datatype, present), wanted)
+        if isinstance(datatype, UuidType):
+            if (odd := present.lengths != 16).any():
+                raise datatype.type_error(BINARY.decode(present[odd.nonzero()[0][:1]])[0], ", which is not 16 bytes")
+            return column
+        return None
+
+    def _parsed(self, datatype: DataType, text: Binary) -> Column:
+        if not (self._dates and isinstance(datatype, TemporalType)) and (column := from_standard_text(datatype, text)):
+            return column
+        load = loader(datatype, self._dates)
+        bare = is_bare(datatype) or isinstance(datatype, DecimalType | UuidType)
+        return _by_value(datatype, TEXT, text, load if bare else lambda cell: load(from_json(cell)))
+
+    def _members(self, datatype: CategoricalType | FlagType, array: pa.Array, wanted: Bools | None) -> Column | None:
+        if (source := _natural_type(array.type)) is None:
+            return None
+        column = _present(self._values(source, array, wanted), wanted)
+        if not isinstance(datatype, LiteralType):
+            return _spread(_by_value(datatype, source, column, loader(datatype, None)), wanted)
+        stored, spellings = stored_members(datatype)
+        alike = stored == source or (stored == INT and source == FLOAT)
+        members = dict(zip(spellings, datatype.members, strict=True)) if alike else {}
+        return _spread(_by_value(datatype, source, column, lambda value: members.get(value, value)), wanted)
+
+    def _from_struct(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column | None:
+        names = [field.name for field in array.type]
+
+        def field(child: DataType, position: int) -> Column:
+            try:
+                return self.column(child, array.field(position), wanted)
+            except BadValue as error:
+                raise BadValue(f"in {names[position]!r}, {error}") from None
+
+        if isinstance(datatype, MapType):  # As pandas saves a column of dicts.
+            keys = loader(MapType(datatype.key, INT), self._dates)(dict.fromkeys(names, 0))
+            fields = (_present(field(datatype.value, position), wanted) for position in range(len(names)))
+            rows = zip(*map(datatype.value.decode, fields), strict=True)
+            if len(keys) < len(names) or not names:
+                return None
+            return _spread(datatype.encode(dict(zip(keys, row, strict=True)) for row in rows), wanted)
+        if not isinstance(datatype, StructType):
+            return None
+        if not datatype.labels:
+            order = [1, 0] if names == ["value", "key"] else range(len(names))
+            return Struct(*map(field, datatype.children, order)) if len(names) == len(datatype.children) else None
+        header, columns = Header(names), []
+        for label, child, default in zip(datatype.labels, datatype.children, defaults_of(datatype), strict=True):
+            if (position := header.position(label)) is not None:
+                columns.append(field(child, position))
+            elif default is not NO_DEFAULT or isinstance(child, OptionalType):
+                rows = np.zeros(len(array) if wanted is None else wanted.sum(), np.int64)
+                columns.append(_spread(child.encode([None if default is NO_DEFAULT else default])[rows], wanted))
+            else:
+                raise BadValue(f"{datatype.name} needs {label!r}, but the struct has only {brief(names)}")
+        return Struct(*columns)
+
+    def _from_list(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column | None:
+        if isinstance(datatype, ListType):
+            offsets, items = list_parts(array)
+            if wanted is None or not (np.diff(offsets) * ~wanted).any():
+                return List.from_offsets(offsets, self.column(datatype.item, items, None))
+            column = self.column(datatype.item, items, np.repeat(wanted, np.diff(offsets)))
+            return Nullable.masked(wanted, List.from_offsets(offsets, column)).values
+        if isinstance(datatype, StructType):
+            return _spread(self._record_of_items(datatype, array, wanted), wanted)
+        if (lists := _as_lists(datatype, array.type)) is None:
+            return None
+        column = _present(self._values(lists, array, wanted), wanted)
+        if isinstance(datatype, FixedArrayType):
+            return _spread(_stacked(datatype, column), wanted)
+        return _spread(datatype.encode(_container(datatype, items) for items in lists.decode(column)), wanted)
+
+    def _record_of_items(self, datatype: StructType, array: pa.Array, wanted: Bools | None) -> Column:
+        """The wanted rows alone, each of which is a list with an item for each field."""
+        offsets, items = list_parts(array)
+        rows = slice(None) if wanted is None else wanted
+        if (odd := (lengths := np.diff(offsets)[rows]) != len(datatype.children)).any():
+            raise BadValue(f"expected {datatype.name}, got a list of length {lengths[odd][0]}")
+        fields = []
+        for position, child in enumerate(datatype.children):
+            picks, own = offsets[:-1][rows] + position, np.zeros(len(items), np.bool_)
+            own[picks] = True
+            fields.append(self.column(child, items, own)[picks])
+        return Struct(*fields)
+
+
+def _unwrapped(array: pa.Array) -> pa.Array:
+    if isinstance(array.type, pa.BaseExtensionType):
+        return array.storage.cast(pa.bool_()) if array.type == pa.bool8() else _unwrapped(array.storage)
+    if pa.types.is_run_end_encoded(array.type):
+        import pyarrow.compute as pc  # type: ignore[import-untyped]
+
+        return _unwrapped(pc.run_end_decode(array))
+    return array
+
+
+def _present(column: Column, wanted: Bools | None) -> Column:
+    return column if wanted is None else Nullable(wanted, column).present()
+
+
+def _spread(present: Column, wanted: Bools | None) -> Column:
+    """The inverse of `_present`."""
+    return present if wanted is None else Nullable.of_present(wanted, present).values
+
+
+def _by_value(datatype: DataType, source: DataType, column: Column, load: Callable[[Any], Any]) -> Column:
+    """Convert in Python, but each distinct value only once."""
+    encoder = KeyEncoder(source)
+    keys = encoder.encode(column)
+    table = KeyTable(keys)
+    rows = table.intern(keys)
+    return datatype.encode(map(load, encoder.values(table.keys)))[rows]
+
+
+def _require_utf8(column: Binary) -> None:
+    if column.data.max(initial=0) < 0x80:
+        return
+    try:
+        for piece in column.pieces(1 << 28):
+            buffers.variable_width(pa.string(), piece).validate(full=True)
+    except pa.ArrowInvalid:
+        bad = next(value for value in BINARY.decode(column) if value.decode(errors="ignore").encode() != value)
+        raise TEXT.type_error(bad, ", which is not UTF-8; declare it as bytes") from None
+
+
+def _natural_type(kind: pa.DataType) -> DataType | None:
+    """The plain Python type for numbers, text and bytes."""
+    if pa.types.is_integer(kind):
+        return datatype_for(np.uint64) if kind == pa.uint64() else INT
+    if pa.types.is_floating(kind):
+        return FLOAT
+    return TEXT if kind in STRINGS else BINARY if kind in BINARIES else BOOL if kind == pa.bool_() else None
+
+
+def _suggestion(kind: pa.DataType) -> str:
+    """The annotation that would fit."""
+    if pa.types.is_decimal(kind):
+        return f"Annotated[Decimal, Digits({kind.precision}, {kind.scale})]"
+    names = {"timestamp": "datetime", "date": "date", "time": "time", "duration": "timedelta", "map": "a dict"}
+    names |= {"struct": "a NamedTuple", "fixed_size_binary": "bytes", "integer": "int"}
+    if found := [name for test, name in names.items() if getattr(pa.types, f"is_{test}")(kind)]:
+        return found[0]
+    natural = _natural_type(kind)
+    return natural.name if natural else "a list" if is_list(kind) else "another type, once the column has been cast"
+
+
+def _as_lists(datatype: DataType, kind: pa.DataType) -> DataType | None:
+    """The lists from which a set, a dict or an array is made."""
+    if isinstance(datatype, SetType):
+        return ListType(list, datatype.item)
+    if isinstance(datatype, MapType):
+        return ListType(list, pair_of(datatype.key, datatype.value))
+    if not is_vector(datatype) and not isinstance(datatype, NdArrayType):
+        return None
+    if is_list(kind):
+        inner = _as_lists(datatype, kind.field(0).type)
+        return inner and ListType(list, inner)
+    return _natural_type(kind) if datatype.dtype is None else datatype_for(datatype.dtype.type)
+
+
+def _container(datatype: DataType, items: list[Any]) -> Any:
+    if isinstance(datatype, SetType):
+        return datatype.cls(items)
+    if isinstance(datatype, NdArrayType):
+        try:
+            return np.array(items, datatype.dtype)
+        except ValueError:
+            raise datatype.type_error(items, ", whose lists differ in length; declare it as a list") from None
+    if len(entries := dict(items)) < len(items):
+        raise datatype.type_error(items, ", which has a key twice; declare it as a list of pairs")
+    return entries
+
+
+def _stacked(datatype: FixedArrayType, column: Column) -> Column:
+    """Lists, or lists of lists, as arrays of one shape. One level of lists holds an array row by row."""
+    shape = [len(column)]
+    while isinstance(column, List):
+        lengths = column.lengths
+        if len(lengths) and (odd := lengths != lengths[0]).any():
+            raise BadValue(f"expected {datatype.name}, got lists of {lengths[0]} and of {lengths[odd][0]} items")
+        shape.append(int(lengths.max(initial=0)))
+        column = list_of(column).dense().items
+    elements = array_of(column)
+    return shaped(datatype, shape[0], elements) if len(shape) == 2 else datatype.from_array(elements.reshape(shape))

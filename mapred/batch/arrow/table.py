@@ -1,0 +1,157 @@
+"""Records from the columns of an Arrow table, by name or by position. Parquet files and frames share these rules."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa  # type: ignore[import-untyped]
+
+from mapred.batch.arrow.buffers import fixed_width
+from mapred.batch.arrow.from_arrow import from_arrow
+from mapred.batch.arrow.scalars import is_scalar
+from mapred.columns.column import BATCH_BYTES, SPAN_BYTES, Column, Dictionary, array_of
+from mapred.errors import BadValue, brief
+from mapred.types.datatype import DataType
+from mapred.types.fields import Field, Header, by_position, is_named, is_vector, nested, shaped, takes_all
+from mapred.types.scalars import INT
+
+Path: TypeAlias = tuple[str, ...]
+"""A column's name, and then those of the fields that lead into it if it is a struct."""
+
+_SHORT_TEXT = 100
+
+
+class TableConverter:
+    """Finds a type's fields among the columns of one schema. Raises BadValue if they are not there."""
+
+    def __init__(
+        self,
+        datatype: DataType,
+        fields: Sequence[Field],
+        schema: pa.Schema,
+        rows: int | None,
+        *,
+        by_name: bool = True,
+        dates: str | None = None,
+    ) -> None:
+        """`rows` is the length of the whole table, which is needed only if it has `range_indexes`."""
+        self._datatype, self._dates, self._fields = datatype, dates, fields
+        self._ranges = {name: index for name, index in range_indexes(schema).items() if len(index) == rows}
+        columns = _in_order(schema, self._ranges)
+        self._paths = (self._by_name(columns) if by_name else None) or self._by_position(columns)
+        counts = Counter(column.name for column in columns)
+        if twice := [path[0] for paths in self._paths for path in paths if counts[path[0]] > 1]:
+            raise BadValue(f"more than one column is named {twice[0]!r}; rename the others")
+
+    @property
+    def paths(self) -> set[Path]:
+        """The columns that are needed."""
+        return {path for paths in self._paths for path in paths if path[0] not in self._ranges}
+
+    def _by_name(self, columns: Sequence[pa.Field]) -> list[list[Path]] | None:
+        paths = list(_nested_names(columns))
+        header = Header([".".join(path) for path in paths])
+        if not (lacking := header.lacks(self._fields)):
+            return [[paths[position] for position in header.positions(field)] for field in self._fields]
+        if is_named(self._datatype):
+            raise BadValue(
+                f"{self._datatype.name} needs {', '.join(lacking[:9])}, but the columns are {_names(columns)}; "
+                "rename the fields, give them an Alias, or read a file by position with --no-header"
+            )
+        return None
+
+    def _by_position(self, columns: Sequence[pa.Field]) -> list[list[Path]]:
+        columns = [column for column in columns if not column.name.startswith("__index_level_")]
+        fields = self._fields
+        paths: list[Path] = [(column.name,) for column in columns]
+        if any(pa.types.is_nested(getattr(column.type, "storage_type", column.type)) for column in columns):
+            fields = [field._replace(datatype=INT) for field in fields]  # A vector is then one column of lists.
+        positions = by_position(fields, len(paths))
+        needed = sum(map(len, positions))
+        if needed > len(paths) or (needed < len(paths) and takes_all(self._datatype)):
+            raise BadValue(f"has the columns {_names(columns)}, which do not make a {self._datatype.name}")
+        return [[paths[position] for position in each] for each in positions]
+
+    def with_index(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
+        """A batch that starts at the table's row `first`, with the columns that pandas only describes."""
+        for name, index in self._ranges.items():
+            part = index[first : first + len(batch)]
+            batch = batch.append_column(name, fixed_width(pa.int64(), np.arange(part.start, part.stop, part.step)))
+        return batch
+
+    def column(self, batch: pa.RecordBatch) -> Column:
+        """The records of a batch that has been given `with_index`. BadValue names the column, but not the row."""
+        leaves = (self._leaf(batch, field, paths) for field, paths in zip(self._fields, self._paths, strict=True))
+        return nested(self._datatype, leaves)
+
+    def _leaf(self, batch: pa.RecordBatch, field: Field, paths: Sequence[Path]) -> Column:
+        if not paths:
+            return field.without_column(len(batch))
+        if not is_vector(field.datatype) or (len(paths) == 1 and not is_scalar(_at(batch, paths[0]).type)):
+            return self._converted(field.datatype, batch, paths[0])
+        cell = field.cell
+        elements = [array_of(self._converted(cell, batch, path)) for path in paths]
+        return shaped(field.datatype, len(batch), np.stack(elements, axis=1))
+
+    def _converted(self, datatype: DataType, batch: pa.RecordBatch, path: Path) -> Column:
+        try:
+            return from_arrow(datatype, _at(batch, path), self._dates)
+        except BadValue as error:
+            raise BadValue(f"in column {'.'.join(path)!r}, {error}") from None
+
+
+def pieces(column: Column) -> Iterator[Column]:
+    """Like `column.pieces()`, but it spares looking at each row unless a dictionary has long entries."""
+    nbytes = 0
+    for leaf in column.leaves():
+        if not isinstance(leaf, Dictionary):
+            nbytes += leaf.nbytes
+        elif (longest := int(leaf.values.lengths.max())) <= _SHORT_TEXT:
+            nbytes += len(leaf) * (longest + SPAN_BYTES)
+        else:
+            return column.pieces()
+    step = -(-len(column) // max(1, nbytes // BATCH_BYTES))
+    return (column[start : start + step] for start in range(0, len(column), step))
+
+
+def range_indexes(schema: pa.Schema) -> dict[str, range]:
+    """pandas stores no column for an index of evenly spaced integers, even if it has a name."""
+    try:
+        ranges = [index for index in _indexes(schema) if isinstance(index, dict) and index["name"] is not None]
+        found = {str(index["name"]): range(index["start"], index["stop"], index["step"]) for index in ranges}
+    except (KeyError, TypeError, ValueError):
+        return {}
+    return {name: index for name, index in found.items() if name not in schema.names}
+
+
+def _indexes(schema: pa.Schema) -> list[object]:
+    try:
+        return list((schema.pandas_metadata or {})["index_columns"])
+    except (KeyError, TypeError, ValueError):
+        return []
+
+
+def _in_order(schema: pa.Schema, ranges: Iterable[str]) -> list[pa.Field]:
+    """pandas stores its index last, but shows it first, also in a CSV file."""
+    indexes = _indexes(schema)
+    stored = sorted(schema, key=lambda column: indexes.index(column.name) if column.name in indexes else len(indexes))
+    return [*(pa.field(name, pa.int64()) for name in ranges), *stored]
+
+
+def _names(columns: Iterable[pa.Field]) -> str:
+    return brief([column.name for column in columns])
+
+
+def _nested_names(columns: Iterable[pa.Field]) -> Iterator[Path]:
+    for column in columns:
+        yield (column.name,)
+        if pa.types.is_struct(column.type):
+            yield from ((column.name, *rest) for rest in _nested_names(column.type))
+
+
+def _at(batch: pa.RecordBatch, path: Path) -> pa.Array:
+    array = batch.column(path[0])
+    for name in path[1:]:
+        array = array.flatten()[array.type.get_field_index(name)]
+    return array

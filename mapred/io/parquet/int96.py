@@ -1,0 +1,39 @@
+"""INT96 timestamps, which Spark, Hive and Impala write: an instant as a day and the nanoseconds into it.
+
+Arrow has no type with that range. It drops the nanoseconds if asked for microseconds, and overflows if asked for
+nanoseconds, in silence. So such a column is read both ways.
+"""
+
+import numpy as np
+import pyarrow as pa  # type: ignore[import-untyped]
+
+from mapred.batch.arrow.buffers import bitmap, fixed_width, is_list, list_parts, slots, validity
+from mapred.errors import BadValue
+
+_MOST_MICROSECONDS = np.iinfo(np.int64).max // 1000
+
+
+def exact(coarse: pa.Array, fine: pa.Array) -> pa.Array:
+    """From one column as microseconds and as nanoseconds, the timestamps in a unit that holds them, in UTC."""
+    if coarse.type == fine.type:
+        return coarse
+    valid = validity(coarse)
+    if pa.types.is_struct(coarse.type):
+        fields = [exact(coarse.field(position), fine.field(position)) for position in range(coarse.type.num_fields)]
+        kind = pa.struct((field.name, array.type) for field, array in zip(coarse.type, fields, strict=True))
+        return pa.Array.from_buffers(kind, len(coarse), [bitmap(valid)], children=fields)
+    if is_list(coarse.type):
+        offsets, items = list_parts(coarse)
+        items = exact(items, list_parts(fine)[1])
+        buffers = [bitmap(valid), pa.py_buffer(offsets)]
+        return pa.Array.from_buffers(pa.large_list(items.type), len(coarse), buffers, children=[items])
+    present = True if valid is None else valid
+    microseconds, nanoseconds = slots(coarse, np.int64) * present, slots(fine, np.int64) * present
+    if (microseconds * 1000 == nanoseconds).all():  # An overflow wraps around alike on both sides.
+        return fixed_width(pa.timestamp("us", "UTC"), microseconds, valid)
+    if (far := np.abs(microseconds) >= _MOST_MICROSECONDS).any():
+        raise BadValue(
+            f"{microseconds.view('M8[us]')[far][0]} has nanoseconds, which no type holds in that year; "
+            "round the column to microseconds"
+        )
+    return fixed_width(pa.timestamp("ns", "UTC"), nanoseconds, valid)

@@ -1,0 +1,86 @@
+"""Thrift's compact protocol, in which a Parquet footer is written. It reads only what Arrow has just written.
+
+A struct is a dict from each field's id to its type and value. A list is its items' type and its items.
+"""
+
+from typing import Any, TypeAlias
+
+Struct: TypeAlias = dict[int, tuple[int, Any]]
+
+TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
+_RAW_BYTES = {TRUE: 1, FALSE: 1, BYTE: 1, DOUBLE: 8}
+
+
+def decode(data: bytes) -> Struct:
+    return _Decoder(data).struct()
+
+
+class _Decoder:
+    def __init__(self, data: bytes) -> None:
+        self._next = iter(data).__next__
+
+    def struct(self) -> Struct:
+        fields: Struct = {}
+        number = 0
+        while head := self._next():
+            step, kind = divmod(head, 16)
+            number = number + step if step else self._value(I16)
+            fields[number] = kind, None if kind in (TRUE, FALSE) else self._value(kind)
+        return fields
+
+    def _value(self, kind: int) -> Any:
+        if kind in (I16, I32, I64):
+            zigzag = self._varint()
+            return (zigzag >> 1) ^ -(zigzag & 1)
+        if kind == STRUCT:
+            return self.struct()
+        if kind in (LIST, SET):
+            count, item = divmod(self._next(), 16)
+            return item, [self._value(item) for _ in range(self._varint() if count == 15 else count)]
+        return bytes([self._next() for _ in range(self._varint() if kind == BINARY else _RAW_BYTES[kind])])
+
+    def _varint(self) -> int:
+        number = shift = 0
+        while (byte := self._next()) >= 0x80:
+            number |= (byte & 0x7F) << shift
+            shift += 7
+        return number | byte << shift
+
+
+def encode(fields: Struct) -> bytes:
+    """A struct inside it may be given as the bytes of its own encoding."""
+    out, last = bytearray(), 0
+    for number, (kind, value) in sorted(fields.items()):
+        if number - last < 16:
+            out.append((number - last) << 4 | kind)
+        else:
+            out.append(kind)
+            _put(out, I16, number)
+        if kind not in (TRUE, FALSE):
+            _put(out, kind, value)
+        last = number
+    out.append(0)
+    return bytes(out)
+
+
+def _put(out: bytearray, kind: int, value: Any) -> None:
+    if kind in (I16, I32, I64):
+        _put_varint(out, (value << 1) ^ (value >> 63))
+    elif kind in (LIST, SET):
+        item, items = value
+        out.append(min(len(items), 15) << 4 | item)
+        if len(items) >= 15:
+            _put_varint(out, len(items))
+        for each in items:
+            _put(out, item, each)
+    else:
+        if kind == BINARY:
+            _put_varint(out, len(value))
+        out += encode(value) if isinstance(value, dict) else value
+
+
+def _put_varint(out: bytearray, number: int) -> None:
+    while number >= 0x80:
+        out.append(number & 0x7F | 0x80)
+        number >>= 7
+    out.append(number)
