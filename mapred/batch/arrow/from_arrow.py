@@ -144,13 +144,13 @@ class _Converter:
             except BadValue as error:
                 raise BadValue(f"in {names[position]!r}, {error}") from None
 
-        if isinstance(datatype, MapType):  # As pandas saves a column of dicts.
+        if isinstance(datatype, MapType) and names:  # As pandas saves a column of dicts.
             keys = loader(MapType(datatype.key, INT), self._dates)(dict.fromkeys(names, 0))
+            if len(keys) < len(names):
+                raise datatype.type_error(names, ", two of which are one key; declare the keys as str")
             fields = (_present(field(datatype.value, position), wanted) for position in range(len(names)))
-            rows = zip(*map(datatype.value.decode, fields), strict=True)
-            if len(keys) < len(names) or not names:
-                return None
-            return _spread(datatype.encode(dict(zip(keys, row, strict=True)) for row in rows), wanted)
+            values = zip(*map(datatype.value.decode, fields), strict=True)
+            return _spread(datatype.encode(dict(zip(keys, row, strict=True)) for row in values), wanted)
         if not isinstance(datatype, StructType):
             return None
         if not datatype.labels:

@@ -79,7 +79,7 @@ def stored_members(datatype: CategoricalType) -> tuple[DataType, list[Any]]:
     if isinstance(datatype, EnumType):
         return TEXT, [member.name for member in members]
     for cls, stored in (str, TEXT), (bytes, BINARY), (bool, BOOL), (int, INT):
-        if all(type(member) is cls and (cls is not int or member.bit_length() < 64) for member in members):
+        if {*map(type, members)} == {cls} and (cls is not int or INT.least <= min(members) <= max(members) <= INT.most):
             return stored, members
     return TEXT, list(map(repr, members))
 
