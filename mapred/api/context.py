@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from mapred.api.dataset import Dataset, require_count
 from mapred.balance import BalancerName, require_balancer
 from mapred.batch.batch import Batch, column_of
+from mapred.batch.frames import Frame, columns_of_frame, is_frame
 from mapred.checkpoint.options import CheckpointOptions
 from mapred.columns.column import Column
 from mapred.comm import mpi
@@ -155,8 +156,8 @@ class Context:
             start = SplitInput(open_source(files, datatype, options), _ON_BAD_RECORD[options.errors])
         return Dataset(job, Pipeline(datatype, (Branch(start),), "the input holds"))
 
-    def from_local(self, data: Iterable[T] | NDArray[Any], t: TypeForm[T], /) -> Dataset[T]:
-        """A dataset of each rank's own items, array rows or batch, which are copied."""
+    def from_local(self, data: Iterable[T] | NDArray[Any] | Frame, t: TypeForm[T], /) -> Dataset[T]:
+        """A dataset of each rank's own items, array rows, frame or batch, which are copied."""
         job = self._job
         with job.call("from_local"):
             try:
@@ -212,6 +213,8 @@ def _columns(data: Any, t: Any) -> Iterator[Column]:
         yield column if data.flags.writeable else column[np.arange(len(column))]
     elif isinstance(data, Batch):
         yield column_of(Batch.of(t, data), datatype_for(t))
+    elif is_frame(data):
+        yield from columns_of_frame(datatype_for(t), data)
     else:
         datatype, items = datatype_for(t), iter(data)
         while len(column := datatype.encode(islice(items, _ITEMS_AT_ONCE))):

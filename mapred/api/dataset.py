@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, SupportsIndex, TypeVar, overload
 
+from mapred.batch.batch import Batch
 from mapred.errors import UsageError, brief
 from mapred.execution import stages
 from mapred.execution.checkpointer import Described
@@ -203,7 +204,12 @@ class Dataset(Described, Generic[T]):
     def collect(self) -> list[T]:
         """All the records, on every rank."""
         with self._job.call("collect"):
-            return actions.collect(self._job, self._pipeline)
+            return self._pipeline.datatype.decode(actions.collect(self._job, self._pipeline))
+
+    def to_batch(self, *, local: bool = False) -> Batch[T]:
+        """All the records, on every rank, or with `local` only this rank's. pandas and Polars take it as a frame."""
+        with self._job.call("to_batch(local=True)" if local else "to_batch"):
+            return Batch(self._pipeline.datatype, actions.collect(self._job, self._pipeline, local=local))
 
     def collect_local(self) -> list[T]:
         """This rank's records."""

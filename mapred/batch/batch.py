@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.batch import comparisons
+from mapred.batch.frames import Frame, columns_of_frame, is_frame
 from mapred.columns.column import Binary, Column, Primitive, Struct, array_of, binary_of, concat, fields_of
 from mapred.columns.nested import Nullable
 from mapred.errors import BadValue, brief
@@ -65,8 +66,8 @@ class Batch(Generic[T]):
         self._datatype, self._column = datatype, column
 
     @staticmethod
-    def of(t: TypeForm[U], data: NDArray[Any] | Iterable[U] | None = None, /, **fields: object) -> Batch[U]:
-        """A batch of type `t` from an array (a row for each entry of its first axis), from items or from a batch.
+    def of(t: TypeForm[U], data: NDArray[Any] | Iterable[U] | Frame | None = None, /, **fields: object) -> Batch[U]:
+        """A batch of type `t` from an array (a row for each entry of its first axis), items, a frame or a batch.
 
         A NamedTuple or a dataclass can instead be given by field, each as an array, a batch or one value for all.
         """
@@ -78,12 +79,20 @@ class Batch(Generic[T]):
         return Batch._of(datatype, data)
 
     @staticmethod
-    def _of(datatype: DataType, data: NDArray[Any] | Iterable[Any]) -> Batch[Any]:
+    def _of(datatype: DataType, data: Any) -> Batch[Any]:
         if isinstance(data, Batch):
             return Batch(datatype, datatype.cast(data._datatype, data._column))
         if isinstance(data, np.ndarray):
             return Batch(datatype, datatype.from_array(_copied(data, datatype)))
+        if is_frame(data):
+            return Batch(datatype, concat([datatype.empty(), *columns_of_frame(datatype, data)]))
         return Batch(datatype, datatype.encode(data))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """The records as a table, with the columns of a Parquet file, for `pa.table`, `pl.DataFrame` and the like."""
+        from mapred.batch.arrow.stream import to_stream
+
+        return to_stream(self._datatype, self._column, requested_schema)
 
     def __len__(self) -> int:
         return len(self._column)

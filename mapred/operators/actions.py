@@ -29,9 +29,11 @@ def total(job: Job, pipeline: Pipeline) -> Any:
     return datatype.decode(sum_of_rows(datatype, allgathered(job.comm, mine))[1])[0]
 
 
-def collect(job: Job, pipeline: Pipeline) -> list[Any]:
+def collect(job: Job, pipeline: Pipeline, *, local: bool = False) -> Column:
+    """All the records, or only this rank's."""
     columns = [column.compact() for column in pipeline.columns(job, "collect")]
-    return pipeline.datatype.decode(allgathered(job.comm, concat([pipeline.datatype.empty(), *columns])))
+    mine = concat([pipeline.datatype.empty(), *columns])
+    return mine if local else allgathered(job.comm, mine)
 
 
 def take(job: Job, pipeline: Pipeline, wanted: int) -> list[Any]:

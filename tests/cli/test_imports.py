@@ -16,3 +16,14 @@ def test_plain_text_does_not_load_arrow():
     """)
     write("in.txt", "a line\n")
     assert succeeded(python(script, ranks=None)).stdout == "False\n"
+
+
+def test_parquet_loads_neither_pandas_nor_the_slow_parts_of_arrow():
+    script = app("""
+    kind = tuple[str, int | None, list[float], date]
+    with Context() as ctx:
+        ctx.from_local([("é", None, [0.5], date.min), ("é", 1, [], date.max)], kind).write("out.parquet")
+        ctx.read("out.parquet", kind).collect()
+    print({"pandas", "pyarrow.compute", "pyarrow.fs"} & set(sys.modules))
+    """)
+    assert succeeded(python(script, ranks=None)).stdout == "set()\n"

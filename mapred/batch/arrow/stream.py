@@ -19,8 +19,7 @@ _LARGEST_BATCH = 1 << 28  # Well under the 2 GiB that Arrow's 32-bit offsets rea
 def to_stream(datatype: DataType, column: Column, requested_schema: object) -> object:
     """The capsule of a stream with a column for each field."""
     schema = arrow_schema(datatype)
-    # A reader may write to what it takes for its own memory, as pandas can, and a column never changes.
-    batches = [pa.concat_batches([to_record_batch(datatype, piece, schema)]) for piece in column.pieces(_LARGEST_BATCH)]
+    batches = [to_record_batch(datatype, piece, schema) for piece in column.pieces(_LARGEST_BATCH)]
     return pa.Table.from_batches(batches, schema).__arrow_c_stream__(requested_schema)
 
 

@@ -1,0 +1,26 @@
+"""Telling a frame from other data, without loading Arrow."""
+
+from collections.abc import Iterator
+from typing import Protocol, TypeGuard
+
+import numpy as np
+
+from mapred.columns.column import Column
+from mapred.types.datatype import DataType
+
+
+class Frame(Protocol):
+    """A table of pandas, Polars, DuckDB, Arrow or any other library that has the Arrow C stream interface."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
+
+def is_frame(data: object) -> TypeGuard[Frame]:
+    """A pandas Series over a numpy array counts as its items, because Arrow would turn its NaNs into nulls."""
+    return hasattr(type(data), "__arrow_c_stream__") and not isinstance(getattr(data, "dtype", None), np.dtype)
+
+
+def columns_of_frame(datatype: DataType, frame: Frame) -> Iterator[Column]:
+    from mapred.batch.arrow.stream import from_stream
+
+    return from_stream(datatype, frame)
