@@ -73,24 +73,43 @@ def _column(layout: Layout, rows: int, buffers: Iterator[Bytes]) -> Column:
     return Primitive(first.view(layout["dtype"]).reshape(rows, *layout["shape"]))
 
 
+def shares(column: Column, counts: Ints) -> tuple[Sequence[Bytes], Ints]:
+    """A column's buffers, and the size of each rank's share of each if the ranks get so many rows."""
+    buffers, cuts = zip(*_buffers(column, offsets_of(counts)), strict=True)
+    return buffers, np.diff(np.column_stack(cuts), axis=0)
+
+
+def from_buffers(layout: Layout, rows: int, buffers: Sequence[Bytes]) -> Column:
+    return _column(layout, rows, iter(buffers))
+
+
 def pack(column: Column, counts: Ints) -> tuple[Bytes, Ints]:
     """The bytes for ranks that get so many rows each, end to end, and the size of each rank's share of each buffer."""
-    buffers, cuts = zip(*_buffers(column, offsets_of(counts)), strict=True)
-    sizes = np.diff(np.column_stack(cuts), axis=0)
-    if len(buffers) == 1:
-        return buffers[0], sizes
-    packed = np.empty(sizes.sum(), np.uint8)
-    strings.interleave([packed, *buffers], sizes, False)
-    return packed, sizes
+    buffers, sizes = shares(column, counts)
+    return interleaved(buffers, sizes), sizes
 
 
 def unpack(layout: Layout, rows: int, packed: Bytes, sizes: Ints) -> Column:
     """One column from the bytes that several ranks packed for this one."""
+    return from_buffers(layout, rows, separated(packed, sizes))
+
+
+def interleaved(buffers: Sequence[Bytes], sizes: Ints) -> Bytes:
+    """The first rank's share of every buffer, then the second's, and so on."""
+    if len(buffers) == 1:
+        return buffers[0]
+    packed = np.empty(sizes.sum(), np.uint8)
+    strings.interleave([packed, *buffers], np.ascontiguousarray(sizes), False)
+    return packed
+
+
+def separated(packed: Bytes, sizes: Ints) -> list[Bytes]:
+    """The buffers that were `interleaved`."""
     if sizes.shape[1] == 1:
-        return _column(layout, rows, iter([packed]))
+        return [packed]
     buffers = [np.empty(size, np.uint8) for size in sizes.sum(axis=0)]
     strings.interleave([packed, *buffers], np.ascontiguousarray(sizes), True)
-    return _column(layout, rows, iter(buffers))
+    return buffers
 
 
 def frame_parts(column: Column) -> list[Bytes]:

@@ -1,6 +1,9 @@
 """The failure protocol.
 
-Before every collective, all ranks agree on one small word: what they are about to do, and whether any has failed.
+An agreement is one allreduce of a fixed size, in which the ranks say what they are about to do and whether they have
+failed. It has room for a small payload, so most sums, flags and broadcasts need no other collective. Any other comes
+straight after an agreement, with no code in between that can fail.
+
 A rank that fails, wherever it is, goes straight to the next agreement, so nobody is left waiting for it. If the others
 are slow to come, it sends them an alarm, which they see the next time they poll.
 """
@@ -8,8 +11,9 @@ are slow to come, it sends them an alarm, which they see the next time they poll
 from __future__ import annotations
 
 import json
+import math
+import random
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -18,11 +22,15 @@ import numpy as np
 
 from mapred.comm import mpi
 from mapred.comm.messages import Messages, Tag
+from mapred.comm.payload import Words, fingerprint
 from mapred.errors import JobError, UsageError, wrap_error
 
+PAYLOAD_WORDS = 124
+_HEADER_WORDS = 4  # With the payload 1 KB, which takes a network little longer than one word does.
 _POLL_SECONDS = 0.001
-_ALARM_SECONDS = 0.05
+_ALARM_SECONDS, _STAGGER_SECONDS = 0.05, 0.02
 _GRACE_SECONDS = 2.0
+_LENGTH_BITS, _NAME_BYTES = 40, 200
 _CLOSING = "the end of the job"
 
 
@@ -40,19 +48,27 @@ class Agreement:
         """Called every few milliseconds, while the rank works and while it waits."""
         self.give_up: Callable[[JobError], NoReturn] | None = None
         """Called by one failed rank if others are stuck in user code, in place of waiting for them."""
+        self.waited = 0.0
+        """The seconds spent in agreements, which is mostly waiting for slower ranks."""
+        self.in_step = False
+        """Whether the ranks have agreed since the innermost call began."""
         self._call = ""
+        self._payload: list[Words] = []
         self._next_poll = 0.0
         self._alarms: set[int] = set()
         self._agreed: JobError | None = None  # The error now on its way up from an agreement.
         self._ended: JobError | None = None  # Set once some rank will take part in nothing more.
 
     @contextmanager
-    def call(self, name: str) -> Iterator[None]:
-        """Run a collective method: it ends on all ranks, or raises the same JobError on all."""
-        outer, self._call = self._call, name
+    def call(self, name: str, finish: Callable[[], None] | None = None) -> Iterator[None]:
+        """Run a collective method: it ends on all ranks, or raises the same JobError on all.
+
+        `finish` is a collective that takes the place of the agreement at the end.
+        """
+        outer, self._call, self.in_step = self._call, name, False
         try:
             yield
-            self.agree()
+            (finish or self.agree)()
         except _Interrupted:
             self.agree("after a failure")
         except (Exception, SystemExit) as error:
@@ -98,49 +114,78 @@ class Agreement:
         for watcher in self.watchers:
             watcher()
 
+    def carry(self, words: Words) -> None:
+        """Collective: have the next agreement replace up to PAYLOAD_WORDS words with their sums over all ranks."""
+        if len(words) + sum(map(len, self._payload)) > PAYLOAD_WORDS:
+            self.agree()
+        self._payload.append(words)
+
+    def is_carrying(self, words: Words) -> bool:
+        """Whether these words still wait for an agreement."""
+        return any(each is words for each in self._payload)
+
     def agree(self, operation: str = "", failure: JobError | None = None) -> None:
         """Wait for all ranks. Raises a JobError on all if one has failed or is doing something else."""
         if self._ended:
             raise self._ended
-        doing = zlib.crc32(f"{self._call} {operation}".encode())
-        word = np.array([doing, -doing, self.size - self.rank if failure else 0, self._call == _CLOSING], np.int64)
-        request = self._comm.Iallreduce(mpi.library().IN_PLACE, word, mpi.library().MAX)
+        payload, self._payload = self._payload, []
+        doing = fingerprint(ascii([self._call, operation, *map(len, payload)]).encode())
+        words = np.concatenate([doing, (failure is not None, self._call == _CLOSING), *payload])
+        sums = np.zeros(_HEADER_WORDS + PAYLOAD_WORDS)
+        sums[: len(words)] = words
+        start = time.perf_counter()
+        request = self._comm.Iallreduce(mpi.library().IN_PLACE, sums)
         mpi.wait(request.Test, self._raise_alarm(failure) if failure else self._watch)
-        most, least, failed, closing = word.tolist()
-        if failed or most != -least:
+        self.waited += time.perf_counter() - start
+        *done, failed, closing = sums[:_HEADER_WORDS].tolist()
+        if failed or done != (doing * self.size).tolist():
             self._messages.discard_all()
             self._alarms.clear()
-            self._agreed = self._share(failure, self.size - failed) if failed else self._parted_ways()
+            self._agreed = self._share(failure) if failed else self._parted_ways()
             if closing or not failed:
                 self._ended = self._agreed
             raise self._agreed
+        self.in_step, sums = True, sums[_HEADER_WORDS:]
+        for words in payload:
+            words[:], sums = sums[: len(words)], sums[len(words) :]
 
     def _raise_alarm(self, failure: JobError) -> Callable[[], None]:
         """What a failed rank does while it waits."""
         start = time.monotonic()
         if failure.rank is None:
             failure.rank = self.rank
+        # With each step of the delay twice as many ranks are due, so however many fail, only a few alarm all others.
+        due = _ALARM_SECONDS + _STAGGER_SECONDS * math.log2(1 + random.Random(self.rank).random() * self.size)
 
         def idle() -> None:
             waited = time.monotonic() - start
-            if waited > _ALARM_SECONDS and not self._alarmed():
+            if waited > due and not self._alarmed():
                 self._alarms.add(self.rank)
-                for rank in set(range(self.size)) - {self.rank}:
-                    self._messages.send(rank, Tag.ALARM)
+                self._messages.send_to_all(Tag.ALARM)
             if waited > _GRACE_SECONDS and self.give_up and min(self._alarms) == self.rank:
                 self.give_up(failure)
 
         return idle
 
-    def _share(self, failure: JobError | None, first: int) -> JobError:
+    def _share(self, failure: JobError | None) -> JobError:
         """The failure of the lowest failed rank."""
-        status, fields = json.loads(mpi.broadcast_bytes(self._comm, _packed(failure) if failure else b"", first))
+        mine = _packed(failure) if failure else b""
+        # The length rides below the rank, so that the least word names both.
+        word = np.array([(self.rank if failure else self.size) << _LENGTH_BITS | len(mine)], np.int64)
+        mpi.wait(self._comm.Iallreduce(mpi.library().IN_PLACE, word, mpi.library().MIN).Test)
+        first, length = divmod(int(word[0]), 1 << _LENGTH_BITS)
+        found = bytearray(mine if self.rank == first else length)
+        mpi.broadcast(self._comm, found, first)
+        status, fields = json.loads(found)
         return (UsageError if status == UsageError.status else JobError)(**fields)
 
     def _parted_ways(self) -> JobError:
         first: dict[str, int] = {}
-        for rank, call in enumerate(mpi.allgather_bytes(self._comm, self._call.encode())):
-            first.setdefault(call.decode(), rank)
+        mine = np.array([self._call.encode(errors="replace")], f"S{_NAME_BYTES}")
+        names = np.empty(self.size, mine.dtype)
+        mpi.wait(self._comm.Iallgather(mine.view(np.uint8), names.view(np.uint8)).Test)
+        for rank, call in enumerate(names.tolist()):
+            first.setdefault(call.decode(errors="replace"), rank)
         calls = ", but ".join(f"rank {rank} is at {call}" for call, rank in first.items())
         differently = " with other arguments than another rank" if len(first) == 1 else ""
         return JobError(f"{calls}{differently}; every rank must call the same methods in the same order")

@@ -33,6 +33,12 @@ class Messages:
         self._in_flight.append(self._comm.Isend([data, mpi.library().BYTE], rank, tag))
         self._sent[rank] += 1
 
+    def send_to_all(self, tag: Tag) -> None:
+        """An empty message to every other rank."""
+        others = np.delete(np.arange(self._comm.size), self._comm.rank)
+        self._in_flight += [self._comm.Isend(b"", rank, tag) for rank in others.tolist()]
+        self._sent[others] += 1
+
     def delivered(self) -> bool:
         """Whether all that was sent has left. A long message moves only while its sender asks."""
         self._in_flight = [request for request in self._in_flight if not request.Test()]

@@ -5,10 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import time
-from array import array
 from collections.abc import Callable
 from functools import cache
-from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from mapred.comm.launchers import launched, leave_slurm_step
@@ -21,7 +19,8 @@ if TYPE_CHECKING:
     Request: TypeAlias = MPI.Request
 
 _SPIN_SECONDS = 0.002
-_MESSAGE_BYTES = 1 << 28  # in one call, well under the 2 GiB that Open MPI takes
+MESSAGE_BYTES = 1 << 28
+"""The most to move in one call, well under the 2 GiB that Open MPI takes."""
 
 
 @cache
@@ -78,26 +77,7 @@ def wait(ready: Callable[[], object], idle: Callable[[], None] | None = None) ->
             idle()
 
 
-def broadcast_bytes(comm: Comm, data: bytes, root: int) -> bytes:
-    """Collective: the root's bytes, of any length. All ranks must be known to come."""
-    size = array("q", [len(data)])
-    wait(comm.Ibcast(size, root).Test)
-    found = bytearray(data if comm.rank == root else size[0])
-    for start in range(0, len(found), _MESSAGE_BYTES):
-        wait(comm.Ibcast(memoryview(found)[start : start + _MESSAGE_BYTES], root).Test)
-    return bytes(found)
-
-
-def allgather_bytes(comm: Comm, data: bytes) -> list[bytes]:
-    """Collective: every rank's bytes, of any length. All ranks must be known to come."""
-    sizes, step = array("q", [0]) * comm.size, _MESSAGE_BYTES // comm.size
-    wait(comm.Iallgather(array("q", [len(data)]), sizes).Test)
-    found = [b""] * comm.size
-    for start in range(0, max(sizes), step):
-        counts = [min(max(size - start, 0), step) for size in sizes]
-        joined = memoryview(bytearray(sum(counts)))
-        wait(comm.Iallgatherv(data[start : start + step], [joined, counts]).Test)
-        found = [
-            held + joined[a:b] for held, (a, b) in zip(found, pairwise(accumulate(counts, initial=0)), strict=True)
-        ]
-    return found
+def broadcast(comm: Comm, data: bytearray, root: int) -> None:
+    """Collective: fill `data`, of any length, with the root's. All ranks must be known to come."""
+    for start in range(0, len(data), MESSAGE_BYTES):
+        wait(comm.Ibcast(memoryview(data)[start : start + MESSAGE_BYTES], root).Test)

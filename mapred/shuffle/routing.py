@@ -1,4 +1,4 @@
-"""Carrying a writer's pairs to the ranks' readers. In each round a key is sent once, and its values follow."""
+"""Carrying a writer's pairs to the ranks' readers. A key travels once, with its run of values."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,17 +7,17 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, fields_of, offsets_of
+from mapred.columns.column import Column, Ints, Struct, fields_of, offsets_of
 from mapred.columns.group_ids import GroupIds, TaggedValues, counting_sort
 from mapred.columns.grouping import Runs, rows_of
+from mapred.columns.nested import List, list_of
 from mapred.comm.communicator import Communicator
+from mapred.kernels import aggregate
 from mapred.metrics.steps import Step
-from mapred.shuffle.exchange import exchange, exchange_all
+from mapred.shuffle.exchange import Pattern, exchange, rounds
 from mapred.shuffle.plan import KeySplit, Plan
 from mapred.shuffle.reader import ShuffleReader
 from mapred.shuffle.writer import ShuffleWriter
-
-_ROUNDS_OF_KEYS = 4  # The most that a rank takes in at once. No rank sends more than one.
 
 
 class Segments(NamedTuple):
@@ -67,7 +67,7 @@ class RouteRound(NamedTuple):
 
     starts: Ints
     sizes: Ints
-    counts: Ints
+    counts: Pattern
     group_ids: GroupIds
     arriving: Ints
 
@@ -88,32 +88,32 @@ def deliver(
     comm: Communicator, writer: ShuffleWriter, partitioner: Partitioner, reader: ShuffleReader, step: Step
 ) -> Route | None:
     """Collective: move the pairs. Gives their route if nothing spilled here."""
-    rounds, before = [], 0
-    for runs in comm.lockstep(writer.drain(), writer.empty):
-        for segments in _turns(comm, runs.keys, partitioner(runs), reader.memory.round):
-            order, counts = counting_sort(segments.targets, comm.size)
-            starts, sizes = segments.starts[order], segments.sizes[order]
-            heads = Struct(runs.keys[segments.rows[order]], Primitive(sizes))
-            keys, arriving = fields_of(exchange_all(comm, heads, counts, reader.memory.round))
-            with step.phase("group"):
-                group_ids = reader.admit(keys)
-            values = np.diff(offsets_of(sizes)[offsets_of(counts)])
-            round = RouteRound(starts, sizes, values, group_ids, array_of(arriving))
-            _send_values(comm, runs.values, round, reader)
+    route, before = [], 0
+    for runs in comm.lockstep(writer.drain() if writer.runs is None else list(writer.drain()), writer.empty):
+        for round in send_runs(comm, runs, partitioner(runs), reader, step):
             if writer.runs is not None and not reader.spilled:
-                rounds.append(round._replace(starts=starts + before))
+                route.append(round._replace(starts=round.starts + before))
         before += len(runs.values)
-    return None if writer.runs is None or reader.spilled else Route(rounds, reader.keys)
+    return None if writer.runs is None or reader.spilled else Route(route, reader.keys)
 
 
-def _turns(comm: Communicator, keys: Column, segments: Segments, limit: int) -> Iterator[Segments]:
-    """Collective: all the segments at once or, if that would flood a rank with keys, those of a few senders a time."""
-    turns = 1
-    if comm.size > _ROUNDS_OF_KEYS:
-        sending = np.bincount(segments.targets, keys.row_bytes()[segments.rows], comm.size).astype(np.int64)
-        turns = min(comm.size, int(comm.allreduce(sending).max()) // (_ROUNDS_OF_KEYS * limit) + 1)
-    for turn in range(turns):
-        yield segments if turns == 1 else segments.only((segments.targets + comm.rank) % turns == turn)
+def send_runs(
+    comm: Communicator, runs: Runs, segments: Segments, reader: ShuffleReader, step: Step
+) -> Iterator[RouteRound]:
+    """Collective: exchange these segments, each as a key and a list. Yields each round once it is done."""
+    order, counts = counting_sort(segments.targets, comm.size)
+    starts, sizes = segments.starts[order], segments.sizes[order]
+    offsets = offsets_of(sizes)
+    rows = Struct(runs.keys[segments.rows[order]], List.from_offsets(offsets, rows_of(runs.values, starts, sizes)))
+    for firsts, sent, received in rounds(comm, rows, counts, _limit(reader)):
+        keys, lists = fields_of(received.rows)
+        with step.phase("group"):
+            group_ids = reader.admit(keys)
+        arriving = list_of(lists).lengths
+        reader.add(TaggedValues.of_runs(group_ids, arriving, list_of(lists).items))
+        which = slice(None) if sent.sum() == len(rows) else aggregate.ranges(firsts, sent)
+        values = Pattern(offsets[firsts + sent] - offsets[firsts])
+        yield RouteRound(starts[which], sizes[which], values, group_ids, arriving)
 
 
 def follow(comm: Communicator, writer: ShuffleWriter, route: Route, reader: ShuffleReader) -> None:
@@ -124,10 +124,13 @@ def follow(comm: Communicator, writer: ShuffleWriter, route: Route, reader: Shuf
         _send_values(comm, writer.runs.values, round, reader)
 
 
+def _limit(reader: ShuffleReader) -> int:
+    """A writer's piece has up to a round of values and half a round of keys, and should travel whole."""
+    return reader.memory.round * 3 // 2
+
+
 def _send_values(comm: Communicator, values: Column, round: RouteRound, reader: ShuffleReader) -> None:
-    for arrived, _, rows in exchange(
-        comm, rows_of(values, round.starts, round.sizes), round.counts, reader.memory.round
-    ):
+    for arrived, _, rows in exchange(comm, rows_of(values, round.starts, round.sizes), round.counts, _limit(reader)):
         if isinstance(rows, slice):
             reader.add(TaggedValues.of_runs(round.group_ids, round.arriving, arrived))
         else:

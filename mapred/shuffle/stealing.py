@@ -40,6 +40,7 @@ def serving(comm: Communicator, give: Callable[[], bytes | Bytes]) -> Iterator[N
             if len(stolen) > len(NOT_YET):
                 mpi.wait(comm.messages.delivered, comm.agreement.heed_alarm)
 
+    comm.agree("serving")  # A rank that is elsewhere would never answer, and its thief would wait for good.
     comm.agreement.watchers.append(answer)
     try:
         yield

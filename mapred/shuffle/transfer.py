@@ -1,0 +1,64 @@
+"""How the buffers of one round of an exchange travel, which depends on how large its messages are."""
+
+from collections.abc import Sequence
+from math import isqrt
+
+import numpy as np
+
+from mapred.columns.column import Bytes, Ints
+from mapred.columns.serialize import interleaved, separated
+from mapred.comm.communicator import Communicator
+from mapred.shuffle.grid import Grid
+
+FEWEST_RANKS_FOR_A_GRID = 64  # Below, it saves fewer than three messages in four, which does not repay a second hop.
+SMALL_MESSAGE = 4 << 10  # Starting a message takes a network about as long as carrying so many bytes.
+LARGE_MESSAGE = 32 << 10  # Copying so many bytes takes longer than starting another message does.
+
+
+def alltoall(comm: Communicator, table: Ints) -> Ints:
+    """Collective: send row i of a table of a few numbers to rank i."""
+    return Grid(comm).alltoall(table)[0] if _may_use_grid(comm) else comm.alltoall(table)
+
+
+def _may_use_grid(comm: Communicator) -> bool:
+    return comm.exchange == "grid" or (comm.exchange == "auto" and comm.size >= FEWEST_RANKS_FOR_A_GRID)
+
+
+def suits_grid(ranks: int, messages: int, nbytes: int) -> bool:
+    """Whether so many messages, on all ranks, are small, and more than a grid would send."""
+    return nbytes < SMALL_MESSAGE * messages and messages > 2 * isqrt(ranks) * ranks
+
+
+class Transfer:
+    """The sizes of a round, as all ranks have told each other. It can move any number of sets of such buffers."""
+
+    def __init__(self, comm: Communicator, sending: Ints, labels: Ints, limit: int) -> None:
+        """Collective. Rank i is to get `sending[i, j]` bytes of buffer j, and is told the row `labels[i]` with them."""
+        self._comm, self._limit, self.sending = comm, limit, sending
+        sizes, width = sending.sum(axis=1), sending.shape[1]
+        totals = comm.iallreduce(np.array([np.count_nonzero(sizes), sizes.sum()]))
+        table = np.column_stack([sending, labels])
+        arrived, relayed = Grid(comm).alltoall(table) if _may_use_grid(comm) else (comm.alltoall(table), None)
+        self.receiving, self.labels = arrived[:, :width], arrived[:, width:]
+        messages, self.total = totals().tolist()
+        self._packing = self.total < LARGE_MESSAGE * messages * width
+        self._relayed: Ints | None = None
+        if relayed is not None and (comm.exchange == "grid" or suits_grid(comm.size, messages, self.total)):
+            self._relayed = relayed[:, :, :width].sum(axis=2)
+        self._passes = int(self.total <= limit)
+
+    def move(self, buffers: Sequence[Bytes]) -> Sequence[Bytes]:
+        """Collective: each buffer as it arrives, in order of sender."""
+        if not self.total:
+            return buffers
+        if self._relayed is None and not self._packing:
+            return self._comm.alltoallv(buffers, self.sending, self.receiving)
+        return separated(self._move_packed(interleaved(buffers, self.sending)), self.receiving)
+
+    def _move_packed(self, packed: Bytes) -> Bytes:
+        sending, receiving = self.sending.sum(axis=1), self.receiving.sum(axis=1)
+        if self._relayed is None:
+            return self._comm.alltoallv([packed], sending[:, None], receiving[:, None])[0]
+        grid = Grid(self._comm)
+        self._passes = self._passes or grid.passes(sending, self._relayed, self._limit)
+        return grid.alltoallv(packed, sending, self._relayed, receiving, self._passes)
