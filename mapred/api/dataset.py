@@ -154,7 +154,7 @@ class Dataset(Described, Generic[T]):
         """The records in one order across all ranks, from rank 0 up. Ties come in any order."""
         job, pipeline = self._job, self._pipeline
         with self._deriving("sort", {"the key": key, "the direction": reverse}):
-            store = sort.sort(job, pipeline, sort.order_by(pipeline.datatype, key, reverse))
+            store = sort.sort(job, pipeline, key, reverse)
         return Dataset(job, Pipeline.of(pipeline.datatype, store, pipeline.producer))
 
     def cache(self) -> Dataset[T]:
@@ -198,8 +198,7 @@ class Dataset(Described, Generic[T]):
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
         """The n largest records, from the largest down, on every rank."""
         with self._job.call(f"top({n})"):
-            order = sort.order_by(self._pipeline.datatype, key, reverse=True)
-            return actions.top(self._job, self._pipeline, require_count(n, "top"), order)
+            return sort.top(self._job, self._pipeline, require_count(n, "top"), key)
 
     def collect(self) -> list[T]:
         """All the records, on every rank."""

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from mapred.errors import UsageError
 
-BalancerName: TypeAlias = Literal["hash", "prefix", "fine", "fragment", "auto", "steal", "online"]
+BalancerName: TypeAlias = Literal["hash", "prefix", "fine", "fragment", "local", "auto", "steal", "online"]
 BALANCERS: tuple[str, ...] = get_args(BalancerName)
 STATIC = tuple(name for name in BALANCERS if name not in ("steal", "online"))
 """The balancers whose loads follow from the census alone, and can therefore be predicted."""

@@ -7,9 +7,8 @@ import numpy as np
 from mapred.balance.census import Census
 from mapred.balance.fine import local_tuples
 from mapred.balance.heavy import place_heavy, room_left
-from mapred.balance.prefix import by_prefix_sum
+from mapred.balance.prefix import filling
 from mapred.balance.workload import Floats, Sizes
-from mapred.columns.group_ids import GroupIds
 from mapred.metrics.steps import imbalance
 from mapred.shuffle.plan import Plan, hash_plan
 
@@ -41,13 +40,7 @@ def plan(census: Census, ranks: int) -> Plan:
     placed = Plan.broadcast(comm, place)
     if not light_total:
         return placed
-    ends = comm.allreduce(room).cumsum()
-
-    def fill(before: Floats, costs: Floats) -> GroupIds:
-        """A light key goes where its midpoint falls, with the ranks' room laid end to end."""
-        return np.searchsorted(ends[:-1], before + costs / 2, "right").astype(np.int32)
-
-    filled = by_prefix_sum(census, light, fill)
+    filled = filling(census, light, comm.allreduce(room))
     return replace(placed, starts=filled.starts, owners=filled.owners)
 
 

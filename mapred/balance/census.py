@@ -1,5 +1,6 @@
 """What balancers know of a step: the hashes and sizes of its keys. Neither need fit in memory."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TypeAlias
@@ -7,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mapred.balance.workload import Floats, Sizes, Workload
-from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, concat, fields_of
+from mapred.columns.column import Column, Primitive, Struct, array_of, concat, fields_of
 from mapred.columns.keys import Hashes
 from mapred.comm.communicator import Communicator
 from mapred.shuffle.exchange import redistribute
@@ -15,8 +16,10 @@ from mapred.shuffle.plan import Plan, hash_plan
 from mapred.storage import external_sort
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
+from mapred.types.order import Order
 
 Counts: TypeAlias = Iterable[tuple[Hashes, Sizes]]
+_BY_HASH = Order(lambda column: fields_of(column)[0])
 
 
 class Census:
@@ -39,7 +42,14 @@ class Census:
         mine = (piece for counts in self.local() for piece in _column(*counts).pieces(memory.round))
         empty = _column(np.empty(0, np.uint64), np.empty((0, self.sides)))
         here = redistribute(comm, mine, empty, lambda column: homes.owners_of(_arrays(column)[0]), memory.round)
-        return Store(memory, _summed(external_sort.sort(Store(memory, here), _by_hash, memory)))
+        return Store(memory, _summed(external_sort.sort(Store(memory, here), _BY_HASH, memory)))
+
+    def without(self, hashes: Hashes) -> "Census":
+        """Collective the first time: a census whose `exact` leaves out the keys with these hashes."""
+        rest, left_out = copy.copy(self), Primitive(np.sort(hashes))
+        found = ((column, _BY_HASH.search(left_out, _BY_HASH.keys(column)) & 1) for column in self._exact)
+        rest._exact = Store(self.memory, (column[np.flatnonzero(named == 0)] for column, named in found))
+        return rest
 
     def total(self, weigh: Callable[[Sizes], Floats]) -> float:
         """Collective: the sum of a weight over all keys."""
@@ -67,10 +77,6 @@ def _column(hashes: Hashes, sizes: Sizes) -> Column:
 def _arrays(column: Column) -> tuple[Hashes, Sizes]:
     hashes, sizes = fields_of(column)
     return array_of(hashes), array_of(sizes)
-
-
-def _by_hash(column: Column) -> Ints:
-    return (_arrays(column)[0] ^ np.uint64(1 << 63)).view(np.int64)
 
 
 def _summed(columns: Iterable[Column]) -> Iterator[Column]:

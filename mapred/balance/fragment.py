@@ -1,6 +1,7 @@
 """Gufler's dynamic fragmentation: fine partitioning, with the partitions that grew large cut finer.
 
-Ranks still hold their pairs when the plan is made, so one rank's cut can hold for all, and nothing is sent twice.
+Ranks still hold their pairs when the plan is made, so they cut by the global counts, and nothing is sent twice. One
+rank's own counts would be mostly noise where there are many more partitions than it has keys.
 """
 
 import numpy as np
@@ -16,7 +17,7 @@ _FRAGMENTS = 8
 
 
 def oversized(tuples: Floats) -> NDArray[np.bool_]:
-    """The partitions that one rank wants cut: those over twice its mean."""
+    """The partitions to cut: those over twice the mean."""
     return tuples > 2 * float(tuples.mean())
 
 
@@ -27,6 +28,5 @@ def refined(starts: Hashes, cut: NDArray[np.bool_]) -> Hashes:
 
 def plan(census: Census, ranks: int) -> Plan:
     starts = even_starts(fine.PARTITIONS_PER_RANK * ranks)
-    wanted = oversized(fine.local_tuples(census, starts).sum(axis=1))
-    cut = census.comm.allreduce(wanted.astype(np.uint8), "BOR").astype(bool)
+    cut = oversized(census.comm.allreduce(census.work.size(fine.local_tuples(census, starts))))
     return fine.plan_partitions(census, refined(starts, cut), ranks)

@@ -1,11 +1,12 @@
-"""The thesis's balancer (section 4.2): a distributed prefix sum over the keys' numbers of pairs."""
+"""The thesis's balancer (section 4.2): a distributed prefix sum over the keys' sizes, in pairs or in bytes."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from mapred.balance.census import Census
-from mapred.balance.workload import Floats, Sizes, Workload
+from mapred.balance.workload import Floats, Sizes
+from mapred.columns.column import Ints
 from mapred.columns.group_ids import GroupIds
 from mapred.shuffle.plan import Plan
 
@@ -16,13 +17,18 @@ def targets(before: Floats, total: float, ranks: int) -> GroupIds:
 
 
 def plan(census: Census, ranks: int) -> Plan:
-    pairs = Workload().cost
-    total = census.total(pairs)
-    return by_prefix_sum(census, pairs, lambda before, _: targets(before, total, ranks))
+    total = census.total(census.work.size)
+    return by_prefix_sum(census, census.work.size, lambda before, _: targets(before, total, ranks))
+
+
+def filling(census: Census, weigh: Callable[[Sizes], Floats], room: Floats) -> Plan:
+    """Collective: a key goes where its midpoint falls, with the ranks' room laid end to end."""
+    ends = room.cumsum()[:-1]
+    return by_prefix_sum(census, weigh, lambda before, costs: ends.searchsorted(before + costs / 2, "right"))
 
 
 def by_prefix_sum(
-    census: Census, weigh: Callable[[Sizes], Floats], place: Callable[[Floats, Floats], GroupIds]
+    census: Census, weigh: Callable[[Sizes], Floats], place: Callable[[Floats, Floats], GroupIds | Ints]
 ) -> Plan:
     """Collective: `place` each key by the weight of all keys with lower hashes, and by its own.
 

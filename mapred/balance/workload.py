@@ -11,7 +11,10 @@ from mapred.columns.column import Ints
 
 Floats: TypeAlias = NDArray[np.float64]
 Sizes: TypeAlias = NDArray[np.float64]
-"""A row for each key, with its number of values on each side: one side for a reduce, two for a join."""
+"""A row for each key, with its number of values on each side: one side for a reduce, two for a join.
+
+If keys are weighed by bytes, those follow in a last column.
+"""
 
 
 @dataclass(frozen=True)
@@ -25,17 +28,22 @@ class Workload:
     combined: bool = False
     name: Hashable = None
     """Stands for the formula when plans are compared."""
+    weighed: bool = False
+    """Whether a key's size is its bytes, and not its number of pairs."""
 
     @property
     def identity(self) -> Hashable:
-        return self.name, self.cuttable, self.pairwise, self.combined
+        return self.name, self.cuttable, self.pairwise, self.combined, self.weighed
 
     @property
     def splittable(self) -> bool:
         return self.pairwise or bool(self.cuttable)
 
+    def size(self, sizes: Sizes) -> Floats:
+        return sizes[:, -1] if self.weighed else sizes.sum(axis=1)
+
     def cost(self, sizes: Sizes) -> Floats:
-        return self.formula(sizes) if self.formula and len(sizes) else sizes.sum(axis=1)
+        return self.formula(sizes) if self.formula and len(sizes) else self.size(sizes)
 
     def cut(self, sizes: Sizes) -> Ints:
         """The side along which each key would be split: the largest that may be."""
@@ -54,4 +62,6 @@ class Workload:
             return self.cost(sizes) / pieces
         smaller = sizes.copy()
         smaller[np.arange(len(sizes)), self.cut(sizes)] /= pieces
+        if self.weighed:
+            smaller[:, -1] /= pieces
         return self.cost(smaller)

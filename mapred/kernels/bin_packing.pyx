@@ -36,7 +36,7 @@ cdef inline void rise(Load* heap, Py_ssize_t at, Load load) noexcept:
     heap[at] = load
 
 
-def least_loaded(const double[::1] costs, const int64_t[::1] copies, Py_ssize_t ranks):
+def least_loaded(const double[::1] costs, const int64_t[::1] copies, Py_ssize_t ranks, const double[::1] loads=None):
     result = np.empty(np.sum(copies), np.int32)
     cdef int32_t[::1] owners = result
     cdef uint8_t[::1] memory = np.empty(2 * ranks * sizeof(Load), np.uint8)
@@ -44,7 +44,7 @@ def least_loaded(const double[::1] costs, const int64_t[::1] copies, Py_ssize_t 
     cdef Load* chosen = heap + ranks
     cdef Py_ssize_t i, j, extra, at = 0
     for i in range(ranks):
-        heap[i] = Load(0, i)
+        rise(heap, i, Load(0 if loads is None else loads[i], i))
     for i in range(costs.shape[0]):
         extra = copies[i] - 1
         for j in range(extra):  # These ranks leave the heap, so that no rank gets two copies.

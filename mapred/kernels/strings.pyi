@@ -21,14 +21,8 @@ def hash_words(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The SplitMix64 mix of each word, which is one to one."""
 
 def total_length(spans: _Spans) -> int: ...
-def compare(data: _Data, spans: _Spans, other_data: _Data, others: _Spans) -> NDArray[np.int8]:
-    """-1, 0 or 1 as each string is before, equal to or after the other of its row, or the only other."""
-
 def interleave(buffers: list[_Data], sizes: NDArray[np.int64], apart: bool) -> None:
     """Fill `buffers[0]` from the others or, if `apart`, those from it.
 
     It holds `sizes[0, j]` bytes of each other buffer j in turn, then `sizes[1, j]` bytes of each, and so on.
     """
-
-def dense_rank(data: _Data, spans: _Spans) -> NDArray[np.int64]:
-    """Each string's place in byte order. Equal strings share one."""

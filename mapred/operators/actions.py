@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from mapred.batch.groups import sum_of_rows
-from mapred.columns.column import Column, coalesced, concat
+from mapred.columns.column import Column, concat
 from mapred.errors import UsageError
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.shuffle.exchange import allgathered
-from mapred.storage.external_sort import Order
 
 
 def count(job: Job, pipeline: Pipeline) -> int:
@@ -44,13 +41,3 @@ def take(job: Job, pipeline: Pipeline, wanted: int) -> list[Any]:
             break
     needed = max(0, wanted - int(job.comm.exscan(held)))
     return pipeline.datatype.decode(allgathered(job.comm, concat(columns)[:needed]))
-
-
-def top(job: Job, pipeline: Pipeline, wanted: int, order: Order) -> list[Any]:
-    def first(column: Column) -> Column:
-        return column[np.argsort(order(column), kind="stable")[:wanted]].compact()
-
-    best = pipeline.datatype.empty()
-    for column in coalesced(pipeline.columns(job, "top"), max(1 << 19, 16 * wanted)):
-        best = first(concat([best, column]))
-    return pipeline.datatype.decode(first(allgathered(job.comm, best)))

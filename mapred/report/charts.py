@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mapred.metrics.steps import PHASES, Floats
-from mapred.metrics.units import duration
+from mapred.metrics.units import amount, duration
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 440, 190, 58, 10, 24
 _INNER_WIDTH, _INNER_HEIGHT = _WIDTH - _LEFT - 8, _HEIGHT - _TOP - _BOTTOM
 _MOST_BARS = 128
+_FINEST_GAP = 1 / 300  # of a timeline's width
 
 
 def deviations(load: Floats) -> Floats:
@@ -27,20 +29,43 @@ def load_chart(load: Floats, low: float, high: float, kind: str) -> str:
 
     for position, ranks in enumerate(groups):
         least, most = found[ranks].min(), found[ranks].max()
-        label = (
-            f"rank {ranks[0]}: {most:+.1%}"
-            if len(ranks) == 1
-            else f"ranks {ranks[0]} to {ranks[-1]}: {least:+.1%} to {most:+.1%}"
-        )
+        label = _label(ranks, f"{least:+.1%}", f"{most:+.1%}")
         marks.append(
             _bar(position, len(groups), y(max(most, 0)), max(y(min(least, 0)), y(max(most, 0)) + 1), kind, label)
         )
-    ticks = [
-        (y(edge), f"{edge:+.0%}" if edge < 9 else f"{edge + 1:,.0f}×")
-        for edge in (low, high)
-        if abs(y(edge) - y(0)) > 14
-    ]
+    ticks = [(y(edge), _deviation(edge)) for edge in (low, high) if abs(y(edge) - y(0)) > 14]
     return _frame(marks, [*ticks, (y(0), "mean")], "rank", len(load), "Each rank's load around the mean")
+
+
+def memory_chart(peaks: Floats) -> str:
+    """A bar for each rank. Where ranks must share one, it is paler from their least to their most."""
+    groups, marks = np.array_split(np.arange(len(peaks)), min(len(peaks), _MOST_BARS)), []
+    scale, floor = _INNER_HEIGHT / max(peaks.max(), 1), _TOP + _INNER_HEIGHT
+    for position, ranks in enumerate(groups):
+        least, most = peaks[ranks].min(), peaks[ranks].max()
+        label = _label(ranks, amount(least, "B"), amount(most, "B"))
+        marks.append(_bar(position, len(groups), floor - scale * least, floor, "planned", label))
+        if most > least:
+            marks.append(_bar(position, len(groups), floor - scale * most, floor - scale * least, "some", label))
+    return _frame(
+        marks, [(_TOP, amount(peaks.max(), "B")), (floor, "0")], "rank", len(peaks), "Each rank's peak memory"
+    )
+
+
+def timeline_lane(spans: Iterable[tuple[float, float]], total: float, kind: str) -> str:
+    """Rising spans of seconds, on a line of `total` seconds. Those too close to tell apart are drawn as one."""
+    merged: list[list[float]] = []
+    for start, end in spans:
+        if merged and start - merged[-1][1] < _FINEST_GAP * total:
+            merged[-1][1] = end
+        else:
+            merged.append([start, end])
+    marks = (
+        f'<rect class="{kind}" x="{start / total:.2%}" width="{max((end - start) / total, 0.001):.2%}" height="14">'
+        f"<title>{duration(start)} to {duration(end)}</title></rect>"
+        for start, end in merged
+    )
+    return f'<svg role="img" aria-label="When it ran" width="100%" height="14">{"".join(marks)}</svg>'
 
 
 def rounds_chart(seconds: Floats) -> str:
@@ -67,6 +92,18 @@ def phase_bar(seconds: Sequence[float]) -> str:
         for phase, width, stop in zip(PHASES, widths, widths.cumsum(), strict=True)
     )
     return f'<svg role="img" aria-label="Time by phase" width="100%" height="22">{"".join(marks)}</svg>'
+
+
+def _deviation(deviation: float) -> str:
+    if deviation >= 9:
+        return f"{deviation + 1:,.0f}×"
+    return f"{deviation:+.1%}" if abs(deviation) < 0.9995 else f"{deviation:+.0%}"
+
+
+def _label(ranks: NDArray[np.int64], least: str, most: str) -> str:
+    return (
+        f"rank {ranks[0]:,}: {most}" if len(ranks) == 1 else f"ranks {ranks[0]:,} to {ranks[-1]:,}: {least} to {most}"
+    )
 
 
 def _bar(position: int, count: int, top: float, bottom: float, kind: str, label: str) -> str:

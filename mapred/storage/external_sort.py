@@ -1,32 +1,28 @@
-"""Sorting more rows than fit in memory, by partitioning them into ranges that do fit."""
+"""Sorting more rows than fit in memory, by partitioning them into ranges that do fit. It is stable."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mapred.columns.column import Column, Ints, coalesced, concat, offsets_of
-from mapred.columns.group_ids import GroupIds, counting_sort
-from mapred.kernels import aggregate
+from mapred.columns.column import BATCH_BYTES, Column, Ints, coalesced, concat, offsets_of
+from mapred.columns.group_ids import counting_sort
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.storage.workspace import WORST_EXPANSION, workspace
-from mapred.types.order import argsorted
+from mapred.types.order import Order
 
-Order: TypeAlias = Callable[[Column], Ints]
-"""Gives each row a number that sorts as the row should."""
-
-_WORKSPACE = 48  # bytes a row that sorting needs beside the row
-_MOST_RANGES = 64
+_WORKSPACE = 32  # bytes a row that sorting needs beside the row
+_FEWEST_RANGES, _MOST_RANGES = 16, 512  # that one pass may cut into, however small or large the budget
+_SMALLEST_PIECE = 1 << 14  # A range should get so much of each batch, or Python's overhead dominates.
 _SMALLEST_BATCH = 1 << 16
-_SAMPLE_PER_RANGE = 64
+_SAMPLE_ROWS = 1 << 14
 
 
 def weight_of(store: Store, order: Order, memory: Memory) -> int:
     """The memory that it would take to sort a store at once. An order that compares Python objects takes far more."""
     needed = _WORKSPACE * store.rows
     if WORST_EXPANSION * store.nbytes > memory.objects:
-        objects = workspace(order, store, store.nbytes)
+        objects = workspace(order.sorted_rows, store, store.nbytes)
         needed = max(needed, objects - memory.objects // 2)
     return store.nbytes + needed
 
@@ -38,65 +34,79 @@ def batches(columns: Iterable[Column], limit: int) -> Iterator[Column]:
 
 
 def sort(store: Store, order: Order, memory: Memory, expansion: float | None = None) -> Iterator[Column]:
-    """A store's rows in order. Equal rows come in any order. `expansion` is its weight for each byte, if known."""
-    if expansion is None:
-        expansion = weight_of(store, order, memory) / max(1, store.nbytes)
-    weight, room = max(int(expansion * store.nbytes), store.nbytes + _WORKSPACE * store.rows), memory.sort
-    if weight <= room or store.rows == 1:
-        if store.rows:
-            column = concat(list(store))
-            yield from (column[rows] for rows in _sorted_rows(column, order))
+    """What the order keeps of a store's rows, sorted. `expansion` is the store's weight for each byte, if known."""
+    if not store.rows:
         return
-    count = min(2 * weight // room + 1, _MOST_RANGES)  # Half full on average, so that few need a second pass.
-    chosen = concat(sample(store, min(_SAMPLE_PER_RANGE * count, affordable(store.rows, weight, memory))))
-    splitters = Splitters(chosen, count := min(count, len(chosen) + 1), order)
-    ranges = [Store(memory) for _ in range(count)]
-    for column in batches(store, memory.working * store.nbytes // weight):
-        rows, sizes = counting_sort(splitters.ranges(column), count)
-        for part, start, size in zip(ranges, offsets_of(sizes), sizes, strict=False):
-            part.extend(column[rows[start : start + size]])
-    del store, column, chosen, splitters
-    while ranges:
-        yield from sort(ranges.pop(0), order, memory, expansion)
+    if expansion is None:
+        expansion = weight_of(store, order, memory) / store.nbytes
+    weight = max(int(expansion * store.nbytes), store.nbytes + _WORKSPACE * store.rows)
+    if weight <= memory.sort or store.rows == 1:
+        column = concat(list(store))
+        del store
+        rows, column = order.sorted_rows(column), order.kept(column)
+        yield from map(column.__getitem__, np.array_split(rows, min(len(rows), column.nbytes // BATCH_BYTES + 1)))
+    else:
+        rows = spread(store.rows, min(_SAMPLE_ROWS, affordable(store.rows, weight, memory)))
+        ranges = Ranges(store, keys_at(store, rows, order), weight, order, memory, expansion)
+        del store
+        yield from ranges.sorted()
 
 
-def _sorted_rows(column: Column, order: Order) -> list[Ints]:
-    return np.array_split(argsorted(order(column)), min(len(column), column.nbytes >> 20) or 1)
+class Ranges:
+    """Rows that weigh about `weight` in all, partitioned by a sample of their keys.
+
+    Rows that are equal to a bound have a range of their own, which needs no sorting. So every pass makes headway.
+    """
+
+    def __init__(
+        self, columns: Iterable[Column], sample: Column, weight: int, order: Order, memory: Memory, expansion: float
+    ) -> None:
+        self._order, self._memory, self._expansion = order, memory, expansion
+        room = int(memory.working / expansion)
+        most = min(max(_FEWEST_RANGES, room // _SMALLEST_PIECE), _MOST_RANGES)
+        count = min(2 * weight // memory.sort + 1, most, len(sample) + 1)  # Half full, so that few need a second pass.
+        if count == 1:
+            self._stores = [Store(memory, columns)]
+            return
+        bounds = sample[order.argsort(sample)[np.arange(1, count) * len(sample) // count]].compact()
+        self._stores = [Store(memory) for _ in range(2 * count - 1)]
+        for column in batches(columns, min(room, count * BATCH_BYTES)):
+            rows, sizes = counting_sort(order.search(bounds, order.keys(column)), len(self._stores))
+            starts = offsets_of(sizes)
+            for slot in np.flatnonzero(sizes).tolist():
+                self._stores[slot].extend(column[rows[starts[slot] : starts[slot + 1]]])
+
+    @property
+    def rows(self) -> int:
+        return sum(store.rows for store in self._stores)
+
+    def sorted(self) -> Iterator[Column]:
+        """What `sort` would give. Each range is let go of once it has been read."""
+        while self._stores:
+            yield from sort(self._stores.pop(0), self._order, self._memory, self._expansion)
+            if self._stores:
+                yield from map(self._order.kept, self._stores.pop(0))
 
 
-def affordable(rows: int, nbytes: int, memory: Memory) -> int:
+def affordable(rows: int, weight: int, memory: Memory) -> int:
     """How many of these rows a sample may hold."""
-    return max(2, memory.sample * rows // max(1, nbytes))
+    return max(2, memory.sample * rows // max(1, weight))
 
 
-def sample(store: Store, count: int) -> list[Column]:
-    """Up to `count` rows, one from each of as many equal slices. None comes twice, so splitters always divide."""
-    count = min(count, store.rows)
-    ends = np.arange(count + 1) * store.rows // max(1, count)
-    picks = np.random.default_rng(0).integers(ends[:-1], ends[1:])
-    chosen, start = [], 0
-    for column in store:
-        first, last = np.searchsorted(picks, [start, start + len(column)])
-        chosen.append(column[picks[first:last] - start].compact())
+def spread(rows: int, count: int, seed: int = 0) -> Ints:
+    """Up to `count` rising row numbers, one at random from each of as many equal slices."""
+    count = min(count, rows)
+    ends = np.arange(count + 1) * rows // max(1, count)
+    return np.random.default_rng(seed).integers(ends[:-1], ends[1:])
+
+
+def keys_at(columns: Iterable[Column], rows: Ints, order: Order) -> Column:
+    """The keys of the rows with these rising numbers, from one or more columns."""
+    chosen: list[Column] = []
+    start = 0
+    for column in columns:
+        first, last = np.searchsorted(rows, [start, start + len(column)])
+        if last > first or not chosen:
+            chosen.append(order.keys(column[rows[first:last] - start]).compact())
         start += len(column)
-    return chosen
-
-
-class Splitters:
-    """Cuts the order into `count` ranges that hold about equal shares of a sample."""
-
-    def __init__(self, chosen: Column, count: int, order: Order) -> None:
-        picks, self._which = np.unique(np.arange(1, count) * len(chosen) // count, return_inverse=True)
-        self._rows = chosen[np.argsort(order(chosen))[picks]].compact()
-        self._order, self._turns = order, np.zeros(count, np.int64)
-
-    def ranges(self, column: Column) -> GroupIds:
-        """Each row's range. Rows equal to a splitter take turns among those it borders, so that none fills up."""
-        cuts, ranks = np.split(self._order(concat([self._rows, column])), [len(self._rows)])
-        first, last = cuts[self._which].searchsorted(ranks, "left"), cuts[self._which].searchsorted(ranks, "right")
-        tied = np.flatnonzero(last > first)
-        order, sizes = counting_sort(first[tied].astype(np.int32), len(self._turns))
-        tied = tied[order]
-        first[tied] += aggregate.ranges(self._turns, sizes) % (last - first + 1)[tied]
-        self._turns += sizes
-        return first.astype(np.int32)
+    return concat(chosen)

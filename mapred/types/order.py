@@ -1,15 +1,19 @@
 """Python's order for every type, made total: None first, NaN last, and enums as they were defined."""
 
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Binary, Column, Ints, Primitive, array_of, binary_of, offsets_of
+from mapred.columns.column import Binary, Column, Ints, Primitive, Struct, array_of, offsets_of
 from mapred.columns.keys import ordered_keys
 from mapred.columns.nested import List
-from mapred.kernels import strings
+from mapred.kernels import sort
 from mapred.types.containers import MapType, MsgpackType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.nested import ListType
@@ -20,49 +24,63 @@ from mapred.types.strings import BINARY, PathType
 _ANY_ELEMENT = StructType([FLOAT, INT, FLOAT, BINARY])
 
 
+@dataclass(frozen=True)
+class Order:
+    """An order of rows, by their encoded keys. Equal rows keep their places, also in reverse."""
+
+    keys: Callable[[Column], Column]
+    """What stands for a column's rows in `argsort` and `search`."""
+    reverse: bool = False
+    kept: Callable[[Column], Column] = field(default=lambda column: column)
+    """The part of the rows that is still wanted once they are in order."""
+
+    @staticmethod
+    def of(datatype: DataType, reverse: bool = False) -> "Order":
+        return Order(partial(sort_keys, datatype), reverse)
+
+    def argsort(self, keys: Column) -> Ints:
+        return sort.argsort(_arrays(keys), self.reverse)[0]
+
+    def search(self, bounds: Column, keys: Column) -> NDArray[np.int32]:
+        """For each key, twice the number of sorted bounds that come before it, plus 1 if the next is equal to it."""
+        return sort.search(_arrays(bounds), _arrays(keys), self.reverse)
+
+    def sorted_rows(self, column: Column) -> Ints:
+        return self.argsort(self.keys(column))
+
+
 def sort_keys(datatype: DataType, column: Column) -> Column:
     """A word or a byte string for each row, which compare as the rows do, also between columns."""
     return ordered_keys(_comparable(datatype, column))
 
 
+def sorted_rows(datatype: DataType, column: Column) -> Ints:
+    """The stable order that sorts a column."""
+    return Order.of(datatype).sorted_rows(column)
+
+
 def dense_rank(datatype: DataType, column: Column) -> Ints:
     """Each row's place in the order, from 0 and with no gaps. Equal rows share one."""
-    keys = sort_keys(datatype, column)
-    if isinstance(keys, Binary):
-        return strings.dense_rank(keys.data, keys.spans)  # UTF-8 sorts as its code points do.
-    return np.unique(array_of(keys), return_inverse=True)[1]
+    rows, rises = sort.argsort(_arrays(sort_keys(datatype, column)), False)
+    places = np.empty(len(rows), np.int64)
+    places[rows] = rises.cumsum()
+    return places
 
 
 def compare(datatype: DataType, column: Column, others: Column) -> NDArray[np.int8]:
     """-1, 0 or 1 as each row is before, equal to or after the same row of `others`, or its only one."""
-    keys, other_keys = sort_keys(datatype, column), sort_keys(datatype, others)
-    if isinstance(keys, Binary):
-        return strings.compare(keys.data, keys.spans, binary_of(other_keys).data, binary_of(other_keys).spans)
-    words, other_words = array_of(keys), array_of(other_keys)
-    signs: NDArray[np.int8] = (words > other_words).view(np.int8) - (words < other_words).view(np.int8)
-    return signs
+    return sort.compare(_arrays(sort_keys(datatype, column)), _arrays(sort_keys(datatype, others)))
 
 
-def sorted_rows(datatype: DataType, column: Column) -> Ints:
-    """The stable order that sorts a column."""
-    return argsorted(dense_rank(datatype, column))
+def path_parts(path: PurePath) -> list[bytes]:
+    """What a path compares by. From Python 3.12 the root is an empty part, and no longer a slash."""
+    parts = path.parts if sys.version_info < (3, 12) else str(path).split("/")
+    return [part.encode(errors="surrogatepass") for part in parts]
 
 
-def argsorted(numbers: Ints) -> Ints:
-    """A stable argsort. Each row rides in its number's low bits, as a plain sort is several times faster."""
-    if not len(numbers):
-        return np.arange(0)
-    packed, row_bits = (numbers - numbers.min()).view(np.uint64), len(numbers).bit_length()
-    lost = max(0, int(packed.max()).bit_length() + row_bits - 64)
-    packed >>= lost
-    packed <<= row_bits
-    packed |= np.arange(len(numbers), dtype=np.uint64)
-    packed.sort()
-    packed &= (1 << row_bits) - 1
-    rows: Ints = packed.view(np.int64)
-    if lost and ((nearly := numbers[rows])[1:] < nearly[:-1]).any():
-        rows = rows[np.argsort(nearly, kind="stable")]
-    return rows
+def _arrays(keys: Column) -> tuple[NDArray[Any], ...]:
+    arrays = (keys.spans, keys.data) if isinstance(keys, Binary) else (array_of(keys),)
+    return tuple(map(np.ascontiguousarray, arrays))
 
 
 def _comparable(datatype: DataType, column: Column) -> Column:
@@ -77,9 +95,7 @@ def _as_lists(datatype: DataType, column: Column) -> Column:
     if isinstance(datatype, MapType):
         return _sorted_lists(pair_of(datatype.key, datatype.value), [list(value.items()) for value in values])
     if not isinstance(datatype, NdArrayType):
-        # Paths compare by their parts. From Python 3.12 the root is an empty part, and no longer a slash.
-        parts = (path.parts if sys.version_info < (3, 12) else str(path).split("/") for path in values)
-        return ListType(list, BINARY).encode([part.encode(errors="surrogatepass") for part in each] for each in parts)
+        return ListType(list, BINARY).encode(map(path_parts, values))
     if datatype.dtype is None:
         return ListType(list, _ANY_ELEMENT).encode(map(_elements, values))
     elements = np.concatenate([np.empty(0, datatype.dtype), *(array.reshape(-1) for array in values)])
@@ -88,8 +104,9 @@ def _as_lists(datatype: DataType, column: Column) -> Column:
 
 def _sorted_lists(item: DataType, lists: list[list[Any]]) -> Column:
     items, lengths = item.encode(value for each in lists for value in each), list(map(len, lists))
-    order = np.lexsort([dense_rank(item, items), np.repeat(np.arange(len(lists)), lengths)])
-    return List.from_offsets(offsets_of(lengths), _comparable(item, items[order]))
+    items = _comparable(item, items)
+    order = Order(ordered_keys).sorted_rows(Struct(Primitive(np.repeat(np.arange(len(lists)), lengths)), items))
+    return List.from_offsets(offsets_of(lengths), items[order])
 
 
 def _elements(array: NDArray[Any]) -> list[tuple[float, int, float, bytes]]:

@@ -1,7 +1,7 @@
 """Running a reducer over keys that are on this rank, in whichever form it was written."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, islice, repeat, takewhile
 from typing import Any, NamedTuple
 
@@ -36,9 +36,7 @@ from mapred.storage.workspace import WORST_EXPANSION, workspace
 from mapred.types.containers import MapType, SetType
 from mapred.types.keys import KeyEncoder
 from mapred.types.nested import ListType
-from mapred.types.order import dense_rank, sorted_rows
-from mapred.types.records import pair_of
-from mapred.types.scalars import INT
+from mapred.types.order import Order, sorted_rows
 from mapred.types.strings import BINARY
 from mapred.udf.functions import BoundReducer
 from mapred.udf.mapper import MapperRunner, require_all_calls
@@ -152,16 +150,16 @@ class ReducerRunner:
 
     def _sorted_rows(self, values: Column) -> Ints:
         """The stable order of the values. If comparing them takes more objects than fit, it is found in ranges."""
-        memory, datatype = self.task.memory, self.types.value
+        memory, order = self.task.memory, Order.of(self.types.value)
         if (
-            datatype.fixed
+            self.types.value.fixed
             or WORST_EXPANSION * values.nbytes <= memory.objects
-            or workspace(partial(dense_rank, datatype), [values], values.nbytes) <= memory.objects + memory.working
+            or workspace(order.sorted_rows, [values], values.nbytes) <= memory.objects + memory.working
         ):
-            return sorted_rows(datatype, values)
+            return order.sorted_rows(values)
         numbered = Store(memory, [Struct(values, Primitive(np.arange(len(values))))])
-        columns = external_sort.sort(numbered, partial(dense_rank, pair_of(datatype, INT)), memory)
-        return np.concatenate([array_of(fields_of(column)[1]) for column in columns])
+        numbers = Order(lambda rows: order.keys(fields_of(rows)[0]), kept=lambda rows: fields_of(rows)[1])
+        return np.concatenate(list(map(array_of, external_sort.sort(numbered, numbers, memory))))
 
     def of_runs(
         self, runs: Runs, spans: Sequence[slice] = (), unstarted: WorkRange | None = None, counted: bool = False
@@ -203,7 +201,7 @@ class ReducerRunner:
         memory, datatype = self.task.memory, self.types.value
         columns: Iterable[Column] = (runs.values for runs in large.pieces())
         if self.options.ordered:
-            columns = external_sort.sort(Store(memory, columns), lambda column: dense_rank(datatype, column), memory)
+            columns = external_sort.sort(Store(memory, columns), Order.of(datatype), memory)
         for positions, column in self._call_each(self.keys.values(large.key), [self._streamed(columns)]):
             yield Results(positions, column)
 

@@ -1,4 +1,4 @@
-"""Hashing, comparing and ordering byte strings, against plain Python."""
+"""Hashing byte strings."""
 
 import random
 
@@ -18,17 +18,3 @@ def test_a_hash_depends_on_the_string_alone():
     alone = (BINARY.encode([key]).compact() for key in keys)
     assert hashes == [strings.hash_spans(each.data, each.spans)[0] for each in alone]
     assert len(set(hashes)) == len(set(keys))
-
-
-def test_strings_compare_as_bytes():
-    keys, others = random_keys(1), random_keys(2)
-    left, right = BINARY.encode(keys), BINARY.encode(others)
-    signs = strings.compare(left.data, left.spans, right.data, right.spans)
-    assert signs.tolist() == [(key > other) - (key < other) for key, other in zip(keys, others, strict=True)]
-
-
-def test_strings_rank_as_bytes():
-    keys = random_keys(3)
-    column = BINARY.encode(keys)
-    place = {key: i for i, key in enumerate(sorted(set(keys)))}
-    assert strings.dense_rank(column.data, column.spans).tolist() == [place[key] for key in keys]

@@ -1,0 +1,87 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
+"""Sorting, searching and comparing encoded keys. The loops are in sort.h; this owns the memory."""
+
+import numpy as np
+
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
+
+cdef extern from "sort.h":
+    ctypedef struct Keys:
+        const uint64_t* words
+        const uint8_t* data
+        const uint8_t* limit
+        const int64_t* spans
+        uint64_t flip
+    ctypedef struct Sort:
+        Keys keys
+        uint64_t* order
+        uint64_t* scratch
+        uint8_t* rises
+        void (*sort_words)(void* context, int64_t start, int64_t stop) noexcept
+        void* context
+    void sort_rows(Sort* sort, int64_t count)
+    uint64_t prefix(const Keys* keys, int64_t row, int64_t depth)
+    int64_t slot(const Keys* bounds, const uint64_t* prefixes, int64_t count, const Keys* keys, int64_t row)
+    int64_t compare_strings "compare"(const Keys* keys, int64_t row, const Keys* others, int64_t other)
+
+
+cdef void* address(array) except? NULL:
+    """Where a contiguous array starts. Typed memoryviews would treble the time that this file takes to compile."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    cdef void* start = view.buf
+    PyBuffer_Release(&view)
+    return start
+
+
+cdef Keys keys_of(tuple arrays, bint reverse) except *:
+    cdef Keys keys = Keys(NULL, NULL, NULL, NULL, -<uint64_t>reverse)
+    if len(arrays) == 1:
+        keys.words = <uint64_t*>address(arrays[0])
+    else:
+        keys.spans, keys.data = <int64_t*>address(arrays[0]), <uint8_t*>address(arrays[1])
+        keys.limit = keys.data + len(arrays[1])
+    return keys
+
+
+cdef void sort_words(void* order, int64_t start, int64_t stop) noexcept:
+    (<object>order)[start:stop].sort()  # numpy's is vectorised.
+
+
+def argsort(tuple keys, bint reverse):
+    cdef int64_t count = len(keys[0])
+    order, scratch, rises = np.empty(count, np.uint64), np.empty(count, np.uint64), np.zeros(count, np.bool_)
+    cdef Sort sort
+    sort.keys, sort.sort_words, sort.context = keys_of(keys, reverse), sort_words, <void*>order
+    sort.order, sort.scratch, sort.rises = <uint64_t*>address(order), <uint64_t*>address(scratch), <uint8_t*>address(rises)
+    sort_rows(&sort, count)
+    return order.view(np.int64), rises
+
+
+def search(tuple bounds, tuple keys, bint reverse):
+    cdef int64_t i, count = len(bounds[0]), rows = len(keys[0])
+    cdef Keys haystack = keys_of(bounds, reverse), needles = keys_of(keys, reverse)
+    words, result = np.empty(count, np.uint64), np.zeros(rows, np.int32)
+    cdef uint64_t* prefixes = <uint64_t*>address(words)
+    cdef int32_t* slots = <int32_t*>address(result)
+    for i in range(count):
+        prefixes[i] = prefix(&haystack, i, 0)
+    for i in range(rows if count else 0):
+        slots[i] = slot(&haystack, prefixes, count, &needles, i)
+    return result
+
+
+def compare(tuple keys, tuple others):
+    cdef int64_t i, sign, rows = len(keys[0]), step = len(others[0]) > 1
+    cdef Keys left = keys_of(keys, False), right = keys_of(others, False)
+    result = np.empty(rows, np.int8)
+    cdef int8_t* signs = <int8_t*>address(result)
+    if left.words:
+        for i in range(rows):
+            signs[i] = (left.words[i] > right.words[i * step]) - (left.words[i] < right.words[i * step])
+    else:
+        for i in range(rows):
+            sign = compare_strings(&left, i, &right, i * step)
+            signs[i] = (sign > 0) - (sign < 0)
+    return result
