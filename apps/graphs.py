@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,9 +17,7 @@ HEAD_BYTES = 1 << 12
 def unpacked(file: Path) -> BinaryIO:
     stream: BinaryIO = file.open("rb")
     if compression := COMPRESSIONS.get(file.suffix.lower()):
-        import pyarrow as pa  # type: ignore[import-untyped]
-
-        stream = pa.input_stream(stream, compression=compression)
+        stream = import_module("pyarrow").input_stream(stream, compression=compression)  # Arrow is slow to load.
     return stream
 
 

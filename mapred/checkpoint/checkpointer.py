@@ -5,23 +5,22 @@ A point that no longer holds is redone, and so are all after it, as the driver c
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_128_hexdigest
 
 from mapred.checkpoint import loop_state
-from mapred.checkpoint.lineage import Recorder
-from mapred.checkpoint.manifest import Files, Point, refusal
+from mapred.checkpoint.lineage import LineageRecorder, allgather_unless_equal
+from mapred.checkpoint.manifest import DataFiles, Point, refusal
 from mapred.checkpoint.options import CheckpointOptions
 from mapred.checkpoint.retention import Retention
-from mapred.checkpoint.value_dependencies import Difference, Record
+from mapred.checkpoint.value_dependencies import Difference
 from mapred.columns.column import Column, Primitive, array_of
 from mapred.errors import BadValue, Stopped, UsageError
 from mapred.execution.checkpointer import Loop
@@ -61,20 +60,19 @@ class _Visit:
 
     number: int
     name: str
-    given: Record
     counters: dict[str, int]
     """Their values before it."""
+    max_rounds: int = 0
     saved: Point | None = None
-    ran: bool = False
 
 
-class FolderCheckpointer(Recorder):
+class FolderCheckpointer(LineageRecorder):
     def __init__(self, job: Job, options: CheckpointOptions) -> None:
         """Collective."""
         super().__init__(job, options)
-        self._must_stop, self._manifest = options.must_stop, self._folder.manifest
+        self._must_stop, self._manifest = options.must_stop, self.folder.manifest
         self._numbers = count()
-        self._files: WeakKeyDictionary[Store, Files] = WeakKeyDictionary()
+        self._saved_as: WeakKeyDictionary[Store, DataFiles] = WeakKeyDictionary()
         self._retention = Retention()
         self._read_inside: set[int] = set()
         self._why_redone = "the driver has changed its course"
@@ -84,7 +82,7 @@ class FolderCheckpointer(Recorder):
     def note_read(self, rows: object) -> None:
         if isinstance(rows, _Dropped):
             self._go_back()
-        if self._inside:
+        if self.inside:
             self._read_inside |= self._retention.points_of(rows)
         else:
             self._retention.keep(self._retention.points_of(rows))
@@ -94,70 +92,62 @@ class FolderCheckpointer(Recorder):
         dropped = [number for number, point in self._manifest.points.items() if point.datasets is None]
         if dropped:
             self._manifest.cut(dropped[0])
-            self._folder.commit()
+            self.folder.commit()
         reason = f"{self._why_redone}, so the job needs an earlier result that was not kept"
-        raise refusal(self._folder.path, reason, "run the same command again to work that out anew")
+        raise refusal(self.folder.path, reason, "run the same command again to work that out anew")
 
     @contextmanager
     def _point(self, name: str, datatypes: Sequence[DataType], max_rounds: int = 0) -> Iterator[_Visit]:
         """Collective: the next point, with what was saved of it if that still holds."""
-        counters = self._job.counters
-        counters.share(self._comm)
-        visit = _Visit(next(self._numbers), name, self._record(name, datatypes), counters.values)
-        if saved := self._valid(visit, datatypes, max_rounds):
+        counters = self.job.counters
+        counters.share(self.comm)
+        self.note_point(name, datatypes)
+        visit = _Visit(next(self._numbers), name, counters.values, max_rounds)
+        if saved := self._still_valid(visit, datatypes):
             visit.saved = saved
             added = {name: visit.counters.get(name, 0) + n for name, n in saved.counters.items()}
             counters.restore(visit.counters | added)
-            self._dependencies.forget_noted()
-        self._inside, self._read_inside, finished = True, set(), False
+            self.take_on(saved.lineage)
+        self._read_inside, finished = set(), False
         try:
-            with self.watching():
+            with self.within_point():
                 yield visit
-            if visit.ran:
-                self._given.find_scratch()
             finished = True
         finally:
-            self._inside = False
-            self._dependencies.end_point()
             if not (finished and visit.saved):
                 self._retention.keep(self._read_inside)
-            if visit.saved:  # Otherwise the next point answers for what was given for this one.
-                self._given.clear()
-                self._inputs, self._past_a_point = {}, True
+            if visit.saved:
+                self.pass_point()
 
-    def _valid(self, visit: _Visit, datatypes: Sequence[DataType], max_rounds: int) -> Point | None:
+    def _still_valid(self, visit: _Visit, datatypes: Sequence[DataType]) -> Point | None:
         """Collective: the saved point, or None after forgetting it and all later ones."""
         if not (saved := self._manifest.points.get(visit.number)):
             return None
-        own = self._job.own_files
-        rewritten = set(map(os.path.realpath, saved.outputs)) - own.written
-        own.written |= rewritten
-        if old := self._folder.old_facts:
+        if old := self.folder.old_facts:
             found = None if old.fits(visit.number, visit.name, datatypes) else Difference("the app has changed")
         else:
-            found = self._difference(saved, visit.given)
-        if not found and saved.rounds > max_rounds:
+            found = self.difference(saved.lineage, finished=saved.done or saved.rounds == visit.max_rounds)
+        if not found and saved.rounds > visit.max_rounds:
             found = Difference("max_rounds has changed")
         if not found:
             return self._taken_over(visit, saved) if old else saved
         if found.refused:
-            raise refusal(self._folder.path, found.reason)
-        own.written -= rewritten
+            raise refusal(self.folder.path, found.reason)
         self._why_redone = found.reason
-        self._job.warn("redo", f"{found.reason}, so step {visit.number + 1} ({visit.name}) and all after it are redone")
+        self.job.warn("redo", f"{found.reason}, so step {visit.number + 1} ({visit.name}) and all after it are redone")
         self._manifest.cut(visit.number)
-        self._folder.commit()  # The step's new files take the names of its old ones.
+        self.folder.commit()
         return None
 
     def _taken_over(self, visit: _Visit, saved: Point) -> Point:
         """Collective: a point of format 1, with what the driver gives now as what it was made from."""
         saved.counters = {name: total - visit.counters.get(name, 0) for name, total in saved.counters.items()}
-        saved.given, saved.ranks, saved.inputs = visit.given, self._comm.size, self._inputs
-        saved.dependencies = self._dependencies.take()
+        reports = allgather_unless_equal(self.comm, self.report(first=True, variables=False))
+        saved.lineage = self.lineage_of(reports, first=True)
         return saved
 
     def reduce(self, name: str, datatype: DataType, run: Callable[[], Store]) -> Store:
-        if self._inside:
+        if self.inside:
             return run()
         with self._point(name, [datatype]) as visit:
             if visit.saved:
@@ -165,11 +155,12 @@ class FolderCheckpointer(Recorder):
                 self._retention.hold(visit.number, [store])
             else:
                 store = run()
+                self.job.counters.share(self.comm)
                 self._save(visit, Point(name), [store])
             return store
 
     def loop(self, first: Any, max_rounds: int) -> AbstractContextManager[Loop]:
-        return super().loop(first, max_rounds) if self._inside else self._saved_loop([first], max_rounds)
+        return super().loop(first, max_rounds) if self.inside else self._saved_loop([first], max_rounds)
 
     @contextmanager
     def _saved_loop(self, first: list[Any], max_rounds: int) -> Iterator[Loop]:
@@ -183,6 +174,8 @@ class FolderCheckpointer(Recorder):
 
             if saved := visit.saved:
                 first.clear()
+                for name in saved.lineage.changed_variables:
+                    self.job.warn(name, f"the skipped rounds changed {name}, but only the state of iterate is saved")
                 yield _SavedLoop(save, self._load_round(visit.number, saved, like, datatypes), saved.rounds, saved.done)
             else:
                 yield _SavedLoop(save, first.pop())
@@ -203,10 +196,8 @@ class FolderCheckpointer(Recorder):
 
         try:
             data = loop_state.pack(loop.state, stand_in)
-            if len(set(self._comm.allgather(xxh3_128_digest(data)))) > 1:
-                raise BadValue("its plain values differ between ranks; keep what is a rank's own in a dataset")
         except BadValue as error:
-            raise UsageError(f"the state of iterate cannot go into a checkpoint: {error}") from None
+            raise _unsavable(str(error)) from None
         self._save(visit, Point("iterate", rounds=loop.rounds, done=loop.done), stores, data)
         stores.clear()  # `pack` leaves a cycle that refers to the list.
 
@@ -217,52 +208,72 @@ class FolderCheckpointer(Recorder):
         def dataset(stand_in: list[Any]) -> Pipeline:
             position, name = stand_in
             if name not in by_name:
-                raise refusal(self._folder.path, f"the first state of iterate no longer has a dataset of {name}")
+                raise refusal(self.folder.path, f"the first state of iterate no longer has a dataset of {name}")
             stores.append(self._load(saved, position, by_name[name]))
             return Pipeline.of(by_name[name], stores[-1])
 
-        (column,) = self._folder.read(saved.values.items(), None)
+        assert saved.state
+        (column,) = self.folder.read(saved.state, [0], None)
         state = loop_state.unpack(array_of(column).tobytes(), like, dataset)
         self._retention.hold(number, stores)
         stores.clear()
         return state
 
     def _load(self, saved: Point, position: int, datatype: DataType) -> Store:
-        job, comm = self._job, self._comm
+        job = self.job
         if saved.datasets is None:
             return _Dropped(job.memory, self._go_back)
         files = saved.datasets[position]
-        store = Store(job.memory, self._folder.read(comm.share_of(list(files.items())), datatype))
-        if len(files) != comm.size:
+        store = Store(job.memory, self.folder.read(files, self.comm.share_of(range(files.ranks)), datatype))
+        if files.ranks != self.comm.size:
             store = rebalance(job, datatype, store)
-        self._files[store] = files
+        self._saved_as[store] = files
         return store
 
-    def _save(self, visit: _Visit, point: Point, stores: Sequence[Store], values: bytes | None = None) -> None:
-        comm, folder, manifest, number = self._comm, self._folder, self._manifest, visit.number
-        folder.require_lock()
-        if values is not None:
-            columns = [Primitive(np.frombuffer(values, np.uint8))] if comm.rank == 0 else None
-            point.values = folder.write(number, point.rounds, "values", columns)
+    def _save(self, visit: _Visit, point: Point, stores: Sequence[Store], state: bytes = b"") -> None:
+        """Collective. The ranks meet twice: when their files are written, and when the manifest names them."""
+        self._write(visit.number, point, stores, state)
+        self._retention.hold(visit.number, stores)
+        # A variable may be large, so a loop looks for changes less and less often.
+        variables = point.rounds.bit_count() <= 1 or point.done or point.rounds == visit.max_rounds
+        mine = {
+            "lineage": self.report(first=not visit.saved, variables=variables),
+            "state": xxh3_128_hexdigest(state),
+            "unneeded": self._retention.unneeded(),
+            "stop": self._must_stop(),
+        }
+        reports = allgather_unless_equal(self.comm, mine)
+        if any(report["state"] != mine["state"] for report in reports):
+            raise _unsavable("its plain values differ between ranks; keep what is a rank's own in a dataset")
+        point.lineage = self.lineage_of([report["lineage"] for report in reports], first=not visit.saved)
+        before, now = visit.counters, self.job.counters.values
+        point.counters = {name: n - before.get(name, 0) for name, n in now.items() if n != before.get(name)}
+        self._commit(visit, point, reports[0]["unneeded"])
+        if any(report["stop"] for report in reports):
+            raise Stopped
+
+    def _write(self, number: int, point: Point, stores: Sequence[Store], state: bytes) -> None:
+        label = f"point-{number}-round-{point.rounds}"
+        if state:
+            point.state = self.folder.write(f"{label}-values", [Primitive(np.frombuffer(state, np.uint8))], 1)
         for position, store in enumerate(stores):
             # A dataset that passes unchanged from round to round is written once.
-            if store not in self._files or not manifest.holds(self._files[store]):
-                self._files[store] = folder.write(number, point.rounds, position, store)
-        point.datasets = [self._files[store] for store in stores]
-        self._retention.hold(number, stores)
-        self._job.counters.share(comm)
-        before, now = visit.counters, self._job.counters.values
-        point.counters = {name: n - before.get(name, 0) for name, n in now.items() if n != before.get(name)}
-        point.dependencies, point.outputs, self._outputs = self._dependencies.take(), self._outputs, []
+            if self._saved_as.get(store) not in self._manifest.files and store not in stores[:position]:
+                self._saved_as[store] = self.folder.write(f"{label}-{position}", store, self.comm.size)
+        point.datasets = [self._saved_as[store] for store in stores]
+
+    def _commit(self, visit: _Visit, point: Point, unneeded: Sequence[int]) -> None:
+        manifest = self._manifest
         if visit.saved:
-            manifest.add_round(number, point)
+            manifest.add_round(visit.number, point)
         else:
-            manifest.add(number, replace(point, given=visit.given, ranks=comm.size, inputs=self._inputs))
-        visit.saved, visit.ran = manifest.points[number], True
-        unneeded = self._retention.unneeded()
-        for earlier in comm.broadcast(lambda: unneeded):
-            if earlier < number and earlier in manifest.points:
+            manifest.add(visit.number, point)
+        visit.saved = manifest.points[visit.number]
+        for earlier in unneeded:
+            if earlier < visit.number and earlier in manifest.points:
                 manifest.drop_datasets(earlier)
-        folder.commit()
-        if comm.any(self._must_stop()):
-            raise Stopped
+        self.folder.commit()
+
+
+def _unsavable(reason: str) -> UsageError:
+    return UsageError(f"the state of iterate cannot go into a checkpoint: {reason}")

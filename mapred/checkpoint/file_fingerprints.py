@@ -1,20 +1,16 @@
-"""Checksums of files, and which files are the user's code."""
+"""Telling whether a file has changed: by a checksum of its content, or by its size and time."""
 
 import os
-import site
-import sys
-import sysconfig
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from itertools import islice
 
 from xxhash import xxh3_128
 
 from mapred.comm.communicator import Communicator
-from mapred.udf.signatures import Signature
 
 _PIECE, _BLOCK = 1 << 26, 1 << 20
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_MOST_IN_FOLDER = 10_000
 MISSING = "missing"
 
 
@@ -25,6 +21,8 @@ def fingerprint(path: str) -> str:
 
 def fingerprints(comm: Communicator, paths: Sequence[str]) -> dict[str, str]:
     """Collective: the fingerprint of each file, with the reading shared out."""
+    if not paths:
+        return {}
     starts = comm.broadcast(lambda: [list(_starts(path)) for path in paths])
     pieces = [(path, start) for path, some in zip(paths, starts, strict=True) for start in some]
     digests = iter(comm.parallel_map(lambda piece: _piece(*piece), pieces))
@@ -50,31 +48,29 @@ def _joined(digests: list[bytes]) -> str:
     return xxh3_128(b"".join(digests)).hexdigest() if digests else MISSING
 
 
-@cache
-def installed_folders() -> tuple[str, ...]:
-    """Where Python, its installed packages and mapred lie. Each ends in a separator."""
-    folders = [*map(sysconfig.get_path, ("stdlib", "platstdlib")), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(folder, "") for folder in (*folders, _PACKAGE))
+def stamp(path: str) -> str:
+    """What changes when a file, or one in a folder, is written. It reads no content."""
+    if os.path.isdir(path):
+        return xxh3_128(ascii([(file, stamp(file)) for file in files_in(path)]).encode()).hexdigest()
+    try:
+        status = os.stat(path)
+    except OSError:
+        return MISSING
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def is_users(module: str) -> bool:
-    """Whether a module is neither Python's nor an installed package's, or uses mapred's decorators."""
-    if module == "__main__" or module in Signature.modules:
-        return True
-    file = _file_of(module)
-    return file is not None and not file.startswith(installed_folders())
+def files_in(folder: str) -> list[str]:
+    """The files among the first entries under a folder, without the hidden ones."""
+
+    def walk() -> Iterator[str]:
+        for parent, folders, names in os.walk(folder):
+            folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
+            yield parent
+            yield from (os.path.join(parent, name) for name in sorted(names) if name[0] != ".")
+
+    return list(filter(os.path.isfile, islice(walk(), _MOST_IN_FOLDER)))
 
 
-def code_files() -> dict[str, str]:
-    """The file of each loaded module that is the user's."""
-    files = {name: file for name in list(sys.modules) if (file := _file_of(name))}
-    return {
-        name: file
-        for name, file in files.items()
-        if name in Signature.modules or not file.startswith(installed_folders())
-    }
-
-
-def _file_of(module: str) -> str | None:
-    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
-    return file if isinstance(file, str) else None
+def portable(path: str) -> str:
+    """Relative to the working folder if it is in there, so that a project can move with its checkpoint."""
+    return os.path.abspath(path).removeprefix(os.path.join(os.getcwd(), ""))

@@ -14,7 +14,7 @@ import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
-from mapred.checkpoint.manifest import DataFile, Files, Manifest, Point, changed, refusal
+from mapred.checkpoint.manifest import DataFiles, Manifest, Point, changed, refusal
 from mapred.columns.column import Binary, Bytes, Column, Primitive, Struct
 from mapred.comm.communicator import Communicator
 from mapred.types.datatype import DataType
@@ -41,15 +41,16 @@ _KMEANS = "c315136c04888894b3acac9c4ce37726"
 def manifest(content: dict[str, Any]) -> Manifest:
     """Its points have the counters' totals in place of what they added, and nothing that they were made from."""
 
-    def files(fingerprints: dict[str, str]) -> Files:
-        return {name: DataFile(fingerprint, 1) for name, fingerprint in fingerprints.items()}
+    def files(fingerprints: dict[str, str]) -> DataFiles:
+        stem = next(iter(fingerprints)).rpartition("-rank-")[0]
+        return DataFiles(stem, len(fingerprints), tuple(fingerprints.values()))
 
     facts = {name: value for name, value in content["facts"].items() if not _is_the_drivers(name)}
     found = Manifest(facts)
     for number, old in sorted(content["points"].items(), key=lambda item: int(item[0])):
         datasets = None if old["datasets"] is None else list(map(files, old["datasets"]))
-        point = Point(old["name"], old["counters"], datasets, files(old["values"]), old["rounds"], old["done"])
-        found.add(int(number), point)
+        state = files(old["values"]) if old["values"] else None
+        found.add(int(number), Point(old["name"], old["counters"], datasets, state, old["rounds"], old["done"]))
     return found
 
 

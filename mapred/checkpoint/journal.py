@@ -5,16 +5,17 @@ Replacing the head is what commits a change.
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from xxhash import xxh3_128
 
-from mapred.checkpoint.manifest import FORMAT, Change, Manifest, refusal
-from mapred.io.atomic import replace_file, writing
+from mapred.checkpoint.manifest import FORMAT, Manifest, refusal
+from mapred.io.atomic import replace_file, sync_file, writing
 
 HEAD = "mapred-checkpoint.json"
-_SLACK = 1 << 20
+_SLACK = 1 << 20  # So that a small journal is not rewritten all the time.
 
 
 def read_head(folder: Path) -> tuple[int, Any] | None:
@@ -32,30 +33,28 @@ def read_head(folder: Path) -> tuple[int, Any] | None:
     raise refusal(folder, f"{folder / HEAD} is damaged")
 
 
-def read_journal(folder: Path, head: dict[str, Any]) -> Manifest:
+def read_journal(folder: Path, head: dict[str, Any]) -> list[str]:
+    """The changes that the head's content has committed."""
     path = folder / head["journal"]
     if not path.exists():
         raise refusal(folder, f"{path} is missing")
-    data = path.read_bytes()[: head["length"]]
+    data: bytes = path.read_bytes()[: head["length"]]
     if xxh3_128(data).hexdigest() != head["checksum"]:
         raise refusal(folder, f"{path} is damaged")
-    manifest = Manifest(head["facts"])
-    for line in data.splitlines():
-        manifest.apply(json.loads(line))
-    return manifest
+    return data.decode().splitlines()
 
 
 class JournalWriter:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.name = ""
-        """That of the journal, once there is one."""
+    def __init__(self, folder: Path, name: str) -> None:
+        """`name` is that of the folder's journal, if it has one."""
+        self._folder, self.name = folder, name
         self._checksum = xxh3_128()
         self._length = self._longest = 0
 
     def commit(self, manifest: Manifest) -> None:
         """Write the manifest's changes. A job starts a journal of its own, and another when that has doubled."""
-        if self.name and self._length <= self._longest:
+        earlier = self.name
+        if self._length < self._longest:
             self._append(manifest.changes)
         else:
             self.name, self._checksum, self._length = f"journal-{os.urandom(6).hex()}.jsonl", xxh3_128(), 0
@@ -69,14 +68,16 @@ class JournalWriter:
         }
         with replace_file(self._folder / HEAD, sync=True) as file:
             file.write(json.dumps({"format": FORMAT, "checksum": _checksum(content), "content": content}).encode())
+        if earlier not in ("", self.name):
+            with suppress(OSError):
+                os.unlink(self._folder / earlier)
 
-    def _append(self, changes: list[Change]) -> None:
-        data = "".join(json.dumps(change) + "\n" for change in changes).encode()
+    def _append(self, changes: list[str]) -> None:
+        data = "".join(f"{change}\n" for change in changes).encode()
         with writing(self._folder / self.name), open(self._folder / self.name, "ab") as file:
             file.truncate(self._length)  # An append that failed may have left some bytes.
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            sync_file(file)
         self._checksum.update(data)
         self._length += len(data)
 

@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mapred.errors import UsageError
+from mapred.io.atomic import sync_file
 
 NAME = ".mapred-checkpoint.lock"
 _BEAT, _LEASE = 1.0, 15.0  # seconds
@@ -49,8 +50,9 @@ class Lock:
         if (holder := _holder(self._path)) and self._is_alive(holder, locked):
             raise self._in_use()
         os.ftruncate(descriptor, 0)
-        os.pwrite(descriptor, self._name.encode(), 0)
-        os.fsync(descriptor)
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(self._name.encode())
+            sync_file(file)
 
     def _flock(self, descriptor: int) -> bool:
         """Take the lock, or say that the file system has none."""

@@ -1,24 +1,57 @@
-"""What a checkpoint holds: its saved points, and the changes to them that have yet to be written."""
+"""What a checkpoint holds: its saved points, and the changes to them that have yet to be written.
 
+Every rank has the manifest, and makes the same changes to it. Its size does not depend on the number of ranks.
+"""
+
+import json
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from mapred.errors import UsageError
 
 FORMAT = 2
 
 
-class DataFile(NamedTuple):
-    fingerprint: str
-    format: int = FORMAT
-    """A folder that an earlier version began holds files of its format too."""
+class DataFiles(NamedTuple):
+    """The files of one dataset: one from each rank that saved it."""
+
+    stem: str
+    ranks: int
+    fingerprints: tuple[str, ...] = ()
+    """Only for files of format 1, which do not hold their own checksum."""
+
+    def name(self, rank: int) -> str:
+        return f"{self.stem}-rank-{rank}.frames"
 
 
-Files: TypeAlias = dict[str, DataFile]
-Change: TypeAlias = dict[str, Any]
+@dataclass
+class Lineage:
+    """What a point was made from."""
+
+    ranks: int = 0
+    """How many ranks `values` is from."""
+    values: dict[str, Any] = field(default_factory=dict)
+    """The fingerprints of what the driver gave mapred since the point before."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The fingerprints of the files that the driver read since then, which must not change."""
+    files: dict[str, str | None] = field(default_factory=dict)
+    """The fingerprints of other files, folders and globs. None for one that the job itself changes."""
+    outputs: dict[str, str] = field(default_factory=dict)
+    """What its rounds wrote, each with its stamp."""
+    carried: list[str] = field(default_factory=list)
+    """What a round read of the job's output without having written it itself."""
+    changed_variables: list[str] = field(default_factory=list)
+    """Those that the user's functions changed while it ran."""
+
+    def extend(self, later: "Lineage") -> None:
+        """Take in what a later round of the same loop has added."""
+        self.files |= later.files
+        self.outputs |= later.outputs
+        self.carried += later.carried
+        self.changed_variables += later.changed_variables
 
 
 @dataclass
@@ -28,35 +61,29 @@ class Point:
     name: str
     counters: dict[str, int] = field(default_factory=dict)
     """What it added to each."""
-    datasets: list[Files] | None = None
-    """A file for each rank that saved it. None once no restart can need them."""
-    values: Files = field(default_factory=dict)
-    """The file with the rest of a round's state."""
+    datasets: list[DataFiles] | None = None
+    """None once no restart can need them."""
+    state: DataFiles | None = None
+    """The rest of a round's state."""
     rounds: int = 0
     done: bool = False
-    ranks: int = 0
-    """How many ranks `given` is from."""
-    given: dict[str, Any] = field(default_factory=dict)
-    """What the driver gave mapred since the point before."""
-    inputs: dict[str, str] = field(default_factory=dict)
-    """The fingerprints of the files that the driver read since then, which must not change."""
-    dependencies: dict[str, str | None] = field(default_factory=dict)
-    """The fingerprints of other files, folders and globs that it was made from. None for one that the job changes."""
-    outputs: list[str] = field(default_factory=list)
-    """What its rounds wrote."""
+    lineage: Lineage = field(default_factory=Lineage)
 
     @property
-    def files(self) -> Files:
-        return {name: file for files in (*(self.datasets or ()), self.values) for name, file in files.items()}
+    def files(self) -> list[DataFiles]:
+        return [*(self.datasets or ()), *([self.state] if self.state else ())]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "lineage": vars(self.lineage)}
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Point":
-        def files(plain: dict[str, Any]) -> Files:
-            return {name: DataFile(*file) for name, file in plain.items()}
+        def files(plain: Any) -> DataFiles:
+            return DataFiles(plain[0], plain[1], tuple(plain[2]))
 
-        point = Point(**fields)
+        point = Point(**{**fields, "lineage": Lineage(**fields["lineage"])})
         datasets = None if point.datasets is None else list(map(files, point.datasets))
-        return replace(point, datasets=datasets, values=files(point.values))
+        return replace(point, datasets=datasets, state=files(point.state) if point.state else None)
 
 
 class Manifest:
@@ -67,53 +94,50 @@ class Manifest:
         """What the job was started with: its code and its arguments."""
         self.points: dict[int, Point] = {}
         """By their number in the driver's order, which they are also listed in."""
-        self.changes: list[Change] = []
-        self.unused: set[str] = set()
-        """The data files that the changes have left without a point."""
-        self._uses: Counter[str] = Counter()
-
-    @property
-    def files(self) -> Files:
-        return {name: file for point in self.points.values() for name, file in point.files.items()}
-
-    def holds(self, files: Files) -> bool:
-        return all(self._uses[name] for name in files)
+        self.changes: list[str] = []
+        """Each as a line of JSON."""
+        self.files: Counter[DataFiles] = Counter()
+        """How many points use each."""
+        self.unused: set[DataFiles] = set()
+        """The files that the changes have left without a point."""
 
     def add(self, number: int, point: Point) -> None:
         """Add a point in place of all from this number on."""
-        self.apply({"add": number, "point": vars(point)})
+        self._change({"add": number, "point": point.to_json()})
 
     def add_round(self, number: int, point: Point) -> None:
-        """Move a loop on. `point` has only the dependencies and the outputs that are new."""
-        self.apply({"round": number, "point": vars(point)})
+        """Move a loop on. The lineage of `point` has only what is new."""
+        self._change({"round": number, "point": point.to_json()})
 
     def drop_datasets(self, number: int) -> None:
-        self.apply({"drop": number})
+        self._change({"drop": number})
 
     def cut(self, number: int) -> None:
         """Forget the points from this number on."""
-        self.apply({"cut": number})
+        self._change({"cut": number})
 
-    def apply(self, change: Change) -> None:
-        self.changes.append(change)
-        if "cut" in change:
-            self._cut(change["cut"])
-        elif "drop" in change:
-            self._put(change["drop"], replace(self.points[change["drop"]], datasets=None))
-        elif "add" in change:
-            self._cut(change["add"])
-            self._put(change["add"], Point.from_json(change["point"]))
-        else:
-            self._cut(change["round"] + 1)
-            old, new = self.points[change["round"]], Point.from_json(change["point"])
-            old.dependencies.update(new.dependencies)
-            old.outputs.extend(new.outputs)
-            progress = {name: vars(new)[name] for name in ("counters", "datasets", "values", "rounds", "done")}
-            self._put(change["round"], replace(old, **progress))
-
-    def snapshot(self) -> list[Change]:
+    def snapshot(self) -> list[str]:
         """The changes that lead from nothing to this."""
-        return [{"add": number, "point": vars(point)} for number, point in self.points.items()]
+        return [json.dumps({"add": number, "point": point.to_json()}) for number, point in self.points.items()]
+
+    def _change(self, change: dict[str, Any]) -> None:
+        self.changes.append(json.dumps(change))
+        self.apply(self.changes[-1])
+
+    def apply(self, line: str) -> None:
+        match json.loads(line):
+            case {"cut": number}:
+                self._cut(number)
+            case {"drop": number}:
+                self._put(number, replace(self.points[number], datasets=None))
+            case {"add": number, "point": fields}:
+                self._cut(number)
+                self._put(number, Point.from_json(fields))
+            case {"round": number, "point": fields}:
+                self._cut(number + 1)
+                point, lineage = Point.from_json(fields), self.points[number].lineage
+                lineage.extend(point.lineage)
+                self._put(number, replace(point, lineage=lineage))
 
     def _cut(self, number: int) -> None:
         while self.points and next(reversed(self.points)) >= number:
@@ -123,15 +147,15 @@ class Manifest:
         if number in self.points:
             self._release(self.points[number])
         self.points[number] = point
-        self._uses.update(point.files.keys())
+        self.files.update(point.files)
         self.unused.difference_update(point.files)
 
     def _release(self, point: Point) -> None:
-        for name in point.files:
-            self._uses[name] -= 1
-            if not self._uses[name]:
-                del self._uses[name]
-                self.unused.add(name)
+        for files in point.files:
+            self.files[files] -= 1
+            if not self.files[files]:
+                del self.files[files]
+                self.unused.add(files)
 
 
 def refusal(folder: Path, reason: str, remedy: str = "remove that folder to start afresh") -> UsageError:

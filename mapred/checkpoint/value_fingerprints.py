@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from mapred.batch.batch import Batch
-from mapred.checkpoint.file_fingerprints import is_users
+from mapred.checkpoint.user_modules import is_users
 from mapred.execution.checkpointer import Described
 from mapred.kernels.strings import hash_words
 from mapred.udf.functions import Function
@@ -62,13 +62,11 @@ class Fingerprint(NamedTuple):
 class Inspection:
     """A value's fingerprint, and what it refers to outside itself."""
 
-    def __init__(self, value: object, *, with_code: bool = True, seen: MutableMapping[int, Any] | None = None) -> None:
-        """Without `with_code`, a function counts only by its name."""
+    def __init__(self, value: object, *, seen: MutableMapping[int, Any] | None = None) -> None:
         self.functions: list[FunctionType] = []
         """The user's functions in it. The variables that those read are no part of the fingerprint."""
         self.paths: list[str] = []
         self._strings: list[str] = []
-        self._with_code = with_code
         self._seen: MutableMapping[int, Any] = {} if seen is None else seen
         self._digest, self._sums, self._floats = xxh3_128(), np.zeros(8, np.uint64), 0
         self._loose: list[float] = []
@@ -145,7 +143,7 @@ class Inspection:
         return order
 
     def _member(self, item: object) -> bytes:
-        inner = Inspection(item, with_code=self._with_code, seen=ChainMap({}, self._seen))
+        inner = Inspection(item, seen=ChainMap({}, self._seen))
         self.functions += inner.functions
         self.paths += inner.paths
         return repr(inner.fingerprint).encode()
@@ -210,7 +208,7 @@ class Inspection:
         if not is_users(function.__module__):
             return [getattr(function, "__wrapped__", None)]
         self.functions.append(function)
-        return [function.__code__] if self._with_code else ()
+        return [function.__code__]
 
 
 def _marshalled(value: Any) -> bytes:

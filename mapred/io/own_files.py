@@ -5,7 +5,8 @@ Only rank 0 looks at the file system for this, so only its instance is used.
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from mapred.errors import UsageError
 from mapred.io.parts import is_part
@@ -30,8 +31,24 @@ class OwnFiles:
         self._targets.add(os.path.realpath(path))
 
     def is_written(self, path: str) -> bool:
-        """Whether the job has written this file or folder, or the folder of parts that it is in."""
-        return bool(self.written) and _is_among(os.path.realpath(path), self.written)
+        return self.written_as(path) is not None
+
+    def written_as(self, path: str) -> str | None:
+        """The real path of this file or folder, or of the folder of parts that it is in, if the job wrote that."""
+        if not self.written:
+            return None
+        real = os.path.realpath(path)
+        return next((output for output in (real, _whole(real)) if output in self.written), None)
+
+    @contextmanager
+    def as_written(self, paths: Iterable[str]) -> Iterator[None]:
+        """A block in which these count as written too."""
+        added = set(map(os.path.realpath, paths)) - self.written
+        self.written |= added
+        try:
+            yield
+        finally:
+            self.written -= added
 
     def is_own(self, path: str) -> bool:
         """Whether the job writes this file, as far as is known."""

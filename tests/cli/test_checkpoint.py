@@ -76,8 +76,11 @@ def test_the_same_command_continues_on_any_rank_count(job, point, ranks, repeate
 def test_only_what_a_restart_needs_is_kept(job):
     Path("saved").mkdir()
     write("saved/notes.txt", "the user's")
+    write("saved/point-9-round-0-0-0123abcd-rank-7.frames", "what a killed job left")
+    assert mapred("run", *job, ranks=5, env={"DIE": "3"}).returncode != 0
     table(*job)
-    kept = {path.name.rpartition("-rank")[0] for path in Path("saved").glob("*.frames")}
+    assert len(list(Path("saved").glob("point-4-*"))) == 3 + 1 and len(list(Path("saved").glob("journal-*"))) == 1
+    kept = {path.name.rsplit("-", 3)[0] for path in Path("saved").glob("*.frames")}
     assert kept == {"point-0-round-0-0", "point-3-round-0-0", "point-4-round-5-0", "point-4-round-5-values"}
     assert json.loads(Path("saved/mapred-checkpoint.json").read_text())["format"] == 2
     assert Path("saved/notes.txt").exists()
@@ -92,7 +95,7 @@ def flip(path):
 @pytest.mark.parametrize("ranks", [None, full(3)])
 def test_what_has_changed_is_refused_by_name(job, ranks):
     assert mapred("run", *job, env={"DIE": "3"}).returncode != 0
-    data, manifest = "saved/point-4-round-3-0-rank-1.frames", "saved/mapred-checkpoint.json"
+    (data,), manifest = Path("saved").glob("point-4-round-3-0-*-rank-1.frames"), "saved/mapred-checkpoint.json"
     future = Path(manifest).read_text().replace('"format": 2', '"format": 3')
     originals = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     for change, flags, named in [

@@ -13,7 +13,7 @@ def test_inside_a_program_other_rows_and_unsavable_state_are_refused():
             ctx.from_local([first + ctx.rank], int)
             return ctx.iterate(lambda old, round: (state(ctx), True), 0, max_rounds=1)
 
-    assert run("saved", 0, lambda ctx: 1) == run("saved", 0, lambda ctx: 2) == 1
+    assert [run("saved", 0, lambda ctx: 1), run("saved", 0, lambda ctx: 2)] == [1, 2]
     for folder, state, complaint in [
         ("saved", lambda ctx: 1, "from_local"),
         ("second", lambda ctx: ctx.rank, "differ between ranks"),

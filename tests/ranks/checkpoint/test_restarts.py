@@ -8,6 +8,8 @@ import pytest
 from harness import on_ranks
 
 from mapred import Context, Counter, JobError, mapper, reducer
+from mapred.comm.agreement import Agreement
+from mapred.execution.job import Job
 
 
 @reducer(combinable=True)
@@ -190,3 +192,41 @@ def test_rounds_that_write_and_read_their_own_files_resume():
 
     assert outcome(job, 1, "saved") == (16, True)
     assert outcome(job, 1, "saved") == (16, False)
+
+
+@on_ranks(3)
+def test_a_loop_is_redone_if_the_output_that_its_rounds_hand_on_was_replaced():
+    def job(ctx, n):
+        ctx.range(1).write("mid/")
+        looped(ctx, lambda state: ctx.range(ctx.read("mid/", int).count() + 1).write("mid/"))
+        return ctx.read("mid/", int).count()
+
+    assert outcome(job, 1, "saved") == outcome(job, 1, "saved") == (3, True)
+
+
+@on_ranks(3)
+def test_a_restart_says_that_skipped_rounds_changed_a_variable(monkeypatch):
+    def job(ctx, n):
+        history = []
+        ctx.iterate(lambda state, round: (round < 2 or history.append(round), False), 0, max_rounds=3)
+
+    said = []
+    monkeypatch.setattr(Job, "warn", lambda self, about, message: said.append(message))
+    outcome(job, 1, "saved")
+    assert not said
+    outcome(job, 1, "saved")
+    assert len(said) == 1 and "the skipped rounds changed the variable history" in said[0]
+
+
+@on_ranks(3)
+def test_saving_a_round_takes_two_agreements(monkeypatch):
+    def agreements(checkpoint, rounds):
+        with Context(checkpoint=checkpoint) as ctx:
+            before = len(calls)
+            ctx.iterate(lambda state, round: ((state[0].cache(), round), False), (ctx.range(9), 0), max_rounds=rounds)
+            return len(calls) - before
+
+    calls, agree = [], Agreement.agree
+    monkeypatch.setattr(Agreement, "agree", lambda *args, **options: calls.append(0) or agree(*args, **options))
+    saving, plain = agreements("long", 3) - agreements("short", 2), agreements(None, 3) - agreements(None, 2)
+    assert saving - plain <= 2

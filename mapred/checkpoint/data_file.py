@@ -1,0 +1,44 @@
+"""One rank's part of a saved dataset: frames, each behind its length in 8 bytes, and then a checksum.
+
+The checksum is xxh3-128 of the file's name and of all before it, so a file that was swapped for another is damaged too.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_128
+
+from mapred.columns.column import Column
+from mapred.columns.serialize import frame_parts, from_frame
+from mapred.io.atomic import sync_file, writing
+
+_CHECKSUM_BYTES = 16
+_BLOCK = 1 << 20
+
+
+def write(path: Path, columns: Iterable[Column]) -> None:
+    checksum = xxh3_128(path.name.encode())
+    with writing(path), open(path, "wb") as file:
+        for parts in map(frame_parts, columns):
+            length = memoryview(sum(map(len, parts)).to_bytes(8, "little"))
+            for data in length, *(part.data for part in parts):
+                checksum.update(data)
+                file.write(data)
+        file.write(checksum.digest())
+        sync_file(file)
+
+
+def is_intact(path: Path) -> bool:
+    checksum, end = xxh3_128(path.name.encode()), path.stat().st_size - _CHECKSUM_BYTES
+    with open(path, "rb") as file:
+        for start in range(0, end, _BLOCK):
+            checksum.update(file.read(min(_BLOCK, end - start)))
+        return file.read() == checksum.digest()
+
+
+def read(path: Path) -> Iterator[Column]:
+    end = path.stat().st_size - _CHECKSUM_BYTES
+    with open(path, "rb") as file:
+        while file.tell() < end:
+            yield from_frame(np.frombuffer(file.read(int.from_bytes(file.read(8), "little")), np.uint8))

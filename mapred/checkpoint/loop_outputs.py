@@ -1,0 +1,41 @@
+"""The files and folders that the rounds of a loop write. Only rank 0 keeps track of them.
+
+A restart skips the saved rounds, so it relies on what they wrote. That is sound only if nothing has replaced it since.
+"""
+
+import os
+
+from mapred.checkpoint.file_fingerprints import MISSING, portable, stamp
+from mapred.checkpoint.manifest import Lineage
+from mapred.io.own_files import OwnFiles
+
+
+class LoopOutputs:
+    def __init__(self, own: OwnFiles) -> None:
+        self._own = own
+        self._written: dict[str, str] = {}
+        self._carried: set[str] = set()
+
+    def note_written(self, path: str) -> None:
+        path = portable(os.path.realpath(path))
+        self._written[path] = stamp(path)
+
+    def note_read(self, file: str) -> None:
+        """A round reads this file, which the job may have written."""
+        if (output := self._own.written_as(file)) and portable(output) not in self._written:
+            self._carried.add(portable(output))
+
+    def take(self) -> tuple[dict[str, str], list[str]]:
+        """The `outputs` and `carried` of the round that has just ended."""
+        found = self._written, sorted(self._carried)
+        self._written, self._carried = {}, set()
+        return found
+
+    def first_change(self, saved: Lineage, finished: bool) -> str | None:
+        """What a message says of an output that was replaced, where the rounds that are left cannot make up for it."""
+        carried = set(saved.carried)
+        for path, earlier in saved.outputs.items():
+            matters = path in carried or (finished and self._own.is_written(path))
+            if matters and stamp(path) not in (earlier, MISSING):
+                return f"{path} is no longer as the saved rounds left it"
+        return None
