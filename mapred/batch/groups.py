@@ -48,18 +48,21 @@ _WIDEST = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": n
 class Groups(Generic[K, V]):
     """Whole keys and their values. Each fold gives one result for each key, in the order of `keys`."""
 
-    def __init__(self, keys: Batch[K], datatype: DataType, parts: Sequence[TaggedValues]) -> None:
-        self._keys, self._datatype = keys, datatype
+    def __init__(
+        self, count: int, keys: Callable[[], Batch[K]], datatype: DataType, parts: Sequence[TaggedValues]
+    ) -> None:
+        """`keys` is called only if they are asked for. Most folds do not look at them, and decoding them takes time."""
+        self._count, self._decode_keys, self._datatype = count, keys, datatype
         self._parts = [part for part in parts if len(part.values)] or [
             TaggedValues(np.empty(0, np.int32), datatype.empty())
         ]
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return self._count
 
-    @property
+    @cached_property
     def keys(self) -> Batch[K]:
-        return self._keys
+        return self._decode_keys()
 
     @cached_property
     def values(self) -> Batch[V]:
@@ -127,7 +130,7 @@ class Groups(Generic[K, V]):
         for part in self._parts:
             values = nullable_of(part.values)
             parts.append(TaggedValues(ids[part.group_ids[values.valid]], values.present()))
-        folded = fold(Groups(self._keys if valid.all() else self._keys[valid], self._datatype.inner, parts))
+        folded = fold(Groups(int(valid.sum()), lambda: self.keys[valid], self._datatype.inner, parts))
         return Batch(optional(folded._datatype), Nullable.of_present(valid, folded._column))
 
     def _count_valid(self, parts: Sequence[TaggedValues]) -> Ints:
@@ -209,7 +212,7 @@ class Groups(Generic[K, V]):
     def _sum_decimals(self, datatype: DecimalType, parts: Sequence[TaggedValues]) -> Column:
         totals = from_limbs(self._add(_converted(parts, to_limbs), np.int64)[0])
         if len(bad := np.flatnonzero(~datatype.holds(totals))):
-            key = brief(self._keys[int(bad[0])])
+            key = brief(self.keys[int(bad[0])])
             raise BadValue(f"the sum for key {key} has more digits than {datatype.name} holds; declare more")
         return totals
 
@@ -228,7 +231,7 @@ class Groups(Generic[K, V]):
         if len(bad := np.argwhere(exact != totals)):
             index = bad[0]
             raise BadValue(
-                f"the sum for key {brief(self._keys[int(index[0])])} is {exact[tuple(index)]}, "
+                f"the sum for key {brief(self.keys[int(index[0])])} is {exact[tuple(index)]}, "
                 f"which overflows {totals.dtype}; declare the values as float"
             )
 
@@ -258,7 +261,7 @@ class Groups(Generic[K, V]):
 def sum_of_rows(datatype: DataType, column: Column) -> tuple[DataType, Column]:
     """The type of a column's sum, and the sum as one row."""
     parts = [TaggedValues(np.zeros(len(column), np.int32), column)]
-    total = Groups[str, Any](Batch.of(str, ["sum()"]), datatype, parts).sum()
+    total = Groups[str, Any](1, lambda: Batch.of(str, ["sum()"]), datatype, parts).sum()
     return total._datatype, total._column
 
 

@@ -10,9 +10,11 @@
 #define BLOCK 256 /* Keys are hashed, and their slots prefetched, this many at a time. */
 #define SHORT 11  /* The longest key that fits in a slot. */
 #define LONG_MARK 0xFF000000u
+#define SIZE_BITS 20
+#define MOST_SIZE ((1 << SIZE_BITS) - 1)
 
-/* `head` is a key's first 8 bytes. `tag` is 0 in an empty slot; for a short key, 3 more bytes and its length + 1; for
-   a longer one, hash bits and LONG_MARK. */
+/* `tag` is 0 in an empty slot. For a short key, `head` is its first 8 bytes, and `tag` 3 more and its length + 1.
+   For a longer one, `head` is its place in the heap and its length up to MOST_SIZE, and `tag` hash bits and LONG_MARK. */
 typedef struct { uint64_t head; uint32_t tag; int32_t id; } Slot;
 typedef struct { uint64_t head, hash; uint32_t tag; } Probe;
 typedef struct {
@@ -35,10 +37,11 @@ static const uint8_t FIRST_BYTES[32] = {255, 255, 255, 255, 255, 255, 255, 255, 
 INLINE Probe probe_bytes(const uint8_t *key, int64_t size, const uint8_t *limit) {
     Probe p;
     if (__builtin_expect(size > SHORT, 0)) {
-        p.hash = stir(p.head = load(key)) + size;
+        p.head = size < MOST_SIZE ? size : MOST_SIZE;
+        p.hash = stir(load(key)) + size;
         for (int64_t i = 8; i < size - 8; i += 8) p.hash = stir(p.hash ^ load(key + i));
         p.hash = stir(p.hash ^ load(key + size - 8));
-        p.tag = (uint32_t)p.hash | LONG_MARK;
+        p.tag = (uint32_t)(p.hash >> 8) | LONG_MARK;
         return p;
     }
     uint8_t padded[16];
@@ -54,17 +57,22 @@ INLINE Probe probe_word(const uint8_t *key) { return (Probe){load(key), stir(loa
 
 INLINE int holds(const Slot *slot, Probe p) { return !((slot->head ^ p.head) | (slot->tag ^ p.tag)); }
 
-INLINE int same_tail(const Keys *t, int32_t id, const uint8_t *key, int64_t size) {
-    const uint8_t *held = t->heap + t->ends[id];
-    if (t->ends[id + 1] - t->ends[id] != size) return 0;
-    return size <= 16 ? load(held + size - 8) == load(key + size - 8) : !memcmp(held, key, size);
+INLINE int holds_long(const Keys *t, const Slot *slot, Probe p, const uint8_t *key, int64_t size) {
+    const uint8_t *held = t->heap + (slot->head >> SIZE_BITS);
+    if (slot->tag != p.tag || (slot->head & MOST_SIZE) != p.head) return 0;
+    if (size <= 16) return !((load(held) ^ load(key)) | (load(held + size - 8) ^ load(key + size - 8)));
+    return (size < MOST_SIZE || t->ends[slot->id + 1] - t->ends[slot->id] == size) && !memcmp(held, key, size);
+}
+
+INLINE Slot slot_for(const Keys *t, Probe p, int64_t id) {
+    return (Slot){p.tag < LONG_MARK ? p.head : p.head | (uint64_t)t->ends[id] << SIZE_BITS, p.tag, (int32_t)id};
 }
 
 /* The slot that holds a key, or the empty one where it belongs. */
 INLINE Slot *seek(const Keys *t, Probe p, const uint8_t *key, int64_t size) {
     for (uint64_t at = p.hash >> t->shift;; at = (at + 1) & (~0ULL >> t->shift)) {
         Slot *slot = t->slots + at;
-        if (!slot->tag || (holds(slot, p) && (size <= SHORT || same_tail(t, slot->id, key, size)))) return slot;
+        if (!slot->tag || (size <= SHORT ? holds(slot, p) : holds_long(t, slot, p, key, size))) return slot;
     }
 }
 
@@ -82,6 +90,7 @@ INLINE void look_up(Keys *table, const uint8_t *data, int64_t bytes, const int64
             probes[i] = spans ? probe_bytes(data + spans[2 * row], spans[2 * row + 1] - spans[2 * row], data + bytes)
                               : probe_word(data + 8 * row);
             __builtin_prefetch(t.slots + (probes[i].hash >> t.shift));
+            __builtin_prefetch(t.slots + (probes[i].hash >> t.shift) + 1);
         }
         /* Most keys are short and in their first slot. Settling those takes no branch that could be mispredicted. */
         for (int i = 0; i < count; i++) {
@@ -90,14 +99,22 @@ INLINE void look_up(Keys *table, const uint8_t *data, int64_t bytes, const int64
             unsettled[left] = i;
             left += !(holds(slot, probes[i]) & (probes[i].tag < LONG_MARK));
         }
-        for (int i = 0; i < left; i++) __builtin_prefetch(t.slots + (probes[unsettled[i]].hash >> t.shift) + 2);
+        /* The others step over a first slot that holds another key, and ask for what they will compare next. */
+        for (int i = 0; i < left; i++) {
+            Probe *p = probes + unsettled[i];
+            const uint32_t tag = t.slots[p->hash >> t.shift].tag;
+            p->hash += (uint64_t)((tag != 0) & ((tag != p->tag) | (tag < LONG_MARK))) << t.shift;
+            const Slot *slot = t.slots + (p->hash >> t.shift);
+            __builtin_prefetch(slot + 1);
+            if (spans) __builtin_prefetch(t.heap + (slot->head >> SIZE_BITS & -(uint64_t)(slot->tag >= LONG_MARK)));
+        }
         for (int i = 0; i < left; i++) {
             const int64_t row = first + unsettled[i], size = spans ? spans[2 * row + 1] - spans[2 * row] : 8;
             const uint8_t *key = data + (spans ? spans[2 * row] : 8 * row);
             const Probe p = probes[unsettled[i]];
             Slot *slot = seek(&t, p, key, size);
             if (!slot->tag && adding) {
-                *slot = (Slot){p.head, p.tag, (int32_t)t.count};
+                *slot = slot_for(&t, p, t.count);
                 memmove(t.heap + (spans ? t.ends[t.count] : 8 * t.count), key, size);
                 if (spans) t.ends[t.count + 1] = t.ends[t.count] + size;
                 t.count++;
@@ -128,7 +145,7 @@ static void refill(Keys *t, int words) {
         for (int i = 0; i < count; i++) {
             uint64_t at = probes[i].hash >> t->shift;
             while (t->slots[at].tag) at = (at + 1) & (~0ULL >> t->shift);
-            t->slots[at] = (Slot){probes[i].head, probes[i].tag, (int32_t)(first + i)};
+            t->slots[at] = slot_for(t, probes[i], first + i);
         }
     }
 }

@@ -182,7 +182,8 @@ class _ReduceSide:
                 self._finish(keys[rows], column)
 
     def _finish(self, keys: Column, results: Column) -> None:
-        self._finished.extend(Struct(self._runner.keys.decode(keys), self._runner.finished(keys, results)))
+        for some, theirs in map(fields_of, Struct(keys, results).pieces()):
+            self._finished.extend(Struct(self._runner.keys.decode(some), self._runner.finished(some, theirs)))
 
     def _merge(self) -> None:
         """Collective: join the results for the pieces of each split key."""

@@ -193,7 +193,7 @@ class ShuffleWriter:
     def _flush(self) -> None:
         runs, statistics, _ = self._finish()
         self.runs = None
-        self._statistics.extend(statistics.with_constants())
+        self._statistics.append(statistics.with_constants())
         if self._online:
             self._flushed.append(runs.pieces(self._memory.round))
             return

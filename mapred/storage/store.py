@@ -61,8 +61,8 @@ class StoredRuns:
         self._heads, self._values = Store(memory), Store(memory)
 
     def append(self, runs: Runs) -> None:
-        self._heads.append(runs.heads)
-        self._values.append(runs.values)
+        self._heads.append(runs.heads.with_constants())
+        self._values.append(runs.values.with_constants())
 
     @property
     def nbytes(self) -> int:

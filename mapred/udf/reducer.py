@@ -237,10 +237,13 @@ class ReducerRunner:
             )
 
     def _groups(self, grouped: GroupedValues) -> Column:
-        keys: Batch[Any] = Batch(self.types.key, self.keys.decode(grouped.keys))
+        keys, types = grouped.keys, self.types
+        groups: Groups[Any, Any] = Groups(
+            len(keys), lambda: Batch(types.key, self.keys.decode(keys)), types.value, grouped.parts
+        )
         others = f" and {len(keys) - 1:,} more" if len(keys) > 1 else ""
-        with user_code(self.name, lambda: f"key {brief(keys[0])}{others}"):
-            column = column_of(self.function(Groups(keys, self.types.value, grouped.parts)), self.types.gives.datatype)
+        with user_code(self.name, lambda: f"key {brief(self.keys.values(keys[:1])[0])}{others}"):
+            column = column_of(self.function(groups), types.gives.datatype)
             if len(column) != len(keys):
                 raise BadValue(f"expected one result for each of {len(keys)} keys, got {len(column)}")
         return column

@@ -130,7 +130,9 @@ def reducer_types(signature: Signature, call: Call | None = None) -> ReducerType
         KeyEncoder(key)
     except UsageError as error:
         raise signature.error(f"cannot be used: {error}") from None
-    gives = resolver.result((lambda: Groups(Batch(key, key.empty()), value, [])) if form == "groups" else None)
+    gives = resolver.result(
+        (lambda: Groups(0, lambda: Batch(key, key.empty()), value, [])) if form == "groups" else None
+    )
     if form == "groups" and (gives.many or not gives.batched):
         raise signature.error("takes Groups, so it must return a Batch with one result for each key")
     if form != "groups" and gives.batched:

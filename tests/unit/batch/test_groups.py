@@ -22,7 +22,7 @@ class Sale(NamedTuple):
 def groups(t, codes, values):
     column, codes = Batch.of(t, values), np.array(codes, np.int32)
     parts = [TaggedValues(codes[rows], column._column[rows]) for rows in (slice(2), slice(2, None))]
-    return Groups(Batch.of(int, range(codes.max() + 1)), column._datatype, parts)
+    return Groups(codes.max() + 1, lambda: Batch.of(int, range(codes.max() + 1)), column._datatype, parts)
 
 
 @pytest.mark.parametrize("t", [int, float, np.int32, np.uint64])
