@@ -28,7 +28,7 @@ def matrix_size(file: Path) -> Iterator[int]:
         head = stream.read(HEAD_BYTES).removeprefix(b"\xef\xbb\xbf").lstrip()
         if not (head.startswith(b"%") and head.lstrip(b"% ").lower().startswith(b"matrixmarket")):
             return
-        while True:  # Any number of comments may come before the size line.
+        while True:  # The size line may follow many comments.
             more = stream.read(len(head))
             head += more
             lines = head.splitlines()[: -1 if more else None]
