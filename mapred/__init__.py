@@ -21,6 +21,7 @@ __all__ = [
     "mapper",
     "pairs",
     "reducer",
+    "reducers",
 ]
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "reducers":
+            return import_module("mapred.reducers")
         if name not in _HOMES:
             raise AttributeError(f"module 'mapred' has no attribute {name!r}")
         return getattr(import_module(f"mapred.{_HOMES[name]}"), name)

@@ -6,7 +6,7 @@ import operator
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, SupportsIndex, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, SupportsIndex, TypeAlias, TypeVar, overload
 
 from mapred.batch.batch import Batch
 from mapred.errors import UsageError, brief
@@ -32,6 +32,8 @@ from mapred.udf.signatures import Call
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
+    from mapred.api.forms import Finished, ManyKeys, MapperOf, OfBatch, PerKey
+
 T = TypeVar("T")
 U = TypeVar("U")
 K = TypeVar("K")
@@ -49,7 +51,13 @@ class Dataset(Described, Generic[T]):
         self._number = job.checkpointer.number_dataset()
 
     @overload
-    def map(self, mapper: Mapper[T, U, P], /, *args: P.args, **side_inputs: P.kwargs) -> Dataset[U]: ...
+    def map(self, f: MapperOf[T, P, Iterator[Batch[U]]], /, *args: P.args, **side_inputs: P.kwargs) -> Dataset[U]: ...
+    @overload
+    def map(self, f: MapperOf[T, P, Batch[U]], /, *args: P.args, **side_inputs: P.kwargs) -> Dataset[U]: ...
+    @overload
+    def map(self, f: MapperOf[T, P, Iterator[U]], /, *args: P.args, **side_inputs: P.kwargs) -> Dataset[U]: ...
+    @overload
+    def map(self, f: MapperOf[T, P, U], /, *args: P.args, **side_inputs: P.kwargs) -> Dataset[U]: ...
     @overload
     def map(self, f: Callable[[T], U], t: TypeForm[U], /) -> Dataset[U]: ...
     def map(self, f: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
@@ -69,7 +77,7 @@ class Dataset(Described, Generic[T]):
         return self._then(stages.Map(f, runner), _labelled(side_inputs))
 
     @overload
-    def filter(self, f: Mapper[T, bool, []], /) -> Dataset[T]: ...
+    def filter(self, f: OfBatch[T, bool], /) -> Dataset[T]: ...
     @overload
     def filter(self, f: Callable[[T], object], /) -> Dataset[T]: ...
     def filter(self, f: Callable[..., Any], /) -> Dataset[T]:
@@ -77,7 +85,7 @@ class Dataset(Described, Generic[T]):
         return self._then(stages.Filter(f, self._runner("filter", f, TRUTH)))
 
     @overload
-    def key_by(self, f: Mapper[T, K, []], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
+    def key_by(self, f: OfBatch[T, K], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
     @overload
     def key_by(self, f: Callable[[T], K], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
     def key_by(self, f: Callable[..., Any], t: Any, /) -> Dataset[Any]:
@@ -98,9 +106,31 @@ class Dataset(Described, Generic[T]):
             self._job.checkpointer.note_values("distinct", {"the dataset": self})
             return Dataset(self._job, distinct(self._job, self._pipeline))
 
+    @overload
     def reduce(
-        self: Dataset[tuple[K, V]], reducer: Reducer[K, V, R, P], /, *args: P.args, **side_inputs: P.kwargs
-    ) -> Dataset[tuple[K, R]]:
+        self: Pairs[K, V], f: ManyKeys[K, V, P, R, None], /, *args: P.args, **side_inputs: P.kwargs
+    ) -> Pairs[K, R]: ...
+    @overload
+    def reduce(
+        self: Pairs[K, V], f: PerKey[K, V, P, Iterator[R], None], /, *args: P.args, **side_inputs: P.kwargs
+    ) -> Pairs[K, R]: ...
+    @overload
+    def reduce(
+        self: Pairs[K, V], f: PerKey[K, V, P, R, None], /, *args: P.args, **side_inputs: P.kwargs
+    ) -> Pairs[K, R]: ...
+    @overload
+    def reduce(
+        self: Pairs[K, V],
+        f: Finished[K, V, P, U, Callable[[Batch[U]], Batch[R]]],
+        /,
+        *args: P.args,
+        **side_inputs: P.kwargs,
+    ) -> Pairs[K, R]: ...
+    @overload
+    def reduce(
+        self: Pairs[K, V], f: Finished[K, V, P, U, Callable[[U], R]], /, *args: P.args, **side_inputs: P.kwargs
+    ) -> Pairs[K, R]: ...
+    def reduce(self, reducer: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
         """Each key with the reducer's result for its values."""
         job, pipeline = self._job, self._pipeline
         _require_function(reducer, Reducer, args)
@@ -252,6 +282,9 @@ class Dataset(Described, Generic[T]):
         return f"<Dataset[{self._pipeline.datatype.name}]>"
 
 
+Pairs: TypeAlias = Dataset[tuple[K, V]]
+
+
 def _datatype(method: str, t: object, *, key: bool = False) -> DataType:
     try:
         return KeyEncoder(datatype_for(t)).datatype if key else datatype_for(t)
@@ -269,9 +302,10 @@ def _check_target(job: Job, path: str | None) -> None:
         job.own_files.require_unread(path)
 
 
-def _require_function(function: object, kind: type[Function], positional: tuple[object, ...]) -> None:
+def _require_function(function: object, kind: type[Function[Any]], positional: tuple[object, ...]) -> None:
     if not isinstance(function, kind):
-        word, other = kind.__name__.lower(), ", or use one of mapred.reducers" if kind is Reducer else ""
+        word = kind.__name__.lower()
+        other = ", or use one of mapred.reducers, as in reducers.sum or reducers.quantile(0.5)" * (kind is Reducer)
         raise UsageError(f"{name_of(function)} is not a {word}; decorate it with @{word}{other}")
     if positional:
         raise function.signature.error("takes its side inputs by keyword only")

@@ -1,155 +1,52 @@
-# mypy: disable-error-code="overload-overlap"
-"""@mapper, @reducer and @job. The overloads tell a type checker what `udf.signatures` works out at run time.
-
-Their order matters: a Batch before a record, and an Iterator before a single result.
-"""
+"""@mapper, @reducer and @job."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, cast, overload
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
-from mapred.batch.batch import Batch, Part
+from mapred.batch.batch import Batch
 from mapred.batch.groups import Groups
 from mapred.udf.functions import Cost, Driver, Mapper, Options, Reducer
 from mapred.udf.signatures import Signature
 
-T = TypeVar("T")
-U = TypeVar("U")
-K = TypeVar("K")
-V = TypeVar("V")
-R = TypeVar("R")
-In = TypeVar("In")
-Out = TypeVar("Out")
-P = ParamSpec("P")
-
 if TYPE_CHECKING:
     from mapred.api.context import Context
 
-    # These keep a decorated function callable with the types that it was written with.
-    class _Map(Mapper[T, U, P], Generic[T, U, P, In, Out]):
-        def __call__(self, record: In, /, *args: P.args, **kwargs: P.kwargs) -> Out: ...
-
-    class _PerKey(Reducer[K, V, R, P], Generic[K, V, R, P, In, Out]):
-        def __call__(self, key: K, values: In, /, *args: P.args, **kwargs: P.kwargs) -> Out: ...
-
-    class _ManyKeys(Reducer[K, V, R, P]):
-        def __call__(self, groups: Groups[K, V], /, *args: P.args, **kwargs: P.kwargs) -> Batch[R]: ...
-
-    class _Plain:
-        @overload
-        def __call__(self, f: Callable[Concatenate[Groups[K, V], P], Batch[R]], /) -> _ManyKeys[K, V, R, P]: ...
-        @overload
-        def __call__(
-            self, f: Callable[Concatenate[K, list[V], P], Iterator[R]], /
-        ) -> _PerKey[K, V, R, P, list[V], Iterator[R]]: ...
-        @overload
-        def __call__(
-            self, f: Callable[Concatenate[K, Batch[V], P], Iterator[R]], /
-        ) -> _PerKey[K, V, R, P, Batch[V], Iterator[R]]: ...
-        @overload
-        def __call__(
-            self, f: Callable[Concatenate[K, Iterator[V], P], Iterator[R]], /
-        ) -> _PerKey[K, V, R, P, Iterator[V], Iterator[R]]: ...
-        @overload
-        def __call__(self, f: Callable[Concatenate[K, list[V], P], R], /) -> _PerKey[K, V, R, P, list[V], R]: ...
-        @overload
-        def __call__(self, f: Callable[Concatenate[K, Batch[V], P], R], /) -> _PerKey[K, V, R, P, Batch[V], R]: ...
-        @overload
-        def __call__(
-            self, f: Callable[Concatenate[K, Iterator[V], P], R], /
-        ) -> _PerKey[K, V, R, P, Iterator[V], R]: ...
-        def __call__(self, f: Any, /) -> Any: ...
-
-    class _Combinable:
-        @overload
-        def __call__(self, f: Callable[Concatenate[Groups[K, V], P], Batch[V]], /) -> _ManyKeys[K, V, V, P]: ...
-        @overload
-        def __call__(
-            self, f: Callable[Concatenate[K, list[V], P], Iterator[V]], /
-        ) -> _PerKey[K, V, V, P, list[V], Iterator[V]]: ...
-        @overload
-        def __call__(
-            self, f: Callable[Concatenate[K, Batch[V], P], Iterator[V]], /
-        ) -> _PerKey[K, V, V, P, Batch[V], Iterator[V]]: ...
-        @overload
-        def __call__(
-            self, f: Callable[Concatenate[K, Iterator[V], P], Iterator[V]], /
-        ) -> _PerKey[K, V, V, P, Iterator[V], Iterator[V]]: ...
-        @overload
-        def __call__(self, f: Callable[Concatenate[K, list[V], P], V], /) -> _PerKey[K, V, V, P, list[V], V]: ...
-        @overload
-        def __call__(self, f: Callable[Concatenate[K, Batch[V], P], V], /) -> _PerKey[K, V, V, P, Batch[V], V]: ...
-        @overload
-        def __call__(
-            self, f: Callable[Concatenate[K, Iterator[V], P], V], /
-        ) -> _PerKey[K, V, V, P, Iterator[V], V]: ...
-        def __call__(self, f: Any, /) -> Any: ...
-
-    class _Merging(Generic[K, R]):
-        @overload
-        def __call__(self, f: Callable[Concatenate[K, Part[V], P], R], /) -> _PerKey[K, V, R, P, Part[V], R]: ...
-        @overload
-        def __call__(self, f: Callable[Concatenate[Groups[K, V], P], Batch[R]], /) -> _ManyKeys[K, V, R, P]: ...
-        @overload
-        def __call__(self, f: Callable[Concatenate[K, list[V], P], R], /) -> _PerKey[K, V, R, P, list[V], R]: ...
-        @overload
-        def __call__(self, f: Callable[Concatenate[K, Batch[V], P], R], /) -> _PerKey[K, V, R, P, Batch[V], R]: ...
-        @overload
-        def __call__(
-            self, f: Callable[Concatenate[K, Iterator[V], P], R], /
-        ) -> _PerKey[K, V, R, P, Iterator[V], R]: ...
-        def __call__(self, f: Any, /) -> Any: ...
+R = TypeVar("R")
+P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
+Finish = TypeVar("Finish", bound=Callable[[Any], Any])
+Finish_co = TypeVar("Finish_co", covariant=True)
+Merge: TypeAlias = Callable[[Any, list[Any]], Any] | Callable[[Groups[Any, Any]], Batch[Any]]
 
 
-@overload
-def mapper(
-    f: Callable[Concatenate[Batch[T], P], Iterator[Batch[U]]], /
-) -> _Map[T, U, P, Batch[T], Iterator[Batch[U]]]: ...
-@overload
-def mapper(f: Callable[Concatenate[Batch[T], P], Batch[U]], /) -> _Map[T, U, P, Batch[T], Batch[U]]: ...
-@overload
-def mapper(f: Callable[Concatenate[Batch[T], P], Iterator[U]], /) -> _Map[T, U, P, Batch[T], Iterator[U]]: ...
-@overload
-def mapper(f: Callable[Concatenate[Batch[T], P], U], /) -> _Map[T, U, P, Batch[T], U]: ...
-@overload
-def mapper(f: Callable[Concatenate[T, P], Iterator[Batch[U]]], /) -> _Map[T, U, P, T, Iterator[Batch[U]]]: ...
-@overload
-def mapper(f: Callable[Concatenate[T, P], Batch[U]], /) -> _Map[T, U, P, T, Batch[U]]: ...
-@overload
-def mapper(f: Callable[Concatenate[T, P], Iterator[U]], /) -> _Map[T, U, P, T, Iterator[U]]: ...
-@overload
-def mapper(f: Callable[Concatenate[T, P], U], /) -> _Map[T, U, P, T, U]: ...
-def mapper(f: Callable[..., Any], /) -> Any:
+class _Decorator(Protocol[Finish_co]):
+    def __call__(self, f: F, /) -> Reducer[F, Finish_co]: ...
+
+
+def mapper(f: F, /) -> Mapper[F]:
     """Declare a function of one record, or of a Batch of them, for `Dataset.map`. Its annotations give the types."""
     return Mapper(Signature(f, _callers_names()))
 
 
 @overload
-def reducer(f: Callable[Concatenate[Groups[K, V], P], Batch[R]], /) -> _ManyKeys[K, V, R, P]: ...
-@overload
-def reducer(f: Callable[Concatenate[K, list[V], P], Iterator[R]], /) -> _PerKey[K, V, R, P, list[V], Iterator[R]]: ...
-@overload
-def reducer(f: Callable[Concatenate[K, Batch[V], P], Iterator[R]], /) -> _PerKey[K, V, R, P, Batch[V], Iterator[R]]: ...
+def reducer(f: F, /) -> Reducer[F, None]: ...
 @overload
 def reducer(
-    f: Callable[Concatenate[K, Iterator[V], P], Iterator[R]], /
-) -> _PerKey[K, V, R, P, Iterator[V], Iterator[R]]: ...
-@overload
-def reducer(f: Callable[Concatenate[K, list[V], P], R], /) -> _PerKey[K, V, R, P, list[V], R]: ...
-@overload
-def reducer(f: Callable[Concatenate[K, Batch[V], P], R], /) -> _PerKey[K, V, R, P, Batch[V], R]: ...
-@overload
-def reducer(f: Callable[Concatenate[K, Iterator[V], P], R], /) -> _PerKey[K, V, R, P, Iterator[V], R]: ...
+    *, combinable: bool = ..., cost: Cost = ..., merge: Merge = ..., ordered: bool = ..., distinct: bool = ...
+) -> _Decorator[None]: ...
 @overload
 def reducer(
-    *, merge: Callable[[K, list[R]], R], combinable: bool = ..., cost: Cost = ..., ordered: bool = ...
-) -> _Merging[K, R]: ...
-@overload
-def reducer(*, combinable: Literal[True], cost: Cost = ...) -> _Combinable: ...
-@overload
-def reducer(*, combinable: Literal[False] = ..., cost: Cost = ..., ordered: bool = ...) -> _Plain: ...
+    *,
+    finish: Finish,
+    combinable: bool = ...,
+    cost: Cost = ...,
+    merge: Merge = ...,
+    ordered: bool = ...,
+    distinct: bool = ...,
+) -> _Decorator[Finish]: ...
 def reducer(
     f: Callable[..., Any] | None = None,
     /,
@@ -173,7 +70,7 @@ def reducer(
     """
     options, names = Options(combinable, cost, merge, ordered, finish, distinct), _callers_names()
 
-    def decorate(f: Callable[..., Any]) -> Reducer[Any, Any, Any, ...]:
+    def decorate(f: Callable[..., Any]) -> Reducer[Any, Any]:
         return Reducer(Signature(f, names), options)
 
     return decorate if f is None else decorate(f)

@@ -13,7 +13,7 @@ from mapred.errors import UsageError, user_code
 from mapred.udf.functions import Driver, Function, Mapper, Reducer
 from mapred.udf.signatures import Call, Signature
 
-F = TypeVar("F", bound=Function)
+F = TypeVar("F", bound=Function[Any])
 
 
 def load_driver(name: str) -> Driver:
@@ -60,7 +60,7 @@ def _driver_of(module: ModuleType) -> Driver:
     if len(drivers) == 1:
         return drivers[0]
     if drivers or len(mappers) != 1 or len(reducers) > 1:
-        kinds: list[tuple[str, Sequence[Function]]]
+        kinds: list[tuple[str, Sequence[Function[Any]]]]
         kinds = [("@job", drivers)] if drivers else [("@mapper", mappers), ("@reducer", reducers)]
         found = " and ".join(
             f"{len(some)} {kind} ({', '.join(f.signature.name for f in some)})" for kind, some in kinds

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, update_wrapper
 from inspect import Parameter
-from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar, get_origin
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,16 +27,12 @@ from mapred.udf.signatures import (
     reducer_types,
 )
 
-T = TypeVar("T")
-U = TypeVar("U")
-K = TypeVar("K")
-V = TypeVar("V")
-R = TypeVar("R")
-P = ParamSpec("P")
+F_co = TypeVar("F_co", bound=Callable[..., Any], covariant=True)
+Finish_co = TypeVar("Finish_co", covariant=True)
 Cost: TypeAlias = Callable[[NDArray[np.float64]], NDArray[np.floating[Any]]]
 
 
-class Function:
+class Function(Generic[F_co]):
     """A decorated function, which can still be called as it was written."""
 
     def __init__(self, signature: Signature) -> None:
@@ -50,8 +46,12 @@ class Function:
     def check(self) -> None:
         """Refuse a signature that cannot work."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.signature.function(*args, **{name: unborrowed(value) for name, value in kwargs.items()})
+    if TYPE_CHECKING:
+        __call__: F_co
+    else:
+
+        def __call__(self, *args, **kwargs):
+            return self.signature.function(*args, **{name: unborrowed(value) for name, value in kwargs.items()})
 
     @property
     def definition(self) -> list[object]:
@@ -73,11 +73,11 @@ class Function:
         return partial(signature.function, **copied) if copied else signature.function
 
 
-class Driver(Function):
+class Driver(Function[Any]):
     """The function that every rank runs."""
 
 
-class Mapper(Function, Generic[T, U, P]):
+class Mapper(Function[F_co]):
     @cached_property
     def types(self) -> MapperTypes:
         return mapper_types(self.signature)
@@ -138,7 +138,9 @@ class BoundReducer:
         return replace(self, name=name, function=self.options.merge, types=types, options=options)
 
 
-class Reducer(Function, Generic[K, V, R, P]):
+class Reducer(Function[F_co], Generic[F_co, Finish_co]):
+    """For a type checker, its parameters are the types of its function and of its `finish`."""
+
     def __init__(self, signature: Signature, options: Options) -> None:
         self.options = options
         super().__init__(signature)
@@ -209,7 +211,7 @@ class Reducer(Function, Generic[K, V, R, P]):
         self,
         *,
         balancer: BalancerName | None = None,
-        partition: Callable[[Batch[K], int], NDArray[np.integer[Any]] | Batch[int] | list[int]] | None = None,
+        partition: Callable[[Batch[Any], int], NDArray[np.integer[Any]] | Batch[int] | list[int]] | None = None,
     ) -> Self:
         """This reducer with its keys placed by a given balancer, or by `partition(keys, ranks)`: a rank for each."""
         if balancer and partition:

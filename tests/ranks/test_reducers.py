@@ -1,0 +1,130 @@
+"""The ready-made reducers, against the standard library and numpy."""
+
+import random
+from collections import defaultdict
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated
+
+import numpy as np
+import pytest
+from harness import app, full, mapred, on_ranks, succeeded
+
+from mapred import Context, Digits, JobError, UsageError, reducers
+
+VALUES = {
+    "int": (int, lambda n: n),
+    "float": (float, lambda n: n / 4),
+    "bool": (bool, lambda n: n > 0),
+    "money": (Annotated[Decimal, Digits(15, 2)], lambda n: Decimal(n) / 100),
+    "duration": (timedelta, lambda n: timedelta(seconds=n)),
+    "text": (str, str),
+    "date": (date, lambda n: date.fromordinal(700_000 + n)),
+}
+
+
+def total(values):
+    return sum(values[1:], values[0] * 1)
+
+
+def mean(values):
+    return total(values) / len(values) if isinstance(values[0], timedelta) else float(total(values)) / len(values)
+
+
+def third_quartile(values):
+    values = sorted(value if isinstance(value, timedelta) else float(value) for value in values)
+    low, rest = divmod(3 * (len(values) - 1), 4)
+    return values[low] + (values[low + 1] - values[low]) * rest / 4 if rest else values[low]
+
+
+@pytest.mark.parametrize(
+    ("name", "optional", "memory", "count"),
+    [
+        *((name, position % 2 == 1, None, 300) for position, name in enumerate(VALUES)),
+        *(full(name, optional, "1M", 60_000) for name in VALUES for optional in (False, True)),
+    ],
+)
+@on_ranks(3)
+def test_they_agree_with_python(name, optional, memory, count):
+    (kind, make), chance = VALUES[name], random.Random(0)
+    rows = [(chance.randrange(1 + n % (count // 2)), make(chance.randrange(-20, 20))) for n in range(count)]
+    if optional:
+        kind, rows = kind | None, [(k, None if chance.random() < 0.4 else v) for k, v in rows] + [(-1, None)] * 4
+    groups = defaultdict(list)
+    for key, value in rows:
+        groups[key].append(value)
+
+    def of_present(oracle):
+        return lambda values: oracle(found) if (found := [v for v in values if v is not None]) else None
+
+    oracles = {reducers.count: len, reducers.distinct_count: lambda values: len(set(values) - {None})}
+    oracles |= {reducers.min: of_present(min), reducers.max: of_present(max)}
+    if name not in ("text", "date"):
+        oracles |= {reducers.sum: of_present(total), reducers.mean: of_present(mean)}
+        oracles |= {reducers.quantile(0.75): of_present(third_quartile)}
+    with Context(memory=memory) as ctx:
+        data = ctx.from_local(rows[ctx.rank :: ctx.size], tuple[int, kind])
+        for reducer, oracle in oracles.items():
+            found = dict(data.reduce(reducer).collect())
+            assert found.keys() == groups.keys()
+            for key, values in groups.items():
+                want = oracle(values)
+                if isinstance(want, timedelta):
+                    assert abs(found[key] - want) <= timedelta.resolution
+                else:
+                    assert found[key] == (pytest.approx(want) if isinstance(want, float) else want), reducer.__name__
+                assert type(found[key]) is type(want), reducer.__name__
+            assert data.filter(lambda pair: False).reduce(reducer).collect() == []
+
+
+@on_ranks(3)
+def test_a_mean_does_not_overflow_where_a_sum_does():
+    with Context() as ctx:
+        for value, kind in (2**62, int), (Decimal("0.99"), Annotated[Decimal, Digits(2, 2)]), (np.int8(100), np.int8):
+            data = ctx.from_local([("k", value)] * 2, tuple[str, kind])
+            assert data.reduce(reducers.mean).collect() == [("k", pytest.approx(float(value)))]
+            with pytest.raises(JobError, match="sum"):
+                data.reduce(reducers.sum)
+
+
+@on_ranks(1)
+def test_records_datetimes_and_nan():
+    with Context() as ctx:
+        records = ctx.from_local(
+            [(0, (1, None, None)), (0, (2, 0.5, None))], tuple[int, tuple[int, *[float | None] * 2]]
+        )
+        assert records.reduce(reducers.sum).collect() == [(0, (3, 0.5, None))]
+        times = ctx.from_local([(0, datetime(9000, 1, day, microsecond=1)) for day in (1, 2)], tuple[int, datetime])
+        assert times.reduce(reducers.quantile(0.5)).collect() == [(0, datetime(9000, 1, 1, 12, microsecond=1))]
+        floats = ctx.from_local([(0, 1.0), (0, np.nan), (0, None), (0, 2.0)], tuple[int, float | None])
+        for reducer in reducers.sum, reducers.min, reducers.max, reducers.mean, reducers.quantile(0):
+            assert str(floats.reduce(reducer).collect()) == "[(0, nan)]"
+
+
+@on_ranks(1)
+def test_values_that_make_no_sense_are_refused_at_the_call():
+    with Context() as ctx:
+        texts = ctx.range(1).map(lambda n: 1 / n, tuple[int, str])
+        for reducer in reducers.sum, reducers.mean, reducers.quantile(1):
+            with pytest.raises(UsageError, match=r"^\S+ cannot be used where .* needs numbers.*, not str"):
+                texts.reduce(reducer)
+        with pytest.raises(UsageError, match=r"quantile is not a reducer.*quantile\(0.5\)"):
+            texts.reduce(reducers.quantile)
+    with pytest.raises(UsageError, match="from 0 to 1"):
+        reducers.quantile(50)
+
+
+def test_they_pass_check_and_explain():
+    source = app("""
+    from mapred import reducers
+
+    @job
+    def main(ctx: Context) -> Dataset[int]:
+        data = ctx.range(500).filter(lambda n: n % 7).map(lambda n: (n % 3, n % 5 or None), tuple[int, int | None])
+        for name in sorted(set(reducers.__all__) - {"quantile"}):
+            data.reduce(getattr(reducers, name))
+        return data.reduce(reducers.quantile(0.5)).keys().distinct()
+    """)
+    assert "mean: merge held" in succeeded(mapred("check", source, ranks=None)).stdout
+    explained = succeeded(mapred("explain", source, "--ranks", 8)).stdout
+    assert all(name in explained for name in ("mean", "quantile(0.5)", "distinct_count: distinct"))
