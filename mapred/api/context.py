@@ -31,6 +31,7 @@ from mapred.io.range import RangeSource
 from mapred.metrics.counters import Counter
 from mapred.operators.iterate import iterate, replaced
 from mapred.report.summary import summary
+from mapred.shuffle.transfer import ExchangeName, require_exchange
 from mapred.storage.memory import parse_size
 from mapred.storage.store import Store
 from mapred.types.annotations import datatype_for
@@ -56,6 +57,7 @@ class Context:
         comm: MPI.Comm | None = None,
         *,
         balancer: BalancerName | None = None,
+        exchange: ExchangeName | None = None,
         memory: int | str | None = None,
         scratch: AnyPath | None = None,
         checkpoint: AnyPath | None = None,
@@ -65,6 +67,7 @@ class Context:
         scratch = scratch or os.environ.get("MAPRED_SCRATCH")
         settings = Settings(
             balancer=require_balancer(balancer or os.environ.get("MAPRED_BALANCER") or "auto"),
+            exchange=require_exchange(exchange or os.environ.get("MAPRED_EXCHANGE") or "auto"),
             memory=None if memory is None else parse_size(memory),
             scratch=Path(scratch) if scratch else None,
         )
@@ -107,7 +110,7 @@ class Context:
             self._summarize()
 
     def _summarize(self) -> None:
-        for line in summary(self._job.steps, self._job.counters.values) if self.rank == 0 else ():
+        for line in summary(self._job.history.series, self._job.counters.values) if self.rank == 0 else ():
             log.info("%s", line)
 
     @property

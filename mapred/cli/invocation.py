@@ -22,6 +22,7 @@ from mapred.execution.job import Settings
 from mapred.execution.observer import Observer
 from mapred.io.options import ReadOptions
 from mapred.metrics.log import log
+from mapred.shuffle.transfer import require_exchange
 from mapred.storage.memory import parse_size
 from mapred.udf.functions import Driver
 
@@ -71,6 +72,8 @@ class Invocation:
         arguments = {f"the argument {name}": _shown(value) for name, value in self.arguments.items()}
         settings = Settings(
             balancer=require_balancer(options["balancer"] or "auto"),
+            exchange=require_exchange(options["exchange"] or "auto"),
+            keep_steps=bool(options["stats"] or options["report"]),
             combine=not options["no-combine"],
             memory=options["memory"] and parse_size(options["memory"]),
             scratch=options["scratch"] and Path(options["scratch"]),

@@ -53,6 +53,7 @@ def _on_every_rank(command: str, words: list[str]) -> int:
     # What loads now lives to the end, so the garbage collector need never look at it. That saves a tenth of the start.
     gc.disable()
     from mapred.cli.invocation import Invocation
+    from mapred.comm.agreement import CLOSING
     from mapred.comm.communicator import Communicator
 
     gc.freeze()
@@ -61,7 +62,7 @@ def _on_every_rank(command: str, words: list[str]) -> int:
     comm.agreement.give_up = _give_up
     _log_to_stderr()
     try:
-        with comm.call("the end of the driver"):
+        with comm.call(CLOSING):
             module = import_module(f"mapred.cli.commands.{command}")
             invocation = Invocation(command, words, module.load_driver, speaking=comm.rank == 0)
             with nullcontext() if invocation.options["checkpoint"] else warning_of_stops(comm):

@@ -31,7 +31,8 @@ _POLL_SECONDS = 0.001
 _ALARM_SECONDS, _STAGGER_SECONDS = 0.05, 0.02
 _GRACE_SECONDS = 2.0
 _LENGTH_BITS, _NAME_BYTES = 40, 200
-_CLOSING = "the end of the job"
+CLOSING = "the end of the job"
+"""The name of a call that nothing follows. A failure that reaches it on any rank is final on all."""
 
 
 class _Interrupted(BaseException):
@@ -85,7 +86,7 @@ class Agreement:
     def close(self, error: BaseException | None = None) -> None:
         """Take part in no more agreements, telling the other ranks of the error that is the reason, if any."""
         if not self._ended:
-            self._call = _CLOSING
+            self._call = CLOSING
             try:
                 self.agree(failure=None if error is None else wrap_error(error))
             except JobError:
@@ -130,7 +131,7 @@ class Agreement:
             raise self._ended
         payload, self._payload = self._payload, []
         doing = fingerprint(ascii([self._call, operation, *map(len, payload)]).encode())
-        words = np.concatenate([doing, (failure is not None, self._call == _CLOSING), *payload])
+        words = np.concatenate([doing, (failure is not None, self._call == CLOSING), *payload])
         sums = np.zeros(_HEADER_WORDS + PAYLOAD_WORDS)
         sums[: len(words)] = words
         start = time.perf_counter()

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from mapred.comm.communicator import Communicator
-from mapred.errors import UsageError
+from mapred.errors import JobError, UsageError
 from mapred.execution.checkpointer import Checkpointer
 from mapred.execution.observer import Observer
 from mapred.io.options import ReadOptions
 from mapred.io.own_files import OwnFiles
 from mapred.io.source import Source
 from mapred.metrics.counters import Counters
+from mapred.metrics.history import History
 from mapred.metrics.log import log as log
 from mapred.metrics.progress import Progress
 from mapred.metrics.steps import Step
@@ -28,12 +29,15 @@ from mapred.udf.task import TaskContext
 @dataclass(frozen=True)
 class Settings:
     balancer: str = "auto"
+    exchange: str = "auto"
     combine: bool = True
     memory: int | None = None
     scratch: Path | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     terminal: int = 0
     """The width of the terminal for a progress bar, or 0."""
+    keep_steps: bool = False
+    """Whether rank 0 keeps every rank's figures for every step, and not only their totals."""
     dry_run: bool = False
     """Whether the job runs only to be looked at, and so must write nothing."""
     most_records: int | None = None
@@ -46,18 +50,22 @@ class Job:
     def __init__(self, comm: Communicator, settings: Settings, observer: Observer) -> None:
         """Collective."""
         self.comm, self.settings, self.observer = comm, settings, observer
+        comm.exchange = settings.exchange
+        alike, in_ram = comm.isame(settings.exchange.encode()), comm.iany(_is_in_ram(settings.scratch))
         on_node = comm.ranks_on_node()
+        if not alike():
+            raise UsageError("the ranks differ in their exchange; give all the same --exchange or MAPRED_EXCHANGE")
         # Ranks must cut their data alike where they take turns, so all go by the smallest budget.
         budget = -int(comm.allreduce(np.array([-(settings.memory or default_budget(on_node))]), "MAX")[0])
         if settings.scratch and not settings.scratch.is_dir():
             raise UsageError(f"{settings.scratch}: the scratch folder does not exist; make it, or name another")
         keep_freed_pages()
-        self.memory = Memory(budget, settings.scratch)
+        self.memory = Memory(budget, settings.scratch, comm.size)
         self.cache = Cache(self.memory.reuse)
         self.counters = Counters()
         self.checkpointer = Checkpointer()
         self.own_files = OwnFiles()
-        self.steps: list[Step] = []
+        self.history = History(comm, keep_all=settings.keep_steps or settings.dry_run)
         self.progress = Progress(settings.terminal)
         self.task = TaskContext(self.memory, self.progress, comm.poll)
         self.iterating = False
@@ -67,44 +75,59 @@ class Job:
         self._warned: set[str] = set()
         if comm.rank == 0:
             comm.agreement.watchers.append(self.progress.show)
-        self._scratch_in_ram = comm.any(_is_in_ram(settings.scratch))
+        self._scratch_in_ram = in_ram()
         if self._scratch_in_ram:
             # The default folder is worth a warning only once it is used, but then before the node runs out.
             self._warn_of_scratch(settings.scratch is not None)
             comm.agreement.watchers.append(lambda: self._warn_of_scratch(self.memory.spilled > 0))
 
+    @property
+    def steps(self) -> list[Step]:
+        return self.history.steps
+
     @contextmanager
     def call(self, name: str) -> Iterator[None]:
         """Run one collective method of the API."""
+        history, earlier = self.history, len(self.history.waiting)
         try:
-            with self.comm.call(name):
-                self.comm.agree()  # Ranks that have parted ways learn it before the work, not after.
+            with self.comm.call(name, lambda: self.share_metrics(gather=history.is_full or not self.iterating)):
                 yield
-                self._report_bad_records()
-                self.counters.share(self.comm)
-                if self._scratch_in_ram:
-                    self._warn_of_scratch(self.comm.any(self.memory.spilled > 0))
+        except JobError:
+            # Some ranks got further than others, so they differ in what they have left to share.
+            del history.waiting[earlier:]
+            self.unreported.clear()
+            raise
         finally:
             self.progress.begin("", 0, "")
+
+    def before_work(self) -> None:
+        """Collective: ranks that have parted ways learn it now, and not after the work. A loop's rounds skip this."""
+        if not (self.comm.agreement.in_step or self.iterating):
+            self.comm.agree()
+
+    def share_metrics(self, gather: bool) -> None:
+        """Collective: one agreement that sums counters and bad records and, if asked, starts gathering the steps."""
+        comm = self.comm
+        bad_records = comm.iallreduce(np.array([source.bad_records for source in self.unreported], np.int64))
+        spilled, share_counters = comm.iany(self.memory.spilled > 0), self.counters.start_sharing(comm)
+        if gather and self.history.waiting:
+            self.history.gather()
+        self._warn_of_scratch(spilled() and self._scratch_in_ram)
+        self._report_bad_records(bad_records().tolist())
+        share_counters()
 
     @contextmanager
     def step(self, name: str, balancer: str) -> Iterator[Step]:
         """Collective: record a reduce, a join or a sort."""
-        step, comm = Step(name, balancer), self.comm
         self._runs[name] = self._runs.get(name, 0) + 1
         spilled = self.memory.spilled
-        yield step
-        step.mine["spilled_bytes"] = self.memory.spilled - spilled
-        rows = np.frombuffer(comm.gather_bytes(np.array(list(step.mine.values()), np.float64).tobytes()))
-        if comm.rank == 0:
-            step.ranks = dict(zip(step.mine, rows.reshape(comm.size, -1).T, strict=True))
-            self.steps.append(step)
+        with self.history.recording(name, balancer) as step:
+            yield step
+            step.mine["spilled_bytes"] = self.memory.spilled - spilled
 
     @contextmanager
     def sending(self, step: Step, phase: str) -> Iterator[None]:
-        """Collective: the "balance" or the "exchange" phase of a step, without the wait for slower ranks."""
-        with step.phase(None):
-            self.comm.agree(phase)
+        """The "balance" or the "exchange" phase of a step, with the bytes that it sends."""
         before = self.comm.bytes_sent
         with step.phase(phase):
             yield
@@ -132,9 +155,9 @@ class Job:
                 "takes memory; give --scratch a folder on a disk",
             )
 
-    def _report_bad_records(self) -> None:
-        for source, verb in self.unreported.items():
-            if count := self.comm.allreduce_sum(source.bad_records):
+    def _report_bad_records(self, counts: list[int]) -> None:
+        for (source, verb), count in zip(self.unreported.items(), counts, strict=True):
+            if count:
                 self.warn(
                     f"{id(source)} {count}", f"{verb} {count:,} bad record{'s' if count > 1 else ''} of the input"
                 )

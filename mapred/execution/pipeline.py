@@ -143,6 +143,7 @@ class Pipeline:
                 each.sizes = np.array(each.source.prepare(job.comm), np.int64)
             if each.on_bad_record:
                 job.unreported[each.source] = each.on_bad_record
+        job.before_work()
         return _Scan(self.branches, job, task)
 
 

@@ -15,7 +15,6 @@ from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.execution.skew import local_sizes, measure_skew, warn_if_uneven
 from mapred.metrics.steps import Skew, Step
-from mapred.shuffle.cache import joint_digest
 from mapred.shuffle.plan import Plan
 from mapred.shuffle.reader import ShuffleReader
 from mapred.shuffle.routing import Partitioner, Route, Segments, by_plan, deliver, follow
@@ -136,12 +135,12 @@ class Shuffle:
         job, step, comm = self.job, self.step, self.job.comm
         job.progress.begin(f"{step.name}: exchange", sum(writer.pairs_left for writer in writers), "pairs")
         with job.sending(step, "exchange"):
-            totals = comm.allreduce(np.array([[w.runs is None, w.nbytes, w.run_count, w.key_bytes] for w in writers]))
-            digest = (
-                b"" if totals[:, 0].any() or partitioner else joint_digest(comm, b"".join(w.digest for w in writers))
-            )
-            name = (self.balancer, self.keys.datatype.name, work.identity, remedy is None, digest)
-            known: CachedShuffle | None = job.cache.get_everywhere(comm, name) if digest else None
+            sums = comm.iallreduce(np.array([[w.runs is None, w.nbytes, w.run_count, w.key_bytes] for w in writers]))
+            kind = self.balancer, self.keys.datatype.name, work.identity, remedy is None
+            name, found = job.cache.look_up(comm, kind, b"".join(writer.digest for writer in writers))
+            totals = sums()
+        digest = b"" if totals[:, 0].any() or partitioner else name.digest
+        known: CachedShuffle | None = found if digest else None
         readers = [ShuffleReader(writer.empty, job.memory) for writer in writers]
         step.plan_reused = known is not None
         if known:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mapred.balance.census import Census
 from mapred.balance.workload import Sizes
@@ -17,7 +18,9 @@ from mapred.shuffle.plan import Plan
 from mapred.shuffle.writer import ShuffleWriter
 from mapred.types.keys import KeyEncoder
 
-_CANDIDATES, _SHOWN = 32, 10
+_NAMED, _CANDIDATES, _SHOWN = 32, 32, 10  # Keys that each rank names, that all ranks count, and that the user sees.
+_CANDIDATE = np.dtype([("hash", np.uint64), ("rank", np.int32)])
+_LABEL_BYTES = 1 << 10
 _DOMINANT = 1.2  # times the mean load
 _WORTH_A_WARNING = 1000  # pairs, unless the reducer has a cost
 
@@ -77,19 +80,23 @@ def _heaviest(
     """Collective: of the keys that were among some rank's heaviest, the dearest, with their exact sizes."""
     stores = [writer.candidates for writer in writers]
     named = np.unique(np.concatenate([np.empty(0, np.uint64), *map(hashes_of, chain(*stores))]))
-    counts = np.column_stack([named, _tallies(writers, named).sum(axis=1).astype(np.uint64)])
-    gathered = np.frombuffer(comm.gather_bytes(counts.tobytes()), np.uint64).reshape(-1, 2)
-    candidates = np.array(comm.broadcast(lambda: _most_frequent(gathered)), np.uint64)
+    tallies = _tallies(writers, named).sum(axis=1)
+    top = np.argsort(-tallies, kind="stable")[:_NAMED]
+    counts = np.zeros((_NAMED, 2), np.uint64)
+    counts[: len(top), 0], counts[: len(top), 1] = named[top], tallies[top]
+    gathered = comm.gather(counts)
+    found = np.frombuffer(comm.broadcast(lambda: _most_frequent(gathered).tobytes()), _CANDIDATE)
+    candidates = found["hash"].copy()
     sizes = comm.allreduce(_tallies(writers, candidates))
     costs = census.work.cost(sizes)
-    best = np.argsort(-costs, kind="stable")[:_SHOWN].tolist()
-    # Only one rank spells out each key.
-    owners = comm.allreduce(np.where(np.isin(candidates, named), comm.rank, -1), "MAX")
-    mine = [i for i in best if owners[i] == comm.rank]
-    spelled = _labels(chain(*stores), candidates[mine], keys)
-    labels = dict(pair for some in comm.allgather(list(zip(mine, spelled, strict=True))) for pair in some)
+    best = np.argsort(-costs, kind="stable")[:_SHOWN]
+    # Only one rank spells out each key, so a sum brings all the labels together.
+    mine, spelled = found["rank"][best] == comm.rank, np.zeros(len(best), f"S{_LABEL_BYTES}")
+    spelled[mine] = [label.encode() for label in _labels(chain(*stores), candidates[best[mine]], keys)]
+    spelled = comm.allreduce(spelled.view(np.uint8)).view(spelled.dtype)
+    labels = {i: label.decode(errors="ignore") for i, label in zip(best.tolist(), spelled.tolist(), strict=True)}
     pieces = {row: len(split.ranks) for row, split in plan.split_rows(candidates)} if plan else {}
-    return [HeavyKey(labels[i], int(sizes[i].sum()), float(costs[i]), pieces.get(i, 1)) for i in best]
+    return [HeavyKey(labels[i], int(sizes[i].sum()), float(costs[i]), pieces.get(i, 1)) for i in labels]
 
 
 def _labels(columns: Iterable[Column], wanted: Hashes, keys: KeyEncoder) -> list[str]:
@@ -102,9 +109,14 @@ def _labels(columns: Iterable[Column], wanted: Hashes, keys: KeyEncoder) -> list
     return list(labels.values())
 
 
-def _most_frequent(gathered: Hashes) -> list[int]:
-    hashes, which = np.unique(gathered[:, 0], return_inverse=True)
-    return sorted(hashes[np.argsort(-np.bincount(which, gathered[:, 1].astype(np.float64)))[:_CANDIDATES]].tolist())
+def _most_frequent(gathered: Hashes) -> NDArray[np.void]:
+    """From each rank's hashes and counts, the most frequent by rising hash, each with a rank that named it."""
+    ranks, slots = gathered[:, :, 1].nonzero()
+    hashes, which = np.unique(gathered[ranks, slots, 0], return_inverse=True)
+    found = np.empty(len(hashes), _CANDIDATE)
+    found["hash"], found["rank"][which] = hashes, ranks
+    counts = np.bincount(which, gathered[ranks, slots, 1].astype(np.float64))
+    return found[np.sort(np.argsort(-counts)[:_CANDIDATES])]
 
 
 def _tallies(writers: Sequence[ShuffleWriter], wanted: Hashes) -> Sizes:

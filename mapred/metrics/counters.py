@@ -1,7 +1,11 @@
 """Counting events across ranks."""
 
 import operator
+from collections.abc import Callable
 from typing import SupportsIndex
+
+import msgpack  # type: ignore[import-untyped, unused-ignore]
+import numpy as np
 
 from mapred.comm.communicator import Communicator
 
@@ -27,6 +31,8 @@ class Counter:
 class Counters:
     def __init__(self) -> None:
         self._by_name: dict[str, Counter] = {}
+        self._common: dict[str, Counter] = {}
+        """Those that all ranks know, in one order, so that their counts can be summed without their names."""
 
     def __getitem__(self, name: str) -> Counter:
         return self._by_name.setdefault(name, Counter())
@@ -37,12 +43,25 @@ class Counters:
 
     def share(self, comm: Communicator) -> None:
         """Collective: take in what all ranks have added."""
-        mine = {name: counter._unshared for name, counter in self._by_name.items() if counter._unshared}
-        if comm.any(bool(mine)):
-            for added in comm.allgather(mine):
-                for name, n in added.items():
-                    self[name]._value += n
-                    self[name]._unshared = 0
+        self.start_sharing(comm)()
+
+    def start_sharing(self, comm: Communicator) -> Callable[[], None]:
+        """Collective: start `share`, and give the collective that ends it, which is free if another comes first."""
+        new = [name for name, counter in self._by_name.items() if counter._unshared and name not in self._common]
+        added = [counter._unshared for counter in self._common.values()]
+        any_new = comm.iany(bool(new))
+        sums = comm.iallreduce(np.array([divmod(n, 1 << 32) for n in added], np.int64))  # In halves, so none wraps.
+
+        def finish() -> None:
+            for counter, mine, (high, low) in zip(self._common.values(), added, sums().tolist(), strict=True):
+                counter._value += (high << 32) + low
+                counter._unshared -= mine
+            if any_new():
+                for names in dict.fromkeys(comm.allgather_bytes(msgpack.packb(new))):
+                    self._common |= {name: self[name] for name in msgpack.unpackb(names)}
+                self.share(comm)
+
+        return finish
 
     def restore(self, values: dict[str, int]) -> None:
         for name in [*self._by_name, *values]:

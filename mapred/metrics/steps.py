@@ -1,7 +1,7 @@
 """What is recorded of each step."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -57,12 +57,17 @@ class Step:
     skew: Skew = field(default_factory=Skew)
     mine: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*MEASURES, *PHASES), 0.0))
     ranks: dict[str, Floats] = field(default_factory=dict)
+    start: float = 0.0
+    end: float = 0.0
+    """With `start`, in seconds since the job began."""
+    clock: Callable[[], float] = time.perf_counter
+    """What times the phases."""
     _phase: str | None = None
     _since: float = 0.0
 
     @contextmanager
-    def phase(self, name: str | None) -> Iterator[None]:
-        """Charge the time inside to a phase, and not to the one around it. None is for waiting."""
+    def phase(self, name: str) -> Iterator[None]:
+        """Charge the time inside to a phase, and not to the one around it."""
         outer = self._switch(name)
         try:
             yield
@@ -70,7 +75,7 @@ class Step:
             self._switch(outer)
 
     def _switch(self, name: str | None) -> str | None:
-        now, outer = time.perf_counter(), self._phase
+        now, outer = self.clock(), self._phase
         if outer:
             self.mine[outer] += now - self._since
         self._phase, self._since = name, now
@@ -82,25 +87,19 @@ class Step:
             return self.ranks["mapped"]
         return self.ranks["pairs"] if self.skew.load is None else self.skew.load
 
+    def stats(self) -> dict[str, object]:
+        """Its entry in the stats file."""
+        return {
+            "name": self.name,
+            "balancer": self.balancer,
+            "plan_reused": self.plan_reused,
+            "start": round(self.start, 6),
+            "end": round(self.end, 6),
+            **{name: self.ranks[name].astype(np.int64).tolist() for name in MEASURES if name != "mapped"},
+            "seconds": {name: self.ranks[name].round(6).tolist() for name in PHASES},
+        }
+
 
 def imbalance(loads: Floats) -> float:
     """The most loaded rank over the mean."""
     return float(loads.max() / loads.mean()) if loads.any() else 1.0
-
-
-def stats(steps: list[Step], ranks: int) -> dict[str, object]:
-    """The content of the stats file."""
-    return {
-        "format": STATS_FORMAT,
-        "ranks": ranks,
-        "steps": [
-            {
-                "name": step.name,
-                "balancer": step.balancer,
-                "plan_reused": step.plan_reused,
-                **{name: step.ranks[name].astype(np.int64).tolist() for name in MEASURES if name != "mapped"},
-                "seconds": {name: step.ranks[name].round(6).tolist() for name in PHASES},
-            }
-            for step in steps
-        ],
-    }

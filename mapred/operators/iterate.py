@@ -42,15 +42,16 @@ def iterate(job: Job, step: Callable[[Any, int], tuple[Any, Any]], state: Any, m
 def _run_round(job: Job, step: Callable[[Any, int], tuple[Any, Any]], loop: Loop) -> None:
     state, done = step(loop.state, loop.rounds)
     state = replaced(state, Pipeline, lambda pipeline: pipeline.cached(job))
-    done = _agreed(job, done, loop.rounds)
-    job.counters.share(job.comm)
-    loop.finish_round(state, done)
+    loop.finish_round(state, _end_round(job, done, loop.rounds))
 
 
-def _agreed(job: Job, done: object, round: int) -> bool:
+def _end_round(job: Job, done: object, round: int) -> bool:
+    """Collective: whether the loop is done, which all ranks must say alike."""
     if not isinstance(done, bool | np.bool_):
         raise UsageError(f"the step of iterate must return (state, done) with a bool for done, not {brief(done)}")
-    if 0 < (count := job.comm.allreduce_sum(bool(done))) < job.comm.size:
+    votes = job.comm.iallreduce(np.array([int(done)]))
+    job.share_metrics(gather=True)
+    if 0 < (count := int(votes()[0])) < job.comm.size:
         raise JobError(
             f"after round {round} of iterate, {count} of {job.comm.size} ranks are done; "
             "decide it from a result that all ranks share, such as a sum()"

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from mapred.metrics.series import by_name
 from mapred.metrics.steps import Forecast, Step
-from mapred.report.summary import by_name, described
+from mapred.report.summary import described
 
 _KEYS_SHOWN = 5
 
@@ -29,10 +30,10 @@ def as_json(steps: list[Step], ranks: int) -> dict[str, object]:
 def as_text(steps: list[Step], ranks: int) -> Iterator[str]:
     yield f"Predicted for {ranks:,} ranks: the most loaded rank's cost over the mean."
     for series in by_name(steps):
-        name, times = series.steps[0].name, len(series.steps)
+        name, times = series.name, len(series.runs)
         yield ""
         if (forecast := series.forecast) is None:
-            yield f"{name} ({series.steps[0].balancer}): needs no balancer"
+            yield f"{name} ({series.balancer}): needs no balancer"
             continue
         yield f"{name}{f' (the most skewed of {times} runs)' if times > 1 else ''}"
         yield from (f"  {balancer:12}{ratio:9.3f}" for balancer, ratio in forecast.balancers.items())

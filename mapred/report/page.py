@@ -5,11 +5,12 @@ from html import escape
 
 import numpy as np
 
+from mapred.metrics.series import Series, by_name
 from mapred.metrics.steps import PHASES, Floats, Step, imbalance
 from mapred.metrics.units import amount, duration
 from mapred.report.charts import deviations, load_chart, phase_bar, rounds_chart
 from mapred.report.explain import scaling
-from mapred.report.summary import Series, by_name
+from mapred.report.summary import advice_for
 
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
@@ -53,7 +54,7 @@ def _section(series: Series) -> Iterator[str]:
         spills = f"{amount(spilled.sum(), 'B')} spilled on {np.count_nonzero(spilled):,} of the ranks"
     yield f"<h2>{escape(series.title)}</h2>"
     yield f"<p>{amount(mapped)} pairs, {amount(moved)} shuffled, {amount(sent, 'B')} sent, {spills}.</p>"
-    yield from (f'<p class="advice">{escape(advice)}</p>' for advice in series.advice)
+    yield from (f'<p class="advice">{escape(advice)}</p>' for advice in advice_for(series))
     if forecast := series.forecast:
         yield f"<h3>Predicted load on {len(forecast.load):,} ranks</h3>"
         yield _loads("auto", forecast.load, forecast.hash_load)
@@ -61,7 +62,7 @@ def _section(series: Series) -> Iterator[str]:
         yield _table(("balancer", "fullest rank over the mean"), ((name, f"{x:.3f}") for name, x in ratios.items()))
         yield f"<p>{scaling(forecast)}</p>"
     else:
-        yield f"<h3>Load{' in the most uneven run' if len(series.steps) > 1 else ''}</h3>"
+        yield f"<h3>Load{' in the most uneven run' if len(series.runs) > 1 else ''}</h3>"
         yield _loads(series.worst.balancer, series.worst.load, series.worst.skew.hash_load)
     yield f'<div class="row"><div>{"".join(_times(series))}</div><div>'
     if series.heaviest:
@@ -94,8 +95,8 @@ def _times(series: Series) -> Iterator[str]:
         swatch = f'<svg width="10" height="10"><rect class="{phase}" width="10" height="10"/></svg>'
         yield f"<span>{swatch} {phase} {duration(spent)}</span> "
     yield "</p>"
-    if len(series.steps) > 1:
-        runs = np.array([[step.ranks[phase].max() for phase in PHASES] for step in series.steps])
+    if len(series.runs) > 1:
+        runs = np.array(series.runs)
         yield f"<figure>{rounds_chart(runs)}</figure>"
 
 

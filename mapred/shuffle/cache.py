@@ -6,7 +6,7 @@ Everything here is found by a 128-bit digest of all that it was made from, so it
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_128
@@ -35,18 +35,44 @@ def joint_digest(comm: Communicator, mine: bytes) -> bytes:
     return comm.allreduce(np.frombuffer(xxh3_128(mine, seed=comm.rank).digest(), np.uint64)).tobytes()
 
 
+class SharedName(NamedTuple):
+    """The name of an entry that is of use only if all ranks have theirs."""
+
+    kind: Hashable
+    digest: bytes
+    """Of what the entry was made from on all ranks."""
+    number: int
+    """That of the `look_up` after which it was made."""
+
+
 class Cache:
     """Drops what was used longest ago to stay within its budget."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
         self._entries: dict[Hashable, tuple[Any, int]] = {}
+        self._look_ups = 0
 
     def get(self, name: Hashable) -> Any:
         if name not in self._entries:
             return None
         self._entries[name] = self._entries.pop(name)
         return self._entries[name][0]
+
+    def look_up(self, comm: Communicator, kind: Hashable, mine: bytes) -> tuple[SharedName, Any]:
+        """Collective: the name to `put` an entry under, and the entry if all ranks still have it.
+
+        `mine` is what it is made from on this rank. While the ranks hold the same entries, this is one agreement.
+        """
+        held = [name for name in self._entries if isinstance(name, SharedName) and name.kind == kind]
+        alike = comm.isame(np.array(sorted(name.number for name in held), np.int64))
+        joint = comm.allreduce(np.frombuffer(xxh3_128(mine, seed=comm.rank).digest(), np.uint64)).tobytes()
+        self._look_ups += 1
+        found = next((name for name in held if name.digest == joint), None)
+        if (alike() or comm.isame(np.array([found.number if found else 0]))()) and found:
+            return found, self.get(found)
+        self._entries.pop(found, None)
+        return SharedName(kind, joint, self._look_ups), None
 
     def get_everywhere(self, comm: Communicator, name: Hashable) -> Any:
         """Collective: the entry, if every rank still has it."""

@@ -2,17 +2,27 @@
 
 from collections.abc import Sequence
 from math import isqrt
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from mapred.columns.column import Bytes, Ints
 from mapred.columns.serialize import interleaved, separated
 from mapred.comm.communicator import Communicator
+from mapred.errors import UsageError
 from mapred.shuffle.grid import Grid
+
+ExchangeName: TypeAlias = Literal["auto", "direct", "grid"]
 
 FEWEST_RANKS_FOR_A_GRID = 64  # Below, it saves fewer than three messages in four, which does not repay a second hop.
 SMALL_MESSAGE = 4 << 10  # Starting a message takes a network about as long as carrying so many bytes.
 LARGE_MESSAGE = 32 << 10  # Copying so many bytes takes longer than starting another message does.
+
+
+def require_exchange(name: str) -> str:
+    if name not in get_args(ExchangeName):
+        raise UsageError(f"there is no exchange {name!r}; choose from {', '.join(get_args(ExchangeName))}")
+    return name
 
 
 def alltoall(comm: Communicator, table: Ints) -> Ints:

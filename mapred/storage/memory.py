@@ -9,6 +9,8 @@ from mapred.errors import UsageError
 
 SMALLEST = 1 << 20
 _LARGEST_ROUND = 8 << 20  # Larger rounds are no faster, and fall out of the processor's cache.
+_MESSAGE = 32 << 10  # On many ranks a round grows, where the budget allows, so that it has this much for each.
+_LARGEST_WIDE_ROUND = 256 << 20  # Three times this may travel in one call, which MPI limits to 2 GiB.
 _SPARE_ALLOWANCE = 32 << 20  # Of the 120 MB promised on top of the budget, what Python and the libraries leave.
 
 
@@ -20,7 +22,7 @@ class Memory:
     each). Together that is just under the 1.25 times the budget that users are promised.
     """
 
-    def __init__(self, budget: int, scratch: Path | None = None) -> None:
+    def __init__(self, budget: int, scratch: Path | None = None, ranks: int = 1) -> None:
         self.budget, self.scratch = budget, scratch
         self.free = budget // 4
         """What is left for stored data: cached datasets and results. A Store takes from it and gives back."""
@@ -28,7 +30,7 @@ class Memory:
         """For the group ids and routes that a later step may use again."""
         self.working = budget // 5
         """What one side of a shuffle holds before it spills."""
-        self.round = min(budget // 16, _LARGEST_ROUND)
+        self.round = min(budget // 16, max(_LARGEST_ROUND, min(ranks * _MESSAGE, _LARGEST_WIDE_ROUND)))
         """What a rank aims to send, and to receive, in one round of an exchange. It may reach twice that."""
         self.whole_key = budget * 3 // 4 + _SPARE_ALLOWANCE
         """A reducer can always be given a key of this size at once. Only stored data is held beside it."""

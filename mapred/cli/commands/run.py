@@ -14,7 +14,6 @@ from mapred.execution.job import Job
 from mapred.execution.observer import Observer
 from mapred.io.atomic import replace_file
 from mapred.io.output import check_target
-from mapred.metrics.steps import stats
 from mapred.report.observers import LoadObserver
 
 __all__ = ["execute", "load_driver", "perform"]
@@ -39,6 +38,8 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
             ctx._job.warn("output", f"the driver returned nothing, so {options['output']} is not written")
         with ctx._job.call("the end of the driver"):
             ctx._job.progress.clear()
+    if options["stats"] or options["report"]:
+        ctx._job.history.close()
     if comm.rank == 0:
         _describe(ctx._job, invocation)
     return ctx
@@ -55,7 +56,7 @@ def _check_targets(options: dict[str, Any]) -> None:
 def _describe(job: Job, invocation: Invocation) -> None:
     if path := invocation.options["stats"]:
         with replace_file(path) as file:
-            file.write(json.dumps(stats(job.steps, job.comm.size)).encode() + b"\n")
+            file.write(json.dumps(job.history.stats()).encode() + b"\n")
     if path := invocation.options["report"]:
         from mapred.report.page import page
 

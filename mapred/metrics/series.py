@@ -1,0 +1,55 @@
+"""The runs of one step, added up as they come, so that a long loop takes no more memory than a short one."""
+
+from collections.abc import Iterable
+
+from mapred.metrics.steps import PHASES, Floats, Forecast, HeavyKey, Step
+
+
+class Series:
+    """All the runs of the steps with one name and balancer."""
+
+    def __init__(self, first: Step) -> None:
+        self.name, self.balancer = first.name, first.balancer
+        self.runs: list[list[float]] = []
+        """For each run, the seconds of the slowest rank in each phase."""
+        self.reused = 0
+        self.worst = first
+        """The run in which the fullest rank was furthest over the mean."""
+        self.forecast: Forecast | None = None
+        """That of the run which hashing would spread worst."""
+        self.heaviest: list[HeavyKey] = []
+        self.warning = ""
+        """The first advice that a plan gave."""
+        self._totals: dict[str, Floats] = {}
+
+    def add(self, step: Step) -> None:
+        skew = step.skew
+        self.runs.append([float(step.ranks[phase].max()) for phase in PHASES])
+        self.reused += step.plan_reused
+        self.worst = max(self.worst, step, key=lambda step: float(step.load.max() - step.load.mean()))
+        forecasts = filter(None, (self.forecast, skew.forecast))
+        self.forecast = max(forecasts, key=lambda forecast: forecast.balancers["hash"], default=None)
+        self.heaviest = max(self.heaviest, skew.heaviest, key=lambda keys: keys[0].cost if keys else -1)
+        self.warning = self.warning or skew.advice
+        self._totals = {name: self._totals.get(name, 0) + values for name, values in step.ranks.items()}
+
+    @property
+    def title(self) -> str:
+        times = f", {len(self.runs)} times, {self.reused} with a reused plan" if len(self.runs) > 1 else ""
+        return f"{self.name} ({self.balancer}{times})"
+
+    def total(self, measure: str) -> Floats:
+        """For each rank."""
+        return self._totals[measure]
+
+    def seconds(self, phase: str) -> float:
+        """Of the slowest rank in each run."""
+        return sum(run[PHASES.index(phase)] for run in self.runs)
+
+
+def by_name(steps: Iterable[Step], earlier: Iterable[Series] = ()) -> list[Series]:
+    """The series of these steps, which go on from any earlier ones."""
+    found = {(series.name, series.balancer): series for series in earlier}
+    for step in steps:
+        found.setdefault((step.name, step.balancer), Series(step)).add(step)
+    return list(found.values())
