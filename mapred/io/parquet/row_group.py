@@ -19,7 +19,7 @@ _BUFFER_BYTES = 1 << 20
 _PAGE_BYTES = 5 << 18  # Writers end a page, and give up on a dictionary, soon after 1 MB.
 _INDEX_BYTES = 3  # The most that an index into a dictionary of that size takes. A plain byte string takes 4 at least.
 _LEVEL_BYTES = 4  # Each value's definition and repetition level.
-_WIDTHS = {"BOOLEAN": 1, "INT32": 8, "INT64": 8, "INT96": 16, "FLOAT": 4, "DOUBLE": 8}
+_WIDTHS = {"BOOLEAN": 1, "FLOAT": 4, "INT96": 16}  # The others take 8 bytes, once a date or an int has been widened.
 _FIRST_ROWS = 16
 _WORST_BATCH = 4  # How many times too large a batch may be, if every row has the longest text that was seen.
 
@@ -42,6 +42,9 @@ class RowGroup:
     def __init__(self, source: pa.NativeFile, footer: FileMetaData, index: int, columns: Mapping[int, str]) -> None:
         """`columns` has the position of each leaf of the schema to read, and the name of the column that it is in."""
         self._source, self._footer, self._index, self._names = source, footer, index, columns
+        if columns:
+            # Reading no rows raises an error if a chunk's description is damaged. `column` would abort the process.
+            next(open_reader(source, footer, buffer_size=1).iter_batches(0, [index], columns, use_threads=False), None)
         group = footer.row_group(index)
         self._rows: int = group.num_rows
         self._chunks = {column: group.column(column) for column in columns}
@@ -82,7 +85,7 @@ class RowGroup:
         if chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
             return values * (_LEVEL_BYTES + max(16, int(self._footer.schema.column(column).length)))
         if chunk.physical_type != "BYTE_ARRAY":
-            return values * (_LEVEL_BYTES + _WIDTHS[chunk.physical_type])
+            return values * (_LEVEL_BYTES + _WIDTHS.get(chunk.physical_type, 8))
         if column in self._dictionaries:
             return values * (_LEVEL_BYTES + 4)
         text: float = chunk.total_uncompressed_size / self._rows

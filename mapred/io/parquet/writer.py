@@ -13,12 +13,13 @@ from pyarrow._parquet import ParquetReader, ParquetWriter  # type: ignore[import
 
 from mapred.batch.arrow import buffers
 from mapred.batch.arrow.to_arrow import arrow_schema, to_record_batch
-from mapred.columns.column import Bytes, Column
+from mapred.columns.column import Bytes, Column, coalesced
 from mapred.columns.keys import hashes_of
 from mapred.io.parquet import thrift
 from mapred.types.datatype import DataType
 
 _GROUP_BYTES = 8 << 20
+_SMALLEST_BATCH = 1 << 17
 _SAMPLE = 1024
 _REPEATS = 0.05  # The share of a sample that repeats if a column has about 10,000 distinct values.
 _MAGIC = b"PAR1"
@@ -35,7 +36,7 @@ def row_groups(datatype: DataType, columns: Iterable[Column]) -> Iterator[Bytes]
     stored = _stored_columns(schema)
     batches: list[pa.RecordBatch] = []
     nbytes = 0
-    for piece in (piece for column in columns for piece in column.pieces()):
+    for piece in coalesced((piece for column in columns for piece in column.pieces()), _SMALLEST_BATCH):
         batches.append(to_record_batch(datatype, piece, schema))
         if (nbytes := nbytes + batches[-1].get_total_buffer_size()) >= _GROUP_BYTES:
             yield _encoded(schema, batches, _encodings(stored, batches[0]))

@@ -1,0 +1,77 @@
+"""Row groups that were encoded apart make one file that every program reads."""
+
+import random
+from datetime import date
+from decimal import Decimal
+from itertools import chain
+from typing import Annotated, NamedTuple
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from harness.formats import read
+from harness.random_types import random_kind, spelled
+
+from mapred import Digits
+from mapred.io.parquet import thrift, writer
+from mapred.types.annotations import datatype_for
+
+
+class Row(NamedTuple):
+    n: int
+    small: np.uint32
+    city: str | None
+    name: str
+    score: float
+    day: date
+    price: Annotated[Decimal, Digits(9, 2)]
+    tags: list[int]
+
+
+def save(kind, *ranks):
+    datatype = datatype_for(kind)
+    chunks = [writer.row_groups(datatype, [datatype.encode(rows)]) for rows in ranks]
+    with open("out.parquet", "wb") as file:
+        writer.save(file, datatype, chain(*chunks))
+    return "out.parquet"
+
+
+def draw(i):
+    n, small = (-1) ** i * (2**63 - 1 - i), np.uint32(2**32 - 1 if i % 3 else i)
+    return Row(n, small, ["Oslo", None][i % 2], f"é{i}", i / 7, date.fromordinal(1 + i), Decimal(i) / 4, [i] * (i % 3))
+
+
+def test_others_read_a_file_of_many_row_groups():
+    rows = list(map(draw, range(2000)))
+    save(Row, [], *(rows[start : start + 100] for start in range(0, len(rows), 100)))
+    assert pq.read_table("out.parquet").to_pylist() == [row._asdict() for row in rows]
+    assert read("out.parquet", Row) == pl.read_parquet("out.parquet").rows() == rows
+    assert duckdb.sql("from 'out.parquet'").fetchall() == rows
+    assert duckdb.sql("select name from 'out.parquet' where day = date '0004-01-01'").fetchall() == [("é1095",)]
+    footer = pq.read_metadata("out.parquet")
+    chunks = [footer.row_group(19).column(position) for position in range(len(Row._fields))]
+    assert footer.num_row_groups == 20 and [chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page] == [
+        "city"
+    ]
+
+
+def test_a_file_with_no_rows_has_its_columns():
+    assert pq.read_table(save(Row, [])).column_names == list(Row._fields) and read("out.parquet", Row) == []
+
+
+def test_random_types_read_back():
+    for seed in range(120):
+        chance = random.Random(seed)
+        kind = random_kind(chance, depth=2)
+        values = [kind.draw(chance) for _ in range(chance.randrange(40))]
+        assert spelled(read(save(kind.annotation, values[:9], values[9:]), kind.annotation)) == spelled(values), seed
+
+
+def test_a_footer_is_encoded_as_arrow_does_it():
+    table = pa.table({f"c{i}": [[-1.5], None] for i in range(20)})
+    pq.write_table(table, "in.parquet", sorting_columns=[pq.SortingColumn(0, True)], write_page_index=True)
+    with open("in.parquet", "rb") as file:
+        footer = file.read()[-8 - pq.read_metadata("in.parquet").serialized_size : -8]
+    assert thrift.encode(thrift.decode(footer)) == footer
