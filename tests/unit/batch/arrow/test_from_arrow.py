@@ -49,8 +49,6 @@ def test_random_types_go_to_arrow_and_back():
         chance = random.Random(seed)
         kind = random_kind(chance)
         datatype, values = datatype_for(kind.annotation), [kind.draw(chance) for _ in range(chance.randrange(1, 20))]
-        if datatype.children and arrow_type(datatype) == pa.string():
-            continue  # It is stored as JSON.
         rows = np.array(chance.choices(range(len(values)), k=12))
         array = to_arrow(datatype, datatype.encode(values)[rows])
         array.validate(full=True)

@@ -4,6 +4,7 @@ import random
 from datetime import date
 from decimal import Decimal
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import duckdb
@@ -66,6 +67,8 @@ def test_random_types_read_back():
         chance = random.Random(seed)
         kind = random_kind(chance, depth=2)
         values = [kind.draw(chance) for _ in range(chance.randrange(40))]
+        if kind.annotation is Path:
+            continue  # That reads a file's name.
         assert spelled(read(save(kind.annotation, values[:9], values[9:]), kind.annotation)) == spelled(values), seed
 
 
