@@ -1,6 +1,7 @@
 """Sorting across ranks, and finding the largest records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from mapred.storage.store import Store
 from mapred.types.order import Order
 from mapred.udf.sort_key import SortKey
 
+_SMALLEST_BATCH, _BATCH_PER_RANK = 2 << 20, 1 << 16  # bytes that are routed at once, as far as the budget allows
 _MOST_GATHERED = 1 << 16  # candidates for the top, past which the ranks first agree on where to cut them
 
 
@@ -39,18 +41,16 @@ def sort(job: Job, pipeline: Pipeline, function: Callable[[Any], Any] | None, re
     with job.step("sort", "sample") as step:
         with step.phase("map"):
             store = pipeline.stored(job, "sort: map") if function is None else _with_keys(job, pipeline, key)
-        step.mine["mapped"] = rows = store.rows
+        step.mine["mapped"] = store.rows
         weight = external_sort.weight_of(store, key.order, memory)
-        totals = _Totals(*comm.allreduce(np.array([rows, store.nbytes, weight])).tolist())
-        if totals.rows and comm.size > 1:
-            ranges = _exchanged(job, step, store, key, totals)
-            rows, columns = ranges.rows, ranges.sorted()
-        else:
-            columns = external_sort.sort(store, key.order, memory, totals.expansion)
+        totals = _Totals(*comm.allreduce(np.array([store.rows, store.nbytes, weight])).tolist())
+        if not totals.rows:
+            return Store(memory)
+        ranges = _partitioned(job, step, store, store is not pipeline.store, key, totals)
         del store
-        step.mine["pairs"] = rows
+        step.mine["pairs"] = ranges.rows
         with step.phase("group"):
-            return Store(memory, job.progress.through("sort", rows, columns))
+            return Store(memory, job.progress.through("sort", ranges.rows, ranges.sorted()))
 
 
 def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
@@ -58,48 +58,53 @@ def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
     store, kind = Store(job.memory), key.kind
     for rows in key.rows(pipeline.columns(job, "sort: map")):
         if kind != key.kind:
-            store, kind = Store(job.memory, key.widened(store, kind)), key.kind
+            store, kind = Store(job.memory, key.widened(store.drain(), kind)), key.kind
         store.extend(rows)
     key.agree(job.comm)
-    return store if kind == key.kind else Store(job.memory, key.widened(store, kind))
+    return store if kind == key.kind else Store(job.memory, key.widened(store.drain(), kind))
 
 
-def _exchanged(job: Job, step: Step, store: Store, key: SortKey, totals: _Totals) -> external_sort.Ranges:
-    """Collective: the rows of this rank's part of the order. If they are too many, they are partitioned on arrival."""
-    comm, memory, order = job.comm, job.memory, key.order
-    batch = min(memory.round, int(memory.working / totals.expansion))
+def _partitioned(job: Job, step: Step, store: Store, ours: bool, key: SortKey, totals: _Totals) -> external_sort.Ranges:
+    """Collective: the rows of this rank's part of the order, in ranges. A store that is `ours` is drained."""
+    comm, memory, order, weight = job.comm, job.memory, key.order, totals.weight // job.comm.size
+    room = min(memory.round, int(memory.working / totals.expansion))
+    batch = min(room, max(_SMALLEST_BATCH, _BATCH_PER_RANK * comm.size))
     # Ranks start at different places, or files that are each sorted would all go to one rank after another.
     first = len(store) * comm.rank // comm.size if store.nbytes > batch else 0
 
-    def columns() -> Iterator[Column]:
-        yield key.empty()
-        yield from map(store.__getitem__, range(first - len(store), first))
+    def stored() -> Iterator[Column]:
+        return chain([key.empty()], map(store.__getitem__, range(first - len(store), first)))
 
+    columns = store.drain(first) if ours else stored()
     with job.sending(step, "balance"):
         affordable = external_sort.affordable(totals.rows, totals.weight, memory)
-        shares = store.rows * comm.size / totals.rows
-        sample = Sample.of(columns(), store.rows, shares, affordable, order, seed=comm.rank)
-        splitters = even_splitters(comm, order, sample, totals.rows, affordable)
-    with job.sending(step, "exchange"):
-        weight, keys = totals.weight // comm.size, sample.keys[:0]
-        if weight > memory.sort:
-            rows, counts = counting_sort(splitters.ranges(sample.keys, sample.rows), comm.size)
-            keys = exchange_all(comm, sample.keys[rows], counts, memory.round)
+        sample = Sample.of(stored(), store.rows, store.rows * comm.size / totals.rows, affordable, order, comm.rank)
+        keys = sample.keys
+        if comm.size > 1:
+            splitters = even_splitters(comm, order, sample, totals.rows, affordable)
+            keys = _sample_of_arrivals(job, sample, splitters) if weight > memory.sort else keys[:0]
+            batches = job.progress.through("sort: exchange", store.rows, external_sort.batches(columns, batch, room))
+            columns = _routed(job, batches, splitters, key)
         del sample
-        batches = job.progress.through("sort: exchange", store.rows, external_sort.batches(columns(), batch))
-        arriving = redistribute(comm, batches, key.empty(), _router(splitters, order), memory.round)
-        return external_sort.Ranges(arriving, keys, weight, order, memory, totals.expansion)
+    with job.sending(step, "exchange"):
+        return external_sort.Ranges(columns, keys, weight, order, memory, totals.expansion)
 
 
-def _router(splitters: Splitters, order: Order) -> Callable[[Column], GroupIds]:
-    """Gives the rank for each of this rank's rows, which it must be shown in turn."""
-    shown = 0
+def _sample_of_arrivals(job: Job, sample: Sample, splitters: Splitters) -> Column:
+    """Collective: the keys of all ranks' samples that fall to this rank."""
+    rows, counts = counting_sort(splitters.ranges(sample.keys, sample.rows), job.comm.size)
+    return exchange_all(job.comm, sample.keys[rows], counts, job.memory.round)
+
+
+def _routed(job: Job, columns: Iterable[Column], splitters: Splitters, key: SortKey) -> Iterator[Column]:
+    """Collective: send these rows to their ranks, and give those that arrive."""
+    order, sent = key.order, 0
 
     def ranks(column: Column) -> GroupIds:
-        nonlocal shown
-        return splitters.ranges(order.keys(column), np.arange(shown, shown := shown + len(column)))
+        nonlocal sent
+        return splitters.ranges(order.keys(column), np.arange(sent, sent := sent + len(column)))
 
-    return ranks
+    return redistribute(job.comm, columns, key.empty(), ranks, job.memory.round)
 
 
 def top(job: Job, pipeline: Pipeline, wanted: int, function: Callable[[Any], Any] | None) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Sorting more rows than fit in memory, by partitioning them into ranges that do fit. It is stable."""
+"""A stable sort of any number of rows on one rank, which partitions them into ranges that can be sorted at once."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +13,7 @@ from mapred.types.order import Order
 
 _WORKSPACE = 32  # bytes a row that sorting needs beside the row
 _FEWEST_RANGES, _MOST_RANGES = 16, 512  # that one pass may cut into, however small or large the budget
-_SMALLEST_PIECE = 1 << 14  # A range should get so much of each batch, or Python's overhead dominates.
+_SMALLEST_PIECE, _PIECE = 1 << 14, 1 << 17  # what a range gets of each batch: at least, and if there is room
 _SMALLEST_BATCH = 1 << 16
 _SAMPLE_ROWS = 1 << 14
 
@@ -27,27 +27,26 @@ def weight_of(store: Store, order: Order, memory: Memory) -> int:
     return store.nbytes + needed
 
 
-def batches(columns: Iterable[Column], limit: int) -> Iterator[Column]:
-    """The same rows in columns of about `limit` bytes."""
-    limit = max(_SMALLEST_BATCH, limit)
-    return coalesced((piece for column in columns for piece in column.pieces(limit)), limit)
+def batches(columns: Iterable[Column], wanted: int, room: int) -> Iterator[Column]:
+    """The same rows in columns of `wanted` bytes or more, but not much more than `room`."""
+    room = max(_SMALLEST_BATCH, room)
+    return coalesced((piece for column in columns for piece in column.pieces(room)), min(wanted, room))
 
 
 def sort(store: Store, order: Order, memory: Memory, expansion: float | None = None) -> Iterator[Column]:
-    """What the order keeps of a store's rows, sorted. `expansion` is the store's weight for each byte, if known."""
+    """Drain a store, and give what the order keeps of its rows. `expansion` is its weight for each byte, if known."""
     if not store.rows:
         return
     if expansion is None:
         expansion = weight_of(store, order, memory) / store.nbytes
     weight = max(int(expansion * store.nbytes), store.nbytes + _WORKSPACE * store.rows)
     if weight <= memory.sort or store.rows == 1:
-        column = concat(list(store))
-        del store
+        column = concat(list(store.drain()))
         rows, column = order.sorted_rows(column), order.kept(column)
         yield from map(column.__getitem__, np.array_split(rows, min(len(rows), column.nbytes // BATCH_BYTES + 1)))
     else:
         rows = spread(store.rows, min(_SAMPLE_ROWS, affordable(store.rows, weight, memory)))
-        ranges = Ranges(store, keys_at(store, rows, order), weight, order, memory, expansion)
+        ranges = Ranges(store.drain(), keys_at(store, rows, order), weight, order, memory, expansion)
         del store
         yield from ranges.sorted()
 
@@ -65,12 +64,12 @@ class Ranges:
         room = int(memory.working / expansion)
         most = min(max(_FEWEST_RANGES, room // _SMALLEST_PIECE), _MOST_RANGES)
         count = min(2 * weight // memory.sort + 1, most, len(sample) + 1)  # Half full, so that few need a second pass.
-        if count == 1:
+        if count == 1 or weight <= memory.sort:
             self._stores = [Store(memory, columns)]
             return
         bounds = sample[order.argsort(sample)[np.arange(1, count) * len(sample) // count]].compact()
         self._stores = [Store(memory) for _ in range(2 * count - 1)]
-        for column in batches(columns, min(room, count * BATCH_BYTES)):
+        for column in batches(columns, count * _PIECE, room):
             rows, sizes = counting_sort(order.search(bounds, order.keys(column)), len(self._stores))
             starts = offsets_of(sizes)
             for slot in np.flatnonzero(sizes).tolist():
@@ -85,7 +84,7 @@ class Ranges:
         while self._stores:
             yield from sort(self._stores.pop(0), self._order, self._memory, self._expansion)
             if self._stores:
-                yield from map(self._order.kept, self._stores.pop(0))
+                yield from map(self._order.kept, self._stores.pop(0).drain())
 
 
 def affordable(rows: int, weight: int, memory: Memory) -> int:

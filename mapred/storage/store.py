@@ -1,5 +1,6 @@
 """Rows that are kept for later: in memory while there is room, and in a scratch file past that."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from mapred.columns.column import Column
@@ -9,7 +10,7 @@ from mapred.storage.spill_file import SpilledColumn, SpillFile
 
 
 class Store:
-    """A list of columns that only grows, and can be read any number of times."""
+    """A list of columns that can be read any number of times, until it is drained."""
 
     def __init__(self, memory: Memory, columns: Iterable[Column] = ()) -> None:
         self._memory, self._held = memory, 0
@@ -52,6 +53,18 @@ class Store:
 
     def __iter__(self) -> Iterator[Column]:
         return map(self.__getitem__, range(len(self)))
+
+    def drain(self, first: int = 0) -> Iterator[Column]:
+        """Read it for the last time, from a position to the end and then the rest, giving back memory on the way."""
+        columns, self._columns = deque(self._columns), []
+        columns.rotate(-first)
+        while columns:
+            if isinstance(column := columns.popleft(), SpilledColumn):
+                yield column.load()
+            else:
+                self._memory.free += (nbytes := column.nbytes)
+                self._held -= nbytes
+                yield column
 
 
 class StoredRuns:
