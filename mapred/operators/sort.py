@@ -82,7 +82,8 @@ def _partitioned(job: Job, step: Step, store: Store, ours: bool, key: SortKey, t
         keys = sample.keys
         if comm.size > 1:
             splitters = even_splitters(comm, order, sample, totals.rows, affordable)
-            keys = _sample_of_arrivals(job, sample, splitters) if weight > memory.sort else keys[:0]
+            if external_sort.range_count(weight, memory) > 1:
+                keys = _sample_of_arrivals(job, sample, splitters)
             batches = job.progress.through("sort: exchange", store.rows, external_sort.batches(columns, batch, room))
             columns = _routed(job, batches, splitters, key)
         del sample

@@ -14,6 +14,7 @@ from mapred.types.order import Order
 _WORKSPACE = 32  # bytes a row that sorting needs beside the row
 _FEWEST_RANGES, _MOST_RANGES = 16, 512  # that one pass may cut into, however small or large the budget
 _SMALLEST_PIECE, _PIECE = 1 << 14, 1 << 17  # what a range gets of each batch: at least, and if there is room
+_LARGEST_RANGE = 32 << 20  # Whatever the budget, as a range is sorted faster in the processor's cache.
 _SMALLEST_BATCH = 1 << 16
 _SAMPLE_ROWS = 1 << 14
 
@@ -63,8 +64,7 @@ class Ranges:
         self._order, self._memory, self._expansion = order, memory, expansion
         room = int(memory.working / expansion)
         most = min(max(_FEWEST_RANGES, room // _SMALLEST_PIECE), _MOST_RANGES)
-        count = min(2 * weight // memory.sort + 1, most, len(sample) + 1)  # Half full, so that few need a second pass.
-        if count == 1 or weight <= memory.sort:
+        if (count := min(range_count(weight, memory), most, len(sample) + 1)) == 1:
             self._stores = [Store(memory, columns)]
             return
         bounds = sample[order.argsort(sample)[np.arange(1, count) * len(sample) // count]].compact()
@@ -85,6 +85,12 @@ class Ranges:
             yield from sort(self._stores.pop(0), self._order, self._memory, self._expansion)
             if self._stores:
                 yield from map(self._order.kept, self._stores.pop(0).drain())
+
+
+def range_count(weight: int, memory: Memory) -> int:
+    """How many ranges to cut rows of this weight into. They are half full on average, so few need a second pass."""
+    largest = min(memory.sort, _LARGEST_RANGE)
+    return 1 if weight <= largest else 2 * weight // largest + 1
 
 
 def affordable(rows: int, weight: int, memory: Memory) -> int:

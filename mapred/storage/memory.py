@@ -48,8 +48,6 @@ class Memory:
         """What is sorted in memory. A sort has no writer and no reader, so it takes both their shares."""
         self.sample = self.working // 2
         """For the sample that a sort picks its splitters from, which is held twice while it is put in order."""
-        self.sort_round = self.round // 4
-        """What a sort routes at once. Ranking rows against the splitters takes several times their size."""
         self.spilled = 0
         """Bytes written to scratch so far."""
 
