@@ -46,7 +46,7 @@ class Invocation:
         if words and not words[0].startswith("-"):
             return words[0], words[1:]
         parser = Parser(f"python -m mapred {command}", COMMANDS[command])
-        kinds = "rmat, gnm, points or zipf" if command == "generate" else "a module name or a .py file"
+        kinds = "rmat, gnm, points, zipf or sales" if command == "generate" else "a module name or a .py file"
         parser.add_argument("name", metavar="KIND" if command == "generate" else "APP", nargs="?", help=kinds)
         parser.add_engine_options(command)
         if (name := parser.parse_known_args(words)[0].name) is None:
