@@ -9,6 +9,8 @@ from mapred.errors import BadValue, brief
 from mapred.types.fields import Field
 from mapred.types.scalars import FloatType, IntegerType
 
+_SYMMETRIES = ("symmetric", "skew-symmetric", "hermitian")
+
 
 def has_banner(line: str) -> bool:
     return line.startswith("%") and line.lstrip("% ").lower().startswith("matrixmarket")
@@ -21,8 +23,13 @@ def symmetry(banner: str, fields: Sequence[Field]) -> str:
     words = banner.lower().split()
     if "coordinate" not in words:
         raise BadValue(f"{brief(banner)} is not a coordinate matrix; save a dense one as .npy")
-    kind = next((word for word in words if word in ("symmetric", "skew-symmetric", "hermitian")), "")
+    kind = next((word for word in words if word in _SYMMETRIES), "")
+    qualifiers = words[words.index("coordinate") + 1 :]
+    if not kind and len(qualifiers) > 1 and not {"general", "asymmetric", "unsymmetric"} & set(qualifiers):
+        raise BadValue(f"{qualifiers[1]!r} in its banner is none of general, {', '.join(_SYMMETRIES)}; correct it")
     datatypes = [field.datatype for field in fields]
+    if "complex" in words and [field.width for field in fields] == [1, 1, 1]:
+        raise BadValue("is complex, so a third field alone would lose the imaginary parts; add a fourth")
     if kind and not (len(datatypes) > 1 and isinstance(datatypes[0], IntegerType) and datatypes[0] == datatypes[1]):
         raise BadValue(f"is {kind}, so a record must start with two integers, as tuple[int, int] does")
     if kind in ("skew-symmetric", "hermitian") and len(datatypes) > 2:

@@ -51,3 +51,11 @@ def test_a_matrix_must_have_the_entries_that_it_declares(entries):
 def test_a_bad_entry_counts_as_an_entry():
     write("in.mtx", BANNER + "4 4 2\r\n2 1\r\n3 x\r\n\x1a")
     assert read("in.mtx", Edge, split=3, errors="skip") == [(2, 1), (1, 2)]
+
+
+def test_a_banner_that_would_lose_entries_or_imaginary_parts_is_refused():
+    body = "\n2 2 1\n2 1 0.5 1.5\n"
+    assert "'symetric'" in refusal(write("in.mtx", "%%MatrixMarket matrix coordinate real symetric" + body), Edge)
+    write("in.mtx", "%%MatrixMarket matrix coordinate complex general" + body)
+    assert "imaginary" in refusal("in.mtx", tuple[int, int, float])
+    assert read("in.mtx", tuple[int, int, float, float]) == [(2, 1, 0.5, 1.5)]
