@@ -142,7 +142,7 @@ class FolderCheckpointer(LineageRecorder):
     def _taken_over(self, visit: _Visit, saved: Point) -> Point:
         """Collective: a point of format 1, with what the driver gives now as what it was made from."""
         saved.counters = {name: total - visit.counters.get(name, 0) for name, total in saved.counters.items()}
-        reports = allgather_unless_equal(self.comm, self.report(first=True, variables=False))
+        reports = allgather_unless_equal(self.comm, self.report(first=True, thorough=False))
         saved.lineage = self.lineage_of(reports, first=True)
         return saved
 
@@ -234,10 +234,10 @@ class FolderCheckpointer(LineageRecorder):
         """Collective. The ranks meet twice: when their files are written, and when the manifest names them."""
         self._write(visit.number, point, stores, state)
         self._retention.hold(visit.number, stores)
-        # A variable may be large, so a loop looks for changes less and less often.
-        variables = point.rounds.bit_count() <= 1 or point.done or point.rounds == visit.max_rounds
+        # Variables and folders may be large, so a loop looks at them less and less often.
+        thorough = point.rounds.bit_count() <= 1 or point.done or point.rounds == visit.max_rounds
         mine = {
-            "lineage": self.report(first=not visit.saved, variables=variables),
+            "lineage": self.report(first=not visit.saved, thorough=thorough),
             "state": xxh3_128_hexdigest(state),
             "unneeded": self._retention.unneeded(),
             "stop": self._must_stop(),

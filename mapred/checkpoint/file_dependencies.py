@@ -6,7 +6,7 @@ a key: "file:PATH", "folder:PATH", or "glob:NAME" for the list of files that a n
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
@@ -24,7 +24,8 @@ _SMALL_FILE = 1 << 20
 
 
 class FileDependencies:
-    def __init__(self, comm: Communicator, own: OwnFiles) -> None:
+    def __init__(self, comm: Communicator, own: OwnFiles, saved: Iterable[dict[str, str | None]]) -> None:
+        """`saved` is what each saved point depends on."""
         self._comm, self._own = comm, own
         self._noted: dict[str, str] = {}
         """The keys that this rank has met since the last save, each with its stamp at the time."""
@@ -32,7 +33,11 @@ class FileDependencies:
         """The files that this rank has opened for writing since then."""
         self._saved: set[str] = set()
         """The keys that the point in progress has already saved."""
-        self._ignored: set[str] = set()
+        self._relied_on: set[str] = set()
+        """Those of all points so far."""
+        self._folders: dict[str, str] = {}
+        """On rank 0, the stamps of the folders among them."""
+        self._ignored = {key for files in saved for key, found in files.items() if found is None}
         """The keys of the driver's inputs, and of what the job itself changes, such as a log."""
         self._fingerprints: dict[str, tuple[str, str]] = {}
         """The stamp and the fingerprint of each file that has been read for that."""
@@ -75,22 +80,29 @@ class FileDependencies:
             self.note("file", file)
         return new
 
-    def report(self) -> tuple[list[str], list[str]]:
-        """The keys that this rank has noted since the last save, and those that have changed under the job's hands."""
+    def report(self, thorough: bool) -> tuple[list[str], list[str]]:
+        """The keys that this rank has noted since the last save, and those that have changed while the job ran.
+
+        Only a `thorough` look goes through the folders of earlier saves again.
+        """
         self.note_new_modules()
-        changed = self._written | {key for key, before in self._noted.items() if _stamp(key) != before}
-        return sorted(self._noted), sorted(changed - self._ignored)
+        stamps = self._noted | (self._folders if thorough else {})
+        changed = {key for key, before in stamps.items() if key not in self._ignored and _stamp(key) != before}
+        return sorted(self._noted), sorted((self._written | changed) - self._ignored)
 
     def of_all_ranks(self, reports: Sequence[Sequence[Sequence[str]]]) -> dict[str, str | None]:
-        """Collective if anything was noted: the fingerprints to save. None takes back one of an earlier round."""
+        """Collective if anything was noted: the fingerprints to save. None takes back one of an earlier save."""
         noted, changed = ({key for report in reports for key in report[i]} for i in (0, 1))
-        taken_back: dict[str, str | None] = dict.fromkeys(sorted(changed & self._saved))
+        taken_back: dict[str, str | None] = dict.fromkeys(sorted(changed & self._relied_on))
         self._ignored |= changed
-        self._saved |= noted
-        self.forget_noted()
+        self.rely_on(noted - self._ignored)
         return taken_back | self._current(sorted(noted - self._ignored))
 
-    def forget_noted(self) -> None:
+    def rely_on(self, keys: Collection[str]) -> None:
+        """These are saved with the point in progress, which answers for all that has been noted."""
+        self._saved.update(keys)
+        self._relied_on.update(keys)
+        self._folders |= {key: _stamp(key) for key in keys if key.startswith("folder:") and self._comm.rank == 0}
         self._noted, self._written = {}, set()
 
     def end_point(self) -> None:
@@ -98,8 +110,7 @@ class FileDependencies:
 
     def first_change(self, saved: dict[str, str | None]) -> str | None:
         """Collective: what a message says of the first of these that has changed."""
-        keys = [key for key, earlier in saved.items() if earlier is not None]
-        for key, found in self._current(keys).items():
+        for key, found in self._current([key for key in saved if key not in self._ignored]).items():
             if found is not None and found != saved[key]:
                 kind, _, path = key.partition(":")
                 return f"{'the list of files in ' if kind == 'glob' else ''}{path} has changed"

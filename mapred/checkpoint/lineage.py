@@ -41,7 +41,8 @@ class LineageRecorder(Checkpointer):
         """Whether the driver is within a point. A restart skips what it does there, and so cannot compare it."""
         job.own_files.is_checkpoint = self.folder.owns
         self._values = ValueDependencies(self._note_named)
-        self._files = FileDependencies(job.comm, job.own_files)
+        points = self.folder.manifest.points.values()
+        self._files = FileDependencies(job.comm, job.own_files, (point.lineage.files for point in points))
         self._outputs = LoopOutputs(job.own_files)
         self._inputs: dict[str, str] = {}
         self._input_numbers, self._dataset_numbers = count(1), count(1)
@@ -150,12 +151,15 @@ class LineageRecorder(Checkpointer):
         self._values.clear()
         self._inputs, self._past_a_point = {}, True
 
-    def report(self, *, first: bool, variables: bool) -> dict[str, Any]:
-        """This rank's part of a lineage. Only a point's `first` has the values; `variables` looks at those again."""
+    def report(self, *, first: bool, thorough: bool) -> dict[str, Any]:
+        """This rank's part of a lineage.
+
+        Only a point's `first` has the values. A `thorough` one looks for what the job itself has changed.
+        """
         return {
             "values": self._values.entries if first else {},
-            "changed": self._values.changed_variables() if variables else [],
-            "files": self._files.report(),
+            "changed": self._values.changed_variables() if thorough else [],
+            "files": self._files.report(thorough),
             "outputs": self._outputs.take(),
         }
 
@@ -185,7 +189,7 @@ class LineageRecorder(Checkpointer):
         """A saved point holds, so go on as if it had just run."""
         self.job.own_files.written.update(map(os.path.realpath, saved.outputs))
         self._values.ignored.update(saved.changed_variables)
-        self._files.forget_noted()
+        self._files.rely_on(saved.files)
 
 
 def allgather_unless_equal(comm: Communicator, value: Any) -> list[Any]:

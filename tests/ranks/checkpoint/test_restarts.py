@@ -230,3 +230,19 @@ def test_saving_a_round_takes_two_agreements(monkeypatch):
     monkeypatch.setattr(Agreement, "agree", lambda *args, **options: calls.append(0) or agree(*args, **options))
     saving, plain = agreements("long", 3) - agreements("short", 2), agreements(None, 3) - agreements(None, 2)
     assert saving - plain <= 2
+
+
+@on_ranks(3)
+def test_settings_may_name_a_folder_and_a_file_that_later_rounds_write():
+    @mapper
+    def configured(i: int, *, settings: object) -> tuple[int, int]:
+        ran()
+        return 0, i
+
+    def job(ctx, n):
+        settings = {"results": Path("data"), "progress": Path("progress.txt")}
+        first = summed(ctx.range(4).map(configured, settings=settings))
+        looped(ctx, lambda state: ctx.range(2).write("data/latest.txt") or settings["progress"].write_text("on"))
+        return first
+
+    assert [outcome(job, 1, "saved") for _ in range(2)] == [(6, True), (6, False)]
