@@ -19,15 +19,13 @@ from mapred.types.records import StructType
 
 
 class NpyReader(Reader):
-    def inspect(self) -> int:
-        return len(self._open())
+    why_uncut = "a row cannot be cut, and this array has large ones"
 
-    def split(self, facts: int, size: int, goal: int) -> list[FileRange]:
-        step = max(1, goal * facts // size)
-        starts = range(0, facts, step)
-        return [
-            FileRange(min(step, facts - start) * size // facts, start, min(start + step, facts)) for start in starts
-        ]
+    def inspect(self) -> None:
+        self._rows = len(self._open())
+
+    def split(self, start: int, stop: int) -> list[FileRange]:
+        return self.rows_in(start, stop, self._rows)
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         # Mapped anew for each range, so that its pages are let go.

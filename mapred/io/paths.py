@@ -2,13 +2,16 @@
 
 import glob
 import os
+import re
 import stat
+from mapred.io.hive import refuse_table_log, require_no_table_log
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from mapred.io.parts import finished_parts
 from mapred.io.reader import input_error
 
+_SIDE_FILE = re.compile(r"_(temporary|SUCCESS|metadata|common_metadata|started_.*|committed_.*)")
 _NO_PIPES = "every rank opens the input itself, so it cannot be standard input, a pipe or a device; save it to a file"
 
 
@@ -31,12 +34,17 @@ def _expand(path: str, output_folders: Collection[str]) -> list[str]:
     if path in ("-", "/dev/stdin") or path.startswith(("/dev/fd/", "/proc/self/")):
         raise input_error(path, _NO_PIPES)
     if os.path.lexists(path):
+        if os.path.isdir(path):
+            require_no_table_log([path])
         return list(_files(path, output_folders))
     if glob.escape(path) == path:
         raise input_error(path or "''", "no such file or folder")
     matches = sorted(glob.glob(path, recursive=True))
     if not matches:
         raise input_error(path, "no file matches this pattern")
+    named = set(path.split(os.sep))
+    matches = [match for match in matches if not any(map(_SIDE_FILE.fullmatch, set(match.split(os.sep)) - named))]
+    require_no_table_log(map(os.path.dirname, matches))
     # `**` matches a folder and also what is in it.
     return list(dict.fromkeys(file for match in matches for file in _files(match, output_folders)))
 
@@ -49,6 +57,8 @@ def _files(path: str, output_folders: Collection[str], above: tuple[tuple[int, i
         raise input_error(path, _NO_PIPES)
     elif (identity := (status.st_dev, status.st_ino)) not in above:  # A link may lead back up.
         parts = [] if os.path.realpath(path) in output_folders else finished_parts(path)
-        for name in parts or sorted(os.listdir(path)):
-            if not name.startswith("."):
+        names = parts or sorted(os.listdir(path))
+        refuse_table_log(path, names)
+        for name in names:
+            if not (name.startswith(".") or _SIDE_FILE.fullmatch(name)):
                 yield from _files(os.path.join(path, name), output_folders, (*above, identity))

@@ -1,7 +1,6 @@
 """The source behind `Context.range`."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,13 +16,19 @@ class RangeSource(Source):
     def __init__(self, stop: int) -> None:
         self._stop = max(0, stop)
 
-    def prepare(self, comm: Communicator) -> Sequence[int]:
+    def prepare(self, comm: Communicator) -> int:
         comm.agree(f"range({self._stop})")
-        count = max(1, min(self._stop, SPLITS_PER_RANK * comm.size))
-        self._cuts = [self._stop * i // count for i in range(count + 1)]
-        return [min(8 * (stop - start), 1 << 40) for start, stop in pairwise(self._cuts)]
+        self._splits = SPLITS_PER_RANK * comm.size
+        return SPLITS_PER_RANK
+
+    def _numbers(self, split: int) -> tuple[int, int]:
+        return self._stop * split // self._splits, self._stop * (split + 1) // self._splits
+
+    def size(self, split: int) -> int:
+        start, stop = self._numbers(split)
+        return min(8 * (stop - start), 1 << 40)
 
     def read(self, split: int) -> Iterator[Chunk]:
-        step, stop = BATCH_BYTES // 16, self._cuts[split + 1]
-        for start in range(self._cuts[split], stop, step):
+        step, (first, stop) = BATCH_BYTES // 16, self._numbers(split)
+        for start in range(first, stop, step):
             yield Chunk(Primitive(np.arange(start, min(start + step, stop))))

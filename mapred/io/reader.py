@@ -1,6 +1,10 @@
 """What the readers of all formats have in common."""
 
 import logging
+from contextlib import contextmanager
+from bisect import bisect_left
+from mapred.io.hive import with_path_values
+from mapred.storage.memory import Memory
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -30,8 +34,17 @@ class FileRange(NamedTuple):
     """That of the quoting automaton at `start`."""
 
 
+class Reading(NamedTuple):
+    """What the readers of one input share."""
+
+    datatype: DataType
+    options: ReadOptions
+    memory: Memory
+    count_bad: Callable[[], None]
+
+
 class Reader(ABC):
-    """One file, read as records of one type."""
+    """One file, read as records of one type. Its `size` is at least 1, and for an archive a guess at its contents."""
 
     notice = ""
     """What the user should know about how the file is read."""
@@ -39,21 +52,38 @@ class Reader(ABC):
     """How many rows a text file says that it has. If it does, `count_rows` must find as many."""
     why_uncut = "a compressed file, or one in a multi-byte encoding other than UTF-8, cannot be cut"
 
-    def __init__(self, path: str, format: str, datatype: DataType, options: ReadOptions, count_bad: Callable[[], None]):
-        self.path, self.format, self.datatype, self.options, self.count_bad = path, format, datatype, options, count_bad
+    def __init__(self, path: str, size: int, format: str, reading: Reading) -> None:
+        self.path, self.size, self.format = path, size, format
+        self.datatype, self.options, self.memory, self.count_bad = reading
 
     @cached_property
     def fields(self) -> list[Field]:
         """The record's fields, of which the file's path may give some."""
-        return flatten(self.datatype)
+        return with_path_values(flatten(self.datatype), self.path, self.options)
 
-    def inspect(self) -> Any:
-        """Look at the file, on one rank, and give what `split` needs in types that msgpack knows."""
-        return None
+    def inspect(self) -> None:  # noqa: B027
+        """Look at the file. Each rank that reads any of it does so first."""
 
     @abstractmethod
-    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
-        """On every rank: take in what `inspect` found, and cut the file's `size` bytes into ranges of about `goal`."""
+    def split(self, start: int, stop: int) -> list[FileRange]:
+        """The ranges that these of the file's `size` bytes stand for. However it is cut, each record is in one."""
+
+    def centred_in(self, start: int, stop: int, ends: Sequence[int]) -> range:
+        """Which pieces that cannot be cut have their middle in these bytes, given the byte at which each ends."""
+
+        def middle(index: int) -> int:
+            return min(self.size - 1, (ends[index] + (ends[index - 1] if index else 0)) // 2)
+
+        return range(*(bisect_left(range(len(ends)), at, key=middle) for at in (start, stop)))
+
+    def whole(self, start: int, stop: int) -> list[FileRange]:
+        """`split` for a file that cannot be cut at all."""
+        return [FileRange(self.size) for _ in self.centred_in(start, stop, [self.size])]
+
+    def rows_in(self, start: int, stop: int, rows: int) -> list[FileRange]:
+        """`split` for a file of so many rows, which can be cut between any two."""
+        first, last = rows * start // self.size, rows * stop // self.size
+        return [FileRange((last - first) * self.size // rows, first, last)] if first < last else []
 
     def transition(self, file_range: FileRange) -> Sequence[int]:
         """The state at the end of a range for each state at its start. Empty if records do not depend on one."""
@@ -92,3 +122,15 @@ class Reader(ABC):
 
 def input_error(where: str, complaint: str) -> JobError:
     return JobError(f"{where}: {complaint}", where=where)
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Put a file's name on errors that lack it."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "; every rank must see the input at the same path" if isinstance(error, FileNotFoundError) else ""
+        raise input_error(path, f"cannot be read: {error.strerror or error}{remedy}") from None
+    except BadValue as error:
+        raise input_error(path, str(error)) from None

@@ -1,13 +1,13 @@
 """Input that any rank can read any part of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from mapred.columns.chunk import Chunk
 from mapred.comm.communicator import Communicator
 
 SPLITS_PER_RANK = 16
-"""The fewest splits to aim for, so that ranks get even shares and idle ones have something to steal."""
+"""The fewest splits for a rank, so that idle ranks have something to steal."""
 
 
 class Source(ABC):
@@ -17,12 +17,15 @@ class Source(ABC):
     """How many records this rank has skipped or repaired since the engine last set this to 0."""
 
     @abstractmethod
-    def prepare(self, comm: Communicator) -> Sequence[int]:
-        """Collective: cut the input, and give the size of each split, which is the same list on all ranks.
+    def prepare(self, comm: Communicator) -> int:
+        """Collective: cut the input into even shares, and give the number of splits in each.
 
-        It is called once, before the first `read`, and nothing is read earlier. The engine gives each rank
-        consecutive splits of about equal total size, and idle ranks may steal, so there should be several a rank.
+        It is called once, and nothing is read earlier. Rank 0 owns the first share, rank 1 the next, and so on.
         """
+
+    @abstractmethod
+    def size(self, split: int) -> int:
+        """About how many bytes a split stands for. It is 0 only if there is nothing to read."""
 
     @abstractmethod
     def read(self, split: int) -> Iterator[Chunk]:

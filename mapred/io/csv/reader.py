@@ -36,14 +36,10 @@ class _Placed(NamedTuple):
 class TableReader(TextReader):
     block_bytes = 1 << 19
 
-    def inspect(self) -> Dialect:
-        return Sniffer(self.path, self.format, self.datatype, self.fields, self.options).dialect()
-
-    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
-        self._dialect = dialect = Dialect(*facts)
+    def inspect(self) -> None:
+        self._dialect = dialect = Sniffer(self.path, self.format, self.datatype, self.fields, self.options).dialect()
         self.origin, self.notice, self.declared_rows = dialect.origin, dialect.notice, dialect.entries
         self.quoting = quoting_for(dialect.sep, self.options.quote, dialect.comment)
-        return super().split(facts, size, goal)
 
     @cached_property
     def _placed(self) -> list[_Placed]:

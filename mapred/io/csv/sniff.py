@@ -116,7 +116,9 @@ class Sniffer:
         for _, sep, comment, row in self._headers()[:1]:
             if not (header := Header(row.cells)).lacks(self._fields):
                 positions = list(map(header.positions, self._fields))
-                return Dialect(row.stop, sep, comment, len(row.cells), positions, row.cells, row.text)
+                dialect = Dialect(row.stop, sep, comment, len(row.cells), positions, row.cells, row.text)
+                # With every field in the path, nothing shows that this row is a header.
+                return dialect if any(positions) or self._options.header else dialect.noting(_as_header(row))
         return None
 
     def _no_header(self) -> BadValue:
@@ -185,8 +187,7 @@ class Sniffer:
         rows, notice = self._rows(sep), ""
         skipped = 0 if header is False or not rows else self._heading(rows) or int(bool(header))
         if header is None and skipped:
-            notice = f"taking the rows up to {brief(rows[skipped - 1].text)} for a header; --header says so, and"
-            notice += " --no-header reads them as data"
+            notice = _as_header(rows[skipped - 1])
         elif header is None and rows and self._usual != WHITESPACE and not any(self._typed):
             notice = f"taking {brief(rows[0].text)} for data; --no-header says so, and --header skips it"
         above = rows[skipped - 1] if skipped else Row(self._sample.origin, "", [])
@@ -218,6 +219,10 @@ class Sniffer:
         cells = entries[0].cells if entries else []
         dialect = Dialect(size.stop, WHITESPACE, "%", len(cells), self._columns(cells))
         return dialect._replace(symmetry=symmetry, entries=int(size.cells[2]))
+
+
+def _as_header(row: Row) -> str:
+    return f"taking the rows up to {brief(row.text)} for a header; --header says so, and --no-header reads them as data"
 
 
 def ragged(row: str, needed: int) -> str:

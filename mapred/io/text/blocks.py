@@ -27,7 +27,6 @@ from mapred.types.strings import TEXT
 
 _PAST_THE_STOP = 1 << 10  # Mostly enough to finish a range's last record without another read.
 _TELLING_BYTES = 1 << 15
-_INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
 
 
 class Block(NamedTuple):
@@ -62,11 +61,11 @@ class TextReader(Reader):
     quoting: Quoting | None = None
     """Set if a record may go on over several lines."""
 
-    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
+    def split(self, start: int, stop: int) -> list[FileRange]:
         if not can_seek(self.path, self.options.encoding):
-            return [FileRange(size * (_INFLATION if compression_of(self.path) else 1), self.origin)]
-        *starts, last = range(self.origin, max(size, self.origin + 1), goal)
-        return [*(FileRange(goal, start, start + goal) for start in starts), FileRange(size - last, last)]
+            return [whole._replace(start=self.origin) for whole in self.whole(start, stop)]
+        start = max(start, self.origin)
+        return [FileRange(stop - start, start, stop if stop < self.size else None)] if start < stop else []
 
     def transition(self, file_range: FileRange) -> Sequence[int]:
         if not self.quoting or file_range.stop is None:

@@ -19,8 +19,10 @@ class LineReader(TextReader):
 
 
 class PathReader(Reader):
-    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
-        return [FileRange(size)]
+    why_uncut = ""  # The user's own code reads it.
+
+    def split(self, start: int, stop: int) -> list[FileRange]:
+        return self.whole(start, stop)
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         yield self.datatype.encode([Path(self.path)]), lambda row: self.path

@@ -1,0 +1,84 @@
+"""Folders as Hive lays out a table, and as Spark, DuckDB and Polars do after it: `year=2024/city=Oslo/`."""
+
+import os
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+from urllib.parse import unquote
+
+from mapred.errors import BadValue, JobError
+from mapred.io.options import ReadOptions
+from mapred.types.fields import Field, Header
+from mapred.types.nested import OptionalType
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_SPECIAL = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
+_TABLE_LOGS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+
+
+def is_partition(name: str) -> bool:
+    return "=" in name[1:]
+
+
+def partition_name(field: str, value: str | None) -> str:
+    """The folder for the rows with this text in a field."""
+    text = _NULL if value is None else f"%5F{value[1:]}" if value == _NULL else _escaped(value)
+    return f"{re.sub(r'^[.]', '%2E', _escaped(field))}={text}"  # With a dot first, it would be hidden.
+
+
+def _escaped(text: str) -> str:
+    return _SPECIAL.sub(lambda found: f"%{ord(found[0]):02X}", text)
+
+
+def with_path_values(fields: list[Field], path: str, options: ReadOptions) -> list[Field]:
+    """The fields, with the values that the folders above a file give them. The innermost counts."""
+    for folder in filter(is_partition, os.path.dirname(path).split(os.sep)):
+        name, _, text = folder.partition("=")
+        header = Header([unquote(name)])
+        fields = [
+            field._replace(from_path=cache(partial(_value, field, text, path, options)))
+            if header.position(field.name) is not None
+            else field
+            for field in fields
+        ]
+    return fields
+
+
+def _value(field: Field, text: str, path: str, options: ReadOptions) -> Any:
+    """It is asked for only if the file has no such column. No record is at fault, so an error cannot be skipped."""
+    from mapred.io.csv.cells import parser
+
+    datatype = field.datatype
+    if text == _NULL and isinstance(datatype, OptionalType):
+        return None
+    try:
+        if text == _NULL:
+            raise BadValue(f"expected {datatype.name}, got null; declare it as {datatype.name} | None")
+        return parser(datatype, replace(options, decimal=".", sep=None))(unquote(text, errors="surrogateescape"))
+    except BadValue as error:
+        raise JobError(f"{path}: in the folder name that gives {field.name!r}, {error}", where=path) from None
+
+
+def refuse_table_log(folder: str, names: Collection[str]) -> None:
+    """Refuse a folder with these entries if it has a log that says which of its files count, and which rows."""
+    kind = next((kind for name, kind in _TABLE_LOGS.items() if name in names), None)
+    metadata = os.path.join(folder, "metadata")
+    if "metadata" in names and os.path.isdir(metadata) and any(".metadata.json" in each for each in os.listdir(metadata)):
+        kind = "an Iceberg"
+    if kind:
+        remedy = "export it to plain Parquet, or name the files to read one by one"
+        raise JobError(f"{folder}: is {kind} table, whose files may hold deleted rows; {remedy}", where=folder)
+
+
+def require_no_table_log(folders: Iterable[str]) -> None:
+    """The same for these folders, and for the tables that they may be the partitions or the data of."""
+    pending, seen = [os.path.abspath(folder) for folder in dict.fromkeys(folders)], set()
+    for folder in pending:
+        if folder not in seen:
+            seen.add(folder)
+            names = [name for name in (*_TABLE_LOGS, "metadata") if os.path.isdir(os.path.join(folder, name))]
+            refuse_table_log(os.path.relpath(folder), names)
+            above, name = os.path.split(folder)
+            pending += [above] * (is_partition(name) or name == "data")
