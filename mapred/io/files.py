@@ -2,24 +2,19 @@
 
 import os
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import accumulate
-from typing import Any
 
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import BATCH_BYTES, Column, concat, require_shape
 from mapred.comm.communicator import Communicator
-from mapred.errors import BadValue
 from mapred.io.options import ReadOptions
 from mapred.io.reader import Reader, Reading, Rows, naming
+from mapred.io.source import Source
 from mapred.io.splits import Splits
-from mapred.storage.memory import Memory
-from mapred.io.source import SPLITS_PER_RANK, Source
 from mapred.io.text.lines import LineReader, PathReader
 from mapred.io.text.streams import compression_of
-from mapred.kernels.csv import STATES
+from mapred.storage.memory import Memory
 from mapred.types.datatype import DataType
 from mapred.types.fields import shapes_of
 from mapred.types.strings import BINARY, PATH, TEXT

@@ -15,7 +15,13 @@ from mapred.types.nested import OptionalType
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _SPECIAL = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
+_SIDE_FILE = re.compile(r"_(temporary|SUCCESS|metadata|common_metadata|started_.*|committed_.*)")
 _TABLE_LOGS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+
+
+def is_side_file(name: str) -> bool:
+    """What a job leaves beside a table's data. Any other name that starts with an underscore is data."""
+    return bool(_SIDE_FILE.fullmatch(name))
 
 
 def is_partition(name: str) -> bool:
@@ -65,7 +71,11 @@ def refuse_table_log(folder: str, names: Collection[str]) -> None:
     """Refuse a folder with these entries if it has a log that says which of its files count, and which rows."""
     kind = next((kind for name, kind in _TABLE_LOGS.items() if name in names), None)
     metadata = os.path.join(folder, "metadata")
-    if "metadata" in names and os.path.isdir(metadata) and any(".metadata.json" in each for each in os.listdir(metadata)):
+    if (
+        "metadata" in names
+        and os.path.isdir(metadata)
+        and any(".metadata.json" in each for each in os.listdir(metadata))
+    ):
         kind = "an Iceberg"
     if kind:
         remedy = "export it to plain Parquet, or name the files to read one by one"

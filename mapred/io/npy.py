@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import BATCH_BYTES, Bytes, Column, Primitive
+from mapred.columns.column import BATCH_BYTES, Column, Primitive
 from mapred.errors import BadValue, brief
 from mapred.io.reader import FileRange, Reader, Rows, input_error
 from mapred.io.text.streams import compression_of
@@ -95,7 +95,7 @@ def _labelled(datatype: DataType, dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype([(label, _labelled(child, dtype[index])) for index, (label, child) in fields])
 
 
-def header(datatype: DataType, rows: int, shapes: Sequence[tuple[int, ...]]) -> Bytes:
+def header(datatype: DataType, rows: int, shapes: Sequence[tuple[int, ...]]) -> bytes:
     """What comes before the rows' bytes."""
     empty = datatype.empty()
     leaves = (
@@ -112,4 +112,4 @@ def header(datatype: DataType, rows: int, shapes: Sequence[tuple[int, ...]]) -> 
         raise BadValue(
             f"{datatype.name} has too many fields for .npy, or names outside Latin-1; write .parquet"
         ) from None
-    return np.frombuffer(file.getvalue(), np.uint8)
+    return file.getvalue()

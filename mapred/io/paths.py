@@ -2,16 +2,14 @@
 
 import glob
 import os
-import re
 import stat
-from mapred.io.hive import refuse_table_log, require_no_table_log
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from mapred.io.parts import finished_parts
+from mapred.io.hive import is_side_file, refuse_table_log, require_no_table_log
+from mapred.io.manifest import finished_parts
 from mapred.io.reader import input_error
 
-_SIDE_FILE = re.compile(r"_(temporary|SUCCESS|metadata|common_metadata|started_.*|committed_.*)")
 _NO_PIPES = "every rank opens the input itself, so it cannot be standard input, a pipe or a device; save it to a file"
 
 
@@ -43,7 +41,7 @@ def _expand(path: str, output_folders: Collection[str]) -> list[str]:
     if not matches:
         raise input_error(path, "no file matches this pattern")
     named = set(path.split(os.sep))
-    matches = [match for match in matches if not any(map(_SIDE_FILE.fullmatch, set(match.split(os.sep)) - named))]
+    matches = [match for match in matches if not any(map(is_side_file, set(match.split(os.sep)) - named))]
     require_no_table_log(map(os.path.dirname, matches))
     # `**` matches a folder and also what is in it.
     return list(dict.fromkeys(file for match in matches for file in _files(match, output_folders)))
@@ -56,9 +54,9 @@ def _files(path: str, output_folders: Collection[str], above: tuple[tuple[int, i
     elif not stat.S_ISDIR(status.st_mode):
         raise input_error(path, _NO_PIPES)
     elif (identity := (status.st_dev, status.st_ino)) not in above:  # A link may lead back up.
-        parts = [] if os.path.realpath(path) in output_folders else finished_parts(path)
-        names = parts or sorted(os.listdir(path))
+        parts = None if os.path.realpath(path) in output_folders else finished_parts(path)
+        names = sorted(os.listdir(path)) if parts is None else parts
         refuse_table_log(path, names)
         for name in names:
-            if not (name.startswith(".") or _SIDE_FILE.fullmatch(name)):
+            if not (name.startswith(".") or is_side_file(name)):
                 yield from _files(os.path.join(path, name), output_folders, (*above, identity))

@@ -1,19 +1,19 @@
 """What the readers of all formats have in common."""
 
 import logging
-from contextlib import contextmanager
-from bisect import bisect_left
-from mapred.io.hive import with_path_values
-from mapred.storage.memory import Memory
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from mapred.columns.chunk import Origin
 from mapred.columns.column import Column
 from mapred.errors import BadValue, JobError
+from mapred.io.hive import with_path_values
 from mapred.io.options import ReadOptions
+from mapred.storage.memory import Memory
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field, flatten
 

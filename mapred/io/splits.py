@@ -6,7 +6,7 @@ files, and any rank can work out which from the files' sizes. A rank opens only 
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mapred.columns.column import offsets_of
 from mapred.comm.communicator import Communicator
@@ -90,7 +90,9 @@ class Splits:
             ends: Sequence[int] = STATES
             for index, file_range in self._ranges(split):
                 reader = self._readers[index]
-                needed |= reader.quoting is not None and (file_range.stop is not None or file_range.start > reader.origin)
+                needed |= reader.quoting is not None and (
+                    file_range.stop is not None or file_range.start > reader.origin
+                )
                 with naming(reader.path):
                     step = reader.transition(file_range)
                 ends = [step[STATES.index(state)] if step else 0 for state in ends]
@@ -116,7 +118,9 @@ class Splits:
             found[index, declared] += rows
         for (index, declared), rows in found.items():
             if rows != declared:
-                complaint = f"declares {declared:,} entries, but has {rows:,}; get a whole copy, or correct its size line"
+                complaint = (
+                    f"declares {declared:,} entries, but has {rows:,}; get a whole copy, or correct its size line"
+                )
                 raise input_error(self._new_reader(index, 1).path, complaint)
 
     def _notices(self) -> tuple[int, bytes] | None:

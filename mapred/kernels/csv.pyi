@@ -35,6 +35,3 @@ def split(
 
     Column i goes to `slots[i]`, unless that is -1. Quotes are undone in `data`. Empty cells past `width` do not count.
     """
-
-def pack(data: _Data, spans: _Ints, picks: _Ints) -> tuple[_Data, NDArray[np.int32]]:
-    """The picked strings end to end and their offsets, as Arrow lays them out."""

@@ -3,8 +3,8 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memchr, memcpy
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memchr
 
 cdef extern from "csv_split.h":
     ctypedef struct Cell:
@@ -167,23 +167,3 @@ def split(uint8_t[::1] data, const int64_t[:, ::1] records, uint8_t sep, int quo
             count += 1
         widths[row] = count if filled > width else min(count, width)
     return result[0], result[1].view(bool), result[2]
-
-
-def pack(const uint8_t[::1] data, const int64_t[:, ::1] spans, const int64_t[::1] picks):
-    cdef int64_t count = picks.shape[0], at = 0, i, start, size
-    for i in range(count):
-        at += spans[picks[i], 1] - spans[picks[i], 0]
-    out_data, out_offsets = np.empty(at + 16, np.uint8), np.empty(count + 1, np.int32)
-    cdef uint8_t[::1] out = out_data
-    cdef int32_t[::1] offsets = out_offsets
-    at = offsets[0] = 0
-    for i in range(count):
-        start = spans[picks[i], 0]
-        size = spans[picks[i], 1] - start
-        if size <= 16 and start + 16 <= data.shape[0]:
-            memcpy(&out[at], &data[start], 16)  # A copy of known size is one instruction.
-        else:
-            memcpy(&out[at], &data[start], size)
-        at += size
-        offsets[i + 1] = at
-    return out_data[:at], out_offsets

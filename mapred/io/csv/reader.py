@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mapred.errors import brief
 from mapred.io.csv import matrix_market
 from mapred.io.csv.cells import CellConverter
 from mapred.io.csv.sample import COMMENTS, blanks, quoting_for
-from mapred.io.csv.sniff import Dialect, Sniffer, cell_type, ragged
+from mapred.io.csv.sniff import Sniffer, cell_type, ragged
 from mapred.io.csv.tokenize import DelimitedTokens, Tokens, WhitespaceTokens
 from mapred.io.options import WHITESPACE
 from mapred.io.reader import FileRange, Rows, log

@@ -14,7 +14,6 @@ from mapred.io.text.streams import (
     BOM,
     can_seek,
     chunks,
-    compression_of,
     extends_ascii,
     line_at,
     open_stream,

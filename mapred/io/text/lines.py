@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.blocks import TextReader

@@ -52,10 +52,10 @@ def delimited(datatype: DataType, column: Column, sep: bytes, *, for_eyes: bool 
     return render.rows([*parts[:-1], b"\n"], len(column))
 
 
-def header(datatype: DataType, widths: Sequence[int], sep: bytes) -> Bytes:
+def header(datatype: DataType, widths: Sequence[int], sep: bytes) -> bytes:
     """The row of names, given how many columns each field takes."""
     names = [name for field, width in zip(flatten(datatype), widths, strict=True) for name in field.columns(width)]
-    return np.frombuffer(sep.join(BINARY.decode(_cells(TEXT, _strings(names), sep, False))) + b"\n", np.uint8)
+    return sep.join(BINARY.decode(_cells(TEXT, _strings(names), sep, False))) + b"\n"
 
 
 def _cells(datatype: DataType, column: Column, sep: bytes, for_eyes: bool) -> Binary:

@@ -1,0 +1,121 @@
+"""Rows as the bytes of each format that mapred writes."""
+
+import bz2
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from math import prod
+from typing import BinaryIO, TypeAlias
+
+import numpy as np
+
+from mapred.columns.column import Bytes, Column, Primitive, coalesced
+from mapred.errors import UsageError
+from mapred.io import npy
+from mapred.io.output import render
+from mapred.io.targets import COMPRESSIONS
+from mapred.types.datatype import DataType
+from mapred.types.strings import BINARY, TEXT
+
+Shapes: TypeAlias = Sequence[tuple[int, ...]]
+"""That of each field's values, which for Shape(None) only the rows can tell."""
+
+_GZIP_LEVEL = 4  # Higher levels take twice as long or more, to save a few percent.
+
+
+class Format:
+    """A file is its opening, and then the chunks of any number of ranks."""
+
+    is_concatenation = True
+    """Whether `save` adds nothing, so that any rank can put its own chunks in place."""
+
+    def __init__(self, to_bytes: Callable[[Column], Bytes]) -> None:
+        self._to_bytes = to_bytes
+
+    def opening(self, rows: int, shapes: Shapes) -> bytes:
+        """Its length does not depend on `rows`."""
+        return b""
+
+    def chunks(self, columns: Iterable[Column]) -> Iterator[Bytes]:
+        return (self._to_bytes(piece) for column in columns for piece in column.pieces())
+
+    def save(self, file: BinaryIO, chunks: Iterable[Bytes]) -> None:
+        file.writelines(chunk.data for chunk in chunks)
+
+
+class _Table(Format):
+    def __init__(self, datatype: DataType, sep: bytes) -> None:
+        super().__init__(partial(render.delimited, datatype, sep=sep))
+        self._datatype, self._sep = datatype, sep
+
+    def opening(self, rows: int, shapes: Shapes) -> bytes:
+        return render.header(self._datatype, [prod(shape) or 1 for shape in shapes], self._sep)
+
+
+class _Npy(Format):
+    def __init__(self, datatype: DataType) -> None:
+        super().__init__(lambda column: Primitive(datatype.to_array(column)).data)
+        self._datatype = datatype
+
+    def opening(self, rows: int, shapes: Shapes) -> bytes:
+        return npy.header(self._datatype, rows, shapes)  # numpy leaves room in it for any number of rows.
+
+
+class _Parquet(Format):
+    is_concatenation = False
+
+    def __init__(self, datatype: DataType) -> None:
+        from mapred.io.parquet import writer
+
+        self._datatype, self._writer = datatype, writer
+
+    def chunks(self, columns: Iterable[Column]) -> Iterator[Bytes]:
+        return self._writer.row_groups(self._datatype, columns)
+
+    def save(self, file: BinaryIO, chunks: Iterable[Bytes]) -> None:
+        self._writer.save(file, self._datatype, chunks)
+
+
+class _Compressed(Format):
+    """Each chunk is an archive of its own. All three formats allow those to be joined, so every rank compresses."""
+
+    def __init__(self, inner: Format, compress: Callable[[bytes], bytes]) -> None:
+        self._inner, self._compress = inner, compress
+
+    def opening(self, rows: int, shapes: Shapes) -> bytes:
+        return self._compress(self._inner.opening(rows, shapes))  # Even of nothing: an empty file is no archive.
+
+    def chunks(self, columns: Iterable[Column]) -> Iterator[Bytes]:
+        plain = self._inner.chunks(coalesced(columns))
+        return (np.frombuffer(self._compress(chunk.tobytes()), np.uint8) for chunk in plain)
+
+
+def format_for(datatype: DataType, suffix: str | None) -> Format:
+    """With no suffix, that of standard output."""
+    if suffix is None:  # One string a row has no neighbours to be told from.
+        return Format(partial(render.delimited, datatype, sep=b"\n" if datatype == TEXT else b"\t", for_eyes=True))
+    if suffix.endswith(COMPRESSIONS):
+        suffix, compression = os.path.splitext(suffix)
+        return _Compressed(format_for(datatype, suffix), _compressor(compression))
+    if suffix in (".tsv", ".csv"):
+        return _Table(datatype, b"," if suffix == ".csv" else b"\t")
+    if suffix == ".jsonl":
+        return Format(partial(render.json_lines, datatype))
+    if suffix == ".parquet":
+        return _Parquet(datatype)
+    if suffix == ".npy" and datatype.fixed:
+        return _Npy(datatype)
+    if suffix == ".txt" and datatype in (TEXT, BINARY):
+        return Format(partial(render.bare_lines, datatype))
+    if suffix == ".txt" and datatype.fixed:  # Edge lists and points, as other programs expect them.
+        return Format(partial(render.delimited, datatype, sep=b" ", for_eyes=True))
+    raise UsageError(f"a {suffix} file cannot hold {datatype.name}; write .tsv, .csv, .jsonl or .parquet")
+
+
+def _compressor(compression: str) -> Callable[[bytes], bytes]:
+    if compression == ".zst":
+        import pyarrow as pa  # type: ignore[import-untyped]
+
+        return partial(pa.compress, codec="zstd", asbytes=True)
+    return bz2.compress if compression == ".bz2" else partial(zlib.compress, level=_GZIP_LEVEL, wbits=31)

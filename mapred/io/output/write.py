@@ -1,0 +1,153 @@
+"""Writing a dataset. Nothing takes the place of earlier output until every rank has succeeded with all its rows."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from typing import BinaryIO
+
+import numpy as np
+
+from mapred.columns.column import Column, Primitive, require_shape
+from mapred.comm.communicator import Communicator
+from mapred.errors import BadValue, JobError, UsageError
+from mapred.io.output.formats import Format, Shapes, format_for
+from mapred.io.output.parts import require_own_parts, write_parts
+from mapred.io.output.single import write_file, write_standard_output
+from mapred.io.targets import COMPRESSIONS, SUFFIXES, part_name, parts_suffix, suffix_of
+from mapred.storage.memory import Memory
+from mapred.storage.store import Store
+from mapred.types.datatype import DataType
+from mapred.types.fields import flatten, shapes_of
+from mapred.types.strings import BINARY, TEXT
+
+
+def check_target(path: str | None, partition_by: Sequence[str] = ()) -> None:
+    """Refuse now what would fail at the end of the job. It does not communicate."""
+    parts = path is not None and path.endswith("/")
+    if partition_by and not parts:
+        raise UsageError(f"partitions need a folder for the output; end its name in /, as in {path or 'out.parquet'}/")
+    if path is None:
+        return
+    if not parts and os.path.isdir(path):
+        raise UsageError(f"{path} is a folder; write {path}/ for a file per rank in it, or name a file")
+    if not parts and not suffix_of(path):
+        raise UsageError(
+            f"cannot tell a format from {path!r}; end it in {', '.join(SUFFIXES)}, or / for a folder; "
+            f"{', '.join(COMPRESSIONS)} may follow a format of text"
+        )
+    target = os.path.realpath(path)
+    if parts and os.path.exists(target) and not os.path.isdir(target):
+        raise UsageError(f"cannot write {path}: it is a file, not a folder")
+    folder = target if os.path.isdir(target) else os.path.dirname(target)
+    if not os.path.isdir(folder):
+        raise UsageError(f"cannot write {path}: there is no folder {folder}")
+    if not os.access(folder, os.W_OK | os.X_OK) or (os.path.exists(target) and not os.access(target, os.W_OK)):
+        raise UsageError(f"cannot write {path}: permission denied")
+    if parts:
+        require_own_parts(path, bool(partition_by))
+
+
+def write(
+    comm: Communicator,
+    memory: Memory,
+    datatype: DataType,
+    columns: Iterable[Column],
+    path: str | None,
+    partition_by: Sequence[str] = (),
+) -> None:
+    """Collective: write every rank's rows to a file, a folder of parts or (None) standard output."""
+    try:
+        if path is not None and path.endswith("/"):
+            _write_folder(comm, memory, datatype, columns, path, partition_by)
+        else:
+            _write_single(comm, memory, datatype, columns, path)
+    except BadValue as error:
+        raise JobError(f"cannot write {path or 'the output'}: {error}", where=path) from None
+
+
+class _Tally:
+    """Counts the rows that pass, and notes the shapes of their arrays."""
+
+    def __init__(self, comm: Communicator) -> None:
+        self._comm, self.rows = comm, 0
+        self._seen: list[Shapes] = []
+
+    def watch(self, columns: Iterable[Column]) -> Iterator[Column]:
+        for column in filter(len, columns):
+            self.rows += len(column)
+            if len(self._seen) < 2 and (shapes := shapes_of(column)) not in self._seen:
+                self._seen.append(shapes)
+            yield column
+            self._comm.poll()
+
+    def shapes(self, datatype: DataType) -> Shapes:
+        """Collective if there is a Shape(None), which must then be the same in the rows of all ranks."""
+        seen = chain(*self._comm.allgather(self._seen)) if _has_open_shape(datatype) else ()
+        first, *others = [list(map(tuple, found)) for found in seen] or [shapes_of(datatype.empty())]
+        for other in others:
+            for expected, shape in zip(first, other, strict=True):
+                require_shape(expected, shape)
+        return first
+
+
+def _has_open_shape(datatype: DataType) -> bool:
+    return any(field.width is None for field in flatten(datatype))
+
+
+def _write_single(
+    comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], path: str | None
+) -> None:
+    """A rank's place in the output depends on all ranks before it, so its bytes wait, in memory or spilled."""
+    format, tally, chunks = format_for(datatype, path and suffix_of(path)), _Tally(comm), Store(memory)
+    for chunk in format.chunks(tally.watch(columns)):
+        chunks.append(Primitive(chunk))
+    shapes = tally.shapes(datatype)
+    if path is None:
+        write_standard_output(comm, chunks)
+    else:
+        rows, nbytes = comm.allreduce(np.array([tally.rows, chunks.nbytes], np.int64)).tolist()
+        write_file(comm, path, format, format.opening(rows, shapes), chunks, nbytes)
+
+
+def _write_folder(
+    comm: Communicator,
+    memory: Memory,
+    datatype: DataType,
+    columns: Iterable[Column],
+    folder: str,
+    partition_by: Sequence[str],
+) -> None:
+    groups: Iterable[tuple[str, Iterable[Column]]]
+    tally = _Tally(comm)
+    if partition_by:
+        from mapred.io.output.partitions import Partitioning
+
+        partitioning = Partitioning(datatype, partition_by)
+        suffix = _suffix_for(partitioning.rest, folder)
+        format, groups = format_for(partitioning.rest, suffix), partitioning.group(tally.watch(columns), memory)
+        shapes = partitioning.kept(tally.shapes(datatype))
+    else:
+        suffix = _suffix_for(datatype, folder)
+        format = format_for(datatype, suffix)
+        # Rows go straight to their part, unless its header depends on those of other ranks.
+        groups = [("", Store(memory, tally.watch(columns)) if _has_open_shape(datatype) else columns)]
+        shapes = tally.shapes(datatype)
+
+    name, save = part_name(comm.rank, suffix), partial(_save_part, comm, format, shapes)
+    write_parts(comm, folder, ((os.path.join(inside, name), partial(save, rows)) for inside, rows in groups))
+
+
+def _save_part(comm: Communicator, format: Format, shapes: Shapes, columns: Iterable[Column], file: BinaryIO) -> None:
+    tally, guess = _Tally(comm), format.opening(0, shapes)
+    file.write(guess)
+    format.save(file, format.chunks(tally.watch(columns)))
+    if (opening := format.opening(tally.rows, shapes)) != guess:
+        file.seek(0)
+        file.write(opening)
+
+
+def _suffix_for(datatype: DataType, folder: str) -> str:
+    """A folder named like text may hold records of any type, and then its parts are tables."""
+    suffix = parts_suffix(folder)
+    return ".tsv" if suffix.startswith(".txt") and not (datatype.fixed or datatype in (TEXT, BINARY)) else suffix
