@@ -1,5 +1,6 @@
 """Folders as Hive lays out a table, and as Spark, DuckDB and Polars do after it: `year=2024/city=Oslo/`."""
 
+import glob
 import os
 import re
 from collections.abc import Collection, Iterable
@@ -70,12 +71,7 @@ def _value(field: Field, text: str, path: str, options: ReadOptions) -> Any:
 def refuse_table_log(folder: str, names: Collection[str]) -> None:
     """Refuse a folder with these entries if it has a log that says which of its files count, and which rows."""
     kind = next((kind for name, kind in _TABLE_LOGS.items() if name in names), None)
-    metadata = os.path.join(folder, "metadata")
-    if (
-        "metadata" in names
-        and os.path.isdir(metadata)
-        and any(".metadata.json" in each for each in os.listdir(metadata))
-    ):
+    if "metadata" in names and glob.glob("metadata/*.metadata.json*", root_dir=folder):
         kind = "an Iceberg"
     if kind:
         remedy = "export it to plain Parquet, or name the files to read one by one"

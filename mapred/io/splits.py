@@ -43,7 +43,7 @@ class Splits:
         """The quoting state at the start of each split, unless all are 0."""
         chains = self._chains()
         mine = _Findings(bytes(chain[-1] for chain in chains), self._rows(), self._notices(), self._uncut())
-        findings = [_Findings(*each) for each in comm.allgather(mine)]
+        findings = [_Findings(*each) for each in comm.allgather(mine)] if comm.any(any(mine)) else []
         self._require_declared_rows(findings)
         if any(each.end_states for each in findings):
             state = 0

@@ -59,7 +59,7 @@ class Partitioning:
         """Each folder and its rows, in their present order. It takes in all the columns before it returns."""
         table, store = KeyTable(TEXT.empty()), Store(memory)
         folders: list[str] = []
-        for column in (piece for column in coalesced(columns) for piece in column.pieces()):
+        for column in (piece for joined in coalesced(columns) for piece in joined.pieces()):
             # As JSON, values are equal just if their folders are.
             values = render.texts(self._values, Struct(*(column.leaves()[at] for at in self._positions)))
             ids = table.intern(values)

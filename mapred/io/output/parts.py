@@ -35,27 +35,32 @@ def require_own_parts(folder: str, partitioned: bool) -> None:
 
 def write_parts(comm: Communicator, folder: str, parts: Iterable[Part]) -> None:
     """Collective. A rank has one file open at a time."""
-    names: list[str] = []
     with writing(folder):
-        staging = os.path.join(folder, comm.broadcast(lambda: _begin(folder)))
-        try:
+        name, is_new = comm.broadcast(lambda: _begin(folder))
+    staging = os.path.join(folder, name)
+    try:
+        with comm.call("write"), writing(folder):  # After a failure, it waits until no rank is still writing.
             _require_shared(folder, staging)
-            for name, save in parts:
-                names.append(name)
-                with open(_staged(staging, comm.rank, len(names) - 1), "xb") as file:
-                    keep_permissions(os.path.join(folder, name), file.name)
-                    save(file)
-                    sync_file(file)
+            names = [_stage(folder, _staged(staging, comm.rank, index), part) for index, part in enumerate(parts)]
             listed = comm.gather_bytes(os.fsencode("\0".join(names) + "\n"))
-            comm.broadcast(lambda: _swap(folder, staging, os.fsdecode(listed).split("\n")))
-        except BaseException:
-            for index in range(len(names)):
-                with suppress(OSError):
-                    os.unlink(_staged(staging, comm.rank, index))
-            with suppress(OSError):  # The last rank to get here finds it empty.
-                os.rmdir(staging)
-            raise
-        refresh_folder(folder)
+            if comm.rank == 0:
+                _swap(folder, staging, os.fsdecode(listed).split("\n"))
+    finally:
+        if comm.rank == 0:
+            shutil.rmtree(staging, ignore_errors=True)
+            with suppress(OSError):
+                if is_new:  # This removes it only if it is empty, after a failure.
+                    os.rmdir(folder)
+    refresh_folder(folder)
+
+
+def _stage(folder: str, path: str, part: Part) -> str:
+    name, save = part
+    with open(path, "xb") as file:
+        keep_permissions(os.path.join(folder, name), path)
+        save(file)
+        sync_file(file)
+    return name
 
 
 def _staged(staging: str, rank: int, index: int) -> str:
@@ -63,10 +68,11 @@ def _staged(staging: str, rank: int, index: int) -> str:
     return os.path.join(staging, f"{rank}-{index}")
 
 
-def _begin(folder: str) -> str:
-    name = _STAGING + os.urandom(6).hex()
+def _begin(folder: str) -> tuple[str, bool]:
+    """The name of a new hidden folder inside it, and whether the folder itself is new."""
+    name, is_new = _STAGING + os.urandom(6).hex(), not os.path.exists(folder)
     os.makedirs(os.path.join(folder, name))
-    return name
+    return name, is_new
 
 
 def _require_shared(folder: str, staging: str) -> None:

@@ -22,7 +22,7 @@ _EDGE_BYTES = 64
 
 
 def write_file(comm: Communicator, path: str, format: Format, opening: bytes, chunks: Store, nbytes: int) -> None:
-    """Collective: fill a temporary file, which then takes the place of `path`. `nbytes` is that of all ranks' chunks."""
+    """Collective: fill a temporary file, which then replaces `path`. `nbytes` is that of all ranks' chunks."""
     with ExitStack() as stack:
         file = stack.enter_context(replace_file(path)) if comm.rank == 0 else None
         if file:

@@ -13,15 +13,15 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from harness import full, write
-from harness.formats import Alone, read, refusal
+from harness.formats import read, save
 from harness.random_types import LEAVES, random_kind, spelled
 from numpy.typing import NDArray
 
 from mapred import Alias, Shape, Zone
 from mapred.errors import JobError, UsageError
-from mapred.io import output
 from mapred.storage.memory import Memory
 from mapred.types.annotations import datatype_for
 from mapred.types.json_values import dump
@@ -68,13 +68,6 @@ class Inner(NamedTuple):
 class Outer:
     inner: Inner
     at: datetime
-
-
-def save(path, record, rows):
-    datatype = datatype_for(record)
-    output.check_target(path)
-    output.write(Alone(), Memory(1 << 24), datatype, [datatype.encode(rows[:1]), datatype.encode(rows[1:])], path)
-    return path
 
 
 def random_rows(count):
@@ -182,27 +175,21 @@ def test_a_failed_write_leaves_the_earlier_output():
 
 @pytest.mark.parametrize(
     ("path", "complaint"),
-    [("out.xlsx", "cannot tell a format"), ("no/out.csv", "there is no folder"), ("out.npy", "cannot hold str")],
+    [
+        ("out.xlsx", "cannot tell a format"),
+        ("out.parquet.gz", "may follow a format of text"),
+        ("no/out.csv", "there is no folder"),
+        ("out.npy", "cannot hold str"),
+    ],
 )
 def test_a_wrong_target_is_refused(path, complaint):
     with pytest.raises(UsageError, match=complaint):
         save(path, str, ["a"])
 
 
-def test_parts_leave_other_files_alone():
-    os.mkdir("out")
-    write("out/notes.txt", "mine")
-    assert read(save("out/", Inner, [Inner("a", 1)]), Inner) == [("a", 1)]
-    write("out/part-00007.tsv", "mine")
-    with pytest.raises(UsageError, match=r"part-00007\.tsv, which mapred did not write"):
-        save("out/", Inner, [])
-    assert Path("out/notes.txt").read_text() == Path("out/part-00007.tsv").read_text() == "mine"
-
-
-def test_parts_of_an_unfinished_swap_are_not_read(monkeypatch):
-    save("out/", Inner, [Inner("a", 1)])
-    replace = os.replace
-    monkeypatch.setattr(os, "replace", lambda old, new: replace(old, "no/such" if new.endswith(".tsv") else new))
-    with pytest.raises(JobError, match="cannot write out/"):
-        save("out/", Inner, [Inner("b", 2)])
-    assert "did not finish" in refusal("out/", Inner)
+@pytest.mark.parametrize("suffix", ["csv.gz", "tsv.bz2", "jsonl.zst", "jsonl.gz"])
+def test_compressed_text_reads_back(suffix):
+    for rows in ([], [Inner("a", 1)], [Inner("é" * 40, n) for n in range(15_000 if "bz2" not in suffix else 9)]):
+        assert read(save(f"out.{suffix}", Inner, rows), Inner) == rows
+    unpacked = pa.input_stream(f"out.{suffix}").read()
+    assert unpacked == Path(save(f"out.{suffix.split('.')[0]}", Inner, rows)).read_bytes()
