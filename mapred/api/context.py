@@ -156,7 +156,7 @@ class Context:
             found = job.comm.broadcast(lambda: list(map(os.fsencode, job.own_files.inputs(names))))
             files = list(map(os.fsdecode, found))
             job.checkpointer.note_files(names, files, " ".join([datatype.name, *options.departures()]))
-            start = SplitInput(open_source(files, datatype, options), _ON_BAD_RECORD[options.errors])
+            start = SplitInput(open_source(files, datatype, options, job.memory), _ON_BAD_RECORD[options.errors])
         return Dataset(job, Pipeline(datatype, (Branch(start),), "the input holds"))
 
     def from_local(self, data: Iterable[T] | NDArray[Any] | Frame, t: TypeForm[T], /) -> Dataset[T]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, SupportsIndex, TypeAlias, TypeVar, overload
 
@@ -14,7 +14,7 @@ from mapred.execution import stages
 from mapred.execution.checkpointer import Described
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
-from mapred.io import output
+from mapred.io.output import write as output
 from mapred.operators import actions, sort
 from mapred.operators.distinct import distinct
 from mapred.operators.rebalance import rebalance
@@ -193,19 +193,22 @@ class Dataset(Described, Generic[T]):
             self._pipeline = self._pipeline.cached(self._job)
         return self
 
-    def write(self, path: str | os.PathLike[str], /) -> None:
-        """Write a file in the format of its suffix or, if the path ends in /, a folder with a part for each rank."""
-        self._write(os.fspath(path))
+    def write(self, path: str | os.PathLike[str], /, *, partition_by: str | Sequence[str] = ()) -> None:
+        """Write a file in the format of its suffix or, if the path ends in /, a folder with a part for each rank.
 
-    def _write(self, path: str | None) -> None:
+        In a folder, `partition_by` names the fields that become `name=value` subfolders.
+        """
+        self._write(os.fspath(path), [partition_by] if isinstance(partition_by, str) else list(partition_by))
+
+    def _write(self, path: str | None, partition_by: Sequence[str] = ()) -> None:
         job, pipeline = self._job, self._pipeline
         with self._deriving("write", {}):
-            job.comm.agree(repr(path))
+            job.comm.agree(repr([path, partition_by]))
             if job.settings.dry_run:
                 actions.count(job, pipeline)
                 return
-            job.comm.broadcast(lambda: _check_target(job, path))
-            output.write(job.comm, job.memory, pipeline.datatype, pipeline.columns(job, "write"), path)
+            job.comm.broadcast(lambda: _check_target(job, path, partition_by))
+            output.write(job.comm, job.memory, pipeline.datatype, pipeline.columns(job, "write"), path, partition_by)
             if path is not None:
                 job.own_files.written.add(os.path.realpath(path))
                 job.checkpointer.note_output(path)
@@ -296,8 +299,8 @@ def _labelled(side_inputs: Mapping[str, object]) -> dict[str, object]:
     return {f"the side input {name}": side_inputs[name] for name in sorted(side_inputs)}
 
 
-def _check_target(job: Job, path: str | None) -> None:
-    output.check_target(path)
+def _check_target(job: Job, path: str | None, partition_by: Sequence[str]) -> None:
+    output.check_target(path, partition_by)
     if path is not None:
         job.own_files.require_unread(path)
 

@@ -65,7 +65,8 @@ PROCESSES = Option(
     "processes", _ALL, "RANKS", "start this many ranks; leave it out under mpiexec or srun", _whole(1, 1 << 20), "-n"
 )
 OPTIONS = (
-    Option("output", _WRITING, "OUT", "a .tsv, .csv, .jsonl, .parquet, .npy or .txt file, or a folder/", short="-o"),
+    Option("output", _WRITING, "OUT", "a .tsv, .csv, .jsonl, .parquet, .npy or .txt file or folder/", short="-o"),
+    Option("partition-by", _WRITING, "A,B", "the fields that become name=value subfolders", lambda t: t.split(",")),
     Option("sort", _WRITING, None, "sort the output"),
     PROCESSES,
     Option("ranks", ("explain",), "P", "the number of ranks to predict for", _whole(1, 1 << 16)),

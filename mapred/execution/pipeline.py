@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import BATCH_BYTES, Column, Ints, coalesced, offsets_of
+from mapred.columns.column import BATCH_BYTES, Column, coalesced
 from mapred.errors import UsageError
 from mapred.execution.job import Job
 from mapred.io.source import Source
@@ -42,8 +42,8 @@ class SplitInput:
     source: Source
     on_bad_record: str = ""
     """What is done with a bad record, as a verb, unless it is an error."""
-    sizes: Ints | None = None
-    """The size of each split, once the source is prepared."""
+    per_rank: int = 0
+    """How many splits each rank owns, once the source is prepared."""
 
 
 @dataclass(frozen=True)
@@ -139,8 +139,7 @@ class Pipeline:
             if isinstance(each, LocalInput):
                 job.checkpointer.note_read(each.columns)
                 continue
-            if each.sizes is None:
-                each.sizes = np.array(each.source.prepare(job.comm), np.int64)
+            each.per_rank = each.per_rank or each.source.prepare(job.comm)
             if each.on_bad_record:
                 job.unreported[each.source] = each.on_bad_record
         job.before_work()
@@ -157,17 +156,11 @@ class _Scan:
         self._split = 0
         """The one that is being read."""
         for index, branch in enumerate(branches):
-            if isinstance(branch.input, SplitInput) and (sizes := branch.input.sizes) is not None:
-                mine = np.flatnonzero(self._owners(sizes) == job.comm.rank).tolist()
-                self._queue += [(index, split, int(sizes[split])) for split in mine]
+            if isinstance(each := branch.input, SplitInput):
+                mine = range(job.comm.rank * each.per_rank, (job.comm.rank + 1) * each.per_rank)
+                self._queue += [(index, split, size) for split in mine if (size := each.source.size(split))]
         local = sum(branch.input.nbytes for branch in branches if isinstance(branch.input, LocalInput))
         job.progress.begin(task, local + sum(size for _, _, size in self._queue), "records")
-
-    def _owners(self, sizes: Ints) -> Ints:
-        """The rank of each split. A rank has consecutive ones: those whose midpoints fall in its share."""
-        ends = offsets_of(np.maximum(sizes, 1))
-        owners: Ints = ((ends[:-1] + ends[1:]) / 2 * self._job.comm.size // max(1, ends[-1])).astype(np.int64)
-        return owners
 
     def own(self) -> Iterator[Column]:
         for index in range(len(self._branches)):
@@ -185,12 +178,12 @@ class _Scan:
             self._queue = deque()
             while waiting and waiting[0][0] == index:
                 self._queue.append(waiting.popleft())
-            if isinstance(branch.input, SplitInput) and branch.input.sizes is not None:
-                yield from self._branch_with_help(index, self._owners(branch.input.sizes), empty)
+            if isinstance(branch.input, SplitInput):
+                yield from self._branch_with_help(index, branch.input.per_rank, empty)
             else:
                 yield from self._branch(index)
 
-    def _branch_with_help(self, index: int, owners: Ints, empty: Column) -> Iterator[Column]:
+    def _branch_with_help(self, index: int, per_rank: int, empty: Column) -> Iterator[Column]:
         comm, memory = self._job.comm, self._job.memory
         results, splits = Store(memory), []
         with stealing.serving(comm, self._give):
@@ -200,7 +193,8 @@ class _Scan:
                     results.append(column)
                     splits.append(split)
         homeward = (
-            Outgoing.to_one(comm, column, owners[split], split) for column, split in zip(results, splits, strict=True)
+            Outgoing.to_one(comm, column, split // per_rank, split)
+            for column, split in zip(results, splits, strict=True)
         )
         yield from exchange_in_order(comm, memory, homeward, empty)
 

@@ -37,8 +37,13 @@ def replace_file(path: str | Path, *, sync: bool = True) -> Iterator[BinaryIO]:
             with suppress(OSError):
                 os.unlink(temporary)
         if sync:
-            with _where_supported(), _opened(folder) as descriptor:
-                os.fsync(descriptor)
+            sync_folder(folder)
+
+
+def sync_folder(folder: str) -> None:
+    """Bring a folder's names to the disk."""
+    with _where_supported(), _opened(folder) as descriptor:
+        os.fsync(descriptor)
 
 
 def sync_file(file: BinaryIO) -> None:

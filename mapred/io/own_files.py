@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from mapred.errors import UsageError
-from mapred.io.parts import is_part
 from mapred.io.paths import find_files
+from mapred.io.targets import folders_of_part
 
 log = logging.getLogger("mapred")
 
@@ -111,9 +111,8 @@ def _real_paths(files: Sequence[str]) -> dict[str, str]:
 
 def _whole(real: str) -> str:
     """What one call of `write` would have made: this file, or the folder that it is a part of."""
-    folder, name = os.path.split(real)
-    return folder if is_part(name) else real
+    return [real, *folders_of_part(real)][-1]
 
 
 def _is_among(real: str, outputs: set[str]) -> bool:
-    return real in outputs or _whole(real) in outputs
+    return real in outputs or not outputs.isdisjoint(folders_of_part(real))

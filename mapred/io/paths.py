@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from mapred.io.hive import is_side_file, refuse_table_log, require_no_table_log
-from mapred.io.manifest import finished_parts
+from mapred.io.manifest import Listing, entries_to_read
 from mapred.io.reader import input_error
 
 _NO_PIPES = "every rank opens the input itself, so it cannot be standard input, a pipe or a device; save it to a file"
@@ -54,9 +54,11 @@ def _files(path: str, output_folders: Collection[str], above: tuple[tuple[int, i
     elif not stat.S_ISDIR(status.st_mode):
         raise input_error(path, _NO_PIPES)
     elif (identity := (status.st_dev, status.st_ino)) not in above:  # A link may lead back up.
-        parts = None if os.path.realpath(path) in output_folders else finished_parts(path)
-        names = sorted(os.listdir(path)) if parts is None else parts
-        refuse_table_log(path, names)
+        refuse_table_log(path, names := os.listdir(path))
+        listing = Listing.of(path, names)
+        if os.path.realpath(path) in output_folders:
+            names = sorted({*listing.others, *set(listing.parts).intersection(names)})
+        else:
+            names = entries_to_read(path, listing)
         for name in names:
-            if not (name.startswith(".") or is_side_file(name)):
-                yield from _files(os.path.join(path, name), output_folders, (*above, identity))
+            yield from _files(os.path.join(path, name), output_folders, (*above, identity))

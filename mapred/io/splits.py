@@ -22,7 +22,9 @@ class _Findings(NamedTuple):
     """What one rank has seen of its share, and others need to know."""
 
     end_states: bytes
-    """The quoting state at the end of the share, for each at its start. Empty if no range depends on one."""
+    """The quoting state at the end of the share, for each at its start."""
+    is_quoted: bool
+    """Whether it has a cut in a file in which quotes may hold line ends."""
     rows: list[tuple[int, int, int]]
     """For each file that declares its number of rows: its index, that number, and the rows in this share."""
     notices: tuple[int, bytes] | None
@@ -41,16 +43,17 @@ class Splits:
         self._readers: dict[int, Reader] = {}
         self._states = b""
         """The quoting state at the start of each split, unless all are 0."""
-        chains = self._chains()
-        mine = _Findings(bytes(chain[-1] for chain in chains), self._rows(), self._notices(), self._uncut())
-        findings = [_Findings(*each) for each in comm.allgather(mine)] if comm.any(any(mine)) else []
+        chains, is_quoted = self._chains()
+        mine = _Findings(bytes(chain[-1] for chain in chains), is_quoted, self._rows(), self._notices(), self._uncut())
+        is_news = is_quoted or bool(mine.rows or mine.notices or mine.uncut)
+        findings = [_Findings(*each) for each in comm.allgather(mine)] if comm.any(is_news) else []
         self._require_declared_rows(findings)
-        if any(each.end_states for each in findings):
+        if any(each.is_quoted for each in findings):
             state = 0
             for each in findings[: comm.rank]:
-                state = each.end_states[STATES.index(state)] if each.end_states else state
-            states = chains[STATES.index(state)][:-1] if chains else [state] * self.per_rank
-            self._states = b"".join(comm.allgather_bytes(bytes(states)))
+                state = each.end_states[STATES.index(state)]
+            # Those of all splits, because a rank may steal any.
+            self._states = b"".join(comm.allgather_bytes(bytes(chains[STATES.index(state)][:-1])))
         if comm.rank == 0:
             _give_notices(findings)
 
@@ -80,26 +83,21 @@ class Splits:
     def _own_ranges(self) -> Iterator[tuple[int, FileRange]]:
         return (item for split in self._own for item in self._ranges(split))
 
-    def _chains(self) -> list[list[int]]:
-        """For each quoting state at the start of this rank's share, the states at the bounds of its splits.
-
-        Nothing if the share leaves any state as it is, or is sure to start in 0 and to stay there.
-        """
-        chains, needed = [[state] for state in STATES], False
+    def _chains(self) -> tuple[list[list[int]], bool]:
+        """For each quoting state at the start of this rank's share, those at its splits' bounds. Also `is_quoted`."""
+        chains, is_quoted = [[state] for state in STATES], False
         for split in self._own:
             ends: Sequence[int] = STATES
             for index, file_range in self._ranges(split):
                 reader = self._readers[index]
-                needed |= reader.quoting is not None and (
-                    file_range.stop is not None or file_range.start > reader.origin
-                )
                 with naming(reader.path):
                     step = reader.transition(file_range)
+                is_quoted |= bool(step)
                 ends = [step[STATES.index(state)] if step else 0 for state in ends]
                 self._comm.poll()
             for chain in chains:
                 chain.append(ends[STATES.index(chain[-1])])
-        return chains if needed else []
+        return chains, is_quoted
 
     def _rows(self) -> list[tuple[int, int, int]]:
         """They are counted now because, while the job runs, no rank sees all of a file."""
@@ -118,10 +116,8 @@ class Splits:
             found[index, declared] += rows
         for (index, declared), rows in found.items():
             if rows != declared:
-                complaint = (
-                    f"declares {declared:,} entries, but has {rows:,}; get a whole copy, or correct its size line"
-                )
-                raise input_error(self._new_reader(index, 1).path, complaint)
+                path, remedy = self._new_reader(index, 1).path, "get a whole copy, or correct its size line"
+                raise input_error(path, f"declares {declared:,} entries, but has {rows:,}; {remedy}")
 
     def _notices(self) -> tuple[int, bytes] | None:
         """Of the files that start in this rank's share."""

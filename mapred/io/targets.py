@@ -30,17 +30,16 @@ def part_name(rank: int, suffix: str) -> str:
     return f"part-{rank:05}{suffix}"
 
 
-def is_part(relative: str) -> bool:
-    """Whether mapred could have given this name to a part, below any partitions."""
-    *folders, name = relative.split("/")
+def is_part(name: str, folder: str) -> bool:
+    """Whether mapred could have given this name to a part in this folder."""
     found = _PART.fullmatch(name)
-    return bool(found and suffix_of(name) == found[1] and all(map(is_partition, folders)))
+    return bool(found and found[1] in (".tsv", parts_suffix(folder)))
 
 
 def folders_of_part(path: str) -> list[str]:
     """The outputs that a file may be a part of, innermost first. A partition may be written alone or with its table."""
     folder, name = os.path.split(path)
-    if not (found := _PART.fullmatch(name)) or found[1] not in (".tsv", parts_suffix(folder)):
+    if not is_part(name, folder):
         return []
     folders = [folder]
     while is_partition(os.path.basename(folders[-1])):

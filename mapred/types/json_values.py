@@ -232,7 +232,7 @@ def _uuid(datatype: UuidType, found: Any) -> Any:
 
 
 def _literal_loader(datatype: LiteralType) -> Loader:
-    known = {(str, to_text(member)): member for member in datatype.members if is_bare(datatype)}
+    known: dict[tuple[type, Any], Any] = {(str, to_text(each)): each for each in datatype.members if is_bare(datatype)}
     known |= {(_Real, member): member for member in datatype.members if type(member) is int}
     known |= {(type(member), member): member for member in datatype.members}
 

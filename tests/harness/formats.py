@@ -1,13 +1,16 @@
 """Reading files in this process, as one rank and without MPI."""
 
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
 
 from mapred.errors import JobError
-from mapred.io import files
+from mapred.io import files, splits
 from mapred.io.options import ReadOptions
+from mapred.io.output.write import check_target, write
 from mapred.io.paths import find_files
+from mapred.storage.memory import Memory
 from mapred.types.annotations import datatype_for
 
 
@@ -18,6 +21,16 @@ class Alone:
 
     def allgather(self, value):
         return [value]
+
+    allgather_bytes = allgather
+
+    def allreduce(self, value):
+        return value
+
+    any = gather_bytes = allreduce
+
+    def call(self, name):
+        return nullcontext()
 
     def parallel_map(self, work, items):
         return list(map(work, items))
@@ -37,10 +50,17 @@ class Alone:
 def read(paths, record, *, split=None, **options):
     """The records, read in splits of `split` bytes, or else each file in one."""
     datatype, names = datatype_for(record), find_files(paths if isinstance(paths, list) else [paths])
-    source = files.open_source(names, datatype, ReadOptions(**options))
-    with mock.patch.multiple(files, SPLIT_BYTES=split or 1 << 40, SPLITS_PER_RANK=1):
-        sizes = source.prepare(Alone())
-    return [item for split in range(len(sizes)) for column, _ in source.read(split) for item in datatype.decode(column)]
+    source = files.open_source(names, datatype, ReadOptions(**options), Memory(1 << 26))
+    with mock.patch.multiple(splits, SPLIT_BYTES=split or 1 << 40, SPLITS_PER_RANK=1):
+        count = source.prepare(Alone())
+    return [item for split in range(count) for column, _ in source.read(split) for item in datatype.decode(column)]
+
+
+def save(path, record, rows, partition_by=(), memory=1 << 24):
+    datatype = datatype_for(record)
+    check_target(path, partition_by)
+    write(Alone(), Memory(memory), datatype, [datatype.encode(rows[:1]), datatype.encode(rows[1:])], path, partition_by)
+    return path
 
 
 def refusal(paths, record, **options):

@@ -13,7 +13,7 @@ from mapred.errors import UsageError
 from mapred.execution.job import Job
 from mapred.execution.observer import Observer
 from mapred.io.atomic import replace_file
-from mapred.io.output import check_target
+from mapred.io.output.write import check_target
 from mapred.report.observers import LoadObserver
 
 __all__ = ["execute", "load_driver", "perform"]
@@ -33,7 +33,7 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
     with closing(ctx._job.checkpointer):
         result = invocation.drive(ctx)
         if result is not None:
-            (result.sort() if options["sort"] else result)._write(options["output"])
+            (result.sort() if options["sort"] else result)._write(options["output"], options["partition-by"] or ())
         elif options["output"]:
             ctx._job.warn("output", f"the driver returned nothing, so {options['output']} is not written")
         with ctx._job.call("the end of the driver"):
@@ -47,7 +47,7 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
 
 def _check_targets(options: dict[str, Any]) -> None:
     """Refuse now what would otherwise fail when the work is done."""
-    check_target(options["output"])
+    check_target(options["output"], options["partition-by"] or ())
     for path in filter(None, (options["stats"], options["report"])):
         if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
             raise UsageError(f"cannot write {path}: name a file in a folder that exists")

@@ -143,8 +143,9 @@ def _strings(values: Iterable[str]) -> Binary:
 
 
 def _joined(parts: Iterable[_Part], count: int) -> Binary:
-    parts = list(parts)
-    lengths = sum((len(part) if isinstance(part, bytes) else part.lengths for part in parts), np.zeros(count, np.int64))
+    parts, lengths = list(parts), np.zeros(count, np.int64)
+    for part in parts:
+        lengths += len(part) if isinstance(part, bytes) else part.lengths
     return Binary.from_offsets(render.rows([*parts], count), offsets_of(lengths))
 
 
@@ -164,7 +165,7 @@ def _json(datatype: DataType, column: Column, names: Sequence[str] = ()) -> Iter
     elif isinstance(datatype, OptionalType):
         valid, present = nullable_of(column).valid, nullable_of(column).present()
         cells = concat([_strings(["null"]), _joined(_json(datatype.inner, present), len(present))])
-        yield binary_of(cells)[np.cumsum(valid) * valid]
+        yield binary_of(cells)[np.where(valid, np.cumsum(valid), 0)]
     elif isinstance(datatype, ListType):
         yield from _json_lists(datatype.item, list_of(column).dense())
     elif is_vector(datatype):

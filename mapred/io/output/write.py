@@ -14,7 +14,7 @@ from mapred.errors import BadValue, JobError, UsageError
 from mapred.io.output.formats import Format, Shapes, format_for
 from mapred.io.output.parts import require_own_parts, write_parts
 from mapred.io.output.single import write_file, write_standard_output
-from mapred.io.targets import COMPRESSIONS, SUFFIXES, part_name, parts_suffix, suffix_of
+from mapred.io.targets import COMPRESSIONS, SUFFIXES, parts_suffix, suffix_of
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
@@ -81,7 +81,7 @@ class _Tally:
             yield column
             self._comm.poll()
 
-    def shapes(self, datatype: DataType) -> Shapes:
+    def shapes(self, datatype: DataType) -> list[tuple[int, ...]]:
         """Collective if there is a Shape(None), which must then be the same in the rows of all ranks."""
         seen = chain(*self._comm.allgather(self._seen)) if _has_open_shape(datatype) else ()
         first, *others = [list(map(tuple, found)) for found in seen] or [shapes_of(datatype.empty())]
@@ -134,8 +134,8 @@ def _write_folder(
         groups = [("", Store(memory, tally.watch(columns)) if _has_open_shape(datatype) else columns)]
         shapes = tally.shapes(datatype)
 
-    name, save = part_name(comm.rank, suffix), partial(_save_part, comm, format, shapes)
-    write_parts(comm, folder, ((os.path.join(inside, name), partial(save, rows)) for inside, rows in groups))
+    parts = ((partition, partial(_save_part, comm, format, shapes, rows)) for partition, rows in groups)
+    write_parts(comm, folder, suffix, parts)
 
 
 def _save_part(comm: Communicator, format: Format, shapes: Shapes, columns: Iterable[Column], file: BinaryIO) -> None:

@@ -31,18 +31,19 @@ class _Layout(NamedTuple):
 class ParquetReader(Reader):
     why_uncut = "a row group cannot be cut, and this file has a large one"
 
-    def inspect(self) -> Any:
+    def inspect(self) -> None:
         with self._open() as (_, layout):
             groups = map(layout.footer.row_group, range(layout.footer.num_row_groups))
             sizes = [(group.num_rows, max(0, group.total_byte_size)) for group in groups]
             if any(rows < 0 for rows, _ in sizes) or sum(rows for rows, _ in sizes) != layout.footer.num_rows:
                 raise _damaged("its row groups do not add up to its number of rows")
-            return sizes
+        self._firsts = [0, *accumulate(rows for rows, _ in sizes)]
+        total = max(1, sum(nbytes for _, nbytes in sizes))
+        self._ends = [self.size * end // total for end in accumulate(nbytes for _, nbytes in sizes)]
 
-    def split(self, facts: Any, size: int, goal: int) -> list[FileRange]:
-        self._firsts = [0, *accumulate(rows for rows, _ in facts)]
-        total = max(1, sum(nbytes for _, nbytes in facts))
-        return [FileRange(size * nbytes // total, index) for index, (rows, nbytes) in enumerate(facts) if rows]
+    def split(self, start: int, stop: int) -> list[FileRange]:
+        groups = [i for i in self.centred_in(start, stop, self._ends) if self._firsts[i] < self._firsts[i + 1]]
+        return [FileRange(self._ends[i] - (self._ends[i - 1] if i else 0), i) for i in groups]
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         first, stop = self._firsts[file_range.start : file_range.start + 2]

@@ -2,11 +2,16 @@
 
 import os
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
-from harness import app, failure, mapred, python, succeeded, write
+import pytest
+from harness import app, failure, mapred, on_ranks, python, succeeded, write
 from harness.formats import read
+
+from mapred import Context
+from mapred.io.output import single
 
 SQUARES = """
     @mapper
@@ -25,7 +30,7 @@ def squares(count):
 
 
 def test_every_format_holds_all_ranks_rows_in_order():
-    targets = ["out.csv", "out.tsv", "out.jsonl", "out.parquet", "out.npy", "out/"]
+    targets = ["out.csv", "out.tsv", "out.jsonl", "out.parquet", "out.npy", "out/", "out.csv.gz", "all.npy/"]
     script = f"""
     with Context(memory="1M") as ctx:
         for target in {targets}:
@@ -44,7 +49,7 @@ def test_a_smaller_rerun_leaves_only_its_own_parts_and_other_peoples_files():
     succeeded(mapred("run", app(SQUARES), "-o", "out/", ranks=5))
     write("out/README", "mine")
     succeeded(mapred("run", "app.py", "--count", 2, "-o", "out/", ranks=3))
-    assert sorted(os.listdir("out")) == [".mapred-parts.json", "README", *(f"part-0000{i}.tsv" for i in range(3))]
+    assert sorted(os.listdir("out")) == [".mapred-tsv-0-3", "README", *(f"part-0000{i}.tsv" for i in range(3))]
     assert read("out", tuple[int, float]) == squares(2)
 
 
@@ -54,3 +59,43 @@ def test_a_failure_on_the_last_rank_leaves_the_earlier_output():
     assert "AssertionError" in failure(app(SQUARES), "--fail-at", 999, "-o", "out/result.csv")
     assert os.listdir("out") == ["result.csv"]
     assert Path("out/result.csv").read_text() == "earlier"
+
+
+@on_ranks(3)
+def test_every_rank_writes_its_own_partitions():
+    with Context(memory="1M") as ctx:
+        rows = [(n % (2 + 2 * (ctx.rank != 1)), ctx.rank * 1000 + n) for n in range(1000)]
+        dataset = ctx.from_local(rows, tuple[int, int])
+        for target in ("out.parquet/", "out.jsonl.gz/"):
+            dataset.write(target, partition_by="key")
+            assert ctx.read(target, tuple[int, int]).collect() == sorted(dataset.collect())
+            assert [len(list(Path(target, f"key={key}").glob("part-*"))) for key in range(4)] == [3, 3, 2, 2]
+
+
+def test_many_partitions_need_few_open_files():
+    limit = "\n    import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100)); os.fsync = id"
+    succeeded(mapred("run", app(SQUARES + limit), "--count", 400, "-o", "out.csv/", "--partition-by", "key"))
+    assert sorted(read("out.csv", tuple[int, float])) == squares(400)
+
+
+@pytest.mark.parametrize("file_system", ["shared", "not shared", "keeps one writer's bytes"])
+@pytest.mark.parametrize("target", ["out.npy", "out.csv.gz"])
+@on_ranks(3)
+def test_a_large_file_is_written_by_all_ranks_where_that_works(file_system, target):
+    real_open = os.open
+
+    def open_elsewhere(path, flags, *rest):
+        if flags == os.O_WRONLY and file_system == "not shared":
+            raise FileNotFoundError
+        return real_open("copy", flags | os.O_CREAT) if flags == os.O_WRONLY else real_open(path, flags, *rest)
+
+    with Context() as ctx, mock.patch.object(single, "_LARGE_FILE", 1000):
+        rows = ctx.from_local(range(5000) if ctx.rank != 1 else [], int)
+        with (
+            mock.patch.object(os, "open", open_elsewhere if ctx.rank and file_system != "shared" else real_open),
+            mock.patch.object(ctx._job.comm, "stream_to_root", wraps=ctx._job.comm.stream_to_root) as through_root,
+        ):
+            rows.write(target)
+        assert through_root.called == (file_system != "shared")
+        assert ctx.read(target, int).collect() == [*range(5000)] * 2
+        assert set(os.listdir()) <= {target, "copy"}

@@ -22,7 +22,6 @@ from numpy.typing import NDArray
 
 from mapred import Alias, Shape, Zone
 from mapred.errors import JobError, UsageError
-from mapred.storage.memory import Memory
 from mapred.types.annotations import datatype_for
 from mapred.types.json_values import dump
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -32,7 +33,7 @@ SALES = [Sale(city, n, date(2024, 1, 1 + n % 2)) for n, city in enumerate(CITIES
 
 
 def files(folder):
-    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("[!.]*") if path.is_file())
 
 
 def by_units(rows):
@@ -43,7 +44,7 @@ def by_units(rows):
 def test_a_folders_suffix_picks_the_format_of_its_parts(suffix):
     for rows in ([], [(1, 0.5), (2, 1.5)]):
         assert read(save(f"out{suffix}/", tuple[int, float], rows), tuple[int, float]) == rows
-        assert files(f"out{suffix}") == [".mapred-parts.json", f"part-00000{suffix}"]
+        assert files(f"out{suffix}") == [f"part-00000{suffix}"]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_partitions_past_the_budget_keep_their_rows_in_order():
     rows = [(n * n % 97, n) for n in range(60_000)]
     found = read(save("out.npy/", tuple[int, int], rows, ["key"], memory=1 << 20), tuple[int, int])
     assert found == sorted(rows, key=lambda row: str(row[0]))
-    assert len(files("out.npy")) == 1 + len({key for key, _ in rows})
+    assert len(files("out.npy")) == len({key for key, _ in rows})
 
 
 @pytest.mark.parametrize(
@@ -116,13 +117,13 @@ def test_the_limits_of_partitions(monkeypatch):
 
 def test_a_rerun_replaces_all_that_is_ours_and_nothing_else():
     save("out.csv/", Sale, SALES, ["day", "city"])
-    os.makedirs("out.csv/.mapred-unfinished-0123/0-0")
+    os.makedirs("out.csv/.mapred-staging-0123/0-0")
     write("out.csv/README", "mine")
     write("out.csv/day=2024-01-02/.note", "mine")
     assert read(save("out.csv/", Sale, SALES[:1], ["city"]), Sale) == SALES[:1]
-    assert files("out.csv") == [".mapred-parts.json", "README", "city=Oslo/part-00000.csv", "day=2024-01-02/.note"]
+    assert files("out.csv") == ["README", "city=Oslo/part-00000.csv"]
     assert read(save("out.csv/", Sale, [], ["city"]), Sale) == []
-    assert sorted(os.listdir("out.csv")) == [".mapred-parts.json", "README", "day=2024-01-02"]
+    assert sorted(os.listdir("out.csv")) == [".mapred-csv-0-0", "README", "day=2024-01-02"]
 
 
 def test_parts_from_before_suffixes_counted_are_read_and_replaced():
@@ -131,7 +132,7 @@ def test_parts_from_before_suffixes_counted_are_read_and_replaced():
     write("out.parquet/.mapred-parts.json", '{"parts": ["part-00000.tsv", "../part-00000.tsv"], "complete": true}')
     write("part-00000.tsv", "mine")
     assert read("out.parquet", tuple[int, int]) == [(1, 2)]
-    assert files(save("out.parquet/", Sale, SALES)) == [".mapred-parts.json", "part-00000.parquet"]
+    assert sorted(os.listdir(save("out.parquet/", Sale, SALES))) == [".mapred-parquet-0-1", "part-00000.parquet"]
     assert Path("part-00000.tsv").exists()
 
 
@@ -168,3 +169,22 @@ def test_parts_of_an_unfinished_swap_are_not_read(monkeypatch):
     with pytest.raises(JobError, match="cannot write out/"):
         save("out/", Sale, SALES[:1])
     assert "did not finish" in refusal("out/", Sale)
+    monkeypatch.setattr(os, "replace", replace)
+    assert read(save("out/", Sale, SALES[:1]), Sale) == SALES[:1]
+
+
+def test_partitions_can_be_dropped_and_added_one_by_one_but_a_lost_part_is_an_error():
+    save("out.csv/", tuple[int, int], [(1, 10), (2, 20)], ["key"])
+    shutil.rmtree("out.csv/key=1")
+    save("out.csv/key=3/", int, [30])
+    assert read("out.csv", tuple[int, int]) == [(2, 20), (3, 30)]
+    os.unlink("out.csv/key=2/part-00000.csv")
+    assert "key=2/part-00000.csv: cannot be read" in refusal("out.csv", tuple[int, int])
+
+
+def test_another_jobs_output_in_a_folder_of_plain_parts_stays():
+    os.mkdir("out")
+    save("out/seed=1/", int, [1])
+    assert read(save("out/", int, [2]), int) == [2] and read("out/seed=1", int) == [1]
+    with pytest.raises(UsageError, match="seed=1, the output of another job"):
+        save("out/", Sale, SALES, ["city"])
