@@ -45,10 +45,14 @@ INLINE uint64_t prefix(const Keys *keys, int64_t row, int64_t depth) {
     return (__builtin_bswap64(word) & ~0ULL << (64 - 8 * MIN(left, 8))) ^ keys->flip;
 }
 
-/* The first position from `at` at which two strings differ, or `stop`. */
+/* The first position at which two strings differ, or `stop`. They agree before `at`. */
 INLINE int64_t mismatch(const uint8_t *a, const uint8_t *b, int64_t at, int64_t stop) {
     for (; at + 8 <= stop; at += 8)
         if (load(a + at) != load(b + at)) return at + (__builtin_ctzll(load(a + at) ^ load(b + at)) >> 3);
+    if (at < stop && stop >= 8) { /* The last word may overlap bytes that are known to be equal. */
+        uint64_t difference = load(a + stop - 8) ^ load(b + stop - 8);
+        return difference ? stop - 8 + (__builtin_ctzll(difference) >> 3) : stop;
+    }
     while (at < stop && a[at] == b[at]) at++;
     return at;
 }
@@ -149,15 +153,26 @@ INLINE int64_t lower_bound(const uint64_t *words, int64_t count, uint64_t word) 
     return low + (words[low] < word);
 }
 
-/* Twice the number of sorted `bounds` that come before a key, plus 1 if the next is equal to it. */
-INLINE int64_t slot(const Keys *bounds, const uint64_t *prefixes, int64_t count, const Keys *keys, int64_t row) {
-    uint64_t word = prefix(keys, row, 0);
+/* How many bytes one or more sorted keys start with in common. */
+INLINE int64_t common_start(const Keys *keys, int64_t count) {
+    if (keys->words) return 0;
+    return mismatch(text_of(keys, 0), text_of(keys, count - 1), 0, MIN(length_of(keys, 0), length_of(keys, count - 1)));
+}
+
+/* Twice the number of sorted `bounds` that come before a key, plus 1 if the next is equal to it.
+   The bounds have `depth` bytes in common, and `prefixes` are of what follows those. */
+INLINE int64_t slot(const Keys *bounds, const uint64_t *prefixes, int64_t count, int64_t depth, const Keys *keys,
+                    int64_t row) {
+    if (depth && (length_of(keys, row) < depth || mismatch(text_of(keys, row), text_of(bounds, 0), 0, depth) < depth))
+        return compare(keys, row, bounds, 0) < 0 ? 0 : 2 * count;
+    uint64_t word = prefix(keys, row, depth);
     int64_t low = lower_bound(prefixes, count, word), high = count;
     if (low == count || prefixes[low] != word) return 2 * low;
     if (keys->words) return 2 * low + 1;
+    if (word + 1) high = lower_bound(prefixes, count, word + 1);
     int equal = 0;
     while (low < high) {
-        int64_t middle = (low + high) / 2, sign = prefixes[middle] > word ? -1 : compare(keys, row, bounds, middle);
+        int64_t middle = (low + high) / 2, sign = compare(keys, row, bounds, middle);
         if (sign > 0) low = middle + 1;
         else high = middle, equal = !sign;
     }

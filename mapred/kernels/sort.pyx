@@ -22,7 +22,8 @@ cdef extern from "sort.h":
         void* context
     void sort_rows(Sort* sort, int64_t count)
     uint64_t prefix(const Keys* keys, int64_t row, int64_t depth)
-    int64_t slot(const Keys* bounds, const uint64_t* prefixes, int64_t count, const Keys* keys, int64_t row)
+    int64_t common_start(const Keys* keys, int64_t count)
+    int64_t slot(const Keys* bounds, const uint64_t* prefixes, int64_t count, int64_t depth, const Keys* keys, int64_t row)
     int64_t compare_strings "compare"(const Keys* keys, int64_t row, const Keys* others, int64_t other)
 
 
@@ -65,10 +66,11 @@ def search(tuple bounds, tuple keys, bint reverse):
     words, result = np.empty(count, np.uint64), np.zeros(rows, np.int32)
     cdef uint64_t* prefixes = <uint64_t*>address(words)
     cdef int32_t* slots = <int32_t*>address(result)
+    cdef int64_t depth = common_start(&haystack, count) if count else 0
     for i in range(count):
-        prefixes[i] = prefix(&haystack, i, 0)
+        prefixes[i] = prefix(&haystack, i, depth)
     for i in range(rows if count else 0):
-        slots[i] = slot(&haystack, prefixes, count, &needles, i)
+        slots[i] = slot(&haystack, prefixes, count, depth, &needles, i)
     return result
 
 
