@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import common
 from benchmarks.common import JOBS, mapred, output, row, table
 from mapred.balance import STATIC
-from mapred.balance.auto import HEAVY_PER_RANK
+from mapred.balance.auto import heavy_per_rank
 from mapred.balance.heavy import place_heavy
 from mapred.balance.workload import Workload
 from mapred.shuffle.plan import even_starts
@@ -37,7 +37,7 @@ def experiments(books: Path | None) -> list[tuple[str, int, list[object], str]]:
 
 def planning(ranks: int = 4096) -> None:
     table(f"placing heavy keys on {ranks:,} ranks", "seconds")
-    for per_rank in 8, HEAVY_PER_RANK:
+    for per_rank in 8, heavy_per_rank(4096):
         sizes = np.random.default_rng(0).gamma(5.5, 100, (per_rank * ranks, 1))
         start = time.perf_counter()
         place_heavy(even_starts(len(sizes)), sizes, 0, Workload(lambda sizes: sizes[:, 0] ** 2, (0,)), ranks)

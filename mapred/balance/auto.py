@@ -12,9 +12,14 @@ from mapred.balance.workload import Floats, Sizes
 from mapred.metrics.steps import imbalance
 from mapred.shuffle.plan import Plan, hash_plan
 
-HEAVY_PER_RANK = 256
-"""A key is heavy if it costs more than the mean load over this, so there are fewer than this many a rank."""
 _GOOD_ENOUGH = 1.01
+_MOST_HEAVY = 1 << 20  # Every rank holds their places, at 12 bytes each.
+_FEWEST_PER_RANK, _MOST_PER_RANK = 64, 256
+
+
+def heavy_per_rank(ranks: int) -> int:
+    """A key is heavy if it costs more than the mean load over this, so there are fewer than this many a rank."""
+    return min(max(_MOST_HEAVY // ranks, _FEWEST_PER_RANK), _MOST_PER_RANK)
 
 
 def plan(census: Census, ranks: int) -> Plan:
@@ -23,7 +28,7 @@ def plan(census: Census, ranks: int) -> Plan:
         return hashed
     if not (total := _least_total(census, ranks)):
         return hashed
-    threshold = total / ranks / HEAVY_PER_RANK
+    threshold = total / ranks / heavy_per_rank(ranks)
 
     def light(sizes: Sizes) -> Floats:
         costs = work.cost(sizes)

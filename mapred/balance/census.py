@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mapred.balance.workload import Floats, Sizes, Workload
-from mapred.columns.column import Column, Primitive, Struct, array_of, concat, fields_of
+from mapred.columns.column import Column, Primitive, Struct, array_of, coalesced, concat, fields_of
 from mapred.columns.keys import Hashes
 from mapred.comm.communicator import Communicator
 from mapred.shuffle.exchange import redistribute
@@ -39,7 +39,8 @@ class Census:
     @cached_property
     def _exact(self) -> Store:
         comm, memory, homes = self.comm, self.memory, hash_plan(self.comm.size)
-        mine = (piece for counts in self.local() for piece in _column(*counts).pieces(memory.round))
+        pieces = (piece for counts in self.local() for piece in _column(*counts).pieces(memory.round))
+        mine = coalesced(pieces, memory.round // 2)
         empty = _column(np.empty(0, np.uint64), np.empty((0, self.sides)))
         here = redistribute(comm, mine, empty, lambda column: homes.owners_of(_arrays(column)[0]), memory.round)
         return Store(memory, _summed(external_sort.sort(Store(memory, here), _BY_HASH, memory)))

@@ -13,6 +13,7 @@ from mapred.shuffle.plan import Plan, even_starts
 
 PARTITIONS_PER_RANK = 16
 _FEWEST_BITS, _MOST_BITS, _ALL_BITS = 1 << 10, 1 << 16, 1 << 22
+_BLOCK_BYTES = 4 << 20  # The vectors are joined a block at a time, because that takes two copies of them.
 
 
 def estimated_keys(zeros: Ints, bits: int, tuples: Floats) -> Floats:
@@ -50,7 +51,9 @@ def plan_partitions(census: Census, starts: Hashes, ranks: int) -> Plan:
         at = partition_of(hashes, starts) * (bits // 8) + bit // 8
         np.bitwise_or.at(vectors.reshape(-1), at, (1 << bit % 8).astype(np.uint8))
     tuples = census.comm.allreduce(local_tuples(census, starts))
-    zeros = bits - np.bitwise_count(census.comm.allreduce(vectors, "BOR")).sum(axis=1, dtype=np.int64)
+    blocks = np.array_split(vectors, -(-vectors.nbytes // _BLOCK_BYTES))
+    ones = [np.bitwise_count(census.comm.allreduce(block, "BOR")).sum(axis=1, dtype=np.int64) for block in blocks]
+    zeros = bits - np.concatenate(ones)
     return Plan.broadcast(
         census.comm, lambda: Plan(starts, largest_first(estimated_costs(tuples, zeros, bits, census.work), ranks))
     )

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.balance.auto import HEAVY_PER_RANK
+from mapred.balance.auto import heavy_per_rank
 from mapred.balance.census import Census
 from mapred.balance.heavy import room_left
 from mapred.balance.prefix import filling
@@ -40,7 +40,7 @@ def plan(census: Census, ranks: int) -> Plan:
     comm, work = census.comm, census.work
     if ranks == 1 or not (total := census.total(work.cost)):
         return hash_plan(ranks)
-    threshold = total / ranks / HEAVY_PER_RANK
+    threshold = total / ranks / heavy_per_rank(ranks)
     claims = _claims(census)
     claims = _sent(census, claims, hash_plan(comm.size).owners_of(np.ascontiguousarray(claims["hash"])))
     keys = _with_holders(census, claims, threshold, ranks)

@@ -6,9 +6,10 @@ import numpy as np
 
 from mapred.balance.census import Census
 from mapred.balance.workload import Floats, Sizes
-from mapred.columns.column import Ints
+from mapred.columns.column import Ints, Primitive, array_of
 from mapred.columns.group_ids import GroupIds
-from mapred.shuffle.plan import Plan
+from mapred.shuffle.exchange import allgathered
+from mapred.shuffle.plan import Plan, hash_plan
 
 
 def targets(before: Floats, total: float, ranks: int) -> GroupIds:
@@ -36,14 +37,15 @@ def by_prefix_sum(
     the thesis's second all-to-all.
     """
     before = census.comm.exscan(census.subtotal(weigh))
-    changes: list[tuple[int, int]] = []
+    changes, last = [np.empty((0, 2), np.uint64)], -1
     for hashes, sizes in census.exact():
         weights = weigh(sizes)
         after = before + weights.cumsum()
         owners = place(after - weights, weights)
-        changed = np.diff(owners, prepend=changes[-1][1] if changes else -1) != 0
-        changes += zip(hashes[changed].tolist(), owners[changed].tolist(), strict=True)
-        before = after[-1]
-    found = [change for changes in census.comm.allgather(changes) for change in changes] or [(0, 0)]
-    starts, ranks = zip(*found, strict=True)
-    return Plan(np.array([0, *starts[1:]], np.uint64), np.array(ranks, np.int32))
+        changed = np.diff(owners, prepend=last) != 0
+        changes.append(np.column_stack([hashes[changed], owners[changed].astype(np.uint64)]))
+        before, last = after[-1], owners[-1]
+    found = array_of(allgathered(census.comm, Primitive(np.concatenate(changes).reshape(-1)))).reshape(-1, 2)
+    if not len(found):
+        return hash_plan(1)
+    return Plan(np.append(np.uint64(0), found[1:, 0]), found[:, 1].astype(np.int32))

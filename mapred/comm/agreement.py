@@ -26,7 +26,7 @@ from mapred.comm.payload import Words, fingerprint
 from mapred.errors import JobError, UsageError, wrap_error
 
 PAYLOAD_WORDS = 124
-_HEADER_WORDS = 4  # With the payload 1 KB, which takes a network little longer than one word does.
+HEADER_WORDS = 4  # With the payload 1 KB, which takes a network little longer than one word does.
 _POLL_SECONDS = 0.001
 _ALARM_SECONDS, _STAGGER_SECONDS = 0.05, 0.02
 _GRACE_SECONDS = 2.0
@@ -132,13 +132,13 @@ class Agreement:
         payload, self._payload = self._payload, []
         doing = fingerprint(ascii([self._call, operation, *map(len, payload)]).encode())
         words = np.concatenate([doing, (failure is not None, self._call == CLOSING), *payload])
-        sums = np.zeros(_HEADER_WORDS + PAYLOAD_WORDS)
+        sums = np.zeros(HEADER_WORDS + PAYLOAD_WORDS)
         sums[: len(words)] = words
         start = time.perf_counter()
         request = self._comm.Iallreduce(mpi.library().IN_PLACE, sums)
         mpi.wait(request.Test, self._raise_alarm(failure) if failure else self._watch)
         self.waited += time.perf_counter() - start
-        *done, failed, closing = sums[:_HEADER_WORDS].tolist()
+        *done, failed, closing = sums[:HEADER_WORDS].tolist()
         if failed or done != (doing * self.size).tolist():
             self._messages.discard_all()
             self._alarms.clear()
@@ -146,7 +146,7 @@ class Agreement:
             if closing or not failed:
                 self._ended = self._agreed
             raise self._agreed
-        self.in_step, sums = True, sums[_HEADER_WORDS:]
+        self.in_step, sums = True, sums[HEADER_WORDS:]
         for words in payload:
             words[:], sums = sums[: len(words)], sums[len(words) :]
 
