@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mapred.columns.column import Ints
 from mapred.metrics.steps import PHASES, Floats
 from mapred.metrics.units import amount, duration
 
@@ -37,7 +37,7 @@ def load_chart(load: Floats, low: float, high: float, kind: str) -> str:
     return _frame(marks, [*ticks, (y(0), "mean")], "rank", len(load), "Each rank's load around the mean")
 
 
-def memory_chart(peaks: Floats) -> str:
+def memory_chart(peaks: Ints) -> str:
     """A bar for each rank. Where ranks must share one, it is paler from their least to their most."""
     groups, marks = np.array_split(np.arange(len(peaks)), min(len(peaks), _MOST_BARS)), []
     scale, floor = _INNER_HEIGHT / max(peaks.max(), 1), _TOP + _INNER_HEIGHT
@@ -100,7 +100,7 @@ def _deviation(deviation: float) -> str:
     return f"{deviation:+.1%}" if abs(deviation) < 0.9995 else f"{deviation:+.0%}"
 
 
-def _label(ranks: NDArray[np.int64], least: str, most: str) -> str:
+def _label(ranks: Ints, least: str, most: str) -> str:
     return (
         f"rank {ranks[0]:,}: {most}" if len(ranks) == 1 else f"ranks {ranks[0]:,} to {ranks[-1]:,}: {least} to {most}"
     )
@@ -121,8 +121,10 @@ def _frame(marks: Iterable[str], ticks: Iterable[tuple[float, str]], across: str
         f'<text x="{_LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{label}</text>'
         for y, label in ticks
     )
+    sharing = f"up to {-(-count // _MOST_BARS):,} {across}s a bar" if count > _MOST_BARS else ""
     return (
         f'<svg role="img" aria-label="{title}" viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(tokens)}{"".join(marks)}'
+        f'<text x="{(_LEFT + right) // 2}" y="{_HEIGHT - 6}" text-anchor="middle" opacity=".6">{sharing}</text>'
         f'<text x="{_LEFT}" y="{_HEIGHT - 6}">{across} 0</text>'
         f'<text x="{right}" y="{_HEIGHT - 6}" text-anchor="end">{across} {count - 1:,}</text></svg>'
     )

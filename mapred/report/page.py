@@ -5,10 +5,11 @@ from html import escape
 
 import numpy as np
 
+from mapred.columns.column import Ints
 from mapred.metrics.series import Series, by_name
 from mapred.metrics.steps import PHASES, Floats, Step, imbalance
 from mapred.metrics.units import amount, duration
-from mapred.report.charts import deviations, load_chart, phase_bar, rounds_chart
+from mapred.report.charts import deviations, load_chart, memory_chart, phase_bar, rounds_chart, timeline_lane
 from mapred.report.explain import scaling
 from mapred.report.summary import advice_for
 
@@ -16,7 +17,7 @@ _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
 body { max-width: 940px; margin: 2em auto; padding: 0 1em }
 h2 { margin-top: 1.8em; padding-top: .8em; border-top: 1px solid #8885 }
-h1, h2, td, .advice { overflow-wrap: anywhere }
+h1, h2, td, .advice, .timeline span { overflow-wrap: anywhere }
 h3 { font-size: 1em; margin: 1.3em 0 .4em }
 .row { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)); gap: 0 2em }
 figure { margin: 0; max-width: 460px }
@@ -27,24 +28,59 @@ th:first-child, td:first-child { padding-left: 0; text-align: left }
 td:first-child { font-family: ui-monospace, monospace; font-size: .9em }
 td + td { white-space: nowrap }
 svg text { font-size: 12px; fill: currentColor } svg line { stroke: #888a }
+.timeline { display: grid; grid-template-columns: fit-content(30%) 1fr max-content; gap: .3em 1em; align-items: center }
+.timeline svg { background: #8882 } .timeline svg + span { text-align: right }
+.axis { display: flex; justify-content: space-between; grid-column: 2; font-size: 12px }
 .legend span { margin-right: 1.2em; white-space: nowrap }
-.planned, .map { fill: #0072b2 } .hashed { fill: #999 } .balance { fill: #cc79a7 }
+.planned, .map { fill: #0072b2 } .some { fill: #0072b266 } .hashed { fill: #999 } .balance { fill: #cc79a7 }
 .exchange { fill: #e69f00 } .group { fill: #56b4e9 } .reduce { fill: #009e73 }
 """
 
 
-def page(name: str, ranks: int, steps: list[Step], counters: dict[str, int]) -> str:
-    sections = [part for series in by_name(steps) for part in _section(series)]
+def page(name: str, steps: list[Step], seconds: float, peak_memory: Ints, counters: dict[str, int]) -> str:
+    """For a job that took so many seconds, with the most bytes that each rank had resident."""
+    ranks = len(peak_memory)
+    sections = [_timeline(steps, seconds), _memory(peak_memory)]
+    sections += [part for series in by_name(steps) for part in _section(series)]
     if counters:
         sections += ["<h2>Counters</h2>", _table(("counter", "total"), ((k, f"{n:,}") for k, n in counters.items()))]
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(name)}</title><style>{_STYLE}</style><h1>{escape(name)}</h1>"
-        f"<p>{len(steps):,} step{'' if len(steps) == 1 else 's'} on {ranks:,} rank{'' if ranks == 1 else 's'}.</p>\n"
+        f"<p>{_counted(len(steps), 'step')} on {_counted(ranks, 'rank')}, in <b>{duration(seconds)}</b>.</p>\n"
         + "\n".join(sections)
         + "</html>\n"
     )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _timeline(steps: list[Step], seconds: float) -> str:
+    """A lane for each name of a step, and one for all else: the driver, actions and output."""
+    lanes: dict[str, list[tuple[float, float]]] = {}
+    between, reached = [], 0.0
+    for step in sorted(steps, key=lambda step: step.start):
+        lanes.setdefault(step.name, []).append((step.start, step.end))
+        between.append((reached, max(reached, step.start)))
+        reached = max(reached, step.end)
+    rows = [(escape(name), spans, "planned") for name, spans in lanes.items()]
+    rows.append(("outside steps", [*between, (reached, seconds)], "hashed"))
+    cells = (
+        f"<span>{name}</span>{timeline_lane(spans, seconds, kind)}"
+        f"<span>{duration(sum(end - start for start, end in spans))}</span>"
+        for name, spans, kind in rows
+    )
+    axis = "".join(f"<span>{label}</span>" for label in ("0", duration(seconds / 2), duration(seconds)))
+    return f'<h3>Timeline</h3><div class="timeline">{"".join(cells)}<div class="axis">{axis}</div></div>'
+
+
+def _memory(peaks: Ints) -> str:
+    most = f"<b>{amount(peaks.max(), 'B')}</b> on rank {peaks.argmax():,}"
+    caption = f"The most is {most}, and the mean {amount(peaks.mean(), 'B')}"
+    return f"<h3>Peak memory</h3><figure><figcaption>{caption}</figcaption>{memory_chart(peaks)}</figure>"
 
 
 def _section(series: Series) -> Iterator[str]:

@@ -12,7 +12,7 @@ def advice_for(series: Series) -> list[str]:
     found = [series.warning] if series.warning else []
     balancer = series.balancer
     uneven = imbalance(series.worst.load) > _UNEVEN
-    if not found and uneven and balancer in ("hash", "prefix", "fine", "fragment") and _slow(series, "reduce"):
+    if not found and uneven and balancer in ("hash", "prefix", "fine", "fragment", "local") and _slow(series, "reduce"):
         found.append("the load is uneven; try --balancer auto")
     elif not uneven and balancer != "steal" and _slow(series, "reduce") and _lopsided(series, "reduce"):
         found.append("some ranks reduce far longer than planned; give the reducer a cost=, or try --balancer steal")
