@@ -60,5 +60,7 @@ def _describe(job: Job, invocation: Invocation) -> None:
     if path := invocation.options["report"]:
         from mapred.report.page import page
 
+        history = job.history
+        html = page(invocation.name, history.steps, history.seconds, history.peak_memory, job.counters.values)
         with replace_file(path) as file:
-            file.write(page(invocation.name, job.comm.size, job.steps, job.counters.values).encode(errors="replace"))
+            file.write(html.encode(errors="replace"))
