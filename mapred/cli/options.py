@@ -92,6 +92,7 @@ OPTIONS = (
     Option("quote", _READING, "CHAR", "the quote character of a table, or '' for none"),
     Option("decimal", _READING, "CHAR", "the decimal mark: . or ,"),
     Option("dates", _READING, "PATTERN", "how dates are written, like %%d/%%m/%%Y"),
+    Option("group", _READING, "NAME", "the group, or the one dataset, to read in an HDF5 file"),
 )
 
 

@@ -20,6 +20,7 @@ from mapred.types.fields import shapes_of
 from mapred.types.strings import BINARY, PATH, TEXT
 
 _INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
+_MANY_ROWS = 1 << 12  # Enough for a chunk, however small they are. Joining chunks would undo a dictionary.
 _SUFFIXES = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -27,6 +28,8 @@ _SUFFIXES = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".json": "jsonl",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
     ".mtx": "mtx",
     ".npy": "npy",
     ".parquet": "parquet",
@@ -61,7 +64,7 @@ class _Files(Source):
                     if len(column):
                         self._require_one_shape(column)
                         held.append((column, origin))
-                        nbytes += column.nbytes if len(file_ranges) > 1 else BATCH_BYTES
+                        nbytes += column.nbytes if len(file_ranges) > 1 and len(column) < _MANY_ROWS else BATCH_BYTES
                     if nbytes >= BATCH_BYTES // 2:
                         yield self._joined(held)
                         held, nbytes = [], 0
@@ -94,6 +97,8 @@ class _Files(Source):
         # Each import waits until its format is met, because it may take longer than a small job does.
         if datatype == PATH:
             kind = PathReader
+        elif format == "hdf5":
+            from mapred.io.hdf5 import Hdf5Reader as kind
         elif format == "npy":
             from mapred.io.npy import NpyReader as kind
         elif format == "parquet":

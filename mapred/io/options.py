@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from mapred.errors import UsageError
 
-FORMATS = ("text", "csv", "tsv", "jsonl", "mtx", "npy", "parquet")
+FORMATS = ("text", "csv", "tsv", "jsonl", "mtx", "npy", "parquet", "hdf5")
 WHITESPACE = " "
 """As a separator: any run of white space."""
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": WHITESPACE}
@@ -25,6 +25,7 @@ class ReadOptions:
     decimal: str | None = None
     dates: str | None = None
     quote: str = '"'
+    group: str | None = None
 
     def __post_init__(self) -> None:
         _require("format", self.format, (None, *FORMATS))
@@ -32,6 +33,8 @@ class ReadOptions:
         _require("errors", self.errors, ("raise", "skip", "replace"))
         _require("decimal", self.decimal, (None, ".", ","))
         _require("quote", self.quote, ('"', "'", ""))
+        if not isinstance(self.group, str | None):
+            raise UsageError(f"group is {self.group!r}, but must be a name in an HDF5 file, like 'PartType0'")
         object.__setattr__(self, "encoding", _canonical(self.encoding))
         if self.sep is not None:
             object.__setattr__(self, "sep", sep := _SEPARATOR_NAMES.get(self.sep, self.sep))

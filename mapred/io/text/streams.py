@@ -25,6 +25,7 @@ _SIGNATURES = {
     rb"\xfd7zXZ\0|7z\xbc\xaf|(?s:.{257})ustar(?:\0|  \0)": "is an xz, 7z or tar archive; unpack it first",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "is a zip archive or an Office file; unpack it, or save it as CSV",
     rb"PAR1\x15": "is a Parquet file; read it with --format parquet",
+    rb"\x89HDF\r\n": "is an HDF5 file; read it with --format hdf5",
     rb"\x93NUMPY": "is a numpy file; read it with --format npy",
 }
 _ANY_SIGNATURE = re.compile(b"|".join(b"(%s)" % signature for signature in _SIGNATURES))
