@@ -96,7 +96,7 @@ def innermost(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
         if pa.types.is_struct(array.type):
             yield from innermost(map(array.field, range(array.type.num_fields)))
         elif is_list(array.type):
-            yield from innermost([array.values])
+            yield from innermost([list_parts(array)[1]])
         else:
             yield getattr(array, "storage", array)
 

@@ -13,7 +13,7 @@ from mapred.batch.arrow.table import TableConverter, pieces
 from mapred.columns.chunk import Origin
 from mapred.columns.column import Column
 from mapred.errors import BadValue
-from mapred.io.parquet import int96
+from mapred.io.parquet import calendar, int96
 from mapred.io.parquet.row_group import NANOSECONDS, RowGroup, open_reader
 from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.streams import compression_of
@@ -26,6 +26,7 @@ class _Layout(NamedTuple):
     converter: TableConverter
     columns: dict[int, str]
     """The position of each leaf of the schema that is needed, and the name of the column that it is in."""
+    is_julian: bool
 
 
 class ParquetReader(Reader):
@@ -47,12 +48,14 @@ class ParquetReader(Reader):
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         first, stop = self._firsts[file_range.start : file_range.start + 2]
-        with self._open() as (source, (footer, converter, columns)):
+        with self._open() as (source, (footer, converter, columns, is_julian)):
 
             def convert(batch: pa.RecordBatch) -> Column:
+                if is_julian:
+                    calendar.require_gregorian(batch)
                 return converter.column(_with_exact_times(batch))
 
-            for batch in RowGroup(source, footer, file_range.start, columns).batches():
+            for batch in RowGroup(source, footer, file_range.start, columns).batches(self.memory):
                 for column, origin in self.bisect_bad_rows(convert, converter.with_index(batch, first), first):
                     yield from _in_pieces(column, origin)
                 first += len(batch)
@@ -92,7 +95,7 @@ def _layout(reader: ParquetReader, version: object) -> _Layout:
         for position, path in enumerate(file.column_paths)
         if any(tuple(path[:depth]) in needed for depth in range(1, len(path) + 1))
     }
-    return _Layout(footer, converter, columns)
+    return _Layout(footer, converter, columns, calendar.is_julian(footer.metadata))
 
 
 def _with_exact_times(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -1,15 +1,19 @@
 """One row group of a Parquet file as Arrow's record batches, each of a bounded size once it is decoded."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
 # The class that pyarrow.parquet wraps. That module also loads the clients of S3, Azure and Google, which takes long.
 from pyarrow._parquet import FileMetaData, ParquetReader  # type: ignore[import-untyped]
 
 from mapred.batch.arrow import buffers
-from mapred.columns.column import SPAN_BYTES
+from mapred.columns.column import SPAN_BYTES, Column, Primitive, array_of
+from mapred.storage.memory import Memory
+from mapred.storage.spill_file import SpillFile
 
 NANOSECONDS = "\0"
 """Starts the name of the second copy of a column that has INT96 timestamps. See `int96`."""
@@ -18,6 +22,9 @@ _BATCH_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 20
 _PAGE_BYTES = 5 << 18  # Writers end a page, and give up on a dictionary, soon after 1 MB.
 _INDEX_BYTES = 3  # The most that an index into a dictionary of that size takes. A plain byte string takes 4 at least.
+_MOST_INDICES = 10 << 20  # Beyond so many bytes, what might be plain byte strings among them is too much to risk.
+_DECODER_BYTES = 32 << 10  # What Arrow's reader of a column takes beside its pages.
+_SPARE_BYTES = 16 << 20  # For pages, out of the memory that is promised on top of the budget.
 _LEVEL_BYTES = 4  # Each value's definition and repetition level.
 _WIDTHS = {"BOOLEAN": 1, "FLOAT": 4, "INT96": 16}  # The others take 8 bytes, once a date or an int has been widened.
 _FIRST_ROWS = 16
@@ -50,12 +57,33 @@ class RowGroup:
         self._chunks = {column: group.column(column) for column in columns}
         self._dictionaries = [column for column, chunk in self._chunks.items() if _is_all_dictionary(chunk)]
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """The last may end early, if the file is damaged."""
+    def batches(self, memory: Memory) -> Iterator[pa.RecordBatch]:
+        """They end early if the file is damaged."""
+        passes = self._passes(memory.working + _SPARE_BYTES)
+        if len(passes) > 1:
+            self._dictionaries = []  # Every batch would hold them all.
         row_bytes = sum(map(self._row_bytes, self._chunks))
         step = max(1, min(self._rows, int(_BATCH_BYTES / max(8, row_bytes))))
         step = -(-self._rows // -(-self._rows // step))  # Of equal length, so that the last is not tiny.
-        return self._decoded(list(self._chunks), step)
+        if len(passes) == 1:
+            return self._decoded(passes[0], step)
+        file = SpillFile(memory)
+        spilled = [[file.write(_serialized(batch)) for batch in self._decoded(columns, step)] for columns in passes]
+        return (_side_by_side([part.load() for part in parts]) for parts in zip(*spilled, strict=False))
+
+    def _passes(self, limit: int) -> list[list[int]]:
+        """The columns in sets that can be read together. Arrow holds a page and a dictionary for each."""
+        passes: list[list[int]] = [[]]
+        held = 0
+        for _, leaves in groupby(self._chunks, self._names.__getitem__):
+            columns = list(leaves)
+            nbytes = sum(_reader_bytes(self._chunks[column]) for column in columns)
+            if held and held + nbytes > limit:
+                passes.append([])
+                held = 0
+            passes[-1] += columns
+            held += nbytes
+        return passes
 
     def _decoded(self, columns: list[int], step: int) -> Iterator[pa.RecordBatch]:
         batches = self._read(columns, step, self._dictionaries)
@@ -105,6 +133,26 @@ class RowGroup:
         return int(buffers.binary(text).lengths.max(initial=0)) if is_text else 0
 
 
+def _serialized(batch: pa.RecordBatch) -> Primitive:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema.remove_metadata()) as writer:
+        writer.write_batch(batch)
+    return Primitive(np.frombuffer(sink.getvalue(), np.uint8))
+
+
+def _side_by_side(serialized: Sequence[Column]) -> pa.RecordBatch:
+    batches = [pa.ipc.open_stream(pa.py_buffer(array_of(each))).read_next_batch() for each in serialized]
+    names = [name for batch in batches for name in batch.schema.names]
+    return pa.RecordBatch.from_arrays([array for batch in batches for array in batch.columns], names)
+
+
+def _reader_bytes(chunk: Any) -> int:
+    """A page as it is stored and decompressed, and a dictionary as it is decoded, indexed and handed over."""
+    copies = 1 + _has_dictionary(chunk) + 3 * _is_all_dictionary(chunk)
+    stored, page = min(chunk.total_compressed_size, _PAGE_BYTES), min(chunk.total_uncompressed_size, _PAGE_BYTES)
+    return int(_DECODER_BYTES + stored + copies * page)
+
+
 def _has_dictionary(chunk: Any) -> bool:
     return not {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}.isdisjoint(chunk.encodings)
 
@@ -116,5 +164,5 @@ def _reads_as_dictionary(chunk: Any) -> bool:
 
 def _is_all_dictionary(chunk: Any) -> bool:
     """Whether few of its byte strings can be plain ones, which Arrow would have to add to the dictionary."""
-    small = chunk.total_uncompressed_size <= _PAGE_BYTES + _INDEX_BYTES * chunk.num_values
+    small = chunk.total_uncompressed_size <= _PAGE_BYTES + min(_INDEX_BYTES * chunk.num_values, _MOST_INDICES)
     return small and _reads_as_dictionary(chunk)

@@ -4,7 +4,7 @@ A row group travels as a whole Parquet file of its own. Its pages hold no offset
 footer are corrected as the footers are merged. The ids of the footer's fields are from Parquet's `parquet.thrift`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -43,10 +43,6 @@ def row_groups(datatype: DataType, columns: Iterable[Column]) -> Iterator[Bytes]
             batches, nbytes = [], 0
     if batches:
         yield _encoded(schema, batches, _encodings(stored, batches[0]))
-
-
-def renderer(datatype: DataType) -> Callable[[Column], Bytes]:
-    return lambda column: next(row_groups(datatype, [column]))
 
 
 def _stored_columns(schema: pa.Schema) -> list[tuple[str, str]]:

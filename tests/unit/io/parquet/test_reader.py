@@ -20,7 +20,9 @@ from harness.formats import read, refusal
 from numpy.typing import NDArray
 
 from mapred import Batch, Digits, JobError, Shape, Zone
+from mapred.io.parquet import row_group
 from mapred.io.parquet.row_group import RowGroup
+from mapred.storage.memory import Memory
 
 Point = Annotated[NDArray[np.float64], Shape(None)]
 
@@ -115,6 +117,14 @@ def test_a_named_pandas_index_is_the_first_column(index):
     assert read("in.parquet", int) == [1, 2, 3]
 
 
+def test_a_day_in_the_julian_calendar_of_an_old_spark_is_refused():
+    days = [[date(1582, 10, 15), None], [date(1500, 1, 1)]]
+    for version, expected in ("3.5.0", days), ("2.4.8", days[:1]):
+        pq.write_table(pa.table({"x": days}, metadata={"org.apache.spark.version": version}), "in.parquet")
+        assert column("in.parquet", list[date | None], errors="skip") == expected
+    assert re.search("row 1: in column 'x', 1500-01-01 .*CORRECTED", refusal("in.parquet", list[date | None]))
+
+
 def test_a_page_checksum_is_verified():
     saved([1, 0x0102030405], write_page_checksum=True, compression="none", write_statistics=False)
     write("in.parquet", Path("in.parquet").read_bytes().replace(b"\5\4\3\2\1", b"\5\4\3\2\0"))
@@ -156,8 +166,17 @@ LONG = [letter * 20_000 for letter in "abcde"]
 )
 def test_what_is_small_only_in_the_file_is_read_a_little_at_a_time(values, kind, options):
     source = pa.OSFile(saved(values, store_schema=False, **options))
-    batches = list(RowGroup(source, pq.read_metadata("in.parquet"), 0, {0: "x"}).batches())
+    batches = list(RowGroup(source, pq.read_metadata("in.parquet"), 0, {0: "x"}).batches(Memory(1 << 30)))
     assert sum(map(len, batches)) == len(values) and max(batch.nbytes for batch in batches) < 17 << 20
+
+
+def test_columns_that_do_not_fit_together_are_read_in_passes(monkeypatch):
+    rows = [(f"é{i % 3}", [i] * (i % 3), (i, None), datetime(9999, 1, 1 + i % 9)) for i in range(50)]
+    kind = tuple[str, list[int], tuple[int, str | None] | None, datetime]
+    pq.write_table(pa.table(Batch.of(kind, rows)), "in.parquet", use_deprecated_int96_timestamps=True)
+    monkeypatch.setattr(row_group, "_DECODER_BYTES", 1 << 50)
+    monkeypatch.setattr(row_group, "_BATCH_BYTES", 1000)
+    assert read("in.parquet", kind) == rows
 
 
 class Order(NamedTuple):

@@ -1,0 +1,41 @@
+"""The promised peak, with Parquet files that are far larger once decoded, or that have very many columns."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from harness import app, full, rows
+
+BUDGET = 64
+JOB = """
+    @job
+    def main(ctx: Context) -> Dataset[tuple[int, int]]:
+        data = ctx.read("in.parquet", {record})
+        data.write("out.parquet")
+        count = data.count()
+        peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+        return ctx.from_local([(count, peak)], tuple[int, int])
+"""
+
+
+def repeated_text():
+    return {"x": pa.DictionaryArray.from_arrays(np.arange(30_000) % 5, [letter * 10_000 for letter in "abcde"])}
+
+
+def wide(columns, length):
+    return lambda: dict.fromkeys(map(str, range(columns)), np.random.default_rng(0).random(length))
+
+
+@pytest.mark.parametrize(
+    ("make", "record"),
+    [
+        full(repeated_text, "tuple[str]"),
+        full(wide(600, 30_000), "Annotated[NDArray[np.float64], Shape(None)]"),
+        full(wide(3000, 2000), "tuple[(float,) * 3000]"),
+    ],
+)
+def test_reading_and_writing_stay_within_the_peak(make, record):
+    table = pa.table(make())
+    pq.write_table(table, "in.parquet", store_schema=False)
+    (found,) = rows(app(JOB.format(record=record)), "--memory", f"{BUDGET}M", ranks=1)
+    assert found["key"] == len(table) and found["value"] <= 1.25 * BUDGET + 120
