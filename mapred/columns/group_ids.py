@@ -75,12 +75,11 @@ class KeyTable:
         """A value gets its id when a row first uses it, so that no group is without rows."""
         if self._dictionary is None or self._dictionary[0] is not keys.values:
             self._dictionary = keys.values, np.full(len(keys.values), -1, np.int32)
-        known = self._dictionary[1]
-        group_ids = known.take(keys.indices)
-        if group_ids.min(initial=0) < 0:
-            rows = np.flatnonzero(group_ids < 0)
-            indices = keys.indices[rows]
-            known[indices] = group_ids[rows] = self.intern(keys.values[indices])
+        known, group_ids = self._dictionary[1], np.empty(len(keys), np.int32)
+        if not aggregate.translate(keys.indices, known, group_ids):
+            new = aggregate.first_uses(keys.indices, known)
+            known[new] = self.intern(keys.values[new])
+            aggregate.translate(keys.indices, known, group_ids)
         return group_ids
 
     @property

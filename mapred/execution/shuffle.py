@@ -69,19 +69,23 @@ class Shuffle:
         if not online:
             self._map(mapping)
             return self.move([writer], work, remedy, partitioner)
-        job, step, plan = self.job, self.step, None
-        reader = ShuffleReader(writer.empty, job.memory)
-        more = True
-        while more:
-            more = job.comm.any(self._map(mapping, until=lambda: writer.has_flushed))
-            if plan is None and not more:  # It all fitted in the first part.
-                return self.move([writer], work, remedy, partitioner)
-            if plan is None:
-                plan = self._plan(self._census([writer], work), placed=partitioner is not None)
-                route = partitioner or by_plan(plan, job.comm.rank)
+        job, step = self.job, self.step
+
+        def map_until_flushed() -> bool:
+            """Collective. Gives whether any rank has more to map."""
+            return job.comm.any(self._map(mapping, until=lambda: writer.has_flushed))
+
+        if not (more := map_until_flushed()):
+            return self.move([writer], work, remedy, partitioner)
+        plan = self._plan(self._census([writer], work), placed=partitioner is not None)
+        route = partitioner or by_plan(plan, job.comm.rank)
+        reader = ShuffleReader(writer.empty, job.memory, flush_early=writer.keys_hardly_repeat)
+        while True:
             with job.sending(step, "exchange"):
                 deliver(job.comm, writer, route, reader, step)
-        assert plan is not None
+            if not more:
+                break
+            more = map_until_flushed()
         self._measure([writer], self._census([writer], work), None if partitioner else plan, remedy)
         step.mine["pairs"] = reader.pairs
         if partitioner is None:
@@ -135,13 +139,13 @@ class Shuffle:
         job, step, comm = self.job, self.step, self.job.comm
         job.progress.begin(f"{step.name}: exchange", sum(writer.pairs_left for writer in writers), "pairs")
         with job.sending(step, "exchange"):
-            sums = comm.iallreduce(np.array([[w.runs is None, w.nbytes, w.run_count, w.key_bytes] for w in writers]))
+            sums = comm.iallreduce(np.array([[w.runs is None, w.keys_hardly_repeat] for w in writers], np.int64))
             kind = self.balancer, self.keys.datatype.name, work.identity, remedy is None
             name, found = job.cache.look_up(comm, kind, b"".join(writer.digest for writer in writers))
-            totals = sums()
-        digest = b"" if totals[:, 0].any() or partitioner else name.digest
+            flushed, hardly_repeat = sums().T
+        digest = b"" if flushed.any() or partitioner else name.digest
         known: CachedShuffle | None = found if digest else None
-        readers = [ShuffleReader(writer.empty, job.memory) for writer in writers]
+        readers = [ShuffleReader(writer.empty, job.memory, flush_early=hardly_repeat.any()) for writer in writers]
         step.plan_reused = known is not None
         if known:
             plan, step.skew = known.plan, known.skew
@@ -153,9 +157,6 @@ class Shuffle:
             plan = self._plan(census, placed=partitioner is not None)
             if remedy is not None:
                 self._measure(writers, census, None if partitioner else plan, remedy)
-            for reader, (_, footprint, keys, key_bytes) in zip(readers, (totals // comm.size).tolist(), strict=True):
-                if footprint < job.memory.working:
-                    reader.reserve(keys, key_bytes)
             with job.sending(step, "exchange"):
                 routes = list(
                     self._deliver(writers, readers, lambda side: partitioner or by_plan(plan, comm.rank, side))

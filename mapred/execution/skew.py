@@ -13,6 +13,7 @@ from mapred.columns.keys import Hashes, hashes_of
 from mapred.comm.communicator import Communicator
 from mapred.errors import brief
 from mapred.execution.job import Job
+from mapred.kernels import aggregate
 from mapred.metrics.steps import HeavyKey, Skew, Step, imbalance
 from mapred.shuffle.plan import Plan
 from mapred.shuffle.writer import ShuffleWriter
@@ -79,7 +80,7 @@ def _heaviest(
 ) -> list[HeavyKey]:
     """Collective: of the keys that were among some rank's heaviest, the dearest, with their exact sizes."""
     stores = [writer.candidates for writer in writers]
-    named = np.unique(np.concatenate([np.empty(0, np.uint64), *map(hashes_of, chain(*stores))]))
+    named = np.array(sorted({each for column in chain(*stores) for each in hashes_of(column).tolist()}), np.uint64)
     tallies = _tallies(writers, named).sum(axis=1)
     top = np.argsort(-tallies, kind="stable")[:_NAMED]
     counts = np.zeros((_NAMED, 2), np.uint64)
@@ -127,6 +128,6 @@ def _tallies(writers: Sequence[ShuffleWriter], wanted: Hashes) -> Sizes:
     for side, writer in enumerate(writers):
         for hashes, _, tally in writer.statistics():
             rows = np.flatnonzero(sieve[hashes.astype(np.uint16)])
-            rows = rows[np.isin(hashes[rows], wanted)]
-            np.add.at(found[:, side], np.searchsorted(wanted, hashes[rows]), tally[rows])
+            nearest = aggregate.range_of(wanted, hashes[rows])
+            np.add.at(found[:, side], nearest, tally[rows] * (wanted[nearest] == hashes[rows]))
     return found

@@ -9,6 +9,12 @@ def count(counts: NDArray[np.int64], group_ids: NDArray[np.int32]) -> None:
 def take(words: NDArray[np.uint64], group_ids: NDArray[np.int32]) -> NDArray[np.uint64]:
     """`words[group_ids]`, for ids that are known to be in range."""
 
+def translate(indices: NDArray[np.int32], known: NDArray[np.int32], out: NDArray[np.int32]) -> bool:
+    """Write `known[indices]` to `out`. True if none of it is negative."""
+
+def first_uses(indices: NDArray[np.int32], known: NDArray[np.int32]) -> NDArray[np.int32]:
+    """The distinct indices at which `known` is -1, in order of first use. It sets them to -2 there."""
+
 def add(totals: NDArray[Any], group_ids: NDArray[np.int32], values: NDArray[Any]) -> bool:
     """Add each row of int64, uint64 or float64 values to its id's total. True if an integer wrapped."""
 

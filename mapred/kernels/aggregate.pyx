@@ -41,6 +41,26 @@ def take(const uint64_t[::1] words, const int32_t[::1] group_ids):
     return result
 
 
+def translate(const int32_t[::1] indices, int32_t[::1] known, int32_t[::1] out):
+    cdef Py_ssize_t i
+    cdef int32_t missing = 0
+    for i in range(indices.shape[0]):
+        out[i] = known[indices[i]]
+        missing |= out[i]
+    return missing >= 0
+
+
+def first_uses(const int32_t[::1] indices, int32_t[::1] known):
+    result = np.empty(min(indices.shape[0], known.shape[0]), np.int32)
+    cdef int32_t[::1] found = result
+    cdef Py_ssize_t i, count = 0
+    for i in range(indices.shape[0]):
+        if known[indices[i]] == -1:
+            known[indices[i]], found[count] = -2, indices[i]
+            count += 1
+    return result[:count]
+
+
 cdef inline bint add_one(number* total, number value) noexcept:
     if number is double:
         total[0] += value

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -18,10 +19,12 @@ from mapred.columns.nested import List, list_of
 from mapred.kernels.strings import hash_words
 from mapred.shuffle.writer import footprint, key_footprints
 from mapred.storage.memory import Memory
+from mapred.storage.memory_file import MemoryFile
 from mapred.storage.partitioned_spill import PartitionedSpill
 from mapred.storage.spill_file import SpilledColumn, SpillFile
 
 _FEWEST_PARTITIONS, _MOST_PARTITIONS = 16, 4096
+_CACHED_BYTES = 12 << 20  # Keys whose table takes no more than this are grouped within the processor's cache.
 _DEEPEST = 8  # Keys that so many levels of partitions have not parted must share their hash.
 _PARTITION_BYTES = 8 << 10  # in one spill, at least. Reading smaller ones would cost more than writing them twice.
 
@@ -59,9 +62,12 @@ class LargeKey:
 class ShuffleReader:
     """`admit` keys, then `add` values under the group ids they got. Read it once, through `read_partitions`."""
 
-    def __init__(self, empty: Runs, memory: Memory, level: int = 0) -> None:
-        """`level` is how often these pairs have been partitioned before."""
-        self.empty, self.memory, self.level = empty, memory, level
+    def __init__(self, empty: Runs, memory: Memory, *, flush_early: bool = False, level: int = 0) -> None:
+        """With `flush_early`, for keys that hardly repeat, it cuts even pairs that fit in memory into partitions.
+
+        `level` is how often these pairs have been partitioned before.
+        """
+        self.empty, self.memory, self.level, self._flush_early = empty, memory, level, flush_early
         self.pairs = 0
         self._spills: _Spills | None = None
         self._table = KeyTable(empty.keys)
@@ -73,15 +79,12 @@ class ShuffleReader:
 
     @property
     def spilled(self) -> bool:
+        """Whether some pairs have been cut into partitions, on disk or in memory."""
         return self._spills is not None
 
     @property
     def keys(self) -> Column:
         return self._table.keys if self._known is None else self._known
-
-    def reserve(self, keys: int, nbytes: int) -> None:
-        """Make room at once for so many keys of so many bytes in all."""
-        self._table.reserve(keys, nbytes)
 
     def expect(self, keys: Column) -> None:
         """Take all the keys, already numbered, in place of admitting them."""
@@ -89,13 +92,27 @@ class ShuffleReader:
 
     def admit(self, keys: Column) -> GroupIds:
         """The keys' group ids, which hold until the next call."""
-        if self._table.nbytes + self._nbytes > self.memory.working:
+        nbytes = self._table.nbytes + self._nbytes
+        if nbytes > (_CACHED_BYTES // 2 if self._can_hold() else self._room()):
             self.spill()
             self._table = KeyTable(self.empty.keys)
         return self._table.intern(keys)
 
+    def _held(self) -> int:
+        return self._spills.held.nbytes if self._spills else 0
+
+    def _room(self) -> int:
+        return self.memory.working - self._held()
+
+    def _can_hold(self) -> bool:
+        """Whether the next spill may stay in memory."""
+        return (
+            self._flush_early
+            and self._held() + self._table.nbytes + self._nbytes + _CACHED_BYTES < self.memory.partitions
+        )
+
     def add(self, part: TaggedValues) -> None:
-        if self._nbytes > self.memory.working:
+        if self._nbytes > self._room():
             self.spill()
         self._parts.append(part._replace(values=part.values.with_constants()))
         self._nbytes += part.values.nbytes + 4 * len(part.values)
@@ -104,9 +121,9 @@ class ShuffleReader:
     def spill(self) -> _Spills:
         """Write the values that are in memory, and give all that has been written."""
         self._spills = self._spills or _Spills(self.empty, self.memory, self.level)
-        runs = GroupedValues(self.keys, self._parts).runs()
+        runs, hold = GroupedValues(self.keys, self._parts).runs(), self._can_hold()
         self._clear()
-        self._spills.write(runs)
+        self._spills.write(runs, hold)
         return self._spills
 
     def take(self) -> GroupedValues:
@@ -127,15 +144,20 @@ class _Spills:
         """Of each partition, without what is in `large`."""
         self.large: dict[int, list[SpillBlock]] = defaultdict(list)
         """By hash, the keys that were large in some spill. They lie apart, so that they are written only once."""
-        self._file = SpillFile(memory)
-        self._partitioned = PartitionedSpill(self._file)
+        self.held = MemoryFile()
+        """The spills that stay in memory."""
+        self._partitioned = PartitionedSpill()
+
+    @cached_property
+    def _file(self) -> SpillFile:
+        return SpillFile(self.memory)
 
     def partition_of(self, hashes: Hashes) -> GroupIds:
         # Mixed again, because the hashes that a plan gave one rank are alike, and so are those in one partition.
         mixed = hash_words(hashes + np.uint64(self.level)) >> np.uint64(32)
         return (mixed * np.uint64(len(self.footprints)) >> np.uint64(32)).astype(np.int32)
 
-    def write(self, runs: Runs) -> None:
+    def write(self, runs: Runs, hold: bool) -> None:
         weights = key_footprints(runs)
         large = weights > (self.memory.large_key if self.level < _DEEPEST else 0)
         self.set_apart(runs, np.flatnonzero(large))
@@ -145,11 +167,11 @@ class _Spills:
         order, counts = counting_sort(partitions, len(self.footprints))
         added = np.bincount(partitions, weights[rows], len(self.footprints)).astype(np.int64)
         self.footprints += added
-        rows, ends = rows[order], offsets_of(counts)
+        rows, ends, pieces = rows[order], offsets_of(counts), slices_by_size(added, 2 * BATCH_BYTES)
         column = Struct(runs.keys, List.from_offsets(runs.offsets, runs.values))
         self._partitioned.write(
-            (column[rows[ends[some.start] : ends[some.stop]]], counts[some])
-            for some in slices_by_size(added, 2 * BATCH_BYTES)
+            self.held if hold else self._file,
+            ((column[rows[ends[some.start] : ends[some.stop]]], counts[some]) for some in pieces),
         )
 
     def set_apart(self, runs: Runs, rows: Ints) -> None:
@@ -182,7 +204,7 @@ def read_partitions(sides: Sequence[ShuffleReader]) -> Iterator[Sequence[Grouped
         side.take()
     memory, large = sides[0].memory, np.array(sorted({each for side in spills for each in side.large}), np.uint64)
     homes, footprints = spills[0].partition_of(large), np.sum([side.footprints for side in spills], axis=0)
-    for partitions in _ranges(footprints, memory.working):
+    for partitions in _ranges(footprints, min(_CACHED_BYTES, memory.working)):
         apart = large[(partitions.start <= homes) & (homes < partitions.stop)]
         if footprints[partitions].sum() > memory.working:
             yield from read_partitions([_repartitioned(side, side.read(partitions, apart)) for side in spills])
@@ -206,7 +228,7 @@ def _ranges(sizes: Ints, limit: int) -> Iterator[slice]:
 
 
 def _repartitioned(spills: _Spills, pieces: Iterable[Runs]) -> ShuffleReader:
-    reader = ShuffleReader(spills.empty, spills.memory, spills.level + 1)
+    reader = ShuffleReader(spills.empty, spills.memory, level=spills.level + 1)
     for runs in pieces:
         reader.add(TaggedValues.of_runs(reader.admit(runs.keys), runs.sizes, runs.values))
     reader.spill()

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mapred.columns.column import Binary, Column, Ints, Primitive, Struct, array_of, concat, fields_of
+from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, concat, fields_of
 from mapred.columns.group_ids import GroupIds, TaggedValues, count_groups
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import Hashes
@@ -17,7 +17,7 @@ from mapred.storage.store import Store, StoredRuns
 Combine: TypeAlias = Callable[[GroupedValues, bool], list[TaggedValues]]
 """Gives fewer values that reduce to the same: as few as it can, if told to be thorough."""
 
-_COMBINE_BYTES = 12 << 20
+_FEWEST_FRESH_BYTES, _MANY_FRESH_BYTES = 2 << 20, 12 << 20
 _COMBINE_REPEATS = 1 << 25
 _AFTER_COMBINING = 2 / 3  # A full writer flushes unless combining brings it under this, or it would be full again.
 _CACHED_KEYS = 1 << 17  # A table of so many stays in the processor's cache.
@@ -101,7 +101,8 @@ class ShuffleWriter:
         self.candidates = Store(memory)
         """The keys that were heaviest here."""
         self.pairs = self.pairs_left = self.nbytes = 0
-        self.run_count = self.key_bytes = 0
+        self.keys_hardly_repeat = False
+        """Whether it has flushed for that reason."""
         self._start(cache)
 
     def _start(self, cache: Cache | None) -> None:
@@ -125,19 +126,15 @@ class ShuffleWriter:
         else:
             self._keep(TaggedValues(group_ids, values))
         full = self._held() > self._room
-        # Each combining revisits every key, so it waits for several times as many new pairs.
-        if (
-            full
-            or self._fresh_bytes > max(_COMBINE_BYTES, 2 * self._combined_bytes)
-            or self._repeats.pairs > max(_COMBINE_REPEATS, 4 * len(self._table))
-        ):
+        if full or self._worth_combining():
             self._combine_parts(thorough=full)
         if full and self._held() > _AFTER_COMBINING * self._room:
             self._flush()
-        elif self._flush_early and len(self._table) + len(keys) > self._next_look and self._keys_hardly_repeat():
+        elif self._flush_early and len(self._table) + len(keys) > self._next_look and self._few_repeated():
+            self.keys_hardly_repeat, nbytes = True, self._table.nbytes
             self._combine_parts(thorough=True)
             self._flush()
-            self._table.reserve(self._next_look, self._next_look * self.key_bytes // self.run_count)
+            self._table.reserve(self._next_look, nbytes // 2)
 
     def close(self) -> None:
         self._combine_parts(thorough=True)
@@ -147,7 +144,14 @@ class ShuffleWriter:
             self.runs, self._whole, keys = self._finish()
             self.digest = keys.digest + digest(Primitive(self.runs.sizes))
 
-    def _keys_hardly_repeat(self) -> bool:
+    def _worth_combining(self) -> bool:
+        """Combining revisits every key, so it waits for several times as many new pairs, and for more while few."""
+        few = min(max(_FEWEST_FRESH_BYTES, 32 * self._combined_bytes), _MANY_FRESH_BYTES)
+        if self._fresh_bytes > max(few, 2 * self._combined_bytes):
+            return True
+        return self._repeats.pairs > max(_COMBINE_REPEATS, 4 * len(self._table))
+
+    def _few_repeated(self) -> bool:
         self._keep_repeats()
         keys, self._next_look = len(self._table), 2 * self._next_look
         counts = self._tally.first(keys) if self._tallying else count_groups(self._parts, keys)
@@ -184,8 +188,6 @@ class ShuffleWriter:
         tally = tally[: len(sizes)] if self._tallying else sizes
         self.nbytes += footprint(runs)
         self.pairs_left += len(runs.values)
-        self.run_count += len(runs)
-        self.key_bytes += len(runs.keys.data) if isinstance(runs.keys, Binary) else 0
         if self.tallied:
             self.candidates.extend(distinct.keys[aggregate.largest(tally, _CANDIDATES)])
         return runs, Struct(Primitive(distinct.hashes), Primitive(sizes), Primitive(tally)), distinct
@@ -208,7 +210,8 @@ class ShuffleWriter:
         if self.runs is not None:
             yield from self.runs.pieces(self._memory.round)
         while self._flushed:
-            yield from self._flushed.pop(0)
+            flushed = self._flushed.pop(0)
+            yield from flushed.drain() if isinstance(flushed, StoredRuns) else flushed
 
     def statistics(self) -> Iterator[tuple[Hashes, Ints, Ints]]:
         """Each key's hash, size and size before combining. After a flush, a key may come more than once."""

@@ -38,6 +38,8 @@ class Memory:
         """For the Python objects of values that are combined or compared, while other shares are in use."""
         self.online = min(self.working, 4 * _LARGEST_ROUND)
         """What a rank maps under the online balancer before it sends. The plan is made from the first of these."""
+        self.partitions = self.working * 3 // 4
+        """Of a reader's working set, what it may hold already cut into partitions. The rest is for what arrives."""
         self.large_key = self.working // 8
         """A key past this is spilled apart from others, so that it need not be rewritten with its partition."""
         self.lookup_keys = self.working // 2

@@ -9,6 +9,7 @@ import pytest
 from mapred.columns import grouping
 from mapred.columns.group_ids import TaggedValues
 from mapred.columns.grouping import Runs
+from mapred.shuffle import reader
 from mapred.shuffle.reader import LargeKey, ShuffleReader, read_partitions
 from mapred.storage.memory import Memory
 from mapred.types.strings import BINARY
@@ -16,12 +17,12 @@ from mapred.types.strings import BINARY
 EMPTY = Runs(BINARY.empty(), np.empty(0, np.int64), BINARY.empty())
 
 
-def filled(memory, pairs):
-    reader = ShuffleReader(EMPTY, memory)
+def filled(memory, pairs, **options):
+    side = ShuffleReader(EMPTY, memory, **options)
     for start in range(0, len(pairs), 100):
         keys, values = map(BINARY.encode, zip(*pairs[start : start + 100], strict=True))
-        reader.add(TaggedValues(reader.admit(keys), values))
-    return reader
+        side.add(TaggedValues(side.admit(keys), values))
+    return side
 
 
 def by_key(pairs):
@@ -40,9 +41,9 @@ def pairs_of(side):
         )
 
 
-def check(memory, sides):
+def check(memory, sides, **options):
     found = [{} for _ in sides]
-    for partition in read_partitions([filled(memory, pairs) for pairs in sides]):
+    for partition in read_partitions([filled(memory, pairs, **options) for pairs in sides]):
         here = [by_key(pairs_of(side)) for side in partition]
         assert not any(key in earlier for side in here for key in side for earlier in found)
         if not isinstance(partition[0], LargeKey):
@@ -74,3 +75,12 @@ def test_a_pair_is_written_once(tmp_path):
 def test_keys_that_share_a_hash_stay_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(grouping, "hashes_of", lambda keys: np.zeros(len(keys), np.uint64))
     check(Memory(1 << 20, tmp_path), [[(b"%d" % (i % 20), b"%d" % i * 100) for i in range(1000)]])
+
+
+@pytest.mark.parametrize("count, on_disk", [(4000, False), (40_000, True)])
+def test_early_partitions_stay_in_memory_while_there_is_room(count, on_disk, tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "_CACHED_BYTES", 50_000)
+    memory, pairs = Memory(8 << 20, tmp_path), [(b"%d" % (i * i % 30_011), b"%d" % i * 20) for i in range(count)]
+    assert filled(Memory(8 << 20, tmp_path), pairs, flush_early=True).spilled
+    check(memory, [pairs, pairs[:50]], flush_early=True)
+    assert (memory.spilled > 0) == on_disk
