@@ -1,6 +1,7 @@
 """numpy's own format: a record for each entry of the array's first axis."""
 
 import io
+import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,7 +15,7 @@ from mapred.errors import BadValue, brief
 from mapred.io.reader import FileRange, Reader, Rows, input_error
 from mapred.io.text.streams import compression_of
 from mapred.types.datatype import DataType
-from mapred.types.fields import Field, by_position, is_vector, nested, shaped, takes_all
+from mapred.types.fields import Field, Header, by_position, is_named, is_vector, nested, shaped, takes_all
 from mapred.types.records import StructType
 
 
@@ -22,7 +23,14 @@ class NpyReader(Reader):
     why_uncut = "a row cannot be cut, and this array has large ones"
 
     def inspect(self) -> None:
-        self._rows = len(self._open())
+        array = self._open()
+        self._rows = len(array)
+        if array.ndim == 2 and not takes_all(self.datatype) and all(field.width for field in self.fields):
+            needed = sum(map(len, by_position(self.fields, array.shape[1])))
+            # A weight or a time to spare is usual. More, or a row for each field, suggests another layout.
+            if array.shape[1] > needed + 2 or array.shape[1] > needed == len(array):
+                self.notice = f"has shape {array.shape}, and only the first {needed} numbers of each row are read; "
+                self.notice += "if its records are its columns, save it transposed"
 
     def split(self, start: int, stop: int) -> list[FileRange]:
         return self.rows_in(start, stop, self._rows)
@@ -40,7 +48,7 @@ class NpyReader(Reader):
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
         fields = self.fields
-        if array.dtype.names and any(field.from_path for field in fields) and len(dict(_leaves(array))) != len(fields):
+        if array.dtype.names and self._goes_by_header(array):
             return nested(self.datatype, (_named(array, field) for field in fields))
         if array.dtype.names or not isinstance(self.datatype, StructType) or array.ndim != 2:
             return self.datatype.from_array(array[:, None] if array.ndim == 1 and is_vector(self.datatype) else array)
@@ -52,6 +60,14 @@ class NpyReader(Reader):
             raise input_error(self.path, f"has {width} columns, which do not make a {self.datatype.name}")
         return nested(self.datatype, map(partial(_numbered, array), fields, positions))
 
+    def _goes_by_header(self, array: NDArray[Any]) -> bool:
+        """Whether a structured array's names are matched as a table's are, because they do not fit as they stand."""
+        names = [name for name, _ in _leaves(array)]
+        if any(field.from_path for field in self.fields) and len(names) != len(self.fields):
+            return True
+        is_respelled = any(field.name not in names and Header(names).holds(field) for field in self.fields)
+        return is_named(self.datatype) and is_respelled
+
     def _open(self) -> NDArray[Any]:
         if compression_of(self.path):
             raise BadValue("a compressed .npy file cannot be read in pieces; unpack it first")
@@ -59,6 +75,8 @@ class NpyReader(Reader):
             array = np.lib.format.open_memmap(self.path, "r")
         except (ValueError, EOFError) as error:
             raise BadValue(f"is not a whole .npy file of fixed-width values ({error})") from None
+        if extra := os.path.getsize(self.path) - array.offset - array.nbytes:
+            raise BadValue(f"has {extra:,} bytes after its array, which would be lost; save one array in each file")
         if not array.ndim:
             raise BadValue("holds a single value, not an array of records")
         return np.asarray(array)
@@ -73,7 +91,9 @@ def _numbered(array: NDArray[Any], field: Field, columns: list[int]) -> Column:
 
 
 def _named(array: NDArray[Any], field: Field) -> Column:
-    found = dict(_leaves(array)).get(field.name)
+    names, leaves = zip(*_leaves(array), strict=True)
+    position = Header(names).position(field.name)
+    found = None if position is None else leaves[position]
     if found is None and field.needs_column:
         raise BadValue(f"the array has no field {field.name!r}, only {brief(array.dtype.names)}; rename the field")
     return field.without_column(len(array)) if found is None else field.datatype.from_array(found)

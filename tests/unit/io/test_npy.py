@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pytest
@@ -31,3 +31,26 @@ def test_a_bad_npy_file_is_refused():
     assert "not a whole .npy file" in refusal(write("cut.npy", Path("in.npy").read_bytes()[:-1]), Point)
     np.save("objects.npy", np.array([{}], object))
     assert "fixed-width" in refusal("objects.npy", Edge)
+
+
+def test_arrays_that_were_saved_one_after_another_are_refused():
+    with open("in.npy", "wb") as file:
+        np.save(file, [[1, 2]])
+        np.save(file, [[3, 4]])
+    assert "one array in each file" in refusal("in.npy", Edge)
+
+
+@pytest.mark.parametrize(("shape", "warned"), [((2, 3), True), ((9, 9), True), ((2, 2), False), ((9, 4), False)])
+def test_a_transposed_edge_list_or_a_dense_matrix_gets_a_warning(shape, warned, caplog):
+    np.save("in.npy", np.ones(shape, int))
+    assert read("in.npy", Edge) == [(1, 1)] * shape[0]
+    assert ("save it transposed" in caplog.text) == warned
+
+
+def test_names_in_another_case_are_not_taken_by_position():
+    class Link(NamedTuple):
+        source: int
+        target: int
+
+    np.save("in.npy", np.array([(2, 1)], [("Target", int), ("Source", int)]))
+    assert read("in.npy", Link) == [Link(source=1, target=2)]
