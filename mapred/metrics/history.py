@@ -46,14 +46,14 @@ class History:
     def gather(self) -> None:
         """Collective: bring the figures of the steps that wait to rank 0."""
         steps, self.waiting = self.waiting, []
+        if not self._keep_all:
+            del self.steps[: max(0, len(self.steps) + len(steps) - self._room)]
         figures = self._comm.gather(np.array([list(step.mine.values()) for step in steps], np.float64))
         if self._comm.rank == 0:
             for step, rows in zip(steps, figures.transpose(1, 2, 0), strict=True):
                 step.ranks = dict(zip(step.mine, rows.copy(), strict=True))
             self.series = by_name(steps, self.series)
             self.steps += steps
-            if not self._keep_all:
-                del self.steps[: -self._room]
 
     def close(self) -> None:
         """Collective: take the figures of the job as a whole."""
