@@ -4,9 +4,20 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, SupportsIndex, TypeAlias, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    ParamSpec,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    get_origin,
+    overload,
+)
 
 from mapred.batch.batch import Batch
 from mapred.errors import UsageError, brief
@@ -42,6 +53,20 @@ W = TypeVar("W")
 R = TypeVar("R")
 P = ParamSpec("P")
 
+# What stands in for the methods of Spark's RDDs whose names are no guide.
+_INSTEAD = {
+    "aggregatebykey": "reduce, with @reducer(combinable=True, merge=...)",
+    "combinebykey": "reduce, with @reducer(combinable=True, merge=...)",
+    "countbykey": "reduce(reducers.count)",
+    "flatmap": "map, with a @mapper that yields",
+    "groupby": "key_by and then reduce",
+    "groupbykey": "reduce, with a @reducer that takes a list of values",
+    "mappartitions": "map, with a @mapper that takes a Batch",
+    "mapvalues": "map(lambda pair: (pair[0], f(pair[1])), tuple[K, U])",
+    "reducebykey": "reduce, with one of mapred.reducers or @reducer(combinable=True)",
+    "saveastextfile": "write",
+}
+
 
 class Dataset(Described, Generic[T]):
     """Records of type T. Every rank must call the same methods in the same order."""
@@ -63,17 +88,17 @@ class Dataset(Described, Generic[T]):
     def map(self, f: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
         """Lazy: a mapper's results, with a snapshot of these side inputs; or `f(record)`, of type `t`, for each."""
         task, pipeline = self._job.task, self._pipeline
-        if not isinstance(f, Mapper):
-            if len(args) != 1 or side_inputs:
-                raise UsageError(
-                    f"{name_of(f)} is not a mapper; decorate it with @mapper, which may take side inputs, "
-                    "or else give its result's type, as in map(f, int)"
-                )
+        if len(args) == 1 and not side_inputs and (not isinstance(f, Mapper) or not f.signature.keywords):
             runner = self._runner("map", f, _datatype("map", args[0]))
-        else:
-            _require_function(f, Mapper, args)
+        elif isinstance(f, Mapper):
+            _require_keywords(f, args)
             call = Call(pipeline.datatype, pipeline.producer, f.bind(side_inputs))
             runner = MapperRunner(task, f.signature.name, call.function, f.types_in(call), pipeline.datatype)
+        else:
+            raise UsageError(
+                f"{name_of(f)} is not a mapper; give its result's type after it, as in map(f, int), "
+                "or else use @mapper, which also allows side inputs and any number of results"
+            )
         return self._then(stages.Map(f, runner), _labelled(side_inputs))
 
     @overload
@@ -88,7 +113,7 @@ class Dataset(Described, Generic[T]):
     def key_by(self, f: OfBatch[T, K], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
     @overload
     def key_by(self, f: Callable[[T], K], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
-    def key_by(self, f: Callable[..., Any], t: Any, /) -> Dataset[Any]:
+    def key_by(self, f: Callable[..., Any], t: Any = None, /) -> Dataset[Any]:
         """Lazy: `(f(record), record)` for each record, with keys of type `t`."""
         return self._then(stages.KeyBy(f, self._runner("key_by", f, _datatype("key_by", t, key=True))))
 
@@ -133,7 +158,12 @@ class Dataset(Described, Generic[T]):
     def reduce(self, reducer: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
         """Each key with the reducer's result for its values."""
         job, pipeline = self._job, self._pipeline
-        _require_function(reducer, Reducer, args)
+        if not isinstance(reducer, Reducer):
+            raise UsageError(
+                f"{name_of(reducer)} is not a reducer; decorate a function of a key and a list of its values with "
+                "@reducer, or use one of mapred.reducers, as in reducers.sum or reducers.quantile(0.5)"
+            )
+        _require_keywords(reducer, args)
         name = reducer.signature.name
         with job.call(f"reduce({name})"):
             bound = reducer.bound(Call(pipeline.datatype, pipeline.producer, reducer.bind(side_inputs)))
@@ -281,6 +311,16 @@ class Dataset(Described, Generic[T]):
     def __deepcopy__(self, memo: object) -> Dataset[T]:
         raise TypeError("a Dataset is spread over the ranks; collect() it, or join with it")
 
+    if not TYPE_CHECKING:  # A type checker must not take these for features.
+
+        def __iter__(self):
+            raise TypeError("a Dataset is spread over the ranks; iterate over its collect() or collect_local()")
+
+        def __getattr__(self, name):
+            instead = _INSTEAD.get(name.replace("_", "").lower())
+            advice = f"; use {instead}" if instead else ""
+            raise AttributeError(f"'Dataset' object has no attribute {name!r}{advice}", name=name, obj=self)
+
     def __repr__(self) -> str:
         return f"<Dataset[{self._pipeline.datatype.name}]>"
 
@@ -289,6 +329,10 @@ Pairs: TypeAlias = Dataset[tuple[K, V]]
 
 
 def _datatype(method: str, t: object, *, key: bool = False) -> DataType:
+    if t is None:
+        raise UsageError(f"{method} takes a function and then its result's type, as in {method}(f, int)")
+    if get_origin(t) in (Iterator, Iterable):
+        raise UsageError(f"{method} gives one result for each record; for more or fewer, map a @mapper that yields")
     try:
         return KeyEncoder(datatype_for(t)).datatype if key else datatype_for(t)
     except UsageError as error:
@@ -305,11 +349,7 @@ def _check_target(job: Job, path: str | None, partition_by: Sequence[str]) -> No
         job.own_files.require_unread(path)
 
 
-def _require_function(function: object, kind: type[Function[Any]], positional: tuple[object, ...]) -> None:
-    if not isinstance(function, kind):
-        word = kind.__name__.lower()
-        other = ", or use one of mapred.reducers, as in reducers.sum or reducers.quantile(0.5)" * (kind is Reducer)
-        raise UsageError(f"{name_of(function)} is not a {word}; decorate it with @{word}{other}")
+def _require_keywords(function: Function[Any], positional: tuple[object, ...]) -> None:
     if positional:
         raise function.signature.error("takes its side inputs by keyword only")
 

@@ -101,6 +101,8 @@ class DataType(ABC):
         return BadValue(f"a {self.name} of {nbytes:,} bytes is past the limit of 1 GiB; yield it in pieces")
 
     def type_error(self, value: object, why: str = "") -> BadValue:
+        if value is None and not why:
+            why = f"; to allow that, declare {self.name} | None"
         return BadValue(f"expected {self.name}, got {brief(value)}{why or f' of type {type(value).__name__}'}")
 
     def __eq__(self, other: object) -> bool:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,18 +12,48 @@ _CONTAINERS = (dict, list, tuple)
 
 
 class Borrowed:
-    """Stands for a value until the side inputs are copied. Its copy is the value itself."""
+    """Stands for a value. Its deep copy is the value itself, which is how a side input reaches a function.
+
+    A function that closes over it can use its attributes and items, and call it.
+    """
 
     __slots__ = ("_value",)
 
-    def __init__(self, value: object) -> None:
+    def __init__(self, value: Any) -> None:
         self._value = value
 
     def __deepcopy__(self, memo: object) -> object:
         return self._value
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"borrow(x) has no {name}: it only marks a side input, as in map(f, model=borrow(x))")
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_value"), name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._value(*args, **kwargs)
+
+    def __getitem__(self, index: object) -> Any:
+        return self._value[index]
+
+    def __contains__(self, item: object) -> bool:
+        return item in self._value
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._value)
+
+    def __len__(self) -> int:
+        return len(self._value)
+
+    def __bool__(self) -> bool:
+        return bool(self._value)
+
+    def __eq__(self, other: object) -> Any:
+        return self._value == unborrowed(other)
+
+    def __hash__(self) -> int:
+        return hash(self._value)
+
+    def __str__(self) -> str:
+        return str(self._value)
 
 
 def borrow(value: T, /) -> T:

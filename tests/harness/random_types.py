@@ -11,14 +11,16 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, Flag, IntEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Optional
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Optional, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred import Digits, Shape, Zone
+from mapred import Alias, Digits, Shape, Zone
+
+T = TypeVar("T")
 
 
 class Kind(NamedTuple):
@@ -43,6 +45,11 @@ class Level(IntEnum):
 class Mode(Flag):
     READ = 1
     LAST = 1 << 63
+
+
+class Tagged(NamedTuple, Generic[T]):
+    item: T
+    tag: Annotated[bool, Alias("@tag")]
 
 
 def _decimal(chance):
@@ -88,6 +95,7 @@ LEAVES = [
     Kind(Mode, lambda c: c.choice([Mode(0), Mode.READ, Mode.READ | Mode.LAST])),
     Kind(Literal["b", "a", ""], lambda c: c.choice(["a", "b", ""])),
     Kind(Annotated[Decimal, Digits(38, 2)], _decimal),
+    Kind(Annotated[Decimal, Digits(5, 3)], lambda c: Decimal(c.randrange(-99_999, 100_000)).scaleb(-3)),
     Kind(Annotated[datetime, Zone("Europe/Oslo")], _instant),
     Kind(timedelta, lambda c: timedelta(microseconds=_int(c) // 2)),
     Kind(time, lambda c: time(c.choice([0, 23]), 59, 59, c.choice([0, 999_999]))),
@@ -122,6 +130,7 @@ CONTAINERS = [
     lambda a, _: list_of(a),
     lambda a, _: Kind(tuple[a.annotation, ...], lambda c: tuple(_several(a, c)), a.is_key),
     lambda a, _: Kind(dict[str, a.annotation], lambda c: {_text(c): v for v in _several(a, c)}, is_key=False),
+    lambda a, _: Kind(Tagged[a.annotation], lambda c: Tagged(a.draw(c), c.random() < 0.5), a.is_key),
     lambda a, b: _record(NamedTuple, a, b),
     lambda a, b: _record(dataclasses.make_dataclass, a, b),
 ]

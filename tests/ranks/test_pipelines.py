@@ -7,13 +7,13 @@ import random
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import pytest
 from harness import full, on_ranks
 from harness.random_types import INT, Kind, list_of, optional, pair, random_kind, sort_key, spelled
 
-from mapred import Batch, Context, Groups, mapper, pairs, reducer
+from mapred import Batch, Context, Groups, mapper, pairs, reducer, reducers
 from mapred.balance import BalancerName
 
 QUICK_SEEDS, ALL_SEEDS = 30, 600
@@ -25,6 +25,7 @@ BULK = Kind(str, lambda chance: "x" * chance.randrange(8000))
 BULKY_ROWS = 700
 """So many values that hold BULK are a few times the small budget, which makes steps spill."""
 OPERATORS = []
+K, V = TypeVar("K"), TypeVar("V")
 
 
 class Pairs(NamedTuple):
@@ -106,6 +107,64 @@ def flat_map(ctx, chance, data):
         yield from [row] * (len(spelled(row)) % 3)
 
     return data._replace(dataset=data.dataset.map(repeated), rows=[new for row in data.rows for new in repeated(row)])
+
+
+@operator
+def filter_(ctx, chance, data):
+    def kept(row):
+        return len(spelled(row)) % 3
+
+    return data._replace(dataset=data.dataset.filter(kept), rows=list(filter(kept, data.rows)))
+
+
+@operator
+def map_to_values(ctx, chance, data):
+    value = list_of(data.value)
+    dataset = data.dataset.map(lambda row: (row[0], [row[1]]), pair(data.key, value).annotation)
+    return Pairs(dataset, data.key, value, [(k, [v]) for k, v in data.rows])
+
+
+@operator
+def key_a_half(ctx, chance, data):
+    half = chance.randrange(2)
+    dataset = (data.dataset.values() if half else data.dataset.keys()).key_by(lambda x: len(spelled(x)), int)
+    rows = [(len(spelled(row[half])), row[half]) for row in data.rows]
+    return Pairs(dataset, INT, data.value if half else data.key, rows)
+
+
+@operator
+def distinct(ctx, chance, data):
+    # The record becomes the key, as any of several equal ones may stand for them all.
+    if data.value.is_key:
+        record = pair(data.key, data.value)
+        dataset = data.dataset.distinct().map(lambda row: (row, 0), pair(record, INT).annotation)
+        rows = [(row, 0) for row in {sort_key(row): row for row in data.rows}.values()]
+        return Pairs(dataset, record, INT, rows, order=None, grouped=True)
+
+
+@operator
+def ready_made(ctx, chance, data):
+    def distinct_count(values):
+        return len({sort_key(value) for value in values if value is not None})
+
+    if data.value.is_key and chance.random() < 0.7:
+        return reduced(data, reducers.distinct_count, INT, distinct_count)
+    return reduced(data, reducers.count, INT, len)
+
+
+@operator
+def generic_with_states(ctx, chance, data):
+    def longest(values):
+        return sorted(values, key=lambda value: (len(spelled(value)), spelled(value)))[-2:]
+
+    def first(state: list[V]) -> V:
+        return state[0]
+
+    @reducer(combinable=True, merge=lambda key, states: longest(v for state in states for v in state), finish=first)
+    def runner_up(key: K, values: list[V]) -> list[V]:
+        return longest(values)
+
+    return reduced(data, runner_up, data.value, lambda values: longest(values)[0])
 
 
 @operator

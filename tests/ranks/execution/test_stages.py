@@ -51,6 +51,7 @@ def test_a_mapper_filters_and_keys_a_batch_at_a_time():
     with Context() as ctx:
         assert ctx.range(9).filter(even).collect() == [0, 2, 4, 6, 8]
         assert ctx.range(2).key_by(even, bool).collect() == [(True, 0), (False, 1)]
+        assert ctx.range(2).map(even, bool).collect() == [True, False]
         with pytest.raises(JobError, match="too_few: expected one result for each of"):
             ctx.range(9).filter(too_few).count()
 
@@ -87,9 +88,15 @@ def test_a_wrong_use_is_refused_at_the_call():
             (lambda: numbers.filter(of_batch), "decorate it with @mapper"),
             (lambda: numbers.filter(many), "filter needs one bool for each record"),
             (lambda: numbers.map(yielding, int), "yields, but map needs one result"),
+            (lambda: numbers.map(range, Iterator[int]), "map a @mapper that yields"),
+            (lambda: numbers.key_by(abs), r"as in key_by\(f, int\)"),
             (lambda: numbers.key_by(abs, set[int]), "cannot be a key"),
             (lambda: numbers.key_by(abs, int).filter(lambda k, v: k), "take the whole tuple"),
             (lambda: numbers.keys(), "keys needs pairs.*range gives int; make them with key_by"),
         ]:
             with pytest.raises(UsageError, match=complaint):
                 use()
+        with pytest.raises(AttributeError, match="'flatMap'; use map, with a @mapper that yields"):
+            numbers.flatMap(range)
+        with pytest.raises(TypeError, match=r"iterate over its collect\(\)"):
+            list(numbers)

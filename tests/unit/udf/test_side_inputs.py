@@ -30,6 +30,12 @@ def test_only_arrays_that_nobody_can_change_are_shared():
         assert (copied["plain"] is array) == any(array is each for each in frozen)
 
 
+def test_a_closure_can_use_a_borrowed_value():
+    table = borrow({"a": 1})
+    assert (table["a"], table.get("b"), "a" in table, list(table), len(table)) == (1, None, True, ["a"], 1)
+    assert table == {"a": 1} and not borrow(0) and f"{borrow('a')}" == "a" and borrow(abs)(-1) == 1
+
+
 def test_a_borrowed_value_reaches_the_function_as_it_is():
     @mapper
     def locked(n: int, *, lock: object) -> bool:
