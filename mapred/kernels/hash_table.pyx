@@ -77,7 +77,7 @@ cdef class Table:
             refill(&self.table, self.words)
 
     def reserve(self, int64_t keys, int64_t size):
-        self.make_room(keys + STRIDE, size + (8 * STRIDE if self.words else 0))
+        self.make_room(keys, size)
 
     def intern(self, const uint8_t[::1] data, const int64_t[:, ::1] spans, bint adding):
         cdef int64_t total = data.shape[0] // 8 if self.words else spans.shape[0], start = 0, n, size, i

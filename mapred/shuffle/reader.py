@@ -60,7 +60,7 @@ class LargeKey:
 
 
 class ShuffleReader:
-    """`admit` keys, then `add` values under the group ids they got. Read it once, through `read_partitions`."""
+    """Give it runs or, if it was told which keys to `expect`, just values. Read it once, through `read_partitions`."""
 
     def __init__(self, empty: Runs, memory: Memory, *, flush_early: bool = False, level: int = 0) -> None:
         """With `flush_early`, for keys that hardly repeat, it cuts even pairs that fit in memory into partitions.
@@ -87,16 +87,21 @@ class ShuffleReader:
         return self._table.keys if self._known is None else self._known
 
     def expect(self, keys: Column) -> None:
-        """Take all the keys, already numbered, in place of admitting them."""
+        """Take all the keys, already numbered, so that only their values need to come."""
         self._known = keys
 
-    def admit(self, keys: Column) -> GroupIds:
-        """The keys' group ids, which hold until the next call."""
-        nbytes = self._table.nbytes + self._nbytes
-        if nbytes > (_CACHED_BYTES // 2 if self._can_hold() else self._room()):
+    def add_runs(self, runs: Runs) -> GroupIds:
+        """Gives the keys' group ids, which mean nothing once it has spilled."""
+        if self._can_hold() and (nbytes := footprint(runs)) > _CACHED_BYTES // 8 and self._can_hold(nbytes):
+            self.pairs += len(runs.values)
+            self._started_spills().write(runs, hold=True)
+            return np.zeros(len(runs), np.int32)
+        if self._table.nbytes + self._nbytes > (_CACHED_BYTES // 2 if self._can_hold() else self._room()):
             self.spill()
             self._table = KeyTable(self.empty.keys)
-        return self._table.intern(keys)
+        group_ids = self._table.intern(runs.keys)
+        self.add(TaggedValues.of_runs(group_ids, runs.sizes, runs.values))
+        return group_ids
 
     def _held(self) -> int:
         return self._spills.held.nbytes if self._spills else 0
@@ -104,12 +109,10 @@ class ShuffleReader:
     def _room(self) -> int:
         return self.memory.working - self._held()
 
-    def _can_hold(self) -> bool:
+    def _can_hold(self, more: int = 0) -> bool:
         """Whether the next spill may stay in memory."""
-        return (
-            self._flush_early
-            and self._held() + self._table.nbytes + self._nbytes + _CACHED_BYTES < self.memory.partitions
-        )
+        pending = self._table.nbytes + self._nbytes + more
+        return self._flush_early and self._held() + pending + _CACHED_BYTES < self.memory.partitions
 
     def add(self, part: TaggedValues) -> None:
         if self._nbytes > self._room():
@@ -120,10 +123,14 @@ class ShuffleReader:
 
     def spill(self) -> _Spills:
         """Write the values that are in memory, and give all that has been written."""
-        self._spills = self._spills or _Spills(self.empty, self.memory, self.level)
-        runs, hold = GroupedValues(self.keys, self._parts).runs(), self._can_hold()
+        spills, hold = self._started_spills(), self._can_hold()
+        runs = GroupedValues(self.keys, self._parts).runs()
         self._clear()
-        self._spills.write(runs, hold)
+        spills.write(runs, hold)
+        return spills
+
+    def _started_spills(self) -> _Spills:
+        self._spills = self._spills or _Spills(self.empty, self.memory, self.level)
         return self._spills
 
     def take(self) -> GroupedValues:
@@ -230,7 +237,7 @@ def _ranges(sizes: Ints, limit: int) -> Iterator[slice]:
 def _repartitioned(spills: _Spills, pieces: Iterable[Runs]) -> ShuffleReader:
     reader = ShuffleReader(spills.empty, spills.memory, level=spills.level + 1)
     for runs in pieces:
-        reader.add(TaggedValues.of_runs(reader.admit(runs.keys), runs.sizes, runs.values))
+        reader.add_runs(runs)
     reader.spill()
     reader.take()
     return reader
@@ -238,11 +245,15 @@ def _repartitioned(spills: _Spills, pieces: Iterable[Runs]) -> ShuffleReader:
 
 def _grouped(sides: Sequence[_Spills], pieces: Sequence[Iterable[Runs]]) -> list[GroupedValues]:
     """The pieces of each side, under the keys of all sides."""
-    table = KeyTable(sides[0].empty.keys)
-    parts = [
-        [TaggedValues.of_runs(table.intern(runs.keys), runs.sizes, runs.values) for runs in chain([side.empty], some)]
-        for side, some in zip(sides, pieces, strict=True)
-    ]
+    table, parts = KeyTable(sides[0].empty.keys), []
+
+    def tagged(runs: Runs) -> TaggedValues:
+        if not len(table):
+            table.reserve(len(runs), runs.keys.nbytes)
+        return TaggedValues.of_runs(table.intern(runs.keys), runs.sizes, runs.values)
+
+    for side, some in zip(sides, pieces, strict=True):
+        parts.append(list(map(tagged, chain([side.empty], some))))
     keys = table.keys
     return [GroupedValues(keys, some) for some in parts]
 

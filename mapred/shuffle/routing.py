@@ -107,10 +107,9 @@ def send_runs(
     rows = Struct(runs.keys[segments.rows[order]], List.from_offsets(offsets, rows_of(runs.values, starts, sizes)))
     for firsts, sent, received in rounds(comm, rows, counts, _limit(reader)):
         keys, lists = fields_of(received.rows)
-        with step.phase("group"):
-            group_ids = reader.admit(keys)
         arriving = list_of(lists).lengths
-        reader.add(TaggedValues.of_runs(group_ids, arriving, list_of(lists).items))
+        with step.phase("group"):
+            group_ids = reader.add_runs(Runs(keys, arriving, list_of(lists).items))
         which = slice(None) if sent.sum() == len(rows) else aggregate.ranges(firsts, sent)
         values = Pattern(offsets[firsts + sent] - offsets[firsts])
         yield RouteRound(starts[which], sizes[which], values, group_ids, arriving)

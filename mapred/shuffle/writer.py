@@ -17,7 +17,7 @@ from mapred.storage.store import Store, StoredRuns
 Combine: TypeAlias = Callable[[GroupedValues, bool], list[TaggedValues]]
 """Gives fewer values that reduce to the same: as few as it can, if told to be thorough."""
 
-_FEWEST_FRESH_BYTES, _MANY_FRESH_BYTES = 2 << 20, 12 << 20
+_FIRST_COMBINE_BYTES, _COMBINE_BYTES = 2 << 20, 12 << 20
 _COMBINE_REPEATS = 1 << 25
 _AFTER_COMBINING = 2 / 3  # A full writer flushes unless combining brings it under this, or it would be full again.
 _CACHED_KEYS = 1 << 17  # A table of so many stays in the processor's cache.
@@ -146,7 +146,7 @@ class ShuffleWriter:
 
     def _worth_combining(self) -> bool:
         """Combining revisits every key, so it waits for several times as many new pairs, and for more while few."""
-        few = min(max(_FEWEST_FRESH_BYTES, 32 * self._combined_bytes), _MANY_FRESH_BYTES)
+        few = min(max(_FIRST_COMBINE_BYTES, 32 * self._combined_bytes), _COMBINE_BYTES)
         if self._fresh_bytes > max(few, 2 * self._combined_bytes):
             return True
         return self._repeats.pairs > max(_COMBINE_REPEATS, 4 * len(self._table))

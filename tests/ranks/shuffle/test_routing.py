@@ -18,12 +18,12 @@ def test_a_rank_takes_in_the_keys_of_many_senders_in_turns():
         return sum(values)
 
     on_rank_0 = total.using(partition=lambda keys, ranks: np.zeros(len(keys), int))
-    admit, sizes = ShuffleReader.admit, []
-    ShuffleReader.admit = lambda reader, keys: sizes.append(keys.nbytes) or admit(reader, keys)
+    add_runs, sizes = ShuffleReader.add_runs, []
+    ShuffleReader.add_runs = lambda reader, runs: sizes.append(runs.keys.nbytes) or add_runs(reader, runs)
     try:
         with Context(memory="1M") as ctx:
             found = ctx.range(700).map(emit).reduce(on_rank_0).collect()
     finally:
-        ShuffleReader.admit = admit
+        ShuffleReader.add_runs = add_runs
     assert max(sizes) <= 4 * ctx._job.memory.round
     assert ctx.rank or dict(found) == {f"{k:05}" * 1000: sum(range(k, 700, 70)) for k in range(70)}

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from mapred.columns import grouping
-from mapred.columns.group_ids import TaggedValues
 from mapred.columns.grouping import Runs
 from mapred.shuffle import reader
 from mapred.shuffle.reader import LargeKey, ShuffleReader, read_partitions
@@ -21,7 +20,7 @@ def filled(memory, pairs, **options):
     side = ShuffleReader(EMPTY, memory, **options)
     for start in range(0, len(pairs), 100):
         keys, values = map(BINARY.encode, zip(*pairs[start : start + 100], strict=True))
-        side.add(TaggedValues(side.admit(keys), values))
+        side.add_runs(Runs(keys, np.ones(len(keys), np.int64), values))
     return side
 
 
