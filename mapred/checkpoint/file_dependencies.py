@@ -52,7 +52,7 @@ class FileDependencies:
         self._ignored.update(f"file:{portable(file)}" for file in files)
 
     def note_named(self, paths: Sequence[str], strings: Sequence[str], *, folders: bool) -> None:
-        """Note what a value names. A string is taken for a name only if there is such a file or folder."""
+        """Note what a value names. A string is taken for a name only if it is that of a folder or of some content."""
         if self._comm.rank and len(strings) > 1:  # All ranks trying many names would swamp a shared file system.
             strings = ()
         for name, certain in [*((path, True) for path in paths), *((string, False) for string in strings)]:
@@ -61,7 +61,7 @@ class FileDependencies:
             if os.path.isdir(name):
                 if folders and self._comm.rank == 0:
                     self.note("folder", name)
-            elif os.path.isfile(name) or (certain and folders):
+            elif (certain and folders) or (os.path.isfile(name) and (certain or os.path.getsize(name))):
                 self.note("file", name)
 
     def note_opened(self, path: str, for_writing: bool) -> None:

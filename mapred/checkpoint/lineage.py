@@ -68,6 +68,7 @@ class LineageRecorder(Checkpointer):
     def _note_named(self, found: Inspection, kind: Kind) -> None:
         # A function sees many variables that are not its input, such as the folder that the job logs to.
         self._files.note_named(found.paths, found.strings, folders=kind == "value")
+        self._files.note_named((), found.constants, folders=False)
 
     def watching(self) -> AbstractContextManager[None]:
         return listening(self._files.note_opened)

@@ -27,12 +27,12 @@ def is_users(module: str) -> bool:
 
 
 def code_files() -> dict[str, str]:
-    """The file of each loaded module that is the user's."""
+    """The file of each loaded module that is the user's. mapred's own reducers are left out, so it can be upgraded."""
     files = {name: file for name in list(sys.modules) if (file := _file_of(name))}
     return {
         name: file
         for name, file in files.items()
-        if name in Signature.modules or not file.startswith(installed_folders())
+        if not file.startswith(PACKAGE if name in Signature.modules else installed_folders())
     }
 
 

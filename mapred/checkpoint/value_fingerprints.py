@@ -66,6 +66,8 @@ class Inspection:
         self.functions: list[FunctionType] = []
         """The user's functions in it. The variables that those read are no part of the fingerprint."""
         self.paths: list[str] = []
+        self.constants: list[str] = []
+        """The strings in their code."""
         self._strings: list[str] = []
         self._seen: MutableMapping[int, Any] = {} if seen is None else seen
         self._digest, self._sums, self._floats = xxh3_128(), np.zeros(8, np.uint64), 0
@@ -188,7 +190,8 @@ class Inspection:
             return self._function(value)
         if isinstance(value, CodeType):
             self._add(value.co_code, value.co_names)
-            return value.co_consts
+            self.constants += [each for each in value.co_consts if type(each) is str]
+            return [_marshalled(each) if type(each) is str else each for each in value.co_consts]
         if isinstance(value, MethodType):
             return [value.__func__, value.__self__]
         if isinstance(value, partial):

@@ -38,7 +38,7 @@ class OwnFiles:
         if not self.written:
             return None
         real = os.path.realpath(path)
-        return next((output for output in (real, _whole(real)) if output in self.written), None)
+        return next((output for output in (real, *folders_of_part(real)) if output in self.written), None)
 
     @contextmanager
     def as_written(self, paths: Iterable[str]) -> Iterator[None]:

@@ -1,9 +1,12 @@
 """Checkpoints inside an MPI program."""
 
+import cProfile
+import pstats
+
 import pytest
 from harness import on_ranks
 
-from mapred import Context, JobError
+from mapred import Context, JobError, reducers
 
 
 @on_ranks(3)
@@ -21,3 +24,16 @@ def test_inside_a_program_other_rows_and_unsavable_state_are_refused():
     ]:
         with pytest.raises(JobError, match=complaint):
             run(folder, 1, state)
+
+
+@on_ranks(1)
+def test_a_point_takes_no_more_calls_for_the_points_before_it():
+    calls = []
+    with Context(checkpoint="saved") as ctx:
+        data = ctx.from_local([(1, 1)], tuple[int, int])
+        for _ in range(40):
+            with cProfile.Profile() as profile:
+                data = data.reduce(reducers.sum)
+            saving = (stats for (file, *_), stats in pstats.Stats(profile).stats.items() if "checkpoint" in file)
+            calls.append(sum(stats[1] for stats in saving))
+    assert 0 < min(calls[30:]) <= min(calls[3:13])

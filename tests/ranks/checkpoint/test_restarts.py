@@ -4,10 +4,11 @@ import os
 import time
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from harness import on_ranks
 
-from mapred import Context, Counter, JobError, mapper, reducer
+from mapred import Context, Counter, JobError, mapper, reducer, reducers
 from mapred.comm.agreement import Agreement
 from mapred.execution.job import Job
 
@@ -110,6 +111,12 @@ JOBS = {
     "a file that rounds read": lambda ctx, n: looped(ctx, lambda state: state + ctx.read("data", int).sum()),
     "a file that rounds open": lambda ctx, n: looped(ctx, lambda state: state + number_in("data")),
     "the number of rounds": lambda ctx, n: ctx.iterate(lambda s, _: (ran() or s + 1, False), 0, max_rounds=4 - n),
+    "a lambda's closure": lambda ctx, n: summed(ctx.range(4).filter(lambda i: i > n).map(scaled, by=1)),
+    "a bound method": lambda ctx, n: summed(ctx.range(4).filter({n}.__contains__).cache().map(scaled, by=1)),
+    "a file that C code opens": lambda ctx, n: looped(ctx, lambda state: state + int(pa.OSFile("data/n.txt").read())),
+    "a built-in reducer's argument": lambda ctx, n: (
+        ctx.range(4).map(scaled, by=1).reduce(reducers.quantile(1 / n)).values().sum()
+    ),
     "the dataset": choice,
     "a cache and a clock": with_cache_and_clock,
 }
@@ -246,3 +253,14 @@ def test_settings_may_name_a_folder_and_a_file_that_later_rounds_write():
         return first
 
     assert [outcome(job, 1, "saved") for _ in range(2)] == [(6, True), (6, False)]
+
+
+@on_ranks(1)
+def test_a_word_in_the_code_does_not_stand_for_a_folder_or_an_empty_file():
+    def job(ctx, n):
+        return looped(ctx, lambda state: {"data": 1, "marker": 2}["data"])
+
+    Path("marker").touch()
+    assert outcome(job, 1, "saved") == (1, True)
+    Path("marker").unlink()
+    assert outcome(job, 2, "saved") == (1, False)

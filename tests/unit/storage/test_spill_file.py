@@ -39,6 +39,13 @@ def test_files_that_come_and_go_keep_their_rows_and_the_space_is_used_again():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_many_files_share_one_descriptor():
+    memory, descriptors = Memory(1 << 20, Path.cwd()), len(os.listdir("/dev/fd"))
+    spilled = [SpillFile(memory).write(Primitive(np.array([n]))) for n in range(1200)]
+    assert len(os.listdir("/dev/fd")) <= descriptors + 1
+    assert [each.load().array.item() for each in spilled] == list(range(1200))
+
+
 def test_a_forked_child_that_drops_a_file_leaves_it_to_its_parent():
     spilled = SpillFile(Memory(1 << 20)).write(Primitive(np.arange(9000)))
     if not (child := os.fork()):
