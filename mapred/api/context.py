@@ -30,12 +30,14 @@ from mapred.io.files import open_source
 from mapred.io.range import RangeSource
 from mapred.metrics.counters import Counter
 from mapred.operators.iterate import iterate, replaced
+from mapred.report.functions import slow_functions
 from mapred.report.summary import summary
 from mapred.shuffle.transfer import ExchangeName, require_exchange
 from mapred.storage.memory import parse_size
 from mapred.storage.store import Store
 from mapred.types.annotations import datatype_for
 from mapred.types.scalars import INT
+from mapred.udf.compiler.tiers import require_mode
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -68,6 +70,7 @@ class Context:
         settings = Settings(
             balancer=require_balancer(balancer or os.environ.get("MAPRED_BALANCER") or "auto"),
             exchange=require_exchange(exchange or os.environ.get("MAPRED_EXCHANGE") or "auto"),
+            compile=require_mode(os.environ.get("MAPRED_COMPILE") or "auto"),
             memory=None if memory is None else parse_size(memory),
             scratch=Path(scratch) if scratch else None,
         )
@@ -110,8 +113,13 @@ class Context:
             self._summarize()
 
     def _summarize(self) -> None:
-        for line in summary(self._job.history.series, self._job.counters.values) if self.rank == 0 else ():
-            log.info("%s", line)
+        if self.rank == 0:
+            job = self._job
+            for line in (
+                *summary(job.history.series, job.counters.values),
+                *slow_functions(job.compiler.functions.values()),
+            ):
+                log.info("%s", line)
 
     @property
     def comm(self) -> MPI.Intracomm:

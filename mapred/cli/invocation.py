@@ -24,6 +24,7 @@ from mapred.io.options import ReadOptions
 from mapred.metrics.log import log
 from mapred.shuffle.transfer import require_exchange
 from mapred.storage.memory import parse_size
+from mapred.udf.compiler.tiers import require_mode
 from mapred.udf.functions import Driver
 
 
@@ -73,6 +74,7 @@ class Invocation:
         settings = Settings(
             balancer=require_balancer(options["balancer"] or "auto"),
             exchange=require_exchange(options["exchange"] or "auto"),
+            compile=require_mode(options["compile"] or "auto"),
             keep_steps=bool(options["stats"] or options["report"]),
             combine=not options["no-combine"],
             memory=options["memory"] and parse_size(options["memory"]),

@@ -74,6 +74,7 @@ OPTIONS = (
     Option("sample", ("check",), "N", "the records to take from each input (default 10000)", _whole(1, 1 << 40)),
     Option("balancer", _RUNS, "NAME", f"one of {', '.join(BALANCERS)} (default auto)"),
     Option("exchange", _RUNS, "HOW", "direct, grid (two hops, for many ranks) or auto (default)"),
+    Option("compile", _READING, "WHEN", "compile functions to machine code: auto (default), always or never"),
     Option("no-combine", _RUNS, None, "shuffle every pair, even for a combinable reducer"),
     Option("stats", _RUNS, "FILE.json", "write each step's figures for each rank"),
     Option("report", _RUNS, "FILE.html", "write a page that shows loads, times and heavy keys"),

@@ -23,6 +23,7 @@ from mapred.shuffle.cache import Cache
 from mapred.storage.limits import default_budget, is_in_ram
 from mapred.storage.memory import Memory, keep_freed_pages
 from mapred.storage.scratch import scratch_folder
+from mapred.udf.compiler.tiers import Compiler
 from mapred.udf.task import TaskContext
 
 
@@ -30,6 +31,7 @@ from mapred.udf.task import TaskContext
 class Settings:
     balancer: str = "auto"
     exchange: str = "auto"
+    compile: str = "auto"
     combine: bool = True
     memory: int | None = None
     scratch: Path | None = None
@@ -67,7 +69,8 @@ class Job:
         self.own_files = OwnFiles()
         self.history = History(comm, keep_all=settings.keep_steps or settings.dry_run)
         self.progress = Progress(settings.terminal)
-        self.task = TaskContext(self.memory, self.progress, comm.poll)
+        self.compiler = Compiler(settings.compile, self.memory, self.progress, comm.poll)
+        self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler)
         self.iterating = False
         self.unreported: dict[Source, str] = {}
         """The inputs being read whose bad records have yet to be reported."""
@@ -88,6 +91,7 @@ class Job:
     @contextmanager
     def call(self, name: str) -> Iterator[None]:
         """Run one collective method of the API."""
+        self.compiler.calls += 1
         history, earlier = self.history, len(self.history.waiting)
         try:
             with self.comm.call(name, lambda: self.share_metrics(gather=history.is_full or not self.iterating)):

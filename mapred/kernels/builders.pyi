@@ -49,14 +49,14 @@ class RowLoop:
     """Moves `results` (or, if `many`, all that each yields) into a builder, calling `poll` every few milliseconds."""
 
     def __init__(
-        self, results: Iterator[Any], many: bool, builder: Builder, poll: Callable[[], None], traced: bool
+        self, results: Iterator[Any], many: bool, builder: Builder, poll: Callable[[], object], traced: bool
     ) -> None: ...
     @property
     def position(self) -> int:
         """The index of the result being taken."""
 
     def fill(self, limit: int) -> bool:
-        """Move about `limit` bytes. False once the results have run out."""
+        """Move about `limit` bytes. False once the results have run out, or `poll` has returned true."""
 
     def take_sources(self) -> NDArray[np.int64]:
         """If `traced`, the position that each value since the last call came from."""

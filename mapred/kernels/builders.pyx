@@ -247,10 +247,11 @@ cdef class RowLoop:
                         return True
                 self.pending = None
             time = now()
+            self.position += 1
             if time >= self.next_poll:
                 self.next_poll = time + POLL_SECONDS
-                self.poll()
-            self.position += 1
+                if self.poll():
+                    return False
             try:
                 result = next(self.results)
             except StopIteration:

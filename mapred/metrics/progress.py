@@ -57,6 +57,12 @@ class Progress:
         self.task.items += self._count
         self._weight, self._count, self._position = weight, items, None
 
+    @property
+    def reached(self) -> float:
+        """About the fraction of the task that is done."""
+        within = max(0.0, self._position()) if self._position else 1.0
+        return min(1.0, (self.task.done + within * self._weight) / self.task.total) if self.task.total else 1.0
+
     def through(self, name: str, total: int, batches: Iterable[S]) -> Iterator[S]:
         """A task that is done once batches with so many rows in all have passed."""
         self.begin(name, total, "rows")

@@ -62,6 +62,16 @@ class BooleanType(ScalarType):
         return bool(value)
 
 
+class TruthType(BooleanType):
+    """The result of a filter: any value, taken as `if` takes it."""
+
+    def plain(self, value: Any) -> bool:
+        return bool(value)
+
+    def builder(self) -> Builder:
+        return PrimitiveBuilder(bool, bool)
+
+
 class IntegerType(ScalarType):
     def __init__(self, name: str, dtype: Any, *, native: bool = True) -> None:
         super().__init__(name, dtype, native=native)
@@ -93,3 +103,4 @@ class FloatType(ScalarType):
 
 
 BOOL, INT, FLOAT = BooleanType("bool", np.bool_), IntegerType("int", np.int64), FloatType("float", np.float64)
+TRUTH = TruthType("bool", np.bool_)

@@ -6,35 +6,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, get_origin
 
-import numpy as np
-
 from mapred.batch.batch import Batch
 from mapred.errors import UsageError, brief
-from mapred.kernels.builders import Builder, PrimitiveBuilder
 from mapred.types.annotations import datatype_for
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.nested import required
 from mapred.types.records import StructType
 from mapred.types.scalars import BOOL, BooleanType, FloatType, IntegerType
+from mapred.types.scalars import TRUTH as TRUTH
 from mapred.types.strings import TEXT
 from mapred.udf.functions import Function, Mapper
 from mapred.udf.mapper import MapperRunner
 from mapred.udf.signatures import Call, MapperTypes, Result, Signature
 from mapred.udf.task import TaskContext
-
-
-class TruthType(BooleanType):
-    """The result of a filter: any value, taken as `if` takes it."""
-
-    def plain(self, value: Any) -> bool:
-        return bool(value)
-
-    def builder(self) -> Builder:
-        return PrimitiveBuilder(bool, bool)
-
-
-TRUTH = TruthType("bool", np.bool_)
 
 
 def runner_for(

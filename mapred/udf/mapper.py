@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mapred.batch.batch import Batch, column_of
-from mapred.columns.chunk import Chunk, Origin
-from mapred.columns.column import BATCH_BYTES, Column, coalesced, concat
+from mapred.columns.chunk import Chunk
+from mapred.columns.column import BATCH_BYTES, Column, Struct, coalesced, concat
 from mapred.errors import BadValue, brief, user_code
-from mapred.kernels.builders import RowLoop
 from mapred.types.datatype import DataType
 from mapred.udf import origins
+from mapred.udf.compiler.interface import RowCall
+from mapred.udf.compiler.tiers import Tiers
+from mapred.udf.rows import RowCalls
 from mapred.udf.signatures import MapperTypes
 from mapred.udf.task import TaskContext
 
@@ -24,6 +26,8 @@ class MapperRunner:
     ) -> None:
         """`function` has its side inputs bound."""
         self.task, self.name, self.function, self.types, self.given = task, name, function, types, given
+        call = RowCall(function, [types.takes], types.gives.datatype, types.gives.many)
+        self.tiers = Tiers(task.compiler, name, call, listed=not types.batched)
 
     def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
         """The results for a chunk that has rows, in chunks of a bounded size."""
@@ -57,53 +61,47 @@ class _Call:
         types = self._types
         with user_code(self._runner.name, self._where):
             batch: Batch[Any] = Batch(types.takes, types.takes.cast(self._runner.given, self._chunk.column))
-            inputs = [batch] if types.batched else batch
-            first = 0
-            for column in self._batches(inputs) if types.gives.batched else self._records(inputs):
-                last = min(self._position(), len(batch) - 1)
-                origin = self._origin(first, len(batch) - 1 if types.batched else last)
-                first = last + (not types.gives.many and not types.gives.batched)
+            for column, origin in self._batches(batch) if types.gives.batched else self._records(batch):
+                first = 0
                 for piece in column.pieces() if len(column) > _LONGEST_CHUNK else filter(len, [column]):
-                    yield Chunk(piece, origin)
+                    yield Chunk(piece, origin and origins.starting_at(origin, first))
+                    first += len(piece)
 
-    def _records(self, inputs: Batch[Any] | list[Batch[Any]]) -> Iterator[Column]:
+    def _records(self, batch: Batch[Any]) -> Iterator[Chunk]:
         """The results of a mapper that gives records."""
-        gives = self._types.gives
-        builder = gives.datatype.builder()
-        loop = RowLoop(map(self._runner.function, inputs), gives.many, builder, self._task.poll, False)
-        self._follow(lambda: loop.position, len(inputs))
-        more = True
-        while more:
-            more = loop.fill(BATCH_BYTES)
-            require_all_calls(loop, more, len(inputs))
-            yield gives.datatype.column(builder.take())
+        types, origin, tiers = self._types, self._chunk.origin, self._runner.tiers
+        if types.batched:
+            calls = RowCalls(self._task, tiers, 1, None, lambda _: [[batch]])
+        else:
+            arguments = Struct(column_of(batch, types.takes))
+            calls = RowCalls(self._task, tiers, len(batch), arguments, lambda rows: [batch[rows]])
+        self._position, first = lambda: calls.position, 0
+        for column in calls.results():
+            if types.batched or types.gives.many:
+                yield Chunk(column, origin and origins.anywhere_in(origin, 0, len(batch) - 1))
+            else:
+                yield Chunk(column, origin and origins.starting_at(origin, first))
+                first += len(column)
 
-    def _batches(self, inputs: Batch[Any] | list[Batch[Any]]) -> Iterator[Column]:
+    def _batches(self, batch: Batch[Any]) -> Iterator[Chunk]:
         """The results of a mapper that gives batches."""
-        gives, position = self._types.gives, 0
-        self._follow(lambda: position, len(inputs))
+        types, origin, position, first = self._types, self._chunk.origin, 0, 0
+        inputs = [batch] if types.batched else batch
+        self._position = lambda: position
+        self._task.progress.follow(lambda: position / len(inputs))
 
         def columns() -> Iterator[Column]:
             nonlocal position
             for position, item in enumerate(inputs):  # noqa: B007
                 result = self._runner.function(item)
-                for batch in result if gives.many else [result]:
-                    yield column_of(batch, gives.datatype)
+                for each in result if types.gives.many else [result]:
+                    yield column_of(each, types.gives.datatype)
                     self._task.poll()
 
-        return columns() if self._types.batched and not gives.many else coalesced(columns(), BATCH_BYTES // 4)
-
-    def _follow(self, position: Callable[[], int], count: int) -> None:
-        self._position = position
-        self._task.progress.follow(lambda: position() / count)
-
-    def _origin(self, first: int, last: int) -> Origin | None:
-        """Where the results for these records came from: to the line, if there is one result for each."""
-        origin, types = self._chunk.origin, self._types
-        if origin is None:
-            return None
-        one_for_one = not (types.batched or types.gives.many or types.gives.batched)
-        return origins.starting_at(origin, first) if one_for_one else origins.anywhere_in(origin, first, last)
+        for column in columns() if types.batched and not types.gives.many else coalesced(columns(), BATCH_BYTES // 4):
+            last = len(batch) - 1 if types.batched else position
+            yield Chunk(column, origin and origins.anywhere_in(origin, first, last))
+            first = position
 
     def _where(self) -> str | None:
         """What an error message says of the record that the mapper is at."""
@@ -115,9 +113,3 @@ class _Call:
             return origin(row)
         record = f"record {brief(self._runner.given.decode(column[row : row + 1])[0])}"
         return f"{origin(row)}, {record}" if origin else record
-
-
-def require_all_calls(loop: RowLoop, more: bool, count: int) -> None:
-    """A StopIteration from user code looks like the end of the input, and would lose the rest in silence."""
-    if not more and loop.position < count:
-        raise BadValue("it raised StopIteration, as next() does when nothing is left")

@@ -1,8 +1,8 @@
 """Running a reducer over keys that are on this rank, in whichever form it was written."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import chain, islice, repeat, takewhile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,8 +24,8 @@ from mapred.columns.column import (
 from mapred.columns.group_ids import TaggedValues
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import encode_rows
+from mapred.columns.nested import List
 from mapred.errors import BadValue, JobError, brief, user_code
-from mapred.kernels.builders import RowLoop
 from mapred.metrics.units import amount
 from mapred.shuffle.reader import LargeKey
 from mapred.shuffle.stealing import WorkRange
@@ -38,8 +38,11 @@ from mapred.types.keys import KeyEncoder
 from mapred.types.nested import ListType
 from mapred.types.order import Order, sorted_rows
 from mapred.types.strings import BINARY
+from mapred.udf.compiler.interface import RowCall
+from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.functions import BoundReducer
-from mapred.udf.mapper import MapperRunner, require_all_calls
+from mapred.udf.mapper import MapperRunner
+from mapred.udf.rows import TURNS, RowCalls, Rows
 from mapred.udf.task import TaskContext
 
 _COPIES = 2  # of a whole key's values: as they were read, and joined
@@ -47,7 +50,7 @@ _OBJECT_BYTES = 160  # the most that a Python object adds to a field of fixed wi
 _DECODED_BYTES = 1 << 15  # of containers at once, as their objects may be hundreds of times as large
 _INDEX_BYTES = 16  # for each value, while a key's values are put in order
 _MOST_COMBINED = 1 << 15  # values in one call, so that their list stays small however heavy the key is
-_TURNS = 128  # A reducer of Groups works in so many calls when other ranks may steal keys between them.
+_SLICE_BYTES = 4 * BATCH_BYTES  # of keys and values in one run of compiled code
 
 
 class Results(NamedTuple):
@@ -66,6 +69,10 @@ class ReducerRunner:
         self.empty = Runs(self.keys.empty(), np.empty(0, np.int64), types.value.empty())
         containers = any(isinstance(part, ListType | MapType | SetType) for part in types.value.walk())
         self._batch_bytes = _DECODED_BYTES if containers else BATCH_BYTES // 2
+        self._compilable = types.form in ("list", "iterator")
+        takes, gives = [types.key, ListType(list, types.value)], types.gives
+        call = RowCall(self.function, takes, gives.datatype, gives.many, streamed=types.form == "iterator")
+        self._tiers = Tiers(task.compiler, self.name, call, listed=self._compilable)
 
     @cached_property
     def merging(self) -> "ReducerRunner":
@@ -172,21 +179,21 @@ class ReducerRunner:
         if self.types.form == "groups":
             yield from self._groups_in_turns(runs, unstarted, counted)
             return
-        # Python objects are made for a few keys at a time, as they take several times the memory.
-        for rows in slices_by_size(runs.key_bytes(), self._batch_bytes):
+        for rows in slices_by_size(runs.key_bytes(), _SLICE_BYTES):
             if unstarted is not None and not unstarted:
                 return
             some = runs.take(rows)
             if counted:
                 self.task.progress.advance(len(some.values), len(some))
-            if len(some) == 1 and self.types.form != "iterator":
-                self._require_room(some.keys, [some.values], some.values.nbytes, len(some.values))
-            arguments = self._arguments(some, spans[rows] or repeat(slice(None)))
-            for positions, column in self._call_each(self.keys.values(some.keys), arguments, unstarted):
+            keys, values = self.keys.decode(some.keys), List.from_offsets(some.offsets, some.values)
+            arguments = Struct(keys, values) if self._compilable else None
+            for positions, column in self._call_each(
+                keys, arguments, partial(self._values, some, spans[rows]), unstarted
+            ):
                 yield Results(positions + rows.start, column)
 
     def _groups_in_turns(self, runs: Runs, unstarted: WorkRange | None, counted: bool) -> Iterator[Results]:
-        turn = len(runs) if unstarted is None else len(runs) // _TURNS + 1
+        turn = len(runs) if unstarted is None else len(runs) // TURNS + 1
         unstarted = WorkRange(len(runs)) if unstarted is None else unstarted
         while count := unstarted.claim(turn):
             rows = slice(unstarted.start - count, unstarted.start)
@@ -202,7 +209,9 @@ class ReducerRunner:
         columns: Iterable[Column] = (runs.values for runs in large.pieces())
         if self.options.ordered:
             columns = external_sort.sort(Store(memory, columns), Order.of(datatype), memory)
-        for positions, column in self._call_each(self.keys.values(large.key), [self._streamed(columns)]):
+        for positions, column in self._call_each(
+            self.keys.decode(large.key), None, lambda _: [self._streamed(columns)]
+        ):
             yield Results(positions, column)
 
     def loaded(self, large: LargeKey) -> GroupedValues:
@@ -248,8 +257,16 @@ class ReducerRunner:
                 raise BadValue(f"expected one result for each of {len(keys)} keys, got {len(column)}")
         return column
 
-    def _arguments(self, runs: Runs, spans: Iterable[slice]) -> Iterable[Any]:
+    def _values(self, runs: Runs, spans: Sequence[slice], rows: Rows) -> Iterator[Any]:
+        """The values of each of these keys. Objects are made for a few at a time, as they take much more memory."""
+        runs, spans = runs.take(rows), spans[rows] if isinstance(rows, slice) else ()
+        few = slices_by_size(runs.key_bytes(), self._batch_bytes)
+        return chain.from_iterable(self._in_form(runs.take(each), spans[each] or repeat(slice(None))) for each in few)
+
+    def _in_form(self, runs: Runs, spans: Iterable[slice]) -> Iterable[Any]:
         """Each key's values, in the form that the reducer takes."""
+        if len(runs) == 1 and self.types.form != "iterator":
+            self._require_room(runs.keys, [runs.values], runs.values.nbytes, len(runs.values))
         form, datatype, offsets = self.types.form, self.types.value, runs.offsets.tolist()
         slices = map(slice, offsets, islice(offsets, 1, None))
         if form in ("batch", "part"):
@@ -268,16 +285,13 @@ class ReducerRunner:
         return chain.from_iterable(decoded(piece) for column in columns for piece in column.pieces(self._batch_bytes))
 
     def _call_each(
-        self, keys: list[Any], arguments: Iterable[Any], unstarted: WorkRange | None = None
+        self,
+        keys: Column,
+        arguments: Struct | None,
+        values: Callable[[Rows], Iterable[Any]],
+        unstarted: WorkRange | None = None,
     ) -> Iterator[tuple[Ints, Column]]:
-        gives, first = self.types.gives, 0 if unstarted is None else unstarted.start
-        builder = gives.datatype.builder()
-        claimed = keys if unstarted is None else takewhile(lambda _: unstarted.claim(), keys)
-        loop = RowLoop(map(self.function, claimed, arguments), gives.many, builder, self.task.poll, True)
-        self.task.progress.follow(lambda: loop.position / len(keys))
-        more = True
-        with user_code(self.name, lambda: f"key {brief(keys[min(loop.position, len(keys) - 1)])}"):
-            while more:
-                more = loop.fill(BATCH_BYTES)
-                require_all_calls(loop, more, len(keys) if unstarted is None else unstarted.start - first)
-                yield loop.take_sources(), gives.datatype.column(builder.take())
+        batch: Batch[Any] = Batch(self.types.key, keys)
+        calls = RowCalls(self.task, self._tiers, len(keys), arguments, lambda rows: [batch[rows], values(rows)])
+        with user_code(self.name, lambda: f"key {brief(batch[calls.position])}"):
+            yield from calls.traced_results(unstarted)

@@ -1,5 +1,6 @@
 """Running the `key` of a sort, once for each record if its results fit a column."""
 
+import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,10 +19,13 @@ from mapred.types import inference
 from mapred.types.datatype import DataType
 from mapred.types.inference import NOTHING, OBJECT, Kind
 from mapred.types.order import Order
+from mapred.udf.compiler.interface import RowCall
+from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.task import TaskContext
 
 _NAME = "the sort key"
 _FEWEST_RECORDS, _MOST_RECORDS = 16, 1 << 12  # whose keys are Python objects at once
+_MOST_COMPILED = 1 << 16  # records in one run, of which those after an odd one are done again
 
 
 class SortKey:
@@ -37,6 +41,7 @@ class SortKey:
         self._task, self._datatype, self._function, self._reverse = task, datatype, function, bool(reverse)
         self.kind: Kind = OBJECT if function is None else NOTHING
         self._at_once = _FEWEST_RECORDS
+        self._tiers = function and Tiers(task.compiler, _NAME, RowCall(function, [datatype], None))
 
     @property
     def order(self) -> Order:
@@ -54,8 +59,8 @@ class SortKey:
         """The rows for these records. Each column is of the kind that holds as it is given."""
         for records in columns:
             while len(records) and self.kind != OBJECT:
-                some = records[: self._at_once]
-                kind, keys = self._keys(some)
+                kind, keys = self._compiled_keys(records) or self._keys(records[: self._at_once])
+                some = records[: len(keys)]
                 self.kind = inference.unified(self.kind, kind)
                 if self.kind != OBJECT:
                     records, rows = records[len(some) :], Struct(keys, some)
@@ -79,6 +84,17 @@ class SortKey:
             kinds = sorted(set(comm.allgather_bytes(msgpack.packb(self.kind))))
             self.kind = reduce(inference.unified, map(msgpack.unpackb, kinds))
 
+    def _compiled_keys(self, records: Column) -> tuple[Kind, Column] | None:
+        """The keys of the records before the first that needs the interpreter, if there are any."""
+        if self._tiers is None or not self._tiers.is_compiled():
+            return None
+        run = self._tiers.run(Struct(records), 0, min(len(records), _MOST_COMPILED))
+        for counter, counts in run.counts.items():
+            counter.add(counts[0])
+        self._task.poll()
+        keys = run.column[: run.odd[0]] if len(run.odd) else run.column
+        return inference.infer_typed(run.datatype, keys) if len(keys) else None
+
     def _keys(self, records: Column) -> tuple[Kind, Column]:
         with user_code(_NAME):
             try:
@@ -87,13 +103,14 @@ class SortKey:
                 return OBJECT, records
 
     def _results(self, records: Column) -> list[Any]:
-        assert self._function is not None
-        values = self._datatype.decode(records)
+        assert self._function is not None and self._tiers
+        started, values = time.thread_time(), self._datatype.decode(records)
         keys: list[Any] = []
         with user_code(_NAME, lambda: f"record {brief(values[len(keys)])}"):
             keys.extend(map(self._function, values))
             if len(keys) < len(values):
                 raise BadValue("it raised StopIteration, as next() does when nothing is left")
+        self._tiers.note_interpreted(len(keys), time.thread_time() - started)
         self._task.poll()
         return keys
 

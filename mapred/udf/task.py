@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mapred.metrics.progress import Progress
 from mapred.storage.memory import Memory
+from mapred.udf.compiler.tiers import Compiler
 
 
 class TaskContext(NamedTuple):
@@ -12,3 +13,4 @@ class TaskContext(NamedTuple):
     progress: Progress
     poll: Callable[[], None]
     """To be called every few milliseconds. It raises if another rank has failed."""
+    compiler: Compiler

@@ -6,6 +6,7 @@ from mapred.cli.invocation import Invocation
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
 from mapred.errors import printable
+from mapred.report.functions import described
 
 __all__ = ["execute", "load_driver"]
 
@@ -17,12 +18,14 @@ def execute(comm: Communicator, invocation: Invocation) -> None:
         return
     checker, sample = ReducerChecker(), invocation.options["sample"] or _SAMPLE
     alone = Communicator(mpi.library().COMM_SELF)
-    ctx = invocation.open(
-        alone, checker, dry_run=True, most_records=sample, most_rounds=_ROUNDS, combine=False, balancer="hash"
-    )
+    limits = {"most_records": sample, "most_rounds": _ROUNDS}
+    mode = invocation.options["compile"] or "always"
+    ctx = invocation.open(alone, checker, dry_run=True, combine=False, balancer="hash", compile=mode, **limits)
     result = invocation.drive(ctx)
     rows = 0 if result is None else result.count()
     app = printable(invocation.name)
     print(f"{app}: the signatures fit, and up to {sample:,} records of each input gave {rows:,} rows")
     for (name, law), keys in checker.tried.items():
         print(f"{printable(name)}: {law} held on random splits of {keys:,} key{'s' if keys > 1 else ''}")
+    for stats in ctx._job.compiler.functions.values():
+        print(described(stats))

@@ -14,6 +14,7 @@ from mapred.execution.job import Job
 from mapred.execution.observer import Observer
 from mapred.io.atomic import replace_file
 from mapred.io.output.write import check_target
+from mapred.metrics.functions import gathered
 from mapred.report.observers import LoadObserver
 
 __all__ = ["execute", "load_driver", "perform"]
@@ -40,8 +41,9 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
             ctx._job.progress.clear()
     if options["stats"] or options["report"]:
         ctx._job.history.close()
+    functions = gathered(comm, ctx._job.compiler.functions.values()) if options["stats"] else []
     if comm.rank == 0:
-        _describe(ctx._job, invocation)
+        _describe(ctx._job, invocation, functions)
     return ctx
 
 
@@ -53,10 +55,10 @@ def _check_targets(options: dict[str, Any]) -> None:
             raise UsageError(f"cannot write {path}: name a file in a folder that exists")
 
 
-def _describe(job: Job, invocation: Invocation) -> None:
+def _describe(job: Job, invocation: Invocation, functions: list[dict[str, object]]) -> None:
     if path := invocation.options["stats"]:
         with replace_file(path) as file:
-            file.write(json.dumps(job.history.stats()).encode() + b"\n")
+            file.write(json.dumps(job.history.stats() | {"functions": functions}).encode() + b"\n")
     if path := invocation.options["report"]:
         from mapred.report.page import page
 

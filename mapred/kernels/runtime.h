@@ -1,0 +1,84 @@
+/* What compiled functions share with the routines that they call: the state, the arena and lists.
+
+   Compiled code knows one type, the 64-bit word. So a routine takes the state and words, and returns a word; further
+   results go into `results`. A negative word says that the record must go to the interpreter. */
+#pragma once
+#include <stdint.h>
+#include <string.h>
+
+typedef int64_t word;
+enum { FAILED = -1, REMEMBERED = 4 };
+
+typedef struct { word text, size, characters, row; } Length;
+
+typedef struct {
+    word top, end, base;        /* The arena, which is emptied for each record. */
+    word row;                   /* The record at hand. */
+    word odd_rows;              /* How many records were left to the interpreter. */
+    word place;                 /* Where in the source the last of those was given up. */
+    word results[2];
+    word concat_end;            /* Where the last concatenation ended. */
+    Length lengths[REMEMBERED]; /* Of long strings, so that indexing one in a loop does not count it each time. */
+    word next_length;
+    void *owner;
+} State;
+
+typedef struct { word size, room, items; } List;
+
+#define BYTES(address) ((uint8_t *)(address))
+#define WORDS(address) ((word *)(address))
+
+static inline double as_real(word bits) { double real; memcpy(&real, &bits, 8); return real; }
+static inline word as_bits(double real) { word bits; memcpy(&bits, &real, 8); return bits; }
+
+/* Whether `count` items of `width` bytes would fit in the arena. */
+static inline int fits(State *state, word count, word width) {
+    word size;
+    return count >= 0 && !__builtin_mul_overflow(count, width, &size) && size <= state->end - state->top - 8;
+}
+
+static inline word allocate(State *state, word count, word width) {
+    if (!fits(state, count, width)) return FAILED;
+    word address = state->top;
+    state->top += (count * width + 7) & ~7;
+    return address;
+}
+
+/* An empty list with room for so many items of `width` words. */
+static inline word list_new(State *state, word room, word width) {
+    word list = allocate(state, 1, sizeof(List)), items = allocate(state, room, 8 * width);
+    if (list < 0 || items < 0) return FAILED;
+    *(List *)list = (List){0, room, items};
+    return list;
+}
+
+static word list_grow(State *state, word address, word width) {
+    List *list = (List *)address;
+    word more = list->room + 4;
+    int last = list->items + 8 * width * list->room == state->top;
+    word items = allocate(state, last ? more : list->room + more, 8 * width);
+    if (items < 0) return FAILED;
+    if (!last) list->items = (word)memcpy(BYTES(items), BYTES(list->items), 8 * width * list->size);
+    list->room += more;
+    return 0;
+}
+
+/* A new list of the items from `start` up to `stop`, which are in range. */
+static word list_slice(State *state, word address, word start, word stop, word width) {
+    word size = stop > start ? stop - start : 0, copy = list_new(state, size, width);
+    if (copy < 0) return FAILED;
+    memcpy(BYTES(((List *)copy)->items), WORDS(((List *)address)->items) + start * width, 8 * width * size);
+    ((List *)copy)->size = size;
+    return copy;
+}
+
+/* The year, month and day of a day since 1970, in the years 1 to 9999. Years are counted from March, so that the
+   leap day comes last. */
+static word civil_date(State *state, word days) {
+    uint32_t quarters = 4 * (uint32_t)(days + 719468) + 3, century = quarters / 146097;
+    uint32_t in_century = quarters % 146097 | 3, in_year = in_century % 1461 / 4;
+    uint32_t month = (5 * in_year + 2) / 153, next_year = month >= 10;
+    state->results[0] = month + 3 - 12 * next_year;
+    state->results[1] = in_year - (153 * month + 2) / 5 + 1;
+    return 100 * century + in_century / 1461 + next_year;
+}

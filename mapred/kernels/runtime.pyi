@@ -1,0 +1,33 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Runtime:
+    """The memory that compiled functions work in. They call `poll` every few milliseconds."""
+
+    def __init__(self, arena_bytes: int, poll: Callable[[], None]) -> None: ...
+    @property
+    def row(self) -> int:
+        """The record at hand."""
+
+    def run(
+        self,
+        entry: int,
+        parameters: NDArray[np.int64],
+        start: int,
+        stop: int,
+        calls: list[tuple[Callable[..., Any], bytes, bytes]],
+    ) -> tuple[int, int, int]:
+        """Call machine code. Gives the row it stopped before, how many rows it gave up, and where it last did.
+
+        `calls` has the Python functions that it may call, with the letters of their arguments and result.
+        """
+
+def address_of(data: bytes | NDArray[Any]) -> int: ...
+def index_table(table: int) -> None:
+    """Make the table at this address ready for look-ups."""
+
+def addresses() -> dict[str, int]:
+    """Where each routine is."""

@@ -1,0 +1,215 @@
+/* Routines on str and bytes for compiled functions. Either is an address and a size in bytes; a str is UTF-8.
+   A routine that makes text returns its address, and leaves its size in results[0]. */
+#pragma once
+#include "runtime.h"
+#include "text_scan.h"
+
+enum { SHORT_TEXT = 64, LONGEST_WALK = 4096, LEFT = 1, RIGHT = 2 };
+
+static inline int continues(uint8_t byte) { return (byte & 0xC0) == 0x80; }
+
+static inline word made(State *state, word text, word size) {
+    state->results[0] = size;
+    return text;
+}
+
+static word text_is_ascii(State *state, word text, word size) {
+    uint8_t seen = 0;
+    for (word i = 0; i < size; i++) seen |= BYTES(text)[i];
+    return seen < 128;
+}
+
+static inline word count_characters(word text, word size) {
+    word count = 0;
+    for (word i = 0; i < size; i++) count += !continues(BYTES(text)[i]);
+    return count;
+}
+
+static word text_length(State *state, word text, word size) {
+    if (size <= SHORT_TEXT) return count_characters(text, size);
+    for (Length *known = state->lengths; known < state->lengths + REMEMBERED; known++)
+        if (known->text == text && known->size == size && known->row == state->row) return known->characters;
+    Length found = {text, size, count_characters(text, size), state->row};
+    state->lengths[state->next_length++ % REMEMBERED] = found;
+    return found.characters;
+}
+
+/* The byte at which a character starts. Far into non-ASCII text, the interpreter is faster. */
+static word text_offset(State *state, word text, word size, word length, word index) {
+    if (index >= length) return size;
+    if (index > LONGEST_WALK) return FAILED;
+    word at = 0;
+    for (; at < size; at++)
+        if (!continues(BYTES(text)[at]) && !index--) break;
+    return at;
+}
+
+/* The size of the character that starts the text, which is not empty. */
+static word text_first(State *state, word text, word size) {
+    word at = 1;
+    while (at < size && continues(BYTES(text)[at])) at++;
+    return at;
+}
+
+/* Below, at or above zero. UTF-8 sorts as its code points do. */
+static inline word text_compare(State *state, word a, word a_size, word b, word b_size) {
+    word shared = a_size < b_size ? a_size : b_size;
+    int order = shared ? memcmp(BYTES(a), BYTES(b), shared) : 0;
+    return order ? order : a_size - b_size;
+}
+
+/* The first byte at which `part` occurs, or -1. */
+static inline word text_find(State *state, word text, word size, word part, word part_size) {
+    if (!part_size || part_size > size) return part_size ? -1 : 0;
+    uint8_t *found = part_size == 1 ? memchr(BYTES(text), *BYTES(part), size)
+                                    : memmem(BYTES(text), size, BYTES(part), part_size);
+    return found ? found - BYTES(text) : -1;
+}
+
+static word text_concat(State *state, word a, word a_size, word b, word b_size) {
+    /* Text that ends the arena grows in place, which keeps `text += piece` in a loop linear. */
+    int last = a >= state->base && ((a + a_size + 7) & ~7) == state->top && state->concat_end == a + a_size;
+    if (!fits(state, a_size + b_size, 1)) return FAILED;
+    word text = last ? a : (word)memcpy(BYTES(state->top), BYTES(a), a_size);
+    memcpy(BYTES(text + a_size), BYTES(b), b_size);
+    state->concat_end = text + a_size + b_size;
+    state->top = (state->concat_end + 7) & ~7;
+    return made(state, text, a_size + b_size);
+}
+
+static word text_join(State *state, word separator, word separator_size, word address) {
+    List *list = (List *)address;
+    word *parts = WORDS(list->items), size = 0;
+    for (word i = 0; i < list->size; i++) size += parts[2 * i + 1] + (i ? separator_size : 0);
+    word text = allocate(state, size, 1), at = text;
+    if (text < 0) return FAILED;
+    for (word i = 0; i < list->size; at += parts[2 * i++ + 1]) {
+        if (i && separator_size) at = (word)memcpy(BYTES(at), BYTES(separator), separator_size) + separator_size;
+        memcpy(BYTES(at), BYTES(parts[2 * i]), parts[2 * i + 1]);
+    }
+    return made(state, text, size);
+}
+
+/* Flip the case of the 26 letters from `first`. It fails for text that is not ASCII. */
+static word text_flip_case(State *state, word text, word size, word first) {
+    word flipped = allocate(state, size, 1);
+    if (flipped < 0) return FAILED;
+    uint8_t seen = 0, *restrict to = BYTES(flipped), *restrict from = BYTES(text);
+    for (word i = 0; i < size; i++) {
+        seen |= from[i];
+        to[i] = from[i] ^ ((uint8_t)(from[i] - first) < 26) << 5;
+    }
+    return seen < 128 ? made(state, flipped, size) : FAILED;
+}
+
+/* Whether there are characters, and all are among the `kinds`: 1 for digits, 2 for letters. It fails past ASCII. */
+static word text_consists_of(State *state, word text, word size, word kinds) {
+    for (word i = 0; i < size; i++) {
+        uint8_t c = BYTES(text)[i];
+        if (c >= 128) return FAILED;
+        if (!((((uint8_t)(c - '0') < 10) | ((uint8_t)((c | 32) - 'a') < 26) << 1) & kinds)) return 0;
+    }
+    return size > 0;
+}
+
+/* Whether a character is one of `set` or, if the set's size is negative, white space. */
+static inline int is_stripped(word at, word size, word set, word set_size) {
+    if (set_size >= 0) return text_find(NULL, set, set_size, at, size) >= 0;
+    return size == 1 ? is_space(*BYTES(at)) : wide_space(BYTES(at), size);
+}
+
+static word text_strip(State *state, word text, word size, word set, word set_size, word sides) {
+    while (sides & LEFT && size) {
+        word first = text_first(state, text, size);
+        if (!is_stripped(text, first, set, set_size)) break;
+        text += first, size -= first;
+    }
+    while (sides & RIGHT && size) {
+        word last = size - 1;
+        while (last && continues(BYTES(text)[last])) last--;
+        if (!is_stripped(text + last, size - last, set, set_size)) break;
+        size = last;
+    }
+    return made(state, text, size);
+}
+
+/* A list whose items were written at the top of the arena takes just the room that they need. */
+static inline word close_list(State *state, word address, word *stop) {
+    List *list = (List *)address;
+    list->size = list->room = (stop - WORDS(list->items)) / 2;
+    state->top = (word)stop;
+    return address;
+}
+
+static word text_words(State *state, word text, word size) {
+    word list = list_new(state, size / 2 + 16, 2);
+    if (list < 0) return FAILED;
+    word *part = WORDS(((List *)list)->items), *stop = part + word_edges(BYTES(text), 0, size, part);
+    for (; part < stop; part += 2) part[1] -= part[0], part[0] += text;
+    return close_list(state, list, stop);
+}
+
+/* Split at a separator that is not empty, at most `most` times unless that is negative. */
+static word text_split(State *state, word text, word size, word separator, word separator_size, word most) {
+    word list = list_new(state, size / separator_size + 1, 2), start = 0, found;
+    if (list < 0) return FAILED;
+    word *part = WORDS(((List *)list)->items);
+#if defined(__x86_64__)
+    if (separator_size == 1 && most < 0 && size >= 16) {
+        __m128i wanted = _mm_set1_epi8(*BYTES(separator));
+        for (word block = 0; block < size; block += 64) {
+            uint64_t hits = 0;
+            for (word at = block; at < block + 64 && at < size; at += 16) {
+                word from = at + 16 <= size ? at : size - 16; /* The last load overlaps the one before. */
+                __m128i bytes = _mm_loadu_si128((const __m128i *)(text + from));
+                hits |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, wanted)) >> (at - from) << (at - block);
+            }
+            for (; hits; hits &= hits - 1, start = found + 1) {
+                found = block + __builtin_ctzll(hits);
+                *part++ = text + start, *part++ = found - start;
+            }
+        }
+        most = 0;
+    }
+#endif
+    for (; most && (found = text_find(state, text + start, size - start, separator, separator_size)) >= 0; most -= most > 0) {
+        *part++ = text + start, *part++ = found;
+        start += found + separator_size;
+    }
+    *part++ = text + start, *part++ = size - start;
+    return close_list(state, list, part);
+}
+
+static word text_of_int(State *state, word number) {
+    word room = allocate(state, 24, 1), at = room + 24;
+    if (room < 0) return FAILED;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do *BYTES(--at) = '0' + rest % 10; while (rest /= 10);
+    if (number < 0) *BYTES(--at) = '-';
+    return made(state, at, room + 24 - at);
+}
+
+/* Read an optional minus and up to 18 digits into results[0]. Anything else fails. */
+static word text_to_int(State *state, word text, word size) {
+    word negative = size && *BYTES(text) == '-', number = 0;
+    if (size == negative || size > 18) return FAILED;
+    for (word i = negative; i < size; i++) {
+        uint8_t digit = BYTES(text)[i] - '0';
+        if (digit > 9) return FAILED;
+        number = 10 * number + digit;
+    }
+    return made(state, 0, negative ? -number : number);
+}
+
+/* Likewise for up to 15 digits and a point. They and their power of ten are exact, so the quotient is rounded once. */
+static word text_to_float(State *state, word text, word size) {
+    word negative = size && *BYTES(text) == '-', number = 0, scale = 0, digits = 0;
+    for (word i = negative; i < size; i++) {
+        uint8_t digit = BYTES(text)[i] - '0';
+        if (BYTES(text)[i] == '.' && !scale) scale = 1;
+        else if (digit > 9 || ++digits > 15) return FAILED;
+        else number = 10 * number + digit, scale *= 10;
+    }
+    double real = (double)number / (double)(scale ? scale : 1);
+    return digits ? made(state, 0, as_bits(negative ? -real : real)) : FAILED;
+}

@@ -1,0 +1,368 @@
+"""One pass over a function: its variables, its branches and loops, and the way out to the interpreter.
+
+A pass follows the function as it would run, but with types and registers for values, and writes the code as it goes.
+Where it learns that a loop or a container needs a wider type than it assumed, another pass follows.
+"""
+
+from __future__ import annotations
+
+import ast
+import os
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import FunctionType
+from typing import Any, NamedTuple, NoReturn
+
+from mapred.udf.compiler.interface import Unsupported
+from mapred.udf.compiler.ir import Block, Code, Operand, Variable, Word
+from mapred.udf.compiler.snapshot import Snapshot, word_of
+from mapred.udf.compiler.values import (
+    BOOL,
+    NO_VALUE,
+    UNBOUND,
+    Cell,
+    EnumType,
+    Facts,
+    Scalar,
+    Type,
+    Union,
+    Value,
+    unify,
+    widened,
+)
+
+TOP, END, BASE, ROW, ODD_ROWS, PLACE, RESULTS = range(7)
+"""The fields of `State` in kernels/runtime.h."""
+_TURNS_PER_POLL = 256
+_MOST_INSTRUCTIONS = 100_000
+_UNBOUND = Value(UNBOUND)
+_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
+
+Variables = dict[tuple[int, str], Value]
+
+
+class Unreachable(Exception):
+    """Control does not get past the code that was just written."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One call of a function, or one comprehension. Every call is compiled into its caller."""
+
+    site: int
+    names: frozenset[str]
+    function: FunctionType
+    """The outermost function around its source, which has the globals."""
+    enclosing: Frame | None
+    callers: tuple[ast.AST, ...]
+    in_library: bool
+
+
+class Tally(Variable):
+    """A count that goes back to what it was before the record, if the record is given up."""
+
+    def __init__(self, code: Code, slot: int) -> None:
+        super().__init__(code)
+        self._committed, self.slot, self.total = Variable(code), slot, 0
+        """A run leaves its `total` in the parameter `slot`."""
+
+    def commit(self) -> None:
+        self._committed.set(self.get())
+
+    def undo(self) -> None:
+        self.set(self._committed.get())
+
+
+class Place(NamedTuple):
+    """A construct in the user's source. It prints as in "app.py:7: `x + 1`"."""
+
+    file: str
+    node: ast.AST | None
+
+    def __str__(self) -> str:
+        if self.node is None:
+            return self.file
+        text = ast.unparse(self.node).partition("\n")[0]
+        shown = text if len(text) < 60 else f"{text[:56]}..."
+        return f"{os.path.basename(self.file)}:{getattr(self.node, 'lineno', 0)}: `{shown}`"
+
+
+class Emitter(ABC):
+    def __init__(self, facts: Facts, snapshot: Snapshot, place: str) -> None:
+        """`place` is the file and line of the function."""
+        self.facts, self.snapshot = facts, snapshot
+        self.code = Code("state", "parameters", "start", "stop")
+        self.state = self.code.arguments[0]
+        self.variables: Variables = {}
+        self.frames: list[int] = []
+        self.frame: Frame | None = None
+        self.parameter_count = 0
+        self.constants: list[tuple[int, object, Type]] = []
+        """The parameters that hold values from outside."""
+        self.python_calls: list[tuple[Callable[..., Any], bytes, bytes]] = []
+        self.tallies: list[Tally] = []
+        self.counters: dict[Any, Tally] = {}
+        """The tally of each Counter."""
+        self.places: dict[Place, tuple[int, Block]] = {}
+        """The number and the way out of each place at which a record may be given up."""
+        self.refusal: str | None = None
+        self.odd_record, self.interrupted = self.code.new_block(), self.code.new_block()
+        self._turns = Variable(self.code)
+        self._node: ast.AST | None = None
+        self._place = Place(place, None)
+        self._visits: Counter[Hashable] = Counter()
+
+    @abstractmethod
+    def call(self, callee: object, /, *arguments: object, **keywords: object) -> Value:
+        """Each of these is a Value or a constant."""
+
+    @abstractmethod
+    def each(self, iterable: Value, body: Callable[[Value], object]) -> None: ...
+
+    def truth(self, value: Value) -> Word:
+        return (value if value.type is BOOL else self.call(bool, value)).word
+
+    # Where in the source
+
+    @contextmanager
+    def at(self, frame: Frame, node: ast.AST) -> Iterator[None]:
+        before = self.frame, self._node, self._place
+        self.frame, self._node = frame, node
+        if not (file := frame.function.__code__.co_filename).startswith(_PACKAGE):
+            self._place = Place(file, node)
+        try:
+            with self.refusing():
+                if self.code.size > _MOST_INSTRUCTIONS:
+                    raise Unsupported("the function is too long, with all that it calls")
+                yield
+        finally:
+            self.frame, self._node, self._place = before
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """What is unsupported ends only its own path, as a later pass may find that there is no such path."""
+        try:
+            yield
+        except Unsupported as error:
+            self.refusal = self.refusal or f"{self._place}: {error}"
+            raise Unreachable from None
+
+    def site(self) -> int:
+        """A new number, which is the same at this point of every pass."""
+        position = self.frame and self.frame.site, self._node
+        self._visits[position] += 1
+        return self.facts.sites.setdefault((position, self._visits[position]), len(self.facts.sites))
+
+    def cell(self) -> Cell:
+        return self.facts.cell(self.site())
+
+    # Words from outside
+
+    def parameter(self, index: int) -> Word:
+        with self.code.inside(self.code.entry):
+            return self.code.arguments[1][index]
+
+    def new_parameters(self, count: int) -> int:
+        self.parameter_count += count
+        return self.parameter_count - count
+
+    def constant(self, target: object, *, literal: bool = True) -> Value:
+        """Unless it is `literal`, it is a parameter, so that the same machine code serves when it has changed."""
+        held_as = self.snapshot.type_of(target, self.site())
+        if isinstance(held_as, EnumType):
+            return Value(held_as, (self.code.word(held_as.members.index(target)),), target)
+        if isinstance(held_as, Scalar) and held_as.width == 1 and (literal or held_as is BOOL):
+            return Value(held_as, (self.code.word(word_of(target)),), target)
+        first = self.new_parameters(held_as.width)
+        self.constants.append((first, target, held_as))
+        words = [self.parameter(first + i) for i in range(held_as.width)]
+        if isinstance(held_as, Scalar) and words:
+            packed = self.snapshot.words(target, held_as)  # This refuses it here, where its line is known.
+            words[1:] = map(self.code.word, packed[1:]) if literal else words[1:]
+        return Value(held_as, tuple(words), target)
+
+    def value(self, held_as: Type, *words: Operand) -> Value:
+        return Value(held_as, tuple(map(self.code.word, words)))
+
+    def tally(self) -> Tally:
+        self.tallies.append(Tally(self.code, self.new_parameters(1)))
+        return self.tallies[-1]
+
+    # Giving a record up
+
+    def guard(self, condition: Operand) -> None:
+        """Leave the record to the interpreter unless this holds."""
+        if (word := self.code.word(condition)).literal:
+            return
+        rest = self.code.new_block()
+        self.code.branch(word, rest, self._way_out(), likely=True)
+        self.code.block = rest
+
+    def raises(self) -> NoReturn:
+        """Python raises an exception here, so the interpreter must have the record."""
+        self.code.jump(self._way_out())
+        raise Unreachable
+
+    def _way_out(self) -> Block:
+        if self._place not in self.places:
+            self.places[self._place] = len(self.places), self.code.new_block()
+            number, block = self.places[self._place]
+            with self.code.inside(block):
+                self.state[PLACE] = number
+                self.code.jump(self.odd_record)
+        return self.places[self._place][1]
+
+    def routine(self, name: str, *arguments: Operand, guarded: bool = True) -> Word:
+        """Call a routine of kernels/runtime.pyx. If `guarded`, a negative result gives the record up."""
+        words = (f"i64 {self.code.word(word)}" for word in (self.state, *arguments))
+        result = Word(self.code, self.code.call(f"mapred.{name}", "i64", *words))
+        if guarded:
+            self.guard(result >= 0)
+        return result
+
+    def count_turn(self) -> None:
+        """Every loop calls this, so that Ctrl-C and the failure of another rank get through."""
+        code, poll, rest = self.code, self.code.new_block(), self.code.new_block()
+        self._turns.set(turns := self._turns.get() + 1)
+        code.branch(turns & (_TURNS_PER_POLL - 1), rest, poll, likely=True)
+        code.block = poll
+        code.branch(self.routine("poll", guarded=False) >= 0, rest, self.interrupted, likely=True)
+        code.block = rest
+
+    # Branches
+
+    def choose(self, condition: Word, if_true: Callable[[], Any], if_false: Callable[[], Any] = lambda: None) -> Value:
+        """Write both arms, each of which gives a Value or None, and join them."""
+        if condition.literal is not None:
+            return (if_true if condition.literal else if_false)() or NO_VALUE
+        join, variables = Join(self), self.variables
+        blocks = self.code.new_block(), self.code.new_block()
+        self.code.branch(condition, *blocks)
+        for block, arm in zip(blocks, (if_true, if_false), strict=True):
+            self.code.block, self.variables = block, dict(variables)
+            with suppress(Unreachable):
+                join.arrive(arm() or NO_VALUE)
+        return join.close()
+
+    def repeat(self, count: Word, body: Callable[[Word], None]) -> None:
+        """A plain loop over the positions below `count`, for a body that changes no variable."""
+        code, position = self.code, Variable(self.code)
+        top, inside, done = code.new_block(), code.new_block(), code.new_block()
+        position.set(0)
+        code.jump(top)
+        code.block = top
+        code.branch((current := position.get()) < count, inside, done)
+        code.block = inside
+        body(current)
+        position.set(current + 1)
+        code.jump(top)
+        code.block = done
+
+    def split(self, value: Value, action: Callable[[Value], Any]) -> Value:
+        """Write an action for each type that a value may have."""
+        if not isinstance(value.type, Union):
+            return action(value) or NO_VALUE
+        arms = [partial(action, each) for each in value.alternatives]
+        rest = arms.pop()
+        for position in reversed(range(len(arms))):
+            rest = partial(self.choose, value.word.eq(position), arms[position], rest)
+        result: Value = rest()
+        return result
+
+    def without(self, value: Value, excluded: Type) -> Value:
+        """A value as a narrower type, where Python would raise an exception for the other."""
+        return self.split(value, lambda each: self.raises() if each.type == excluded else each)
+
+
+class Join:
+    """A point at which paths meet, each with its variables and a value."""
+
+    def __init__(self, emitter: Emitter) -> None:
+        self._emitter, self._frames = emitter, set(emitter.frames)
+        self._paths: list[tuple[Block, Variables, Value]] = []
+
+    def arrive(self, value: Value = NO_VALUE) -> None:
+        self._paths.append((self._emitter.code.block, dict(self._emitter.variables), value))
+
+    def leave(self, value: Value = NO_VALUE) -> NoReturn:
+        """Arrive from the middle of something, as `break` and `return` do."""
+        self.arrive(value)
+        raise Unreachable
+
+    def close(self) -> Value:
+        """Go on from here."""
+        e = self._emitter
+        if not self._paths:
+            raise Unreachable
+        if len(self._paths) == 1:
+            e.code.block, e.variables, value = self._paths[0]
+            return value
+        e.code.block = joined = e.code.new_block()
+        names = dict.fromkeys(name for _, variables, _ in self._paths for name in variables if name[0] in self._frames)
+        e.variables = {name: self._merged([path[1].get(name, _UNBOUND) for path in self._paths]) for name in names}
+        for block, _, _ in self._paths:
+            with e.code.inside(block):
+                e.code.jump(joined)
+        return self._merged([value for _, _, value in self._paths])
+
+    def _merged(self, values: list[Value]) -> Value:
+        code = self._emitter.code
+        if all(value is values[0] for value in values):
+            return values[0]
+        common, blocks, converted = unify(*(value.type for value in values)), [path[0] for path in self._paths], []
+        for block, value in zip(blocks, values, strict=True):
+            with code.inside(block):
+                converted.append(widened(code, value, common).words)
+        words = []
+        for candidates in zip(*converted, strict=True):
+            if len({word.text for word in candidates}) == 1:
+                words.append(candidates[0])
+            else:
+                phi = code.phi(code.block)
+                phi.incoming += zip(candidates, blocks, strict=True)
+                words.append(phi.word)
+        return Value(common, tuple(words))
+
+
+class Loop:
+    """The top of a loop. The variables that earlier passes saw it change have a type that holds all their values."""
+
+    def __init__(self, e: Emitter) -> None:
+        self._emitter, self._frames = e, set(e.frames)
+        self._types = e.facts.loops.setdefault(e.site(), {})
+        self._header = e.code.new_block()
+        self._phis = {}
+        for name in self._types:
+            if name[0] in self._frames:
+                self._types[name] = unify(self._types[name], e.variables.get(name, _UNBOUND).type)
+                self._phis[name] = [e.code.phi(self._header) for _ in range(self._types[name].width)]
+        self._enter()
+        e.code.block = self._header
+        e.variables |= {
+            name: Value(self._types[name], tuple(phi.word for phi in phis)) for name, phis in self._phis.items()
+        }
+        self._at_top = dict(e.variables)
+        e.count_turn()
+
+    def repeat(self) -> None:
+        e = self._emitter
+        for name, value in e.variables.items():
+            if name[0] in self._frames and value is not self._at_top.get(name):
+                wider = unify(self._at_top.get(name, _UNBOUND).type, value.type)
+                if name not in self._phis or wider != self._types[name]:
+                    self._types[name], e.facts.changed = wider, True
+        if not e.facts.changed:
+            self._enter()
+
+    def _enter(self) -> None:
+        e = self._emitter
+        for name, phis in self._phis.items():
+            value = widened(e.code, e.variables.get(name, _UNBOUND), self._types[name])
+            for phi, word in zip(phis, value.words, strict=True):
+                phi.incoming.append((word, e.code.block))
+        e.code.jump(self._header)

@@ -1,0 +1,55 @@
+"""From LLVM's intermediate representation to machine code. Only this file imports llvmlite."""
+
+import ctypes
+import mmap
+import os
+import re
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm  # type: ignore[import-untyped, unused-ignore]
+
+from mapred.kernels import runtime
+
+
+class MachineCode:
+    """The function `run` of a module. It lies at `entry` for as long as this object lives."""
+
+    def __init__(self, text: str) -> None:
+        # An engine owns its machine, so each needs a new one.
+        machine = _target().create_target_machine(
+            cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), opt=2, jit=True
+        )
+        module = llvm.parse_assembly(text)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+        builder.getModulePassManager().run(module, builder)
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+        self.entry: int = self._engine.get_function_address("run")
+
+
+machine_code = lru_cache(maxsize=64)(MachineCode)
+"""A step that runs again with other side inputs gives the same text."""
+
+
+def page_out() -> None:
+    """Unmap the pages of LLVM that are just as in its file. They come back from the page cache if it runs again."""
+    mappings = r"^(\w+)-(\w+) r-.*libllvmlite.*\n(?:.*\n)*?Anonymous: +(\d+) kB"
+    for start, stop, changed in re.findall(mappings, os.fsdecode(Path("/proc/self/smaps").read_bytes()), re.MULTILINE):
+        if changed == "0":
+            size = ctypes.c_size_t(int(stop, 16) - int(start, 16))
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(int(start, 16)), size, mmap.MADV_DONTNEED)
+
+
+@cache
+def _target() -> Any:
+    if llvm.llvm_version_info < (20,):
+        llvm.initialize()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    for name, address in runtime.addresses().items():
+        llvm.add_symbol(f"mapred.{name}", address)
+    return llvm.Target.from_triple(llvm.get_process_triple())

@@ -1,0 +1,41 @@
+"""How a list lies in memory: as the address of a `List` of kernels/runtime.h."""
+
+from mapred.udf.compiler.emitter import Emitter
+from mapred.udf.compiler.interface import Unsupported
+from mapred.udf.compiler.ir import Operand, Word
+from mapred.udf.compiler.values import NOTHING, Cell, ListType, Type, Value
+
+SIZE, ROOM, ITEMS = range(3)
+
+
+def new_list(e: Emitter, room: Operand = 4, cls: type = list) -> Value:
+    cell = e.cell()
+    return e.value(ListType(cls, cell), e.routine("list_new", room, cell.type.width))
+
+
+def filled_by_routine(e: Emitter, address: Word, item: Type) -> Value:
+    """A list that a routine made. If the function adds items of other types, it is copied to make room for them."""
+    made, narrow = ListType(list, e.cell()), ListType(list, e.cell())
+    if made.item.widen(item) == item:
+        return e.value(made, address)
+    narrow.item.assume(item)
+    copy = e.value(made, e.routine("list_new", address[SIZE], made.item.type.width))
+    e.call(list.extend, copy, e.value(narrow, address))
+    return copy
+
+
+def require_local(cell: Cell) -> None:
+    if cell.outside:
+        raise Unsupported("it changes a container from outside the function")
+
+
+def loaded(e: Emitter, held_as: Type, address: Word) -> Value:
+    if held_as is NOTHING:
+        e.raises()
+    return Value(held_as, address.load(held_as.width))
+
+
+def position_in(e: Emitter, index: Word, length: Operand) -> Word:
+    position = (index < 0).select(index + length, index)
+    e.guard(position.below(length))
+    return position

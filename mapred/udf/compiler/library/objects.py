@@ -1,0 +1,211 @@
+"""What all values have: attributes, identity, a class, and the operators that follow from others."""
+
+import inspect
+import operator
+from datetime import date, datetime, timedelta
+from enum import Enum
+from functools import partial
+from types import FunctionType, ModuleType, NoneType, UnionType
+from typing import Any
+
+import numpy as np
+
+from mapred.metrics.counters import Counter
+from mapred.udf.compiler.emitter import Emitter
+from mapred.udf.compiler.interface import Unsupported
+from mapred.udf.compiler.library.overloads import WHOLE, inline, native, operation, overloads_of, require
+from mapred.udf.compiler.values import (
+    BOOL,
+    NONE,
+    UNKNOWN,
+    EnumType,
+    ListType,
+    Method,
+    NumpyScalar,
+    Opaque,
+    RecordType,
+    Scalar,
+    Static,
+    TableType,
+    Transient,
+    Type,
+    Value,
+    is_handwritten,
+    storable,
+)
+
+DATA = (Scalar, EnumType, RecordType, ListType, TableType)
+_FAMILIES = (int, float, str, bytes, datetime, date, timedelta, tuple, list, dict, set, frozenset)
+replace_fields = operation("_replace")
+"""The method of that name, of which each NamedTuple has its own."""
+_SAME_FAMILY = {float: int, frozenset: set}
+
+
+def family(held_as: Type) -> type:
+    """Values of different families are never equal."""
+    cls = held_as.plain.python if isinstance(held_as, NumpyScalar) else held_as.python
+    base: type = next((base for base in _FAMILIES if issubclass(cls, base)), cls)
+    return _SAME_FAMILY.get(base, base)
+
+
+@native(operator.eq, DATA, DATA)
+def _of_different_families(e: Emitter, a: Value, b: Value) -> Value:
+    if family(a.type) is family(b.type) and a.type is not NONE:
+        raise Unsupported(f"comparing a {a.type} with a {b.type} is not compiled")
+    return e.value(BOOL, a.type is b.type)
+
+
+@inline(operator.ne, DATA, DATA)
+def _unequal(a: Any, b: Any) -> Any:
+    return not a == b  # noqa: SIM201
+
+
+@native(operator.is_, Type)
+def _identical(e: Emitter, a: Value, b: Value) -> Value:
+    def is_unique(held_as: Type) -> bool:
+        return held_as in (NONE, BOOL) or isinstance(held_as, EnumType) or type(held_as) is Static
+
+    opaque = isinstance(a.type, Opaque) or isinstance(b.type, Opaque)
+    if not (is_unique(a.type) or is_unique(b.type)) or (opaque and NONE not in (a.type, b.type)):
+        raise Unsupported("`is` is compiled only for None, True, False and the members of an Enum")
+    return e.value(BOOL, a.type == b.type and (a.word.eq(b.word) if a.words else True))
+
+
+@native(bool, NoneType)
+def _false(e: Emitter, nothing: Value | None = None) -> Value:
+    return e.value(BOOL, False)
+
+
+def _not_in_place(function: Any, e: Emitter, a: Value, b: Value) -> Value:
+    if isinstance(a.type, ListType | TableType) and a.type.python not in (tuple, frozenset):
+        raise Unsupported(f"changing a {a.type} with this operator is not compiled")
+    return e.call(function, a, b)
+
+
+for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor":
+    native(getattr(operator, f"i{_name}"), Type)(partial(_not_in_place, getattr(operator, f"__{_name}__")))
+
+
+# Classes
+
+
+def _class_of(value: Value) -> type:
+    if isinstance(value.type, Opaque | Transient | Method):
+        raise Unsupported(f"the class of a {value.type} is not compiled")
+    cls: type = type(value.type.target) if isinstance(value.type, Static) else value.type.python
+    return cls
+
+
+@native(type, Type)
+def _type(e: Emitter, value: Value) -> Value:
+    return e.constant(_class_of(value))
+
+
+@native(isinstance, Type, (Static, tuple))
+def _is_instance(e: Emitter, value: Value, classes: Value) -> Value:
+    candidates = classes.fields if isinstance(classes.type, RecordType) else [classes]
+    targets: Any = tuple(getattr(each.type, "target", None) for each in candidates)
+    if not all(type(target) in (type, UnionType, type(Enum)) for target in targets):
+        raise Unsupported("isinstance is compiled only for plain classes")
+    if isinstance(value.type, Transient) and all(target in _FAMILIES for target in targets):
+        return e.constant(False)
+    return e.value(BOOL, issubclass(_class_of(value), targets))
+
+
+@native(operator.or_, Static, (Static, NoneType))
+def _either_class(e: Emitter, a: Value, b: Value) -> Value:
+    classes = [getattr(each.type, "target", None) for each in (a, b)]
+    if not all(type(each) in (type, UnionType, NoneType) for each in classes):
+        raise Unsupported("| is not compiled for these objects")
+    return e.constant(operator.or_(*classes))
+
+
+# Attributes
+
+
+def name_of(attribute: Value) -> str:
+    if attribute.known is UNKNOWN:
+        raise Unsupported("the name of an attribute must be a constant")
+    return str(attribute.known)
+
+
+@native(getattr, Static, str)
+def _of_an_outside_object(e: Emitter, owner: Value, attribute: Value) -> Value:
+    target, name = owner.type.target, name_of(attribute)
+    if isinstance(owner.type, Transient):
+        raise Unsupported("an attribute of a generator or an inner function is not compiled")
+    if not isinstance(target, ModuleType | type):
+        if isinstance(inspect.getattr_static(type(target), "__getattribute__"), FunctionType):
+            raise Unsupported(f"{type(target).__name__} has its own __getattribute__")
+        member = inspect.getattr_static(type(target), name, None)
+        in_slot = hasattr(type(target), "__slots__") and inspect.ismemberdescriptor(member)
+        if not in_slot and (inspect.isdatadescriptor(member) or name not in getattr(target, "__dict__", ())):
+            return class_member(e, owner, type(target), name)
+    return _read(e, target, name)
+
+
+def _read(e: Emitter, target: object, name: str) -> Value:
+    try:
+        found = e.snapshot.read((id(target), name), partial(getattr, target, name))
+    except AttributeError as error:
+        raise Unsupported(str(error)) from None
+    return e.constant(found, literal=getattr(target, "__name__", "") == "math")
+
+
+@native(getattr, Type, str)
+def _of_a_value(e: Emitter, owner: Value, attribute: Value) -> Value:
+    name = name_of(attribute)
+    if owner.type is NONE and not hasattr(None, name):
+        e.raises()
+    if isinstance(owner.type, Opaque):
+        raise Unsupported(f"a {owner.type} can only be passed on")
+    if isinstance(owner.type, RecordType) and name in owner.type.names:
+        member = inspect.getattr_static(owner.type.python, name, None)
+        if not isinstance(member, property):
+            return owner.fields[list(owner.type.names).index(name)]
+    return class_member(e, owner, _class_of(owner), name)
+
+
+def class_member(e: Emitter, owner: Value, cls: type, name: str) -> Value:
+    """A method, a property or a constant that a value has from its class."""
+    lookup = partial(inspect.getattr_static, cls, name, UNKNOWN)
+    member: Any = lookup() if cls.__module__ == "builtins" else e.snapshot.read((cls, name), lookup)
+    if type(member) is property:
+        return e.call(member.fget, owner)
+    if isinstance(member, staticmethod | classmethod) or (member is not UNKNOWN and not hasattr(member, "__get__")):
+        return _read(e, cls, name)
+    if name == "_replace" and isinstance(member, FunctionType) and not is_handwritten(member):
+        return Value(Method(replace_fields, owner.type), owner.words)
+    if isinstance(member, FunctionType) or (overloads_of(member) and callable(member)):
+        return Value(Method(member, storable(owner.type)), owner.words)
+    if overloads_of(member):
+        return e.call(member, owner)
+    raise Unsupported(f"{cls.__name__}.{name} is not compiled")
+
+
+# Counters
+
+
+@native(Counter.add, Static, WHOLE, keywords=["n"])
+def _count(e: Emitter, counter: Value, n: Value | None = None) -> None:
+    if counter.type.target not in e.counters:
+        e.counters[counter.type.target] = e.tally()
+    tally = e.counters[counter.type.target]
+    total, fits = e.code.checked("add", tally.get(), e.call(operator.index, n or 1).word)
+    e.guard(fits)
+    tally.set(total)
+
+
+# Equality in containers
+
+
+def same_item(a: Any, b: Any) -> Any:
+    """Containers take an object to equal itself, even if it is NaN. Compiled code has no such identity."""
+    if a == b:
+        return True
+    if isinstance(a, _FLOATS):
+        require(a == a)
+    return False
+
+
+_FLOATS = (float, np.float32)

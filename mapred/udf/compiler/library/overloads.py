@@ -1,0 +1,132 @@
+"""The table of builtins: for each Python callable, its definitions by the types of its arguments.
+
+A definition is `inline`, plain Python that is compiled as the user's is, or `native`, which takes the emitter and
+Values and writes instructions. Either must give what Python gives, or give the record up.
+
+A pattern is a class, a kind of `Type`, a tuple of those, or ANY. Only ANY matches a union; otherwise a call is
+compiled once for each of its alternatives. The last pattern also stands for any further arguments.
+"""
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from mapred.udf.compiler.emitter import Emitter
+from mapred.udf.compiler.values import NO_VALUE, SCALARS, Static, Type, Union, Value, Wrapper
+
+F = TypeVar("F", bound=Callable[..., Any])
+ANY = object()
+WHOLE = (int, bool)
+REAL = (int, bool, float)
+MISSING: Any = object()
+"""The default of a parameter for which None is a value like any other."""
+
+
+@dataclass(frozen=True)
+class Overload:
+    function: Any
+    native: bool
+    patterns: tuple[Any, ...]
+    keywords: Sequence[str] | None
+    """The parameters that may be given by name, or None for all."""
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def accepts(self, given: Sequence[Value], named: Mapping[str, Value]) -> bool:
+        last = len(self.patterns) - 1
+        if not all(_matches(self.patterns[min(i, last)], each.type) for i, each in enumerate(given)):
+            return False
+        try:
+            self._signature.bind(*[None] * self.native, *given, **named)
+        except TypeError:
+            return False
+        return self.keywords is None or all(name in self.keywords for name in named)
+
+    @property
+    def generality(self) -> tuple[bool, int]:
+        """The less general overload is tried first."""
+        return self.keywords is None, sum(map(_breadth, (self.patterns * 2)[:2]))
+
+
+def _breadth(pattern: Any) -> int:
+    """About how many types a pattern matches."""
+    if isinstance(pattern, tuple):
+        return sum(map(_breadth, pattern))
+    if pattern is ANY or pattern is Type:
+        return 100
+    return len(SCALARS) if issubclass(pattern, Type) else 1
+
+
+def _matches(pattern: Any, given: Type) -> bool:
+    if pattern is ANY or isinstance(given, Union):
+        return pattern is ANY
+    if isinstance(pattern, tuple):
+        return any(_matches(each, given) for each in pattern)
+    return isinstance(given, pattern) if issubclass(pattern, Type) else given.python is pattern
+
+
+_TABLE: dict[Hashable, list[Overload]] = {}
+
+
+def overloads_of(callee: object) -> list[Overload]:
+    try:
+        return _TABLE.get(callee, [])
+    except TypeError:
+        return []
+
+
+def register(callees: Any, overload: Overload) -> None:
+    for callee in callees if isinstance(callees, tuple) else [callees]:
+        _TABLE[callee] = sorted([*overloads_of(callee), overload], key=lambda each: each.generality)
+
+
+def _decorator(is_native: bool, callees: Any, patterns: tuple[Any, ...], keywords: Sequence[str]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        register(callees, Overload(function, is_native, patterns or (ANY,), keywords))
+        return function
+
+    return decorate
+
+
+def inline(callees: Any, *patterns: Any, keywords: Sequence[str] = ()) -> Callable[[F], F]:
+    return _decorator(False, callees, patterns, keywords)
+
+
+def native(callees: Any, *patterns: Any, keywords: Sequence[str] = ()) -> Callable[[F], F]:
+    return _decorator(True, callees, patterns, keywords)
+
+
+def intrinsic(*patterns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A native function that is no builtin of Python's. Inline ones call it, without the emitter."""
+    return lambda function: native(function, *patterns)(function)
+
+
+def operation(name: str) -> Any:
+    """What to register overloads under, for something that Python has syntax for but no function."""
+    return type(name, (), {})
+
+
+@intrinsic(ANY)
+def require(e: Emitter, condition: Value) -> None:
+    """Leave the record to the interpreter unless this is true."""
+    e.guard(e.truth(condition))
+
+
+@intrinsic(ANY)
+def present(e: Emitter, value: Value, absent: Value = NO_VALUE) -> Value:
+    """A value that is not None, or else not MISSING, with a type that says so."""
+    return e.without(value, absent.type)
+
+
+@intrinsic(Static, Type)
+def wrap(e: Emitter, cls: Value, inner: Value) -> Value:
+    return Value(Wrapper(cls.type.target, inner.type), inner.words)
+
+
+@intrinsic(Wrapper)
+def unwrap(e: Emitter, wrapper: Value) -> Value:
+    return wrapper.inner

@@ -1,0 +1,169 @@
+"""Sets. Iterating gives Python's order, where that follows from the order in which the items were added."""
+
+import operator
+from functools import partial
+from typing import Any
+
+from mapred.udf.compiler.emitter import Emitter
+from mapred.udf.compiler.interface import Unsupported
+from mapred.udf.compiler.library.iteration import elements, unordered
+from mapred.udf.compiler.library.list_memory import filled_by_routine
+from mapred.udf.compiler.library.overloads import ANY, inline, intrinsic, native, require
+from mapred.udf.compiler.library.tables import (
+    CHANGES,
+    ORDER,
+    entries,
+    find,
+    header,
+    insert,
+    key_of,
+    mark_order,
+    new_table,
+    remove,
+    unchanged,
+)
+from mapred.udf.compiler.snapshot import SCRAMBLED, STORED
+from mapred.udf.compiler.values import INT, NOTHING, RecordType, Scalar, TableType, Type, Value
+
+SETS = (set, frozenset)
+native(set)(partial(new_table, set))
+
+
+def scrambled(items: Any) -> Any:
+    mark_order(items, SCRAMBLED)
+    return items
+
+
+@intrinsic(SETS)
+def _entries_as_python_has_them(e: Emitter, items: Value) -> Value:
+    key = items.type.key.type
+    as_tuples = isinstance(key, RecordType) and issubclass(key.python, tuple)
+    fields = key.fields if as_tuples else [] if key is NOTHING else [key]
+    known = all(isinstance(field, Scalar) for field in fields)
+    if not known and not items.type.key.outside:
+        raise Unsupported(f"the order of a set of {key} is not compiled; sort it")
+    e.guard(known)
+    letters = e.constant("".join(getattr(field, "letter", "") for field in fields).encode())
+    return filled_by_routine(e, e.routine("set_order", items.word, letters.word, as_tuples), INT)
+
+
+@inline(elements, SETS)
+def _in_order(items: Any) -> Any:
+    require(header(items, ORDER) != SCRAMBLED or len(items) < 2)
+    as_stored = header(items, ORDER) >= STORED or len(items) < 2
+    found = list(entries(items)) if as_stored else _entries_as_python_has_them(items)
+    return unchanged(items, header(items, CHANGES), (key_of(items, entry) for entry in found))
+
+
+@inline(unordered, SETS)
+def _in_any_order(items: Any) -> Any:
+    return (key_of(items, entry) for entry in entries(items))
+
+
+@inline(set.add, set, ANY)
+def _add(items: Any, item: Any) -> None:
+    insert(items, item)
+
+
+@inline(set.update, set, SETS)
+def _update_from_set(items: Any, more: Any) -> None:
+    for item in unordered(more):
+        items.add(item)
+    scrambled(items)
+
+
+@inline(set.update, set, Type)
+def _update(items: Any, more: Any) -> None:
+    for item in more:
+        items.add(item)
+    if isinstance(more, dict):  # Python makes room for all its keys at once.
+        scrambled(items)
+
+
+@inline((set, set.copy), Type)
+def _set(source: Any) -> Any:
+    items: Any = set()
+    items.update(source)
+    return items
+
+
+@inline(set.remove, set, ANY)
+def _remove(items: Any, item: Any) -> None:
+    remove(scrambled(items), find(items, item))
+
+
+@inline(set.discard, set, ANY)
+def _discard(items: Any, item: Any) -> None:
+    if item in items:
+        items.remove(item)
+
+
+@intrinsic(SETS, set)
+def _like(e: Emitter, model: Value, fresh: Value) -> Value:
+    """A set that nothing else refers to, as the model's class."""
+    return Value(TableType(model.type.python, fresh.type.key, fresh.type.value), fresh.words)
+
+
+@inline(operator.or_, SETS, SETS)
+@inline((set.union, frozenset.union), SETS, Type)
+def _union(first: Any, second: Any) -> Any:
+    result = set(first)
+    result.update(second)
+    return _like(first, result)
+
+
+@inline(operator.and_, SETS, SETS)
+@inline((set.intersection, frozenset.intersection), SETS, Type)
+def _intersection(first: Any, second: Any) -> Any:
+    """Of two equal items, such as 0.0 and -0.0, Python keeps that of the set which it goes through."""
+    if isinstance(second, SETS) and len(second) > len(first):
+        return _like(first, scrambled({item for item in unordered(first) if item in second}))
+    return _like(first, scrambled({item for item in unordered(second) if item in first}))
+
+
+@inline(operator.sub, SETS, SETS)
+@inline((set.difference, frozenset.difference), SETS, Type)
+def _difference(first: Any, second: Any) -> Any:
+    excluded = second if isinstance(second, SETS) else set(second)
+    return _like(first, scrambled({item for item in unordered(first) if item not in excluded}))
+
+
+@inline(operator.xor, SETS, SETS)
+def _symmetric_difference(first: Any, second: Any) -> Any:
+    return (first - second) | (second - first)
+
+
+@inline(operator.ior, set, SETS)
+def _updated(items: Any, more: Any) -> Any:
+    items.update(more)
+    return items
+
+
+@inline((operator.le, set.issubset, frozenset.issubset), SETS, SETS)
+def _is_subset(first: Any, second: Any) -> Any:
+    return all(item in second for item in unordered(first))
+
+
+@inline((operator.ge, set.issuperset, frozenset.issuperset), SETS, SETS)
+def _is_superset(first: Any, second: Any) -> Any:
+    return second <= first
+
+
+@inline(operator.lt, SETS, SETS)
+def _is_proper_subset(first: Any, second: Any) -> Any:
+    return len(first) < len(second) and first <= second
+
+
+@inline(operator.gt, SETS, SETS)
+def _is_proper_superset(first: Any, second: Any) -> Any:
+    return second < first
+
+
+@inline(operator.eq, SETS, SETS)
+def _equal(first: Any, second: Any) -> Any:
+    return len(first) == len(second) and first <= second
+
+
+@inline((set.isdisjoint, frozenset.isdisjoint), SETS, Type)
+def _is_disjoint(first: Any, second: Any) -> Any:
+    return not any(item in first for item in unordered(second))

@@ -1,0 +1,98 @@
+"""Sorting. Keys are numbers, text, dates and tuples of those; NaN or None in one gives the record up."""
+
+import heapq
+from typing import Any
+
+from mapred.udf.compiler.emitter import Emitter
+from mapred.udf.compiler.interface import Unsupported
+from mapred.udf.compiler.ir import LARGEST
+from mapred.udf.compiler.library.iteration import unordered
+from mapred.udf.compiler.library.list_memory import require_local
+from mapred.udf.compiler.library.numbers import as_float
+from mapred.udf.compiler.library.objects import family
+from mapred.udf.compiler.library.overloads import ANY, WHOLE, inline, intrinsic, present
+from mapred.udf.compiler.library.records import require_compared_by_fields
+from mapred.udf.compiler.values import (
+    FLOAT,
+    NONE,
+    NOTHING,
+    EnumType,
+    NumpyScalar,
+    RecordType,
+    Scalar,
+    Type,
+    Union,
+    Value,
+    record,
+)
+
+
+def _sorts_as_held(held_as: Type) -> bool:
+    if isinstance(held_as, RecordType):
+        return issubclass(held_as.python, tuple) and all(map(_sorts_as_held, held_as.fields))
+    return isinstance(held_as, Scalar | NumpyScalar) and held_as is not NONE
+
+
+@intrinsic(list)
+def _are_their_own_keys(e: Emitter, items: Value) -> Value:
+    return e.constant(items.type.item.type is NOTHING or _sorts_as_held(items.type.item.type))
+
+
+@intrinsic(ANY)
+def _sort_key(e: Emitter, key: Value) -> Value:
+    """A value that orders as this one does, and has one type."""
+    key = e.call(present, key)
+    if isinstance(key.type, Union) and all(
+        family(each) is int and _sorts_as_held(each) for each in key.type.alternatives
+    ):
+        return e.split(key, lambda number: e.value(FLOAT, as_float(e, number, exactly=True)))
+    if isinstance(key.type, EnumType) and issubclass(key.type.python, int | str):
+        return e.call(getattr, key, "value")
+    if isinstance(key.type, RecordType):
+        if not issubclass(key.type.python, tuple):
+            require_compared_by_fields(key.type.python, "order")
+        return record([_sort_key(e, field) for field in key.fields])
+    return key
+
+
+@intrinsic(list, list, WHOLE, int)
+def _sort_by(e: Emitter, items: Value, keys: Value, reverse: Value, wanted: Value) -> None:
+    require_local(items.type.item)
+    key, width = keys.type.item.type, items.type.item.type.width
+    if key is not NOTHING and not _sorts_as_held(key):
+        raise Unsupported(f"sorting by a {key} is not compiled")
+    layout = e.constant(key.layout.encode())
+    e.routine("list_sort", items.word, width, keys.word, layout.word, reverse.word.ne(0), wanted.word)
+
+
+def _sort(items: Any, key: Any, reverse: Any, wanted: Any) -> Any:
+    if key is None and _are_their_own_keys(items):
+        _sort_by(items, items, reverse, wanted)
+    else:
+        _sort_by(items, [_sort_key(item if key is None else key(item)) for item in items], reverse, wanted)
+    return items
+
+
+@inline(list.sort, list, keywords=["key", "reverse"])
+def _sort_in_place(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
+    _sort(items, key, reverse, LARGEST)
+
+
+@inline(sorted, keywords=["key", "reverse"])
+def _sorted(items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    return first_sorted(LARGEST, items, key=key, reverse=reverse)
+
+
+def first_sorted(count: Any, items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    """`sorted(items)[:count]`, without putting the rest in order."""
+    return _sort(list(unordered(items) if key is None else items), key, reverse, count)
+
+
+@inline(heapq.nsmallest, int, ANY, keywords=["key"])
+def _smallest(count: Any, items: Any, key: Any = None) -> Any:
+    return first_sorted(count, items, key=key)
+
+
+@inline(heapq.nlargest, int, ANY, keywords=["key"])
+def _largest(count: Any, items: Any, key: Any = None) -> Any:
+    return first_sorted(count, items, key=key, reverse=True)

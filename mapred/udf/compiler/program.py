@@ -1,0 +1,128 @@
+"""A function as machine code: the loop over the rows of its arguments, and running that."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from mapred.columns.column import Column
+from mapred.kernels.runtime import Runtime, address_of
+from mapred.udf.compiler import library
+from mapred.udf.compiler.calls import Translator
+from mapred.udf.compiler.emitter import BASE, ODD_ROWS, ROW, TOP, Unreachable
+from mapred.udf.compiler.inputs import Inputs
+from mapred.udf.compiler.interface import RowCall, Run, Unsupported
+from mapred.udf.compiler.ir import Variable
+from mapred.udf.compiler.outputs import Outputs
+from mapred.udf.compiler.snapshot import Snapshot
+from mapred.udf.compiler.values import Facts
+
+_MOST_PASSES = 40
+_MOST_ODD_ROWS = 4096  # in one run
+_USUAL_BYTES = 4 << 20  # Buffers grow past this only for records that give so much that few fit.
+_FEW_ROWS = 16
+
+
+class Program:
+    def __init__(self, call: RowCall, place: str, most_items: float) -> None:
+        """Raises Unsupported, or TooManyItems if the function reads more than `most_items` from outside."""
+        library.register_all()
+        self._call, facts = call, Facts()
+        self.snapshot = Snapshot(facts, most_items)
+        for _ in range(_MOST_PASSES):
+            facts.changed, self._emitter = False, Translator(facts, self.snapshot, place)
+            self._write_loop()
+            if not facts.changed:
+                break
+        e = self._emitter
+        if e.refusal or facts.changed:
+            raise Unsupported(e.refusal or f"{place}: the types of its variables do not settle")
+        self.last_place = place
+        """Where a record was last given up."""
+        self._parameters = np.zeros(e.parameter_count, np.int64)
+        with suppress(Unreachable), e.refusing():
+            for first, target, held_as in e.constants:
+                self._parameters[first : first + held_as.width] = self.snapshot.words(target, held_as)
+        if e.refusal:
+            raise Unsupported(e.refusal)
+        self._odd = np.empty((_MOST_ODD_ROWS, 1 + len(e.counters)), np.int64)
+        self._parameters[self._odd_slot] = address_of(self._odd)
+
+    @property
+    def code(self) -> str:
+        return str(self._emitter.code)
+
+    def _write_loop(self) -> None:
+        e, call = self._emitter, self._call
+        code, state, (_, parameters, start, stop) = e.code, e.state, e.code.arguments
+        self._inputs = Inputs(e)
+        self._outputs = Outputs(e, self._inputs, call.gives)
+        self._odd_slot, self._ends_slot = e.new_parameters(1), e.new_parameters(1)
+        top, record, finished, done = (code.new_block() for _ in range(4))
+        cursor = Variable(code)
+        cursor.set(start)
+        code.jump(top)
+
+        code.block = top
+        row = cursor.get()
+        code.branch(row < stop, record, done, likely=True)
+
+        code.block = record
+        state[TOP], state[ROW] = state[BASE], row
+        with suppress(Unreachable), e.refusing():
+            e.count_turn()
+            *others, last = (self._inputs.load(each, (i,), row) for i, each in enumerate(call.takes))
+            result = e.call(call.function, *others, e.call(iter, last) if call.streamed else last)
+            e.each(result, self._outputs.append) if call.many else self._outputs.append(result)
+            code.jump(finished)
+
+        code.block = e.odd_record
+        for tally in e.tallies:
+            tally.undo()
+        count = state[ODD_ROWS]
+        entry = [row, *(tally.get() for tally in e.counters.values())]
+        (e.parameter(self._odd_slot) + count * (8 * len(entry))).store(entry)
+        state[ODD_ROWS] = count + 1
+        code.jump(finished)
+
+        code.block = finished
+        for tally in e.tallies:
+            tally.commit()
+        if call.many:
+            (e.parameter(self._ends_slot) + (row - start) * 8)[0] = self._outputs.rows.tally.get()
+        cursor.set(row + 1)
+        code.branch(state[ODD_ROWS] < _MOST_ODD_ROWS, top, done, likely=True)
+
+        code.block = e.interrupted
+        code.jump(done)
+
+        code.block = done
+        for tally in e.tallies:
+            tally.undo()
+            parameters[tally.slot] = tally.get()
+        code.block.end = f"ret i64 {cursor.get()}"
+
+    def run(self, runtime: Runtime, entry: int, arguments: Column, start: int, stop: int, most_bytes: int) -> Run:
+        """It gets past at least one row. `entry` is the address of the machine code for `code`."""
+        e, outputs, parameters = self._emitter, self._outputs, self._parameters
+        self._inputs.bind(arguments, parameters)
+        ends = np.empty(stop - start if self._call.many else 0, np.int64)
+        parameters[self._ends_slot], parameters[outputs.full_slot] = address_of(ends), -1
+        outputs.rows.room = max(outputs.rows.room, stop - start)
+        for extent in outputs.extents:
+            extent.allocate(parameters)
+        reached, odd_rows, place = runtime.run(entry, parameters, start, stop, e.python_calls)
+        for tally in e.tallies:
+            tally.total = int(parameters[tally.slot])
+        column, odd = outputs.column(arguments), self._odd[:odd_rows].copy()
+        if odd_rows:
+            self.last_place = str(list(e.places)[place])
+        if (full := parameters[outputs.full_slot]) >= 0:
+            allowed = most_bytes if reached - start < _FEW_ROWS else min(most_bytes, _USUAL_BYTES)
+            if grows := sum(extent.nbytes for extent in outputs.extents) < allowed or not outputs.extents[full].room:
+                outputs.extents[full].grow()
+            if reached == start and grows:
+                return self.run(runtime, entry, arguments, start, stop, most_bytes)
+            if reached == start:  # The interpreter passes results on while it makes them.
+                reached, ends[:1], odd = start + 1, 0, np.array([[start] + [0] * len(e.counters)])
+        counts = {each: [*odd[:, i].tolist(), tally.total] for i, (each, tally) in enumerate(e.counters.items(), 1)}
+        return Run(reached, outputs.datatype, column, ends[: reached - start], odd[:, 0], counts)

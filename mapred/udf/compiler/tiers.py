@@ -1,0 +1,179 @@
+"""Deciding where a function runs: in the interpreter, until compiling it is likely to repay its cost."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from mapred.columns.column import Column
+from mapred.errors import UsageError
+from mapred.metrics.functions import FunctionStats
+from mapred.metrics.progress import Progress
+from mapred.storage.limits import room_under_peak
+from mapred.storage.memory import Memory
+from mapred.udf.compiler.interface import RowCall, Run, TooManyItems, Unsupported
+
+if TYPE_CHECKING:
+    from mapred.kernels.runtime import Runtime
+    from mapred.udf.compiler.jit import MachineCode
+    from mapred.udf.compiler.program import Program
+
+MODES = ("auto", "always", "never")
+_FIRST_SECONDS, _LATER_SECONDS = 0.3, 0.03  # What compiling takes: with loading LLVM, and once that is done.
+_SAMPLE_SECONDS = 0.005  # A function runs at least this long before its whole time is estimated.
+_LLVM_BYTES = 72 << 20  # Most of it is pages of the library's file.
+_ITEM_SECONDS, _ITEM_BYTES = 4e-6, 200  # What it takes to copy one item of a container from outside.
+_TRIAL_RECORDS = 10_000  # After so many, code that gives most of them up is dropped.
+
+
+def require_mode(mode: str) -> str:
+    if mode not in MODES:
+        raise UsageError(f"{mode!r} is not a way to compile; give --compile or MAPRED_COMPILE {', '.join(MODES)}")
+    return mode
+
+
+class Compiler:
+    """What the functions of one job share on one rank."""
+
+    def __init__(self, mode: str, memory: Memory, progress: Progress, poll: Callable[[], None]) -> None:
+        self.mode, self.memory, self.progress, self._poll = mode, memory, progress, poll
+        self.functions: dict[tuple[str, str], FunctionStats] = {}
+        self.calls = 0
+        """How many methods of the API have started. Between two, the driver may change what a function reads."""
+        self.loaded = False
+        self._charge = min(_LLVM_BYTES, memory.free // 2)
+        """What LLVM takes from the share for stored data. If that is not all it needs, it is paged out after use."""
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        from mapred.kernels.runtime import Runtime
+
+        return Runtime(self.memory.objects, self._poll)
+
+    def obstacle(self) -> str | None:
+        """Why nothing may be compiled now."""
+        if self.mode == "never":
+            return "--compile is never"
+        if self.mode == "auto" and _is_traced():
+            return "a debugger or a coverage tracer is running"
+        if self._charge < _LLVM_BYTES and room_under_peak(self.memory) < _LLVM_BYTES:
+            return "--memory leaves no room for the compiler"
+        return None
+
+    def machine_code(self, text: str) -> MachineCode:
+        from mapred.udf.compiler import jit
+
+        if not self.loaded:
+            self.loaded = True
+            self.memory.free -= self._charge
+        code = jit.machine_code(text)
+        if self._charge < _LLVM_BYTES:
+            jit.page_out()
+        return code
+
+
+def _is_traced() -> bool:
+    monitoring: Any = getattr(sys, "monitoring", None)  # from Python 3.12
+    tools = (monitoring.DEBUGGER_ID, monitoring.COVERAGE_ID) if monitoring else ()
+    return sys.gettrace() is not None or any(monitoring.get_tool(tool) for tool in tools)
+
+
+@dataclass
+class _Compiled:
+    program: Program
+    code: MachineCode
+    checked: int
+    """The API call in which all that it reads from outside was last compared with its copy."""
+    records: int = 0
+    odd_records: int = 0
+
+
+class Tiers:
+    """One function with its side inputs. Unless it is `listed`, the stats say nothing of it."""
+
+    def __init__(self, compiler: Compiler, name: str, call: RowCall, listed: bool = True) -> None:
+        self._compiler, self._name, self.call, self._listed = compiler, name, call, listed
+        self._place = _place_of(call.function) or name
+        self._compiled: _Compiled | None = None
+        self._refused, self._seconds, self._least_seconds = False, 0.0, _SAMPLE_SECONDS
+
+    @cached_property
+    def _stats(self) -> FunctionStats:
+        first = FunctionStats(self._name, self._place, f"{self._place}: it ran too briefly to repay compiling")
+        return self._compiler.functions.setdefault((self._name, self._place), first) if self._listed else first
+
+    def note_interpreted(self, records: int, seconds: float) -> None:
+        self._seconds += seconds
+        self._stats.seconds += seconds
+        self._stats.interpreted_records += records
+
+    def is_due(self, more_seconds: float = 0.0) -> bool:
+        """Whether to compile it, after so much more time in the interpreter."""
+        if self._refused or self._compiled or self._compiler.mode != "auto":
+            return not (self._refused or self._compiled)
+        spent, compiler = self._seconds + more_seconds, self._compiler
+        cheap = compiler.loaded or self._stats.seconds > _FIRST_SECONDS
+        # A step that runs many times must not pay each time to find that its function does not compile.
+        cost = (_LATER_SECONDS if cheap else _FIRST_SECONDS) * 4**self._stats.refusals
+        return spent >= self._least_seconds and self._at_stake(spent) >= cost
+
+    def _at_stake(self, spent: float) -> float:
+        """The time that is likely still to come, or that which has gone by if it is more."""
+        return spent * max(1.0, 1 / max(self._compiler.progress.reached, 1e-6) - 1)
+
+    def is_compiled(self) -> bool:
+        """Whether `run` can be called now. This compiles the function if that is due."""
+        compiled, calls = self._compiled, self._compiler.calls
+        if compiled and compiled.program.snapshot.is_current(thorough=compiled.checked != calls):
+            compiled.checked = calls
+        elif compiled:
+            self._compiled, self._seconds = None, 0.0
+        if self.is_due():
+            self._compile()
+        return self._compiled is not None
+
+    def _compile(self) -> None:
+        compiler = self._compiler
+        if obstacle := compiler.obstacle():
+            return self._refuse(f"{self._place}: {obstacle}")
+        from mapred.udf.compiler.program import Program
+
+        fitting = compiler.memory.objects / _ITEM_BYTES
+        worthwhile = self._at_stake(self._seconds) / _ITEM_SECONDS if compiler.mode == "auto" else fitting
+        try:
+            program = Program(self.call, self._place, min(fitting, worthwhile))
+            self._compiled = _Compiled(program, compiler.machine_code(program.code), compiler.calls)
+            self._stats.reason = None
+        except TooManyItems:
+            self._refuse(f"{self._place}: the containers that it reads are too large to copy")
+            self._refused, self._least_seconds = worthwhile >= fitting, 4 * self._seconds
+        except Unsupported as error:
+            self._refuse(str(error))
+        except Exception as error:  # The interpreter gives the same result, so this is no reason to fail a job.
+            self._refuse(f"{self._place}: the compiler failed with {type(error).__name__}: {error}")
+
+    def _refuse(self, reason: str) -> None:
+        self._compiled, self._refused, self._stats.reason = None, True, reason
+        self._stats.refusals += 1
+
+    def run(self, arguments: Column, start: int, stop: int) -> Run:
+        compiled, compiler = self._compiled, self._compiler
+        assert compiled
+        program = compiled.program
+        run = program.run(compiler.runtime, compiled.code.entry, arguments, start, stop, compiler.memory.objects // 4)
+        compiled.records += run.stop - start
+        compiled.odd_records += len(run.odd)
+        if compiled.records >= _TRIAL_RECORDS and 2 * compiled.odd_records > compiled.records:
+            self._refuse(f"{program.last_place}: most records need the interpreter here")
+        return run
+
+
+def _place_of(function: Any) -> str | None:
+    while isinstance(function, partial):
+        function = function.func
+    code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
+    return code and f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
