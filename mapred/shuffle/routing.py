@@ -100,19 +100,28 @@ def deliver(
 def send_runs(
     comm: Communicator, runs: Runs, segments: Segments, reader: ShuffleReader, step: Step
 ) -> Iterator[RouteRound]:
-    """Collective: exchange these segments, each as a key and a list. Yields each round once it is done."""
+    """Collective: exchange these segments, each as a key and its values. Yields each round once it is done."""
     order, counts = counting_sort(segments.targets, comm.size)
-    starts, sizes = segments.starts[order], segments.sizes[order]
-    offsets = offsets_of(sizes)
-    rows = Struct(runs.keys[segments.rows[order]], List.from_offsets(offsets, rows_of(runs.values, starts, sizes)))
-    for firsts, sent, received in rounds(comm, rows, counts, _limit(reader)):
-        keys, lists = fields_of(received.rows)
-        arriving = list_of(lists).lengths
+    rows = segments.rows[order]
+    # Where every key has one value, as after combining, the lists would take longer than the values.
+    if listed := comm.any(len(runs.values) > len(runs)):
+        starts, sizes = segments.starts[order], segments.sizes[order]
+        offsets = offsets_of(sizes)
+        values: Column = List.from_offsets(offsets, rows_of(runs.values, starts, sizes))
+    else:
+        starts, sizes, values = rows, _ones(len(rows)), runs.values[rows]
+    for firsts, sent, received in rounds(comm, Struct(runs.keys[rows], values), counts, _limit(reader)):
+        keys, values = fields_of(received.rows)
+        arriving, values = (list_of(values).lengths, list_of(values).items) if listed else (_ones(len(keys)), values)
         with step.phase("group"):
-            group_ids = reader.add_runs(Runs(keys, arriving, list_of(lists).items))
+            group_ids = reader.add_runs(Runs(keys, arriving, values))
         which = slice(None) if sent.sum() == len(rows) else aggregate.ranges(firsts, sent)
-        values = Pattern(offsets[firsts + sent] - offsets[firsts])
-        yield RouteRound(starts[which], sizes[which], values, group_ids, arriving)
+        pattern = Pattern(offsets[firsts + sent] - offsets[firsts] if listed else sent)
+        yield RouteRound(starts[which], sizes[which], pattern, group_ids, arriving)
+
+
+def _ones(count: int) -> Ints:
+    return np.ones(count, np.int64)
 
 
 def follow(comm: Communicator, writer: ShuffleWriter, route: Route, reader: ShuffleReader) -> None:

@@ -8,7 +8,7 @@ from mapred.shuffle.reader import ShuffleReader
 
 
 @on_ranks(7)
-def test_a_rank_takes_in_the_keys_of_many_senders_in_turns():
+def test_a_rank_takes_in_the_keys_of_many_senders_in_rounds():
     @mapper
     def emit(i: int) -> tuple[str, int]:
         return f"{i % 70:05}" * 1000, i
