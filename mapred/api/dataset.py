@@ -12,6 +12,7 @@ from typing import (
     Generic,
     Literal,
     ParamSpec,
+    Protocol,
     SupportsIndex,
     TypeAlias,
     TypeVar,
@@ -52,6 +53,8 @@ V = TypeVar("V")
 W = TypeVar("W")
 R = TypeVar("R")
 P = ParamSpec("P")
+K_co = TypeVar("K_co", covariant=True)
+W_co = TypeVar("W_co", covariant=True)
 
 # What stands in for the methods of Spark's RDDs whose names are no guide.
 _INSTEAD = {
@@ -180,22 +183,62 @@ class Dataset(Described, Generic[T]):
 
     @overload
     def join(
-        self: Dataset[tuple[K, V]], other: Dataset[tuple[K, W]], /, *, how: Literal["inner"] = ...
-    ) -> Dataset[tuple[K, tuple[V, W]]]: ...
+        self: Pairs[K, V], other: Side[K | None, W], /, *, how: Literal["inner"] = ..., nulls_match: bool = ...
+    ) -> Pairs[K, tuple[V, W]]: ...
     @overload
     def join(
-        self: Dataset[tuple[K, V]], other: Dataset[tuple[K, W]], /, *, how: Literal["left"]
-    ) -> Dataset[tuple[K, tuple[V, W | None]]]: ...
+        self: Pairs[K, V], other: Side[K | None, W], /, *, how: Literal["left"], nulls_match: bool = ...
+    ) -> Pairs[K, tuple[V, W | None]]: ...
     @overload
     def join(
-        self: Dataset[tuple[K, V]], other: Dataset[tuple[K, W]], /, *, how: Literal["left"], default: W
-    ) -> Dataset[tuple[K, tuple[V, W]]]: ...
-    def join(self, other: Dataset[Any], /, *, how: str = "inner", default: Any = None) -> Dataset[Any]:
-        """Each pair here with each one of the same key there. A left join keeps the rest, with `default`."""
+        self: Pairs[K, V],
+        other: Pairs[K, W] | Pairs[K | None, W],
+        /,
+        *,
+        how: Literal["left"],
+        default: W,
+        nulls_match: bool = ...,
+    ) -> Pairs[K, tuple[V, W]]: ...
+    @overload
+    def join(
+        self: Pairs[K | None, V], other: Pairs[K, W], /, *, how: Literal["left"], default: W, nulls_match: bool = ...
+    ) -> Pairs[K | None, tuple[V, W]]: ...
+    @overload
+    def join(
+        self: Pairs[K, V], other: Side[K, W], /, *, how: Literal["outer"], nulls_match: bool = ...
+    ) -> Pairs[K, tuple[V | None, W | None]]: ...
+    @overload
+    def join(
+        self: Pairs[K, V], other: Side[K | None, W], /, *, how: Literal["outer"], nulls_match: bool = ...
+    ) -> Pairs[K | None, tuple[V | None, W | None]]: ...
+    @overload
+    def join(
+        self: Pairs[K, V], other: Side[K | None, W], /, *, how: Literal["semi", "anti"], nulls_match: bool = ...
+    ) -> Pairs[K, V]: ...
+    def join(self, other: Any, /, *, how: str = "inner", default: Any = None, nulls_match: bool = True) -> Dataset[Any]:
+        """Each pair here with each one of the same key there.
+
+        A left join also keeps the unmatched pairs here, with `default`, and an outer join those of both sides. Semi and
+        anti joins give the pairs here that have a match, or have none. Without `nulls_match`, a key that is or holds
+        None matches nothing.
+        """
         from mapred.operators.join import join
 
-        with self._deriving("join", {"the right side": other, "the kind": how, "the default": default}):
-            return Dataset(self._job, join(self._job, self._pipeline, self._pipeline_of(other, "join"), how, default))
+        arguments = {"the right side": other, "the kind": how, "the default": default}
+        with self._deriving("join", arguments if nulls_match is True else arguments | {"nulls_match": nulls_match}):
+            right = self._pipeline_of(other, "join")
+            return Dataset(self._job, join(self._job, self._pipeline, right, how, default, nulls_match))
+
+    @overload
+    def cogroup(self: Pairs[K, V], other: Side[K, W], /) -> Pairs[K, tuple[list[V], list[W]]]: ...
+    @overload
+    def cogroup(self: Pairs[K, V], other: Side[K | None, W], /) -> Pairs[K | None, tuple[list[V], list[W]]]: ...
+    def cogroup(self, other: Any, /) -> Dataset[Any]:
+        """Each key of either dataset, with a list of its values here and a list of its values there."""
+        from mapred.operators.cogroup import cogroup
+
+        with self._deriving("cogroup", {"the right side": other}):
+            return Dataset(self._job, cogroup(self._job, self._pipeline, self._pipeline_of(other, "cogroup")))
 
     def union(self, other: Dataset[T], /) -> Dataset[T]:
         """Lazy: the records of both."""
@@ -326,6 +369,12 @@ class Dataset(Described, Generic[T]):
 
 
 Pairs: TypeAlias = Dataset[tuple[K, V]]
+
+
+class Side(Protocol[K_co, W_co]):
+    """A Dataset of pairs, to a type checker that should let its keys be of a narrower type, as int is to int | None."""
+
+    def collect(self) -> Sequence[tuple[K_co, W_co]]: ...
 
 
 def _datatype(method: str, t: object, *, key: bool = False) -> DataType:

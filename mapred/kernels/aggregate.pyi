@@ -37,3 +37,11 @@ def range_of(starts: NDArray[np.uint64], words: NDArray[np.uint64]) -> NDArray[n
 
 def ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """`range(start, start + size)` for each start and size, end to end."""
+
+def match(
+    group_ids: NDArray[np.int32], spans: NDArray[np.int64], row: int, done: int, most: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64], int, int]:
+    """For a join: pair each left row with each right row in its group's span, from match `done` of `row` on.
+
+    Gives up to `most` left rows and right rows, and the `row` and `done` to go on from.
+    """

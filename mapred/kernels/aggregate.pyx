@@ -157,3 +157,23 @@ def ranges(const int64_t[::1] starts, const int64_t[::1] sizes):
             out[at + j] = starts[i] + j
         at += sizes[i]
     return result
+
+
+def match(const int32_t[::1] group_ids, const int64_t[:, ::1] spans, int64_t row, int64_t done, int64_t most):
+    result = np.empty((2, most), np.int64)
+    cdef int64_t[:, ::1] out = result
+    cdef int64_t* lefts = &out[0, 0]
+    cdef int64_t* rights = &out[1, 0]
+    cdef int64_t count = 0, start, left, size, i
+    while row < group_ids.shape[0] and count < most:
+        start = spans[group_ids[row], 0] + done
+        left = spans[group_ids[row], 1] - start
+        size = min(left, most - count)
+        for i in range(size):
+            lefts[count + i], rights[count + i] = row, start + i
+        count += size
+        if size < left:
+            done += size
+        else:
+            row, done = row + 1, 0
+    return result[0, :count], result[1, :count], row, done

@@ -1,111 +1,158 @@
-"""The join step. Unique keys on the right make it a lookup; otherwise both sides are shuffled."""
+"""The join step: its types, the rows that can match nothing, and the choice between a lookup and a shuffle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from mapred.balance.workload import Floats, Sizes, Workload
-from mapred.columns.column import BATCH_BYTES, Column, Struct, concat, offsets_of
+from mapred.columns.chunk import Chunk
+from mapred.columns.column import Column, Primitive, Struct, fields_of
 from mapred.columns.group_ids import KeyTable
-from mapred.columns.grouping import GroupedValues, Runs
-from mapred.errors import BadValue, UsageError
+from mapred.errors import BadValue, UsageError, brief
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Branch, LocalInput, Pipeline
 from mapred.execution.shuffle import Shuffle
-from mapred.operators.lookup_join import look_up
-from mapred.shuffle.reader import LargeKey, read_partitions
-from mapred.storage.store import StoredRuns
+from mapred.operators.cogroup import require_sides
+from mapred.operators.lookup_join import LookupJoin, footprint, look_up
+from mapred.operators.matching import KINDS, Conversion, Matcher
+from mapred.operators.shuffle_join import ShuffleJoin, shuffle_join
+from mapred.shuffle.writer import ShuffleWriter
+from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 from mapred.types.keys import KeyEncoder
-from mapred.types.nested import OptionalType
-from mapred.types.records import StructType, pair_of
+from mapred.types.nested import optional
+from mapred.types.nulls import narrowed, narrowest, never_null, widest
+from mapred.types.records import pair_of
+from mapred.types.scalars import BOOL
+
+_SAMPLE = 1 << 14  # A rank looks for a repeated right key among so many, before a lookup is tried.
 
 
-def join(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any) -> Pipeline:
-    """Collective: pairs of a key and (a left value, a right value). In a left join, `default` stands for no match."""
-    (key, left_value), right_value = _require_pairs(left, right, how, default), right.datatype.children[1]
-    if how == "left" and default is None and not isinstance(right_value, OptionalType):
-        right_value = OptionalType(right_value)
-    try:
-        filler = right_value.encode([default] if how == "left" else [])
-    except BadValue as error:
-        raise UsageError(f"the default of a join must fit the right side's values: {error}") from None
+def join(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, nulls_match: bool) -> Pipeline:
+    """Collective: the pairs of `left` matched by key with those of `right`, as the kind of join `how` says."""
+    matcher = _matcher(left, right, how, default, nulls_match)
+    keys, unmatched = KeyEncoder(matcher.key.given), Store(job.memory)
+    left, right = (_matchable(pipeline, side, matcher, unmatched) for side, pipeline in enumerate([left, right]))
     with job.step("join", job.settings.balancer) as step:
-        shuffle = Shuffle(job, step, KeyEncoder(key), job.settings.balancer)
-        rights = shuffle.collect(right, right_value)
-        product: Any = look_up(shuffle, left, rights, filler)
-        if product is None:
-            # A left join cuts only its left side, as a piece must see every match to know that there is none.
-            work = Workload(_cost, cuttable=(0,) if how == "left" else (0, 1), name="join")
-            remedy = "the balancers auto and steal split keys, but a left join only along its left side"
-            readers = shuffle.move([shuffle.collect(left, left_value), rights], work, remedy).readers
-            del rights
-            product = _Product(job, shuffle.keys, filler)
-            with step.phase("group"):
-                for sides in read_partitions(readers):
-                    product.add(sides, readers[1].empty)
-    datatype = pair_of(key, pair_of(left_value, right_value))
-    return Pipeline(datatype, (Branch(LocalInput(product, product.nbytes)),), "the join gives")
+        shuffle = Shuffle(job, step, keys, job.settings.balancer)
+        right = right if matcher.kind.right_values else _keys_alone(shuffle, right)
+        matched = _matched(shuffle, matcher, left, right, unmatched)
+    branches = (Branch(LocalInput(rows, rows.nbytes)) for rows in (matched, unmatched))
+    return Pipeline(matcher.datatype, tuple(branches), "the join gives")
 
 
-def _require_pairs(left: Pipeline, right: Pipeline, how: str, default: Any) -> Sequence[DataType]:
-    if how not in ("inner", "left") or (how == "inner" and default is not None):
-        raise UsageError(f"a join is how='inner', or how='left' with or without a default; got how={how!r}")
-    for side, pipeline in ("left", left), ("right", right):
-        if not (isinstance(pipeline.datatype, StructType) and pipeline.datatype.is_pair):
-            given = f"{pipeline.producer} {pipeline.datatype.name}"
-            raise UsageError(f"a join takes pairs, which are plain tuples, but on its {side} {given}")
-    if not (key := left.datatype.children[0]).compatible(other := right.datatype.children[0]):
-        raise UsageError(f"a join needs keys of one type, but has {key.name} on its left and {other.name} on its right")
-    return left.datatype.children
+def _matcher(left: Pipeline, right: Pipeline, how: str, default: Any, nulls_match: bool) -> Matcher:
+    """Check a join's arguments, and work out its types."""
+    if not isinstance(how, str) or how not in KINDS:
+        raise UsageError(f"a join has no how={brief(how)}; choose from {', '.join(map(repr, KINDS))}")
+    if default is not None and how != "left":
+        raise UsageError(f"a join takes a default only with how='left', not with how={how!r}; drop one of the two")
+    if not isinstance(nulls_match, bool | np.bool_):
+        raise UsageError(f"a join takes nulls_match=True or nulls_match=False, not {brief(nulls_match)}")
+    kind, ((left_key, left_value), (right_key, right_value)) = KINDS[how], require_sides("join", left, right)
+    key = Conversion(
+        narrowest(left_key, right_key) if nulls_match else never_null(left_key),
+        widest(left_key, right_key) if kind.unmatched_right else left_key,
+    )
+    lefts = Conversion(left_value, optional(left_value) if kind.unmatched_right else left_value)
+    if not kind.right_values:
+        return Matcher(kind, key, lefts, Conversion(BOOL, BOOL), BOOL.encode([True]))
+    rights = Conversion(right_value, optional(right_value) if kind.unmatched_left and default is None else right_value)
+    try:
+        return Matcher(kind, key, lefts, rights, rights.result.encode([default] if kind.unmatched_left else []))
+    except BadValue as error:
+        raise UsageError(
+            f"the default of a join must fit the right side's values: {error}; give one that does, or none for None"
+        ) from None
 
 
-def _cost(sizes: Sizes) -> Floats:
-    return sizes[:, 0] * sizes[:, 1] + sizes[:, 0] + sizes[:, 1]
+def _matchable(pipeline: Pipeline, side: int, matcher: Matcher, unmatched: Store) -> Pipeline:
+    """One side without the pairs whose keys hold a None that nothing can match. Those that are kept go to `unmatched`.
+
+    What is left has keys of the one type that both sides are matched in.
+    """
+    (given, value), wanted = pipeline.datatype.children, matcher.key.given
+    if given == wanted and given.name == wanted.name:
+        return pipeline
+    narrow, kept = narrowest(given, wanted), (matcher.kind.unmatched_left, matcher.kind.unmatched_right)[side]
+
+    def stage(chunk: Chunk) -> Iterator[Chunk]:
+        keys, values = fields_of(chunk.column)
+        fits, narrow_keys = narrowed(keys, given, narrow)
+        if not fits.all():
+            if kept:
+                rows = np.flatnonzero(~fits)
+                for column in matcher.unmatched(side, matcher.key.result.cast(given, keys[rows]), values[rows]):
+                    unmatched.append(column)
+            rows = np.flatnonzero(fits)
+            narrow_keys, values = narrow_keys[rows], values[rows]
+        if len(values):
+            yield Chunk(Struct(wanted.cast(narrow, narrow_keys), values))
+
+    return pipeline.then(stage, pair_of(wanted, value), pipeline.producer)
 
 
-class _Product:
-    """The two sides as they arrived. Their product is made a batch at a time, whenever it is read."""
+def _keys_alone(shuffle: Shuffle, pipeline: Pipeline) -> Pipeline:
+    """The keys of a side with placeholders for values, and without the repeats that a bounded table can spot."""
+    table = KeyTable(shuffle.keys.empty())
 
-    def __init__(self, job: Job, keys: KeyEncoder, filler: Column) -> None:
-        self._keys, self._filler = keys, filler
-        self._sides = StoredRuns(job.memory), StoredRuns(job.memory)
-        self._blocks: list[list[range]] = []
-        """The runs of each side that hold the same keys."""
-        self.nbytes = 0
-        """About the size of the product."""
+    def stage(chunk: Chunk) -> Iterator[Chunk]:
+        nonlocal table
+        if table.nbytes > shuffle.job.memory.lookup_keys:
+            table = KeyTable(shuffle.keys.empty())
+        keys, known = fields_of(chunk.column)[0], len(table)
+        group_ids = table.intern(shuffle.keys.encode(keys))
+        if len(table) > known:  # Ids rise by first appearance, so a key is new where their maximum rises.
+            firsts = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(known - 1, group_ids))))
+            yield Chunk(Struct(keys[firsts], Primitive(np.broadcast_to(True, len(firsts)))))
 
-    def add(self, sides: Sequence[GroupedValues | LargeKey], empty: Runs) -> None:
-        starts = [len(stored) for stored in self._sides]
-        for stored, side in zip(self._sides, sides, strict=True):
-            for runs in side.pieces() if isinstance(side, LargeKey) else [side.runs()]:
-                stored.append(runs)
-                self.nbytes += runs.values.nbytes
-        if len(self._sides[1]) == starts[1]:
-            self._sides[1].append(empty)
-        self._blocks.append([range(start, len(stored)) for start, stored in zip(starts, self._sides, strict=True)])
+    return pipeline.then(stage, pair_of(shuffle.keys.datatype, BOOL), pipeline.producer)
 
-    def __iter__(self) -> Iterator[Column]:
-        for lefts, rights in self._blocks:
-            for left in map(self._sides[0].__getitem__, lefts):
-                for right in map(self._sides[1].__getitem__, rights):
-                    yield from self._multiplied(left, right)
 
-    def _multiplied(self, left: Runs, right: Runs) -> Iterator[Column]:
-        table = KeyTable(right.keys)
-        table.intern(right.keys)
-        partners = table.intern(left.keys, adding=False)  # -1, for no match, picks the filler.
-        starts, widths = right.offsets[partners], np.append(right.sizes, len(self._filler))[partners]
-        keys, values = self._keys.decode(left.keys), concat([right.values, self._filler])
-        ends = offsets_of(left.sizes * widths)
-        row_bytes = sum(column.nbytes // max(1, len(column)) for column in (keys, left.values, values))
-        step = max(1, BATCH_BYTES // max(1, row_bytes))
-        for start in range(0, ends[-1], step):
-            stop = min(start + step, ends[-1])
-            first, last = np.searchsorted(ends, start, "right") - 1, np.searchsorted(ends, stop)
-            key = np.repeat(np.arange(first, last), np.diff(ends[first : last + 1].clip(start, stop)))
-            row, match = np.divmod(np.arange(start, stop) - ends[key], widths[key])
-            yield from Struct(
-                keys[key], Struct(left.values[left.offsets[key] + row], values[starts[key] + match])
-            ).pieces()
+def _matched(
+    shuffle: Shuffle, matcher: Matcher, left: Pipeline, right: Pipeline, unmatched: Store
+) -> LookupJoin | ShuffleJoin:
+    """Collective: a lookup if the right keys prove unique and fit in memory, and else a shuffle of both sides."""
+    job, step = shuffle.job, shuffle.step
+    rights = _read_right(shuffle, right, must_be_unique=matcher.kind.right_values)
+    if not job.comm.any(isinstance(rights, ShuffleWriter)):
+        assert isinstance(rights, list)
+        with step.phase("map"):
+            lefts = left.stored(job, "join: map")
+        if found := look_up(shuffle, matcher, lefts, rights, unmatched):
+            return found
+        left = Pipeline.of(left.datatype, lefts)
+    if isinstance(rights, list):
+        rights = _collected(shuffle, right.datatype, _emptying(rights))
+    writers = [shuffle.collect(left, matcher.left.given, flush_early=True), rights]
+    del left, rights
+    return shuffle_join(shuffle, matcher, writers)
+
+
+def _read_right(shuffle: Shuffle, right: Pipeline, must_be_unique: bool) -> list[Column] | ShuffleWriter:
+    """Collective: this rank's right pairs as they came or, once it is clear that no lookup will do, in a writer."""
+    columns = right.in_any_order(shuffle.job, "join: map", shuffle.balancer)
+    held: list[Column] = []
+    sample, sampled, nbytes = KeyTable(shuffle.keys.empty()), 0, 0
+    with shuffle.step.phase("map"):
+        for column in columns:
+            held.append(column.compact())
+            nbytes += footprint(held[-1])
+            if must_be_unique and sampled < _SAMPLE:
+                sampled += len(sample.intern(shuffle.keys.encode(fields_of(column)[0][: _SAMPLE - sampled])))
+            if len(sample) < sampled or nbytes > shuffle.job.memory.working:
+                return _collected(shuffle, right.datatype, chain(_emptying(held), columns))
+    return held
+
+
+def _collected(shuffle: Shuffle, datatype: DataType, columns: Iterator[Column]) -> ShuffleWriter:
+    pipeline = Pipeline(datatype, (Branch(LocalInput(columns, 0)),))
+    return shuffle.collect(pipeline, datatype.children[1], flush_early=True)
+
+
+def _emptying(columns: list[Column]) -> Iterator[Column]:
+    """The columns of a list, which lets go of each as it is given."""
+    columns.reverse()
+    while columns:
+        yield columns.pop()

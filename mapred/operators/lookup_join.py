@@ -1,134 +1,307 @@
-"""A join against unique keys: the left side stays where it is, and fetches one right value for each distinct key."""
+"""A join against unique right keys, in which the left side stays where it is.
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
-from itertools import islice
+A small right side is broadcast. A larger one is spread by hash, and each rank fetches the values for its left keys.
+All that follows from the keys alone is recorded, so that when the same keys come again only values move.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from mapred.balance.workload import Workload
-from mapred.columns.column import BATCH_BYTES, Column, Ints, Primitive, Struct, array_of, concat, fields_of, offsets_of
+from mapred.columns.column import Bools, Column, Ints, Primitive, array_of, concat, fields_of, offsets_of
 from mapred.columns.group_ids import GroupIds, KeyTable, counting_sort, take
-from mapred.columns.grouping import Runs
-from mapred.execution.pipeline import Pipeline
+from mapred.columns.keys import hashes_of
 from mapred.execution.shuffle import Shuffle
-from mapred.shuffle.cache import CachedKeyTable, DistinctKeys, joint_digest
-from mapred.shuffle.exchange import exchange_all
+from mapred.operators.matching import Matcher
+from mapred.shuffle.cache import digest
+from mapred.shuffle.exchange import Pattern, allgathered, exchange_all
 from mapred.shuffle.plan import hash_plan
-from mapred.shuffle.writer import ShuffleWriter
+from mapred.shuffle.transfer import alltoall
 from mapred.storage.store import Store
 
-
-def look_up(shuffle: Shuffle, left: Pipeline, rights: ShuffleWriter, filler: Column) -> "LookupJoin | None":
-    """Collective: the joined pairs, or None unless the right keys are unique and fit in the ranks' memory."""
-    job, step = shuffle.job, shuffle.step
-    if job.comm.any(rights.runs is None or len(rights.runs) < rights.pairs):
-        return None
-    (reader,), _, digest = replace(shuffle, balancer="hash").move([rights], Workload(), None)
-    if job.comm.any(reader.spilled or len(reader.keys) < reader.pairs):
-        return None
-    step.balancer = "lookup"
-    with step.phase("map"):
-        lefts = left.stored(job, "join: map")
-    step.mine["mapped"] += lefts.rows
-    lookup = LookupJoin(shuffle, lefts, reader.take().runs(), digest)
-    rows, nbytes = job.comm.allreduce(np.array([rights.pairs, rights.nbytes]))
-    with step.phase("group"):
-        segments = lookup.segments(most_keys=max(1, job.memory.working * rows // max(1, nbytes)) if rows else 1 << 30)
-        for distinct in job.comm.lockstep(segments, DistinctKeys(shuffle.keys.empty())):
-            with job.sending(step, "exchange"):
-                lookup.fetch(distinct, filler)
-    lookup.close()
-    return lookup
+_SLOT_BYTES = 48  # what a key table takes for a key, beside the key itself
+_ALWAYS_BROADCAST = 4 << 20  # Copying so many bytes to every rank takes no longer than the rounds of a fetch.
+_LARGEST_BROADCAST = 1 << 30  # MPI's messages must stay under 2 GiB.
+_CACHED_KEYS = 1 << 17  # A table of so many stays in the processor's cache.
 
 
-class FetchPlan(NamedTuple):
-    """All that it takes to fetch other values under the same keys."""
+def footprint(pairs: Column) -> int:
+    """About the memory that it takes to look these pairs up by key."""
+    return pairs.nbytes + _SLOT_BYTES * len(pairs)
+
+
+class Strategy(NamedTuple):
+    broadcast: bool
+    most_keys: int
+    """The distinct left keys whose values are fetched at once."""
+
+
+class Spread(NamedTuple):
+    """One exchange of right rows: those of some columns, in order of the rank that they hash to."""
+
+    columns: slice
+    order: Ints
+    counts: Pattern
+
+
+class Fetch(NamedTuple):
+    """One exchange of right values: the rows here that are asked for, in order of the rank that asks."""
 
     rows: GroupIds
-    """The right values here that are asked for, by asking rank."""
-    counts: Ints
-    slots: Ints
-    """For each distinct left key, where its value is among those that arrive, or -1."""
+    counts: Pattern
+
+
+class Segment(NamedTuple):
+    """Consecutive left columns, and the row of each left pair's right value among those that they are given."""
+
+    matches: Sequence[GroupIds]
+    fetch: Fetch | None
+    """None after a broadcast, when they are given all the right values."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in self.matches) + sum(each.nbytes for each in self.fetch or ())
+
+
+@dataclass
+class Recording:
+    """All that it takes to join other values under the same keys."""
+
+    strategy: Strategy
+    spreads: list[Spread]
+    segments: list[Segment] = field(default_factory=list)
+    unmatched: tuple[Ints, Column] | None = None
+    """For an outer join, the right rows that this rank gives as unmatched, and their encoded keys."""
+    nbytes: int = 0
 
 
 class LookupJoin:
-    """The left side, each row with its key's group id, and the right value for each id.
+    """The left side, and the right values that it needs. They are put side by side whenever the result is read."""
 
-    Ids start again in each segment of the left side, so that their table fits in memory.
-    """
+    def __init__(self, shuffle: Shuffle, matcher: Matcher, lefts: Store) -> None:
+        self._matcher, self._lefts, self.nbytes = matcher, lefts, lefts.nbytes
+        self._matches, self._rights = Store(shuffle.job.memory), Store(shuffle.job.memory)
+        self._sources: list[int] = []
+        """For each left column, which of `_rights` its matches are rows of."""
 
-    def __init__(self, shuffle: Shuffle, lefts: Store, rights: Runs, digest: bytes) -> None:
-        self._shuffle, self._job, self._lefts, self._rights, self._digest = shuffle, shuffle.job, lefts, rights, digest
-        self._group_ids, self._values, self._found = (Store(shuffle.job.memory) for _ in range(3))
-        self._lengths: list[int] = []
-        """How many columns of the left side each segment has."""
-        self.nbytes = lefts.nbytes
+    def add_rights(self, values: Column) -> None:
+        self._rights.append(self._matcher.with_filler(values))
 
-    def segments(self, most_keys: int) -> Iterator[DistinctKeys]:
-        job, keys, table = self._job, self._shuffle.keys, None
-        for column in self._lefts:
-            if table is None:
-                table = CachedKeyTable(keys.empty(), None if self._lengths else job.cache_for(self._shuffle.step))
-                self._lengths.append(0)
-            self._group_ids.append(Primitive(table.intern(keys.encode(fields_of(column)[0]))))
-            self._lengths[-1] += 1
-            job.comm.poll()
-            if len(table) > most_keys or table.nbytes > job.memory.lookup_keys:
-                yield table.finish()
-                table = None
-        if table is not None:
-            yield table.finish()
-
-    def fetch(self, distinct: DistinctKeys, filler: Column) -> None:
-        """Collective: get the right values for one segment's keys."""
-        job, step, comm = self._job, self._shuffle.step, self._job.comm
-        name = "lookup", self._digest, joint_digest(comm, distinct.digest)
-        fetch_plan: FetchPlan | None = job.cache.get_everywhere(comm, name)
-        if fetch_plan is None:
-            step.plan_reused = False
-            fetch_plan = self._ask(distinct)
-            job.cache.put(name, fetch_plan, sum(array.nbytes for array in fetch_plan))
-        values = exchange_all(comm, take(self._rights.values, fetch_plan.rows), fetch_plan.counts, job.memory.round)
-        step.mine["pairs"] += len(values)
-        values = concat([values, filler])  # A slot of -1 picks the filler.
-        self._values.append(values[fetch_plan.slots] if len(values) else values)
-        self._found.append(Primitive((fetch_plan.slots >= 0) | bool(len(filler))))
-
-    def _ask(self, distinct: DistinctKeys) -> FetchPlan:
-        comm, limit = self._job.comm, self._job.memory.round
-        order, counts = counting_sort(hash_plan(comm.size).owners_of(distinct.hashes), comm.size)
-        rows = self._table.intern(exchange_all(comm, distinct.keys[order], counts, limit), adding=False)
-        asked = comm.alltoall(counts)
-        answered = order[array_of(exchange_all(comm, Primitive(rows >= 0), asked, limit))]
-        slots = np.full(len(order), -1)
-        slots[answered] = np.arange(len(answered))
-        return FetchPlan(rows[rows >= 0], np.diff(offsets_of(rows >= 0)[offsets_of(asked)]), slots)
-
-    @cached_property
-    def _table(self) -> KeyTable:
-        table = KeyTable(self._rights.keys)
-        table.intern(self._rights.keys)
-        return table
-
-    def close(self) -> None:
-        """Let go of what only fetching needs."""
-        self.__dict__.pop("_table", None)
-        del self._rights
+    def add_matches(self, matches: GroupIds) -> None:
+        """Those of the next left column, among the right values that were added last."""
+        self._matches.append(Primitive(matches))
+        self._sources.append(len(self._rights) - 1)
 
     def __iter__(self) -> Iterator[Column]:
-        batches = zip(self._lefts, map(array_of, self._group_ids), strict=True)
-        for length, values, found in zip(self._lengths, self._values, map(array_of, self._found), strict=False):
-            complete, width = found.all(), values.nbytes // max(1, len(values))
-            for column, group_ids in islice(batches, length):
-                if not complete:
-                    rows = np.flatnonzero(found[group_ids])
-                    column, group_ids = column[rows], group_ids[rows]
-                keys, lefts = fields_of(column)
-                step = max(1, BATCH_BYTES // max(1, width))
-                for start in range(0, len(group_ids), step):
-                    some = slice(start, start + step)
-                    joined = Struct(keys[some], Struct(lefts[some], take(values, group_ids[some])))
-                    yield from joined.pieces(2 * BATCH_BYTES)
+        loaded, rights = -1, self._matcher.filler
+        for pairs, matches, source in zip(self._lefts, self._matches, self._sources, strict=True):
+            if source != loaded:
+                loaded, rights = source, self._rights[source]
+            keys, lefts = fields_of(pairs)
+            yield from self._matcher.joined(keys, lefts, array_of(matches), rights, None)
+
+
+def look_up(
+    shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: list[Column], unmatched: Store
+) -> LookupJoin | None:
+    """Collective: the join, or None unless the right keys are unique and fit in the ranks' memory.
+
+    If it succeeds, it empties `rights`, and adds to `unmatched` the right pairs that an outer join keeps.
+    """
+    return _Lookup(shuffle, matcher, lefts, rights).run(unmatched)
+
+
+class _Lookup:
+    def __init__(self, shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: list[Column]) -> None:
+        self._shuffle, self._job, self._step, self._comm = shuffle, shuffle.job, shuffle.step, shuffle.job.comm
+        self._matcher, self._lefts, self._rights = matcher, lefts, rights
+        self._result = LookupJoin(shuffle, matcher, lefts)
+        self._table = KeyTable(shuffle.keys.empty())
+        """The right keys that this rank answers for. A key's id is the row of its value."""
+
+    def run(self, unmatched: Store) -> LookupJoin | None:
+        job, step, comm, kind = self._job, self._step, self._comm, self._matcher.kind
+        mine = sum(map(len, self._rights))
+        with step.phase("group"):
+            name = self._digest()
+        with job.sending(step, "exchange"):
+            sums = comm.iallreduce(np.array([mine, sum(map(footprint, self._rights)), self._lefts.rows, not name]))
+            entry, known = job.cache.look_up(comm, ("lookup", kind, self._shuffle.keys.datatype.name), name)
+            right_rows, right_bytes, left_rows, unnamed = sums().tolist()
+            strategy = self._strategy(right_rows, right_bytes, left_rows)
+            reusing = known is not None and not unnamed and known.strategy == strategy
+            recording: Recording | None = known if reusing else self._place_keys(strategy)
+            if recording is None:
+                return None
+            values = self._placed_values(recording)
+            if strategy.broadcast:
+                self._result.add_rights(values)
+            for segment in recording.segments if reusing else self._segments(recording):
+                self._add(segment, values)
+        step.balancer, step.plan_reused = "lookup", reusing
+        step.mine["mapped"] += mine + self._lefts.rows
+        if recording.unmatched is not None:
+            rows, keys = recording.unmatched
+            for column in self._matcher.unmatched(1, self._matcher.key(self._shuffle.keys.decode(keys)), values[rows]):
+                unmatched.append(column)
+        if not (reusing or unnamed):
+            job.cache.put(entry, recording, recording.nbytes)
+        return self._result
+
+    def _digest(self) -> bytes:
+        """A digest of the keys of both sides here, or nothing if a recording would not be worth it."""
+        lefts, job = self._lefts, self._job
+        if 4 * lefts.rows > job.cache.budget or (lefts.spilled and not job.iterating):
+            return b""
+        return b"|".join(b"".join(digest(fields_of(pairs)[0]) for pairs in side) for side in (lefts, self._rights))
+
+    def _strategy(self, right_rows: int, right_bytes: int, left_rows: int) -> Strategy:
+        """A broadcast has every rank build a table of all right keys, which its left rows must repay."""
+        room = self._job.memory.working
+        repaid = right_bytes <= _ALWAYS_BROADCAST or right_rows * self._comm.size <= left_rows
+        if repaid and right_bytes <= min(room, _LARGEST_BROADCAST):
+            return Strategy(True, 0)
+        fitting = max(1, room * right_rows // right_bytes)
+        fitting = 1 << fitting.bit_length() - 1  # Rounded, so that values of slightly other sizes can reuse the plan.
+        # Larger segments fetch fewer values twice, which is worth a slower table only if there are rounds to come.
+        return Strategy(False, fitting if self._job.iterating else min(fitting, _CACHED_KEYS))
+
+    def _place_keys(self, strategy: Strategy) -> Recording | None:
+        """Collective: fill the table, unless it would not fit or a key is there twice."""
+        comm, empty, recording = self._comm, self._shuffle.keys.empty(), Recording(strategy, [])
+        with self._step.phase("group"):
+            keys = [self._shuffle.keys.encode(fields_of(pairs)[0]) for pairs in self._rights]
+        if strategy.broadcast:
+            arrived = self._admit(allgathered(comm, concat([empty, *keys])), reserve=True)
+        else:
+            with self._step.phase("group"):
+                owners = [hash_plan(comm.size).owners_of(hashes_of(each)) for each in keys]
+                loads = np.zeros((2, comm.size), np.int64)
+                for pairs, targets in zip(self._rights, owners, strict=True):
+                    loads += _loads(pairs, targets, comm.size)
+            counts, sizes = comm.allreduce(loads)
+            if (sizes + _SLOT_BYTES * counts).max() > self._job.memory.working:
+                return None
+            self._table.reserve(int(counts[comm.rank]), 0)
+            arrived = 0
+            for columns in comm.lockstep(list(self._rounds()), slice(0, 0)):
+                order, counts = counting_sort(np.concatenate([np.empty(0, np.int32), *owners[columns]]), comm.size)
+                recording.spreads.append(Spread(columns, order, Pattern(counts)))
+                recording.nbytes += order.nbytes
+                arrived += self._admit(self._exchanged(concat([empty, *keys[columns]])[order], counts))
+        return None if self._matcher.kind.right_values and comm.any(len(self._table) < arrived) else recording
+
+    def _admit(self, keys: Column, reserve: bool = False) -> int:
+        with self._step.phase("group"):
+            if reserve:
+                self._table.reserve(len(keys), 0)
+            self._table.intern(keys)
+        return len(keys)
+
+    def _rounds(self) -> Iterator[slice]:
+        """The right columns, as many at a time as make a round."""
+        start = nbytes = 0
+        for stop, pairs in enumerate(self._rights, 1):
+            nbytes += pairs.nbytes
+            if nbytes >= self._job.memory.round or stop == len(self._rights):
+                yield slice(start, stop)
+                start, nbytes = stop, 0
+
+    def _placed_values(self, recording: Recording) -> Column:
+        """Collective: the value of each key in the table."""
+        empty = self._matcher.right.given.empty()
+        values = [fields_of(pairs)[1] for pairs in self._rights]
+        self._rights.clear()
+        if not self._matcher.kind.right_values:
+            return empty
+        if recording.strategy.broadcast:
+            placed = allgathered(self._comm, concat([empty, *values]))
+            self._step.mine["pairs"] += len(placed)
+            return placed
+        arrived = []
+        for columns, order, counts in recording.spreads:
+            arrived.append(self._exchanged(concat([empty, *values[columns]])[order], counts))
+            values[columns] = [empty] * len(values[columns])
+        return concat([empty, *arrived])
+
+    def _segments(self, recording: Recording) -> Iterator[Segment]:
+        """Collective: match the left keys, and record that for as long as the cache has room."""
+        asked = np.zeros(len(self._table) + 1, np.bool_)  # The last is for -1.
+        for segment in self._probed(asked) if recording.strategy.broadcast else self._asked(recording.strategy, asked):
+            recording.nbytes += segment.nbytes
+            if recording.nbytes <= self._job.cache.budget:
+                recording.segments.append(segment)
+            yield segment
+        if self._matcher.kind.unmatched_right:
+            if recording.strategy.broadcast:  # Every rank has every key, and answers for a share of them.
+                asked = self._comm.allreduce(asked.view(np.uint8), "BOR").view(np.bool_)
+            rows = np.flatnonzero(~asked[:-1])
+            rows = rows[self._comm.rank :: self._comm.size] if recording.strategy.broadcast else rows
+            recording.unmatched = rows, self._table.keys[rows].compact()
+            recording.nbytes += rows.nbytes + recording.unmatched[1].nbytes
+
+    def _left_keys(self) -> Iterator[Column]:
+        for pairs in self._lefts:
+            self._comm.poll()
+            yield self._shuffle.keys.encode(fields_of(pairs)[0])
+
+    def _find(self, keys: Column, asked: Bools) -> GroupIds:
+        with self._step.phase("group"):
+            rows = self._table.intern(keys, adding=False)
+            if self._matcher.kind.unmatched_right:
+                asked[rows] = True
+        return rows
+
+    def _probed(self, asked: Bools) -> Iterator[Segment]:
+        for keys in self._left_keys():
+            yield Segment([self._matcher.matches(self._find(keys, asked), len(self._table))], None)
+
+    def _asked(self, strategy: Strategy, asked: Bools) -> Iterator[Segment]:
+        """Collective: ask the rank that each distinct left key hashes to whether it has the key."""
+        comm = self._comm
+        for keys, group_ids in comm.lockstep(self._distinct_keys(strategy), (self._shuffle.keys.empty(), [])):
+            order, counts = counting_sort(hash_plan(comm.size).owners_of(hashes_of(keys)), comm.size)
+            rows = self._find(self._exchanged(keys[order], counts), asked)
+            askers, found = alltoall(comm, counts[:, None])[:, 0], rows >= 0
+            answered = order[array_of(exchange_all(comm, Primitive(found), askers, self._job.memory.round))]
+            arrivals = np.full(len(keys), -1, np.int32)
+            arrivals[answered] = np.arange(len(answered), dtype=np.int32)
+            matches = self._matcher.matches(arrivals, len(answered))
+            fetch = Fetch(rows[found], Pattern(np.diff(offsets_of(found)[offsets_of(askers)])))
+            yield Segment([matches.take(each) for each in group_ids], fetch)
+
+    def _distinct_keys(self, strategy: Strategy) -> Iterator[tuple[Column, list[GroupIds]]]:
+        """The distinct keys of each segment, and the group ids in each of its columns."""
+        empty, room = self._shuffle.keys.empty(), self._job.memory.lookup_keys
+        table, group_ids, rows = KeyTable(empty), list[GroupIds](), 0
+        for keys in self._left_keys():
+            with self._step.phase("group"):
+                group_ids.append(table.intern(keys))
+            rows += len(keys)
+            if len(table) >= strategy.most_keys or table.nbytes + 4 * rows > room:
+                yield table.keys, group_ids
+                table, group_ids, rows = KeyTable(empty), [], 0
+        if group_ids:
+            yield table.keys, group_ids
+
+    def _add(self, segment: Segment, values: Column) -> None:
+        """Collective, unless the values were broadcast."""
+        if segment.fetch is not None:
+            if self._matcher.kind.right_values:
+                values = self._exchanged(take(values, segment.fetch.rows), segment.fetch.counts)
+                self._step.mine["pairs"] += len(values)
+            self._result.add_rights(values)
+        for matches in segment.matches:
+            self._result.add_matches(matches)
+
+    def _exchanged(self, column: Column, counts: Ints | Pattern) -> Column:
+        return exchange_all(self._comm, column, counts, self._job.memory.round)
+
+
+def _loads(pairs: Column, targets: GroupIds, ranks: int) -> Ints:
+    """The rows and the bytes that each rank is to get."""
+    counts = np.bincount(targets, minlength=ranks)
+    sizes = counts * pairs.width if pairs.width else np.bincount(targets, pairs.row_bytes(), ranks).astype(np.int64)
+    return np.stack([counts, sizes])

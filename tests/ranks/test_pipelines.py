@@ -257,15 +257,27 @@ def sum_in_groups(ctx, chance, data):
 
 @operator
 def join(ctx, chance, data):
-    how, other = chance.choice(["inner", "left"]), other_side(ctx, chance, data, random_kind(chance))
+    how, other = chance.choice(["inner", "left", "outer"]), other_side(ctx, chance, data, random_kind(chance))
     if chance.random() < 0.5:  # Unique keys on the right take another path.
         other = combine(ctx, chance, other)
-    matches, unmatched = groups_of(other.rows), [None] if how == "left" else []
+    matches, unmatched = groups_of(other.rows), [] if how == "inner" else [None]
     found = [matches.get(sort_key(key), unmatched) for key, _ in data.rows]
     if sum(map(len, found)) <= MOST_ROWS:
         rows = [(k, (v, w)) for (k, v), others in zip(data.rows, found, strict=True) for w in others]
-        value = pair(data.value, optional(other.value) if how == "left" else other.value)
-        return Pairs(data.dataset.join(other.dataset, how=how), data.key, value, rows, order=None, grouped=True)
+        left, right = data.value, other.value if how == "inner" else optional(other.value)
+        if how == "outer":
+            left, ours = optional(left), groups_of(data.rows)
+            rows += [(k, (None, w)) for k, w in other.rows if sort_key(k) not in ours]
+        joined = data.dataset.join(other.dataset, how=how)
+        return Pairs(joined, data.key, pair(left, right), rows, order=None, grouped=True)
+
+
+@operator
+def semi_or_anti_join(ctx, chance, data):
+    how, other = chance.choice(["semi", "anti"]), other_side(ctx, chance, data, random_kind(chance))
+    theirs = groups_of(other.rows)
+    rows = [(k, v) for k, v in data.rows if (sort_key(k) in theirs) == (how == "semi")]
+    return Pairs(data.dataset.join(other.dataset, how=how), data.key, data.value, rows, order=None, grouped=True)
 
 
 def checked(data):

@@ -2,36 +2,59 @@
 
 import random
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from harness import full, on_ranks
 
 from mapred import Batch, Context, JobError, mapper, pairs
+from mapred.balance import auto
+from mapred.shuffle.plan import KeySplit, hash_plan
 
 EVERY_SHAPE = "all"
+KINDS = "inner", "left", "outer", "semi", "anti"
 
 
-def oracle(left, right, unmatched):
-    matches = defaultdict(list)
+def holds_none(key):
+    return key is None or (isinstance(key, tuple) and any(map(holds_none, key)))
+
+
+def oracle(left, right, how, default=None, nulls_match=True):
+    matches, left_keys = defaultdict(list), {key for key, _ in left}
     for key, value in right:
-        matches[key].append(value)
-    return Counter((key, (value, other)) for key, value in left for other in matches.get(key, unmatched))
+        if nulls_match or not holds_none(key):
+            matches[key].append(value)
+    if how in ("semi", "anti"):
+        return Counter(pair for pair in left if (pair[0] in matches) == (how == "semi"))
+    rows = Counter((k, (v, w)) for k, v in left for w in matches.get(k, [] if how == "inner" else [default]))
+    if how == "outer":
+        rows.update((k, (None, w)) for k, w in right if k not in left_keys or k not in matches)
+    return rows
 
 
-def check(ctx, left, right):
-    lefts = ctx.from_local(left[ctx.rank :: ctx.size], tuple[str, int])
-    rights = ctx.from_local(right[ctx.rank - 1 :: ctx.size - 1] if ctx.rank else [], tuple[str, str])
-    assert Counter(lefts.join(rights).collect()) == oracle(left, right, [])
-    assert Counter(lefts.join(rights, how="left").collect()) == oracle(left, right, [None])
-    assert Counter(lefts.join(rights, how="left", default="-").collect()) == oracle(left, right, ["-"])
+def spread(ctx, left, right, left_key, right_key):
+    """Rank 0 has none of the right side."""
+    lefts = ctx.from_local(left[ctx.rank :: ctx.size], tuple[left_key, int])
+    return lefts, ctx.from_local(right[ctx.rank - 1 :: ctx.size - 1] if ctx.rank else [], tuple[right_key, str])
+
+
+def numbered(left_keys, right_keys):
+    return [(key, i) for i, key in enumerate(left_keys)], [(key, f"v{i}") for i, key in enumerate(right_keys)]
+
+
+def check(ctx, left, right, kinds):
+    lefts, rights = spread(ctx, left, right, str, str)
+    for how, default in kinds:
+        found = lefts.join(rights, how=how, default=default).collect()
+        assert ctx.rank or Counter(found) == oracle(left, right, how, default), how
 
 
 # Between them, the short lists take each shape below at least once.
 @pytest.mark.parametrize(
     ("balancer", "memory", "which"),
     [
-        ("auto", "1M", [0, 1, 2, 4, 6, 8]),
+        ("auto", "1M", [0, 1, 2, 4, 6, 7, 8]),
         ("auto", "1G", [0, 3, 7, 8]),
         ("prefix", "1M", [1, 5]),
         ("fragment", "1G", [2, 8]),
@@ -54,16 +77,87 @@ def test_joins_of_many_shapes(balancer, memory, which):
         ([], []),
         (keys(9, 5), []),
         ([], keys(9, 5)),
-        (keys(40_000, 20_000), sorted(set(keys(1000, 20_000)))),
-        (keys(20_000, 20_000), sorted(set(keys(30_000, 20_000)))),
-        (keys(20_000, 9000), keys(20_000, 9000)),
-        (["hot"] * 60_000 + ["lonely"] * 40_000 + keys(99, 50), ["hot"] * 2 + keys(99, 50)),
-        (["hot"] * 2 + keys(99, 50), ["hot"] * 40_000 + keys(99, 50)),
+        (keys(20_000, 20_000), sorted(set(keys(1000, 20_000)))),
+        (keys(9000, 6000), sorted(set(keys(6000, 6000)))),
+        (keys(9000, 5000), keys(9000, 5000)),
+        (["hot"] * 50_000 + ["lonely"] * 30_000 + keys(99, 50), ["hot"] * 2 + keys(99, 50)),
+        (["hot"] * 2 + keys(99, 50), ["hot"] * 25_000 + ["lonely"] * 25_000 + keys(99, 50)),
         (["a", "b"], ["a", "a"]),
+        (keys(20_000, 20_000), sorted(set(keys(30_000, 20_000)))),
     ]
+    kinds = [*((how, None) for how in KINDS), ("left", "-")]
     with Context(balancer=balancer, memory=memory) as ctx:
         for left, right in shapes if which == EVERY_SHAPE else [shapes[i] for i in which]:
-            check(ctx, [(key, i) for i, key in enumerate(left)], [(key, f"v{i}") for i, key in enumerate(right)])
+            few = which != EVERY_SHAPE and len(left) + len(right) > 20_000
+            check(ctx, *numbered(left, right), [("outer", None), ("anti", None)] if few else kinds)
+
+
+class Place(NamedTuple):
+    town: str | None
+    floor: int
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+@on_ranks(3)
+def test_keys_that_hold_none(repeats):
+    plain, places = [1, 2, 3], [Place("a", 1), Place(None, 1), Place("b", 0)]
+    with Context() as ctx:
+        for left_key, left_keys, right_key, right_keys in [
+            (int | None, [None, 0, 1], int | None, [None, 1, 5]),
+            (int | None, [None, 0, 1], int, [0, *plain]),
+            (int, [0, *plain], int | None, [None, 1, 5]),
+            (Place, places, Place | None, [None, *places[:2]]),
+            (tuple[int | None, str], [(None, ""), (0, "")], tuple[int, str | None], [(0, None), (0, "")]),
+            (tuple[int | None, ...], [(), (0, None), (0, 0)], tuple[int | None, ...], [(), (0, None), (0, 0)]),
+        ]:
+            left, right = numbered(left_keys * 2, right_keys * repeats)
+            lefts, rights = spread(ctx, left, right, left_key, right_key)
+            for how in KINDS:
+                for nulls_match in True, False:
+                    found = lefts.join(rights, how=how, nulls_match=nulls_match).collect()
+                    assert Counter(found) == oracle(left, right, how, nulls_match=nulls_match), (left_key, how)
+
+
+@on_ranks(5)
+def test_a_piece_of_a_split_key_that_lacks_one_side_does_not_call_the_other_unmatched():
+    def splitting_everything(census, ranks):
+        hashes = {each for some, _ in census.local() for each in some.tolist()}
+        hashes = sorted({each for some in census.comm.allgather(list(hashes)) for each in some})
+        plan = hash_plan(ranks)
+        plan.splits.update({each: KeySplit([3, 1, 4, 0], each % 2) for each in hashes})
+        return plan
+
+    left, right = numbered([*range(0, 20), *range(10)], [*range(5, 30), *range(5, 30)])
+    with pytest.MonkeyPatch.context() as patch, Context() as ctx:
+        patch.setattr(auto, "plan", splitting_everything)
+        lefts, rights = spread(ctx, left, right, int, int)
+        for how in "inner", "left", "outer":
+            assert Counter(lefts.join(rights, how=how).collect()) == oracle(left, right, how)
+
+
+@pytest.mark.parametrize(("memory", "keys"), [("1G", 40), ("1M", 4000)])
+@on_ranks(3)
+def test_other_values_under_the_same_keys_reuse_the_lookup(memory, keys):
+    with Context(memory=memory) as ctx:
+        for how in "outer", "semi":
+            for round in range(2):
+                left = [(key, key + round) for key in range(keys // 2, 2 * keys)]
+                right = [(key, f"{key}-{round}") for key in range(keys)]
+                lefts, rights = spread(ctx, left, right, int, int)
+                assert Counter(lefts.join(rights, how=how).collect()) == oracle(left, right, how)
+        found = [(step.balancer, step.plan_reused) for step in ctx._job.steps]
+        assert ctx.rank or found == [("lookup", False), ("lookup", True)] * 2
+
+
+@on_ranks(3)
+def test_semi_and_anti_joins_send_no_right_values():
+    with Context(memory="1M") as ctx:
+        left = ctx.from_local([(1, 1), (-1, 1)], tuple[int, int])
+        for keys in 10, 6000:  # a lookup, and a shuffle
+            right = ctx.from_local([(i % keys, "x" * 1000) for i in range(6000)], tuple[int, str])
+            assert [left.join(right, how=how).collect() for how in ("semi", "anti")] == [[(1, 1)] * 3, [(-1, 1)] * 3]
+        assert ctx.rank or [step.balancer for step in ctx._job.steps] == ["lookup", "lookup", "auto", "auto"]
+        assert all(step.ranks["bytes_sent"].max() < 200_000 for step in ctx._job.steps)
 
 
 @on_ranks(3)
@@ -94,13 +188,20 @@ def test_a_hot_key_is_split_and_its_product_streams():
 
 
 @on_ranks(1)
-def test_a_join_that_cannot_work_is_refused():
+def test_a_join_that_cannot_work_is_refused_before_any_input_is_read():
+    @mapper
+    def never(i: int) -> tuple[int, int]:
+        raise AssertionError
+
     with Context() as ctx:
-        numbers, words = ctx.from_local([(1, 1)], tuple[int, int]), ctx.from_local([("a", 1)], tuple[str, int])
+        numbers, words = ctx.range(3).map(never), ctx.from_local([("a", 1)], tuple[str | None, int])
         for join, complaint in [
-            (lambda: numbers.join(words), "int on its left and str on its right"),
-            (lambda: numbers.join(ctx.range(3)), "takes pairs"),
-            (lambda: numbers.join(numbers, how="outer"), "how='outer'"),
+            (lambda: numbers.join(words), r"a join .* int on its left and str \| None on its right; convert"),
+            (lambda: numbers.cogroup(words), r"a cogroup .* int on its left and str \| None on its right; convert"),
+            (lambda: numbers.join(ctx.range(3)), r"tuple\[int, int\] on its left and int on its right; .* key_by"),
+            (lambda: numbers.join(numbers, how="right"), "how='right'; choose from 'inner', 'left', 'outer'"),
+            (lambda: numbers.join(numbers, how="outer", default=0), "only with how='left'"),
+            (lambda: numbers.join(numbers, nulls_match="no"), "nulls_match=False, not 'no'"),
             (lambda: numbers.join(numbers, how="left", default=0.5), "default .* 0.5"),
         ]:
             with pytest.raises(JobError, match=complaint):
