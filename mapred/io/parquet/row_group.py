@@ -17,6 +17,8 @@ from mapred.storage.spill_file import SpillFile
 
 NANOSECONDS = "\0"
 """Starts the name of the second copy of a column that has INT96 timestamps. See `int96`."""
+POOL = pa.system_memory_pool()
+"""numpy's allocator, so that each can use what the other has freed. Arrow's own keeps tens of megabytes to itself."""
 
 _BATCH_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 20
@@ -33,7 +35,7 @@ _WORST_BATCH = 4  # How many times too large a batch may be, if every row has th
 
 def open_reader(source: pa.NativeFile, footer: FileMetaData | None = None, unit: str = "us", **options: Any) -> Any:
     """`unit` is that of INT96 timestamps."""
-    reader = ParquetReader()
+    reader = ParquetReader(POOL)
     reader.open(
         source,
         metadata=footer,
@@ -134,7 +136,7 @@ class RowGroup:
 
 
 def _serialized(batch: pa.RecordBatch) -> Primitive:
-    sink = pa.BufferOutputStream()
+    sink = pa.BufferOutputStream(POOL)
     with pa.ipc.new_stream(sink, batch.schema.remove_metadata()) as writer:
         writer.write_batch(batch)
     return Primitive(np.frombuffer(sink.getvalue(), np.uint8))

@@ -9,20 +9,24 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
-from pyarrow._parquet import ParquetReader, ParquetWriter  # type: ignore[import-untyped]
+from pyarrow._parquet import ParquetWriter  # type: ignore[import-untyped]
 
 from mapred.batch.arrow import buffers
 from mapred.batch.arrow.to_arrow import arrow_schema, to_record_batch
 from mapred.columns.column import Bytes, Column, coalesced
 from mapred.columns.keys import hashes_of
 from mapred.io.parquet import thrift
+from mapred.io.parquet.row_group import POOL, open_reader
 from mapred.types.datatype import DataType
 
 _GROUP_BYTES = 8 << 20
 _SMALLEST_BATCH = 1 << 17
+_SMALLEST_ARRAY = 1 << 12  # Several times what the objects around an array take.
 _SAMPLE = 1024
 _REPEATS = 0.05  # The share of a sample that repeats if a column has about 10,000 distinct values.
 _MAGIC = b"PAR1"
+_OPTIONS: dict[str, Any] = {"version": "2.6", "data_page_version": "1.0", "writer_engine_version": "V2"}
+_OPTIONS |= {"use_dictionary": False, "write_statistics": False}
 
 _FILE_ROWS, _FILE_GROUPS = 3, 4
 _GROUP_COLUMNS, _GROUP_OFFSET, _GROUP_ORDINAL = 1, 5, 7
@@ -36,7 +40,8 @@ def row_groups(datatype: DataType, columns: Iterable[Column]) -> Iterator[Bytes]
     stored = _stored_columns(schema)
     batches: list[pa.RecordBatch] = []
     nbytes = 0
-    for piece in coalesced((piece for column in columns for piece in column.pieces()), _SMALLEST_BATCH):
+    smallest = min(_GROUP_BYTES // 2, max(_SMALLEST_BATCH, _SMALLEST_ARRAY * len(stored)))
+    for piece in coalesced((piece for column in columns for piece in column.pieces()), smallest):
         batches.append(to_record_batch(datatype, piece, schema))
         if (nbytes := nbytes + batches[-1].get_total_buffer_size()) >= _GROUP_BYTES:
             yield _encoded(schema, batches, _encodings(stored, batches[0]))
@@ -47,8 +52,7 @@ def row_groups(datatype: DataType, columns: Iterable[Column]) -> Iterator[Bytes]
 
 def _stored_columns(schema: pa.Schema) -> list[tuple[str, str]]:
     """The path and the physical type of each column in the file, which has one for each leaf of a nested type."""
-    reader = ParquetReader()
-    reader.open(pa.BufferReader(pa.py_buffer(_encoded(schema, [], {}))))
+    reader = open_reader(pa.BufferReader(pa.py_buffer(_encoded(schema, [], {}))))
     return [(column.path, column.physical_type) for column in reader.metadata.schema]
 
 
@@ -89,13 +93,12 @@ def _repeats(array: pa.Array) -> bool:
 
 def _encoded(schema: pa.Schema, batches: Sequence[pa.RecordBatch], options: dict[str, Any]) -> Bytes:
     """A Parquet file with one row group, or with none if there are no batches."""
-    sink = pa.BufferOutputStream()
-    versions = {"version": "2.6", "data_page_version": "1.0", "writer_engine_version": "V2"}
-    writer = ParquetWriter(sink, schema, **versions, **{"use_dictionary": False, "write_statistics": False, **options})
+    sink = pa.BufferOutputStream(POOL)
+    writer = ParquetWriter(sink, schema, memory_pool=POOL, **_OPTIONS | options)
     if batches:
         writer.write_table(pa.Table.from_batches(batches), sum(map(len, batches)))
     writer.close()
-    return np.frombuffer(sink.getvalue(), np.uint8)
+    return np.frombuffer(sink.getvalue(), np.uint8).copy()  # The sink has room for up to twice as much.
 
 
 def save(file: BinaryIO, datatype: DataType, chunks: Iterable[Bytes]) -> None:
