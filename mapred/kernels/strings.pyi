@@ -15,7 +15,7 @@ def between(offsets: NDArray[np.int64]) -> _Spans:
 def to_bytes(data: _Data, spans: _Spans) -> list[bytes]: ...
 def to_str(data: _Data, spans: _Spans) -> list[str]: ...
 def hash_spans(data: _Data, spans: _Spans) -> NDArray[np.uint64]:
-    """A 64-bit hash of each string: SplitMix64's mix, chained over its length and its words."""
+    """A 64-bit hash of each string: a chain of wide products over its length and its words, then SplitMix64's mix."""
 
 def hash_words(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The SplitMix64 mix of each word, which is one to one."""

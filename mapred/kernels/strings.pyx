@@ -62,6 +62,16 @@ cdef inline uint64_t mix(uint64_t x) noexcept:
     return x ^ (x >> 31)
 
 
+cdef extern from *:
+    """
+    static inline uint64_t folded_product(uint64_t a, uint64_t b) {
+        __uint128_t product = (__uint128_t)a * b;
+        return (uint64_t)product ^ (uint64_t)(product >> 64);
+    }
+    """
+    uint64_t folded_product(uint64_t a, uint64_t b)
+
+
 def hash_spans(const uint8_t[::1] data, const int64_t[:, ::1] spans):
     result = np.empty(spans.shape[0], np.uint64)
     cdef uint64_t[::1] hashes = result
@@ -69,10 +79,10 @@ def hash_spans(const uint8_t[::1] data, const int64_t[:, ::1] spans):
     cdef uint64_t state, word
     for i in range(spans.shape[0]):
         at, stop = spans[i, 0], spans[i, 1]
-        state = mix(stop - at)
+        state = (stop - at + 1) * 0xD6E8FEB86659FD93ULL
         while at + 8 <= stop:
             memcpy(&word, &data[at], 8)
-            state, at = mix(state ^ word), at + 8
+            state, at = folded_product(state ^ word, 0x9E3779B97F4A7C15ULL), at + 8
         word = 0
         if at + 8 <= data.shape[0]:
             memcpy(&word, &data[at], 8)
