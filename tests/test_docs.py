@@ -9,7 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import ROOT, python, succeeded, write
+from harness import ROOT, on_ranks, python, succeeded, write
+
+from mapred import Context, Dataset
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|output)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -28,6 +30,20 @@ def test_the_examples_run(page):
         else:
             words = [code] if kind == "python" else [SHELL, code]
             printed = succeeded(python("-c", *words, ranks=None, env=env)).stdout
+
+
+@on_ranks(1)
+def test_each_row_of_the_table_for_pyspark_gives_what_it_says():
+    page = (ROOT / "docs/pyspark.md").read_text("utf-8")
+    rows = re.findall(r"^\| `.*` \| `(.*)` \| `(.*)` \|$", page, re.MULTILINE)
+    assert len(rows) == page.count("\n| `")
+    names = {"__name__": "names"}
+    exec(BLOCK.search(page)[2], names)
+    with Context() as ctx:
+        names |= zip(("ctx", "lines", "left", "right"), (ctx, *names["datasets"](ctx)), strict=True)
+        for code, expected in rows:
+            found = eval(code, names)
+            assert (sorted(found.collect()) if isinstance(found, Dataset) else found) == eval(expected), code
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
