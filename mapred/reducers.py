@@ -1,6 +1,7 @@
 # mypy: disable-error-code="overload-overlap"
 """Ready-made reducers for any key. All but `count` pass over None, and give None for a key that has nothing else."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Protocol, SupportsFloat, TypeVar, cast, overload
 
@@ -100,7 +101,7 @@ def mean(groups: Groups[K, V]) -> Batch[Any]:
 
 
 def quantile(q: float, /) -> "Reducer[_Average, None]":
-    """The reducer for an exact quantile, linear as in numpy. Each key's values must fit in memory."""
+    """The reducer for an exact quantile, linear as in numpy."""
     if not isinstance(q, int | float | np.floating) or not 0 <= q <= 1:
         raise UsageError(f"quantile needs a number from 0 to 1, such as 0.5 for the median, not {q!r}")
 
@@ -108,4 +109,6 @@ def quantile(q: float, /) -> "Reducer[_Average, None]":
         return groups.quantile(q)
 
     of_groups.__name__ = f"quantile({q})"  # Stats and checkpoints know a step by this name.
-    return _typed_as_average(reducer(of_groups))
+    made = _typed_as_average(reducer(of_groups))
+    made.options = replace(made.options, quantile=q)
+    return made

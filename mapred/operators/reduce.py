@@ -17,6 +17,7 @@ from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.execution.shuffle import Combiner, Shuffle, ShuffleResult
 from mapred.metrics.steps import Step
+from mapred.operators.quantile import quantile_from_disk
 from mapred.operators.stealing import StealingReducer
 from mapred.shuffle.exchange import redistribute
 from mapred.shuffle.plan import hash_plan
@@ -70,6 +71,8 @@ def _workload(runner: ReducerRunner, combining: bool) -> Workload:
 
 
 def _remedy(options: Options) -> str:
+    if options.quantile is not None:
+        return "an exact quantile needs all of a key's values on one rank"
     if options.merge:
         return "only the balancers auto and steal split keys"
     if options.combinable:
@@ -161,6 +164,8 @@ class _ReduceSide:
         if form == "iterator":
             split = bool(self._plan.split_rows(hashes_of(large.key)))
             self._keep(large.key, runner.of_large_key(large), partial=split)
+        elif options.quantile is not None:
+            self._finish(large.key, quantile_from_disk(runner, large, options.quantile))
         elif options.combinable:
             parts: list[TaggedValues] = []
             for runs in large.pieces():

@@ -98,6 +98,8 @@ class Options:
     ordered: bool = False
     finish: Callable[[Any], Any] | None = None
     distinct: bool = False
+    quantile: float | None = None
+    """The quantile that the reducer gives, if that is all it does. A key then need not fit in memory."""
     balancer: str | None = None
     partition: Callable[[Batch[Any], int], Any] | None = None
 

@@ -87,6 +87,19 @@ def test_a_mean_does_not_overflow_where_a_sum_does():
                 data.reduce(reducers.sum)
 
 
+@pytest.mark.parametrize("q", [0.3, full(0), full(1)])
+@on_ranks(3)
+def test_a_quantile_of_keys_that_outgrow_the_budget(q):
+    values = np.random.default_rng(0).random(60_000)
+    with_nan, with_none = [*values, np.nan], [None if value > 0.9 else value for value in values]
+    columns = [values, with_nan, with_none, [None] * len(values)]
+    with Context(memory="1M") as ctx:
+        rows = ((key, value) for key, column in enumerate(columns) for value in column[ctx.rank :: ctx.size])
+        found = ctx.from_local(rows, tuple[int, float | None]).reduce(reducers.quantile(q)).collect()
+    expected = [np.quantile(values, q), np.nan, np.quantile(values[values <= 0.9], q), None]
+    assert dict(found) == pytest.approx(dict(enumerate(expected)), nan_ok=True)
+
+
 @on_ranks(1)
 def test_records_datetimes_and_nan():
     with Context() as ctx:
