@@ -215,8 +215,8 @@ def _number(datatype: IntegerType | FloatType, found: Any) -> Any:
 
 def _decimal(datatype: DecimalType, found: Any) -> Any:
     text = found.text if isinstance(found, _Real) else _expect(datatype, found, object)
-    if isinstance(found, bool):
-        raise datatype.type_error(found)
+    if isinstance(found, bool) or (type(found) is float and not isfinite(found)):
+        raise datatype.type_error(found, ", which is not a finite number")
     with suppress(InvalidOperation):
         found = Decimal(text) if isinstance(text, str) and _DECIMAL.fullmatch(text) else found
     datatype.plain(found)

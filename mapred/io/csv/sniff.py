@@ -16,6 +16,9 @@ from mapred.types.fields import Field, Header, by_position, is_named, is_text, i
 
 _USUAL = {"csv": ",", "tsv": "\t"}
 _VOTERS = 12
+_USUAL_SPARE = 2  # An edge's weight and time.
+_SPACES = "a space follows each separator, and is kept in text; strip it, or add a header that is spaced alike"
+_ROW_NAMES = "rows have one cell more than the header; if they start with R's row names, add a field for those"
 _TOTAL = re.compile(r'[\s,;|"]*(Grand [Tt]otal|Totals?|TOTALS?|Sum|SUM)[ :"]*[\t,;|]')
 _NUMERIC = re.compile(r"[-+.]*\d")
 
@@ -188,7 +191,7 @@ class Sniffer:
         skipped = 0 if header is False or not rows else self._heading(rows) or int(bool(header))
         if header is None and skipped:
             notice = _as_header(rows[skipped - 1])
-        elif header is None and rows and self._usual != WHITESPACE and not any(self._typed):
+        elif header is None and rows and self._may_be_header(rows):
             notice = f"taking {brief(rows[0].text)} for data; --no-header says so, and --header skips it"
         above = rows[skipped - 1] if skipped else Row(self._sample.origin, "", [])
         cells = next((row.cells for row in rows[skipped:] if self._fits(row)), rows[-1].cells if rows else [])
@@ -196,10 +199,21 @@ class Sniffer:
         numbered = len(above.cells) > len(self._fields) and not above.cells[0] and all(above.cells[1:])
         positions = self._columns(cells, int(numbered))
         dialect = Dialect(above.stop, sep, self._comment(sep), len(cells), positions, (), above.text, notice=notice)
+        if not above.text and not all(self._typed) and len(cells) > 1 and all(cell[:1] == " " for cell in cells[1:]):
+            dialect = dialect.noting(_SPACES)
+        if above.filled >= dialect.needed and all(row.filled == above.filled + 1 for row in rows[skipped:]):
+            dialect = dialect.noting(_ROW_NAMES if rows[skipped:] else "")
         # Under a header that names every column, an empty cell is a missing value and not a shorter list.
         if takes_all(self._datatype) or (sep != WHITESPACE and len(above.cells) >= len(cells)):
             return dialect
         return self._watching_widths(dialect, rows[skipped:])
+
+    def _may_be_header(self, rows: list[Row]) -> bool:
+        """Whether a first row that reads as data could as well be names: all text, or pandas' 0, 1, 2 over floats."""
+        if not any(self._typed):
+            return self._usual != WHITESPACE
+        counts_up = rows[0].cells == list(map(str, range(len(rows[0].cells))))
+        return counts_up and len(rows) > 1 and all("." in row.text for row in rows[1:])
 
     def _watching_widths(self, dialect: Dialect, rows: list[Row]) -> Dialect:
         """Cells to spare are ignored. That suits weights, which all rows have, but would cut an adjacency list."""
@@ -209,6 +223,8 @@ class Sniffer:
         filled = [(max(row.filled, needed), row) for row in rows if self._fits(row)]
         if len({count for count, _ in filled}) > 1:
             return dialect.noting(ragged(max(filled)[1].text, needed))
+        if filled and filled[0][0] > needed + _USUAL_SPARE and not dialect.header:
+            dialect = dialect.noting(f"rows have {filled[0][0]} cells, {_only_the_first(needed)}")
         return dialect._replace(filled=filled[0][0] if filled else needed)
 
     def _of_matrix(self) -> Dialect:
@@ -226,8 +242,12 @@ def _as_header(row: Row) -> str:
 
 
 def ragged(row: str, needed: int) -> str:
+    return f"rows such as {brief(row)} differ in length from others, {_only_the_first(needed)}"
+
+
+def _only_the_first(needed: int) -> str:
     return (
-        f"rows such as {brief(row)} differ in length from others, and only the first {needed} cells of each are read; "
+        f"and only the first {needed} cells of each are read; "
         "if this is an adjacency list, put one edge on each line, or read its lines as str and split them"
     )
 

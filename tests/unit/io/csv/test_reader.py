@@ -207,6 +207,22 @@ def test_a_guess_about_the_header_is_announced(caplog):
     assert not caplog.text
 
 
+@pytest.mark.parametrize(
+    ("content", "record", "notice"),
+    [
+        ("from to\n1 5 6\n2 6 7\n", Edge, "R's row names"),
+        ("1 2 3 4 5\n2 1 3 4 5\n", Edge, "rows have 5 cells, and only the first 2"),
+        ("0,1\n0.5,1.0\n2.0,3.5\n", Point, "'0,1' for data"),
+        ("1, Oslo, 2\n3, Rome, 4\n", tuple[int, str, int], "kept in text"),
+        ("0 1\n1 2\n", Edge, ""),
+        ("1 2 0.5 99\n2 3 1.5 98\n", Edge, ""),
+    ],
+)
+def test_rows_that_may_mean_something_else_are_pointed_out(content, record, notice, caplog):
+    read(write("in.txt", content), record)
+    assert notice in caplog.text and bool(notice) == bool(caplog.text)
+
+
 @pytest.mark.parametrize("count", [1, 50_000])
 def test_a_row_of_totals_is_pointed_out(count, caplog):
     write("in.csv", "part_name,count\r\n" + "bolt,1\r\n" * count + f"Total,{count}\r\n")
