@@ -25,6 +25,7 @@ cdef extern from "parse_json.h":
         const uint8_t* new_key_end
         Node* new_key_node
     bint parse_cell(int kind, const uint8_t* text, const uint8_t* end, uint8_t point, int scale, void* out)
+    bint parse_short_integer(const uint8_t* end, int count, void* out)
     bint parse_text(Parser* parser, Node* nodes, int count, const uint8_t* text, const uint8_t* stop)
     uint8_t* unescape(uint8_t* text, uint8_t* end)
 
@@ -41,10 +42,14 @@ ABSENT = -2
 def cells(str kind, const uint8_t[::1] data, const int64_t[:, ::1] spans, uint8_t padding, uint8_t point, int scale):
     cdef int64_t i, start, stop
     cdef int code = _CELLS.index(kind), width = 16 if kind in ("decimal", "uuid") else 8
+    cdef bint integers = kind == "integer"
     values, parsed = np.zeros(spans.shape[0] * width, np.uint8), np.empty(spans.shape[0], np.uint8)
     cdef uint8_t[::1] out = values, ok = parsed
     for i in range(spans.shape[0]):
         start, stop = spans[i, 0], spans[i, 1]
+        if integers and 0 < stop - start <= 8 <= stop and parse_short_integer(&data[stop], stop - start, &out[8 * i]):
+            ok[i] = True
+            continue
         while start < stop and data[start] == padding:
             start += 1
         while start < stop and data[stop - 1] == padding:

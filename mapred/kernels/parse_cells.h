@@ -33,6 +33,18 @@ static inline int take_fixed(Text *p, Text end, int count, uint64_t most, uint64
     return end - *p >= count && take_digits(p, *p + count, number) == count && *number <= most;
 }
 
+/* From 1 to 8 digits at the end of 8 readable bytes, with no branch on their number, which is hard to predict. */
+static inline int parse_short_integer(Text end, int count, void *out) {
+    uint64_t word;
+    memcpy(&word, end - 8, 8);
+    word = (word ^ 0x3030303030303030) >> 8 * (8 - count) << 8 * (8 - count);
+    if ((word | (word + 0x0606060606060606)) & 0xF0F0F0F0F0F0F0F0) return 0;
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
+    *(int64_t *)out = (word * 10000 + (word >> 32)) & 0xFFFFFFFF;
+    return 1;
+}
+
 static inline int parse_integer(Text p, Text end, uint8_t point, int64_t *out) {
     int minus = take_minus(&p, end);
     uint64_t number = 0;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum { INTEGER, REAL, JSON_REAL, DECIMAL, DATE, DATETIME, DURATION, UUID };
-enum { WIDEST_CELL = 41 }; /* A sign, "0." and 38 digits. */
+enum { WIDEST_CELL = 48 }; /* A sign, "0.", 38 digits and what `write_digits` needs after them. */
 
 #define SECOND 1000000LL
 #define DAY (86400 * SECOND)
@@ -15,13 +15,17 @@ static inline uint8_t *write_text(uint8_t *out, const char *text) {
     return out;
 }
 
-/* With zeros before it, up to `least` digits. */
-static inline uint8_t *write_digits(uint8_t *out, uint64_t number, int least) {
-    int count = 1;
-    for (uint64_t power = 10; count < 20 && number >= power; power *= 10) count++;
-    if (count < least) count = least;
-    for (int i = count; i--; number /= 10) out[i] = '0' + number % 10;
-    return out + count;
+/* With zeros before it, up to `least` digits. Eight are worked out at once, so up to 7 bytes past the end change. */
+static uint8_t *write_digits(uint8_t *out, uint64_t number, int least) {
+    if (number >= 100000000 || least > 8)
+        out = write_digits(out, number / 100000000, least - 8), number %= 100000000, least = 8;
+    uint64_t word = number / 10000 | number % 10000 << 32, upper = word * 10486 >> 20 & 0x0000007F0000007F;
+    word = upper | (word - 100 * upper) << 16, upper = word * 103 >> 10 & 0x000F000F000F000F;
+    word = upper | (word - 10 * upper) << 8;
+    int zeros = __builtin_ctzll(word | 1ULL << 8 * (8 - (least > 1 ? least : 1))) / 8;
+    word = (word | 0x3030303030303030) >> 8 * zeros;
+    memcpy(out, &word, 8);
+    return out + 8 - zeros;
 }
 
 static inline uint8_t *write_after(uint8_t *out, char before, uint64_t number, int least) {
@@ -80,7 +84,8 @@ static inline uint8_t *write_date(uint8_t *out, int64_t days_since_1970) {
 
 static inline uint8_t *write_clock(uint8_t *out, uint64_t micros) {
     uint64_t seconds = micros / SECOND;
-    out = write_after(write_after(write_digits(out, seconds / 3600, 2), ':', seconds / 60 % 60, 2), ':', seconds % 60, 2);
+    out = write_digits(out, seconds / 3600, 2);
+    out = write_after(write_after(out, ':', seconds / 60 % 60, 2), ':', seconds % 60, 2);
     return micros % SECOND ? write_after(out, '.', micros % SECOND, 6) : out;
 }
 

@@ -1,5 +1,6 @@
 """CSV, TSV, and tables split at white space, such as edge lists and points."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, TypeAlias
@@ -96,7 +97,7 @@ class TableReader(TextReader):
             if sep == WHITESPACE
             else DelimitedTokens(block.records, sep, self.options.quote, most or fewest, self._wanted, self._is_padded)
         )
-        uneven = np.flatnonzero((tokens.widths < fewest) | (tokens.widths > (most or np.inf))).tolist()
+        uneven = np.flatnonzero((tokens.widths < fewest) | (tokens.widths > (most or sys.maxsize))).tolist()
         faults = {row: self._uneven(block.record(row).decode(), int(tokens.widths[row])) for row in uneven}
         leaves = [self._leaf(placed, tokens, faults) for placed in self._placed]
         if faults:

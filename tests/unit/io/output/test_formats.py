@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from harness import full, write
-from harness.formats import read, save
+from harness.formats import read, refusal, save
 from harness.random_types import LEAVES, random_kind, spelled
 from numpy.typing import NDArray
 
@@ -192,3 +192,12 @@ def test_compressed_text_reads_back(suffix):
         assert read(save(f"out.{suffix}", Inner, rows), Inner) == rows
     unpacked = pa.input_stream(f"out.{suffix}").read()
     assert unpacked == Path(save(f"out.{suffix.split('.')[0]}", Inner, rows)).read_bytes()
+
+
+def test_integers_of_every_length_read_back():
+    chance = random.Random(2)
+    rows = [sign * chance.randrange(10**digits) for digits in range(19) for sign in (1, -1) for _ in range(40)]
+    rows += [10**digits + step for digits in range(19) for step in (-1, 0)]
+    assert Path(save("out.txt", int, rows)).read_text().split() == list(map(str, rows))
+    assert read("out.txt", int) == rows
+    assert all("expected int" in refusal(write("in.txt", f"123456789\n1{odd}1"), int) for odd in "/:*é")
