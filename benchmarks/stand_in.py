@@ -43,7 +43,7 @@ class _World:
     def Dup(self):
         return self
 
-    def Improbe(self, **_):
+    def Improbe(self, *_):
         return None
 
     def Iallreduce(self, in_place, array, op=None):

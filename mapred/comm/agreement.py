@@ -53,7 +53,7 @@ class Agreement:
         """The seconds spent in agreements, which is mostly waiting for slower ranks."""
         self.in_step = False
         """Whether the ranks have agreed since the innermost call began."""
-        self._call = ""
+        self._call, self._depth = "", 0
         self._payload: list[Words] = []
         self._next_poll = 0.0
         self._alarms: set[int] = set()
@@ -67,6 +67,7 @@ class Agreement:
         `finish` is a collective that takes the place of the agreement at the end.
         """
         outer, self._call, self.in_step = self._call, name, False
+        self._depth += 1
         try:
             yield
             (finish or self.agree)()
@@ -81,7 +82,7 @@ class Agreement:
                 raise shared from (error if shared is not error else error.__cause__)
         finally:
             # An outer call agrees on the error again, because some ranks may catch it on the way there.
-            self._call, self._agreed = outer, None
+            self._call, self._depth, self._agreed = outer, self._depth - 1, None
 
     def close(self, error: BaseException | None = None) -> None:
         """Take part in no more agreements, telling the other ranks of the error that is the reason, if any."""
@@ -145,6 +146,8 @@ class Agreement:
             self._agreed = self._share(failure) if failed else self._parted_ways()
             if closing or not failed:
                 self._ended = self._agreed
+            elif self._depth < -self._least(-self._depth):
+                self.agree(failure=self._agreed)  # Other ranks are in an inner call, and will agree again in this one.
             raise self._agreed
         self.in_step, sums = True, sums[HEADER_WORDS:]
         for words in payload:
@@ -172,13 +175,17 @@ class Agreement:
         """The failure of the lowest failed rank."""
         mine = _packed(failure) if failure else b""
         # The length rides below the rank, so that the least word names both.
-        word = np.array([(self.rank if failure else self.size) << _LENGTH_BITS | len(mine)], np.int64)
-        mpi.wait(self._comm.Iallreduce(mpi.library().IN_PLACE, word, mpi.library().MIN).Test)
-        first, length = divmod(int(word[0]), 1 << _LENGTH_BITS)
+        word = (self.rank if failure else self.size) << _LENGTH_BITS | len(mine)
+        first, length = divmod(self._least(word), 1 << _LENGTH_BITS)
         found = bytearray(mine if self.rank == first else length)
         mpi.broadcast(self._comm, found, first)
         status, fields = json.loads(found)
         return (UsageError if status == UsageError.status else JobError)(**fields)
+
+    def _least(self, number: int) -> int:
+        least = np.array([number], np.int64)
+        mpi.wait(self._comm.Iallreduce(mpi.library().IN_PLACE, least, mpi.library().MIN).Test)
+        return int(least[0])
 
     def _parted_ways(self) -> JobError:
         first: dict[str, int] = {}

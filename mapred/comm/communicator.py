@@ -30,6 +30,7 @@ Ints: TypeAlias = NDArray[np.int64]
 
 _SHORT_BROADCAST = 400  # bytes, which leave some of the payload for others
 _SHORT_ALLGATHER = 120  # bytes a rank, which travel with their length
+_RANKS_AHEAD = 64  # A waiting rank sleeps for up to a millisecond, so rank 0 wakes it before it needs its messages.
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
@@ -172,10 +173,8 @@ class Communicator:
 
     def gather(self, array: NDArray[S]) -> NDArray[S]:
         """On rank 0, all ranks' arrays, of one shape, along a new first axis. On the others, that axis is empty."""
-        array, result = (
-            np.ascontiguousarray(array),
-            np.empty((0 if self.rank else self.size, *array.shape), array.dtype),
-        )
+        result = np.empty((0 if self.rank else self.size, *array.shape), array.dtype)
+        array = np.ascontiguousarray(array)
         self._start(f"gather {array.shape}", array.nbytes if self.rank else 0)
         mpi.wait(self._comm.Igather(array, None if self.rank else result).Test)
         return result
@@ -241,30 +240,39 @@ class Communicator:
         """On rank 0, every rank's non-empty messages in rank order, one at a time. On the others, nothing."""
         self.agree("stream to root")
         if self.rank == 0:
+            asked = 1
             yield from messages
             for rank in range(1, self.size):
-                self.messages.send(rank, Tag.TURN)
-                while len(message := self.receive(Tag.DATA)):
+                for later in range(asked, asked := min(rank + _RANKS_AHEAD, self.size)):
+                    self.messages.send(later, Tag.TURN)
+                while len(message := self.receive(Tag.DATA, rank)):
                     self.messages.send(rank, Tag.TURN)
                     yield message
-        else:
-            for message in filter(len, messages):
+            return
+        # Each message is answered with a turn. The empty one at the end does not wait for that, so a rank with one
+        # message has said all before rank 0 comes to it.
+        self.receive(Tag.TURN)
+        unanswered = False
+        for message in filter(len, messages):
+            if unanswered:
                 self.receive(Tag.TURN)
-                self.send(0, Tag.DATA, message)
+            self.send(0, Tag.DATA, message)
+            unanswered = True
+        self.send(0, Tag.DATA, b"")
+        if unanswered:
             self.receive(Tag.TURN)
-            self.send(0, Tag.DATA, b"")
 
     def send(self, rank: int, tag: Tag, data: bytes | Bytes) -> None:
         """Send to a rank that is waiting for the message, and stay until it has left."""
         self.messages.send(rank, tag, data)
         mpi.wait(self.messages.delivered, self.agreement.heed_alarm)
 
-    def receive(self, tag: Tag) -> Bytes:
-        """Wait for a message with this tag from any rank."""
+    def receive(self, tag: Tag, sender: int | None = None) -> Bytes:
+        """Wait for a message with this tag, by default from any rank."""
         found: list[Bytes] = []
 
         def arrived() -> bool:
-            if message := self.messages.try_receive(tag):
+            if message := self.messages.try_receive(tag, sender):
                 found.append(message[1])
             return bool(found)
 

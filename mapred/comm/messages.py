@@ -44,11 +44,11 @@ class Messages:
         self._in_flight = [request for request in self._in_flight if not request.Test()]
         return not self._in_flight
 
-    def try_receive(self, tag: int) -> tuple[int, NDArray[np.uint8]] | None:
+    def try_receive(self, tag: int, sender: int | None = None) -> tuple[int, NDArray[np.uint8]] | None:
         """The sender and the content of a message with this tag, if one has come."""
-        status = mpi.library().Status()
+        status, source = mpi.library().Status(), mpi.library().ANY_SOURCE if sender is None else sender
         # A probe that finds nothing still takes in what has arrived, and the second one sees it.
-        message = self._comm.Improbe(tag=tag, status=status) or self._comm.Improbe(tag=tag, status=status)
+        message = self._comm.Improbe(source, tag, status) or self._comm.Improbe(source, tag, status)
         if message is None:
             return None
         data = np.empty(status.Get_count(), np.uint8)

@@ -92,12 +92,13 @@ class Job:
     def call(self, name: str) -> Iterator[None]:
         """Run one collective method of the API."""
         self.compiler.calls += 1
-        history, earlier = self.history, len(self.history.waiting)
+        history, earlier, runs = self.history, len(self.history.waiting), dict(self._runs)
         try:
             with self.comm.call(name, lambda: self.share_metrics(gather=history.is_full or not self.iterating)):
                 yield
         except JobError:
-            # Some ranks got further than others, so they differ in what they have left to share.
+            # Some ranks got further than others, so they differ in what they have begun and have left to share.
+            self._runs = runs
             del history.waiting[earlier:]
             self.unreported.clear()
             raise

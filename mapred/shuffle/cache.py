@@ -30,11 +30,6 @@ def digest(*columns: Column) -> bytes:
     return state.digest()
 
 
-def joint_digest(comm: Communicator, mine: bytes) -> bytes:
-    """Collective: one digest of every rank's."""
-    return comm.allreduce(np.frombuffer(xxh3_128(mine, seed=comm.rank).digest(), np.uint64)).tobytes()
-
-
 class SharedName(NamedTuple):
     """The name of an entry that is of use only if all ranks have theirs."""
 
@@ -73,11 +68,6 @@ class Cache:
             return found, self.get(found)
         self._entries.pop(found, None)
         return SharedName(kind, joint, self._look_ups), None
-
-    def get_everywhere(self, comm: Communicator, name: Hashable) -> Any:
-        """Collective: the entry, if every rank still has it."""
-        entry = self.get(name)
-        return None if comm.any(entry is None) else entry
 
     def put(self, name: Hashable, entry: object, nbytes: int) -> None:
         self._entries.pop(name, None)

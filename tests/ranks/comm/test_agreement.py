@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import pytest
 from harness import on_ranks
 
-from mapred import Context, JobError, mapper, reducer
+from mapred import Context, JobError, mapper, reducer, reducers
 
 
 @pytest.mark.smoke
@@ -41,3 +42,17 @@ def test_an_error_outside_any_step_reaches_the_other_ranks():
             raise KeyError("only here")
         ctx.range(3).count()
     assert isinstance(caught.value, KeyError) == (ctx.rank == 1)
+
+
+@on_ranks(3)
+def test_a_step_that_only_some_ranks_began_can_be_run_again():
+    def step(state, round, broken=False):
+        if broken and ctx.rank == 1:
+            raise KeyError("only here")
+        return pairs.reduce(reducers.sum).count(), True
+
+    with Context() as ctx:
+        pairs = ctx.from_local([(ctx.rank, 1)], tuple[int, int])
+        with pytest.raises(JobError, match="only here"):
+            ctx.iterate(partial(step, broken=True), 0, max_rounds=1)
+        assert ctx.iterate(step, 0, max_rounds=1) == 3

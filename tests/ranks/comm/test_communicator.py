@@ -7,7 +7,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import JobError
-from mapred.comm import mpi
+from mapred.comm import communicator, mpi
 from mapred.comm.communicator import Communicator
 
 
@@ -58,3 +58,17 @@ def test_a_failure_drops_the_sums_that_were_started():
                 raise KeyError("only here")
             comm.any(True)
         assert comm.allreduce_sum(1) == 3
+
+
+@pytest.mark.smoke
+@on_ranks(5)
+def test_messages_reach_the_root_in_rank_order_and_none_is_left(monkeypatch):
+    sizes = [[3], [], [1 << 20, 0, 5, 1 << 20], [7], [2, 2]]
+    with closing(Communicator(mpi.world())) as comm:
+        for ahead in 1, 2, 64:
+            monkeypatch.setattr(communicator, "_RANKS_AHEAD", ahead)
+            found = comm.stream_to_root(np.full(size, comm.rank, np.uint8) for size in sizes[comm.rank])
+            expected = [(rank, size) for rank in range(5) for size in sizes[rank] if size]
+            assert [(message[0], len(message)) for message in found] == ([] if comm.rank else expected)
+            comm.agree()
+            assert comm.messages.try_receive(mpi.library().ANY_TAG) is None
