@@ -12,7 +12,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 
 from mapred.batch.arrow import buffers
 from mapred.batch.arrow.buffers import BINARIES, STRINGS, is_list, list_parts, validity
-from mapred.batch.arrow.scalars import from_scalars, from_standard_text, is_scalar
+from mapred.batch.arrow.scalars import from_scalars, is_scalar
 from mapred.batch.arrow.to_arrow import stored_members
 from mapred.columns.column import Binary, Bools, Column, Dictionary, Primitive, Struct, array_of, binary_of
 from mapred.columns.group_ids import KeyTable
@@ -22,16 +22,17 @@ from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
-from mapred.types.decimals import DecimalType
 from mapred.types.enums import CategoricalType, FlagType, LiteralType
 from mapred.types.fields import NO_DEFAULT, Header, defaults_of, is_vector, shaped
 from mapred.types.json_values import from_json, is_bare, loader
 from mapred.types.keys import KeyEncoder
 from mapred.types.nested import ListType, OptionalType
+from mapred.types.parsing import plain_scalars
 from mapred.types.records import StructType, pair_of
 from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, IntegerType
 from mapred.types.strings import BINARY, TEXT, BinaryType, UuidType
-from mapred.types.temporal import TemporalType
+
+_NO_PADDING = "\xff"  # UTF-8 has no such byte.
 
 
 def from_arrow(datatype: DataType, array: pa.Array, dates: str | None = None) -> Column:
@@ -118,11 +119,14 @@ class _Converter:
         return None
 
     def _parsed(self, datatype: DataType, text: Binary) -> Column:
-        if not (self._dates and isinstance(datatype, TemporalType)) and (column := from_standard_text(datatype, text)):
-            return column
         load = loader(datatype, self._dates)
-        bare = is_bare(datatype) or isinstance(datatype, DecimalType | UuidType)
-        return _by_value(datatype, TEXT, text, load if bare else lambda cell: load(from_json(cell)))
+        rule = load if is_bare(datatype) else lambda cell: load(from_json(cell))
+        column, complaints = plain_scalars(datatype, text, _NO_PADDING, None, self._dates).completed(
+            datatype, text, rule
+        )
+        if complaints:
+            raise BadValue(next(iter(complaints.values())))
+        return column
 
     def _members(self, datatype: CategoricalType | FlagType, array: pa.Array, wanted: Bools | None) -> Column | None:
         if (source := _natural_type(array.type)) is None:

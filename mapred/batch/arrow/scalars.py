@@ -8,19 +8,17 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
-from mapred.batch.arrow.buffers import binary, fixed_width, numbers, of_one_length, slots, variable_width
-from mapred.columns.column import Binary, Bools, Column, Primitive, array_of
+from mapred.batch.arrow.buffers import binary, fixed_width, numbers, slots
+from mapred.columns.column import Bools, Column, Primitive, array_of
 from mapred.errors import BadValue, UsageError
 from mapred.types.arrays import FixedArrayType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import INT128, MOST_DIGITS, DecimalType, Digits, halves
 from mapred.types.scalars import FloatType, IntegerType, ScalarType
-from mapred.types.strings import UuidType
-from mapred.types.temporal import DATE, DateType, TemporalType, TimestampType, TimeType, Zone, ZonedTimestampType
+from mapred.types.temporal import DATE, DateType, TemporalType, TimeType, Zone, ZonedTimestampType
 
 _FLOAT_DIGITS = 15  # A decimal of so many digits always comes back from a float.
 _WIDEST = 76  # The digits of a decimal256.
-_DASHES = [8, 13, 18, 23]
 
 
 def is_scalar(kind: pa.DataType) -> bool:
@@ -158,34 +156,3 @@ def _floats(datatype: FloatType, array: pa.Array) -> NDArray[np.float64]:
         if value != float(value) and value != Decimal(repr(float(value))):
             raise datatype.type_error(value, f", which has more digits than a float; {_declare_decimal(array.type)}")
     return numbers(texts.cast(pa.float64()))
-
-
-def from_standard_text(datatype: DataType, text: Binary) -> Column | None:
-    """Times in ISO 8601, UUIDs and decimals. None for other types, or unless every row is spelled in the usual way."""
-    try:
-        if isinstance(datatype, UuidType):
-            return _uuids(text)
-        if isinstance(datatype, DecimalType):
-            text = text.dense()
-            if text.lengths.max() > MOST_DIGITS or text.data.max(initial=0) > ord("9"):  # No exponents.
-                return None
-            return _rescaled(datatype, variable_width(pa.string(), text).cast(pa.decimal256(_WIDEST, datatype.scale)))
-        if isinstance(datatype, DateType):
-            return from_scalars(datatype, variable_width(pa.string(), text).cast(pa.date32()), None)
-        if isinstance(datatype, TimestampType):
-            first = text[:1].dense().data.tobytes()[10:]  # What follows the date.
-            zone = "UTC" if any(mark in first for mark in b"Z+-") else None
-            return from_scalars(datatype, variable_width(pa.string(), text).cast(pa.timestamp("us", zone)), None)
-    except ValueError:
-        pass
-    return None
-
-
-def _uuids(text: Binary) -> Column | None:
-    if (text.lengths != 36).any():
-        return None
-    rows = text.dense().data.reshape(-1, 36)
-    if (rows[:, _DASHES] != ord("-")).any():
-        return None
-    data = bytes.fromhex(np.delete(rows, _DASHES, axis=1).tobytes().decode())
-    return of_one_length(np.frombuffer(data, np.uint8).reshape(len(rows), 16))

@@ -10,7 +10,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from mapred.batch.arrow.buffers import fixed_width
 from mapred.batch.arrow.from_arrow import from_arrow
 from mapred.batch.arrow.scalars import is_scalar
-from mapred.columns.column import BATCH_BYTES, SPAN_BYTES, Column, Dictionary, array_of
+from mapred.columns.column import Column, array_of
 from mapred.errors import BadValue, brief
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field, Header, by_position, is_named, is_vector, nested, shaped, takes_all
@@ -18,8 +18,6 @@ from mapred.types.scalars import INT
 
 Path: TypeAlias = tuple[str, ...]
 """A column's name, and then those of the fields that lead into it if it is a struct."""
-
-_SHORT_TEXT = 100
 
 
 class TableConverter:
@@ -99,20 +97,6 @@ class TableConverter:
             return from_arrow(datatype, _at(batch, path), self._dates)
         except BadValue as error:
             raise BadValue(f"in column {'.'.join(path)!r}, {error}") from None
-
-
-def pieces(column: Column) -> Iterator[Column]:
-    """Like `column.pieces()`, but it spares looking at each row unless a dictionary has long entries."""
-    nbytes = 0
-    for leaf in column.leaves():
-        if not isinstance(leaf, Dictionary):
-            nbytes += leaf.nbytes
-        elif (longest := int(leaf.values.lengths.max())) <= _SHORT_TEXT:
-            nbytes += len(leaf) * (longest + SPAN_BYTES)
-        else:
-            return column.pieces()
-    step = -(-len(column) // max(1, nbytes // BATCH_BYTES))
-    return (column[start : start + step] for start in range(0, len(column), step))
 
 
 def range_indexes(schema: pa.Schema) -> dict[str, range]:

@@ -12,13 +12,13 @@ from mapred.columns.nested import Nullable
 from mapred.errors import BadValue
 from mapred.io.json.columns import JsonConverter
 from mapred.io.options import ReadOptions
-from mapred.io.text.convert import Partial, plain_scalars
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.enums import LiteralType
 from mapred.types.fields import is_text, is_vector
 from mapred.types.json_values import from_json, is_bare, loader, to_text
 from mapred.types.nested import ListType, OptionalType, required
+from mapred.types.parsing import Partial, plain_scalars
 from mapred.types.records import StructType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
 from mapred.types.strings import TEXT
@@ -48,7 +48,11 @@ class CellConverter:
         is_optional = self._inner is not self._datatype
         if self._inner == TEXT:
             return Nullable(present, cells) if is_optional else cells, {}
-        plain = self._json.convert(cells) if self._json else plain_scalars(self._inner, cells, " ", self._options)
+        plain = (
+            self._json.convert(cells)
+            if self._json
+            else plain_scalars(self._inner, cells, " ", self._options.decimal, self._options.dates)
+        )
         if is_optional:
             done = plain.done | ~present
             plain = Partial(done, Nullable.of_present(plain.done[done], plain.column))

@@ -9,7 +9,6 @@ from mapred.columns.column import Binary, Bytes, Column, Ints, Struct, array_of,
 from mapred.columns.nested import List, Nullable, list_of
 from mapred.errors import BadValue
 from mapred.io.options import ReadOptions
-from mapred.io.text.convert import Partial, plain_scalars
 from mapred.kernels import parse, render
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
@@ -17,6 +16,7 @@ from mapred.types.datatype import DataType
 from mapred.types.fields import Header, is_vector
 from mapred.types.json_values import FromPath, Loader, from_json, loader, members
 from mapred.types.nested import ListType, OptionalType, required
+from mapred.types.parsing import Partial, plain_scalars
 from mapred.types.records import StructType
 from mapred.types.scalars import FloatType, IntegerType
 from mapred.types.strings import TEXT
@@ -110,7 +110,7 @@ class JsonConverter:
         if datatype not in self._loaders:
             self._loaders[datatype] = loader(datatype, self._options.dates)
         load, padding = self._loaders[datatype], " " if isinstance(datatype, IntegerType | FloatType) else '"'
-        plain = plain_scalars(datatype, tokens, padding, self._options)
+        plain = plain_scalars(datatype, tokens, padding, self._options.decimal, self._options.dates)
         column, faults = plain.completed(datatype, tokens, lambda token: load(from_json(token)))
         if faults:
             raise BadValue(faults.popitem()[1])

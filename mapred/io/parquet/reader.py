@@ -5,18 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import accumulate
+from math import ceil
 from typing import Any, NamedTuple
 
 import pyarrow as pa  # type: ignore[import-untyped]
 
-from mapred.batch.arrow.table import TableConverter, pieces
+from mapred.batch.arrow.table import TableConverter
 from mapred.columns.chunk import Origin
-from mapred.columns.column import Column
+from mapred.columns.column import Column, Dictionary
 from mapred.errors import BadValue
 from mapred.io.parquet import calendar, int96
 from mapred.io.parquet.row_group import NANOSECONDS, RowGroup, open_reader
 from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.streams import compression_of
+
+_CHUNK_BYTES = 2 << 20  # More than other sources give at once, since a row costs so little to read.
+_CHUNK_ROWS = 1 << 16
+_SHORT_TEXT = 100
 
 
 class _Layout(NamedTuple):
@@ -110,9 +115,23 @@ def _with_exact_times(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def _in_pieces(column: Column, origin: Origin) -> Iterator[Rows]:
     first = 0
-    for piece in pieces(column):
+    for piece in _pieces(column):
         yield piece, lambda row, first=first: origin(first + row)  # type: ignore[misc]
         first += len(piece)
+
+
+def _pieces(column: Column) -> Iterator[Column]:
+    """Of equal length, which spares looking at each row, unless a dictionary has long entries."""
+    nbytes = 0
+    for leaf in column.leaves():
+        if not isinstance(leaf, Dictionary):
+            nbytes += leaf.nbytes
+        elif (longest := int(leaf.values.lengths.max())) <= _SHORT_TEXT:
+            nbytes += leaf.indices.nbytes + len(leaf) * longest
+        else:
+            return column.pieces()
+    step = ceil(len(column) / ceil(max(nbytes / _CHUNK_BYTES, len(column) / _CHUNK_ROWS)))
+    return (column[start : start + step] for start in range(0, len(column), step))
 
 
 def _damaged(detail: str) -> BadValue:

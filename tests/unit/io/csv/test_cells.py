@@ -13,8 +13,8 @@ import pytest
 from mapred import Digits, Zone
 from mapred.io.csv.cells import CellConverter, parser
 from mapred.io.options import ReadOptions
-from mapred.io.text.convert import plain_scalars
 from mapred.types.annotations import datatype_for
+from mapred.types.parsing import plain_scalars
 from mapred.types.scalars import FLOAT
 from mapred.types.strings import TEXT
 
@@ -48,7 +48,7 @@ def test_the_kernel_takes_only_what_the_rule_reads_alike(annotation, pieces, dec
     """Otherwise a value would depend on its neighbours, and so on the number of ranks."""
     chance, datatype, options = random.Random(2), datatype_for(annotation), ReadOptions(decimal=decimal)
     cells = sorted({"".join(chance.choices(pieces, k=chance.randrange(1, 6))) for _ in range(5000)})
-    done, column = plain_scalars(datatype, TEXT.encode(cells), " ", options)
+    done, column = plain_scalars(datatype, TEXT.encode(cells), " ", options.decimal, options.dates)
     by_rule = datatype.encode(map(parser(datatype, options), np.array(cells, object)[done]))
     assert done.any() and repr(datatype.decode(column)) == repr(datatype.decode(by_rule))
 
@@ -60,7 +60,7 @@ def test_floats_are_rounded_correctly():
         halfway = (Decimal(real) + Decimal(np.nextafter(real, np.inf))) / 2
         cells += repr(real), f"{real:.18e}", f"{halfway:.18e}", f"{2 * chance.randrange(2**52, 2**53) + 1}.0"
         cells += f"{chance.randrange(2**52, 2**53)}.5", repr(abs(struct.unpack("d", chance.randbytes(7) + b"\1")[0]))
-    done, column = plain_scalars(FLOAT, TEXT.encode(cells), " ", ReadOptions())
+    done, column = plain_scalars(FLOAT, TEXT.encode(cells), " ")
     assert done.all() and FLOAT.decode(column) == list(map(float, cells))
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from mapred.columns.column import Binary, Bools, Column, Primitive, concat
 from mapred.columns.group_ids import KeyTable
 from mapred.errors import BadValue
-from mapred.io.options import ReadOptions
 from mapred.kernels import parse
 from mapred.types.datatype import DataType
 from mapred.types.decimals import INT128, DecimalType
@@ -63,14 +62,17 @@ class Partial(NamedTuple):
         )
 
 
-def plain_scalars(datatype: DataType, cells: Binary, padding: str, options: ReadOptions) -> Partial:
+def plain_scalars(
+    datatype: DataType, cells: Binary, padding: str, decimal: str | None = None, dates: str | None = None
+) -> Partial:
     """The numbers, times and UUIDs that are spelled in the plainest way, but for `padding` at their ends.
 
+    `decimal` is the decimal mark, and `dates` a strptime pattern, which leaves dates to Python.
     It takes nothing that the rules in Python refuse or read otherwise, so a value never depends on its neighbours.
     """
 
     def parsed(kind: str, dtype: Any, scale: int = 0) -> tuple[Any, Bools]:
-        data, done = parse.cells(kind, cells.data, cells.spans, ord(padding), ord(options.decimal or "."), scale)
+        data, done = parse.cells(kind, cells.data, cells.spans, ord(padding), ord(decimal or "."), scale)
         return data.view(dtype), done
 
     if isinstance(datatype, IntegerType):
@@ -86,7 +88,7 @@ def plain_scalars(datatype: DataType, cells: Binary, padding: str, options: Read
     elif isinstance(datatype, DecimalType):
         values, done = parsed("decimal", INT128, datatype.scale)
         done &= datatype.holds(Primitive(values))
-    elif isinstance(datatype, TemporalType) and not (options.dates and datatype.dtype.kind == "M"):
+    elif isinstance(datatype, TemporalType) and not (dates and datatype.dtype.kind == "M"):
         values, done = parsed(_TEMPORAL[type(datatype)], np.int64)
         done &= (values >= datatype.least) & (values <= datatype.most)
         values = values.view(datatype.dtype)
