@@ -26,6 +26,7 @@ lint: ready-test
 	$(BIN)/mypy --strict
 
 bench: ready-bench
+	$(BIN)/python -m benchmarks.queries $(ARGS)
 	$(BIN)/python -m benchmarks.peers $(ARGS)
 
 # An editable install would compile every kernel, one by one, for each environment, extra and edit. So the kernels
