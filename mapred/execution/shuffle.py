@@ -18,7 +18,7 @@ from mapred.metrics.steps import Skew, Step
 from mapred.shuffle.plan import Plan
 from mapred.shuffle.reader import ShuffleReader
 from mapred.shuffle.routing import Partitioner, Route, Segments, by_plan, deliver, follow
-from mapred.shuffle.writer import Combine, ShuffleWriter
+from mapred.shuffle.writer import Combiner, ShuffleWriter
 from mapred.types.datatype import DataType
 from mapred.types.keys import KeyEncoder
 
@@ -28,12 +28,6 @@ class ShuffleResult(NamedTuple):
     plan: Plan
     digest: bytes
     """A digest of every rank's keys and sizes, by which they are known again. Empty after a flush."""
-
-
-class Combiner(NamedTuple):
-    combine: Combine
-    gives: DataType
-    """The type of the values that it leaves. Every value passes through it, so they may be states of another type."""
 
 
 class CachedShuffle(NamedTuple):
@@ -100,11 +94,11 @@ class Shuffle:
 
     def _writer(self, value: DataType, combiner: Combiner | None, flush_early: bool, online: bool) -> ShuffleWriter:
         job, step = self.job, self.step
-        combine, held = combiner or (None, value)
+        held = (combiner and combiner.state) or value
         empty = Runs(self.keys.empty(), np.empty(0, np.int64), held.empty())
         tally = not job.repeated(step) or job.observer.tally_every_run
         cache = job.cache_for(step)
-        return ShuffleWriter(empty, job.memory, cache, combine, tally, flush_early=flush_early, online=online)
+        return ShuffleWriter(empty, job.memory, cache, combiner, tally, flush_early=flush_early, online=online)
 
     def _mapping(self, pipeline: Pipeline, value: DataType, writer: ShuffleWriter) -> Iterator[None]:
         """Adds a chunk of pairs to the writer each time that it is advanced, and at last closes the writer."""

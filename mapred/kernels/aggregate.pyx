@@ -118,7 +118,7 @@ def scatter_words(uint64_t[::1] out, const int32_t[::1] group_ids, const uint64_
         cursor[id[i]] += 1
 
 
-def largest(const int64_t[::1] counts, Py_ssize_t wanted):
+def largest(const int64_t[:] counts, Py_ssize_t wanted):
     result = np.empty(min(wanted, counts.shape[0]), np.int64)
     cdef int64_t[::1] rows = result
     cdef Py_ssize_t i, j, last = rows.shape[0] - 1

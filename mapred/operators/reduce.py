@@ -15,7 +15,7 @@ from mapred.columns.keys import hashes_of
 from mapred.errors import BadValue, brief, user_code
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
-from mapred.execution.shuffle import Combiner, Shuffle, ShuffleResult
+from mapred.execution.shuffle import Shuffle, ShuffleResult
 from mapred.metrics.steps import Step
 from mapred.operators.quantile import quantile_from_disk
 from mapred.operators.stealing import StealingReducer
@@ -23,6 +23,7 @@ from mapred.shuffle.exchange import redistribute
 from mapred.shuffle.plan import hash_plan
 from mapred.shuffle.reader import LargeKey, read_partitions
 from mapred.shuffle.routing import Partitioner, Segments, whole_keys
+from mapred.shuffle.writer import Combiner
 from mapred.storage.store import Store
 from mapred.udf.functions import BoundReducer, Options
 from mapred.udf.reducer import ReducerRunner, Results
@@ -40,7 +41,7 @@ def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
         if reducer.has_state:
             combiner: Combiner | None = Combiner(StateCombiner(runner), reducer.types.gives.datatype)
         else:
-            combiner = Combiner(runner.combine, reducer.types.value) if combining else None
+            combiner = Combiner(runner.combine) if combining else None
         shuffled = Shuffle(job, step, runner.keys, balancer).run(
             pipeline,
             reducer.types.value,
@@ -187,8 +188,10 @@ class _ReduceSide:
                 self._finish(keys[rows], column)
 
     def _finish(self, keys: Column, results: Column) -> None:
-        for some, theirs in map(fields_of, Struct(keys, results).pieces()):
-            self._finished.extend(Struct(self._runner.keys.decode(some), self._runner.finished(some, theirs)))
+        runner, limit = self._runner, self._job.memory.results
+        for some, theirs in map(fields_of, Struct(keys, results).pieces(limit)):
+            for piece in Struct(runner.keys.decode(some), runner.finished(some, theirs)).pieces(2 * limit):
+                self._finished.append(piece.with_constants())
 
     def _merge(self) -> None:
         """Collective: join the results for the pieces of each split key."""

@@ -1,27 +1,37 @@
 """The map side of a shuffle. A rank's pairs are grouped, perhaps combined, and flushed if there are too many."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, concat, fields_of
 from mapred.columns.group_ids import GroupIds, TaggedValues, count_groups
 from mapred.columns.grouping import GroupedValues, Runs
-from mapred.columns.keys import Hashes
+from mapred.columns.keys import Hashes, hashes_of
 from mapred.kernels import aggregate
 from mapred.shuffle.cache import Cache, CachedKeyTable, DistinctKeys, digest
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store, StoredRuns
+from mapred.types.datatype import DataType
 
-Combine: TypeAlias = Callable[[GroupedValues, bool], list[TaggedValues]]
-"""Gives fewer values that reduce to the same: as few as it can, if told to be thorough."""
+
+class Combiner(NamedTuple):
+    combine: Callable[[GroupedValues, bool], list[TaggedValues]]
+    """Gives fewer values that reduce to the same: as few as it can, if told to be thorough."""
+    state: DataType | None = None
+    """The type of what it gives, if that is not more of the values. Then no value may leave uncombined."""
+
 
 _FIRST_COMBINE_BYTES, _COMBINE_BYTES = 2 << 20, 12 << 20
 _COMBINE_REPEATS = 1 << 25
 _AFTER_COMBINING = 2 / 3  # A full writer flushes unless combining brings it under this, or it would be full again.
 _CACHED_KEYS = 1 << 17  # A table of so many stays in the processor's cache.
 _RARELY = 32  # Keys hardly repeat if fewer than one in so many has come twice.
+_SKIPPED_TABLES = 15  # After a table in which no key was frequent, so many tables' worth of pairs go ungrouped.
+_FREQUENT = 8
+_SAMPLE = 512  # keys of each ungrouped chunk, among which a heavy one would come twice
+_UNGROUPED_BYTES = 4 << 20  # flushed at once
 _CANDIDATES = 16  # heaviest keys that each rank names
 _SLOT_BYTES = 48  # what a key table and its counts take for a key, beside the key itself
 
@@ -75,7 +85,7 @@ class ShuffleWriter:
         empty: Runs,
         memory: Memory,
         cache: Cache | None = None,
-        combine: Combine | None = None,
+        combiner: Combiner | None = None,
         tally: bool = True,
         *,
         flush_early: bool = False,
@@ -83,10 +93,14 @@ class ShuffleWriter:
     ) -> None:
         """With `tally`, it keeps count of the pairs that each key had before they were combined.
 
-        With `flush_early`, it also flushes while keys hardly repeat, as a large table would then be all cost.
+        With `flush_early`, it keeps its table small while keys hardly repeat, and lets most pairs go ungrouped.
         If `online`, it is drained after every flush, so flushed runs are not stored.
         """
+        combine, state = combiner or (None, None)
         self.empty, self._memory, self._combine, self._online = empty, memory, combine, online
+        self._may_skip, self._rows_to_skip = state is None, 0
+        self._ungrouped: list[Column] = []
+        self._ungrouped_bytes = 0
         self._room = memory.online if online else memory.working
         self._tallying = tally and combine is not None
         self.tallied = self._tallying or not combine
@@ -119,8 +133,10 @@ class ShuffleWriter:
         return bool(self._flushed)
 
     def add(self, keys: Column, values: Column) -> None:
+        self.pairs += len(keys)
+        if self._rows_to_skip > 0 and self._add_ungrouped(keys, values.with_constants()):
+            return
         group_ids, values = self._table.intern(keys), values.with_constants().compact()
-        self.pairs += len(group_ids)
         if self._combine and self._repeats.accepts(values):
             self._repeats.add(group_ids, values, len(self._table))
         else:
@@ -130,18 +146,17 @@ class ShuffleWriter:
             self._combine_parts(thorough=full)
         if full and self._held() > _AFTER_COMBINING * self._room:
             self._flush()
-        elif self._flush_early and len(self._table) + len(keys) > self._next_look and self._few_repeated():
-            self.keys_hardly_repeat, nbytes = True, self._table.nbytes
-            self._combine_parts(thorough=True)
-            self._flush()
-            self._table.reserve(self._next_look, nbytes // 2)
+        elif self._flush_early and len(self._table) + len(keys) > self._next_look:
+            self._flush_if_few_repeated()
 
     def close(self) -> None:
+        self._flush_ungrouped()
         self._combine_parts(thorough=True)
         if self.runs is None:
             self._flush()
         else:
-            self.runs, self._whole, keys = self._finish()
+            self.runs, tally, keys = self._finish()
+            self._whole = self._counted(self.runs, tally)
             self.digest = keys.digest + digest(Primitive(self.runs.sizes))
 
     def _worth_combining(self) -> bool:
@@ -151,11 +166,36 @@ class ShuffleWriter:
             return True
         return self._repeats.pairs > max(_COMBINE_REPEATS, 4 * len(self._table))
 
-    def _few_repeated(self) -> bool:
+    def _add_ungrouped(self, keys: Column, values: Column) -> bool:
+        """Keep each pair as a run of its own, unless a key is frequent. That must be combined, or it is a skew."""
+        hashes = hashes_of(keys)
+        sample = np.sort(hashes[:: 1 + len(hashes) // _SAMPLE])
+        if kept := not (sample[1:] == sample[:-1]).any():
+            self._ungrouped.append(Struct(keys, Primitive(hashes), values))
+            self._ungrouped_bytes += self._ungrouped[-1].nbytes
+        self._rows_to_skip = self._rows_to_skip - len(keys) if kept else 0
+        if self._rows_to_skip <= 0 or self._ungrouped_bytes > _UNGROUPED_BYTES:
+            self._flush_ungrouped()
+        return kept
+
+    def _flush_ungrouped(self) -> None:
+        if self._ungrouped:
+            keys, hashes, values = fields_of(concat(self._ungrouped))
+            self._ungrouped, self._ungrouped_bytes, ones = [], 0, np.broadcast_to(np.int64(1), len(keys))
+            self._store(Runs(keys, ones, values, array_of(hashes)), ones)
+
+    def _flush_if_few_repeated(self) -> None:
         self._keep_repeats()
         keys, self._next_look = len(self._table), 2 * self._next_look
         counts = self._tally.first(keys) if self._tallying else count_groups(self._parts, keys)
-        return _RARELY * int(np.count_nonzero(counts > 1)) < keys
+        if _RARELY * np.count_nonzero(counts > 1) >= keys:
+            return
+        self.keys_hardly_repeat, nbytes = True, self._table.nbytes
+        if self._may_skip and counts.max() < _FREQUENT:
+            self._rows_to_skip = _SKIPPED_TABLES * keys
+        self._combine_parts(thorough=True)
+        self._flush()
+        self._table.reserve(self._next_look, nbytes // 2)
 
     def _keep(self, part: TaggedValues) -> None:
         self._parts.append(part)
@@ -179,23 +219,27 @@ class ShuffleWriter:
             self._combined_bytes = sum(part.nbytes for part in self._parts)
             self._fresh_bytes = 0
 
-    def _finish(self) -> tuple[Runs, Column, DistinctKeys]:
-        """End the table. Gives its runs, their statistics and their keys."""
+    def _finish(self) -> tuple[Runs, Ints, DistinctKeys]:
+        """End the table. Gives its runs, their sizes before combining and their keys."""
         distinct, parts, tally = self._table.finish(), self._parts, self._tally.array
         self._start(None)
         grouped = GroupedValues(distinct.keys, parts, distinct.hashes)
-        runs, sizes = grouped.runs(), grouped.sizes
-        tally = tally[: len(sizes)] if self._tallying else sizes
+        return grouped.runs(), tally[: len(grouped.keys)] if self._tallying else grouped.sizes, distinct
+
+    def _counted(self, runs: Runs, tally: Ints) -> Column:
+        """Add finished runs to the totals, and give their statistics."""
         self.nbytes += footprint(runs)
         self.pairs_left += len(runs.values)
         if self.tallied:
-            self.candidates.extend(distinct.keys[aggregate.largest(tally, _CANDIDATES)])
-        return runs, Struct(Primitive(distinct.hashes), Primitive(sizes), Primitive(tally)), distinct
+            self.candidates.extend(runs.keys[aggregate.largest(tally, _CANDIDATES)])
+        return Struct(Primitive(runs.hashes), Primitive(runs.sizes), Primitive(tally))
 
     def _flush(self) -> None:
-        runs, statistics, _ = self._finish()
+        self._store(*self._finish()[:2])
+
+    def _store(self, runs: Runs, tally: Ints) -> None:
         self.runs = None
-        self._statistics.append(statistics.with_constants())
+        self._statistics.append(self._counted(runs, tally).with_constants())
         if self._online:
             self._flushed.append(runs.pieces(self._memory.round))
             return

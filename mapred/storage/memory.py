@@ -40,6 +40,8 @@ class Memory:
         """What a rank maps under the online balancer before it sends. The plan is made from the first of these."""
         self.partitions = self.working * 3 // 4
         """Of a reader's working set, what it may hold already cut into partitions. The rest is for what arrives."""
+        self.results = min(max(budget // 1024, 1 << 18), 1 << 20)
+        """The results that a reduce decodes at once. It stores them in chunks of up to four times that."""
         self.large_key = self.working // 8
         """A key past this is spilled apart from others, so that it need not be rewritten with its partition."""
         self.lookup_keys = self.working // 2

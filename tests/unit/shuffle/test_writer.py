@@ -27,17 +27,18 @@ def test_a_writer_gives_up_its_scratch_space_as_it_drains(tmp_path):
     assert space[0] > 0.9 * batches.nbytes and space[-1] < 0.2 * batches.nbytes and on_disk() < 0.01 * batches.nbytes
 
 
-@pytest.mark.parametrize("distinct, flushes", [(10**12, True), (400_000, False)])
-def test_it_flushes_early_only_if_keys_hardly_repeat(distinct, flushes):
+@pytest.mark.parametrize("distinct, heavy_from, flushes", [(10**12, 0, True), (10**12, 30, True), (400_000, 0, False)])
+def test_it_flushes_early_only_if_keys_hardly_repeat(distinct, heavy_from, flushes):
     keys = np.random.default_rng(0).integers(distinct, size=(60, 10_000))
-    keys[:, :2000] = 7  # One heavy key is no reason for a large table.
+    keys[heavy_from:, :2000] = 7  # One heavy key is no reason for a large table, but it is always grouped.
     none = Primitive(keys[0, :0])
     writer = ShuffleWriter(Runs(none, none.array, none), Memory(1 << 30), flush_early=True)
     for batch in keys:
-        writer.add(Primitive(batch), Primitive(-batch))
+        writer.add(Primitive(batch.view(np.uint64)), Primitive(-batch))
     writer.close()
     assert (writer.runs is None) == flushes
     drained = list(writer.drain())
     found = np.concatenate([np.repeat(runs.keys.array.view(np.int64), runs.sizes) for runs in drained])
     assert np.array_equal(found, -np.concatenate([runs.values.array for runs in drained]))
     assert np.array_equal(np.sort(found), np.sort(keys.ravel()))
+    assert sum(np.count_nonzero(runs.keys.array == 7) for runs in drained) < 10
