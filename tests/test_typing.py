@@ -115,6 +115,22 @@ def generic(data: Dataset[tuple[int, str]], lines: Dataset[str]) -> None:
     assert_type(data.reduce(ranked), Dataset[tuple[int, str]])
     lines.map(swapped)  # wrong
 
+def joins(a: Dataset[tuple[int, str]], b: Dataset[tuple[int, float]], maybe: Dataset[tuple[int | None, bytes]]) -> None:
+    assert_type(a.join(b), Dataset[tuple[int, tuple[str, float]]])
+    assert_type(a.join(b, how="outer"), Dataset[tuple[int, tuple[str | None, float | None]]])
+    assert_type(a.join(b, how="semi", nulls_match=False), Dataset[tuple[int, str]])
+    assert_type(a.join(maybe, how="anti"), Dataset[tuple[int, str]])
+    assert_type(a.join(maybe), Dataset[tuple[int, tuple[str, bytes]]])
+    assert_type(maybe.join(a, how="left"), Dataset[tuple[int | None, tuple[bytes, str | None]]])
+    assert_type(a.join(maybe, how="outer").keys(), Dataset[int | None])
+    assert_type(a.cogroup(b), Dataset[tuple[int, tuple[list[str], list[float]]]])
+    assert_type(a.cogroup(maybe).keys(), Dataset[int | None])
+    assert_type(a.to_batch(local=True), Batch[tuple[int, str]])
+    a.join(b, how="right")  # wrong
+    a.join(b, how="outer", default=0.0)  # wrong
+    a.cogroup(a.map(swapped))  # wrong
+    a.join(a.keys())  # wrong
+
 def ready_made(
     ints: Dataset[tuple[str, int]],
     flags: Dataset[tuple[str, bool]],

@@ -36,7 +36,9 @@ from mapred.types.annotations import datatype_for
 from mapred.types.datatype import DataType
 from mapred.types.keys import KeyEncoder
 from mapred.types.records import pair_of
-from mapred.udf.callables import TRUTH, name_of, runner_for
+from mapred.types.scalars import TRUTH
+from mapred.udf.callables import name_of, runner_for
+from mapred.udf.fit import require_one_argument
 from mapred.udf.functions import Function, Mapper, Reducer
 from mapred.udf.mapper import MapperRunner
 from mapred.udf.signatures import Call
@@ -130,8 +132,7 @@ class Dataset(Described, Generic[T]):
 
     def distinct(self) -> Dataset[T]:
         """Each record once, by the equality of keys."""
-        with self._job.call("distinct"):
-            self._job.checkpointer.note_values("distinct", {"the dataset": self})
+        with self._deriving("distinct", {}):
             return Dataset(self._job, distinct(self._job, self._pipeline))
 
     @overload
@@ -256,6 +257,7 @@ class Dataset(Described, Generic[T]):
     def sort(self, *, key: Callable[[T], Any] | None = None, reverse: bool = False) -> Dataset[T]:
         """The records in one order across all ranks, from rank 0 up. Ties come in any order."""
         job, pipeline = self._job, self._pipeline
+        require_one_argument(key, "sort", pipeline.datatype)
         with self._deriving("sort", {"the key": key, "the direction": reverse}):
             store = sort.sort(job, pipeline, key, reverse)
         return Dataset(job, Pipeline.of(pipeline.datatype, store, pipeline.producer))
@@ -303,6 +305,7 @@ class Dataset(Described, Generic[T]):
 
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
         """The n largest records, from the largest down, on every rank."""
+        require_one_argument(key, "top", self._pipeline.datatype)
         with self._job.call(f"top({n})"):
             return sort.top(self._job, self._pipeline, require_count(n, "top"), key)
 

@@ -13,6 +13,7 @@ from mapred.execution.pipeline import Pipeline
 from mapred.types.datatype import DataType
 from mapred.types.records import StructType, pair_of
 from mapred.udf import origins
+from mapred.udf.functions import Mapper
 from mapred.udf.mapper import MapperRunner
 
 
@@ -37,7 +38,8 @@ class LazyStage(ABC):
 class Map(LazyStage):
     def __init__(self, function: object, runner: MapperRunner) -> None:
         self.function, self._runner, self.name = function, runner, runner.name
-        self.datatype, self.producer = runner.types.gives.datatype, f"{runner.name} yields"
+        self.datatype = runner.types.gives.datatype
+        self.producer = f"{runner.name} {'yields' if isinstance(function, Mapper) else 'gives'}"
 
     def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
         return self._runner(chunk)

@@ -15,6 +15,7 @@ from mapred.balance import BalancerName, require_balancer
 from mapred.batch.batch import Batch
 from mapred.batch.groups import Groups
 from mapred.types.datatype import DataType
+from mapred.udf.fit import require_merge_fit
 from mapred.udf.side_inputs import snapshot, unborrowed
 from mapred.udf.signatures import (
     Call,
@@ -154,7 +155,10 @@ class Reducer(Function[F_co], Generic[F_co, Finish_co]):
         self._check_options(types, settled=call is not None or not types.generic)
         function = call.function if call else signature.function
         finish = self._finish(types.gives.datatype if call or not types.generic else None)
-        return BoundReducer(signature.name, function, types, options, self._merge_form(), finish)
+        bound = BoundReducer(signature.name, function, types, options, self._merge_form(), finish)
+        if call and options.combinable and options.merge:
+            require_merge_fit(options.merge, signature.name, types.gives.datatype)
+        return bound
 
     def _check_options(self, types: ReducerTypes, settled: bool) -> None:
         options, error = self.options, self.signature.error

@@ -38,7 +38,7 @@ class Borrowed:
         return item in self._value
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._value)
+        yield from self._value
 
     def __len__(self) -> int:
         return len(self._value)

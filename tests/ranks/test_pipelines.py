@@ -280,6 +280,20 @@ def semi_or_anti_join(ctx, chance, data):
     return Pairs(data.dataset.join(other.dataset, how=how), data.key, data.value, rows, order=None, grouped=True)
 
 
+@operator
+def cogroup(ctx, chance, data):
+    other = other_side(ctx, chance, data, random_kind(chance))
+    keys = {sort_key(key): key for key, _ in data.rows + other.rows}
+    sides, value = (groups_of(data.rows), groups_of(other.rows)), pair(list_of(data.value), list_of(other.value))
+
+    def in_order(key, lists):  # That of a key's values is not promised.
+        return key, tuple(sorted(values, key=spelled) for values in lists)
+
+    dataset = data.dataset.cogroup(other.dataset).map(lambda row: in_order(*row), pair(data.key, value).annotation)
+    rows = [in_order(key, [side.get(found, []) for side in sides]) for found, key in keys.items()]
+    return Pairs(dataset, data.key, value, rows, order=None, grouped=True)
+
+
 def checked(data):
     """The same pairs once they have proved right, with the order and the keys that they were found in."""
     found = data.dataset.collect()

@@ -5,7 +5,8 @@ import operator
 import re
 import sqlite3
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial, singledispatch
+from pathlib import Path
 
 import numpy as np
 from harness import on_ranks
@@ -47,6 +48,11 @@ def with_frozen_array(data, n):
     return data.map(shifted, by=np.frombuffer(bytes([n]), np.uint8))
 
 
+def opening(data, n):
+    Path("n.txt").write_text(str(n))
+    return data.filter(lambda i: i > int(Path("n.txt").read_text()))
+
+
 def paired(data):
     return data.key_by(lambda i: i % 2, int)
 
@@ -68,7 +74,9 @@ JOBS = {
     "a dict's method": lambda data, n: data.map({1: n}.get, int | None),
     "a pattern's method": lambda data, n: data.map(str, str).filter(re.compile(str(n)).match),
     "an object": lambda data, n: data.filter(Above(n)),
-    "a library's closure": lambda data, n: data.map(lambda i: np.vectorize(lambda x: x * n)(i).item(), int),
+    "a library's wrapper": lambda data, n: data.map(lru_cache(lambda i: i * n), int),
+    "a library's closure": lambda data, n: data.map(singledispatch(lambda i: i * n), int),
+    "a file that it opens": opening,
     "a ready-made reducer": lambda data, n: paired(data).reduce([reducers.min, reducers.max][n - 1]),
     "a quantile": lambda data, n: paired(data).reduce(reducers.quantile(1 / n)),
     "a distinct count": lambda data, n: paired(data.map(lambda i: i // n, int)).reduce(reducers.distinct_count),

@@ -94,6 +94,23 @@ def test_distinct_values_come_once():
 
 
 @on_ranks(1)
+def test_a_merge_or_a_finish_of_the_wrong_type_is_refused_at_the_call():
+    def binary(first: tuple[int, int], second: tuple[int, int]) -> int: ...
+    def of_counts(key: int, counts: list[int]) -> int: ...
+    def of_count(count: int) -> int: ...
+
+    with Context() as ctx:
+        for options, complaint in [
+            ({"merge": binary}, r"binary returns int, but as the merge= of of_list it must take a key and a list\["),
+            ({"merge": of_counts}, r"of_counts takes list\[int\], but as the merge= of of_list"),
+            ({"merge": added, "finish": of_count}, r"of_count takes int, but of_list gives tuple\[int, int\]"),
+            ({"merge": added, "finish": lambda state: 0}, "needs a finish= with annotations"),
+        ]:
+            with pytest.raises(JobError, match=complaint):
+                ctx.range(0).map(keyed).reduce(reducer(combinable=True, **options)(of_list))
+
+
+@on_ranks(1)
 def test_a_failure_in_finish_names_the_key():
     def inverse(state: tuple[int, int]) -> float:
         return 1 / state[0]
