@@ -10,10 +10,11 @@ import marshal
 import os
 from collections import ChainMap, OrderedDict
 from collections.abc import MutableMapping, Sequence
+from contextlib import suppress
 from functools import partial
 from math import sqrt
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -208,10 +209,19 @@ class Inspection:
 
     def _function(self, function: FunctionType) -> Sequence[object]:
         self._add(function.__qualname__)
-        if not is_users(function.__module__):
-            return [getattr(function, "__wrapped__", None)]
-        self.functions.append(function)
-        return [function.__code__]
+        wrapped = getattr(function, "__wrapped__", None)
+        if is_users(function.__module__):
+            self.functions.append(function)
+            return [function.__code__, wrapped]
+        if wrapped is None and "<locals>" in function.__qualname__:  # A library made it from what the user gave.
+            return [function.__defaults__, function.__kwdefaults__, *map(_contents, function.__closure__ or ())]
+        return [wrapped]
+
+
+def _contents(cell: CellType) -> object:
+    with suppress(ValueError):  # It is not set.
+        return cell.cell_contents
+    return None
 
 
 def _marshalled(value: Any) -> bytes:

@@ -7,6 +7,7 @@ import sqlite3
 from dataclasses import dataclass
 from functools import lru_cache, partial, singledispatch
 from pathlib import Path
+from shutil import ignore_patterns
 
 import numpy as np
 from harness import on_ranks
@@ -75,7 +76,10 @@ JOBS = {
     "a pattern's method": lambda data, n: data.map(str, str).filter(re.compile(str(n)).match),
     "an object": lambda data, n: data.filter(Above(n)),
     "a library's wrapper": lambda data, n: data.map(lru_cache(lambda i: i * n), int),
-    "a library's closure": lambda data, n: data.map(singledispatch(lambda i: i * n), int),
+    "a library's decorator": lambda data, n: data.map(singledispatch(lambda i: i * n), int),
+    "a library's closure": lambda data, n: data.map(lambda i: [str(i)], list[str]).filter(
+        partial(ignore_patterns(f"{n}"), "")
+    ),
     "a file that it opens": opening,
     "a ready-made reducer": lambda data, n: paired(data).reduce([reducers.min, reducers.max][n - 1]),
     "a quantile": lambda data, n: paired(data).reduce(reducers.quantile(1 / n)),
