@@ -169,7 +169,7 @@ class Dataset(Described, Generic[T]):
             )
         _require_keywords(reducer, args)
         name = reducer.signature.name
-        with job.call(f"reduce({name})"):
+        with self._call(f"reduce({name})"):
             bound = reducer.bound(Call(pipeline.datatype, pipeline.producer, reducer.bind(side_inputs)))
             given = {"the dataset": self, "the definition": reducer, **_labelled(side_inputs)}
             job.checkpointer.note_values(name, given)
@@ -289,40 +289,40 @@ class Dataset(Described, Generic[T]):
                 job.checkpointer.note_output(path)
 
     def count(self) -> int:
-        with self._job.call("count"):
+        with self._call("count"):
             return actions.count(self._job, self._pipeline)
 
     def sum(self) -> T:
         """The sum of numbers, of arrays element by element, or of records field by field."""
-        with self._job.call("sum"):
+        with self._call("sum"):
             result: T = actions.total(self._job, self._pipeline)
         return result
 
     def take(self, n: SupportsIndex, /) -> list[T]:
         """The first n records, on every rank."""
-        with self._job.call(f"take({n})"):
+        with self._call(f"take({n})"):
             return actions.take(self._job, self._pipeline, require_count(n, "take"))
 
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
         """The n largest records, from the largest down, on every rank."""
         require_one_argument(key, "top", self._pipeline.datatype)
-        with self._job.call(f"top({n})"):
+        with self._call(f"top({n})"):
             return sort.top(self._job, self._pipeline, require_count(n, "top"), key)
 
     def collect(self) -> list[T]:
         """All the records, on every rank."""
-        with self._job.call("collect"):
+        with self._call("collect"):
             return self._pipeline.datatype.decode(actions.collect(self._job, self._pipeline))
 
     def to_batch(self, *, local: bool = False) -> Batch[T]:
         """All the records, on every rank, or with `local` only this rank's. pandas and Polars take it as a frame."""
-        with self._job.call("to_batch(local=True)" if local else "to_batch"):
+        with self._call("to_batch(local=True)" if local else "to_batch"):
             return Batch(self._pipeline.datatype, actions.collect(self._job, self._pipeline, local=local))
 
     def collect_local(self) -> list[T]:
         """This rank's records."""
         pipeline = self._pipeline
-        with self._job.call("collect_local"):
+        with self._call("collect_local"):
             return [
                 record
                 for column in pipeline.columns(self._job, "collect")
@@ -337,9 +337,25 @@ class Dataset(Described, Generic[T]):
         return Dataset(self._job, self._pipeline.then(stage, stage.datatype, stage.producer or self._pipeline.producer))
 
     @contextmanager
+    def _call(self, method: str) -> Iterator[None]:
+        """Run a collective method. Only the user's functions can call another meanwhile, and not on all ranks alike."""
+        job = self._job
+        if job.dataset_method:
+            raise UsageError(
+                f"a function that {job.dataset_method} runs called {method} on a dataset, which only the driver may "
+                "do; call it beforehand and let the function use the result, or join the two datasets"
+            )
+        job.dataset_method = method
+        try:
+            with job.call(method):
+                yield
+        finally:
+            job.dataset_method = ""
+
+    @contextmanager
     def _deriving(self, method: str, arguments: Mapping[str, object]) -> Iterator[None]:
         """Run a collective method whose result later steps may use, so that a checkpoint must know what went in."""
-        with self._job.call(method):
+        with self._call(method):
             self._job.checkpointer.note_values(method, {"the dataset": self, **arguments})
             with self._job.checkpointer.watching():
                 yield

@@ -72,6 +72,8 @@ class Job:
         self.compiler = Compiler(settings.compile, self.memory, self.progress, comm.poll)
         self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler)
         self.iterating = False
+        self.dataset_method = ""
+        """The collective method of a dataset that is running, if any."""
         self.unreported: dict[Source, str] = {}
         """The inputs being read whose bad records have yet to be reported."""
         self._runs: dict[str, int] = {}

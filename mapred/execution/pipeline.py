@@ -92,7 +92,9 @@ class Pipeline:
         """The records of both, as this pipeline's type."""
         wanted, given = self.datatype, other.datatype
         if not wanted.compatible(given):
-            raise UsageError(f"a union needs records of one type, not {wanted.name} and {given.name}")
+            raise UsageError(
+                f"a union needs records of one type, not {wanted.name} and {given.name}; convert one with map(f, T)"
+            )
 
         def cast(chunk: Chunk) -> Iterator[Chunk]:
             yield Chunk(wanted.cast(given, chunk.column), chunk.origin)

@@ -68,6 +68,15 @@ def test_an_error_names_the_line_through_any_number_of_filters():
             data.key_by(lambda n: n, str).count()
 
 
+@on_ranks(3)
+def test_a_function_cannot_use_a_dataset():
+    with Context() as ctx:
+        other = ctx.range(5)
+        with pytest.raises(UsageError, match="a function that collect runs called count on a dataset"):
+            ctx.range(7).filter(lambda n: n < other.count()).collect()
+        assert other.count() == 5
+
+
 @on_ranks(1)
 def test_a_wrong_use_is_refused_at_the_call():
     def of_text(text: str) -> bool: ...

@@ -89,11 +89,29 @@ def test_types_that_do_not_fit_are_refused():
         def invented(record: V) -> list[K]: ...
 
 
+PARAMETERS = """
+type Two[X] = tuple[X, X]
+
+class Box[Item](NamedTuple):
+    items: list[Item]
+
+@mapper
+def twice[T](x: T) -> Two[T]:
+    return x, x
+
+@reducer
+def boxed[Key, Value: (int, str)](key: Key, values: list[Value]) -> Box[Value]:
+    return Box(values)
+"""
+
+
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="the syntax is new in 3.12")
 @pytest.mark.parametrize("head", ["", "from __future__ import annotations\n"])
 @on_ranks(1)
 def test_type_parameters(head):
-    names = {"mapper": mapper, "__name__": __name__}
-    exec(f"{head}type Two[X] = tuple[X, X]\n@mapper\ndef twice[T](x: T) -> Two[T]: return x, x", names)
+    names = dict(globals())
+    exec(head + PARAMETERS, names)
     with Context() as ctx:
-        assert ctx.range(2).map(names["twice"]).collect() == [(0, 0), (1, 1)]
+        twice = ctx.range(2).map(names["twice"])
+        assert twice.collect() == [(0, 0), (1, 1)]
+        assert sorted(twice.reduce(names["boxed"]).collect()) == [(0, ([0],)), (1, ([1],))]
