@@ -123,18 +123,18 @@ class Shuffle:
         self,
         writers: Sequence[ShuffleWriter],
         work: Workload,
-        remedy: str | None,
+        remedy: str,
         partitioner: Partitioner | None = None,
     ) -> ShuffleResult:
         """Collective: bring each key's pairs together, where the balancer or else `partitioner` puts them.
 
-        `remedy` is the advice for a key that dominates the step. Without one, nobody looks at the skew.
+        `remedy` is the advice for a key that dominates the step.
         """
         job, step, comm = self.job, self.step, self.job.comm
         job.progress.begin(f"{step.name}: exchange", sum(writer.pairs_left for writer in writers), "pairs")
         with job.sending(step, "exchange"):
             sums = comm.iallreduce(np.array([[w.runs is None, w.keys_hardly_repeat] for w in writers], np.int64))
-            kind = self.balancer, self.keys.datatype.name, work.identity, remedy is None
+            kind = self.balancer, self.keys.datatype.name, work.identity
             name, found = job.cache.look_up(comm, kind, b"".join(writer.digest for writer in writers))
             flushed, hardly_repeat = sums().T
         digest = b"" if flushed.any() or partitioner else name.digest
@@ -149,8 +149,7 @@ class Shuffle:
         else:
             census = self._census(writers, work)
             plan = self._plan(census, placed=partitioner is not None)
-            if remedy is not None:
-                self._measure(writers, census, None if partitioner else plan, remedy)
+            self._measure(writers, census, None if partitioner else plan, remedy)
             with job.sending(step, "exchange"):
                 routes = list(
                     self._deliver(writers, readers, lambda side: partitioner or by_plan(plan, comm.rank, side))

@@ -50,12 +50,15 @@ def measure_skew(
     comm, work, skew = job.comm, census.work, Skew()
     if plan and work.formula:
         skew.load = census.loads(plan, comm.size)
+    summed = None
     if writers[0].tallied:
+        if not (work.combined or job.settings.dry_run):
+            mine = census.subtotal(work.cost) if work.formula else sum(writer.pairs for writer in writers)
+            summed = comm.iallreduce(np.array([mine], np.float64))
         skew.heaviest = _heaviest(comm, census, plan, writers, keys)
     job.observer.planned(skew, census, plan, writers)
-    if skew.heaviest and not work.combined and not job.settings.dry_run:
-        total = census.total(work.cost) if work.formula else comm.allreduce_sum(sum(writer.pairs for writer in writers))
-        key = skew.heaviest[0]
+    if skew.heaviest and summed:
+        key, total = skew.heaviest[0], float(summed()[0])
         large = work.formula or key.pairs >= _WORTH_A_WARNING
         if large and key.pieces == 1 and key.cost > _DOMINANT * total / comm.size:
             skew.advice = f"key {key.label} is {key.cost / total:.0%} of the work and is not split; {remedy}"

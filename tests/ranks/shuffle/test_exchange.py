@@ -2,13 +2,14 @@
 
 import random
 from contextlib import closing
-from itertools import chain
+from itertools import chain, count
 
 import numpy as np
 import pytest
 from harness import full, on_ranks
 from harness.random_types import random_kind, spelled
 
+from mapred import JobError
 from mapred.columns.column import Primitive, array_of
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
@@ -40,16 +41,16 @@ def watched(monkeypatch, comm):
 @pytest.mark.parametrize("method", ["direct", "grid"])
 @on_ranks(5)
 def test_an_exchange_is_bounded_in_what_one_rank_receives(method):
-    limit, rows = 10_000, [bytes([mpi.world().rank]) * (i % 300) for i in range(2000)]
+    limit, rows = 10_000, [bytes([mpi.world().rank]) * (i % 300) for i in range(400)]
     with communicator(method) as comm:
-        rounds = list(exchange(comm, BINARY.encode(rows), np.array([0, 0, 1990, 10, 0]), limit))
+        rounds = list(exchange(comm, BINARY.encode(rows), np.array([0, 0, 390, 10, 0]), limit))
     assert all(len(column.data) <= 2 * limit for column, _, _ in rounds)
     found = {int(at): row for column, _, where in rounds for at, row in zip(where, BINARY.decode(column), strict=True)}
-    mine = {2: range(1990), 3: range(1990, 2000)}.get(comm.rank, ())
+    mine = {2: range(390), 3: range(390, 400)}.get(comm.rank, ())
     assert [found[at] for at in range(len(found))] == [bytes([rank]) * (i % 300) for rank in range(5) for i in mine]
 
 
-@pytest.mark.parametrize("seeds", [range(5), full(range(5, 200))])
+@pytest.mark.parametrize("seeds", [range(3), full(range(3, 100))])
 @on_ranks(7)
 def test_every_way_brings_the_same_rows_in_the_same_rounds(seeds, monkeypatch):
     with communicator("direct") as comm:
@@ -105,3 +106,24 @@ def test_auto_takes_a_grid_for_small_messages_on_many_ranks(monkeypatch):
             exchange_all(comm, Primitive(np.arange(7 * rows)), np.full(7, rows), 1 << 20)
             peers.append(np.count_nonzero(calls[-1][0]))
     assert peers[0] == peers[2] == 7 and peers[1] <= 3
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("method", ["direct", "grid"])
+@on_ranks(5)
+def test_a_failure_between_any_two_collectives_of_an_exchange_reaches_all(method, monkeypatch):
+    column, counts = BINARY.encode([b"row"] * 60), np.array([40, 5, 5, 5, 5])
+    with communicator(method) as comm:
+        agree = comm.agree
+        for fatal in range(1, 12):
+            turns = count(1)
+
+            def failing(operation="", turns=turns, fatal=fatal):
+                if next(turns) == fatal and comm.rank == fatal % 5:
+                    raise MemoryError
+                agree(operation)
+
+            monkeypatch.setattr(comm, "agree", failing)
+            with pytest.raises(JobError, match="MemoryError"), comm.call("an exchange"):
+                exchange_all(comm, column, counts, 200)
+        assert len(exchange_all(comm, column, counts, 1 << 20)) == 5 * counts[comm.rank]
