@@ -109,19 +109,15 @@ def send_runs(
         offsets = offsets_of(sizes)
         values: Column = List.from_offsets(offsets, rows_of(runs.values, starts, sizes))
     else:
-        starts, sizes, values = rows, _ones(len(rows)), runs.values[rows]
+        starts, sizes, values = rows, np.broadcast_to(1, len(rows)), runs.values[rows]
     for firsts, sent, received in rounds(comm, Struct(runs.keys[rows], values), counts, _limit(reader)):
         keys, values = fields_of(received.rows)
-        arriving, values = (list_of(values).lengths, list_of(values).items) if listed else (_ones(len(keys)), values)
+        arriving = list_of(values).lengths if listed else np.ones(len(keys), np.int64)
         with step.phase("group"):
-            group_ids = reader.add_runs(Runs(keys, arriving, values))
+            group_ids = reader.add_runs(Runs(keys, arriving, list_of(values).items if listed else values))
         which = slice(None) if sent.sum() == len(rows) else aggregate.ranges(firsts, sent)
         pattern = Pattern(offsets[firsts + sent] - offsets[firsts] if listed else sent)
         yield RouteRound(starts[which], sizes[which], pattern, group_ids, arriving)
-
-
-def _ones(count: int) -> Ints:
-    return np.ones(count, np.int64)
 
 
 def follow(comm: Communicator, writer: ShuffleWriter, route: Route, reader: ShuffleReader) -> None:
