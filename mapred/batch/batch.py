@@ -268,7 +268,8 @@ def column_of(batch: object, datatype: DataType) -> Column:
 
 def _copied(rows: NDArray[Any], datatype: DataType) -> NDArray[Any]:
     """Even a read-only array may be a view of a buffer that is written again."""
-    if not isinstance(rows, np.matrix | np.recarray | np.char.chararray):  # These only change how it is indexed.
+    # These only change how it is indexed. The last goes by its name, as newer numpy warns of any use of the class.
+    if not isinstance(rows, np.matrix | np.recarray) and type(rows).__name__ != "chararray":
         require_plain(rows, f"an array of {datatype.name}")
     if not rows.ndim:
         raise BadValue(f"expected an array of rows, got {brief(rows)}")
