@@ -1,5 +1,6 @@
 """The Arrow type of every declared type, and its columns as Arrow's arrays."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ def to_record_batch(datatype: DataType, column: Column, schema: pa.Schema) -> pa
     return pa.RecordBatch.from_arrays([to_arrow(field.datatype, leaf) for field, leaf in fields], schema=schema)
 
 
+@lru_cache(maxsize=256)
 def arrow_type(datatype: DataType) -> pa.DataType:
     datatype = required(datatype)
     if datatype == TEXT or isinstance(datatype, FlagType) or _is_json(datatype):
@@ -63,6 +65,7 @@ def arrow_type(datatype: DataType) -> pa.DataType:
     return kind
 
 
+@lru_cache(maxsize=256)
 def _is_json(datatype: DataType) -> bool:
     """Whether Arrow has no type for it or for a part of it, so that it is stored as a cell of a CSV file is."""
     return any(

@@ -20,13 +20,14 @@ from mapred.io.parquet.row_group import POOL, open_reader
 from mapred.types.datatype import DataType
 
 _GROUP_BYTES = 8 << 20
+_BATCH_BYTES = 2 << 20
 _SMALLEST_BATCH = 1 << 17
 _SMALLEST_ARRAY = 1 << 12  # Several times what the objects around an array take.
 _SAMPLE = 1024
 _REPEATS = 0.05  # The share of a sample that repeats if a column has about 10,000 distinct values.
 _MAGIC = b"PAR1"
 _OPTIONS: dict[str, Any] = {"version": "2.6", "data_page_version": "1.0", "writer_engine_version": "V2"}
-_OPTIONS |= {"use_dictionary": False, "write_statistics": False}
+_OPTIONS |= {"use_dictionary": False, "write_statistics": False, "write_batch_size": 8192}
 
 _FILE_ROWS, _FILE_GROUPS = 3, 4
 _GROUP_COLUMNS, _GROUP_OFFSET, _GROUP_ORDINAL = 1, 5, 7
@@ -41,7 +42,7 @@ def row_groups(datatype: DataType, columns: Iterable[Column]) -> Iterator[Bytes]
     batches: list[pa.RecordBatch] = []
     nbytes = 0
     smallest = min(_GROUP_BYTES // 2, max(_SMALLEST_BATCH, _SMALLEST_ARRAY * len(stored)))
-    for piece in coalesced((piece for column in columns for piece in column.pieces()), smallest):
+    for piece in coalesced((piece for column in columns for piece in column.pieces(_BATCH_BYTES)), smallest):
         batches.append(to_record_batch(datatype, piece, schema))
         if (nbytes := nbytes + batches[-1].get_total_buffer_size()) >= _GROUP_BYTES:
             yield _encoded(schema, batches, _encodings(stored, batches[0]))
@@ -69,7 +70,7 @@ def _encodings(stored: Sequence[tuple[str, str]], batch: pa.RecordBatch) -> dict
             encoding[path] = "DELTA_BINARY_PACKED"
         if repeats:
             dictionary.append(path)
-        if repeats or physical != "BYTE_ARRAY":
+        if physical != "BYTE_ARRAY":  # Comparing byte strings takes half as long as writing them.
             statistics.append(path)
         compression[path] = "none" if physical in ("FLOAT", "DOUBLE") and not repeats else "snappy"
     return {
