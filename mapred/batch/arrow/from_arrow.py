@@ -12,7 +12,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 
 from mapred.batch.arrow import buffers
 from mapred.batch.arrow.buffers import BINARIES, STRINGS, is_list, list_parts, validity
-from mapred.batch.arrow.scalars import from_scalars, is_scalar
+from mapred.batch.arrow.scalars import INTERVALS, from_intervals, from_scalars, is_scalar
 from mapred.batch.arrow.to_arrow import stored_members
 from mapred.columns.column import Binary, Bools, Column, Dictionary, Primitive, Struct, array_of, binary_of
 from mapred.columns.group_ids import KeyTable
@@ -31,6 +31,7 @@ from mapred.types.parsing import plain_scalars
 from mapred.types.records import StructType, pair_of
 from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, IntegerType
 from mapred.types.strings import BINARY, TEXT, BinaryType, UuidType
+from mapred.types.temporal import DURATION
 
 _NO_PADDING = "\xff"  # UTF-8 has no such byte.
 
@@ -74,6 +75,8 @@ class _Converter:
             column = self._from_list(datatype, array, wanted)
         elif isinstance(datatype, CategoricalType | FlagType):
             column = self._members(datatype, array, wanted)
+        elif datatype == DURATION and kind in INTERVALS:
+            column = from_intervals(array, wanted)
         elif kind in STRINGS or kind in BINARIES or pa.types.is_fixed_size_binary(kind):
             column = self._from_bytes(datatype, array, wanted)
         elif is_scalar(kind) and not is_vector(datatype):
@@ -202,6 +205,8 @@ class _Converter:
 
 
 def _unwrapped(array: pa.Array) -> pa.Array:
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        return _tensors_as_lists(array)
     if isinstance(array.type, pa.BaseExtensionType):
         return array.storage.cast(pa.bool_()) if array.type == pa.bool8() else _unwrapped(array.storage)
     if pa.types.is_run_end_encoded(array.type):
@@ -209,6 +214,18 @@ def _unwrapped(array: pa.Array) -> pa.Array:
 
         return _unwrapped(pc.run_end_decode(array))
     return array
+
+
+def _tensors_as_lists(array: pa.Array) -> pa.Array:
+    """A level of lists for each axis. Arrow stores just one."""
+    shape, axes = array.type.shape, array.type.permutation or []
+    if axes != sorted(axes):
+        raise BadValue("the tensors are stored with their axes in another order; save them with np.ascontiguousarray")
+    items = list_parts(array.storage)[1]
+    for size in shape[:0:-1]:
+        items = pa.FixedSizeListArray.from_arrays(items, size)
+    kind = pa.list_(items.type, shape[0] if shape else 1)
+    return pa.Array.from_buffers(kind, len(array), [buffers.bitmap(validity(array))], children=[items])
 
 
 def _present(column: Column, wanted: Bools | None) -> Column:

@@ -15,10 +15,15 @@ from mapred.types.arrays import FixedArrayType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import INT128, MOST_DIGITS, DecimalType, Digits, halves
 from mapred.types.scalars import FloatType, IntegerType, ScalarType
-from mapred.types.temporal import DATE, DateType, TemporalType, TimeType, Zone, ZonedTimestampType
+from mapred.types.temporal import DATE, DURATION, DateType, TemporalType, TimeType, Zone, ZonedTimestampType
 
 _FLOAT_DIGITS = 15  # A decimal of so many digits always comes back from a float.
+_MOST_DAYS = 100_000_000  # With room in 64 bits of microseconds for the rest of an interval.
 _WIDEST = 76  # The digits of a decimal256.
+INTERVALS = {
+    pa.month_day_nano_interval(): [("months", "i4"), ("days", "i4"), ("rest", "i8")],
+    pa.binary(12): [("months", "u4"), ("days", "u4"), ("rest", "u4")],
+}
 
 
 def is_scalar(kind: pa.DataType) -> bool:
@@ -86,6 +91,18 @@ def _from_times(
             raise
         coarser = "datetime" if values.dtype.kind == "M" else "timedelta"
         raise BadValue(f"{error}; nanoseconds reach 292 years each way, so declare it as {coarser}") from None
+
+
+def from_intervals(array: pa.Array, wanted: Bools | None) -> Column:
+    """SQL's INTERVAL, in its layout for a frame or for Parquet, as timedelta."""
+    parts = _zeroed(slots(array, f"V{array.type.byte_width}"), wanted).view(INTERVALS[array.type])
+    if parts["months"].any():
+        raise BadValue("expected timedelta, got an interval of months, which have no fixed length; give it in days")
+    time_of_day = parts["rest"].astype("m8[ns]" if parts.itemsize == 16 else "m8[ms]")
+    if (np.abs(parts["days"].astype(np.int64)) > _MOST_DAYS).any():
+        raise BadValue(f"expected timedelta, got an interval of over {_MOST_DAYS:,} days; store it as a number")
+    days = parts["days"].astype("m8[D]")
+    return DURATION.from_array(days + array_of(_from_times(DURATION, time_of_day, None, wanted)))
 
 
 def _finer(datatype: TemporalType, value: str) -> BadValue:

@@ -27,9 +27,11 @@ def from_stream(datatype: DataType, frame: Any) -> Iterator[Column]:
     """A copy of the frame's rows. Raises BadValue, with the number of a row that does not fit."""
     try:
         stream, rows = _open(frame), None
-        if range_indexes(stream.schema):
+        if range_indexes(stream.schema) or not stream.schema.names:
             table = stream.read_all()
             stream, rows = table.to_reader(), len(table)
+        if rows == 0:  # A rank with nothing to give need not spell out the columns.
+            return
         try:
             converter = TableConverter(datatype, flatten(datatype), stream.schema, rows)
         except BadValue as error:

@@ -122,16 +122,21 @@ def _in_pieces(column: Column, origin: Origin) -> Iterator[Rows]:
 
 def _pieces(column: Column) -> Iterator[Column]:
     """Of equal length, which spares looking at each row, unless a dictionary has long entries."""
-    nbytes = 0
-    for leaf in column.leaves():
-        if not isinstance(leaf, Dictionary):
-            nbytes += leaf.nbytes
-        elif (longest := int(leaf.values.lengths.max())) <= _SHORT_TEXT:
-            nbytes += leaf.indices.nbytes + len(leaf) * longest
-        else:
-            return column.pieces()
+    if _longest_entry(column) > _SHORT_TEXT:
+        return column.pieces()
+    nbytes = sum(
+        leaf.indices.nbytes + len(leaf) * _longest_entry(leaf) if isinstance(leaf, Dictionary) else leaf.nbytes
+        for leaf in column.leaves()
+    )
     step = ceil(len(column) / ceil(max(nbytes / _CHUNK_BYTES, len(column) / _CHUNK_ROWS)))
     return (column[start : start + step] for start in range(0, len(column), step))
+
+
+def _longest_entry(column: Column) -> int:
+    """In any dictionary inside the column."""
+    if isinstance(column, Dictionary):
+        return int(column.values.lengths.max())
+    return max(map(_longest_entry, column.children), default=0)
 
 
 def _damaged(detail: str) -> BadValue:

@@ -192,6 +192,15 @@ def test_a_dictionary_of_text_stays_one_and_its_unused_entries_do_not_count():
         converted(str, pa.DictionaryArray.from_arrays([-1], pa.array(["a"]), safe=False))
 
 
+def test_a_tensor_keeps_its_shape():
+    values = np.arange(12.0).reshape(2, 2, 3)
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray
+    assert spelled(converted(NDArray[np.float64], tensors(values)[1:])) == spelled([values[1]])
+    for array, complaint in (tensors(values), "shape"), (tensors(values.swapaxes(1, 2)), "axes"):
+        with pytest.raises(BadValue, match=complaint):
+            converted(Annotated[NDArray[np.float64], Shape(3, 2)], array)
+
+
 def test_a_null_is_nat_only_where_none_is_not_declared():
     datatype, values = datatype_for(tuple[np.datetime64, np.datetime64 | None]), [(np.datetime64("NaT", "ns"),) * 2]
     array = to_arrow(datatype, datatype.encode(values))

@@ -66,6 +66,12 @@ def test_a_frame_is_copied():
     assert list(batch) == [0, 1, 2, 3]
 
 
+def test_a_frame_may_have_no_columns():
+    assert list(Batch.of(Sale, pd.DataFrame())) == list(Batch.of(Sale, pl.DataFrame())) == []
+    frame = pd.DataFrame({"other": [0, 0]}, pd.RangeIndex(5, 7, name="# sold"))
+    assert list(Batch.of(NamedTuple("Row", [("n", Annotated[int, Alias("# sold")])]), frame)) == [(5,), (6,)]
+
+
 def test_a_series_is_one_column():
     assert list(Batch.of(str | None, pl.Series(["a", None]))) == ["a", None]
     assert spelled(list(Batch.of(float, pd.Series([1.0, np.nan])))) == spelled([1.0, np.nan])

@@ -2,7 +2,7 @@
 
 import random
 import re
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -201,6 +201,15 @@ def test_files_of_duckdb(version):
     orders = pa.table(Batch.of(Order, ORDERS * 50))
     duckdb.from_arrow(orders).query("t", f"copy t to 'in.parquet' (parquet_version {version})")
     assert read("in.parquet", Order) == ORDERS * 50
+
+
+def test_intervals_of_duckdb():
+    spans = duckdb.sql("from (values (interval '2 days 3.5 seconds'), (null), (interval '1 month')) t(x)")
+    spans.write_parquet("in.parquet")
+    expected = [timedelta(2, 3.5), None]
+    assert read("in.parquet", timedelta | None, errors="skip") == expected
+    assert list(Batch.of(timedelta | None, spans.limit(2))) == expected
+    assert re.search("row 2: .*months", refusal("in.parquet", timedelta | None))
 
 
 def test_files_of_polars():
