@@ -1,4 +1,5 @@
 # mypy: disable-error-code="overload-overlap"
+# pyright: reportOverlappingOverload=false
 """Ready-made reducers for any key. All but `count` pass over None, and give None for a key that has nothing else."""
 
 from dataclasses import replace

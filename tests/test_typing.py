@@ -61,7 +61,7 @@ def main(ctx: Context, inputs: list[Path]) -> Dataset[tuple[str, int]]:
     lines.map(halves).reduce(total)  # wrong
     lines.map(words, seen=1)  # wrong
     lines.map(words)  # wrong
-    lines.map(plain)  # wrong
+    lines.map(len)  # wrong
     ctx.range(3).map(numbered)  # wrong
     counts.join(lines.map(numbered))  # wrong
     total.using(balancer="best")  # wrong

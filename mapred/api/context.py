@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.api.dataset import Dataset, require_count
+from mapred.api.dataset import Dataset
+from mapred.api.usage import require_count
 from mapred.balance import BalancerName, require_balancer
 from mapred.batch.batch import Batch, column_of
 from mapred.batch.frames import Frame, columns_of_frame, is_frame

@@ -1,10 +1,10 @@
+# pyright: reportOverlappingOverload=false
 """Records that are spread over the ranks."""
 
 from __future__ import annotations
 
-import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import (
     TYPE_CHECKING,
@@ -16,10 +16,10 @@ from typing import (
     SupportsIndex,
     TypeAlias,
     TypeVar,
-    get_origin,
     overload,
 )
 
+from mapred.api.usage import no_such_method, require_count, require_keywords, result_type
 from mapred.batch.batch import Batch
 from mapred.errors import UsageError, brief
 from mapred.execution import stages
@@ -32,14 +32,12 @@ from mapred.operators.distinct import distinct
 from mapred.operators.rebalance import rebalance
 from mapred.operators.reduce import reduce
 from mapred.storage.store import Store
-from mapred.types.annotations import datatype_for
 from mapred.types.datatype import DataType
-from mapred.types.keys import KeyEncoder
 from mapred.types.records import pair_of
 from mapred.types.scalars import TRUTH
 from mapred.udf.callables import name_of, runner_for
 from mapred.udf.fit import require_one_argument
-from mapred.udf.functions import Function, Mapper, Reducer
+from mapred.udf.functions import Mapper, Reducer
 from mapred.udf.mapper import MapperRunner
 from mapred.udf.signatures import Call
 
@@ -57,20 +55,6 @@ R = TypeVar("R")
 P = ParamSpec("P")
 K_co = TypeVar("K_co", covariant=True)
 W_co = TypeVar("W_co", covariant=True)
-
-# What stands in for the methods of Spark's RDDs whose names are no guide.
-_INSTEAD = {
-    "aggregatebykey": "reduce, with @reducer(combinable=True, merge=...)",
-    "combinebykey": "reduce, with @reducer(combinable=True, merge=...)",
-    "countbykey": "reduce(reducers.count)",
-    "flatmap": "map, with a @mapper that yields",
-    "groupby": "key_by and then reduce",
-    "groupbykey": "reduce, with a @reducer that takes a list of values",
-    "mappartitions": "map, with a @mapper that takes a Batch",
-    "mapvalues": "map(lambda pair: (pair[0], f(pair[1])), tuple[K, U])",
-    "reducebykey": "reduce, with one of mapred.reducers or @reducer(combinable=True)",
-    "saveastextfile": "write",
-}
 
 
 class Dataset(Described, Generic[T]):
@@ -94,9 +78,9 @@ class Dataset(Described, Generic[T]):
         """Lazy: a mapper's results, with a snapshot of these side inputs; or `f(record)`, of type `t`, for each."""
         task, pipeline = self._job.task, self._pipeline
         if len(args) == 1 and not side_inputs and (not isinstance(f, Mapper) or not f.signature.keywords):
-            runner = self._runner("map", f, _datatype("map", args[0]))
+            runner = self._runner("map", f, result_type("map", args[0]))
         elif isinstance(f, Mapper):
-            _require_keywords(f, args)
+            require_keywords(f, args)
             call = Call(pipeline.datatype, pipeline.producer, f.bind(side_inputs))
             runner = MapperRunner(task, f.signature.name, call.function, f.types_in(call), pipeline.datatype)
         else:
@@ -120,7 +104,7 @@ class Dataset(Described, Generic[T]):
     def key_by(self, f: Callable[[T], K], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
     def key_by(self, f: Callable[..., Any], t: Any = None, /) -> Dataset[Any]:
         """Lazy: `(f(record), record)` for each record, with keys of type `t`."""
-        return self._then(stages.KeyBy(f, self._runner("key_by", f, _datatype("key_by", t, key=True))))
+        return self._then(stages.KeyBy(f, self._runner("key_by", f, result_type("key_by", t, key=True))))
 
     def keys(self: Dataset[tuple[K, V]]) -> Dataset[K]:
         """Lazy: the first half of each pair."""
@@ -167,7 +151,7 @@ class Dataset(Described, Generic[T]):
                 f"{name_of(reducer)} is not a reducer; decorate a function of a key and a list of its values with "
                 "@reducer, or use one of mapred.reducers, as in reducers.sum or reducers.quantile(0.5)"
             )
-        _require_keywords(reducer, args)
+        require_keywords(reducer, args)
         name = reducer.signature.name
         with self._call(f"reduce({name})"):
             bound = reducer.bound(Call(pipeline.datatype, pipeline.producer, reducer.bind(side_inputs)))
@@ -379,9 +363,7 @@ class Dataset(Described, Generic[T]):
             raise TypeError("a Dataset is spread over the ranks; iterate over its collect() or collect_local()")
 
         def __getattr__(self, name):
-            instead = _INSTEAD.get(name.replace("_", "").lower())
-            advice = f"; use {instead}" if instead else ""
-            raise AttributeError(f"'Dataset' object has no attribute {name!r}{advice}", name=name, obj=self)
+            raise AttributeError(no_such_method(name), name=name, obj=self)
 
     def __repr__(self) -> str:
         return f"<Dataset[{self._pipeline.datatype.name}]>"
@@ -396,17 +378,6 @@ class Side(Protocol[K_co, W_co]):
     def collect(self) -> Sequence[tuple[K_co, W_co]]: ...
 
 
-def _datatype(method: str, t: object, *, key: bool = False) -> DataType:
-    if t is None:
-        raise UsageError(f"{method} takes a function and then its result's type, as in {method}(f, int)")
-    if get_origin(t) in (Iterator, Iterable):
-        raise UsageError(f"{method} gives one result for each record; for more or fewer, map a @mapper that yields")
-    try:
-        return KeyEncoder(datatype_for(t)).datatype if key else datatype_for(t)
-    except UsageError as error:
-        raise UsageError(f"{method} takes a function and then its result's type, but {error}") from None
-
-
 def _labelled(side_inputs: Mapping[str, object]) -> dict[str, object]:
     return {f"the side input {name}": side_inputs[name] for name in sorted(side_inputs)}
 
@@ -415,14 +386,3 @@ def _check_target(job: Job, path: str | None, partition_by: Sequence[str]) -> No
     output.check_target(path, partition_by)
     if path is not None:
         job.own_files.require_unread(path)
-
-
-def _require_keywords(function: Function[Any], positional: tuple[object, ...]) -> None:
-    if positional:
-        raise function.signature.error("takes its side inputs by keyword only")
-
-
-def require_count(n: SupportsIndex, method: str) -> int:
-    if not isinstance(n, SupportsIndex) or not 0 <= operator.index(n) < 1 << 63:
-        raise UsageError(f"{method} needs a whole number that is not negative, not {brief(n)}")
-    return operator.index(n)

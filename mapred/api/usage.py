@@ -1,0 +1,52 @@
+"""Checking the arguments of the API's methods, and saying what to write instead."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any, SupportsIndex, get_origin
+
+from mapred.errors import UsageError, brief
+from mapred.types.annotations import datatype_for
+from mapred.types.datatype import DataType
+from mapred.types.keys import KeyEncoder
+from mapred.udf.functions import Function
+
+# What stands in for the methods of Spark's RDDs whose names are no guide.
+_INSTEAD = {
+    "aggregatebykey": "reduce, with @reducer(combinable=True, merge=...)",
+    "combinebykey": "reduce, with @reducer(combinable=True, merge=...)",
+    "countbykey": "reduce(reducers.count)",
+    "flatmap": "map, with a @mapper that yields",
+    "groupby": "key_by and then reduce",
+    "groupbykey": "reduce, with a @reducer that takes a list of values",
+    "mappartitions": "map, with a @mapper that takes a Batch",
+    "mapvalues": "map(lambda pair: (pair[0], f(pair[1])), tuple[K, U])",
+    "reducebykey": "reduce, with one of mapred.reducers or @reducer(combinable=True)",
+    "saveastextfile": "write",
+}
+
+
+def no_such_method(name: str) -> str:
+    instead = _INSTEAD.get(name.replace("_", "").lower())
+    return f"'Dataset' object has no attribute {name!r}{f'; use {instead}' if instead else ''}"
+
+
+def result_type(method: str, t: object, *, key: bool = False) -> DataType:
+    if t is None:
+        raise UsageError(f"{method} takes a function and then its result's type, as in {method}(f, int)")
+    if get_origin(t) in (Iterator, Iterable):
+        raise UsageError(f"{method} gives one result for each record; for more or fewer, map a @mapper that yields")
+    try:
+        return KeyEncoder(datatype_for(t)).datatype if key else datatype_for(t)
+    except UsageError as error:
+        raise UsageError(f"{method} takes a function and then its result's type, but {error}") from None
+
+
+def require_keywords(function: Function[Any], positional: tuple[object, ...]) -> None:
+    if positional:
+        raise function.signature.error("takes its side inputs by keyword only")
+
+
+def require_count(n: SupportsIndex, method: str) -> int:
+    if not isinstance(n, SupportsIndex) or not 0 <= operator.index(n) < 1 << 63:
+        raise UsageError(f"{method} needs a whole number that is not negative, not {brief(n)}")
+    return operator.index(n)
