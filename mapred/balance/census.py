@@ -3,11 +3,10 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
-from mapred.balance.workload import Floats, Sizes, Workload
+from mapred.balance.workload import Counts, Floats, Sizes, Workload
 from mapred.columns.column import Column, Primitive, Struct, array_of, coalesced, concat, fields_of
 from mapred.columns.keys import Hashes
 from mapred.comm.communicator import Communicator
@@ -18,7 +17,6 @@ from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.order import Order
 
-Counts: TypeAlias = Iterable[tuple[Hashes, Sizes]]
 _BY_HASH = Order(lambda column: fields_of(column)[0])
 
 
@@ -39,7 +37,8 @@ class Census:
     @cached_property
     def _exact(self) -> Store:
         comm, memory, homes = self.comm, self.memory, hash_plan(self.comm.size)
-        pieces = (piece for counts in self.local() for piece in _column(*counts).pieces(memory.round))
+        local = self.work.summarize(self.local) if self.work.summarize else self.local()
+        pieces = (piece for counts in local for piece in _column(*counts).pieces(memory.round))
         mine = coalesced(pieces, memory.round // 2)
         empty = _column(np.empty(0, np.uint64), np.empty((0, self.sides)))
         here = redistribute(comm, mine, empty, lambda column: homes.owners_of(_arrays(column)[0]), memory.round)

@@ -1,6 +1,6 @@
 """What a step's keys cost, and how a heavy one may be split."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.columns.column import Ints
+from mapred.columns.keys import Hashes
 
 Floats: TypeAlias = NDArray[np.float64]
 Sizes: TypeAlias = NDArray[np.float64]
@@ -15,6 +16,7 @@ Sizes: TypeAlias = NDArray[np.float64]
 
 If keys are weighed by bytes, those follow in a last column.
 """
+Counts: TypeAlias = Iterable[tuple[Hashes, Sizes]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Workload:
     """Stands for the formula when plans are compared."""
     weighed: bool = False
     """Whether a key's size is its bytes, and not its number of pairs."""
+    summarize: Callable[[Callable[[], Counts]], Counts] | None = None
+    """Collective. From a rank's keys, which it may read twice, it gives fewer that lead to as good a plan."""
 
     @property
     def identity(self) -> Hashable:

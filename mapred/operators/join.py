@@ -14,7 +14,7 @@ from mapred.execution.job import Job
 from mapred.execution.pipeline import Branch, LocalInput, Pipeline
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.cogroup import require_sides
-from mapred.operators.lookup_join import LookupJoin, footprint, look_up
+from mapred.operators.lookup_join import LookupJoin, RightSide, look_up
 from mapred.operators.matching import KINDS, Conversion, Matcher
 from mapred.operators.shuffle_join import ShuffleJoin, shuffle_join
 from mapred.shuffle.writer import ShuffleWriter
@@ -117,42 +117,33 @@ def _matched(
     job, step = shuffle.job, shuffle.step
     rights = _read_right(shuffle, right, must_be_unique=matcher.kind.right_values)
     if not job.comm.any(isinstance(rights, ShuffleWriter)):
-        assert isinstance(rights, list)
+        assert isinstance(rights, RightSide)
         with step.phase("map"):
             lefts = left.stored(job, "join: map")
         if found := look_up(shuffle, matcher, lefts, rights, unmatched):
             return found
         left = Pipeline.of(left.datatype, lefts)
-    if isinstance(rights, list):
-        rights = _collected(shuffle, right.datatype, _emptying(rights))
+    if isinstance(rights, RightSide):
+        rights = _collected(shuffle, right.datatype, rights.drain())
     writers = [shuffle.collect(left, matcher.left.given, flush_early=True), rights]
     del left, rights
     return shuffle_join(shuffle, matcher, writers)
 
 
-def _read_right(shuffle: Shuffle, right: Pipeline, must_be_unique: bool) -> list[Column] | ShuffleWriter:
+def _read_right(shuffle: Shuffle, right: Pipeline, must_be_unique: bool) -> RightSide | ShuffleWriter:
     """Collective: this rank's right pairs as they came or, once it is clear that no lookup will do, in a writer."""
     columns = right.in_any_order(shuffle.job, "join: map", shuffle.balancer)
-    held: list[Column] = []
-    sample, sampled, nbytes = KeyTable(shuffle.keys.empty()), 0, 0
+    held, sample, sampled = RightSide(), KeyTable(shuffle.keys.empty()), 0
     with shuffle.step.phase("map"):
-        for column in columns:
-            held.append(column.compact())
-            nbytes += footprint(held[-1])
+        for column in filter(len, columns):
+            held.append(column)
             if must_be_unique and sampled < _SAMPLE:
                 sampled += len(sample.intern(shuffle.keys.encode(fields_of(column)[0][: _SAMPLE - sampled])))
-            if len(sample) < sampled or nbytes > shuffle.job.memory.working:
-                return _collected(shuffle, right.datatype, chain(_emptying(held), columns))
+            if len(sample) < sampled or held.footprint > shuffle.job.memory.working:
+                return _collected(shuffle, right.datatype, chain(held.drain(), columns))
     return held
 
 
 def _collected(shuffle: Shuffle, datatype: DataType, columns: Iterator[Column]) -> ShuffleWriter:
     pipeline = Pipeline(datatype, (Branch(LocalInput(columns, 0)),))
     return shuffle.collect(pipeline, datatype.children[1], flush_early=True)
-
-
-def _emptying(columns: list[Column]) -> Iterator[Column]:
-    """The columns of a list, which lets go of each as it is given."""
-    columns.reverse()
-    while columns:
-        yield columns.pop()

@@ -4,16 +4,31 @@ A small right side is broadcast. A larger one is spread by hash, and each rank f
 All that follows from the keys alone is recorded, so that when the same keys come again only values move.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Bools, Column, Ints, Primitive, array_of, concat, fields_of, offsets_of
+from mapred.columns.column import (
+    Bools,
+    Column,
+    Ints,
+    Primitive,
+    Struct,
+    array_of,
+    concat,
+    fields_of,
+    offsets_of,
+    slices_by_size,
+)
 from mapred.columns.group_ids import GroupIds, KeyTable, counting_sort, take
 from mapred.columns.keys import hashes_of
+from mapred.columns.packed import PackedColumn
 from mapred.execution.shuffle import Shuffle
+from mapred.kernels import aggregate
 from mapred.operators.matching import Matcher
 from mapred.shuffle.cache import digest
 from mapred.shuffle.exchange import Pattern, allgathered, exchange_all
@@ -23,13 +38,36 @@ from mapred.storage.store import Store
 
 _SLOT_BYTES = 48  # what a key table takes for a key, beside the key itself
 _ALWAYS_BROADCAST = 4 << 20  # Copying so many bytes to every rank takes no longer than the rounds of a fetch.
+_ALWAYS_RECORDED = 8 << 20  # A larger left side is recorded only in a step that is likely to run again.
 _LARGEST_BROADCAST = 1 << 30  # MPI's messages must stay under 2 GiB.
-_CACHED_KEYS = 1 << 17  # A table of so many stays in the processor's cache.
+_CACHED_KEYS = 5 << 15  # A table of so many stays in the processor's cache.
+_ROUND_PARTS = 4  # Right rows travel in parts of a round, which are small enough to reuse each other's memory.
 
 
-def footprint(pairs: Column) -> int:
-    """About the memory that it takes to look these pairs up by key."""
-    return pairs.nbytes + _SLOT_BYTES * len(pairs)
+class RightSide:
+    """This rank's right pairs as they came, in memory."""
+
+    def __init__(self) -> None:
+        self.keys: list[PackedColumn] = []
+        self.values: deque[PackedColumn] = deque()
+        self.sizes: list[int] = []
+        """The bytes of each column of pairs."""
+        self.rows = 0
+        self.footprint = 0
+        """About the memory that it takes to look them up by key."""
+
+    def append(self, pairs: Column) -> None:
+        keys, values = (PackedColumn.of(half, half.nbytes) for half in fields_of(pairs))
+        self.keys.append(keys)
+        self.values.append(values)
+        self.sizes.append(keys.nbytes + values.nbytes)
+        self.rows += len(pairs)
+        self.footprint += self.sizes[-1] + _SLOT_BYTES * len(pairs)
+
+    def drain(self) -> Iterator[Column]:
+        """The pairs for the last time, giving back memory on the way."""
+        while self.keys:
+            yield Struct(self.keys.pop().load(), self.values.pop().load())
 
 
 class Strategy(NamedTuple):
@@ -39,10 +77,10 @@ class Strategy(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """One exchange of right rows: those of some columns, in order of the rank that they hash to."""
+    """One exchange of right rows: those of so many columns, in order of the rank that they hash to."""
 
-    columns: slice
-    order: Ints
+    columns: int
+    order: GroupIds
     counts: Pattern
 
 
@@ -72,7 +110,7 @@ class Recording:
     strategy: Strategy
     spreads: list[Spread]
     segments: list[Segment] = field(default_factory=list)
-    unmatched: tuple[Ints, Column] | None = None
+    unmatched: tuple[GroupIds, Column] | None = None
     """For an outer join, the right rows that this rank gives as unmatched, and their encoded keys."""
     nbytes: int = 0
 
@@ -103,9 +141,7 @@ class LookupJoin:
             yield from self._matcher.joined(keys, lefts, array_of(matches), rights, None)
 
 
-def look_up(
-    shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: list[Column], unmatched: Store
-) -> LookupJoin | None:
+def look_up(shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: RightSide, unmatched: Store) -> LookupJoin | None:
     """Collective: the join, or None unless the right keys are unique and fit in the ranks' memory.
 
     If it succeeds, it empties `rights`, and adds to `unmatched` the right pairs that an outer join keeps.
@@ -114,20 +150,20 @@ def look_up(
 
 
 class _Lookup:
-    def __init__(self, shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: list[Column]) -> None:
+    def __init__(self, shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: RightSide) -> None:
         self._shuffle, self._job, self._step, self._comm = shuffle, shuffle.job, shuffle.step, shuffle.job.comm
         self._matcher, self._lefts, self._rights = matcher, lefts, rights
-        self._result = LookupJoin(shuffle, matcher, lefts)
+        self._result, self._homes = LookupJoin(shuffle, matcher, lefts), hash_plan(self._comm.size)
         self._table = KeyTable(shuffle.keys.empty())
         """The right keys that this rank answers for. A key's id is the row of its value."""
 
     def run(self, unmatched: Store) -> LookupJoin | None:
         job, step, comm, kind = self._job, self._step, self._comm, self._matcher.kind
-        mine = sum(map(len, self._rights))
+        mine = self._rights.rows
         with step.phase("group"):
             name = self._digest()
         with job.sending(step, "exchange"):
-            sums = comm.iallreduce(np.array([mine, sum(map(footprint, self._rights)), self._lefts.rows, not name]))
+            sums = comm.iallreduce(np.array([mine, self._rights.footprint, self._lefts.rows, not name]))
             entry, known = job.cache.look_up(comm, ("lookup", kind, self._shuffle.keys.datatype.name), name)
             right_rows, right_bytes, left_rows, unnamed = sums().tolist()
             strategy = self._strategy(right_rows, right_bytes, left_rows)
@@ -136,15 +172,16 @@ class _Lookup:
             if recording is None:
                 return None
             values = self._placed_values(recording)
-            if strategy.broadcast:
-                self._result.add_rights(values)
-            for segment in recording.segments if reusing else self._segments(recording):
+            if strategy.broadcast or not kind.right_values:
+                self._result.add_rights(values.load())
+            for segment in recording.segments if reusing else self._segments(recording, keep=not unnamed):
                 self._add(segment, values)
         step.balancer, step.plan_reused = "lookup", reusing
         step.mine["mapped"] += mine + self._lefts.rows
         if recording.unmatched is not None:
             rows, keys = recording.unmatched
-            for column in self._matcher.unmatched(1, self._matcher.key(self._shuffle.keys.decode(keys)), values[rows]):
+            keys = self._matcher.key(self._shuffle.keys.decode(keys))
+            for column in self._matcher.unmatched(1, keys, values.take(rows)):
                 unmatched.append(column)
         if not (reusing or unnamed):
             job.cache.put(entry, recording, recording.nbytes)
@@ -153,9 +190,10 @@ class _Lookup:
     def _digest(self) -> bytes:
         """A digest of the keys of both sides here, or nothing if a recording would not be worth it."""
         lefts, job = self._lefts, self._job
-        if 4 * lefts.rows > job.cache.budget or (lefts.spilled and not job.iterating):
+        if 4 * lefts.rows > job.cache.budget or (lefts.nbytes > _ALWAYS_RECORDED and not job.cache_for(self._step)):
             return b""
-        return b"|".join(b"".join(digest(fields_of(pairs)[0]) for pairs in side) for side in (lefts, self._rights))
+        sides = (fields_of(pairs)[0] for pairs in lefts), (keys.load() for keys in self._rights.keys)
+        return b"|".join(b"".join(map(digest, side)) for side in sides)
 
     def _strategy(self, right_rows: int, right_bytes: int, left_rows: int) -> Strategy:
         """A broadcast has every rank build a table of all right keys, which its left rows must repay."""
@@ -171,74 +209,82 @@ class _Lookup:
     def _place_keys(self, strategy: Strategy) -> Recording | None:
         """Collective: fill the table, unless it would not fit or a key is there twice."""
         comm, empty, recording = self._comm, self._shuffle.keys.empty(), Recording(strategy, [])
-        with self._step.phase("group"):
-            keys = [self._shuffle.keys.encode(fields_of(pairs)[0]) for pairs in self._rights]
         if strategy.broadcast:
-            arrived = self._admit(allgathered(comm, concat([empty, *keys])), reserve=True)
+            everyones = allgathered(comm, concat([empty, *self._right_keys()]))
+            self._table.reserve(count := len(everyones))
+            self._admit(everyones)
         else:
-            with self._step.phase("group"):
-                owners = [hash_plan(comm.size).owners_of(hashes_of(each)) for each in keys]
-                loads = np.zeros((2, comm.size), np.int64)
-                for pairs, targets in zip(self._rights, owners, strict=True):
-                    loads += _loads(pairs, targets, comm.size)
-            counts, sizes = comm.allreduce(loads)
+            counts, sizes, key_bytes = comm.allreduce(self._loads())
             if (sizes + _SLOT_BYTES * counts).max() > self._job.memory.working:
                 return None
-            self._table.reserve(int(counts[comm.rank]), 0)
-            arrived = 0
-            for columns in comm.lockstep(list(self._rounds()), slice(0, 0)):
-                order, counts = counting_sort(np.concatenate([np.empty(0, np.int32), *owners[columns]]), comm.size)
-                recording.spreads.append(Spread(columns, order, Pattern(counts)))
-                recording.nbytes += order.nbytes
-                arrived += self._admit(self._exchanged(concat([empty, *keys[columns]])[order], counts))
-        return None if self._matcher.kind.right_values and comm.any(len(self._table) < arrived) else recording
+            self._table.reserve(count := int(counts[comm.rank]), int(key_bytes[comm.rank]))
+            pending = self._right_keys()
+            for columns in comm.lockstep(self._rounds(), 0):
+                keys = concat([empty, *islice(pending, columns)])
+                order, counts = self._by_owner(keys)
+                self._admit(self._exchanged(take(keys, order), counts))
+                recording.spreads.append(Spread(columns, order, pattern := Pattern(counts)))
+                recording.nbytes += order.nbytes + pattern.nbytes
+        return None if self._matcher.kind.right_values and comm.any(len(self._table) < count) else recording
 
-    def _admit(self, keys: Column, reserve: bool = False) -> int:
+    def _right_keys(self) -> Iterator[Column]:
+        return (self._shuffle.keys.encode(keys.load()) for keys in self._rights.keys)
+
+    def _by_owner(self, keys: Column) -> tuple[GroupIds, Ints]:
+        """The order of encoded keys by the rank that they hash to, and the number for each rank."""
+        order, counts = counting_sort(self._homes.owners_of(hashes_of(keys)), self._comm.size)
+        return order.astype(np.int32), counts
+
+    def _loads(self) -> Ints:
+        """The right rows here that hash to each rank, and about their bytes and those of their keys."""
+        loads = np.zeros((3, self._comm.size))
+        for keys, nbytes in zip(self._right_keys(), self._rights.sizes, strict=True):
+            counts = np.zeros(self._comm.size, np.int64)
+            aggregate.count(counts, self._homes.owners_of(hashes_of(keys)))
+            loads += np.outer([1, nbytes / len(keys), keys.nbytes / len(keys)], counts)
+        return loads.astype(np.int64)
+
+    def _rounds(self) -> list[int]:
+        """How many right columns go into each exchange."""
+        sizes = np.array(self._rights.sizes, np.int64)
+        return [some.stop - some.start for some in slices_by_size(sizes, self._job.memory.round // _ROUND_PARTS)]
+
+    def _admit(self, keys: Column) -> None:
         with self._step.phase("group"):
-            if reserve:
-                self._table.reserve(len(keys), 0)
             self._table.intern(keys)
-        return len(keys)
 
-    def _rounds(self) -> Iterator[slice]:
-        """The right columns, as many at a time as make a round."""
-        start = nbytes = 0
-        for stop, pairs in enumerate(self._rights, 1):
-            nbytes += pairs.nbytes
-            if nbytes >= self._job.memory.round or stop == len(self._rights):
-                yield slice(start, stop)
-                start, nbytes = stop, 0
-
-    def _placed_values(self, recording: Recording) -> Column:
+    def _placed_values(self, recording: Recording) -> PackedColumn:
         """Collective: the value of each key in the table."""
-        empty = self._matcher.right.given.empty()
-        values = [fields_of(pairs)[1] for pairs in self._rights]
-        self._rights.clear()
-        if not self._matcher.kind.right_values:
-            return empty
-        if recording.strategy.broadcast:
-            placed = allgathered(self._comm, concat([empty, *values]))
-            self._step.mine["pairs"] += len(placed)
-            return placed
-        arrived = []
-        for columns, order, counts in recording.spreads:
-            arrived.append(self._exchanged(concat([empty, *values[columns]])[order], counts))
-            values[columns] = [empty] * len(values[columns])
-        return concat([empty, *arrived])
+        empty, values = self._matcher.right.given.empty(), self._rights.values
+        self._rights.keys.clear()
 
-    def _segments(self, recording: Recording) -> Iterator[Segment]:
-        """Collective: match the left keys, and record that for as long as the cache has room."""
+        def mine(columns: int) -> Column:
+            return concat([empty, *(values.popleft().load() for _ in range(columns))])
+
+        arrived: Iterable[Column]
+        if not self._matcher.kind.right_values:
+            arrived = []
+        elif recording.strategy.broadcast:
+            arrived = [allgathered(self._comm, mine(len(values)))]
+        else:
+            arrived = (self._exchanged(take(mine(size), order), counts) for size, order, counts in recording.spreads)
+        placed = PackedColumn.joined([PackedColumn.of(column, column.nbytes) for column in chain([empty], arrived)])
+        self._step.mine["pairs"] += placed.rows
+        return placed
+
+    def _segments(self, recording: Recording, keep: bool) -> Iterator[Segment]:
+        """Collective: match the left keys. With `keep`, record that for as long as the cache has room."""
         asked = np.zeros(len(self._table) + 1, np.bool_)  # The last is for -1.
         for segment in self._probed(asked) if recording.strategy.broadcast else self._asked(recording.strategy, asked):
             recording.nbytes += segment.nbytes
-            if recording.nbytes <= self._job.cache.budget:
+            if keep and recording.nbytes <= self._job.cache.budget:
                 recording.segments.append(segment)
             yield segment
         if self._matcher.kind.unmatched_right:
             if recording.strategy.broadcast:  # Every rank has every key, and answers for a share of them.
                 asked = self._comm.allreduce(asked.view(np.uint8), "BOR").view(np.bool_)
-            rows = np.flatnonzero(~asked[:-1])
-            rows = rows[self._comm.rank :: self._comm.size] if recording.strategy.broadcast else rows
+            rows = np.flatnonzero(~asked[:-1]).astype(np.int32)
+            rows = rows[self._comm.rank :: self._comm.size].copy() if recording.strategy.broadcast else rows
             recording.unmatched = rows, self._table.keys[rows].compact()
             recording.nbytes += rows.nbytes + recording.unmatched[1].nbytes
 
@@ -262,8 +308,8 @@ class _Lookup:
         """Collective: ask the rank that each distinct left key hashes to whether it has the key."""
         comm = self._comm
         for keys, group_ids in comm.lockstep(self._distinct_keys(strategy), (self._shuffle.keys.empty(), [])):
-            order, counts = counting_sort(hash_plan(comm.size).owners_of(hashes_of(keys)), comm.size)
-            rows = self._find(self._exchanged(keys[order], counts), asked)
+            order, counts = self._by_owner(keys)
+            rows = self._find(self._exchanged(take(keys, order), counts), asked)
             askers, found = alltoall(comm, counts[:, None])[:, 0], rows >= 0
             answered = order[array_of(exchange_all(comm, Primitive(found), askers, self._job.memory.round))]
             arrivals = np.full(len(keys), -1, np.int32)
@@ -280,28 +326,21 @@ class _Lookup:
             with self._step.phase("group"):
                 group_ids.append(table.intern(keys))
             rows += len(keys)
-            if len(table) >= strategy.most_keys or table.nbytes + 4 * rows > room:
+            if len(table) + len(keys) > strategy.most_keys or table.nbytes + 4 * rows > room:
                 yield table.keys, group_ids
-                table, group_ids, rows = KeyTable(empty), [], 0
+                filled, table, group_ids, rows = len(table), KeyTable(empty), [], 0
+                table.reserve(filled)
         if group_ids:
             yield table.keys, group_ids
 
-    def _add(self, segment: Segment, values: Column) -> None:
+    def _add(self, segment: Segment, values: PackedColumn) -> None:
         """Collective, unless the values were broadcast."""
-        if segment.fetch is not None:
-            if self._matcher.kind.right_values:
-                values = self._exchanged(take(values, segment.fetch.rows), segment.fetch.counts)
-                self._step.mine["pairs"] += len(values)
-            self._result.add_rights(values)
+        if segment.fetch is not None and self._matcher.kind.right_values:
+            fetched = self._exchanged(values.take(segment.fetch.rows), segment.fetch.counts)
+            self._step.mine["pairs"] += len(fetched)
+            self._result.add_rights(fetched)
         for matches in segment.matches:
             self._result.add_matches(matches)
 
     def _exchanged(self, column: Column, counts: Ints | Pattern) -> Column:
         return exchange_all(self._comm, column, counts, self._job.memory.round)
-
-
-def _loads(pairs: Column, targets: GroupIds, ranks: int) -> Ints:
-    """The rows and the bytes that each rank is to get."""
-    counts = np.bincount(targets, minlength=ranks)
-    sizes = counts * pairs.width if pairs.width else np.bincount(targets, pairs.row_bytes(), ranks).astype(np.int64)
-    return np.stack([counts, sizes])

@@ -1,10 +1,12 @@
 """A join whose two sides follow one plan, in which a key costs the product of its sizes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from mapred.balance.workload import Floats, Sizes, Workload
+from mapred.balance import join_sketch
+from mapred.balance.workload import Counts, Floats, Sizes, Workload
 from mapred.columns.column import (
     Bools,
     Column,
@@ -35,8 +37,7 @@ _REMEDY = "only the balancers auto and steal split keys"
 
 def shuffle_join(shuffle: Shuffle, matcher: Matcher, writers: list[ShuffleWriter]) -> "ShuffleJoin":
     """Collective: move both sides. It empties `writers`, so that their memory is free once they are sent."""
-    work = Workload(_cost, (0, 1), name="join") if matcher.kind.right_values else Workload(cuttable=(0,))
-    readers, plan, _ = shuffle.move(writers, work, _REMEDY)
+    readers, plan, _ = shuffle.move(writers, _workload(shuffle, matcher.kind.right_values, writers), _REMEDY)
     writers.clear()
     result = ShuffleJoin(shuffle, matcher, plan)
     with shuffle.step.phase("group"):
@@ -48,6 +49,22 @@ def shuffle_join(shuffle: Shuffle, matcher: Matcher, writers: list[ShuffleWriter
             shuffle.job.comm.poll()
     result.close()
     return result
+
+
+def _workload(shuffle: Shuffle, multiplying: bool, writers: Sequence[ShuffleWriter]) -> Workload:
+    """Collective. A semi or an anti join cuts only its left side, as each piece would give the same left rows."""
+    comm, work = shuffle.job.comm, Workload(_cost, (0, 1), name="join") if multiplying else Workload(cuttable=(0,))
+    if shuffle.job.settings.dry_run or shuffle.balancer in (
+        "prefix",
+        "local",
+    ):  # These go by every key.
+        return work
+    pairs = comm.iallreduce(np.array([sum(writer.pairs for writer in writers)]))
+
+    def summarize(local: Callable[[], Counts]) -> Counts:
+        return join_sketch.summarized(comm, local, multiplying) if pairs()[0] >= join_sketch.FEWEST_PAIRS else local()
+
+    return replace(work, summarize=summarize)
 
 
 def _cost(sizes: Sizes) -> Floats:

@@ -3,33 +3,11 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from mapred.columns.column import Binary, Column, Primitive, array_of, binary_of
+from mapred.columns.column import Column
 from mapred.columns.grouping import Runs
+from mapred.columns.packed import PackedColumn
 from mapred.storage.memory import Memory
 from mapred.storage.spill_file import SpilledColumn, SpillFile
-
-
-class _HeldColumn:
-    """A column in memory. Its text waits with offsets of 4 bytes a row, as spans would often outweigh the text."""
-
-    __slots__ = ("_column", "_texts", "nbytes")
-
-    def __init__(self, column: Column, nbytes: int) -> None:
-        self.nbytes, leaves = nbytes, column.compact().leaves()
-        self._texts = {i: leaf.data for i, leaf in enumerate(leaves) if isinstance(leaf, Binary) and nbytes < 2**31}
-        for i in self._texts:
-            offsets = np.zeros(len(column) + 1, np.int32)
-            offsets[1:] = binary_of(leaves[i]).spans[:, 1]
-            leaves[i] = Primitive(offsets)
-        self._column = column.with_leaves(iter(leaves))
-
-    def load(self) -> Column:
-        leaves = self._column.leaves()
-        for i, data in self._texts.items():
-            leaves[i] = Binary.from_offsets(data, array_of(leaves[i]))
-        return self._column.with_leaves(iter(leaves))
 
 
 class Store:
@@ -37,7 +15,7 @@ class Store:
 
     def __init__(self, memory: Memory, columns: Iterable[Column] = ()) -> None:
         self._memory, self._held = memory, 0
-        self._columns: list[_HeldColumn | SpilledColumn] = []
+        self._columns: list[PackedColumn | SpilledColumn] = []
         self._file: SpillFile | None = None
         self.rows = self.nbytes = 0
         for column in columns:
@@ -58,7 +36,7 @@ class Store:
         if nbytes <= self._memory.free:
             self._memory.free -= nbytes
             self._held += nbytes
-            self._columns.append(_HeldColumn(column, nbytes))
+            self._columns.append(PackedColumn.of(column, nbytes))
         else:
             self._file = self._file or SpillFile(self._memory)
             self._columns.append(self._file.write(column))
@@ -81,7 +59,7 @@ class Store:
         columns, self._columns = deque(self._columns), []
         columns.rotate(-first)
         while columns:
-            if isinstance(columns[0], _HeldColumn):
+            if isinstance(columns[0], PackedColumn):
                 self._memory.free += columns[0].nbytes
                 self._held -= columns[0].nbytes
             yield columns.popleft().load()
