@@ -3,40 +3,46 @@
 A struct is a dict from each field's id to its type and value. A list is its items' type and its items.
 """
 
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 Struct: TypeAlias = dict[int, tuple[int, Any]]
+Path: TypeAlias = tuple[int, ...]
+"""The ids of the fields that lead to a struct, or to a list of them."""
+Edits: TypeAlias = Mapping[Path, Callable[[Struct], Struct]]
+"""The structs at these paths are changed and encoded again as soon as they are read, since dicts take far more room."""
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
 _RAW_BYTES = {TRUE: 1, FALSE: 1, BYTE: 1, DOUBLE: 8}
 
 
-def decode(data: bytes) -> Struct:
-    return _Decoder(data).struct()
+def decode(data: bytes, edits: Edits | None = None) -> Struct:
+    return _Decoder(data, edits or {}).struct(())
 
 
 class _Decoder:
-    def __init__(self, data: bytes) -> None:
-        self._next = iter(data).__next__
+    def __init__(self, data: bytes, edits: Edits) -> None:
+        self._next, self._edits = iter(data).__next__, edits
 
-    def struct(self) -> Struct:
+    def struct(self, path: Path) -> Struct:
         fields: Struct = {}
         number = 0
         while head := self._next():
             step, kind = divmod(head, 16)
             number = number + step if step else self._value(I16)
-            fields[number] = kind, None if kind in (TRUE, FALSE) else self._value(kind)
+            fields[number] = kind, None if kind in (TRUE, FALSE) else self._value(kind, (*path, number))
         return fields
 
-    def _value(self, kind: int) -> Any:
+    def _value(self, kind: int, path: Path = ()) -> Any:
         if kind in (I16, I32, I64):
             zigzag = self._varint()
             return (zigzag >> 1) ^ -(zigzag & 1)
         if kind == STRUCT:
-            return self.struct()
+            fields = self.struct(path)
+            return encode(self._edits[path](fields)) if path in self._edits else fields
         if kind in (LIST, SET):
             count, item = divmod(self._next(), 16)
-            return item, [self._value(item) for _ in range(self._varint() if count == 15 else count)]
+            return item, [self._value(item, path) for _ in range(self._varint() if count == 15 else count)]
         return bytes([self._next() for _ in range(self._varint() if kind == BINARY else _RAW_BYTES[kind])])
 
     def _varint(self) -> int:

@@ -5,6 +5,7 @@ footer are corrected as the footers are merged. The ids of the footer's fields a
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -106,34 +107,36 @@ def save(file: BinaryIO, datatype: DataType, chunks: Iterable[Bytes]) -> None:
     """Write one file with the chunks that `row_groups` gave, on any ranks."""
     groups, rows, position = [], 0, file.write(_MAGIC)
     for chunk in chunks:
-        pages, footer = _parts(chunk)
-        groups += [_moved(group, position - len(_MAGIC)) for group in footer[_FILE_GROUPS][1][1]]
+        pages, footer = _parts(chunk, _moving(position - len(_MAGIC)))
+        groups += footer[_FILE_GROUPS][1][1]
         rows += footer[_FILE_ROWS][1]
         file.write(pages.data)
         position += len(pages)
-    footer = _parts(_encoded(arrow_schema(datatype), [], {}))[1]
+    footer = _parts(_encoded(arrow_schema(datatype), [], {}), {})[1]
     footer |= {_FILE_ROWS: (thrift.I64, rows), _FILE_GROUPS: (thrift.LIST, (thrift.STRUCT, groups))}
     encoded = thrift.encode(footer)
     file.writelines([encoded, len(encoded).to_bytes(4, "little"), _MAGIC])
 
 
-def _parts(file: Bytes) -> tuple[Bytes, thrift.Struct]:
+def _parts(file: Bytes, edits: thrift.Edits) -> tuple[Bytes, thrift.Struct]:
     """A file's pages and its footer."""
     start = len(file) - 8 - int.from_bytes(file[-8:-4].tobytes(), "little")
-    return file[len(_MAGIC) : start], thrift.decode(file[start:-8].tobytes())
+    return file[len(_MAGIC) : start], thrift.decode(file[start:-8].tobytes(), edits)
 
 
-def _moved(group: thrift.Struct, distance: int) -> bytes:
-    """The description of a row group that lies `distance` bytes further on."""
+def _moving(distance: int) -> thrift.Edits:
+    """What changes in a footer when its pages lie `distance` bytes further on."""
 
-    def move(struct: thrift.Struct, *numbers: int) -> None:
-        for number in numbers:
-            if number in struct and struct[number][1]:  # An offset of 0 stands for none.
-                struct[number] = thrift.I64, struct[number][1] + distance
+    def moved(numbers: Sequence[int], struct: thrift.Struct) -> thrift.Struct:
+        present = [number for number in numbers if number in struct and struct[number][1]]  # 0 stands for none.
+        return struct | {number: (thrift.I64, struct[number][1] + distance) for number in present}
 
-    group.pop(_GROUP_ORDINAL, None)  # Only encrypted files need it, and it has just 16 bits.
-    move(group, _GROUP_OFFSET)
-    for chunk in group[_GROUP_COLUMNS][1][1]:
-        move(chunk, _CHUNK_OFFSET)
-        move(chunk[_CHUNK_METADATA][1], *_PAGE_OFFSETS)
-    return thrift.encode(group)
+    def moved_group(group: thrift.Struct) -> thrift.Struct:
+        group.pop(_GROUP_ORDINAL, None)  # Only encrypted files need it, and it has just 16 bits.
+        return moved([_GROUP_OFFSET], group)
+
+    return {
+        (_FILE_GROUPS,): moved_group,
+        (_FILE_GROUPS, _GROUP_COLUMNS): partial(moved, [_CHUNK_OFFSET]),
+        (_FILE_GROUPS, _GROUP_COLUMNS, _CHUNK_METADATA): partial(moved, _PAGE_OFFSETS),
+    }
