@@ -168,6 +168,13 @@ def _shaped(array: DataType, shape: Shape) -> DataType:
     return FixedArrayType(array.dtype, shape.dims)
 
 
+@lru_cache(maxsize=256)
+def record_labels(cls: type) -> dict[str, str]:
+    """What files call each field of a record. It needs no types, so the class may be generic."""
+    fields = record_fields(cls)
+    return dict(zip(fields, _labels(cls, fields), strict=True))
+
+
 def record_fields(cls: type) -> dict[str, Any]:
     """The annotation of each field of a NamedTuple or a dataclass. Any other class has none."""
     if dataclasses.is_dataclass(cls):

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mapred.errors import BadValue, brief
-from mapred.types.annotations import datatype_for
+from mapred.types.annotations import datatype_for, record_labels
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
@@ -68,8 +68,9 @@ def dump(value: Any) -> Any:
         return sorted(map(dump, value), key=_set_order)
     if type(value) in (list, tuple):
         return list(map(dump, value))
-    if isinstance(record := datatype_for(type(value)), StructType):
-        return dict(zip(record.labels, map(dump, record.fields(value)), strict=True))
+    cls: type = type(value)
+    if labels := record_labels(cls):
+        return {label: dump(getattr(value, name)) for name, label in labels.items()}
     return str(value)  # A UUID.
 
 
