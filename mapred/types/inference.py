@@ -85,9 +85,12 @@ def infer(values: Sequence[Any]) -> tuple[Kind, Column]:
 
 def infer_typed(datatype: DataType, column: Column) -> tuple[Kind, Column]:
     """What `infer` gives for a column's values, mostly without making them."""
+    if not len(column):
+        return infer(())
     if isinstance(datatype, OptionalType):
+        valid = nullable_of(column).valid
         kind, present = infer_typed(datatype.inner, nullable_of(column).present())
-        return ["optional", kind], Nullable.of_present(nullable_of(column).valid, present)
+        return (kind, present) if valid.all() else (["optional", kind], Nullable.of_present(valid, present))
     if isinstance(datatype, ListType):
         dense = list_of(column).dense()
         kind, items = infer_typed(datatype.item, dense.items)

@@ -11,8 +11,8 @@ import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, fields_of
-from mapred.columns.keys import ordered_keys
+from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, concat, fields_of
+from mapred.columns.keys import decode_keys, ordered_keys
 from mapred.comm.communicator import Communicator
 from mapred.errors import BadValue, brief, user_code
 from mapred.types import inference
@@ -24,8 +24,8 @@ from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.task import TaskContext
 
 _NAME = "the sort key"
-_FEWEST_RECORDS, _MOST_RECORDS = 16, 1 << 12  # whose keys are Python objects at once
-_MOST_COMPILED = 1 << 16  # records in one run, of which those after an odd one are done again
+_FEWEST_KEYS, _MOST_KEYS = 16, 1 << 14  # that are worked out at once
+_DECODED_RECORDS, _DECODED_BYTES = 512, 1 << 16  # More live records would keep the garbage collector busy.
 
 
 class SortKey:
@@ -40,7 +40,7 @@ class SortKey:
     ) -> None:
         self._task, self._datatype, self._function, self._reverse = task, datatype, function, bool(reverse)
         self.kind: Kind = OBJECT if function is None else NOTHING
-        self._at_once = _FEWEST_RECORDS
+        self._at_once = _FEWEST_KEYS
         self._tiers = function and Tiers(task.compiler, _NAME, RowCall(function, [datatype], None))
 
     @property
@@ -53,20 +53,20 @@ class SortKey:
 
     def empty(self) -> Column:
         records = self._datatype.empty()
-        return records if self.kind == OBJECT else Struct(inference.empty(self.kind), records)
+        return records if self.kind == OBJECT else Struct(_packed(inference.empty(self.kind)), records)
 
     def rows(self, columns: Iterable[Column]) -> Iterator[Column]:
-        """The rows for these records. Each column is of the kind that holds as it is given."""
+        """The rows for these records. Each column is of the kind that holds as it is given.
+
+        The cuts between columns do not depend on when the function is compiled, so neither does the order of ties.
+        """
         for records in columns:
             while len(records) and self.kind != OBJECT:
-                kind, keys = self._compiled_keys(records) or self._keys(records[: self._at_once])
-                some = records[: len(keys)]
-                self.kind = inference.unified(self.kind, kind)
-                if self.kind != OBJECT:
-                    records, rows = records[len(some) :], Struct(keys, some)
-                    fitting = BATCH_BYTES * len(some) // rows.nbytes
-                    self._at_once = max(1, min(fitting, 4 * self._at_once, _MOST_RECORDS))
-                    yield from self.widened([rows], kind)
+                if (keys := self._keys(some := records[: self._at_once])) is not None:
+                    records, rows = records[len(some) :], Struct(_packed(keys), some)
+                    fitting = 2 * BATCH_BYTES * len(some) // rows.nbytes
+                    self._at_once = max(1, min(fitting, 4 * self._at_once, _MOST_KEYS))
+                    yield rows
             if len(records):
                 yield records
 
@@ -75,8 +75,13 @@ class SortKey:
         if kind == self.kind:
             yield from columns
             return
-        for keys, records in map(fields_of, columns):
-            yield records if self.kind == OBJECT else Struct(inference.widened(keys, kind, self.kind), records)
+        like = inference.empty(kind)
+        for packed, records in map(fields_of, columns):
+            if self.kind == OBJECT:
+                yield records
+            else:
+                keys = decode_keys(packed, like) if _is_composite(like) else packed
+                yield Struct(_packed(inference.widened(keys, kind, self.kind)), records)
 
     def agree(self, comm: Communicator) -> None:
         """Collective: widen the kind to one that holds every rank's keys."""
@@ -84,39 +89,63 @@ class SortKey:
             kinds = sorted(set(comm.allgather_bytes(msgpack.packb(self.kind))))
             self.kind = reduce(inference.unified, map(msgpack.unpackb, kinds))
 
-    def _compiled_keys(self, records: Column) -> tuple[Kind, Column] | None:
-        """The keys of the records before the first that needs the interpreter, if there are any."""
-        if self._tiers is None or not self._tiers.is_compiled():
-            return None
-        run = self._tiers.run(Struct(records), 0, min(len(records), _MOST_COMPILED))
-        for counter, counts in run.counts.items():
-            counter.add(counts[0])
-        self._task.poll()
-        keys = run.column[: run.odd[0]] if len(run.odd) else run.column
-        return inference.infer_typed(run.datatype, keys) if len(keys) else None
-
-    def _keys(self, records: Column) -> tuple[Kind, Column]:
+    def _keys(self, records: Column) -> Column | None:
+        """Widen the kind to hold these records' keys, and give them unless it has become OBJECT."""
         with user_code(_NAME):
             try:
-                return inference.infer(self._results(records))
+                parts, places = self._parts(records)
             except inference.NoColumn:
-                return OBJECT, records
+                parts, places = [(OBJECT, records)], None
+            self.kind = reduce(inference.unified, (kind for kind, _ in parts), self.kind)
+            if self.kind == OBJECT:
+                return None
+            keys = concat([inference.widened(column, kind, self.kind) for kind, column in parts])
+        return keys if places is None else keys[places]
+
+    def _parts(self, records: Column) -> tuple[list[tuple[Kind, Column]], Ints | None]:
+        """The keys from compiled code and from the interpreter and, if from both, where each record's is among them."""
+        if self._tiers is None or not self._tiers.is_compiled():
+            return [inference.infer(self._results(records))], None
+        run = self._tiers.run(Struct(records), 0, len(records))
+        for counter, counts in run.counts.items():
+            counter.add(counts[-1])
+        self._task.poll()
+        compiled = inference.infer_typed(run.datatype, run.column)
+        if len(run.column) == len(records):
+            return [compiled], None
+        left = np.append(run.odd, np.arange(run.stop, len(records)))
+        places = np.argsort(np.append(np.delete(np.arange(len(records)), left), left))
+        return [compiled, inference.infer(self._results(records[left]))], places
 
     def _results(self, records: Column) -> list[Any]:
+        """The keys as the interpreter gives them."""
         assert self._function is not None and self._tiers
-        started, values = time.thread_time(), self._datatype.decode(records)
+        started, done = time.thread_time(), 0
+        values: list[Any] = []
         keys: list[Any] = []
-        with user_code(_NAME, lambda: f"record {brief(values[len(keys)])}"):
-            keys.extend(map(self._function, values))
-            if len(keys) < len(values):
-                raise BadValue("it raised StopIteration, as next() does when nothing is left")
+        limit = min(_DECODED_BYTES, _DECODED_RECORDS * records.nbytes // max(1, len(records)))
+        for piece in records.pieces(max(1, limit)):
+            values, done = self._datatype.decode(piece), len(keys)
+            with user_code(_NAME, lambda: f"record {brief(values[len(keys) - done])}"):  # noqa: B023
+                keys.extend(map(self._function, values))
+                if len(keys) - done < len(values):
+                    raise BadValue("it raised StopIteration, as next() does when nothing is left")
+            self._task.poll()
         self._tiers.note_interpreted(len(keys), time.thread_time() - started)
-        self._task.poll()
         return keys
 
     def _comparable(self, records: Column) -> list[Any]:
-        pieces = records.pieces(BATCH_BYTES // 8)
-        return [inference.comparable(key) for piece in pieces for key in self._results(piece)]
+        return list(map(inference.comparable, self._results(records)))
+
+
+def _packed(keys: Column) -> Column:
+    """Composite keys are encoded just once, as a byte string is its own encoding."""
+    return ordered_keys(keys) if _is_composite(keys) else keys
+
+
+def _is_composite(keys: Column) -> bool:
+    first, *others = keys.leaves()
+    return bool(others or first.children)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,6 +44,8 @@ def test_rows_that_each_nearly_fill_the_budget_are_sorted(counts):
 KEYS = {
     "widening": lambda i, n: None if i == 40 else math.nan if i % 1000 == 999 and i > n / 2 else i * 37 % 101,
     "objects on one rank": lambda i, n: (i % 3, Fraction(1, 2) if i == n - 1 else None if i % 50 == 0 else i % 7),
+    "one field": lambda i, n: (50 - i % 101 if i < n / 2 else i % 101 / 2 - 9,),
+    "tuples that grow": lambda i, n: (i % 2 - 1, None if i == 700 else i % 7, 0.5)[: 3 if i == n - 1 else 2],
     "a type for each rank": lambda i, n: [None, i % 5, i % 9 / 2][3 * i // n],
 }
 
@@ -66,6 +68,26 @@ def test_a_key_follows_the_total_order(name, memory, count):
             assert list(map(total, found)) == sorted(map(total, found), reverse=reverse)
         for wanted in 0, 7, count // 4, count + 1:
             assert data.top(wanted, key=key) == heapq.nlargest(wanted, range(count), total)
+
+
+def mostly_compiled(i):
+    """Compiled code leaves the rows whose product passes 64 bits to the interpreter."""
+    return (i * 2**62 if i % 1000 == 7 else i) % 5, None if i % 11 == 0 else -(i % 13) / 2
+
+
+@pytest.mark.parametrize("count", [6000, full(600_000)])
+@on_ranks(3)
+def test_a_compiled_key_gives_the_same_order_even_of_ties(count, monkeypatch):
+    found = []
+    for mode in "never", "always":
+        monkeypatch.setenv("MAPRED_COMPILE", mode)
+        with Context(memory="1G") as ctx:
+            found.append(ctx.range(count).sort(key=mostly_compiled).collect())
+            (stats,) = ctx._job.compiler.functions.values()
+    assert stats.reason is None and 0 < stats.interpreted_records <= count // 1000, stats
+    assert found[0] == found[1] and sorted(found[0]) == list(range(count))
+    keys = [sort_key(mostly_compiled(i)) for i in found[0]]
+    assert keys == sorted(keys)
 
 
 @on_ranks(3)
