@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
 from mapred.batch.batch import Batch
 from mapred.batch.groups import Groups
@@ -35,7 +35,13 @@ def mapper(f: F, /) -> Mapper[F]:
 def reducer(f: F, /) -> Reducer[F, None]: ...
 @overload
 def reducer(
-    *, combinable: bool = ..., cost: Cost = ..., merge: Merge = ..., ordered: bool = ..., distinct: bool = ...
+    *,
+    combinable: bool = ...,
+    cost: Cost = ...,
+    merge: Merge = ...,
+    ordered: bool = ...,
+    distinct: bool = ...,
+    weigh: Literal["values", "bytes"] = ...,
 ) -> _Decorator[None]: ...
 @overload
 def reducer(
@@ -46,6 +52,7 @@ def reducer(
     merge: Merge = ...,
     ordered: bool = ...,
     distinct: bool = ...,
+    weigh: Literal["values", "bytes"] = ...,
 ) -> _Decorator[Finish]: ...
 def reducer(
     f: Callable[..., Any] | None = None,
@@ -57,6 +64,7 @@ def reducer(
     ordered: bool = False,
     finish: Callable[[Any], Any] | None = None,
     distinct: bool = False,
+    weigh: Literal["values", "bytes"] = "values",
 ) -> Any:
     """Declare a function of a key and its values, or of Groups, for `Dataset.reduce`.
 
@@ -67,8 +75,9 @@ def reducer(
         ordered: the values arrive in the order of `sort`.
         finish: `finish(state)` turns what the reducer or `merge` last gave for a key into its result.
         distinct: equal values of a key reach the reducer once.
+        weigh: whether a key's size, which is balanced and is the `n` of `cost`, is its number of values or its bytes.
     """
-    options, names = Options(combinable, cost, merge, ordered, finish, distinct), _callers_names()
+    options, names = Options(combinable, cost, merge, ordered, finish, distinct, weigh), _callers_names()
 
     def decorate(f: Callable[..., Any]) -> Reducer[Any, Any]:
         return Reducer(Signature(f, names), options)

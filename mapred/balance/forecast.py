@@ -22,7 +22,18 @@ def forecast(census: Census, ranks: int) -> Forecast:
         splittable=census.work.splittable,
         load=loads["auto"],
         hash_load=loads["hash"],
+        staying=_staying(census) if census.comm.size > 1 else None,
     )
+
+
+def _staying(census: Census) -> float:
+    """Collective. Where pairs would lie on other ranks is not known, so this is for the ranks that are running."""
+    plan, sums = planner("local")(census, census.comm.size), np.zeros(2)
+    for hashes, sizes in census.local():
+        size = census.work.size(sizes)
+        sums += size[plan.owners_of(hashes) == census.comm.rank].sum(), size.sum()
+    staying, total = census.comm.allreduce(sums)
+    return float(staying / total) if total else 1.0
 
 
 def combined_sizes(tally: Ints, sizes: Ints, stands_for: float) -> Floats:

@@ -33,6 +33,7 @@ KEY = np.dtype([("hash", np.uint64), ("cost", np.float64), ("share", np.float32)
 
 _BYTES_PER_CLAIM = 128  # at the peak, with the arrays that sort and answer it
 _SLACK = 1.01  # over the best balance, for the sake of keeping heavy keys where they are
+_LARGE = 0.25  # Keys over this part of a mean load are placed first, while there is still room for them.
 _BINS, _PASSES = 16, 3  # of the search for the last light key that may stay on each rank
 
 
@@ -41,9 +42,9 @@ def plan(census: Census, ranks: int) -> Plan:
     if ranks == 1 or not (total := census.total(work.cost)):
         return hash_plan(ranks)
     threshold = total / ranks / heavy_per_rank(ranks)
-    claims = _claims(census)
+    claims, part = _claims(census)
     claims = _sent(census, claims, hash_plan(comm.size).owners_of(np.ascontiguousarray(claims["hash"])))
-    keys = _with_holders(census, claims, threshold, ranks)
+    keys = _with_holders(census, claims, part, threshold, ranks)
     heavy, light = keys[keys["cost"] > threshold], keys[keys["cost"] <= threshold]
     gathered, loads = np.frombuffer(comm.gather_bytes(heavy.tobytes()), KEY), np.zeros(ranks)
 
@@ -65,10 +66,10 @@ def plan(census: Census, ranks: int) -> Plan:
 
 
 def place_near_holders(keys: Records, total: float, ranks: int) -> GroupIds:
-    """Heavy keys stay until their holder has a mean load. If the others then pack badly, fewer are let stay."""
+    """Heavy keys stay until their holder is full. If the others then pack badly, fewer are let stay."""
     mean, best = total / ranks, _packed(keys, 0, total, ranks)
     goal = _SLACK * max(mean, np.bincount(best, keys["cost"], ranks).max())
-    for cap in goal, 0.9 * mean, 0.75 * mean, 0.5 * mean:
+    for cap in goal * np.array([1, 0.9, 0.75, 0.5]):
         if np.bincount(owners := _packed(keys, cap, total, ranks), keys["cost"], ranks).max() <= goal:
             return owners
     return best
@@ -77,14 +78,16 @@ def place_near_holders(keys: Records, total: float, ranks: int) -> GroupIds:
 def _packed(keys: Records, cap: float, total: float, ranks: int) -> GroupIds:
     """Each holder keeps keys up to the cap, those that it has most of first. The others go to the emptiest ranks."""
     costs, owners = keys["cost"].copy(), keys["holder"].copy()
-    order = np.lexsort([-costs, -keys["share"], owners])
-    filled = costs[order].cumsum()
-    filled -= (filled - costs[order])[owners[order].searchsorted(owners[order])]
-    moved = order[filled > cap]
-    moved, owners[moved] = moved[np.argsort(-costs[moved], kind="stable")], ranks
-    loads = np.bincount(owners, costs, ranks + 1)[:ranks].astype(np.float64)
-    owners[moved] = bin_packing.least_loaded(costs[moved], np.ones(len(moved), np.int64), ranks, loads)
-    loads += np.bincount(owners[moved], costs[moved], ranks)
+    loads, large = np.zeros(ranks), costs > _LARGE * total / ranks
+    for rows in np.flatnonzero(large), np.flatnonzero(~large):
+        rows = rows[np.lexsort([-costs[rows], -keys["share"][rows], owners[rows]])]
+        holders, filled = owners[rows], costs[rows].cumsum()
+        filled += loads[holders] - (filled - costs[rows])[holders.searchsorted(holders)]
+        kept, moved = rows[filled <= cap], rows[filled > cap]
+        moved = moved[np.argsort(-costs[moved], kind="stable")]
+        loads += np.bincount(owners[kept], costs[kept], ranks)
+        owners[moved] = bin_packing.least_loaded(costs[moved], np.ones(len(moved), np.int64), ranks, loads)
+        loads += np.bincount(owners[moved], costs[moved], ranks)
     bin_packing.swap(costs, owners, loads, max(_SLACK * total / ranks, costs.max(initial=0)))
     return owners
 
@@ -105,8 +108,8 @@ def may_stay(keys: Records, room: Floats, add_up: Callable[[Floats], Floats]) ->
     return staying
 
 
-def _claims(census: Census) -> Records:
-    """Collective: this rank's claims. If memory allows only some, all ranks claim the same keys, and large ones."""
+def _claims(census: Census) -> tuple[Records, float]:
+    """Collective: this rank's claims, on its largest keys and on a part of all hashes that memory allows every rank."""
     size, most = census.work.size, census.memory.working // _BYTES_PER_CLAIM
     count, total = np.sum([(0, 0), *((len(sizes), size(sizes).sum()) for _, sizes in census.local())], axis=0)
     part = most / max(1, census.comm.allreduce(np.array([count], np.float64), "MAX")[0])
@@ -114,14 +117,13 @@ def _claims(census: Census) -> Records:
     for hashes, sizes in census.local():
         rows = (_fraction(hashes) < part) | (size(sizes) * most > total)
         claims.append(_records(_CLAIM, hashes[rows], size(sizes)[rows], census.comm.rank))
-    return np.concatenate(claims)
+    return np.concatenate(claims), part
 
 
-def _with_holders(census: Census, claims: Records, threshold: float, ranks: int) -> Records:
+def _with_holders(census: Census, claims: Records, part: float, threshold: float, ranks: int) -> Records:
     """Collective the first time: the keys at home here that are heavy, or that every rank with some has claimed."""
-    largest, claimed = _largest(claims)
-    nobody = np.zeros(1, _CLAIM)
-    hashes, largest, claimed = largest["hash"].copy(), np.append(largest, nobody), np.append(claimed, 0)
+    largest = _largest(claims)
+    hashes, largest = largest["hash"].copy(), np.append(largest, np.zeros(1, _CLAIM))  # The last is for no claim.
     keys = [np.empty(0, KEY)]
     for some, sizes in census.exact():
         rows = hashes.searchsorted(some)
@@ -130,18 +132,18 @@ def _with_holders(census: Census, claims: Records, threshold: float, ranks: int)
         # For another number of ranks, each rank that is running stands for as many of them.
         holders = (largest["rank"][rows] + _fraction(some)) * ranks // census.comm.size
         found = _records(KEY, some, cost, largest["size"][rows] / size, holders)
-        keys.append(found[(cost > threshold) | (claimed[rows] > np.maximum(size - 0.5, 0))])
+        keys.append(found[(cost > threshold) | ((rows >= 0) & (_fraction(some) < part))])
     return np.concatenate(keys)
 
 
-def _largest(claims: Records) -> tuple[Records, Floats]:
-    """The largest claim on each key, by rising hash, and the size of all claims on it."""
+def _largest(claims: Records) -> Records:
+    """The largest claim on each key, by rising hash."""
     claims = claims[np.lexsort([claims["rank"], claims["hash"]])]
     firsts = np.flatnonzero(_changes(claims["hash"]) | _changes(claims["rank"]))
     summed = claims[firsts]
     summed["size"] = np.add.reduceat(claims["size"], firsts)  # After a spill, a rank claims a key several times.
     firsts = np.flatnonzero(_changes(summed["hash"]))
-    return summed[np.lexsort([-summed["size"], summed["hash"]])[firsts]], np.add.reduceat(summed["size"], firsts)
+    return summed[np.lexsort([-summed["size"], summed["hash"]])[firsts]]
 
 
 def _sent(census: Census, records: Records, targets: GroupIds) -> Records:

@@ -58,7 +58,7 @@ class Shuffle:
     ) -> ShuffleResult:
         """Collective: `collect` and `move` one side. Under the online balancer, the two take turns."""
         online = self.balancer == "online"
-        writer = self._writer(value, combiner, flush_early=True, online=online)
+        writer = self._writer(value, combiner, flush_early=True, online=online, weigh=work.weighed)
         mapping = self._mapping(pipeline, value, writer)
         if not online:
             self._map(mapping)
@@ -88,17 +88,17 @@ class Shuffle:
 
     def collect(self, pipeline: Pipeline, value: DataType, *, flush_early: bool = False) -> ShuffleWriter:
         """Collective: run a pipeline of pairs into a writer, with its values as this type."""
-        writer = self._writer(value, None, flush_early, online=False)
+        writer = self._writer(value, None, flush_early)
         self._map(self._mapping(pipeline, value, writer))
         return writer
 
-    def _writer(self, value: DataType, combiner: Combiner | None, flush_early: bool, online: bool) -> ShuffleWriter:
+    def _writer(self, value: DataType, combiner: Combiner | None, flush_early: bool, **modes: bool) -> ShuffleWriter:
         job, step = self.job, self.step
         held = (combiner and combiner.state) or value
         empty = Runs(self.keys.empty(), np.empty(0, np.int64), held.empty())
         tally = not job.repeated(step) or job.observer.tally_every_run
         cache = job.cache_for(step)
-        return ShuffleWriter(empty, job.memory, cache, combiner, tally, flush_early=flush_early, online=online)
+        return ShuffleWriter(empty, job.memory, cache, combiner, tally, flush_early=flush_early, **modes)
 
     def _mapping(self, pipeline: Pipeline, value: DataType, writer: ShuffleWriter) -> Iterator[None]:
         """Adds a chunk of pairs to the writer each time that it is advanced, and at last closes the writer."""
@@ -160,7 +160,7 @@ class Shuffle:
         return ShuffleResult(readers, plan, digest)
 
     def _census(self, writers: Sequence[ShuffleWriter], work: Workload) -> Census:
-        return Census(self.job.comm, self.job.memory, work, lambda: local_sizes(writers), len(writers))
+        return Census(self.job.comm, self.job.memory, work, lambda: local_sizes(writers), len(writers) + work.weighed)
 
     def _plan(self, census: Census, placed: bool) -> Plan:
         with self.job.sending(self.step, "balance"):

@@ -31,9 +31,11 @@ def local_sizes(
 ) -> Iterator[tuple[Hashes, Sizes]]:
     """This rank's hashes and sizes, as a census takes them. `size` is given the pairs before and after combining."""
     for side, writer in enumerate(writers):
-        for hashes, sizes, tally in writer.statistics():
-            rows = np.zeros((len(sizes), len(writers)))
+        for hashes, sizes, tally, weights in writer.statistics():
+            rows = np.zeros((len(sizes), len(writers) + writer.weighs))
             rows[:, side] = size(tally, sizes)
+            if weights is not None:
+                rows[:, -1] = weights * (rows[:, side] / sizes)
             yield hashes, rows
 
 
@@ -84,7 +86,7 @@ def _heaviest(
     """Collective: of the keys that were among some rank's heaviest, the dearest, with their exact sizes."""
     stores = [writer.candidates for writer in writers]
     named = np.array(sorted({each for column in chain(*stores) for each in hashes_of(column).tolist()}), np.uint64)
-    tallies = _tallies(writers, named).sum(axis=1)
+    tallies = census.work.size(_tallies(writers, named))
     top = np.argsort(-tallies, kind="stable")[:_NAMED]
     counts = np.zeros((_NAMED, 2), np.uint64)
     counts[: len(top), 0], counts[: len(top), 1] = named[top], tallies[top]
@@ -100,7 +102,7 @@ def _heaviest(
     spelled = comm.allreduce(spelled.view(np.uint8)).view(spelled.dtype)
     labels = {i: label.decode(errors="ignore") for i, label in zip(best.tolist(), spelled.tolist(), strict=True)}
     pieces = {row: len(split.ranks) for row, split in plan.split_rows(candidates)} if plan else {}
-    return [HeavyKey(labels[i], int(sizes[i].sum()), float(costs[i]), pieces.get(i, 1)) for i in labels]
+    return [HeavyKey(labels[i], int(sizes[i, : len(writers)].sum()), float(costs[i]), pieces.get(i, 1)) for i in labels]
 
 
 def _labels(columns: Iterable[Column], wanted: Hashes, keys: KeyEncoder) -> list[str]:
@@ -124,13 +126,15 @@ def _most_frequent(gathered: Hashes) -> NDArray[np.void]:
 
 
 def _tallies(writers: Sequence[ShuffleWriter], wanted: Hashes) -> Sizes:
-    """This rank's pairs, before combining, for each of a few rising hashes."""
-    found = np.zeros((len(wanted), len(writers)))
+    """This rank's pairs, before combining, for each of a few rising hashes, and any bytes."""
+    found = np.zeros((len(wanted), len(writers) + writers[0].weighs))
     sieve = np.zeros(1 << 16, bool)
     sieve[wanted.astype(np.uint16)] = True
     for side, writer in enumerate(writers):
-        for hashes, _, tally in writer.statistics():
+        for hashes, _, tally, weights in writer.statistics():
             rows = np.flatnonzero(sieve[hashes.astype(np.uint16)])
             nearest = aggregate.range_of(wanted, hashes[rows])
-            np.add.at(found[:, side], nearest, tally[rows] * (wanted[nearest] == hashes[rows]))
+            np.add.at(found[:, side], nearest, tally[rows] * (hits := wanted[nearest] == hashes[rows]))
+            if weights is not None:
+                np.add.at(found[:, -1], nearest, weights[rows] * hits)
     return found

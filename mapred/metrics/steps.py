@@ -33,6 +33,8 @@ class Forecast(NamedTuple):
     splittable: bool
     load: Floats
     hash_load: Floats
+    staying: float | None = None
+    """The part of the pairs that `local` leaves where they are, on the ranks that are running if there are several."""
 
 
 @dataclass

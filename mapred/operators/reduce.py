@@ -58,17 +58,21 @@ def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
 def _workload(runner: ReducerRunner, combining: bool) -> Workload:
     cost, splittable, part = runner.options.cost, bool(runner.options.merge), runner.types.form == "part"
 
+    weighed = runner.options.weigh == "bytes"
+
     def formula(sizes: Sizes) -> Floats:
-        assert cost is not None
+        if cost is None:
+            return sizes[:, -1]
         with user_code(f"the cost= of {runner.name}"):
-            costs = np.broadcast_to(np.asarray(cost(np.maximum(sizes[:, 0], 1)), np.float64), len(sizes))
+            costs = np.broadcast_to(np.asarray(cost(np.maximum(sizes[:, -1], 1)), np.float64), len(sizes))
             if len(bad := np.flatnonzero(~(np.isfinite(costs) & (costs >= 0)))):
-                row = bad[0]
-                raise BadValue(f"it gave {costs[row]} for {sizes[row, 0]:g} values; a cost is finite and not negative")
+                size = f"{sizes[bad[0], -1]:g} {runner.options.weigh}"
+                raise BadValue(f"it gave {costs[bad[0]]} for {size}; a cost is finite and not negative")
         return costs
 
     cuttable = (0,) if splittable and not part else ()
-    return Workload(cost and formula, cuttable, splittable and part, combining, getattr(cost, "__code__", id(cost)))
+    name = getattr(cost, "__code__", id(cost))
+    return Workload(formula if cost or weighed else None, cuttable, splittable and part, combining, name, weighed)
 
 
 def _remedy(options: Options) -> str:

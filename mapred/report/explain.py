@@ -19,6 +19,7 @@ def as_json(steps: list[Step], ranks: int) -> dict[str, object]:
                 "lower_bound": forecast.lower_bound,
                 "balancers": forecast.balancers,
                 "useful_ranks": forecast.useful_ranks,
+                "staying": forecast.staying,
                 "heaviest": [{"key": key.label, "pairs": key.pairs, "cost": key.cost} for key in step.skew.heaviest],
             }
             for step in steps
@@ -39,6 +40,12 @@ def as_text(steps: list[Step], ranks: int) -> Iterator[str]:
         yield from (f"  {balancer:12}{ratio:9.3f}" for balancer, ratio in forecast.balancers.items())
         yield f"  {'lower bound':12}{forecast.lower_bound:9.3f}  with every key whole"
         yield f"  {scaling(forecast)}"
+        if forecast.staying is not None:
+            running = len(series.worst.load)
+            yield (
+                f"  On these {running:,} ranks, local leaves {forecast.staying:.0%} of the data where it is, "
+                f"and the others about {1 / running:.0%}."
+            )
         yield from (f"  heavy key: {described(key._replace(pieces=1))}" for key in series.heaviest[:_KEYS_SHOWN])
 
 

@@ -34,5 +34,5 @@ class ForecastObserver(LoadObserver):
         super().planned(skew, census, plan, writers)
         if census.work.combined:
             size = partial(combined_sizes, stands_for=self._ranks / census.comm.size)
-            census = Census(census.comm, census.memory, census.work, partial(local_sizes, writers, size))
+            census = Census(census.comm, census.memory, census.work, partial(local_sizes, writers, size), census.sides)
         skew.forecast = forecast(census, self._ranks)

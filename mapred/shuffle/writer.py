@@ -9,6 +9,7 @@ from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, con
 from mapred.columns.group_ids import GroupIds, TaggedValues, count_groups
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import Hashes, hashes_of
+from mapred.columns.weights import run_bytes
 from mapred.kernels import aggregate
 from mapred.shuffle.cache import Cache, CachedKeyTable, DistinctKeys, digest
 from mapred.storage.memory import Memory
@@ -90,14 +91,17 @@ class ShuffleWriter:
         *,
         flush_early: bool = False,
         online: bool = False,
+        weigh: bool = False,
     ) -> None:
         """With `tally`, it keeps count of the pairs that each key had before they were combined.
 
         With `flush_early`, it keeps its table small while keys hardly repeat, and lets most pairs go ungrouped.
         If `online`, it is drained after every flush, so flushed runs are not stored.
+        With `weigh`, its statistics have each key's bytes.
         """
         combine, state = combiner or (None, None)
         self.empty, self._memory, self._combine, self._online = empty, memory, combine, online
+        self.weighs = weigh
         self._may_skip, self._rows_to_skip = state is None, 0
         self._ungrouped: list[Column] = []
         self._ungrouped_bytes = 0
@@ -158,6 +162,8 @@ class ShuffleWriter:
             self.runs, tally, keys = self._finish()
             self._whole = self._counted(self.runs, tally)
             self.digest = keys.digest + digest(Primitive(self.runs.sizes))
+            if self.weighs:
+                self.digest += digest(fields_of(self._whole)[-1])
 
     def _worth_combining(self) -> bool:
         """Combining revisits every key, so it waits for several times as many new pairs, and for more while few."""
@@ -230,9 +236,10 @@ class ShuffleWriter:
         """Add finished runs to the totals, and give their statistics."""
         self.nbytes += footprint(runs)
         self.pairs_left += len(runs.values)
+        weights = [run_bytes(runs)] if self.weighs else []
         if self.tallied:
-            self.candidates.extend(runs.keys[aggregate.largest(tally, _CANDIDATES)])
-        return Struct(Primitive(runs.hashes), Primitive(runs.sizes), Primitive(tally))
+            self.candidates.extend(runs.keys[aggregate.largest(weights[0] if weights else tally, _CANDIDATES)])
+        return Struct(*map(Primitive, [runs.hashes, runs.sizes, tally, *weights]))
 
     def _flush(self) -> None:
         self._store(*self._finish()[:2])
@@ -257,11 +264,11 @@ class ShuffleWriter:
             flushed = self._flushed.pop(0)
             yield from flushed.drain() if isinstance(flushed, StoredRuns) else flushed
 
-    def statistics(self) -> Iterator[tuple[Hashes, Ints, Ints]]:
-        """Each key's hash, size and size before combining. After a flush, a key may come more than once."""
+    def statistics(self) -> Iterator[tuple[Hashes, Ints, Ints, Ints | None]]:
+        """Each key's hash, size, size before combining, and bytes. After a flush, a key may come more than once."""
         for column in self._statistics if self.runs is None else [self._whole]:
-            hashes, sizes, tally = map(array_of, fields_of(column))
-            yield hashes, sizes, tally
+            hashes, sizes, tally, *weights = map(array_of, fields_of(column))
+            yield hashes, sizes, tally, weights[0] if weights else None
 
 
 def footprint(runs: Runs) -> int:

@@ -99,6 +99,7 @@ class Options:
     ordered: bool = False
     finish: Callable[[Any], Any] | None = None
     distinct: bool = False
+    weigh: str = "values"
     quantile: float | None = None
     """The quantile that the reducer gives, if that is all it does. A key then need not fit in memory."""
     balancer: str | None = None
@@ -175,6 +176,8 @@ class Reducer(Function[F_co], Generic[F_co, Finish_co]):
             raise error("has merge=, so it must return one result for a key, not an Iterator")
         if not all(callable(option) for option in (options.cost, options.merge, options.finish) if option is not None):
             raise error("needs functions for cost=, merge= and finish=, as in cost=lambda n: n**2")
+        if options.weigh not in ("values", "bytes"):
+            raise error(f'has weigh={options.weigh!r}; give "values" or "bytes"')
 
     def _merge_form(self) -> Form:
         """A `merge` takes a key and a list, unless its annotation says Groups."""

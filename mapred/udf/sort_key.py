@@ -104,18 +104,22 @@ class SortKey:
 
     def _parts(self, records: Column) -> tuple[list[tuple[Kind, Column]], Ints | None]:
         """The keys from compiled code and from the interpreter and, if from both, where each record's is among them."""
-        if self._tiers is None or not self._tiers.is_compiled():
+        assert self._tiers
+        parts, odd, start = [], [], 0
+        while start < len(records) and self._tiers.is_compiled():
+            run = self._tiers.run(Struct(records), start, len(records))
+            for counter, counts in run.counts.items():
+                counter.add(counts[-1])
+            parts.append(inference.infer_typed(run.datatype, run.column))
+            odd.append(run.odd)
+            start = run.stop
+            self._task.poll()
+        if not parts:
             return [inference.infer(self._results(records))], None
-        run = self._tiers.run(Struct(records), 0, len(records))
-        for counter, counts in run.counts.items():
-            counter.add(counts[-1])
-        self._task.poll()
-        compiled = inference.infer_typed(run.datatype, run.column)
-        if len(run.column) == len(records):
-            return [compiled], None
-        left = np.append(run.odd, np.arange(run.stop, len(records)))
-        places = np.argsort(np.append(np.delete(np.arange(len(records)), left), left))
-        return [compiled, inference.infer(self._results(records[left]))], places
+        if not len(left := np.concatenate([*odd, np.arange(start, len(records))])):
+            return parts, None
+        places = np.argsort(np.append(np.delete(np.arange(len(records)), left), left), kind="stable")
+        return [*parts, inference.infer(self._results(records[left]))], places
 
     def _results(self, records: Column) -> list[Any]:
         """The keys as the interpreter gives them."""

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import app, failure, mapred, steps, succeeded, table
+from harness import app, failure, full, mapred, steps, succeeded, table
 
 from mapred.balance import STATIC
 
@@ -92,3 +92,34 @@ def test_explain_in_words_writes_no_output():
 @pytest.mark.parametrize("cost", ["-n", "n / 0", "n[:1].tolist() * 999", "len(n) // 0"])
 def test_a_cost_that_cannot_work_is_named(cost):
     assert "the cost= of work" in failure(sized([5] * 50, f"cost=lambda n: {cost}"))
+
+
+WEIGHED = """
+    def add(key: int, results: list[list[tuple[int, int]]]) -> list[tuple[int, int]]:
+        return sum(results, [])
+
+    @reducer(weigh={weigh!r}, merge=add)
+    def work(key: int, values: list[list[str]]) -> list[tuple[int, int]]:
+        return [(RANK, sum(len(text) for value in values for text in value))]
+
+    @job
+    def main(ctx: Context) -> Dataset[tuple[int, list[tuple[int, int]]]]:
+        global RANK
+        RANK = ctx.rank
+        rows = [(i, ["x" * (20_000 if i % 50 == 0 else 5)] * 2) for i in range(1, 900)] + [(0, ["x" * 9000])] * 90
+        return ctx.from_local(rows[ctx.rank :: ctx.size], tuple[int, list[str]]).reduce(work)
+"""
+
+
+@pytest.mark.parametrize("flags", [(), full(("--memory", "1M")), full(("--balancer", "online"))])
+def test_bytes_are_balanced_and_a_key_of_many_bytes_is_split(flags):
+    placed = table(app(WEIGHED.format(weigh="bytes")), *flags)
+    ranks, sizes = np.array([piece for pieces in placed.values() for piece in pieces]).T
+    assert len(placed[0]) > 1 and np.bincount(ranks, sizes).max() <= 1.03 * sizes.sum() / 3
+
+
+def test_explain_weighs_bytes_and_says_what_local_leaves_in_place():
+    step = explained(app(WEIGHED.format(weigh="bytes")), 8)
+    assert step["heaviest"][0] == {"key": "0", "pairs": 90, "cost": 90 * 9000 + 3 * 8}
+    assert step["balancers"]["auto"] < 1.1 < 4 < step["lower_bound"] and 0.45 < step["staying"] < 0.55
+    assert 'give "values" or "bytes"' in failure(app(WEIGHED.format(weigh="rows")))

@@ -39,3 +39,9 @@ def test_light_keys_stay_as_far_as_there_is_room():
     all_of_them, some, none = np.bincount(keys["holder"], staying)
     assert (all_of_them, none) == (10_000, 0) and 6950 < some <= 7000
     assert staying[(keys["holder"] == 1) & (keys["share"] == 1)].all()
+
+
+def test_a_giant_key_moves_only_the_keys_of_its_holder():
+    keys = keys_of([60, 5, 5, 5, 5, 5, 5], [0, 0, 0, 1, 1, 2, 2], [0.4, 1, 1, 1, 1, 1, 1])
+    owners = local.place_near_holders(keys, 90, 3)
+    assert owners[[0, 3, 4, 5, 6]].tolist() == [0, 1, 1, 2, 2] and 0 not in owners[1:]
