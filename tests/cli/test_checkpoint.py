@@ -64,7 +64,7 @@ def logged():
 
 @pytest.mark.parametrize(
     ("point", "ranks", "repeated"),
-    [("between", 5, "0 1 2 3 4"), full("3", 3, "3 4"), ("3", 1, "3 4"), full("end", 5, "")],
+    [("3", 5, "3 4"), full("between", 5, "0 1 2 3 4"), full("3", 3, "3 4"), full("3", 1, "3 4"), full("end", 5, "")],
 )
 def test_the_same_command_continues_on_any_rank_count(job, point, ranks, repeated):
     assert mapred("run", *job, env={"DIE": point}).returncode != 0
@@ -77,9 +77,9 @@ def test_only_what_a_restart_needs_is_kept(job):
     Path("saved").mkdir()
     write("saved/notes.txt", "the user's")
     write("saved/point-9-round-0-0-0123abcd-rank-7.frames", "what a killed job left")
-    assert mapred("run", *job, ranks=5, env={"DIE": "3"}).returncode != 0
-    table(*job)
-    assert len(list(Path("saved").glob("point-4-*"))) == 3 + 1 and len(list(Path("saved").glob("journal-*"))) == 1
+    assert mapred("run", *job, env={"DIE": "3"}).returncode != 0
+    assert table(*job, ranks=None) == EXPECTED
+    assert len(list(Path("saved").glob("point-4-*"))) == 2 and len(list(Path("saved").glob("journal-*"))) == 1
     kept = {path.name.rsplit("-", 3)[0] for path in Path("saved").glob("*.frames")}
     assert kept == {"point-0-round-0-0", "point-3-round-0-0", "point-4-round-5-0", "point-4-round-5-values"}
     assert json.loads(Path("saved/mapred-checkpoint.json").read_text())["format"] == 2
@@ -92,8 +92,8 @@ def flip(path):
     Path(path).write_bytes(data)
 
 
-@pytest.mark.parametrize("ranks", [None, full(3)])
-def test_what_has_changed_is_refused_by_name(job, ranks):
+@pytest.mark.parametrize(("ranks", "every"), [(None, 3), full(None, 1), full(3, 1)])
+def test_what_has_changed_is_refused_by_name(job, ranks, every):
     assert mapred("run", *job, env={"DIE": "3"}).returncode != 0
     (data,), manifest = Path("saved").glob("point-4-round-3-0-*-rank-1.frames"), "saved/mapred-checkpoint.json"
     future = Path(manifest).read_text().replace('"format": 2', '"format": 3')
@@ -109,7 +109,7 @@ def test_what_has_changed_is_refused_by_name(job, ranks):
         (lambda: os.remove(data), [], f"{data} is missing"),
         (lambda: flip(manifest), [], f"{manifest} is damaged"),
         (lambda: write(manifest, future), [], "format 3"),
-    ]:
+    ][::every]:
         change()
         said = failure(*job, *flags, status=[2], ranks=ranks)
         assert named in said and "checkpoint" in said
@@ -124,9 +124,10 @@ def test_retries(job):
     assert logged() == ["between", "0", "1", "2", "between", "2", "3", "4", "end"]
 
 
-def test_a_time_limit_stops_at_each_saved_point_until_the_job_is_done(job):
-    statuses = [mapred("run", *job, "--time-limit", "0s", "-o", "out.tsv").returncode for _ in range(6)]
-    assert statuses == [75] * 6 and not Path("out.tsv").exists()
+@pytest.mark.parametrize("stops", [1, full(6)])
+def test_a_time_limit_stops_at_each_saved_point_until_the_job_is_done(job, stops):
+    statuses = [mapred("run", *job, "--time-limit", "0s", "-o", "out.tsv").returncode for _ in range(stops)]
+    assert statuses == [75] * stops and not Path("out.tsv").exists()
     assert table(*job) == EXPECTED
 
 
@@ -139,7 +140,7 @@ def test_sigusr1_stops_at_the_next_saved_point(job, flags, ranks):
     assert table(*job) == EXPECTED
 
 
-@pytest.mark.parametrize(("trials", "iterations"), [(1, 15), full(3, 30)])
+@pytest.mark.parametrize(("trials", "iterations"), [(1, 15), full(6, 30)])
 def test_pagerank_killed_at_random_moments(trials, iterations):
     succeeded(mapred("generate", "rmat", "--scale", 10, "-o", "graph.npy"))
     job, chance = ["apps.pagerank", "graph.npy", "--iterations", iterations, "--tolerance", 0], random.Random(0)
