@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest
 
 from mapred.checkpoint.file_dependencies import FileDependencies
 from mapred.checkpoint.file_fingerprints import fingerprint, fingerprints
@@ -194,11 +194,9 @@ class LineageRecorder(Checkpointer):
 
 
 def allgather_unless_equal(comm: Communicator, value: Any) -> list[Any]:
-    """Collective: every rank's value or, at the cost of one allreduce, the one that they all have."""
+    """Collective: every rank's value or, at the cost of one agreement, the one that they all have."""
     data = json.dumps(value).encode()  # Unlike msgpack, JSON takes a file name's lone surrogates.
-    digest = xxh3_64_intdigest(data) >> 1
-    most, least = comm.allreduce(np.array([digest, -digest], np.int64), "MAX").tolist()
-    return list(map(json.loads, [data] if most == -least else comm.allgather_bytes(data)))
+    return list(map(json.loads, [data] if comm.isame(data)() else comm.allgather_bytes(data)))
 
 
 def _may_name_files(value: object) -> bool:
