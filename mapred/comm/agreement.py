@@ -2,7 +2,7 @@
 
 An agreement is one allreduce of a fixed size, in which the ranks say what they are about to do and whether they have
 failed. It has room for a small payload, so most sums, flags and broadcasts need no other collective. Any other comes
-straight after an agreement, with no code in between that can fail.
+straight after an agreement, with no user code in between.
 
 A rank that fails, wherever it is, goes straight to the next agreement, so nobody is left waiting for it. If the others
 are slow to come, it sends them an alarm, which they see the next time they poll.

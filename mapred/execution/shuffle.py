@@ -26,8 +26,6 @@ from mapred.types.keys import KeyEncoder
 class ShuffleResult(NamedTuple):
     readers: list[ShuffleReader]
     plan: Plan
-    digest: bytes
-    """A digest of every rank's keys and sizes, by which they are known again. Empty after a flush."""
 
 
 class CachedShuffle(NamedTuple):
@@ -84,7 +82,7 @@ class Shuffle:
         step.mine["pairs"] = reader.pairs
         if partitioner is None:
             warn_if_uneven(job, step, reader.pairs)
-        return ShuffleResult([reader], plan, b"")
+        return ShuffleResult([reader], plan)
 
     def collect(self, pipeline: Pipeline, value: DataType, *, flush_early: bool = False) -> ShuffleWriter:
         """Collective: run a pipeline of pairs into a writer, with its values as this type."""
@@ -137,8 +135,8 @@ class Shuffle:
             kind = self.balancer, self.keys.datatype.name, work.identity
             name, found = job.cache.look_up(comm, kind, b"".join(writer.digest for writer in writers))
             flushed, hardly_repeat = sums().T
-        digest = b"" if flushed.any() or partitioner else name.digest
-        known: CachedShuffle | None = found if digest else None
+        reusable = not (flushed.any() or partitioner)
+        known: CachedShuffle | None = found if reusable else None
         readers = [ShuffleReader(writer.empty, job.memory, flush_early=hardly_repeat.any()) for writer in writers]
         step.plan_reused = known is not None
         if known:
@@ -154,10 +152,10 @@ class Shuffle:
                 routes = list(
                     self._deliver(writers, readers, lambda side: partitioner or by_plan(plan, comm.rank, side))
                 )
-            if digest and len(routes) == len(writers):
+            if reusable and len(routes) == len(writers):
                 job.cache.put(name, CachedShuffle(plan, routes, step.skew), plan.nbytes + sum(r.nbytes for r in routes))
         step.mine["pairs"] = sum(reader.pairs for reader in readers)
-        return ShuffleResult(readers, plan, digest)
+        return ShuffleResult(readers, plan)
 
     def _census(self, writers: Sequence[ShuffleWriter], work: Workload) -> Census:
         return Census(self.job.comm, self.job.memory, work, lambda: local_sizes(writers), len(writers) + work.weighed)

@@ -37,7 +37,7 @@ _REMEDY = "only the balancers auto and steal split keys"
 
 def shuffle_join(shuffle: Shuffle, matcher: Matcher, writers: list[ShuffleWriter]) -> "ShuffleJoin":
     """Collective: move both sides. It empties `writers`, so that their memory is free once they are sent."""
-    readers, plan, _ = shuffle.move(writers, _workload(shuffle, matcher.kind.right_values, writers), _REMEDY)
+    readers, plan = shuffle.move(writers, _workload(shuffle, matcher.kind.right_values, writers), _REMEDY)
     writers.clear()
     result = ShuffleJoin(shuffle, matcher, plan)
     with shuffle.step.phase("group"):
