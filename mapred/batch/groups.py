@@ -219,7 +219,7 @@ class Groups(Generic[K, V]):
     def _add(self, parts: Sequence[TaggedValues], dtype: Any) -> tuple[NDArray[Any], bool]:
         totals = np.zeros((len(self), *array_of(parts[0].values).shape[1:]), dtype)
         wrapped = False
-        for part in map(_multiplied, parts) if len(parts[0].values) else ():
+        for part in map(TaggedValues.multiplied, parts) if len(parts[0].values) else ():
             wrapped |= aggregate.add(_matrix(totals, totals), part.group_ids, _matrix(array_of(part.values), totals))
         return totals, wrapped
 
@@ -267,15 +267,6 @@ def sum_of_rows(datatype: DataType, column: Column) -> tuple[DataType, Column]:
 
 def _converted(parts: Sequence[TaggedValues], convert: Callable[[Column], NDArray[Any]]) -> list[TaggedValues]:
     return [part._replace(values=Primitive(convert(part.values))) for part in parts]
-
-
-def _multiplied(part: TaggedValues) -> TaggedValues:
-    """A part with the same sums: a repeated integer becomes one product for each key, unless that might overflow."""
-    array = array_of(part.values)
-    if part.repeats is None or not part.values.constant or array.ndim > 1 or array.dtype.kind not in "biu":
-        return part
-    value = int(array[0])
-    return TaggedValues(part.ids, Primitive(part.repeats * value)) if abs(value) * len(array) < 2**63 else part
 
 
 def _matrix(array: NDArray[Any], like: NDArray[Any]) -> NDArray[Any]:

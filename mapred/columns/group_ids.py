@@ -36,6 +36,14 @@ class TaggedValues(NamedTuple):
         else:
             aggregate.add(counts[:, None], self.ids, self.repeats[:, None])
 
+    def multiplied(self) -> "TaggedValues":
+        """With the same sums: a repeated integer becomes one product for each key, unless that might overflow."""
+        array = array_of(self.values)
+        if self.repeats is None or not self.values.constant or array.ndim > 1 or array.dtype.kind not in "biu":
+            return self
+        value = int(array[0])
+        return TaggedValues(self.ids, Primitive(self.repeats * value)) if abs(value) * len(array) < 2**63 else self
+
     @staticmethod
     def of_runs(group_ids: GroupIds, sizes: Ints, values: Column) -> "TaggedValues":
         """Runs of `sizes[i]` values under `group_ids[i]`. It keeps an id for each run or value, whichever is less."""

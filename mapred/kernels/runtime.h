@@ -71,14 +71,3 @@ static word list_slice(State *state, word address, word start, word stop, word w
     ((List *)copy)->size = size;
     return copy;
 }
-
-/* The year, month and day of a day since 1970, in the years 1 to 9999. Years are counted from March, so that the
-   leap day comes last. */
-static word civil_date(State *state, word days) {
-    uint32_t quarters = 4 * (uint32_t)(days + 719468) + 3, century = quarters / 146097;
-    uint32_t in_century = quarters % 146097 | 3, in_year = in_century % 1461 / 4;
-    uint32_t month = (5 * in_year + 2) / 153, next_year = month >= 10;
-    state->results[0] = month + 3 - 12 * next_year;
-    state->results[1] = in_year - (153 * month + 2) / 5 + 1;
-    return 100 * century + in_century / 1461 + next_year;
-}

@@ -26,6 +26,11 @@ class Runtime:
         """
 
 def address_of(data: bytes | NDArray[Any]) -> int: ...
+def add_compensated(
+    totals: NDArray[np.float64], errors: NDArray[np.float64], group_ids: NDArray[np.int32], values: NDArray[np.float64]
+) -> None:
+    """Add each value to its group's total, and what that rounds off to its error, as `sum` does from Python 3.12."""
+
 def index_table(table: int) -> None:
     """Make the table at this address ready for look-ups."""
 

@@ -4,13 +4,13 @@
 import mmap
 from datetime import date, datetime, timedelta
 
-import numpy as np
-
 cimport cython
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.stdint cimport int64_t
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
@@ -34,12 +34,13 @@ cdef extern from "runtime.h":
 cdef extern from *:
     """
     #include <math.h>
+    #pragma GCC diagnostic ignored "-Wunused-function"  /* Of text_scan.h. */
     #include "runtime_sort.h"
     #include "runtime_table.h"
     #define NAMED(routine) {#routine, (void *)routine}
     typedef struct { const char *name; void *address; } Routine;
     static Routine routines[] = {
-        NAMED(list_new), NAMED(list_grow), NAMED(list_slice), NAMED(list_sort), NAMED(civil_date),
+        NAMED(list_new), NAMED(list_grow), NAMED(list_slice), NAMED(list_sort),
         NAMED(table_new), NAMED(table_find), NAMED(table_insert),
         NAMED(text_is_ascii), NAMED(text_length), NAMED(text_offset), NAMED(text_first),
         NAMED(text_compare), NAMED(text_find), NAMED(text_concat), NAMED(text_join), NAMED(text_flip_case),
@@ -74,7 +75,7 @@ cdef class Runtime:
 
     def __init__(self, word arena_bytes, poll):
         self.arena, self.poll = mmap.mmap(-1, RESIDENT_BYTES + arena_bytes, mmap.MAP_PRIVATE), poll
-        self.base = address_of(np.frombuffer(self.arena, np.uint8))
+        self.base = address_of(self.arena)
 
     @property
     def row(self):
@@ -94,7 +95,20 @@ cdef class Runtime:
 
 
 def address_of(data):
-    return <word>PyBytes_AS_STRING(data) if type(data) is bytes else data.__array_interface__["data"][0]
+    cdef Py_buffer view
+    PyObject_GetBuffer(data, &view, PyBUF_STRIDES)  # Asked for no format, numpy gives the buffer of any dtype.
+    address = <word>view.buf
+    PyBuffer_Release(&view)
+    return address
+
+
+def add_compensated(double[::1] totals, double[::1] errors, const int32_t[::1] group_ids, const double[:] values):
+    cdef Py_ssize_t i
+    cdef double before, value, after
+    for i in range(group_ids.shape[0]):
+        before, value = totals[group_ids[i]], values[i]
+        totals[group_ids[i]] = after = before + value
+        errors[group_ids[i]] += (before - after) + value if fabs(before) >= fabs(value) else (value - after) + before
 
 
 def index_table(word table):

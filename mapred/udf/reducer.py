@@ -37,6 +37,7 @@ from mapred.types.containers import MapType, SetType
 from mapred.types.keys import KeyEncoder
 from mapred.types.nested import ListType
 from mapred.types.order import Order, sorted_rows
+from mapred.types.scalars import FLOAT
 from mapred.types.strings import BINARY
 from mapred.udf.compiler.interface import RowCall
 from mapred.udf.compiler.tiers import Tiers
@@ -50,6 +51,7 @@ _OBJECT_BYTES = 160  # the most that a Python object adds to a field of fixed wi
 _DECODED_BYTES = 1 << 15  # of containers at once, as their objects may be hundreds of times as large
 _INDEX_BYTES = 16  # for each value, while a key's values are put in order
 _MOST_COMBINED = 1 << 15  # values in one call, so that their list stays small however heavy the key is
+_FEW_SINGLES = 64  # With fewer keys of one value than one in so many values, calls cost less than taking them out.
 _SLICE_BYTES = 4 * BATCH_BYTES  # of keys and values in one run of compiled code
 
 
@@ -96,6 +98,9 @@ class ReducerRunner:
         """Fewer values that reduce to the same."""
         if self.types.form == "groups":
             return [TaggedValues(np.arange(len(grouped.keys), dtype=np.int32), self._groups(grouped))]
+        if (folded := self._folded(grouped, in_subsets=True)) is not None:
+            group_ids = np.flatnonzero(grouped.sizes).astype(np.int32)
+            return [TaggedValues(group_ids, folded if len(group_ids) == len(folded) else folded[group_ids])]
         # Constant values need no reordering, so they go first and alone. The rest wait until they have piled up.
         parts = [part for part in grouped.parts if not part.values.constant]
         if constant := [part for part in grouped.parts if part.values.constant]:
@@ -105,6 +110,23 @@ class ReducerRunner:
                 return parts
         return self._each_key_combined(GroupedValues(grouped.keys, parts))
 
+    def _folded(self, grouped: GroupedValues, in_subsets: bool) -> Column | None:
+        """The results of a plain sum, min or max, if a fold is sure to give just what the calls would.
+
+        For floats that depends on the order, and so fails if the calls would be for subsets of a key's values.
+        """
+        types, parts = self.types, grouped.parts
+        if not self._compilable or types.gives.many or types.gives.datatype != types.value or self.options.ordered:
+            return None
+        if not self._tiers.folds(sum(len(part.values) for part in parts)):
+            return None
+        if in_subsets and FLOAT in types.value.walk():
+            longest = int(grouped.sizes.max())
+            too_long = longest > _MOST_COMBINED or self._fixed_bytes(longest, 0) > self.task.memory.objects // 2
+            if too_long or any(part.values.constant for part in parts):
+                return None
+        return self._tiers.folded(parts, len(grouped.keys))
+
     def _each_key_combined(self, grouped: GroupedValues) -> list[TaggedValues]:
         runs, group_ids = grouped.runs(), np.flatnonzero(grouped.sizes).astype(np.int32)
         # A reducer that yields may give back all that it got, so cutting its runs might never end.
@@ -112,9 +134,12 @@ class ReducerRunner:
         if cut := 0 < longest < runs.sizes.max(initial=0):
             rows, runs = runs.cut(longest)
             group_ids = group_ids[rows]
-        single, several = np.flatnonzero(runs.sizes == 1), np.flatnonzero(runs.sizes > 1)
-        parts = [TaggedValues(group_ids[single], runs.take(single).values.compact())]
-        parts += [TaggedValues(group_ids[several[rows]], column) for rows, column in self.of_runs(runs.take(several))]
+        single, parts = np.flatnonzero(runs.sizes == 1), []
+        if _FEW_SINGLES * len(single) > len(runs.values):
+            parts = [TaggedValues(group_ids[single], runs.take(single).values.compact())]
+            group_ids, runs = group_ids[several := np.flatnonzero(runs.sizes > 1)], runs.take(several)
+        parts += [TaggedValues(group_ids[rows], column) for rows, column in self.of_runs(runs)]
+        parts = parts or [TaggedValues(group_ids[:0], self.empty.values)]
         return self._each_key_combined(GroupedValues(grouped.keys, parts)) if cut else parts
 
     def longest_combined(self, runs: Runs) -> int:
@@ -137,6 +162,9 @@ class ReducerRunner:
         if self.types.form == "groups" and not self.options.ordered:
             self.task.progress.advance(sum(len(part.values) for part in grouped.parts), len(grouped.keys))
             return iter([Results(slice(None), self._groups(grouped))] if len(grouped.keys) else [])
+        if (folded := self._folded(grouped, in_subsets=False)) is not None:
+            self.task.progress.advance(sum(len(part.values) for part in grouped.parts), len(grouped.keys))
+            return iter([Results(slice(None), folded)])
         return self.of_runs(self.in_order(grouped), counted=True)
 
     def in_order(self, grouped: GroupedValues) -> Runs:
@@ -222,10 +250,12 @@ class ReducerRunner:
 
     def _object_bytes(self, values: Iterable[Column], nbytes: int, size: int, room: int) -> int:
         """What `size` values take as a list, or an upper bound on that if it is within `room`."""
-        bound = _OBJECT_BYTES * size * len(list(self.types.value.walk())) + nbytes
-        if (bound := bound if self.types.value.fixed else WORST_EXPANSION * nbytes) <= room:
+        if (bound := self._fixed_bytes(size, nbytes) if self.types.value.fixed else WORST_EXPANSION * nbytes) <= room:
             return bound
         return workspace(self._decoded, values, nbytes)
+
+    def _fixed_bytes(self, size: int, nbytes: int) -> int:
+        return _OBJECT_BYTES * size * len(list(self.types.value.walk())) + nbytes
 
     def _decoded(self, values: Column) -> list[Any]:
         decoded: list[Any] = []

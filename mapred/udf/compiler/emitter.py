@@ -14,9 +14,10 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import Block, Code, Operand, Variable, Word
@@ -41,7 +42,7 @@ TOP, END, BASE, ROW, ODD_ROWS, PLACE, RESULTS = range(7)
 _TURNS_PER_POLL = 256
 _MOST_INSTRUCTIONS = 100_000
 _UNBOUND = Value(UNBOUND)
-_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
+_INSTALLED = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(np.__file__)), "<frozen")
 
 Variables = dict[tuple[int, str], Value]
 
@@ -83,6 +84,17 @@ class Place(NamedTuple):
 
     file: str
     node: ast.AST | None
+    callee: str | None = None
+    """The function of an installed library that the construct has called, if the compiler is inside that."""
+
+    def moved_to(self, function: FunctionType, node: ast.AST) -> Place:
+        file = function.__code__.co_filename
+        if self.node is None or file == self.file or not file.startswith(_INSTALLED):
+            return Place(file, node)
+        return self._replace(callee=self.callee or function.__qualname__)
+
+    def explained(self, error: Unsupported) -> str:
+        return f"{self.callee} is not compiled" if self.callee else str(error)
 
     def __str__(self) -> str:
         if self.node is None:
@@ -133,8 +145,8 @@ class Emitter(ABC):
     def at(self, frame: Frame, node: ast.AST) -> Iterator[None]:
         before = self.frame, self._node, self._place
         self.frame, self._node = frame, node
-        if not (file := frame.function.__code__.co_filename).startswith(_PACKAGE):
-            self._place = Place(file, node)
+        if not frame.in_library:
+            self._place = self._place.moved_to(frame.function, node)
         try:
             with self.refusing():
                 if self.code.size > _MOST_INSTRUCTIONS:
@@ -149,7 +161,7 @@ class Emitter(ABC):
         try:
             yield
         except Unsupported as error:
-            self.refusal = self.refusal or f"{self._place}: {error}"
+            self.refusal = self.refusal or f"{self._place}: {self._place.explained(error)}"
             raise Unreachable from None
 
     def site(self) -> int:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from mapred.columns.column import Column
+from mapred.columns.group_ids import TaggedValues
 from mapred.errors import UsageError
 from mapred.metrics.functions import FunctionStats
 from mapred.metrics.progress import Progress
@@ -19,6 +20,7 @@ from mapred.udf.compiler.interface import RowCall, Run, TooManyItems, Unsupporte
 
 if TYPE_CHECKING:
     from mapred.kernels.runtime import Runtime
+    from mapred.udf.compiler.folds import Folds
     from mapred.udf.compiler.jit import MachineCode
     from mapred.udf.compiler.program import Program
 
@@ -27,6 +29,7 @@ _FIRST_SECONDS, _LATER_SECONDS = 0.3, 0.03  # What compiling takes: with loading
 _SAMPLE_SECONDS = 0.005  # A function runs at least this long before its whole time is estimated.
 _LLVM_BYTES = 72 << 20  # Most of it is pages of the library's file.
 _ITEM_SECONDS, _ITEM_BYTES = 4e-6, 200  # What it takes to copy one item of a container from outside.
+_FEWEST_FOLDED = 50_000  # Fewer values take less time than finding out whether their reducer is a fold.
 _TRIAL_RECORDS = 10_000  # After so many, code that gives most of them up is dropped.
 
 
@@ -54,12 +57,18 @@ class Compiler:
 
         return Runtime(self.memory.objects, self._poll)
 
-    def obstacle(self) -> str | None:
-        """Why nothing may be compiled now."""
+    def objection(self) -> str | None:
+        """Why the user wants every function in the interpreter."""
         if self.mode == "never":
             return "--compile is never"
         if self.mode == "auto" and _is_traced():
             return "a debugger or a coverage tracer is running"
+        return None
+
+    def obstacle(self) -> str | None:
+        """Why nothing may be compiled now."""
+        if objection := self.objection():
+            return objection
         if self._charge < _LLVM_BYTES and room_under_peak(self.memory) < _LLVM_BYTES:
             return "--memory leaves no room for the compiler"
         return None
@@ -99,6 +108,7 @@ class Tiers:
         self._compiler, self._name, self.call, self._listed = compiler, name, call, listed
         self._place = _place_of(call.function) or name
         self._compiled: _Compiled | None = None
+        self._values = 0
         self._refused, self._seconds, self._least_seconds = False, 0.0, _SAMPLE_SECONDS
 
     @cached_property
@@ -159,6 +169,26 @@ class Tiers:
     def _refuse(self, reason: str) -> None:
         self._compiled, self._refused, self._stats.reason = None, True, reason
         self._stats.refusals += 1
+
+    def folds(self, values: int) -> bool:
+        """Whether to try `folded` for so many values of a reducer that gives what it takes."""
+        self._values += values
+        if not values or (self._compiler.mode == "auto" and self._values < _FEWEST_FOLDED):
+            return False
+        return not self._compiler.objection() and self._folds is not None
+
+    @cached_property
+    def _folds(self) -> Folds | None:
+        from mapred.udf.compiler.folds import folds_of
+
+        return self.call.gives and folds_of(self.call.function, self.call.gives)
+
+    def folded(self, parts: Sequence[TaggedValues], keys: int) -> Column | None:
+        from mapred.udf.compiler.folds import folded
+
+        assert self._folds
+        self._stats.reason = None
+        return folded(self._folds, parts, keys)
 
     def run(self, arguments: Column, start: int, stop: int) -> Run:
         compiled, compiler = self._compiled, self._compiler

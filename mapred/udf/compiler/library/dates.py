@@ -5,7 +5,8 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from mapred.udf.compiler.emitter import RESULTS, Emitter
+from mapred.udf.compiler.emitter import Emitter
+from mapred.udf.compiler.ir import Word
 from mapred.udf.compiler.library.numbers import COMPARISONS
 from mapred.udf.compiler.library.overloads import WHOLE, inline, intrinsic, native
 from mapred.udf.compiler.snapshot import word_of
@@ -14,6 +15,7 @@ from mapred.udf.compiler.values import BOOL, INT, SCALARS, Static, Value, record
 MOMENTS = (date, datetime)
 _SECOND = 10**6
 _DAY = 86_400 * _SECOND
+_EPOCH_FROM_MARCH = 719_468  # days since the March of the year 0
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 
 
@@ -32,8 +34,18 @@ def _from_number(e: Emitter, cls: Value, number: Value) -> Value:
 
 @intrinsic(int)
 def _civil(e: Emitter, days: Value) -> Value:
-    year = e.routine("civil_date", days.word, guarded=False)
-    return record([e.value(INT, word) for word in (year, e.state[RESULTS], e.state[RESULTS + 1])])
+    """The year, the month and the day. Years are counted from March, so that the leap day comes last."""
+
+    def divided(number: Word, by: int) -> tuple[Word, Word]:
+        quotient = e.code.compute(f"udiv i64 {number & 0xFFFFFFFF}, {by}")
+        return quotient, number - quotient * by
+
+    century, in_century = divided((days.word + _EPOCH_FROM_MARCH) * 4 + 3, 146_097)
+    year, quarters = divided(in_century | 3, 1461)
+    month, fifths = divided(divided(quarters, 4)[0] * 5 + 2, 153)
+    next_year = month >= 10
+    parts = century * 100 + year + next_year, month + 3 - next_year * 12, divided(fifths, 5)[0] + 1
+    return record([e.value(INT, part) for part in parts])
 
 
 def _days(moment: Any) -> Any:

@@ -72,8 +72,16 @@ def _identical(e: Emitter, a: Value, b: Value) -> Value:
 
 
 @native(bool, NoneType)
-def _false(e: Emitter, nothing: Value | None = None) -> Value:
+def _false(e: Emitter, nothing: Value) -> Value:
     return e.value(BOOL, False)
+
+
+def _zero(cls: type, e: Emitter) -> Value:
+    return e.constant(cls())
+
+
+for _cls in bool, int, float, str, bytes, tuple:
+    native(_cls)(partial(_zero, _cls))
 
 
 def _not_in_place(function: Any, e: Emitter, a: Value, b: Value) -> Value:

@@ -38,6 +38,8 @@ class Overload:
 
     def accepts(self, given: Sequence[Value], named: Mapping[str, Value]) -> bool:
         last = len(self.patterns) - 1
+        if not given and not named and self.patterns != (ANY,):
+            return False
         if not all(_matches(self.patterns[min(i, last)], each.type) for i, each in enumerate(given)):
             return False
         try:
