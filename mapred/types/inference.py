@@ -44,6 +44,7 @@ _LEAVES: dict[str, tuple[set[type], DataType]] = {
     NOTHING: (set(), INT),
     "int": (_INTEGERS, INT),
     "large int": (set(), INT),  # Some would be rounded as floats.
+    "huge int": (_INTEGERS, DecimalType(Digits(38, 0))),  # such as an unsigned hash
     "float": ({*_INTEGERS, float, np.float16, np.float32, np.float64}, FLOAT),
     "str": ({str, np.str_}, TEXT),
     "bytes": ({bytes, bytearray, np.bytes_}, BINARY),
@@ -113,8 +114,8 @@ def unified(first: Kind, second: Kind) -> Kind:
         return second if first == NOTHING else first
     (head, *parts), (other_head, *other_parts) = ([kind] if isinstance(kind, str) else kind for kind in (first, second))
     heads = {head, other_head}
-    if heads in ({"int", "large int"}, {"int", "float"}):
-        return (heads - {"int"}).pop()
+    if heads <= {"int", "large int", "huge int"} or heads == {"int", "float"}:
+        return max(heads, key=list(_LEAVES).index)
     if "optional" in heads:
         wider = ["optional", unified(_required(first), _required(second))]
     elif heads == {"tuple"} and len(parts) == len(other_parts):

@@ -53,7 +53,7 @@ def test_every_type_sorts_as_it_does_when_declared(seeds):
         found = in_a_column(how(part) for part, how in parts)
         assert found in (expected, None), seed
         in_columns += found is not None
-    assert in_columns > 0.8 * len(seeds)
+    assert in_columns > 0.8 * len(seeds), "too many fell back on objects"
 
 
 class Backward(str):
@@ -87,6 +87,8 @@ def in_the_repeated_hour(minute, fold):
         ([in_the_repeated_hour(50, 0), in_the_repeated_hour(10, 1)], True),
         ([1 + 0j, 1 + 1j, complex(0, math.nan)], True),
         ([np.datetime64("2020"), np.datetime64("2020-02-03"), np.datetime64("NaT")], True),
+        ([-(10**30), -1, True, 2**60, np.uint64(2**63), 2**64 - 1], True),
+        ([-(10**40), 0, 10**40 + 1], False),
         ([float(2**53), 2**53 + 1, float(2**53 + 2)], False),
         ([None, 1, 10**30, math.nan], False),
         ([(1, None), (1, Fraction(1, 3)), (1, 0.5), (1, math.nan)], False),
