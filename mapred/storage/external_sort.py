@@ -4,7 +4,18 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mapred.columns.column import BATCH_BYTES, Column, Ints, coalesced, concat, offsets_of
+from mapred.columns.column import (
+    BATCH_BYTES,
+    Column,
+    Ints,
+    Primitive,
+    Struct,
+    array_of,
+    coalesced,
+    concat,
+    fields_of,
+    offsets_of,
+)
 from mapred.columns.group_ids import counting_sort
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
@@ -62,15 +73,18 @@ class Ranges:
         self, columns: Iterable[Column], sample: Column, weight: int, order: Order, memory: Memory, expansion: float
     ) -> None:
         self._order, self._memory, self._expansion = order, memory, expansion
-        room = int(memory.working / expansion)
+        room = memory.working // 2  # for a batch, which is held twice while it is joined
         most = min(max(_FEWEST_RANGES, room // _SMALLEST_PIECE), _MOST_RANGES)
         if (count := min(range_count(weight, memory), most, len(sample) + 1)) == 1:
             self._stores = [Store(memory, columns)]
             return
         bounds = sample[order.argsort(sample)[np.arange(1, count) * len(sample) // count]].compact()
         self._stores = [Store(memory) for _ in range(2 * count - 1)]
-        for column in batches(columns, count * _PIECE, room):
-            rows, sizes = counting_sort(order.search(bounds, order.keys(column)), len(self._stores))
+        # Keys may take many times the memory of their rows, so they are made for less than a batch at a time.
+        pieces = batches(columns, BATCH_BYTES // 2, int(room / expansion))
+        placed = (Struct(Primitive(order.search(bounds, order.keys(piece))), piece) for piece in pieces)
+        for slots, column in map(fields_of, coalesced(placed, min(count * _PIECE, room))):
+            rows, sizes = counting_sort(array_of(slots), len(self._stores))
             starts = offsets_of(sizes)
             for slot in np.flatnonzero(sizes).tolist():
                 self._stores[slot].extend(column[rows[starts[slot] : starts[slot + 1]]])
@@ -88,9 +102,9 @@ class Ranges:
 
 
 def range_count(weight: int, memory: Memory) -> int:
-    """How many ranges to cut rows of this weight into. They are half full on average, so few need a second pass."""
+    """How many ranges to cut rows of this weight into. They are two thirds full, so few need a second pass."""
     largest = min(memory.sort, _LARGEST_RANGE)
-    return 1 if weight <= largest else 2 * weight // largest + 1
+    return 1 if weight <= largest else 3 * weight // (2 * largest) + 1
 
 
 def affordable(rows: int, weight: int, memory: Memory) -> int:
