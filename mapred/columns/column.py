@@ -1,6 +1,6 @@
 """How rows lie in memory. Every type is a tree of five layouts: the three here, and the two in `nested`."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from math import prod
@@ -23,7 +23,7 @@ BATCH_BYTES = 1 << 19
 SPAN_BYTES = 16
 
 
-class Column(ABC):
+class Column:  # Not an ABC, whose isinstance takes several times as long.
     """Immutable rows of one type. Columns share memory freely."""
 
     __slots__ = ()

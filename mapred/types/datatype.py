@@ -1,6 +1,6 @@
 """What every declared type can do."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,7 +14,7 @@ LONGEST_VALUE = 1 << 30
 """The most bytes in one encoded value, which keeps every message under MPI's 2 GiB."""
 
 
-class DataType(ABC):
+class DataType:  # Not an ABC, whose isinstance takes several times as long.
     """Turns Python values of one declared type into a column and back, refusing any that do not fit."""
 
     name: str
