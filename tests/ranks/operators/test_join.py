@@ -206,3 +206,23 @@ def test_a_join_that_cannot_work_is_refused_before_any_input_is_read():
         ]:
             with pytest.raises(JobError, match=complaint):
                 join()
+
+
+@pytest.mark.parametrize("how", ["outer", full("inner"), full("left")])
+@on_ranks(3)
+def test_a_large_join_with_heavy_keys_on_either_side_is_even(how):
+    chance, count = np.random.default_rng(0), 400_000
+    left, right = chance.integers(2, count // 2, (2, count))
+    left[:150_000], right[:3], left[-2:], right[-200_000:] = 0, 0, 1, 1
+    lefts, rights = np.bincount(left, minlength=count), np.bincount(right, minlength=count)
+    unmatched = {"inner": 0, "left": lefts[rights == 0].sum()}
+    unmatched["outer"] = unmatched["left"] + rights[lefts == 0].sum()
+    with Context() as ctx:
+        sides = [
+            ctx.from_local(pairs(Batch.of(int, keys[ctx.rank :: 3]), 1), tuple[int, int]) for keys in (left, right)
+        ]
+        assert sides[0].join(sides[1], how=how).count() == lefts @ rights + unmatched[how]
+        for step in ctx._job.steps:
+            assert step.load.max() < 1.02 * step.load.mean()
+            assert step.load.sum() == pytest.approx(lefts @ rights + 2 * count, rel=0.03)
+            assert [key.label for key in step.skew.heaviest[:2]] in (["0", "1"], ["1", "0"])
