@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -68,23 +68,21 @@ def _value(field: Field, text: str, path: str, options: ReadOptions) -> Any:
         raise JobError(f"{path}: in the folder name that gives {field.name!r}, {error}", where=path) from None
 
 
-def refuse_table_log(folder: str, names: Collection[str]) -> None:
-    """Refuse a folder with these entries if it has a log that says which of its files count, and which rows."""
-    kind = next((kind for name, kind in _TABLE_LOGS.items() if name in names), None)
-    if "metadata" in names and glob.glob("metadata/*.metadata.json*", root_dir=folder):
-        kind = "an Iceberg"
-    if kind:
+def require_no_table_log(folder: str) -> None:
+    """Refuse a table whose log says which of its files count, and which of their rows."""
+    kind = next((kind for name, kind in _TABLE_LOGS.items() if os.path.isdir(os.path.join(folder, name))), None)
+    if kind or glob.glob("metadata/*.metadata.json*", root_dir=folder):
         remedy = "export it to plain Parquet, or name the files to read one by one"
-        raise JobError(f"{folder}: is {kind} table, whose files may hold deleted rows; {remedy}", where=folder)
+        complaint = f"is {kind or 'an Iceberg'} table, whose files may hold deleted rows; {remedy}"
+        raise JobError(f"{folder}: {complaint}", where=folder)
 
 
-def require_no_table_log(folders: Iterable[str]) -> None:
-    """The same for these folders, and for the tables that they may be the partitions or the data of."""
-    pending, seen = [os.path.abspath(folder) for folder in dict.fromkeys(folders)], set()
-    for folder in pending:
-        if folder not in seen:
-            seen.add(folder)
-            names = [name for name in (*_TABLE_LOGS, "metadata") if os.path.isdir(os.path.join(folder, name))]
-            refuse_table_log(os.path.relpath(folder), names)
+def with_tables(folders: Iterable[str]) -> list[str]:
+    """These folders, and the tables that they may be the partitions or the data of."""
+    found: dict[str, None] = {}
+    for folder in map(os.path.abspath, dict.fromkeys(folders)):
+        while folder not in found:
+            found[folder] = None
             above, name = os.path.split(folder)
-            pending += [above] * (is_partition(name) or name == "data")
+            folder = above if is_partition(name) or name == "data" else folder
+    return list(map(os.path.relpath, found))

@@ -3,11 +3,11 @@
 import glob
 import os
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mapred.io.hive import is_side_file, refuse_table_log, require_no_table_log
-from mapred.io.manifest import Listing, entries_to_read
+from mapred.io.hive import is_side_file, require_no_table_log, with_tables
+from mapred.io.marks import UNFINISHED, Listing, entries_to_read, unfinished
 from mapred.io.reader import input_error
 
 _NO_PIPES = "every rank opens the input itself, so it cannot be standard input, a pipe or a device; save it to a file"
@@ -32,8 +32,7 @@ def _expand(path: str, output_folders: Collection[str]) -> list[str]:
     if path in ("-", "/dev/stdin") or path.startswith(("/dev/fd/", "/proc/self/")):
         raise input_error(path, _NO_PIPES)
     if os.path.lexists(path):
-        if os.path.isdir(path):
-            require_no_table_log([path])
+        _require_readable_tables([path] * os.path.isdir(path), output_folders)
         return list(_files(path, output_folders))
     if glob.escape(path) == path:
         raise input_error(path or "''", "no such file or folder")
@@ -42,9 +41,17 @@ def _expand(path: str, output_folders: Collection[str]) -> list[str]:
         raise input_error(path, "no file matches this pattern")
     named = set(path.split(os.sep))
     matches = [match for match in matches if not any(map(is_side_file, set(match.split(os.sep)) - named))]
-    require_no_table_log(map(os.path.dirname, matches))
+    _require_readable_tables(map(os.path.dirname, matches), output_folders)
     # `**` matches a folder and also what is in it.
     return list(dict.fromkeys(file for match in matches for file in _files(match, output_folders)))
+
+
+def _require_readable_tables(folders: Iterable[str], output_folders: Collection[str]) -> None:
+    """A glob or a partition leads past the top of its table, which is where the signs of trouble are."""
+    for folder in with_tables(folders):
+        require_no_table_log(folder)
+        if os.path.exists(os.path.join(folder, UNFINISHED)) and os.path.realpath(folder) not in output_folders:
+            raise unfinished(folder)
 
 
 def _files(path: str, output_folders: Collection[str], above: tuple[tuple[int, int], ...] = ()) -> Iterator[str]:
@@ -54,8 +61,8 @@ def _files(path: str, output_folders: Collection[str], above: tuple[tuple[int, i
     elif not stat.S_ISDIR(status.st_mode):
         raise input_error(path, _NO_PIPES)
     elif (identity := (status.st_dev, status.st_ino)) not in above:  # A link may lead back up.
-        refuse_table_log(path, names := os.listdir(path))
-        listing = Listing.of(path, names)
+        require_no_table_log(path)
+        listing = Listing.of(path, names := os.listdir(path))
         if os.path.realpath(path) in output_folders:
             names = sorted({*listing.others, *set(listing.parts).intersection(names)})
         else:

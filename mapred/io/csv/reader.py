@@ -24,7 +24,7 @@ from mapred.types.nested import OptionalType
 _Faults: TypeAlias = dict[int, str]
 """What is wrong with each bad row of a block."""
 
-_MOST_CELLS = 1 << 22  # At once. Short rows under a wide header take far more room than their bytes.
+_MOST_CELLS = 1 << 20  # At once. Short rows under a wide header take far more room than their bytes.
 
 
 class _Placed(NamedTuple):

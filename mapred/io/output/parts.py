@@ -12,7 +12,7 @@ from mapred.comm.communicator import Communicator
 from mapred.errors import UsageError
 from mapred.io.atomic import keep_permissions, refresh_folder, sync_file, sync_folder, writing
 from mapred.io.hive import require_no_table_log
-from mapred.io.manifest import UNFINISHED, listings, marks_for
+from mapred.io.marks import UNFINISHED, listings, marks_for
 from mapred.io.reader import input_error
 from mapred.io.targets import is_part, part_name, parts_suffix, suffix_of
 
@@ -26,7 +26,7 @@ def require_own_parts(folder: str, partitioned: bool) -> None:
     """Refuse a folder with files that would be replaced, or that other programs would take for part of the table."""
     if not os.path.isdir(folder):
         return
-    require_no_table_log([folder])
+    require_no_table_log(folder)
     suffix, is_table = parts_suffix(folder), partitioned or suffix_of(folder.rstrip("/"))
     found = dict(listings(folder))
     for inside, listing in found.items():

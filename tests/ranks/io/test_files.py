@@ -3,13 +3,19 @@
 import csv
 import gzip
 import json
+import os
 import random
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from harness import app, failure, full, mapred, rows, succeeded, write
+from harness import app, failure, full, mapred, on_ranks, rows, succeeded, write
+
+from mapred import Context
+from mapred.io.files import open_source
+from mapred.io.options import ReadOptions
+from mapred.types.annotations import datatype_for
 
 NOTES = """
     class Note(NamedTuple):
@@ -81,3 +87,15 @@ def test_one_large_archive_is_said_to_leave_ranks_idle():
     write("in.txt.gz", gzip.compress(random.Random(7).randbytes(400_000).hex("\n", 50).encode()))
     done = succeeded(mapred("run", copier("str"), "in.txt.gz", "-o", "out.txt"))
     assert done.stderr.count("other ranks are idle") == 1
+
+
+@on_ranks(5)
+def test_any_rank_can_read_any_split_wherever_quotes_are_cut():
+    rng, datatype = random.Random(8), datatype_for(tuple[str, int])
+    notes = [("\nfake,1" * rng.choice([0, 1, 300]), n) for n in range(30)]
+    with Context() as ctx:
+        for name, some in (("a.csv", notes[:20]), ("b.csv", []), ("c.csv.gz", notes[20:22]), ("d.csv", notes[22:])):
+            ctx.from_local(some if ctx.rank == 0 else [], tuple[str, int]).write(name)
+        source = open_source(sorted(os.listdir()), datatype, ReadOptions(), ctx._job.memory)
+        splits = range(source.prepare(ctx._job.comm) * ctx.size)
+    assert [row for split in splits for column, _ in source.read(split) for row in datatype.decode(column)] == notes

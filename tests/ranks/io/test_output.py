@@ -99,3 +99,11 @@ def test_a_large_file_is_written_by_all_ranks_where_that_works(file_system, targ
         assert through_root.called == (file_system != "shared")
         assert ctx.read(target, int).collect() == [*range(5000)] * 2
         assert set(os.listdir()) <= {target, "copy"}
+
+
+def test_a_rerun_does_not_read_the_partitions_that_it_wrote_among_its_input():
+    os.mkdir("in")
+    write("in/a.txt", "x y x\n")
+    for _ in range(2):
+        succeeded(mapred("run", "apps.wordcount", "in", "-o", "in/n.jsonl/", "--partition-by", "value", ranks=None))
+        assert read("in/n.jsonl", tuple[str, int]) == [("y", 1), ("x", 2)]

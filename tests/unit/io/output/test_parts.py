@@ -168,7 +168,7 @@ def test_parts_of_an_unfinished_swap_are_not_read(monkeypatch):
     monkeypatch.setattr(os, "replace", lambda old, new: replace(old, "no/such" if new.endswith(".tsv") else new))
     with pytest.raises(JobError, match="cannot write out/"):
         save("out/", Sale, SALES[:1])
-    assert "did not finish" in refusal("out/", Sale)
+    assert "did not finish" in refusal("out/", Sale) and "did not finish" in refusal("out/*.tsv", Sale)
     monkeypatch.setattr(os, "replace", replace)
     assert read(save("out/", Sale, SALES[:1]), Sale) == SALES[:1]
 

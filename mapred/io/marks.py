@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from mapred.errors import JobError
 from mapred.io.hive import is_partition, is_side_file
 from mapred.io.reader import input_error
 from mapred.io.targets import part_name
@@ -70,13 +71,17 @@ def marks_for(ranks: Iterable[int], suffix: str) -> list[str]:
 def entries_to_read(folder: str, listing: Listing) -> list[str]:
     """Of a folder that mapred wrote, only its parts or else its partitions."""
     if not listing.is_whole:
-        raise input_error(folder, "the job that wrote these parts did not finish; run it again")
+        raise unfinished(folder)
     if not listing.marks:
         return listing.others
     wanted = list(filter(is_partition, listing.others)) if listing.has_partitions else listing.parts
     if unread := sorted(set(listing.others) - set(wanted)):
         log.warning("%s: reading only the parts that mapred wrote, not %s", folder, unread[0])
     return wanted
+
+
+def unfinished(folder: str) -> JobError:
+    return input_error(folder, "the job that wrote these parts did not finish; run it again")
 
 
 def listings(table: str, inside: str = "") -> Iterator[tuple[str, Listing]]:
