@@ -98,4 +98,4 @@ def test_any_rank_can_read_any_split_wherever_quotes_are_cut():
             ctx.from_local(some if ctx.rank == 0 else [], tuple[str, int]).write(name)
         source = open_source(sorted(os.listdir()), datatype, ReadOptions(), ctx._job.memory)
         splits = range(source.prepare(ctx._job.comm) * ctx.size)
-    assert [row for split in splits for column, _ in source.read(split) for row in datatype.decode(column)] == notes
+        assert [row for split in splits for rows, _ in source.read(split) for row in datatype.decode(rows)] == notes

@@ -110,7 +110,7 @@ def test_every_type_reads_back_from_every_format(record, rows, caplog):
     assert not caplog.text
 
 
-@pytest.mark.parametrize("seed", [*range(4), *map(full, range(4, 60))])
+@pytest.mark.parametrize("seed", [0, *map(full, range(1, 60))])
 def test_random_types_read_back_from_text(seed):
     chance = random.Random(seed)
     for kind in [random_kind(chance) for _ in range(20)] + LEAVES * (not seed):
