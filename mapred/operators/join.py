@@ -26,6 +26,7 @@ from mapred.types.nulls import narrowed, narrowest, never_null, widest
 from mapred.types.records import pair_of
 from mapred.types.scalars import BOOL
 
+_CACHED_KEYS, _HARDLY_REPEATING = 1 << 17, 0.99  # A table outgrows the processor's cache only if it finds repeats.
 _SAMPLE = 1 << 14  # A rank looks for a repeated right key among so many, before a lookup is tried.
 
 
@@ -95,13 +96,13 @@ def _matchable(pipeline: Pipeline, side: int, matcher: Matcher, unmatched: Store
 
 def _keys_alone(shuffle: Shuffle, pipeline: Pipeline) -> Pipeline:
     """The keys of a side with placeholders for values, and without the repeats that a bounded table can spot."""
-    table = KeyTable(shuffle.keys.empty())
+    table, seen = KeyTable(shuffle.keys.empty()), 0
 
     def stage(chunk: Chunk) -> Iterator[Chunk]:
-        nonlocal table
-        if table.nbytes > shuffle.job.memory.lookup_keys:
-            table = KeyTable(shuffle.keys.empty())
-        keys, known = fields_of(chunk.column)[0], len(table)
+        nonlocal table, seen
+        if table.nbytes > shuffle.job.memory.lookup_keys or len(table) > max(_CACHED_KEYS, _HARDLY_REPEATING * seen):
+            table, seen = KeyTable(shuffle.keys.empty()), 0
+        keys, known, seen = fields_of(chunk.column)[0], len(table), seen + len(chunk.column)
         group_ids = table.intern(shuffle.keys.encode(keys))
         if len(table) > known:  # Ids rise by first appearance, so a key is new where their maximum rises.
             firsts = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(known - 1, group_ids))))

@@ -77,7 +77,7 @@ class Matcher:
         id is the row of its one right value, or -1 to leave it out.
         """
         lefts = self._absent(0, len(group_ids)) if lefts is None else self.left(lefts)
-        most = max(1, BATCH_BYTES // (row_bytes(keys) + row_bytes(lefts) + row_bytes(rights)))
+        most = max(1, 2 * BATCH_BYTES // (row_bytes(keys) + row_bytes(lefts) + row_bytes(rights)))
         for rows, matches in _matches(group_ids, rights, spans, most):
             matched_keys = keys[rows] if spans is None else take(keys, group_ids[rows])
             yield from self._rows(self.key(matched_keys), lefts[rows], matches)
