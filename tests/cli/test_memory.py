@@ -38,8 +38,8 @@ def job(keys="numbers % 1", size=1000, thousands=480, action="data.reduce(size)"
         ({}, 1),
         full({"keys": "numbers % 5000", "form": "list"}, 5000),
         full({"keys": "numbers", "size": 1, "thousands": 4000}, 4_000_000),
-        ({"keys": "-numbers", "action": "data.cache().sort()"}, 480_000),
-        ({"keys": "numbers", "thousands": 240, "action": "data.join(data)"}, 240_000),
+        full({"keys": "-numbers", "action": "data.cache().sort()"}, 480_000),
+        full({"keys": "numbers", "thousands": 240, "action": "data.join(data)"}, 240_000),
     ],
 )
 def test_ten_times_the_budget(shape, count):

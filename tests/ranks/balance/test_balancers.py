@@ -57,7 +57,7 @@ def test_auto_is_within_a_percent_of_the_lower_bound(sizes, options, at):
     assert step["heaviest"][0]["pairs"] == round(sizes.max())
 
 
-@pytest.mark.parametrize("memory", ["1M", "1G"])
+@pytest.mark.parametrize("memory", [full("1M"), "1G"])
 def test_explain_predicts_real_runs(memory):
     job = sized(zipf(20_000, 0.4, 2e5), "cost=lambda n: n**2")
     predicted = explained(job, 5, "--memory", memory, ranks=5)["balancers"]

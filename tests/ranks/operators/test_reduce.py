@@ -79,7 +79,7 @@ def check_reducers(ctx, count, reducers=REDUCERS):
 
 
 @pytest.mark.smoke
-@pytest.mark.parametrize("balancer", BALANCERS)
+@pytest.mark.parametrize("balancer", [name if name in ("auto", "fine", "steal") else full(name) for name in BALANCERS])
 @on_ranks(5)
 def test_in_memory(balancer):
     with Context(balancer=balancer) as ctx:
@@ -98,7 +98,7 @@ def test_spilled(balancer, stride):
         assert ctx.comm.allreduce(ctx._job.memory.spilled) > 10e6 / stride
 
 
-@pytest.mark.parametrize("memory", ["1M", "1G"])
+@pytest.mark.parametrize("memory", [full("1M"), "1G"])
 @on_ranks(3)
 def test_keys_that_share_a_hash_stay_apart(memory, monkeypatch):
     true_hash = strings.hash_spans
