@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Binary, Column, Primitive, Struct, array_of, binary_of
+from mapred.columns.column import Binary, Column, Dictionary, Primitive, Struct, array_of, binary_of
 from mapred.columns.nested import List, Nullable
 from mapred.kernels import row_format, strings
 from mapred.kernels.row_format import BYTES, FLOAT, INTEGER, LIST, NULLABLE, STRUCT
@@ -19,6 +19,7 @@ Hashes: TypeAlias = NDArray[np.uint64]
 _Node: TypeAlias = tuple[int, int, Any, Any]
 """A column for the kernel: its kind, the size of its subtree, its array, and the data of byte strings."""
 
+_FEWEST_COMBINED, _ROWS_PER_COMBINATION = 4096, 8
 _SIGN = np.uint64(1 << 63)
 _MOST_BYTES = {INTEGER: 9, FLOAT: 8, BYTES: 1, NULLABLE: 1, LIST: 1, STRUCT: 0}  # for a row, beside what is inside it
 
@@ -26,7 +27,7 @@ _MOST_BYTES = {INTEGER: 9, FLOAT: 8, BYTES: 1, NULLABLE: 1, LIST: 1, STRUCT: 0} 
 def encode_keys(column: Column) -> Column:
     """For grouping. `decode_keys` is the way back."""
     if (lone := _lone(column)) is None:
-        return _encoded(_simplified(column))
+        return _encoded_combinations(column) or _encoded(_simplified(column))
     if isinstance(lone, Binary):
         return lone
     array = lone.array
@@ -78,6 +79,43 @@ def _lone(column: Column) -> Primitive | Binary | None:
     if isinstance(first, Primitive) and first.array.ndim == 1 and first.array.dtype.kind not in "cV":
         return None if others else first
     return first if isinstance(first, Binary) and not others else None
+
+
+def _encoded_combinations(column: Column) -> Dictionary | None:
+    """If the fields have few values, as a category and a year do, each combination of those is encoded just once."""
+    leaves, choices, most = column.leaves(), list[Column](), len(column) // _ROWS_PER_COMBINATION
+    if len(column) < _FEWEST_COMBINED:
+        return None
+    for leaf in leaves:
+        if (values := _few_values(leaf, most)) is None:
+            return None
+        choices.append(values)
+        most //= len(values)
+    indices = np.zeros(len(column), np.int32)
+    for leaf, values in zip(leaves, choices, strict=True):
+        indices *= len(values)
+        indices += leaf.indices if isinstance(leaf, Dictionary) else _low_bits(leaf) - _low_bits(values)[0]
+    picks = np.indices(list(map(len, choices))).reshape(len(choices), -1)
+    combinations = column.with_leaves(values[rows] for values, rows in zip(choices, picks, strict=True))
+    return Dictionary(_encoded(_simplified(combinations)), indices)
+
+
+def _few_values(leaf: Column, most: int) -> Column | None:
+    """A dictionary's values, or the range of some integers or dates, unless there are more than `most`."""
+    if isinstance(leaf, Dictionary):
+        return leaf.values if len(leaf.values) <= most else None
+    if not (isinstance(leaf, Primitive) and leaf.is_words and leaf.array.dtype.kind in "iM"):
+        return None
+    numbers = leaf.array.view(np.int64)
+    if abs(int(numbers[0]) - int(numbers[-1])) >= most:  # Most columns fail here, at no cost.
+        return None
+    least, greatest = int(numbers.min()), int(numbers.max())
+    size = greatest - least + 1
+    return Primitive((least + np.arange(size)).view(leaf.array.dtype)) if size <= most else None
+
+
+def _low_bits(numbers: Column) -> NDArray[np.int32]:
+    return array_of(numbers).view(np.int64).astype(np.int32)
 
 
 def _as_bits(column: Column) -> Column:

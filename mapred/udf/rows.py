@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mapred.columns.column import BATCH_BYTES, Column, Ints, Primitive, Struct, array_of, concat, fields_of
+from mapred.columns.column import BATCH_BYTES, Column, Dictionary, Ints, Primitive, Struct, array_of, concat, fields_of
 from mapred.errors import BadValue
 from mapred.kernels.builders import RowLoop
 from mapred.shuffle.stealing import WorkRange
@@ -146,8 +146,13 @@ def _evenly(columns: Iterable[Column], limit: int) -> Iterator[Column]:
     sum of floats rounds alike.
     """
     waiting: list[Column] = []
-    room = limit
+    room, unweighed = limit, False
     for column in filter(len, columns):
+        if not waiting and _most_bytes(column) <= limit:  # Mostly no other follows, and then its size does not matter.
+            waiting, unweighed = [column], True
+            continue
+        if unweighed:
+            room, unweighed = limit - waiting[0].nbytes, False
         if (nbytes := column.nbytes) > room:
             ends, start, passed = np.cumsum(column.row_bytes()), 0, 0
             while nbytes - passed > room:
@@ -160,3 +165,10 @@ def _evenly(columns: Iterable[Column], limit: int) -> Iterator[Column]:
         room -= nbytes
     if waiting:
         yield concat(waiting)
+
+
+def _most_bytes(column: Column) -> int:
+    """A bound on `nbytes` that does not gather the rows of a Dictionary."""
+    if isinstance(column, Dictionary) and len(column.values) < len(column):
+        return len(column) * int(column.values.row_bytes().max())
+    return sum(map(_most_bytes, column.fields)) if isinstance(column, Struct) else column.nbytes

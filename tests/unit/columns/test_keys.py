@@ -7,7 +7,7 @@ import pytest
 from harness import full
 from harness.random_types import random_kind, sort_key, spelled
 
-from mapred.columns.column import Binary, Primitive, Struct
+from mapred.columns.column import Binary, Dictionary, Primitive, Struct
 from mapred.columns.keys import decode_keys, encode_keys, encode_rows, ordered_keys
 from mapred.types.annotations import datatype_for
 from mapred.types.keys import KeyEncoder
@@ -70,3 +70,12 @@ def test_sets_dicts_and_untyped_arrays_sort_by_their_items(t, values):
 def test_rows_keep_apart_what_keys_do_not():
     zeros = Struct(Primitive(np.array([0.0, -0.0])), Primitive(np.zeros(2)))
     assert (len(set(listed(encode_keys(zeros)))), len(set(listed(encode_rows(zeros))))) == (1, 2)
+
+
+@pytest.mark.parametrize("least", [-3, 2**31 - 2, -(2**63), 2**63 - 5])
+def test_fields_with_few_values_give_the_same_keys_as_any_others(least):
+    draws = np.random.default_rng(0).integers(0, 5, (3, 5000))
+    names = Dictionary(BINARY.encode([b"a", b"", b"a", b"b\0", b"unused", b"c"]), draws[0].astype(np.int32))
+    column = Struct(Struct(Primitive(draws[1] + least), names), Primitive(draws[2].view("M8[D]")))
+    assert isinstance(encode_keys(column), Dictionary)
+    assert listed(encode_keys(column)) == listed(ordered_keys(column))
