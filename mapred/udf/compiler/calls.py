@@ -17,7 +17,8 @@ from mapred.udf.compiler.library import enums, iteration, records
 from mapred.udf.compiler.library.overloads import overloads_of
 from mapred.udf.compiler.source import Definition, definition_of, in_library, is_generator, local_names
 from mapred.udf.compiler.statements import Statements
-from mapred.udf.compiler.values import NO_VALUE, NONE, Method, Static, Stream, Transient, Union, Value, record
+from mapred.udf.compiler.types import NONE, Method, Static, Transient, Union
+from mapred.udf.compiler.values import NO_VALUE, Stream, Value, record
 from mapred.udf.functions import Function
 
 Keywords = dict[str, Value]

@@ -22,20 +22,8 @@ import numpy as np
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import Block, Code, Operand, Variable, Word
 from mapred.udf.compiler.snapshot import Snapshot, word_of
-from mapred.udf.compiler.values import (
-    BOOL,
-    NO_VALUE,
-    UNBOUND,
-    Cell,
-    EnumType,
-    Facts,
-    Scalar,
-    Type,
-    Union,
-    Value,
-    unify,
-    widened,
-)
+from mapred.udf.compiler.types import BOOL, UNBOUND, Cell, EnumType, Facts, Scalar, Type, Union, unify
+from mapred.udf.compiler.values import NO_VALUE, Value, widened
 
 TOP, END, BASE, ROW, ODD_ROWS, PLACE, RESULTS = range(7)
 """The fields of `State` in kernels/runtime.h."""

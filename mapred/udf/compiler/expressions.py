@@ -13,17 +13,8 @@ from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import Word
 from mapred.udf.compiler.library import formatting, iteration, lists, sets, sorting, tables
 from mapred.udf.compiler.source import Comprehension, Definition, target_names
-from mapred.udf.compiler.values import (
-    BOOL,
-    CONFLICT,
-    NO_VALUE,
-    UNBOUND,
-    RecordType,
-    Value,
-    alternatives_of,
-    record,
-    transient,
-)
+from mapred.udf.compiler.types import BOOL, CONFLICT, UNBOUND, RecordType, alternatives_of
+from mapred.udf.compiler.values import NO_VALUE, Value, record, transient
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",

@@ -18,19 +18,20 @@ from mapred.types.records import StructType
 from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, IntegerType
 from mapred.types.strings import BINARY, TEXT
 from mapred.types.temporal import DATE, DATETIME, DURATION
-from mapred.udf.compiler import values
+from mapred.udf.compiler import types
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.ir import Word
 from mapred.udf.compiler.library.arrays import load_number
 from mapred.udf.compiler.library.list_memory import ITEMS, SIZE, new_list
-from mapred.udf.compiler.values import NONE, ArrayType, NumpyScalar, Opaque, Scalar, Value, record, unify, widened
+from mapred.udf.compiler.types import NONE, ArrayType, NumpyScalar, Opaque, Scalar, unify
+from mapred.udf.compiler.values import Value, record, widened
 
 Path: TypeAlias = tuple[int, ...]
 """Names a column inside another: the child to take at each level."""
 
 SCALAR_TYPES: dict[DataType, Scalar] = {
-    BOOL: values.BOOL, INT: values.INT, FLOAT: values.FLOAT, TEXT: values.STR, BINARY: values.BYTES,
-    DATE: values.DATE, DATETIME: values.DATETIME, DURATION: values.TIMEDELTA,
+    BOOL: types.BOOL, INT: types.INT, FLOAT: types.FLOAT, TEXT: types.STR, BINARY: types.BYTES,
+    DATE: types.DATE, DATETIME: types.DATETIME, DURATION: types.TIMEDELTA,
 }  # fmt: skip
 _ZERO = np.zeros(1, np.int32)
 
@@ -92,7 +93,7 @@ class Inputs:
                 return self._list(datatype, path, row)
             case CategoricalType():
                 code = e.code.load(self._address(path, "array", row), "i", 4)
-                return e.call(operator.getitem, list(datatype.members), e.value(values.INT, code))
+                return e.call(operator.getitem, list(datatype.members), e.value(types.INT, code))
             case FixedArrayType() if datatype.dims and datatype.dtype.kind in "biuf":
                 return self._array(datatype, path, row)
         if datatype in (TEXT, BINARY):

@@ -22,14 +22,15 @@ from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
 from mapred.types.scalars import TRUTH, BooleanType, FloatType, IntegerType
 from mapred.types.strings import BINARY, TEXT
-from mapred.udf.compiler import values
+from mapred.udf.compiler import types
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.inputs import SCALAR_TYPES, Inputs, Path, column_at
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import SMALLEST, Operand, Word
 from mapred.udf.compiler.library import arrays, lists
 from mapred.udf.compiler.library.numbers import as_float
-from mapred.udf.compiler.values import BOOL, FLOAT, INT, NONE, TIMEDELTA, NumpyScalar, RecordType, Type, Value
+from mapred.udf.compiler.types import BOOL, FLOAT, INT, NONE, TIMEDELTA, NumpyScalar, RecordType, Type
+from mapred.udf.compiler.values import Value
 
 _FIRST_ROOM = 1 << 12
 _FEWEST_CONSTANT = 64  # rows, as in `Primitive.with_constants`, so that a shuffle treats both tiers' columns alike
@@ -129,7 +130,7 @@ class Outputs:
 
 def _sorting_alike(held_as: Type) -> DataType:
     """A type that holds the values of this one in the same order."""
-    if isinstance(held_as, values.Union):
+    if isinstance(held_as, types.Union):
         present = [each for each in held_as.alternatives if each is not NONE]
         if len(present) == 1:
             return OptionalType(_sorting_alike(present[0]))
@@ -137,7 +138,7 @@ def _sorting_alike(held_as: Type) -> DataType:
             return OptionalType(scalars.FLOAT) if NONE in held_as.alternatives else scalars.FLOAT
     elif isinstance(held_as, RecordType) and held_as.fields and issubclass(held_as.python, tuple):
         return StructType(list(map(_sorting_alike, held_as.fields)))
-    elif isinstance(held_as, values.ListType):
+    elif isinstance(held_as, types.ListType):
         return ListType(held_as.python, _sorting_alike(held_as.item.type))
     for datatype, scalar in SCALAR_TYPES.items():
         if scalar is (held_as.plain if isinstance(held_as, NumpyScalar) else held_as):
@@ -158,7 +159,7 @@ class Writer(ABC):
             try:
                 self._write(alternative, row)
             except Unsupported:
-                if len({*values.alternatives_of(value.type)} - {NONE}) > 1 or alternative.type is NONE:
+                if len({*types.alternatives_of(value.type)} - {NONE}) > 1 or alternative.type is NONE:
                     self.e.raises()  # It may never be of this type.
                 raise
 
@@ -197,7 +198,7 @@ class _Number(Writer):
         held_as = value.type.plain if isinstance(value.type, NumpyScalar) else value.type
         if isinstance(datatype, CategoricalType):
             return self._code(value)
-        if isinstance(held_as, values.EnumType) and issubclass(held_as.python, int) and datatype.dtype.kind in "iuf":
+        if isinstance(held_as, types.EnumType) and issubclass(held_as.python, int) and datatype.dtype.kind in "iuf":
             return self._word(e.call(int, value))
         if isinstance(datatype, IntegerType) and held_as in (BOOL, INT):
             arrays.require_in_range(e, value.word, datatype.dtype)

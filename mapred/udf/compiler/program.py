@@ -14,7 +14,7 @@ from mapred.udf.compiler.interface import RowCall, Run, Unsupported
 from mapred.udf.compiler.ir import Variable
 from mapred.udf.compiler.outputs import Outputs
 from mapred.udf.compiler.snapshot import Snapshot
-from mapred.udf.compiler.values import Facts
+from mapred.udf.compiler.types import Facts
 
 _MOST_PASSES = 40
 _MOST_ODD_ROWS = 4096  # in one run

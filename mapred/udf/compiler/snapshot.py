@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from mapred.kernels import runtime
-from mapred.udf.compiler import values
+from mapred.udf.compiler import types
 from mapred.udf.compiler.interface import TooManyItems, Unsupported
 from mapred.udf.compiler.ir import LARGEST, SMALLEST, bits_of
-from mapred.udf.compiler.values import (
+from mapred.udf.compiler.types import (
     SCALARS,
     ArrayType,
     Cell,
@@ -208,7 +208,7 @@ def _contents(container: Any) -> list[object]:
         return [*container, *container.values()]
     if _is_sized(container):
         return list(container)
-    return [getattr(container, name) for name in values.field_names(type(container))]
+    return [getattr(container, name) for name in types.field_names(type(container))]
 
 
 def _same_objects(first: list[object], second: list[object]) -> bool:

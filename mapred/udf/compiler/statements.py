@@ -12,7 +12,8 @@ from mapred.udf.compiler.expressions import OPERATORS, Expressions
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import Word
 from mapred.udf.compiler.source import Definition
-from mapred.udf.compiler.values import BOOL, NO_VALUE, UNBOUND, Value
+from mapred.udf.compiler.types import BOOL, UNBOUND
+from mapred.udf.compiler.values import NO_VALUE, Value
 
 
 class _Exits(NamedTuple):

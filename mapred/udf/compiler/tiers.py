@@ -181,7 +181,7 @@ class Tiers:
     def _folds(self) -> Folds | None:
         from mapred.udf.compiler.folds import folds_of
 
-        return self.call.gives and folds_of(self.call.function, self.call.gives)
+        return folds_of(self.call.function, self.call.gives) if self.call.gives else None
 
     def folded(self, parts: Sequence[TaggedValues], keys: int) -> Column | None:
         from mapred.udf.compiler.folds import folded

@@ -16,7 +16,8 @@ from mapred.udf.compiler.ir import LARGEST, Word
 from mapred.udf.compiler.library.list_memory import position_in
 from mapred.udf.compiler.library.numbers import COMPARISONS, as_float, is_finite
 from mapred.udf.compiler.library.overloads import ANY, REAL, WHOLE, native
-from mapred.udf.compiler.values import FLOAT, INT, ArrayType, ListType, NumpyScalar, RecordType, Value, record
+from mapred.udf.compiler.types import FLOAT, INT, ArrayType, ListType, NumpyScalar, RecordType
+from mapred.udf.compiler.values import Value, record
 
 
 def load_number(e: Emitter, address: Word, dtype: np.dtype[Any]) -> Word:

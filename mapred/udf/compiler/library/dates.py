@@ -10,7 +10,8 @@ from mapred.udf.compiler.ir import Word
 from mapred.udf.compiler.library.numbers import COMPARISONS
 from mapred.udf.compiler.library.overloads import WHOLE, inline, intrinsic, native
 from mapred.udf.compiler.snapshot import word_of
-from mapred.udf.compiler.values import BOOL, INT, SCALARS, Static, Value, record
+from mapred.udf.compiler.types import BOOL, INT, SCALARS, Static
+from mapred.udf.compiler.values import Value, record
 
 MOMENTS = (date, datetime)
 _SECOND = 10**6

@@ -17,7 +17,8 @@ from mapred.udf.compiler.emitter import RESULTS, Emitter
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.library.list_memory import filled_by_routine
 from mapred.udf.compiler.library.overloads import Overload, intrinsic, native, register
-from mapred.udf.compiler.values import SCALARS, STR, UNKNOWN, Scalar, Static, Union, Value
+from mapred.udf.compiler.types import SCALARS, STR, Scalar, Static, Union
+from mapred.udf.compiler.values import UNKNOWN, Value
 
 
 def _methods(cls: object, names: str) -> list[Any]:

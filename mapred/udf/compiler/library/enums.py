@@ -12,7 +12,8 @@ from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.library.numbers import COMPARISONS
 from mapred.udf.compiler.library.objects import class_member, name_of
 from mapred.udf.compiler.library.overloads import REAL, native
-from mapred.udf.compiler.values import BOOL, INT, UNKNOWN, EnumType, Static, Value, is_handwritten
+from mapred.udf.compiler.types import BOOL, INT, EnumType, Static, is_handwritten
+from mapred.udf.compiler.values import UNKNOWN, Value
 
 
 def _looked_up(e: Emitter, member: Value, answer: Callable[[Any], object]) -> Value:

@@ -7,7 +7,8 @@ from mapred.udf.compiler.emitter import RESULTS, Emitter
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.library.delegated import python_call
 from mapred.udf.compiler.library.overloads import inline, native, operation
-from mapred.udf.compiler.values import STR, RecordType, Scalar, Type, Value
+from mapred.udf.compiler.types import STR, RecordType, Scalar, Type
+from mapred.udf.compiler.values import Value
 
 unformatted = operation("formatting")
 """What `{value}` gives in an f-string."""

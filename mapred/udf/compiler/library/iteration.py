@@ -25,18 +25,8 @@ from mapred.udf.compiler.library.overloads import (
     unwrap,
     wrap,
 )
-from mapred.udf.compiler.values import (
-    ArrayType,
-    ListType,
-    NumpyScalar,
-    RecordType,
-    Stream,
-    TableType,
-    Transient,
-    Type,
-    Value,
-    transient,
-)
+from mapred.udf.compiler.types import ArrayType, ListType, NumpyScalar, RecordType, TableType, Transient, Type
+from mapred.udf.compiler.values import Stream, Value, transient
 
 ListIterator: Any = type(iter([]))
 elements = operation("iterating over")

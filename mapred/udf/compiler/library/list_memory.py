@@ -3,7 +3,8 @@
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import Operand, Word
-from mapred.udf.compiler.values import NOTHING, Cell, ListType, Type, Value
+from mapred.udf.compiler.types import NOTHING, Cell, ListType, Type
+from mapred.udf.compiler.values import Value
 
 SIZE, ROOM, ITEMS = range(3)
 

@@ -19,7 +19,8 @@ from mapred.udf.compiler.library.list_memory import (
 from mapred.udf.compiler.library.numbers import ORDERINGS
 from mapred.udf.compiler.library.objects import same_item
 from mapred.udf.compiler.library.overloads import ANY, WHOLE, inline, intrinsic, native, operation
-from mapred.udf.compiler.values import BOOL, INT, ListType, RecordType, Type, Value, widened
+from mapred.udf.compiler.types import BOOL, INT, ListType, RecordType, Type
+from mapred.udf.compiler.values import Value, widened
 
 sliced = operation("slicing")
 """It takes a container, a start, a stop and a step."""

@@ -9,7 +9,8 @@ from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.ir import SMALLEST, Word
 from mapred.udf.compiler.library.delegated import ask_python
 from mapred.udf.compiler.library.overloads import REAL, WHOLE, inline, intrinsic, native
-from mapred.udf.compiler.values import BOOL, FLOAT, INT, Static, Value
+from mapred.udf.compiler.types import BOOL, FLOAT, INT, Static
+from mapred.udf.compiler.values import Value
 
 EXACT = 2**53
 """Every int up to this is a float too."""

@@ -14,10 +14,9 @@ from mapred.metrics.counters import Counter
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.library.overloads import WHOLE, inline, native, operation, overloads_of, require
-from mapred.udf.compiler.values import (
+from mapred.udf.compiler.types import (
     BOOL,
     NONE,
-    UNKNOWN,
     EnumType,
     ListType,
     Method,
@@ -29,10 +28,10 @@ from mapred.udf.compiler.values import (
     TableType,
     Transient,
     Type,
-    Value,
     is_handwritten,
     storable,
 )
+from mapred.udf.compiler.values import UNKNOWN, Value
 
 DATA = (Scalar, EnumType, RecordType, ListType, TableType)
 _FAMILIES = (int, float, str, bytes, datetime, date, timedelta, tuple, list, dict, set, frozenset)

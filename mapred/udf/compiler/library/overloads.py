@@ -14,7 +14,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from mapred.udf.compiler.emitter import Emitter
-from mapred.udf.compiler.values import NO_VALUE, SCALARS, Static, Type, Union, Value, Wrapper
+from mapred.udf.compiler.types import SCALARS, Static, Type, Union, Wrapper
+from mapred.udf.compiler.values import NO_VALUE, Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 ANY = object()

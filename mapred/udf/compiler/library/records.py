@@ -14,18 +14,8 @@ from mapred.udf.compiler.library.list_memory import position_in
 from mapred.udf.compiler.library.numbers import COMPARISONS
 from mapred.udf.compiler.library.objects import replace_fields, same_item
 from mapred.udf.compiler.library.overloads import ANY, WHOLE, Overload, native, register
-from mapred.udf.compiler.values import (
-    BOOL,
-    INT,
-    UNKNOWN,
-    RecordType,
-    Value,
-    field_names,
-    is_handwritten,
-    record,
-    unify,
-    widened,
-)
+from mapred.udf.compiler.types import BOOL, INT, RecordType, field_names, is_handwritten, unify
+from mapred.udf.compiler.values import UNKNOWN, Value, record, widened
 
 _TUPLES = (RecordType, tuple)
 

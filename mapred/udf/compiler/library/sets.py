@@ -23,7 +23,8 @@ from mapred.udf.compiler.library.tables import (
     unchanged,
 )
 from mapred.udf.compiler.snapshot import SCRAMBLED, STORED
-from mapred.udf.compiler.values import INT, NOTHING, RecordType, Scalar, TableType, Type, Value
+from mapred.udf.compiler.types import INT, NOTHING, RecordType, Scalar, TableType, Type
+from mapred.udf.compiler.values import Value
 
 SETS = (set, frozenset)
 native(set)(partial(new_table, set))

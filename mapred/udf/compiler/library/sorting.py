@@ -12,19 +12,8 @@ from mapred.udf.compiler.library.numbers import as_float
 from mapred.udf.compiler.library.objects import family
 from mapred.udf.compiler.library.overloads import ANY, WHOLE, inline, intrinsic, present
 from mapred.udf.compiler.library.records import require_compared_by_fields
-from mapred.udf.compiler.values import (
-    FLOAT,
-    NONE,
-    NOTHING,
-    EnumType,
-    NumpyScalar,
-    RecordType,
-    Scalar,
-    Type,
-    Union,
-    Value,
-    record,
-)
+from mapred.udf.compiler.types import FLOAT, NONE, NOTHING, EnumType, NumpyScalar, RecordType, Scalar, Type, Union
+from mapred.udf.compiler.values import Value, record
 
 
 def _sorts_as_held(held_as: Type) -> bool:

@@ -15,7 +15,7 @@ from mapred.udf.compiler.library.overloads import ANY, MISSING, inline, intrinsi
 from mapred.udf.compiler.library.records import require_compared_by_fields
 from mapred.udf.compiler.library.sorting import first_sorted
 from mapred.udf.compiler.snapshot import SCRAMBLED
-from mapred.udf.compiler.values import (
+from mapred.udf.compiler.types import (
     INT,
     EnumType,
     NumpyScalar,
@@ -26,9 +26,8 @@ from mapred.udf.compiler.values import (
     Transient,
     Type,
     Union,
-    Value,
-    widened,
 )
+from mapred.udf.compiler.values import Value, widened
 
 SIZE, USED, ENTRIES, CHANGES, ORDER = range(5)
 DICTS = (dict, defaultdict, Counter)

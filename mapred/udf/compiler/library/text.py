@@ -15,7 +15,8 @@ from mapred.udf.compiler.library.list_memory import filled_by_routine, position_
 from mapred.udf.compiler.library.lists import clipped, sliced, stepped
 from mapred.udf.compiler.library.numbers import COMPARISONS, ORDERINGS
 from mapred.udf.compiler.library.overloads import ANY, WHOLE, F, inline, intrinsic, native, require
-from mapred.udf.compiler.values import BOOL, BYTES, FLOAT, INT, NOTHING, STR, ListType, RecordType, Type, Value
+from mapred.udf.compiler.types import BOOL, BYTES, FLOAT, INT, NOTHING, STR, ListType, RecordType, Type
+from mapred.udf.compiler.values import Value
 
 TEXT = (str, bytes)
 _LEFT, _RIGHT = 1, 2

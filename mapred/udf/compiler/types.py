@@ -1,0 +1,368 @@
+"""The types that compiled code knows, and what the passes over a function learn of them.
+
+A type is never a guess. What may be an int or a float, or None, is a union, whose first word says which it is now.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from enum import Enum, Flag
+from functools import cached_property, reduce
+from types import FunctionType, NoneType
+from typing import Any
+
+import numpy as np
+
+from mapred.udf.compiler.interface import Unsupported
+
+_MOST_ALTERNATIVES = 8
+_WIDEST = 1024  # words
+
+
+@dataclass(frozen=True)
+class Type:
+    python: Any
+    """The class of its values."""
+
+    @property
+    def layout(self) -> str:
+        """A letter for each word: "f" for a float, "s-" for the address and the size of text, or else "i"."""
+        return "i"
+
+    @property
+    def width(self) -> int:
+        return len(self.layout)
+
+    @property
+    def shape(self) -> Hashable:
+        """Types of one shape unify to one of that shape. Others make a union."""
+        return self
+
+    def merged(self, other: Any) -> Type:
+        """The type that holds the values of this one and of another of its shape."""
+        return self
+
+    def __str__(self) -> str:
+        return "None" if self.python is NoneType else str(self.python.__name__)
+
+
+@dataclass(frozen=True)
+class Scalar(Type):
+    letter: str
+    """What the runtime calls it."""
+
+    @property
+    def layout(self) -> str:
+        return {"f": "f", "s": "s-", "y": "s-", "n": ""}.get(self.letter, "i")
+
+
+NONE, BOOL, INT, FLOAT = Scalar(NoneType, "n"), Scalar(bool, "b"), Scalar(int, "i"), Scalar(float, "f")
+STR, BYTES = Scalar(str, "s"), Scalar(bytes, "y")
+DATE, DATETIME, TIMEDELTA = Scalar(date, "d"), Scalar(datetime, "t"), Scalar(timedelta, "e")
+"""Days since 1970, microseconds since 1970, and microseconds."""
+SCALARS = {each.python: each for each in (NONE, BOOL, INT, FLOAT, STR, BYTES, DATE, DATETIME, TIMEDELTA)}
+
+
+@dataclass(frozen=True)
+class NumpyScalar(Type):
+    """It is held as the Python number of the same value."""
+
+    @property
+    def plain(self) -> Scalar:
+        return {"b": BOOL, "f": FLOAT}.get(np.dtype(self.python).kind, INT)
+
+    @property
+    def layout(self) -> str:
+        return self.plain.layout
+
+    @staticmethod
+    def of(dtype: np.dtype[Any]) -> NumpyScalar:
+        if dtype.char not in "?bhilqBHILQfd" or not dtype.isnative:
+            raise Unsupported(f"numbers of dtype {dtype} are not compiled")
+        return NumpyScalar(dtype.type)
+
+
+@dataclass(frozen=True)
+class ArrayType(Type):
+    """A numpy array: its address, and then the size and the stride of each axis."""
+
+    item: NumpyScalar
+    axes: int
+
+    @property
+    def layout(self) -> str:
+        return "i" * (1 + 2 * self.axes)
+
+
+@dataclass(frozen=True)
+class EnumType(Type):
+    """The position of a member."""
+
+    @cached_property
+    def members(self) -> tuple[Enum, ...]:
+        return tuple(self.python)
+
+    @staticmethod
+    def of(cls: type[Enum]) -> EnumType:
+        if issubclass(cls, Flag):
+            raise Unsupported("a Flag is not compiled")
+        _require_no_operators(cls)
+        return EnumType(cls)
+
+
+@dataclass(frozen=True)
+class RecordType(Type):
+    """A tuple of a fixed length, a NamedTuple or a dataclass: its fields, end to end."""
+
+    fields: tuple[Type, ...]
+
+    @cached_property
+    def layout(self) -> str:
+        layout = "".join(each.layout for each in self.fields)
+        if len(layout) > _WIDEST:
+            raise Unsupported("a tuple is too large, or nests without end")
+        return layout
+
+    @property
+    def shape(self) -> Hashable:
+        return self.python, len(self.fields)
+
+    @property
+    def names(self) -> Sequence[str]:
+        return field_names(self.python)
+
+    def merged(self, other: RecordType) -> Type:
+        return RecordType(self.python, tuple(map(unify, self.fields, other.fields)))
+
+    @staticmethod
+    def of(cls: type, fields: Iterable[Type]) -> RecordType:
+        _require_no_operators(cls)
+        return RecordType(cls, tuple(map(storable, fields)))
+
+
+def field_names(cls: type) -> Sequence[str]:
+    if dataclasses.is_dataclass(cls):
+        return [each.name for each in dataclasses.fields(cls)]
+    return getattr(cls, "_fields", ())
+
+
+def _require_no_operators(cls: type) -> None:
+    """Compiled code takes it that a record or an Enum compares, indexes and so on as all of them do."""
+    harmless = ("__repr__", "__str__", "__format__", "__init__", "__post_init__", "__annotate_func__", "__annotate__")
+    for base in cls.__mro__:
+        for name, member in vars(base).items():
+            if name.startswith("__") and name not in harmless and is_handwritten(member):
+                raise Unsupported(f"{cls.__name__} has its own {name}")
+
+
+def is_handwritten(member: object) -> bool:
+    """Whether a member of a class is a function that the standard library did not put there."""
+    function = getattr(member, "__func__", member)
+    if not isinstance(function, FunctionType) or function.__code__.co_filename == "<string>":
+        return False
+    return function.__globals__.get("__name__") not in ("collections", "dataclasses", "enum", "reprlib", "typing")
+
+
+class Facts:
+    """What the passes over one function have learned. A pass that adds to it has written code that is of no use."""
+
+    def __init__(self) -> None:
+        self.changed = False
+        self.cells: dict[Hashable, Cell] = {}
+        self.loops: dict[int, dict[tuple[int, str], Type]] = {}
+        """The variables that each loop changes."""
+        self.sites: dict[Hashable, int] = {}
+        self._alike: dict[Hashable, Hashable] = {}
+
+    def always(self, site: Hashable, seen: Hashable) -> bool:
+        """Whether this, unless it is None, is all that was ever seen at a site."""
+        if self._alike.setdefault(site, seen) not in (seen, None):
+            self._alike[site], self.changed = None, True
+        return self._alike[site] is not None
+
+    def cell(self, site: Hashable) -> Cell:
+        return self.cells.setdefault(site, Cell(self))
+
+
+class Cell:
+    """The type of what a container holds. It widens as passes see more, and is shared by containers that meet."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self._parent, self._type = facts, self, NOTHING
+        self._outside = False
+
+    @property
+    def _root(self) -> Cell:
+        return self if self._parent is self else self._parent._root
+
+    @property
+    def type(self) -> Type:
+        return self._root._type
+
+    @property
+    def outside(self) -> bool:
+        """Whether the container may belong to the program around the function, and so must not be changed."""
+        return self._root._outside
+
+    def mark_outside(self) -> None:
+        self._root._outside = True
+
+    def widen(self, other: Type) -> Type:
+        wider = unify(self.type, storable(other))
+        if wider != self.type:
+            self._root._type, self._facts.changed = wider, True
+        return wider
+
+    def assume(self, exactly: Type) -> None:
+        """For a container that is only read, and meets no other."""
+        self._type = exactly
+
+    def merge(self, other: Cell) -> None:
+        mine, theirs = self._root, other._root
+        if mine is not theirs:
+            theirs._parent, self._facts.changed = mine, True
+            mine._outside |= theirs._outside
+            self.widen(theirs._type)
+
+
+@dataclass(frozen=True)
+class ListType(Type):
+    """The address of a list, or of a tuple whose length is not fixed."""
+
+    item: Cell
+
+    @property
+    def shape(self) -> Hashable:
+        return "list", self.python
+
+    def merged(self, other: ListType) -> Type:
+        self.item.merge(other.item)
+        return self
+
+
+@dataclass(frozen=True)
+class TableType(Type):
+    """The address of a dict or a set. A defaultdict has a `factory`."""
+
+    key: Cell
+    value: Cell
+    factory: Any = None
+
+    @property
+    def shape(self) -> Hashable:
+        return self.python, self.factory
+
+    def merged(self, other: TableType) -> Type:
+        self.key.merge(other.key)
+        self.value.merge(other.value)
+        return self
+
+
+@dataclass(frozen=True)
+class Wrapper(Type):
+    """An object that is held as another value, as a range is held as three ints."""
+
+    inner: Type
+
+    @property
+    def layout(self) -> str:
+        return self.inner.layout
+
+    @property
+    def shape(self) -> Hashable:
+        return type(self).__name__, self.python
+
+    def merged(self, other: Wrapper) -> Type:
+        return type(self)(self.python, unify(self.inner, other.inner))
+
+
+class Method(Wrapper):
+    """The function `python`, with its first argument."""
+
+
+@dataclass(frozen=True)
+class Opaque(Type):
+    """A value that can only be passed on: its row in one of the input's columns."""
+
+    source: tuple[int, ...]
+    datatype: Any = field(compare=False)
+
+    def __str__(self) -> str:
+        return str(self.datatype.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Static(Type):
+    """One object that is known while compiling, such as a function, a class or a module."""
+
+    target: Any
+
+    @property
+    def layout(self) -> str:
+        return ""
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Static) and self.target is other.target
+
+    def __hash__(self) -> int:
+        return id(self.target)
+
+    def __str__(self) -> str:
+        return type(self.target).__name__
+
+
+class Transient(Static):
+    """A generator or an inner function. It refers to the code that made it, so it cannot be stored."""
+
+
+@dataclass(frozen=True)
+class Union(Type):
+    """The position of the alternative that it is, and then the words of each. Those of the others are zero."""
+
+    alternatives: tuple[Type, ...]
+
+    @cached_property
+    def layout(self) -> str:
+        return "i" + "".join(each.layout for each in self.alternatives)
+
+    def __str__(self) -> str:
+        return " | ".join(map(str, self.alternatives))
+
+
+NOTHING: Type = Static(object, "what an empty container holds")
+UNBOUND: Type = Static(object, "a variable that has no value yet")
+CONFLICT: Type = Transient(object, "one of several generators or inner functions")
+
+
+def storable(candidate: Type) -> Type:
+    if isinstance(candidate, Transient):
+        raise Unsupported("a generator or an inner function is kept in a container")
+    return candidate
+
+
+def alternatives_of(whole: Type) -> tuple[Type, ...]:
+    return whole.alternatives if isinstance(whole, Union) else (whole,)
+
+
+def unify(first: Type, *others: Type) -> Type:
+    """The narrowest type that holds the values of all. It is `first` if that does."""
+    return reduce(_unify_two, others, first)
+
+
+def _unify_two(first: Type, second: Type) -> Type:
+    if first == second or second is NOTHING:
+        return first
+    if first is NOTHING:
+        return second
+    if isinstance(first, Transient) or isinstance(second, Transient):
+        return CONFLICT
+    by_shape = {each.shape: each for each in alternatives_of(first)}
+    for each in alternatives_of(second):
+        by_shape[each.shape] = by_shape[each.shape].merged(each) if each.shape in by_shape else each
+    if len(by_shape) > _MOST_ALTERNATIVES:
+        raise Unsupported(f"a value may have any of more than {_MOST_ALTERNATIVES} types")
+    merged = tuple(by_shape.values())
+    return Union(object, merged) if len(merged) > 1 else merged[0]
