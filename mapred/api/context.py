@@ -220,11 +220,7 @@ class Context:
 
 
 def _columns(data: Any, t: Any) -> Iterator[Column]:
-    if isinstance(data, np.ndarray):
-        column = column_of(Batch.of(t, data), datatype_for(t))
-        # Batch.of trusts a read-only array, but the caller may have another view of it that is not.
-        yield column if data.flags.writeable else column[np.arange(len(column))]
-    elif isinstance(data, Batch):
+    if isinstance(data, np.ndarray | Batch):
         yield column_of(Batch.of(t, data), datatype_for(t))
     elif is_frame(data):
         yield from columns_of_frame(datatype_for(t), data)
