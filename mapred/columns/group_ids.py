@@ -12,6 +12,8 @@ from mapred.kernels.hash_table import Table
 
 GroupIds: TypeAlias = NDArray[np.int32]
 
+SLOT_BYTES = 48  # what a key table and its counts take for a key, beside the key itself
+
 
 class TaggedValues(NamedTuple):
     """Values with their keys' group ids: grouped, though not yet moved together."""

@@ -119,10 +119,6 @@ def frame_parts(column: Column) -> list[Bytes]:
     return [_header([len(column), layout_of(column), list(map(len, buffers))]), *filter(len, padded)]
 
 
-def to_frame(column: Column) -> Bytes:
-    return np.concatenate(frame_parts(column))
-
-
 def to_frames(label: object, columns: Sequence[Column]) -> Bytes:
     """One message: a header with a label that msgpack can carry, and then a frame for each column."""
     return np.concatenate([_header([label, len(columns)]), *(part for each in columns for part in frame_parts(each))])

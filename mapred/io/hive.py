@@ -62,7 +62,7 @@ def _value(field: Field, text: str, path: str, options: ReadOptions) -> Any:
         return None
     try:
         if text == _NULL:
-            raise BadValue(f"expected {datatype.name}, got null; declare it as {datatype.name} | None")
+            raise datatype.null_error()
         return parser(datatype, replace(options, decimal=".", sep=None))(unquote(text, errors="surrogateescape"))
     except BadValue as error:
         raise JobError(f"{path}: in the folder name that gives {field.name!r}, {error}", where=path) from None

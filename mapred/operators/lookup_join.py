@@ -24,7 +24,7 @@ from mapred.columns.column import (
     offsets_of,
     slices_by_size,
 )
-from mapred.columns.group_ids import GroupIds, KeyTable, counting_sort, take
+from mapred.columns.group_ids import SLOT_BYTES, GroupIds, KeyTable, counting_sort, take
 from mapred.columns.keys import hashes_of
 from mapred.columns.packed import PackedColumn
 from mapred.execution.shuffle import Shuffle
@@ -36,7 +36,6 @@ from mapred.shuffle.plan import hash_plan
 from mapred.shuffle.transfer import alltoall
 from mapred.storage.store import Store
 
-_SLOT_BYTES = 48  # what a key table takes for a key, beside the key itself
 _ALWAYS_BROADCAST = 4 << 20  # Copying so many bytes to every rank takes no longer than the rounds of a fetch.
 _ALWAYS_RECORDED = 8 << 20  # A larger left side is recorded only in a step that is likely to run again.
 _LARGEST_BROADCAST = 1 << 30  # MPI's messages must stay under 2 GiB.
@@ -62,7 +61,7 @@ class RightSide:
         self.values.append(values)
         self.sizes.append(keys.nbytes + values.nbytes)
         self.rows += len(pairs)
-        self.footprint += self.sizes[-1] + _SLOT_BYTES * len(pairs)
+        self.footprint += self.sizes[-1] + SLOT_BYTES * len(pairs)
 
     def drain(self) -> Iterator[Column]:
         """The pairs for the last time, giving back memory on the way."""
@@ -215,7 +214,7 @@ class _Lookup:
             self._admit(everyones)
         else:
             counts, sizes, key_bytes = comm.allreduce(self._loads())
-            if (sizes + _SLOT_BYTES * counts).max() > self._job.memory.working:
+            if (sizes + SLOT_BYTES * counts).max() > self._job.memory.working:
                 return None
             self._table.reserve(count := int(counts[comm.rank]), int(key_bytes[comm.rank]))
             pending = self._right_keys()

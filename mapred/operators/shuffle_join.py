@@ -54,10 +54,7 @@ def shuffle_join(shuffle: Shuffle, matcher: Matcher, writers: list[ShuffleWriter
 def _workload(shuffle: Shuffle, multiplying: bool, writers: Sequence[ShuffleWriter]) -> Workload:
     """Collective. A semi or an anti join cuts only its left side, as each piece would give the same left rows."""
     comm, work = shuffle.job.comm, Workload(_cost, (0, 1), name="join") if multiplying else Workload(cuttable=(0,))
-    if shuffle.job.settings.dry_run or shuffle.balancer in (
-        "prefix",
-        "local",
-    ):  # These go by every key.
+    if shuffle.job.settings.dry_run or shuffle.balancer in ("prefix", "local"):  # These go by every key.
         return work
     pairs = comm.iallreduce(np.array([sum(writer.pairs for writer in writers)]))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, concat, fields_of
-from mapred.columns.group_ids import GroupIds, TaggedValues, count_groups
+from mapred.columns.group_ids import SLOT_BYTES, GroupIds, TaggedValues, count_groups
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import Hashes, hashes_of
 from mapred.columns.weights import run_bytes
@@ -34,7 +34,6 @@ _FREQUENT = 8
 _SAMPLE = 512  # keys of each ungrouped chunk, among which a heavy one would come twice
 _UNGROUPED_BYTES = 4 << 20  # flushed at once
 _CANDIDATES = 16  # heaviest keys that each rank names
-_SLOT_BYTES = 48  # what a key table and its counts take for a key, beside the key itself
 
 
 class _Counts:
@@ -273,9 +272,9 @@ class ShuffleWriter:
 
 def footprint(runs: Runs) -> int:
     """About the memory that it takes to group these pairs again: a slot for each key and a group id for each value."""
-    return runs.keys.nbytes + _SLOT_BYTES * len(runs) + runs.values.nbytes + 4 * len(runs.values)
+    return runs.keys.nbytes + SLOT_BYTES * len(runs) + runs.values.nbytes + 4 * len(runs.values)
 
 
 def key_footprints(runs: Runs) -> Ints:
     """Each key's part of `footprint`."""
-    return runs.key_bytes() + _SLOT_BYTES + 4 * runs.sizes
+    return runs.key_bytes() + SLOT_BYTES + 4 * runs.sizes

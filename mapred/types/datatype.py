@@ -100,6 +100,10 @@ class DataType:  # Not an ABC, whose isinstance takes several times as long.
     def too_long(self, nbytes: int) -> BadValue:
         return BadValue(f"a {self.name} of {nbytes:,} bytes is past the limit of 1 GiB; yield it in pieces")
 
+    def null_error(self) -> BadValue:
+        """For a null in a file or a frame, if this type is not optional."""
+        return BadValue(f"expected {self.name}, got null; declare it as {self.name} | None")
+
     def type_error(self, value: object, why: str = "") -> BadValue:
         if value is None and not why:
             why = f"; to allow that, declare {self.name} | None"

@@ -192,7 +192,7 @@ def loader(datatype: DataType, dates: str | None, from_path: FromPath | None = N
 
 def _expect(datatype: DataType, found: Any, kind: Any) -> Any:
     if found is None:
-        raise BadValue(f"expected {datatype.name}, got null; declare it as {datatype.name} | None")
+        raise datatype.null_error()
     if not isinstance(found, kind):
         raise datatype.type_error(found)
     return found

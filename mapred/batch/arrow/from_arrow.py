@@ -60,7 +60,7 @@ class _Converter:
         if isinstance(datatype, FixedArrayType) and not datatype.dims and datatype.dtype.kind in "mM":
             times = array_of(self._values(datatype, array, present))
             return Primitive(np.where(missing, np.array("NaT", datatype.dtype), times))
-        raise BadValue(f"expected {datatype.name}, got null; declare it as {datatype.name} | None")
+        raise datatype.null_error()
 
     def _values(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
         """No row that is wanted is null."""

@@ -8,7 +8,7 @@ from harness import full
 from harness.random_types import random_kind, spelled
 
 from mapred.columns.column import concat
-from mapred.columns.serialize import from_frame, layout_of, pack, to_frame, unpack
+from mapred.columns.serialize import frame_parts, from_frame, layout_of, pack, unpack
 from mapred.types.annotations import datatype_for
 
 
@@ -28,7 +28,8 @@ def test_a_column_behaves_as_a_list_and_survives_its_byte_form(seeds):
             (whole[np.array(picks)], [values[pick] for pick in picks]),
         ]:
             packed, sizes = pack(column, np.diff([0, *sorted(chance.choices(range(len(rows) + 1), k=3)), len(rows)]))
-            copies = column.compact(), from_frame(to_frame(column)), unpack(layout_of(column), len(rows), packed, sizes)
+            frame = np.concatenate(frame_parts(column))
+            copies = column.compact(), from_frame(frame), unpack(layout_of(column), len(rows), packed, sizes)
             for each in column, concat([column[:0], *column.pieces(40)]), *copies:
                 assert spelled(datatype.decode(each)) == spelled(rows), seed
             assert column.nbytes == column.row_bytes().sum() == column.compact().nbytes, seed

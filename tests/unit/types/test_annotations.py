@@ -9,7 +9,7 @@ from harness.samples import VALUES, Colour, some
 from numpy.typing import NDArray
 
 from mapred import Batch, JobError, Shape
-from mapred.columns.serialize import from_frame, to_frame
+from mapred.columns.serialize import frame_parts, from_frame
 from mapred.types.annotations import datatype_for
 
 
@@ -17,7 +17,8 @@ from mapred.types.annotations import datatype_for
 def test_a_value_comes_back_as_declared(t):
     values, datatype = some(t), datatype_for(t)
     assert repr(list(Batch.of(t, values))) == repr(values)
-    assert repr(datatype.decode(from_frame(to_frame(datatype.encode(values)[::2])))) == repr(values[::2])
+    frame = np.concatenate(frame_parts(datatype.encode(values)[::2]))
+    assert repr(datatype.decode(from_frame(frame))) == repr(values[::2])
 
 
 @pytest.mark.parametrize(
