@@ -11,8 +11,8 @@ JOB = """
             yield pairs(Batch.of(int, some % keys), bytes(500))
 
     @job
-    def main(ctx: Context, how: str, left: int, left_keys: int, right: int, right_keys: int) -> Dataset[tuple[int, int]]:
-        joined = ctx.range(left).map(wide, keys=left_keys).join(ctx.range(right).map(wide, keys=right_keys), how=how)
+    def main(ctx: Context, how: str, left: int, lkeys: int, right: int, rkeys: int) -> Dataset[tuple[int, int]]:
+        joined = ctx.range(left).map(wide, keys=lkeys).join(ctx.range(right).map(wide, keys=rkeys), how=how)
         count = joined.count()
         peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
         return ctx.from_local([(count, peak)], tuple[int, int])
