@@ -6,11 +6,14 @@ Each value is `[tag, content]`. Reading one runs none of the user's code and imp
 import dataclasses
 import sys
 from collections.abc import Callable, Iterator
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
 from enum import Enum
 from functools import reduce
 from pathlib import Path, PurePath
 from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
@@ -19,9 +22,10 @@ from mapred.errors import BadValue, brief
 from mapred.types.annotations import DEEPEST, datatype_for
 from mapred.types.containers import NdArrayType
 from mapred.types.enums import enum_type
+from mapred.types.temporal import DATETIME, DURATION
 
 _CONTAINERS = {kind.__name__: kind for kind in (tuple, list, set, frozenset)}
-_SCALARS = {kind.__name__: kind for kind in (bool, float, str, bytes, date, datetime, Path)}
+_SCALARS = {kind.__name__: kind for kind in (bool, float, str, bytes, date, datetime, time, timedelta, Path, UUID)}
 _ARRAY = NdArrayType(None)
 
 
@@ -42,6 +46,10 @@ def pack(state: object, stand_in: Callable[[object], Any]) -> bytes:
             return ["enum", [_name(type(value)), enum_type(type(value)).plain(value)]]
         if type(value) is int:
             return ["int", hex(value)]
+        if type(value) is Decimal:
+            return ["Decimal", str(value)]
+        if type(value) is datetime and value.tzinfo is not None:
+            return ["zoned", _plain_zoned(value)]
         if (fields := _fields(value)) is not None:
             return ["record", [_name(type(value)), {name: plain(field, depth + 1) for name, field in fields.items()}]]
         if type(value) is dict:
@@ -70,6 +78,10 @@ def unpack(data: bytes, like: object, stood_for: Callable[[Any], object]) -> Any
             return _CONTAINERS.get(tag, dict)(map(restored, content))
         if tag in _SCALARS:
             return datatype_for(_SCALARS[tag]).restore(content)
+        if tag == "Decimal":
+            return Decimal(content)
+        if tag == "zoned":
+            return _restored_zoned(*content)
         return stood_for(content) if tag == "stand-in" else int(content, 16) if tag == "int" else None
 
     return restored(msgpack.unpackb(data))
@@ -81,6 +93,21 @@ def walk(value: object) -> Iterator[object]:
     inside = _fields(value) or value
     for item in inside.values() if isinstance(inside, dict) else inside if isinstance(inside, tuple | list) else ():
         yield from walk(item)
+
+
+def _plain_zoned(value: datetime) -> list[Any]:
+    """The wall clock, which of a repeated hour it is, and the zone's name or offset."""
+    zone, clock = value.tzinfo, [DATETIME.plain(value.replace(tzinfo=None)), value.fold]
+    if isinstance(zone, ZoneInfo) and zone.key:
+        return [*clock, zone.key]
+    if isinstance(zone, timezone):
+        return [*clock, DURATION.plain(value.utcoffset())]
+    raise BadValue(f"it holds a datetime in the zone {brief(zone)}; use .astimezone(ZoneInfo(name)), or UTC")
+
+
+def _restored_zoned(clock: int, fold: int, zone: str | int) -> datetime:
+    tzinfo = ZoneInfo(zone) if isinstance(zone, str) else timezone(DURATION.restore(zone))
+    return DATETIME.restore(clock).replace(tzinfo=tzinfo, fold=fold)
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
