@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -179,6 +180,14 @@ def test_optionals_lists_and_enums_of_format_1_open_and_so_does_a_folder_of_both
     for first_round in "1", "2":
         found = rows("stored.py", "--sort", "--checkpoint", "saved", ranks=ranks, env={"FIRST_ROUND": first_round})
         assert found == expected
+
+
+@pytest.mark.parametrize("ranks", [None, full(3)])
+def test_a_checkpoint_of_format_2_opens_and_nothing_saved_is_redone(ranks):
+    shutil.copytree(ROOT / "tests/data/checkpoint-format-2", ".", dirs_exist_ok=True)
+    job = "stored.py", "in.txt"
+    env = {"FIRST_ROUND": "1"} if sys.version_info[:2] == (3, 11) else {}  # Other bytecode has the steps redone.
+    assert rows(*job, "--checkpoint", "saved", ranks=ranks, env=env) == rows(*job, ranks=None)
 
 
 @pytest.mark.parametrize(("edit", "kept"), [("", True), ("total", False)])
