@@ -21,9 +21,28 @@ BUDGET = 32  # MB
 
 def spilling() -> None:
     def bulk(times: int, keys: int, memory: str = f"{BUDGET}M") -> list[str]:
-        return mapred("run", JOBS, "bulk", "--count", 2 * times * BUDGET, "--keys", keys, "--memory", memory)
+        return mapred(
+            "run",
+            JOBS,
+            "bulk",
+            "--count",
+            2 * times * BUDGET,
+            "--keys",
+            keys,
+            "--memory",
+            memory,
+            "--balancer",
+            "online",
+        )
 
-    table(f"values under `--memory {BUDGET}M`", "10 × the budget", "100 ×", "growth", "10 × in memory", "peak memory")
+    table(
+        f"values under `--memory {BUDGET}M --balancer online`",
+        "10 × the budget",
+        "100 ×",
+        "growth",
+        "10 × in memory",
+        "peak memory",
+    )
     for title, keys in ("in 50,000 keys", 50_000), ("in one key", 1):
         ten, hundred, roomy = in_turn(bulk(10, keys), bulk(100, keys), bulk(10, keys, "16G"))
         peak = common.peak_megabytes(bulk(10, keys))

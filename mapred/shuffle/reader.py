@@ -148,12 +148,12 @@ class _Spills:
         self.empty, self.memory, self.level = empty, memory, level
         count = min(max(memory.working // _PARTITION_BYTES, _FEWEST_PARTITIONS), _MOST_PARTITIONS)
         self.footprints = np.zeros(count, np.int64)
-        """Of each partition, without what is in `large`."""
+        """Of each partition with its entries in the indexes, and without what is in `large`."""
         self.large: dict[int, list[SpillBlock]] = defaultdict(list)
         """By hash, the keys that were large in some spill. They lie apart, so that they are written only once."""
         self.held = MemoryFile()
         """The spills that stay in memory."""
-        self._partitioned = PartitionedSpill()
+        self._partitioned = PartitionedSpill(count)
 
     @cached_property
     def _file(self) -> SpillFile:
@@ -173,10 +173,9 @@ class _Spills:
         partitions = self.partition_of(runs.hashes[rows])
         order, counts = counting_sort(partitions, len(self.footprints))
         added = np.bincount(partitions, weights[rows], len(self.footprints)).astype(np.int64)
-        self.footprints += added
         rows, ends, pieces = rows[order], offsets_of(counts), slices_by_size(added, 2 * BATCH_BYTES)
         column = Struct(runs.keys, List.from_offsets(runs.offsets, runs.values))
-        self._partitioned.write(
+        self.footprints += added + self._partitioned.write(
             self.held if hold else self._file,
             ((column[rows[ends[some.start] : ends[some.stop]]], counts[some]) for some in pieces),
         )

@@ -5,73 +5,79 @@ partitions costs no memory and few calls, and neighbours that turn out small are
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Column, Ints, Primitive, offsets_of
+from mapred.columns.column import Column, Ints, Primitive, offsets_of, slices_by_size
 from mapred.columns.serialize import Layout, layout_of, pack, unpack
 from mapred.storage.memory_file import MemoryFile
 from mapred.storage.spill_file import SpillFile
 
+_START, _ROWS, _SIZES = 0, 1, slice(2, None)  # A partition's entry in an index. It has a size for each buffer.
 
-class _Index(NamedTuple):
-    """Where a spill's index is. For each partition, that has its start, its rows and the size of each buffer."""
 
+class _Spill(NamedTuple):
     file: SpillFile | MemoryFile
-    start: int
-    width: int
+    index_start: int
     layout: Layout
 
 
-class _Found(NamedTuple):
-    """The bytes of some partitions in one spill, and their entries in its index."""
-
-    file: SpillFile | MemoryFile
-    start: int
-    size: int
-    entries: Ints
-
-
 class PartitionedSpill:
-    def __init__(self) -> None:
-        self._indexes: list[_Index] = []
+    """Write it any number of times, and then read each partition once, from the lowest."""
 
-    def write(self, file: SpillFile | MemoryFile, pieces: Iterable[tuple[Column, Ints]]) -> None:
-        """One spill. Each piece is rows, and how many of them are in each of the next partitions."""
+    def __init__(self, partitions: int) -> None:
+        self._partitions = partitions
+        self._spills: list[_Spill] = []
+        self._entries = np.empty((0, 0, 0), np.int64)
+        """The entries that were read ahead: by spill, and by partition up to `_stop`."""
+        self._stop = 0
+
+    def write(self, file: SpillFile | MemoryFile, pieces: Iterable[tuple[Column, Ints]]) -> int:
+        """One spill. Each piece is rows, and how many are in each of the next partitions. Gives an entry's size."""
         entries = []
         for column, counts in pieces:
             packed, sizes = pack(column, counts)
             starts = file.append([packed]) + offsets_of(sizes.sum(axis=1))[:-1]
             entries.append(np.column_stack([starts, counts, sizes]))
         index = np.concatenate(entries)
-        self._indexes.append(_Index(file, file.append([Primitive(index).data]), index.shape[1], layout_of(column)))
+        self._spills.append(_Spill(file, file.append([Primitive(index).data]), layout_of(column)))
+        self._entries = np.empty((len(self._spills), 0, index.shape[1]), np.int64)
+        return int(index[0].nbytes)
 
     def read(self, partitions: slice, limit: int) -> Iterator[Column]:
-        """The rows of these partitions, in order of spill, and joined into columns of about `limit` bytes.
+        """The rows of these partitions, in order of spill, and joined into columns of about `limit` bytes."""
+        if not self._spills:
+            return
+        entries = self._index(partitions, limit // 2)
+        sizes = entries[:, :, _SIZES].sum(axis=(1, 2))
+        # Layouts differ only while no array has shown the width of a Shape(None).
+        for layout, alike in groupby(np.flatnonzero(sizes).tolist(), lambda spill: self._spills[spill].layout):
+            spills = np.array(list(alike))
+            for some in slices_by_size(sizes[spills], limit // 2):
+                yield self._joined(spills[some], entries[spills[some]], sizes[spills[some]], layout)
 
-        Each partition is read once, after the lower ones.
-        """
-        found: list[_Found] = []
-        nbytes = 0
-        for index, following in zip(self._indexes, [*self._indexes[1:], None], strict=False):
-            entries = np.empty((partitions.stop - partitions.start, index.width), np.int64)
-            index.file.read_into(entries.reshape(-1).view(np.uint8), index.start + 8 * index.width * partitions.start)
-            start = int(entries[0, 0])
-            last, _, *sizes = entries[-1].tolist()
-            if size := last + sum(sizes) - start:
-                found.append(_Found(index.file, start, size, entries))
-                nbytes += size + entries.nbytes
-            # Layouts differ only while no array has shown the width of a Shape(None).
-            if found and (nbytes >= limit or following is None or following.layout != index.layout):
-                yield _joined(found, index.layout)
-                found, nbytes = [], 0
+    def _index(self, partitions: slice, limit: int) -> Ints:
+        """The entries of these partitions in every spill. It reads up to `limit` bytes of later ones with them."""
+        spills, held, width = self._entries.shape
+        if partitions.stop > self._stop:
+            count = min(partitions.stop + limit // (8 * spills * width), self._partitions) - self._stop
+            more = np.empty((spills, count, width), np.int64)
+            for (file, start, _), entries in zip(self._spills, more, strict=True):
+                file.read_into(entries.reshape(-1).view(np.uint8), start + 8 * width * self._stop)
+            self._entries = np.concatenate([self._entries, more], axis=1)
+            self._stop, held = self._stop + count, held + count
+        first = self._stop - held
+        found, self._entries = np.split(
+            self._entries[:, partitions.start - first :], [partitions.stop - partitions.start], axis=1
+        )
+        return found
 
-
-def _joined(found: list[_Found], layout: Layout) -> Column:
-    packed, at = np.empty(sum(each.size for each in found), np.uint8), 0
-    for file, start, size, _ in found:
-        file.read_into(packed[at : at + size], start)
-        at += size
-    index = np.concatenate([each.entries for each in found])
-    return unpack(layout, int(index[:, 1].sum()), packed, index[:, 2:])
+    def _joined(self, spills: Ints, entries: Ints, sizes: Ints, layout: Layout) -> Column:
+        packed, at = np.empty(sizes.sum(), np.uint8), 0
+        for spill, start, size in zip(spills.tolist(), entries[:, 0, _START].tolist(), sizes.tolist(), strict=True):
+            self._spills[spill].file.read_into(packed[at : at + size], start)
+            at += size
+        index = entries.reshape(-1, entries.shape[2])
+        return unpack(layout, int(index[:, _ROWS].sum()), packed, index[:, _SIZES])
