@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mapred.udf.compiler.ir import Code, Word
-from mapred.udf.compiler.types import NONE, RecordType, Static, Transient, Type, Union, Wrapper
+from mapred.udf.compiler.types import NONE, RecordType, Transient, Type, Union, Wrapper
 
 UNKNOWN: Any = object()
 
@@ -53,10 +53,6 @@ def _cut(words: tuple[Word, ...], types: Sequence[Type]) -> list[Value]:
 def record(fields: Sequence[Value], cls: type = tuple) -> Value:
     words = tuple(word for each in fields for word in each.words)
     return Value(RecordType.of(cls, (each.type for each in fields)), words)
-
-
-def static(target: object) -> Value:
-    return Value(Static(object, target), known=target)
 
 
 def transient(target: object) -> Value:
