@@ -12,6 +12,7 @@ import pytest
 from harness import ROOT, on_ranks, python, succeeded, write
 
 from mapred import Context, Dataset
+from mapred.cli.options import OPTIONS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|output)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -44,6 +45,11 @@ def test_each_row_of_the_table_for_pyspark_gives_what_it_says():
         for code, expected in rows:
             found = eval(code, names)
             assert (sorted(found.collect()) if isinstance(found, Dataset) else found) == eval(expected), code
+
+
+def test_the_page_on_commands_names_every_flag():
+    named = set(re.findall(r"`(-[\w-]+)", (ROOT / "docs/commands.md").read_text("utf-8")))
+    assert {option.short or f"--{option.name}" for option in OPTIONS} <= named
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
