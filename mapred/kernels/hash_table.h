@@ -8,15 +8,17 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define BLOCK 256 /* Keys are hashed, and their slots prefetched, this many at a time. */
-#define SHORT 11  /* The longest key that fits in a slot. */
-#define LONG_MARK 0xFF000000u
+#define SHORT 12  /* The longest key that fits in a slot, as in Arrow's string views. */
+#define ID_SHIFT 36
+#define LONG_MARK (15ULL << 32)
 #define SIZE_BITS 20
 #define MOST_SIZE ((1 << SIZE_BITS) - 1)
 
-/* `tag` is 0 in an empty slot. For a short key, `head` is its first 8 bytes, and `tag` 3 more and its length + 1.
-   For a longer one, `head` is its place in the heap and its length up to MOST_SIZE, and `tag` hash bits and LONG_MARK. */
-typedef struct { uint64_t head; uint32_t tag; int32_t id; } Slot;
-typedef struct { uint64_t head, hash; uint32_t tag; } Probe;
+/* `tail` is a key's id above its tag, or 0 in an empty slot. For a short key, `head` is its first 8 bytes, and the tag
+   4 more and its length + 1. For a longer one, `head` is its place in the heap and its length up to MOST_SIZE, and the
+   tag hash bits and LONG_MARK. */
+typedef struct { uint64_t head, tail; } Slot;
+typedef struct { uint64_t head, hash, tag; } Probe;
 typedef struct {
     Slot *slots;
     int shift;      /* a hash's slot is hash >> shift */
@@ -27,12 +29,14 @@ typedef struct {
 
 INLINE uint64_t load(const uint8_t *p) { uint64_t word; memcpy(&word, p, 8); return word; }
 
+INLINE uint64_t tag_of(const Slot *slot) { return slot->tail & ((1ULL << ID_SHIFT) - 1); }
+
 INLINE uint64_t stir(uint64_t x) {
     __uint128_t product = (__uint128_t)(x ^ 0x2D358DCCAA6C78A5ULL) * 0x9E3779B97F4A7C15ULL;
     return ((uint64_t)product ^ (uint64_t)(product >> 64)) * 0xD6E8FEB86659FD93ULL;
 }
 
-static const uint8_t FIRST_BYTES[32] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
+static const uint8_t FIRST_BYTES[32] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
 
 INLINE Probe probe_bytes(const uint8_t *key, int64_t size, const uint8_t *limit) {
     Probe p;
@@ -48,31 +52,32 @@ INLINE Probe probe_bytes(const uint8_t *key, int64_t size, const uint8_t *limit)
     if (__builtin_expect(key + 16 > limit, 0)) key = memcpy(memset(padded, 0, 16), key, size);
     const uint8_t *mask = FIRST_BYTES + SHORT - size;
     p.head = load(key) & load(mask);
-    p.tag = (uint32_t)(load(key + 8) & load(mask + 8)) | (uint32_t)(size + 1) << 24;
+    p.tag = (load(key + 8) & load(mask + 8)) | (uint64_t)(size + 1) << 32;
     p.hash = stir(p.head + p.tag * 0x9E3779B97F4A7C15ULL);
     return p;
 }
 
 INLINE Probe probe_word(const uint8_t *key) { return (Probe){load(key), stir(load(key)), 1}; }
 
-INLINE int holds(const Slot *slot, Probe p) { return !((slot->head ^ p.head) | (slot->tag ^ p.tag)); }
+INLINE int holds(const Slot *slot, Probe p) { return !((slot->head ^ p.head) | (tag_of(slot) ^ p.tag)); }
 
 INLINE int holds_long(const Keys *t, const Slot *slot, Probe p, const uint8_t *key, int64_t size) {
     const uint8_t *held = t->heap + (slot->head >> SIZE_BITS);
-    if (slot->tag != p.tag || (slot->head & MOST_SIZE) != p.head) return 0;
+    if (tag_of(slot) != p.tag || (slot->head & MOST_SIZE) != p.head) return 0;
     if (size <= 16) return !((load(held) ^ load(key)) | (load(held + size - 8) ^ load(key + size - 8)));
-    return (size < MOST_SIZE || t->ends[slot->id + 1] - t->ends[slot->id] == size) && !memcmp(held, key, size);
+    const int64_t *ends = t->ends + (slot->tail >> ID_SHIFT);
+    return (size < MOST_SIZE || ends[1] - ends[0] == size) && !memcmp(held, key, size);
 }
 
-INLINE Slot slot_for(const Keys *t, Probe p, int64_t id) {
-    return (Slot){p.tag < LONG_MARK ? p.head : p.head | (uint64_t)t->ends[id] << SIZE_BITS, p.tag, (int32_t)id};
+INLINE Slot slot_for(const Keys *t, Probe p, uint64_t id) {
+    return (Slot){p.tag < LONG_MARK ? p.head : p.head | (uint64_t)t->ends[id] << SIZE_BITS, p.tag | id << ID_SHIFT};
 }
 
 /* The slot that holds a key, or the empty one where it belongs. */
 INLINE Slot *seek(const Keys *t, Probe p, const uint8_t *key, int64_t size) {
     for (uint64_t at = p.hash >> t->shift;; at = (at + 1) & (~0ULL >> t->shift)) {
         Slot *slot = t->slots + at;
-        if (!slot->tag || (size <= SHORT ? holds(slot, p) : holds_long(t, slot, p, key, size))) return slot;
+        if (!slot->tail || (size <= SHORT ? holds(slot, p) : holds_long(t, slot, p, key, size))) return slot;
     }
 }
 
@@ -95,31 +100,31 @@ INLINE void look_up(Keys *table, const uint8_t *data, int64_t bytes, const int64
         /* Most keys are short and in their first slot. Settling those takes no branch that could be mispredicted. */
         for (int i = 0; i < count; i++) {
             const Slot *slot = t.slots + (probes[i].hash >> t.shift);
-            group_ids[first + i] = slot->id;
+            group_ids[first + i] = slot->tail >> ID_SHIFT;
             unsettled[left] = i;
             left += !(holds(slot, probes[i]) & (probes[i].tag < LONG_MARK));
         }
         /* The others step over a first slot that holds another key, and ask for what they will compare next. */
         for (int i = 0; i < left; i++) {
             Probe *p = probes + unsettled[i];
-            const uint32_t tag = t.slots[p->hash >> t.shift].tag;
+            const uint64_t tag = tag_of(t.slots + (p->hash >> t.shift));
             p->hash += (uint64_t)((tag != 0) & ((tag != p->tag) | (tag < LONG_MARK))) << t.shift;
             const Slot *slot = t.slots + (p->hash >> t.shift);
             __builtin_prefetch(slot + 1);
-            if (spans) __builtin_prefetch(t.heap + (slot->head >> SIZE_BITS & -(uint64_t)(slot->tag >= LONG_MARK)));
+            if (spans) __builtin_prefetch(t.heap + (slot->head >> SIZE_BITS & -(uint64_t)(tag_of(slot) >= LONG_MARK)));
         }
         for (int i = 0; i < left; i++) {
             const int64_t row = first + unsettled[i], size = spans ? spans[2 * row + 1] - spans[2 * row] : 8;
             const uint8_t *key = data + (spans ? spans[2 * row] : 8 * row);
             const Probe p = probes[unsettled[i]];
             Slot *slot = seek(&t, p, key, size);
-            if (!slot->tag && adding) {
+            if (!slot->tail && adding) {
                 *slot = slot_for(&t, p, t.count);
                 memmove(t.heap + (spans ? t.ends[t.count] : 8 * t.count), key, size);
                 if (spans) t.ends[t.count + 1] = t.ends[t.count] + size;
                 t.count++;
             }
-            group_ids[row] = slot->tag ? slot->id : -1;
+            group_ids[row] = slot->tail ? (int32_t)(slot->tail >> ID_SHIFT) : -1;
         }
     }
     table->count = t.count;
@@ -144,7 +149,7 @@ static void refill(Keys *t, int words) {
         }
         for (int i = 0; i < count; i++) {
             uint64_t at = probes[i].hash >> t->shift;
-            while (t->slots[at].tag) at = (at + 1) & (~0ULL >> t->shift);
+            while (t->slots[at].tail) at = (at + 1) & (~0ULL >> t->shift);
             t->slots[at] = slot_for(t, probes[i], first + i);
         }
     }

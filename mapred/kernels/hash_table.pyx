@@ -59,8 +59,8 @@ cdef class Table:
     cdef make_room(self, int64_t keys, int64_t size):
         cdef int64_t count = self.table.count + keys, used = self.heap_used()
         cdef int bits = 4
-        if count >= 1 << 31:
-            raise OverflowError("more than 2**31 keys in one table")
+        if count >= 1 << 28:
+            raise OverflowError("more than 2**28 keys in one table")
         if used + size > len(self.heap):
             self.heap = grown(self.heap, used, used + size)
             self.table.heap = <uint8_t*>address(self.heap)

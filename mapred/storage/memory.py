@@ -11,6 +11,7 @@ SMALLEST = 1 << 20
 _LARGEST_ROUND = 8 << 20  # Larger rounds are no faster, and fall out of the processor's cache.
 _MESSAGE = 32 << 10  # On many ranks a round grows, where the budget allows, so that it has this much for each.
 _LARGEST_WIDE_ROUND = 256 << 20  # Three times this may travel in one call, which MPI limits to 2 GiB.
+_LARGEST_WORKING_SET = 6 << 30  # A key takes at least 32 bytes of it, and a key table holds 2**28.
 _SPARE_ALLOWANCE = 32 << 20  # Of the 120 MB promised on top of the budget, what Python and the libraries leave.
 
 
@@ -28,7 +29,7 @@ class Memory:
         """What is left for stored data: cached datasets and results. A Store takes from it and gives back."""
         self.reuse = budget // 8
         """For the group ids and routes that a later step may use again."""
-        self.working = budget // 5
+        self.working = min(budget // 5, _LARGEST_WORKING_SET)
         """What one side of a shuffle holds before it spills."""
         self.round = min(budget // 16, max(_LARGEST_ROUND, min(ranks * _MESSAGE, _LARGEST_WIDE_ROUND)))
         """What a rank aims to send, and to receive, in one round of an exchange. It may reach twice that."""
