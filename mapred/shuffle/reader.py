@@ -23,7 +23,7 @@ from mapred.storage.memory_file import MemoryFile
 from mapred.storage.partitioned_spill import PartitionedSpill
 from mapred.storage.spill_file import SpilledColumn, SpillFile
 
-_FEWEST_PARTITIONS, _MOST_PARTITIONS = 16, 4096
+_FEWEST_PARTITIONS, _MOST_PARTITIONS = 16, 1024
 _CACHED_BYTES = 12 << 20  # Keys whose table takes no more than this are grouped within the processor's cache.
 _DEEPEST = 8  # Keys that so many levels of partitions have not parted must share their hash.
 _PARTITION_BYTES = 8 << 10  # in one spill, at least. Reading smaller ones would cost more than writing them twice.
