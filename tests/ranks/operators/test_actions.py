@@ -19,6 +19,4 @@ def test_arrays_are_summed_along_a_tree(monkeypatch):
             rows = [(1, np.arange(5) << ctx.rank)] * (ctx.rank in holders)
             count, total = ctx.from_local(rows, tuple[int, Annotated[NDArray[np.int64], Shape(None)]]).sum()
             assert count == len(holders)
-            assert total.tolist() == [
-                i * sum(1 << rank for rank in holders) for i in range(5)
-            ]
+            assert total.tolist() == [i * sum(1 << rank for rank in holders) for i in range(5)]
