@@ -23,7 +23,8 @@ SAMPLES = {
               math.inf, math.nan],
     "str": [
         *("", " ", "a", "a b", "ab", " a\x1cb\xa0c\u2003", "a,,b,", ",", "12", " -7 ", "1_000", "-.5", "٣"),
-        *("1e3", "nan", "İß", "ǅΣ", "日本😀x", "a\0b", "The quick, brown fox, jumps over the lazy dog é and, once more, a dog,"),
+        *("1e3", "nan", "İß", "ǅΣ", "日本😀x", "a\0b",
+          "The quick, brown fox, jumps over é lazy dog and, once more, a dog,"),
     ],
     "bytes": [b"", b"a", b" a b", b"a,b,", b",", b"\xff\x00", b"12"],
     "date": [date.min, date(1969, 12, 31), date(2000, 2, 29), date(2023, 1, 1), date(2100, 3, 1), date.max],
@@ -38,7 +39,7 @@ SAMPLES = {
     "list[str]": [[], [""], ["b", "a", "b"], ["é", "z", "Z", "ab", "a"], [str(i * i % 31) for i in range(40)]],
 }  # fmt: skip
 PRELUDE = """\
-import collections, dataclasses, enum, functools, heapq, itertools, math, operator, re
+import bisect, collections, dataclasses, enum, functools, heapq, itertools, math, operator, re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta

@@ -104,6 +104,8 @@ class Expressions:
                     self.bind(name, value)
                 case ast.Tuple(targets) | ast.List(targets):
                     self.e.split(value, partial(self._unpack, targets))
+                case ast.Subscript(container, ast.Slice(start, stop, None)):
+                    self.e.call(lists.set_slice, *map(self.value, (container, start, stop)), value)
                 case ast.Subscript(container, index) if not isinstance(index, ast.Slice):
                     self.e.call(operator.setitem, self.value(container), self.value(index), value)
                 case _:

@@ -13,7 +13,7 @@ from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import Word
 from mapred.udf.compiler.source import Definition
 from mapred.udf.compiler.types import BOOL, UNBOUND
-from mapred.udf.compiler.values import NO_VALUE, Value
+from mapred.udf.compiler.values import NO_VALUE, Value, record
 
 
 class _Exits(NamedTuple):
@@ -78,7 +78,7 @@ class Statements(Expressions):
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
         e, in_place = self.e, getattr(operator, f"i{OPERATORS[type(node.op)]}")
-        if isinstance(node.target, ast.Subscript) and not isinstance(node.target.slice, ast.Slice):
+        if isinstance(node.target, ast.Subscript):
             container, index = self.value(node.target.value), self.value(node.target.slice)
             result = e.call(in_place, e.call(operator.getitem, container, index), self.value(node.value))
             e.call(operator.setitem, container, index, result)
@@ -87,7 +87,9 @@ class Statements(Expressions):
 
     def _Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
-            if isinstance(target, ast.Subscript):
+            if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Slice):
+                self.assign(target, record([]))
+            elif isinstance(target, ast.Subscript):
                 self.e.call(operator.delitem, self.value(target.value), self.value(target.slice))
             elif isinstance(target, ast.Name):
                 self.value(target)

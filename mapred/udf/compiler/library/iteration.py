@@ -170,6 +170,8 @@ def _enumerate(items: Any, start: Any = 0) -> Any:
 
 @inline(zip, keywords=["strict"])
 def _zip(first: Any, second: Any, third: Any = MISSING, fourth: Any = MISSING, /, *, strict: Any = False) -> Any:
+    if third is MISSING and not _has_cursor(second):
+        return _led_by_second(_cursor(first), started(second), strict)
     if third is MISSING:
         return _in_step(started(first), _cursor(second), strict)
     if fourth is MISSING:
@@ -184,6 +186,23 @@ def _cursor(items: Any) -> Any:
 @intrinsic(Type)
 def _is_array(e: Emitter, items: Value) -> Value:
     return e.constant(isinstance(items.type, ArrayType))
+
+
+@intrinsic(Type)
+def _has_cursor(e: Emitter, items: Value) -> Value:
+    sequence = isinstance(items.type, ArrayType | ListType | RecordType)
+    return e.constant(sequence or items.type.python in (str, bytes, range, ListIterator))
+
+
+def _led_by_second(first: Any, second: Any, strict: Any) -> Any:
+    require(not strict)
+    if _has_next(first):
+        waiting = next(first)
+        for item in second:
+            yield waiting, item
+            if not _has_next(first):
+                return
+            waiting = next(first)
 
 
 def _in_step(first: Any, second: Any, strict: Any) -> Any:

@@ -18,12 +18,14 @@ from mapred.udf.compiler.library.list_memory import (
 )
 from mapred.udf.compiler.library.numbers import ORDERINGS
 from mapred.udf.compiler.library.objects import same_item
-from mapred.udf.compiler.library.overloads import ANY, WHOLE, inline, intrinsic, native, operation
+from mapred.udf.compiler.library.overloads import ANY, WHOLE, inline, intrinsic, native, operation, require
 from mapred.udf.compiler.types import BOOL, INT, ListType, RecordType, Type
 from mapred.udf.compiler.values import Value, widened
 
 sliced = operation("slicing")
 """It takes a container, a start, a stop and a step."""
+set_slice = operation("assigning to a slice")
+"""It takes a container, a start, a stop and the new items."""
 
 
 def _address(items: Value, position: Word) -> Word:
@@ -280,3 +282,19 @@ def _reverse(items: Any) -> None:
 @inline(list.clear, list)
 def _clear(items: Any) -> None:
     _truncate(items, 0)
+
+
+@inline(operator.imul, list, WHOLE)
+def _repeated_in_place(items: Any, times: Any) -> Any:
+    items[:] = items * times
+    return items
+
+
+@inline(set_slice, list, ANY)
+def _set_slice(items: Any, start: Any, stop: Any, replacement: Any) -> None:
+    size, inserted = len(items), list(replacement)
+    require(len(items) == size)
+    first = clipped(start, size, 0)
+    inserted.extend(items[max(first, clipped(stop, size, size)) :])
+    _truncate(items, first)
+    items.extend(inserted)

@@ -27,6 +27,7 @@ from mapred.udf.compiler.types import INT, NOTHING, RecordType, Scalar, TableTyp
 from mapred.udf.compiler.values import Value
 
 SETS = (set, frozenset)
+_NO_ITEMS: Any = frozenset()
 native(set)(partial(new_table, set))
 
 
@@ -168,3 +169,43 @@ def _equal(first: Any, second: Any) -> Any:
 @inline((set.isdisjoint, frozenset.isdisjoint), SETS, Type)
 def _is_disjoint(first: Any, second: Any) -> Any:
     return not any(item in first for item in unordered(second))
+
+
+@inline(frozenset, Type)
+def _frozen(source: Any) -> Any:
+    return _like(_NO_ITEMS, set(source))
+
+
+@inline((set.symmetric_difference, frozenset.symmetric_difference), SETS, Type)
+def _symmetric_difference_with_items(first: Any, second: Any) -> Any:
+    return first ^ set(second)
+
+
+def _define_in_place(method: Any, in_place: Any, combined: Any) -> None:
+    @inline(method, set, Type)
+    def update(items: Any, other: Any) -> None:
+        result = combined(items, other)
+        items.clear()
+        items.update(result)
+
+    @inline(in_place, set, SETS)
+    def updated(items: Any, other: Any) -> Any:
+        method(items, other)
+        return items
+
+
+_define_in_place(set.intersection_update, operator.iand, set.intersection)
+_define_in_place(set.symmetric_difference_update, operator.ixor, set.symmetric_difference)
+
+
+@inline(set.difference_update, set, Type)
+def _discard_all(items: Any, other: Any) -> None:
+    for item in list(unordered(other)):
+        items.discard(item)
+    scrambled(items)  # Python may rebuild the set even if it loses nothing.
+
+
+@inline(operator.isub, set, SETS)
+def _without(items: Any, other: Any) -> Any:
+    items.difference_update(other)
+    return items

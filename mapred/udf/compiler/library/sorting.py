@@ -1,5 +1,6 @@
 """Sorting. Keys are numbers, text, dates and tuples of those; NaN or None in one gives the record up."""
 
+import bisect
 import heapq
 from typing import Any
 
@@ -12,7 +13,19 @@ from mapred.udf.compiler.library.numbers import as_float
 from mapred.udf.compiler.library.objects import family
 from mapred.udf.compiler.library.overloads import ANY, WHOLE, inline, intrinsic, present
 from mapred.udf.compiler.library.records import require_compared_by_fields
-from mapred.udf.compiler.types import FLOAT, NONE, NOTHING, EnumType, NumpyScalar, RecordType, Scalar, Type, Union
+from mapred.udf.compiler.types import (
+    FLOAT,
+    NONE,
+    NOTHING,
+    ArrayType,
+    EnumType,
+    ListType,
+    NumpyScalar,
+    RecordType,
+    Scalar,
+    Type,
+    Union,
+)
 from mapred.udf.compiler.values import Value, record
 
 
@@ -85,3 +98,60 @@ def _smallest(count: Any, items: Any, key: Any = None) -> Any:
 @inline(heapq.nlargest, int, ANY, keywords=["key"])
 def _largest(count: Any, items: Any, key: Any = None) -> Any:
     return first_sorted(count, items, key=key, reverse=True)
+
+
+# Sorted lists and heaps
+
+
+@inline(bisect.bisect_right, (ListType, RecordType, ArrayType), ANY)
+def _after_equals(items: Any, wanted: Any) -> Any:
+    return _first_position(len(items), lambda i: wanted < items[i])
+
+
+@inline(bisect.bisect_left, (ListType, RecordType, ArrayType), ANY)
+def _before_equals(items: Any, wanted: Any) -> Any:
+    return _first_position(len(items), lambda i: not items[i] < wanted)
+
+
+def _first_position(stop: Any, is_past: Any) -> Any:
+    start = 0
+    while start < stop:
+        middle = (start + stop) >> 1
+        start, stop = (start, middle) if is_past(middle) else (middle + 1, stop)
+    return start
+
+
+def _rise(heap: Any, position: Any, item: Any) -> None:
+    """Put an item in the gap at a position, or as far above it as it belongs."""
+    while position and item < heap[(position - 1) >> 1]:
+        heap[position] = heap[(position - 1) >> 1]
+        position = (position - 1) >> 1
+    heap[position] = item
+
+
+@inline(heapq.heappush, list, ANY)
+def _push(heap: Any, item: Any) -> None:
+    heap.append(item)
+    _rise(heap, len(heap) - 1, item)
+
+
+@inline(heapq.heapreplace, list, ANY)
+def _replace_least(heap: Any, item: Any) -> Any:
+    """The gap sinks to the bottom and the item rises from there, which leaves the list as Python does."""
+    least, gap = heap[0], 0
+    while (child := 2 * gap + 1) < len(heap):
+        child += child + 1 < len(heap) and not heap[child] < heap[child + 1]
+        heap[gap], gap = heap[child], child
+    _rise(heap, gap, item)
+    return least
+
+
+@inline(heapq.heappop, list)
+def _pop_least(heap: Any) -> Any:
+    last = heap.pop()
+    return heapq.heapreplace(heap, last) if heap else last
+
+
+@inline(heapq.heappushpop, list, ANY)
+def _push_and_pop(heap: Any, item: Any) -> Any:
+    return heapq.heapreplace(heap, item) if heap and heap[0] < item else item

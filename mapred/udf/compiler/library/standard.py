@@ -133,3 +133,13 @@ def _rounded_sum(parts: Any) -> Any:
     if parts and (lost < 0) == (parts[-1] < 0) and total + 2 * lost - total == 2 * lost:
         total += 2 * lost
     return total
+
+
+@inline(math.dist)
+def _distance(first: Any, second: Any) -> Any:
+    """In two or three dimensions."""
+    gaps = [
+        math.fabs(math.copysign(a, a) - math.copysign(b, b)) for a, b in zip(list(first), list(second), strict=True)
+    ]
+    require(len(gaps) in (2, 3))
+    return math.hypot(gaps[0], gaps[1]) if len(gaps) == 2 else math.hypot(gaps[0], gaps[1], gaps[2])

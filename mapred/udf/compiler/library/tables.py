@@ -253,6 +253,21 @@ def _from_keys(keys: Any, value: Any = None) -> Any:
     return {key: value for key in keys}  # noqa: C420
 
 
+@inline(operator.ior, dict, dict)
+def _updated(table: Any, other: Any) -> Any:
+    table.update(other)
+    return table
+
+
+@inline(dict.popitem, DICTS)
+def _pop_last(table: Any) -> Any:
+    position = header(table, USED) - 1
+    while not (entry := _entry_at(table, position)):
+        position -= 1
+    remove(table, entry)
+    return _pair_of(table, entry)
+
+
 @inline(operator.or_, dict, dict)
 def _merged(first: Any, second: Any) -> Any:
     return {**first, **second}

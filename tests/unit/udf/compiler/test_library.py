@@ -119,6 +119,8 @@ EXPRESSIONS = {
         [k for k, n in collections.Counter(ss).most_common(2)]; PATTERN.findall(s); s.lower().split()
         [k for k in PRICES if k != s]; sorted(ss, key=str.lower, reverse=p)
     """,
+    "tuple[int, int]": "(bisect.bisect(ns, i), bisect.bisect_left(STEPS, i)); (bisect.bisect_left(xs, x), 0)",
+    "float | None": "math.dist((x, i), [y, 2]); math.dist(xs[:3], (1, 2, 3))",
     "tuple[int, ...]": "tuple(ns); (i, j); (i,) + tuple(ns); divmod(i, 7); STEPS[i:]",
     "date": """
         d + w; d - timedelta(days=i % 999); m.date(); date(2020, i, j); d.replace(day=1); max(d, e)

@@ -95,6 +95,43 @@ GENERATORS = {
         for i in range(9000):
             yield f"{i}" * a, [i] * (i % 3)
     """),
+    "slices that are assigned": ("list[int]", "list[int]", """
+        del a[9:]
+        a[1:2] = a
+        yield a
+        a[-2:1] = (7, 8)
+        del a[:1]
+        a *= 2
+        yield a
+    """),
+    "a heap": ("list[int]", "list[int]", """
+        heap = []
+        for n in a:
+            heapq.heappush(heap, n % 11)
+            if n % 3 == 0:
+                yield [heapq.heappop(heap), heapq.heappushpop(heap, 5), *heap]
+    """),
+    "sets that change in place": ("list[int]", "list[int]", """
+        items = same = set(a)
+        items -= {1, 5}
+        items ^= frozenset(a[2:9])
+        yield sorted(same)
+        items &= set(range(30))
+        items.difference_update(a[:1])
+        yield sorted(same.symmetric_difference([2]))
+    """),
+    "a dict as a stack": ("list[int]", "tuple[int, int]", """
+        table = dict(enumerate(a[:9]))
+        table |= {0: -1}
+        while table:
+            yield table.popitem()
+    """),
+    "a zip that takes no more than it needs": ("list[int]", "tuple[int, int]", """
+        last = 0
+        yield from zip(a[:2], ((last := n) for n in a))
+        yield from zip(a, dict(enumerate(a)).values())
+        yield last, 0
+    """),
     "a loop with an else": ("int", "int", """
         for divisor in range(2, 9):
             if a % divisor == 0:
