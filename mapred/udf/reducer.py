@@ -99,8 +99,7 @@ class ReducerRunner:
         if self.types.form == "groups":
             return [TaggedValues(np.arange(len(grouped.keys), dtype=np.int32), self._groups(grouped))]
         if (folded := self._folded(grouped, in_subsets=True)) is not None:
-            group_ids = np.flatnonzero(grouped.sizes).astype(np.int32)
-            return [TaggedValues(group_ids, folded if len(group_ids) == len(folded) else folded[group_ids])]
+            return [TaggedValues(np.arange(len(folded), dtype=np.int32), folded)]
         # Constant values need no reordering, so they go first and alone. The rest wait until they have piled up.
         parts = [part for part in grouped.parts if not part.values.constant]
         if constant := [part for part in grouped.parts if part.values.constant]:
@@ -113,17 +112,21 @@ class ReducerRunner:
     def _folded(self, grouped: GroupedValues, in_subsets: bool) -> Column | None:
         """The results of a plain sum, min or max, if a fold is sure to give just what the calls would.
 
-        For floats that depends on the order, and so fails if the calls would be for subsets of a key's values.
+        For floats it is not if combining would put constant values first, or add a long run up in pieces.
         """
         types, parts = self.types, grouped.parts
         if not self._compilable or types.gives.many or types.gives.datatype != types.value or self.options.ordered:
             return None
-        if not self._tiers.folds(sum(len(part.values) for part in parts)):
+        if not (folds := self._tiers.folds(sum(len(part.values) for part in parts))):
             return None
-        if in_subsets and FLOAT in types.value.walk():
+        of_floats = [
+            fold for fold, field in zip(folds, types.value.children or [types.value], strict=True) if field == FLOAT
+        ]
+        if in_subsets and of_floats and any(part.values.constant for part in parts):
+            return None
+        if in_subsets and sum in of_floats:
             longest = int(grouped.sizes.max())
-            too_long = longest > _MOST_COMBINED or self._fixed_bytes(longest, 0) > self.task.memory.objects // 2
-            if too_long or any(part.values.constant for part in parts):
+            if longest > _MOST_COMBINED or self._fixed_bytes(longest, 0) > self.task.memory.objects // 2:
                 return None
         return self._tiers.folded(parts, len(grouped.keys))
 

@@ -170,12 +170,12 @@ class Tiers:
         self._compiled, self._refused, self._stats.reason = None, True, reason
         self._stats.refusals += 1
 
-    def folds(self, values: int) -> bool:
-        """Whether to try `folded` for so many values of a reducer that gives what it takes."""
+    def folds(self, values: int) -> Folds | None:
+        """For a reducer that gives what it takes: its folds, if `folded` should be tried for so many more values."""
         self._values += values
         if not values or (self._compiler.mode == "auto" and self._values < _FEWEST_FOLDED):
-            return False
-        return not self._compiler.objection() and self._folds is not None
+            return None
+        return None if self._compiler.objection() else self._folds
 
     @cached_property
     def _folds(self) -> Folds | None:
