@@ -94,11 +94,11 @@ class Groups(Generic[K, V]):
         return Batch(*self._sum(self._datatype, self._parts)) if exact else self._of_present(Groups._inexact_sum)
 
     def min(self, *, skip_none: bool = False) -> Batch[V]:
-        """The least value: element by element for arrays, in the order of `sort` for all else."""
+        """The least value: element by element for arrays with a Shape, in the order of `sort` for all else."""
         return self._of_present(Groups.min) if skip_none else self._extreme(largest=False)
 
     def max(self) -> Batch[V]:
-        """The greatest value: element by element for arrays, in the order of `sort` for all else."""
+        """The greatest value: element by element for arrays with a Shape, in the order of `sort` for all else."""
         return self._of_present(lambda groups: groups._extreme(largest=True))
 
     @overload
@@ -143,7 +143,7 @@ class Groups(Generic[K, V]):
         if isinstance(datatype, DecimalType):
             return Batch(FLOAT, Primitive(self._add(_converted(self._parts, datatype.to_floats), np.float64)[0]))
         if not isinstance(datatype, ScalarType | FixedArrayType) or datatype.dtype.kind not in "biuf":
-            raise TypeError(f"a mean needs numbers, arrays of them or durations, not {datatype.name}")
+            raise TypeError(f"a mean needs numbers, arrays of them with a Shape, or durations, not {datatype.name}")
         totals, _ = self._add(self._parts, np.float64)
         result = FixedArrayType(totals.dtype, datatype.dims) if isinstance(datatype, FixedArrayType) else FLOAT
         return Batch(result, Primitive(totals))
@@ -162,9 +162,7 @@ class Groups(Generic[K, V]):
         # Keys of one size make a matrix, and n values can have only about sqrt(2 n) sizes.
         result, by_size = np.empty(len(self), values.dtype), np.argsort(sizes)
         for rows in np.split(by_size, np.flatnonzero(np.diff(sizes[by_size])) + 1) if len(self) else ():
-            matrix = sliding_window_view(values, sizes[rows[0]])[self.offsets[rows]]
-            with np.errstate(invalid="ignore"):
-                result[rows] = np.quantile(matrix, q, axis=1, overwrite_input=True)
+            result[rows] = _row_quantiles(sliding_window_view(values, sizes[rows[0]])[self.offsets[rows]], q)
         return Batch(datatype, Primitive(result))
 
     def _sum(self, datatype: DataType, parts: Sequence[TaggedValues]) -> tuple[DataType, Column]:
@@ -186,7 +184,8 @@ class Groups(Generic[K, V]):
             or datatype.dtype.kind not in _WIDEST
             or isinstance(datatype, TimeType)
         ):
-            raise TypeError(f"a sum needs numbers or durations, or arrays or records of them, not {datatype.name}")
+            needs = "numbers or durations, or records of them or arrays with a Shape"
+            raise TypeError(f"a sum needs {needs}, not {datatype.name}")
         if datatype.dtype.kind == "m":
             return datatype, self._sum_durations(datatype.dtype, parts)
         totals, wrapped = self._add(parts, _WIDEST[datatype.dtype.kind])
@@ -263,6 +262,16 @@ def sum_of_rows(datatype: DataType, column: Column) -> tuple[DataType, Column]:
     parts = [TaggedValues(np.zeros(len(column), np.int32), column)]
     total = Groups[str, Any](1, lambda: Batch.of(str, ["sum()"]), datatype, parts).sum()
     return total._datatype, total._column
+
+
+def _row_quantiles(matrix: NDArray[Any], q: float) -> NDArray[Any]:
+    """It reorders each row. Next to an infinity numpy interpolates to NaN, even for the median of 1, 2 and inf."""
+    with np.errstate(invalid="ignore"):
+        result: NDArray[Any] = np.quantile(matrix, q, axis=1, overwrite_input=True)
+        if matrix.dtype.kind == "f" and (undefined := np.isnan(result)).any():
+            lower, higher = (np.quantile(matrix[undefined], q, axis=1, method=way) for way in ("lower", "higher"))
+            result[undefined] = np.where(lower == higher, lower, lower + higher)
+    return result
 
 
 def _converted(parts: Sequence[TaggedValues], convert: Callable[[Column], NDArray[Any]]) -> list[TaggedValues]:

@@ -208,21 +208,16 @@ class Binary(Column):
 
     def dense(self) -> "Binary":
         """The same rows, with `data` holding them end to end and nothing else."""
-        return self if self._dense else Binary(*strings.gather(self.data, self.spans), dense=True)
+        return self if self._dense else self.joined([self])
 
     def compact(self) -> "Binary":
-        if self._dense and stands_alone(self.data):
-            return self
-        return Binary(*strings.gather(self.data, self.spans), dense=True)
+        return self if self._dense and stands_alone(self.data) else self.joined([self])
 
     def map_rows(self, change: Change) -> Column:
         return Binary(self.data, change(self.spans))
 
-    def joined(self, columns: Sequence["Binary"]) -> Column:
-        columns = [column.dense() for column in columns]
-        starts = offsets_of([len(column.data) for column in columns])
-        spans = np.concatenate([column.spans + start for column, start in zip(columns, starts, strict=False)])
-        return Binary(np.concatenate([column.data for column in columns]), spans, dense=True)
+    def joined(self, columns: Sequence["Binary"]) -> "Binary":
+        return Binary(*strings.gather(*((column.data, column.spans) for column in columns)), dense=True)
 
 
 class Dictionary(Binary):

@@ -86,14 +86,24 @@ def add(number[:, ::1] totals, const int32_t[::1] group_ids, const number[:, :] 
     return wrapped
 
 
+cdef inline void keep_extreme(number* held, number value, bint largest) noexcept:
+    cdef number better = (value if value > held[0] else held[0]) if largest else (value if value < held[0] else held[0])
+    held[0] = value if number is double and isnan(<double>value) else better
+
+
 def extreme(number[:, ::1] best, const int32_t[::1] group_ids, const number[:, :] values, bint largest):
-    cdef Py_ssize_t i, j
-    cdef number value, held
-    for i in range(group_ids.shape[0]):
-        for j in range(values.shape[1]):
-            value, held = values[i, j], best[group_ids[i], j]
-            if (value > held if largest else value < held) or (number is double and isnan(<double>value)):
-                best[group_ids[i], j] = value
+    cdef Py_ssize_t i, j, width = values.shape[1], last = group_ids.shape[0] - 1, stride = values.strides[0]
+    cdef const int32_t* id = &group_ids[0]
+    cdef const char* value = <const char*>&values[0, 0]
+    cdef number* first = &best[0, 0]
+    if width == 1:
+        for i in range(last + 1):
+            prefetch(first + id[min(i + AHEAD, last)])
+            keep_extreme(first + id[i], (<number*>(value + i * stride))[0], largest)
+    else:
+        for i in range(group_ids.shape[0]):
+            for j in range(width):
+                keep_extreme(first + group_ids[i] * width + j, values[i, j], largest)
 
 
 def scatter(const int32_t[::1] group_ids, int64_t[::1] cursors):

@@ -1,4 +1,6 @@
-/* An open-addressing table from keys to group ids. A short key lies in its slot, so most probes touch one line. */
+/* An open-addressing table from keys to group ids. A short key lies in its slot, so most probes touch one line.
+
+   Words that lie close together, as ids and dates do, need no hashing: each has its own entry in a smaller array. */
 #include <stdint.h>
 #include <string.h>
 
@@ -8,6 +10,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define BLOCK 256 /* Keys are hashed, and their slots prefetched, this many at a time. */
+#define AHEAD 32  /* Entries of the direct array are prefetched this many keys early. */
 #define SHORT 12  /* The longest key that fits in a slot, as in Arrow's string views. */
 #define ID_SHIFT 36
 #define LONG_MARK (15ULL << 32)
@@ -22,6 +25,8 @@ typedef struct { uint64_t head, hash, tag; } Probe;
 typedef struct {
     Slot *slots;
     int shift;      /* a hash's slot is hash >> shift */
+    int32_t *direct; /* if not NULL, in place of the slots: entry i is 1 + the id of the word `first` + i, or 0 */
+    uint64_t first, span;
     int64_t count;
     uint8_t *heap;  /* the keys, in order of their ids */
     int64_t *ends;  /* key i is heap[ends[i]:ends[i + 1]]; unused for words, which are 8 bytes each */
@@ -130,10 +135,45 @@ INLINE void look_up(Keys *table, const uint8_t *data, int64_t bytes, const int64
     table->count = t.count;
 }
 
+/* The same through the direct array, which has an entry for every word that is added. */
+INLINE void look_up_directly(Keys *table, const uint8_t *words, int64_t n, int adding, int32_t *group_ids) {
+    Keys t = *table;
+    for (int64_t i = 0; i < n; i++) {
+        if (i + AHEAD < n) __builtin_prefetch(t.direct + (load(words + 8 * (i + AHEAD)) - t.first));
+        const uint64_t at = load(words + 8 * i) - t.first;
+        if (adding && !t.direct[at]) {
+            memmove(t.heap + 8 * t.count, words + 8 * i, 8);
+            t.direct[at] = ++t.count;
+        }
+        group_ids[i] = at < t.span ? t.direct[at] - 1 : -1;
+    }
+    table->count = t.count;
+}
+
+/* Whether the direct array has an entry for each of these words. */
+static int covers(const Keys *t, const uint8_t *words, int64_t n) {
+    int outside = 0;
+    for (int64_t i = 0; i < n; i++) outside |= load(words + 8 * i) - t->first >= t->span;
+    return !outside;
+}
+
+/* Widen a range of signed numbers to take in these words. */
+static void widen(int64_t range[2], const uint8_t *words, int64_t n) {
+    for (int64_t i = 0; i < n; i++) {
+        const int64_t word = load(words + 8 * i);
+        range[0] = word < range[0] ? word : range[0], range[1] = word > range[1] ? word : range[1];
+    }
+}
+
 static void look_up_keys(Keys *t, const uint8_t *data, int64_t bytes, const int64_t *spans, int64_t n, int adding,
                          int32_t *group_ids) {
-    if (spans) look_up(t, data, bytes, spans, n, adding, group_ids);
+    if (t->direct) look_up_directly(t, data, n, adding, group_ids);
+    else if (spans) look_up(t, data, bytes, spans, n, adding, group_ids);
     else look_up(t, data, bytes, NULL, n, adding, group_ids);
+}
+
+static void refill_direct(Keys *t) {
+    for (int64_t i = 0; i < t->count; i++) t->direct[load(t->heap + 8 * i) - t->first] = i + 1;
 }
 
 /* Fill empty slots from the heap. Early keys, which tend to be the frequent ones, get their first choice. */

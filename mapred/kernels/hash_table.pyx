@@ -3,7 +3,7 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
 
 cdef extern from "hash_table.h":
     ctypedef struct Slot:
@@ -11,11 +11,16 @@ cdef extern from "hash_table.h":
     ctypedef struct Keys:
         Slot* slots
         int shift
+        int32_t* direct
+        uint64_t first, span
         int64_t count
         uint8_t* heap
         int64_t* ends
     void look_up_keys(Keys* t, const uint8_t* data, int64_t size, const int64_t* spans, int64_t n, bint adding,
                       int32_t* group_ids)
+    bint covers(const Keys* t, const uint8_t* words, int64_t n)
+    void widen(int64_t* range, const uint8_t* words, int64_t n)
+    void refill_direct(Keys* t)
     void refill(Keys* t, bint words)
 
 cdef enum:
@@ -35,9 +40,9 @@ cdef grown(array, int64_t used, int64_t wanted):
 
 cdef class Table:
     cdef Keys table
-    cdef bint words
+    cdef bint words, outgrown
     cdef int64_t slot_count
-    cdef object slots, heap, ends  # numpy's memory, because it asks for huge pages
+    cdef object index, heap, ends  # numpy's memory, because it asks for huge pages
 
     def __init__(self, bint words):
         self.words = words
@@ -51,7 +56,7 @@ cdef class Table:
 
     @property
     def nbytes(self):
-        return len(self.slots) + self.heap_used() + (0 if self.words else 8 * self.table.count)
+        return self.slot_count * sizeof(Slot) + self.heap_used() + (0 if self.words else 8 * self.table.count)
 
     cdef int64_t heap_used(self) noexcept:
         return 8 * self.table.count if self.words else self.table.ends[self.table.count]
@@ -70,10 +75,25 @@ cdef class Table:
         if 8 * count > EIGHTHS_FULL * self.slot_count:
             while (<int64_t>EIGHTHS_FULL << bits) < 8 * count:
                 bits += 1
-            self.slot_count, self.table.shift = <int64_t>1 << bits, 64 - bits
-            self.slots = None
-            self.slots = np.zeros(self.slot_count * sizeof(Slot), np.uint8)
-            self.table.slots = <Slot*>address(self.slots)
+            self.slot_count, self.table.shift, self.outgrown = <int64_t>1 << bits, 64 - bits, True
+
+    cdef rebuild(self, const uint8_t* coming, int64_t n):
+        """Index the keys anew, with room for the `n` words that are coming: directly, if that takes no more memory."""
+        cdef int64_t[2] bounds = [INT64_MAX, INT64_MIN]
+        if self.words:
+            widen(bounds, self.table.heap, self.table.count)
+            widen(bounds, coming, n)
+        cdef uint64_t width = <uint64_t>bounds[1] - <uint64_t>bounds[0]
+        self.index, self.table.direct, self.outgrown = None, NULL, False
+        if bounds[0] <= bounds[1] and width < self.slot_count * sizeof(Slot) // (2 * sizeof(int32_t)):
+            # Twice the width, so that rising or falling keys do not outgrow it again soon.
+            self.table.first, self.table.span = <uint64_t>bounds[0] - width // 2, 2 * width + 1
+            self.index = np.zeros(self.table.span * sizeof(int32_t), np.uint8)
+            self.table.direct = <int32_t*>address(self.index)
+            refill_direct(&self.table)
+        else:
+            self.index = np.zeros(self.slot_count * sizeof(Slot), np.uint8)
+            self.table.slots = <Slot*>address(self.index)
             refill(&self.table, self.words)
 
     def reserve(self, int64_t keys, int64_t size):
@@ -83,6 +103,7 @@ cdef class Table:
         cdef int64_t total = data.shape[0] // 8 if self.words else spans.shape[0], start = 0, n, size, i
         result = np.empty(total, np.int32)
         cdef int32_t[::1] group_ids = result
+        cdef const uint8_t* words
         while start < total:
             n = min(STRIDE, total - start)
             if adding:
@@ -90,8 +111,11 @@ cdef class Table:
                 for i in range(start, start if self.words else start + n):
                     size += spans[i, 1] - spans[i, 0]
                 self.make_room(n, size)
+            words = &data[8 * start] if self.words else NULL
+            if (adding and not covers(&self.table, words, n)) if self.table.direct else self.outgrown:
+                self.rebuild(words, n if adding else 0)
             if self.words:
-                look_up_keys(&self.table, &data[8 * start], 8 * n, NULL, n, adding, &group_ids[start])
+                look_up_keys(&self.table, words, 8 * n, NULL, n, adding, &group_ids[start])
             else:
                 look_up_keys(&self.table, &data[0], data.shape[0], &spans[start, 0], n, adding, &group_ids[start])
             start += n

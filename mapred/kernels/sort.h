@@ -9,8 +9,9 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 enum {
-    FEW = 24,  /* words, up to which an insertion sort beats a call of `sort_words` */
-    AHEAD = 12 /* rows, by which loads from memory are started early */
+    FEW = 24,        /* words, up to which an insertion sort beats a pass of the radix sort */
+    DIGIT_BITS = 10, /* in such a pass, at most */
+    AHEAD = 12       /* rows, by which loads from memory are started early */
 };
 
 typedef struct {
@@ -25,8 +26,6 @@ typedef struct {
     uint64_t *order, *scratch, row_mask;
     int row_bits;
     uint8_t *rises; /* set to 1 where a key differs from the one before it */
-    void (*sort_words)(void *context, int64_t start, int64_t stop);
-    void *context;
 } Sort;
 
 INLINE const uint8_t *text_of(const Keys *keys, int64_t row) { return keys->data + keys->spans[2 * row]; }
@@ -81,6 +80,23 @@ static int64_t shared_bytes(const Sort *sort, int64_t start, int64_t stop, int64
     return equal ? -1 : shared;
 }
 
+/* A radix sort of distinct words from the highest bits in which they differ, until each is within FEW of its place.
+   numpy's sort takes three times as long on processors whose compressing stores are slow. */
+static void sort_roughly(uint64_t *words, uint64_t *spare, int64_t count) {
+    uint64_t least = ~0ULL, most = 0;
+    for (int64_t i = 0; i < count; i++) least = MIN(least, words[i]), most = most < words[i] ? words[i] : most;
+    const int width = 64 - __builtin_clzll(most - least), bits = MIN(MIN(64 - __builtin_clzll(count), DIGIT_BITS), width);
+    const int shift = width - bits, digits = ((most - least) >> shift) + 1;
+    int64_t ends[(1 << DIGIT_BITS) + 1];
+    memset(ends, 0, (digits + 1) * sizeof *ends);
+    for (int64_t i = 0; i < count; i++) ends[((words[i] - least) >> shift) + 1]++;
+    for (int digit = 1; digit < digits; digit++) ends[digit] += ends[digit - 1];
+    for (int64_t i = 0; i < count; i++) spare[ends[(words[i] - least) >> shift]++] = words[i];
+    memcpy(words, spare, count * sizeof *words);
+    for (int64_t digit = 0, start = 0; digit < digits; start = ends[digit++])
+        if (ends[digit] - start > FEW) sort_roughly(words + start, spare, ends[digit] - start);
+}
+
 /* Sort rows by the top bits of their words in `scratch`, and give how many low bits had to be left out. */
 static int sort_by_scratch(Sort *sort, int64_t start, int64_t stop) {
     uint64_t *order = sort->order, *words = sort->scratch, least = ~0ULL, most = 0;
@@ -93,7 +109,7 @@ static int sort_by_scratch(Sort *sort, int64_t start, int64_t stop) {
         sorted &= i == start || words[i - 1] <= words[i];
     }
     if (sorted) return lost;
-    if (stop - start > FEW) return sort->sort_words(sort->context, start, stop), lost;
+    if (stop - start > FEW) sort_roughly(order + start, words + start, stop - start);
     for (int64_t i = start + 1, j; i < stop; i++) {
         uint64_t word = order[i];
         for (j = i; j > start && order[j - 1] > word; j--) order[j] = order[j - 1];

@@ -18,8 +18,6 @@ cdef extern from "sort.h":
         uint64_t* order
         uint64_t* scratch
         uint8_t* rises
-        void (*sort_words)(void* context, int64_t start, int64_t stop) noexcept
-        void* context
     void sort_rows(Sort* sort, int64_t count)
     uint64_t prefix(const Keys* keys, int64_t row, int64_t depth)
     int64_t common_start(const Keys* keys, int64_t count)
@@ -46,15 +44,11 @@ cdef Keys keys_of(tuple arrays, bint reverse) except *:
     return keys
 
 
-cdef void sort_words(void* order, int64_t start, int64_t stop) noexcept:
-    (<object>order)[start:stop].sort()  # numpy's is vectorised.
-
-
 def argsort(tuple keys, bint reverse):
     cdef int64_t count = len(keys[0])
     order, scratch, rises = np.empty(count, np.uint64), np.empty(count, np.uint64), np.zeros(count, np.bool_)
     cdef Sort sort
-    sort.keys, sort.sort_words, sort.context = keys_of(keys, reverse), sort_words, <void*>order
+    sort.keys = keys_of(keys, reverse)
     sort.order, sort.scratch, sort.rises = <uint64_t*>address(order), <uint64_t*>address(scratch), <uint8_t*>address(rises)
     sort_rows(&sort, count)
     return order.view(np.int64), rises

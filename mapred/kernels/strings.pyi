@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 _Data: TypeAlias = NDArray[np.uint8]
 _Spans: TypeAlias = NDArray[np.int64]
 
-def gather(data: _Data, spans: _Spans) -> tuple[_Data, _Spans]:
-    """The same strings, end to end in a buffer of their own."""
+def gather(*parts: tuple[_Data, _Spans]) -> tuple[_Data, _Spans]:
+    """The strings of all parts, end to end in a buffer of their own."""
 
 def between(offsets: NDArray[np.int64]) -> _Spans:
     """The span from each offset to the next."""

@@ -11,26 +11,40 @@ from libc.string cimport memcpy
 cdef extern from *:
     void __builtin_prefetch(const void*)
 
+cdef enum:
+    AHEAD = 16  # rows between asking for a string and copying it
+    SHORT = 32  # bytes
 
-def gather(const uint8_t[::1] data, const int64_t[:, ::1] spans):
-    cdef int64_t rows = spans.shape[0], total = 0, at = 0, i, start, size
-    for i in range(rows):
-        total += spans[i, 1] - spans[i, 0]
-    out_data, out_spans = np.empty(total + 16, np.uint8), np.empty((rows, 2), np.int64)
+
+def gather(*parts):
+    out_data = np.empty(sum([total_length(part[1]) for part in parts]) + SHORT, np.uint8)
+    out_spans = np.empty((sum([len(part[1]) for part in parts]), 2), np.int64)
     cdef uint8_t[::1] out = out_data
     cdef int64_t[:, ::1] placed = out_spans
+    cdef const uint8_t[::1] data
+    cdef const int64_t[:, ::1] spans
+    cdef int64_t at = 0, row = 0
+    for data, spans in parts:
+        at = copy_rows(&out[0], &placed[row, 0], at, &data[0], data.shape[0], &spans[0, 0], spans.shape[0])
+        row += spans.shape[0]
+    return out_data[:at], out_spans
+
+
+cdef int64_t copy_rows(uint8_t* out, int64_t* placed, int64_t at, const uint8_t* data, int64_t nbytes,
+                       const int64_t* spans, int64_t rows) noexcept:
+    cdef int64_t i, start, size
     for i in range(rows):
-        if i + 16 < rows:  # After a sort, the rows lie anywhere in memory.
-            __builtin_prefetch(&data[spans[i + 16, 0]])
-            __builtin_prefetch(&data[spans[i + 16, 1]])
-        start, size = spans[i, 0], spans[i, 1] - spans[i, 0]
-        if size <= 16 and start + 16 <= data.shape[0]:
-            memcpy(&out[at], &data[start], 16)  # A copy of known size is one instruction.
+        if i + AHEAD < rows:  # After a sort, the rows lie anywhere in memory.
+            __builtin_prefetch(data + spans[2 * (i + AHEAD)])
+            __builtin_prefetch(data + spans[2 * (i + AHEAD) + 1])
+        start, size = spans[2 * i], spans[2 * i + 1] - spans[2 * i]
+        if size <= SHORT and start + SHORT <= nbytes:
+            memcpy(out + at, data + start, SHORT)  # A copy of known size needs no call.
         else:
-            memcpy(&out[at], &data[start], size)
-        placed[i, 0], placed[i, 1] = at, at + size
+            memcpy(out + at, data + start, size)
+        placed[2 * i], placed[2 * i + 1] = at, at + size
         at += size
-    return out_data[:total], out_spans
+    return at
 
 
 def between(const int64_t[:] offsets):

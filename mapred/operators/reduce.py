@@ -79,7 +79,7 @@ def _remedy(options: Options) -> str:
     if options.quantile is not None:
         return "an exact quantile needs all of a key's values on one rank"
     if options.merge:
-        return "only the balancers auto and steal split keys"
+        return "only the balancers auto, online and steal split keys"
     if options.combinable:
         return "drop --no-combine"
     return "give the reducer merge= so that it can be, or make it combinable"

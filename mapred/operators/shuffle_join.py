@@ -32,7 +32,7 @@ from mapred.shuffle.reader import LargeKey
 from mapred.shuffle.writer import ShuffleWriter
 from mapred.storage.store import Store
 
-_REMEDY = "only the balancers auto and steal split keys"
+_REMEDY = "only the balancers auto, online and steal split keys"
 
 
 def shuffle_join(shuffle: Shuffle, matcher: Matcher, writers: list[ShuffleWriter]) -> "ShuffleJoin":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Column, coalesced, concat
+from mapred.columns.column import BATCH_BYTES, Column, coalesced, concat
 from mapred.columns.group_ids import GroupIds, counting_sort
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
@@ -59,7 +59,8 @@ def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
     for rows in key.rows(pipeline.columns(job, "sort: map")):
         if kind != key.kind:
             store, kind = Store(job.memory, key.widened(store.drain(), kind)), key.kind
-        store.extend(rows)
+        for piece in rows.pieces(max(BATCH_BYTES, job.memory.round // 2)):  # Smaller ones would be joined again.
+            store.append(piece)
     key.agree(job.comm)
     return store if kind == key.kind else Store(job.memory, key.widened(store.drain(), kind))
 

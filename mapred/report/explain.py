@@ -52,5 +52,5 @@ def as_text(steps: list[Step], ranks: int) -> Iterator[str]:
 def scaling(forecast: Forecast) -> str:
     past = f"Past {forecast.useful_ranks:,} rank{'s' if forecast.useful_ranks > 1 else ''}"
     if forecast.splittable:
-        return f"{past}, more help only under auto or steal, which split the heaviest keys."
+        return f"{past}, more help only under auto, online or steal, which split the heaviest keys."
     return f"{past}, more stop helping: the heaviest key alone takes that long."

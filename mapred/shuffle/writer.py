@@ -125,7 +125,7 @@ class ShuffleWriter:
     def _start(self, cache: Cache | None) -> None:
         self._table = CachedKeyTable(self.empty.keys, cache)
         self._parts = [TaggedValues(np.empty(0, np.int32), self.empty.values)]
-        self._tally, self._repeats = _Counts(), _Repeats()
+        self._combined_away, self._repeats = _Counts(), _Repeats()
         self._combined_bytes = self._fresh_bytes = 0
         # The table gets longer to prove its worth as more pairs go by, since keys may repeat at long distances.
         self._next_look = max(_CACHED_KEYS, self.pairs // _RARELY)
@@ -192,7 +192,7 @@ class ShuffleWriter:
     def _flush_if_few_repeated(self) -> None:
         self._keep_repeats()
         keys, self._next_look = len(self._table), 2 * self._next_look
-        counts = self._tally.first(keys) if self._tallying else count_groups(self._parts, keys)
+        counts = self._tally(count_groups(self._parts, keys))
         if _RARELY * np.count_nonzero(counts > 1) >= keys:
             return
         self.keys_hardly_repeat, nbytes = True, self._table.nbytes
@@ -205,12 +205,14 @@ class ShuffleWriter:
     def _keep(self, part: TaggedValues) -> None:
         self._parts.append(part)
         self._fresh_bytes += part.nbytes
-        if self._tallying:
-            part.count_into(self._tally.first(len(self._table)))
+
+    def _tally(self, sizes: Ints) -> Ints:
+        """The sizes that the keys would have without combining."""
+        return sizes + self._combined_away.first(len(sizes)) if self._tallying else sizes
 
     def _held(self) -> int:
         pairs = self._combined_bytes + self._fresh_bytes + self._repeats.nbytes
-        return self._table.nbytes + pairs + self._tally.array.nbytes
+        return self._table.nbytes + pairs + self._combined_away.array.nbytes
 
     def _keep_repeats(self) -> None:
         if self._repeats.pairs:
@@ -219,17 +221,21 @@ class ShuffleWriter:
 
     def _combine_parts(self, thorough: bool) -> None:
         self._keep_repeats()
-        if self._combine and len(self._table):
-            self._parts = self._combine(GroupedValues(self._table.keys, self._parts), thorough)
+        if self._combine and (keys := len(self._table)):
+            grouped = GroupedValues(self._table.keys, self._parts)
+            self._parts = self._combine(grouped, thorough)
+            if self._tallying:
+                self._combined_away.first(keys)[:] += grouped.sizes - count_groups(self._parts, keys)
             self._combined_bytes = sum(part.nbytes for part in self._parts)
             self._fresh_bytes = 0
 
     def _finish(self) -> tuple[Runs, Ints, DistinctKeys]:
         """End the table. Gives its runs, their sizes before combining and their keys."""
-        distinct, parts, tally = self._table.finish(), self._parts, self._tally.array
+        distinct = self._table.finish()
+        grouped = GroupedValues(distinct.keys, self._parts, distinct.hashes)
+        tally = self._tally(grouped.sizes)
         self._start(None)
-        grouped = GroupedValues(distinct.keys, parts, distinct.hashes)
-        return grouped.runs(), tally[: len(grouped.keys)] if self._tallying else grouped.sizes, distinct
+        return grouped.runs(), tally, distinct
 
     def _counted(self, runs: Runs, tally: Ints) -> Column:
         """Add finished runs to the totals, and give their statistics."""

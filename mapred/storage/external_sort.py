@@ -4,18 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mapred.columns.column import (
-    BATCH_BYTES,
-    Column,
-    Ints,
-    Primitive,
-    Struct,
-    array_of,
-    coalesced,
-    concat,
-    fields_of,
-    offsets_of,
-)
+from mapred.columns.column import BATCH_BYTES, Column, Ints, coalesced, concat, offsets_of
 from mapred.columns.group_ids import counting_sort
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
@@ -24,7 +13,7 @@ from mapred.types.order import Order
 
 _WORKSPACE = 32  # bytes a row that sorting needs beside the row
 _FEWEST_RANGES, _MOST_RANGES = 16, 512  # that one pass may cut into, however small or large the budget
-_SMALLEST_PIECE, _PIECE = 1 << 14, 1 << 17  # what a range gets of each batch: at least, and if there is room
+_SMALLEST_PIECE, _PIECE = 1 << 14, 1 << 16  # what a range gets of each batch: at least, and if there is room
 _LARGEST_RANGE = 32 << 20  # Whatever the budget, as a range is sorted faster in the processor's cache.
 _SMALLEST_BATCH = 1 << 16
 _SAMPLE_ROWS = 1 << 14
@@ -80,11 +69,11 @@ class Ranges:
             return
         bounds = sample[order.argsort(sample)[np.arange(1, count) * len(sample) // count]].compact()
         self._stores = [Store(memory) for _ in range(2 * count - 1)]
-        # Keys may take many times the memory of their rows, so they are made for less than a batch at a time.
-        pieces = batches(columns, BATCH_BYTES // 2, int(room / expansion))
-        placed = (Struct(Primitive(order.search(bounds, order.keys(piece))), piece) for piece in pieces)
-        for slots, column in map(fields_of, coalesced(placed, min(count * _PIECE, room))):
-            rows, sizes = counting_sort(array_of(slots), len(self._stores))
+        for column in batches(columns, count * _PIECE, room):
+            # Keys may take many times the memory of their rows, so they are made for less than a batch at a time.
+            pieces = column.pieces(max(_SMALLEST_BATCH, int(room / expansion)))
+            slots = np.concatenate([order.search(bounds, order.keys(piece)) for piece in pieces])
+            rows, sizes = counting_sort(slots, len(self._stores))
             starts = offsets_of(sizes)
             for slot in np.flatnonzero(sizes).tolist():
                 self._stores[slot].extend(column[rows[starts[slot] : starts[slot + 1]]])

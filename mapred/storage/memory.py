@@ -19,8 +19,8 @@ class Memory:
     """The shares of one budget.
 
     At the peak of a step, a rank holds stored data (1/4), reusable routes (1/8), a writer's and a reader's working set
-    (1/5 each), a copy of one of those while it is put in order (1/5), and a round on its way out and in (up to 1/8
-    each). Together that is just under the 1.25 times the budget that users are promised.
+    (1/5 each), a copy of one of those while it is put in order (1/5), and a round on its way out and in (1/16 each, and
+    seldom up to 3/16). Together that is about the 1.25 times the budget that users are promised.
     """
 
     def __init__(self, budget: int, scratch: Path | None = None, ranks: int = 1) -> None:
@@ -33,6 +33,8 @@ class Memory:
         """What one side of a shuffle holds before it spills."""
         self.round = min(budget // 16, max(_LARGEST_ROUND, min(ranks * _MESSAGE, _LARGEST_WIDE_ROUND)))
         """What a rank aims to send, and to receive, in one round of an exchange. It may reach twice that."""
+        self.decoded = min(max(budget // 64, 4 << 20), 16 << 20)
+        """The rows of a Parquet file that are decoded at once. A whole row group of a few columns costs least."""
         self.whole_key = budget * 3 // 4 + _SPARE_ALLOWANCE
         """A reducer can always be given a key of this size at once. Only stored data is held beside it."""
         self.objects = self.working + _SPARE_ALLOWANCE // 2

@@ -24,7 +24,7 @@ from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.task import TaskContext
 
 _NAME = "the sort key"
-_FEWEST_KEYS, _MOST_KEYS = 16, 1 << 14  # that are worked out at once
+_FEWEST_KEYS, _MOST_KEYS = 16, 1 << 16  # that are worked out at once
 _DECODED_RECORDS, _DECODED_BYTES = 512, 1 << 16  # More live records would keep the garbage collector busy.
 
 
@@ -64,7 +64,7 @@ class SortKey:
             while len(records) and self.kind != OBJECT:
                 if (keys := self._keys(some := records[: self._at_once])) is not None:
                     records, rows = records[len(some) :], Struct(_packed(keys), some)
-                    fitting = 2 * BATCH_BYTES * len(some) // rows.nbytes
+                    fitting = max(2 * BATCH_BYTES, self._task.memory.round // 2) * len(some) // rows.nbytes
                     self._at_once = max(1, min(fitting, 4 * self._at_once, _MOST_KEYS))
                     yield rows
             if len(records):

@@ -19,8 +19,7 @@ from mapred.io.parquet.row_group import NANOSECONDS, RowGroup, open_reader
 from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.streams import compression_of
 
-_CHUNK_BYTES = 2 << 20  # More than other sources give at once, since a row costs so little to read.
-_CHUNK_ROWS = 1 << 16
+_CHUNK_ROWS = 1 << 17  # More than other sources give at once, since a row costs so little to read.
 _SHORT_TEXT = 100
 
 
@@ -62,7 +61,7 @@ class ParquetReader(Reader):
 
             for batch in RowGroup(source, footer, file_range.start, columns).batches(self.memory):
                 for column, origin in self.bisect_bad_rows(convert, converter.with_index(batch, first), first):
-                    yield from _in_pieces(column, origin)
+                    yield from _in_pieces(column, origin, self.memory.decoded // 2)
                 first += len(batch)
         if first != stop:
             raise _damaged(f"a row group that should end at row {stop:,} ends at {first:,}")
@@ -113,14 +112,14 @@ def _with_exact_times(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch
 
 
-def _in_pieces(column: Column, origin: Origin) -> Iterator[Rows]:
+def _in_pieces(column: Column, origin: Origin, limit: int) -> Iterator[Rows]:
     first = 0
-    for piece in _pieces(column):
+    for piece in _pieces(column, limit):
         yield piece, lambda row, first=first: origin(first + row)  # type: ignore[misc]
         first += len(piece)
 
 
-def _pieces(column: Column) -> Iterator[Column]:
+def _pieces(column: Column, limit: int) -> Iterator[Column]:
     """Of equal length, which spares looking at each row, unless a dictionary has long entries."""
     if _longest_entry(column) > _SHORT_TEXT:
         return column.pieces()
@@ -128,7 +127,9 @@ def _pieces(column: Column) -> Iterator[Column]:
         leaf.indices.nbytes + len(leaf) * _longest_entry(leaf) if isinstance(leaf, Dictionary) else leaf.nbytes
         for leaf in column.leaves()
     )
-    step = ceil(len(column) / ceil(max(nbytes / _CHUNK_BYTES, len(column) / _CHUNK_ROWS)))
+    if (count := ceil(max(nbytes / limit, len(column) / _CHUNK_ROWS))) == 1:
+        return iter([column])
+    step = ceil(len(column) / count)
     return (column[start : start + step] for start in range(0, len(column), step))
 
 

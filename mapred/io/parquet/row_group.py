@@ -20,7 +20,6 @@ NANOSECONDS = "\0"
 POOL = pa.system_memory_pool()
 """numpy's allocator, so that each can use what the other has freed. Arrow's own keeps tens of megabytes to itself."""
 
-_BATCH_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 20
 _PAGE_BYTES = 5 << 18  # Writers end a page, and give up on a dictionary, soon after 1 MB.
 _INDEX_BYTES = 3  # The most that an index into a dictionary of that size takes. A plain byte string takes 4 at least.
@@ -65,7 +64,7 @@ class RowGroup:
         if len(passes) > 1:
             self._dictionaries = []  # Every batch would hold them all.
         row_bytes = sum(map(self._row_bytes, self._chunks))
-        step = max(1, min(self._rows, int(_BATCH_BYTES / max(8, row_bytes))))
+        step = max(1, min(self._rows, int(memory.decoded / max(8, row_bytes))))
         step = -(-self._rows // -(-self._rows // step))  # Of equal length, so that the last is not tiny.
         if len(passes) == 1:
             return self._decoded(passes[0], step)
