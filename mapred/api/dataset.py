@@ -73,6 +73,8 @@ class Dataset(Described, Generic[T]):
     @overload
     def map(self, f: MapperOf[T, P, U], /, *args: P.args, **side_inputs: P.kwargs) -> Dataset[U]: ...
     @overload
+    def map(self, f: Mapper[Callable[[T], U]], /) -> Dataset[U]: ...  # mypy words its error after this one.
+    @overload
     def map(self, f: Callable[[T], U], t: TypeForm[U], /) -> Dataset[U]: ...
     def map(self, f: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
         """Lazy: a mapper's results, with a snapshot of these side inputs; or `f(record)`, of type `t`, for each."""
@@ -143,6 +145,8 @@ class Dataset(Described, Generic[T]):
     def reduce(
         self: Pairs[K, V], f: Finished[K, V, P, U, Callable[[U], R]], /, *args: P.args, **side_inputs: P.kwargs
     ) -> Pairs[K, R]: ...
+    @overload  # mypy words its error after this one, as it has no ParamSpec.
+    def reduce(self: Pairs[K, V], f: Reducer[Callable[[K, list[V]], R], None], /) -> Pairs[K, R]: ...
     def reduce(self, reducer: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
         """Each key with the reducer's result for its values."""
         job, pipeline = self._job, self._pipeline

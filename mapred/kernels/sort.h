@@ -81,7 +81,7 @@ static int64_t shared_bytes(const Sort *sort, int64_t start, int64_t stop, int64
 }
 
 /* A radix sort of distinct words from the highest bits in which they differ, until each is within FEW of its place.
-   numpy's sort takes three times as long on processors whose compressing stores are slow. */
+   The speed of numpy's sort depends on the processor's vector instructions; this one's does not. */
 static void sort_roughly(uint64_t *words, uint64_t *spare, int64_t count) {
     uint64_t least = ~0ULL, most = 0;
     for (int64_t i = 0; i < count; i++) least = MIN(least, words[i]), most = most < words[i] ? words[i] : most;

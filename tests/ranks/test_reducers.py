@@ -100,6 +100,16 @@ def test_a_quantile_of_keys_that_outgrow_the_budget(q):
     assert dict(found) == pytest.approx(dict(enumerate(expected)), nan_ok=True)
 
 
+@pytest.mark.parametrize("copies", [1, 40_001])
+@on_ranks(3)
+def test_a_median_beside_infinities(copies):
+    columns = [[1.0, 2.0, np.inf], [1.0, np.inf], [np.inf, np.inf], [-np.inf, 1.0], [-np.inf, np.inf]]
+    with Context(memory="1M") as ctx:
+        rows = [(key, value) for key, column in enumerate(columns) for value in column * copies]
+        found = ctx.from_local(rows[ctx.rank :: ctx.size], tuple[int, float]).reduce(reducers.quantile(0.5)).collect()
+    assert dict(found) == pytest.approx({0: 2.0, 1: np.inf, 2: np.inf, 3: -np.inf, 4: np.nan}, nan_ok=True)
+
+
 @on_ranks(1)
 def test_records_datetimes_and_nan():
     with Context() as ctx:
