@@ -49,7 +49,7 @@ def plot(results: dict[str, dict], path: Path) -> None:
 
     figure = Figure((10, 4.8), layout="constrained")
     figure.suptitle("Predicted: the fullest rank over the mean. The dashed line is the lower bound.", fontsize=11)
-    for axes, (title, step) in zip(figure.subplots(2, 3).encoded, results.items(), strict=True):
+    for axes, (title, step) in zip(figure.subplots(2, 3).flat, results.items(), strict=True):
         found = step["balancers"]
         colours = ["#0072b2" if name == "auto" else "#999" for name in found]
         bars = axes.bar(list(found), np.array(list(found.values())) - 1, bottom=1, color=colours)
