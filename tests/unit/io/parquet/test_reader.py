@@ -166,7 +166,7 @@ LONG = [letter * 20_000 for letter in "abcde"]
 )
 def test_what_is_small_only_in_the_file_is_read_a_little_at_a_time(values, kind, options):
     source = pa.OSFile(saved(values, store_schema=False, **options))
-    batches = list(RowGroup(source, pq.read_metadata("in.parquet"), 0, {0: "x"}).batches(Memory(1 << 30)))
+    batches = list(RowGroup(source, pq.read_metadata("in.parquet"), 0, {0: "x"}).batches(Memory(64 << 20)))
     assert sum(map(len, batches)) == len(values) and max(batch.nbytes for batch in batches) < 17 << 20
 
 
@@ -175,7 +175,7 @@ def test_columns_that_do_not_fit_together_are_read_in_passes(monkeypatch):
     kind = tuple[str, list[int], tuple[int, str | None] | None, datetime]
     pq.write_table(pa.table(Batch.of(kind, rows)), "in.parquet", use_deprecated_int96_timestamps=True)
     monkeypatch.setattr(row_group, "_DECODER_BYTES", 1 << 50)
-    monkeypatch.setattr(row_group, "_BATCH_BYTES", 1000)
+    monkeypatch.setattr(row_group, "_LEVEL_BYTES", 1 << 16)  # So that a batch has a few rows.
     assert read("in.parquet", kind) == rows
 
 
