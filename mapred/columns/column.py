@@ -175,15 +175,15 @@ class Primitive(Column):
 class Binary(Column):
     """Rows of any length: row i is `data[spans[i, 0]:spans[i, 1]]`. Picking rows copies no data."""
 
-    __slots__ = ("_dense", "_spans", "data")
+    __slots__ = ("_contiguous", "_spans", "data")
 
-    def __init__(self, data: Bytes, spans: Ints, *, dense: bool = False) -> None:
+    def __init__(self, data: Bytes, spans: Ints, *, contiguous: bool = False) -> None:
         self.data, self._spans = data, spans
-        self._dense = dense  # The rows lie end to end and fill `data`.
+        self._contiguous = contiguous and len(spans) > 0  # Each row starts where the one before it stops.
 
     @staticmethod
     def from_offsets(data: Bytes, offsets: NDArray[np.integer[Any]]) -> "Binary":
-        return Binary(data, spans_of(offsets), dense=bool(offsets[0] == 0 and offsets[-1] == len(data)))
+        return Binary(data, spans_of(offsets), contiguous=True)
 
     @property
     def spans(self) -> Ints:
@@ -193,7 +193,8 @@ class Binary(Column):
         return len(self._spans)
 
     def __getitem__(self, rows: Indices) -> Self:
-        return type(self)(self.data, take_spans(self._spans, rows))
+        contiguous = self._contiguous and isinstance(rows, slice) and rows.step in (None, 1)
+        return type(self)(self.data, take_spans(self._spans, rows), contiguous=contiguous)
 
     @property
     def lengths(self) -> Ints:
@@ -201,23 +202,28 @@ class Binary(Column):
 
     @property
     def nbytes(self) -> int:
-        return (len(self.data) if self._dense else strings.total_length(self.spans)) + SPAN_BYTES * len(self)
+        return strings.total_length(self.spans, self._contiguous) + SPAN_BYTES * len(self)
 
     def row_bytes(self) -> Ints:
         return self.lengths + SPAN_BYTES
 
     def dense(self) -> "Binary":
         """The same rows, with `data` holding them end to end and nothing else."""
-        return self if self._dense else self.joined([self])
+        return self if self._is_dense else self.joined([self])
+
+    @property
+    def _is_dense(self) -> bool:
+        return self._contiguous and strings.total_length(self._spans, True) == len(self.data)
 
     def compact(self) -> "Binary":
-        return self if self._dense and stands_alone(self.data) else self.joined([self])
+        return self if self._is_dense and stands_alone(self.data) else self.joined([self])
 
     def map_rows(self, change: Change) -> Column:
         return Binary(self.data, change(self.spans))
 
     def joined(self, columns: Sequence["Binary"]) -> "Binary":
-        return Binary(*strings.gather(*((column.data, column.spans) for column in columns)), dense=True)
+        parts = ((column.data, column.spans, column._contiguous) for column in columns)
+        return Binary(*strings.gather_parts(list(parts)), contiguous=True)
 
 
 class Dictionary(Binary):
@@ -347,7 +353,7 @@ def offsets_of(sizes: NDArray[np.integer[Any] | np.bool_] | Sequence[int]) -> In
 
 def spans_of(offsets: NDArray[np.integer[Any]]) -> Ints:
     """The span from each offset to the next."""
-    return strings.between(offsets.astype(np.int64, copy=False))
+    return strings.between(offsets if offsets.dtype == np.int32 else offsets.astype(np.int64, copy=False))
 
 
 def take_spans(spans: Ints, rows: Indices) -> Ints:

@@ -180,7 +180,7 @@ def _encoded(simple: Column) -> Binary:
     for kind, _, rows, _ in nodes:
         most += 0 if rows is None else _MOST_BYTES[kind] * len(rows)
         most += 2 * strings.total_length(rows) if kind in (BYTES, LIST) else 0  # Any byte may need an escape.
-    return Binary(*row_format.encode(nodes, len(simple), most), dense=True)
+    return Binary(*row_format.encode(nodes, len(simple), most), contiguous=True)
 
 
 def _decoded(like: Column, data: NDArray[np.uint8], arrays: Iterator[NDArray[Any]]) -> Column:

@@ -1,4 +1,4 @@
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,11 +6,14 @@ from numpy.typing import NDArray
 _Data: TypeAlias = NDArray[np.uint8]
 _Spans: TypeAlias = NDArray[np.int64]
 
-def gather(*parts: tuple[_Data, _Spans]) -> tuple[_Data, _Spans]:
-    """The strings of all parts, end to end in a buffer of their own."""
+def gather(data: _Data, spans: _Spans) -> tuple[_Data, _Spans]:
+    """The strings end to end, in a buffer of their own."""
 
-def between(offsets: NDArray[np.int64]) -> _Spans:
-    """The span from each offset to the next."""
+def gather_parts(parts: list[tuple[_Data, _Spans, bool]]) -> tuple[_Data, _Spans]:
+    """The same for several parts. A part's flag says that it has strings, and that those lie end to end already."""
+
+def between(offsets: NDArray[np.integer[Any]]) -> _Spans:
+    """The span from each offset to the next. Offsets have 32 or 64 bits."""
 
 def to_bytes(data: _Data, spans: _Spans) -> list[bytes]: ...
 def to_str(data: _Data, spans: _Spans) -> list[str]: ...
@@ -20,7 +23,9 @@ def hash_spans(data: _Data, spans: _Spans) -> NDArray[np.uint64]:
 def hash_words(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The SplitMix64 mix of each word, which is one to one."""
 
-def total_length(spans: _Spans) -> int: ...
+def total_length(spans: _Spans, contiguous: bool = False) -> int:
+    """If `contiguous`, there are strings and they lie end to end."""
+
 def interleave(buffers: list[_Data], sizes: NDArray[np.int64], apart: bool) -> None:
     """Fill `buffers[0]` from the others or, if `apart`, those from it.
 

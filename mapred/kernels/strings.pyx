@@ -5,7 +5,7 @@ import numpy as np
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 cdef extern from *:
@@ -15,19 +15,39 @@ cdef enum:
     AHEAD = 16  # rows between asking for a string and copying it
     SHORT = 32  # bytes
 
+ctypedef fused offset:
+    int32_t
+    int64_t
 
-def gather(*parts):
-    out_data = np.empty(sum([total_length(part[1]) for part in parts]) + SHORT, np.uint8)
+
+def gather(data, spans):
+    return gather_parts([(data, spans, False)])
+
+
+def gather_parts(list parts):
+    out_data = np.empty(sum([total_length(part[1], part[2]) for part in parts]) + SHORT, np.uint8)
     out_spans = np.empty((sum([len(part[1]) for part in parts]), 2), np.int64)
     cdef uint8_t[::1] out = out_data
     cdef int64_t[:, ::1] placed = out_spans
     cdef const uint8_t[::1] data
     cdef const int64_t[:, ::1] spans
     cdef int64_t at = 0, row = 0
-    for data, spans in parts:
-        at = copy_rows(&out[0], &placed[row, 0], at, &data[0], data.shape[0], &spans[0, 0], spans.shape[0])
+    for data, spans, contiguous in parts:
+        if contiguous:
+            at = copy_block(&out[0], &placed[row, 0], at, &data[0], &spans[0, 0], spans.shape[0])
+        else:
+            at = copy_rows(&out[0], &placed[row, 0], at, &data[0], data.shape[0], &spans[0, 0], spans.shape[0])
         row += spans.shape[0]
     return out_data[:at], out_spans
+
+
+cdef int64_t copy_block(uint8_t* out, int64_t* placed, int64_t at, const uint8_t* data, const int64_t* spans,
+                        int64_t rows) noexcept:
+    cdef int64_t i, start = spans[0], size = spans[2 * rows - 1] - start
+    memcpy(out + at, data + start, size)
+    for i in range(2 * rows):
+        placed[i] = spans[i] + (at - start)
+    return at + size
 
 
 cdef int64_t copy_rows(uint8_t* out, int64_t* placed, int64_t at, const uint8_t* data, int64_t nbytes,
@@ -47,7 +67,7 @@ cdef int64_t copy_rows(uint8_t* out, int64_t* placed, int64_t at, const uint8_t*
     return at
 
 
-def between(const int64_t[:] offsets):
+def between(const offset[:] offsets):
     result = np.empty((offsets.shape[0] - 1, 2), np.int64)
     cdef int64_t[:, ::1] spans = result
     cdef Py_ssize_t i
@@ -116,8 +136,10 @@ def hash_words(const uint64_t[:] words):
     return result
 
 
-def total_length(const int64_t[:, ::1] spans):
+def total_length(const int64_t[:, ::1] spans, bint contiguous=False):
     cdef int64_t i, total = 0
+    if contiguous:
+        return spans[spans.shape[0] - 1, 1] - spans[0, 0]
     for i in range(spans.shape[0]):
         total += spans[i, 1] - spans[i, 0]
     return total

@@ -152,8 +152,8 @@ def allgathered(comm: Communicator, column: Column) -> Column:
     header = np.append(len(column), sizes).view(np.uint8)
     joined, offsets = comm.allgatherv(np.concatenate([header, packed]), repr(layout))
     starts, bodies, stops = offsets[:-1], offsets[:-1] + len(header), offsets[1:]
-    headers = strings.gather((joined, np.column_stack([starts, bodies])))[0].view(np.int64).reshape(comm.size, -1)
-    joined, _ = strings.gather((joined, np.column_stack([bodies, stops])))
+    headers = strings.gather(joined, np.column_stack([starts, bodies]))[0].view(np.int64).reshape(comm.size, -1)
+    joined, _ = strings.gather(joined, np.column_stack([bodies, stops]))
     return unpack(layout, int(headers[:, 0].sum()), joined, headers[:, 1:])
 
 

@@ -56,7 +56,7 @@ class Grid:
         return _transposed(joined, np.stack(list(_cut(receiving, passes))))
 
     def _to_relays(self, data: Bytes, spans: Ints, relayed: Ints) -> Bytes:
-        ordered, _ = strings.gather((data, spans[np.argsort(self._first_hops, kind="stable")]))
+        ordered, _ = strings.gather(data, spans[np.argsort(self._first_hops, kind="stable")])
         return self._hop(ordered, self._first_hops, spans[:, 1] - spans[:, 0], self._row, relayed.sum(axis=1))
 
     def _to_targets(self, held: Bytes, relayed: Ints, receiving: Ints) -> Bytes:
@@ -76,4 +76,4 @@ def _cut(sizes: Ints, passes: int) -> Iterator[Ints]:
 def _transposed(data: Bytes, sizes: Ints) -> Bytes:
     """Messages that lie row by row of a table of their sizes, put column by column."""
     spans = spans_of(offsets_of(sizes.reshape(-1))).reshape(*sizes.shape, 2)
-    return strings.gather((data, np.ascontiguousarray(spans.swapaxes(0, 1)).reshape(-1, 2)))[0]
+    return strings.gather(data, np.ascontiguousarray(spans.swapaxes(0, 1)).reshape(-1, 2))[0]

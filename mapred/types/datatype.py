@@ -132,4 +132,4 @@ class VariableWidthType(DataType):
         return BinaryBuilder(False, self._limited, LONGEST_VALUE)
 
     def column(self, buffers: Any) -> Column:
-        return Binary(*buffers, dense=True)
+        return Binary(*buffers, contiguous=True)

@@ -23,6 +23,7 @@ Objects: TypeAlias = Callable[[Rows], Sequence[Iterable[Any]]]
 TURNS = 128
 """Work that cannot stop at any row is cut into so many turns, if other ranks may steal rows between them."""
 _COLUMN_BYTES, _BYTES_PER_ROW = 4 * BATCH_BYTES, 48  # So the results for one chunk are mostly one column.
+_MOST_DECODED = 1 << 14  # Rows that become objects at once. Those that are left are wasted if the function is compiled.
 
 
 class RowCalls:
@@ -57,7 +58,7 @@ class RowCalls:
             if start < claimed and compiled:
                 yield from self._compiled(start, claimed)
             elif start < claimed:
-                yield from self._interpreted(slice(start, claimed), self._traced)
+                yield from self._interpreted(slice(start, min(claimed, start + _MOST_DECODED)), self._traced)
             elif compiled and unstarted:
                 claimed += unstarted.claim(min(self._count - start, self._count // TURNS + 1))
             else:

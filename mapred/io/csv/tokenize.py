@@ -41,7 +41,7 @@ class DelimitedTokens(Tokens):
     def __init__(self, records: Binary, sep: str, quote: str, width: int, wanted: Sequence[int], padded: bool) -> None:
         self._slots = np.full(max(width, 1 + max(wanted, default=0)), -1)
         self._slots[list(wanted)] = range(len(wanted))
-        self._data, spans = strings.gather((records.data, records.spans))  # Quotes are undone in place.
+        self._data, spans = strings.gather(records.data, records.spans)  # Quotes are undone in place.
         self._spans, self._present, self.widths = csv.split(
             self._data, spans, ord(sep), ord(quote) if quote else -1, padded, width, self._slots
         )

@@ -84,7 +84,7 @@ def _scalars(datatype: DataType, column: Column, reals: str = "real") -> Binary 
     """Booleans, numbers, times and UUIDs, which hold nothing to escape. None for other types."""
 
     def cells(kind: str, values: Any, scale: int = 0) -> Binary:
-        return Binary(*render.cells(kind, Primitive(values).data, scale), dense=True)
+        return Binary(*render.cells(kind, Primitive(values).data, scale), contiguous=True)
 
     if isinstance(datatype, BooleanType):
         return _strings(["false", "true"])[array_of(column).astype(np.int64)]

@@ -276,7 +276,7 @@ class _Text(Writer):
             return empty
         if self._source is None or (self._spans and self._copied.room):
             assert self._spans
-            return Binary(data, self._spans.take(), dense=True)
+            return Binary(data, self._spans.take(), contiguous=True)
         source = binary_of(column_at(arguments, self._source))
         if self._spans:
             return Binary(source.data, self._spans.take())
