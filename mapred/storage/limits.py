@@ -1,5 +1,6 @@
 """How much memory the system lets a rank have, and so its default budget."""
 
+import ctypes
 import os
 import re
 import resource
@@ -54,6 +55,8 @@ def rlimit_room() -> list[int]:
 
 def room_under_peak(memory: Memory) -> int:
     """How much more this rank could take right now and keep the peak that users are promised, or 0 if unknown."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)  # The freed pages that glibc keeps are resident, but they are room.
     resident = _in_use("VmRSS")
     return max(0, memory.budget * 5 // 4 + _PROMISED_EXTRA - resident) if resident else 0
 
