@@ -39,7 +39,7 @@ def make_tables() -> None:
             [200, 200, 304, 404][1 + below(4)], below(900)) from range(6000000)) to 'requests.log' (header false);
         copy (select {'system': 'os' || below(9), 'mobile': below(3) > 0} device,
             ['w' || below(5000), 'w' || below(5000), 'w' || below(50)][:1 + below(3)] terms,
-            if(below(5) = 0, null, below(9000) / 1000) seconds from range(3000000)) to 'searches.jsonl';
+            if(below(5) = 0, null, below(9000) / 1000) as seconds from range(3000000)) to 'searches.jsonl';
     """)
 
 
