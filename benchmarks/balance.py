@@ -1,7 +1,6 @@
-"""The papers' load experiments, as `explain` predicts them, and the time that it takes to plan for 4,096 ranks."""
+"""The papers' load experiments, as `explain` predicts them."""
 
 import json
-import time
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,6 @@ import numpy as np
 from benchmarks import common
 from benchmarks.common import JOBS, mapred, output, row, table
 from mapred.balance import STATIC
-from mapred.balance.auto import heavy_per_rank
-from mapred.balance.heavy import place_heavy
-from mapred.balance.workload import Workload
-from mapred.shuffle.plan import even_starts
 
 INPUTS = {
     "rmat.npy": ["rmat", "--scale", 22],
@@ -33,15 +28,6 @@ def experiments(books: Path | None) -> list[tuple[str, int, list[object], str]]:
         ("words, not combined", 512, ["apps.wordcount", *common.texts(books), "--no-combine"], "about 20, about 20"),
         ("2,000 Zipf(0.5) keys, quadratic", 8, [JOBS, "keys", "zipf.npy", "--power", 2], ""),
     ]
-
-
-def planning(ranks: int = 4096) -> None:
-    table(f"placing heavy keys on {ranks:,} ranks", "seconds")
-    for per_rank in 8, heavy_per_rank(4096):
-        sizes = np.random.default_rng(0).gamma(5.5, 100, (per_rank * ranks, 1))
-        start = time.perf_counter()
-        place_heavy(even_starts(len(sizes)), sizes, 0, Workload(lambda sizes: sizes[:, 0] ** 2, (0,)), ranks)
-        row(f"{per_rank} a rank", f"{time.perf_counter() - start:.2f}")
 
 
 def plot(results: dict[str, dict], path: Path) -> None:
@@ -72,7 +58,6 @@ def main() -> None:
             results[f"{title}, {ranks:,} ranks"] = step
             ratios = (f"{ratio:.3f}" for ratio in (step["lower_bound"], *step["balancers"].values()))
             row(title, f"{ranks:,}", *ratios, published)
-    planning()
     if options.plots:
         plot(results, options.plots / "balance.svg")
 

@@ -27,7 +27,7 @@ def small_and_large(text: str) -> None:
     job = "run", JOBS, "records", text, text
     half = shlex.join(mapred(*job[:-1], ranks=1))
     one, two, apart = in_turn(mapred(*job, ranks=1), mapred(*job), ["sh", "-c", f"{half} & {half}; wait"])
-    row("word count in record form: 1 rank over 2", f"{one:.1f} s / {two:.1f} s = {one / two:.2f}")
+    row("the README's word count of 512 MB: 1 rank over 2", f"{one:.1f} s / {two:.1f} s = {one / two:.2f}")
     row("the same, over two unconnected jobs on half each", f"{one:.1f} s / {apart:.1f} s = {one / apart:.2f}")
 
 
