@@ -32,7 +32,7 @@ def summarized(comm: Communicator, local: Callable[[], Counts], multiplying: boo
         aggregate.add(sums, 2 * _bucket_of(hashes) + (hashes.astype(np.int32) & 1), sizes)
     even, odd = comm.allreduce(sums).reshape(_BUCKETS, 2, 2).swapaxes(0, 1)
     light, costs = light_buckets((even + odd).sum(axis=1), (even - odd) * multiplying, comm.size)
-    for hashes, sizes in local():
+    for hashes, sizes in () if light.all() else local():
         rows = np.flatnonzero(~light.take(_bucket_of(hashes)))
         yield hashes[rows], sizes[rows]
     mine = np.flatnonzero(light & (costs > 0))[comm.rank :: comm.size]

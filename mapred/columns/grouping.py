@@ -57,6 +57,16 @@ class Runs:
         return offsets_of(self.sizes)
 
     @property
+    def single(self) -> bool:
+        """Whether every run is one value, as when keys hardly repeat or have been combined."""
+        return len(self.values) == len(self.keys)
+
+    @staticmethod
+    def of_pairs(keys: Column, values: Column, hashes: Hashes | None = None) -> Runs:
+        """A run for each pair."""
+        return Runs(keys, np.broadcast_to(np.int64(1), len(keys)), values, hashes)
+
+    @property
     def heads(self) -> Column:
         """All but the values, as one column."""
         return Struct(self.keys, Primitive(self.sizes), Primitive(self.hashes))
@@ -68,11 +78,15 @@ class Runs:
 
     def key_bytes(self) -> Ints:
         """The memory that each key takes with its values."""
+        if self.single:
+            return Struct(self.keys, self.values).row_bytes()
         if (width := self.values.width) is not None:
             return self.keys.row_bytes() + self.sizes * width
         return self.keys.row_bytes() + np.diff(offsets_of(self.values.row_bytes())[self.offsets])
 
     def take(self, rows: Ints | slice) -> Runs:
+        if self.single:
+            return Runs.of_pairs(self.keys[rows], self.values[rows], self._known_hashes(rows))
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(len(self))
             values = self.values[self.offsets[start] : self.offsets[stop]]
@@ -85,6 +99,9 @@ class Runs:
 
     def pieces(self, limit: int) -> Iterator[Runs]:
         """Consecutive pieces with about `limit` bytes of keys and of values at most. A long run is cut."""
+        if self.values.nbytes <= 2 * limit and self.keys.nbytes <= limit and len(self.values):
+            yield self
+            return
         by_values = offsets_of([len(piece) for piece in self.values.pieces(limit)])
         by_keys = self.offsets[offsets_of([len(piece) for piece in self.keys.pieces(limit // 2)])]
         for start, stop in pairwise(sorted({*by_values.tolist(), *by_keys.tolist()})):

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Binary, Bytes, Column, Primitive, array_of, concat, offsets_of
+from mapred.columns.column import SPAN_BYTES, Binary, Bytes, Column, Primitive, array_of, concat, offsets_of
 from mapred.columns.group_ids import GroupIds, take
+from mapred.kernels import strings
 
 
 class PackedColumn:
@@ -19,17 +20,18 @@ class PackedColumn:
         """`leaves` nest as those of `like` do. A Binary one is given as its offsets, with its data in `texts`."""
         self._like, self._leaves, self._texts, self.rows = like.with_leaves(iter(leaves)), leaves, texts, rows
         self.nbytes = nbytes
-        """Those of the column that it stands for."""
+        """The memory that it takes, if no leaf is constant."""
 
     @staticmethod
-    def of(column: Column, nbytes: int) -> PackedColumn:
-        leaves, texts = column.compact().leaves(), {}
+    def of(column: Column) -> PackedColumn:
+        column = column.compact()
+        leaves, texts = column.leaves(), {}
         for i, leaf in enumerate(leaves):
             if isinstance(leaf, Binary):
                 offsets = _offsets(len(leaf), len(leaf.data))
                 offsets[1:] = leaf.spans[:, 1]
                 leaves[i], texts[i] = Primitive(offsets), leaf.data
-        return PackedColumn(column, leaves, texts, len(column), nbytes)
+        return PackedColumn(column, leaves, texts, len(column), column.nbytes - saved_by_packing(column))
 
     @staticmethod
     def joined(parts: Sequence[PackedColumn]) -> PackedColumn:
@@ -56,15 +58,15 @@ class PackedColumn:
 
     def take(self, rows: GroupIds) -> Column:
         """Some rows of what `load` gives."""
-
-        def text(data: Bytes, offsets: Column) -> Column:
-            spans = np.empty((len(rows), 2), np.int64)
-            spans[:, 0], spans[:, 1] = array_of(offsets).take(rows), array_of(offsets)[1:].take(rows)
-            return Binary(data, spans)
-
         return self._like.with_leaves(
-            text(self._texts[i], leaf) if i in self._texts else take(leaf, rows) for i, leaf in enumerate(self._leaves)
+            Binary(self._texts[i], strings.spans_at(array_of(leaf), rows)) if i in self._texts else take(leaf, rows)
+            for i, leaf in enumerate(self._leaves)
         )
+
+
+def saved_by_packing(column: Column) -> int:
+    """How much less than `nbytes` a column takes once it is packed."""
+    return (SPAN_BYTES - 4) * len(column) * sum(isinstance(leaf, Binary) for leaf in column.leaves())
 
 
 def _offsets(rows: int, nbytes: int) -> NDArray[Any]:

@@ -15,6 +15,9 @@ def gather_parts(parts: list[tuple[_Data, _Spans, bool]]) -> tuple[_Data, _Spans
 def between(offsets: NDArray[np.integer[Any]]) -> _Spans:
     """The span from each offset to the next. Offsets have 32 or 64 bits."""
 
+def spans_at(offsets: NDArray[np.integer[Any]], rows: NDArray[np.int32]) -> _Spans:
+    """`between(offsets)[rows]`, for rows that are known to be in range."""
+
 def to_bytes(data: _Data, spans: _Spans) -> list[bytes]: ...
 def to_str(data: _Data, spans: _Spans) -> list[str]: ...
 def hash_spans(data: _Data, spans: _Spans) -> NDArray[np.uint64]:
@@ -22,6 +25,9 @@ def hash_spans(data: _Data, spans: _Spans) -> NDArray[np.uint64]:
 
 def hash_words(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The SplitMix64 mix of each word, which is one to one."""
+
+def partitions_of(hashes: NDArray[np.uint64], seed: int, count: int) -> NDArray[np.int32]:
+    """One of `count` partitions for each hash. It is mixed again, so that hashes that are alike still spread."""
 
 def total_length(spans: _Spans, contiguous: bool = False) -> int:
     """If `contiguous`, there are strings and they lie end to end."""

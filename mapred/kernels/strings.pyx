@@ -76,6 +76,16 @@ def between(const offset[:] offsets):
     return result
 
 
+def spans_at(const offset[::1] offsets, const int32_t[::1] rows):
+    result = np.empty((rows.shape[0], 2), np.int64)
+    cdef int64_t[:, ::1] spans = result
+    cdef Py_ssize_t i, last = rows.shape[0] - 1
+    for i in range(last + 1):
+        __builtin_prefetch(&offsets[rows[min(i + 3 * AHEAD, last)]])
+        spans[i, 0], spans[i, 1] = offsets[rows[i]], offsets[rows[i] + 1]
+    return result
+
+
 def to_bytes(const uint8_t[::1] data, const int64_t[:, ::1] spans):
     cdef Py_ssize_t i
     return [PyBytes_FromStringAndSize(<const char*>&data[spans[i, 0]], spans[i, 1] - spans[i, 0])
@@ -133,6 +143,15 @@ def hash_words(const uint64_t[:] words):
     cdef Py_ssize_t i
     for i in range(words.shape[0]):
         hashes[i] = mix(words[i])
+    return result
+
+
+def partitions_of(const uint64_t[:] hashes, uint64_t seed, uint64_t count):
+    result = np.empty(hashes.shape[0], np.int32)
+    cdef int32_t[::1] found = result
+    cdef Py_ssize_t i
+    for i in range(hashes.shape[0]):
+        found[i] = (mix(hashes[i] + seed) >> 32) * count >> 32
     return result
 
 

@@ -140,7 +140,7 @@ def _read_right(shuffle: Shuffle, right: Pipeline, must_be_unique: bool) -> Righ
             held.append(column)
             if must_be_unique and sampled < _SAMPLE:
                 sampled += len(sample.intern(shuffle.keys.encode(fields_of(column)[0][: _SAMPLE - sampled])))
-            if len(sample) < sampled or held.footprint > shuffle.job.memory.working:
+            if len(sample) < sampled or held.footprint > shuffle.job.memory.lookup:
                 return _collected(shuffle, right.datatype, chain(held.drain(), columns))
     return held
 

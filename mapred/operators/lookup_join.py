@@ -25,7 +25,7 @@ from mapred.columns.column import (
     slices_by_size,
 )
 from mapred.columns.group_ids import SLOT_BYTES, GroupIds, KeyTable, counting_sort, take
-from mapred.columns.keys import hashes_of
+from mapred.columns.keys import hashes_of, repeats_in_sample
 from mapred.columns.packed import PackedColumn
 from mapred.execution.shuffle import Shuffle
 from mapred.kernels import aggregate
@@ -40,6 +40,8 @@ _ALWAYS_BROADCAST = 4 << 20  # Copying so many bytes to every rank takes no long
 _ALWAYS_RECORDED = 8 << 20  # A larger left side is recorded only in a step that is likely to run again.
 _LARGEST_BROADCAST = 1 << 30  # MPI's messages must stay under 2 GiB.
 _CACHED_KEYS = 5 << 15  # A table of so many stays in the processor's cache.
+_SAMPLE = 1 << 10  # With no repeat among so many keys, finding the distinct ones of a segment would save little.
+_MOST_RANKS_ASKING_TWICE = 64  # A key that escapes that sample is too rare for so many ranks to swamp its owner.
 _ROUND_PARTS = 4  # Right rows travel in parts of a round, which are small enough to reuse each other's memory.
 
 
@@ -56,17 +58,22 @@ class RightSide:
         """About the memory that it takes to look them up by key."""
 
     def append(self, pairs: Column) -> None:
-        keys, values = (PackedColumn.of(half, half.nbytes) for half in fields_of(pairs))
+        keys, values = map(PackedColumn.of, fields_of(pairs))
         self.keys.append(keys)
         self.values.append(values)
         self.sizes.append(keys.nbytes + values.nbytes)
         self.rows += len(pairs)
-        self.footprint += self.sizes[-1] + SLOT_BYTES * len(pairs)
+        self.footprint += _footprint(self.sizes[-1], len(pairs))
 
     def drain(self) -> Iterator[Column]:
         """The pairs for the last time, giving back memory on the way."""
         while self.keys:
             yield Struct(self.keys.pop().load(), self.values.pop().load())
+
+
+def _footprint(nbytes: int, rows: int) -> int:
+    """Keys are copied into a table, and values into one column."""
+    return 2 * nbytes + SLOT_BYTES * rows
 
 
 class Strategy(NamedTuple):
@@ -214,7 +221,7 @@ class _Lookup:
             self._admit(everyones)
         else:
             counts, sizes, key_bytes = comm.allreduce(self._loads())
-            if (sizes + SLOT_BYTES * counts).max() > self._job.memory.working:
+            if _footprint(int(sizes.max()), int(counts.max())) > self._job.memory.lookup:
                 return None
             self._table.reserve(count := int(counts[comm.rank]), int(key_bytes[comm.rank]))
             pending = self._right_keys()
@@ -267,7 +274,7 @@ class _Lookup:
             arrived = [allgathered(self._comm, mine(len(values)))]
         else:
             arrived = (self._exchanged(take(mine(size), order), counts) for size, order, counts in recording.spreads)
-        placed = PackedColumn.joined([PackedColumn.of(column, column.nbytes) for column in chain([empty], arrived)])
+        placed = PackedColumn.joined(list(map(PackedColumn.of, chain([empty], arrived))))
         self._step.mine["pairs"] += placed.rows
         return placed
 
@@ -315,13 +322,20 @@ class _Lookup:
             arrivals[answered] = np.arange(len(answered), dtype=np.int32)
             matches = self._matcher.matches(arrivals, len(answered))
             fetch = Fetch(rows[found], Pattern(np.diff(offsets_of(found)[offsets_of(askers)])))
-            yield Segment([matches.take(each) for each in group_ids], fetch)
+            yield Segment([matches] if group_ids is None else [matches.take(each) for each in group_ids], fetch)
 
-    def _distinct_keys(self, strategy: Strategy) -> Iterator[tuple[Column, list[GroupIds]]]:
-        """The distinct keys of each segment, and the group ids in each of its columns."""
+    def _distinct_keys(self, strategy: Strategy) -> Iterator[tuple[Column, list[GroupIds] | None]]:
+        """The distinct keys of each segment, and the group ids in each of its columns.
+
+        A column whose keys hardly repeat is a segment as it is, with None for its group ids.
+        """
         empty, room = self._shuffle.keys.empty(), self._job.memory.lookup_keys
         table, group_ids, rows = KeyTable(empty), list[GroupIds](), 0
+        may_skip = not self._job.iterating and self._comm.size <= _MOST_RANKS_ASKING_TWICE
         for keys in self._left_keys():
+            if may_skip and not group_ids and len(keys) > _SAMPLE and not repeats_in_sample(keys, _SAMPLE):
+                yield keys, None
+                continue
             with self._step.phase("group"):
                 group_ids.append(table.intern(keys))
             rows += len(keys)

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, fields_of, offsets_of, slices_by_size
+from mapred.columns.column import BATCH_BYTES, Column, Ints, Primitive, Struct, fields_of, offsets_of, slices_by_size
 from mapred.columns.group_ids import GroupIds, KeyTable, TaggedValues, counting_sort
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import Hashes
 from mapred.columns.nested import List, list_of
-from mapred.kernels.strings import hash_words
+from mapred.kernels import aggregate
+from mapred.kernels.strings import partitions_of
 from mapred.shuffle.writer import footprint, key_footprints
 from mapred.storage.memory import Memory
 from mapred.storage.memory_file import MemoryFile
@@ -92,10 +93,12 @@ class ShuffleReader:
 
     def add_runs(self, runs: Runs) -> GroupIds:
         """Gives the keys' group ids, which mean nothing once it has spilled."""
-        if self._can_hold() and (nbytes := footprint(runs)) > _CACHED_BYTES // 8 and self._can_hold(nbytes):
-            self.pairs += len(runs.values)
-            self._started_spills().write(runs, hold=True)
-            return np.zeros(len(runs), np.int32)
+        if self._flush_early and (nbytes := footprint(runs)) > _CACHED_BYTES // 8:
+            hold = self._can_hold(nbytes)
+            if hold or (self._spills and nbytes >= _partition_count(self.memory) * _PARTITION_BYTES):
+                self.pairs += len(runs.values)
+                self._started_spills().write(runs, hold)
+                return np.zeros(len(runs), np.int32)
         if self._table.nbytes + self._nbytes > (_CACHED_BYTES // 2 if self._can_hold() else self._room()):
             self.spill()
             self._table = KeyTable(self.empty.keys)
@@ -141,12 +144,28 @@ class ShuffleReader:
         return grouped
 
 
+def _partition_count(memory: Memory) -> int:
+    return min(max(memory.working // _PARTITION_BYTES, _FEWEST_PARTITIONS), _MOST_PARTITIONS)
+
+
+def _as_column(runs: Runs) -> Column:
+    """Single values need no lengths. A field of no width stands in for those, as all spills have as many buffers."""
+    if runs.single:
+        return Struct(runs.keys, Primitive(np.empty((len(runs), 0), np.uint8)), runs.values)
+    return Struct(runs.keys, List.from_offsets(runs.offsets, runs.values))
+
+
+def _as_runs(column: Column) -> Runs:
+    keys, *single, values = fields_of(column)
+    return Runs.of_pairs(keys, values) if single else Runs(keys, list_of(values).lengths, list_of(values).items)
+
+
 class _Spills:
     """All that one reader has spilled."""
 
     def __init__(self, empty: Runs, memory: Memory, level: int) -> None:
         self.empty, self.memory, self.level = empty, memory, level
-        count = min(max(memory.working // _PARTITION_BYTES, _FEWEST_PARTITIONS), _MOST_PARTITIONS)
+        count = _partition_count(memory)
         self.footprints = np.zeros(count, np.int64)
         """Of each partition with its entries in the indexes, and without what is in `large`."""
         self.large: dict[int, list[SpillBlock]] = defaultdict(list)
@@ -160,21 +179,21 @@ class _Spills:
         return SpillFile(self.memory)
 
     def partition_of(self, hashes: Hashes) -> GroupIds:
-        # Mixed again, because the hashes that a plan gave one rank are alike, and so are those in one partition.
-        mixed = hash_words(hashes + np.uint64(self.level)) >> np.uint64(32)
-        return (mixed * np.uint64(len(self.footprints)) >> np.uint64(32)).astype(np.int32)
+        """The hashes that a plan gave one rank are alike, and so are those in one partition of the level before."""
+        return partitions_of(hashes, self.level, len(self.footprints))
 
     def write(self, runs: Runs, hold: bool) -> None:
         weights = key_footprints(runs)
         large = weights > (self.memory.large_key if self.level < _DEEPEST else 0)
         self.set_apart(runs, np.flatnonzero(large))
-        if not len(rows := np.flatnonzero(~large)):
+        if large.all():
             return
-        partitions = self.partition_of(runs.hashes[rows])
-        order, counts = counting_sort(partitions, len(self.footprints))
-        added = np.bincount(partitions, weights[rows], len(self.footprints)).astype(np.int64)
-        rows, ends, pieces = rows[order], offsets_of(counts), slices_by_size(added, 2 * BATCH_BYTES)
-        column = Struct(runs.keys, List.from_offsets(runs.offsets, runs.values))
+        count, partitions = len(self.footprints), self.partition_of(runs.hashes)
+        partitions[large] = count  # They come last, and are left out.
+        (rows, counts), sums = counting_sort(partitions, count + 1), np.zeros((count + 1, 1), np.int64)
+        aggregate.add(sums, partitions, weights[:, None])
+        added, column = sums[:count, 0], _as_column(runs)
+        ends, pieces = offsets_of(counts), slices_by_size(added, 2 * BATCH_BYTES)
         self.footprints += added + self._partitioned.write(
             self.held if hold else self._file,
             ((column[rows[ends[some.start] : ends[some.stop]]], counts[some]) for some in pieces),
@@ -188,8 +207,7 @@ class _Spills:
 
     def read(self, partitions: slice, large: Hashes) -> Iterator[Runs]:
         """The runs in these partitions. Those under a hash in `large` are moved there instead."""
-        for keys, lists in map(fields_of, self._partitioned.read(partitions, self.memory.round)):
-            runs = Runs(keys, list_of(lists).lengths, list_of(lists).items)
+        for runs in map(_as_runs, self._partitioned.read(partitions, self.memory.round)):
             if len(large) and (apart := np.isin(runs.hashes, large)).any():
                 self._gather_apart(runs.take(np.flatnonzero(apart)))
                 runs = runs.take(np.flatnonzero(~apart))

@@ -36,7 +36,8 @@ Partitioner: TypeAlias = Callable[[Runs], Segments]
 
 
 def whole_keys(runs: Runs, targets: GroupIds) -> Segments:
-    return Segments(np.arange(len(runs)), runs.offsets[:-1], runs.sizes, targets)
+    rows = np.arange(len(runs))
+    return Segments(rows, rows if runs.single else runs.offsets[:-1], runs.sizes, targets)
 
 
 def by_plan(plan: Plan, rank: int, side: int = 0) -> Partitioner:
@@ -104,7 +105,7 @@ def send_runs(
     order, counts = counting_sort(segments.targets, comm.size)
     rows = segments.rows[order]
     # Where every key has one value, as after combining, the lists would take longer than the values.
-    if listed := comm.any(len(runs.values) > len(runs)):
+    if listed := comm.any(not runs.single):
         starts, sizes = segments.starts[order], segments.sizes[order]
         offsets = offsets_of(sizes)
         values: Column = List.from_offsets(offsets, rows_of(runs.values, starts, sizes))
@@ -112,12 +113,12 @@ def send_runs(
         starts, sizes, values = rows, np.broadcast_to(1, len(rows)), runs.values[rows]
     for firsts, sent, received in rounds(comm, Struct(runs.keys[rows], values), counts, _limit(reader)):
         keys, values = fields_of(received.rows)
-        arriving = list_of(values).lengths if listed else np.ones(len(keys), np.int64)
+        came = Runs(keys, list_of(values).lengths, list_of(values).items) if listed else Runs.of_pairs(keys, values)
         with step.phase("group"):
-            group_ids = reader.add_runs(Runs(keys, arriving, list_of(values).items if listed else values))
+            group_ids = reader.add_runs(came)
         which = slice(None) if sent.sum() == len(rows) else aggregate.ranges(firsts, sent)
         pattern = Pattern(offsets[firsts + sent] - offsets[firsts] if listed else sent)
-        yield RouteRound(starts[which], sizes[which], pattern, group_ids, arriving)
+        yield RouteRound(starts[which], sizes[which], pattern, group_ids, came.sizes)
 
 
 def follow(comm: Communicator, writer: ShuffleWriter, route: Route, reader: ShuffleReader) -> None:

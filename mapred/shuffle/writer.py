@@ -8,7 +8,7 @@ import numpy as np
 from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, concat, fields_of
 from mapred.columns.group_ids import SLOT_BYTES, GroupIds, TaggedValues, count_groups
 from mapred.columns.grouping import GroupedValues, Runs
-from mapred.columns.keys import Hashes, hashes_of
+from mapred.columns.keys import Hashes, repeats_in_sample
 from mapred.columns.weights import run_bytes
 from mapred.kernels import aggregate
 from mapred.shuffle.cache import Cache, CachedKeyTable, DistinctKeys, digest
@@ -173,10 +173,8 @@ class ShuffleWriter:
 
     def _add_ungrouped(self, keys: Column, values: Column) -> bool:
         """Keep each pair as a run of its own, unless a key is frequent. That must be combined, or it is a skew."""
-        hashes = hashes_of(keys)
-        sample = np.sort(hashes[:: 1 + len(hashes) // _SAMPLE])
-        if kept := not (sample[1:] == sample[:-1]).any():
-            self._ungrouped.append(Struct(keys, Primitive(hashes), values))
+        if kept := not repeats_in_sample(keys, _SAMPLE):
+            self._ungrouped.append(Struct(keys, values))
             self._ungrouped_bytes += self._ungrouped[-1].nbytes
         self._rows_to_skip = self._rows_to_skip - len(keys) if kept else 0
         if self._rows_to_skip <= 0 or self._ungrouped_bytes > _UNGROUPED_BYTES:
@@ -185,9 +183,9 @@ class ShuffleWriter:
 
     def _flush_ungrouped(self) -> None:
         if self._ungrouped:
-            keys, hashes, values = fields_of(concat(self._ungrouped))
-            self._ungrouped, self._ungrouped_bytes, ones = [], 0, np.broadcast_to(np.int64(1), len(keys))
-            self._store(Runs(keys, ones, values, array_of(hashes)), ones)
+            keys, values = fields_of(concat(self._ungrouped))
+            self._ungrouped, self._ungrouped_bytes, runs = [], 0, Runs.of_pairs(keys, values)
+            self._store(runs, runs.sizes)
 
     def _flush_if_few_repeated(self) -> None:
         self._keep_repeats()
@@ -283,4 +281,4 @@ def footprint(runs: Runs) -> int:
 
 def key_footprints(runs: Runs) -> Ints:
     """Each key's part of `footprint`."""
-    return runs.key_bytes() + SLOT_BYTES + 4 * runs.sizes
+    return runs.key_bytes() + (SLOT_BYTES + 4 * (1 if runs.single else runs.sizes))

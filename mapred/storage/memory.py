@@ -47,8 +47,10 @@ class Memory:
         """The results that a reduce decodes at once. It stores them in chunks of up to four times that."""
         self.large_key = self.working // 8
         """A key past this is spilled apart from others, so that it need not be rewritten with its partition."""
+        self.lookup = min(budget * 2 // 3, 2 * _LARGEST_WORKING_SET)
+        """For a lookup join's right side, with its table and a copy. Only stored data and routes are held beside it."""
         self.lookup_keys = self.working // 2
-        """For a lookup join's table of left keys. The right values that they fetch take a working set of their own."""
+        """For a lookup join's table of left keys. With the values that they fetch, it takes the place of that copy."""
         self.stolen = self.working // 4
         """The most that one rank takes from another at once. Both hold it while it travels."""
         self.sort = 2 * self.working

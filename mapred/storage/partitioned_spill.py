@@ -35,7 +35,10 @@ class PartitionedSpill:
         self._stop = 0
 
     def write(self, file: SpillFile | MemoryFile, pieces: Iterable[tuple[Column, Ints]]) -> int:
-        """One spill. Each piece is rows, and how many are in each of the next partitions. Gives an entry's size."""
+        """One spill. Each piece is rows, and how many are in each of the next partitions. Gives an entry's size.
+
+        Spills may differ in layout, but not in their number of buffers.
+        """
         entries = []
         for column, counts in pieces:
             packed, sizes = pack(column, counts)
@@ -52,7 +55,6 @@ class PartitionedSpill:
             return
         entries = self._index(partitions, limit // 2)
         sizes = entries[:, :, _SIZES].sum(axis=(1, 2))
-        # Layouts differ only while no array has shown the width of a Shape(None).
         for layout, alike in groupby(np.flatnonzero(sizes).tolist(), lambda spill: self._spills[spill].layout):
             spills = np.array(list(alike))
             for some in slices_by_size(sizes[spills], limit // 2):

@@ -150,11 +150,23 @@ def test_other_values_under_the_same_keys_reuse_the_lookup(memory, keys):
 
 
 @on_ranks(3)
+def test_a_lookup_of_left_keys_that_hardly_repeat_and_then_do():
+    keys = [*range(0, 90_000, 2), *range(20), *(key % 700 for key in range(60_000)), *range(1, 90_000, 4)]
+    left, right = numbered(keys, range(30_000, -500, -1))
+    with Context(memory="4M") as ctx:
+        lefts, rights = spread(ctx, left, right, int, int)
+        for how in "inner", "outer":
+            found = lefts.join(rights, how=how).collect()
+            assert ctx.rank or Counter(found) == oracle(left, right, how)
+        assert ctx.rank or [step.balancer for step in ctx._job.steps] == ["lookup"] * 2
+
+
+@on_ranks(3)
 def test_semi_and_anti_joins_send_no_right_values():
     with Context(memory="1M") as ctx:
         left = ctx.from_local([(1, 1), (-1, 1)], tuple[int, int])
-        for keys in 10, 6000:  # a lookup, and a shuffle
-            right = ctx.from_local([(i % keys, "x" * 1000) for i in range(6000)], tuple[int, str])
+        for keys in 10, 15_000:  # a lookup, and a shuffle
+            right = ctx.from_local([(i % keys, "x" * 1000) for i in range(15_000)], tuple[int, str])
             assert [left.join(right, how=how).collect() for how in ("semi", "anti")] == [[(1, 1)] * 3, [(-1, 1)] * 3]
         assert ctx.rank or [step.balancer for step in ctx._job.steps] == ["lookup", "lookup", "auto", "auto"]
         assert all(step.ranks["bytes_sent"].max() < 200_000 for step in ctx._job.steps)

@@ -8,7 +8,7 @@ from harness import full
 from harness.random_types import random_kind, sort_key, spelled
 
 from mapred.columns.column import Binary, Dictionary, Primitive, Struct
-from mapred.columns.keys import decode_keys, encode_keys, encode_rows, ordered_keys
+from mapred.columns.keys import decode_keys, encode_keys, encode_rows, ordered_keys, repeats_in_sample
 from mapred.types.annotations import datatype_for
 from mapred.types.keys import KeyEncoder
 from mapred.types.order import dense_rank
@@ -79,3 +79,17 @@ def test_fields_with_few_values_give_the_same_keys_as_any_others(least):
     column = Struct(Struct(Primitive(draws[1] + least), names), Primitive(draws[2].view("M8[D]")))
     assert isinstance(encode_keys(column), Dictionary)
     assert listed(encode_keys(column)) == listed(ordered_keys(column))
+
+
+@pytest.mark.parametrize(
+    ("keys", "repeats"),
+    [
+        ([], False),
+        ([3, 4, 3], True),
+        (range(50_000), False),
+        ([i // 2 for i in range(50_000)], True),
+        ([i if i % 50 else -1 for i in range(50_000)], True),
+    ],
+)
+def test_a_sample_shows_frequent_keys_and_equal_neighbours(keys, repeats):
+    assert repeats_in_sample(encode_keys(Primitive(np.array(keys, np.int64))), 1024) == repeats

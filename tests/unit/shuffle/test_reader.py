@@ -83,3 +83,10 @@ def test_early_partitions_stay_in_memory_while_there_is_room(count, on_disk, tmp
     assert filled(Memory(8 << 20, tmp_path), pairs, flush_early=True).spilled
     check(memory, [pairs, pairs[:50]], flush_early=True)
     assert (memory.spilled > 0) == on_disk
+
+
+def test_spills_of_single_values_and_of_lists_are_read_together(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "_CACHED_BYTES", 50_000)
+    distinct = [(b"%d" % i, b"%d" % i * 400) for i in range(3000)]
+    repeating = [(b"%d" % (i % 70), b"%d" % i) for i in range(9000)]
+    check(Memory(1 << 20, tmp_path), [distinct + repeating + distinct], flush_early=True)
