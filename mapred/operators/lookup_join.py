@@ -25,10 +25,10 @@ from mapred.columns.column import (
     slices_by_size,
 )
 from mapred.columns.group_ids import SLOT_BYTES, GroupIds, KeyTable, counting_sort, take
-from mapred.columns.keys import hashes_of, repeats_in_sample
+from mapred.columns.keys import hashes_of
 from mapred.columns.packed import PackedColumn
 from mapred.execution.shuffle import Shuffle
-from mapred.kernels import aggregate
+from mapred.operators.lookup_requests import Request, Requests
 from mapred.operators.matching import Matcher
 from mapred.shuffle.cache import digest
 from mapred.shuffle.exchange import Pattern, allgathered, exchange_all
@@ -40,8 +40,7 @@ _ALWAYS_BROADCAST = 4 << 20  # Copying so many bytes to every rank takes no long
 _ALWAYS_RECORDED = 8 << 20  # A larger left side is recorded only in a step that is likely to run again.
 _LARGEST_BROADCAST = 1 << 30  # MPI's messages must stay under 2 GiB.
 _CACHED_KEYS = 5 << 15  # A table of so many stays in the processor's cache.
-_SAMPLE = 1 << 10  # With no repeat among so many keys, finding the distinct ones of a segment would save little.
-_MOST_RANKS_ASKING_TWICE = 64  # A key that escapes that sample is too rare for so many ranks to swamp its owner.
+_MOST_RANKS_ASKING_TWICE = 64  # A key that escapes a sample is too rare for so many ranks to swamp its owner.
 _ROUND_PARTS = 4  # Right rows travel in parts of a round, which are small enough to reuse each other's memory.
 
 
@@ -54,11 +53,13 @@ class RightSide:
         self.sizes: list[int] = []
         """The bytes of each column of pairs."""
         self.rows = 0
+        self.longest_value = 0
         self.footprint = 0
         """About the memory that it takes to look them up by key."""
 
     def append(self, pairs: Column) -> None:
-        keys, values = map(PackedColumn.of, fields_of(pairs))
+        keys, values = map(PackedColumn.of, halves := fields_of(pairs))
+        self.longest_value = max(self.longest_value, halves[1].width or int(halves[1].row_bytes().max()))
         self.keys.append(keys)
         self.values.append(values)
         self.sizes.append(keys.nbytes + values.nbytes)
@@ -79,7 +80,9 @@ def _footprint(nbytes: int, rows: int) -> int:
 class Strategy(NamedTuple):
     broadcast: bool
     most_keys: int
-    """The distinct left keys whose values are fetched at once."""
+    """The left keys whose values are fetched at once."""
+    may_repeat: bool
+    """Whether a rank may ask for a key twice at once, rather than find its distinct keys."""
 
 
 class Spread(NamedTuple):
@@ -169,10 +172,11 @@ class _Lookup:
         with step.phase("group"):
             name = self._digest()
         with job.sending(step, "exchange"):
-            sums = comm.iallreduce(np.array([mine, self._rights.footprint, self._lefts.rows, not name]))
+            long = self._rights.longest_value * _CACHED_KEYS > job.memory.working
+            sums = comm.iallreduce(np.array([mine, self._rights.footprint, self._lefts.rows, long, not name]))
             entry, known = job.cache.look_up(comm, ("lookup", kind, self._shuffle.keys.datatype.name), name)
-            right_rows, right_bytes, left_rows, unnamed = sums().tolist()
-            strategy = self._strategy(right_rows, right_bytes, left_rows)
+            right_rows, right_bytes, left_rows, any_long, unnamed = sums().tolist()
+            strategy = self._strategy(right_rows, right_bytes, left_rows, any_long)
             reusing = known is not None and not unnamed and known.strategy == strategy
             recording: Recording | None = known if reusing else self._place_keys(strategy)
             if recording is None:
@@ -201,16 +205,18 @@ class _Lookup:
         sides = (fields_of(pairs)[0] for pairs in lefts), (keys.load() for keys in self._rights.keys)
         return b"|".join(b"".join(map(digest, side)) for side in sides)
 
-    def _strategy(self, right_rows: int, right_bytes: int, left_rows: int) -> Strategy:
+    def _strategy(self, right_rows: int, right_bytes: int, left_rows: int, any_long: bool) -> Strategy:
         """A broadcast has every rank build a table of all right keys, which its left rows must repay."""
         room = self._job.memory.working
         repaid = right_bytes <= _ALWAYS_BROADCAST or right_rows * self._comm.size <= left_rows
         if repaid and right_bytes <= min(room, _LARGEST_BROADCAST):
-            return Strategy(True, 0)
+            return Strategy(True, 0, False)
         fitting = max(1, room * right_rows // right_bytes)
         fitting = 1 << fitting.bit_length() - 1  # Rounded, so that values of slightly other sizes can reuse the plan.
-        # Larger segments fetch fewer values twice, which is worth a slower table only if there are rounds to come.
-        return Strategy(False, fitting if self._job.iterating else min(fitting, _CACHED_KEYS))
+        if self._job.iterating:  # With rounds to come, fetching fewer values twice is worth a slower table.
+            return Strategy(False, fitting, False)
+        # The copies of a long value might not fit in memory.
+        return Strategy(False, min(fitting, _CACHED_KEYS), not any_long and self._comm.size <= _MOST_RANKS_ASKING_TWICE)
 
     def _place_keys(self, strategy: Strategy) -> Recording | None:
         """Collective: fill the table, unless it would not fit or a key is there twice."""
@@ -220,15 +226,14 @@ class _Lookup:
             self._table.reserve(count := len(everyones))
             self._admit(everyones)
         else:
-            counts, sizes, key_bytes = comm.allreduce(self._loads())
+            spreads, loads = self._spreads()
+            counts, sizes, key_bytes = comm.allreduce(loads)
             if _footprint(int(sizes.max()), int(counts.max())) > self._job.memory.lookup:
                 return None
             self._table.reserve(count := int(counts[comm.rank]), int(key_bytes[comm.rank]))
             pending = self._right_keys()
-            for columns in comm.lockstep(self._rounds(), 0):
-                keys = concat([empty, *islice(pending, columns)])
-                order, counts = self._by_owner(keys)
-                self._admit(self._exchanged(take(keys, order), counts))
+            for columns, order, counts in comm.lockstep(spreads, (0, *self._by_owner(empty))):
+                self._admit(self._exchanged(take(concat([empty, *islice(pending, columns)]), order), counts))
                 recording.spreads.append(Spread(columns, order, pattern := Pattern(counts)))
                 recording.nbytes += order.nbytes + pattern.nbytes
         return None if self._matcher.kind.right_values and comm.any(len(self._table) < count) else recording
@@ -241,19 +246,16 @@ class _Lookup:
         order, counts = counting_sort(self._homes.owners_of(hashes_of(keys)), self._comm.size)
         return order.astype(np.int32), counts
 
-    def _loads(self) -> Ints:
-        """The right rows here that hash to each rank, and about their bytes and those of their keys."""
-        loads = np.zeros((3, self._comm.size))
-        for keys, nbytes in zip(self._right_keys(), self._rights.sizes, strict=True):
-            counts = np.zeros(self._comm.size, np.int64)
-            aggregate.count(counts, self._homes.owners_of(hashes_of(keys)))
-            loads += np.outer([1, nbytes / len(keys), keys.nbytes / len(keys)], counts)
-        return loads.astype(np.int64)
-
-    def _rounds(self) -> list[int]:
-        """How many right columns go into each exchange."""
-        sizes = np.array(self._rights.sizes, np.int64)
-        return [some.stop - some.start for some in slices_by_size(sizes, self._job.memory.round // _ROUND_PARTS)]
+    def _spreads(self) -> tuple[list[tuple[int, GroupIds, Ints]], Ints]:
+        """The fields of each Spread. Also the rows for each rank, and about their bytes and those of their keys."""
+        sizes, pending = np.array(self._rights.sizes, np.int64), self._right_keys()
+        spreads, loads = [], np.zeros((3, self._comm.size))
+        for some in slices_by_size(sizes, self._job.memory.round // _ROUND_PARTS):
+            keys = concat(columns := list(islice(pending, some.stop - some.start)))
+            order, counts = self._by_owner(keys)
+            spreads.append((len(columns), order, counts))
+            loads += np.outer([len(keys), sizes[some].sum(), keys.nbytes], counts / len(keys))
+        return spreads, loads.round().astype(np.int64)
 
     def _admit(self, keys: Column) -> None:
         with self._step.phase("group"):
@@ -311,10 +313,11 @@ class _Lookup:
             yield Segment([self._matcher.matches(self._find(keys, asked), len(self._table))], None)
 
     def _asked(self, strategy: Strategy, asked: Bools) -> Iterator[Segment]:
-        """Collective: ask the rank that each distinct left key hashes to whether it has the key."""
-        comm = self._comm
-        for keys, group_ids in comm.lockstep(self._distinct_keys(strategy), (self._shuffle.keys.empty(), [])):
-            order, counts = self._by_owner(keys)
+        """Collective: ask the rank that each left key hashes to whether it has the key."""
+        comm, nothing = self._comm, Request(self._shuffle.keys.empty(), [])
+        requests = Requests(self._step, strategy.most_keys, self._job.memory.lookup_keys, strategy.may_repeat)
+        for request in comm.lockstep(requests.of(self._left_keys()), nothing):
+            order, counts = self._by_owner(keys := request.keys)
             rows = self._find(self._exchanged(take(keys, order), counts), asked)
             askers, found = alltoall(comm, counts[:, None])[:, 0], rows >= 0
             answered = order[array_of(exchange_all(comm, Primitive(found), askers, self._job.memory.round))]
@@ -322,29 +325,7 @@ class _Lookup:
             arrivals[answered] = np.arange(len(answered), dtype=np.int32)
             matches = self._matcher.matches(arrivals, len(answered))
             fetch = Fetch(rows[found], Pattern(np.diff(offsets_of(found)[offsets_of(askers)])))
-            yield Segment([matches] if group_ids is None else [matches.take(each) for each in group_ids], fetch)
-
-    def _distinct_keys(self, strategy: Strategy) -> Iterator[tuple[Column, list[GroupIds] | None]]:
-        """The distinct keys of each segment, and the group ids in each of its columns.
-
-        A column whose keys hardly repeat is a segment as it is, with None for its group ids.
-        """
-        empty, room = self._shuffle.keys.empty(), self._job.memory.lookup_keys
-        table, group_ids, rows = KeyTable(empty), list[GroupIds](), 0
-        may_skip = not self._job.iterating and self._comm.size <= _MOST_RANKS_ASKING_TWICE
-        for keys in self._left_keys():
-            if may_skip and not group_ids and len(keys) > _SAMPLE and not repeats_in_sample(keys, _SAMPLE):
-                yield keys, None
-                continue
-            with self._step.phase("group"):
-                group_ids.append(table.intern(keys))
-            rows += len(keys)
-            if len(table) + len(keys) > strategy.most_keys or table.nbytes + 4 * rows > room:
-                yield table.keys, group_ids
-                filled, table, group_ids, rows = len(table), KeyTable(empty), [], 0
-                table.reserve(filled)
-        if group_ids:
-            yield table.keys, group_ids
+            yield Segment(request.by_column(matches), fetch)
 
     def _add(self, segment: Segment, values: PackedColumn) -> None:
         """Collective, unless the values were broadcast."""

@@ -151,14 +151,25 @@ def test_other_values_under_the_same_keys_reuse_the_lookup(memory, keys):
 
 @on_ranks(3)
 def test_a_lookup_of_left_keys_that_hardly_repeat_and_then_do():
-    keys = [*range(0, 90_000, 2), *range(20), *(key % 700 for key in range(60_000)), *range(1, 90_000, 4)]
-    left, right = numbered(keys, range(30_000, -500, -1))
-    with Context(memory="4M") as ctx:
+    keys = [*range(0, 90_000, 2), *range(30), *(key % 700 for key in range(60_000)), *range(1, 90_000, 4)]
+    left, right = numbered(keys, range(60_000, -500, -1))
+    with Context(memory="64M") as ctx:
         lefts, rights = spread(ctx, left, right, int, int)
-        for how in "inner", "outer":
-            found = lefts.join(rights, how=how).collect()
-            assert ctx.rank or Counter(found) == oracle(left, right, how)
-        assert ctx.rank or [step.balancer for step in ctx._job.steps] == ["lookup"] * 2
+        found = lefts.join(rights, how="outer").collect()
+        assert ctx.rank or Counter(found) == oracle(left, right, "outer")
+        assert ctx.rank or ctx._job.steps[0].balancer == "lookup"
+
+
+@on_ranks(3)
+def test_a_long_value_is_fetched_once_though_a_sample_misses_that_its_key_repeats():
+    keys = [7 if i % 20_000 < 3 else i for i in range(120_000)]
+    left, right = numbered(keys, range(60_000))
+    right[7] = 7, "x" * 1_000_000
+    with Context(memory="64M") as ctx:
+        lefts, rights = spread(ctx, left, right, int, int)
+        found = lefts.join(rights).collect()
+        assert ctx.rank or Counter(found) == oracle(left, right, "inner")
+        assert ctx.rank or ctx._job.steps[0].ranks["bytes_sent"].sum() < 10_000_000
 
 
 @on_ranks(3)
