@@ -14,7 +14,8 @@ from mapred.execution.job import Job
 from mapred.execution.pipeline import Branch, LocalInput, Pipeline
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.cogroup import require_sides
-from mapred.operators.lookup_join import LookupJoin, RightSide, look_up
+from mapred.operators.lookup_join import RightSide, look_up, may_broadcast_repeats
+from mapred.operators.lookup_result import LookupJoin
 from mapred.operators.matching import KINDS, Conversion, Matcher
 from mapred.operators.shuffle_join import ShuffleJoin, shuffle_join
 from mapred.shuffle.writer import ShuffleWriter
@@ -28,6 +29,7 @@ from mapred.types.scalars import BOOL
 
 _CACHED_KEYS, _HARDLY_REPEATING = 1 << 17, 0.99  # A table outgrows the processor's cache only if it finds repeats.
 _SAMPLE = 1 << 14  # A rank looks for a repeated right key among so many, before a lookup is tried.
+_LARGEST_REPEATING = 64 << 20  # A larger right side with repeated keys is shuffled at once, and never broadcast.
 
 
 def join(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, nulls_match: bool) -> Pipeline:
@@ -114,10 +116,12 @@ def _keys_alone(shuffle: Shuffle, pipeline: Pipeline) -> Pipeline:
 def _matched(
     shuffle: Shuffle, matcher: Matcher, left: Pipeline, right: Pipeline, unmatched: Store
 ) -> LookupJoin | ShuffleJoin:
-    """Collective: a lookup if the right keys prove unique and fit in memory, and else a shuffle of both sides."""
+    """Collective: a lookup if the right side is small, or has unique keys and fits in memory. Else a shuffle."""
     job, step = shuffle.job, shuffle.step
     rights = _read_right(shuffle, right, must_be_unique=matcher.kind.right_values)
-    if not job.comm.any(isinstance(rights, ShuffleWriter)):
+    mine = (0, rights.repeats, rights.footprint) if isinstance(rights, RightSide) else (1, 0, 0)
+    shuffling, repeats, footprint = job.comm.allreduce(np.array(mine)).tolist()
+    if not shuffling and not (repeats and footprint > _largest_repeating(shuffle)):
         assert isinstance(rights, RightSide)
         with step.phase("map"):
             lefts = left.stored(job, "join: map")
@@ -140,9 +144,14 @@ def _read_right(shuffle: Shuffle, right: Pipeline, must_be_unique: bool) -> Righ
             held.append(column)
             if must_be_unique and sampled < _SAMPLE:
                 sampled += len(sample.intern(shuffle.keys.encode(fields_of(column)[0][: _SAMPLE - sampled])))
-            if len(sample) < sampled or held.footprint > shuffle.job.memory.lookup:
+            held.repeats = len(sample) < sampled
+            if held.footprint > (_largest_repeating(shuffle) if held.repeats else shuffle.job.memory.lookup):
                 return _collected(shuffle, right.datatype, chain(held.drain(), columns))
     return held
+
+
+def _largest_repeating(shuffle: Shuffle) -> int:
+    return min(_LARGEST_REPEATING, shuffle.job.memory.working) if may_broadcast_repeats(shuffle) else 0
 
 
 def _collected(shuffle: Shuffle, datatype: DataType, columns: Iterator[Column]) -> ShuffleWriter:

@@ -1,6 +1,7 @@
-"""A join against unique right keys, in which the left side stays where it is.
+"""A join in which the left side stays where it is.
 
-A small right side is broadcast. A larger one is spread by hash, and each rank fetches the values for its left keys.
+A small right side is broadcast. A larger one must have unique keys. It is spread by hash, and each rank fetches the
+values for its left keys.
 All that follows from the keys alone is recorded, so that when the same keys come again only values move.
 """
 
@@ -29,6 +30,7 @@ from mapred.columns.keys import hashes_of
 from mapred.columns.packed import PackedColumn
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.lookup_requests import Request, Requests
+from mapred.operators.lookup_result import LookupJoin
 from mapred.operators.matching import Matcher
 from mapred.shuffle.cache import digest
 from mapred.shuffle.exchange import Pattern, allgathered, exchange_all
@@ -41,6 +43,9 @@ _ALWAYS_RECORDED = 8 << 20  # A larger left side is recorded only in a step that
 _LARGEST_BROADCAST = 1 << 30  # MPI's messages must stay under 2 GiB.
 _CACHED_KEYS = 5 << 15  # A table of so many stays in the processor's cache.
 _MOST_RANKS_ASKING_TWICE = 64  # A key that escapes a sample is too rare for so many ranks to swamp its owner.
+_MOST_UNEVEN = (
+    1.25  # If repeated right keys give a rank more than this times the mean of rows, a shuffle must even them.
+)
 _ROUND_PARTS = 4  # Right rows travel in parts of a round, which are small enough to reuse each other's memory.
 
 
@@ -54,6 +59,8 @@ class RightSide:
         """The bytes of each column of pairs."""
         self.rows = 0
         self.longest_value = 0
+        self.repeats = False
+        """Whether a key is known to come twice."""
         self.footprint = 0
         """About the memory that it takes to look them up by key."""
 
@@ -112,48 +119,38 @@ class Segment(NamedTuple):
         return sum(each.nbytes for each in self.matches) + sum(each.nbytes for each in self.fetch or ())
 
 
+class RightRuns(NamedTuple):
+    """For broadcast keys that repeat: the rows in order of key, and how many each key has.
+
+    A last run stands for no match. It is the filler, or empty.
+    """
+
+    order: GroupIds
+    sizes: Ints
+
+
 @dataclass
 class Recording:
     """All that it takes to join other values under the same keys."""
 
     strategy: Strategy
     spreads: list[Spread]
+    runs: RightRuns | None = None
     segments: list[Segment] = field(default_factory=list)
     unmatched: tuple[GroupIds, Column] | None = None
     """For an outer join, the right rows that this rank gives as unmatched, and their encoded keys."""
     nbytes: int = 0
 
 
-class LookupJoin:
-    """The left side, and the right values that it needs. They are put side by side whenever the result is read."""
-
-    def __init__(self, shuffle: Shuffle, matcher: Matcher, lefts: Store) -> None:
-        self._matcher, self._lefts, self.nbytes = matcher, lefts, lefts.nbytes
-        self._matches, self._rights = Store(shuffle.job.memory), Store(shuffle.job.memory)
-        self._sources: list[int] = []
-        """For each left column, which of `_rights` its matches are rows of."""
-
-    def add_rights(self, values: Column) -> None:
-        self._rights.append(self._matcher.with_filler(values))
-
-    def add_matches(self, matches: GroupIds) -> None:
-        """Those of the next left column, among the right values that were added last."""
-        self._matches.append(Primitive(matches))
-        self._sources.append(len(self._rights) - 1)
-
-    def __iter__(self) -> Iterator[Column]:
-        loaded, rights = -1, self._matcher.filler
-        for pairs, matches, source in zip(self._lefts, self._matches, self._sources, strict=True):
-            if source != loaded:
-                loaded, rights = source, self._rights[source]
-            keys, lefts = fields_of(pairs)
-            yield from self._matcher.joined(keys, lefts, array_of(matches), rights, None)
+def may_broadcast_repeats(shuffle: Shuffle) -> bool:
+    """Whether a right side with repeated keys may be broadcast. A job that names or compares balancers wants a plan."""
+    return shuffle.balancer == "auto" and not shuffle.job.settings.dry_run
 
 
 def look_up(shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: RightSide, unmatched: Store) -> LookupJoin | None:
-    """Collective: the join, or None unless the right keys are unique and fit in the ranks' memory.
+    """Collective: the join, or None if it needs a shuffle.
 
-    If it succeeds, it empties `rights`, and adds to `unmatched` the right pairs that an outer join keeps.
+    If it succeeds, it uses up `rights`, and adds to `unmatched` the right pairs that an outer join keeps.
     """
     return _Lookup(shuffle, matcher, lefts, rights).run(unmatched)
 
@@ -162,9 +159,11 @@ class _Lookup:
     def __init__(self, shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: RightSide) -> None:
         self._shuffle, self._job, self._step, self._comm = shuffle, shuffle.job, shuffle.step, shuffle.job.comm
         self._matcher, self._lefts, self._rights = matcher, lefts, rights
-        self._result, self._homes = LookupJoin(shuffle, matcher, lefts), hash_plan(self._comm.size)
+        self._result, self._homes = LookupJoin(self._job.memory, matcher, lefts), hash_plan(self._comm.size)
         self._table = KeyTable(shuffle.keys.empty())
-        """The right keys that this rank answers for. A key's id is the row of its value."""
+        """The right keys that this rank answers for. A key's id is the row of its value, or the number of its run."""
+        self._product = 0
+        """The rows that this rank's left pairs make with runs."""
 
     def run(self, unmatched: Store) -> LookupJoin | None:
         job, step, comm, kind = self._job, self._step, self._comm, self._matcher.kind
@@ -173,10 +172,13 @@ class _Lookup:
             name = self._digest()
         with job.sending(step, "exchange"):
             long = self._rights.longest_value * _CACHED_KEYS > job.memory.working
-            sums = comm.iallreduce(np.array([mine, self._rights.footprint, self._lefts.rows, long, not name]))
+            known_here = mine, self._rights.footprint, self._lefts.rows, long, self._rights.repeats, not name
+            sums = comm.iallreduce(np.array(known_here))
             entry, known = job.cache.look_up(comm, ("lookup", kind, self._shuffle.keys.datatype.name), name)
-            right_rows, right_bytes, left_rows, any_long, unnamed = sums().tolist()
+            right_rows, right_bytes, left_rows, any_long, repeats, unnamed = sums().tolist()
             strategy = self._strategy(right_rows, right_bytes, left_rows, any_long)
+            if repeats and not strategy.broadcast:
+                return None
             reusing = known is not None and not unnamed and known.strategy == strategy
             recording: Recording | None = known if reusing else self._place_keys(strategy)
             if recording is None:
@@ -186,8 +188,13 @@ class _Lookup:
                 self._result.add_rights(values.load())
             for segment in recording.segments if reusing else self._segments(recording, keep=not unnamed):
                 self._add(segment, values)
+            if recording.runs is not None:
+                if not (reusing or self._is_even()):
+                    return None
+                self._result.set_runs(recording.runs.sizes)
         step.balancer, step.plan_reused = "lookup", reusing
         step.mine["mapped"] += mine + self._lefts.rows
+        step.mine["pairs"] += values.rows
         if recording.unmatched is not None:
             rows, keys = recording.unmatched
             keys = self._matcher.key(self._shuffle.keys.decode(keys))
@@ -219,12 +226,18 @@ class _Lookup:
         return Strategy(False, min(fitting, _CACHED_KEYS), not any_long and self._comm.size <= _MOST_RANKS_ASKING_TWICE)
 
     def _place_keys(self, strategy: Strategy) -> Recording | None:
-        """Collective: fill the table, unless it would not fit or a key is there twice."""
+        """Collective: fill the table, unless it would not fit or a key is there twice that must not be."""
         comm, empty, recording = self._comm, self._shuffle.keys.empty(), Recording(strategy, [])
+        kind = self._matcher.kind
         if strategy.broadcast:
             everyones = allgathered(comm, concat([empty, *self._right_keys()]))
             self._table.reserve(count := len(everyones))
-            self._admit(everyones)
+            group_ids = self._admit(everyones)
+            if kind.right_values and len(self._table) < count and may_broadcast_repeats(self._shuffle):
+                rows, sizes = counting_sort(group_ids, len(self._table))
+                recording.runs = RightRuns(rows.astype(np.int32), np.append(sizes, int(kind.unmatched_left)))
+                recording.nbytes += sum(each.nbytes for each in recording.runs)
+                return recording
         else:
             spreads, loads = self._spreads()
             counts, sizes, key_bytes = comm.allreduce(loads)
@@ -236,7 +249,7 @@ class _Lookup:
                 self._admit(self._exchanged(take(concat([empty, *islice(pending, columns)]), order), counts))
                 recording.spreads.append(Spread(columns, order, pattern := Pattern(counts)))
                 recording.nbytes += order.nbytes + pattern.nbytes
-        return None if self._matcher.kind.right_values and comm.any(len(self._table) < count) else recording
+        return None if kind.right_values and comm.any(len(self._table) < count) else recording
 
     def _right_keys(self) -> Iterator[Column]:
         return (self._shuffle.keys.encode(keys.load()) for keys in self._rights.keys)
@@ -257,13 +270,16 @@ class _Lookup:
             loads += np.outer([len(keys), sizes[some].sum(), keys.nbytes], counts / len(keys))
         return spreads, loads.round().astype(np.int64)
 
-    def _admit(self, keys: Column) -> None:
+    def _admit(self, keys: Column) -> GroupIds:
         with self._step.phase("group"):
-            self._table.intern(keys)
+            return self._table.intern(keys)
 
     def _placed_values(self, recording: Recording) -> PackedColumn:
         """Collective: the value of each key in the table."""
         empty, values = self._matcher.right.given.empty(), self._rights.values
+        if recording.runs is not None:  # The right side must stay whole, as it may yet be shuffled.
+            everyones = allgathered(self._comm, concat([empty, *(each.load() for each in values)]))
+            return PackedColumn.of(take(everyones, recording.runs.order))
         self._rights.keys.clear()
 
         def mine(columns: int) -> Column:
@@ -276,24 +292,24 @@ class _Lookup:
             arrived = [allgathered(self._comm, mine(len(values)))]
         else:
             arrived = (self._exchanged(take(mine(size), order), counts) for size, order, counts in recording.spreads)
-        placed = PackedColumn.joined(list(map(PackedColumn.of, chain([empty], arrived))))
-        self._step.mine["pairs"] += placed.rows
-        return placed
+        return PackedColumn.joined(list(map(PackedColumn.of, chain([empty], arrived))))
 
     def _segments(self, recording: Recording, keep: bool) -> Iterator[Segment]:
         """Collective: match the left keys. With `keep`, record that for as long as the cache has room."""
         asked = np.zeros(len(self._table) + 1, np.bool_)  # The last is for -1.
-        for segment in self._probed(asked) if recording.strategy.broadcast else self._asked(recording.strategy, asked):
+        strategy, runs = recording.strategy, recording.runs
+        for segment in self._probed(runs, asked) if strategy.broadcast else self._asked(strategy, asked):
             recording.nbytes += segment.nbytes
             if keep and recording.nbytes <= self._job.cache.budget:
                 recording.segments.append(segment)
             yield segment
         if self._matcher.kind.unmatched_right:
-            if recording.strategy.broadcast:  # Every rank has every key, and answers for a share of them.
+            if strategy.broadcast:  # Every rank has every key, and answers for a share of them.
                 asked = self._comm.allreduce(asked.view(np.uint8), "BOR").view(np.bool_)
-            rows = np.flatnonzero(~asked[:-1]).astype(np.int32)
-            rows = rows[self._comm.rank :: self._comm.size].copy() if recording.strategy.broadcast else rows
-            recording.unmatched = rows, self._table.keys[rows].compact()
+            alone = np.flatnonzero(~asked[:-1] if runs is None else np.repeat(~asked[:-1], runs.sizes[:-1]))
+            rows = (alone[self._comm.rank :: self._comm.size] if strategy.broadcast else alone).astype(np.int32)
+            group_ids = rows if runs is None else np.searchsorted(runs.sizes.cumsum(), rows, "right")
+            recording.unmatched = rows, self._table.keys[group_ids].compact()
             recording.nbytes += rows.nbytes + recording.unmatched[1].nbytes
 
     def _left_keys(self) -> Iterator[Column]:
@@ -308,9 +324,20 @@ class _Lookup:
                 asked[rows] = True
         return rows
 
-    def _probed(self, asked: Bools) -> Iterator[Segment]:
+    def _probed(self, runs: RightRuns | None, asked: Bools) -> Iterator[Segment]:
         for keys in self._left_keys():
-            yield Segment([self._matcher.matches(self._find(keys, asked), len(self._table))], None)
+            found, count = self._find(keys, asked), len(self._table)
+            if runs is None:
+                yield Segment([self._matcher.matches(found, count)], None)
+            else:
+                yield Segment([matches := np.where(found < 0, np.int32(count), found)], None)
+                self._product += int(runs.sizes.take(matches).sum())
+
+    def _is_even(self) -> bool:
+        """Collective: whether the ranks have about as many rows each to read and to make."""
+        rows = np.array([self._lefts.rows + self._product])
+        total = self._comm.iallreduce(rows)
+        return not self._comm.any(bool(rows[0] * self._comm.size > _MOST_UNEVEN * total()[0]))
 
     def _asked(self, strategy: Strategy, asked: Bools) -> Iterator[Segment]:
         """Collective: ask the rank that each left key hashes to whether it has the key."""

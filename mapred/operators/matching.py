@@ -69,17 +69,24 @@ class Matcher:
         return (found >= 0 if self.kind.matched else found < 0).astype(np.int32) - np.int32(1)
 
     def joined(
-        self, keys: Column, lefts: Column | None, group_ids: GroupIds, rights: Column, spans: Ints | None
+        self,
+        keys: Column,
+        lefts: Column | None,
+        group_ids: GroupIds,
+        rights: Column,
+        spans: Ints | None,
+        *,
+        by_group: bool = False,
     ) -> Iterator[Column]:
         """Each left value, or None for each group id, with each of the `rights` in its group's span.
 
-        `keys` and `spans` have a row for each group. Without spans, `keys` has a row for each left value, and a group
-        id is the row of its one right value, or -1 to leave it out.
+        `keys` has a row for each left value or, with `by_group`, for each group. Without spans, a group id is the row
+        of its one right value, or -1 to leave it out.
         """
         lefts = self._absent(0, len(group_ids)) if lefts is None else self.left(lefts)
         most = max(1, 2 * BATCH_BYTES // (row_bytes(keys) + row_bytes(lefts) + row_bytes(rights)))
         for rows, matches in _matches(group_ids, rights, spans, most):
-            matched_keys = keys[rows] if spans is None else take(keys, group_ids[rows])
+            matched_keys = take(keys, group_ids[rows]) if by_group else keys[rows]
             yield from self._rows(self.key(matched_keys), lefts[rows], matches)
 
     def unmatched(self, side: int, keys: Column, values: Column) -> Iterator[Column]:

@@ -158,7 +158,7 @@ class ShuffleJoin:
         if kind.unmatched_left:
             spans[(sizes == 0) & settled] = filler
         for group_ids, lefts in (fields_of(self._lefts[column]) for column in columns):
-            yield from matcher.joined(keys, lefts, array_of(group_ids), rights, spans)
+            yield from matcher.joined(keys, lefts, array_of(group_ids), rights, spans, by_group=True)
         if kind.unmatched_right:
             alone = np.flatnonzero(~has_left & settled).astype(np.int32)
-            yield from matcher.joined(keys, None, alone, rights, spans)
+            yield from matcher.joined(keys, None, alone, rights, spans, by_group=True)

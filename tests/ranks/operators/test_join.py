@@ -249,3 +249,19 @@ def test_a_large_join_with_heavy_keys_on_either_side_is_even(how):
             assert step.load.max() < 1.02 * step.load.mean()
             assert step.load.sum() == pytest.approx(lefts @ rights + 2 * count, rel=0.03)
             assert [key.label for key in step.skew.heaviest[:2]] in (["0", "1"], ["1", "0"])
+
+
+@pytest.mark.parametrize("how", ["inner", "left", "outer"])
+@on_ranks(3)
+def test_a_small_right_side_with_repeated_keys_is_broadcast_if_that_leaves_the_ranks_even(how):
+    chance = random.Random(0)
+    right_keys = [*(chance.randrange(-20, 80) for _ in range(300)), *[-99] * 5000]
+    even = [chance.randrange(100) for _ in range(3000)]
+    with Context() as ctx:
+        for round, keys in enumerate([even, even, [*even, -99, 0, 0, -99]]):
+            left, right = numbered(keys, right_keys)
+            lefts, rights = spread(ctx, left, right := [(k, f"{v}-{round}") for k, v in right], int, int)
+            found = lefts.join(rights, how=how).collect()
+            assert ctx.rank or Counter(found) == oracle(left, right, how)
+        steps = [(step.balancer, step.plan_reused) for step in ctx._job.steps]
+        assert ctx.rank or steps == [("lookup", False), ("lookup", True), ("auto", False)]
