@@ -109,10 +109,14 @@ def extreme(number[:, ::1] best, const int32_t[::1] group_ids, const number[:, :
 def scatter(const int32_t[::1] group_ids, int64_t[::1] cursors):
     result = np.empty(group_ids.shape[0], np.int64)
     cdef int64_t[::1] order = result
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, place
+    cdef const int32_t* id = &group_ids[0]
+    cdef int64_t* cursor = &cursors[0]
+    cdef int64_t* out = &order[0]
     for i in range(group_ids.shape[0]):
-        order[cursors[group_ids[i]]] = i
-        cursors[group_ids[i]] += 1
+        place = cursor[id[i]]
+        cursor[id[i]] = place + 1
+        out[place] = i
     return result
 
 

@@ -90,6 +90,18 @@ static uint8_t *put_nested(const Node *node, int64_t row, uint8_t *out) {
     return out + 1;
 }
 
+/* Encode `count` rows end to end, and give where the last one stops. */
+static uint8_t *put_rows(const Node *restrict tree, int64_t count, uint8_t *first, int64_t *restrict spans) {
+    const Node *fields = tree + (tree->kind == STRUCT), *stop = tree + tree->size;
+    uint8_t *out = first;
+    for (int64_t row = 0; row < count; row++) {
+        spans[2 * row] = out - first;
+        for (const Node *field = fields; field < stop; field += field->kind > BYTES ? field->size : 1) out = put(field, row, out);
+        spans[2 * row + 1] = out - first;
+    }
+    return out;
+}
+
 static uint8_t *get_nested(Node *node, uint8_t *in);
 
 /* Decode one value, and give what follows it. Bytes are unescaped where they lie. */

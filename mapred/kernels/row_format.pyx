@@ -21,7 +21,7 @@ cdef extern from "row_format.h":
         const uint8_t* data
         const uint8_t* limit
         int64_t count
-    uint8_t* put(const Node* node, int64_t row, uint8_t* out)
+    uint8_t* put_rows(const Node* tree, int64_t count, uint8_t* first, int64_t* spans)
     uint8_t* get(Node* node, uint8_t* text)
     uint64_t ordered_float(double value)
 
@@ -48,14 +48,8 @@ def encode(list columns, Py_ssize_t count, Py_ssize_t most_bytes):
             nodes[i].data = address(data)
             nodes[i].limit = nodes[i].data + len(data)
     out_data, out_spans = np.empty(most_bytes + SPARE, np.uint8), np.empty((count, 2), np.int64)
-    cdef int64_t[:, ::1] spans = out_spans
     cdef uint8_t* first = address(out_data)
-    cdef uint8_t* out = first
-    for i in range(count):
-        spans[i, 0] = out - first
-        out = put(nodes, i, out)
-        spans[i, 1] = out - first
-    return out_data[: out - first], out_spans
+    return out_data[: put_rows(nodes, count, first, <int64_t*>address(out_spans)) - first], out_spans
 
 
 def decode(list layout, const uint8_t[::1] data, const int64_t[:, ::1] spans):
