@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,7 +21,7 @@ def replace_file(path: str | Path, *, sync: bool = True) -> Iterator[BinaryIO]:
     A link is followed, and an earlier file's permissions are kept. A pipe or a device is written directly.
     """
     with writing(path):
-        if os.path.exists(path) and not os.path.isfile(path):
+        if is_pipe_or_device(path):
             with open(path, "wb") as file:
                 yield file
             return
@@ -38,6 +39,18 @@ def replace_file(path: str | Path, *, sync: bool = True) -> Iterator[BinaryIO]:
                 os.unlink(temporary)
         if sync:
             sync_folder(folder)
+
+
+def is_pipe_or_device(path: str | Path) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def start_writeback(file: BinaryIO, nbytes: int) -> None:
+    """Have Linux start to write a file's last bytes to the disk, so that a later sync waits less (posix_fadvise(2))."""
+    file.flush()
+    if sys.platform == "linux":
+        with suppress(OSError):  # It is only advice, which a pipe does not take.
+            os.posix_fadvise(file.fileno(), max(0, file.tell() - nbytes), nbytes, os.POSIX_FADV_DONTNEED)
 
 
 def sync_folder(folder: str) -> None:

@@ -3,17 +3,18 @@
 import os
 import sys
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
 
-from mapred.columns.column import Bytes, array_of
+from mapred.columns.column import Bytes, Primitive, array_of
 from mapred.comm.communicator import Communicator
 from mapred.comm.launchers import stdout_is_terminal
 from mapred.errors import printable
-from mapred.io.atomic import refresh_folder, replace_file, sync_file, writing
+from mapred.io.atomic import is_pipe_or_device, refresh_folder, replace_file, start_writeback, sync_file, writing
 from mapred.io.output.formats import Format
 from mapred.storage.store import Store
 
@@ -21,19 +22,48 @@ _LARGE_FILE = 8 << 20  # A smaller one is through rank 0 before all ranks have o
 _EDGE_BYTES = 64
 
 
-def write_file(comm: Communicator, path: str, format: Format, opening: bytes, chunks: Store, nbytes: int) -> None:
+def concatenate(comm: Communicator, path: str, opening: bytes, chunks: Store, nbytes: int) -> None:
     """Collective: fill a temporary file, which then replaces `path`. `nbytes` is that of all ranks' chunks."""
     with ExitStack() as stack:
         file = stack.enter_context(replace_file(path)) if comm.rank == 0 else None
         if file:
             file.write(opening)
-        large = format.is_concatenation and comm.size > 1 and nbytes >= _LARGE_FILE
+        large = comm.size > 1 and nbytes >= _LARGE_FILE
         if not (large and _write_ranges(comm, file, len(opening), chunks, nbytes)):
             arriving = comm.stream_to_root(map(array_of, chunks))
             if file:
-                format.save(file, arriving)
+                file.writelines(chunk.data for chunk in arriving)
             for _ in arriving:  # The other ranks' sending.
                 pass
+    _publish(comm, path)
+
+
+def save_on_root(comm: Communicator, path: str, format: Format, chunks: Iterator[Bytes], waiting: Store) -> None:
+    """Collective: `concatenate`, for a format that one rank must put together. `chunks` ends once all ranks' have.
+
+    Rank 0's own come first, so if they are many, it saves them as they are made.
+    """
+    for chunk in chunks:
+        waiting.append(Primitive(chunk))
+        if comm.rank == 0 and waiting.nbytes >= _LARGE_FILE and not is_pipe_or_device(path):
+            break
+    mine = map(array_of, waiting.drain())
+    if comm.rank == 0:
+        with replace_file(path) as file:
+            format.save(file, _with_writeback(file, chain(mine, chunks, comm.stream_to_root(()))))
+    else:
+        for _ in comm.stream_to_root(mine):
+            pass
+    _publish(comm, path)
+
+
+def _with_writeback(file: BinaryIO, chunks: Iterable[Bytes]) -> Iterator[Bytes]:
+    for chunk in chunks:
+        yield chunk
+        start_writeback(file, len(chunk))
+
+
+def _publish(comm: Communicator, path: str) -> None:
     comm.agree()  # The job may go on to read it.
     refresh_folder(os.path.dirname(os.path.realpath(path)))
 

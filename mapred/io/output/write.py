@@ -1,19 +1,19 @@
 """Writing a dataset. Nothing takes the place of earlier output until every rank has succeeded with all its rows."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
 
-from mapred.columns.column import Column, Primitive, require_shape
+from mapred.columns.column import Bytes, Column, Primitive, require_shape
 from mapred.comm.communicator import Communicator
 from mapred.errors import BadValue, JobError, UsageError
 from mapred.io.output.formats import Format, Shapes, format_for
 from mapred.io.output.parts import require_own_parts, write_parts
-from mapred.io.output.single import write_file, write_standard_output
+from mapred.io.output.single import concatenate, save_on_root, write_standard_output
 from mapred.io.targets import COMPRESSIONS, SUFFIXES, parts_suffix, suffix_of
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
@@ -100,14 +100,25 @@ def _write_single(
 ) -> None:
     """A rank's place in the output depends on all ranks before it, so its bytes wait, in memory or spilled."""
     format, tally, chunks = format_for(datatype, path and suffix_of(path)), _Tally(comm), Store(memory)
-    for chunk in format.chunks(tally.watch(columns)):
+    rendered = format.chunks(tally.watch(columns))
+    if path is not None and not format.is_concatenation:
+        save_on_root(comm, path, format, _agreed(comm, rendered, partial(tally.shapes, datatype)), chunks)
+        return
+    for chunk in rendered:
         chunks.append(Primitive(chunk))
     shapes = tally.shapes(datatype)
     if path is None:
         write_standard_output(comm, chunks)
     else:
         rows, nbytes = comm.allreduce(np.array([tally.rows, chunks.nbytes], np.int64)).tolist()
-        write_file(comm, path, format, format.opening(rows, shapes), chunks, nbytes)
+        concatenate(comm, path, format.opening(rows, shapes), chunks, nbytes)
+
+
+def _agreed(comm: Communicator, chunks: Iterable[Bytes], check: Callable[[], object]) -> Iterator[Bytes]:
+    """Collective: the chunks, which end once all ranks have made theirs and passed the check."""
+    yield from chunks
+    check()
+    comm.agree()
 
 
 def _write_folder(

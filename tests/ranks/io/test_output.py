@@ -10,7 +10,7 @@ import pytest
 from harness import app, failure, mapred, on_ranks, python, succeeded, write
 from harness.formats import read
 
-from mapred import Context
+from mapred import Context, JobError, mapper
 from mapred.io.output import single
 
 SQUARES = """
@@ -99,6 +99,22 @@ def test_a_large_file_is_written_by_all_ranks_where_that_works(file_system, targ
         assert through_root.called == (file_system != "shared")
         assert ctx.read(target, int).collect() == [*range(5000)] * 2
         assert set(os.listdir()) <= {target, "copy"}
+
+
+@on_ranks(3)
+def test_a_large_parquet_file_that_rank_0_starts_early_is_still_all_or_nothing():
+    @mapper
+    def failing(number: int) -> int:
+        return 1 // (number - 29_999)
+
+    with mock.patch.object(single, "_LARGE_FILE", 1):
+        with Context() as ctx:
+            ctx.from_local(range(10_000 * ctx.rank, 10_000 * ctx.rank + 10_000), int).write("out.parquet")
+        with pytest.raises(JobError, match="ZeroDivisionError"), Context() as ctx:
+            ctx.read("out.parquet", int).rebalance().map(failing).write("out.parquet")
+    with Context() as ctx:
+        assert ctx.read("out.parquet", int).collect() == list(range(30_000))
+        assert os.listdir() == ["out.parquet"]
 
 
 def test_a_rerun_does_not_read_the_partitions_that_it_wrote_among_its_input():
