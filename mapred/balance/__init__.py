@@ -12,7 +12,7 @@ from mapred.errors import UsageError
 BalancerName: TypeAlias = Literal["hash", "prefix", "fine", "fragment", "local", "auto", "steal", "online"]
 BALANCERS: tuple[str, ...] = get_args(BalancerName)
 STATIC = tuple(name for name in BALANCERS if name not in ("steal", "online"))
-"""The balancers whose loads follow from the census alone, and can therefore be predicted."""
+"""The balancers whose loads follow from the census alone, so that a prediction is exact."""
 
 
 def planner(name: str) -> Callable[..., Any]:

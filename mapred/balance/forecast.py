@@ -4,17 +4,20 @@ import numpy as np
 
 from mapred.balance import STATIC, planner
 from mapred.balance.census import Census
-from mapred.balance.workload import Floats
+from mapred.balance.workload import Counts, Floats
 from mapred.columns.column import Ints
 from mapred.metrics.steps import Forecast, imbalance
 
 
-def forecast(census: Census, ranks: int) -> Forecast:
-    """Collective."""
+def forecast(census: Census, ranks: int, seen_online: float) -> Forecast:
+    """Collective. `seen_online` is the share of the pairs from which the online balancer would plan."""
     total = census.total(census.work.cost)
     mine = max((census.work.cost(sizes).max() for _, sizes in census.exact()), default=0.0)
     heaviest = float(census.comm.allreduce(np.array([mine]), "MAX")[0])
     loads = {name: census.loads(planner(name)(census, ranks), ranks) for name in STATIC}
+    loads["online"] = loads["auto"]
+    if seen_online < 1:
+        loads["online"] = census.loads(planner("online")(_sampled(census, seen_online), ranks), ranks)
     return Forecast(
         lower_bound=max(1.0, heaviest * ranks / total) if total else 1.0,
         balancers={name: imbalance(load) for name, load in loads.items()},
@@ -24,6 +27,19 @@ def forecast(census: Census, ranks: int) -> Forecast:
         hash_load=loads["hash"],
         staying=_staying(census) if census.comm.size > 1 else None,
     )
+
+
+def _sampled(census: Census, share: float) -> Census:
+    """The census of a random share of one side's pairs."""
+
+    def local() -> Counts:
+        chance = np.random.default_rng(census.comm.rank)
+        for hashes, sizes in census.local():
+            kept = chance.binomial(sizes[:, 0].astype(np.int64), share)
+            rows = np.flatnonzero(kept)
+            yield hashes[rows], sizes[rows] / sizes[rows, :1] * kept[rows, None]
+
+    return Census(census.comm, census.memory, census.work, local, census.sides)
 
 
 def _staying(census: Census) -> float:

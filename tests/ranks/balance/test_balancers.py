@@ -123,3 +123,10 @@ def test_explain_weighs_bytes_and_says_what_local_leaves_in_place():
     assert step["heaviest"][0] == {"key": "0", "pairs": 90, "cost": 90 * 9000 + 3 * 8}
     assert step["balancers"]["auto"] < 1.1 < 4 < step["lower_bound"] and 0.45 < step["staying"] < 0.55
     assert 'give "values" or "bytes"' in failure(app(WEIGHED.format(weigh="rows")))
+
+
+def test_explain_predicts_what_online_loses_by_planning_from_a_sample():
+    job = sized(zipf(3000, 0.5, 2e6), "cost=lambda n: n**2")
+    roomy, tight = (explained(job, 7, "--memory", memory)["balancers"] for memory in ("1G", "1M"))
+    assert roomy["online"] == roomy["auto"]
+    assert tight["auto"] < tight["online"] < 1.2 < tight["hash"]
