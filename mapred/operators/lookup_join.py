@@ -177,7 +177,7 @@ class _Lookup:
             entry, known = job.cache.look_up(comm, ("lookup", kind, self._shuffle.keys.datatype.name), name)
             right_rows, right_bytes, left_rows, any_long, repeats, unnamed = sums().tolist()
             strategy = self._strategy(right_rows, right_bytes, left_rows, any_long)
-            if repeats and not strategy.broadcast:
+            if repeats and not (strategy.broadcast and right_rows * comm.size <= left_rows):
                 return None
             reusing = known is not None and not unnamed and known.strategy == strategy
             recording: Recording | None = known if reusing else self._place_keys(strategy)

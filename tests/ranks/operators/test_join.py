@@ -255,10 +255,10 @@ def test_a_large_join_with_heavy_keys_on_either_side_is_even(how):
 @on_ranks(3)
 def test_a_small_right_side_with_repeated_keys_is_broadcast_if_that_leaves_the_ranks_even(how):
     chance = random.Random(0)
-    right_keys = [*(chance.randrange(-20, 80) for _ in range(300)), *[-99] * 5000]
-    even = [chance.randrange(100) for _ in range(3000)]
+    right_keys = [*(chance.randrange(-20, 80) for _ in range(300)), *[-99] * 3000]
+    even = [chance.randrange(100) for _ in range(12_000)]
     with Context() as ctx:
-        for round, keys in enumerate([even, even, [*even, -99, 0, 0, -99]]):
+        for round, keys in enumerate([even, even, [*even, *[-99, 0, 0] * 5]]):
             left, right = numbered(keys, right_keys)
             lefts, rights = spread(ctx, left, right := [(k, f"{v}-{round}") for k, v in right], int, int)
             found = lefts.join(rights, how=how).collect()
