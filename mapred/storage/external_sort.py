@@ -14,8 +14,8 @@ from mapred.types.order import Order
 _WORKSPACE = 32  # bytes a row that sorting needs beside the row
 _FEWEST_RANGES, _MOST_RANGES = 16, 512  # that one pass may cut into, however small or large the budget
 _SMALLEST_PIECE, _PIECE = 1 << 14, 1 << 16  # what a range gets of each batch: at least, and if there is room
-_LARGEST_RANGE = 32 << 20  # Whatever the budget, as a range is sorted faster in the processor's cache.
-_SMALLEST_BATCH = 1 << 16
+_LARGEST_RANGE = 16 << 20  # Whatever the budget, as a range is sorted faster in the processor's cache.
+_SMALLEST_BATCH, _BATCH = 1 << 16, 8 << 20  # what is cut into ranges at once: at least, and if there is room
 _SAMPLE_ROWS = 1 << 14
 
 
@@ -69,7 +69,7 @@ class Ranges:
             return
         bounds = sample[order.argsort(sample)[np.arange(1, count) * len(sample) // count]].compact()
         self._stores = [Store(memory) for _ in range(2 * count - 1)]
-        for column in batches(columns, count * _PIECE, room):
+        for column in batches(columns, max(_BATCH, count * _PIECE), room):
             # Keys may take many times the memory of their rows, so they are made for less than a batch at a time.
             pieces = column.pieces(max(_SMALLEST_BATCH, int(room / expansion)))
             slots = np.concatenate([order.search(bounds, order.keys(piece)) for piece in pieces])
