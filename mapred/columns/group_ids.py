@@ -83,13 +83,15 @@ class KeyTable:
 
     def _intern_dictionary(self, keys: Dictionary) -> GroupIds:
         """A value gets its id when a row first uses it, so that no group is without rows."""
+        group_ids = np.empty(len(keys), np.int32)
         if self._dictionary is None or self._dictionary[0] is not keys.values:
             self._dictionary = keys.values, np.full(len(keys.values), -1, np.int32)
-        known, group_ids = self._dictionary[1], np.empty(len(keys), np.int32)
-        if not aggregate.translate(keys.indices, known, group_ids):
-            new = aggregate.first_uses(keys.indices, known)
-            known[new] = self.intern(keys.values[new])
-            aggregate.translate(keys.indices, known, group_ids)
+        elif aggregate.translate(keys.indices, self._dictionary[1], group_ids):
+            return group_ids
+        known = self._dictionary[1]
+        new = aggregate.first_uses(keys.indices, known)
+        known[new] = self.intern(keys.values[new])
+        aggregate.translate(keys.indices, known, group_ids)
         return group_ids
 
     @property

@@ -58,6 +58,8 @@ def first_uses(const int32_t[::1] indices, int32_t[::1] known):
         if known[indices[i]] == -1:
             known[indices[i]], found[count] = -2, indices[i]
             count += 1
+            if count == found.shape[0]:
+                break
     return result[:count]
 
 

@@ -8,6 +8,7 @@ from harness import full
 from harness.random_types import random_kind, sort_key, spelled
 
 from mapred.columns.column import Binary, Dictionary, Primitive, Struct
+from mapred.columns.group_ids import KeyTable
 from mapred.columns.keys import decode_keys, encode_keys, encode_rows, ordered_keys, repeats_in_sample
 from mapred.types.annotations import datatype_for
 from mapred.types.keys import KeyEncoder
@@ -93,3 +94,17 @@ def test_fields_with_few_values_give_the_same_keys_as_any_others(least):
 )
 def test_a_sample_shows_frequent_keys_and_equal_neighbours(keys, repeats):
     assert repeats_in_sample(encode_keys(Primitive(np.array(keys, np.int64))), 1024) == repeats
+
+
+def test_dictionary_keys_get_their_ids_in_order_of_first_use():
+    chance = random.Random(0)
+    for _ in range(200):
+        table, ids = KeyTable(BINARY.encode([])), {}
+        for _ in range(3):
+            words = chance.choices([b"a", b"b", b"c", b"d", b""], k=chance.randint(1, 4))
+            values = BINARY.encode(words)
+            for _ in range(3):
+                indices = chance.choices(range(len(words)), k=chance.choice([0, 1, 3, 20]))
+                expected = [ids.setdefault(words[index], len(ids)) for index in indices]
+                assert table.intern(Dictionary(values, np.array(indices, np.int32))).tolist() == expected
+        assert listed(table.keys) == list(ids)
