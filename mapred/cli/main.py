@@ -12,7 +12,7 @@ from mapred.cli.options import COMMANDS, HelpShown
 from mapred.cli.stopping import listen_for_stop, warning_of_stops
 from mapred.cli.terminal import terminal_width
 from mapred.comm import mpi
-from mapred.comm.launchers import launched
+from mapred.comm.launchers import launched, skip_memory_hooks
 from mapred.errors import JobError, Stopped, UsageError
 from mapred.metrics.log import log
 
@@ -58,6 +58,7 @@ def _on_every_rank(command: str, words: list[str]) -> int:
 
     gc.freeze()
     gc.enable()
+    skip_memory_hooks()
     comm = Communicator(mpi.world())
     comm.agreement.give_up = _give_up
     _log_to_stderr()

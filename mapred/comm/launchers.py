@@ -65,6 +65,17 @@ def leave_slurm_step() -> None:
         os.environ.setdefault("SLURM_OVERLAP", "1")
 
 
+def skip_memory_hooks() -> None:
+    """On one node, stop UCX from hooking the allocator for its cache of registered memory, which only a network needs.
+
+    It waits 5 ms for each function that it patches. This is only for Hydra, which is MPICH's launcher.
+    UCX fails if it is told to keep the cache without the hooks, so it is left alone if it has any setting.
+    """
+    on_one_node = (size := _number("PMI_SIZE")) and size == _number("MPI_LOCALNRANKS")
+    if on_one_node and not any(name.startswith("UCX_") for name in os.environ):
+        os.environ["UCX_MEM_EVENTS"] = "no"
+
+
 def stdout_is_terminal() -> bool:
     return bool(os.environ.get(TERMINAL_VARIABLE)) if launched() else os.isatty(1)
 
