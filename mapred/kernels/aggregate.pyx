@@ -11,7 +11,7 @@ cdef extern from *:
     void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
-    AHEAD = 48  # rows between asking for a place in memory and using it
+    AHEAD = 192  # rows between asking for a place in memory and using it
 
 ctypedef fused number:
     int64_t

@@ -10,7 +10,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define BLOCK 256 /* Keys are hashed, and their slots prefetched, this many at a time. */
-#define AHEAD 32  /* Entries of the direct array are prefetched this many keys early. */
+#define AHEAD 192 /* Entries of the direct array are prefetched this many keys early. */
 #define SHORT 12  /* The longest key that fits in a slot, as in Arrow's string views. */
 #define ID_SHIFT 36
 #define LONG_MARK (15ULL << 32)
@@ -141,20 +141,23 @@ INLINE void look_up_directly(Keys *table, const uint8_t *words, int64_t n, int a
     for (int64_t i = 0; i < n; i++) {
         if (i + AHEAD < n) __builtin_prefetch(t.direct + (load(words + 8 * (i + AHEAD)) - t.first));
         const uint64_t at = load(words + 8 * i) - t.first;
-        if (adding && !t.direct[at]) {
+        if (adding && __builtin_expect(!t.direct[at], 0)) {
             memmove(t.heap + 8 * t.count, words + 8 * i, 8);
             t.direct[at] = ++t.count;
         }
-        group_ids[i] = at < t.span ? t.direct[at] - 1 : -1;
+        group_ids[i] = adding || at < t.span ? t.direct[at] - 1 : -1;
     }
     table->count = t.count;
 }
 
 /* Whether the direct array has an entry for each of these words. */
 static int covers(const Keys *t, const uint8_t *words, int64_t n) {
-    int outside = 0;
-    for (int64_t i = 0; i < n; i++) outside |= load(words + 8 * i) - t->first >= t->span;
-    return !outside;
+    uint64_t signs = 0; /* SSE2 cannot compare words, but it can subtract them. */
+    for (int64_t i = 0; i < n; i++) {
+        const uint64_t at = load(words + 8 * i) - t->first;
+        signs |= at | (t->span - 1 - at);
+    }
+    return !(signs >> 63);
 }
 
 /* Widen a range of signed numbers to take in these words. */
@@ -167,7 +170,8 @@ static void widen(int64_t range[2], const uint8_t *words, int64_t n) {
 
 static void look_up_keys(Keys *t, const uint8_t *data, int64_t bytes, const int64_t *spans, int64_t n, int adding,
                          int32_t *group_ids) {
-    if (t->direct) look_up_directly(t, data, n, adding, group_ids);
+    if (t->direct && adding) look_up_directly(t, data, n, 1, group_ids);
+    else if (t->direct) look_up_directly(t, data, n, 0, group_ids);
     else if (spans) look_up(t, data, bytes, spans, n, adding, group_ids);
     else look_up(t, data, bytes, NULL, n, adding, group_ids);
 }
