@@ -41,6 +41,7 @@ class Splits:
         self.per_rank = max(SPLITS_PER_RANK, -(-self._total // (comm.size * SPLIT_BYTES)))
         self._own = range(comm.rank * self.per_rank, (comm.rank + 1) * self.per_rank)
         self._readers: dict[int, Reader] = {}
+        self._own_ranges = {split: list(self._ranges(split)) for split in self._own}
         self._states = b""
         """The quoting state at the start of each split, unless all are 0."""
         chains, is_quoted = self._chains()
@@ -58,7 +59,8 @@ class Splits:
             _give_notices(findings)
 
     def __getitem__(self, split: int) -> list[tuple[Reader, FileRange]]:
-        found = [(self._readers[index], file_range) for index, file_range in self._ranges(split)]
+        ranges = self._own_ranges[split] if split in self._own else self._ranges(split)
+        found = [(self._readers[index], file_range) for index, file_range in ranges]
         if self._states and found and found[0][1].start:  # The others start their files.
             found[0] = found[0][0], found[0][1]._replace(state=self._states[split])
         return found
@@ -80,15 +82,15 @@ class Splits:
             for file_range in self._readers[index].split(max(start, begin) - begin, min(stop, end) - begin):
                 yield index, file_range
 
-    def _own_ranges(self) -> Iterator[tuple[int, FileRange]]:
-        return (item for split in self._own for item in self._ranges(split))
+    def _share(self) -> Iterator[tuple[int, FileRange]]:
+        return (item for ranges in self._own_ranges.values() for item in ranges)
 
     def _chains(self) -> tuple[list[list[int]], bool]:
         """For each quoting state at the start of this rank's share, those at its splits' bounds. Also `is_quoted`."""
         chains, is_quoted = [[state] for state in STATES], False
-        for split in self._own:
+        for ranges in self._own_ranges.values():
             ends: Sequence[int] = STATES
-            for index, file_range in self._ranges(split):
+            for index, file_range in ranges:
                 reader = self._readers[index]
                 with naming(reader.path):
                     step = reader.transition(file_range)
@@ -102,7 +104,7 @@ class Splits:
     def _rows(self) -> list[tuple[int, int, int]]:
         """They are counted now because, while the job runs, no rank sees all of a file."""
         found: Counter[int] = Counter()
-        for index, file_range in self._own_ranges():
+        for index, file_range in self._share():
             if (reader := self._readers[index]).declared_rows is not None:
                 with naming(reader.path):
                     found[index] += reader.count_rows(file_range)
@@ -126,7 +128,7 @@ class Splits:
         return (len(noticed), _message(noticed[0], noticed[0].notice)) if noticed else None
 
     def _uncut(self) -> tuple[int, bytes] | None:
-        sizes = ((file_range.size, index) for index, file_range in self._own_ranges() if self._readers[index].why_uncut)
+        sizes = ((file_range.size, index) for index, file_range in self._share() if self._readers[index].why_uncut)
         size, index = max(sizes, default=(0, 0))
         if size <= max(1.5 * self._total / self._comm.size, _WORTH_A_NOTICE):
             return None
