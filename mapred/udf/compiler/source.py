@@ -23,7 +23,8 @@ def in_library(function: FunctionType) -> bool:
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    text = _section(lines, code.co_firstlineno) if in_library(function) else "".join(lines)
     if not text:
         raise Unsupported(f"the source of {code.co_name} is not in a file")
     try:
@@ -36,6 +37,13 @@ def definition_of(function: FunctionType) -> Definition:
     if not genuine or not found:
         raise Unsupported(f"{code.co_name} is not what its file now says")
     return found[0]
+
+
+def _section(lines: list[str], line: int) -> str:
+    """The part of a formatted file between the pairs of blank lines around this line. It keeps its line numbers."""
+    above, below = "".join(lines[: line - 1]), "".join(lines[line - 1 :])
+    skipped, gap, start = above.rpartition("\n\n\n")
+    return "\n" * (skipped + gap).count("\n") + start + below.partition("\n\n\n")[0]
 
 
 @lru_cache(maxsize=64)
