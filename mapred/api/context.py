@@ -151,11 +151,14 @@ class Context:
         dates: str | None = None,
         quote: str | None = None,
         group: str | None = None,
+        footer: int | None = None,
+        escape: str | None = None,
     ) -> Dataset[T]:
         """Lazy: the records of type `t` in files, folders or globs. An option left out comes from the command line."""
         job = self._job
         given: dict[str, Any] = {"format": format, "sep": sep, "header": header, "comment": comment, "quote": quote}
         given |= {"encoding": encoding, "errors": errors, "decimal": decimal, "dates": dates, "group": group}
+        given |= {"footer": footer, "escape": escape}
         with job.call("read"):
             datatype = datatype_for(t)
             options = replace(job.settings.reading, **{name: v for name, v in given.items() if v is not None})

@@ -30,6 +30,8 @@ _SUFFIXES = {
     ".json": "jsonl",
     ".h5": "hdf5",
     ".hdf5": "hdf5",
+    ".nc": "hdf5",
+    ".nc4": "hdf5",
     ".mtx": "mtx",
     ".npy": "npy",
     ".parquet": "parquet",
@@ -44,7 +46,7 @@ def open_source(files: Sequence[str], datatype: DataType, options: ReadOptions, 
 
 class _Files(Source):
     def __init__(self, files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory) -> None:
-        self._files, self._reading = files, Reading(datatype, options, memory, self._count_bad)
+        self._files, self._reading = files, Reading(datatype, options, memory, self._count_bad, files)
         self._shapes: list[tuple[int, ...]] = []
 
     def prepare(self, comm: Communicator) -> int:

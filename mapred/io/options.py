@@ -26,6 +26,8 @@ class ReadOptions:
     dates: str | None = None
     quote: str = '"'
     group: str | None = None
+    footer: int | None = None
+    escape: str | None = None
 
     def __post_init__(self) -> None:
         _require("format", self.format, (None, *FORMATS))

@@ -41,6 +41,8 @@ class Reading(NamedTuple):
     options: ReadOptions
     memory: Memory
     count_bad: Callable[[], None]
+    inputs: Sequence[str]
+    """All the files of the input."""
 
 
 class Reader(ABC):
@@ -54,7 +56,7 @@ class Reader(ABC):
 
     def __init__(self, path: str, size: int, format: str, reading: Reading) -> None:
         self.path, self.size, self.format = path, size, format
-        self.datatype, self.options, self.memory, self.count_bad = reading
+        self.datatype, self.options, self.memory, self.count_bad, self.inputs = reading
 
     @cached_property
     def fields(self) -> list[Field]:

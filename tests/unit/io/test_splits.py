@@ -18,7 +18,7 @@ def test_a_rank_looks_only_at_its_own_share(files):
 
     def reader(index, size):
         opened.append(index)
-        return LineReader(f"{index}.txt", size, "text", Reading(TEXT, ReadOptions(), None, None))
+        return LineReader(f"{index}.txt", size, "text", Reading(TEXT, ReadOptions(), None, None, ()))
 
     splits = Splits(comm, sizes, reader)
     own = [item for split in range(9_999 * 64, 10_000 * 64) for _, item in splits[split]]
