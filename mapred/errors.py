@@ -63,6 +63,14 @@ class UsageError(JobError):
     status = 2
 
 
+def require_flag(name: str, value: object) -> bool:
+    """An option's value, which must be a bool of Python's or numpy's. Otherwise "no" would be taken for true."""
+    kind = type(value)
+    if kind is not bool and (kind.__module__, kind.__name__) != ("numpy", "bool"):  # This module loads before numpy.
+        raise UsageError(f"{name} is {brief(value)}, but must be True or False")
+    return bool(value)
+
+
 class BadValue(ValueError):
     """A value does not fit the type declared for it."""
 
