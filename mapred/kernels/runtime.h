@@ -17,7 +17,8 @@ typedef struct {
     word odd_rows;              /* How many records were left to the interpreter. */
     word place;                 /* Where in the source the last of those was given up. */
     word results[2];
-    word concat_end;            /* Where the last concatenation ended. */
+    word concat_end;            /* Where the last concatenation ended, */
+    word concat_row;            /* and in which record. The next one has other text there. */
     Length lengths[REMEMBERED]; /* Of long strings, so that indexing one in a loop does not count it each time. */
     word next_length;
     void *owner;

@@ -67,12 +67,15 @@ static inline word text_find(State *state, word text, word size, word part, word
 }
 
 static word text_concat(State *state, word a, word a_size, word b, word b_size) {
-    /* Text that ends the arena grows in place, which keeps `text += piece` in a loop linear. */
-    int last = a >= state->base && ((a + a_size + 7) & ~7) == state->top && state->concat_end == a + a_size;
+    /* Text that ends the arena grows in place, which keeps `text += piece` in a loop linear. Only the end of this
+       record's last concatenation is known to have nothing behind it: any other text may be cut from a longer one. */
+    int follows_concat = state->concat_row == state->row && state->concat_end == a + a_size;
+    int last = follows_concat && a >= state->base && ((a + a_size + 7) & ~7) == state->top;
     if (!fits(state, a_size + b_size, 1)) return FAILED;
     word text = last ? a : (word)memcpy(BYTES(state->top), BYTES(a), a_size);
     memcpy(BYTES(text + a_size), BYTES(b), b_size);
     state->concat_end = text + a_size + b_size;
+    state->concat_row = state->row;
     state->top = (state->concat_end + 7) & ~7;
     return made(state, text, a_size + b_size);
 }

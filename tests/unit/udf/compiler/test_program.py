@@ -213,6 +213,12 @@ def test_what_is_refused_has_its_place(body, reason):
         differences(module(f"{outside}\ndef f(a):\n    {body}\n    return 0")["f"], [int], int, [(1,)])
 
 
+def test_adding_to_a_slice_leaves_the_whole_alone_whatever_the_record_before_left():
+    function = module("def f(a):\n    whole = a.lower()\n    return whole[:-1] + 'x', whole")["f"]
+    rows = [("a" * size,) for pair in itertools.product(range(1, 26), repeat=2) for size in pair]
+    assert differences(function, [str], tuple[str, str], rows) == []
+
+
 def test_a_function_is_refused_once_its_source_has_changed():
     function = module("def f(a):\n    return a + 1")["f"]
     other = module("def f(a):\n    return a + 2")["f"].__code__
