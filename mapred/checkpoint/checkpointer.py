@@ -5,6 +5,7 @@ A point that no longer holds is redone, and so are all after it, as the driver c
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from mapred.checkpoint import loop_state
 from mapred.checkpoint.lineage import LineageRecorder, allgather_unless_equal
@@ -76,8 +77,16 @@ class FolderCheckpointer(LineageRecorder):
         self._retention = Retention()
         self._read_inside: set[int] = set()
         self._why_redone = "the driver has changed its course"
+        self._round: tuple[int, int] | None = None
+        """The number of the point and of the round that the driver is in, if it is in a loop."""
+        self._writes: Counter[tuple[int, int] | None] = Counter()
+        """How many writes each round has begun, and how many the driver has outside of loops."""
         if self._manifest.points and job.comm.rank == 0:
             log.info("continuing from the checkpoint in %s", options.folder)
+
+    def name_write(self) -> str:
+        self._writes[self._round] += 1
+        return xxh3_64_hexdigest(f"{self.folder.identity} {self._round} {self._writes[self._round]}".encode())
 
     def note_read(self, rows: object) -> None:
         if isinstance(rows, _Dropped):
@@ -114,6 +123,7 @@ class FolderCheckpointer(LineageRecorder):
                 yield visit
             finished = True
         finally:
+            self._round = None
             if not (finished and visit.saved):
                 self._retention.keep(self._read_inside)
             if visit.saved:
@@ -171,7 +181,9 @@ class FolderCheckpointer(LineageRecorder):
 
             def save(loop: Loop) -> None:
                 self._save_round(visit, loop, datatypes)
+                self._round = visit.number, loop.rounds
 
+            self._round = visit.number, visit.saved.rounds if visit.saved else 0
             if saved := visit.saved:
                 first.clear()
                 for name in saved.lineage.changed_variables:

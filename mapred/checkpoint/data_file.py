@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_128
 
+from mapred.checkpoint.private_files import open_private
 from mapred.columns.column import Column
 from mapred.columns.serialize import frame_parts, from_frame
 from mapred.io.atomic import sync_file, writing
@@ -19,7 +20,7 @@ _BLOCK = 1 << 20
 
 def write(path: Path, columns: Iterable[Column]) -> None:
     checksum = xxh3_128(path.name.encode())
-    with writing(path), open(path, "wb") as file:
+    with writing(path), open(path, "wb", opener=open_private) as file:
         for parts in map(frame_parts, columns):
             length = memoryview(sum(map(len, parts)).to_bytes(8, "little"))
             for data in length, *(part.data for part in parts):

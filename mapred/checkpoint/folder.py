@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from mapred.checkpoint import data_file, format1
@@ -13,11 +14,13 @@ from mapred.checkpoint.journal import HEAD, JournalWriter, read_head, read_journ
 from mapred.checkpoint.lock import NAME as LOCK
 from mapred.checkpoint.lock import Lock
 from mapred.checkpoint.manifest import FORMAT, DataFiles, Manifest, changed, refusal
+from mapred.checkpoint.private_files import FOLDER_MODE, replace_private
 from mapred.columns.column import Column
 from mapred.comm.communicator import Communicator
 from mapred.io.atomic import writing
 from mapred.types.datatype import DataType
 
+_IDENTITY = "mapred-checkpoint.id"
 _DATA_FILE = re.compile(r"(point-\d+-round-\d+-\w+(?:-[0-9a-f]{8})?)-rank-\d+\.frames")
 _MANIFEST_FILE = re.compile(rf"journal-[0-9a-f]{{12}}\.jsonl|\.{re.escape(HEAD)}\.\w+\.tmp")
 
@@ -64,7 +67,7 @@ class Folder:
 
     def _lock_and_read(self) -> str:
         with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
+            self.path.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
             self._lock = Lock(self.path)
             head = read_head(self.path)
             if head is None:
@@ -89,10 +92,22 @@ class Folder:
         if self._lock:
             self._lock.release()
 
+    @cached_property
+    def identity(self) -> str:
+        """Collective at its first use: a random text that stays the same until the folder is removed."""
+
+        def read_or_make() -> str:
+            path = self.path / _IDENTITY
+            if not path.exists():
+                replace_private(path, os.urandom(16).hex().encode())
+            return path.read_bytes().hex()
+
+        return self._comm.broadcast(read_or_make)
+
     def owns(self, real_path: str) -> bool:
         folder, name = os.path.split(real_path)
         return folder == self._real_path and bool(
-            name in (HEAD, LOCK) or _DATA_FILE.fullmatch(name) or _MANIFEST_FILE.fullmatch(name)
+            name in (HEAD, LOCK, _IDENTITY) or _DATA_FILE.fullmatch(name) or _MANIFEST_FILE.fullmatch(name)
         )
 
     def require(self, name: str, value: str) -> None:

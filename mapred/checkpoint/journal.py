@@ -12,7 +12,8 @@ from typing import Any
 from xxhash import xxh3_128
 
 from mapred.checkpoint.manifest import FORMAT, Manifest, refusal
-from mapred.io.atomic import replace_file, sync_file, writing
+from mapred.checkpoint.private_files import open_private, replace_private
+from mapred.io.atomic import sync_file, writing
 
 HEAD = "mapred-checkpoint.json"
 _SLACK = 1 << 20  # So that a small journal is not rewritten all the time.
@@ -66,15 +67,15 @@ class JournalWriter:
             "length": self._length,
             "checksum": self._checksum.hexdigest(),
         }
-        with replace_file(self._folder / HEAD, sync=True) as file:
-            file.write(json.dumps({"format": FORMAT, "checksum": _checksum(content), "content": content}).encode())
+        head = {"format": FORMAT, "checksum": _checksum(content), "content": content}
+        replace_private(self._folder / HEAD, json.dumps(head).encode())
         if earlier not in ("", self.name):
             with suppress(OSError):
                 os.unlink(self._folder / earlier)
 
     def _append(self, changes: list[str]) -> None:
         data = "".join(f"{change}\n" for change in changes).encode()
-        with writing(self._folder / self.name), open(self._folder / self.name, "ab") as file:
+        with writing(self._folder / self.name), open(self._folder / self.name, "ab", opener=open_private) as file:
             file.truncate(self._length)  # An append that failed may have left some bytes.
             file.write(data)
             sync_file(file)

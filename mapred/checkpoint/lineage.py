@@ -103,7 +103,7 @@ class LineageRecorder(Checkpointer):
             else:
                 self._files.note("file", file)
 
-    def note_output(self, path: str) -> None:
+    def note_output(self, path: str, *, keeps_others: bool = False) -> None:
         self._files.note_opened(path, for_writing=True)
         if self.inside and self.comm.rank == 0:
             self._outputs.note_written(path)

@@ -16,6 +16,7 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
+from mapred.checkpoint.private_files import open_private
 from mapred.errors import UsageError
 from mapred.io.atomic import sync_file
 
@@ -30,7 +31,7 @@ class Lock:
         self._name = f"{os.getpid()} {os.uname().nodename} {_process_space()} {os.urandom(8).hex()}"
         self._descriptor: int | None = None
         try:
-            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+            descriptor = open_private(self._path, os.O_RDWR | os.O_CREAT)
         except OSError:
             if os.access(folder, os.W_OK):
                 raise

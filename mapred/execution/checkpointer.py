@@ -40,8 +40,16 @@ class Checkpointer:
     def note_files(self, names: Sequence[str], files: Sequence[str], how: str) -> None:
         """Collective: the driver reads the files that these names stand for, in the way that `how` describes."""
 
-    def note_output(self, path: str) -> None:
-        """The driver has written this file or folder."""
+    def name_write(self) -> str | None:
+        """Collective: 16 hex digits for the write that is about to start, or None if the job has no checkpoint.
+
+        Every run from one checkpoint folder gives this write the same name, and no other write has it. So a write that
+        appends must replace the parts that bear its name. Call this once for every write, whatever its mode.
+        """
+        return None
+
+    def note_output(self, path: str, *, keeps_others: bool = False) -> None:
+        """The driver has written this file or folder. With `keeps_others`, parts that were there before may remain."""
 
     def note_rows(self, datatype: DataType, store: Store) -> None:
         """Collective: the driver hands over these rows."""

@@ -1,12 +1,16 @@
 """Checkpoints inside an MPI program."""
 
 import cProfile
+import os
 import pstats
+import stat
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from harness import on_ranks
 
-from mapred import Context, JobError, reducers
+from mapred import Context, JobError, borrow, reducers
 
 
 @on_ranks(3)
@@ -37,3 +41,47 @@ def test_a_point_takes_no_more_calls_for_the_points_before_it():
             saving = (stats for (file, *_), stats in pstats.Stats(profile).stats.items() if "checkpoint" in file)
             calls.append(sum(stats[1] for stats in saving))
     assert 0 < min(calls[30:]) <= min(calls[3:13])
+
+
+@on_ranks(3)
+def test_a_write_has_one_name_in_every_run_from_a_folder():
+    def names(folder, failing_round=None):
+        with Context(checkpoint=folder) as ctx:
+            found = borrow({})
+
+            def name(place):
+                found.update({place: ctx._job.checkpointer.name_write()})
+
+            def step(state, round):
+                name(round)
+                if round == failing_round:
+                    raise JobError("stopped")
+                return state, False
+
+            name("before")
+            with suppress(JobError):
+                ctx.iterate(step, 0, max_rounds=3)
+            name("after")
+            assert ctx.comm.allgather(found["after"]) == [found["after"]] * 3
+            return dict(found.items())
+
+    first = names("saved", failing_round=1)
+    second = names("saved")
+    assert list(second) == ["before", 1, 2, "after"]
+    assert all(first[place] == second[place] for place in ("before", 1, "after"))
+    assert len({*first.values(), *second.values(), *names("other").values()}) == 10
+
+
+@on_ranks(3)
+def test_a_new_folder_and_all_files_are_private():
+    earlier = os.umask(0o022)
+    try:
+        Path("existing").mkdir(exist_ok=True)
+        for folder in "new/saved", "existing":
+            with Context(checkpoint=folder) as ctx:
+                ctx._job.checkpointer.name_write()
+                ctx.range(9).distinct()
+            assert {stat.S_IMODE(path.stat().st_mode) for path in Path(folder).iterdir()} == {0o600}
+    finally:
+        os.umask(earlier)
+    assert [stat.S_IMODE(os.stat(folder).st_mode) for folder in ("new/saved", "existing")] == [0o700, 0o755]
