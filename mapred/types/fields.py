@@ -3,13 +3,16 @@
 import dataclasses
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from mapred.columns.column import Column, Primitive, Struct
-from mapred.errors import BadValue
+from mapred.columns.column import BATCH_BYTES, Column, Primitive, Struct
+from mapred.columns.nested import Nullable
+from mapred.errors import BadValue, JobError
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.datatype import DataType
@@ -18,6 +21,7 @@ from mapred.types.records import StructType
 from mapred.types.strings import BinaryType, StringType
 
 NO_DEFAULT: Any = dataclasses.MISSING
+_DEFAULTS_PER_CHUNK = 4 * BATCH_BYTES
 _LONGEST_NAME = 1000  # Any row may be tried as a header, however long its cells.
 _JOINTS = re.compile(r"[\s_-]+")
 _INNER_JOINT = re.compile(r"(?<=[^\W\d])_(?=.)|(?<=\d)_(?=\D)")  # _id is not id, and x1_2 is not x12.
@@ -37,8 +41,9 @@ class Field(NamedTuple):
         return self.default is NO_DEFAULT and not self.from_path
 
     def without_column(self, rows: int) -> Column:
-        """Its values where a file has no column for it."""
-        return self.datatype.encode([self.from_path() if self.from_path else self.default])[np.zeros(rows, np.int64)]
+        """The field's values where a file has no column for it. They all share the memory of one."""
+        value = self.from_path() if self.from_path else self.default
+        return _repeated(self.datatype.encode([value]), rows)
 
     @property
     def width(self) -> int | None:
@@ -53,6 +58,27 @@ class Field(NamedTuple):
 
     def columns(self, width: int) -> list[str]:
         return [f"{self.name}.{index}" for index in range(width)] if is_vector(self.datatype) else [self.name]
+
+
+def _repeated(row: Column, rows: int) -> Column:
+    """A column of one row, so many times. Picking the row again and again would copy an array each time."""
+    if isinstance(row, Primitive):
+        return row.repeated(rows) if row.array.ndim > 1 else row[np.zeros(rows, np.int64)]
+    if isinstance(row, Nullable):
+        return Nullable(row.valid.repeat(rows), _repeated(row.values, rows))
+    if isinstance(row, Struct):
+        return Struct(*(_repeated(field, rows) for field in row.fields))
+    return row[np.zeros(rows, np.int64)]
+
+
+def rows_per_chunk(fields: Sequence[Field]) -> int:
+    """The most rows that a chunk may have, given that defaults and folder names add to each what is not in the file."""
+    row_bytes = 1
+    for field in fields:
+        if not field.needs_column:
+            with suppress(BadValue, JobError):  # The value is at fault only in a file that lacks the column.
+                row_bytes += field.without_column(1).nbytes
+    return max(1, _DEFAULTS_PER_CHUNK // row_bytes)
 
 
 def is_vector(datatype: DataType) -> TypeGuard[FixedArrayType]:
@@ -121,33 +147,51 @@ def folded(name: str) -> str:
     return _INNER_JOINT.sub("", _words(name))
 
 
+def _positions_by(key: Callable[[str], str], names: Sequence[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(key(name), []).append(position)
+    return positions
+
+
 class Header:
-    """Finds columns by name."""
+    """Finds columns by name. A look-up takes the same time however many there are."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        self._alike: dict[str, list[int]] = {}
-        for position, name in enumerate(names):
-            self._alike.setdefault(folded(name), []).append(position)
+        self._alike = _positions_by(folded, names)
+
+    @cached_property
+    def _same_words(self) -> dict[str, list[int]]:
+        return _positions_by(_words, self.names)
+
+    @cached_property
+    def _same_spelling(self) -> dict[str, list[int]]:
+        return _positions_by(str.strip, self.names)
 
     def holds(self, field: Field) -> bool:
         return any(folded(name) in self._alike for name in (field.name, *field.columns(1)))
 
     def position(self, name: str) -> int | None:
-        found = self._alike.get(folded(name), [])
+        """The column with this name. Of several that are alike, the one that is spelled most nearly the same."""
+        found = self._alike.get(folded(name))
+        if found is None:
+            return None
         if len(found) > 1:
-            found = [position for position in found if _words(self.names[position]) == _words(name)] or found
+            found = self._same_words.get(_words(name), found)
         if len(found) > 1:
-            found = [position for position in found if self.names[position].strip() == name.strip()]
-            if len(found) != 1:
-                raise BadValue(f"more than one column is named {name!r}; rename the others")
-        return found[0] if found else None
+            found = self._same_spelling.get(name.strip(), found)
+        if len(found) > 1:
+            raise BadValue(f"more than one column is named {name!r}; rename the others")
+        return found[0]
 
     def positions(self, field: Field) -> list[int]:
         """A field's columns: the one with its name or, for a vector, the numbered ones. Empty if there are none."""
-        found = map(self.position, field.columns(len(self.names)))
         numbered = []
-        while (position := next(found, None)) is not None:
+        for index in range(len(self.names) if is_vector(field.datatype) else 0):
+            position = self.position(f"{field.name}.{index}")
+            if position is None:
+                break
             numbered.append(position)
         whole = self.position(field.name)
         return numbered or ([] if whole is None else [whole])
@@ -180,7 +224,10 @@ def by_position(fields: Sequence[Field], available: int, first: int = 0) -> list
 
 def takes_all(datatype: DataType) -> bool:
     """Whether a column to spare is a fault. A record ignores them, but a number or a vector would be cut short."""
-    return not isinstance(datatype, StructType) or is_vector(flatten(datatype)[-1].datatype)
+    last = datatype
+    while isinstance(last, StructType):
+        last = last.children[-1]
+    return last is datatype or is_vector(last)
 
 
 def shapes_of(column: Column) -> list[tuple[int, ...]]:

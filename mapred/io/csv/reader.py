@@ -18,7 +18,7 @@ from mapred.io.options import WHITESPACE
 from mapred.io.reader import FileRange, Rows, log
 from mapred.io.text.blocks import Block, TextReader
 from mapred.types.datatype import DataType
-from mapred.types.fields import Field, is_text, is_vector, nested, shaped, takes_all
+from mapred.types.fields import Field, is_text, is_vector, nested, rows_per_chunk, shaped, takes_all
 from mapred.types.nested import OptionalType
 
 _Faults: TypeAlias = dict[int, str]
@@ -82,6 +82,7 @@ class TableReader(TextReader):
         sep, comment = self._dialect.sep, self._dialect.comment.encode()
         filled = partial(Block.filled, blank=blanks(sep), comment=comment, indents=sep == WHITESPACE)
         step = max(1, _MOST_CELLS // (self._widths[1] or self._widths[0]))
+        step = min(step, rows_per_chunk([each.field for each in self._placed if not each.positions]))
         for block in self.blocks(file_range):
             block = self.decoded(raw := filled(block))  # A comment may be in any encoding.
             if block is not raw:  # A byte order mark may have hidden one.
