@@ -45,16 +45,17 @@ def test_a_point_takes_no_more_calls_for_the_points_before_it():
 
 @on_ranks(3)
 def test_a_write_has_one_name_in_every_run_from_a_folder():
-    def names(folder, failing_round=None):
+    def names(folder, failing_rounds=()):
         with Context(checkpoint=folder) as ctx:
             found = borrow({})
+            failing = borrow(failing_rounds)
 
             def name(place):
                 found.update({place: ctx._job.checkpointer.name_write()})
 
             def step(state, round):
                 name(round)
-                if round == failing_round:
+                if round in failing:
                     raise JobError("stopped")
                 return state, False
 
@@ -65,7 +66,7 @@ def test_a_write_has_one_name_in_every_run_from_a_folder():
             assert ctx.comm.allgather(found["after"]) == [found["after"]] * 3
             return dict(found.items())
 
-    first = names("saved", failing_round=1)
+    first = names("saved", failing_rounds=[1])
     second = names("saved")
     assert list(second) == ["before", 1, 2, "after"]
     assert all(first[place] == second[place] for place in ("before", 1, "after"))
