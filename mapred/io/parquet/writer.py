@@ -6,7 +6,7 @@ footer are corrected as the footers are merged. The ids of the footer's fields a
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
@@ -14,11 +14,14 @@ from pyarrow._parquet import ParquetWriter  # type: ignore[import-untyped]
 
 from mapred.batch.arrow import buffers
 from mapred.batch.arrow.to_arrow import arrow_schema, to_record_batch
-from mapred.columns.column import Bytes, Column, coalesced
+from mapred.columns.column import Binary, Bytes, Column, coalesced
 from mapred.columns.keys import hashes_of
 from mapred.io.parquet import thrift
 from mapred.io.parquet.row_group import POOL, open_reader
 from mapred.types.datatype import DataType
+from mapred.types.enums import CategoricalType
+from mapred.types.fields import flatten
+from mapred.types.nested import required
 
 _GROUP_BYTES = 8 << 20
 _BATCH_BYTES = 2 << 20
@@ -26,6 +29,8 @@ _SMALLEST_BATCH = 1 << 17
 _SMALLEST_ARRAY = 1 << 12  # Several times what the objects around an array take.
 _SAMPLE = 1024
 _REPEATS = 0.05  # The share of a sample that repeats if a column has about 10,000 distinct values.
+_COMPRESSED = 0.7  # Numbers are compressed if a sample shrinks to this share of its size.
+_NUMBERS = ("INT32", "INT64", "FLOAT", "DOUBLE")
 _MAGIC = b"PAR1"
 _OPTIONS: dict[str, Any] = {"version": "2.6", "data_page_version": "1.0", "writer_engine_version": "V2"}
 _OPTIONS |= {"use_dictionary": False, "write_statistics": False, "write_batch_size": 8192}
@@ -39,7 +44,7 @@ _PAGE_OFFSETS = (9, 10, 11)  # Those of the first data, index and dictionary pag
 def row_groups(datatype: DataType, columns: Iterable[Column]) -> Iterator[Bytes]:
     """The rows, encoded and compressed. Each chunk must reach `save` in one piece."""
     schema = arrow_schema(datatype)
-    stored = _stored_columns(schema)
+    stored = _stored_columns(datatype, schema)
     batches: list[pa.RecordBatch] = []
     nbytes = 0
     smallest = min(_GROUP_BYTES // 2, max(_SMALLEST_BATCH, _SMALLEST_ARRAY * len(stored)))
@@ -52,45 +57,77 @@ def row_groups(datatype: DataType, columns: Iterable[Column]) -> Iterator[Bytes]
         yield _encoded(schema, batches, _encodings(stored, batches[0]))
 
 
-def _stored_columns(schema: pa.Schema) -> list[tuple[str, str]]:
-    """The path and the physical type of each column in the file, which has one for each leaf of a nested type."""
-    reader = open_reader(pa.BufferReader(pa.py_buffer(_encoded(schema, [], {}))))
-    return [(column.path, column.physical_type) for column in reader.metadata.schema]
+class _StoredColumn(NamedTuple):
+    """A column of the file, which has one for each leaf of a nested type."""
+
+    path: str
+    physical_type: str
+    has_dictionary: bool | None
+    """None if each row group decides for itself."""
 
 
-def _encodings(stored: Sequence[tuple[str, str]], batch: pa.RecordBatch) -> dict[str, Any]:
-    """The writer's options for each column, from the first rows of a row group.
+def _stored_columns(datatype: DataType, schema: pa.Schema) -> list[_StoredColumn]:
+    """List the columns of the file.
 
-    Arrow's own choice, a dictionary and Snappy for everything, is several times slower and often larger.
+    The type alone decides whether text has a dictionary, unless it is in a list. fastparquet gives null for the plain
+    strings of a column that also has a dictionary, be that in another row group or in another file of the folder.
     """
-    dictionary, encoding, compression, statistics = [], {}, {}, []
-    for (path, physical), values in zip(stored, buffers.innermost(batch.columns), strict=True):
-        is_integer = physical in ("INT32", "INT64")
-        repeats = not is_integer and _repeats(values)
-        if is_integer:
-            encoding[path] = "DELTA_BINARY_PACKED"
-        if repeats:
+    categorical = {field.name for field in flatten(datatype) if isinstance(required(field.datatype), CategoricalType)}
+    reader = open_reader(pa.BufferReader(pa.py_buffer(_encoded(schema, [], {}))))
+    stored = []
+    for column in reader.metadata.schema:
+        has_dictionary = None
+        if column.converted_type == "UTF8" and not column.max_repetition_level:
+            has_dictionary = column.path in categorical
+        stored.append(_StoredColumn(column.path, column.physical_type, has_dictionary))
+    return stored
+
+
+def _encodings(stored: Sequence[_StoredColumn], batch: pa.RecordBatch) -> dict[str, Any]:
+    """Choose the writer's options for each column, from the first rows of a row group.
+
+    Values are plain or in a dictionary, since only those encodings are read rightly by every program. Arrow's own
+    choice, a dictionary and Snappy for everything, is several times slower and often larger.
+    """
+    dictionary: list[str] = []
+    statistics: list[str] = []
+    compression: dict[str, str] = {}
+    for (path, physical_type, has_dictionary), array in zip(stored, buffers.innermost(batch.columns), strict=True):
+        compression[path] = "snappy"
+        if has_dictionary is None:
+            sample = _sample(array)
+            has_dictionary = _repeats(sample)
+            if not has_dictionary and physical_type in _NUMBERS and not _shrinks(sample):
+                compression[path] = "none"
+        if has_dictionary:
             dictionary.append(path)
-        if physical != "BYTE_ARRAY":  # Comparing byte strings takes half as long as writing them.
+        if physical_type != "BYTE_ARRAY":  # Comparing byte strings takes half as long as writing them.
             statistics.append(path)
-        compression[path] = "none" if physical in ("FLOAT", "DOUBLE") and not repeats else "snappy"
-    return {
-        "use_dictionary": dictionary,
-        "column_encoding": encoding,
-        "compression": compression,
-        "write_statistics": statistics,
-    }
+    return {"use_dictionary": dictionary, "compression": compression, "write_statistics": statistics}
 
 
-def _repeats(array: pa.Array) -> bool:
-    """Whether a sample of floats, decimals or byte strings has enough repeats for a dictionary to pay."""
+def _sample(array: pa.Array) -> Binary:
+    """Take the bytes of evenly spaced values that are not null. Booleans, which are bits, give none."""
     if array.type == pa.bool_():
-        return False
-    width = 0 if array.type in (pa.string(), pa.binary()) else array.type.byte_width
-    values = buffers.of_one_length(buffers.slots(array, (np.uint8, (width,)))) if width else buffers.binary(array)
-    rows = np.flatnonzero(valid) if (valid := buffers.validity(array)) is not None else np.arange(len(array))
-    hashes = np.sort(hashes_of(values[rows[:: 1 + len(rows) // _SAMPLE]]))
+        return buffers.of_one_length(np.empty((0, 1), np.uint8))
+    valid = buffers.validity(array)
+    rows = np.arange(len(array)) if valid is None else np.flatnonzero(valid)
+    rows = rows[:: 1 + len(rows) // _SAMPLE]
+    if array.type in (pa.string(), pa.binary()):
+        return buffers.binary(array)[rows]
+    return buffers.of_one_length(buffers.slots(array, (np.uint8, (array.type.byte_width,)))[rows])
+
+
+def _repeats(sample: Binary) -> bool:
+    """Tell whether a column with this sample has enough repeats for a dictionary to pay."""
+    hashes = np.sort(hashes_of(sample))
     return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) > _REPEATS * len(hashes))
+
+
+def _shrinks(sample: Binary) -> bool:
+    """Tell whether Snappy is worth its time for numbers like these. It takes longer than all the rest of writing."""
+    compressed = pa.compress(pa.py_buffer(sample.data), "snappy", memory_pool=POOL)
+    return bool(compressed.size < _COMPRESSED * len(sample.data))
 
 
 def _encoded(schema: pa.Schema, batches: Sequence[pa.RecordBatch], options: dict[str, Any]) -> Bytes:

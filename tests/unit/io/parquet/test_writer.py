@@ -5,7 +5,7 @@ from datetime import date
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import duckdb
 import numpy as np
@@ -51,11 +51,31 @@ def test_others_read_a_file_of_many_row_groups():
     assert read("out.parquet", Row) == pl.read_parquet("out.parquet").rows() == rows
     assert duckdb.sql("from 'out.parquet'").fetchall() == rows
     assert duckdb.sql("select name from 'out.parquet' where day = date '0004-01-01'").fetchall() == [("é1095",)]
+    assert pq.read_metadata("out.parquet").num_row_groups == 20
+
+
+def chunks():
     footer = pq.read_metadata("out.parquet")
-    chunks = [footer.row_group(19).column(position) for position in range(len(Row._fields))]
-    assert footer.num_row_groups == 20 and [chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page] == [
-        "city"
-    ]
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    return [group.column(position) for group in groups for position in range(footer.num_columns)]
+
+
+def test_only_the_encodings_that_every_reader_has_are_used():
+    save(Row, list(map(draw, range(300))), [draw(2)] * 300)
+    assert {encoding for chunk in chunks() for encoding in chunk.encodings} == {"PLAIN", "RLE", "RLE_DICTIONARY"}
+
+
+def test_numbers_get_a_dictionary_or_compression_where_that_pays():
+    chance = random.Random(0)
+    save(int, [n % 9 for n in range(5000)], range(5000), [chance.getrandbits(63) for _ in range(5000)])
+    found = [(chunk.has_dictionary_page, chunk.compression) for chunk in chunks()]
+    assert found == [(True, "SNAPPY"), (False, "SNAPPY"), (False, "UNCOMPRESSED")]
+
+
+def test_a_column_of_text_has_a_dictionary_in_all_row_groups_or_in_none():
+    """fastparquet reads null for the plain strings of a column that has both."""
+    save(tuple[str, Literal["s", "m"]], [("a", "s")] * 300, [("b", "m")])
+    assert [chunk.has_dictionary_page for chunk in chunks()] == [False, True] * 2
 
 
 def test_a_file_with_no_rows_has_its_columns():
