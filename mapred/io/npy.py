@@ -3,83 +3,152 @@
 import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import BATCH_BYTES, Column, Primitive
+from mapred.columns.column import Column, Primitive
 from mapred.errors import BadValue, brief
-from mapred.io.reader import FileRange, Reader, Rows, input_error
+from mapred.io import arrays
+from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.streams import compression_of
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field, Header, by_position, is_named, is_vector, nested, shaped, takes_all
+from mapred.types.nested import required
 from mapred.types.records import StructType
+from mapred.types.scalars import ScalarType
+
+_LONGEST_HEADER = 1 << 20  # numpy's own limit is passed by a few hundred fields.
+
+Convert = Callable[[NDArray[Any]], Column]
 
 
 class NpyReader(Reader):
     why_uncut = "a row cannot be cut, and this array has large ones"
 
     def inspect(self) -> None:
-        array = self._open()
+        array = _open(self.path)
         self._rows = len(array)
-        if array.ndim == 2 and not takes_all(self.datatype) and all(field.width for field in self.fields):
-            needed = sum(map(len, by_position(self.fields, array.shape[1])))
-            # A weight or a time to spare is usual. More, or a row for each field, suggests another layout.
-            if array.shape[1] > needed + 2 or array.shape[1] > needed == len(array):
-                self.notice = f"has shape {array.shape}, and only the first {needed} numbers of each row are read; "
-                self.notice += "if its records are its columns, save it transposed"
+        if self._rows and not array.dtype.names:
+            self._require_upright(array.shape)
+        row_bytes = self._row_bytes(array)
+        limit = arrays.size_limit(self.memory)
+        if self._rows and row_bytes > limit:
+            what = f"a row of its array, whose shape is {array.shape},"
+            raise arrays.too_large(what, row_bytes, limit, "save it with more and smaller rows")
 
     def split(self, start: int, stop: int) -> list[FileRange]:
         return self.rows_in(start, stop, self._rows)
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         # Mapped anew for each range, so that its pages are let go.
-        array = self._open()[file_range.start : file_range.stop]
-        step = max(1, BATCH_BYTES // max(1, array[:1].nbytes))
+        array = _open(self.path)[file_range.start : file_range.stop]
+        convert, without_columns = self._converter(array)
+        row_bytes = self._row_bytes(array) + arrays.default_bytes(without_columns)
+        step = arrays.batch_rows(row_bytes, len(self.fields))
         for start in range(0, len(array), step):
-            yield from self.bisect_bad_rows(
-                self._column, np.array(array[start : start + step], order="C"), file_range.start + start
-            )
+            rows = array[start : start + step].astype(array.dtype.newbyteorder("="), order="C")
+            yield from self.bisect_bad_rows(convert, rows, file_range.start + start)
 
-    def _column(self, array: NDArray[Any]) -> Column:
-        if not array.dtype.isnative:
-            array = array.astype(array.dtype.newbyteorder("="))
-        fields = self.fields
-        if array.dtype.names and self._goes_by_header(array):
-            return nested(self.datatype, (_named(array, field) for field in fields))
-        if array.dtype.names or not isinstance(self.datatype, StructType) or array.ndim != 2:
-            return self.datatype.from_array(array[:, None] if array.ndim == 1 and is_vector(self.datatype) else array)
-        width = array.shape[1]
-        positions = by_position(fields, width)
-        needed = sum(map(len, positions))
-        lacking = any(not (columns or field.from_path) for field, columns in zip(fields, positions, strict=True))
-        if needed > width or lacking or (needed < width and takes_all(self.datatype)):
-            raise input_error(self.path, f"has {width} columns, which do not make a {self.datatype.name}")
-        return nested(self.datatype, map(partial(_numbered, array), fields, positions))
+    def _require_upright(self, shape: arrays.ArrayShape) -> None:
+        """Refuse an array whose records seem to be its columns."""
+        if not isinstance(self.datatype, StructType):
+            needed = arrays.numbers_in(self.fields[0])
+        elif len(shape) == 2 and all(field.width for field in self.fields):
+            needed = sum(map(len, by_position(self.fields, shape[1])))
+        else:
+            needed = None
+        if not needed:
+            return
+        if takes_all(self.datatype) or needed > shape[1]:
+            if arrays.fits_only_transposed(shape, needed):
+                raise arrays.transposed("its array", shape, needed)
+        elif arrays.looks_transposed(shape, needed) and not arrays.is_short_part(shape, needed, self._other_shapes()):
+            raise arrays.transposed("its array", shape, needed)
+        elif shape[1] > needed + arrays.USUAL_SPARE:
+            self.notice = f"has the shape {shape}, and only the first {needed} numbers of each row are read"
 
-    def _goes_by_header(self, array: NDArray[Any]) -> bool:
+    def _other_shapes(self) -> Iterator[arrays.ArrayShape]:
+        for path in self.inputs[: arrays.OTHERS_ASKED]:
+            with suppress(BadValue, OSError):  # The file's own reader reports it.
+                yield _open(path).shape
+
+    def _row_bytes(self, array: NDArray[Any]) -> int:
+        """The size of a row in the file or in its columns, whichever is larger."""
+        element_bytes = array.itemsize
+        if not array.dtype.names and (takes_all(self.datatype) or array.ndim > 2):
+            element_bytes = max(element_bytes, arrays.element_bytes(self.datatype))
+        return prod(array.shape[1:]) * element_bytes
+
+    def _converter(self, array: NDArray[Any]) -> tuple[Convert, list[Field]]:
+        """What makes records of this array's rows, and the fields that it has no column for."""
+        if array.dtype.names:
+            members = dict(_members(array.dtype))
+            header = Header(list(members))
+            if self._goes_by_header(header):
+                return self._by_name(header, list(members.values()))
+        elif isinstance(self.datatype, StructType) and array.ndim == 2:
+            return self._by_position(array.shape[1])
+        return self._whole_rows, []
+
+    def _goes_by_header(self, header: Header) -> bool:
         """Whether a structured array's names are matched as a table's are, because they do not fit as they stand."""
-        names = [name for name, _ in _leaves(array)]
+        names = set(header.names)
         if any(field.from_path for field in self.fields) and len(names) != len(self.fields):
             return True
-        is_respelled = any(field.name not in names and Header(names).holds(field) for field in self.fields)
+        is_respelled = any(field.name not in names and header.holds(field) for field in self.fields)
         return is_named(self.datatype) and is_respelled
 
-    def _open(self) -> NDArray[Any]:
-        if compression_of(self.path):
-            raise BadValue("a compressed .npy file cannot be read in pieces; unpack it first")
-        try:
-            array = np.lib.format.open_memmap(self.path, "r")
-        except (ValueError, EOFError) as error:
-            raise BadValue(f"is not a whole .npy file of fixed-width values ({error})") from None
-        if extra := os.path.getsize(self.path) - array.offset - array.nbytes:
-            raise BadValue(f"has {extra:,} bytes after its array, which would be lost; save one array in each file")
-        if not array.ndim:
-            raise BadValue("holds a single value, not an array of records")
-        return np.asarray(array)
+    def _by_name(self, header: Header, paths: list[tuple[str, ...]]) -> tuple[Convert, list[Field]]:
+        positions = [header.position(field.name) for field in self.fields]
+        lacking = [field for field, position in zip(self.fields, positions, strict=True) if position is None]
+        for field in lacking:
+            if field.needs_column:
+                raise BadValue(f"the array has no field {field.name!r}, only {brief(header.names)}; rename the field")
+
+        def leaf(array: NDArray[Any], field: Field, position: int | None) -> Column:
+            if position is None:
+                return field.without_column(len(array))
+            for name in paths[position]:
+                array = array[name]
+            return field.datatype.from_array(array)
+
+        return lambda array: nested(self.datatype, map(partial(leaf, array), self.fields, positions)), lacking
+
+    def _by_position(self, width: int) -> tuple[Convert, list[Field]]:
+        positions = by_position(self.fields, width)
+        needed = sum(map(len, positions))
+        lacking = [field for field, columns in zip(self.fields, positions, strict=True) if not columns]
+        is_cut_short = needed < width and takes_all(self.datatype)
+        if needed > width or is_cut_short or not all(field.from_path for field in lacking):
+            raise BadValue(f"has {width} columns, which do not make a {self.datatype.name}")
+        return lambda array: nested(self.datatype, map(partial(_numbered, array), self.fields, positions)), lacking
+
+    def _whole_rows(self, array: NDArray[Any]) -> Column:
+        if array.ndim == 1 and is_vector(self.datatype):
+            array = array[:, None]
+        elif array.shape[1:] == (1,) and isinstance(required(self.datatype), ScalarType):
+            array = array[:, 0]
+        return self.datatype.from_array(array)
+
+
+def _open(path: str) -> NDArray[Any]:
+    if compression_of(path):
+        raise BadValue("a compressed .npy file cannot be read in pieces; unpack it first")
+    try:
+        array = np.lib.format.open_memmap(path, "r", max_header_size=_LONGEST_HEADER)
+    except (ValueError, EOFError) as error:
+        raise BadValue(f"is not a whole .npy file of fixed-width values ({error})") from None
+    if extra := os.path.getsize(path) - array.offset - array.nbytes:
+        raise BadValue(f"has {extra:,} bytes after its array, which would be lost; save one array in each file")
+    if not array.ndim:
+        raise BadValue("holds a single value, not an array of records")
+    return np.asarray(array)
 
 
 def _numbered(array: NDArray[Any], field: Field, columns: list[int]) -> Column:
@@ -90,21 +159,13 @@ def _numbered(array: NDArray[Any], field: Field, columns: list[int]) -> Column:
     return field.datatype.from_array(np.ascontiguousarray(array[:, columns[0]]))
 
 
-def _named(array: NDArray[Any], field: Field) -> Column:
-    names, leaves = zip(*_leaves(array), strict=True)
-    position = Header(names).position(field.name)
-    found = None if position is None else leaves[position]
-    if found is None and field.needs_column:
-        raise BadValue(f"the array has no field {field.name!r}, only {brief(array.dtype.names)}; rename the field")
-    return field.without_column(len(array)) if found is None else field.datatype.from_array(found)
-
-
-def _leaves(array: NDArray[Any], names: tuple[str, ...] = ()) -> Iterator[tuple[str, NDArray[Any]]]:
-    """A structured array's fields, named as the columns of a table are. numpy calls a tuple's f0, f1 and so on."""
-    if not array.dtype.names:
-        yield ".".join(names), array
-    for name in array.dtype.names or ():
-        yield from _leaves(array[name], (*names, re.sub(r"^f(?=\d+$)", "", name) if names else name))
+def _members(dtype: np.dtype[Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The name that each field of a structured array has as a table's column, and the names that lead to it."""
+    if not dtype.names:
+        inner = [re.sub(r"^f(?=\d+$)", "", name) for name in path[1:]]  # numpy calls a tuple's fields f0, f1 and so on.
+        yield ".".join([path[0], *inner]), path
+    for name in dtype.names or ():
+        yield from _members(dtype[name].base, (*path, name))
 
 
 def _labelled(datatype: DataType, dtype: np.dtype[Any]) -> np.dtype[Any]:

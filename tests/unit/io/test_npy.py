@@ -40,11 +40,17 @@ def test_arrays_that_were_saved_one_after_another_are_refused():
     assert "one array in each file" in refusal("in.npy", Edge)
 
 
-@pytest.mark.parametrize(("shape", "warned"), [((2, 3), True), ((9, 9), True), ((2, 2), False), ((9, 4), False)])
-def test_a_transposed_edge_list_or_a_dense_matrix_gets_a_warning(shape, warned, caplog):
-    np.save("in.npy", np.ones(shape, int))
-    assert read("in.npy", Edge) == [(1, 1)] * shape[0]
-    assert ("save it transposed" in caplog.text) == warned
+@pytest.mark.parametrize(("width", "warned"), [(4, False), (5, True)])
+def test_many_columns_to_spare_get_a_warning(width, warned, caplog):
+    np.save("in.npy", np.ones((9, width), int))
+    assert read("in.npy", Edge) == [(1, 1)] * 9
+    assert ("only the first 2 numbers" in caplog.text) == warned
+
+
+def test_a_structured_array_of_many_fields():
+    names = [f"a_long_name_of_column_{index}" for index in range(500)]
+    np.save("in.npy", np.array([tuple(range(500))], [(name.upper(), ">i2") for name in names]))
+    assert read("in.npy", NamedTuple("Wide", [(name, int) for name in reversed(names)])) == [tuple(range(500))[::-1]]
 
 
 def test_names_in_another_case_are_not_taken_by_position():

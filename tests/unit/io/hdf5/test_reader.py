@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from harness import write
 from harness.formats import read, refusal
+from harness.hdf5 import complaint, saved, values
 from harness.random_types import spelled
 from numpy.typing import NDArray
 
@@ -31,13 +32,6 @@ class Particle(NamedTuple):
 class Phase(Enum):
     GAS = "g"
     STAR = "s"
-
-
-def saved(datasets, path="in.h5", **options):
-    with h5py.File(path, "w") as file:
-        for name, data in datasets.items():
-            file.create_dataset(name, data=data, **options)
-    return path
 
 
 def snapshot(first, count):
@@ -122,7 +116,7 @@ def test_a_bad_row_is_located_or_skipped():
 
 
 @pytest.mark.parametrize(
-    ("changes", "group", "complaint"),
+    ("changes", "group", "cause"),
     [
         ({}, None, r"needs ParticleIDs, mass, position, and / holds \['gas/'\].*--group"),
         ({}, "gas/hot/core", "has no group 'gas/hot/core'; /gas holds"),
@@ -131,21 +125,19 @@ def test_a_bad_row_is_located_or_skipped():
         ({"gas/position": np.ones((2, 2))}, "gas", "in /gas/position, .*2 numbers in a row"),
     ],
 )
-def test_a_file_that_does_not_fit_is_refused(changes, group, complaint):
-    assert re.match(f"in.h5.*{complaint}", refusal(saved(snapshot(0, 2) | changes), Particle, group=group))
+def test_a_file_that_does_not_fit_is_refused(changes, group, cause):
+    assert re.match(f"in.h5.*{cause}", refusal(saved(snapshot(0, 2) | changes), Particle, group=group))
 
 
-def test_values_in_a_missing_file_are_not_made_up():
-    layout = h5py.VirtualLayout((2,), "i8")
-    layout[:] = h5py.VirtualSource(saved({"x": [1, 2]}, "part.h5"), "x", (2,))
+@pytest.mark.parametrize("dtype", [">i4", "<i4", ">f8", ">u2"])
+def test_lists_keep_their_numbers_in_either_byte_order(dtype):
+    ragged = h5py.vlen_dtype(np.dtype(dtype))
     with h5py.File("in.h5", "w") as file:
-        file.create_virtual_dataset("key", layout)
-        file["value"] = h5py.ExternalLink(saved({"x": [3, 4]}, "linked.h5"), "x")
-    assert read("in.h5", tuple[int, int]) == [(1, 3), (2, 4)]
-    os.remove("part.h5")
-    assert "part.h5, which is missing" in refusal("in.h5", tuple[int, int])
-    os.remove("linked.h5")
-    assert "/value is a link" in refusal("in.h5", tuple[int, int])
+        file.create_dataset("x", (2,), ragged)[0] = np.array([1, 2], dtype)
+        file.create_dataset("table", (1,), [("id", "i1"), ("x", ragged)])[0] = (7, np.array([3, 4], dtype))
+    assert values("in.h5", list[float]) == [[1, 2], []]
+    assert spelled(values("in.h5", NDArray[np.float64])) == spelled([np.array([1.0, 2]), np.empty(0)])
+    assert values("in.h5", list[float], group="table") == [[3, 4]]
 
 
 def test_a_damaged_file_an_unknown_filter_and_a_missing_extra(monkeypatch):
@@ -158,3 +150,23 @@ def test_a_damaged_file_an_unknown_filter_and_a_missing_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "mapred.io.hdf5")
     monkeypatch.setitem(sys.modules, "h5py", None)
     assert "mapred[hdf5]" in refusal("in.h5", int)
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        (b"CDF\x01", r"netCDF-3 \(classic\).*nccopy"),
+        (b"CDF\x02", r"netCDF-3 \(64-bit offset\).*nccopy"),
+        (b"CDF\x05", "CDF-5.*nccopy"),
+        (b"\x0e\x03\x13\x01", "HDF4.*h4toh5"),
+    ],
+)
+def test_older_formats_are_named(start, cause):
+    assert re.search(cause, complaint(write("in.nc", start + bytes(100)), int))
+
+
+def test_a_file_that_the_job_has_open_too():
+    for locking in None, False:
+        with h5py.File(saved({"x": [1]}), locking=locking) as file:
+            assert values("in.h5", int) == [1]
+            assert file["x"][0] == 1

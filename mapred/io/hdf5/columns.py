@@ -1,0 +1,169 @@
+"""From the arrays that h5py reads to columns of the declared types."""
+
+from typing import Any
+
+import h5py  # type: ignore[import-untyped]
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.columns.column import Bools, Column, Struct, offsets_of
+from mapred.columns.nested import List, Nullable
+from mapred.errors import BadValue, brief
+from mapred.io.arrays import dtype_of
+from mapred.io.hdf5.conventions import Coding
+from mapred.io.hdf5.times import is_no_time, time_units
+from mapred.types.arrays import FixedArrayType
+from mapred.types.containers import NdArrayType
+from mapred.types.datatype import DataType
+from mapred.types.fields import is_vector, shaped
+from mapred.types.json_values import loader
+from mapred.types.nested import ListType, OptionalType
+from mapred.types.records import StructType
+from mapred.types.scalars import IntegerType
+from mapred.types.strings import BINARY
+
+
+def to_column(datatype: DataType, array: NDArray[Any], coding: Coding, dates: str | None) -> Column:
+    """A row for each entry of an array's first axis. `dates` is the pattern of dates in text."""
+    if not len(array):
+        return datatype.empty()
+    if isinstance(datatype, OptionalType):
+        return _optional(datatype, array, coding, dates)
+    if isinstance(datatype, ListType) and (array.ndim > 1 or _is_ragged(array)):
+        lengths, items = _items(array)
+        return List.from_offsets(offsets_of(lengths), to_column(datatype.item, items, coding, dates))
+    if isinstance(datatype, StructType) and (parts := _parts(datatype, array, coding)):
+        pairs = zip(datatype.children, parts, strict=True)
+        return Struct(*[to_column(child, *part, dates) for child, part in pairs])
+    if isinstance(datatype, NdArrayType | FixedArrayType) and array.ndim == 1 and _is_ragged(array):
+        lengths, items = _items(array)
+        return datatype.encode(np.split(_values(datatype, items, coding), offsets_of(lengths)[1:-1]))
+    if isinstance(datatype, NdArrayType) or is_vector(datatype):
+        return _arrays(datatype, _values(datatype, array, coding))
+    return _scalars(datatype, array, coding, dates)
+
+
+def holds_times(datatype: DataType) -> bool:
+    """Whether this is a type of times or lengths of time, or of arrays of those."""
+    dtype = dtype_of(datatype)
+    return dtype is not None and dtype.kind in "mM"
+
+
+def _optional(datatype: OptionalType, array: NDArray[Any], coding: Coding, dates: str | None) -> Column:
+    inner = datatype.inner
+    # Where None is allowed further in, it goes there.
+    is_innermost = not any(isinstance(part, OptionalType) for part in inner.walk())
+    absent = _absent(array, coding) if is_innermost else None
+    if holds_times(inner) and array.dtype.kind in "if" and array.ndim == 1:
+        absent = is_no_time(array) if absent is None else absent | is_no_time(array)
+    if absent is None:
+        return Nullable.of_all(to_column(inner, array, coding, dates))
+    return Nullable.of_present(~absent, to_column(inner, array[~absent], coding, dates))
+
+
+def _absent(array: NDArray[Any], coding: Coding) -> Bools | None:
+    """The rows in which every element is missing. None if no element is."""
+    if array.dtype.names:
+        members = [_absent(array[name], coding.member(name)) for name in array.dtype.names]
+        if any(member is None for member in members):
+            return None
+        return np.all(np.array(members), axis=0)  # type: ignore[no-any-return]
+    missing = coding.missing(array)
+    return None if missing is None else missing.reshape(len(array), -1).all(axis=1)  # type: ignore[return-value]
+
+
+def _is_ragged(array: NDArray[Any]) -> bool:
+    return isinstance(h5py.check_vlen_dtype(array.dtype), np.dtype)
+
+
+def _items(array: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The length of each row, and the items of all rows."""
+    if array.ndim > 1:
+        return np.full(len(array), array.shape[1]), array.reshape(len(array) * array.shape[1], *array.shape[2:])
+    lengths = np.array(list(map(len, array)))
+    items = np.empty(lengths.sum(), h5py.check_vlen_dtype(array.dtype))  # Only this dtype tells of enums and strings.
+    if len(items):
+        np.concatenate([row for row in array if len(row)], out=items)
+    return lengths, items
+
+
+def _parts(record: StructType, array: NDArray[Any], coding: Coding) -> list[tuple[NDArray[Any], Coding]]:
+    """The array and the coding of each field, matched as by `StructType.from_array`. Empty if they do not match."""
+    members = array.dtype.names
+    if not members:
+        has_columns = array.ndim > 1 and array.shape[1] == len(record.children)
+        return [(column, coding) for column in array.swapaxes(0, 1)] if has_columns else []
+    for names in record.labels, record.names:
+        if names and set(names) <= set(members):
+            return [(array[name], coding.member(name)) for name in names]
+    if len(members) == len(record.children) and set(record.names).isdisjoint(members):
+        return [(array[name], coding.member(name)) for name in members]
+    return []
+
+
+def _arrays(datatype: DataType, array: NDArray[Any]) -> Column:
+    if is_vector(datatype) and array.ndim <= 2 and not array.dtype.hasobject:
+        return shaped(datatype, len(array), array)
+    return datatype.from_array(array)
+
+
+def _scalars(datatype: DataType, array: NDArray[Any], coding: Coding, dates: str | None) -> Column:
+    if array.ndim == 2 and array.dtype == "S1":
+        return _from_text(datatype, _strings(datatype, array, coding), coding.encoding, dates)
+    if array.shape[1:] == (1,):
+        array = array[:, 0]
+    if array.ndim == 1 and h5py.check_string_dtype(array.dtype):
+        _require_present(datatype, array, coding)
+        return _from_text(datatype, array.tolist(), coding.encoding, dates)
+    if array.ndim == 1 and not isinstance(datatype, IntegerType) and (members := h5py.check_enum_dtype(array.dtype)):
+        _require_present(datatype, array, coding)
+        names = {code: name.encode() for name, code in members.items()}
+        codes, rows = np.unique(array, return_inverse=True)
+        texts = [names.get(code, b"%d" % code) for code in codes.tolist()]
+        return _from_text(datatype, texts, "utf-8", dates)[rows]
+    return datatype.from_array(_values(datatype, array, coding))
+
+
+def _values(datatype: DataType, array: NDArray[Any], coding: Coding) -> NDArray[Any]:
+    """What stored elements stand for, in a contiguous array of this machine's byte order."""
+    array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+    _require_present(datatype, array, coding)
+    array = coding.unpacked(array)
+    if coding.units and array.dtype.kind in "iuf" and holds_times(datatype):
+        return time_units(coding.units, coding.calendar).times(array)
+    return array
+
+
+def _require_present(datatype: DataType, array: NDArray[Any], coding: Coding) -> None:
+    missing = coding.missing(array)
+    if missing is None:
+        return
+    remedy = f"{datatype.name} | None"
+    if isinstance(datatype, NdArrayType) or is_vector(datatype):
+        remedy = "a list of optional items, like list[float | None]"
+    stored = brief(array[missing][:1].tolist()[0])
+    raise BadValue(
+        f"expected {datatype.name}, got {stored}, which is a fill or missing value, or outside the valid range; "
+        f"declare it as {remedy}"
+    )
+
+
+def _strings(datatype: DataType, characters: NDArray[Any], coding: Coding) -> list[bytes]:
+    """The string in each row of an array of characters, without the fill characters that pad it."""
+    absent = _absent(characters, coding)
+    if absent is not None:
+        _require_present(datatype, characters[absent], coding)
+    if not characters.size:
+        return [b""] * len(characters)
+    strings: list[bytes] = np.ascontiguousarray(characters).view(f"S{characters.shape[1]}")[:, 0].tolist()
+    padding = b"".join(fill for fill in coding.fills if isinstance(fill, bytes) and len(fill) == 1)
+    return [string.rstrip(padding + b"\0") for string in strings] if padding else strings
+
+
+def _from_text(datatype: DataType, values: list[bytes], encoding: str, dates: str | None) -> Column:
+    if datatype == BINARY:
+        return datatype.encode(values)
+    try:
+        return datatype.encode(map(loader(datatype, dates), [value.decode(encoding) for value in values]))
+    except UnicodeDecodeError as error:
+        raise datatype.type_error(error.object, f", which is not {encoding.upper()}; declare it as bytes") from None

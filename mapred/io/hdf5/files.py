@@ -1,0 +1,168 @@
+"""Opening HDF5 files, and following the links between them.
+
+HDF5 can follow links itself, but then a link that leads nowhere looks like a name that is not there.
+"""
+
+import errno
+import os
+import posixpath
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import h5py  # type: ignore[import-untyped]
+
+from mapred.errors import BadValue
+
+T = TypeVar("T")
+
+DEEPEST = 16
+"""The most links, or virtual datasets, on the way to a value. For links this is HDF5's own limit."""
+
+_TO_NETCDF4 = "which is not HDF5; convert it with: nccopy -k nc4 OLD.nc NEW.nc"
+_OTHER_FORMATS = {
+    b"CDF\x01": f"is netCDF-3 (classic), {_TO_NETCDF4}",
+    b"CDF\x02": f"is netCDF-3 (64-bit offset), {_TO_NETCDF4}",
+    b"CDF\x05": f"is netCDF-3 (CDF-5, 64-bit data), {_TO_NETCDF4}",
+    b"\x0e\x03\x13\x01": "is HDF4, which is not HDF5; convert it with h4toh5",
+}
+_H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
+
+
+class _LockingFails(Exception):
+    """A file cannot be opened with HDF5's locks, but may be without them."""
+
+
+class OpenFiles(ExitStack):
+    """Files that stay open until its block ends.
+
+    All are locked or none is: HDF5 opens a source as it opened the virtual file, and only if that agrees with how
+    the process has it open already.
+    """
+
+    def __init__(self, locking: bool | None) -> None:
+        super().__init__()
+        self.locking = locking
+        self._files: dict[str, h5py.File] = {}
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def open(self, path: str) -> h5py.File:
+        if path not in self._files:
+            self._files[path] = self.enter_context(_open(path, self.locking))
+        return self._files[path]
+
+    def open_other(self, path: str, user: str) -> h5py.File:
+        """A file that another names. `user` says how, as in "/x is a link to"."""
+        try:
+            return self.open(path)
+        except BadValue as error:
+            raise BadValue(f"{user} {path}, which {error}") from None
+
+    def find(self, group: h5py.Group, path: str, depth: int = 0) -> Any:
+        """The group or the dataset at a path, or None if it has a name that is not there. A broken link is an error."""
+        node = group["/"] if path.startswith("/") else group
+        for name in path.split("/"):
+            if name not in ("", "."):
+                node = self._child(node, name, depth) if isinstance(node, h5py.Group) else None
+        return node
+
+    def _child(self, group: h5py.Group, name: str, depth: int) -> Any:
+        link = group.get(name, getlink=True)
+        if link is None:
+            return None
+        if isinstance(link, h5py.HardLink):
+            return group[name]
+        user = f"{posixpath.join(group.name, name)} is a link to"
+        if depth == DEEPEST:
+            raise BadValue(f"{user} itself, or one of more than {DEEPEST} links in a row; link to the dataset directly")
+        target = link.path
+        if isinstance(link, h5py.ExternalLink):
+            prefixes = os.environ.get("HDF5_EXT_PREFIX", "").split(os.pathsep)
+            path = locate(link.filename, group.file.filename, prefixes)
+            if path is None:
+                raise missing(user, link.filename)
+            group = self.open_other(path, user)
+            target += f" in {path}"
+        node = self.find(group, link.path, depth + 1)
+        if node is None:
+            raise BadValue(f"{user} {target}, which is not there; restore it, or remove the link")
+        return node
+
+
+def with_files(work: Callable[[OpenFiles], T]) -> T:
+    """The result of `work`, which is run again without locks if a file system has none. HDF5's errors get a remedy."""
+    try:
+        try:
+            with OpenFiles(locking=None) as files:
+                return work(files)
+        except _LockingFails:
+            with OpenFiles(locking=False) as files:
+                return work(files)
+    except BadValue:
+        raise
+    except _H5PY_ERRORS as error:
+        raise BadValue(f"is damaged, or holds what h5py cannot read ({error}); get a whole copy") from None
+
+
+def _open(path: str, locking: bool | None) -> h5py.File:
+    try:
+        # A cache of chunks would take memory for each dataset, and slabs end where chunks do.
+        return h5py.File(path, "r", locking=locking, rdcc_nbytes=0, rdcc_nslots=1)
+    except BlockingIOError:
+        raise BadValue("is locked by a program that is writing it; wait until that has closed it") from None
+    except OSError as error:
+        is_about_locks = "unable to lock" in str(error) or "file locking" in str(error)
+        if is_about_locks and locking is None:
+            raise _LockingFails from None
+        if is_about_locks:
+            raise BadValue(f"cannot be locked ({error}); set HDF5_USE_FILE_LOCKING=FALSE") from None
+        raise _why_not_opened(path, error) from None
+
+
+def _why_not_opened(path: str, error: OSError) -> BadValue:
+    try:
+        signature = read_start(path, 4)
+    except BadValue as unreadable:  # The system's error is clearer than HDF5's.
+        return unreadable
+    return BadValue(_OTHER_FORMATS.get(signature, f"is truncated, damaged or not HDF5 ({error}); get a whole copy"))
+
+
+def read_start(path: str, nbytes: int) -> bytes:
+    """The first bytes of a file, which shows that it can be opened."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(nbytes)
+    except OSError as error:
+        remedies = {
+            errno.EMFILE: "; raise the limit with ulimit -n",
+            errno.ENOENT: "; every rank must see the input at the same path",
+        }
+        raise BadValue(f"cannot be read: {error.strerror}{remedies.get(error.errno or 0, '')}") from None
+
+
+def locate(name: str, origin: str, prefixes: Sequence[str]) -> str | None:
+    """The file that `name` means in the file `origin`. The places and their order are those of H5F_prefix_open_file."""
+    places = []
+    if os.path.isabs(name):
+        places.append(name)
+        name = os.path.basename(name)
+    folders = [*filter(None, prefixes), os.path.dirname(origin), ""]
+    places += [os.path.join(folder, name) for folder in folders]
+    for place in places:
+        if os.path.exists(place):
+            return place
+    beside_real_file = os.path.join(os.path.dirname(os.path.realpath(origin)), name)
+    return beside_real_file if os.path.exists(beside_real_file) else None
+
+
+def missing(user: str, name: str) -> BadValue:
+    """The error for a file that `locate` did not find."""
+    return BadValue(f"{user} {name}, which is missing; put it beside the file that names it")
+
+
+def identity(path: str) -> tuple[int, int]:
+    """What all names of one file share."""
+    status = os.stat(path)
+    return status.st_dev, status.st_ino

@@ -1,0 +1,126 @@
+"""The reader of one HDF5 file, which cuts it into ranges, a range into slabs, and a slab into batches."""
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+import numpy as np
+
+from mapred.columns.column import Column, offsets_of
+from mapred.errors import BadValue
+from mapred.io.arrays import batch_rows, size_limit
+from mapred.io.hdf5.columns import to_column
+from mapred.io.hdf5.files import OpenFiles, with_files
+from mapred.io.hdf5.inputs import Inputs
+from mapred.io.hdf5.layout import Layout
+from mapred.io.hdf5.locations import Location
+from mapred.io.hdf5.slabs import Room, Slab, read_slab
+from mapred.io.reader import FileRange, Reader, Rows
+from mapred.io.text.streams import compression_of
+from mapred.types.fields import Field, nested
+
+_SLAB_BYTES = 4 << 20
+_SLAB_BYTES_PER_DATASET = 32 << 10  # Each dataset is opened for each slab, which a few rows would not repay.
+_LARGE_SLAB = 16 << 20
+_LARGEST_SLAB = 512 << 20
+
+
+class Hdf5Reader(Reader):
+    """Nothing stays open from one slab to the next, because HDF5 holds buffers for each dataset and each source."""
+
+    why_uncut = "a compressed chunk cannot be cut, and this file has a large one"
+
+    def inspect(self) -> None:
+        if compression_of(self.path):
+            raise BadValue("HDF5 compresses itself, and cannot be read from an archive; unpack it first")
+        layout = _layout_of(self)
+        self._rows = layout.rows
+        self._chunk_rows = layout.chunk_rows
+
+    def split(self, start: int, stop: int) -> list[FileRange]:
+        step = self._chunk_rows
+        chunks = self.rows_in(start, stop, -(-self._rows // step))
+        return [FileRange(size, first * step, min(self._rows, (last or 0) * step)) for size, first, last, _ in chunks]
+
+    def read(self, file_range: FileRange) -> Iterator[Rows]:
+        assert file_range.stop is not None
+        layout = _layout_of(self)
+        most_rows = self._slab_rows(layout)
+        start = file_range.start
+        step = most_rows
+        while start < file_range.stop:
+            wanted = range(start, min(start + step, file_range.stop))
+            slabs = with_files(partial(self._slabs, layout, wanted))
+            rows = min(len(slab.array) for slab in slabs.values())
+            for batch in _batches(layout, slabs, rows):
+                yield from self.bisect_bad_rows(partial(self._records, layout, slabs), batch, start + batch.start)
+            del slabs  # The next ones would be read beside them.
+            start += rows
+            step = min(most_rows, 2 * rows)  # Where fewer rows fit than were wanted, the next ones are likely alike.
+
+    def _slab_rows(self, layout: Layout) -> int:
+        """How many rows to read at once. A slab grows to end where chunks do, so that each is decompressed once."""
+        row_bytes = max(1, layout.stored_bytes)
+        nbytes = min(max(_SLAB_BYTES, len(layout.datasets) * _SLAB_BYTES_PER_DATASET), _LARGE_SLAB)
+        if any(dataset.is_virtual for dataset in layout.datasets.values()):
+            nbytes = _LARGE_SLAB  # Opening one takes time for each of its sources.
+        whole_chunks = max(1, nbytes // row_bytes // layout.chunk_rows) * layout.chunk_rows
+        largest = min(max(_LARGE_SLAB, self.memory.working), _LARGEST_SLAB)
+        return min(whole_chunks, max(1, largest // row_bytes))
+
+    def _slabs(self, layout: Layout, rows: range, files: OpenFiles) -> dict[str, Slab]:
+        """These rows of each dataset, or at least the first of them."""
+        with_heap = sum(dataset.no_rows.dtype.hasobject for dataset in layout.datasets.values())
+        room = Room(slab=_SLAB_BYTES // max(1, with_heap), row=size_limit(self.memory))
+        slabs = {}
+        for name, dataset in layout.datasets.items():
+            with OpenFiles(files.locking) as others:
+                if dataset.path == self.path:
+                    file = files.open(self.path)
+                else:
+                    file = others.open_other(dataset.path, f"{name} is a link to")
+                slabs[name] = read_slab(file[dataset.name], rows, dataset.coding, room, layout.sources, others)
+            rows = rows[: len(slabs[name].array)]
+        return slabs
+
+    def _records(self, layout: Layout, slabs: dict[str, Slab], rows: range) -> Column:
+        def leaf(field: Field, location: Location | None) -> Column:
+            if location is None:
+                return field.without_column(len(rows))
+            coding = layout.datasets[location.dataset].coding
+            for step in location.steps:
+                if isinstance(step, str) and coding.fills:
+                    coding = coding.member(step)
+            array = location.pick(slabs[location.dataset].array[rows.start : rows.stop])
+            try:
+                return to_column(field.datatype, array, coding, self.options.dates)
+            except BadValue as error:
+                raise BadValue(f"in {location}, {error}") from None
+
+        return nested(self.datatype, map(leaf, layout.fields, layout.locations))
+
+
+@lru_cache(maxsize=1)
+def _layout_of(reader: Hdf5Reader) -> Layout:
+    """Only the latest layout is kept, because a rank keeps a reader for each of its files."""
+    fields = reader.fields
+    del reader.fields  # It is a cached property.
+    group = reader.options.group or "/"
+    inputs = Inputs.of(reader.inputs)
+    limit = size_limit(reader.memory)
+    return with_files(lambda files: Layout(files, reader.path, reader.datatype, fields, group, inputs, limit))
+
+
+def _batches(layout: Layout, slabs: dict[str, Slab], rows: int) -> Iterator[range]:
+    """The first `rows` rows of the slabs, in runs that are converted at once."""
+    row_bytes = max(1, layout.record_bytes)
+    step = batch_rows(row_bytes, len(layout.fields))
+    heaps = [slab.heap_bytes[:rows] for slab in slabs.values() if slab.heap_bytes is not None]
+    if not heaps:
+        yield from (range(first, min(first + step, rows)) for first in range(0, rows, step))
+        return
+    starts = offsets_of(np.sum(heaps, axis=0) + row_bytes)
+    first = 0
+    while first < rows:
+        stop = max(first + 1, int(starts.searchsorted(starts[first] + step * row_bytes, "right")) - 1)
+        yield range(first, stop)
+        first = stop

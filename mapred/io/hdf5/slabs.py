@@ -1,0 +1,110 @@
+"""Reading rows of one dataset, and no more of them than fit."""
+
+import os
+from math import prod
+from typing import Any, NamedTuple
+
+import h5py  # type: ignore[import-untyped]
+import numpy as np
+from numpy.typing import NDArray
+
+from mapred.columns.column import Ints
+from mapred.errors import BadValue
+from mapred.io.arrays import too_large
+from mapred.io.hdf5 import netcdf, variable_length
+from mapred.io.hdf5.conventions import Coding
+from mapred.io.hdf5.files import OpenFiles
+from mapred.io.hdf5.sources import Held, Sources
+from mapred.io.hdf5.storage import require_filters
+
+_SMALL_FILE = 1 << 20  # The values of variable length in a file of this size need no counting.
+
+
+class Slab(NamedTuple):
+    """Consecutive rows of one dataset."""
+
+    array: NDArray[Any]
+    heap_bytes: Ints | None = None
+    """What each row has in values of variable length, if that was counted."""
+
+
+class Room(NamedTuple):
+    """The most bytes in values of variable length."""
+
+    slab: int
+    """For the rows of one slab, unless it has only one."""
+    row: int
+
+
+def read_slab(
+    dataset: h5py.Dataset, rows: range, coding: Coding, room: Room, sources: Sources, files: OpenFiles
+) -> Slab:
+    """These rows of a dataset, or at least the first of them."""
+    if not dataset.is_virtual:
+        if rows.start >= len(dataset):
+            return Slab(_unwritten(dataset, len(rows)))
+        rows = range(rows.start, min(rows.stop, len(dataset)))
+    held = sources.hold(dataset, rows, coding, files)
+    rows = held.rows
+    heap_bytes = None
+    try:
+        if dataset.dtype.hasobject:
+            heap_bytes = _fitting(dataset, rows, _heap_bytes(dataset, held), room)
+            rows = rows[: len(heap_bytes)]
+        array = _read(dataset, rows, held)
+    except OSError:
+        for stored in held.stored:
+            require_filters(stored.dataset)
+        raise
+    if dataset.dtype.hasobject:
+        variable_length.correct_byte_order(array, dataset.dtype)
+    return Slab(array, heap_bytes)
+
+
+def _unwritten(dataset: h5py.Dataset, rows: int) -> NDArray[Any]:
+    """Rows of a netCDF variable that lie past the end of its dataset."""
+    if not netcdf.is_variable(dataset):
+        raise BadValue(f"{dataset.name} has become shorter since the job first saw it; wait until it is written")
+    array = np.empty((rows, *dataset.shape[1:]), dataset.dtype)
+    array.fill(netcdf.unwritten(dataset))
+    return array
+
+
+def _heap_bytes(dataset: h5py.Dataset, held: Held) -> Ints:
+    rows = held.rows
+    nbytes = np.zeros(len(rows), np.int64)
+    for source, stored_rows, shift in held.stored:
+        if shift is None or not source.dtype.hasobject:
+            nbytes += variable_length.guess(dataset)
+        elif os.path.getsize(source.file.filename) > _SMALL_FILE and prod(source.shape):
+            stored_rows = range(stored_rows.start, min(stored_rows.stop, rows.stop + shift))
+            first = stored_rows.start - shift - rows.start
+            if stored_rows:
+                nbytes[first : first + len(stored_rows)] += variable_length.heap_bytes(source, stored_rows)
+    return nbytes
+
+
+def _fitting(dataset: h5py.Dataset, rows: range, heap_bytes: Ints, room: Room) -> Ints:
+    """The `heap_bytes` of as many of the first rows as there is room for."""
+    if heap_bytes[0] > room.row:
+        raise too_large(f"row {rows.start} of {dataset.name}", int(heap_bytes[0]), room.row, "store it in pieces")
+    fitting = np.cumsum(heap_bytes).searchsorted(room.slab, "right")
+    return heap_bytes[: max(1, fitting)]
+
+
+def _read(dataset: h5py.Dataset, rows: range, held: Held) -> NDArray[Any]:
+    dtype = dataset.dtype
+    wider = [each.dataset.dtype for each in held.stored if not np.can_cast(each.dataset.dtype, dtype)]
+    kinds = "S" if dtype.kind == "S" else "iuf"
+    if dtype.kind not in "iuS" or not wider or any(each.kind not in kinds for each in wider):
+        array: NDArray[Any] = dataset[rows.start : rows.stop]
+    else:
+        # HDF5 would clip or cut what the virtual dataset's type cannot hold. It converts straight from each source.
+        exact = dataset.astype(np.result_type(dtype, *wider))[rows.start : rows.stop]
+        array = dataset[rows.start : rows.stop]
+        if (array != exact).any():
+            cause = f"cannot hold its source's value {exact[array != exact][0]}"
+            raise BadValue(f"the virtual dataset {dataset.name} of {dtype} {cause}; give it the sources' type")
+    if len(array) != len(rows):
+        raise BadValue(f"{dataset.name} has lost rows since the job first saw it; wait until its sources are written")
+    return array

@@ -1,0 +1,144 @@
+"""Making sure that HDF5 will find the rows of a virtual dataset.
+
+Where it cannot, it gives the fill value and no error. So the sources of the rows are opened and checked first, at any
+depth, and stay open while HDF5 reads them.
+"""
+
+import resource
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import h5py  # type: ignore[import-untyped]
+import numpy as np
+
+from mapred.errors import BadValue
+from mapred.io.hdf5.conventions import Coding, coding_of
+from mapred.io.hdf5.files import OpenFiles, read_start
+from mapred.io.hdf5.inputs import Inputs, counted_twice
+from mapred.io.hdf5.mappings import Mapping, VirtualDataset
+from mapred.io.hdf5.storage import require_readable
+
+_MOST_OPEN_FILES = 32  # HDF5 takes about half a megabyte for each.
+
+
+class Stored(NamedTuple):
+    """Rows of a dataset that is not virtual, from which rows of a virtual one come."""
+
+    dataset: h5py.Dataset
+    rows: range
+    shift: int | None
+    """What is added to a virtual row's number to give the stored row's. None if it is not that simple."""
+
+
+class Held(NamedTuple):
+    """Rows of a dataset that can now be read, and the stored rows that they come from."""
+
+    rows: range
+    stored: list[Stored]
+
+
+class Sources:
+    """The sources of the virtual datasets that one file of an input is read by."""
+
+    def __init__(self, path: str, inputs: Inputs, limit: int) -> None:
+        """`limit` is the most bytes in a chunk."""
+        self._path = path
+        self._inputs = inputs
+        self._limit = limit
+        self._virtual: dict[tuple[str, str, Sequence[object]], VirtualDataset] = {}
+
+    def inspect(self, dataset: h5py.Dataset, files: OpenFiles) -> None:
+        """Refuse a virtual dataset for what shows without opening its sources."""
+        virtual = self._parsed(dataset, (), files)
+        for name in dict.fromkeys(mapping.file for mapping in virtual.mappings):
+            self._require_no_input(virtual, virtual.path_of(name))
+
+    def hold(self, dataset: h5py.Dataset, rows: range, coding: Coding, files: OpenFiles) -> Held:
+        """Open the sources of these rows in `files`, or those of the first few rows if there are many."""
+        if not dataset.is_virtual:
+            return Held(rows, [Stored(dataset, rows, 0)])
+        held = self._hold(dataset, rows, coding, files, ())
+        read_start(self._path, 0)  # HDF5 opens a file once more to see that it has it open.
+        return held
+
+    def _hold(
+        self, dataset: h5py.Dataset, rows: range, coding: Coding, files: OpenFiles, above: Sequence[object]
+    ) -> Held:
+        virtual = self._parsed(dataset, above, files)
+        open_limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most_files = _MOST_OPEN_FILES if open_limit < 0 else min(_MOST_OPEN_FILES, open_limit // 8)
+        stop = rows.stop
+        stored: list[Stored] = []
+        for mapping in virtual.overlapping(rows):
+            if len(files) >= most_files and mapping.rows.start > rows.start:
+                stop = min(stop, mapping.rows.start)
+            own = range(max(rows.start, mapping.rows.start), min(stop, mapping.rows.stop))
+            if not own:
+                break
+            source = virtual.open_source(mapping.file, mapping.dataset, files)
+            shift, held = self._hold_source(virtual, mapping, source, own, coding, files)
+            if shift is not None and held.rows.stop < own.stop + shift:
+                stop = held.rows.stop - shift
+            for each in held.stored:
+                stored.append(each._replace(shift=None if None in (shift, each.shift) else shift + each.shift))
+        rows = range(rows.start, stop)
+        _require_no_gap(dataset, virtual, rows, coding)
+        return Held(rows, stored)
+
+    def _hold_source(
+        self,
+        virtual: VirtualDataset,
+        mapping: Mapping,
+        source: h5py.Dataset,
+        rows: range,
+        coding: Coding,
+        files: OpenFiles,
+    ) -> tuple[Any, Held]:
+        """The mapping's `row_shift`, and what is held of its source for these virtual rows."""
+        path = source.file.filename
+        self._require_no_input(virtual, path)
+        if source.is_virtual:
+            self._parsed(source, virtual.chain, files)  # This refuses a cycle before HDF5 is asked for its shape.
+        if not mapping.fits(source):
+            raise virtual.misfit(mapping, source.shape)
+        shift = mapping.row_shift(source)
+        wanted = mapping.source_rows(source, rows)
+        try:
+            if coding_of(source).is_lost_under(coding):
+                remedy = "give it the same ones, or read the sources themselves"
+                raise BadValue(f"{source.name} has CF attributes that the virtual dataset lacks; {remedy}")
+            if not source.is_virtual:
+                require_readable(source, self._limit)
+                return shift, Held(wanted, [Stored(source, wanted, 0)])
+            held = self._hold(source, wanted, coding, files, virtual.chain)
+            while shift is None and held.rows.stop < wanted.stop:  # Any of its rows may be needed.
+                more = self._hold(source, range(held.rows.stop, wanted.stop), coding, files, virtual.chain)
+                held = Held(range(wanted.start, more.rows.stop), held.stored + more.stored)
+            return shift, held
+        except BadValue as error:
+            raise BadValue(f"{virtual.user} {path}, where {error}") from None
+
+    def _parsed(self, dataset: h5py.Dataset, above: Sequence[object], files: OpenFiles) -> VirtualDataset:
+        key = dataset.file.filename, dataset.name, above
+        if key not in self._virtual:
+            self._virtual[key] = VirtualDataset(dataset, above, files)
+        return self._virtual[key]
+
+    def _require_no_input(self, virtual: VirtualDataset, path: str) -> None:
+        if self._inputs.holds_another(path, self._path):
+            raise counted_twice(virtual.user, path)
+
+
+def _require_no_gap(dataset: h5py.Dataset, virtual: VirtualDataset, rows: range, coding: Coding) -> None:
+    """Refuse rows with an element that has no source, unless the fill value that it gets stands for a missing one."""
+    if dataset.dtype.kind in "iuf" and coding.missing(np.array([dataset.fillvalue], dataset.dtype)) is not None:
+        return
+    covered = np.zeros((len(rows), *dataset.shape[1:]), np.bool_)
+    for mapping in virtual.overlapping(rows):
+        mapping.mark(covered, rows.start)
+    if not covered.all():
+        row = rows[np.unravel_index(covered.argmin(), covered.shape)[0]]
+        raise BadValue(
+            f"the virtual dataset {dataset.name} has no source for all or part of its row {row:,}; "
+            "map one there, or set its _FillValue attribute to its fill value, which is then read as None"
+        )
