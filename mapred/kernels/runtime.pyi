@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,12 @@ class Runtime:
         """
 
 def address_of(data: bytes | NDArray[Any]) -> int: ...
+def items_of(container: Iterable[object]) -> list[object]:
+    """The items of a list or a set, or each key of a dict and then its value."""
+
+def have_same_items(containers: Iterable[tuple[object, list[object]]]) -> bool:
+    """Whether each container still holds the very objects that `items_of` gave for it, in the same order."""
+
 def add_compensated(
     totals: NDArray[np.float64], errors: NDArray[np.float64], group_ids: NDArray[np.int32], values: NDArray[np.float64]
 ) -> None:

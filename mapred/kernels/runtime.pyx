@@ -7,11 +7,15 @@ from datetime import date, datetime, timedelta
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_ITEM
+from cpython.ref cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 ctypedef int64_t word
@@ -102,6 +106,45 @@ def address_of(data):
     return address
 
 
+def items_of(container):
+    if isinstance(container, dict):
+        return [part for pair in dict.items(container) for part in pair]
+    return list(container)
+
+
+def have_same_items(containers):
+    for container, items in containers:
+        if not has_items(container, items):
+            return False
+    return True
+
+
+cdef bint has_items(container, list items) except -1:
+    """Only addresses are compared, so the items of a list or a dict are not even fetched from memory."""
+    cdef Py_ssize_t position = 0, i = 0
+    cdef PyObject* key
+    cdef PyObject* value
+    if isinstance(container, dict):
+        if 2 * len(container) != len(items):
+            return False
+        while PyDict_Next(container, &position, &key, &value):
+            if key != PyList_GET_ITEM(items, i) or value != PyList_GET_ITEM(items, i + 1):
+                return False
+            i += 2
+        return True
+    if len(container) != len(items):
+        return False
+    if not items:
+        return True
+    if type(container) is list:
+        return not memcmp(PySequence_Fast_ITEMS(container), PySequence_Fast_ITEMS(items), len(items) * sizeof(void*))
+    for item in container:
+        if <PyObject*>item != PyList_GET_ITEM(items, i):
+            return False
+        i += 1
+    return True
+
+
 def add_compensated(double[::1] totals, double[::1] errors, const int32_t[::1] group_ids, const double[:] values):
     cdef Py_ssize_t i
     cdef double before, value, after
@@ -180,7 +223,7 @@ cdef int unbox(State* state, char letter, value, word* words) except -1:
         words[0] = as_bits(value)
     elif letter == b"d" and type(value) is date:
         words[0] = value.toordinal() - EPOCH_DAY
-    elif letter == b"t" and type(value) is datetime:
+    elif letter == b"t" and type(value) is datetime and not value.fold:
         words[0] = (value - EPOCH) // MICROSECOND
     elif letter == b"e" and type(value) is timedelta:
         words[0] = value // MICROSECOND

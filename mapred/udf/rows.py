@@ -107,8 +107,7 @@ class RowCalls:
         self._position = partial(getattr, self._task.compiler.runtime, "row")
         run = self._tiers.run(self._arguments, start, stop)
         self._next = run.stop
-        for counter, counts in run.counts.items():
-            counter.add(counts[-1])
+        run.add_counts()
         if len(run.odd):
             for column in self._spliced(run, start):
                 yield column if self._traced else fields_of(column)[1]
@@ -133,9 +132,7 @@ class RowCalls:
                 yield joined[np.argsort(array_of(fields_of(joined)[0]), kind="stable")]
                 done = stop
         except Exception:
-            failed = int(np.searchsorted(run.odd, self.position))
-            for counter, counts in run.counts.items():  # The interpreter would not have come to the later rows.
-                counter.add(counts[failed] - counts[-1])
+            run.take_back_counts(int(np.searchsorted(run.odd, self.position)))
             raise
         yield compiled[done:]
 

@@ -105,24 +105,28 @@ class SortKey:
     def _parts(self, records: Column) -> tuple[list[tuple[Kind, Column]], Ints | None]:
         """The keys from compiled code and from the interpreter and, if from both, where each record's is among them."""
         assert self._tiers
-        parts, odd, start = [], [], 0
+        parts = []
+        part_rows = []
+        start = 0
         while start < len(records) and self._tiers.is_compiled():
             run = self._tiers.run(Struct(records), start, len(records))
-            for counter, counts in run.counts.items():
-                counter.add(counts[-1])
             parts.append(inference.infer_typed(run.datatype, run.column))
-            odd.append(run.odd)
+            part_rows.append(np.delete(np.arange(start, run.stop), run.odd - start))
+            run.add_counts()
+            if len(run.odd):
+                parts.append(inference.infer(self._results(records[run.odd], run.take_back_counts)))
+                part_rows.append(run.odd)
             start = run.stop
             self._task.poll()
-        if not parts:
-            return [inference.infer(self._results(records))], None
-        if not len(left := np.concatenate([*odd, np.arange(start, len(records))])):
+        if start < len(records):
+            parts.append(inference.infer(self._results(records[start:])))
+            part_rows.append(np.arange(start, len(records)))
+        if len(parts) == 1:
             return parts, None
-        places = np.argsort(np.append(np.delete(np.arange(len(records)), left), left), kind="stable")
-        return [*parts, inference.infer(self._results(records[left]))], places
+        return parts, np.argsort(np.concatenate(part_rows), kind="stable")
 
-    def _results(self, records: Column) -> list[Any]:
-        """The keys as the interpreter gives them."""
+    def _results(self, records: Column, on_error: Callable[[int], None] = lambda row: None) -> list[Any]:
+        """The keys as the interpreter gives them. `on_error` is told at which record the function has failed."""
         assert self._function is not None and self._tiers
         started, done = time.thread_time(), 0
         values: list[Any] = []
@@ -131,9 +135,13 @@ class SortKey:
         for piece in records.pieces(max(1, limit)):
             values, done = self._datatype.decode(piece), len(keys)
             with user_code(_NAME, lambda: f"record {brief(values[len(keys) - done])}"):  # noqa: B023
-                keys.extend(map(self._function, values))
-                if len(keys) - done < len(values):
-                    raise BadValue("it raised StopIteration, as next() does when nothing is left")
+                try:
+                    keys.extend(map(self._function, values))
+                    if len(keys) - done < len(values):
+                        raise BadValue("it raised StopIteration, as next() does when nothing is left")
+                except Exception:
+                    on_error(len(keys))
+                    raise
             self._task.poll()
         self._tiers.note_interpreted(len(keys), time.thread_time() - started)
         return keys

@@ -1,7 +1,10 @@
-"""What the compiler costs a process: nothing for a tiny job, and no more memory than is promised."""
+"""What the compiler costs a process: nothing for a tiny job, no more memory than is promised, and never a crash."""
+
+import json
+from pathlib import Path
 
 import pytest
-from harness import app, full, python, succeeded
+from harness import app, full, mapred, python, succeeded, write
 
 SCRIPT = """
     @mapper
@@ -19,7 +22,27 @@ SCRIPT = """
 """
 
 
-@pytest.mark.parametrize(("count", "budget", "loaded"), [(100, 64, False), full(6_000_000, 32, True)])
+@pytest.mark.parametrize(
+    ("count", "budget", "loaded"), [(100, 512, False), full(6_000_000, 32, False), full(12_000_000, 192, True)]
+)
 def test_llvm_is_loaded_only_if_that_pays_and_within_the_peak(count, budget, loaded):
     done = python(app(SCRIPT.format(count=count, budget=budget)), ranks=None, env={"MAPRED_COMPILE": "auto"})
     assert succeeded(done).stdout == f"{loaded} True\n"
+
+
+def test_the_interpreter_takes_over_where_memory_may_not_be_executable():
+    job = app("""
+    import ctypes
+    if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE, for this process alone.
+        os._exit(77)
+
+    @mapper
+    def length(line: str) -> tuple[str, int]:
+        return line, len(line)
+    """)
+    done = mapred("run", job, write("in.txt", "abc\n"), "--compile", "always", "--stats", "stats.json", ranks=None)
+    if done.returncode == 77:
+        pytest.skip("needs Linux 6.3")
+    assert succeeded(done).stdout.split() == ["abc", "3"]
+    (function,) = json.loads(Path("stats.json").read_text())["functions"]
+    assert not function["compiled"] and "does not let a process make machine code" in function["reason"]

@@ -7,21 +7,25 @@ import operator
 from collections.abc import Callable, Mapping
 from enum import EnumType
 from functools import cache, partial, reduce
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
+from mapred.udf.compiler import types
 from mapred.udf.compiler.emitter import Emitter, Frame
 from mapred.udf.compiler.expressions import Closure
 from mapred.udf.compiler.interface import Unsupported
-from mapred.udf.compiler.library import enums, iteration, records
+from mapred.udf.compiler.library import enums, iteration, lists, records
 from mapred.udf.compiler.library.overloads import overloads_of
 from mapred.udf.compiler.source import Definition, definition_of, in_library, is_generator, local_names
 from mapred.udf.compiler.statements import Statements
-from mapred.udf.compiler.types import NONE, Method, Static, Transient, Union
+from mapred.udf.compiler.types import NONE, ArrayType, ListType, Method, Opaque, RecordType, Static, Transient, Union
 from mapred.udf.compiler.values import NO_VALUE, Stream, Value, record
 from mapred.udf.functions import Function
 
 Keywords = dict[str, Value]
+_ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor neg pos invert index lt le gt ge"
+_OF_NUMBERS = {abs, divmod, int, float, range, *(getattr(operator, name) for name in _ARITHMETIC.split())}
+_OF_CONTAINERS = {len, iter, reversed, iteration.elements, lists.sliced, operator.getitem, operator.contains}
 
 
 class Translator(Emitter):
@@ -40,6 +44,11 @@ class Translator(Emitter):
                 self.each(self.call(iteration.elements, items), body)
 
         self.split(iterable, consume)
+
+    def _watch_classes(self, values: list[Value]) -> None:
+        for value in values:
+            if isinstance(value.type, RecordType | types.EnumType) and value.type.python is not tuple:
+                self.watch.add_class(value.type.python)
 
     def _as_value(self, argument: object) -> Value:
         return argument if isinstance(argument, Value) else self.constant(argument)
@@ -64,6 +73,7 @@ class Translator(Emitter):
         if isinstance(callee, Function):
             return self._call_object(callee.signature.function, given, named)
         if type(callee) is partial:
+            self.watch.add_container(callee.keywords)
             bound = {name: outside(argument) for name, argument in callee.keywords.items()}
             return self._call_object(callee.func, [*map(outside, callee.args), *given], bound | named)
         if type(callee) in (operator.itemgetter, operator.attrgetter) and len(given) == 1 and not named:
@@ -88,6 +98,9 @@ class Translator(Emitter):
         return pick(keys[0]) if len(keys) == 1 else record(list(map(pick, keys)))
 
     def _call_builtin(self, callee: Any, given: list[Value], named: Keywords) -> Value:
+        self._watch_classes(given)
+        if given and not _is_method_of(callee, given[0]):
+            self.raises()
         for overload in overloads_of(callee):
             if overload.accepts(given, named):
                 if overload.native:
@@ -97,12 +110,18 @@ class Translator(Emitter):
             if isinstance(argument.type, Union):
                 before, after = given[:i], given[i + 1 :]
                 return self.split(argument, lambda one: self._call_builtin(callee, [*before, one, *after], named))  # noqa: B023
-        if any(argument.type is NONE for argument in given):
-            self.raises()
-        types = [*(str(each.type) for each in given), *(f"{name}={each.type}" for name, each in named.items())]
-        raise Unsupported(f"{_name_of(callee)}({', '.join(types)}) is not compiled")
+        for name, argument in named.items():
+            if isinstance(argument.type, Union):
+                return self.split(argument, lambda one: self._call_builtin(callee, given, named | {name: one}))  # noqa: B023
+        if any(argument.type is NONE for argument in [*given, *named.values()]):
+            # The function may well test for None before it comes here, so this is no reason to refuse it.
+            self.raises() if _raises_for_none(callee, given) else self.gives_up()
+        shown = [*(str(each.type) for each in given), *(f"{name}={each.type}" for name, each in named.items())]
+        raise Unsupported(f"{_name_of(callee)}({', '.join(shown)}) is not compiled")
 
     def _call_function(self, function: FunctionType, given: list[Value], named: Keywords) -> Value:
+        if not in_library(function):
+            self.watch.add_function(function)
         code = function.__code__
         last_first = zip(
             reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
@@ -155,6 +174,21 @@ class Translator(Emitter):
                 default = defaults[name]
                 found[name] = default if isinstance(default, Value) else self.constant(default, literal=literal)
         return found
+
+
+def _is_method_of(callee: object, first: Value) -> bool:
+    """False if a method of a builtin class is called on a value of another class, as in `set.copy([])`."""
+    if not isinstance(callee, MethodDescriptorType) or isinstance(first.type, Union | Static | Opaque):
+        return True
+    return issubclass(first.type.python, callee.__objclass__)
+
+
+def _raises_for_none(callee: Any, given: list[Value]) -> bool:
+    """Whether Python is sure to raise an exception for these arguments, among which is None."""
+    if callee in _OF_CONTAINERS:
+        return given[0].type is NONE or (callee is not operator.contains and isinstance(given[0].type, ListType))
+    may_define_it = any(isinstance(each.type, Static | Opaque | ArrayType) for each in given)
+    return not may_define_it and (callee in _OF_NUMBERS or getattr(callee, "__module__", None) == "math")
 
 
 _library_definition = cache(definition_of)

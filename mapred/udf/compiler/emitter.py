@@ -95,7 +95,9 @@ class Place(NamedTuple):
 class Emitter(ABC):
     def __init__(self, facts: Facts, snapshot: Snapshot, place: str) -> None:
         """`place` is the file and line of the function."""
-        self.facts, self.snapshot = facts, snapshot
+        self.facts = facts
+        self.snapshot = snapshot
+        self.watch = snapshot.watch
         self.code = Code("state", "parameters", "start", "stop")
         self.state = self.code.arguments[0]
         self.variables: Variables = {}
@@ -111,7 +113,13 @@ class Emitter(ABC):
         self.places: dict[Place, tuple[int, Block]] = {}
         """The number and the way out of each place at which a record may be given up."""
         self.refusal: str | None = None
+        self.has_unchecked_code = False
+        """Whether the interpreter may come to code that this pass has not seen, and that may have side effects."""
         self.odd_record, self.interrupted = self.code.new_block(), self.code.new_block()
+        self.handlers: list[Handlers] = []
+        """Those of each `try` around the code that is being written."""
+        self.closable = Variable(self.code)
+        """How many generators wait at a `yield` whose `try` would catch the GeneratorExit that closes them."""
         self._turns = Variable(self.code)
         self._node: ast.AST | None = None
         self._place = Place(place, None)
@@ -199,14 +207,26 @@ class Emitter(ABC):
         """Leave the record to the interpreter unless this holds."""
         if (word := self.code.word(condition)).literal:
             return
+        self.reach_handlers()
         rest = self.code.new_block()
         self.code.branch(word, rest, self._way_out(), likely=True)
         self.code.block = rest
 
     def raises(self) -> NoReturn:
         """Python raises an exception here, so the interpreter must have the record."""
+        self.reach_handlers()
         self.code.jump(self._way_out())
         raise Unreachable
+
+    def gives_up(self) -> NoReturn:
+        """Leave the record to the interpreter, which may well go on from here."""
+        self.has_unchecked_code = True
+        self.raises()
+
+    def reach_handlers(self) -> None:
+        """Note that Python may raise an exception here, with the variables as they are now."""
+        for handlers in self.handlers:
+            handlers.reach()
 
     def _way_out(self) -> Block:
         if self._place not in self.places:
@@ -248,6 +268,10 @@ class Emitter(ABC):
             with suppress(Unreachable):
                 join.arrive(arm() or NO_VALUE)
         return join.close()
+
+    def check_only(self, action: Callable[[], Any]) -> None:
+        """Write a branch that is never taken, to make sure that the interpreter meets no side effect there."""
+        self.choose(Word(self.code, "0"), action)  # This word is no literal, so it is LLVM that removes the branch.
 
     def repeat(self, count: Word, body: Callable[[Word], None]) -> None:
         """A plain loop over the positions below `count`, for a body that changes no variable."""
@@ -327,6 +351,18 @@ class Join:
                 phi.incoming += zip(candidates, blocks, strict=True)
                 words.append(phi.word)
         return Value(common, tuple(words))
+
+
+class Handlers(Join):
+    """The start of the `except` clauses of one `try`, to which a path leads from wherever its body may raise."""
+
+    def reach(self) -> None:
+        if not (self._paths and self._has_variables_of(self._paths[-1][1])):
+            self._emitter.check_only(self.leave)
+
+    def _has_variables_of(self, earlier: Variables) -> bool:
+        variables = self._emitter.variables.items()
+        return all(earlier.get(name) is value for name, value in variables if name[0] in self._frames)
 
 
 class Loop:

@@ -92,7 +92,7 @@ class Expressions:
         if self.frame.in_library:
             return self.e.constant(lookup())
         try:
-            found = self.e.snapshot.read((function, name), lookup)
+            found = self.e.watch.read((function, name), lookup)
         except (KeyError, ValueError):
             raise Unsupported("the name is not defined") from None
         return self.e.constant(found, literal=False)

@@ -26,10 +26,12 @@ Folds: TypeAlias = Sequence[Callable[..., Any]]
 """The builtin for each field, or the only one for values that are numbers."""
 
 
-def folds_of(function: object, value: DataType) -> Folds | None:
-    """The folds of a reducer that gives what it takes, if it does nothing else."""
+def folds_of(function: object, value: DataType, streamed: bool = False) -> Folds | None:
+    """The folds of a reducer that gives what it takes, if it does nothing else. A `streamed` one takes an iterator."""
     fields = value.children if isinstance(value, StructType) else [value]
     if not isinstance(function, FunctionType) or not all(field in (INT, FLOAT) for field in fields):
+        return None
+    if streamed and len(fields) > 1:  # The first fold would leave nothing for the others.
         return None
     try:
         definition = definition_of(function)

@@ -34,6 +34,15 @@ class Run(NamedTuple):
     counts: dict[Counter, list[int]]
     """What is to be added to each Counter: for the rows before each odd one, and lastly for all."""
 
+    def add_counts(self) -> None:
+        for counter, counts in self.counts.items():
+            counter.add(counts[-1])
+
+    def take_back_counts(self, failed: int) -> None:
+        """Undo what the rows after an odd one have counted, as that has failed. `failed` is its position in `odd`."""
+        for counter, counts in self.counts.items():
+            counter.add(counts[failed] - counts[-1])
+
 
 class Unsupported(Exception):
     """Something stands in the way of compiling a function."""

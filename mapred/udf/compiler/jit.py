@@ -1,11 +1,6 @@
 """From LLVM's intermediate representation to machine code. Only this file imports llvmlite."""
 
-import ctypes
-import mmap
-import os
-import re
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm  # type: ignore[import-untyped, unused-ignore]
@@ -33,15 +28,6 @@ class MachineCode:
 
 machine_code = lru_cache(maxsize=64)(MachineCode)
 """A step that runs again with other side inputs gives the same text."""
-
-
-def page_out() -> None:
-    """Unmap the pages of LLVM that are just as in its file. They come back from the page cache if it runs again."""
-    mappings = r"^(\w+)-(\w+) r-.*libllvmlite.*\n(?:.*\n)*?Anonymous: +(\d+) kB"
-    for start, stop, changed in re.findall(mappings, os.fsdecode(Path("/proc/self/smaps").read_bytes()), re.MULTILINE):
-        if changed == "0":
-            size = ctypes.c_size_t(int(stop, 16) - int(start, 16))
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(int(start, 16)), size, mmap.MADV_DONTNEED)
 
 
 @cache

@@ -159,8 +159,10 @@ class Writer(ABC):
             try:
                 self._write(alternative, row)
             except Unsupported:
-                if len({*types.alternatives_of(value.type)} - {NONE}) > 1 or alternative.type is NONE:
-                    self.e.raises()  # It may never be of this type.
+                if alternative.type is NONE:
+                    self.e.raises()
+                if len({*types.alternatives_of(value.type)} - {NONE}) > 1:
+                    self.e.gives_up()  # It may never be of this type.
                 raise
 
         self.e.split(value, write_if_it_fits)

@@ -51,6 +51,11 @@ class Program:
     def code(self) -> str:
         return str(self._emitter.code)
 
+    @property
+    def has_unchecked_code(self) -> bool:
+        """Whether an odd record may have side effects. A run then ends at each, so that later records see those."""
+        return self._emitter.has_unchecked_code
+
     def _write_loop(self) -> None:
         e, call = self._emitter, self._call
         code, state, (_, parameters, start, stop) = e.code, e.state, e.code.arguments
@@ -70,9 +75,11 @@ class Program:
         state[TOP], state[ROW] = state[BASE], row
         with suppress(Unreachable), e.refusing():
             e.count_turn()
+            e.closable.set(0)
             *others, last = (self._inputs.load(each, (i,), row) for i, each in enumerate(call.takes))
             result = e.call(call.function, *others, e.call(iter, last) if call.streamed else last)
             e.each(result, self._outputs.append) if call.many else self._outputs.append(result)
+            e.guard(e.closable.get().eq(0))
             code.jump(finished)
 
         code.block = e.odd_record
@@ -90,7 +97,8 @@ class Program:
         if call.many:
             (e.parameter(self._ends_slot) + (row - start) * 8)[0] = self._outputs.rows.tally.get()
         cursor.set(row + 1)
-        code.branch(state[ODD_ROWS] < _MOST_ODD_ROWS, top, done, likely=True)
+        most_odd_rows = 1 if self.has_unchecked_code else _MOST_ODD_ROWS
+        code.branch(state[ODD_ROWS] < most_odd_rows, top, done, likely=True)
 
         code.block = e.interrupted
         code.jump(done)

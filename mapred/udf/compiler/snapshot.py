@@ -1,7 +1,6 @@
 """What a function reads from outside: globals, closures and side inputs. Compiled code works on a copy of them."""
 
 import dataclasses
-import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from datetime import date, datetime, timedelta
@@ -28,11 +27,13 @@ from mapred.udf.compiler.types import (
     Type,
     Union,
 )
+from mapred.udf.compiler.watch import Watch
 
+SIZE, USED, ENTRIES, CHANGES, ORDER = range(5)
+"""The first fields of `Table` in kernels/runtime_table.h."""
 ADDED, STORED, SCRAMBLED = range(3)
 """The order of a set: as adding its entries one by one leaves it, that of its entries, or not known."""
 _LONGEST_RECORD = 16  # A longer tuple is held as a list is.
-_FEW_ITEMS = 4096
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _WORD: dict[type, Callable[[Any], int]] = {
     bool: int,
@@ -46,32 +47,13 @@ _WORD: dict[type, Callable[[Any], int]] = {
 
 class Snapshot:
     def __init__(self, facts: Facts, most_items: float) -> None:
-        self._facts, self._most_items = facts, most_items
+        self._facts = facts
+        self._most_items = most_items
         self._types: dict[int, tuple[object, Type]] = {}
-        self._bindings: dict[Hashable, tuple[Callable[[], object], object]] = {}
-        self._containers: list[tuple[Any, list[object]]] = []
         self._packed: dict[tuple[int, Type], list[int]] = {}
         self._memory: list[object] = []
+        self.watch = Watch()
         self.items = 0
-
-    def read(self, name: Hashable, lookup: Callable[[], object]) -> object:
-        """What a name stands for, which `is_current` will look up again."""
-        if name not in self._bindings:
-            self._bindings[name] = lookup, lookup()
-        return self._bindings[name][1]
-
-    def is_current(self, thorough: bool) -> bool:
-        """Whether the program has changed none of it. Unless `thorough`, large containers go by their lengths."""
-        try:
-            found = [(lookup(), expected) for lookup, expected in self._bindings.values()]
-        except (LookupError, AttributeError, ValueError):
-            return False
-        if not all(now is then or (callable(now) and now == then) for now, then in found):
-            return False
-        if not thorough and self.items > _FEW_ITEMS:
-            large = self._containers[:_FEW_ITEMS]
-            return all(len(now) * (1 + isinstance(now, dict)) == len(then) for now, then in large if _is_sized(now))
-        return all(_same_objects(_contents(now), then) for now, then in self._containers)
 
     def type_of(self, target: object, site: Hashable) -> Type:
         """A container's cells are those of `site`, which must be the same in every pass."""
@@ -88,28 +70,45 @@ class Snapshot:
         if isinstance(target, np.number | np.bool_):
             return NumpyScalar.of(target.dtype)
         if cls is np.ndarray and target.ndim:
+            self.watch.add_array(target)
             return ArrayType(cls, NumpyScalar.of(target.dtype), target.ndim)
         if _is_record(target):
-            fields = enumerate(self._watched(target))
-            return RecordType.of(cls, [self._inferred(field, (site, i)) for i, field in fields])
+            return self._record(target, site)
         if cls in (list, tuple):
-            return ListType(cls, self._cell((site, "item"), self._watched(target)))
+            self._note(target)
+            return ListType(cls, self._cell((site, "item"), target))
         if cls in (set, frozenset):
-            return TableType(cls, self._cell((site, "key"), self._watched(target)), self._cell((site, "value"), [None]))
+            self._note(target)
+            return TableType(cls, self._cell((site, "key"), target), self._cell((site, "value"), [None]))
         if cls in (dict, defaultdict, Counter):
-            self._watched(target)
-            cells = self._cell((site, "key"), target), self._cell((site, "value"), target.values())
-            return TableType(cls, *cells, getattr(target, "default_factory", None))
+            return self._dict(target, site)
         return Static(object, target)
 
-    def _watched(self, container: Any) -> list[object]:
-        self.items += len(container) if _is_sized(container) else 1
+    def _record(self, target: Any, site: Hashable) -> Type:
+        fields = _fields(target)
+        self._count(len(fields))
+        if hasattr(type(target), "__dataclass_fields__") or hasattr(target, "__dict__"):
+            self.watch.add_object(target, _record_parts)
+        return RecordType.of(type(target), [self._inferred(field, (site, i)) for i, field in enumerate(fields)])
+
+    def _dict(self, target: Any, site: Hashable) -> Type:
+        self._note(target)
+        keys = self._cell((site, "key"), target)
+        values = self._cell((site, "value"), target.values())
+        if type(target) is defaultdict:
+            self.watch.add_object(target, _factory)
+        return TableType(type(target), keys, values, getattr(target, "default_factory", None))
+
+    def _note(self, container: Any) -> None:
+        """Count the items of a container, and watch them if they can be replaced."""
+        self._count(len(container))
+        if not isinstance(container, tuple | frozenset):
+            self.watch.add_container(container)
+
+    def _count(self, items: int) -> None:
+        self.items += items
         if self.items > self._most_items:
             raise TooManyItems
-        contents = _contents(container)
-        if not isinstance(container, tuple | frozenset):
-            self._containers.append((container, contents))
-        return contents
 
     def _cell(self, site: Hashable, items: Iterable[object]) -> Cell:
         cell = self._facts.cell(site)
@@ -145,7 +144,7 @@ class Snapshot:
                 axes = zip(target.shape, target.strides, strict=True)
                 return [runtime.address_of(target), *(number for axis in axes for number in axis)]
             case RecordType():
-                fields = zip(_contents(target), held_as.fields, strict=True)
+                fields = zip(_fields(target), held_as.fields, strict=True)
                 return [word for field in fields for word in self._words(*field)]
             case ListType():
                 item = held_as.item.type
@@ -191,28 +190,30 @@ def word_of(scalar: object) -> int:
     return word
 
 
-def _is_sized(container: object) -> bool:
-    return isinstance(container, list | tuple | set | frozenset | dict)
-
-
 def _is_record(target: Any) -> bool:
-    if type(target) is tuple:
+    """Whether an object is just its fields. One that has further attributes is read as any other object is."""
+    cls = type(target)
+    if cls is tuple:
         return len(target) <= _LONGEST_RECORD
-    if isinstance(target, tuple):
-        return hasattr(target, "_fields")
-    return dataclasses.is_dataclass(type(target))
+    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    if is_named_tuple:
+        return not getattr(target, "__dict__", None)
+    return dataclasses.is_dataclass(cls) and set(getattr(target, "__dict__", ())) <= set(types.field_names(cls))
 
 
-def _contents(container: Any) -> list[object]:
-    if isinstance(container, dict):
-        return [*container, *container.values()]
-    if _is_sized(container):
-        return list(container)
-    return [getattr(container, name) for name in types.field_names(type(container))]
+def _fields(record: Any) -> list[object]:
+    if isinstance(record, tuple):
+        return list(record)
+    return [getattr(record, name) for name in types.field_names(type(record))]
 
 
-def _same_objects(first: list[object], second: list[object]) -> bool:
-    return len(first) == len(second) and all(map(operator.is_, first, second))
+def _record_parts(record: Any) -> list[object]:
+    """Its class, the names of its own attributes, and its fields."""
+    return [type(record), *getattr(record, "__dict__", ()), *_fields(record)]
+
+
+def _factory(table: defaultdict[Any, Any]) -> list[object]:
+    return [table.default_factory]
 
 
 def _holds(candidate: Type, target: Any) -> bool:
@@ -223,7 +224,7 @@ def _holds(candidate: Type, target: Any) -> bool:
         return False
     match candidate:
         case RecordType():
-            return _is_record(target) and len(_contents(target)) == len(candidate.fields)
+            return _is_record(target) and len(_fields(target)) == len(candidate.fields)
         case ArrayType():
             return bool((candidate.item.python, candidate.axes) == (target.dtype.type, target.ndim))
         case TableType():

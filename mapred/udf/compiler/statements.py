@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from mapred.udf.compiler.emitter import Emitter, Frame, Join, Loop, Unreachable
+from mapred.udf.compiler.emitter import Emitter, Frame, Handlers, Join, Loop, Unreachable
 from mapred.udf.compiler.expressions import OPERATORS, Expressions
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import Word
 from mapred.udf.compiler.source import Definition
-from mapred.udf.compiler.types import BOOL, UNBOUND
+from mapred.udf.compiler.types import BOOL, UNBOUND, RecordType, is_handwritten
 from mapred.udf.compiler.values import NO_VALUE, Value, record
 
 
@@ -30,6 +30,8 @@ class Statements(Expressions):
         super().__init__(emitter, frame)
         self._consumer, self._returned = consumer, Join(emitter)
         self._loops: list[_Exits] = []
+        self._catches_closing = False
+        """Whether a `try` around the statement at hand catches GeneratorExit."""
 
     def result_of(self, definition: Definition) -> Value:
         if isinstance(definition, ast.Lambda):
@@ -45,8 +47,7 @@ class Statements(Expressions):
 
     def _Expr(self, node: ast.Expr) -> None:
         if isinstance(node.value, ast.YieldFrom):
-            assert self._consumer
-            self.e.each(self.value(node.value.value), self._consumer)
+            self.e.each(self.value(node.value.value), self._give)
         elif not isinstance(node.value, ast.Constant):
             self.value(node.value)
 
@@ -103,9 +104,20 @@ class Statements(Expressions):
         self._returned.leave(self.value(node.value))
 
     def _Yield(self, node: ast.Yield) -> Value:
-        assert self._consumer
-        self._consumer(self.value(node.value))
+        self._give(self.value(node.value))
         return NO_VALUE
+
+    def _give(self, item: Value) -> None:
+        """Run the consumer on an item. If it never asks for the next one, Python closes the generator."""
+        assert self._consumer
+        if not self._catches_closing:
+            self._consumer(item)
+            return
+        closable = self.e.closable
+        self.e.reach_handlers()
+        closable.set(closable.get() + 1)
+        self._consumer(item)
+        closable.set(closable.get() - 1)
 
     # Branches
 
@@ -189,31 +201,73 @@ class Statements(Expressions):
     # Exceptions, which are all the interpreter's
 
     def _Raise(self, node: ast.Raise) -> None:
+        match node.exc:
+            case ast.Call(cls, arguments, keywords):
+                self._check_exception(cls, [*arguments, *keywords, node.cause])
+            case _:
+                self._check_exception(node.exc, [node.cause])
         self.e.raises()
 
     def _Assert(self, node: ast.Assert) -> None:
         if __debug__:
+            self._check_exception(None, [node.msg])
             self.e.guard(self.test(node.test))
+
+    def _check_exception(self, cls: ast.expr | None, arguments: list[ast.AST | None]) -> None:
+        """Note if making an exception may have a side effect. That is of no account where it ends the job."""
+        if not self.e.handlers:
+            return
+        nodes = [node for part in filter(None, [cls, *arguments]) for node in ast.walk(part)]
+        runs_code = any(isinstance(node, ast.Call | ast.NamedExpr | ast.Subscript | ast.Yield) for node in nodes)
+        if runs_code or (cls and not self._is_plain_exception(cls)):
+            self.e.has_unchecked_code = True
+
+    def _is_plain_exception(self, node: ast.expr) -> bool:
+        cls = self.value(node).known
+        if not (isinstance(cls, type) and issubclass(cls, BaseException)):
+            return False
+        return not (is_handwritten(cls.__new__) or is_handwritten(cls.__init__))
 
     def _Try(self, node: ast.Try) -> None:
         """The handlers never run as machine code. They are compiled to make sure that they have no side effects."""
         if node.finalbody:
             raise Unsupported("`finally` is not compiled")
-        e, caught, done = self.e, Join(self.e), Join(self.e)
-        never = Word(e.code, "0")
+        e = self.e
+        caught = Handlers(e)
+        done = Join(e)
         with suppress(Unreachable):
-            for statement in node.body:
-                e.choose(never, caught.leave)
-                self.visit(statement)
+            self._tried(node, caught)
             self._block(node.orelse)
             done.arrive()
 
         def handle(handler: ast.ExceptHandler) -> None:
+            if handler.name:
+                self.bind(handler.name, Value(UNBOUND))
             self._block(handler.body)
             done.leave()
 
         with suppress(Unreachable):
             caught.close()
             for handler in node.handlers:
-                e.choose(never, partial(handle, handler))
+                e.check_only(partial(handle, handler))
         done.close()
+
+    def _tried(self, node: ast.Try, caught: Handlers) -> None:
+        """Write the body of a `try`."""
+        caught_outside = self._catches_closing
+        catch_closing = list(map(self._catches_generator_exit, node.handlers))
+        self._catches_closing = caught_outside or any(catch_closing)
+        self.e.handlers.append(caught)
+        try:
+            self._block(node.body)
+        finally:
+            self.e.handlers.pop()
+            self._catches_closing = caught_outside
+
+    def _catches_generator_exit(self, handler: ast.ExceptHandler) -> bool:
+        if handler.type is None:
+            return True
+        named = self.value(handler.type)
+        classes = named.fields if isinstance(named.type, RecordType) else [named]
+        targets = [getattr(each.type, "target", None) for each in classes]
+        return not all(isinstance(target, type) and not issubclass(GeneratorExit, target) for target in targets)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,7 +16,6 @@ from mapred.columns.group_ids import TaggedValues
 from mapred.errors import UsageError
 from mapred.metrics.functions import FunctionStats
 from mapred.metrics.progress import Progress
-from mapred.storage.limits import room_under_peak
 from mapred.storage.memory import Memory
 from mapred.udf.compiler.interface import RowCall, Run, TooManyItems, Unsupported
 
@@ -30,6 +31,9 @@ _SAMPLE_SECONDS = 0.005  # A function runs at least this long before its whole t
 _LLVM_BYTES = 72 << 20  # Most of it is pages of the library's file.
 _ITEM_SECONDS, _ITEM_BYTES = 4e-6, 200  # What it takes to copy one item of a container from outside.
 _FEWEST_FOLDED = 50_000  # Fewer values take less time than finding out whether their reducer is a fold.
+_FEW_ITEMS = 4096  # So many items from outside are compared with their copies before every run.
+_MOST_CHANGES = 3  # Code is dropped for good once what it reads has changed so often in the middle of a step.
+_RECORDS_PER_RUN = 256  # The interpreter does about so many in the time that ending a run and starting another takes.
 _TRIAL_RECORDS = 10_000  # After so many, code that gives most of them up is dropped.
 
 
@@ -47,15 +51,21 @@ class Compiler:
         self.functions: dict[tuple[str, str], FunctionStats] = {}
         self.calls = 0
         """How many methods of the API have started. Between two, the driver may change what a function reads."""
+        self.impure_spells = 0
+        """How often user code that may have side effects has run. That too may change what a function reads."""
         self.loaded = False
-        self._charge = min(_LLVM_BYTES, memory.free // 2)
-        """What LLVM takes from the share for stored data. If that is not all it needs, it is paged out after use."""
+        self._charge = max(0, _LLVM_BYTES - memory.budget // 8)
+        """What LLVM takes from the share for stored data. The shares leave 1/8 of a budget under the promised peak."""
 
     @cached_property
     def runtime(self) -> Runtime:
         from mapred.kernels.runtime import Runtime
 
         return Runtime(self.memory.objects, self._poll)
+
+    def note_impure_code(self) -> None:
+        """Say that user code has run which is not known to be free of side effects."""
+        self.impure_spells += 1
 
     def objection(self) -> str | None:
         """Why the user wants every function in the interpreter."""
@@ -69,8 +79,10 @@ class Compiler:
         """Why nothing may be compiled now."""
         if objection := self.objection():
             return objection
-        if self._charge < _LLVM_BYTES and room_under_peak(self.memory) < _LLVM_BYTES:
+        if not self.loaded and self._charge > max(0, self.memory.free):
             return "--memory leaves no room for the compiler"
+        if not _memory_may_be_executable():
+            return "this system does not let a process make machine code"
         return None
 
     def machine_code(self, text: str) -> MachineCode:
@@ -79,10 +91,16 @@ class Compiler:
         if not self.loaded:
             self.loaded = True
             self.memory.free -= self._charge
-        code = jit.machine_code(text)
-        if self._charge < _LLVM_BYTES:
-            jit.page_out()
-        return code
+        return jit.machine_code(text)
+
+
+def _memory_may_be_executable() -> bool:
+    """SELinux's deny_execmem and systemd's MemoryDenyWriteExecute forbid it. LLVM would not say so, but crash."""
+    try:
+        mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC).close()
+    except PermissionError:
+        return False
+    return True
 
 
 def _is_traced() -> bool:
@@ -95,8 +113,11 @@ def _is_traced() -> bool:
 class _Compiled:
     program: Program
     code: MachineCode
-    checked: int
-    """The API call in which all that it reads from outside was last compared with its copy."""
+    call: int
+    impure_spells: int
+    """The compiler's counts when all that the code reads from outside was last compared with its copy."""
+    comparing_seconds: float = 0.0
+    """What those comparisons have taken in the middle of steps."""
     records: int = 0
     odd_records: int = 0
 
@@ -109,6 +130,7 @@ class Tiers:
         self._place = _place_of(call.function) or name
         self._compiled: _Compiled | None = None
         self._values = 0
+        self._changes = 0
         self._refused, self._seconds, self._least_seconds = False, 0.0, _SAMPLE_SECONDS
 
     @cached_property
@@ -120,6 +142,8 @@ class Tiers:
         self._seconds += seconds
         self._stats.seconds += seconds
         self._stats.interpreted_records += records
+        if not self._compiled or self._compiled.program.has_unchecked_code:
+            self._compiler.note_impure_code()
 
     def is_due(self, more_seconds: float = 0.0) -> bool:
         """Whether to compile it, after so much more time in the interpreter."""
@@ -137,14 +161,44 @@ class Tiers:
 
     def is_compiled(self) -> bool:
         """Whether `run` can be called now. This compiles the function if that is due."""
-        compiled, calls = self._compiled, self._compiler.calls
-        if compiled and compiled.program.snapshot.is_current(thorough=compiled.checked != calls):
-            compiled.checked = calls
-        elif compiled:
-            self._compiled, self._seconds = None, 0.0
+        if self._compiled:
+            self._drop_if_outdated(self._compiled)
         if self.is_due():
             self._compile()
         return self._compiled is not None
+
+    def _drop_if_outdated(self, compiled: _Compiled) -> None:
+        in_same_call = compiled.call == self._compiler.calls
+        if not self._is_current(compiled, in_same_call):
+            self._compiled = None
+            self._seconds = 0.0
+            self._changes += in_same_call
+            if self._changes >= _MOST_CHANGES:
+                self._refuse(f"{self._place}: what it reads from outside changes while the step runs")
+        elif self._compiler.mode == "auto" and compiled.comparing_seconds > self._seconds_saved(compiled):
+            self._refuse(f"{self._place}: an interpreted function may change the large containers that it reads")
+
+    def _is_current(self, compiled: _Compiled, in_same_call: bool) -> bool:
+        """Whether all that the code reads is as it was. Many items are compared only if they may have been changed."""
+        compiler = self._compiler
+        snapshot = compiled.program.snapshot
+        if not snapshot.watch.names_are_unchanged():
+            return False
+        are_many = snapshot.items > _FEW_ITEMS
+        if are_many and in_same_call and compiled.impure_spells == compiler.impure_spells:
+            return True
+        compiled.call = compiler.calls
+        compiled.impure_spells = compiler.impure_spells
+        started = time.thread_time()
+        unchanged = snapshot.watch.contents_are_unchanged()
+        if are_many and in_same_call:
+            compiled.comparing_seconds += time.thread_time() - started
+        return unchanged
+
+    def _seconds_saved(self, compiled: _Compiled) -> float:
+        """About what the interpreter would have taken for the compiled code's records, and some more for a trial."""
+        per_record = self._stats.seconds / max(1, self._stats.interpreted_records)
+        return per_record * compiled.records + _LATER_SECONDS
 
     def _compile(self) -> None:
         compiler = self._compiler
@@ -156,7 +210,8 @@ class Tiers:
         worthwhile = self._at_stake(self._seconds) / _ITEM_SECONDS if compiler.mode == "auto" else fitting
         try:
             program = Program(self.call, self._place, min(fitting, worthwhile))
-            self._compiled = _Compiled(program, compiler.machine_code(program.code), compiler.calls)
+            code = compiler.machine_code(program.code)
+            self._compiled = _Compiled(program, code, compiler.calls, compiler.impure_spells)
             self._stats.reason = None
         except TooManyItems:
             self._refuse(f"{self._place}: the containers that it reads are too large to copy")
@@ -181,7 +236,8 @@ class Tiers:
     def _folds(self) -> Folds | None:
         from mapred.udf.compiler.folds import folds_of
 
-        return folds_of(self.call.function, self.call.gives) if self.call.gives else None
+        call = self.call
+        return folds_of(call.function, call.gives, call.streamed) if call.gives else None
 
     def folded(self, parts: Sequence[TaggedValues], keys: int) -> Column | None:
         from mapred.udf.compiler.folds import folded
@@ -197,7 +253,10 @@ class Tiers:
         run = program.run(compiler.runtime, compiled.code.entry, arguments, start, stop, compiler.memory.objects // 4)
         compiled.records += run.stop - start
         compiled.odd_records += len(run.odd)
-        if compiled.records >= _TRIAL_RECORDS and 2 * compiled.odd_records > compiled.records:
+        if program.has_unchecked_code:
+            if _RECORDS_PER_RUN * compiled.odd_records > max(compiled.records, _TRIAL_RECORDS):
+                self._refuse(f"{program.last_place}: many records need the interpreter here")
+        elif compiled.records >= _TRIAL_RECORDS and 2 * compiled.odd_records > compiled.records:
             self._refuse(f"{program.last_place}: most records need the interpreter here")
         return run
 

@@ -6,7 +6,8 @@ A type is never a guess. What may be an int or a float, or None, is a union, who
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Sequence
+import inspect
+from collections.abc import Hashable, Iterable, Sequence, Sized
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from enum import Enum, Flag
@@ -20,6 +21,8 @@ from mapred.udf.compiler.interface import Unsupported
 
 _MOST_ALTERNATIVES = 8
 _WIDEST = 1024  # words
+ABSENT: Any = object()
+"""Stands for an attribute that is not there."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,9 @@ class RecordType(Type):
 
     @staticmethod
     def of(cls: type, fields: Iterable[Type]) -> RecordType:
-        _require_no_operators(cls)
+        if cls is not tuple:
+            _require_no_operators(cls)
+            _require_plain_fields(cls)
         return RecordType(cls, tuple(map(storable, fields)))
 
 
@@ -147,6 +152,26 @@ def field_names(cls: type) -> Sequence[str]:
     if dataclasses.is_dataclass(cls):
         return [each.name for each in dataclasses.fields(cls)]
     return getattr(cls, "_fields", ())
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    """What a class or one of its bases holds under a name, or ABSENT. No descriptor is called."""
+    for base in cls.__mro__:
+        if name in vars(base):
+            return vars(base)[name]
+    return ABSENT
+
+
+def _require_plain_fields(cls: type) -> None:
+    """Compiled code takes it that a dataclass is just its fields, and that each holds what it was given."""
+    if not dataclasses.is_dataclass(cls):
+        return
+    if issubclass(cls, Sized):
+        raise Unsupported(f"{cls.__name__} is both a dataclass and a container")
+    for name in field_names(cls):
+        member = class_attribute(cls, name)
+        if inspect.isdatadescriptor(member) and not inspect.ismemberdescriptor(member):
+            raise Unsupported(f"the field {cls.__name__}.{name} has code of its own")
 
 
 def _require_no_operators(cls: type) -> None:

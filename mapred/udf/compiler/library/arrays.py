@@ -63,7 +63,7 @@ def _item(e: Emitter, array: Value, index: Value) -> Value:
 @native(operator.getitem, ArrayType, RecordType)
 def _item_at_indices(e: Emitter, array: Value, indices: Value) -> Value:
     if not issubclass(indices.type.python, tuple) or len(indices.fields) > array.type.axes:
-        e.raises()
+        e.gives_up()
     for index in indices.fields:
         array = e.call(operator.getitem, array, e.call(_as_index, index))
     return array
@@ -77,7 +77,7 @@ def _index(e: Emitter, number: Value) -> Value:
 
 
 def _as_index(index: Any) -> Any:
-    return index if type(index) is bool else operator.index(index)
+    return index if index is None or type(index) is bool else operator.index(index)
 
 
 @native(operator.getitem, (ArrayType, ListType, RecordType, str, bytes), NumpyScalar)

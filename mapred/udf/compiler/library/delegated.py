@@ -86,8 +86,25 @@ def ask_python(e: Emitter, result: Value, function: Value, *arguments: Value) ->
     return python_call(e, result.type.target, function.type.target, *arguments)
 
 
+def _check_pattern(e: Emitter, function: str, pattern: Any) -> None:
+    """Note if a function of `re` may give bytes, tuples or None. The code that takes its result is checked for str."""
+    most_groups = {"findall": 1, "split": 0}.get(function, math.inf)
+    if pattern is UNKNOWN:
+        gives_text = most_groups == math.inf
+    else:
+        try:
+            parsed = re.compile(pattern)
+            gives_text = isinstance(parsed.pattern, str) and parsed.groups <= most_groups
+        except (re.error, TypeError):
+            gives_text = False
+    if not gives_text:
+        e.has_unchecked_code = True
+
+
 def _delegate(result: Any, function: Any) -> None:
     def definition(e: Emitter, /, *given: Value, **named: Value) -> Value:
+        if getattr(function, "__module__", None) == "re":
+            _check_pattern(e, function.__name__, given[0].known if given else UNKNOWN)
         return python_call(e, result, function, *given, **named)
 
     register(function, Overload(definition, True, (Scalar,), None))
@@ -96,6 +113,7 @@ def _delegate(result: Any, function: Any) -> None:
 def _delegate_to_pattern(result: Any, name: str) -> None:
     @native(getattr(re.Pattern, name), Static, Scalar)
     def definition(e: Emitter, pattern: Value, *arguments: Value) -> Value:
+        _check_pattern(e, name, pattern.type.target)
         return python_call(e, result, getattr(pattern.type.target, name), *arguments)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.interface import Unsupported
+from mapred.udf.compiler.library.attributes import class_member, in_class, in_instance, name_of
 from mapred.udf.compiler.library.numbers import COMPARISONS
-from mapred.udf.compiler.library.objects import class_member, name_of
 from mapred.udf.compiler.library.overloads import REAL, native
-from mapred.udf.compiler.types import BOOL, INT, EnumType, Static, is_handwritten
+from mapred.udf.compiler.types import ABSENT, BOOL, INT, EnumType, Static, is_handwritten
 from mapred.udf.compiler.values import UNKNOWN, Value
 
 
@@ -37,10 +37,17 @@ def _member_with_name(e: Emitter, cls: Value, name: Value) -> Value:
 
 @native(getattr, EnumType, str)
 def _attribute(e: Emitter, member: Value, attribute: Value) -> Value:
-    name, cls = name_of(attribute), member.type.python
-    overridden = type(inspect.getattr_static(cls, name, None)) is property
-    if not overridden and (name in ("name", "value") or all(name in vars(each) for each in cls)):
-        return _looked_up(e, member, operator.attrgetter(name))
+    name = name_of(attribute)
+    cls = member.type.python
+    inherited = in_class(e, cls, name)
+    if name in ("name", "value") and inherited is vars(Enum)[name]:
+        return _looked_up(e, member, lambda each: in_instance(e, each, f"_{name}_"))
+    if not inspect.isdatadescriptor(inherited):
+        have_it = [in_instance(e, each, name) is not ABSENT for each in member.type.members]
+        if all(have_it):
+            return _looked_up(e, member, operator.attrgetter(name))
+        if any(have_it):
+            raise Unsupported(f"only some members of {cls.__name__} have their own {name}")
     return class_member(e, member, cls, name)
 
 

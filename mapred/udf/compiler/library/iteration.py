@@ -7,10 +7,12 @@ sequence can be advanced bit by bit, as `next` and `zip` do.
 import operator
 import sys
 from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from mapred.udf.compiler.emitter import Emitter
-from mapred.udf.compiler.ir import LARGEST, Variable
+from mapred.udf.compiler.ir import LARGEST, Variable, Word
 from mapred.udf.compiler.library.objects import same_item
 from mapred.udf.compiler.library.overloads import (
     ANY,
@@ -20,12 +22,25 @@ from mapred.udf.compiler.library.overloads import (
     inline,
     intrinsic,
     operation,
+    overloads_of,
     present,
     require,
     unwrap,
     wrap,
 )
-from mapred.udf.compiler.types import ArrayType, ListType, NumpyScalar, RecordType, TableType, Transient, Type
+from mapred.udf.compiler.snapshot import CHANGES
+from mapred.udf.compiler.types import (
+    INT,
+    ArrayType,
+    ListType,
+    NumpyScalar,
+    RecordType,
+    TableType,
+    Transient,
+    Type,
+    Wrapper,
+    alternatives_of,
+)
 from mapred.udf.compiler.values import Stream, Value, transient
 
 ListIterator: Any = type(iter([]))
@@ -51,9 +66,38 @@ def stream(e: Emitter, run: Callable[[Callable[[Value], object]], object]) -> Va
 
 @intrinsic(ANY)
 def started(e: Emitter, items: Value) -> Value:
-    """An iterable, which Python checks when it makes a generator of it and not when that first runs."""
-    items = e.call(present, items)
-    return e.call(elements, items) if isinstance(items.type, TableType) else items
+    """An iterable, of which Python takes an iterator when it makes a generator, and not when that first runs."""
+    items = e.split(items, partial(_iterable, e))
+    if not any(map(_table_of, alternatives_of(items.type))):
+        return items
+    changes = _changes(e, items)
+
+    def run(body: Callable[[Value], object]) -> None:
+        e.guard(_changes(e, items).eq(changes))
+        e.each(items, body)
+
+    return stream(e, run)
+
+
+def _iterable(e: Emitter, items: Value) -> Value:
+    is_dataclass = isinstance(items.type, RecordType) and not issubclass(items.type.python, tuple)
+    is_stream = isinstance(items.type, Transient) and isinstance(items.type.target, Stream)
+    if is_dataclass:
+        e.raises()
+    if not is_stream and not any(overload.accepts([items], {}) for overload in overloads_of(elements)):
+        e.call(elements, items)  # This refuses it, or gives the record up.
+    return items
+
+
+def _table_of(held_as: Type) -> TableType | None:
+    """The type itself if it is a dict or a set, or else the dict that it is a view of, if any."""
+    inner = held_as.inner if isinstance(held_as, Wrapper) else held_as
+    return inner if isinstance(inner, TableType) else None
+
+
+def _changes(e: Emitter, items: Value) -> Word:
+    """How often a dict or a set has gained or lost a key. It is 0 for other iterables."""
+    return e.split(items, lambda each: e.value(INT, each.word[CHANGES] if _table_of(each.type) else 0)).word
 
 
 @inline(unordered, Type)
@@ -250,7 +294,7 @@ def _all(items: Any) -> Any:
     return not any(not item for item in items)
 
 
-@inline(sum, ANY, (*REAL, NumpyScalar, list), keywords=["start"])
+@inline(sum, ANY, (*REAL, NumpyScalar, timedelta, list, tuple), keywords=["start"])
 def _sum(items: Any, /, start: Any = 0) -> Any:
     """From Python 3.12, it carries the rounding errors of floats along (Neumaier's way) and adds them at the end."""
     require(not isinstance(start, (str, bytes, bool)))

@@ -6,7 +6,8 @@ from mapred.udf.compiler.ir import Operand, Word
 from mapred.udf.compiler.types import NOTHING, Cell, ListType, Type
 from mapred.udf.compiler.values import Value
 
-SIZE, ROOM, ITEMS = range(3)
+HEADER_WORDS = 3
+SIZE, ROOM, ITEMS = range(HEADER_WORDS)
 
 
 def new_list(e: Emitter, room: Operand = 4, cls: type = list) -> Value:
@@ -32,7 +33,7 @@ def require_local(cell: Cell) -> None:
 
 def loaded(e: Emitter, held_as: Type, address: Word) -> Value:
     if held_as is NOTHING:
-        e.raises()
+        e.gives_up()
     return Value(held_as, address.load(held_as.width))
 
 

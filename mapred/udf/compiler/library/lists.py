@@ -237,7 +237,12 @@ def _extend(items: Any, more: Any) -> None:
         items.append(item)
 
 
-@inline((list.pop, operator.delitem), list, WHOLE)
+@inline(operator.delitem, list, WHOLE)
+def _delete(items: Any, index: Any) -> None:
+    items.pop(index)
+
+
+@inline(list.pop, list, WHOLE)
 def _pop(items: Any, index: Any = -1) -> Any:
     item = items[index]
     for i in range(index + len(items) if index < 0 else index, len(items) - 1):

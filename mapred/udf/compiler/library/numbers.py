@@ -3,6 +3,7 @@
 import math
 import operator
 from functools import partial
+from types import NoneType
 from typing import Any
 
 from mapred.udf.compiler.emitter import Emitter
@@ -93,7 +94,7 @@ for _callees, _name in ((int, math.trunc), "trunc"), (math.floor, "floor"), (mat
     native(_callees, float)(partial(_rounded, _name))
 
 
-@inline(round, float, WHOLE, keywords=["ndigits"])
+@inline(round, float, (*WHOLE, NoneType), keywords=["ndigits"])
 def _round_to_digits(real: Any, ndigits: Any) -> Any:
     """Away from a tie, the error of scaling cannot change the digits, and their quotient is rounded just once."""
     if ndigits is None:
@@ -106,7 +107,7 @@ def _round_to_digits(real: Any, ndigits: Any) -> Any:
     return ask_python(float, round, real, ndigits)
 
 
-@inline(round, WHOLE, keywords=["ndigits"])
+@inline(round, WHOLE, (*WHOLE, NoneType), keywords=["ndigits"])
 def _round_int(number: Any, ndigits: Any) -> Any:
     return ask_python(int, round, number, ndigits)
 

@@ -1,11 +1,10 @@
-"""What all values have: attributes, identity, a class, and the operators that follow from others."""
+"""What all values have: identity, a class, and the operators that follow from others."""
 
-import inspect
 import operator
 from datetime import date, datetime, timedelta
 from enum import Enum
 from functools import partial
-from types import FunctionType, ModuleType, NoneType, UnionType
+from types import NoneType, UnionType
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from mapred.metrics.counters import Counter
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.interface import Unsupported
-from mapred.udf.compiler.library.overloads import WHOLE, inline, native, operation, overloads_of, require
+from mapred.udf.compiler.library.overloads import WHOLE, inline, native, require
 from mapred.udf.compiler.types import (
     BOOL,
     NONE,
@@ -28,15 +27,11 @@ from mapred.udf.compiler.types import (
     TableType,
     Transient,
     Type,
-    is_handwritten,
-    storable,
 )
-from mapred.udf.compiler.values import UNKNOWN, Value
+from mapred.udf.compiler.values import Value
 
 DATA = (Scalar, EnumType, RecordType, ListType, TableType)
 _FAMILIES = (int, float, str, bytes, datetime, date, timedelta, tuple, list, dict, set, frozenset)
-replace_fields = operation("_replace")
-"""The method of that name, of which each NamedTuple has its own."""
 _SAME_FAMILY = {float: int, frozenset: set}
 
 
@@ -96,7 +91,7 @@ for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift",
 # Classes
 
 
-def _class_of(value: Value) -> type:
+def class_of(value: Value) -> type:
     if isinstance(value.type, Opaque | Transient | Method):
         raise Unsupported(f"the class of a {value.type} is not compiled")
     cls: type = type(value.type.target) if isinstance(value.type, Static) else value.type.python
@@ -105,7 +100,7 @@ def _class_of(value: Value) -> type:
 
 @native(type, Type)
 def _type(e: Emitter, value: Value) -> Value:
-    return e.constant(_class_of(value))
+    return e.constant(class_of(value))
 
 
 @native(isinstance, Type, (Static, tuple))
@@ -116,7 +111,7 @@ def _is_instance(e: Emitter, value: Value, classes: Value) -> Value:
         raise Unsupported("isinstance is compiled only for plain classes")
     if isinstance(value.type, Transient) and all(target in _FAMILIES for target in targets):
         return e.constant(False)
-    return e.value(BOOL, issubclass(_class_of(value), targets))
+    return e.value(BOOL, issubclass(class_of(value), targets))
 
 
 @native(operator.or_, Static, (Static, NoneType))
@@ -127,73 +122,10 @@ def _either_class(e: Emitter, a: Value, b: Value) -> Value:
     return e.constant(operator.or_(*classes))
 
 
-# Attributes
-
-
-def name_of(attribute: Value) -> str:
-    if attribute.known is UNKNOWN:
-        raise Unsupported("the name of an attribute must be a constant")
-    return str(attribute.known)
-
-
-@native(getattr, Static, str)
-def _of_an_outside_object(e: Emitter, owner: Value, attribute: Value) -> Value:
-    target, name = owner.type.target, name_of(attribute)
-    if isinstance(owner.type, Transient):
-        raise Unsupported("an attribute of a generator or an inner function is not compiled")
-    if not isinstance(target, ModuleType | type):
-        if isinstance(inspect.getattr_static(type(target), "__getattribute__"), FunctionType):
-            raise Unsupported(f"{type(target).__name__} has its own __getattribute__")
-        member = inspect.getattr_static(type(target), name, None)
-        in_slot = hasattr(type(target), "__slots__") and inspect.ismemberdescriptor(member)
-        if not in_slot and (inspect.isdatadescriptor(member) or name not in getattr(target, "__dict__", ())):
-            return class_member(e, owner, type(target), name)
-    return _read(e, target, name)
-
-
-def _read(e: Emitter, target: object, name: str) -> Value:
-    try:
-        found = e.snapshot.read((id(target), name), partial(getattr, target, name))
-    except AttributeError as error:
-        raise Unsupported(str(error)) from None
-    return e.constant(found, literal=getattr(target, "__name__", "") == "math")
-
-
-@native(getattr, Type, str)
-def _of_a_value(e: Emitter, owner: Value, attribute: Value) -> Value:
-    name = name_of(attribute)
-    if owner.type is NONE and not hasattr(None, name):
-        e.raises()
-    if isinstance(owner.type, Opaque):
-        raise Unsupported(f"a {owner.type} can only be passed on")
-    if isinstance(owner.type, RecordType) and name in owner.type.names:
-        member = inspect.getattr_static(owner.type.python, name, None)
-        if not isinstance(member, property):
-            return owner.fields[list(owner.type.names).index(name)]
-    return class_member(e, owner, _class_of(owner), name)
-
-
-def class_member(e: Emitter, owner: Value, cls: type, name: str) -> Value:
-    """A method, a property or a constant that a value has from its class."""
-    lookup = partial(inspect.getattr_static, cls, name, UNKNOWN)
-    member: Any = lookup() if cls.__module__ == "builtins" else e.snapshot.read((cls, name), lookup)
-    if type(member) is property:
-        return e.call(member.fget, owner)
-    if isinstance(member, staticmethod | classmethod) or (member is not UNKNOWN and not hasattr(member, "__get__")):
-        return _read(e, cls, name)
-    if name == "_replace" and isinstance(member, FunctionType) and not is_handwritten(member):
-        return Value(Method(replace_fields, owner.type), owner.words)
-    if isinstance(member, FunctionType) or (overloads_of(member) and callable(member)):
-        return Value(Method(member, storable(owner.type)), owner.words)
-    if overloads_of(member):
-        return e.call(member, owner)
-    raise Unsupported(f"{cls.__name__}.{name} is not compiled")
-
-
 # Counters
 
 
-@native(Counter.add, Static, WHOLE, keywords=["n"])
+@native(Counter.add, Static, (*WHOLE, NumpyScalar), keywords=["n"])
 def _count(e: Emitter, counter: Value, n: Value | None = None) -> None:
     if counter.type.target not in e.counters:
         e.counters[counter.type.target] = e.tally()

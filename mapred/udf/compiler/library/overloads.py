@@ -38,16 +38,27 @@ class Overload:
         return inspect.signature(self.function)
 
     def accepts(self, given: Sequence[Value], named: Mapping[str, Value]) -> bool:
-        last = len(self.patterns) - 1
         if not given and not named and self.patterns != (ANY,):
             return False
-        if not all(_matches(self.patterns[min(i, last)], each.type) for i, each in enumerate(given)):
+        if not all(self._takes(position, each) for position, each in enumerate(given)):
             return False
         try:
             self._signature.bind(*[None] * self.native, *given, **named)
         except TypeError:
             return False
-        return self.keywords is None or all(name in self.keywords for name in named)
+        if self.keywords is None:
+            return True
+        return all(name in self.keywords and self._takes_by_name(name, each) for name, each in named.items())
+
+    def _takes(self, position: int, argument: Value) -> bool:
+        return _matches(self.patterns[min(position, len(self.patterns) - 1)], argument.type)
+
+    def _takes_by_name(self, name: str, argument: Value) -> bool:
+        """A parameter that has a position has that pattern, however its argument is given."""
+        parameters = self._signature.parameters
+        if parameters[name].kind is inspect.Parameter.KEYWORD_ONLY:
+            return True
+        return self._takes(list(parameters).index(name) - self.native, argument)
 
     @property
     def generality(self) -> tuple[bool, int]:

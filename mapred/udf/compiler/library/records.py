@@ -10,9 +10,10 @@ from typing import Any
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.library import lists
+from mapred.udf.compiler.library.attributes import replace_fields
 from mapred.udf.compiler.library.list_memory import position_in
 from mapred.udf.compiler.library.numbers import COMPARISONS
-from mapred.udf.compiler.library.objects import replace_fields, same_item
+from mapred.udf.compiler.library.objects import same_item
 from mapred.udf.compiler.library.overloads import ANY, WHOLE, Overload, native, register
 from mapred.udf.compiler.types import BOOL, INT, RecordType, field_names, is_handwritten, unify
 from mapred.udf.compiler.values import UNKNOWN, Value, record, widened
@@ -21,9 +22,12 @@ _TUPLES = (RecordType, tuple)
 
 
 def constructed(e: Emitter, cls: Any, given: list[Value], named: dict[str, Value]) -> Value:
+    e.watch.add_class(cls)
     names = list(field_names(cls))
     if not names or is_handwritten(cls.__init__) or hasattr(cls, "__post_init__"):
         raise Unsupported(f"{cls.__name__} has code of its own to construct it")
+    if is_handwritten(type(cls).__call__) or inspect.isabstract(cls):
+        raise Unsupported(f"calling {cls.__name__} is not compiled")
     signature = inspect.signature(cls)
     if sorted(signature.parameters) != sorted(names):
         raise Unsupported(f"the arguments of {cls.__name__} are not its fields")

@@ -10,8 +10,6 @@ from mapred.udf.compiler.library.iteration import elements, unordered
 from mapred.udf.compiler.library.list_memory import filled_by_routine
 from mapred.udf.compiler.library.overloads import ANY, inline, intrinsic, native, require
 from mapred.udf.compiler.library.tables import (
-    CHANGES,
-    ORDER,
     entries,
     find,
     header,
@@ -22,7 +20,7 @@ from mapred.udf.compiler.library.tables import (
     remove,
     unchanged,
 )
-from mapred.udf.compiler.snapshot import SCRAMBLED, STORED
+from mapred.udf.compiler.snapshot import CHANGES, ORDER, SCRAMBLED, STORED
 from mapred.udf.compiler.types import INT, NOTHING, RecordType, Scalar, TableType, Type
 from mapred.udf.compiler.values import Value
 

@@ -4,11 +4,13 @@ import bisect
 import heapq
 from typing import Any
 
+import numpy as np
+
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import LARGEST
 from mapred.udf.compiler.library.iteration import unordered
-from mapred.udf.compiler.library.list_memory import require_local
+from mapred.udf.compiler.library.list_memory import HEADER_WORDS, ROOM, require_local
 from mapred.udf.compiler.library.numbers import as_float
 from mapred.udf.compiler.library.objects import family
 from mapred.udf.compiler.library.overloads import ANY, WHOLE, inline, intrinsic, present
@@ -35,6 +37,11 @@ def _sorts_as_held(held_as: Type) -> bool:
     return isinstance(held_as, Scalar | NumpyScalar) and held_as is not NONE
 
 
+def _compares_as_a_float(held_as: Type) -> bool:
+    """A float32 does not, since numpy first rounds the Python number that it is compared with."""
+    return _sorts_as_held(held_as) and family(held_as) is int and held_as.python is not np.float32
+
+
 @intrinsic(list)
 def _are_their_own_keys(e: Emitter, items: Value) -> Value:
     return e.constant(items.type.item.type is NOTHING or _sorts_as_held(items.type.item.type))
@@ -43,10 +50,10 @@ def _are_their_own_keys(e: Emitter, items: Value) -> Value:
 @intrinsic(ANY)
 def _sort_key(e: Emitter, key: Value) -> Value:
     """A value that orders as this one does, and has one type."""
+    if key.type is NONE:
+        e.gives_up()  # Python raises an exception only if it comes to compare it.
     key = e.call(present, key)
-    if isinstance(key.type, Union) and all(
-        family(each) is int and _sorts_as_held(each) for each in key.type.alternatives
-    ):
+    if isinstance(key.type, Union) and all(map(_compares_as_a_float, key.type.alternatives)):
         return e.split(key, lambda number: e.value(FLOAT, as_float(e, number, exactly=True)))
     if isinstance(key.type, EnumType) and issubclass(key.type.python, int | str):
         return e.call(getattr, key, "value")
@@ -77,7 +84,27 @@ def _sort(items: Any, key: Any, reverse: Any, wanted: Any) -> Any:
 
 @inline(list.sort, list, keywords=["key", "reverse"])
 def _sort_in_place(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
-    _sort(items, key, reverse, LARGEST)
+    """While Python sorts a list, the key finds it empty, and it is an error to add to it."""
+    if key is None:
+        _sort(items, key, reverse, LARGEST)
+    else:
+        _put_back(items, _sort(_taken_out(items), key, reverse, LARGEST))
+
+
+@intrinsic(list)
+def _taken_out(e: Emitter, items: Value) -> Value:
+    """A new list that has all the memory of this one, which is left empty and without room."""
+    require_local(items.type.item)
+    taken = e.routine("list_new", 0, 0)
+    taken.store(items.word.load(HEADER_WORDS))
+    items.word.store([0] * HEADER_WORDS)
+    return e.value(items.type, taken)
+
+
+@intrinsic(list, list)
+def _put_back(e: Emitter, items: Value, taken: Value) -> None:
+    e.guard(items.word[ROOM].eq(0))
+    items.word.store(taken.word.load(HEADER_WORDS))
 
 
 @inline(sorted, keywords=["key", "reverse"])

@@ -27,9 +27,14 @@ def _with_previous(items: Any) -> Any:
         previous = item
 
 
-@inline(itertools.combinations, ANY, int)
-def _pairs(items: Any, length: Any) -> Any:
-    require(length == 2)
+@native(itertools.combinations, ANY, int)
+def _combinations(e: Emitter, items: Value, length: Value) -> Value:
+    if length.known != 2:
+        raise Unsupported("combinations are compiled only for a constant length of 2")
+    return e.call(_pairs, items)
+
+
+def _pairs(items: Any) -> Any:
     pool = list(items)
     return ((pool[i], pool[j]) for i in range(len(pool)) for j in range(i + 1, len(pool)))
 
@@ -68,8 +73,8 @@ def _at_most(items: Any, count: Any) -> Any:
 
 
 @inline(itertools.accumulate)
-def _accumulate(items: Any, function: Any = operator.add) -> Any:
-    return _running(started(items), function)
+def _accumulate(items: Any, function: Any = None) -> Any:
+    return _running(started(items), operator.add if function is None else function)
 
 
 def _running(items: Any, function: Any) -> Any:

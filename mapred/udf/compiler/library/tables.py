@@ -14,7 +14,7 @@ from mapred.udf.compiler.library.objects import family, same_item
 from mapred.udf.compiler.library.overloads import ANY, MISSING, inline, intrinsic, native, require, unwrap, wrap
 from mapred.udf.compiler.library.records import require_compared_by_fields
 from mapred.udf.compiler.library.sorting import first_sorted
-from mapred.udf.compiler.snapshot import SCRAMBLED
+from mapred.udf.compiler.snapshot import CHANGES, ENTRIES, ORDER, SCRAMBLED, SIZE, USED
 from mapred.udf.compiler.types import (
     INT,
     EnumType,
@@ -29,7 +29,6 @@ from mapred.udf.compiler.types import (
 )
 from mapred.udf.compiler.values import Value, widened
 
-SIZE, USED, ENTRIES, CHANGES, ORDER = range(5)
 DICTS = (dict, defaultdict, Counter)
 _REMOVED = -1
 _Keys: Any = type({}.keys())
@@ -218,8 +217,12 @@ def _set_default(table: Any, key: Any, default: Any = None) -> Any:
     return default
 
 
-@inline(dict.pop, DICTS, ANY)
 @inline(operator.delitem, DICTS, ANY)
+def _delete(table: Any, key: Any) -> None:
+    remove(table, find(table, key))
+
+
+@inline(dict.pop, DICTS, ANY)
 def _pop(table: Any, key: Any, default: Any = MISSING) -> Any:
     entry = find(table, key)
     if not entry and default is not MISSING:
@@ -321,6 +324,8 @@ def _among_keys(keys: Any, key: Any) -> Any:
 @inline(Counter.update, Counter, Type)
 def _count(counts: Any, items: Any) -> None:
     require(not isinstance(items, dict))
+    if items is None:
+        return
     for item in items:
         counts[item] += 1
 

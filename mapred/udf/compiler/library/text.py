@@ -15,7 +15,7 @@ from mapred.udf.compiler.library.list_memory import filled_by_routine, position_
 from mapred.udf.compiler.library.lists import clipped, sliced, stepped
 from mapred.udf.compiler.library.numbers import COMPARISONS, ORDERINGS
 from mapred.udf.compiler.library.overloads import ANY, WHOLE, F, inline, intrinsic, native, require
-from mapred.udf.compiler.types import BOOL, BYTES, FLOAT, INT, NOTHING, STR, ListType, RecordType, Type
+from mapred.udf.compiler.types import BOOL, BYTES, FLOAT, INT, NOTHING, STR, ListType, RecordType, Scalar, Type
 from mapred.udf.compiler.values import Value
 
 TEXT = (str, bytes)
@@ -274,7 +274,11 @@ def _partition_from_the_right(text: Any, separator: Any) -> Any:
 
 @intrinsic(TEXT, Type)
 def _same_class(e: Emitter, text: Value, other: Value) -> Value:
-    return other if other.type is text.type else e.raises()
+    if other.type is text.type:
+        return other
+    if isinstance(other.type, Scalar):
+        e.raises()
+    e.gives_up()  # Python takes the member of a StrEnum, or any buffer for bytes.
 
 
 @intrinsic(TEXT, ANY)
