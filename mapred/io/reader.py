@@ -5,11 +5,15 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
+from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from mapred.batch.bad_rows import BadRows
 from mapred.columns.chunk import Origin
-from mapred.columns.column import Column
+from mapred.columns.column import Column, Ints, concat
 from mapred.errors import BadValue, JobError
 from mapred.io.hive import with_path_values
 from mapred.io.options import ReadOptions
@@ -104,22 +108,52 @@ class Reader(ABC):
             raise input_error(origin(row), f"{complaint} (--errors skip leaves such records out)")
         self.count_bad()
 
-    def bisect_bad_rows(self, convert: Callable[[Any], Column], rows: Any, first: int) -> Iterator[Rows]:
-        """Convert a binary file's rows, from its row `first`. If that fails, halve them to find the bad ones."""
+    def bisect_bad_rows(
+        self, convert: Callable[[Any], Column], rows: Any, first: int, take: Callable[[Any, Ints], Any] = getitem
+    ) -> Iterator[Rows]:
+        """Convert a binary file's rows, from its row `first`, and reject those that `convert` refuses.
 
-        def origin(row: int) -> str:
-            return f"{self.path}, row {first + row}"
+        If it raises BadRows, and those are to be skipped, it is next given `take(rows, positions)` for the others.
+        After any other BadValue, the rows are halved until the bad ones stand alone.
+        """
+        pieces = list(self._good_pieces(convert, rows, range(first, first + len(rows)), take))
+        if not pieces:
+            return
+        columns, numbers = zip(*pieces, strict=True)
+        kept = numbers[0] if len(numbers) == 1 else np.concatenate(numbers)
+        yield concat(columns), partial(self._row_name, kept)
 
-        try:
-            column = convert(rows)
-        except BadValue as error:
-            if half := len(rows) // 2:
-                yield from self.bisect_bad_rows(convert, rows[:half], first)
-                yield from self.bisect_bad_rows(convert, rows[half:], first + half)
+    def _good_pieces(
+        self, convert: Callable[[Any], Column], rows: Any, numbers: range | Ints, take: Callable[[Any, Ints], Any]
+    ) -> Iterator[tuple[Column, range | Ints]]:
+        """Convert the rows that have these numbers in the file. Each piece comes with the numbers of its rows."""
+        pending = [(rows, numbers)]
+        while pending:
+            rows, numbers = pending.pop()
+            try:
+                column = convert(rows)
+            except BadValue as error:
+                if len(rows) <= 1:
+                    self.reject(partial(self._row_name, numbers), 0, error)
+                elif self.options.errors != "raise" and isinstance(error, BadRows) and error.rows.any():
+                    good = np.flatnonzero(~error.rows)
+                    for _ in range(len(rows) - len(good)):
+                        self.count_bad()
+                    if len(good):
+                        pending.append((take(rows, good), _as_array(numbers)[good]))
+                else:
+                    half = len(rows) // 2
+                    pending.append((rows[half:], numbers[half:]))
+                    pending.append((rows[:half], numbers[:half]))
             else:
-                self.reject(origin, 0, error)
-        else:
-            yield column, origin
+                yield column, numbers
+
+    def _row_name(self, numbers: range | Ints, row: int) -> str:
+        return f"{self.path}, row {numbers[row]}"
+
+
+def _as_array(numbers: range | Ints) -> Ints:
+    return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
 
 
 def input_error(where: str, complaint: str) -> JobError:

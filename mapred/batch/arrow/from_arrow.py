@@ -5,6 +5,8 @@ entries of a dictionary. They may hold anything, are not checked, and come out a
 """
 
 from collections.abc import Callable
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,8 @@ from mapred.batch.arrow import buffers
 from mapred.batch.arrow.buffers import BINARIES, STRINGS, is_list, list_parts, validity
 from mapred.batch.arrow.scalars import INTERVALS, from_intervals, from_scalars, is_scalar
 from mapred.batch.arrow.to_arrow import stored_members
-from mapred.columns.column import Binary, Bools, Column, Dictionary, Primitive, Struct, array_of, binary_of
+from mapred.batch.bad_rows import BadRows, among, each_field, encoded, lists_with, prefixed, rows_mapped
+from mapred.columns.column import Binary, Bools, Column, Dictionary, Primitive, Struct, array_of, binary_of, concat
 from mapred.columns.group_ids import KeyTable
 from mapred.columns.nested import List, Nullable, list_of
 from mapred.errors import BadValue, brief
@@ -23,7 +26,7 @@ from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.enums import CategoricalType, FlagType, LiteralType
-from mapred.types.fields import NO_DEFAULT, Header, defaults_of, is_vector, shaped
+from mapred.types.fields import NO_DEFAULT, Field, Header, defaults_of, is_vector, shaped
 from mapred.types.json_values import from_json, is_bare, loader
 from mapred.types.keys import KeyEncoder
 from mapred.types.nested import ListType, OptionalType
@@ -34,12 +37,13 @@ from mapred.types.strings import BINARY, TEXT, BinaryType, UuidType
 from mapred.types.temporal import DURATION
 
 _NO_PADDING = "\xff"  # UTF-8 has no such byte.
+_DECODED_BYTES = 1 << 17
 
 
 def from_arrow(datatype: DataType, array: pa.Array, dates: str | None = None) -> Column:
     """The column may share the array's memory. `dates` is a strptime pattern for dates that are text.
 
-    Raises BadValue, which names one value that does not fit but not its row.
+    Raises BadValue, which names one value that does not fit but not its row. Mostly that is a BadRows.
     """
     return _Converter(dates).column(datatype, array, None)
 
@@ -60,7 +64,7 @@ class _Converter:
         if isinstance(datatype, FixedArrayType) and not datatype.dims and datatype.dtype.kind in "mM":
             times = array_of(self._values(datatype, array, present))
             return Primitive(np.where(missing, np.array("NaT", datatype.dtype), times))
-        raise datatype.null_error()
+        raise BadRows(datatype.null_error(), missing)
 
     def _values(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
         """No row that is wanted is null."""
@@ -82,7 +86,8 @@ class _Converter:
         elif is_scalar(kind) and not is_vector(datatype):
             column = from_scalars(datatype, array, wanted)
         if column is None:
-            raise BadValue(f"expected {datatype.name}, got a column of {kind}; declare it as {_suggestion(kind)}")
+            complaint = f"expected {datatype.name}, got a column of {kind}; declare it as {_suggestion(kind)}"
+            raise BadRows(complaint, np.ones(len(array), np.bool_) if wanted is None else wanted)
         return column
 
     def _from_dictionary(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
@@ -97,7 +102,8 @@ class _Converter:
         except BadValue:
             used = np.zeros(count, np.bool_)
             used[indices if wanted is None else indices[wanted]] = True
-            values = self.column(datatype, entries, used)
+            with rows_mapped(lambda bad: bad[indices] if wanted is None else bad[indices] & wanted):
+                values = self.column(datatype, entries, used)
         if wanted is not None:  # The other rows get a further entry, of zeros.
             values, indices = _spread(values, np.arange(count + 1) < count), np.where(wanted, indices, count)
         return Dictionary(values, indices) if type(values) is Binary else values[indices]
@@ -113,11 +119,14 @@ class _Converter:
             return column
         present = binary_of(_present(column, wanted))
         if array.type in STRINGS and not isinstance(datatype, BooleanType | IntegerType | FloatType):
-            _require_utf8(present)
-            return _spread(self._parsed(datatype, present), wanted)
+            with among(wanted):
+                _require_utf8(present)
+                return _spread(self._parsed(datatype, present), wanted)
         if isinstance(datatype, UuidType):
             if (odd := present.lengths != 16).any():
-                raise datatype.type_error(BINARY.decode(present[odd.nonzero()[0][:1]])[0], ", which is not 16 bytes")
+                (first,) = BINARY.decode(present[odd.nonzero()[0][:1]])
+                with among(wanted):
+                    raise BadRows(datatype.type_error(first, ", which is not 16 bytes"), odd)
             return column
         return None
 
@@ -128,7 +137,9 @@ class _Converter:
             datatype, text, rule
         )
         if complaints:
-            raise BadValue(next(iter(complaints.values())))
+            refused = np.zeros(len(text), np.bool_)
+            refused[list(complaints)] = True
+            raise BadRows(next(iter(complaints.values())), refused)
         return column
 
     def _members(self, datatype: CategoricalType | FlagType, array: pa.Array, wanted: Bools | None) -> Column | None:
@@ -136,11 +147,13 @@ class _Converter:
             return None
         column = _present(self._values(source, array, wanted), wanted)
         if not isinstance(datatype, LiteralType):
-            return _spread(_by_value(datatype, source, column, loader(datatype, None)), wanted)
+            with among(wanted):
+                return _spread(_by_value(datatype, source, column, loader(datatype, None)), wanted)
         stored, spellings = stored_members(datatype)
         alike = stored == source or (stored == INT and source == FLOAT)
         members = dict(zip(spellings, datatype.members, strict=True)) if alike else {}
-        return _spread(_by_value(datatype, source, column, lambda value: members.get(value, value)), wanted)
+        with among(wanted):
+            return _spread(_by_value(datatype, source, column, lambda value: members.get(value, value)), wanted)
 
     def _from_struct(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column | None:
         names = [field.name for field in array.type]
@@ -149,7 +162,7 @@ class _Converter:
             try:
                 return self.column(child, array.field(position), wanted)
             except BadValue as error:
-                raise BadValue(f"in {names[position]!r}, {error}") from None
+                raise prefixed(repr(names[position]), error) from None
 
         if isinstance(datatype, MapType) and names:  # As pandas saves a column of dicts.
             keys = loader(MapType(datatype.key, INT), self._dates)(dict.fromkeys(names, 0))
@@ -162,46 +175,58 @@ class _Converter:
             return None
         if not datatype.labels:
             order = [1, 0] if names == ["value", "key"] else range(len(names))
-            return Struct(*map(field, datatype.children, order)) if len(names) == len(datatype.children) else None
-        header, columns = Header(names), []
-        for label, child, default in zip(datatype.labels, datatype.children, defaults_of(datatype), strict=True):
-            if (position := header.position(label)) is not None:
-                columns.append(field(child, position))
-            elif default is not NO_DEFAULT or isinstance(child, OptionalType):
-                rows = np.zeros(len(array) if wanted is None else wanted.sum(), np.int64)
-                columns.append(_spread(child.encode([None if default is NO_DEFAULT else default])[rows], wanted))
-            else:
+            if len(names) != len(datatype.children):
+                return None
+            return Struct(*each_field(field, datatype.children, order))
+        header = Header(names)
+
+        def named(label: str, child: DataType, default: Any) -> Column:
+            position = header.position(label)
+            if position is not None:
+                return field(child, position)
+            if default is NO_DEFAULT and not isinstance(child, OptionalType):
                 raise BadValue(f"{datatype.name} needs {label!r}, but the struct has only {brief(names)}")
-        return Struct(*columns)
+            filler = Field(label, child, None if default is NO_DEFAULT else default)
+            return _spread(filler.without_column(len(array) if wanted is None else int(wanted.sum())), wanted)
+
+        return Struct(*each_field(named, datatype.labels, datatype.children, defaults_of(datatype)))
 
     def _from_list(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column | None:
         if isinstance(datatype, ListType):
             offsets, items = list_parts(array)
-            if wanted is None or not (np.diff(offsets) * ~wanted).any():
-                return List.from_offsets(offsets, self.column(datatype.item, items, None))
-            column = self.column(datatype.item, items, np.repeat(wanted, np.diff(offsets)))
+            with rows_mapped(lambda bad: lists_with(bad, offsets)):
+                if wanted is None or not (np.diff(offsets) * ~wanted).any():
+                    return List.from_offsets(offsets, self.column(datatype.item, items, None))
+                column = self.column(datatype.item, items, np.repeat(wanted, np.diff(offsets)))
             return Nullable.masked(wanted, List.from_offsets(offsets, column)).values
         if isinstance(datatype, StructType):
             return _spread(self._record_of_items(datatype, array, wanted), wanted)
         if (lists := _as_lists(datatype, array.type)) is None:
             return None
         column = _present(self._values(lists, array, wanted), wanted)
-        if isinstance(datatype, FixedArrayType):
-            return _spread(_stacked(datatype, column), wanted)
-        return _spread(datatype.encode(_container(datatype, items) for items in lists.decode(column)), wanted)
+        with among(wanted):
+            if isinstance(datatype, FixedArrayType):
+                return _spread(_stacked(datatype, column), wanted)
+            return _spread(_containers(datatype, lists, column), wanted)
 
     def _record_of_items(self, datatype: StructType, array: pa.Array, wanted: Bools | None) -> Column:
         """The wanted rows alone, each of which is a list with an item for each field."""
         offsets, items = list_parts(array)
         rows = slice(None) if wanted is None else wanted
-        if (odd := (lengths := np.diff(offsets)[rows]) != len(datatype.children)).any():
-            raise BadValue(f"expected {datatype.name}, got a list of length {lengths[odd][0]}")
-        fields = []
-        for position, child in enumerate(datatype.children):
-            picks, own = offsets[:-1][rows] + position, np.zeros(len(items), np.bool_)
+        lengths = np.diff(offsets)[rows]
+        odd = lengths != len(datatype.children)
+
+        def field(child: DataType, position: int) -> Column:
+            picks = offsets[:-1][rows] + position
+            own = np.zeros(len(items), np.bool_)
             own[picks] = True
-            fields.append(self.column(child, items, own)[picks])
-        return Struct(*fields)
+            with rows_mapped(lambda bad: bad[picks]):
+                return self.column(child, items, own)[picks]
+
+        with among(wanted):
+            if odd.any():
+                raise BadRows(f"expected {datatype.name}, got a list of length {lengths[odd][0]}", odd)
+            return Struct(*each_field(field, datatype.children, range(len(datatype.children))))
 
 
 def _unwrapped(array: pa.Array) -> pa.Array:
@@ -243,7 +268,8 @@ def _by_value(datatype: DataType, source: DataType, column: Column, load: Callab
     keys = encoder.encode(column)
     table = KeyTable(keys)
     rows = table.intern(keys)
-    return datatype.encode(map(load, encoder.values(table.keys)))[rows]
+    with rows_mapped(lambda bad: bad[rows]):
+        return encoded(datatype, encoder.values(table.keys), load)[rows]
 
 
 def _require_utf8(column: Binary) -> None:
@@ -253,8 +279,10 @@ def _require_utf8(column: Binary) -> None:
         for piece in column.pieces(1 << 28):
             buffers.variable_width(pa.string(), piece).validate(full=True)
     except pa.ArrowInvalid:
-        bad = next(value for value in BINARY.decode(column) if value.decode(errors="ignore").encode() != value)
-        raise TEXT.type_error(bad, ", which is not UTF-8; declare it as bytes") from None
+        values = BINARY.decode(column)
+        bad = np.array([value.decode(errors="ignore").encode() != value for value in values])
+        complaint = TEXT.type_error(values[bad.argmax()], ", which is not UTF-8; declare it as bytes")
+        raise BadRows(complaint, bad) from None
 
 
 def _natural_type(kind: pa.DataType) -> DataType | None:
@@ -292,6 +320,24 @@ def _as_lists(datatype: DataType, kind: pa.DataType) -> DataType | None:
     return _natural_type(kind) if datatype.dtype is None else datatype_for(datatype.dtype.type)
 
 
+def _containers(datatype: DataType, lists: DataType, column: Column) -> Column:
+    """Turn lists into sets, dicts or arrays. That takes Python objects, which are made for a few rows at a time."""
+    converted = [datatype.empty()]
+    bad = np.zeros(len(column), np.bool_)
+    complaints = []
+    start = 0
+    for piece in column.pieces(_DECODED_BYTES):
+        try:
+            converted.append(encoded(datatype, lists.decode(piece), partial(_container, datatype)))
+        except BadRows as error:
+            bad[start : start + len(piece)] = error.rows
+            complaints.append(str(error))
+        start += len(piece)
+    if complaints:
+        raise BadRows(complaints[0], bad)
+    return concat(converted)
+
+
 def _container(datatype: DataType, items: list[Any]) -> Any:
     if isinstance(datatype, SetType):
         return datatype.cls(items)
@@ -308,6 +354,7 @@ def _container(datatype: DataType, items: list[Any]) -> Any:
 def _stacked(datatype: FixedArrayType, column: Column) -> Column:
     """Lists, or lists of lists, as arrays of one shape. One level of lists holds an array row by row."""
     shape = [len(column)]
+    _require_length(datatype, list_of(column))
     while isinstance(column, List):
         lengths = column.lengths
         if len(lengths) and (odd := lengths != lengths[0]).any():
@@ -316,3 +363,12 @@ def _stacked(datatype: FixedArrayType, column: Column) -> Column:
         column = list_of(column).dense().items
     elements = array_of(column)
     return shaped(datatype, shape[0], elements) if len(shape) == 2 else datatype.from_array(elements.reshape(shape))
+
+
+def _require_length(datatype: FixedArrayType, column: List) -> None:
+    """Refuse the lists whose length the type rules out, whatever the other rows hold."""
+    sizes = datatype.dims[:1] if isinstance(column.items, List) else datatype.dims
+    lengths = column.lengths
+    odd = lengths == 0 if None in sizes else lengths != prod(filter(None, sizes))
+    if odd.any():
+        raise BadRows(f"expected {datatype.name}, got a list of length {lengths[odd][0]}, not of that shape", odd)

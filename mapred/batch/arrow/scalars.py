@@ -9,6 +9,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from mapred.batch.arrow.buffers import binary, fixed_width, numbers, slots
+from mapred.batch.bad_rows import BadRows, among, encoded, from_array, rows_mapped
 from mapred.columns.column import Bools, Column, Primitive, array_of
 from mapred.errors import BadValue, UsageError
 from mapred.types.arrays import FixedArrayType
@@ -47,7 +48,7 @@ def from_scalars(datatype: DataType, array: pa.Array, wanted: Bools | None) -> C
         return _from_times(datatype, values, getattr(kind, "tz", None), wanted) if alike else None
     if isinstance(datatype, IntegerType) and values.dtype.kind == "f":
         values = _whole(datatype, values)  # Once a column has a gap, pandas holds its integers as floats.
-    return datatype.from_array(values)
+    return from_array(datatype, values)
 
 
 def _zeroed(values: NDArray[Any], wanted: Bools | None) -> NDArray[Any]:
@@ -65,7 +66,7 @@ def _whole(datatype: IntegerType, floats: NDArray[Any]) -> NDArray[np.int64]:
     if not good.all():
         first = float(floats[good.argmin()])
         why = "a float may have rounded" if first.is_integer() else "is not a whole number"
-        raise datatype.type_error(first, f", which {why}; declare it as float")
+        raise BadRows(datatype.type_error(first, f", which {why}; declare it as float"), ~good)
     return floats.astype(np.int64)
 
 
@@ -74,33 +75,38 @@ def _from_times(
 ) -> Column:
     if isinstance(datatype, ZonedTimestampType) and not zone:
         first = values[0 if wanted is None else wanted.argmax()]
-        raise datatype.type_error(str(first), ", which has no time zone; declare it as a plain datetime")
+        complaint = datatype.type_error(str(first), ", which has no time zone; declare it as a plain datetime")
+        raise BadRows(complaint, np.ones(len(values), np.bool_) if wanted is None else wanted)
     if isinstance(datatype, DateType) and zone not in (None, "UTC"):
         days = np.zeros(len(values), DATE.dtype)
         rows = slice(None) if wanted is None else wanted
-        days[rows] = _local_days(values[rows], zone)
+        with among(wanted):
+            days[rows] = _local_days(values[rows], zone)
         return Primitive(days)
     if isinstance(datatype, TemporalType) and values.dtype != datatype.dtype:
         ticks = max(1, int(np.ones((), f"m{datatype.dtype.str[2:]}") / np.ones((), f"m{values.dtype.str[2:]}")))
-        if ticks > 1 and (lost := values.view(np.int64) % ticks).any():
-            raise _finer(datatype, str(values[lost.astype(np.bool_).argmax()]))
+        if ticks > 1 and (lost := values.view(np.int64) % ticks != 0).any():
+            raise BadRows(_finer(datatype, str(values[lost.argmax()])), lost)
     try:
-        return datatype.from_array(values)
-    except BadValue as error:
+        return from_array(datatype, values)
+    except BadRows as error:
         if isinstance(datatype, TemporalType):
             raise
         coarser = "datetime" if values.dtype.kind == "M" else "timedelta"
-        raise BadValue(f"{error}; nanoseconds reach 292 years each way, so declare it as {coarser}") from None
+        remedy = f"nanoseconds reach 292 years each way, so declare it as {coarser}"
+        raise BadRows(f"{error}; {remedy}", error.rows) from None
 
 
 def from_intervals(array: pa.Array, wanted: Bools | None) -> Column:
     """SQL's INTERVAL, in its layout for a frame or for Parquet, as timedelta."""
     parts = _zeroed(slots(array, f"V{array.type.byte_width}"), wanted).view(INTERVALS[array.type])
     if parts["months"].any():
-        raise BadValue("expected timedelta, got an interval of months, which have no fixed length; give it in days")
+        complaint = "expected timedelta, got an interval of months, which have no fixed length; give it in days"
+        raise BadRows(complaint, parts["months"] != 0)
     time_of_day = parts["rest"].astype("m8[ns]" if parts.itemsize == 16 else "m8[ms]")
-    if (np.abs(parts["days"].astype(np.int64)) > _MOST_DAYS).any():
-        raise BadValue(f"expected timedelta, got an interval of over {_MOST_DAYS:,} days; store it as a number")
+    long = np.abs(parts["days"].astype(np.int64)) > _MOST_DAYS
+    if long.any():
+        raise BadRows(f"expected timedelta, got an interval of over {_MOST_DAYS:,} days; store it as a number", long)
     days = parts["days"].astype("m8[D]")
     return DURATION.from_array(days + array_of(_from_times(DURATION, time_of_day, None, wanted)))
 
@@ -119,27 +125,29 @@ def _local_days(instants: NDArray[Any], zone: str) -> NDArray[Any]:
     except UsageError:
         raise BadValue(f"the time zone {zone!r} is not known here; declare it as datetime, to get UTC") from None
     distinct, rows = np.unique(instants, return_inverse=True)
-    moments = zoned.decode(_from_times(zoned, distinct, zone, None))
-    if late := [moment for moment in moments if moment.time() != time()]:
-        raise _finer(DATE, str(late[0]))
+    with rows_mapped(lambda bad: bad[rows]):
+        moments = zoned.decode(_from_times(zoned, distinct, zone, None))
+        late = np.array([moment.time() != time() for moment in moments])
+        if late.any():
+            raise BadRows(_finer(DATE, str(moments[late.argmax()])), late)
     return array_of(DATE.encode(moment.date() for moment in moments))[rows]
 
 
 def _from_decimals(datatype: DataType, array: pa.Array) -> Column | None:
     if isinstance(datatype, FloatType):
-        return datatype.from_array(_floats(datatype, array))
+        return from_array(datatype, _floats(datatype, array))
     if isinstance(datatype, DecimalType):
-        return _rescaled(datatype, array) or datatype.encode(array.to_pylist())  # That names what does not fit.
+        return _rescaled(datatype, array) or encoded(datatype, array.to_pylist())  # That names what does not fit.
     if not isinstance(datatype, IntegerType):
         return None
     if whole := _rescaled(DecimalType(Digits(MOST_DIGITS, 0)), array):
         low, high = halves(whole)
         if not high.any() or (high == low.view(np.int64) >> 63).all():
-            return datatype.from_array(low.view(np.int64).copy() if high.any() else low.copy())
-    first = next(
-        value for value in array.to_pylist() if value != int(value) or not datatype.least <= value <= datatype.most
-    )
-    raise datatype.type_error(first, f", which it cannot hold; {_declare_decimal(array.type)}")
+            return from_array(datatype, low.view(np.int64).copy() if high.any() else low.copy())
+    values = array.to_pylist()
+    bad = np.array([value != int(value) or not datatype.least <= value <= datatype.most for value in values])
+    complaint = datatype.type_error(values[bad.argmax()], f", which it cannot hold; {_declare_decimal(array.type)}")
+    raise BadRows(complaint, bad)
 
 
 def _declare_decimal(kind: pa.DataType) -> str:
@@ -169,7 +177,10 @@ def _floats(datatype: FloatType, array: pa.Array) -> NDArray[np.float64]:
 
     texts = array.cast(pa.large_string())
     long = np.flatnonzero(binary(pc.ascii_trim(texts, "-0.")).lengths > _FLOAT_DIGITS)
-    for value in array.take(fixed_width(pa.int64(), long)).to_pylist():
-        if value != float(value) and value != Decimal(repr(float(value))):
-            raise datatype.type_error(value, f", which has more digits than a float; {_declare_decimal(array.type)}")
+    values = array.take(fixed_width(pa.int64(), long)).to_pylist()
+    bad = np.zeros(len(array), np.bool_)
+    bad[long] = [value != float(value) and value != Decimal(repr(float(value))) for value in values]
+    if bad.any():
+        why = f", which has more digits than a float; {_declare_decimal(array.type)}"
+        raise BadRows(datatype.type_error(array[int(bad.argmax())].as_py(), why), bad)
     return numbers(texts.cast(pa.float64()))

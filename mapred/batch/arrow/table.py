@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from mapred.batch.arrow.buffers import fixed_width
 from mapred.batch.arrow.from_arrow import from_arrow
 from mapred.batch.arrow.scalars import is_scalar
+from mapred.batch.bad_rows import each_field, prefixed
 from mapred.columns.column import Column, array_of
 from mapred.errors import BadValue, brief
 from mapred.types.datatype import DataType
@@ -80,23 +82,41 @@ class TableConverter:
 
     def column(self, batch: pa.RecordBatch) -> Column:
         """The records of a batch that has been given `with_index`. BadValue names the column, but not the row."""
-        leaves = (self._leaf(batch, field, paths) for field, paths in zip(self._fields, self._paths, strict=True))
-        return nested(self._datatype, leaves)
+        arrays = _Arrays(batch)
+        leaves = each_field(partial(self._leaf, arrays), self._fields, self._paths)
+        return nested(self._datatype, iter(leaves))
 
-    def _leaf(self, batch: pa.RecordBatch, field: Field, paths: Sequence[Path]) -> Column:
+    def _leaf(self, arrays: "_Arrays", field: Field, paths: Sequence[Path]) -> Column:
         if not paths:
-            return field.without_column(len(batch))
-        if not is_vector(field.datatype) or (len(paths) == 1 and not is_scalar(_at(batch, paths[0]).type)):
-            return self._converted(field.datatype, batch, paths[0])
-        cell = field.cell
-        elements = [array_of(self._converted(cell, batch, path)) for path in paths]
-        return shaped(field.datatype, len(batch), np.stack(elements, axis=1))
+            return field.without_column(arrays.rows)
+        if not is_vector(field.datatype) or (len(paths) == 1 and not is_scalar(arrays.at(paths[0]).type)):
+            return self._converted(field.datatype, arrays, paths[0])
+        elements = each_field(partial(self._converted, field.cell, arrays), paths)
+        return shaped(field.datatype, arrays.rows, np.stack(list(map(array_of, elements)), axis=1))
 
-    def _converted(self, datatype: DataType, batch: pa.RecordBatch, path: Path) -> Column:
+    def _converted(self, datatype: DataType, arrays: "_Arrays", path: Path) -> Column:
         try:
-            return from_arrow(datatype, _at(batch, path), self._dates)
+            return from_arrow(datatype, arrays.at(path), self._dates)
         except BadValue as error:
-            raise BadValue(f"in column {'.'.join(path)!r}, {error}") from None
+            raise prefixed(f"column {'.'.join(path)!r}", error) from None
+
+
+class _Arrays:
+    """The columns of a batch and the fields of its structs. Each struct is taken apart only once."""
+
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self.rows = len(batch)
+        self._batch = batch
+        self._fields: dict[Path, list[pa.Array]] = {}
+
+    def at(self, path: Path) -> pa.Array:
+        if len(path) == 1:
+            return self._batch.column(path[0])
+        parent = path[:-1]
+        struct = self.at(parent)
+        if parent not in self._fields:
+            self._fields[parent] = struct.flatten()
+        return self._fields[parent][struct.type.get_field_index(path[-1])]
 
 
 def range_indexes(schema: pa.Schema) -> dict[str, range]:
@@ -132,10 +152,3 @@ def _nested_names(columns: Iterable[pa.Field]) -> Iterator[Path]:
         yield (column.name,)
         if pa.types.is_struct(column.type):
             yield from ((column.name, *rest) for rest in _nested_names(column.type))
-
-
-def _at(batch: pa.RecordBatch, path: Path) -> pa.Array:
-    array = batch.column(path[0])
-    for name in path[1:]:
-        array = array.flatten()[array.type.get_field_index(name)]
-    return array

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
 from mapred.batch.arrow.buffers import bitmap, fixed_width, is_list, list_parts, slots, validity
-from mapred.errors import BadValue
+from mapred.batch.bad_rows import BadRows, lists_with, rows_mapped
 
 _MOST_MICROSECONDS = np.iinfo(np.int64).max // 1000
 
@@ -24,16 +24,22 @@ def exact(coarse: pa.Array, fine: pa.Array) -> pa.Array:
         return pa.Array.from_buffers(kind, len(coarse), [bitmap(valid)], children=fields)
     if is_list(coarse.type):
         offsets, items = list_parts(coarse)
-        items = exact(items, list_parts(fine)[1])
+        with rows_mapped(lambda bad: lists_with(bad, offsets)):
+            items = exact(items, list_parts(fine)[1])
         buffers = [bitmap(valid), pa.py_buffer(offsets)]
         return pa.Array.from_buffers(pa.large_list(items.type), len(coarse), buffers, children=[items])
     present = True if valid is None else valid
-    microseconds, nanoseconds = slots(coarse, np.int64) * present, slots(fine, np.int64) * present
-    if (microseconds * 1000 == nanoseconds).all():  # An overflow wraps around alike on both sides.
+    microseconds = slots(coarse, np.int64) * present
+    nanoseconds = slots(fine, np.int64) * present
+    has_nanoseconds = microseconds * 1000 != nanoseconds  # An overflow wraps around alike on both sides.
+    if not has_nanoseconds.any():
         return fixed_width(pa.timestamp("us", "UTC"), microseconds, valid)
-    if (far := np.abs(microseconds) >= _MOST_MICROSECONDS).any():
-        raise BadValue(
+    far = np.abs(microseconds) >= _MOST_MICROSECONDS
+    if far.any():
+        # A far time with no nanoseconds fits a column of its own, so it is not among the bad rows.
+        raise BadRows(
             f"{microseconds.view('M8[us]')[far][0]} has nanoseconds, which no type holds in that year; "
-            "round the column to microseconds"
+            "round the column to microseconds",
+            far & has_nanoseconds,
         )
     return fixed_width(pa.timestamp("ns", "UTC"), nanoseconds, valid)
