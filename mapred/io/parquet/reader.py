@@ -8,13 +8,17 @@ from itertools import accumulate
 from math import ceil
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
+from mapred.batch.arrow.buffers import fixed_width
 from mapred.batch.arrow.table import TableConverter
+from mapred.batch.bad_rows import each_field, prefixed
 from mapred.columns.chunk import Origin
-from mapred.columns.column import Column, Dictionary
+from mapred.columns.column import Column, Dictionary, Ints
 from mapred.errors import BadValue
-from mapred.io.parquet import calendar, int96
+from mapred.io.parquet import int96
+from mapred.io.parquet.calendar import OldCalendar, old_calendar
 from mapred.io.parquet.row_group import NANOSECONDS, RowGroup, open_reader
 from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.streams import compression_of
@@ -30,7 +34,7 @@ class _Layout(NamedTuple):
     converter: TableConverter
     columns: dict[int, str]
     """The position of each leaf of the schema that is needed, and the name of the column that it is in."""
-    is_julian: bool
+    calendar: OldCalendar | None
 
 
 class ParquetReader(Reader):
@@ -52,15 +56,13 @@ class ParquetReader(Reader):
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         first, stop = self._firsts[file_range.start : file_range.start + 2]
-        with self._open() as (source, (footer, converter, columns, is_julian)):
+        with self._open() as (source, (footer, converter, columns, calendar)):
 
             def convert(batch: pa.RecordBatch) -> Column:
-                if is_julian:
-                    calendar.require_gregorian(batch)
-                return converter.column(_with_exact_times(batch))
+                return converter.column(_with_exact_times(batch, calendar))
 
             for batch in RowGroup(source, footer, file_range.start, columns).batches(self.memory):
-                for column, origin in self.bisect_bad_rows(convert, converter.with_index(batch, first), first):
+                for column, origin in self.bisect_bad_rows(convert, converter.with_index(batch, first), first, _take):
                     yield from _in_pieces(column, origin, self.memory.decoded // 2)
                 first += len(batch)
         if first != stop:
@@ -99,17 +101,35 @@ def _layout(reader: ParquetReader, version: object) -> _Layout:
         for position, path in enumerate(file.column_paths)
         if any(tuple(path[:depth]) in needed for depth in range(1, len(path) + 1))
     }
-    return _Layout(footer, converter, columns, calendar.is_julian(footer.metadata))
+    return _Layout(footer, converter, columns, old_calendar(footer))
 
 
-def _with_exact_times(batch: pa.RecordBatch) -> pa.RecordBatch:
-    for position, name in enumerate(batch.schema.names):
-        if name.startswith(NANOSECONDS) and (own := batch.schema.get_field_index(name[1:])) >= 0:
-            try:
-                batch = batch.set_column(own, name[1:], int96.exact(batch.column(own), batch.column(position)))
-            except BadValue as error:
-                raise BadValue(f"in column {name[1:]!r}, {error}") from None
-    return batch
+def _take(batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:
+    try:
+        return batch.take(fixed_width(pa.int64(), rows))
+    except pa.ArrowNotImplementedError:  # Arrow cannot take from string views, but it can join slices of them.
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+        return pa.concat_batches([batch.slice(run[0], len(run)) for run in runs])
+
+
+def _with_exact_times(batch: pa.RecordBatch, calendar: OldCalendar | None) -> pa.RecordBatch:
+    """Join the two readings of each column that has INT96 timestamps, and refuse times that a calendar has shifted."""
+    names = batch.schema.names
+    if calendar is None and not any(name.startswith(NANOSECONDS) for name in names):
+        return batch
+    arrays = dict(zip(names, batch.columns, strict=True))
+
+    def exact(name: str) -> pa.Array:
+        in_nanoseconds = arrays.get(NANOSECONDS + name, arrays[name])
+        try:
+            if calendar is not None:
+                calendar.require_unshifted(arrays[name], in_nanoseconds)
+            return int96.exact(arrays[name], in_nanoseconds)
+        except BadValue as error:
+            raise prefixed(f"column {name!r}", error) from None
+
+    own = [name for name in names if not (name.startswith(NANOSECONDS) and name[1:] in arrays)]
+    return pa.RecordBatch.from_arrays(each_field(exact, own), own) if own else batch
 
 
 def _in_pieces(column: Column, origin: Origin, limit: int) -> Iterator[Rows]:

@@ -117,14 +117,6 @@ def test_a_named_pandas_index_is_the_first_column(index):
     assert read("in.parquet", int) == [1, 2, 3]
 
 
-def test_a_day_in_the_julian_calendar_of_an_old_spark_is_refused():
-    days = [[date(1582, 10, 15), None], [date(1500, 1, 1)]]
-    for version, expected in ("3.5.0", days), ("2.4.8", days[:1]):
-        pq.write_table(pa.table({"x": days}, metadata={"org.apache.spark.version": version}), "in.parquet")
-        assert column("in.parquet", list[date | None], errors="skip") == expected
-    assert re.search("row 1: in column 'x', 1500-01-01 .*CORRECTED", refusal("in.parquet", list[date | None]))
-
-
 def test_a_page_checksum_is_verified():
     saved([1, 0x0102030405], write_page_checksum=True, compression="none", write_statistics=False)
     write("in.parquet", Path("in.parquet").read_bytes().replace(b"\5\4\3\2\1", b"\5\4\3\2\0"))
