@@ -55,11 +55,11 @@ class Coding:
             numbers = self._with_sign(array)
             for fill in self.fills:
                 if isinstance(fill, int | float):
-                    missing |= np.isnan(numbers) if isnan(fill) else numbers == self._as_stored(fill, numbers.dtype)
+                    missing |= np.isnan(numbers) if isnan(fill) else numbers == self.as_stored(fill, numbers.dtype)
             if self.least is not None:
-                missing |= numbers < self._as_stored(self.least, numbers.dtype)
+                missing |= numbers < self.as_stored(self.least, numbers.dtype)
             if self.most is not None:
-                missing |= numbers > self._as_stored(self.most, numbers.dtype)
+                missing |= numbers > self.as_stored(self.most, numbers.dtype)
         elif h5py.check_string_dtype(array.dtype):
             for fill in self.fills:
                 if isinstance(fill, bytes):
@@ -96,7 +96,7 @@ class Coding:
             return array.view(array.dtype.str.replace("i", "u"))
         return array
 
-    def _as_stored(self, number: int | float, dtype: np.dtype[Any]) -> Any:
+    def as_stored(self, number: int | float, dtype: np.dtype[Any]) -> Any:
         """An attribute's number as a dataset would hold it. Writers often give attributes another type."""
         if dtype.kind == "f":
             with np.errstate(over="ignore"):
@@ -107,18 +107,13 @@ class Coding:
             return number + 256**dtype.itemsize
         return number
 
-    def is_lost_under(self, other: "Coding") -> bool:
-        """Whether values of this coding would be misread if they were taken to have the other."""
-        # A NaN is no false number, and xarray makes it the fill value of all floats.
-        fills = {repr(fill) for fill in self.fills if fill == fill}
-        if not fills <= set(map(repr, other.fills)) or (self.is_unsigned and not other.is_unsigned):
+    def unpacks_unlike(self, other: "Coding") -> bool:
+        """Whether a stored number of this coding would stand for another number or time under the other."""
+        is_packed = self.scale is not None or self.offset is not None
+        if is_packed and (self.scale, self.offset) != (other.scale, other.offset):
             return True
-        numbers = zip(self._numbers(), other._numbers(), strict=True)
         has_another_epoch = " since " in self.units and other.units not in ("", self.units)
-        return has_another_epoch or any(mine is not None and mine != theirs for mine, theirs in numbers)
-
-    def _numbers(self) -> tuple[Any, ...]:
-        return self.least, self.most, self.scale, self.offset
+        return has_another_epoch or (self.is_unsigned and not other.is_unsigned)
 
 
 _PLAIN = Coding()
@@ -158,11 +153,19 @@ def _parsed(attributes: dict[str, list[Any]], dtype: np.dtype[Any]) -> Coding:
     )
     if h5py.check_string_dtype(dtype):
         return coding
-    bounds = [_number(value) for value in attributes.get("valid_range", ())]
-    if len(bounds) != 2:
-        bounds = [_one_number(attributes, "valid_min"), _one_number(attributes, "valid_max")]
-    least, most = _stored_bounds(list(map(_plain, bounds)), coding, dtype)
+    least, most = _stored_bounds(_valid_range(attributes), coding, dtype)
+    if least is not None and most is not None and coding.as_stored(least, dtype) > coding.as_stored(most, dtype):
+        raise BadValue(f"has the valid range {least} to {most}, which no value lies in")
     return replace(coding, least=least, most=most)
+
+
+def _valid_range(attributes: dict[str, list[Any]]) -> list[Any]:
+    """The least and the greatest valid number, or None for either. An attribute of another form says nothing."""
+    bounds = attributes.get("valid_range", [])
+    if len(bounds) != 2:
+        sides = [attributes.get(name, []) for name in ("valid_min", "valid_max")]
+        bounds = [values[0] if len(values) == 1 else None for values in sides]
+    return [_number(_plain(bound)) for bound in bounds]
 
 
 def _stored_bounds(bounds: list[Any], coding: Coding, dtype: np.dtype[Any]) -> list[Any]:

@@ -62,25 +62,28 @@ class OpenFiles(ExitStack):
 
     def find(self, group: h5py.Group, path: str, depth: int = 0) -> Any:
         """The group or the dataset at a path, or None if it has a name that is not there. A broken link is an error."""
-        node = group["/"] if path.startswith("/") else group
+        node = group
+        if path.startswith("/") and not isinstance(group, h5py.File):
+            node = group.file
         for name in path.split("/"):
             if name not in ("", "."):
                 node = self._child(node, name, depth) if isinstance(node, h5py.Group) else None
         return node
 
     def _child(self, group: h5py.Group, name: str, depth: int) -> Any:
-        link = group.get(name, getlink=True)
-        if link is None:
+        encoded = name.encode(errors="surrogateescape")
+        if not group.id.links.exists(encoded):
             return None
-        if isinstance(link, h5py.HardLink):
-            return group[name]
+        if group.id.links.get_info(encoded).type == h5py.h5l.TYPE_HARD:
+            return group[encoded]
+        link = group.get(name, getlink=True)
         user = f"{posixpath.join(group.name, name)} is a link to"
         if depth == DEEPEST:
             raise BadValue(f"{user} itself, or one of more than {DEEPEST} links in a row; link to the dataset directly")
         target = link.path
         if isinstance(link, h5py.ExternalLink):
             prefixes = os.environ.get("HDF5_EXT_PREFIX", "").split(os.pathsep)
-            path = locate(link.filename, group.file.filename, prefixes)
+            path = locate(link.filename, path_of(group), prefixes)
             if path is None:
                 raise missing(user, link.filename)
             group = self.open_other(path, user)
@@ -160,6 +163,11 @@ def locate(name: str, origin: str, prefixes: Sequence[str]) -> str | None:
 def missing(user: str, name: str) -> BadValue:
     """The error for a file that `locate` did not find."""
     return BadValue(f"{user} {name}, which is missing; put it beside the file that names it")
+
+
+def path_of(node: Any) -> str:
+    """The file that a group or a dataset is in. This is several times as fast as `node.file.filename`."""
+    return os.fsdecode(h5py.h5f.get_name(node.id))
 
 
 def identity(path: str) -> tuple[int, int]:

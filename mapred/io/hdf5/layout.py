@@ -12,7 +12,7 @@ from mapred.io import arrays
 from mapred.io.hdf5 import netcdf
 from mapred.io.hdf5.columns import holds_times
 from mapred.io.hdf5.conventions import Coding, coding_of
-from mapred.io.hdf5.files import OpenFiles
+from mapred.io.hdf5.files import OpenFiles, path_of
 from mapred.io.hdf5.inputs import Inputs, counted_twice
 from mapred.io.hdf5.locations import Finder, Location, no_rows_of
 from mapred.io.hdf5.snapshots import is_part_without_records
@@ -75,15 +75,16 @@ class Layout:
         self.record_bytes = 0
         """The size of a record in its columns, without the items of values of variable length."""
         file = files.open(path)
+        finder = Finder(files, file, datatype, fields)
         try:
-            self.locations = Finder(files, file, datatype, fields).locations(group)
+            self.locations = finder.locations(group)
         except BadValue:
             if is_part_without_records(files, file, group, fields, inputs):
                 return
             raise
         dimensions = netcdf.Dimensions()
         for name in dict.fromkeys(location.dataset for location in self.locations if location):
-            self.datasets[name] = self._describe(name, files.find(file, name), dimensions, files, limit)
+            self.datasets[name] = self._describe(name, finder.node(name), dimensions, files, limit)
         self._require_own_records(path, inputs)
         self._require_upright(inputs)
         self.rows = self._common_length()
@@ -111,7 +112,7 @@ class Layout:
             raise BadValue(f"{name} holds a single value, not an array of records; leave that field out")
         require_readable(dataset, limit)
         return DatasetInfo(
-            path=dataset.file.filename,
+            path=path_of(dataset),
             name=dataset.name,
             rows=dimensions.rows(dataset),
             no_rows=no_rows_of(dataset),

@@ -56,14 +56,15 @@ class Finder:
         self._datatype = datatype
         self._fields = fields
         self._listings: dict[tuple[str, str], _Listing] = {}
+        self._latest: dict[str, Any] = {}
         self._bare_dimensions: list[str] = []
 
     def locations(self, group: str) -> list[Location | None]:
         """The location of each field, or None if its default or the file's path stands in."""
         start = Location("/" + group.strip("/"))
-        node = self._node(start.dataset)
+        node = self.node(start.dataset)
         if node is None or isinstance(node, h5py.Datatype):
-            parents = map(self._node, map(str, PurePosixPath(start.dataset).parents))
+            parents = map(self.node, map(str, PurePosixPath(start.dataset).parents))
             parent = next(filter(_is_group, parents))
             raise BadValue(f"has no group {group!r}; {_contents(parent)}; name one of those with --group")
         found = [self._find(start, field.name) for field in self._fields]
@@ -73,15 +74,18 @@ class Finder:
         name = start.dataset
         if _is_group(node) and not is_named(self._datatype):
             name = self._lone_child(start) or name
-        dataset = self._node(name)
+        dataset = self.node(name)
         if netcdf.is_bare_dimension(dataset):
             self._bare_dimensions.append(name)
         elif isinstance(dataset, h5py.Dataset) and not (is_named(self._datatype) and dataset.dtype.names):
             return self._by_position(name, dataset)
         raise self._not_found(node, lacking)
 
-    def _node(self, name: str) -> Any:
-        return self._files.find(self._file, name)
+    def node(self, name: str) -> Any:
+        """The group or the dataset at a path, or None. The latest one stays open, as it is often asked for again."""
+        if name not in self._latest:
+            self._latest = {name: self._files.find(self._file, name)}
+        return self._latest[name]
 
     def _find(self, at: Location, name: str) -> Location | None:
         """Dots or slashes in a name lead into a group, into a compound type, or to a numbered column."""
@@ -98,7 +102,7 @@ class Finder:
     def _holds_values(self, location: Location) -> bool:
         if location.steps:
             return True
-        node = self._node(location.dataset)
+        node = self.node(location.dataset)
         if netcdf.is_bare_dimension(node):
             self._bare_dimensions.append(location.dataset)
             return False
@@ -109,7 +113,7 @@ class Finder:
         if listing.locations:
             position = listing.header.position(name)
             return None if position is None else listing.locations[position]
-        dataset = self._node(at.dataset)
+        dataset = self.node(at.dataset)
         if not re.fullmatch("0|[1-9][0-9]*", name) or not isinstance(dataset, h5py.Dataset) or not dataset.shape:
             return None
         shape = at.pick(no_rows_of(dataset)).shape
@@ -118,7 +122,7 @@ class Finder:
     def _listing(self, at: Location) -> _Listing:
         key = at.dataset, repr(at.steps)
         if key not in self._listings:
-            node = self._node(at.dataset)
+            node = self.node(at.dataset)
             inside = {}
             if _is_group(node):
                 for name, child in netcdf.children(node).items():
@@ -133,7 +137,7 @@ class Finder:
         """The one child of a group, beside any types, and netCDF dimensions that have no values."""
         found = None
         for child in self._listing(group).locations:
-            node = self._node(child.dataset)
+            node = self.node(child.dataset)
             if not netcdf.is_bare_dimension(node) and not isinstance(node, h5py.Datatype):
                 if found:
                     return None

@@ -13,7 +13,7 @@ import numpy as np
 
 from mapred.columns.column import Bools
 from mapred.errors import BadValue
-from mapred.io.hdf5.files import DEEPEST, OpenFiles, identity, locate, missing
+from mapred.io.hdf5.files import DEEPEST, OpenFiles, identity, locate, missing, path_of
 
 _UNLIMITED = h5py.h5s.UNLIMITED
 
@@ -36,6 +36,10 @@ class Axis(NamedTuple):
         if self.is_solid:
             return length
         return length // self.stride * self.block + min(length % self.stride, self.block)
+
+    def before(self, index: int) -> int:
+        """How many of its indices are less than this one."""
+        return self._replace(stop=min(index, self.stop)).size
 
     def first(self, size: int) -> "Axis":
         """The first `size` of its indices."""
@@ -64,20 +68,27 @@ class Mapping(NamedTuple):
 
     def row_shift(self, source: h5py.Dataset) -> int | None:
         """What is added to a virtual row's number to give its source's. None if it is not that simple."""
-        taken = self.source or [_whole(source.shape)]
-        if len(taken) != 1 or len(self.target) != 1:
+        axes = self._paired_rows(source)
+        if axes is None or not all(axis.is_solid for axis in axes):
             return None
-        theirs = taken[0][0]
-        mine = self.target[0][0]
-        is_shifted = theirs.is_solid and mine.is_solid and theirs.size == mine.size
-        return theirs.start - mine.start if is_shifted else None
+        mine, theirs = axes
+        return theirs.start - mine.start
 
     def source_rows(self, source: h5py.Dataset, rows: range) -> range:
         """The source's rows that these virtual rows may come from."""
-        shift = self.row_shift(source)
-        if shift is not None:
-            return range(rows.start + shift, rows.stop + shift)
-        return _rows(self.source or [_whole(source.shape)])
+        axes = self._paired_rows(source)
+        if axes is None:
+            return _rows(self.source or [_whole(source.shape)])
+        mine, theirs = axes
+        start = theirs.first(mine.before(rows.start) + 1).stop - 1
+        return range(start, theirs.first(mine.before(rows.stop)).stop)
+
+    def _paired_rows(self, source: h5py.Dataset) -> tuple[Axis, Axis] | None:
+        """The virtual rows and the source's, if each of the former comes from one of the latter."""
+        taken = self.source or [_whole(source.shape)]
+        if len(taken) != 1 or len(self.target) != 1 or taken[0][0].size != self.target[0][0].size:
+            return None
+        return self.target[0][0], taken[0][0]
 
     def fits(self, source: h5py.Dataset) -> bool:
         """Whether the source has the elements that are taken from it."""
@@ -106,7 +117,7 @@ class VirtualDataset:
 
     def __init__(self, dataset: h5py.Dataset, above: Sequence[object], files: OpenFiles) -> None:
         """`above` is the `chain` of the virtual dataset that this one is a source of, if any."""
-        self.path: str = dataset.file.filename
+        self.path = path_of(dataset)
         self.user = f"the virtual dataset {dataset.name} takes values from"
         key = identity(self.path), dataset.name
         if key in above or len(above) == DEEPEST:
@@ -127,7 +138,7 @@ class VirtualDataset:
         overlaps = (self._bounds[:, 0] < rows.stop) & (self._bounds[:, 1] > rows.start)
         return [self.mappings[index] for index in np.flatnonzero(overlaps)]
 
-    def path_of(self, name: str) -> str:
+    def source_path(self, name: str) -> str:
         """The file that HDF5 takes a mapping's name for."""
         path = self._located(name)
         if path is None:
@@ -135,7 +146,7 @@ class VirtualDataset:
         return path
 
     def open_source(self, file: str, dataset: str, files: OpenFiles) -> h5py.Dataset:
-        path = self.path_of(file)
+        path = self.source_path(file)
         root = files.open_other(path, self.user)
         try:
             source = files.find(root, dataset)
@@ -208,7 +219,7 @@ class VirtualDataset:
         if "%b" not in pattern:
             return False
         name = os.path.basename(pattern)
-        folder = os.path.dirname(self.path_of(_spelled(pattern, 0)))
+        folder = os.path.dirname(self.source_path(_spelled(pattern, 0)))
         numbered = re.compile(re.escape(name).replace("%b", r"(0|[1-9]\d*)"))
         matches = map(numbered.fullmatch, glob.glob(glob.escape(name).replace("%b", "*"), root_dir=folder or "."))
         return any(match and match.groups() and int(match[1]) >= index for match in matches)
@@ -216,8 +227,8 @@ class VirtualDataset:
     def misfit(self, mapping: Mapping, shape: object) -> BadValue:
         """The error for a source that lacks elements that are taken from it."""
         return BadValue(
-            f"{self.user} {self.path_of(mapping.file)}, whose {mapping.dataset} has the shape {shape}, which is not "
-            "the one that it was mapped with; get the right copy of that file, or make the virtual dataset again"
+            f"{self.user} {self.source_path(mapping.file)}, whose {mapping.dataset} has the shape {shape}, which is "
+            "not the one that it was mapped with; get the right copy of that file, or make the virtual dataset again"
         )
 
 

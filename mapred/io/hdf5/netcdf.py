@@ -1,5 +1,6 @@
 """How netCDF-4 lays out its dimensions and variables in HDF5."""
 
+from functools import partial
 from typing import Any
 
 import h5py  # type: ignore[import-untyped]
@@ -33,7 +34,7 @@ def children(group: h5py.Group) -> dict[str, str]:
 
 def is_bare_dimension(node: Any) -> bool:
     """Whether this is the dataset that stands for a dimension with no variable. It reads as zeros."""
-    if not isinstance(node, h5py.Dataset) or "NAME" not in node.attrs:
+    if not isinstance(node, h5py.Dataset) or not h5py.h5a.exists(node.id, b"NAME"):
         return False
     name = node.attrs["NAME"]
     if isinstance(name, str):
@@ -43,8 +44,8 @@ def is_bare_dimension(node: Any) -> bool:
 
 def is_variable(dataset: h5py.Dataset) -> bool:
     """Whether netCDF wrote this dataset. Older versions mark only some datasets, and not the file."""
-    is_marked = "_Netcdf4Dimid" in dataset.attrs or "_Netcdf4Coordinates" in dataset.attrs
-    return is_marked or "_NCProperties" in dataset.file.attrs
+    has = partial(h5py.h5a.exists, dataset.id)
+    return bool(has(b"_NCProperties", obj_name=b"/") or has(b"_Netcdf4Dimid") or has(b"_Netcdf4Coordinates"))
 
 
 def default_fill(dataset: h5py.Dataset) -> int | float | None:

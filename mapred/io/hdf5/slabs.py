@@ -13,8 +13,8 @@ from mapred.errors import BadValue
 from mapred.io.arrays import too_large
 from mapred.io.hdf5 import netcdf, variable_length
 from mapred.io.hdf5.conventions import Coding
-from mapred.io.hdf5.files import OpenFiles
-from mapred.io.hdf5.sources import Held, Sources
+from mapred.io.hdf5.files import OpenFiles, path_of
+from mapred.io.hdf5.sources import Held, Sources, attributes_differ
 from mapred.io.hdf5.storage import require_filters
 
 _SMALL_FILE = 1 << 20  # The values of variable length in a file of this size need no counting.
@@ -41,9 +41,10 @@ def read_slab(
 ) -> Slab:
     """These rows of a dataset, or at least the first of them."""
     if not dataset.is_virtual:
-        if rows.start >= len(dataset):
+        length = len(dataset)
+        if rows.start >= length:
             return Slab(_unwritten(dataset, len(rows)))
-        rows = range(rows.start, min(rows.stop, len(dataset)))
+        rows = range(rows.start, min(rows.stop, length))
     held = sources.hold(dataset, rows, coding, files)
     rows = held.rows
     heap_bytes = None
@@ -58,7 +59,24 @@ def read_slab(
         raise
     if dataset.dtype.hasobject:
         variable_length.correct_byte_order(array, dataset.dtype)
+    for source_coding in {repr(each): each for each in held.codings}.values():
+        if _hides_missing(array, coding, source_coding):
+            raise attributes_differ(f"a source of {dataset.name}")
     return Slab(array, heap_bytes)
+
+
+def _hides_missing(array: NDArray[Any], coding: Coding, source_coding: Coding) -> bool:
+    """Whether a virtual dataset's coding takes an element for data that a source's calls missing."""
+    if array.dtype.names:
+        members = array.dtype.names
+        return any(_hides_missing(array[name], coding.member(name), source_coding.member(name)) for name in members)
+    hidden = source_coding.missing(array)
+    if hidden is None:
+        return False
+    known = coding.missing(array)
+    if known is not None:
+        hidden &= ~known
+    return bool((hidden & (array == array)).any())  # A NaN passes for no number.
 
 
 def _unwritten(dataset: h5py.Dataset, rows: int) -> NDArray[Any]:
@@ -76,7 +94,7 @@ def _heap_bytes(dataset: h5py.Dataset, held: Held) -> Ints:
     for source, stored_rows, shift in held.stored:
         if shift is None or not source.dtype.hasobject:
             nbytes += variable_length.guess(dataset)
-        elif os.path.getsize(source.file.filename) > _SMALL_FILE and prod(source.shape):
+        elif os.path.getsize(path_of(source)) > _SMALL_FILE and prod(source.shape):
             stored_rows = range(stored_rows.start, min(stored_rows.stop, rows.stop + shift))
             first = stored_rows.start - shift - rows.start
             if stored_rows:

@@ -6,6 +6,7 @@ depth, and stay open while HDF5 reads them.
 
 import resource
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import h5py  # type: ignore[import-untyped]
@@ -13,12 +14,13 @@ import numpy as np
 
 from mapred.errors import BadValue
 from mapred.io.hdf5.conventions import Coding, coding_of
-from mapred.io.hdf5.files import OpenFiles, read_start
+from mapred.io.hdf5.files import OpenFiles, path_of, read_start
 from mapred.io.hdf5.inputs import Inputs, counted_twice
 from mapred.io.hdf5.mappings import Mapping, VirtualDataset
 from mapred.io.hdf5.storage import require_readable
 
 _MOST_OPEN_FILES = 32  # HDF5 takes about half a megabyte for each.
+_LARGEST_MASK = 4 << 20
 
 
 class Stored(NamedTuple):
@@ -35,6 +37,8 @@ class Held(NamedTuple):
 
     rows: range
     stored: list[Stored]
+    codings: list[Coding]
+    """Those of all sources, at any depth."""
 
 
 class Sources:
@@ -51,12 +55,12 @@ class Sources:
         """Refuse a virtual dataset for what shows without opening its sources."""
         virtual = self._parsed(dataset, (), files)
         for name in dict.fromkeys(mapping.file for mapping in virtual.mappings):
-            self._require_no_input(virtual, virtual.path_of(name))
+            self._require_no_input(virtual, virtual.source_path(name))
 
     def hold(self, dataset: h5py.Dataset, rows: range, coding: Coding, files: OpenFiles) -> Held:
         """Open the sources of these rows in `files`, or those of the first few rows if there are many."""
         if not dataset.is_virtual:
-            return Held(rows, [Stored(dataset, rows, 0)])
+            return Held(rows, [Stored(dataset, rows, 0)], [])
         held = self._hold(dataset, rows, coding, files, ())
         read_start(self._path, 0)  # HDF5 opens a file once more to see that it has it open.
         return held
@@ -69,6 +73,7 @@ class Sources:
         most_files = _MOST_OPEN_FILES if open_limit < 0 else min(_MOST_OPEN_FILES, open_limit // 8)
         stop = rows.stop
         stored: list[Stored] = []
+        codings: list[Coding] = []
         for mapping in virtual.overlapping(rows):
             if len(files) >= most_files and mapping.rows.start > rows.start:
                 stop = min(stop, mapping.rows.start)
@@ -79,11 +84,13 @@ class Sources:
             shift, held = self._hold_source(virtual, mapping, source, own, coding, files)
             if shift is not None and held.rows.stop < own.stop + shift:
                 stop = held.rows.stop - shift
+            codings += held.codings
             for each in held.stored:
-                stored.append(each._replace(shift=None if None in (shift, each.shift) else shift + each.shift))
+                is_shifted = shift is not None and each.shift is not None
+                stored.append(each._replace(shift=shift + each.shift if is_shifted else None))
         rows = range(rows.start, stop)
         _require_no_gap(dataset, virtual, rows, coding)
-        return Held(rows, stored)
+        return Held(rows, stored, codings)
 
     def _hold_source(
         self,
@@ -95,7 +102,7 @@ class Sources:
         files: OpenFiles,
     ) -> tuple[Any, Held]:
         """The mapping's `row_shift`, and what is held of its source for these virtual rows."""
-        path = source.file.filename
+        path = path_of(source)
         self._require_no_input(virtual, path)
         if source.is_virtual:
             self._parsed(source, virtual.chain, files)  # This refuses a cycle before HDF5 is asked for its shape.
@@ -104,22 +111,22 @@ class Sources:
         shift = mapping.row_shift(source)
         wanted = mapping.source_rows(source, rows)
         try:
-            if coding_of(source).is_lost_under(coding):
-                remedy = "give it the same ones, or read the sources themselves"
-                raise BadValue(f"{source.name} has CF attributes that the virtual dataset lacks; {remedy}")
+            own_coding = coding_of(source)
+            if own_coding.unpacks_unlike(coding):
+                raise attributes_differ(source.name)
             if not source.is_virtual:
                 require_readable(source, self._limit)
-                return shift, Held(wanted, [Stored(source, wanted, 0)])
+                return shift, Held(wanted, [Stored(source, wanted, 0)], [own_coding])
             held = self._hold(source, wanted, coding, files, virtual.chain)
             while shift is None and held.rows.stop < wanted.stop:  # Any of its rows may be needed.
                 more = self._hold(source, range(held.rows.stop, wanted.stop), coding, files, virtual.chain)
-                held = Held(range(wanted.start, more.rows.stop), held.stored + more.stored)
-            return shift, held
+                held = Held(range(wanted.start, more.rows.stop), held.stored + more.stored, held.codings + more.codings)
+            return shift, held._replace(codings=[own_coding, *held.codings])
         except BadValue as error:
             raise BadValue(f"{virtual.user} {path}, where {error}") from None
 
     def _parsed(self, dataset: h5py.Dataset, above: Sequence[object], files: OpenFiles) -> VirtualDataset:
-        key = dataset.file.filename, dataset.name, above
+        key = path_of(dataset), dataset.name, above
         if key not in self._virtual:
             self._virtual[key] = VirtualDataset(dataset, above, files)
         return self._virtual[key]
@@ -133,12 +140,21 @@ def _require_no_gap(dataset: h5py.Dataset, virtual: VirtualDataset, rows: range,
     """Refuse rows with an element that has no source, unless the fill value that it gets stands for a missing one."""
     if dataset.dtype.kind in "iuf" and coding.missing(np.array([dataset.fillvalue], dataset.dtype)) is not None:
         return
-    covered = np.zeros((len(rows), *dataset.shape[1:]), np.bool_)
-    for mapping in virtual.overlapping(rows):
-        mapping.mark(covered, rows.start)
-    if not covered.all():
-        row = rows[np.unravel_index(covered.argmin(), covered.shape)[0]]
-        raise BadValue(
-            f"the virtual dataset {dataset.name} has no source for all or part of its row {row:,}; "
-            "map one there, or set its _FillValue attribute to its fill value, which is then read as None"
-        )
+    step = max(1, _LARGEST_MASK // max(1, prod(dataset.shape[1:])))
+    for start in rows[::step]:
+        part = range(start, min(start + step, rows.stop))
+        covered = np.zeros((len(part), *dataset.shape[1:]), np.bool_)
+        for mapping in virtual.overlapping(part):
+            mapping.mark(covered, start)
+        if not covered.all():
+            row = part[np.unravel_index(covered.argmin(), covered.shape)[0]]
+            raise BadValue(
+                f"the virtual dataset {dataset.name} has no source for all or part of its row {row:,}; map one "
+                "there, or set its _FillValue attribute to its fill value, which is then read as None"
+            )
+
+
+def attributes_differ(source: str) -> BadValue:
+    """The error for a source whose values would be misread by the attributes of the virtual dataset."""
+    remedy = "give it the same ones, or read the sources themselves"
+    return BadValue(f"{source} has CF attributes or a fill value that the virtual dataset lacks; {remedy}")

@@ -41,6 +41,7 @@ def netcdf(path="in.nc"):
         ([0, 1, 5, 6], {"valid_min": 1, "valid_max": 5}, [None, 1, 5, None]),
         (np.int16([8, 11]), {"scale_factor": 0.5, "valid_range": np.int16([0, 10])}, [4, None]),
         (np.int16([8, -3]), {"add_offset": 200.0, "valid_range": [199.0, 350.0]}, [208, None]),
+        ([1], {"valid_min": "2001-01-01", "valid_max": [0, 0, 0]}, [1]),
         (np.uint16([65535]), {}, [65535]),
     ],
 )
@@ -102,6 +103,7 @@ def test_missing_values_in_lists_compound_types_enums_and_strings():
     [
         ([1], {"scale_factor": [1.0, 2.0]}, "scale_factor [1.0, 2.0], which is not one number"),
         ([1], {"add_offset": "ten"}, "add_offset"),
+        ([1], {"valid_range": [0, -1]}, "which no value lies in"),
         ([2**62], {"scale_factor": 4}, "past the range of int64"),
     ],
 )

@@ -53,7 +53,7 @@ def test_many_sources_at_two_levels():
         (lambda path: saved({"x": np.ones(5)}, path), r"has the shape \(5,\)"),
         (lambda path: virtual(path, ["all.h5"], rows=4), "its own source|has the shape"),
         (lambda path: virtual(path, [path]), "its own source"),
-        (lambda path: virtual(path, [None]), "no source"),
+        (lambda path: virtual(path, [saved({"x": [1, 2]}, "half.h5"), None], rows=2), "no source"),
         (lambda path: with_attributes(np.ones(4), path, scale_factor=2.0), "CF attributes"),
     ],
 )
@@ -90,6 +90,22 @@ def test_random_mappings_are_read_if_they_leave_no_gap(seed):
 def test_a_gap_is_none_if_an_attribute_says_so():
     virtual("in.h5", [saved({"x": [5]}, "part.h5"), None], rows=1, _FillValue=0)
     assert values("in.h5", float | None) == [5, None]
+
+
+def test_a_fill_value_of_a_source_is_never_data():
+    virtual("in.h5", [with_attributes([5], "part.h5", _FillValue=-9)], rows=1)
+    assert values("in.h5", float) == [5]
+    with_attributes([-9], "part.h5", _FillValue=-9)
+    assert "a fill value that the virtual dataset lacks" in complaint("in.h5", float | None)
+    assert values(virtual("in.h5", ["part.h5"], rows=1, _FillValue=-9), float | None) == [None]
+
+
+def test_every_third_row_of_a_virtual_dataset():
+    layout = h5py.VirtualLayout((53,), "f8")
+    layout[:] = h5py.VirtualSource(virtual("all.h5", snapshot_parts(40)), "x", (160,))[1::3]
+    assert values(mapped(layout), float, split=300) == list(range(1, 160, 3))
+    os.remove("snap.39.h5")
+    assert "snap.39.h5, which is missing" in complaint("in.h5", float, split=300)
 
 
 def test_sources_of_another_shape_or_type():
