@@ -9,12 +9,20 @@ from datetime import date, datetime, timedelta
 
 import numpy as np
 
+from mapred import Batch, Counter
+from mapred.columns.column import Struct, concat
 from mapred.kernels.runtime import Runtime
+from mapred.metrics.progress import Progress
+from mapred.storage.memory import Memory
 from mapred.types.annotations import datatype_for
 from mapred.types.records import StructType
+from mapred.types.scalars import INT
 from mapred.udf.compiler.interface import RowCall
 from mapred.udf.compiler.jit import machine_code
 from mapred.udf.compiler.program import Program
+from mapred.udf.compiler.tiers import Compiler, Tiers
+from mapred.udf.rows import RowCalls
+from mapred.udf.task import TaskContext
 
 SAMPLES = {
     "bool": [False, True],
@@ -90,3 +98,82 @@ def differences(function, takes, gives, rows, many=False):
         else:
             given_up.append(row)
     return given_up
+
+
+class Running:
+    """The function `f` of a module, which runs over columns as a stage of a job does."""
+
+    def __init__(self, mode, source, gives, many=False, takes=INT, poll=lambda: None, **names):
+        memory = Memory(1 << 30)
+        progress = Progress()
+        self.scope = module(source)
+        self.scope |= names
+        self.takes = datatype_for(eval(takes, self.scope)) if isinstance(takes, str) else takes
+        self.gives = datatype_for(eval(gives, self.scope) if isinstance(gives, str) else gives)
+        self.task = TaskContext(memory, progress, poll, Compiler(mode, memory, progress, poll))
+        self.tiers = Tiers(self.task.compiler, "f", RowCall(self.scope["f"], [self.takes], self.gives, many))
+
+    def calls(self, column):
+        batch = Batch(self.takes, column)
+        return RowCalls(self.task, self.tiers, len(column), Struct(column), lambda some: [batch[some]])
+
+    def values(self, values):
+        return self._decoded(self.calls(self.takes.encode(values)))
+
+    def _decoded(self, calls):
+        return self.gives.decode(concat([self.gives.empty(), *calls.results()]))
+
+    def outcomes(self, values):
+        """The results and the errors for all these records, as text. It goes on after each error."""
+        column = self.takes.encode(values)
+        found = []
+        while len(column):
+            calls = self.calls(column)
+            try:
+                return found + list(map(repr, self._decoded(calls)))
+            except Exception as error:
+                failed = calls.position
+                # The results before an error are lost with it, so those records run again.
+                found += self.outcomes(self.takes.decode(column[:failed]))
+                found.append(repr(error))
+                column = column[failed + 1 :]
+        return found
+
+    def change_in_driver(self, statement):
+        """Run a statement in the module, as the program does between two steps."""
+        exec(statement, self.scope)
+        self.task.compiler.calls += 1
+
+    def change_in_stage(self, statement):
+        """Run a statement in the module, as an interpreted stage of the same step does."""
+
+        def stage(_):
+            exec(statement, self.scope)
+            return 0
+
+        tiers = Tiers(self.task.compiler, "stage", RowCall(stage, [INT], INT), listed=False)
+        list(RowCalls(self.task, tiers, 1, None, lambda _: [[0]]).results())
+
+    @property
+    def stats(self):
+        (stats,) = self.task.compiler.functions.values()
+        return stats
+
+
+def same_in_both_tiers(source, takes, gives, rows, changes=(), in_stage=False):
+    """Assert that `f` gives the same results, errors and counts compiled as interpreted, at first and after each change.
+
+    The module has the Counter COUNT. Returns the stats of the function where it was to be compiled.
+    """
+    tiers = [Running(mode, source, gives, takes=takes, COUNT=Counter()) for mode in ("never", "always")]
+    for change in ["pass", *changes]:
+        found = []
+        for running in tiers:
+            (running.change_in_stage if in_stage else running.change_in_driver)(change)
+            with warnings.catch_warnings(action="error"):
+                found.append([*running.outcomes(rows), running.scope["COUNT"]._unshared])
+        for position, (interpreted, compiled) in enumerate(zip(*found, strict=True)):
+            assert compiled == interpreted, f"after `{change}`, for {rows[position : position + 1] or 'the count'}"
+    stats = tiers[1].stats
+    assert "the compiler failed" not in (stats.reason or "")
+    return stats

@@ -75,36 +75,40 @@ _SIMPLE = """@i = I; @i += I; @f = F; @f *= N; @s = S; @s += S[:5]; @b = B; @o =
     yield O, N, S, B, L; yield from [(I, F, k, B, []) for k in W[:2]]; assert B or B or B"""
 _COMPOUND = """if B:; if B:; if O:; for @i in L[:6]:; for @s in S[:5]:; for @i in range(I % 4):
     for @s, @i in list(D.items())[:3]:"""
-_START = (
-    "i0 = i1 = 1; f0 = f1 = 0.5; s0, s1 = s, 'b'; b0 = b1 = False; o0 = o1 = None; n0, n1 = 0, 1.0; l0, l1 = [], [4, 2]"
-)
-_START += "; w0, w1 = [], ['x']; d0, d1 = {}, {'a': 1}; z0, z1 = set(), {i}"
+START = """i0 = 1; i1 = 1; f0 = 0.5; f1 = 0.5; s0 = s; s1 = 'b'; b0 = False; b1 = False; o0 = None; o1 = None; n0 = 0
+    n1 = 1.0; l0 = []; l1 = [4, 2]; w0 = []; w1 = ['x']; d0 = {}; d1 = {'a': 1}; z0 = set(); z1 = {i}"""
 _HOLE = re.compile(r"@[a-z]|\b[IFSBONLXWDZ]\b")
 
 
-def _options(text):
+def options(text):
     return [option.strip() for option in re.split(r"[;\n]", text)]
 
 
-class _Writer:
-    def __init__(self, seed):
+class Writer:
+    def __init__(self, seed, favoured=()):
+        """`favoured` has further forms for some letters, which are chosen more often than all the others."""
         self._random = random.Random(seed)
+        self._favoured = dict(favoured)
 
-    def _filled(self, options, depth):
+    def filled(self, forms, depth):
+        """One of the forms, with its holes filled by expressions that nest at most so deep."""
+
         def fill(hole):
-            if hole[0].startswith("@"):
-                return f"{hole[0][1]}{self._random.randrange(2)}"
-            return self._filled(
-                (_FORMS if depth and self._random.random() < 0.6 else _LEAVES)[hole[0]], max(0, depth - 1)
-            )
+            letter = hole[0]
+            if letter.startswith("@"):
+                return f"{letter[1]}{self._random.randrange(2)}"
+            if depth >= 0 and letter in self._favoured and self._random.random() < 0.7:
+                return self.filled(self._favoured[letter], depth - 1)
+            nests = depth > 0 and self._random.random() < 0.6
+            return self.filled((_FORMS if nests else _LEAVES)[letter], depth - 1)
 
-        return _HOLE.sub(fill, self._random.choice(_options(options)))
+        return _HOLE.sub(fill, self._random.choice(options(forms)))
 
     def block(self, size, depth, in_loop=False):
         for _ in range(size):
             chance = self._random.random()
             if depth and chance < 0.3:
-                yield (head := self._filled(_COMPOUND, 1))
+                yield (head := self.filled(_COMPOUND, 1))
                 yield from self._indented(depth, in_loop or head.startswith("for"))
                 if self._random.random() < 0.4:
                     yield "else:"
@@ -112,13 +116,13 @@ class _Writer:
             elif depth and chance < 0.35:
                 yield from (
                     f"turns{depth} = 0",
-                    self._filled(f"while (turns{depth} := turns{depth} + 1) < 4 and B:", 1),
+                    self.filled(f"while (turns{depth} := turns{depth} + 1) < 4 and B:", 1),
                 )
                 yield from self._indented(depth, True)
             elif chance < 0.42 and depth < 2:
-                yield self._filled("if B: break; if B: continue" if in_loop else "if B: return", 1)
+                yield self.filled("if B: break; if B: continue" if in_loop else "if B: return", 1)
             else:
-                yield self._filled(_SIMPLE, 2)
+                yield self.filled(_SIMPLE, 2)
 
     def _indented(self, depth, in_loop):
         return (f"    {line}" for line in self.block(self._random.randint(1, 3), depth - 1, in_loop))
@@ -127,5 +131,5 @@ class _Writer:
 def random_program(seed):
     """The source of a generator `f`, which takes PARAMETERS and yields GIVES."""
     last = ["yield i0, f0, s0, b0, l0", "yield o0, n0, str(n1) + '|'.join(w0 + list(d0)), b1, l1 + sorted(z0)"]
-    lines = [*_options(_START), *_Writer(seed).block(5, 2), *last]
+    lines = [*options(START), *Writer(seed).block(5, 2), *last]
     return f"{DEFINITIONS}\ndef f({', '.join(PARAMETERS)}):\n" + "".join(f"    {line}\n" for line in lines)

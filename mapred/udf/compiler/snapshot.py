@@ -52,6 +52,7 @@ class Snapshot:
         self._types: dict[int, tuple[object, Type]] = {}
         self._packed: dict[tuple[int, Type], list[int]] = {}
         self._memory: list[object] = []
+        self._record_classes: set[type] = set()
         self.watch = Watch()
         self.items = 0
 
@@ -85,11 +86,15 @@ class Snapshot:
         return Static(object, target)
 
     def _record(self, target: Any, site: Hashable) -> Type:
+        cls = type(target)
+        if cls not in self._record_classes:
+            types.require_plain_record(cls)
+            self._record_classes.add(cls)
         fields = _fields(target)
-        self._count(len(fields))
-        if hasattr(type(target), "__dataclass_fields__") or hasattr(target, "__dict__"):
+        self._count(len(fields) if isinstance(target, tuple) else 1)
+        if not isinstance(target, tuple) or hasattr(target, "__dict__"):
             self.watch.add_object(target, _record_parts)
-        return RecordType.of(type(target), [self._inferred(field, (site, i)) for i, field in enumerate(fields)])
+        return RecordType(cls, tuple(self._inferred(field, (site, i)) for i, field in enumerate(fields)))
 
     def _dict(self, target: Any, site: Hashable) -> Type:
         self._note(target)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import operator
 from collections.abc import Hashable, Iterable, Sequence, Sized
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -21,6 +22,8 @@ from mapred.udf.compiler.interface import Unsupported
 
 _MOST_ALTERNATIVES = 8
 _WIDEST = 1024  # words
+_OPERATORS = {name for name, member in vars(operator).items() if name.startswith("__") and callable(member)}
+_OPERATORS |= {"__bool__", "__len__", "__iter__", "__reversed__", "__getattr__", "__getattribute__", "__setattr__"}
 ABSENT: Any = object()
 """Stands for an attribute that is not there."""
 
@@ -142,9 +145,7 @@ class RecordType(Type):
 
     @staticmethod
     def of(cls: type, fields: Iterable[Type]) -> RecordType:
-        if cls is not tuple:
-            _require_no_operators(cls)
-            _require_plain_fields(cls)
+        require_plain_record(cls)
         return RecordType(cls, tuple(map(storable, fields)))
 
 
@@ -162,8 +163,10 @@ def class_attribute(cls: type, name: str) -> Any:
     return ABSENT
 
 
-def _require_plain_fields(cls: type) -> None:
-    """Compiled code takes it that a dataclass is just its fields, and that each holds what it was given."""
+def require_plain_record(cls: type) -> None:
+    """Compiled code takes it that a record is just its fields, and that each holds what it was given."""
+    if cls is not tuple:
+        _require_no_operators(cls)
     if not dataclasses.is_dataclass(cls):
         return
     if issubclass(cls, Sized):
@@ -179,7 +182,9 @@ def _require_no_operators(cls: type) -> None:
     harmless = ("__repr__", "__str__", "__format__", "__init__", "__post_init__", "__annotate_func__", "__annotate__")
     for base in cls.__mro__:
         for name, member in vars(base).items():
-            if name.startswith("__") and name not in harmless and is_handwritten(member):
+            is_special = name.startswith("__") and name not in harmless
+            is_other_callable = base.__module__ != "builtins" and not isinstance(member, FunctionType)
+            if (is_special and is_handwritten(member)) or (name in _OPERATORS and is_other_callable):
                 raise Unsupported(f"{cls.__name__} has its own {name}")
 
 

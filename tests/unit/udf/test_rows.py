@@ -5,20 +5,15 @@ import sys
 
 import numpy as np
 import pytest
-from harness.compiling import module
+from harness.compiling import Running
 
-from mapred import Batch, Counter
-from mapred.columns.column import Dictionary, Struct, concat
-from mapred.metrics.progress import Progress
+from mapred import Counter
+from mapred.columns.column import Dictionary, concat
 from mapred.shuffle.stealing import WorkRange
-from mapred.storage.memory import Memory
-from mapred.types.annotations import datatype_for
 from mapred.types.scalars import INT
 from mapred.types.strings import TEXT
 from mapred.udf import rows
 from mapred.udf.compiler import tiers
-from mapred.udf.compiler.interface import RowCall
-from mapred.udf.task import TaskContext
 
 SPREAD = """
 def f(i):
@@ -28,27 +23,6 @@ def f(i):
     if i % 7 == 0:
         yield "", i * 2**62 // 2**62 // (i - FATAL)
 """
-
-
-class Running:
-    def __init__(self, mode, source, gives, many=False, takes=INT, poll=lambda: None, **names):
-        memory, progress = Memory(1 << 30), Progress()
-        self.scope, self.takes, self.gives = module(source), takes, datatype_for(gives)
-        self.scope |= names
-        self.task = TaskContext(memory, progress, poll, tiers.Compiler(mode, memory, progress, poll))
-        self.tiers = tiers.Tiers(self.task.compiler, "f", RowCall(self.scope["f"], [takes], self.gives, many))
-
-    def calls(self, column):
-        batch = Batch(self.takes, column)
-        return rows.RowCalls(self.task, self.tiers, len(column), Struct(column), lambda some: [batch[some]])
-
-    def values(self, values):
-        return self.gives.decode(concat(list(self.calls(self.takes.encode(values)).results())))
-
-    @property
-    def stats(self):
-        (stats,) = self.task.compiler.functions.values()
-        return stats
 
 
 def spreading(mode, fatal=-1):

@@ -69,6 +69,13 @@ def test_other_reducers_are_no_folds(body, value):
     assert recognised(body, value)[1] is None
 
 
+def test_an_iterator_serves_only_one_fold():
+    function, _ = recognised("return sum(p for p, _ in vs), max(n for _, n in vs)", Sale)
+    assert folds_of(function, datatype_for(Sale), streamed=True) is None
+    function, folds = recognised("return sum(vs)", int)
+    assert folds_of(function, datatype_for(int), streamed=True) == folds == [sum]
+
+
 def test_a_sum_of_the_programs_own_is_no_fold():
     assert recognised("return sum(vs)", int, sum=len)[1] is None
 

@@ -6,15 +6,36 @@ import re
 
 import pytest
 from harness import full
-from harness.compiling import SAMPLES, differences, module
+from harness.compiling import SAMPLES, differences, module, same_in_both_tiers
 from harness.random_programs import GIVES, PARAMETERS, random_program
+from harness.short_programs import short_program
 
 from mapred.udf.compiler.interface import Unsupported
 
 FIRST, LAST = map(int, os.environ.get("SEEDS", "0-400").split("-"))
+SHORT_PER_SEED = 12
+WORDS = ["A" * size for size in range(1, 18)]
 
 
-@pytest.mark.parametrize("seed", [seed if seed < 6 else full(seed) for seed in range(FIRST, LAST)])
+@pytest.mark.parametrize("seed", [seed if seed < 20 else full(seed) for seed in range(FIRST, LAST)])
+def test_short_programs_give_the_same_in_both_tiers_as_the_program_around_them_changes(seed):
+    numbers = range(SHORT_PER_SEED * seed, SHORT_PER_SEED * (seed + 1))
+    reasons = [compare_tiers(number).reason for number in numbers]
+    assert reasons.count(None) >= SHORT_PER_SEED // 3, reasons
+
+
+def compare_tiers(number):
+    program = short_program(number)
+    print(f"{number}: def f{program.source.rpartition('def f')[2]}")
+    chance = random.Random(number)
+    pools = [SAMPLES[field][:8] + WORDS * (field == "str") for field in program.fields]
+    rows = [tuple(map(chance.choice, pools)) for _ in range(60)]
+    takes = f"tuple[{', '.join(program.fields)}]"
+    in_stage = chance.random() < 0.5
+    return same_in_both_tiers(program.source, takes, program.gives, rows, program.changes, in_stage)
+
+
+@pytest.mark.parametrize("seed", [seed if seed < 12 else full(seed) for seed in range(FIRST, LAST)])
 def test_a_random_program_gives_what_python_gives(seed):
     source, chance = random_program(seed), random.Random(seed)
     print(source)
