@@ -60,7 +60,7 @@ _CHANGES = {
     "ARRAY": "ARRAY[1] = 50; ARRAY.shape = (-1, 1); ARRAY.dtype = np.int32; ARRAY.resize(9, refcheck=False)",
     "LONG": "LONG[1] = -1; LONG.reverse()",
     "LARGE": "LARGE[0] = LARGE[1] = 6; LARGE[-1] = LARGE.pop(1, 0)",
-    "LIMIT": "LIMIT = 0; LIMIT = 2.5",
+    "LIMIT": "LIMIT = 0; LIMIT = True",
     "NAMES": "NAMES.add(''); NAMES.discard('a')",
     "RATES": "RATES[1] = 9.0; RATES.clear()",
     "twice": "twice.__defaults__ = (5,); twice.__code__ = thrice.__code__",

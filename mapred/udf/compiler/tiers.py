@@ -53,6 +53,8 @@ class Compiler:
         """How many methods of the API have started. Between two, the driver may change what a function reads."""
         self.impure_spells = 0
         """How often user code that may have side effects has run. That too may change what a function reads."""
+        self.unblamed_seconds = 0.0
+        """The time spent looking for such changes since a function last ran that may have made them."""
         self.loaded = False
         self._charge = max(0, _LLVM_BYTES - memory.budget // 8)
         """What LLVM takes from the share for stored data. The shares leave 1/8 of a budget under the promised peak."""
@@ -143,7 +145,11 @@ class Tiers:
         self._stats.seconds += seconds
         self._stats.interpreted_records += records
         if not self._compiled or self._compiled.program.has_unchecked_code:
-            self._compiler.note_impure_code()
+            compiler = self._compiler
+            compiler.note_impure_code()
+            # Compiling this function would show that it changes nothing, and so save that time too.
+            self._seconds += compiler.unblamed_seconds
+            compiler.unblamed_seconds = 0.0
 
     def is_due(self, more_seconds: float = 0.0) -> bool:
         """Whether to compile it, after so much more time in the interpreter."""
@@ -192,7 +198,9 @@ class Tiers:
         started = time.thread_time()
         unchanged = snapshot.watch.contents_are_unchanged()
         if are_many and in_same_call:
-            compiled.comparing_seconds += time.thread_time() - started
+            seconds = time.thread_time() - started
+            compiled.comparing_seconds += seconds
+            compiler.unblamed_seconds += seconds
         return unchanged
 
     def _seconds_saved(self, compiled: _Compiled) -> float:

@@ -84,3 +84,18 @@ def test_check_says_what_compiles():
 
 def test_an_unknown_mode_is_refused():
     assert "auto, always, never" in failure(app(NOISY), "in.txt", "--compile", "yes", status=[2])
+
+
+def test_a_stage_sees_what_an_earlier_one_has_just_changed():
+    job = app("""
+    SEEN = dict.fromkeys(range(5000), -1)
+
+    def note(i):
+        SEEN[i % 5000] = i
+        return i
+
+    @job
+    def main(ctx: Context) -> int:
+        return ctx.range(900_000).map(note, int).filter(lambda i: SEEN[i % 5000] >= i).count()
+    """)
+    assert rows(job, "--compile", "always") == [900_000]

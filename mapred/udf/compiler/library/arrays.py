@@ -121,13 +121,20 @@ def _cast(e: Emitter, number: Value, dtype: np.dtype[Any]) -> Value:
     return e.value(FLOAT, real)
 
 
+def _ignores_underflow() -> bool:
+    return np.geterr()["under"] == "ignore"
+
+
 def _operation(function: Any, e: Emitter, *operands: Value) -> Value:
     samples = [each.type.python(1) for each in operands]
     common = np.result_type(*samples)
     compares = function in COMPARISONS or function is operator.ne
     if common.kind == "b" and not compares:
         raise Unsupported("arithmetic on numpy's bools is not compiled")
-    result_type = NumpyScalar.of(function(*samples).dtype)
+    if common.kind == "f" and not e.watch.read("numpy's underflow", _ignores_underflow):
+        raise Unsupported("numpy is set to report an underflow")
+    with np.errstate(all="ignore"):
+        result_type = NumpyScalar.of(function(*samples).dtype)
     if common.kind == "b" or (compares and common.kind != "f"):
         return Value(result_type, e.call(function, *(_plain(e, each) for each in operands)).words)
     result = e.call(function, *(_cast(e, each, common) for each in operands))

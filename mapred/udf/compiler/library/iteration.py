@@ -38,6 +38,7 @@ from mapred.udf.compiler.types import (
     TableType,
     Transient,
     Type,
+    Union,
     Wrapper,
     alternatives_of,
 )
@@ -320,10 +321,23 @@ def _extreme(beats: Any, items: Any, key: Any, default: Any) -> Any:
     return present(default, MISSING) if best is MISSING else present(best, MISSING)
 
 
+@intrinsic(ANY)
+def _may_not_compare(e: Emitter, items: Value) -> Value:
+    """Whether this may be a set of tuples such as `(1, None)`, which raise an error only if certain two are compared."""
+
+    def has_union(held_as: Type) -> bool:
+        return isinstance(held_as, Union) or any(map(has_union, getattr(held_as, "fields", ())))
+
+    keys = [each.key.type for each in alternatives_of(items.type) if isinstance(each, TableType)]
+    records = [each for key in keys for each in alternatives_of(key) if isinstance(each, RecordType)]
+    return e.constant(any(map(has_union, records)))
+
+
 def _define_extreme(callee: Any, beats: Any) -> None:
     @inline(callee, keywords=["key", "default"])
     def of_items(items: Any, /, *, key: Any = None, default: Any = MISSING) -> Any:
-        return _extreme(beats, unordered(items) if key is None else items, key, default)
+        order_matters = key is not None or _may_not_compare(items)
+        return _extreme(beats, items if order_matters else unordered(items), key, default)
 
     @inline(callee)
     def of_two(a: Any, b: Any) -> Any:

@@ -30,6 +30,8 @@ from mapred.udf.compiler.types import (
 )
 from mapred.udf.compiler.values import Value, record
 
+_LARGEST_FLAG = 2**31 - 1  # Python 3.11 reads `reverse` as an int of C's.
+
 
 def _sorts_as_held(held_as: Type) -> bool:
     if isinstance(held_as, RecordType):
@@ -70,6 +72,7 @@ def _sort_by(e: Emitter, items: Value, keys: Value, reverse: Value, wanted: Valu
     key, width = keys.type.item.type, items.type.item.type.width
     if key is not NOTHING and not _sorts_as_held(key):
         raise Unsupported(f"sorting by a {key} is not compiled")
+    e.guard(reverse.word.between(-_LARGEST_FLAG, _LARGEST_FLAG))
     layout = e.constant(key.layout.encode())
     e.routine("list_sort", items.word, width, keys.word, layout.word, reverse.word.ne(0), wanted.word)
 

@@ -163,7 +163,9 @@ def test_an_attribute_that_is_computed_at_each_use_is_left_to_the_interpreter(na
 
 def test_an_attribute_that_only_some_members_of_an_enum_have():
     source = f"{DEFINITIONS}\nColor.rank = 0\nf = lambda a: Color(a).rank"
-    same_in_both_tiers(source, "int", "int", [1, 2], ["Color.RED.rank = 1", "Color.BLUE.rank = 2", "Color.RED.rank = 3"])
+    same_in_both_tiers(
+        source, "int", "int", [1, 2], ["Color.RED.rank = 1", "Color.BLUE.rank = 2", "Color.RED.rank = 3"]
+    )
 
 
 def looking_up(mode):

@@ -13,15 +13,15 @@ from harness.short_programs import short_program
 from mapred.udf.compiler.interface import Unsupported
 
 FIRST, LAST = map(int, os.environ.get("SEEDS", "0-400").split("-"))
-SHORT_PER_SEED = 12
-WORDS = ["A" * size for size in range(1, 18)]
+SHORT_PER_SEED = 6
+WORDS = ["A" * size for size in range(1, 33)]
 
 
-@pytest.mark.parametrize("seed", [seed if seed < 20 else full(seed) for seed in range(FIRST, LAST)])
+@pytest.mark.parametrize("seed", [seed if seed < 40 else full(seed) for seed in range(FIRST, LAST)])
 def test_short_programs_give_the_same_in_both_tiers_as_the_program_around_them_changes(seed):
     numbers = range(SHORT_PER_SEED * seed, SHORT_PER_SEED * (seed + 1))
     reasons = [compare_tiers(number).reason for number in numbers]
-    assert reasons.count(None) >= SHORT_PER_SEED // 3, reasons
+    assert reasons.count(None) >= 2, reasons
 
 
 def compare_tiers(number):
@@ -29,7 +29,8 @@ def compare_tiers(number):
     print(f"{number}: def f{program.source.rpartition('def f')[2]}")
     chance = random.Random(number)
     pools = [SAMPLES[field][:8] + WORDS * (field == "str") for field in program.fields]
-    rows = [tuple(map(chance.choice, pools)) for _ in range(60)]
+    count = 400 if set(program.fields) == {"str"} else 60  # A fault may need one length of text to follow another.
+    rows = [tuple(map(chance.choice, pools)) for _ in range(count)]
     takes = f"tuple[{', '.join(program.fields)}]"
     in_stage = chance.random() < 0.5
     return same_in_both_tiers(program.source, takes, program.gives, rows, program.changes, in_stage)

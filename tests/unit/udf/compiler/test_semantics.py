@@ -1,5 +1,6 @@
 """The corners of Python in which a shortcut would show: side effects of odd records, generators, and errors."""
 
+import numpy as np
 import pytest
 from harness.compiling import same_in_both_tiers
 
@@ -83,6 +84,7 @@ COMPILED = [
     "d = {1: 1}; g = enumerate(d if a % 2 else [1]); d[a] = 2; return len(list(g))",
     "d = {1: 1}; g = zip(d.items(), [1, 2]); d[a] = 2; return len(list(g))",
     "g = (k for k in ([a] if a else None)); return 1",
+    "return sorted([1, 2], reverse=a << 30)[0]",
     "l = [1, 1, a]; l.sort(key=l.count); return l[0]",
     "l = [3, 1, a]; l.sort(key=lambda k: (k == 2 and l.append(0), k)[1]); return l[0]",
     "l = [3, 1, a]; l.sort(key=lambda k: (k == 2 and (l.append(0), l.pop()), k)[1]); l.append(7); return sum(l)",
@@ -98,6 +100,7 @@ ANY_TIER = [
     "return round(a / 3, ndigits=1.0)",
     "return len('a b'.split(maxsplit=1.0))",
     "return len(sum([], start=b''))",
+    "return min({(b % 2 + a % 2 * (b == 0), None if b == 3 else b) for b in (0, 1, 2, 3, 5)})[0]",
     "COUNT.add(n=1.0); return 1",
     "return float(sorted([SINGLE, 0.1])[1])",
     "return float(sorted([2**24 + 1, SINGLE * 0 + 2**24])[0])",
@@ -109,3 +112,8 @@ def test_a_function_gives_what_python_gives(body):
     source = f"{DEFINITIONS}\nSINGLE = np.float32(0.1)\ndef f(a):\n    {body}"
     stats = same_in_both_tiers(source, "int", "float", list(range(4)))
     assert stats.reason is None or body in ANY_TIER
+
+
+def test_an_underflow_is_an_error_if_numpy_is_told_so():
+    with np.errstate(under="raise"):
+        same_in_both_tiers("TINY = np.float64(1e-300)\nf = lambda a: TINY * a", "float", "float", [1.0, 1e-300])
