@@ -20,7 +20,8 @@ from mapred.balance.workload import Workload
 from mapred.checkpoint.folder import Folder
 from mapred.checkpoint.manifest import DataFiles
 from mapred.columns.column import Primitive, Struct
-from mapred.execution.pipeline import Branch, Pipeline, SplitInput
+from mapred.execution.pipeline import Pipeline
+from mapred.execution.scan import SplitInput
 from mapred.io.files import open_source
 from mapred.io.options import ReadOptions
 from mapred.operators import splitters
@@ -41,7 +42,7 @@ def list_splits(ranks):
         file.write(b"some words\n" * 100_000)
         file.truncate(256 << 20)
     source = open_source(names, TEXT, ReadOptions(), ctx._job.memory)
-    return partial(Pipeline(TEXT, (Branch(SplitInput(source)),)).columns, ctx._job, "list")
+    return partial(Pipeline(TEXT, (SplitInput(source),)).columns, ctx._job, "list")
 
 
 def sum_numbers(ranks):

@@ -6,29 +6,30 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mapred.api.dataset import Dataset
-from mapred.api.usage import require_count
+from mapred.api.usage import require_count, require_path
 from mapred.balance import BalancerName, require_balancer
 from mapred.batch.batch import Batch, column_of
 from mapred.batch.frames import Frame, columns_of_frame, is_frame
 from mapred.checkpoint.options import CheckpointOptions
-from mapred.columns.column import Column
+from mapred.columns.column import BATCH_BYTES, Column
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
 from mapred.errors import BadValue, UsageError, brief, wrap_error
 from mapred.execution.job import Job, Settings, log
 from mapred.execution.observer import Observer
-from mapred.execution.pipeline import Branch, Pipeline, SplitInput
+from mapred.execution.pipeline import Pipeline
+from mapred.execution.scan import SplitInput
 from mapred.io.files import open_source
 from mapred.io.range import RangeSource
+from mapred.kernels.builders import RowLoop
 from mapred.metrics.counters import Counter
 from mapred.operators.iterate import iterate, replaced
 from mapred.report.functions import slow_functions
@@ -49,7 +50,6 @@ State = TypeVar("State")
 AnyPath = str | os.PathLike[str]
 
 _ON_BAD_RECORD = {"raise": "", "skip": "skipped", "replace": "repaired or skipped"}
-_ITEMS_AT_ONCE = 1 << 12
 
 
 class Context:
@@ -66,17 +66,18 @@ class Context:
         checkpoint: AnyPath | None = None,
     ) -> None:
         """Work on a duplicate of `comm`, by default the world. `memory` is for each rank, in bytes or like "4G"."""
-        memory = memory if memory is not None else os.environ.get("MAPRED_MEMORY") or None
-        scratch = scratch or os.environ.get("MAPRED_SCRATCH")
+        memory = _option(memory, "MAPRED_MEMORY", None)
+        scratch = _option(scratch, "MAPRED_SCRATCH", None)
         settings = Settings(
-            balancer=require_balancer(balancer or os.environ.get("MAPRED_BALANCER") or "auto"),
-            exchange=require_exchange(exchange or os.environ.get("MAPRED_EXCHANGE") or "auto"),
+            balancer=require_balancer(_option(balancer, "MAPRED_BALANCER", "auto")),
+            exchange=require_exchange(_option(exchange, "MAPRED_EXCHANGE", "auto")),
             compile=require_mode(os.environ.get("MAPRED_COMPILE") or "auto"),
             memory=None if memory is None else parse_size(memory),
-            scratch=Path(scratch) if scratch else None,
+            scratch=_folder("scratch", scratch),
         )
         arguments = {"the program's command line": repr(sys.argv[1:])}
-        saving = CheckpointOptions(Path(checkpoint), arguments) if checkpoint else None
+        folder = _folder("checkpoint", checkpoint)
+        saving = CheckpointOptions(folder, arguments) if folder else None
         given: Any = mpi.world() if comm is None else comm
         if not (isinstance(given, mpi.library().Intracomm) and given):
             raise UsageError(f"a Context needs an mpi4py intracommunicator that this rank is in, not {brief(comm)}")
@@ -162,15 +163,18 @@ class Context:
         with job.call("read"):
             datatype = datatype_for(t)
             options = replace(job.settings.reading, **{name: v for name, v in given.items() if v is not None})
-            names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+            several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
+            names = [require_path("read", path) for path in (cast("Iterable[object]", paths) if several else [paths])]
             job.comm.agree(repr([names, options]))
             if not names:
                 raise UsageError("there is no input; name files, folders or globs")
             found = job.comm.broadcast(lambda: list(map(os.fsencode, job.own_files.inputs(names))))
             files = list(map(os.fsdecode, found))
             job.checkpointer.note_files(names, files, " ".join([datatype.name, *options.departures()]))
-            start = SplitInput(open_source(files, datatype, options, job.memory), _ON_BAD_RECORD[options.errors])
-        return Dataset(job, Pipeline(datatype, (Branch(start),), "the input holds"))
+            source = open_source(files, datatype, options, job.memory)
+            source.require_unchanged(job.comm)
+        start = SplitInput(source, _ON_BAD_RECORD[options.errors])
+        return Dataset(job, Pipeline(datatype, (start,), "the input holds"))
 
     def from_local(self, data: Iterable[T] | NDArray[Any] | Frame, t: TypeForm[T], /) -> Dataset[T]:
         """A dataset of each rank's own items, array rows, frame or batch, which are copied."""
@@ -185,13 +189,14 @@ class Context:
 
     def range(self, n: SupportsIndex, /) -> Dataset[int]:
         """Lazy: the integers from 0 up to n, in consecutive shares."""
+        source = RangeSource(require_count(n, "range"))
         self._job.checkpointer.note_input(f"range({n})")
-        return Dataset(
-            self._job, Pipeline(INT, (Branch(SplitInput(RangeSource(require_count(n, "range")))),), "range gives")
-        )
+        return Dataset(self._job, Pipeline(INT, (SplitInput(source),), "range gives"))
 
     def counter(self, name: str, /) -> Counter:
         """The counter of this name, which starts at 0."""
+        if not isinstance(name, str):
+            raise UsageError(f"counter needs a name, as a str, not {brief(name)}")
         return self._job.counters[name]
 
     def iterate(
@@ -216,18 +221,49 @@ class Context:
             return pipelines(result)
 
         with job.call("iterate"):
+            if not callable(step):
+                raise UsageError(f"iterate needs a function of the state and the round, not {brief(step)}")
             job.checkpointer.note_values("iterate", {"the first state": state})
             job.checkpointer.note_step(step)
             last: State = datasets(iterate(job, run, pipelines(state), require_count(max_rounds, "max_rounds")))
         return last
 
 
+def _option(given: Any, variable: str, default: Any) -> Any:
+    """An option of `Context` as it was given, or else from the environment."""
+    if given is None or (isinstance(given, str) and not given):
+        return os.environ.get(variable) or default
+    return given
+
+
+def _folder(option: str, given: object) -> Path | None:
+    path = "" if given is None else require_path(option, given)
+    return Path(path) if path else None
+
+
 def _columns(data: Any, t: Any) -> Iterator[Column]:
-    if isinstance(data, np.ndarray | Batch):
-        yield column_of(Batch.of(t, data), datatype_for(t))
+    """The rows of `from_local`, a batch at a time, so that no copy of them all is held beside the stored one."""
+    datatype = datatype_for(t)
+    if isinstance(data, Batch):
+        yield column_of(Batch.of(t, data), datatype)
+    elif isinstance(data, np.ndarray):
+        for rows in _slices_of(data):
+            yield column_of(Batch.of(t, rows), datatype)
     elif is_frame(data):
-        yield from columns_of_frame(datatype_for(t), data)
+        yield from columns_of_frame(datatype, data)
     else:
-        datatype, items = datatype_for(t), iter(data)
-        while len(column := datatype.encode(islice(items, _ITEMS_AT_ONCE))):
-            yield column
+        builder = datatype.builder()
+        loop = RowLoop(iter(data), many=False, builder=builder, poll=bool, traced=False)
+        more = True
+        while more:
+            more = loop.fill(BATCH_BYTES)
+            yield datatype.column(builder.take())
+
+
+def _slices_of(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    if array.nbytes <= BATCH_BYTES or not array.ndim:
+        yield array
+        return
+    step = max(1, len(array) * BATCH_BYTES // array.nbytes)
+    for start in range(0, len(array), step):
+        yield array[start : start + step]

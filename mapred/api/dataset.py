@@ -6,6 +6,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -19,14 +20,15 @@ from typing import (
     overload,
 )
 
-from mapred.api.usage import no_such_method, require_count, require_keywords, result_type
+from mapred.api.usage import no_such_method, require_count, require_keywords, require_names, require_path, result_type
 from mapred.batch.batch import Batch
-from mapred.errors import UsageError, brief
+from mapred.errors import UsageError, brief, require_flag
 from mapred.execution import stages
 from mapred.execution.checkpointer import Described
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.io.output import write as output
+from mapred.io.targets import Mode, Target
 from mapred.operators import actions, sort
 from mapred.operators.distinct import distinct
 from mapred.operators.rebalance import rebalance
@@ -83,14 +85,15 @@ class Dataset(Described, Generic[T]):
             runner = self._runner("map", f, result_type("map", args[0]))
         elif isinstance(f, Mapper):
             require_keywords(f, args)
-            call = Call(pipeline.datatype, pipeline.producer, f.bind(side_inputs))
-            runner = MapperRunner(task, f.signature.name, call.function, f.types_in(call), pipeline.datatype)
+            copied = f.snapshot(side_inputs)
+            call = Call(pipeline.datatype, pipeline.producer, f.bind(copied))
+            runner = MapperRunner(task, f.signature.name, call.function, f.types_in(call), pipeline.datatype, copied)
         else:
             raise UsageError(
                 f"{name_of(f)} is not a mapper; give its result's type after it, as in map(f, int), "
                 "or else use @mapper, which also allows side inputs and any number of results"
             )
-        return self._then(stages.Map(f, runner), _labelled(side_inputs))
+        return self._then_call(stages.Map, f, runner, side_inputs)
 
     @overload
     def filter(self, f: OfBatch[T, bool], /) -> Dataset[T]: ...
@@ -98,7 +101,7 @@ class Dataset(Described, Generic[T]):
     def filter(self, f: Callable[[T], object], /) -> Dataset[T]: ...
     def filter(self, f: Callable[..., Any], /) -> Dataset[T]:
         """Lazy: the records for which `f` is true."""
-        return self._then(stages.Filter(f, self._runner("filter", f, TRUTH)))
+        return self._then_call(stages.Filter, f, self._runner("filter", f, TRUTH))
 
     @overload
     def key_by(self, f: OfBatch[T, K], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
@@ -106,7 +109,7 @@ class Dataset(Described, Generic[T]):
     def key_by(self, f: Callable[[T], K], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
     def key_by(self, f: Callable[..., Any], t: Any = None, /) -> Dataset[Any]:
         """Lazy: `(f(record), record)` for each record, with keys of type `t`."""
-        return self._then(stages.KeyBy(f, self._runner("key_by", f, result_type("key_by", t, key=True))))
+        return self._then_call(stages.KeyBy, f, self._runner("key_by", f, result_type("key_by", t, key=True)))
 
     def keys(self: Dataset[tuple[K, V]]) -> Dataset[K]:
         """Lazy: the first half of each pair."""
@@ -158,7 +161,9 @@ class Dataset(Described, Generic[T]):
         require_keywords(reducer, args)
         name = reducer.signature.name
         with self._call(f"reduce({name})"):
-            bound = reducer.bound(Call(pipeline.datatype, pipeline.producer, reducer.bind(side_inputs)))
+            job.require_one_hash(name, [*reducer.definition, *side_inputs.values()])
+            function = reducer.bind(reducer.snapshot(side_inputs))
+            bound = reducer.bound(Call(pipeline.datatype, pipeline.producer, function))
             given = {"the dataset": self, "the definition": reducer, **_labelled(side_inputs)}
             job.checkpointer.note_values(name, given)
             datatype = pair_of(bound.types.key, bound.result)
@@ -213,8 +218,9 @@ class Dataset(Described, Generic[T]):
         """
         from mapred.operators.join import join
 
+        nulls_match = require_flag("nulls_match", nulls_match)
         arguments = {"the right side": other, "the kind": how, "the default": default}
-        with self._deriving("join", arguments if nulls_match is True else arguments | {"nulls_match": nulls_match}):
+        with self._deriving("join", arguments if nulls_match else arguments | {"nulls_match": nulls_match}):
             right = self._pipeline_of(other, "join")
             return Dataset(self._job, join(self._job, self._pipeline, right, how, default, nulls_match))
 
@@ -245,36 +251,53 @@ class Dataset(Described, Generic[T]):
     def sort(self, *, key: Callable[[T], Any] | None = None, reverse: bool = False) -> Dataset[T]:
         """The records in one order across all ranks, from rank 0 up. Ties come in any order."""
         job, pipeline = self._job, self._pipeline
+        reverse = require_flag("reverse", reverse)
         require_one_argument(key, "sort", pipeline.datatype)
+        job.require_one_hash("the key of sort", [key])
         with self._deriving("sort", {"the key": key, "the direction": reverse}):
             store = sort.sort(job, pipeline, key, reverse)
         return Dataset(job, Pipeline.of(pipeline.datatype, store, pipeline.producer))
 
     def cache(self) -> Dataset[T]:
-        """Work the records out now and keep them, so that later uses do not read and map them again."""
+        """Work the records out now and keep them, so that no later use reads and maps them again.
+
+        That includes the lazy datasets that were derived from this one before.
+        """
         with self._deriving("cache", {}):
-            self._pipeline = self._pipeline.cached(self._job)
+            self._pipeline.cache(self._job)
         return self
 
-    def write(self, path: str | os.PathLike[str], /, *, partition_by: str | Sequence[str] = ()) -> None:
+    def write(
+        self, path: str | os.PathLike[str], /, *, partition_by: str | Sequence[str] = (), mode: Mode | None = None
+    ) -> None:
         """Write a file in the format of its suffix or, if the path ends in /, a folder with a part for each rank.
 
-        In a folder, `partition_by` names the fields that become `name=value` subfolders.
-        """
-        self._write(os.fspath(path), [partition_by] if isinstance(partition_by, str) else list(partition_by))
+        Args:
+            partition_by: the fields that become `name=value` subfolders of a folder.
+            mode: what becomes of a folder's earlier parts. By default they are replaced, but the write is refused if
+                that would remove a partition that it has no rows for. "overwrite" removes such partitions,
+                "overwrite_partitions" keeps them, and "append" removes nothing.
 
-    def _write(self, path: str | None, partition_by: Sequence[str] = ()) -> None:
+        Example:
+            sales.write("sales.parquet/", partition_by="day", mode="overwrite_partitions")
+        """
+        self._write(Target(require_path("write", path), require_names("partition_by", partition_by), mode))
+
+    def _write(self, target: Target) -> None:
         job, pipeline = self._job, self._pipeline
         with self._deriving("write", {}):
-            job.comm.agree(repr([path, partition_by]))
+            job.comm.agree(repr(target))
             if job.settings.dry_run:
                 actions.count(job, pipeline)
                 return
-            job.comm.broadcast(lambda: _check_target(job, path, partition_by))
-            output.write(job.comm, job.memory, pipeline.datatype, pipeline.columns(job, "write"), path, partition_by)
-            if path is not None:
-                job.own_files.written.add(os.path.realpath(path))
-                job.checkpointer.note_output(path)
+            name = job.name_write()
+            if target.mode == "append":
+                target = replace(target, append_id=name)
+            job.comm.broadcast(lambda: _check_target(job, target))
+            output.write(job.comm, job.memory, pipeline.datatype, pipeline.columns(job, "write"), target)
+            if target.path is not None:
+                job.own_files.written.add(os.path.realpath(target.path))
+                job.checkpointer.note_output(target.path, keeps_others=target.keeps_parts)
 
     def count(self) -> int:
         with self._call("count"):
@@ -294,6 +317,7 @@ class Dataset(Described, Generic[T]):
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
         """The n largest records, from the largest down, on every rank."""
         require_one_argument(key, "top", self._pipeline.datatype)
+        self._job.require_one_hash("the key of top", [key])
         with self._call(f"top({n})"):
             return sort.top(self._job, self._pipeline, require_count(n, "top"), key)
 
@@ -304,7 +328,7 @@ class Dataset(Described, Generic[T]):
 
     def to_batch(self, *, local: bool = False) -> Batch[T]:
         """All the records, on every rank, or with `local` only this rank's. pandas and Polars take it as a frame."""
-        with self._call("to_batch(local=True)" if local else "to_batch"):
+        with self._call("to_batch(local=True)" if require_flag("local", local) else "to_batch"):
             return Batch(self._pipeline.datatype, actions.collect(self._job, self._pipeline, local=local))
 
     def collect_local(self) -> list[T]:
@@ -319,6 +343,12 @@ class Dataset(Described, Generic[T]):
 
     def _runner(self, method: str, f: Callable[..., Any], gives: DataType) -> MapperRunner:
         return runner_for(self._job.task, method, f, self._pipeline.datatype, gives, self._pipeline.producer)
+
+    def _then_call(
+        self, kind: type[stages.UserStage], f: object, runner: MapperRunner, side_inputs: Mapping[str, object] = {}
+    ) -> Dataset[Any]:
+        self._job.require_one_hash(runner.name, [f, *side_inputs.values()])
+        return self._then(kind(f, runner, self._job.uses.add(f)), _labelled(side_inputs))
 
     def _then(self, stage: stages.LazyStage, arguments: Mapping[str, object] = {}) -> Dataset[Any]:
         self._job.checkpointer.note_values(stage.name, {"the dataset": self._number, **arguments})
@@ -350,7 +380,7 @@ class Dataset(Described, Generic[T]):
 
     def _description(self) -> object:
         """Which dataset this is, and the stages that have yet to run for it."""
-        pending = dict.fromkeys(stage for branch in self._pipeline.branches for stage in branch.stages)
+        pending = self._pipeline.pending_stages()
         return self._number, [stage.definition for stage in pending if isinstance(stage, stages.LazyStage)]
 
     def _pipeline_of(self, other: Dataset[Any], method: str) -> Pipeline:
@@ -386,7 +416,7 @@ def _labelled(side_inputs: Mapping[str, object]) -> dict[str, object]:
     return {f"the side input {name}": side_inputs[name] for name in sorted(side_inputs)}
 
 
-def _check_target(job: Job, path: str | None, partition_by: Sequence[str]) -> None:
-    output.check_target(path, partition_by)
-    if path is not None:
-        job.own_files.require_unread(path)
+def _check_target(job: Job, target: Target) -> None:
+    output.check_target(target)
+    if target.path is not None:
+        job.own_files.require_unread(target.path)

@@ -1,7 +1,8 @@
 """Checking the arguments of the API's methods, and saying what to write instead."""
 
 import operator
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Set
 from typing import Any, SupportsIndex, get_origin
 
 from mapred.errors import UsageError, brief
@@ -47,6 +48,24 @@ def require_keywords(function: Function[Any], positional: tuple[object, ...]) ->
 
 
 def require_count(n: SupportsIndex, method: str) -> int:
-    if not isinstance(n, SupportsIndex) or not 0 <= operator.index(n) < 1 << 63:
+    if isinstance(n, bool) or not isinstance(n, SupportsIndex) or not 0 <= operator.index(n) < 1 << 63:
         raise UsageError(f"{method} needs a whole number that is not negative, not {brief(n)}")
     return operator.index(n)
+
+
+def require_path(name: str, path: object) -> str:
+    """The text of a path that was given to the method or the option of this name."""
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str):
+        raise UsageError(f"{name} needs a path, as a str or a Path, not {brief(path)}")
+    return text
+
+
+def require_names(option: str, names: object) -> tuple[str, ...]:
+    """The names that an option was given: one alone, or several in order."""
+    listed = [names] if isinstance(names, str) else names
+    if isinstance(listed, Iterable) and not isinstance(listed, Set):
+        found = tuple(listed)
+        if all(isinstance(name, str) for name in found):
+            return found
+    raise UsageError(f"{option} is {brief(names)}, but must be a name or a list of names")

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
@@ -17,6 +18,7 @@ from mapred.cli.parameters import Parameters
 from mapred.cli.stopping import must_stop
 from mapred.cli.terminal import terminal_width
 from mapred.comm.communicator import Communicator
+from mapred.comm.launchers import LAUNCH_VARIABLE
 from mapred.errors import UsageError, user_code
 from mapred.execution.job import Settings
 from mapred.execution.observer import Observer
@@ -81,6 +83,7 @@ class Invocation:
             scratch=options["scratch"] and Path(options["scratch"]),
             reading=ReadOptions(**{name: value for name, value in reading.items() if value is not None}),
             terminal=0 if options["quiet"] else terminal_width(),
+            launch_id=os.environ.pop(LAUNCH_VARIABLE, None),  # A job that this one starts is another job.
         )
         settings, checkpoint = replace(settings, **changes), None
         if options["checkpoint"] and not settings.dry_run:

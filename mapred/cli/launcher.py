@@ -49,6 +49,7 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
         _relay_output()
     if "MAPRED_RETRIES" not in env and not any(word.startswith("--retries") for word in words):
         os.execve(mpiexec, line, env)
+    env[launchers.LAUNCH_VARIABLE] = os.urandom(8).hex()
     status, attempt = _wait_for(line, env), 0
     # Only the app can tell whether --retries is the engine's, and it is not loaded here without need.
     retries = 0 if status in _FINAL else _retries(command, words)

@@ -67,6 +67,7 @@ PROCESSES = Option(
 OPTIONS = (
     Option("output", _WRITING, "OUT", "a .tsv, .csv, .jsonl, .parquet, .npy or .txt file or folder/", short="-o"),
     Option("partition-by", _WRITING, "A,B", "the fields that become name=value subfolders", lambda t: t.split(",")),
+    Option("mode", _WRITING, "HOW", "if the folder has parts: overwrite, overwrite_partitions or append"),
     Option("sort", _WRITING, None, "sort the output"),
     PROCESSES,
     Option("ranks", ("explain",), "P", "the number of ranks to predict for", _whole(1, 1 << 16)),

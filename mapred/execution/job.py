@@ -1,11 +1,12 @@
 """What all the steps of one job share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from mapred.comm.communicator import Communicator
 from mapred.errors import JobError, UsageError
@@ -23,8 +24,10 @@ from mapred.shuffle.cache import Cache
 from mapred.storage.limits import default_budget, is_in_ram
 from mapred.storage.memory import Memory, keep_freed_pages
 from mapred.storage.scratch import scratch_folder
+from mapred.udf.bindings import Uses
 from mapred.udf.compiler.tiers import Compiler
 from mapred.udf.task import TaskContext
+from mapred.udf.variables import reach_of
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Settings:
     """How many records to take from each input, if not all."""
     most_rounds: int | None = None
     """How many rounds any `iterate` may take."""
+    launch_id: str | None = None
+    """What the runs of one command under `--retries` have in common."""
 
 
 class Job:
@@ -54,6 +59,7 @@ class Job:
         self.comm, self.settings, self.observer = comm, settings, observer
         comm.exchange = settings.exchange
         alike, in_ram = comm.isame(settings.exchange.encode()), comm.iany(_is_in_ram(settings.scratch))
+        hash_alike = comm.isame(str(hash("mapred")).encode())
         on_node = comm.ranks_on_node()
         if not alike():
             raise UsageError("the ranks differ in their exchange; give all the same --exchange or MAPRED_EXCHANGE")
@@ -71,12 +77,15 @@ class Job:
         self.progress = Progress(settings.terminal)
         self.compiler = Compiler(settings.compile, self.memory, self.progress, comm.poll)
         self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler)
+        self.uses = Uses()
+        self._hash_alike = hash_alike()
         self.iterating = False
         self.dataset_method = ""
         """The collective method of a dataset that is running, if any."""
         self.unreported: dict[Source, str] = {}
         """The inputs being read whose bad records have yet to be reported."""
         self._runs: dict[str, int] = {}
+        self._writes = 0
         self._warned: set[str] = set()
         if comm.rank == 0:
             comm.agreement.watchers.append(self.progress.show)
@@ -139,6 +148,23 @@ class Job:
         with step.phase(phase):
             yield
         step.mine["balance_bytes" if phase == "balance" else "bytes_sent"] += self.comm.bytes_sent - before
+
+    def require_one_hash(self, name: str, functions: Iterable[object]) -> None:
+        """Refuse the functions of a stage or a step if they call `hash`, and the ranks have different seeds for it."""
+        if not self._hash_alike and reach_of(functions).calls_hash:
+            raise UsageError(
+                f"{name} calls hash(), which gives another number for the same text on each rank; start the program "
+                "with PYTHONHASHSEED=0, or use zlib.crc32 or xxhash",
+                function=name,
+            )
+
+    def name_write(self) -> str | None:
+        """Collective: what tells the write that starts now from all others, and is the same if a restart repeats it."""
+        self._writes += 1
+        name = self.checkpointer.name_write()
+        if name is None and self.settings.launch_id is not None:
+            return xxh3_64_hexdigest(f"{self.settings.launch_id} {self._writes}".encode())
+        return name
 
     def repeated(self, step: Step) -> bool:
         """Whether a step of this name has run before."""

@@ -2,91 +2,56 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby, islice
-from typing import TypeAlias
-
-import numpy as np
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import TypeAlias, TypeVar
 
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import BATCH_BYTES, Column, coalesced
+from mapred.columns.column import Column
 from mapred.errors import UsageError
 from mapred.execution.job import Job
-from mapred.io.source import Source
-from mapred.shuffle import stealing
-from mapred.shuffle.exchange import Outgoing, exchange_in_order
+from mapred.execution.scan import Branch, LocalInput, Scan, SplitInput, Stage
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 
-Stage: TypeAlias = Callable[[Chunk], Iterator[Chunk]]
-"""Turns a chunk that has rows into any number of such chunks. It does not communicate."""
-
-_SHORT_CHAIN = 16
-"""So many stages may each hold on to a chunk while the later ones work."""
+T = TypeVar("T")
+Input: TypeAlias = LocalInput | SplitInput
+Part: TypeAlias = "Input | Pipeline"
 
 
-@dataclass
-class LocalInput:
-    """Records that only this rank has. `columns` can be iterated any number of times."""
+class StageFactory(ABC):
+    """Makes a stage for each pass, so that no pass sees the state that another has left."""
 
-    columns: Iterable[Column]
-    nbytes: int
-
-
-@dataclass
-class SplitInput:
-    """Records in splits, each of which any rank can read."""
-
-    source: Source
-    on_bad_record: str = ""
-    """What is done with a bad record, as a verb, unless it is an error."""
-    per_rank: int = 0
-    """How many splits each rank owns, once the source is prepared."""
+    @abstractmethod
+    def open(self) -> Stage: ...
 
 
-@dataclass(frozen=True)
-class Branch:
-    """One input and its stages. A pipeline has several after a union."""
-
-    input: LocalInput | SplitInput
-    stages: tuple[Stage, ...] = ()
-
-    def through_stages(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        pending = [chunks]  # What each stage has yet to pass on. Nested generators would limit their number.
-        while pending:
-            if (chunk := next(pending[-1], None)) is None:
-                pending.pop()
-            elif len(pending) > len(self.stages):
-                yield chunk
-            else:
-                results = self.stages[len(pending) - 1](chunk)
-                pending.append(results if len(pending) <= _SHORT_CHAIN else _read_ahead(results))
-
-
-def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """The same chunks. A stage that gives just one has ended, and let go of its input, before the next starts."""
-    ahead = deque(islice(chunks, 2))
-    while ahead:
-        yield ahead.popleft()
-    yield from chunks
-
-
-@dataclass(frozen=True)
 class Pipeline:
-    datatype: DataType
-    branches: tuple[Branch, ...]
-    producer: str = "the dataset holds"
-    """How a message introduces the type, as in "words yields"."""
+    """The records of some parts, one after the other, passed through a stage if there is one.
+
+    A derived pipeline has this one as a part, and so reads its stored records once it is cached.
+    """
+
+    def __init__(
+        self,
+        datatype: DataType,
+        parts: tuple[Part, ...],
+        producer: str = "the dataset holds",
+        stage: Stage | StageFactory | None = None,
+    ) -> None:
+        self.datatype = datatype
+        self.producer = producer
+        """How a message introduces the type, as in "words yields"."""
+        self._parts = parts
+        self._stage = stage
 
     @staticmethod
     def of(datatype: DataType, store: Store, producer: str = "the dataset holds") -> Pipeline:
-        return Pipeline(datatype, (Branch(LocalInput(store, store.nbytes)),), producer)
+        return Pipeline(datatype, (LocalInput(store, store.nbytes),), producer)
 
-    def then(self, stage: Stage, datatype: DataType, producer: str) -> Pipeline:
-        branches = tuple(replace(branch, stages=(*branch.stages, stage)) for branch in self.branches)
-        return Pipeline(datatype, branches, producer)
+    def then(self, stage: Stage | StageFactory, datatype: DataType, producer: str) -> Pipeline:
+        return Pipeline(datatype, (self,), producer, stage)
 
     def union(self, other: Pipeline) -> Pipeline:
         """The records of both, as this pipeline's type."""
@@ -99,18 +64,38 @@ class Pipeline:
         def cast(chunk: Chunk) -> Iterator[Chunk]:
             yield Chunk(wanted.cast(given, chunk.column), chunk.origin)
 
-        branches = other.branches if given == wanted else other.then(cast, wanted, "").branches
-        return Pipeline(wanted, (*self.branches, *branches), self.producer)
+        return Pipeline(wanted, (self, other if given == wanted else other.then(cast, wanted, "")), self.producer)
 
     @property
     def store(self) -> Store | None:
         """The records, if they are simply stored."""
-        only = self.branches[0].input if len(self.branches) == 1 and not self.branches[0].stages else None
-        return only.columns if isinstance(only, LocalInput) and isinstance(only.columns, Store) else None
+        if self._stage is not None or len(self._parts) != 1:
+            return None
+        return _store_of(self._parts[0])
+
+    def pending_stages(self) -> list[Stage | StageFactory]:
+        """The stages that a pass would run, each once, in the order in which it would first come to them."""
+        return list(dict.fromkeys(stage for _, stages in self._inputs(lambda stage: stage) for stage in stages))
+
+    def cache(self, job: Job) -> None:
+        """Collective: work the records out and store them, for this pipeline and all that are derived from it."""
+        self._parts = self.cached(job)._parts
+        self._stage = None
 
     def cached(self, job: Job) -> Pipeline:
-        """Collective: the same records, worked out and stored."""
-        return self if self.store is not None else Pipeline.of(self.datatype, self.stored(job, "cache"), self.producer)
+        """Collective: a pipeline of the same records, worked out and stored."""
+        if self.store is not None:
+            return self
+        store = Store(job.memory)
+        # What is stored already is shared and not copied, so a dataset that grows by union costs only its new rows.
+        for earlier, branches in groupby(self._branches(), _stored_rows):
+            if earlier is None:
+                store.extend_joined(_own_columns(job, list(branches), "cache", self.datatype))
+                continue
+            job.checkpointer.note_read(earlier)
+            for _ in branches:
+                store.share(earlier)
+        return Pipeline.of(self.datatype, store, self.producer)
 
     def stored(self, job: Job, task: str) -> Store:
         """Collective: this rank's records, at no cost if they are already stored."""
@@ -119,133 +104,70 @@ class Pipeline:
 
     def columns(self, job: Job, task: str, *, to_the_end: bool = True) -> Iterator[Column]:
         """Collective: this rank's records, in order. With `to_the_end`, all ranks must read them all."""
-        scan = self._scan(job, task)
-        helped = to_the_end and self._can_steal(job, job.settings.balancer)
-        return scan.own_with_help(self.datatype.empty()) if helped else scan.own()
+        if to_the_end:
+            return _own_columns(job, self._branches(), task, self.datatype)
+        return _scan(job, self._branches(), task).own()
 
     def in_any_order(self, job: Job, task: str, balancer: str | None = None) -> Iterator[Column]:
         """Collective: each record on some rank, which under the steal balancer is whichever had time to map it.
 
         All ranks must read them to the end.
         """
-        scan = self._scan(job, task)
-        return scan.own_and_stolen() if self._can_steal(job, balancer or job.settings.balancer) else scan.own()
+        branches = self._branches()
+        scan = _scan(job, branches, task)
+        return scan.own_and_stolen() if _can_steal(job, branches, balancer or job.settings.balancer) else scan.own()
 
-    def _can_steal(self, job: Job, balancer: str) -> bool:
-        if balancer != "steal" or job.comm.size == 1 or job.settings.most_records is not None:
-            return False
-        return any(isinstance(branch.input, SplitInput) for branch in self.branches)
+    def _branches(self) -> list[Branch]:
+        """Each input, with its stages opened for one pass."""
+        return [Branch(source, stages) for source, stages in self._inputs(_opened)]
 
-    def _scan(self, job: Job, task: str) -> _Scan:
-        for each in (branch.input for branch in self.branches):
-            if isinstance(each, LocalInput):
-                job.checkpointer.note_read(each.columns)
+    def _inputs(self, change: Callable[[Stage | StageFactory], T]) -> Iterator[tuple[Input, tuple[T, ...]]]:
+        """Each input, with `change(stage)` for its stages. The inputs of a union share the stages that follow it."""
+        pending: list[tuple[Part, tuple[T, ...]]] = [(self, ())]  # Recursion would limit the number of stages.
+        while pending:
+            part, stages = pending.pop()
+            if not isinstance(part, Pipeline):
+                yield part, stages
                 continue
-            each.per_rank = each.per_rank or each.source.prepare(job.comm)
-            if each.on_bad_record:
-                job.unreported[each.source] = each.on_bad_record
-        job.before_work()
-        return _Scan(self.branches, job, task)
+            if part._stage is not None:
+                stages = change(part._stage), *stages
+            pending += [(inner, stages) for inner in reversed(part._parts)]
 
 
-class _Scan:
-    """One pass over a pipeline on one rank."""
+def _opened(stage: Stage | StageFactory) -> Stage:
+    return stage.open() if isinstance(stage, StageFactory) else stage
 
-    def __init__(self, branches: Sequence[Branch], job: Job, task: str) -> None:
-        self._branches, self._job = branches, job
-        self._queue: deque[tuple[int, int, int]] = deque()
-        """The branch, number and size of each split that is yet to start."""
-        self._split = 0
-        """The one that is being read."""
-        for index, branch in enumerate(branches):
-            if isinstance(each := branch.input, SplitInput):
-                mine = range(job.comm.rank * each.per_rank, (job.comm.rank + 1) * each.per_rank)
-                self._queue += [(index, split, size) for split in mine if (size := each.source.size(split))]
-        local = sum(branch.input.nbytes for branch in branches if isinstance(branch.input, LocalInput))
-        job.progress.begin(task, local + sum(size for _, _, size in self._queue), "records")
 
-    def own(self) -> Iterator[Column]:
-        for index in range(len(self._branches)):
-            yield from self._branch(index)
+def _store_of(part: Part) -> Store | None:
+    return part.columns if isinstance(part, LocalInput) and isinstance(part.columns, Store) else None
 
-    def own_and_stolen(self) -> Iterator[Column]:
-        with stealing.serving(self._job.comm, self._give):
-            yield from self.own()
-            yield from self._stolen()
 
-    def own_with_help(self, empty: Column) -> Iterator[Column]:
-        """What `own` gives. Idle ranks map some of it, a branch at a time, and send the results back."""
-        waiting = self._queue
-        for index, branch in enumerate(self._branches):
-            self._queue = deque()
-            while waiting and waiting[0][0] == index:
-                self._queue.append(waiting.popleft())
-            if isinstance(branch.input, SplitInput):
-                yield from self._branch_with_help(index, branch.input.per_rank, empty)
-            else:
-                yield from self._branch(index)
+def _stored_rows(branch: Branch) -> Store | None:
+    """A branch's records, if they are simply stored."""
+    return None if branch.stages else _store_of(branch.input)
 
-    def _branch_with_help(self, index: int, per_rank: int, empty: Column) -> Iterator[Column]:
-        comm, memory = self._job.comm, self._job.memory
-        results, splits = Store(memory), []
-        with stealing.serving(comm, self._give):
-            yield from self._branch(index)  # Others steal from the back, so these come first.
-            for split, columns in groupby(self._stolen(), lambda _: self._split):
-                for column in coalesced(columns):
-                    results.append(column)
-                    splits.append(split)
-        homeward = (
-            Outgoing.to_one(comm, column, split // per_rank, split)
-            for column, split in zip(results, splits, strict=True)
-        )
-        yield from exchange_in_order(comm, memory, homeward, empty)
 
-    def _stolen(self) -> Iterator[Column]:
-        for stolen in stealing.steal(self._job.comm):
-            self._queue += zip(*stolen.view(np.int64).reshape(-1, 3).T.tolist(), strict=True)
-            self._job.progress.task.total += sum(size for _, _, size in self._queue)
-            while self._queue:
-                yield from self._branch(self._queue[0][0])
+def _own_columns(job: Job, branches: list[Branch], task: str, datatype: DataType) -> Iterator[Column]:
+    scan = _scan(job, branches, task)
+    return scan.own_with_help(datatype.empty()) if _can_steal(job, branches, job.settings.balancer) else scan.own()
 
-    def _give(self) -> bytes:
-        """The later half of the splits that are yet to start, for an idle rank."""
-        taken = [self._queue.pop() for _ in range((len(self._queue) + 1) // 2)]
-        return np.array(taken[::-1], np.int64).tobytes()
 
-    def _branch(self, index: int) -> Iterator[Column]:
-        branch, job = self._branches[index], self._job
-        if isinstance(branch.input, LocalInput):
-            chunks = self._local(branch.input)
+def _can_steal(job: Job, branches: list[Branch], balancer: str) -> bool:
+    if balancer != "steal" or job.comm.size == 1 or job.settings.most_records is not None:
+        return False
+    return any(isinstance(branch.input, SplitInput) for branch in branches)
+
+
+def _scan(job: Job, branches: list[Branch], task: str) -> Scan:
+    for each in (branch.input for branch in branches):
+        if isinstance(each, LocalInput):
+            job.checkpointer.note_read(each.columns)
+            continue
+        if each.per_rank:
+            each.source.require_unchanged(job.comm)
         else:
-            chunks = _first(job.settings.most_records, self._splits(branch.input.source, index))
-        for chunk in branch.through_stages(chunks):
-            job.comm.poll()
-            yield chunk.column
-        job.progress.advance(0, 0)
-
-    def _local(self, local: LocalInput) -> Iterator[Chunk]:
-        for column in filter(len, local.columns):
-            self._job.progress.advance(column.nbytes, len(column))
-            yield Chunk(column)
-
-    def _splits(self, source: Source, branch: int) -> Iterator[Chunk]:
-        progress = self._job.progress
-        while self._queue and self._queue[0][0] == branch:
-            _, self._split, left = self._queue.popleft()
-            for chunk in source.read(self._split):
-                weight = min(left, BATCH_BYTES // 2)  # About the bytes of a file that make one chunk.
-                left -= weight
-                progress.advance(weight, len(chunk.column))
-                yield chunk
-            progress.advance(left, 0)
-
-
-def _first(count: int | None, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """The first `count` rows, or with None all."""
-    if count is None:
-        yield from chunks
-        return
-    for column, origin in chunks:
-        yield Chunk(column[:count], origin)
-        if (count := count - len(column)) <= 0:
-            return
+            each.per_rank = each.source.prepare(job.comm)
+        if each.on_bad_record:
+            job.unreported[each.source] = each.on_bad_record
+    job.before_work()
+    return Scan(branches, job, task)

@@ -1,7 +1,8 @@
 """The lazy methods of a dataset, as stages of its pipeline."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,25 +10,30 @@ import numpy as np
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import Struct, array_of, fields_of
 from mapred.errors import UsageError
-from mapred.execution.pipeline import Pipeline
+from mapred.execution.pipeline import Pipeline, StageFactory
+from mapred.execution.scan import Stage
 from mapred.types.datatype import DataType
 from mapred.types.records import StructType, pair_of
 from mapred.udf import origins
+from mapred.udf.bindings import Binding, Use, with_bindings
 from mapred.udf.functions import Mapper
 from mapred.udf.mapper import MapperRunner
 
 
-class LazyStage(ABC):
+class LazyStage(StageFactory):
     name: str
     datatype: DataType
-    """That of its results."""
+    """The type of its results."""
     producer: str = ""
     """How a message introduces that type, unless it is as before."""
     function: object = None
-    """The user's, as it was given."""
+    """The user's function, as it was given."""
 
     @abstractmethod
-    def __call__(self, chunk: Chunk) -> Iterator[Chunk]: ...
+    def results(self, chunk: Chunk) -> Iterator[Chunk]: ...
+
+    def open(self) -> Stage:
+        return self.results
 
     @property
     def definition(self) -> list[object]:
@@ -35,21 +41,46 @@ class LazyStage(ABC):
         return [type(self).__name__, self.datatype.name, self.function]
 
 
-class Map(LazyStage):
-    def __init__(self, function: object, runner: MapperRunner) -> None:
-        self.function, self._runner, self.name = function, runner, runner.name
+class UserStage(LazyStage):
+    """A stage that calls a function of the user's."""
+
+    def __init__(self, function: object, runner: MapperRunner, use: Use) -> None:
+        self.function = function
+        self._runner = runner
+        self._use = use
+
+    def open(self) -> Stage:
+        bindings = [*self._use.kept(), *self._runner.side_inputs_for_pass()]
+        return partial(self._bound_results, bindings) if bindings else self.results
+
+    def _bound_results(self, bindings: list[Binding], chunk: Chunk) -> Iterator[Chunk]:
+        return with_bindings(bindings, self.results(chunk))
+
+    @property
+    def definition(self) -> list[object]:
+        kept = [(variable.name, value) for variable, value in self._use.kept()]
+        return [*super().definition, *kept]
+
+
+class Map(UserStage):
+    def __init__(self, function: object, runner: MapperRunner, use: Use) -> None:
+        super().__init__(function, runner, use)
+        self.name = runner.name
         self.datatype = runner.types.gives.datatype
         self.producer = f"{runner.name} {'yields' if isinstance(function, Mapper) else 'gives'}"
 
-    def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
+    def results(self, chunk: Chunk) -> Iterator[Chunk]:
         return self._runner(chunk)
 
 
-class Filter(LazyStage):
-    def __init__(self, function: object, runner: MapperRunner) -> None:
-        self.function, self._runner, self.name, self.datatype = function, runner, "filter", runner.given
+class Filter(UserStage):
+    name = "filter"
 
-    def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
+    def __init__(self, function: object, runner: MapperRunner, use: Use) -> None:
+        super().__init__(function, runner, use)
+        self.datatype = runner.given
+
+    def results(self, chunk: Chunk) -> Iterator[Chunk]:
         rows = np.flatnonzero(array_of(self._runner.column(chunk)))
         if len(rows) == len(chunk.column):
             yield chunk
@@ -57,12 +88,15 @@ class Filter(LazyStage):
             yield Chunk(chunk.column[rows], chunk.origin and origins.picked(chunk.origin, rows))
 
 
-class KeyBy(LazyStage):
-    def __init__(self, function: object, runner: MapperRunner) -> None:
-        self.function, self._runner, self.name = function, runner, "key_by"
-        self.datatype, self.producer = pair_of(runner.types.gives.datatype, runner.given), "key_by gives"
+class KeyBy(UserStage):
+    name = "key_by"
+    producer = "key_by gives"
 
-    def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
+    def __init__(self, function: object, runner: MapperRunner, use: Use) -> None:
+        super().__init__(function, runner, use)
+        self.datatype = pair_of(runner.types.gives.datatype, runner.given)
+
+    def results(self, chunk: Chunk) -> Iterator[Chunk]:
         for rows, keys in self._runner.aligned(chunk):
             origin = chunk.origin and origins.starting_at(chunk.origin, rows.start)
             yield Chunk(Struct(keys, chunk.column[rows]), origin)
@@ -80,5 +114,5 @@ class Half(LazyStage):
         self.name, self.producer, self._position = name, f"{name} gives", int(name == "values")
         self.datatype = pairs.datatype.children[self._position]
 
-    def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
+    def results(self, chunk: Chunk) -> Iterator[Chunk]:
         yield Chunk(fields_of(chunk.column)[self._position], chunk.origin)

@@ -2,15 +2,20 @@
 
 import errno
 import os
+import re
+import shutil
 import stat
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from mapred.errors import JobError
+from mapred.io.locks import is_locked, lock
 
+_LONGEST_STEM = 40  # characters, so that a temporary name is never too long
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.EROFS, errno.EACCES, errno.EPERM)
 
 
@@ -25,10 +30,11 @@ def replace_file(path: str | Path, *, sync: bool = True) -> Iterator[BinaryIO]:
             with open(path, "wb") as file:
                 yield file
             return
-        folder, name = os.path.split(target := os.path.realpath(path))
-        temporary = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")
+        target = os.path.realpath(path)
+        temporary = temporary_path(target)
         try:
             with open(temporary, "xb") as file:
+                lock(file)
                 keep_permissions(target, temporary)
                 yield file
                 if sync:
@@ -38,7 +44,33 @@ def replace_file(path: str | Path, *, sync: bool = True) -> Iterator[BinaryIO]:
             with suppress(OSError):
                 os.unlink(temporary)
         if sync:
-            sync_folder(folder)
+            sync_folder(os.path.dirname(target))
+
+
+def temporary_path(target: str) -> str:
+    """A new hidden name beside a real path, for what is to take its place."""
+    folder, name = os.path.split(target)
+    return os.path.join(folder, f".{_stem(name)}.{os.urandom(6).hex()}.tmp")
+
+
+def remove_leftovers(path: str) -> None:
+    """Remove what killed jobs have left under the temporary names of this output."""
+    folder, name = os.path.split(os.path.realpath(path))
+    temporary = re.compile(rf"\.{re.escape(_stem(name))}\.[0-9a-f]{{12}}\.tmp")
+    with suppress(OSError):  # They are another user's, or the folder cannot be listed.
+        for entry in filter(temporary.fullmatch, os.listdir(folder)):
+            leftover = os.path.join(folder, entry)
+            if os.path.isdir(leftover):
+                shutil.rmtree(leftover)
+            elif not is_locked(leftover):
+                os.unlink(leftover)
+
+
+def _stem(name: str) -> str:
+    """What stands for an output in its temporary names. Long names that start alike get different ones."""
+    if len(name) <= _LONGEST_STEM:
+        return name
+    return f"{name[:_LONGEST_STEM]}.{zlib.crc32(os.fsencode(name)):08x}"
 
 
 def is_pipe_or_device(path: str | Path) -> bool:

@@ -9,11 +9,12 @@ from mapred.columns.chunk import Chunk
 from mapred.columns.column import BATCH_BYTES, Column, concat, require_shape
 from mapred.comm.communicator import Communicator
 from mapred.io.options import ReadOptions
-from mapred.io.reader import Reader, Reading, Rows, naming
+from mapred.io.reader import FileRange, Reader, Reading, Rows, naming
 from mapred.io.source import Source
 from mapred.io.splits import Splits
 from mapred.io.text.lines import LineReader, PathReader
 from mapred.io.text.streams import compression_of
+from mapred.io.versions import FileVersions, changed
 from mapred.storage.memory import Memory
 from mapred.types.datatype import DataType
 from mapred.types.fields import shapes_of
@@ -21,6 +22,9 @@ from mapred.types.strings import BINARY, PATH, TEXT
 
 _INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
 _MANY_ROWS = 1 << 12  # Enough for a chunk, however small they are. Joining chunks would undo a dictionary.
+_OBJECT_BYTES = 1 << 10  # About what a small file's rows keep alive beside their values.
+_BUDGET_PER_READER = 1 << 18  # A rank keeps so few readers, and looks at any further file again when its turn comes.
+_FEWEST_READERS = 16
 _SUFFIXES = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -46,11 +50,21 @@ def open_source(files: Sequence[str], datatype: DataType, options: ReadOptions, 
 
 class _Files(Source):
     def __init__(self, files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory) -> None:
-        self._files, self._reading = files, Reading(datatype, options, memory, self._count_bad, files)
+        self._files = files
+        self._reading = Reading(datatype, options, memory, self._count_bad, files)
         self._shapes: list[tuple[int, ...]] = []
+        self._versions = FileVersions(files)
+        self._is_watched = datatype != PATH  # The user's own code opens those, and may change them.
+
+    def require_unchanged(self, comm: Communicator) -> None:
+        for index in comm.share_of(range(len(self._files))) if self._is_watched else ():
+            self._size(index)
+            comm.poll()
 
     def prepare(self, comm: Communicator) -> int:
-        self._splits = Splits(comm, comm.parallel_map(self._size, self._files), self._reader)
+        sizes = comm.parallel_map(self._size, range(len(self._files)))
+        most_readers = max(_FEWEST_READERS, self._reading.memory.budget // _BUDGET_PER_READER)
+        self._splits = Splits(comm, sizes, self._reader, most_readers)
         return self._splits.per_rank
 
     def size(self, split: int) -> int:
@@ -60,18 +74,30 @@ class _Files(Source):
         held: list[Rows] = []
         nbytes = 0
         file_ranges = self._splits[split]
-        for reader, file_range in file_ranges:
-            with naming(reader.path):
-                for column, origin in reader.read(file_range):
-                    if len(column):
-                        self._require_one_shape(column)
-                        held.append((column, origin))
-                        nbytes += column.nbytes if len(file_ranges) > 1 and len(column) < _MANY_ROWS else BATCH_BYTES
-                    if nbytes >= BATCH_BYTES // 2:
-                        yield self._joined(held)
-                        held, nbytes = [], 0
+        for index, file_range in file_ranges:
+            for column, origin in self._rows(index, file_range):
+                held.append((column, origin))
+                if len(file_ranges) > 1 and len(column) < _MANY_ROWS:
+                    nbytes += column.nbytes + _OBJECT_BYTES
+                else:
+                    nbytes += BATCH_BYTES
+                if nbytes >= BATCH_BYTES // 2:
+                    yield self._joined(held)
+                    held = []
+                    nbytes = 0
         if held:
             yield self._joined(held)
+
+    def _rows(self, index: int, file_range: FileRange) -> Iterator[Rows]:
+        """The records in a range of the file with this index, in columns that are not empty."""
+        reader = self._splits.reader(index)
+        with naming(reader.path):
+            for column, origin in reader.read(file_range):
+                if len(column):
+                    self._require_one_shape(column)
+                    yield column, origin
+        if self._is_watched:
+            self._size(index)
 
     def _require_one_shape(self, column: Column) -> None:
         self._shapes = self._shapes or shapes_of(column)
@@ -87,12 +113,17 @@ class _Files(Source):
 
         return Chunk(concat([column for column, _ in held]), origin)
 
-    def _size(self, path: str) -> int:
+    def _size(self, index: int) -> int:
+        """About how many bytes of records a file holds. Raises JobError if a watched file has changed."""
+        path = self._files[index]
         with naming(path):
-            return max(1, os.stat(path).st_size * (_INFLATION if compression_of(path) else 1))
+            size = self._versions.size(index) if self._is_watched else os.stat(path).st_size
+        return max(1, size * (_INFLATION if compression_of(path) else 1))
 
     def _reader(self, index: int, size: int) -> Reader:
         path, datatype, options = self._files[index], self._reading.datatype, self._reading.options
+        if self._is_watched and self._size(index) != size:
+            raise changed(path)
         name = os.path.splitext(path)[0] if compression_of(path) else path
         format = options.format or _SUFFIXES.get(os.path.splitext(name)[1].lower(), "text")
         kind: type[Reader]

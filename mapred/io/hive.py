@@ -17,7 +17,12 @@ from mapred.types.nested import OptionalType
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _SPECIAL = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 _SIDE_FILE = re.compile(r"_(temporary|SUCCESS|metadata|common_metadata|started_.*|committed_.*)")
-_TABLE_LOGS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+_DELETED_ROWS = "table, whose files may hold deleted rows"
+_TABLE_LOGS = {
+    "_delta_log": f"a Delta Lake {_DELETED_ROWS}",
+    ".hoodie": f"a Hudi {_DELETED_ROWS}",
+    "_spark_metadata": "the output of a Spark stream, where only _spark_metadata says which files count",
+}
 
 
 def is_side_file(name: str) -> bool:
@@ -73,8 +78,7 @@ def require_no_table_log(folder: str) -> None:
     kind = next((kind for name, kind in _TABLE_LOGS.items() if os.path.isdir(os.path.join(folder, name))), None)
     if kind or glob.glob("metadata/*.metadata.json*", root_dir=folder):
         remedy = "export it to plain Parquet, or name the files to read one by one"
-        complaint = f"is {kind or 'an Iceberg'} table, whose files may hold deleted rows; {remedy}"
-        raise JobError(f"{folder}: {complaint}", where=folder)
+        raise JobError(f"{folder}: is {kind or f'an Iceberg {_DELETED_ROWS}'}; {remedy}", where=folder)
 
 
 def with_tables(folders: Iterable[str]) -> list[str]:

@@ -1,7 +1,8 @@
 """The hidden marks that say which files in a folder are the parts that mapred wrote, and whether they are all there.
 
 A mark is an empty file, because Polars refuses a folder that holds any other file beside the data. Its name stands for
-a run of ranks: `.mapred-csv-0-3` for parts 0, 1 and 2. The top of a partitioned table has one for no ranks.
+a run of parts: `.mapred-csv-0-3` for parts 0, 1 and 2. The top of a partitioned table has one for no parts. The marks
+of an append that a restart may repeat end in its id.
 """
 
 import json
@@ -14,42 +15,58 @@ from typing import NamedTuple
 from mapred.errors import JobError
 from mapred.io.hive import is_partition, is_side_file
 from mapred.io.reader import input_error
-from mapred.io.targets import part_name
+from mapred.io.targets import part_name, part_number, parts_suffix, suffix_of
 from mapred.metrics.log import log
 
+SUCCESS = "_SUCCESS"
+"""The file that tells other programs that a folder is whole."""
 UNFINISHED = ".mapred-unfinished"
-"""It is there while old and new parts are mixed."""
-_MARK = re.compile(r"\.mapred-([a-z0-9.]+)-(\d{1,7})-(\d{1,7})")
-_OLD_MANIFEST = ".mapred-parts.json"  # Version 0.1 listed the parts in this.
+"""The file that is there while old and new parts are mixed."""
+STAGING = ".mapred-staging-"
+"""How the name of a folder starts that holds a job's parts until all are written."""
+_MARK = re.compile(r"\.mapred-(?P<format>[a-z0-9.]+)-(?P<first>\d{1,7})-(?P<stop>\d{1,7})(-[0-9a-f]{16})?")
+_OLD_MANIFEST = ".mapred-parts.json"  # The earliest folders list their parts in this.
 
 
 class Listing(NamedTuple):
     """What is in one folder, by name."""
 
-    marks: list[str]
-    parts: list[str]
-    """All that the marks stand for, in the order of their rows."""
+    marks: dict[str, list[str]]
+    """Each mark, with the parts that it stands for."""
     others: list[str]
-    """Without those that a reader of tables passes over."""
-    is_whole: bool
+    """The other entries, without those that a reader of tables passes over."""
+    is_mixed: bool
+    """Whether a write has replaced only some of the parts."""
+    is_begun: bool
+    """Whether a write has started here, and has neither ended nor been cleared away."""
+
+    @property
+    def parts(self) -> list[str]:
+        """All that the marks stand for, in the order of their rows."""
+        names = dict.fromkeys(name for parts in self.marks.values() for name in parts)
+        return sorted(names, key=part_number)
 
     @property
     def has_partitions(self) -> bool:
-        """Whether mapred wrote it as the top of a partitioned table."""
+        """Whether mapred wrote the folder as the top of a partitioned table."""
         return any(mark.endswith("-0-0") for mark in self.marks)
 
     @staticmethod
     def of(folder: str, names: Sequence[str]) -> "Listing":
-        marks = list(filter(None, map(_MARK.fullmatch, names)))
-        runs = sorted((int(mark[2]), int(mark[3]), f".{mark[1]}") for mark in marks)
-        parts = [part_name(rank, suffix) for first, stop, suffix in runs for rank in range(first, stop)]
-        old, is_whole = _old_manifest(folder) if _OLD_MANIFEST in names else ([], True)
-        ours = dict.fromkeys(parts + old)
+        """The listing of a folder that has these entries."""
+        marks = {}
+        for mark in filter(None, map(_MARK.fullmatch, sorted(names))):
+            numbers = range(int(mark["first"]), int(mark["stop"]))
+            marks[mark[0]] = [part_name(number, f".{mark['format']}") for number in numbers]
+        is_complete = True
+        if _OLD_MANIFEST in names:
+            marks[_OLD_MANIFEST], is_complete = _old_manifest(folder)
+        ours = {name for parts in marks.values() for name in parts}
         return Listing(
-            [mark[0] for mark in marks] + [_OLD_MANIFEST] * (_OLD_MANIFEST in names),
-            list(ours),
-            sorted(name for name in names if not (name in ours or name.startswith(".") or is_side_file(name))),
-            is_whole and UNFINISHED not in names,
+            marks,
+            others=sorted(name for name in names if not (name in ours or name.startswith(".") or is_side_file(name))),
+            is_mixed=UNFINISHED in names or not is_complete,
+            is_begun=any(name.startswith(STAGING) for name in names),
         )
 
 
@@ -62,30 +79,48 @@ def _old_manifest(folder: str) -> tuple[list[str], bool]:
         raise input_error(path, "is damaged; remove it") from None
 
 
-def marks_for(ranks: Iterable[int], suffix: str) -> list[str]:
-    """For the parts of these ranks, which must rise."""
-    runs = [[rank for _, rank in run] for _, run in groupby(enumerate(ranks), lambda item: item[1] - item[0])]
-    return [f".mapred-{suffix[1:]}-{first}-{stop}" for first, stop in [(r[0], r[-1] + 1) for r in runs] or [(0, 0)]]
+def marks_for(numbers: Iterable[int], suffix: str, append_id: str | None) -> list[str]:
+    """The marks for the parts with these numbers, which must rise."""
+    start = f".mapred-{suffix[1:]}"
+    end = f"-{append_id}" if append_id else ""
+    marks = []
+    for _, items in groupby(enumerate(numbers), lambda item: item[1] - item[0]):
+        run = [number for _, number in items]
+        marks.append(f"{start}-{run[0]}-{run[-1] + 1}{end}")
+    return marks or [f"{start}-0-0"]
 
 
 def entries_to_read(folder: str, listing: Listing) -> list[str]:
-    """Of a folder that mapred wrote, only its parts or else its partitions."""
-    if not listing.is_whole:
+    """The entries of a folder that hold its records. If mapred wrote it, those are its parts or its partitions."""
+    if listing.is_mixed or (listing.is_begun and not listing.marks):
         raise unfinished(folder)
     if not listing.marks:
         return listing.others
     wanted = list(filter(is_partition, listing.others)) if listing.has_partitions else listing.parts
-    if unread := sorted(set(listing.others) - set(wanted)):
+    unread = sorted(set(listing.others) - set(wanted))
+    for name in unread:
+        if _looks_like_data(name, folder):
+            remedy = "move it out of the folder or, to read it too, name the files with a glob"
+            raise input_error(folder, f"holds {name} beside the parts that mapred wrote; {remedy}")
+    if unread:
         log.warning("%s: reading only the parts that mapred wrote, not %s", folder, unread[0])
     return wanted
 
 
+def _looks_like_data(name: str, folder: str) -> bool:
+    """Whether another program would take this entry of a folder of parts for more of the table."""
+    if is_partition(name) and suffix_of(os.path.normpath(folder)):
+        return True
+    return suffix_of(name) == parts_suffix(folder)
+
+
 def unfinished(folder: str) -> JobError:
+    """The error for a folder whose write is still running, or was killed."""
     return input_error(folder, "the job that wrote these parts did not finish; run it again")
 
 
 def listings(table: str, inside: str = "") -> Iterator[tuple[str, Listing]]:
-    """Those of a folder and of all its partitions, by relative path. A partition is not among the `others`."""
+    """The listings of a folder and of all its partitions, by relative path. A partition is not among the `others`."""
     folder = os.path.join(table, inside)
     with os.scandir(folder) as found:
         entries = list(found)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from mapred.errors import UsageError
+from mapred.io.links import without_aliases
 from mapred.io.paths import find_files
 from mapred.io.targets import folders_of_part
 
@@ -60,12 +61,15 @@ class OwnFiles:
         files: list[str] = []
         for name in names:
             if os.path.isfile(name):
-                if len(names) > 1 and _is_among(os.path.realpath(name), self._targets):
-                    self._warn(name, "is read as input, and will then be replaced by the output")
+                if len(names) > 1 and self._is_left_over(os.path.realpath(name)):
+                    raise UsageError(
+                        f"{name} is among the input files, and this job would replace it; if a shell's glob brought in "
+                        "an earlier run's output, remove that or quote the glob, and otherwise write to another name"
+                    )
                 files += find_files([name])
             else:
                 files += self._expanded(name)
-        return files
+        return without_aliases(files)
 
     def _expanded(self, name: str) -> list[str]:
         found = _real_paths(find_files([name], output_folders=self._targets))
@@ -74,7 +78,9 @@ class OwnFiles:
         if not kept:  # Nothing but the output is named, so the job updates it in place.
             return [file for file in find_files([name]) if file in found]
         for file in sorted(found.keys() - kept.keys())[:1]:
-            self._warn(file, "is not read, because this job writes it")
+            if file not in self._warned:
+                self._warned.add(file)
+                log.warning("%s is not read, because this job writes it", file)
         # As above, a job may replace the one file, or the one folder of parts, that a name stands for.
         wholes = {file: _whole(real) for file, real in kept.items()}
         if len(set(wholes.values())) > 1:
@@ -91,11 +97,6 @@ class OwnFiles:
                 f"cannot write {path}: this job has read {found[0]} as part of {found[1]}, so the output of an earlier "
                 "run would count as input; remove it, write elsewhere, or name the input files one by one"
             )
-
-    def _warn(self, path: str, message: str) -> None:
-        if path not in self._warned:
-            self._warned.add(path)
-            log.warning("%s %s", path, message)
 
 
 def _real_paths(files: Sequence[str]) -> dict[str, str]:

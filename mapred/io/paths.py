@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mapred.io.hive import is_side_file, require_no_table_log, with_tables
+from mapred.io.links import leads_inside
 from mapred.io.marks import UNFINISHED, Listing, entries_to_read, unfinished
 from mapred.io.reader import input_error
 
@@ -36,7 +37,7 @@ def _expand(path: str, output_folders: Collection[str]) -> list[str]:
         return list(_files(path, output_folders))
     if glob.escape(path) == path:
         raise input_error(path or "''", "no such file or folder")
-    matches = sorted(glob.glob(path, recursive=True))
+    matches = sorted(_matches(path))
     if not matches:
         raise input_error(path, "no file matches this pattern")
     named = set(path.split(os.sep))
@@ -44,6 +45,34 @@ def _expand(path: str, output_folders: Collection[str]) -> list[str]:
     _require_readable_tables(map(os.path.dirname, matches), output_folders)
     # `**` matches a folder and also what is in it.
     return list(dict.fromkeys(file for match in matches for file in _files(match, output_folders)))
+
+
+def _matches(pattern: str) -> Iterator[str]:
+    """What a glob matches. Python's own `**` would follow a link that leads back up until the path is too deep."""
+    names = pattern.split(os.sep)
+    if "**" not in names:
+        yield from glob.glob(pattern)
+        return
+    position = names.index("**")
+    above = "".join(name + os.sep for name in names[:position])
+    below = os.sep.join(names[position + 1 :]) or "*"
+    for top in glob.glob(above) if above else [""]:
+        for folder in _folders(top, top):
+            yield from _matches(os.path.join(glob.escape(folder), below))
+
+
+def _folders(folder: str, top: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """A folder and all the visible ones below it, in a walk down from `top`."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    yield folder
+    with os.scandir(folder or ".") as entries:
+        names = [entry.name for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
+    for name in names:
+        inner = os.path.join(folder, name)
+        if not leads_inside(inner, top):
+            yield from _folders(inner, top, (*above, real))
 
 
 def _require_readable_tables(folders: Iterable[str], output_folders: Collection[str]) -> None:
@@ -54,18 +83,23 @@ def _require_readable_tables(folders: Iterable[str], output_folders: Collection[
             raise unfinished(folder)
 
 
-def _files(path: str, output_folders: Collection[str], above: tuple[tuple[int, int], ...] = ()) -> Iterator[str]:
-    status = os.stat(path)
-    if stat.S_ISREG(status.st_mode):
+def _files(path: str, output_folders: Collection[str], above: tuple[str, ...] = ()) -> Iterator[str]:
+    """The files in a file or a folder. `above` holds the real paths of the folders that led here, from the top."""
+    mode = os.stat(path).st_mode
+    if stat.S_ISREG(mode):
         yield path
-    elif not stat.S_ISDIR(status.st_mode):
+        return
+    if not stat.S_ISDIR(mode):
         raise input_error(path, _NO_PIPES)
-    elif (identity := (status.st_dev, status.st_ino)) not in above:  # A link may lead back up.
-        require_no_table_log(path)
-        listing = Listing.of(path, names := os.listdir(path))
-        if os.path.realpath(path) in output_folders:
-            names = sorted({*listing.others, *set(listing.parts).intersection(names)})
-        else:
-            names = entries_to_read(path, listing)
-        for name in names:
-            yield from _files(os.path.join(path, name), output_folders, (*above, identity))
+    real = os.path.realpath(path)
+    if real in above or (above and leads_inside(path, above[0])):
+        return
+    require_no_table_log(path)
+    names = os.listdir(path)
+    listing = Listing.of(path, names)
+    if real in output_folders:
+        names = sorted({*listing.others, *set(listing.parts).intersection(names)})
+    else:
+        names = entries_to_read(path, listing)
+    for name in names:
+        yield from _files(os.path.join(path, name), output_folders, (*above, real))

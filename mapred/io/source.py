@@ -16,6 +16,9 @@ class Source(ABC):
     bad_records = 0
     """How many records this rank has skipped or repaired since the engine last set this to 0."""
 
+    def require_unchanged(self, comm: Communicator) -> None:  # noqa: B027
+        """Raise JobError if this rank's share of the input has changed since the first call."""
+
     @abstractmethod
     def prepare(self, comm: Communicator) -> int:
         """Collective: cut the input into even shares, and give the number of splits in each.

@@ -6,6 +6,7 @@ files, and any rank can work out which from the files' sizes. A rank opens only 
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mapred.columns.column import offsets_of
@@ -33,20 +34,52 @@ class _Findings(NamedTuple):
     """The size of a range that is far more than a share, and a notice about it."""
 
 
+@dataclass
+class _Survey:
+    """What a rank has seen so far of its share."""
+
+    chains: list[list[int]] = field(default_factory=lambda: [[state] for state in STATES])
+    """For each quoting state at the start of the share, those at its splits' bounds."""
+    is_quoted: bool = False
+    declared_rows: dict[int, int] = field(default_factory=dict)
+    """By the index of each file that says how many rows it has."""
+    found_rows: Counter[int] = field(default_factory=Counter)
+    """They are counted now because, while the job runs, no rank sees all of a file."""
+    noticed_files: int = 0
+    first_notice: bytes = b""
+    uncut: tuple[int, bytes] | None = None
+
+    def findings(self) -> _Findings:
+        return _Findings(
+            end_states=bytes(chain[-1] for chain in self.chains),
+            is_quoted=self.is_quoted,
+            rows=[(index, rows, self.found_rows[index]) for index, rows in self.declared_rows.items()],
+            notices=(self.noticed_files, self.first_notice) if self.noticed_files else None,
+            uncut=self.uncut,
+        )
+
+
 class Splits:
-    def __init__(self, comm: Communicator, sizes: Sequence[int], new_reader: Callable[[int, int], Reader]) -> None:
-        """Collective. `new_reader` is given a file's index and its size."""
-        self._comm, self._offsets, self._new_reader = comm, offsets_of(sizes), new_reader
+    """The file ranges of any split, and their readers."""
+
+    def __init__(
+        self, comm: Communicator, sizes: Sequence[int], new_reader: Callable[[int, int], Reader], most_readers: int
+    ) -> None:
+        """Collective. `new_reader` is given a file's index and its size. No more than `most_readers` are kept."""
+        self._comm = comm
+        self._offsets = offsets_of(sizes)
         self._total = int(self._offsets[-1])
-        self.per_rank = max(SPLITS_PER_RANK, -(-self._total // (comm.size * SPLIT_BYTES)))
-        self._own = range(comm.rank * self.per_rank, (comm.rank + 1) * self.per_rank)
+        self._new_reader = new_reader
+        self._most_readers = most_readers
         self._readers: dict[int, Reader] = {}
-        self._own_ranges = {split: list(self._ranges(split)) for split in self._own}
+        self.per_rank = max(SPLITS_PER_RANK, -(-self._total // (comm.size * SPLIT_BYTES)))
         self._states = b""
         """The quoting state at the start of each split, unless all are 0."""
-        chains, is_quoted = self._chains()
-        mine = _Findings(bytes(chain[-1] for chain in chains), is_quoted, self._rows(), self._notices(), self._uncut())
-        is_news = is_quoted or bool(mine.rows or mine.notices or mine.uncut)
+        survey = _Survey()
+        own = range(comm.rank * self.per_rank, (comm.rank + 1) * self.per_rank)
+        self._own_ranges = {split: self._surveyed_ranges(split, survey) for split in own}
+        mine = survey.findings()
+        is_news = mine.is_quoted or bool(mine.rows or mine.notices or mine.uncut)
         findings = [_Findings(*each) for each in comm.allgather(mine)] if comm.any(is_news) else []
         self._require_declared_rows(findings)
         if any(each.is_quoted for each in findings):
@@ -54,63 +87,75 @@ class Splits:
             for each in findings[: comm.rank]:
                 state = each.end_states[STATES.index(state)]
             # Those of all splits, because a rank may steal any.
-            self._states = b"".join(comm.allgather_bytes(bytes(chains[STATES.index(state)][:-1])))
+            self._states = b"".join(comm.allgather_bytes(bytes(survey.chains[STATES.index(state)][:-1])))
         if comm.rank == 0:
             _give_notices(findings)
 
-    def __getitem__(self, split: int) -> list[tuple[Reader, FileRange]]:
-        ranges = self._own_ranges[split] if split in self._own else self._ranges(split)
-        found = [(self._readers[index], file_range) for index, file_range in ranges]
+    def __getitem__(self, split: int) -> list[tuple[int, FileRange]]:
+        """A split's ranges, each with the index of its file."""
+        if split in self._own_ranges:
+            found = list(self._own_ranges[split])
+        else:
+            found = [(index, each) for index, ranges in self._ranges_by_file(split) for each in ranges]
         if self._states and found and found[0][1].start:  # The others start their files.
             found[0] = found[0][0], found[0][1]._replace(state=self._states[split])
         return found
 
+    def reader(self, index: int) -> Reader:
+        """The reader of the file with this index, which has inspected it."""
+        if index not in self._readers:
+            if len(self._readers) >= self._most_readers:
+                self._readers.popitem()  # The latest goes, because each pass starts with the earliest again.
+            reader = self._new_reader(index, int(self._offsets[index + 1] - self._offsets[index]))
+            with naming(reader.path):
+                reader.inspect()
+            self._readers[index] = reader
+            self._comm.poll()
+        return self._readers[index]
+
     def _start(self, split: int) -> int:
         return self._total * split // (self.per_rank * self._comm.size)
 
-    def _ranges(self, split: int) -> Iterator[tuple[int, FileRange]]:
-        """With the index of each one's file, whose reader is then ready."""
-        start, stop = self._start(split), self._start(split + 1)
+    def _ranges_by_file(self, split: int) -> Iterator[tuple[int, list[FileRange]]]:
+        """The index of each file that has bytes in a split, with the ranges that those stand for."""
+        start = self._start(split)
+        stop = self._start(split + 1)
         first, last = self._offsets.searchsorted([start, stop - 1], "right").tolist()
         for index in range(first - 1, last) if start < stop else ():
             begin, end = self._offsets[index : index + 2].tolist()
-            if index not in self._readers:
-                self._readers[index] = reader = self._new_reader(index, end - begin)
-                with naming(reader.path):
-                    reader.inspect()
-                self._comm.poll()
-            for file_range in self._readers[index].split(max(start, begin) - begin, min(stop, end) - begin):
-                yield index, file_range
+            yield index, self.reader(index).split(max(start, begin) - begin, min(stop, end) - begin)
 
-    def _share(self) -> Iterator[tuple[int, FileRange]]:
-        return (item for ranges in self._own_ranges.values() for item in ranges)
-
-    def _chains(self) -> tuple[list[list[int]], bool]:
-        """For each quoting state at the start of this rank's share, those at its splits' bounds. Also `is_quoted`."""
-        chains, is_quoted = [[state] for state in STATES], False
-        for ranges in self._own_ranges.values():
-            ends: Sequence[int] = STATES
-            for index, file_range in ranges:
-                reader = self._readers[index]
+    def _surveyed_ranges(self, split: int, survey: _Survey) -> list[tuple[int, FileRange]]:
+        """The ranges of one of this rank's splits. All that other ranks must know of them goes into `survey`."""
+        found = []
+        ends: Sequence[int] = STATES
+        for index, ranges in self._ranges_by_file(split):
+            reader = self.reader(index)
+            if reader.notice and self._offsets[index] >= self._start(split):
+                survey.noticed_files += 1
+                survey.first_notice = survey.first_notice or _message(reader, reader.notice)
+            if reader.declared_rows is not None:
+                survey.declared_rows[index] = reader.declared_rows
+            for file_range in ranges:
                 with naming(reader.path):
                     step = reader.transition(file_range)
-                is_quoted |= bool(step)
+                    if reader.declared_rows is not None:
+                        survey.found_rows[index] += reader.count_rows(file_range)
+                survey.is_quoted |= bool(step)
                 ends = [step[STATES.index(state)] if step else 0 for state in ends]
+                self._note_if_uncut(reader, file_range, survey)
+                found.append((index, file_range))
                 self._comm.poll()
-            for chain in chains:
-                chain.append(ends[STATES.index(chain[-1])])
-        return chains, is_quoted
+        for chain in survey.chains:
+            chain.append(ends[STATES.index(chain[-1])])
+        return found
 
-    def _rows(self) -> list[tuple[int, int, int]]:
-        """They are counted now because, while the job runs, no rank sees all of a file."""
-        found: Counter[int] = Counter()
-        for index, file_range in self._share():
-            if (reader := self._readers[index]).declared_rows is not None:
-                with naming(reader.path):
-                    found[index] += reader.count_rows(file_range)
-                self._comm.poll()
-        declared = ((index, reader.declared_rows) for index, reader in self._readers.items())
-        return [(index, rows, found[index]) for index, rows in declared if rows is not None]
+    def _note_if_uncut(self, reader: Reader, file_range: FileRange, survey: _Survey) -> None:
+        """Keep a notice about the largest range that is far more than a rank's share."""
+        largest = survey.uncut[0] if survey.uncut else max(1.5 * self._total / self._comm.size, _WORTH_A_NOTICE)
+        if reader.why_uncut and file_range.size > largest:
+            notice = f"{reader.why_uncut}, so other ranks are idle while one reads it"
+            survey.uncut = file_range.size, _message(reader, notice)
 
     def _require_declared_rows(self, findings: list[_Findings]) -> None:
         found: Counter[tuple[int, int]] = Counter()
@@ -118,22 +163,8 @@ class Splits:
             found[index, declared] += rows
         for (index, declared), rows in found.items():
             if rows != declared:
-                path, remedy = self._new_reader(index, 1).path, "get a whole copy, or correct its size line"
-                raise input_error(path, f"declares {declared:,} entries, but has {rows:,}; {remedy}")
-
-    def _notices(self) -> tuple[int, bytes] | None:
-        """Of the files that start in this rank's share."""
-        start = self._start(self._own.start)
-        noticed = [each for index, each in self._readers.items() if each.notice and self._offsets[index] >= start]
-        return (len(noticed), _message(noticed[0], noticed[0].notice)) if noticed else None
-
-    def _uncut(self) -> tuple[int, bytes] | None:
-        sizes = ((file_range.size, index) for index, file_range in self._share() if self._readers[index].why_uncut)
-        size, index = max(sizes, default=(0, 0))
-        if size <= max(1.5 * self._total / self._comm.size, _WORTH_A_NOTICE):
-            return None
-        reader = self._readers[index]
-        return size, _message(reader, f"{reader.why_uncut}, so other ranks are idle while one reads it")
+                remedy = "get a whole copy, or correct its size line"
+                raise input_error(self.reader(index).path, f"declares {declared:,} entries, but has {rows:,}; {remedy}")
 
 
 def _message(reader: Reader, text: str) -> bytes:

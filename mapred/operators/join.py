@@ -11,7 +11,8 @@ from mapred.columns.column import Column, Primitive, Struct, fields_of
 from mapred.columns.group_ids import KeyTable
 from mapred.errors import BadValue, UsageError, brief
 from mapred.execution.job import Job
-from mapred.execution.pipeline import Branch, LocalInput, Pipeline
+from mapred.execution.pipeline import Pipeline
+from mapred.execution.scan import LocalInput
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.cogroup import require_sides
 from mapred.operators.lookup_join import RightSide, look_up, may_broadcast_repeats
@@ -41,8 +42,8 @@ def join(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, null
         shuffle = Shuffle(job, step, keys, job.settings.balancer)
         right = right if matcher.kind.right_values else _keys_alone(shuffle, right)
         matched = _matched(shuffle, matcher, left, right, unmatched)
-    branches = (Branch(LocalInput(rows, rows.nbytes)) for rows in (matched, unmatched))
-    return Pipeline(matcher.datatype, tuple(branches), "the join gives")
+    parts = tuple(LocalInput(rows, rows.nbytes) for rows in (matched, unmatched))
+    return Pipeline(matcher.datatype, parts, "the join gives")
 
 
 def _matcher(left: Pipeline, right: Pipeline, how: str, default: Any, nulls_match: bool) -> Matcher:
@@ -51,8 +52,6 @@ def _matcher(left: Pipeline, right: Pipeline, how: str, default: Any, nulls_matc
         raise UsageError(f"a join has no how={brief(how)}; choose from {', '.join(map(repr, KINDS))}")
     if default is not None and how != "left":
         raise UsageError(f"a join takes a default only with how='left', not with how={how!r}; drop one of the two")
-    if not isinstance(nulls_match, bool | np.bool_):
-        raise UsageError(f"a join takes nulls_match=True or nulls_match=False, not {brief(nulls_match)}")
     kind, ((left_key, left_value), (right_key, right_value)) = KINDS[how], require_sides("join", left, right)
     key = Conversion(
         narrowest(left_key, right_key) if nulls_match else never_null(left_key),
@@ -155,5 +154,5 @@ def _largest_repeating(shuffle: Shuffle) -> int:
 
 
 def _collected(shuffle: Shuffle, datatype: DataType, columns: Iterator[Column]) -> ShuffleWriter:
-    pipeline = Pipeline(datatype, (Branch(LocalInput(columns, 0)),))
+    pipeline = Pipeline(datatype, (LocalInput(columns, 0),))
     return shuffle.collect(pipeline, datatype.children[1], flush_early=True)

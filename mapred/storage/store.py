@@ -2,29 +2,48 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Column, Primitive, Struct, array_of, fields_of
+from mapred.columns.column import BATCH_BYTES, Column, Primitive, Struct, array_of, coalesced, concat, fields_of
 from mapred.columns.grouping import Runs
 from mapred.columns.packed import PackedColumn, saved_by_packing
 from mapred.storage.memory import Memory
 from mapred.storage.spill_file import SpilledColumn, SpillFile
 
 _FEWEST_CONSTANT = 1 << 10  # Fewer rows weigh little more than the objects that would stand for them.
+_SHORT_BYTES = BATCH_BYTES // 8  # A pass spends more on a shorter column itself than on its rows.
 
 
-class _Entry(NamedTuple):
-    """A stored column. A leaf that repeats one word, as counts and sizes often do, takes neither memory nor disk."""
+class _Entry:
+    """A stored column. It takes from the memory for stored data until no Store has it.
 
-    rest: PackedColumn | SpilledColumn
-    constants: dict[int, Column]
-    """By position among the leaves. In `rest`, each has given way to rows of no width."""
+    A leaf that repeats one word, as counts and sizes often do, takes neither memory nor disk.
+    """
+
+    __slots__ = ("_constants", "_memory", "nbytes", "rest", "rows")
+
+    def __init__(
+        self, memory: Memory, rest: PackedColumn | SpilledColumn, constants: dict[int, Column], rows: int, nbytes: int
+    ) -> None:
+        """`constants` go by position among the leaves. In `rest`, each has given way to rows of no width."""
+        self._memory = memory
+        self._constants = constants
+        self.rest = rest
+        self.rows = rows
+        self.nbytes = nbytes
+        memory.free -= self._held
+
+    def __del__(self) -> None:
+        self._memory.free += self._held
+
+    @property
+    def _held(self) -> int:
+        return self.rest.nbytes if isinstance(self.rest, PackedColumn) else 0
 
     def load(self) -> Column:
         rest = self.rest.load()
-        return _replaced(rest, self.constants) if self.constants else rest
+        return _replaced(rest, self._constants) if self._constants else rest
 
 
 def _replaced(column: Column, leaves: dict[int, Column]) -> Column:
@@ -35,15 +54,12 @@ class Store:
     """A list of columns that can be read any number of times, until it is drained."""
 
     def __init__(self, memory: Memory, columns: Iterable[Column] = ()) -> None:
-        self._memory, self._held = memory, 0
+        self._memory = memory
         self._columns: list[_Entry] = []
         self._file: SpillFile | None = None
         self.rows = self.nbytes = 0
         for column in columns:
             self.extend(column)
-
-    def __del__(self) -> None:
-        self._memory.free += self._held
 
     def extend(self, column: Column) -> None:
         """Add rows, cut into batches."""
@@ -53,7 +69,6 @@ class Store:
     def append(self, column: Column) -> None:
         """Add a column that comes back in one piece."""
         nbytes = column.nbytes
-        self.rows, self.nbytes = self.rows + len(column), self.nbytes + nbytes
         constants: dict[int, Column] = {
             i: Primitive(leaf.array[:1].copy()).repeated(len(leaf))
             for i, leaf in enumerate(column.leaves())
@@ -64,16 +79,44 @@ class Store:
         rest: PackedColumn | SpilledColumn
         if nbytes - 8 * len(column) * len(constants) - saved_by_packing(column) <= self._memory.free:
             rest = PackedColumn.of(column)
-            self._memory.free -= rest.nbytes
-            self._held += rest.nbytes
         else:
             self._file = self._file or SpillFile(self._memory)
             rest = self._file.write(column)
-        self._columns.append(_Entry(rest, constants))
+        self._add(_Entry(self._memory, rest, constants, len(column), nbytes))
+
+    def _add(self, entry: _Entry) -> None:
+        self._columns.append(entry)
+        self.rows += entry.rows
+        self.nbytes += entry.nbytes
+
+    def extend_joined(self, columns: Iterable[Column]) -> None:
+        """Add rows, with short columns joined to each other and to a short last one."""
+        for column in coalesced(columns, _SHORT_BYTES):
+            if self._ends_short() and column.nbytes < _SHORT_BYTES:
+                self.extend(concat([self._pop(), column]))
+            else:
+                self.extend(column)
+
+    def share(self, other: "Store") -> None:
+        """Add the rows of another Store. They are not copied, but for a short column that follows a short one."""
+        for entry in other._columns:
+            if entry.nbytes < _SHORT_BYTES and self._ends_short():
+                self.extend(concat([self._pop(), entry.load()]))
+            else:
+                self._add(entry)
+
+    def _ends_short(self) -> bool:
+        return bool(self._columns) and self._columns[-1].nbytes < _SHORT_BYTES
+
+    def _pop(self) -> Column:
+        entry = self._columns.pop()
+        self.rows -= entry.rows
+        self.nbytes -= entry.nbytes
+        return entry.load()
 
     @property
     def spilled(self) -> bool:
-        return self._file is not None
+        return any(isinstance(entry.rest, SpilledColumn) for entry in self._columns)
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -89,9 +132,6 @@ class Store:
         columns, self._columns = deque(self._columns), []
         columns.rotate(-first)
         while columns:
-            if isinstance(columns[0].rest, PackedColumn):
-                self._memory.free += columns[0].rest.nbytes
-                self._held -= columns[0].rest.nbytes
             yield columns.popleft().load()
 
 

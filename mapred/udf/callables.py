@@ -28,7 +28,7 @@ def runner_for(
     Raises UsageError, which names the `method` of Dataset, if it is plain that the function cannot.
     """
     if isinstance(function, Mapper):
-        call = Call(given, producer, function.bind({}))
+        call = Call(given, producer, function.bind(function.snapshot({})))
         types = function.types_in(call)
         wanted = BOOL if gives is TRUTH else gives
         if types.gives.many or types.gives.batched != types.batched or not wanted.compatible(types.gives.datatype):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, get_origin
 
 from mapred.batch.batch import Batch
+from mapred.errors import UsageError, brief
 from mapred.types.annotations import datatype_for
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
@@ -20,6 +21,8 @@ from mapred.udf.signatures import Signature
 
 
 def require_one_argument(function: Callable[..., Any] | None, method: str, given: DataType) -> None:
+    if function is not None and not callable(function):
+        raise UsageError(f"{method} needs a function of one record, such as a lambda, not {brief(function)}")
     if (signature := _signature(function)) is None:
         return
     try:

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from mapred.balance import BalancerName, require_balancer
 from mapred.batch.batch import Batch
 from mapred.batch.groups import Groups
+from mapred.errors import brief, require_flag
 from mapred.types.datatype import DataType
 from mapred.udf.fit import require_merge_fit
-from mapred.udf.side_inputs import snapshot, unborrowed
+from mapred.udf.side_inputs import SideInputs, unborrowed
 from mapred.udf.signatures import (
     Call,
     Form,
@@ -59,19 +60,23 @@ class Function(Generic[F_co]):
         """The user's code, and the options, that decide its results."""
         return [self.signature.function]
 
-    def bind(self, side_inputs: Mapping[str, Any]) -> Callable[..., Any]:
-        """The function with a snapshot of its side inputs."""
+    def snapshot(self, side_inputs: Mapping[str, Any]) -> SideInputs:
+        """A copy of these side inputs. Raises UsageError if the function cannot take them."""
         signature = self.signature
         try:
             signature.python.bind(*signature.positional, **side_inputs)
         except TypeError as error:
             raise signature.error(f"cannot take these side inputs: {error}") from None
         try:
-            copied = snapshot(side_inputs)
+            return SideInputs(side_inputs)
         except (TypeError, ValueError, copy.Error) as error:
             remedy = "" if "Dataset" in str(error) else "; pass what cannot be copied as borrow(x)"
             raise signature.error(f"cannot take these side inputs: {error}{remedy}") from None
-        return partial(signature.function, **copied) if copied else signature.function
+
+    def bind(self, side_inputs: SideInputs) -> Callable[..., Any]:
+        """The function with these side inputs."""
+        function = self.signature.function
+        return partial(function, **side_inputs.values) if side_inputs.values else function
 
 
 class Driver(Function[Any]):
@@ -104,6 +109,10 @@ class Options:
     """The quantile that the reducer gives, if that is all it does. A key then need not fit in memory."""
     balancer: str | None = None
     partition: Callable[[Batch[Any], int], Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("combinable", "ordered", "distinct"):
+            require_flag(name, getattr(self, name))
 
 
 class Finish(NamedTuple):
@@ -223,8 +232,14 @@ class Reducer(Function[F_co], Generic[F_co, Finish_co]):
         partition: Callable[[Batch[Any], int], NDArray[np.integer[Any]] | Batch[int] | list[int]] | None = None,
     ) -> Self:
         """This reducer with its keys placed by a given balancer, or by `partition(keys, ranks)`: a rank for each."""
-        if balancer and partition:
+        if balancer is not None and partition is not None:
             raise self.signature.error("can use a balancer or a partition, not both")
+        if partition is not None and not callable(partition):
+            raise self.signature.error(
+                f"needs a function of the keys and the ranks for partition=, not {brief(partition)}"
+            )
+        if balancer is not None:
+            require_balancer(balancer)
         placed = copy.copy(self)
-        placed.options = replace(self.options, balancer=balancer and require_balancer(balancer), partition=partition)
+        placed.options = replace(self.options, balancer=balancer, partition=partition)
         return placed

@@ -1,6 +1,7 @@
 """Running a mapper over chunks, in whichever form it was written."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from mapred.batch.batch import Batch, column_of
@@ -9,11 +10,14 @@ from mapred.columns.column import BATCH_BYTES, Column, Struct, coalesced, concat
 from mapred.errors import BadValue, brief, user_code
 from mapred.types.datatype import DataType
 from mapred.udf import origins
+from mapred.udf.bindings import Binding
 from mapred.udf.compiler.interface import RowCall
 from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.rows import RowCalls
+from mapred.udf.side_inputs import SideInputs
 from mapred.udf.signatures import MapperTypes
 from mapred.udf.task import TaskContext
+from mapred.udf.variables import Variable
 
 _LONGEST_CHUNK = 1 << 17  # rows
 
@@ -22,12 +26,30 @@ class MapperRunner:
     """Runs a function over chunks of type `given`. Mappers, filters and key functions all go through here."""
 
     def __init__(
-        self, task: TaskContext, name: str, function: Callable[[Any], Any], types: MapperTypes, given: DataType
+        self,
+        task: TaskContext,
+        name: str,
+        function: Callable[[Any], Any],
+        types: MapperTypes,
+        given: DataType,
+        side_inputs: SideInputs | None = None,
     ) -> None:
-        """`function` has its side inputs bound."""
+        """`function` has its side inputs bound, if there are any."""
+        self._side_inputs = side_inputs
+        self._last_copy: dict[str, Any] = {}
         self.task, self.name, self.function, self.types, self.given = task, name, function, types, given
         call = RowCall(function, [types.takes], types.gives.datatype, types.gives.many)
         self.tiers = Tiers(task.compiler, name, call, listed=not types.batched)
+
+    def side_inputs_for_pass(self) -> list[Binding]:
+        """The function's side inputs for one pass, as they were at the call whatever other passes do to theirs."""
+        if self._side_inputs is None or not isinstance(self.function, partial):
+            return []
+        # Machine code changes nothing outside itself, and would have to be made again for another copy.
+        if not (self._last_copy and self.tiers._compiled):
+            self._last_copy.clear()
+            self._last_copy = self._side_inputs.copy()
+        return [Binding(Variable(name, self.function.keywords), value) for name, value in self._last_copy.items()]
 
     def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
         """The results for a chunk that has rows, in chunks of a bounded size."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 T = TypeVar("T")
 
 _CONTAINERS = (dict, list, tuple)
+_IMMUTABLE = frozenset([type(None), bool, int, float, str, bytes])
 
 
 class Borrowed:
@@ -22,7 +24,8 @@ class Borrowed:
     def __init__(self, value: Any) -> None:
         self._value = value
 
-    def __deepcopy__(self, memo: object) -> object:
+    def __deepcopy__(self, memo: dict[Any, Any]) -> object:
+        memo.get(Borrowed, []).append(self._value)
         return self._value
 
     def __getattr__(self, name: str) -> Any:
@@ -65,24 +68,50 @@ def unborrowed(value: object) -> object:
     return value._value if isinstance(value, Borrowed) else value
 
 
-def snapshot(side_inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """A deep copy, which shares what is borrowed and the arrays that nobody can change."""
-    shared = {id(array): array for array in _arrays(side_inputs) if _is_frozen(array)}
-    return copy.deepcopy(dict(side_inputs), shared)
+class SideInputs:
+    """A deep copy of a function's side inputs. It shares what is borrowed, and the arrays that nobody can change."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self._borrowed: list[object] = []
+        self.values = self._copied(given)
+
+    def copy(self) -> dict[str, Any]:
+        """A further copy, which a function may change."""
+        return self._copied(self.values)
+
+    def _copied(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        memo: dict[Any, Any] = {id(value): value for value in self._borrowed}
+        _add_shortcuts(values, memo)
+        memo[Borrowed] = self._borrowed
+        return copy.deepcopy(dict(values), memo)
 
 
-def _arrays(side_inputs: Mapping[str, Any]) -> Iterator[object]:
-    """The plain arrays in containers and in objects' attributes, at any depth."""
-    pending, seen = list(side_inputs.values()), set()
+def _add_shortcuts(side_inputs: Mapping[str, Any], memo: dict[Any, Any]) -> None:
+    """Tell `deepcopy` which arrays to share, and give it quick copies of large containers of numbers and text."""
+    pending = list(side_inputs.values())
+    seen = set(memo)
     while pending:
         value = pending.pop()
+        if id(value) in seen or callable(value):
+            continue
+        seen.add(id(value))
         if type(value) in (np.ndarray, np.memmap):
-            yield value
-        elif id(value) not in seen and not callable(value):
-            seen.add(id(value))
+            if _is_frozen(value):
+                memo[id(value)] = value
+        elif _is_flat(value):
+            memo[id(value)] = copy.copy(value)
+        else:
             inside = value if isinstance(value, _CONTAINERS) else getattr(value, "__dict__", {})
             items = inside.values() if isinstance(inside, dict) else inside
-            pending += [item for item in items if type(item) not in (int, float, str)]
+            pending += [item for item in items if type(item) not in _IMMUTABLE]
+
+
+def _is_flat(value: Any) -> bool:
+    """Whether this is a plain container, none of whose items can change."""
+    if type(value) not in (*_CONTAINERS, set, frozenset):
+        return False
+    items = chain(value, value.values()) if isinstance(value, dict) else value
+    return _IMMUTABLE.issuperset(map(type, items))
 
 
 def _is_frozen(array: Any) -> bool:

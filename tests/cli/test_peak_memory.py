@@ -1,7 +1,7 @@
 """The promised peak, with long keys and with values whose objects are far larger than their bytes."""
 
 import pytest
-from harness import app, failure, full, rows
+from harness import app, failure, full, python, rows, succeeded, write
 
 BUDGET = 32
 JOB = """
@@ -77,3 +77,33 @@ def test_one_giant_key_of_containers(shape, answer):
 def test_a_key_whose_objects_do_not_fit_is_refused(datatype, value):
     said = failure(*job(SETS | {"datatype": datatype, "value": value}), ranks=1)
     assert "key 'giant'" in said and f"Iterator[{datatype}]" in said
+
+
+def peak_of(statement, top=""):
+    """The peak of one rank, in MB."""
+    source = f"""
+    {top}
+    with Context(memory="{BUDGET}M") as ctx:
+        {statement}
+    print(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024)
+    """
+    return int(succeeded(python(app(source), ranks=None)).stdout)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "(bytes(100_000) for _ in range(3000)), bytes",
+        full("np.broadcast_to(np.arange(1000.0), (40_000, 1000)), Annotated[NDArray[np.float64], Shape(1000)]"),
+    ],
+)
+def test_from_local_takes_a_batch_at_a_time(arguments):
+    assert peak_of(f"ctx.from_local({arguments}).count()") <= 1.25 * BUDGET + 120
+
+
+@pytest.mark.full
+def test_many_small_tables():
+    for number in range(30_000):
+        write(f"{number}.csv", "a,b\n1,x\n")
+    row = "Row = NamedTuple('Row', [('a', int), ('b', str)])"
+    assert peak_of("assert ctx.read('*.csv', Row).count() == 30_000", row) <= 1.25 * BUDGET + 120

@@ -9,7 +9,8 @@ from mapred.errors import JobError
 from mapred.io import files, splits
 from mapred.io.options import ReadOptions
 from mapred.io.output.write import check_target, write
-from mapred.io.paths import find_files
+from mapred.io.own_files import OwnFiles
+from mapred.io.targets import Target
 from mapred.storage.memory import Memory
 from mapred.types.annotations import datatype_for
 
@@ -49,17 +50,18 @@ class Alone:
 
 def read(paths, record, *, split=None, **options):
     """The records, read in splits of `split` bytes, or else each file in one."""
-    datatype, names = datatype_for(record), find_files(paths if isinstance(paths, list) else [paths])
+    datatype = datatype_for(record)
+    names = OwnFiles().inputs(list(map(str, paths if isinstance(paths, list) else [paths])))
     source = files.open_source(names, datatype, ReadOptions(**options), Memory(1 << 26))
     with mock.patch.multiple(splits, SPLIT_BYTES=split or 1 << 40, SPLITS_PER_RANK=1):
         count = source.prepare(Alone())
     return [item for split in range(count) for column, _ in source.read(split) for item in datatype.decode(column)]
 
 
-def save(path, record, rows, partition_by=(), memory=1 << 24):
-    datatype = datatype_for(record)
-    check_target(path, partition_by)
-    write(Alone(), Memory(memory), datatype, [datatype.encode(rows[:1]), datatype.encode(rows[1:])], path, partition_by)
+def save(path, record, rows, partition_by=(), memory=1 << 24, **options):
+    datatype, target = datatype_for(record), Target(path, tuple(partition_by), **options)
+    check_target(target)
+    write(Alone(), Memory(memory), datatype, [datatype.encode(rows[:1]), datatype.encode(rows[1:])], target)
     return path
 
 

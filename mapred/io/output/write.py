@@ -1,7 +1,7 @@
 """Writing a dataset. Nothing takes the place of earlier output until every rank has succeeded with all its rows."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import BinaryIO
@@ -11,55 +11,54 @@ import numpy as np
 from mapred.columns.column import Bytes, Column, Primitive, require_shape
 from mapred.comm.communicator import Communicator
 from mapred.errors import BadValue, JobError, UsageError
+from mapred.io.atomic import remove_leftovers, writing
+from mapred.io.output.commit import exclusive
 from mapred.io.output.formats import Format, Shapes, format_for
-from mapred.io.output.parts import require_own_parts, write_parts
+from mapred.io.output.modes import earlier_output
+from mapred.io.output.parts import write_parts
 from mapred.io.output.single import concatenate, save_on_root, write_standard_output
-from mapred.io.targets import COMPRESSIONS, SUFFIXES, parts_suffix, suffix_of
+from mapred.io.targets import COMPRESSIONS, SUFFIXES, Target, names_other_format, parts_suffix, suffix_of
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 from mapred.types.fields import flatten, shapes_of
 from mapred.types.strings import BINARY, TEXT
 
+_FORMATS = f"{', '.join(SUFFIXES)}; {', '.join(COMPRESSIONS)} may follow a format of text"
 
-def check_target(path: str | None, partition_by: Sequence[str] = ()) -> None:
+
+def check_target(target: Target) -> None:
     """Refuse now what would fail at the end of the job. It does not communicate."""
-    parts = path is not None and path.endswith("/")
-    if partition_by and not parts:
-        raise UsageError(f"partitions need a folder for the output; end its name in /, as in {path or 'out.parquet'}/")
+    path = target.path
     if path is None:
         return
-    if not parts and os.path.isdir(path):
+    if target.is_folder and names_other_format(path):
+        raise UsageError(f"cannot write {path}: mapred lacks the format of that suffix; use one of {_FORMATS}")
+    if not target.is_folder and os.path.isdir(path):
         raise UsageError(f"{path} is a folder; write {path}/ for a file per rank in it, or name a file")
-    if not parts and not suffix_of(path):
-        raise UsageError(
-            f"cannot tell a format from {path!r}; end it in {', '.join(SUFFIXES)}, or / for a folder; "
-            f"{', '.join(COMPRESSIONS)} may follow a format of text"
-        )
-    target = os.path.realpath(path)
-    if parts and os.path.exists(target) and not os.path.isdir(target):
+    if not target.is_folder and not suffix_of(path):
+        raise UsageError(f"cannot tell a format from {path!r}; end it in / for a folder, or in one of {_FORMATS}")
+    real = os.path.realpath(path)
+    if target.is_folder and os.path.exists(real) and not os.path.isdir(real):
         raise UsageError(f"cannot write {path}: it is a file, not a folder")
-    folder = target if os.path.isdir(target) else os.path.dirname(target)
+    folder = real if os.path.isdir(real) else os.path.dirname(real)
     if not os.path.isdir(folder):
         raise UsageError(f"cannot write {path}: there is no folder {folder}")
-    if not os.access(folder, os.W_OK | os.X_OK) or (os.path.exists(target) and not os.access(target, os.W_OK)):
+    if not os.access(folder, os.W_OK | os.X_OK) or (os.path.exists(real) and not os.access(real, os.W_OK)):
         raise UsageError(f"cannot write {path}: permission denied")
-    if parts:
-        require_own_parts(path, bool(partition_by))
+    if os.path.isdir(real):
+        with writing(path), exclusive(path):
+            earlier_output(target)
 
 
-def write(
-    comm: Communicator,
-    memory: Memory,
-    datatype: DataType,
-    columns: Iterable[Column],
-    path: str | None,
-    partition_by: Sequence[str] = (),
-) -> None:
-    """Collective: write every rank's rows to a file, a folder of parts or (None) standard output."""
+def write(comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], target: Target) -> None:
+    """Collective: write every rank's rows to a file, a folder of parts or standard output."""
+    path = target.path
+    if path is not None and comm.rank == 0:
+        remove_leftovers(path)
     try:
-        if path is not None and path.endswith("/"):
-            _write_folder(comm, memory, datatype, columns, path, partition_by)
+        if target.is_folder:
+            _write_folder(comm, memory, datatype, columns, target)
         else:
             _write_single(comm, memory, datatype, columns, path)
     except BadValue as error:
@@ -122,31 +121,26 @@ def _agreed(comm: Communicator, chunks: Iterable[Bytes], check: Callable[[], obj
 
 
 def _write_folder(
-    comm: Communicator,
-    memory: Memory,
-    datatype: DataType,
-    columns: Iterable[Column],
-    folder: str,
-    partition_by: Sequence[str],
+    comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], target: Target
 ) -> None:
     groups: Iterable[tuple[str, Iterable[Column]]]
     tally = _Tally(comm)
-    if partition_by:
+    if target.partition_by:
         from mapred.io.output.partitions import Partitioning
 
-        partitioning = Partitioning(datatype, partition_by)
-        suffix = _suffix_for(partitioning.rest, folder)
+        partitioning = Partitioning(datatype, target.partition_by)
+        suffix = _suffix_for(partitioning.rest, target.folder)
         format, groups = format_for(partitioning.rest, suffix), partitioning.group(tally.watch(columns), memory)
         shapes = partitioning.kept(tally.shapes(datatype))
     else:
-        suffix = _suffix_for(datatype, folder)
+        suffix = _suffix_for(datatype, target.folder)
         format = format_for(datatype, suffix)
         # Rows go straight to their part, unless its header depends on those of other ranks.
         groups = [("", Store(memory, tally.watch(columns)) if _has_open_shape(datatype) else columns)]
         shapes = tally.shapes(datatype)
 
     parts = ((partition, partial(_save_part, comm, format, shapes, rows)) for partition, rows in groups)
-    write_parts(comm, folder, suffix, parts)
+    write_parts(comm, target, suffix, parts)
 
 
 def _save_part(comm: Communicator, format: Format, shapes: Shapes, columns: Iterable[Column], file: BinaryIO) -> None:

@@ -49,7 +49,8 @@ def test_a_smaller_rerun_leaves_only_its_own_parts_and_other_peoples_files():
     succeeded(mapred("run", app(SQUARES), "-o", "out/", ranks=5))
     write("out/README", "mine")
     succeeded(mapred("run", "app.py", "--count", 2, "-o", "out/", ranks=3))
-    assert sorted(os.listdir("out")) == [".mapred-tsv-0-3", "README", *(f"part-0000{i}.tsv" for i in range(3))]
+    parts = [f"part-0000{i}.tsv" for i in range(3)]
+    assert sorted(os.listdir("out")) == [".mapred-tsv-0-3", "README", "_SUCCESS", *parts]
     assert read("out", tuple[int, float]) == squares(2)
 
 
@@ -123,3 +124,14 @@ def test_a_rerun_does_not_read_the_partitions_that_it_wrote_among_its_input():
     for _ in range(2):
         succeeded(mapred("run", "apps.wordcount", "in", "-o", "in/n.jsonl/", "--partition-by", "value", ranks=None))
         assert read("in/n.jsonl", tuple[str, int]) == [("y", 1), ("x", 2)]
+
+
+def test_appends_on_any_number_of_ranks_keep_their_order():
+    for ranks, count in (3, 10), (5, 2), (1, 4):
+        succeeded(mapred("run", app(SQUARES), "--count", count, "-o", "out.parquet/", "--mode", "append", ranks=ranks))
+    assert read("out.parquet", tuple[int, float]) == squares(10) + squares(2) + squares(4)
+
+
+def test_an_output_with_nothing_to_write_is_refused():
+    source = app("@job\ndef main(ctx: Context) -> None:\n    pass")
+    assert "returned nothing to write to out.csv" in failure(source, "-o", "out.csv", status=[2])

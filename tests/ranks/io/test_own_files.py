@@ -1,9 +1,10 @@
 """A rerun does not read its own output."""
 
+import os
 from pathlib import Path
 
 import pytest
-from harness import mapred, on_ranks, succeeded, table, write
+from harness import app, failure, mapred, on_ranks, succeeded, table, write
 
 from mapred import Context, JobError
 
@@ -37,3 +38,33 @@ def test_a_program_is_refused_but_may_read_what_it_has_just_written():
     assert run("in/saved") == 6
     with pytest.raises(JobError, match=r"cannot write in/out\.tsv: this job has read in/out\.tsv as part of in"):
         run("in/saved")
+
+
+def test_an_earlier_output_that_a_shells_glob_brings_in_is_refused():
+    write("a.txt", "x\n")
+    write("counts.tsv", "x\t1\n")
+    assert "counts.tsv is among" in failure("apps.wordcount", "a.txt", "counts.tsv", "-o", "counts.tsv", status=[2])
+    assert Path("counts.tsv").read_text() == "x\t1\n"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--stats in/a.json",
+        "--report link",
+        "-o out.csv --stats ./out.csv",
+        "-o in/ --report in/part-00000.tsv",
+        "--stats same --report same",
+    ],
+)
+def test_figures_replace_nothing_but_figures(flags):
+    Path("in").mkdir()
+    Path("link").symlink_to(write("in/a.json", '{"format": 1}\n'))
+    assert "would replace" in failure("apps.wordcount", "in", *flags.split(), status=[2])
+    assert Path("link").read_text() == '{"format": 1}\n' and sorted(os.listdir()) == ["in", "link"]
+
+
+def test_figures_do_not_replace_what_the_driver_wrote():
+    source = app("@job\ndef main(ctx: Context) -> None:\n    ctx.range(2).write('out.txt')")
+    assert "would replace out.txt" in failure(source, "--stats", "out.txt", status=[2])
+    assert Path("out.txt").read_text() == "0\n1\n"

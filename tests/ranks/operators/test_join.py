@@ -224,7 +224,7 @@ def test_a_join_that_cannot_work_is_refused_before_any_input_is_read():
             (lambda: numbers.join(ctx.range(3)), r"tuple\[int, int\] on its left and int on its right; .* key_by"),
             (lambda: numbers.join(numbers, how="right"), "how='right'; choose from 'inner', 'left', 'outer'"),
             (lambda: numbers.join(numbers, how="outer", default=0), "only with how='left'"),
-            (lambda: numbers.join(numbers, nulls_match="no"), "nulls_match=False, not 'no'"),
+            (lambda: numbers.join(numbers, nulls_match="no"), "nulls_match is 'no'"),
             (lambda: numbers.join(numbers, how="left", default=0.5), "default .* 0.5"),
         ]:
             with pytest.raises(JobError, match=complaint):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mapred.errors import JobError
-from mapred.io.atomic import replace_file
+from mapred.io.atomic import remove_leftovers, replace_file, temporary_path
 
 
 def failing(number):
@@ -42,3 +42,14 @@ def test_a_sync_that_fails_keeps_the_old_file(monkeypatch):
     with pytest.raises(JobError, match="cannot write out"):
         replace()
     assert os.listdir() == ["out"] and Path("out").read_text() == "old"
+
+
+@pytest.mark.parametrize("name", ["out", "long" * 60])
+def test_only_the_temporary_files_of_dead_jobs_for_this_output_are_removed(name):
+    dead, other = (Path(temporary_path(each)) for each in (name, name + "2"))
+    dead.touch()
+    other.touch()
+    with replace_file(name) as running:
+        remove_leftovers(name)
+        running.write(b"new")
+    assert sorted(os.listdir()) == [other.name, name]

@@ -68,10 +68,15 @@ def test_side_files_are_passed_over_unless_they_are_named():
 
 @pytest.mark.parametrize(
     ("log", "data", "kind"),
-    [("_delta_log/0.json", "", "Delta"), (".hoodie/x", "", "Hudi"), ("metadata/v1.metadata.json", "data/", "Iceberg")],
+    [
+        ("_delta_log/0.json", "", "a Delta"),
+        (".hoodie/x", "", "a Hudi"),
+        ("metadata/v1.metadata.json", "data/", "an Iceberg"),
+        ("_spark_metadata/0", "", "the output of a Spark stream"),
+    ],
 )
 def test_a_table_with_a_log_is_refused_however_it_is_reached(log, data, kind):
     tree(**{f"lake/t/{log}": "{}", f"lake/t/{data}n=1/a.txt": "row"})
     for name in ("lake", "lake/t", "lake/t/*", f"lake/t/{data}n=1", "lake/**/*.txt"):
-        assert refusal(name, str).startswith(f"lake/t: is a{'n' * (kind == 'Iceberg')} {kind}")
+        assert refusal(name, str).startswith(f"lake/t: is {kind}")
     assert read(f"lake/t/{data}n=1/a.txt", str) == ["row"]

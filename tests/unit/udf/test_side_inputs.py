@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mapred import UsageError, borrow, mapper
-from mapred.udf.side_inputs import snapshot
+from mapred.udf.side_inputs import SideInputs
 
 
 def read_only(array):
@@ -25,7 +25,7 @@ def test_only_arrays_that_nobody_can_change_are_shared():
         read_only(np.array([[], None], object)),
     ]
     for array in frozen + loose:
-        copied = snapshot({"plain": array, "nested": {"a": [SimpleNamespace(array=array)]}})
+        copied = SideInputs({"plain": array, "nested": {"a": [SimpleNamespace(array=array)]}}).copy()
         assert copied["plain"] is copied["nested"]["a"][0].array
         assert (copied["plain"] is array) == any(array is each for each in frozen)
 
@@ -43,7 +43,19 @@ def test_a_borrowed_value_reaches_the_function_as_it_is():
 
     original = threading.Lock()
     assert locked(1, lock=borrow(original))
-    assert locked.bind({"lock": borrow(borrow(original))})(1)
-    assert snapshot({"locks": [borrow(original)]})["locks"][0] is original
+    assert locked.bind(locked.snapshot({"lock": borrow(borrow(original))}))(1)
+    assert SideInputs({"locks": [borrow(original)]}).copy()["locks"][0] is original
     with pytest.raises(UsageError, match=r"pass what cannot be copied as borrow\(x\)"):
-        locked.bind({"lock": original})
+        locked.snapshot({"lock": original})
+
+
+def test_copies_share_nothing_that_can_change_but_keep_their_own_aliases():
+    flat = {"a": 1}
+    given = {"flat": flat, "deep": [flat, {2}, (3, [4])]}
+    side_inputs = SideInputs(given)
+    first = side_inputs.copy()
+    assert first == given and first["flat"] is first["deep"][0]
+    first["flat"].clear()
+    first["deep"][1].clear()
+    first["deep"][2][1].clear()
+    assert side_inputs.copy() == given == {"flat": {"a": 1}, "deep": [{"a": 1}, {2}, (3, [4])]}

@@ -33,7 +33,7 @@ SALES = [Sale(city, n, date(2024, 1, 1 + n % 2)) for n, city in enumerate(CITIES
 
 
 def files(folder):
-    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("[!.]*") if path.is_file())
+    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("[!._]*") if path.is_file())
 
 
 def by_units(rows):
@@ -120,10 +120,10 @@ def test_a_rerun_replaces_all_that_is_ours_and_nothing_else():
     os.makedirs("out.csv/.mapred-staging-0123/0-0")
     write("out.csv/README", "mine")
     write("out.csv/day=2024-01-02/.note", "mine")
-    assert read(save("out.csv/", Sale, SALES[:1], ["city"]), Sale) == SALES[:1]
+    assert read(save("out.csv/", Sale, SALES[:1], ["city"], mode="overwrite"), Sale) == SALES[:1]
     assert files("out.csv") == ["README", "city=Oslo/part-00000.csv"]
-    assert read(save("out.csv/", Sale, [], ["city"]), Sale) == []
-    assert sorted(os.listdir("out.csv")) == [".mapred-csv-0-0", "README", "day=2024-01-02"]
+    assert read(save("out.csv/", Sale, [], ["city"], mode="overwrite"), Sale) == []
+    assert sorted(os.listdir("out.csv")) == [".mapred-csv-0-0", "README", "_SUCCESS", "day=2024-01-02"]
 
 
 def test_parts_from_before_suffixes_counted_are_read_and_replaced():
@@ -132,7 +132,8 @@ def test_parts_from_before_suffixes_counted_are_read_and_replaced():
     write("out.parquet/.mapred-parts.json", '{"parts": ["part-00000.tsv", "../part-00000.tsv"], "complete": true}')
     write("part-00000.tsv", "mine")
     assert read("out.parquet", tuple[int, int]) == [(1, 2)]
-    assert sorted(os.listdir(save("out.parquet/", Sale, SALES))) == [".mapred-parquet-0-1", "part-00000.parquet"]
+    save("out.parquet/", Sale, SALES)
+    assert sorted(os.listdir("out.parquet")) == [".mapred-parquet-0-1", "_SUCCESS", "part-00000.parquet"]
     assert Path("part-00000.tsv").exists()
 
 
@@ -158,19 +159,23 @@ def test_a_failure_leaves_the_earlier_parts_or_no_folder():
     for folder in ("old.csv/", "new.csv/"):
         with pytest.raises(JobError, match="nothing but None"):
             save(folder, record, [(2, None), (None, None)])
-    assert os.listdir() == ["old.csv"] and len(os.listdir("old.csv")) == 2
+    assert os.listdir() == ["old.csv"] and len(os.listdir("old.csv")) == 3
     assert read("old.csv", record) == [(1, None)]
 
 
-def test_parts_of_an_unfinished_swap_are_not_read(monkeypatch):
-    save("out/", Sale, SALES)
-    replace = os.replace
-    monkeypatch.setattr(os, "replace", lambda old, new: replace(old, "no/such" if new.endswith(".tsv") else new))
-    with pytest.raises(JobError, match="cannot write out/"):
-        save("out/", Sale, SALES[:1])
-    assert "did not finish" in refusal("out/", Sale) and "did not finish" in refusal("out/*.tsv", Sale)
-    monkeypatch.setattr(os, "replace", replace)
-    assert read(save("out/", Sale, SALES[:1]), Sale) == SALES[:1]
+@pytest.mark.parametrize("name", ["out.zarr/", "out.ORC/", "out.json/", "out.parquet.gz/", "out.csv.xz/", "t.h5/n=1/"])
+def test_a_suffix_of_a_format_that_we_lack_is_refused(name):
+    with pytest.raises(UsageError, match="lacks the format"):
+        save(name, Sale, SALES)
+    assert not os.listdir()
+
+
+@pytest.mark.parametrize("name", ["more.csv", "n=1/a.txt"])
+def test_more_of_the_table_beside_our_parts_is_not_left_out(name):
+    save("out.csv/", Sale, SALES)
+    Path("out.csv", name).parent.mkdir(exist_ok=True)
+    write(f"out.csv/{name}", "city,units,day\nRome,1,2024-01-01\n")
+    assert f"holds {name.split('/')[0]} beside the parts" in refusal("out.csv", Sale)
 
 
 def test_partitions_can_be_dropped_and_added_one_by_one_but_a_lost_part_is_an_error():

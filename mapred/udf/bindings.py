@@ -1,0 +1,95 @@
+"""Which values a lazy function's variables have when it runs.
+
+Python looks a variable up when a function runs, so filters that a loop has made would all see its last value. If one
+function is handed to lazy methods again with a variable rebound, each use therefore keeps the value from its call.
+"""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+from mapred.udf.variables import Variable, reach_of
+
+T = TypeVar("T")
+
+
+class Binding(NamedTuple):
+    """A value for a variable."""
+
+    variable: Variable
+    value: object
+
+
+class _History:
+    """What the uses of one function that are still alive have seen of one of its variables."""
+
+    def __init__(self, first: Binding, code: object) -> None:
+        self.first = first
+        self.code = code  # Its id is in the key of this history, so it must stay alive.
+        self.was_rebound = False
+
+
+class Use:
+    """One call of a lazy method with a function."""
+
+    def __init__(self, seen: list[tuple[Binding, _History]], assigned: list[Variable]) -> None:
+        self._seen = seen
+        self._assigned = assigned  # The registry knows these only while they are alive.
+
+    def kept(self) -> list[Binding]:
+        """The values from the call that this use keeps, where the variables now hold others."""
+        rebound = (binding for binding, history in self._seen if history.was_rebound)
+        return [binding for binding in rebound if binding.variable.get() is not binding.value]
+
+
+class Uses:
+    """The uses of functions in one job's lazy datasets."""
+
+    def __init__(self) -> None:
+        self._histories: WeakValueDictionary[object, _History] = WeakValueDictionary()
+        self._assigned: WeakValueDictionary[object, Variable] = WeakValueDictionary()
+
+    def add(self, function: object) -> Use:
+        """Note that this function is handed to a lazy method now."""
+        reach = reach_of([function])
+        assigned = [self._assigned.setdefault(variable.key, variable) for variable in reach.assigned]
+        code = _code_of(function)
+        seen = []
+        for variable in reach.read:
+            if variable.key in self._assigned:
+                continue  # The job's own functions keep state in it, and must see each other's values.
+            binding = Binding(variable, variable.get())
+            history = self._histories.setdefault((id(code), variable.key), _History(binding, code))
+            history.was_rebound |= history.first.value is not binding.value
+            seen.append((binding, history))
+        return Use(seen, assigned)
+
+
+def _code_of(function: object) -> object:
+    """What the functions that one `def` or `lambda` makes have in common."""
+    while isinstance(function, partial):
+        function = function.func
+    if inspect.isfunction(function) or "__wrapped__" in getattr(function, "__dict__", ()):
+        function = inspect.unwrap(function)  # type: ignore[arg-type]
+    return getattr(function, "__code__", type(function))
+
+
+def with_bindings(bindings: Sequence[Binding], items: Iterator[T]) -> Iterator[T]:
+    """The items of an iterator that runs with these values in their variables. Its consumer sees the usual ones."""
+    while True:
+        outer = [Binding(variable, variable.get()) for variable, _ in bindings]
+        _bind(bindings)
+        try:
+            item = next(items)
+        except StopIteration:
+            return
+        finally:
+            _bind(outer)
+        yield item
+
+
+def _bind(bindings: Sequence[Binding]) -> None:
+    for variable, value in bindings:
+        variable.set(value)

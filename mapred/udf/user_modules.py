@@ -1,0 +1,41 @@
+"""Which modules are the user's code, and not Python's, an installed package's or mapred's."""
+
+import os
+import site
+import sys
+import sysconfig
+from functools import cache
+
+from mapred.udf.signatures import Signature
+
+PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+
+
+@cache
+def installed_folders() -> tuple[str, ...]:
+    """Where Python, its installed packages and mapred lie. Each ends in a separator."""
+    folders = [*map(sysconfig.get_path, ("stdlib", "platstdlib")), *site.getsitepackages(), site.getusersitepackages()]
+    return tuple(os.path.join(folder, "") for folder in (*folders, PACKAGE))
+
+
+def is_users(module: str) -> bool:
+    """Whether a module is neither Python's nor an installed package's, or uses mapred's decorators."""
+    if module == "__main__" or module in Signature.modules:
+        return True
+    file = _file_of(module)
+    return file is not None and not file.startswith(installed_folders())
+
+
+def code_files() -> dict[str, str]:
+    """The file of each loaded module that is the user's. mapred's own reducers are left out, so it can be upgraded."""
+    files = {name: file for name in list(sys.modules) if (file := _file_of(name))}
+    return {
+        name: file
+        for name, file in files.items()
+        if not file.startswith(PACKAGE if name in Signature.modules else installed_folders())
+    }
+
+
+def _file_of(module: str) -> str | None:
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    return file if isinstance(file, str) else None

@@ -1,0 +1,181 @@
+"""The variables outside a function that it uses, itself or through the user's code that it calls."""
+
+import dis
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+from mapred.udf.user_modules import is_users
+
+UNSET: Any = object()
+"""The value of a variable that has none."""
+
+
+class Variable:
+    """A name in a closure's cell, or in a namespace such as a module's."""
+
+    def __init__(self, name: str, home: CellType | dict[str, Any]) -> None:
+        self.name = name
+        self._home = home
+        self.key = id(home), name
+        """What is equal for two objects that stand for the same variable, while they live."""
+
+    def get(self) -> Any:
+        if isinstance(self._home, dict):
+            return self._home.get(self.name, UNSET)
+        try:
+            return self._home.cell_contents
+        except ValueError:
+            return UNSET
+
+    def set(self, value: object) -> None:
+        if isinstance(self._home, dict) and value is UNSET:
+            del self._home[self.name]
+        elif isinstance(self._home, dict):
+            self._home[self.name] = value
+        elif value is UNSET:
+            del self._home.cell_contents
+        else:
+            self._home.cell_contents = value
+
+
+@dataclass
+class Reach:
+    """What some functions use from outside."""
+
+    read: list[Variable] = field(default_factory=list)
+    assigned: list[Variable] = field(default_factory=list)
+    """The variables that they rebind, by way of `global` or `nonlocal`."""
+    calls_hash: bool = False
+
+
+def reach_of(functions: Iterable[object]) -> Reach:
+    """What these callables use. Calls are followed into the user's own functions, modules and classes."""
+    return _Walk(functions).reach
+
+
+class _Names(NamedTuple):
+    """The names in some code, and in the functions that it defines."""
+
+    loaded_globals: frozenset[str]
+    stored_globals: frozenset[str]
+    stored_cells: frozenset[str]
+    attributes: frozenset[str]
+
+
+@lru_cache(maxsize=1024)
+def _names_in(code: CodeType) -> _Names:
+    instructions = list(dis.get_instructions(code))
+
+    def named_by(*operations: str) -> frozenset[str]:
+        return frozenset(each.argval for each in instructions if each.opname in operations)
+
+    own = _Names(
+        loaded_globals=named_by("LOAD_GLOBAL", "LOAD_NAME"),
+        stored_globals=named_by("STORE_GLOBAL", "DELETE_GLOBAL"),
+        stored_cells=named_by("STORE_DEREF", "DELETE_DEREF"),
+        attributes=named_by("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"),
+    )
+    inner = [_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    return _Names(*(frozenset().union(*sets) for sets in zip(own, *inner, strict=True)))
+
+
+def _module_of(function: object) -> str:
+    while isinstance(function, partial):
+        function = function.func
+    return str(getattr(function, "__module__", "")) if callable(function) else ""
+
+
+class _Walk:
+    """Follows functions to the values that they name, and those on to further functions."""
+
+    def __init__(self, functions: Iterable[object]) -> None:
+        self.reach = Reach()
+        self._pending = list(functions)
+        self._homes = {_module_of(function) for function in self._pending}
+        self._seen: dict[int, object] = {}
+        self._owners: list[object] = []
+        """The user's modules, classes and objects that were met. Only attributes that some code names are followed."""
+        self._attributes = {"__call__", "__init__", "__post_init__", "__wrapped__"}
+        self._followed: set[tuple[int, str]] = set()
+        while self._pending:
+            while self._pending:
+                self._visit(self._pending.pop())
+            self._follow_attributes()
+
+    def _is_users(self, module: object) -> bool:
+        """Whether to look into the code of a module. That of a function that was handed over may be installed."""
+        if not isinstance(module, str):
+            return module is None  # The code was run by `exec`.
+        package = module.partition(".")[0]
+        if package == "mapred":
+            return False
+        return (module in self._homes and package not in sys.stdlib_module_names) or is_users(module)
+
+    def _visit(self, value: Any) -> None:
+        if id(value) in self._seen:
+            return
+        self._seen[id(value)] = value
+        kind = type(value)  # isinstance would run a proxy's code.
+        if value is hash:
+            self.reach.calls_hash = True
+        elif kind is FunctionType:
+            self._visit_function(value)
+        elif kind is partial:
+            self._pending += [value.func, *value.args, *value.keywords.values()]
+        elif kind is MethodType:
+            self._pending += [value.__func__, value.__self__]
+        elif kind in (staticmethod, classmethod):
+            self._pending.append(value.__func__)
+        elif kind is property:
+            self._pending.append(value.fget)
+        elif kind is ModuleType:
+            if self._is_users(value.__name__):
+                self._owners.append(value)
+        elif issubclass(kind, type):
+            self._owners += [each for each in value.__mro__ if self._is_users(each.__module__)]
+        elif callable(value) or self._is_users(kind.__module__):
+            self._pending.append(kind)
+            self._owners.append(value)
+
+    def _visit_function(self, function: FunctionType) -> None:
+        code = function.__code__
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        closure = [Variable(name, cell) for name, cell in cells]
+        if not self._is_users(function.__globals__.get("__name__")):
+            self._pending += map(Variable.get, closure)  # A library's decorator may hold the user's function.
+            return
+        names = _names_in(code)
+        namespace = function.__globals__
+        self._read([*closure, *(Variable(name, namespace) for name in sorted(names.loaded_globals))])
+        self.reach.assigned += (variable for variable in closure if variable.name in names.stored_cells)
+        self.reach.assigned += (Variable(name, namespace) for name in names.stored_globals)
+        if ("hash" in names.loaded_globals and "hash" not in namespace) or "__hash__" in names.attributes:
+            self.reach.calls_hash = True
+        self._attributes |= names.attributes
+        self._pending += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+
+    def _read(self, variables: Iterable[Variable]) -> None:
+        for variable in variables:
+            value = variable.get()
+            if value is not UNSET:
+                self.reach.read.append(variable)
+                self._pending.append(value)
+
+    def _follow_attributes(self) -> None:
+        for owner in self._owners:
+            try:
+                namespace = object.__getattribute__(owner, "__dict__")
+            except AttributeError:
+                continue
+            for name in sorted(filter(namespace.__contains__, self._attributes)):
+                if (id(owner), name) in self._followed:
+                    continue
+                self._followed.add((id(owner), name))
+                if type(owner) is ModuleType:
+                    self._read([Variable(name, namespace)])
+                else:
+                    self._pending.append(namespace[name])
