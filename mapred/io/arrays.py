@@ -1,7 +1,7 @@
 """What the readers of stored arrays, HDF5 and .npy, have in common: the sizes of rows, and which way up they lie."""
 
 from collections.abc import Iterable, Sequence
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -23,21 +23,22 @@ USUAL_SPARE = 2
 OTHERS_ASKED = 8
 """How many other files of the input are asked whether an array that looks transposed is merely short."""
 
-_LEAST_LIMIT = 32 << 20
+_BASE_LIMIT = 16 << 20
 _BATCH_BYTES_PER_FIELD = 4 << 10  # Each field of a batch takes a few calls, which a few rows would not repay.
 _LARGEST_BATCH = 4 << 20
 _MOST_SPARE = 64
 
 
 def size_limit(memory: Memory) -> int:
-    """The most bytes in a row or a chunk, which has to be read whole."""
-    return min(max(_LEAST_LIMIT, memory.budget // 4), LONGEST_VALUE)
+    """The most bytes in a row or a chunk, which has to be read whole. HDF5 holds a chunk up to three times."""
+    return min(_BASE_LIMIT + memory.budget // 4, LONGEST_VALUE)
 
 
 def too_large(what: str, nbytes: int, limit: int, remedy: str) -> BadValue:
     """The error for a row or a chunk that is past `size_limit`."""
     if nbytes <= LONGEST_VALUE:
-        remedy += f", or raise --memory to {-(-4 * nbytes >> 20)}M"
+        megabytes = ceil(4 * (nbytes - _BASE_LIMIT) / 2**20)
+        remedy += f", or raise --memory to {megabytes}M"
     return BadValue(f"{what} takes {nbytes:,} bytes, which is past the limit of {limit >> 20:,} MiB; {remedy}")
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mapred.batch.bad_rows import from_array
 from mapred.columns.column import Column, Primitive
 from mapred.errors import BadValue, brief
 from mapred.io import arrays
@@ -116,7 +117,7 @@ class NpyReader(Reader):
                 return field.without_column(len(array))
             for name in paths[position]:
                 array = array[name]
-            return field.datatype.from_array(array)
+            return from_array(field.datatype, array)
 
         return lambda array: nested(self.datatype, map(partial(leaf, array), self.fields, positions)), lacking
 
@@ -134,7 +135,7 @@ class NpyReader(Reader):
             array = array[:, None]
         elif array.shape[1:] == (1,) and isinstance(required(self.datatype), ScalarType):
             array = array[:, 0]
-        return self.datatype.from_array(array)
+        return from_array(self.datatype, array)
 
 
 def _open(path: str) -> NDArray[Any]:
@@ -156,7 +157,7 @@ def _numbered(array: NDArray[Any], field: Field, columns: list[int]) -> Column:
         return field.without_column(len(array))
     if is_vector(field.datatype):
         return shaped(field.datatype, len(array), array[:, columns])
-    return field.datatype.from_array(np.ascontiguousarray(array[:, columns[0]]))
+    return from_array(field.datatype, np.ascontiguousarray(array[:, columns[0]]))
 
 
 def _members(dtype: np.dtype[Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, tuple[str, ...]]]:

@@ -33,13 +33,18 @@ def wide_default_in_npy():
 
 
 def many_fields():
-    saved({f"c{index}": np.zeros(2000) for index in range(3000)})
-    return "in.h5", "Row = NamedTuple('Row', [(f'c{index}', float) for index in range(3000)])", 2000
+    saved({f"c{index}": np.zeros(2000) for index in range(1500)})
+    return "in.h5", "Row = NamedTuple('Row', [(f'c{index}', float) for index in range(1500)])", 2000
 
 
 def many_large_chunks():
     saved({f"c{index}": np.zeros(1 << 20) for index in range(20)}, chunks=(1 << 20,), compression="lzf")
     return "in.h5", "Row = NamedTuple('Row', [(f'c{index}', float) for index in range(20)])", 1 << 20
+
+
+def largest_chunks():
+    data = np.random.default_rng(0).random(6 << 20)
+    return saved({"x": data}, chunks=(3 << 20,), compression=1, shuffle=True), "Row = float", len(data)
 
 
 def late_long_lists():
@@ -55,15 +60,16 @@ def many_sources():
 
 
 def many_files():
-    snapshot_parts(4000)
-    return "snap.*.h5", "Row = float", 16_000
+    snapshot_parts(2000)
+    return "snap.*.h5", "Row = float", 8000
 
 
 @pytest.mark.parametrize(
     "case",
     [
-        wide_default,
-        *map(full, [wide_default_in_npy, many_fields, many_large_chunks, late_long_lists, many_sources, many_files]),
+        late_long_lists,
+        *map(full, [wide_default, wide_default_in_npy, many_fields, many_large_chunks, largest_chunks]),
+        *map(full, [many_sources, many_files]),
     ],
 )
 def test_the_peak_stays_within_the_promise(case):

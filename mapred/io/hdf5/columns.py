@@ -1,14 +1,16 @@
 """From the arrays that h5py reads to columns of the declared types."""
 
+from functools import partial
 from typing import Any
 
 import h5py  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Bools, Column, Struct, offsets_of
+from mapred.batch.bad_rows import BadRows, among, each_field, encoded, from_array, lists_with, rows_mapped
+from mapred.columns.column import Bools, Column, Ints, Struct, offsets_of
 from mapred.columns.nested import List, Nullable
-from mapred.errors import BadValue, brief
+from mapred.errors import brief
 from mapred.io.arrays import dtype_of
 from mapred.io.hdf5.conventions import Coding
 from mapred.io.hdf5.times import is_no_time, time_units
@@ -30,14 +32,17 @@ def to_column(datatype: DataType, array: NDArray[Any], coding: Coding, dates: st
     if isinstance(datatype, OptionalType):
         return _optional(datatype, array, coding, dates)
     if isinstance(datatype, ListType) and (array.ndim > 1 or _is_ragged(array)):
-        lengths, items = _items(array)
-        return List.from_offsets(offsets_of(lengths), to_column(datatype.item, items, coding, dates))
+        offsets, items = _items(array)
+        with rows_mapped(partial(lists_with, offsets=offsets)):
+            return List.from_offsets(offsets, to_column(datatype.item, items, coding, dates))
     if isinstance(datatype, StructType) and (parts := _parts(datatype, array, coding)):
-        pairs = zip(datatype.children, parts, strict=True)
-        return Struct(*[to_column(child, *part, dates) for child, part in pairs])
+        arrays, codings = zip(*parts, strict=True)
+        return Struct(*each_field(partial(to_column, dates=dates), datatype.children, arrays, codings))
     if isinstance(datatype, NdArrayType | FixedArrayType) and array.ndim == 1 and _is_ragged(array):
-        lengths, items = _items(array)
-        return datatype.encode(np.split(_values(datatype, items, coding), offsets_of(lengths)[1:-1]))
+        offsets, items = _items(array)
+        with rows_mapped(partial(lists_with, offsets=offsets)):
+            items = _values(datatype, items, coding)
+        return encoded(datatype, np.split(items, offsets[1:-1]))
     if isinstance(datatype, NdArrayType) or is_vector(datatype):
         return _arrays(datatype, _values(datatype, array, coding))
     return _scalars(datatype, array, coding, dates)
@@ -58,7 +63,9 @@ def _optional(datatype: OptionalType, array: NDArray[Any], coding: Coding, dates
         absent = is_no_time(array) if absent is None else absent | is_no_time(array)
     if absent is None:
         return Nullable.of_all(to_column(inner, array, coding, dates))
-    return Nullable.of_present(~absent, to_column(inner, array[~absent], coding, dates))
+    present = ~absent
+    with among(present):
+        return Nullable.of_present(present, to_column(inner, array[present], coding, dates))
 
 
 def _absent(array: NDArray[Any], coding: Coding) -> Bools | None:
@@ -76,15 +83,16 @@ def _is_ragged(array: NDArray[Any]) -> bool:
     return isinstance(h5py.check_vlen_dtype(array.dtype), np.dtype)
 
 
-def _items(array: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The length of each row, and the items of all rows."""
+def _items(array: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
+    """The offset of each row's first item, and the items of all rows."""
     if array.ndim > 1:
-        return np.full(len(array), array.shape[1]), array.reshape(len(array) * array.shape[1], *array.shape[2:])
-    lengths = np.array(list(map(len, array)))
-    items = np.empty(lengths.sum(), h5py.check_vlen_dtype(array.dtype))  # Only this dtype tells of enums and strings.
+        offsets = np.arange(len(array) + 1) * array.shape[1]
+        return offsets, array.reshape(offsets[-1], *array.shape[2:])
+    offsets = offsets_of(list(map(len, array)))
+    items = np.empty(offsets[-1], h5py.check_vlen_dtype(array.dtype))  # Only this dtype tells of enums and strings.
     if len(items):
         np.concatenate([row for row in array if len(row)], out=items)
-    return lengths, items
+    return offsets, items
 
 
 def _parts(record: StructType, array: NDArray[Any], coding: Coding) -> list[tuple[NDArray[Any], Coding]]:
@@ -120,8 +128,9 @@ def _scalars(datatype: DataType, array: NDArray[Any], coding: Coding, dates: str
         names = {code: name.encode() for name, code in members.items()}
         codes, rows = np.unique(array, return_inverse=True)
         texts = [names.get(code, b"%d" % code) for code in codes.tolist()]
-        return _from_text(datatype, texts, "utf-8", dates)[rows]
-    return datatype.from_array(_values(datatype, array, coding))
+        with rows_mapped(lambda bad_codes: bad_codes[rows]):
+            return _from_text(datatype, texts, "utf-8", dates)[rows]
+    return from_array(datatype, _values(datatype, array, coding))
 
 
 def _values(datatype: DataType, array: NDArray[Any], coding: Coding) -> NDArray[Any]:
@@ -142,17 +151,17 @@ def _require_present(datatype: DataType, array: NDArray[Any], coding: Coding) ->
     if isinstance(datatype, NdArrayType) or is_vector(datatype):
         remedy = "a list of optional items, like list[float | None]"
     stored = brief(array[missing][:1].tolist()[0])
-    raise BadValue(
-        f"expected {datatype.name}, got {stored}, which is a fill or missing value, or outside the valid range; "
-        f"declare it as {remedy}"
-    )
+    cause = "which is a fill or missing value, or outside the valid range"
+    rows = missing.reshape(len(array), -1).any(axis=1)
+    raise BadRows(f"expected {datatype.name}, got {stored}, {cause}; declare it as {remedy}", np.asarray(rows))
 
 
 def _strings(datatype: DataType, characters: NDArray[Any], coding: Coding) -> list[bytes]:
     """The string in each row of an array of characters, without the fill characters that pad it."""
     absent = _absent(characters, coding)
     if absent is not None:
-        _require_present(datatype, characters[absent], coding)
+        with among(absent):
+            _require_present(datatype, characters[absent], coding)
     if not characters.size:
         return [b""] * len(characters)
     strings: list[bytes] = np.ascontiguousarray(characters).view(f"S{characters.shape[1]}")[:, 0].tolist()

@@ -5,7 +5,8 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from mapred.columns.column import Column, offsets_of
+from mapred.batch.bad_rows import each_field, prefixed
+from mapred.columns.column import Column, Ints, offsets_of
 from mapred.errors import BadValue
 from mapred.io.arrays import batch_rows, size_limit
 from mapred.io.hdf5.columns import to_column
@@ -51,9 +52,10 @@ class Hdf5Reader(Reader):
             wanted = range(start, min(start + step, file_range.stop))
             slabs = with_files(partial(self._slabs, layout, wanted))
             rows = min(len(slab.array) for slab in slabs.values())
+            records = partial(self._records, layout, slabs)
             for batch in _batches(layout, slabs, rows):
-                yield from self.bisect_bad_rows(partial(self._records, layout, slabs), batch, start + batch.start)
-            del slabs  # The next ones would be read beside them.
+                yield from self.bisect_bad_rows(records, batch, start + batch.start, _take)
+            del slabs, records  # The next ones would be read beside them.
             start += rows
             step = min(most_rows, 2 * rows)  # Where fewer rows fit than were wanted, the next ones are likely alike.
 
@@ -82,7 +84,9 @@ class Hdf5Reader(Reader):
             rows = rows[: len(slabs[name].array)]
         return slabs
 
-    def _records(self, layout: Layout, slabs: dict[str, Slab], rows: range) -> Column:
+    def _records(self, layout: Layout, slabs: dict[str, Slab], rows: range | Ints) -> Column:
+        index = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+
         def leaf(field: Field, location: Location | None) -> Column:
             if location is None:
                 return field.without_column(len(rows))
@@ -90,13 +94,13 @@ class Hdf5Reader(Reader):
             for step in location.steps:
                 if isinstance(step, str) and coding.fills:
                     coding = coding.member(step)
-            array = location.pick(slabs[location.dataset].array[rows.start : rows.stop])
+            array = location.pick(slabs[location.dataset].array[index])
             try:
                 return to_column(field.datatype, array, coding, self.options.dates)
             except BadValue as error:
-                raise BadValue(f"in {location}, {error}") from None
+                raise prefixed(str(location), error) from None
 
-        return nested(self.datatype, map(leaf, layout.fields, layout.locations))
+        return nested(self.datatype, iter(each_field(leaf, layout.fields, layout.locations)))
 
 
 @lru_cache(maxsize=1)
@@ -108,6 +112,10 @@ def _layout_of(reader: Hdf5Reader) -> Layout:
     inputs = Inputs.of(reader.inputs)
     limit = size_limit(reader.memory)
     return with_files(lambda files: Layout(files, reader.path, reader.datatype, fields, group, inputs, limit))
+
+
+def _take(rows: range | Ints, positions: Ints) -> Ints:
+    return positions + rows.start if isinstance(rows, range) else rows[positions]
 
 
 def _batches(layout: Layout, slabs: dict[str, Slab], rows: int) -> Iterator[range]:

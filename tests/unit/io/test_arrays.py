@@ -85,5 +85,5 @@ def test_an_enormous_row_is_refused_before_it_is_read():
         file.create_dataset("x", (2, 1 << 30), "i8")
     np.lib.format.open_memmap("in.npy", "w+", "i1", (1, 1 << 23))  # It is 8 times as large once it is converted.
     assert "a row of /x, whose shape is (2, 1073741824), takes 8,589,934,592 bytes" in refusal("in.h5", Rest)
-    assert "limit of 32 MiB; save it with more and smaller rows, or raise --memory to 256M" in refusal("in.npy", Rest)
+    assert "limit of 32 MiB; save it with more and smaller rows, or raise --memory to 192M" in refusal("in.npy", Rest)
     os.remove("in.npy")

@@ -3,6 +3,7 @@
 import random
 from datetime import date, datetime, timedelta
 from typing import Annotated, NamedTuple
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -12,6 +13,7 @@ from harness.hdf5 import complaint, values, with_attributes
 from numpy.typing import NDArray
 
 from mapred import Shape
+from mapred.io.hdf5 import reader
 
 Pair = Annotated[NDArray[np.float64], Shape(2)]
 BARE = "This is a netCDF dimension but not a netCDF variable.         3"
@@ -203,3 +205,23 @@ def test_times_that_a_datetime_would_misstate_are_refused(number, units, calenda
 def test_missing_times():
     path = with_attributes([1, np.nan, -1], units="days since 2000-01-01", _FillValue=-1)
     assert values(path, date | None) == [date(2000, 1, 2), None, None]
+
+
+@pytest.mark.parametrize("kind", [float, list[int], list[list[int]], tuple[int, int] | None, Pair])
+def test_missing_values_are_skipped_in_bulk(kind, monkeypatch):
+    shape = {float: (), list[list[int]]: (2, 2)}.get(kind, (2,))
+    stored = np.random.default_rng(0).integers(0, 6, (500, *shape))
+    convert = Mock(wraps=reader.to_column)
+    monkeypatch.setattr(reader, "to_column", convert)
+    found = values(with_attributes(stored, _FillValue=0), kind, errors="skip")
+    assert [np.asarray(row).tolist() for row in found if row is not None] == [
+        row.tolist() for row in stored if row.all()
+    ]
+    assert convert.call_count == 2
+
+
+def test_a_file_in_which_every_array_is_missing():
+    paths = [with_attributes([row], f"{row[0]}.h5", _FillValue=0) for row in ([0, 0], [1, 2])]
+    for split in None, 500:
+        absent, present = values(paths, Annotated[NDArray[np.int64], Shape(None)] | None, split=split)
+        assert (absent, present.tolist()) == (None, [1, 2])
