@@ -2,17 +2,19 @@
 # pyright: reportOverlappingOverload=false
 """Ready-made reducers for any key. All but `count` pass over None, and give None for a key that has nothing else."""
 
+from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Protocol, SupportsFloat, TypeVar, cast, overload
+from typing import Any, Protocol, SupportsFloat, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred import Batch, Groups, UsageError, pairs, reducer
-
-if TYPE_CHECKING:
-    from mapred.udf.functions import Reducer
+from mapred import Batch, Groups, pairs, reducer
+from mapred.batch.groups import means, partial_sums, partial_sums_for_mean, totals
+from mapred.batch.quantiles import require_quantile
+from mapred.udf import functions
+from mapred.udf.signatures import Call
 
 __all__ = ["count", "distinct_count", "max", "mean", "min", "quantile", "sum"]
 
@@ -46,27 +48,47 @@ class _Average(Protocol):
     def __call__(self, groups: Groups[K, Number | None], /) -> Batch[float | None]: ...
 
 
-def _typed_as_sum(function: object) -> "Reducer[_Sum, None]":
-    return cast("Reducer[_Sum, None]", function)
-
-
-def _typed_as_average(function: object) -> "Reducer[_Average, None]":
-    return cast("Reducer[_Average, None]", function)
+def _typed_as_average(function: object) -> functions.Reducer[_Average, None]:
+    return cast("functions.Reducer[_Average, None]", function)
 
 
 def _added(groups: Groups[K, V]) -> Batch[V]:
     return groups.sum()
 
 
-def _divided(states: Batch[tuple[V, int]]) -> Batch[V]:
-    totals, counts = states.unzip()
-    return totals / counts.array
+def _divided(states: Batch[tuple[V, int]]) -> Batch[Any]:
+    return means(*states.unzip())
 
 
-@_typed_as_sum
+def _partial_sums(groups: Groups[K, V]) -> Batch[Any]:
+    return partial_sums(groups)
+
+
+_partial_sums.__name__ = "sum"  # Stats and messages know a step by this name.
+_in_steps = reducer(combinable=True, merge=_added, finish=totals)(_partial_sums)
+
+
+class Reducer(functions.Reducer[Any, None]):
+    """The class of `sum`, which a step runs by way of partial sums that may pass the range of the values' type.
+
+    Its own function gives totals, for those who call it. Checkpoints know it by that, and by the name of this class.
+    """
+
+    def bound(self, call: Call | None) -> functions.BoundReducer:
+        in_steps = copy(_in_steps)
+        in_steps.options = replace(self.options, finish=_in_steps.options.finish)
+        bound = in_steps.bound(call and call._replace(function=_partial_sums))
+        return replace(bound, finish=bound.finish and bound.finish._replace(name=bound.name))
+
+
+def _run_by_partial_sums(plain: functions.Reducer[Any, None]) -> functions.Reducer[_Sum, None]:
+    return Reducer(plain.signature, plain.options)
+
+
+@_run_by_partial_sums
 @reducer(combinable=True, merge=_added)
 def sum(groups: Groups[K, V]) -> Batch[Any]:
-    """In the values' own type, or for bools as an int. An overflow is an error."""
+    """The sum, in the values' own type or for bools as an int. It is an error if that does not fit."""
     return groups.sum()
 
 
@@ -98,13 +120,12 @@ def distinct_count(groups: Groups[K, V]) -> Batch[int]:
 @reducer(combinable=True, merge=_added, finish=_divided)
 def mean(groups: Groups[K, V]) -> Batch[Any]:
     """A float for numbers, an array of floats for arrays, and a duration for durations."""
-    return pairs(groups.sum(exact=False), groups.count(skip_none=True))
+    return pairs(partial_sums_for_mean(groups), groups.count(skip_none=True))
 
 
-def quantile(q: float, /) -> "Reducer[_Average, None]":
+def quantile(q: float, /) -> functions.Reducer[_Average, None]:
     """The reducer for an exact quantile, linear as in numpy."""
-    if not isinstance(q, int | float | np.floating) or not 0 <= q <= 1:
-        raise UsageError(f"quantile needs a number from 0 to 1, such as 0.5 for the median, not {q!r}")
+    require_quantile(q)
 
     def of_groups(groups: Groups[K, V]) -> Batch[Any]:
         return groups.quantile(q)

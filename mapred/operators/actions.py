@@ -1,11 +1,14 @@
 """Collectives that give every rank the same answer about a dataset."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mapred.batch.groups import sum_of_rows
+from mapred.batch import sums
 from mapred.columns.column import Column, concat
+from mapred.columns.group_ids import TaggedValues
 from mapred.columns.shapes import row_shapes
 from mapred.errors import UsageError
 from mapred.execution.job import Job
@@ -14,6 +17,7 @@ from mapred.shuffle.exchange import allgathered, exchange_all
 from mapred.types.datatype import DataType
 
 _GATHERED_BYTES, _FEWEST_GATHERED = 1 << 20, 4  # Of partial sums, on one rank at once.
+_OBJECT_BYTES = 1 << 10  # About what the objects around a column take.
 
 
 def count(job: Job, pipeline: Pipeline) -> int:
@@ -21,17 +25,38 @@ def count(job: Job, pipeline: Pipeline) -> int:
 
 
 def total(job: Job, pipeline: Pipeline) -> Any:
+    """Collective: the sum of all records. Only that has to fit their type, and not what lies on any one rank."""
     try:
-        datatype, _ = sum_of_rows(pipeline.datatype, pipeline.datatype.empty())
+        datatype, _ = _added(pipeline.datatype, [pipeline.datatype.empty()])
     except TypeError:
         raise UsageError(
             f"sum needs numbers, or arrays or records of them, but {pipeline.producer} {pipeline.datatype.name}"
         ) from None
-    sums = [sum_of_rows(pipeline.datatype, column)[1] for column in pipeline.in_any_order(job, "sum")]
-    mine = sum_of_rows(datatype, concat(sums))[1] if sums else datatype.empty()
-    if row_shapes(mine):
+    held: list[Column] = []
+    nbytes = 0
+    for column in pipeline.in_any_order(job, "sum"):
+        held.append(_added(pipeline.datatype, [column]).column)
+        nbytes += held[-1].nbytes + _OBJECT_BYTES
+        if nbytes > _GATHERED_BYTES:
+            held = [_added(datatype, held).column]
+            nbytes = 0
+    mine = _added(datatype, held).column if held else datatype.empty()
+    if row_shapes(pipeline.datatype.empty()):
         mine = _summed_onto_few_ranks(job, datatype, mine)
-    return datatype.decode(sum_of_rows(datatype, allgathered(job.comm, mine))[1])[0]
+    else:
+        mine = mine.map_rows(_without_width)
+    result = sums.totals(*_added(datatype, [allgathered(job.comm, mine)]), lambda _: "the sum")
+    return result.datatype.decode(result.column)[0]
+
+
+def _added(datatype: DataType, columns: Sequence[Column]) -> sums.Typed:
+    """Add up all rows, which may be partial sums already, into one partial sum."""
+    return sums.partials(datatype, [TaggedValues(np.zeros(len(column), np.int32), column) for column in columns], 1)
+
+
+def _without_width(array: NDArray[Any]) -> NDArray[Any]:
+    """Give a scalar's carry, of width 0 or 1, as one number. The ranks then need no collective to agree on a width."""
+    return array.sum(axis=1) if array.ndim == 2 else array
 
 
 def _summed_onto_few_ranks(job: Job, datatype: DataType, mine: Column) -> Column:
@@ -42,7 +67,7 @@ def _summed_onto_few_ranks(job: Job, datatype: DataType, mine: Column) -> Column
     while rows and holders > fan_in:
         counts = len(mine) * (np.arange(comm.size) == comm.rank // fan_in)
         mine, holders = exchange_all(comm, mine, counts, job.memory.round), -(-holders // fan_in)
-        mine = sum_of_rows(datatype, mine)[1] if len(mine) else mine
+        mine = _added(datatype, [mine]).column if len(mine) else mine
     return mine
 
 

@@ -28,7 +28,7 @@ def quantile_from_disk(runner: ReducerRunner, large: LargeKey, q: float) -> Colu
     present = Store(memory, _without_none(large))
     if not (count := present.rows):
         return runner.types.gives.datatype.encode([None])
-    below, fraction = divmod(q * (count - 1), 1)
+    below, fraction = divmod(float(q) * (count - 1), 1)
     wanted = np.array([below, min(below + 1, count - 1), count - 1], np.int64)
     picked = []
     for column in external_sort.sort(present, Order.of(datatype), memory):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 import pytest
-from harness import app, full, mapred, on_ranks, succeeded
+from harness import app, full, mapred, on_ranks, rows, succeeded
 
 from mapred import Context, Digits, JobError, UsageError, reducers
 
@@ -87,6 +87,35 @@ def test_a_mean_does_not_overflow_where_a_sum_does():
                 data.reduce(reducers.sum)
 
 
+@pytest.mark.parametrize("options", [{}, full({"memory": "1M"}), full({"exchange": "grid"})])
+@on_ranks(3)
+def test_a_sum_that_fits_may_overflow_on_a_rank(options):
+    cases = [
+        (int, 2**62),
+        (np.int8, np.int8(100)),
+        (float, 2.0**1023),
+        (Annotated[Decimal, Digits(4, 2)], Decimal(60)),
+        (timedelta, timedelta(microseconds=2**62)),
+    ]
+    copies = 30_000 if "memory" in options else 300
+    with Context(**options) as ctx:
+        for kind, large in cases:
+            heavy = [("heavy", value) for value in [[large], [-large], []][ctx.rank] * copies]
+            light = [(str(key), large - large) for key in range(copies)]
+            data = ctx.from_local([*heavy, *light], tuple[str, kind])
+            for reducer in reducers.sum, reducers.mean:
+                assert {value for _, value in data.reduce(reducer).collect()} == {large - large}
+            assert data.values().sum() == large - large
+            too_much = ctx.from_local([("k", large)], tuple[str, kind])
+            (mean,) = too_much.reduce(reducers.mean).values().collect()
+            assert mean == large
+            if kind is not float:
+                with pytest.raises(JobError, match="key 'k': sum: the sum"):
+                    too_much.reduce(reducers.sum)
+                with pytest.raises(JobError, match="the sum"):
+                    too_much.values().sum()
+
+
 @pytest.mark.parametrize("q", [0.3, full(0), full(1)])
 @on_ranks(3)
 def test_a_quantile_of_keys_that_outgrow_the_budget(q):
@@ -103,11 +132,11 @@ def test_a_quantile_of_keys_that_outgrow_the_budget(q):
 @pytest.mark.parametrize("copies", [1, 40_001])
 @on_ranks(3)
 def test_a_median_beside_infinities(copies):
-    columns = [[1.0, 2.0, np.inf], [1.0, np.inf], [np.inf, np.inf], [-np.inf, 1.0], [-np.inf, np.inf]]
+    columns = [[1.0, 2.0, np.inf], [1.0, np.inf], [np.inf, np.inf], [-np.inf, 1.0], [-np.inf, np.inf], [-1e308, 1e308]]
     with Context(memory="1M") as ctx:
         rows = [(key, value) for key, column in enumerate(columns) for value in column * copies]
         found = ctx.from_local(rows[ctx.rank :: ctx.size], tuple[int, float]).reduce(reducers.quantile(0.5)).collect()
-    assert dict(found) == pytest.approx({0: 2.0, 1: np.inf, 2: np.inf, 3: -np.inf, 4: np.nan}, nan_ok=True)
+    assert dict(found) == pytest.approx({0: 2.0, 1: np.inf, 2: np.inf, 3: -np.inf, 4: np.nan, 5: 0.0}, nan_ok=True)
 
 
 @on_ranks(1)
@@ -135,6 +164,19 @@ def test_values_that_make_no_sense_are_refused_at_the_call():
             texts.reduce(reducers.quantile)
     with pytest.raises(UsageError, match="from 0 to 1"):
         reducers.quantile(50)
+
+
+@pytest.mark.parametrize("flags", [["--no-combine"], full(["--no-combine", "--balancer", "steal"])])
+def test_the_pieces_of_a_split_key_may_overflow(flags):
+    source = app("""
+    from mapred import reducers
+
+    @job
+    def main(ctx: Context) -> Dataset[tuple[int, np.int8]]:
+        values = ctx.range(60_000).map(lambda n: (0, 100 if n % 3 else -100 if n % 2 else 0), tuple[int, np.int8])
+        return values.union(ctx.range(30_000).map(lambda n: (0, -100), tuple[int, np.int8])).reduce(reducers.sum)
+    """)
+    assert rows(source, *flags) == [{"key": 0, "value": 0}]
 
 
 def test_they_pass_check_and_explain():
