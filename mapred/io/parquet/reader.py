@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import accumulate
 from math import ceil
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
@@ -15,13 +15,18 @@ from mapred.batch.arrow.buffers import fixed_width
 from mapred.batch.arrow.table import TableConverter
 from mapred.batch.bad_rows import each_field, prefixed
 from mapred.columns.chunk import Origin
-from mapred.columns.column import Column, Dictionary, Ints
+from mapred.columns.column import Column, Dictionary, Ints, Struct
+from mapred.columns.nested import Nullable
 from mapred.errors import BadValue
 from mapred.io.parquet import int96
 from mapred.io.parquet.calendar import OldCalendar, old_calendar
-from mapred.io.parquet.row_group import NANOSECONDS, RowGroup, open_reader
+from mapred.io.parquet.decoding import damaged, open_reader
+from mapred.io.parquet.row_group import NANOSECONDS, RowGroup, Selection, batch_bytes
 from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.streams import compression_of
+from mapred.types.datatype import DataType
+from mapred.types.fields import is_vector
+from mapred.types.nested import OptionalType
 
 _CHUNK_ROWS = 1 << 17  # More than other sources give at once, since a row costs so little to read.
 _SHORT_TEXT = 100
@@ -30,10 +35,8 @@ _SHORT_TEXT = 100
 class _Layout(NamedTuple):
     """What a file's footer says, for one record type."""
 
-    footer: Any
+    selection: Selection
     converter: TableConverter
-    columns: dict[int, str]
-    """The position of each leaf of the schema that is needed, and the name of the column that it is in."""
     calendar: OldCalendar | None
 
 
@@ -42,10 +45,11 @@ class ParquetReader(Reader):
 
     def inspect(self) -> None:
         with self._open() as (_, layout):
-            groups = map(layout.footer.row_group, range(layout.footer.num_row_groups))
+            footer = layout.selection.footer
+            groups = map(footer.row_group, range(footer.num_row_groups))
             sizes = [(group.num_rows, max(0, group.total_byte_size)) for group in groups]
-            if any(rows < 0 for rows, _ in sizes) or sum(rows for rows, _ in sizes) != layout.footer.num_rows:
-                raise _damaged("its row groups do not add up to its number of rows")
+            if any(rows < 0 for rows, _ in sizes) or sum(rows for rows, _ in sizes) != footer.num_rows:
+                raise damaged("its row groups do not add up to its number of rows")
         self._firsts = [0, *accumulate(rows for rows, _ in sizes)]
         total = max(1, sum(nbytes for _, nbytes in sizes))
         self._ends = [self.size * end // total for end in accumulate(nbytes for _, nbytes in sizes)]
@@ -56,17 +60,18 @@ class ParquetReader(Reader):
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         first, stop = self._firsts[file_range.start : file_range.start + 2]
-        with self._open() as (source, (footer, converter, columns, calendar)):
+        with self._open() as (source, (selection, converter, calendar)):
+            limit = batch_bytes(self.memory, len(selection.columns)) // 2
 
             def convert(batch: pa.RecordBatch) -> Column:
                 return converter.column(_with_exact_times(batch, calendar))
 
-            for batch in RowGroup(source, footer, file_range.start, columns).batches(self.memory):
+            for batch in RowGroup(source, selection, file_range.start, first, self.memory).batches():
                 for column, origin in self.bisect_bad_rows(convert, converter.with_index(batch, first), first, _take):
-                    yield from _in_pieces(column, origin, self.memory.decoded // 2)
+                    yield from _in_pieces(column, origin, limit)
                 first += len(batch)
         if first != stop:
-            raise _damaged(f"a row group that should end at row {stop:,} ends at {first:,}")
+            raise damaged(f"a row group that should end at row {stop:,} ends at {first:,}")
 
     @contextmanager
     def _open(self) -> Iterator[tuple[pa.NativeFile, _Layout]]:
@@ -79,7 +84,7 @@ class ParquetReader(Reader):
         except (PermissionError, MemoryError):
             raise
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise _damaged(str(error).strip()) from None
+            raise damaged(str(error).strip()) from None
 
 
 @lru_cache(maxsize=1)  # A rank reads a file's row groups one after another, and the footers of many would add up.
@@ -101,7 +106,21 @@ def _layout(reader: ParquetReader, version: object) -> _Layout:
         for position, path in enumerate(file.column_paths)
         if any(tuple(path[:depth]) in needed for depth in range(1, len(path) + 1))
     }
-    return _Layout(footer, converter, columns, old_calendar(footer))
+    selection = Selection(footer, columns, _fixed_bytes(reader.datatype.empty()), _pads_nulls(reader.datatype))
+    return _Layout(selection, converter, old_calendar(footer))
+
+
+def _fixed_bytes(column: Column) -> int:
+    """Add up what every row of a column's type takes, whatever it holds."""
+    if isinstance(column, Struct | Nullable):
+        return sum(map(_fixed_bytes, column.children))
+    return column.width or 0
+
+
+def _pads_nulls(datatype: DataType) -> bool:
+    """Tell whether an array with a Shape(None) may be null, and so take room that neither file nor type shows."""
+    optionals = (part for part in datatype.walk() if isinstance(part, OptionalType))
+    return any(is_vector(inner) and None in inner.dims for part in optionals for inner in part.walk())
 
 
 def _take(batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:
@@ -158,7 +177,3 @@ def _longest_entry(column: Column) -> int:
     if isinstance(column, Dictionary):
         return int(column.values.lengths.max())
     return max(map(_longest_entry, column.children), default=0)
-
-
-def _damaged(detail: str) -> BadValue:
-    return BadValue(f"is truncated, damaged or not Parquet ({detail}); get a whole copy")

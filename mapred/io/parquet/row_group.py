@@ -1,137 +1,189 @@
 """One row group of a Parquet file as Arrow's record batches, each of a bounded size once it is decoded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
+from numpy.typing import NDArray
 
-# The class that pyarrow.parquet wraps. That module also loads the clients of S3, Azure and Google, which takes long.
-from pyarrow._parquet import FileMetaData, ParquetReader  # type: ignore[import-untyped]
-
-from mapred.batch.arrow import buffers
-from mapred.columns.column import SPAN_BYTES, Column, Primitive, array_of
+from mapred.columns.column import Column, Primitive, array_of
+from mapred.io.arrays import size_limit
+from mapred.io.parquet import large_pages
+from mapred.io.parquet.chunk_sizes import USUAL_PAGE, ChunkScan, ChunkSizes, has_dictionary, too_large_row
+from mapred.io.parquet.decoding import POOL, open_reader
 from mapred.storage.memory import Memory
 from mapred.storage.spill_file import SpillFile
 
 NANOSECONDS = "\0"
 """Starts the name of the second copy of a column that has INT96 timestamps. See `int96`."""
-POOL = pa.system_memory_pool()
-"""numpy's allocator, so that each can use what the other has freed. Arrow's own keeps tens of megabytes to itself."""
 
 _BUFFER_BYTES = 1 << 20
-_PAGE_BYTES = 5 << 18  # Writers end a page, and give up on a dictionary, soon after 1 MB.
-_INDEX_BYTES = 3  # The most that an index into a dictionary of that size takes. A plain byte string takes 4 at least.
+_INDEX_BYTES = 3  # The most that an index into a usual dictionary takes. A plain byte string takes 4 at least.
 _MOST_INDICES = 10 << 20  # Beyond so many bytes, what might be plain byte strings among them is too much to risk.
 _DECODER_BYTES = 32 << 10  # What Arrow's reader of a column takes beside its pages.
 _SPARE_BYTES = 16 << 20  # For pages, out of the memory that is promised on top of the budget.
-_LEVEL_BYTES = 4  # Each value's definition and repetition level.
-_WIDTHS = {"BOOLEAN": 1, "FLOAT": 4, "INT96": 16}  # The others take 8 bytes, once a date or an int has been widened.
-_FIRST_ROWS = 16
-_WORST_BATCH = 4  # How many times too large a batch may be, if every row has the longest text that was seen.
+_BATCH_BYTES_PER_COLUMN = 16 << 10  # Each column of a batch takes a few calls, which a few rows would not repay.
+_UNSCANNED_BATCHES = 2  # Chunks are not looked into while they could add only so many batches' worth to one.
 
 
-def open_reader(source: pa.NativeFile, footer: FileMetaData | None = None, unit: str = "us", **options: Any) -> Any:
-    """`unit` is that of INT96 timestamps."""
-    reader = ParquetReader(POOL)
-    reader.open(
-        source,
-        metadata=footer,
-        pre_buffer=False,
-        coerce_int96_timestamp_unit=unit,
-        page_checksum_verification=True,
-        **options,
-    )
-    return reader
+class Selection(NamedTuple):
+    """The part of a file that is read."""
+
+    footer: Any
+    columns: Mapping[int, str]
+    """The position of each leaf of the schema that is needed, and the name of the column that it is in."""
+    least_row_bytes: int = 0
+    """What a row takes once it is converted, even if it is null or lacks columns."""
+    pads_nulls: bool = False
+    """Whether a null may be converted to as many zeros as the largest row has numbers."""
+
+
+def batch_bytes(memory: Memory, columns: int) -> int:
+    """Give the size of a decoded batch. It grows with the number of columns, as far as the budget allows."""
+    return max(memory.decoded, min(columns * _BATCH_BYTES_PER_COLUMN, memory.budget // 16))
 
 
 class RowGroup:
-    def __init__(self, source: pa.NativeFile, footer: FileMetaData, index: int, columns: Mapping[int, str]) -> None:
-        """`columns` has the position of each leaf of the schema to read, and the name of the column that it is in."""
-        self._source, self._footer, self._index, self._names = source, footer, index, columns
+    def __init__(self, source: pa.NativeFile, selection: Selection, index: int, first: int, memory: Memory) -> None:
+        """`first` is the number that the group's first row has in the file."""
+        self._source = source
+        self._selection = selection
+        self._index = index
+        self._memory = memory
+        footer, columns = selection[:2]
         if columns:
             # Reading no rows raises an error if a chunk's description is damaged. `column` would abort the process.
             next(open_reader(source, footer, buffer_size=1).iter_batches(0, [index], columns, use_threads=False), None)
         group = footer.row_group(index)
-        self._rows: int = group.num_rows
+        self._rows = range(first, first + group.num_rows)
         self._chunks = {column: group.column(column) for column in columns}
-        self._dictionaries = [column for column, chunk in self._chunks.items() if _is_all_dictionary(chunk)]
+        self._dictionaries = {column for column, chunk in self._chunks.items() if _is_all_dictionary(chunk)}
+        self._batch_bytes = batch_bytes(memory, len(columns))
+        self._with_large_pages: set[int] = set()
+        """The columns that are read without Arrow's reader, each in a pass of its own."""
+        self._readers: dict[tuple[str, bool], Any] = {}
 
-    def batches(self, memory: Memory) -> Iterator[pa.RecordBatch]:
+    def batches(self) -> Iterator[pa.RecordBatch]:
         """They end early if the file is damaged."""
-        passes = self._passes(memory.working + _SPARE_BYTES)
+        sizes = self._sizes(self._chunks)
+        self._with_large_pages = {column for column in sizes if self._has_large_pages(column, sizes[column])}
+        passes = self._passes(sizes)
         if len(passes) > 1:
-            self._dictionaries = []  # Every batch would hold them all.
-        row_bytes = sum(map(self._row_bytes, self._chunks))
-        step = max(1, min(self._rows, int(memory.decoded / max(8, row_bytes))))
-        step = -(-self._rows // -(-self._rows // step))  # Of equal length, so that the last is not tiny.
+            dictionaries = self._dictionaries
+            self._dictionaries = set()  # Every batch would hold them all.
+            sizes |= self._sizes(dictionaries)
+        cuts = self._cuts(list(sizes.values()))
         if len(passes) == 1:
-            return self._decoded(passes[0], step)
-        file = SpillFile(memory)
-        spilled = [[file.write(_serialized(batch)) for batch in self._decoded(columns, step)] for columns in passes]
+            return self._decoded(passes[0], cuts)
+        file = SpillFile(self._memory)
+        spilled = [[file.write(_serialized(batch)) for batch in self._decoded(columns, cuts)] for columns in passes]
         return (_side_by_side([part.load() for part in parts]) for parts in zip(*spilled, strict=False))
 
-    def _passes(self, limit: int) -> list[list[int]]:
+    def _sizes(self, columns: Iterable[int]) -> dict[int, ChunkSizes]:
+        schema = self._selection.footer.schema
+        allowance = _UNSCANNED_BATCHES * self._batch_bytes // max(1, len(self._chunks))
+        if self._selection.pads_nulls:
+            allowance = 0
+        sizes = {}
+        for column in columns:
+            scan = ChunkScan(self._source, self._chunks[column], schema.column(column), self._rows, self._memory)
+            sizes[column] = scan.sizes(allowance, as_dictionary=column in self._dictionaries)
+        return sizes
+
+    def _has_large_pages(self, column: int, sizes: ChunkSizes) -> bool:
+        if sizes.largest_page <= max(self._memory.decoded, self._memory.working // 4):
+            return False
+        return large_pages.can_read(self._source, self._chunks[column], self._selection.footer.schema.column(column))
+
+    def _passes(self, sizes: Mapping[int, ChunkSizes]) -> list[list[int]]:
         """The columns in sets that can be read together. Arrow holds a page and a dictionary for each."""
         passes: list[list[int]] = [[]]
         held = 0
-        for _, leaves in groupby(self._chunks, self._names.__getitem__):
+        others = [column for column in self._chunks if column not in self._with_large_pages]
+        for _, leaves in groupby(others, self._selection.columns.__getitem__):
             columns = list(leaves)
-            nbytes = sum(_reader_bytes(self._chunks[column]) for column in columns)
-            if held and held + nbytes > limit:
+            nbytes = sum(_reader_bytes(self._chunks[column], sizes[column].largest_page) for column in columns)
+            if held and held + nbytes > self._memory.working + _SPARE_BYTES:
                 passes.append([])
                 held = 0
             passes[-1] += columns
             held += nbytes
-        return passes
+        alone = [[column] for column in sorted(self._with_large_pages)]
+        return alone if alone and not others else passes + alone
 
-    def _decoded(self, columns: list[int], step: int) -> Iterator[pa.RecordBatch]:
-        batches = self._read(columns, step, self._dictionaries)
-        if not (int96 := [column for column in columns if self._chunks[column].physical_type == "INT96"]):
+    def _cuts(self, sizes: Sequence[ChunkSizes]) -> "_Cuts":
+        starts, row_bytes = _summed([ChunkSizes.even(0), *sizes])[:2]
+        largest = int(row_bytes.argmax())
+        if row_bytes[largest] > size_limit(self._memory):
+            raise too_large_row(f"row {self._rows.start + starts[largest]}", int(row_bytes[largest]), self._memory)
+        least = max(8, self._selection.least_row_bytes)
+        if self._selection.pads_nulls:
+            least += sum(each.largest_row for each in sizes)
+        return _Cuts(np.append(starts, len(self._rows)), np.maximum(row_bytes, least), self._batch_bytes)
+
+    def _decoded(self, columns: list[int], cuts: "_Cuts") -> Iterator[pa.RecordBatch]:
+        if self._with_large_pages.intersection(columns):
+            leaf = self._selection.footer.schema.column(columns[0])
+            yield from large_pages.LargePages(self._source, self._chunks[columns[0]], leaf).batches(cuts.lengths())
+            return
+        batches = self._read(columns, cuts, "us")
+        names = self._selection.columns
+        with_int96 = {names[column] for column in columns if self._chunks[column].physical_type == "INT96"}
+        if not with_int96:
             yield from batches
             return
-        whole = {self._names[column] for column in int96}
-        again = [column for column in columns if self._names[column] in whole]
-        for batch, fine in zip(batches, self._read(again, step, self._dictionaries, "ns"), strict=True):
-            for name, array in zip(fine.schema.names, fine.columns, strict=True):
-                batch = batch.append_column(NANOSECONDS + name, array)
-            yield batch
+        again = [column for column in columns if names[column] in with_int96]
+        for batch, fine in zip(batches, self._read(again, cuts, "ns"), strict=True):
+            marked = [NANOSECONDS + name for name in fine.schema.names]
+            yield pa.RecordBatch.from_arrays(batch.columns + fine.columns, batch.schema.names + marked)
 
-    def _read(self, columns: list[int], step: int, dictionaries: list[int], unit: str = "us") -> Iterator[Any]:
+    def _read(self, columns: list[int], cuts: "_Cuts", unit: str) -> Iterator[pa.RecordBatch]:
         # With no buffer, Arrow reads a column's whole chunk at once, which spares it a copy.
-        small = all(self._chunks[column].total_compressed_size <= _PAGE_BYTES for column in columns)
-        reader = open_reader(
-            self._source, self._footer, unit, read_dictionary=dictionaries, buffer_size=0 if small else _BUFFER_BYTES
-        )
-        batches: Iterator[Any] = reader.iter_batches(step, [self._index], columns, use_threads=False)
-        return batches
+        is_small = all(self._chunks[column].total_compressed_size <= USUAL_PAGE for column in columns)
+        if (unit, is_small) not in self._readers:  # Opening one takes time for every column of the file.
+            options = {"read_dictionary": self._dictionaries, "buffer_size": 0 if is_small else _BUFFER_BYTES}
+            self._readers[unit, is_small] = open_reader(self._source, self._selection.footer, unit, **options)
+        reader = self._readers[unit, is_small]
+        batches = None
+        for wanted in cuts.lengths():
+            while wanted > 0:  # Arrow cuts a batch short where a dictionary has changed.
+                reader.set_batch_size(wanted)
+                batches = batches or reader.iter_batches(wanted, [self._index], columns, use_threads=False)
+                batch = next(batches, None)
+                if batch is None:
+                    return
+                wanted -= len(batch)
+                yield batch
 
-    def _row_bytes(self, column: int) -> float:
-        """What a row of this column takes in a batch. A few bytes in the file can stand for far more."""
-        chunk = self._chunks[column]
-        values: float = max(1, chunk.num_values / self._rows)
-        if chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
-            return values * (_LEVEL_BYTES + max(16, int(self._footer.schema.column(column).length)))
-        if chunk.physical_type != "BYTE_ARRAY":
-            return values * (_LEVEL_BYTES + _WIDTHS.get(chunk.physical_type, 8))
-        if column in self._dictionaries:
-            return values * (_LEVEL_BYTES + 4)
-        text: float = chunk.total_uncompressed_size / self._rows
-        if _has_dictionary(chunk) or "DELTA_BYTE_ARRAY" in chunk.encodings:
-            text = max(text, values * self._longest_text(column) / _WORST_BATCH)
-        return values * (_LEVEL_BYTES + SPAN_BYTES) + text
 
-    def _longest_text(self, column: int) -> int:
-        """In the column's dictionary, or else in its first rows."""
-        as_dictionary = [column] if _reads_as_dictionary(self._chunks[column]) else []
-        first = next(self._read([column], _FIRST_ROWS, as_dictionary), None)
-        if first is None:
-            return 0
-        array = next(buffers.innermost(first.columns))
-        text = array.dictionary if pa.types.is_dictionary(array.type) else array
-        is_text = text.type in buffers.STRINGS + buffers.BINARIES  # It may be a decimal.
-        return int(buffers.binary(text).lengths.max(initial=0)) if is_text else 0
+class _Cuts:
+    """Cuts rows into batches of equal size, so that the last is not tiny. None is over the limit by more than a row."""
+
+    def __init__(self, bounds: NDArray[np.int64], row_bytes: NDArray[np.float64], limit: int) -> None:
+        """The rows from each of the bounds to the next take `row_bytes` each."""
+        self._bounds = bounds.astype(np.float64)
+        self._ends = np.append(0, np.cumsum(np.diff(bounds) * row_bytes))
+        self._count = ceil(self._ends[-1] / limit)
+
+    def lengths(self) -> Iterator[int]:
+        start = 0
+        for batch in range(1, self._count + 1):
+            stop = round(np.interp(self._ends[-1] * (batch / self._count), self._ends, self._bounds))
+            if stop > start:
+                yield stop - start
+            start = stop
+
+
+def _summed(sizes: Sequence[ChunkSizes]) -> ChunkSizes:
+    """Add up the sizes that several columns give the same rows."""
+    row_bytes = np.concatenate([each.row_bytes for each in sizes])
+    starts = np.concatenate([each.starts for each in sizes])
+    changes = np.where(starts == 0, row_bytes, np.diff(row_bytes, prepend=0))
+    distinct, stretches = np.unique(starts, return_inverse=True)
+    return ChunkSizes(distinct, np.cumsum(np.bincount(stretches, changes)))
 
 
 def _serialized(batch: pa.RecordBatch) -> Primitive:
@@ -147,23 +199,17 @@ def _side_by_side(serialized: Sequence[Column]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([array for batch in batches for array in batch.columns], names)
 
 
-def _reader_bytes(chunk: Any) -> int:
+def _reader_bytes(chunk: Any, largest_page: int) -> int:
     """A page as it is stored and decompressed, and a dictionary as it is decoded, indexed and handed over."""
-    copies = 1 + _has_dictionary(chunk) + 3 * _is_all_dictionary(chunk)
-    stored, page = min(chunk.total_compressed_size, _PAGE_BYTES), min(chunk.total_uncompressed_size, _PAGE_BYTES)
-    return int(_DECODER_BYTES + stored + copies * page)
-
-
-def _has_dictionary(chunk: Any) -> bool:
-    return not {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}.isdisjoint(chunk.encodings)
-
-
-def _reads_as_dictionary(chunk: Any) -> bool:
-    is_delta = any(encoding.startswith("DELTA") for encoding in chunk.encodings)
-    return chunk.physical_type == "BYTE_ARRAY" and _has_dictionary(chunk) and not is_delta
+    copies = 1 + has_dictionary(chunk) + 3 * _is_all_dictionary(chunk)
+    page = min(chunk.total_uncompressed_size, max(USUAL_PAGE, largest_page))
+    return int(_DECODER_BYTES + min(chunk.total_compressed_size, page) + copies * page)
 
 
 def _is_all_dictionary(chunk: Any) -> bool:
     """Whether few of its byte strings can be plain ones, which Arrow would have to add to the dictionary."""
-    small = chunk.total_uncompressed_size <= _PAGE_BYTES + min(_INDEX_BYTES * chunk.num_values, _MOST_INDICES)
-    return small and _reads_as_dictionary(chunk)
+    if chunk.physical_type != "BYTE_ARRAY" or not has_dictionary(chunk):
+        return False
+    is_delta = any(encoding.startswith("DELTA") for encoding in chunk.encodings)
+    most = USUAL_PAGE + min(_INDEX_BYTES * chunk.num_values, _MOST_INDICES)
+    return not is_delta and chunk.total_uncompressed_size <= most

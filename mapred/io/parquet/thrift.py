@@ -1,9 +1,11 @@
-"""Thrift's compact protocol, in which a Parquet footer is written. It reads only what Arrow has just written.
+"""Thrift's compact protocol, in which a Parquet file's footer and the headers of its pages are written.
 
 A struct is a dict from each field's id to its type and value. A list is its items' type and its items.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from operator import length_hint
 from typing import Any, TypeAlias
 
 Struct: TypeAlias = dict[int, tuple[int, Any]]
@@ -12,17 +14,37 @@ Path: TypeAlias = tuple[int, ...]
 Edits: TypeAlias = Mapping[Path, Callable[[Struct], Struct]]
 """The structs at these paths are changed and encoded again as soon as they are read, since dicts take far more room."""
 
+MAGIC = b"PAR1"
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
 _RAW_BYTES = {TRUE: 1, FALSE: 1, BYTE: 1, DOUBLE: 8}
 
 
 def decode(data: bytes, edits: Edits | None = None) -> Struct:
-    return _Decoder(data, edits or {}).struct(())
+    """Decode what Arrow has just written, which is not checked."""
+    return _Decoder(iter(data), edits or {}).struct(())
+
+
+def decode_start(data: bytes) -> tuple[Struct, int] | None:
+    """Decode the struct that any bytes start with, and give its length. It is None if they hold no whole struct."""
+    rest = iter(data)
+    try:
+        struct = _Decoder(rest, {}).struct(())
+    except (StopIteration, KeyError, ValueError, RecursionError):
+        return None
+    return struct, len(data) - length_hint(rest)
+
+
+def file_end(footer: Struct) -> bytes:
+    """Give the bytes that follow a file's last page."""
+    encoded = encode(footer)
+    return b"".join([encoded, len(encoded).to_bytes(4, "little"), MAGIC])
 
 
 class _Decoder:
-    def __init__(self, data: bytes, edits: Edits) -> None:
-        self._next, self._edits = iter(data).__next__, edits
+    def __init__(self, data: Iterator[int], edits: Edits) -> None:
+        self._data = data
+        self._next = data.__next__
+        self._edits = edits
 
     def struct(self, path: Path) -> Struct:
         fields: Struct = {}
@@ -43,13 +65,15 @@ class _Decoder:
         if kind in (LIST, SET):
             count, item = divmod(self._next(), 16)
             return item, [self._value(item, path) for _ in range(self._varint() if count == 15 else count)]
-        return bytes([self._next() for _ in range(self._varint() if kind == BINARY else _RAW_BYTES[kind])])
+        return bytes(islice(self._data, self._varint() if kind == BINARY else _RAW_BYTES[kind]))
 
     def _varint(self) -> int:
         number = shift = 0
         while (byte := self._next()) >= 0x80:
             number |= (byte & 0x7F) << shift
             shift += 7
+            if shift > 63:
+                raise ValueError("a number has over 64 bits")
         return number | byte << shift
 
 

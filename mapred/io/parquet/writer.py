@@ -17,7 +17,7 @@ from mapred.batch.arrow.to_arrow import arrow_schema, to_record_batch
 from mapred.columns.column import Binary, Bytes, Column, coalesced
 from mapred.columns.keys import hashes_of
 from mapred.io.parquet import thrift
-from mapred.io.parquet.row_group import POOL, open_reader
+from mapred.io.parquet.decoding import POOL, open_reader
 from mapred.types.datatype import DataType
 from mapred.types.enums import CategoricalType
 from mapred.types.fields import flatten
@@ -31,7 +31,6 @@ _SAMPLE = 1024
 _REPEATS = 0.05  # The share of a sample that repeats if a column has about 10,000 distinct values.
 _COMPRESSED = 0.7  # Numbers are compressed if a sample shrinks to this share of its size.
 _NUMBERS = ("INT32", "INT64", "FLOAT", "DOUBLE")
-_MAGIC = b"PAR1"
 _OPTIONS: dict[str, Any] = {"version": "2.6", "data_page_version": "1.0", "writer_engine_version": "V2"}
 _OPTIONS |= {"use_dictionary": False, "write_statistics": False, "write_batch_size": 8192}
 
@@ -142,23 +141,22 @@ def _encoded(schema: pa.Schema, batches: Sequence[pa.RecordBatch], options: dict
 
 def save(file: BinaryIO, datatype: DataType, chunks: Iterable[Bytes]) -> None:
     """Write one file with the chunks that `row_groups` gave, on any ranks."""
-    groups, rows, position = [], 0, file.write(_MAGIC)
+    groups, rows, position = [], 0, file.write(thrift.MAGIC)
     for chunk in chunks:
-        pages, footer = _parts(chunk, _moving(position - len(_MAGIC)))
+        pages, footer = _parts(chunk, _moving(position - len(thrift.MAGIC)))
         groups += footer[_FILE_GROUPS][1][1]
         rows += footer[_FILE_ROWS][1]
         file.write(pages.data)
         position += len(pages)
     footer = _parts(_encoded(arrow_schema(datatype), [], {}), {})[1]
     footer |= {_FILE_ROWS: (thrift.I64, rows), _FILE_GROUPS: (thrift.LIST, (thrift.STRUCT, groups))}
-    encoded = thrift.encode(footer)
-    file.writelines([encoded, len(encoded).to_bytes(4, "little"), _MAGIC])
+    file.write(thrift.file_end(footer))
 
 
 def _parts(file: Bytes, edits: thrift.Edits) -> tuple[Bytes, thrift.Struct]:
     """A file's pages and its footer."""
     start = len(file) - 8 - int.from_bytes(file[-8:-4].tobytes(), "little")
-    return file[len(_MAGIC) : start], thrift.decode(file[start:-8].tobytes(), edits)
+    return file[len(thrift.MAGIC) : start], thrift.decode(file[start:-8].tobytes(), edits)
 
 
 def _moving(distance: int) -> thrift.Edits:

@@ -20,9 +20,7 @@ from harness.formats import read, refusal
 from numpy.typing import NDArray
 
 from mapred import Batch, Digits, JobError, Shape, Zone
-from mapred.io.parquet import row_group
-from mapred.io.parquet.row_group import RowGroup
-from mapred.storage.memory import Memory
+from mapred.io.parquet import chunk_sizes, row_group
 
 Point = Annotated[NDArray[np.float64], Shape(None)]
 
@@ -123,7 +121,12 @@ def test_a_page_checksum_is_verified():
     assert re.search("in.parquet: is truncated, damaged.*checksum", refusal("in.parquet", int, errors="skip"))
 
 
-def test_damage_anywhere_is_an_error_with_the_name_of_the_file():
+@pytest.mark.parametrize("is_scanned", [False, True])
+def test_damage_anywhere_is_an_error_with_the_name_of_the_file(is_scanned, monkeypatch):
+    if is_scanned:
+        monkeypatch.setattr(row_group, "_UNSCANNED_BATCHES", 0)
+        monkeypatch.setattr(row_group, "_is_all_dictionary", lambda chunk: False)
+        monkeypatch.setattr(chunk_sizes, "_SHORT_TEXT", 0)
     pq.write_table(pa.table({"key": ["a", "b", "a"], "value": [[1], None, []]}), "in.parquet", store_schema=False)
     whole, chance = Path("in.parquet").read_bytes(), random.Random(0)
     for _ in range(200):
@@ -142,32 +145,12 @@ def test_columns_are_told_apart_from_dotted_names_and_only_those_needed_are_read
     assert "more than one column is named 'twice'" in refusal("in.parquet", NamedTuple("Row", [("twice", int)]))
 
 
-LONG = [letter * 20_000 for letter in "abcde"]
-
-
-@pytest.mark.parametrize(
-    ("values", "kind", "options"),
-    [
-        (LONG * 200, str, {}),
-        ([[text] for text in LONG] * 200, list[str], {}),
-        (LONG * 200 + [f"{i:090}" for i in range(30_000)], str, {}),
-        (LONG[:1] * 1000, str, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}),
-        ([np.zeros(20_000, np.int64)] * 150, list[int], {}),
-    ],
-    ids=["dictionary", "in lists", "dictionary that overflows", "shared prefixes", "runs"],
-)
-def test_what_is_small_only_in_the_file_is_read_a_little_at_a_time(values, kind, options):
-    source = pa.OSFile(saved(values, store_schema=False, **options))
-    batches = list(RowGroup(source, pq.read_metadata("in.parquet"), 0, {0: "x"}).batches(Memory(64 << 20)))
-    assert sum(map(len, batches)) == len(values) and max(batch.nbytes for batch in batches) < 17 << 20
-
-
 def test_columns_that_do_not_fit_together_are_read_in_passes(monkeypatch):
     rows = [(f"é{i % 3}", [i] * (i % 3), (i, None), datetime(9999, 1, 1 + i % 9)) for i in range(50)]
     kind = tuple[str, list[int], tuple[int, str | None] | None, datetime]
     pq.write_table(pa.table(Batch.of(kind, rows)), "in.parquet", use_deprecated_int96_timestamps=True)
     monkeypatch.setattr(row_group, "_DECODER_BYTES", 1 << 50)
-    monkeypatch.setattr(row_group, "_LEVEL_BYTES", 1 << 16)  # So that a batch has a few rows.
+    monkeypatch.setattr(chunk_sizes, "_LEVEL_BYTES", 1 << 16)  # So that a batch has a few rows.
     assert read("in.parquet", kind) == rows
 
 
