@@ -22,6 +22,15 @@ def repeated_text():
     return {"x": pa.DictionaryArray.from_arrays(np.arange(30_000) % 5, [letter * 10_000 for letter in "abcde"])}
 
 
+def late_lists():
+    offsets = np.r_[np.zeros(200_000, np.int32), np.arange(501, dtype=np.int32) * 40_000]
+    return {"x": pa.ListArray.from_arrays(offsets, np.zeros(20_000_000, np.int64))}
+
+
+def late_text():
+    return {"x": [""] * 200_000 + [f"{number:030000}" for number in range(5000)]}
+
+
 def wide(columns, length):
     return lambda: dict.fromkeys(map(str, range(columns)), np.random.default_rng(0).random(length))
 
@@ -30,6 +39,8 @@ def wide(columns, length):
     ("make", "record"),
     [
         full(repeated_text, "tuple[str]"),
+        full(late_lists, "list[int]"),
+        full(late_text, "str"),
         full(wide(600, 30_000), "Annotated[NDArray[np.float64], Shape(None)]"),
         full(wide(3000, 2000), "tuple[(float,) * 3000]"),
     ],

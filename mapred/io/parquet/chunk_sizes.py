@@ -94,7 +94,7 @@ class ChunkScan:
             most += chunk.total_uncompressed_size
         if most <= allowance and "DELTA_BYTE_ARRAY" not in chunk.encodings:
             return ChunkSizes.even(most / len(self._rows))
-        return self._of_pages()
+        return self._of_pages(allowance)
 
     def _read_dictionary(self) -> None:
         page = next(pages.pages_of(self._source, self._chunk), None)
@@ -107,7 +107,7 @@ class ChunkScan:
         else:
             self._longest_entry = page.nbytes // max(1, page.entries)
 
-    def _of_pages(self) -> ChunkSizes:
+    def _of_pages(self, allowance: int) -> ChunkSizes:
         tally = _Tally()
         largest_page = 0
         limit = arrays.size_limit(self._memory)
@@ -120,8 +120,9 @@ class ChunkScan:
                 text = self._is_text * self._chunk.total_uncompressed_size
                 most = self._chunk.num_values * (self._entry_bytes + self._longest_entry) + text
                 return ChunkSizes.even(most / len(self._rows), largest_page)
-            if not self._is_list and not self._is_uneven(page):
-                tally.add_even_rows(page.entries, self._usual_bytes(page))
+            rows = self._even_rows(page, allowance)
+            if rows:
+                tally.add_even_rows(rows, page.entries * self._usual_bytes(page))
                 continue
             for starts, nbytes in self._entries(page):
                 tally.add(starts, nbytes)
@@ -152,6 +153,18 @@ class ChunkScan:
         first = self._rows.start
         rows = f"in row {first}" if len(self._rows) == 1 else f"among rows {first} to {self._rows[-1]}"
         return f"in column {self._column.path!r}, {what} {rows}"
+
+    def _even_rows(self, page: Page, allowance: int) -> int:
+        """Count the rows that start in a page, if they may count as equally large. Otherwise give 0."""
+        if self._is_uneven(page):
+            return 0
+        if not self._is_list:
+            return page.entries
+        if page.entries * self._usual_bytes(page) > min(allowance, _LARGE_PAGE):
+            return 0
+        data = self._sections(page).repetition_levels
+        levels = Numbers.of_levels(data, page.entries, self._column.max_repetition_level).read(page.entries)
+        return page.entries - int(np.count_nonzero(levels))
 
     def _is_uneven(self, page: Page) -> bool:
         """Tell whether some of a page's byte strings may take far more than `_usual_bytes` leaves room for."""
@@ -231,11 +244,11 @@ class _Tally:
         self._noted_rows: list[Ints] = []
         self._noted_starts: list[Ints] = []
 
-    def add_even_rows(self, count: int, row_bytes: int) -> None:
+    def add_even_rows(self, count: int, nbytes: int) -> None:
         self._noted_rows.append(np.array([self.rows]))
         self._noted_starts.append(np.array([self._nbytes]))
         self.rows += count
-        self._nbytes += count * row_bytes
+        self._nbytes += nbytes
         self._last_start = self._nbytes
 
     def add(self, starts: Ints, nbytes: int) -> None:

@@ -161,7 +161,7 @@ def _in_pieces(column: Column, origin: Origin, limit: int) -> Iterator[Rows]:
 def _pieces(column: Column, limit: int) -> Iterator[Column]:
     """Of equal length, which spares looking at each row, unless a dictionary has long entries."""
     if _longest_entry(column) > _SHORT_TEXT:
-        return column.pieces()
+        return column.pieces(limit // 4)
     nbytes = sum(
         leaf.indices.nbytes + len(leaf) * _longest_entry(leaf) if isinstance(leaf, Dictionary) else leaf.nbytes
         for leaf in column.leaves()

@@ -24,15 +24,20 @@ from mapred.types.fields import flatten
 from mapred.types.nested import required
 
 _GROUP_BYTES = 8 << 20
-_BATCH_BYTES = 2 << 20
+_GROUP_BYTES_PER_COLUMN = 32 << 10
+_LARGEST_GROUP = 256 << 20  # It travels in one message.
+_BATCHES_PER_GROUP = 4
 _SMALLEST_BATCH = 1 << 17
 _SMALLEST_ARRAY = 1 << 12  # Several times what the objects around an array take.
+_PAGE_BYTES = 1 << 20
+_MOST_VALUES_AT_ONCE = 8192
+_BYTES = (pa.string(), pa.binary())
 _SAMPLE = 1024
 _REPEATS = 0.05  # The share of a sample that repeats if a column has about 10,000 distinct values.
 _COMPRESSED = 0.7  # Numbers are compressed if a sample shrinks to this share of its size.
 _NUMBERS = ("INT32", "INT64", "FLOAT", "DOUBLE")
 _OPTIONS: dict[str, Any] = {"version": "2.6", "data_page_version": "1.0", "writer_engine_version": "V2"}
-_OPTIONS |= {"use_dictionary": False, "write_statistics": False, "write_batch_size": 8192}
+_OPTIONS |= {"use_dictionary": False, "write_statistics": False}
 
 _FILE_ROWS, _FILE_GROUPS = 3, 4
 _GROUP_COLUMNS, _GROUP_OFFSET, _GROUP_ORDINAL = 1, 5, 7
@@ -40,20 +45,28 @@ _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
 _PAGE_OFFSETS = (9, 10, 11)  # Those of the first data, index and dictionary page.
 
 
-def row_groups(datatype: DataType, columns: Iterable[Column]) -> Iterator[Bytes]:
-    """The rows, encoded and compressed. Each chunk must reach `save` in one piece."""
+def row_groups(datatype: DataType, columns: Iterable[Column], budget: int = 0) -> Iterator[Bytes]:
+    """Encode and compress the rows. Each chunk must reach `save` in one piece.
+
+    A row group grows with the number of columns, as far as the memory `budget` allows. Otherwise the time and the
+    footer would grow with the square of that number.
+    """
     schema = arrow_schema(datatype)
     stored = _stored_columns(datatype, schema)
+    group_bytes = max(_GROUP_BYTES, min(_GROUP_BYTES_PER_COLUMN * len(stored), budget // 16, _LARGEST_GROUP))
+    smallest = min(group_bytes // 2, max(_SMALLEST_BATCH, _SMALLEST_ARRAY * len(stored)))
+    pieces = (piece for column in columns for piece in column.pieces(group_bytes // _BATCHES_PER_GROUP))
     batches: list[pa.RecordBatch] = []
     nbytes = 0
-    smallest = min(_GROUP_BYTES // 2, max(_SMALLEST_BATCH, _SMALLEST_ARRAY * len(stored)))
-    for piece in coalesced((piece for column in columns for piece in column.pieces(_BATCH_BYTES)), smallest):
+    for piece in coalesced(pieces, smallest):
         batches.append(to_record_batch(datatype, piece, schema))
-        if (nbytes := nbytes + batches[-1].get_total_buffer_size()) >= _GROUP_BYTES:
-            yield _encoded(schema, batches, _encodings(stored, batches[0]))
-            batches, nbytes = [], 0
+        nbytes += batches[-1].get_total_buffer_size()
+        if nbytes >= group_bytes:
+            yield _row_group(schema, stored, batches)
+            batches = []
+            nbytes = 0
     if batches:
-        yield _encoded(schema, batches, _encodings(stored, batches[0]))
+        yield _row_group(schema, stored, batches)
 
 
 class _StoredColumn(NamedTuple):
@@ -80,6 +93,19 @@ def _stored_columns(datatype: DataType, schema: pa.Schema) -> list[_StoredColumn
             has_dictionary = column.path in categorical
         stored.append(_StoredColumn(column.path, column.physical_type, has_dictionary))
     return stored
+
+
+def _row_group(schema: pa.Schema, stored: Sequence[_StoredColumn], batches: Sequence[pa.RecordBatch]) -> Bytes:
+    options = _encodings(stored, batches[0])
+    options["write_batch_size"] = _values_at_once(batches)
+    return _encoded(schema, batches, options)
+
+
+def _values_at_once(batches: Sequence[pa.RecordBatch]) -> int:
+    """Choose how many values Arrow writes before it sees whether a page is full. Long strings need fewer."""
+    arrays = (array for batch in batches for array in buffers.innermost(batch.columns))
+    lengths = [array.get_total_buffer_size() // len(array) for array in arrays if len(array) and array.type in _BYTES]
+    return max(1, min(_MOST_VALUES_AT_ONCE, _PAGE_BYTES // max(lengths, default=1)))
 
 
 def _encodings(stored: Sequence[_StoredColumn], batch: pa.RecordBatch) -> dict[str, Any]:
@@ -112,7 +138,7 @@ def _sample(array: pa.Array) -> Binary:
     valid = buffers.validity(array)
     rows = np.arange(len(array)) if valid is None else np.flatnonzero(valid)
     rows = rows[:: 1 + len(rows) // _SAMPLE]
-    if array.type in (pa.string(), pa.binary()):
+    if array.type in _BYTES:
         return buffers.binary(array)[rows]
     return buffers.of_one_length(buffers.slots(array, (np.uint8, (array.type.byte_width,)))[rows])
 

@@ -17,6 +17,7 @@ from harness.random_types import random_kind, spelled
 
 from mapred import Digits
 from mapred.io.parquet import thrift, writer
+from mapred.io.parquet.pages import pages_of
 from mapred.types.annotations import datatype_for
 
 
@@ -76,6 +77,20 @@ def test_a_column_of_text_has_a_dictionary_in_all_row_groups_or_in_none():
     """fastparquet reads null for the plain strings of a column that has both."""
     save(tuple[str, Literal["s", "m"]], [("a", "s")] * 300, [("b", "m")])
     assert [chunk.has_dictionary_page for chunk in chunks()] == [False, True] * 2
+
+
+def test_a_row_group_grows_with_the_columns_as_far_as_the_budget_allows(monkeypatch):
+    monkeypatch.setattr(writer, "_GROUP_BYTES", 1 << 16)
+    datatype = datatype_for(tuple[(int,) * 40])
+    column = datatype.from_array(np.zeros((1000, 40), np.int64))
+    counts = [len(list(writer.row_groups(datatype, [column], budget))) for budget in (1 << 20, 1 << 30)]
+    assert counts[0] > 3 and counts[1] == 1
+
+
+def test_long_strings_get_small_pages():
+    save(str, ["a"] * 9 + [f"{number:050000}" for number in range(100)])
+    (chunk,) = chunks()
+    assert max(page.nbytes for page in pages_of(pa.OSFile("out.parquet"), chunk)) < 3 << 20
 
 
 def test_a_file_with_no_rows_has_its_columns():
