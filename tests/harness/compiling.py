@@ -161,7 +161,7 @@ class Running:
 
 
 def same_in_both_tiers(source, takes, gives, rows, changes=(), in_stage=False):
-    """Assert that `f` gives the same results, errors and counts compiled as interpreted, at first and after each change.
+    """Assert that `f` gives the same results, errors and counts in both tiers, at first and after each change.
 
     The module has the Counter COUNT. Returns the stats of the function where it was to be compiled.
     """

@@ -119,6 +119,11 @@ class Writer:
                     self.filled(f"while (turns{depth} := turns{depth} + 1) < 4 and B:", 1),
                 )
                 yield from self._indented(depth, True)
+            elif depth and chance > 0.9:
+                yield "try:"
+                yield from self._indented(depth, in_loop)
+                yield self.filled("except ValueError:; except Exception:; except:", 0)
+                yield from self._indented(depth, in_loop)
             elif chance < 0.42 and depth < 2:
                 yield self.filled("if B: break; if B: continue" if in_loop else "if B: return", 1)
             else:

@@ -71,6 +71,7 @@ class Theme(NamedTuple):
     forms: dict[str, str]
     """Expressions that fill most holes of their type, in place of the usual ones."""
     statements: str
+    """In these, § starts a new line."""
     start: str = ""
 
 
@@ -109,10 +110,11 @@ THEMES = {
     ),
     "odd records": Theme(
         {
-            "I": "LAST[0]; (LAST[0] + I); checked(I); (I * 2**61 % 7); int(S or '0'); round(I / 3, ndigits=O) // 1 > 0",
+            "I": "LAST[0]; (LAST[0] + I); checked(I); I * 2**61 % 7; int(S or '0'); int(round(I / 3, ndigits=O and 1))",
             "B": "(ARRAY[0] != O); (getattr(SETTINGS, 'none', O) is None); (sorted([O]) != [])",
         },
-        """@i = I; COUNT.add(I % 5); i % 3 or getattr(TAX, 'none', None) or noted(I); i % 2 and ARRAY[0] != None and noted(j)
+        """@i = I; COUNT.add(I % 5); i % 3 or getattr(TAX, 'none', None) or noted(I)
+        i % 2 and ARRAY[0] != None and noted(j)
         try: @i = I§except ValueError: COUNT.add(); try: assert i % 3, noted(I)§except AssertionError: pass""",
         "i1 = LAST[0]",
     ),

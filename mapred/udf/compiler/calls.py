@@ -115,7 +115,9 @@ class Translator(Emitter):
                 return self.split(argument, lambda one: self._call_builtin(callee, given, named | {name: one}))  # noqa: B023
         if any(argument.type is NONE for argument in [*given, *named.values()]):
             # The function may well test for None before it comes here, so this is no reason to refuse it.
-            self.raises() if _raises_for_none(callee, given) else self.gives_up()
+            if _raises_for_none(callee, given):
+                self.raises()
+            self.gives_up()
         shown = [*(str(each.type) for each in given), *(f"{name}={each.type}" for name, each in named.items())]
         raise Unsupported(f"{_name_of(callee)}({', '.join(shown)}) is not compiled")
 

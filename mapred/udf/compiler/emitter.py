@@ -7,7 +7,6 @@ Where it learns that a loop or a container needs a wider type than it assumed, a
 from __future__ import annotations
 
 import ast
-import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
@@ -15,12 +14,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import FunctionType
-from typing import Any, NamedTuple, NoReturn
-
-import numpy as np
+from typing import Any, NoReturn
 
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import Block, Code, Operand, Variable, Word
+from mapred.udf.compiler.place import Place
 from mapred.udf.compiler.snapshot import Snapshot, word_of
 from mapred.udf.compiler.types import BOOL, UNBOUND, Cell, EnumType, Facts, Scalar, Type, Union, unify
 from mapred.udf.compiler.values import NO_VALUE, Value, widened
@@ -30,7 +28,6 @@ TOP, END, BASE, ROW, ODD_ROWS, PLACE, RESULTS = range(7)
 _TURNS_PER_POLL = 256
 _MOST_INSTRUCTIONS = 100_000
 _UNBOUND = Value(UNBOUND)
-_INSTALLED = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(np.__file__)), "<frozen")
 
 Variables = dict[tuple[int, str], Value]
 
@@ -65,31 +62,6 @@ class Tally(Variable):
 
     def undo(self) -> None:
         self.set(self._committed.get())
-
-
-class Place(NamedTuple):
-    """A construct in the user's source. It prints as in "app.py:7: `x + 1`"."""
-
-    file: str
-    node: ast.AST | None
-    callee: str | None = None
-    """The function of an installed library that the construct has called, if the compiler is inside that."""
-
-    def moved_to(self, function: FunctionType, node: ast.AST) -> Place:
-        file = function.__code__.co_filename
-        if self.node is None or file == self.file or not file.startswith(_INSTALLED):
-            return Place(file, node)
-        return self._replace(callee=self.callee or function.__qualname__)
-
-    def explained(self, error: Unsupported) -> str:
-        return f"{self.callee} is not compiled" if self.callee else str(error)
-
-    def __str__(self) -> str:
-        if self.node is None:
-            return self.file
-        text = ast.unparse(self.node).partition("\n")[0]
-        shown = text if len(text) < 60 else f"{text[:56]}..."
-        return f"{os.path.basename(self.file)}:{getattr(self.node, 'lineno', 0)}: `{shown}`"
 
 
 class Emitter(ABC):

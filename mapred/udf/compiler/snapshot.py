@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mapred.kernels import runtime
-from mapred.udf.compiler import types
+from mapred.udf.compiler.classes import field_names, require_plain_record
 from mapred.udf.compiler.interface import TooManyItems, Unsupported
 from mapred.udf.compiler.ir import LARGEST, SMALLEST, bits_of
 from mapred.udf.compiler.types import (
@@ -88,7 +88,7 @@ class Snapshot:
     def _record(self, target: Any, site: Hashable) -> Type:
         cls = type(target)
         if cls not in self._record_classes:
-            types.require_plain_record(cls)
+            require_plain_record(cls)
             self._record_classes.add(cls)
         fields = _fields(target)
         self._count(len(fields) if isinstance(target, tuple) else 1)
@@ -203,13 +203,13 @@ def _is_record(target: Any) -> bool:
     is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
     if is_named_tuple:
         return not getattr(target, "__dict__", None)
-    return dataclasses.is_dataclass(cls) and set(getattr(target, "__dict__", ())) <= set(types.field_names(cls))
+    return dataclasses.is_dataclass(cls) and set(getattr(target, "__dict__", ())) <= set(field_names(cls))
 
 
 def _fields(record: Any) -> list[object]:
     if isinstance(record, tuple):
         return list(record)
-    return [getattr(record, name) for name in types.field_names(type(record))]
+    return [getattr(record, name) for name in field_names(type(record))]
 
 
 def _record_parts(record: Any) -> list[object]:

@@ -7,12 +7,13 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from mapred.udf.compiler.classes import is_handwritten
 from mapred.udf.compiler.emitter import Emitter, Frame, Handlers, Join, Loop, Unreachable
 from mapred.udf.compiler.expressions import OPERATORS, Expressions
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.ir import Word
 from mapred.udf.compiler.source import Definition
-from mapred.udf.compiler.types import BOOL, UNBOUND, RecordType, is_handwritten
+from mapred.udf.compiler.types import BOOL, UNBOUND, RecordType
 from mapred.udf.compiler.values import NO_VALUE, Value, record
 
 

@@ -51,9 +51,9 @@ class Compiler:
         self.functions: dict[tuple[str, str], FunctionStats] = {}
         self.calls = 0
         """How many methods of the API have started. Between two, the driver may change what a function reads."""
-        self.impure_spells = 0
+        self.impure_runs = 0
         """How often user code that may have side effects has run. That too may change what a function reads."""
-        self.unblamed_seconds = 0.0
+        self.pending_seconds = 0.0
         """The time spent looking for such changes since a function last ran that may have made them."""
         self.loaded = False
         self._charge = max(0, _LLVM_BYTES - memory.budget // 8)
@@ -67,7 +67,7 @@ class Compiler:
 
     def note_impure_code(self) -> None:
         """Say that user code has run which is not known to be free of side effects."""
-        self.impure_spells += 1
+        self.impure_runs += 1
 
     def objection(self) -> str | None:
         """Why the user wants every function in the interpreter."""
@@ -116,7 +116,7 @@ class _Compiled:
     program: Program
     code: MachineCode
     call: int
-    impure_spells: int
+    impure_runs: int
     """The compiler's counts when all that the code reads from outside was last compared with its copy."""
     comparing_seconds: float = 0.0
     """What those comparisons have taken in the middle of steps."""
@@ -148,8 +148,8 @@ class Tiers:
             compiler = self._compiler
             compiler.note_impure_code()
             # Compiling this function would show that it changes nothing, and so save that time too.
-            self._seconds += compiler.unblamed_seconds
-            compiler.unblamed_seconds = 0.0
+            self._seconds += compiler.pending_seconds
+            compiler.pending_seconds = 0.0
 
     def is_due(self, more_seconds: float = 0.0) -> bool:
         """Whether to compile it, after so much more time in the interpreter."""
@@ -191,16 +191,16 @@ class Tiers:
         if not snapshot.watch.names_are_unchanged():
             return False
         are_many = snapshot.items > _FEW_ITEMS
-        if are_many and in_same_call and compiled.impure_spells == compiler.impure_spells:
+        if are_many and in_same_call and compiled.impure_runs == compiler.impure_runs:
             return True
         compiled.call = compiler.calls
-        compiled.impure_spells = compiler.impure_spells
+        compiled.impure_runs = compiler.impure_runs
         started = time.thread_time()
         unchanged = snapshot.watch.contents_are_unchanged()
         if are_many and in_same_call:
             seconds = time.thread_time() - started
             compiled.comparing_seconds += seconds
-            compiler.unblamed_seconds += seconds
+            compiler.pending_seconds += seconds
         return unchanged
 
     def _seconds_saved(self, compiled: _Compiled) -> float:
@@ -219,7 +219,7 @@ class Tiers:
         try:
             program = Program(self.call, self._place, min(fitting, worthwhile))
             code = compiler.machine_code(program.code)
-            self._compiled = _Compiled(program, code, compiler.calls, compiler.impure_spells)
+            self._compiled = _Compiled(program, code, compiler.calls, compiler.impure_runs)
             self._stats.reason = None
         except TooManyItems:
             self._refuse(f"{self._place}: the containers that it reads are too large to copy")

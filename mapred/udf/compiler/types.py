@@ -5,27 +5,21 @@ A type is never a guess. What may be an int or a float, or None, is a union, who
 
 from __future__ import annotations
 
-import dataclasses
-import inspect
-import operator
-from collections.abc import Hashable, Iterable, Sequence, Sized
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from enum import Enum, Flag
 from functools import cached_property, reduce
-from types import FunctionType, NoneType
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
+from mapred.udf.compiler.classes import field_names, require_no_operators, require_plain_record
 from mapred.udf.compiler.interface import Unsupported
 
 _MOST_ALTERNATIVES = 8
 _WIDEST = 1024  # words
-_OPERATORS = {name for name, member in vars(operator).items() if name.startswith("__") and callable(member)}
-_OPERATORS |= {"__bool__", "__len__", "__iter__", "__reversed__", "__getattr__", "__getattribute__", "__setattr__"}
-ABSENT: Any = object()
-"""Stands for an attribute that is not there."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +109,7 @@ class EnumType(Type):
     def of(cls: type[Enum]) -> EnumType:
         if issubclass(cls, Flag):
             raise Unsupported("a Flag is not compiled")
-        _require_no_operators(cls)
+        require_no_operators(cls)
         return EnumType(cls)
 
 
@@ -147,53 +141,6 @@ class RecordType(Type):
     def of(cls: type, fields: Iterable[Type]) -> RecordType:
         require_plain_record(cls)
         return RecordType(cls, tuple(map(storable, fields)))
-
-
-def field_names(cls: type) -> Sequence[str]:
-    if dataclasses.is_dataclass(cls):
-        return [each.name for each in dataclasses.fields(cls)]
-    return getattr(cls, "_fields", ())
-
-
-def class_attribute(cls: type, name: str) -> Any:
-    """What a class or one of its bases holds under a name, or ABSENT. No descriptor is called."""
-    for base in cls.__mro__:
-        if name in vars(base):
-            return vars(base)[name]
-    return ABSENT
-
-
-def require_plain_record(cls: type) -> None:
-    """Compiled code takes it that a record is just its fields, and that each holds what it was given."""
-    if cls is not tuple:
-        _require_no_operators(cls)
-    if not dataclasses.is_dataclass(cls):
-        return
-    if issubclass(cls, Sized):
-        raise Unsupported(f"{cls.__name__} is both a dataclass and a container")
-    for name in field_names(cls):
-        member = class_attribute(cls, name)
-        if inspect.isdatadescriptor(member) and not inspect.ismemberdescriptor(member):
-            raise Unsupported(f"the field {cls.__name__}.{name} has code of its own")
-
-
-def _require_no_operators(cls: type) -> None:
-    """Compiled code takes it that a record or an Enum compares, indexes and so on as all of them do."""
-    harmless = ("__repr__", "__str__", "__format__", "__init__", "__post_init__", "__annotate_func__", "__annotate__")
-    for base in cls.__mro__:
-        for name, member in vars(base).items():
-            is_special = name.startswith("__") and name not in harmless
-            is_other_callable = base.__module__ != "builtins" and not isinstance(member, FunctionType)
-            if (is_special and is_handwritten(member)) or (name in _OPERATORS and is_other_callable):
-                raise Unsupported(f"{cls.__name__} has its own {name}")
-
-
-def is_handwritten(member: object) -> bool:
-    """Whether a member of a class is a function that the standard library did not put there."""
-    function = getattr(member, "__func__", member)
-    if not isinstance(function, FunctionType) or function.__code__.co_filename == "<string>":
-        return False
-    return function.__globals__.get("__name__") not in ("collections", "dataclasses", "enum", "reprlib", "typing")
 
 
 class Facts:

@@ -10,23 +10,12 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from mapred.udf.compiler.classes import ABSENT, class_attribute, is_handwritten
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.library.objects import class_of
 from mapred.udf.compiler.library.overloads import native, operation, overloads_of
-from mapred.udf.compiler.types import (
-    ABSENT,
-    NONE,
-    Method,
-    Opaque,
-    RecordType,
-    Static,
-    Transient,
-    Type,
-    class_attribute,
-    is_handwritten,
-    storable,
-)
+from mapred.udf.compiler.types import NONE, Method, Opaque, RecordType, Static, Transient, Type, storable
 from mapred.udf.compiler.values import UNKNOWN, Value
 from mapred.udf.side_inputs import unborrowed
 

@@ -7,12 +7,13 @@ from enum import Enum
 from functools import partial
 from typing import Any
 
+from mapred.udf.compiler.classes import ABSENT, is_handwritten
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.library.attributes import class_member, in_class, in_instance, name_of
 from mapred.udf.compiler.library.numbers import COMPARISONS
 from mapred.udf.compiler.library.overloads import REAL, native
-from mapred.udf.compiler.types import ABSENT, BOOL, INT, EnumType, Static, is_handwritten
+from mapred.udf.compiler.types import BOOL, INT, EnumType, Static
 from mapred.udf.compiler.values import UNKNOWN, Value
 
 

@@ -323,7 +323,7 @@ def _extreme(beats: Any, items: Any, key: Any, default: Any) -> Any:
 
 @intrinsic(ANY)
 def _may_not_compare(e: Emitter, items: Value) -> Value:
-    """Whether this may be a set of tuples such as `(1, None)`, which raise an error only if certain two are compared."""
+    """Whether this may be a set of tuples such as `(1, None)`, of which only certain pairs cannot be compared."""
 
     def has_union(held_as: Type) -> bool:
         return isinstance(held_as, Union) or any(map(has_union, getattr(held_as, "fields", ())))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from mapred.udf.compiler.classes import field_names, is_handwritten
 from mapred.udf.compiler.emitter import Emitter
 from mapred.udf.compiler.interface import Unsupported
 from mapred.udf.compiler.library import lists
@@ -15,7 +16,7 @@ from mapred.udf.compiler.library.list_memory import position_in
 from mapred.udf.compiler.library.numbers import COMPARISONS
 from mapred.udf.compiler.library.objects import same_item
 from mapred.udf.compiler.library.overloads import ANY, WHOLE, Overload, native, register
-from mapred.udf.compiler.types import BOOL, INT, RecordType, field_names, is_handwritten, unify
+from mapred.udf.compiler.types import BOOL, INT, RecordType, unify
 from mapred.udf.compiler.values import UNKNOWN, Value, record, widened
 
 _TUPLES = (RecordType, tuple)
