@@ -166,6 +166,19 @@ def test_values_that_make_no_sense_are_refused_at_the_call():
         reducers.quantile(50)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("balancer", ["auto", "online", "steal"])
+@on_ranks(3)
+def test_partial_sums_with_and_without_carries_are_spilled_together(balancer):
+    count = 60_000
+    with Context(memory="1M", balancer=balancer) as ctx:
+        large = [2**62, -(2**62), 0][ctx.rank]
+        keys = range(count) if ctx.rank else range(count - 1, -1, -1)
+        rows = [(key, value) for key in keys for value in ([large] * 3 + [key] if key % 20_000 < 50 else [key])]
+        data = ctx.from_local(rows, tuple[int, int])
+        assert dict(data.reduce(reducers.sum).collect()) == {key: 3 * key for key in range(count)}
+
+
 @pytest.mark.parametrize("flags", [["--no-combine"], full(["--no-combine", "--balancer", "steal"])])
 def test_the_pieces_of_a_split_key_may_overflow(flags):
     source = app("""

@@ -174,7 +174,7 @@ def plain_lengths(data: pa.Buffer, most: int) -> NDArray[np.int64]:
     view = memoryview(data)
     lengths: list[int] = []
     position = 0
-    while position < len(view) and len(lengths) < most:
+    while position + 4 <= len(view) and len(lengths) < most:
         lengths.append(int.from_bytes(view[position : position + 4], "little"))
         position += 4 + lengths[-1]
     if position > len(view):
