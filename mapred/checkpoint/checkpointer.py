@@ -1,6 +1,7 @@
 """Saved points. A restart runs the driver again from the top, and takes each saved reduce or round from the folder.
 
 A point that no longer holds is redone, and so are all after it, as the driver can carry anything from one to the next.
+Work that changes a variable outside its result is not saved. A restart repeats it, as it repeats a join.
 """
 
 from __future__ import annotations
@@ -17,11 +18,11 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from mapred.checkpoint import loop_state
+from mapred.checkpoint.first_state import FirstState
 from mapred.checkpoint.lineage import LineageRecorder, allgather_unless_equal
-from mapred.checkpoint.manifest import DataFiles, Point, refusal
+from mapred.checkpoint.manifest import DataFiles, Difference, Point, refusal
 from mapred.checkpoint.options import CheckpointOptions
 from mapred.checkpoint.retention import Retention
-from mapred.checkpoint.value_dependencies import Difference
 from mapred.columns.column import Column, Primitive, array_of
 from mapred.errors import BadValue, Stopped, UsageError
 from mapred.execution.checkpointer import Loop
@@ -65,6 +66,10 @@ class _Visit:
     """Their values before it."""
     max_rounds: int = 0
     saved: Point | None = None
+    is_repeated: bool = False
+    """Whether it has work that cannot be saved. For a loop, that is all rounds after the saved ones."""
+    redone_for: str = ""
+    """Why what was saved of it did not hold."""
 
 
 class FolderCheckpointer(LineageRecorder):
@@ -77,6 +82,8 @@ class FolderCheckpointer(LineageRecorder):
         self._retention = Retention()
         self._read_inside: set[int] = set()
         self._why_redone = "the driver has changed its course"
+        self._redone_again: str | None = None
+        """A reason for which both this run and an earlier one have redone the same point."""
         self._round: tuple[int, int] | None = None
         """The number of the point and of the round that the driver is in, if it is in a loop."""
         self._writes: Counter[tuple[int, int] | None] = Counter()
@@ -124,10 +131,11 @@ class FolderCheckpointer(LineageRecorder):
             finished = True
         finally:
             self._round = None
-            if not (finished and visit.saved):
+            if visit.is_repeated:
+                self._retention.keep([visit.number])
+            if visit.is_repeated or not (finished and visit.saved):
                 self._retention.keep(self._read_inside)
-            if visit.saved:
-                self.pass_point()
+            self.pass_point(is_saved=visit.saved is not None)
 
     def _still_valid(self, visit: _Visit, datatypes: Sequence[DataType]) -> Point | None:
         """Collective: the saved point, or None after forgetting it and all later ones."""
@@ -144,6 +152,9 @@ class FolderCheckpointer(LineageRecorder):
         if found.refused:
             raise refusal(self.folder.path, found.reason)
         self._why_redone = found.reason
+        visit.redone_for = found.reason
+        if saved.lineage.redone_for == found.reason:
+            self._redone_again = found.reason
         self.job.warn("redo", f"{found.reason}, so step {visit.number + 1} ({visit.name}) and all after it are redone")
         self._manifest.cut(visit.number)
         self.folder.commit()
@@ -178,26 +189,31 @@ class FolderCheckpointer(LineageRecorder):
         like = replaced(first[0], Pipeline, lambda pipeline: Pipeline(pipeline.datatype, ()))
         datatypes = [value.datatype for value in loop_state.walk(like) if isinstance(value, Pipeline)]
         with self._point("iterate", datatypes, max_rounds) as visit:
+            originals = FirstState(like)
 
             def save(loop: Loop) -> None:
-                self._save_round(visit, loop, datatypes)
+                self._save_round(visit, loop, datatypes, originals)
                 self._round = visit.number, loop.rounds
 
             self._round = visit.number, visit.saved.rounds if visit.saved else 0
             if saved := visit.saved:
                 first.clear()
-                for name in saved.lineage.changed_variables:
-                    self.job.warn(name, f"the skipped rounds changed {name}, but only the state of iterate is saved")
-                yield _SavedLoop(save, self._load_round(visit.number, saved, like, datatypes), saved.rounds, saved.done)
+                first.append(self._load_round(visit.number, saved, like, datatypes, originals))
+                yield _SavedLoop(save, first.pop(), saved.rounds, saved.done)
             else:
                 yield _SavedLoop(save, first.pop())
 
-    def _save_round(self, visit: _Visit, loop: Loop, datatypes: Sequence[DataType]) -> None:
+    def _save_round(self, visit: _Visit, loop: Loop, datatypes: Sequence[DataType], originals: FirstState) -> None:
         """Collective. A restart takes the datasets' types from `datatypes`, which are those of the first state."""
+        if visit.is_repeated:
+            self._decline_to_stop(self.comm.any(self._must_stop()))
+            return
         stores: list[Store] = []
         names = {datatype.name for datatype in datatypes}
 
         def stand_in(value: object) -> list[Any] | None:
+            if (number := originals.number_of(value)) is not None:
+                return [number]
             if not isinstance(value, Pipeline):
                 return None
             if (name := value.datatype.name) not in names:
@@ -207,17 +223,21 @@ class FolderCheckpointer(LineageRecorder):
             return [len(stores) - 1, name]
 
         try:
-            data = loop_state.pack(loop.state, stand_in)
+            data = loop_state.pack(originals.to_save(loop.state), stand_in)
         except BadValue as error:
             raise _unsavable(str(error)) from None
         self._save(visit, Point("iterate", rounds=loop.rounds, done=loop.done), stores, data)
         stores.clear()  # `pack` leaves a cycle that refers to the list.
 
-    def _load_round(self, number: int, saved: Point, like: object, datatypes: Sequence[DataType]) -> Any:
+    def _load_round(
+        self, number: int, saved: Point, like: object, datatypes: Sequence[DataType], originals: FirstState
+    ) -> Any:
         by_name = {each.name: each for each in datatypes}
         stores: list[Store] = []
 
-        def dataset(stand_in: list[Any]) -> Pipeline:
+        def stood_for(stand_in: list[Any]) -> object:
+            if len(stand_in) == 1:
+                return originals.objects[stand_in[0]]
             position, name = stand_in
             if name not in by_name:
                 raise refusal(self.folder.path, f"the first state of iterate no longer has a dataset of {name}")
@@ -226,7 +246,7 @@ class FolderCheckpointer(LineageRecorder):
 
         assert saved.state
         (column,) = self.folder.read(saved.state, [0], None)
-        state = loop_state.unpack(array_of(column).tobytes(), like, dataset)
+        state = originals.restored(loop_state.unpack(array_of(column).tobytes(), like, stood_for))
         self._retention.hold(number, stores)
         stores.clear()
         return state
@@ -244,25 +264,57 @@ class FolderCheckpointer(LineageRecorder):
 
     def _save(self, visit: _Visit, point: Point, stores: Sequence[Store], state: bytes = b"") -> None:
         """Collective. The ranks meet twice: when their files are written, and when the manifest names them."""
-        self._write(visit.number, point, stores, state)
+        obstacle = self.obstacle(is_loop=point.rounds > 0)
+        if not obstacle:
+            self._write(visit.number, point, stores, state)
         self._retention.hold(visit.number, stores)
-        # Variables and folders may be large, so a loop looks at them less and less often.
+        # Folders may be large, so a loop looks at them less and less often.
         thorough = point.rounds.bit_count() <= 1 or point.done or point.rounds == visit.max_rounds
         mine = {
             "lineage": self.report(first=not visit.saved, thorough=thorough),
             "state": xxh3_128_hexdigest(state),
             "unneeded": self._retention.unneeded(),
             "stop": self._must_stop(),
+            "obstacle": obstacle,
         }
         reports = allgather_unless_equal(self.comm, mine)
         if any(report["state"] != mine["state"] for report in reports):
             raise _unsavable("its plain values differ between ranks; keep what is a rank's own in a dataset")
+        must_stop = any(report["stop"] for report in reports)
+        obstacles = [report["obstacle"] for report in reports if report["obstacle"]]
+        if obstacles:
+            self._leave_unsaved(visit, point, obstacles[0])
+            self._decline_to_stop(must_stop)
+            return
         point.lineage = self.lineage_of([report["lineage"] for report in reports], first=not visit.saved)
+        point.lineage.redone_for = visit.redone_for
         before, now = visit.counters, self.job.counters.values
         point.counters = {name: n - before.get(name, 0) for name, n in now.items() if n != before.get(name)}
         self._commit(visit, point, reports[0]["unneeded"])
-        if any(report["stop"] for report in reports):
-            raise Stopped
+        if must_stop:
+            self._stop()
+
+    def _leave_unsaved(self, visit: _Visit, point: Point, obstacle: str) -> None:
+        visit.is_repeated = True
+        self.folder.discard(point.files)
+        step = f"step {visit.number + 1} ({visit.name})"
+        if point.rounds > 1:
+            step += f" from round {point.rounds - 1} on"
+        self.job.warn(obstacle, f"a restart will repeat {step}, because {obstacle}")
+
+    def _decline_to_stop(self, is_asked: bool) -> None:
+        """Stopping in work that is not saved would leave the next run where this one began."""
+        if is_asked:
+            self.job.warn("stop", "the job is asked to stop, but goes on until it reaches a point that can be saved")
+
+    def _stop(self) -> NoReturn:
+        if self._redone_again:
+            raise UsageError(
+                f"the job stops without progress: for the second time in a row {self._redone_again}, so the work that "
+                f"was saved in {self.folder.path} was redone; keep that the same from run to run or, if it cannot "
+                "change the result, let the driver pass it through borrow()"
+            )
+        raise Stopped
 
     def _write(self, number: int, point: Point, stores: Sequence[Store], state: bytes) -> None:
         label = f"point-{number}-round-{point.rounds}"

@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 
 from mapred.checkpoint import data_file, format1
-from mapred.checkpoint.file_fingerprints import MISSING, fingerprint, fingerprints
+from mapred.checkpoint.files.fingerprints import MISSING, fingerprint, fingerprints
 from mapred.checkpoint.journal import HEAD, JournalWriter, read_head, read_journal
 from mapred.checkpoint.lock import NAME as LOCK
 from mapred.checkpoint.lock import Lock
-from mapred.checkpoint.manifest import FORMAT, DataFiles, Manifest, changed, refusal
+from mapred.checkpoint.manifest import FORMAT, DataFiles, Manifest, changed, concealed, refusal
 from mapred.checkpoint.private_files import FOLDER_MODE, replace_private
 from mapred.columns.column import Column
 from mapred.comm.communicator import Communicator
@@ -56,7 +56,7 @@ class Folder:
                 self.manifest.apply(change)
         for name, value in facts.items():
             self.require(name, value)
-            self.manifest.facts[name] = value
+            self.manifest.facts[name] = concealed(value)
         for point in self.manifest.points.values():
             self.inputs |= point.lineage.inputs
         for path, found in fingerprints(self._comm, list(self.inputs)).items():
@@ -112,7 +112,8 @@ class Folder:
 
     def require(self, name: str, value: str) -> None:
         """Refuse a fact that was recorded otherwise. Rank 0 speaks for all."""
-        if self._comm.rank == 0 and (earlier := self.manifest.facts.get(name, value)) != value:
+        earlier = self.manifest.facts.get(name, value)
+        if self._comm.rank == 0 and concealed(earlier) != concealed(value):
             raise refusal(self.path, changed(name, earlier, value))
 
     def write(self, label: str, columns: Iterable[Column], ranks: int) -> DataFiles:
@@ -131,6 +132,10 @@ class Folder:
             if not (fingerprint(str(path)) == old[rank] if old else data_file.is_intact(path)):
                 raise refusal(self.path, f"{path} is damaged")
             yield from format1.read_frames(path, datatype) if old else data_file.read(path)
+
+    def discard(self, unsaved: Iterable[DataFiles]) -> None:
+        """Remove what this rank has written of these files, unless a saved point uses them."""
+        self._remove(files.name(self._comm.rank) for files in unsaved if files not in self.manifest.files)
 
     def commit(self) -> None:
         """Collective: save the manifest's changes, and then remove the files that it no longer names.

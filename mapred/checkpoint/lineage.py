@@ -1,32 +1,41 @@
 """Recording what the driver does between two saved points, which decides whether the later one still holds."""
 
+import decimal
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path, PurePath
+from types import FrameType
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128, xxh3_128_hexdigest
 
-from mapred.checkpoint.file_dependencies import FileDependencies
-from mapred.checkpoint.file_fingerprints import fingerprint, fingerprints
+from mapred.checkpoint.files import accesses
+from mapred.checkpoint.files.accesses import Access
+from mapred.checkpoint.files.dependencies import FileDependencies, FileReport
+from mapred.checkpoint.files.fingerprints import fingerprint, fingerprints, portable
+from mapred.checkpoint.files.keys import Key
+from mapred.checkpoint.files.loop_outputs import LoopOutputs
+from mapred.checkpoint.files.named import possible_names
+from mapred.checkpoint.files.step_files import StepFiles
 from mapred.checkpoint.folder import Folder
-from mapred.checkpoint.loop_outputs import LoopOutputs
-from mapred.checkpoint.manifest import Lineage
-from mapred.checkpoint.opened_files import listening
+from mapred.checkpoint.manifest import LINEAGE_VERSION, Difference, Kind, Lineage
 from mapred.checkpoint.options import CheckpointOptions
-from mapred.checkpoint.user_modules import code_files
-from mapred.checkpoint.value_dependencies import Difference, Kind, ValueDependencies, difference, of_all_ranks
-from mapred.checkpoint.value_fingerprints import MOST_NAMES, Inspection
+from mapred.checkpoint.source.idle_code import is_idle_line
+from mapred.checkpoint.values.dependencies import ValueDependencies
+from mapred.checkpoint.values.fingerprints import Inspection
+from mapred.checkpoint.version1 import value_dependencies as version1
 from mapred.columns.keys import encode_rows, hashes_of
 from mapred.comm.communicator import Communicator
 from mapred.execution.checkpointer import Checkpointer
 from mapred.execution.job import Job
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
+from mapred.udf.user_modules import code_files
 
 
 class LineageRecorder(Checkpointer):
@@ -34,21 +43,34 @@ class LineageRecorder(Checkpointer):
 
     def __init__(self, job: Job, options: CheckpointOptions) -> None:
         """Collective."""
-        self.job, self.comm = job, job.comm
+        self.job = job
+        self.comm = job.comm
         code = _code_facts(code_files()) if job.comm.rank == 0 else {}
         self.folder = Folder(job.comm, options.folder, {**options.arguments, **code})
         self.inside = False
         """Whether the driver is within a point. A restart skips what it does there, and so cannot compare it."""
         job.own_files.is_checkpoint = self.folder.owns
-        self._values = ValueDependencies(self._note_named)
-        points = self.folder.manifest.points.values()
-        self._files = FileDependencies(job.comm, job.own_files, (point.lineage.files for point in points))
+        lineages = [point.lineage for point in self.folder.manifest.points.values()]
+        self._values = ValueDependencies(self._note_named, is_first_rank=job.comm.rank == 0)
+        self._old_values: version1.ValueDependencies | None = None
+        """The same values as version 1 has them, if any saved point is of that version."""
+        if not self.folder.old_facts and any(lineage.version == 1 for lineage in lineages):
+            self._old_values = version1.ValueDependencies()
+        self._files = FileDependencies(job.comm, job.own_files, (lineage.files for lineage in lineages))
         self._outputs = LoopOutputs(job.own_files)
+        self._step_files = StepFiles()
         self._inputs: dict[str, str] = {}
-        self._input_numbers, self._dataset_numbers = count(1), count(1)
+        self._input_numbers = count(1)
+        self._output_numbers = count(1)
+        self._dataset_numbers = count(1)
+        self._counters: dict[str, None] = {}
+        """The names of the counters in the values since the last saved point."""
         self._past_a_point = False
+        self._runs_functions = False
+        accesses.listen(self)
 
     def close(self) -> None:
+        accesses.stop_listening(self)
         self.folder.close()
 
     def number_dataset(self) -> int:
@@ -56,22 +78,73 @@ class LineageRecorder(Checkpointer):
 
     def note_values(self, owner: str, values: Mapping[str, object]) -> None:
         if not self.inside:
-            self._values.add_values({f"{name} of {owner}": value for name, value in values.items()})
+            self._add_values({f"{name} of {owner}": value for name, value in values.items()}, same_call=False)
             return
         for value in values.values():  # A round must not pay for inspecting large side inputs.
-            if _may_name_files(value):
-                self._note_named(Inspection(value), "value")
+            self._files.note_named(possible_names(_strings_at_top(value)), folders=True)
 
     def note_step(self, step: object) -> None:
-        self.note_values("iterate", {"the step": step})
+        if not self.inside:
+            self._add_values({"the step of iterate": step}, same_call=True)
+
+    def _add_values(self, values: dict[str, object], *, same_call: bool) -> None:
+        self._values.add_values(values, same_call=same_call)
+        if self._old_values:
+            self._old_values.add_values(values)
+
+    def _add_text(self, name: str, text: str, kind: Kind = "fact") -> None:
+        """Add a text that version 1 has too."""
+        self._values.add_text(name, text, kind)
+        if self._old_values:
+            self._old_values.add_text(name, text, kind)
 
     def _note_named(self, found: Inspection, kind: Kind) -> None:
         # A function sees many variables that are not its input, such as the folder that the job logs to.
-        self._files.note_named(found.paths, found.strings, folders=kind == "value")
-        self._files.note_named((), found.constants, folders=False)
+        self._files.note_named(possible_names(found.paths) + possible_names(found.strings), folders=kind == "value")
+        if self.comm.rank == 0:  # All ranks have the same code.
+            self._files.note_named(possible_names(found.constants), folders=False)
+        for file in found.files:
+            name = getattr(file, "name", None)
+            if not file.closed and isinstance(name, str) and os.path.isfile(name):
+                self._files.note_access(Access("write" if file.writable() else "read", name), by_step=True)
+                if file.writable():
+                    self._step_files.note_written(name)
+        if found.counters:
+            counters = self.job.counters
+            names = [name for counter in found.counters for name in counters.values if counters[name] is counter]
+            self._values.add_text("the choice of counters", ascii(names), "variable")
+            self._counters.update(dict.fromkeys(names))
 
-    def watching(self) -> AbstractContextManager[None]:
-        return listening(self._files.note_opened)
+    def note_access(self, access: Access, caller: FrameType | None) -> None:
+        is_look = access.action in ("exists", "status", "environment")
+        if is_look and caller and is_idle_line(caller.f_code.co_filename, caller.f_code, caller.f_lineno):
+            return
+        self._files.note_access(access, by_step=self._runs_functions)
+        if self.inside and access.action in ("write", "append", "empty"):
+            self._step_files.note_written(access.name)
+        elif access.action == "empty":
+            self._step_files.note_emptied(access.name)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        try:
+            with self._running_functions():
+                yield
+        finally:
+            if not self.inside:
+                self._end_call(is_saved=False)
+
+    @contextmanager
+    def _running_functions(self) -> Iterator[None]:
+        if self._runs_functions:
+            yield
+            return
+        self._runs_functions = True
+        try:
+            with accesses.wrapping():
+                yield
+        finally:
+            self._runs_functions = False
 
     def note_files(self, names: Sequence[str], files: Sequence[str], how: str) -> None:
         if self.inside:
@@ -85,27 +158,40 @@ class LineageRecorder(Checkpointer):
         if self.folder.old_facts:
             self.folder.old_facts.note_files(files, how, bool(written))
         name = f"input {next(self._input_numbers)}"
-        self._values.add_text(f"the files of {name}", xxh3_128_hexdigest(ascii(others).encode()))
-        self._values.add_text(f"the way {name} is read", how)
+        self._add_text(f"the files of {name}", xxh3_128_hexdigest(ascii(others).encode()))
+        self._add_text(f"the way {name} is read", how)
         if written:
-            self._values.add_text(f"the name of {name}", ascii(list(names)), "value")
+            self._add_text(f"the name of {name}", ascii(list(names)), "value")
+            self._note_mixed_input(name, [files[index] for index in sorted(written)])
         known = self.folder.inputs
         known |= fingerprints(self.comm, [file for file in others if file not in known])
         self._inputs |= {file: known[file] for file in others}
-        self._files.ignore(others)
+        self._files.note_inputs(others)
+
+    def _note_mixed_input(self, name: str, files: Sequence[str]) -> None:
+        """Collective: add the content of those of these files that lie in a folder with parts from before the job."""
+        mixed = self.comm.broadcast(lambda: [index for index, file in enumerate(files) if self._files.is_mixed(file)])
+        if mixed:
+            contents = sorted(fingerprints(self.comm, [files[index] for index in mixed]).values())
+            self._values.add_text(f"the content of {name}", xxh3_128_hexdigest(ascii(contents).encode()), "value")
 
     def _note_read_by_round(self, names: Sequence[str], files: Sequence[str]) -> None:
         for name in set(names) - set(files):
             self._files.note("glob", name)
         for file in files:
-            if self.job.own_files.is_written(file):
+            output = self.job.own_files.written_as(file)
+            if output:
                 self._outputs.note_read(file)
-            else:
-                self._files.note("file", file)
+            self._files.note("read", file if output is None or self._files.is_mixed(file) else output)
 
     def note_output(self, path: str, *, keeps_others: bool = False) -> None:
-        self._files.note_opened(path, for_writing=True)
-        if self.inside and self.comm.rank == 0:
+        self._files.note_access(Access("write", path), by_step=True)
+        if keeps_others:
+            self._files.note_mixed(path)
+        if not self.inside:
+            target = portable(os.path.realpath(path))
+            self._values.add_text(f"the dataset that goes into {target}", str(next(self._output_numbers)), "output")
+        elif self.comm.rank == 0:
             self._outputs.note_written(path)
 
     def note_rows(self, datatype: DataType, store: Store) -> None:
@@ -114,9 +200,16 @@ class LineageRecorder(Checkpointer):
         if self.folder.old_facts:
             self.folder.old_facts.note_rows(datatype, store)
         # A sum, so that it does not matter how the rows are shared among the ranks.
-        sums = [hashes_of(encode_rows(column)).sum() for column in store]
+        sums = []
+        order = xxh3_128()
+        for column in store:
+            hashes = hashes_of(encode_rows(column))
+            sums.append(hashes.sum())
+            order.update(hashes.tobytes())
         rows, checksum = self.comm.allreduce(np.array([store.rows, np.sum(sums, dtype=np.uint64)], np.uint64))
-        self._add_input(f"{rows} rows from from_local with checksum {checksum:x}")
+        name = self._add_input(f"{rows} rows from from_local with checksum {checksum:x}")
+        self._values.add_text(f"the order of the rows of {name}", order.hexdigest(), "order")
+        self._values.add_text(f"the type of {name}", datatype.name, "value")
 
     def note_input(self, description: str) -> None:
         if not self.inside:
@@ -124,10 +217,12 @@ class LineageRecorder(Checkpointer):
                 self.folder.old_facts.note_input(description)
             self._add_input(description)
 
-    def _add_input(self, description: str) -> None:
+    def _add_input(self, description: str) -> str:
         # After a point, the driver may have made it from results, whose floats can differ between runs.
         kind: Kind = "value" if self._past_a_point else "fact"
-        self._values.add_text(f"input {next(self._input_numbers)}", description, kind)
+        name = f"input {next(self._input_numbers)}"
+        self._add_text(name, description, kind)
+        return name
 
     def note_point(self, name: str, datatypes: Sequence[DataType]) -> None:
         """The driver has reached a point, whose datasets have these types."""
@@ -135,62 +230,122 @@ class LineageRecorder(Checkpointer):
         if self.folder.old_facts:
             for fact, checksum in _code_facts(loaded).items():
                 self.folder.require(fact, checksum)
-        self._values.add_text("the step", ascii([name, *(datatype.name for datatype in datatypes)]), "value")
+        values = self._values
+        values.add_functions_in_side_inputs()
+        if values.reads_counters:
+            for counter in self._counters:
+                values.add_text(f"the counter {counter}", str(self.job.counters[counter].value), "variable")
+        context = decimal.getcontext()
+        values.add_text("the context of decimal", f"{context.prec} {context.rounding}", "value")
+        self._add_text("the step", ascii([name, *(datatype.name for datatype in datatypes)]), "value")
 
     @contextmanager
     def within_point(self) -> Iterator[None]:
         self.inside = True
         try:
-            with self.watching():
+            with self._running_functions():
                 yield
         finally:
             self.inside = False
+            self._past_a_point = True
             self._files.end_point()
 
-    def pass_point(self) -> None:
-        """The point is saved. After one that is not, the next answers for all that was recorded."""
-        self._values.clear()
-        self._inputs, self._past_a_point = {}, True
+    def pass_point(self, *, is_saved: bool) -> None:
+        """The driver has left a point. After one that is not saved, the next answers for all that was recorded."""
+        self._end_call(is_saved=is_saved)
+        if is_saved:
+            self._values.clear()
+            self._inputs = {}
+            self._counters = {}
+            if self._old_values:
+                self._old_values.clear()
+
+    def _end_call(self, *, is_saved: bool) -> None:
+        self._values.end_call(is_saved=is_saved)
+        # A restart repeats whatever has been written since the last save.
+        self._outputs.take()
+        self._step_files.take()
+
+    def obstacle(self, *, is_loop: bool) -> str | None:
+        """What a message says of why a restart could not skip this rank's work so far."""
+        if doubt := self._values.opaque or self._files.opaque:
+            return f"{doubt}, so no later step is saved either; if that does not change, pass it through borrow()"
+        if name := self._values.first_changed(is_loop=is_loop):
+            remedy = "keep that in the state of iterate" if is_loop else "use a counter or functools.cache"
+            return f"it changes {name}; {remedy} or, if it cannot change the result, pass it through borrow()"
+        return None
 
     def report(self, *, first: bool, thorough: bool) -> dict[str, Any]:
         """This rank's part of a lineage.
 
-        Only a point's `first` has the values. A `thorough` one looks for what the job itself has changed.
+        Only a point's `first` has the values. A `thorough` one looks for folders that the job itself has changed.
         """
         return {
             "values": self._values.entries if first else {},
-            "changed": self._values.changed_variables() if thorough else [],
             "files": self._files.report(thorough),
             "outputs": self._outputs.take(),
+            "written": self._step_files.take(),
         }
 
     def lineage_of(self, reports: Sequence[dict[str, Any]], *, first: bool) -> Lineage:
         """Collective if the reports name files."""
-        changed = sorted({name for report in reports for name in report["changed"]})
-        self._values.ignored.update(changed)
-        values = of_all_ranks([report["values"] for report in reports])
-        files = self._files.of_all_ranks([report["files"] for report in reports])
+        values = self._values.of_all_ranks([report["values"] for report in reports])
+        files = self._files.of_all_ranks([FileReport(*report["files"]) for report in reports])
         outputs, carried = reports[0]["outputs"]
-        return Lineage(self.comm.size, values, self._inputs if first else {}, files, outputs, carried, changed)
+        inputs = self._inputs if first else {}
+        written = sorted({path for report in reports for path in report["written"]})
+        lineage = Lineage(self.comm.size, values, inputs, files, outputs, carried)
+        return replace(lineage, version=LINEAGE_VERSION, written=written)
 
     def difference(self, saved: Lineage, finished: bool) -> Difference | None:
         """Collective: why a saved point does not hold. A loop is not `finished` if it has rounds left to run."""
-        now = of_all_ranks(allgather_unless_equal(self.comm, self._values.entries))
-        found = difference(saved.values, now, same_ranks=saved.ranks == self.comm.size)
+        found = self._difference_of_values(saved)
         if found and found.refused and (new := self._inputs.keys() - saved.inputs.keys()):
             return Difference(f"the input {min(new)} is new", refused=True)
         if found:
             return found
+        if written := [*saved.written, *saved.outputs]:
+            for emptied in filter(None, allgather_unless_equal(self.comm, self._step_files.first_emptied(written))):
+                return Difference(f"the driver has emptied or removed {emptied}, which the saved work wrote")
         reason = self.comm.broadcast(lambda: self._outputs.first_change(saved, finished)) if saved.outputs else None
         with self.job.own_files.as_written(saved.outputs):
             reason = reason or self._files.first_change(saved.files)
         return Difference(reason) if reason else None
 
+    def _difference_of_values(self, saved: Lineage) -> Difference | None:
+        """Collective. A lineage of version 1 that holds is given the values as they are now."""
+        now = self._values.of_all_ranks(allgather_unless_equal(self.comm, self._values.entries))
+        same_ranks = saved.ranks == self.comm.size
+        if saved.version > LINEAGE_VERSION:
+            return Difference("a later version of mapred has saved it")
+        if saved.version == LINEAGE_VERSION:
+            data = self.comm.broadcast(
+                lambda: json.dumps(self._values.difference(saved.values, now, same_ranks=same_ranks))
+            )
+            fields = json.loads(data)
+            return Difference(*fields) if fields else None
+        found = self._difference_in_version_1(saved)
+        if not found:
+            saved.values = now
+            saved.ranks = self.comm.size
+            saved.version = LINEAGE_VERSION
+        return found
+
+    def _difference_in_version_1(self, saved: Lineage) -> Difference | None:
+        """Collective."""
+        assert self._old_values
+        for name in saved.changed_variables:
+            if self.comm.any(not self._values.may_be_filled(name)):
+                return Difference(f"the saved work has changed {name}")
+        self._old_values.ignored.update(saved.changed_variables)
+        now = version1.of_all_ranks(allgather_unless_equal(self.comm, self._old_values.entries))
+        compared = {name: entry for name, entry in now.items() if name not in saved.changed_variables}
+        return version1.difference(saved.values, compared, same_ranks=saved.ranks == self.comm.size)
+
     def take_on(self, saved: Lineage) -> None:
         """A saved point holds, so go on as if it had just run."""
         self.job.own_files.written.update(map(os.path.realpath, saved.outputs))
-        self._values.ignored.update(saved.changed_variables)
-        self._files.rely_on(saved.files)
+        self._files.rely_on(set(map(Key.parse, saved.files)))
 
 
 def allgather_unless_equal(comm: Communicator, value: Any) -> list[Any]:
@@ -199,11 +354,16 @@ def allgather_unless_equal(comm: Communicator, value: Any) -> list[Any]:
     return list(map(json.loads, [data] if comm.isame(data)() else comm.allgather_bytes(data)))
 
 
-def _may_name_files(value: object) -> bool:
-    if isinstance(value, list | tuple | set | frozenset | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return len(items) <= MOST_NAMES and any(isinstance(item, str | PurePath) for item in items)
-    return isinstance(value, str | PurePath)
+def _strings_at_top(value: object) -> list[str]:
+    """A string or a path, or those that a container holds directly."""
+    items: Any = [value]
+    if isinstance(value, list | tuple | set | frozenset):
+        items = value
+    elif isinstance(value, dict):
+        items = value.values()
+    if not any(issubclass(kind, str | PurePath) for kind in set(map(type, items))):
+        return []
+    return [str(item) for item in items if isinstance(item, str | PurePath)]
 
 
 def _code_facts(files: dict[str, str]) -> dict[str, str]:

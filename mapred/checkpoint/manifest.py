@@ -8,11 +8,27 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from xxhash import xxh3_128_hexdigest
 
 from mapred.errors import UsageError
 
 FORMAT = 2
+LINEAGE_VERSION = 2
+
+Kind: TypeAlias = Literal["fact", "value", "variable", "output", "order"]
+"""A fact is a text that must not change. A change of any other has the step redone.
+
+A restart may lack a variable, and may lack or add an output. An order counts only on the same number of ranks.
+"""
+
+
+class Difference(NamedTuple):
+    """Why a saved point does not hold."""
+
+    reason: str
+    refused: bool = False
 
 
 class DataFiles(NamedTuple):
@@ -38,13 +54,33 @@ class Lineage:
     inputs: dict[str, str] = field(default_factory=dict)
     """The fingerprints of the files that the driver read since then, which must not change."""
     files: dict[str, str | None] = field(default_factory=dict)
-    """The fingerprints of other files, folders and globs. None for one that the job itself changes."""
+    """The fingerprints of other files, folders and environment variables. None for what the job itself changes."""
     outputs: dict[str, str] = field(default_factory=dict)
     """What its rounds wrote, each with its stamp."""
     carried: list[str] = field(default_factory=list)
     """What a round read of the job's output without having written it itself."""
     changed_variables: list[str] = field(default_factory=list)
-    """Those that the user's functions changed while it ran."""
+    """In version 1, those that the user's functions changed while it ran."""
+    version: int = 1
+    """How `values` was fingerprinted."""
+    redone_for: str = ""
+    """Why the point that this one has replaced did not hold."""
+    written: list[str] = field(default_factory=list)
+    """The files that its functions wrote from Python."""
+
+    def to_json(self) -> dict[str, Any]:
+        """What version 1 lacks goes inside `values`. A mapred that knows only that version then redoes the point."""
+        fields = dict(vars(self))
+        added = {name: fields.pop(name) for name in ("version", "redone_for", "written")}
+        if self.version > 1:
+            fields["values"] = {**added, "values": self.values}
+        return fields
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Lineage":
+        if "version" in fields["values"]:
+            fields = fields | fields["values"]
+        return Lineage(**fields)
 
     def extend(self, later: "Lineage") -> None:
         """Take in what a later round of the same loop has added."""
@@ -52,6 +88,7 @@ class Lineage:
         self.outputs |= later.outputs
         self.carried += later.carried
         self.changed_variables += later.changed_variables
+        self.written += later.written
 
 
 @dataclass
@@ -74,14 +111,14 @@ class Point:
         return [*(self.datasets or ()), *([self.state] if self.state else ())]
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "lineage": vars(self.lineage)}
+        return {**vars(self), "lineage": self.lineage.to_json()}
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Point":
         def files(plain: Any) -> DataFiles:
             return DataFiles(plain[0], plain[1], tuple(plain[2]))
 
-        point = Point(**{**fields, "lineage": Lineage(**fields["lineage"])})
+        point = Point(**{**fields, "lineage": Lineage.from_json(fields["lineage"])})
         datasets = None if point.datasets is None else list(map(files, point.datasets))
         return replace(point, datasets=datasets, state=files(point.state) if point.state else None)
 
@@ -164,5 +201,16 @@ def refusal(folder: Path, reason: str, remedy: str = "remove that folder to star
 
 def changed(name: str, earlier: str, value: str) -> str:
     """How a message says that a fact has changed. It shows the two values, unless they are long or are checksums."""
-    readable = max(len(earlier), len(value)) <= 200 and not re.fullmatch("[0-9a-f]{32}", value)
+    readable = max(len(earlier), len(value)) <= 200 and not (is_digest(earlier) or is_digest(value))
     return f"{name} has changed{f' from {earlier} to {value}' if readable else ''}"
+
+
+def is_digest(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{32}", text) is not None
+
+
+def concealed(fact: str) -> str:
+    """A fact as it is saved. An argument may be a password, so only a short number or a flag is saved in clear."""
+    if is_digest(fact) or re.fullmatch(r"'(-?\d{1,3}(\.\d{1,3})?|True|False|None)'", fact):
+        return fact
+    return xxh3_128_hexdigest(fact.encode(errors="backslashreplace"))

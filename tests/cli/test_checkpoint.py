@@ -3,14 +3,19 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import sys
 import time
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 from harness import ROOT, app, failure, finish, full, mapred, rows, start, steps, succeeded, table, wait_for, write
+
+from mapred.checkpoint.journal import HEAD, JournalWriter
+from mapred.checkpoint.manifest import Manifest
 
 JOB = """
     @mapper
@@ -132,6 +137,54 @@ def test_a_time_limit_stops_at_each_saved_point_until_the_job_is_done(job, stops
     assert table(*job) == EXPECTED
 
 
+def test_a_job_does_not_stop_in_work_that_a_restart_would_repeat():
+    source = """
+        @job
+        def main(ctx: Context) -> list[int]:
+            losses = []
+            ctx.iterate(lambda n, round: (losses.append(round) or n, False), 0, max_rounds=3)
+            return losses
+    """
+    done = succeeded(mapred("run", app(source), "--checkpoint", "saved", "--time-limit", "0s"))
+    assert done.stdout.split() == ["0", "1", "2"]
+    assert "the variable losses" in done.stderr and "asked to stop, but goes on" in done.stderr
+
+
+def test_a_job_that_is_redone_at_each_start_is_not_stopped_for_ever():
+    source = """
+        @job
+        def main(ctx: Context) -> int:
+            salt = ctx.comm.bcast(os.urandom(8))
+            return ctx.iterate(lambda n, round: (n + len(salt), False), 0, max_rounds=3)
+    """
+    runs = [mapred("run", app(source), "--checkpoint", "saved", "--time-limit", "0s") for _ in range(3)]
+    assert [done.returncode for done in runs] == [75, 75, 2]
+    assert "without progress" in runs[2].stderr and "the variable salt" in runs[2].stderr
+
+
+def test_no_secret_is_saved_in_clear():
+    source = """
+        @mapper
+        def signed(i: int, *, key: object) -> int:
+            return i + len(key) + len(os.environ["TOKEN"]) + os.path.exists(key[0])
+
+        @job
+        def main(ctx: Context, *, password: str, pin: int) -> Dataset[int]:
+            with suppress(OSError):
+                open(password)
+            key = password, Path(password), pin
+            return ctx.range(3).map(signed, key=key).filter(lambda i: password).distinct()
+    """
+    job = app("from contextlib import suppress\n" + dedent(source)), "--checkpoint", "saved", "--pin", 918273645
+    succeeded(mapred("run", *job, "--password", "opensesame", env={"TOKEN": "abracadabra"}))
+    saved = b"".join(path.read_bytes() for path in Path("saved").iterdir())
+    assert b"TOKEN" in saved and not re.search(b"opensesame|abracadabra|918273645", saved)
+    assert "the argument password has changed;" in failure(*job, "--password", "other")
+    write("opensesame", "")
+    done = succeeded(mapred("run", *job, "--password", "opensesame", env={"TOKEN": "abracadabra"}))
+    assert "opensesame has changed" in done.stderr
+
+
 @pytest.mark.parametrize(("flags", "ranks"), [full([], 3), full(["-n", 3], None), (["-n", 3, "--retries", 2], None)])
 def test_sigusr1_stops_at_the_next_saved_point(job, flags, ranks):
     process = start("-m", "mapred", "run", *job, *flags, ranks=ranks, env={"PAUSE": "0.5"})
@@ -188,6 +241,27 @@ def test_a_checkpoint_of_format_2_opens_and_nothing_saved_is_redone(ranks):
     job = "stored.py", "in.txt"
     env = {"FIRST_ROUND": "1"} if sys.version_info[:2] == (3, 11) else {}  # Other bytecode has the steps redone.
     assert rows(*job, "--checkpoint", "saved", ranks=ranks, env=env) == rows(*job, ranks=None)
+
+
+@pytest.mark.parametrize("ranks", [full(2), 3])
+def test_a_lineage_of_version_2_holds(ranks):
+    shutil.copytree(ROOT / "tests/data/checkpoint-format-2-lineage-2", ".", dirs_exist_ok=True)
+    env = {"FIRST_ROUND": "2"} if sys.version_info[:2] == (3, 11) else {}
+    assert rows("stored.py", "--checkpoint", "saved", ranks=ranks, env=env) == rows("stored.py", ranks=None)
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="other bytecode has the steps redone anyway")
+def test_a_lineage_of_version_1_is_still_compared():
+    shutil.copytree(ROOT / "tests/data/checkpoint-format-2", ".", dirs_exist_ok=True)
+    (journal,) = Path("saved").glob("journal-*")
+    head = json.loads(Path("saved", HEAD).read_text())["content"]
+    manifest = Manifest(head["facts"])
+    for line in journal.read_text().splitlines():
+        manifest.apply(line)
+    manifest.points[1].lineage.values["the side input round of stamped"][1] = "0" * 32
+    JournalWriter(Path("saved"), journal.name).commit(manifest)
+    done = succeeded(mapred("run", "stored.py", "in.txt", "--checkpoint", "saved", ranks=None))
+    assert "the side input round of stamped has changed, so step 2" in done.stderr
 
 
 @pytest.mark.parametrize(("edit", "kept"), [("", True), ("total", False)])

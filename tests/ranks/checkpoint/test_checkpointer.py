@@ -86,3 +86,15 @@ def test_a_new_folder_and_all_files_are_private():
     finally:
         os.umask(earlier)
     assert [stat.S_IMODE(os.stat(folder).st_mode) for folder in ("new/saved", "existing")] == [0o700, 0o755]
+
+
+@on_ranks(1)
+def test_a_round_takes_no_calls_for_each_entry_of_a_large_variable():
+    def calls(rounds):
+        with Context(checkpoint=f"saved-{rounds}") as ctx, cProfile.Profile() as profile:
+            ctx.iterate(lambda state, round: (len(table), False), 0, max_rounds=rounds)
+        return pstats.Stats(profile).total_calls
+
+    table = {key: [key, {"size": 1}] for key in range(2000)}
+    calls(1)
+    assert calls(12) - calls(2) < 10 * len(table)

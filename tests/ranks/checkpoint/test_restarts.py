@@ -1,6 +1,7 @@
 """A restart gives what a fresh run would, and redoes no more than it must."""
 
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pytest
 from harness import on_ranks
 
-from mapred import Context, Counter, JobError, mapper, reducer, reducers
+from mapred import Context, Counter, JobError, borrow, mapper, reducer, reducers
 from mapred.comm.agreement import Agreement
 from mapred.execution.job import Job
 
@@ -212,17 +213,79 @@ def test_a_loop_is_redone_if_the_output_that_its_rounds_hand_on_was_replaced():
 
 
 @on_ranks(3)
-def test_a_restart_says_that_skipped_rounds_changed_a_variable(monkeypatch):
+def test_the_rounds_from_the_first_that_changes_a_variable_are_repeated_and_later_steps_are_not(monkeypatch):
     def job(ctx, n):
-        history = []
-        ctx.iterate(lambda state, round: (round < 2 or history.append(round), False), 0, max_rounds=3)
+        def step(state, round):
+            begun.append(round)
+            if round >= 2:
+                history.append(round)
+            return state + round, False
 
-    said = []
-    monkeypatch.setattr(Job, "warn", lambda self, about, message: said.append(message))
-    outcome(job, 1, "saved")
-    assert not said
-    outcome(job, 1, "saved")
-    assert len(said) == 1 and "the skipped rounds changed the variable history" in said[0]
+        begun = borrow([])
+        history = []
+        last = ctx.iterate(step, 0, max_rounds=4)
+        return list(begun), history, summed(ctx.range(last).map(scaled, by=len(history)))
+
+    said = set()
+    monkeypatch.setattr(Job, "warn", lambda self, about, message: said.add(message))
+    assert outcome(job, 1, "saved") == (([0, 1, 2, 3], [2, 3], 30), True)
+    assert outcome(job, 1, "saved") == (([2, 3], [2, 3], 30), False)
+    (message,) = said
+    assert "repeat step 1 (iterate) from round 2 on, because it changes the variable history" in message
+
+
+@on_ranks(3)
+def test_a_repeated_step_keeps_the_results_that_it_reads_and_leaves_no_files():
+    def job(ctx, n):
+        seen = []
+        data = ctx.range(4).map(scaled, by=1).reduce(total)
+        data = data.filter(lambda pair: ctx.rank == 9 or not seen.append(pair)).reduce(total)
+        for _ in range(3):
+            data = data.reduce(total)
+        return data.collect(), ctx.comm.allreduce(len(seen))
+
+    assert outcome(job, 1, "saved") == (([(0, 6)], 1), True)
+    assert not list(Path("saved").glob("point-1-*"))
+    assert outcome(job, 1, "saved") == (([(0, 6)], 1), False)
+
+
+@on_ranks(3)
+def test_a_file_that_another_program_changes_while_the_step_runs_is_not_trusted():
+    def job(ctx, n):
+        def step(state):
+            size = len(os.listdir("data")) + number_in("data")
+            ctx.comm.Barrier()
+            if ctx.rank == 0:
+                subprocess.run(command[0], shell=True, check=True)
+            return size
+
+        return ctx.iterate(lambda state, round: (ran() or step(state), True), 0, max_rounds=1)
+
+    for folder, change in ("edited", "echo 11 > data/n.txt"), ("added", "touch data/new.txt"):
+        command = borrow([change])
+        assert outcome(job, 1, folder) == (2, True)
+        command = borrow(["true"])
+        assert outcome(job, 11 if folder == "edited" else 1, folder) == (12 if folder == "edited" else 3, True)
+
+
+@on_ranks(3)
+def test_a_side_input_that_names_too_large_a_folder_is_not_trusted(monkeypatch):
+    def job(ctx, n):
+        return summed(ctx.range(4).map(scaled, by="data"))
+
+    monkeypatch.setattr("mapred.checkpoint.files.fingerprints.MOST_IN_FOLDER", 1)
+    assert outcome(job, 1, "saved") == outcome(job, 1, "saved") == (6, True)
+
+
+@on_ranks(3)
+def test_parts_that_a_write_left_in_its_folder_are_compared_and_its_own_are_added_once():
+    def job(ctx, n):
+        ctx.range(3).write("table/", mode="append")
+        return summed(ctx.read("table", int).map(scaled, by=1))
+
+    assert [outcome(job, 1, "saved") for _ in range(2)] == [(3, True), (3, False)]
+    assert outcome(job, 1, None) == (6, True)
+    assert [outcome(job, 1, "saved") for _ in range(2)] == [(6, True), (6, False)]
 
 
 @on_ranks(3)

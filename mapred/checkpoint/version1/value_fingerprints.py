@@ -22,17 +22,15 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from mapred.batch.batch import Batch
-from mapred.checkpoint.user_modules import is_users
 from mapred.execution.checkpointer import Described
 from mapred.kernels.strings import hash_words
 from mapred.udf.functions import Function
+from mapred.udf.user_modules import is_users
 
 _ATOMS = {type(None), bool, int, str, bytes}
 _LAST_BITS = 12  # of a float64, which is 1e-12 of its value; a float32 is allowed 4
 _LARGEST_WEIGHT = 128
 _AT_ONCE = 1 << 16
-MOST_NAMES = 1000
-"""More strings than this in one value are data, and are not tried as the names of files."""
 
 
 class Fingerprint(NamedTuple):
@@ -61,15 +59,11 @@ class Fingerprint(NamedTuple):
 
 
 class Inspection:
-    """A value's fingerprint, and what it refers to outside itself."""
+    """A value's fingerprint, and the functions in it."""
 
     def __init__(self, value: object, *, seen: MutableMapping[int, Any] | None = None) -> None:
         self.functions: list[FunctionType] = []
         """The user's functions in it. The variables that those read are no part of the fingerprint."""
-        self.paths: list[str] = []
-        self.constants: list[str] = []
-        """The strings in their code."""
-        self._strings: list[str] = []
         self._seen: MutableMapping[int, Any] = {} if seen is None else seen
         self._digest, self._sums, self._floats = xxh3_128(), np.zeros(8, np.uint64), 0
         self._loose: list[float] = []
@@ -81,18 +75,11 @@ class Inspection:
         sums = self._sums.tolist() if self._floats else []
         self.fingerprint = Fingerprint(self._digest.hexdigest(), self._floats, sums)
 
-    @property
-    def strings(self) -> list[str]:
-        """Those that might name files."""
-        return self._strings if len(self._strings) <= MOST_NAMES else []
-
     def _add(self, *atoms: object) -> None:
         self._digest.update(_marshalled(atoms))
 
     def _add_atoms(self, atoms: Sequence[object]) -> None:
         self._digest.update(_marshalled(atoms))
-        if len(self._strings) <= MOST_NAMES:
-            self._strings += [atom for atom in atoms[: MOST_NAMES + 1] if isinstance(atom, str)]
 
     def _visit(self, value: Any) -> Sequence[object]:
         """Take in a value, and give those inside it."""
@@ -106,7 +93,6 @@ class Inspection:
             return ()
         if isinstance(value, PurePath):
             self._add(str(value))
-            self.paths.append(str(value))
             return ()
         if kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
             return self._array(np.asarray(value))
@@ -142,13 +128,11 @@ class Inspection:
         keys = [_marshalled(item) if _is_flat(item) else self._member(item) for item in items]
         order = sorted(range(len(keys)), key=keys.__getitem__)
         self._add([keys[i] for i in order])
-        self._strings += [item for item in items[: MOST_NAMES + 1] if isinstance(item, str)]
         return order
 
     def _member(self, item: object) -> bytes:
         inner = Inspection(item, seen=ChainMap({}, self._seen))
         self.functions += inner.functions
-        self.paths += inner.paths
         return repr(inner.fingerprint).encode()
 
     def _array(self, array: NDArray[Any]) -> Sequence[object]:
@@ -191,7 +175,6 @@ class Inspection:
             return self._function(value)
         if isinstance(value, CodeType):
             self._add(value.co_code, value.co_names)
-            self.constants += [each for each in value.co_consts if type(each) is str]
             return [_marshalled(each) if type(each) is str else each for each in value.co_consts]
         if isinstance(value, MethodType):
             return [value.__func__, value.__self__]

@@ -5,7 +5,7 @@ A restart skips the saved rounds, so it relies on what they wrote. That is sound
 
 import os
 
-from mapred.checkpoint.file_fingerprints import MISSING, portable, stamp
+from mapred.checkpoint.files.fingerprints import MISSING, portable, stamp
 from mapred.checkpoint.manifest import Lineage
 from mapred.io.own_files import OwnFiles
 

@@ -11,7 +11,7 @@ from operator import getitem
 from types import CodeType, FunctionType, ModuleType
 from typing import NamedTuple
 
-from mapred.checkpoint.user_modules import is_users
+from mapred.udf.user_modules import is_users
 
 _CLOCKS = {clock: clock() for clock in (time.time, time.monotonic, time.perf_counter)}
 _START_UP = 60.0  # How many seconds the program may have run before this module was loaded.

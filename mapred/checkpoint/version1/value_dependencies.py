@@ -4,36 +4,26 @@ A restart collects the same again, and uses a saved point only if nothing differ
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import FunctionType
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-from mapred.checkpoint.free_variables import Variable, variables_of
-from mapred.checkpoint.manifest import changed
-from mapred.checkpoint.value_fingerprints import Fingerprint, Inspection
+from mapred.checkpoint.manifest import Difference, Kind, changed
+from mapred.checkpoint.version1.free_variables import variables_of
+from mapred.checkpoint.version1.value_fingerprints import Fingerprint, Inspection
 
-Kind: TypeAlias = Literal["fact", "value", "variable"]
-"""A fact is a text that must not change. A change of a value or of a variable has the step redone."""
 Entries: TypeAlias = dict[str, Sequence[Any]]
 """For each name, its kind and then its fingerprint's fields."""
-
-
-class Difference(NamedTuple):
-    reason: str
-    refused: bool = False
 
 
 class ValueDependencies:
     """One rank's, since the last saved point."""
 
-    def __init__(self, on_value: Callable[[Inspection, Kind], None]) -> None:
-        """`on_value` is shown each value, for the files that it may name."""
-        self._on_value = on_value
+    def __init__(self) -> None:
         self.entries: Entries = {}
         self.ignored: set[str] = set()
         """The variables that steps change, such as caches. After a skipped step they differ, which means nothing."""
         self._uses: Counter[str] = Counter()
-        self._variables: dict[str, tuple[Variable, Fingerprint]] = {}
 
     def add_text(self, name: str, text: str, kind: Kind = "fact") -> None:
         self._add(name, kind, Fingerprint(text))
@@ -54,29 +44,20 @@ class ValueDependencies:
                 if variable.name not in self.ignored and (variable.name, id(value)) not in known:
                     known[variable.name, id(value)] = value
                     found = self._inspect(variable.name, "variable", value)
-                    self._variables[variable.name] = variable, found.fingerprint
                     pending += found.functions
 
     def _inspect(self, name: str, kind: Kind, value: object) -> Inspection:
         found = Inspection(value)
         self._add(name, kind, found.fingerprint)
-        self._on_value(found, kind)
         return found
 
     def _add(self, name: str, kind: Kind, fingerprint: Fingerprint) -> None:
         self._uses[name] += 1
         self.entries[name if self._uses[name] == 1 else f"{name} (use {self._uses[name]})"] = kind, *fingerprint
 
-    def changed_variables(self) -> list[str]:
-        """Those that no longer hold what they did when they were added."""
-        return [
-            name
-            for name, (variable, before) in self._variables.items()
-            if name not in self.ignored and Inspection(variable.value).fingerprint != before
-        ]
-
     def clear(self) -> None:
-        self.entries, self._uses, self._variables = {}, Counter(), {}
+        self.entries = {}
+        self._uses = Counter()
 
 
 def of_all_ranks(ranks: Sequence[Entries]) -> Entries:

@@ -1,7 +1,7 @@
 """Telling whether a file has changed: by a checksum of its content, or by its size and time."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -10,8 +10,11 @@ from xxhash import xxh3_128
 from mapred.comm.communicator import Communicator
 
 _PIECE, _BLOCK = 1 << 26, 1 << 20
-_MOST_IN_FOLDER = 10_000
+_SMALL_FILE = 1 << 20
+_MOST_READ_IN_FOLDER = 10_000
+MOST_IN_FOLDER = 100_000
 MISSING = "missing"
+EMPTY = xxh3_128(xxh3_128().digest()).hexdigest()
 
 
 def fingerprint(path: str) -> str:
@@ -59,18 +62,36 @@ def stamp(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
+def fingerprint_of_folder(folder: str, is_left_out: Callable[[str], bool]) -> str:
+    """A folder's files may never be read, so only the first small ones count by content, and the others by stamp."""
+    files = [file for file in files_in(folder) if not is_left_out(file)]
+    listing = []
+    for position, file in enumerate(files):
+        with suppress(OSError):  # It has just been removed.
+            is_read = position < _MOST_READ_IN_FOLDER and os.path.getsize(file) <= _SMALL_FILE
+            listing.append((file, fingerprint(file) if is_read else stamp(file)))
+    return xxh3_128(ascii(listing).encode()).hexdigest()
+
+
+def is_too_large(folder: str) -> bool:
+    """Whether a folder has too many entries to go through at each start. Any string may name one, like "/home"."""
+    return any(islice(_entries(folder), MOST_IN_FOLDER, None))
+
+
 def files_in(folder: str) -> list[str]:
-    """The files among the first entries under a folder, without the hidden ones."""
+    return list(filter(os.path.isfile, _entries(folder)))
 
-    def walk() -> Iterator[str]:
-        for parent, folders, names in os.walk(folder):
-            folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
-            yield parent
-            yield from (os.path.join(parent, name) for name in sorted(names) if name[0] != ".")
 
-    return list(filter(os.path.isfile, islice(walk(), _MOST_IN_FOLDER)))
+def _entries(folder: str) -> Iterator[str]:
+    """The files and folders under a folder, without the hidden ones."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
+        yield parent
+        yield from (os.path.join(parent, name) for name in sorted(names) if name[0] != ".")
 
 
 def portable(path: str) -> str:
     """Relative to the working folder if it is in there, so that a project can move with its checkpoint."""
-    return os.path.abspath(path).removeprefix(os.path.join(os.getcwd(), ""))
+    folder = os.path.join(os.getcwd(), "")
+    absolute = os.path.abspath(path)
+    return "." if os.path.join(absolute, "") == folder else absolute.removeprefix(folder)

@@ -1,0 +1,1 @@
+"""The files, folders and environment variables that a step is made from."""

@@ -1,0 +1,205 @@
+"""Learning what the user's code reads, writes and lists, from Python's audit events.
+
+No event tells of a look at a file's status or at the environment. So while the user's functions run, those pass through
+wrappers.
+"""
+
+import glob
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from types import FrameType
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from weakref import WeakSet
+
+from mapred.udf.signatures import Signature
+from mapred.udf.user_modules import PACKAGE, installed_folders
+
+Action: TypeAlias = Literal["read", "write", "append", "empty", "list", "match", "exists", "status", "environment"]
+
+
+class Access(NamedTuple):
+    action: Action
+    name: str
+    """A path, a glob's pattern or an environment variable."""
+
+
+class Listener(Protocol):
+    def note_access(self, access: Access, caller: FrameType | None) -> None:
+        """The user's code, which runs in this frame if that is known, makes an access."""
+
+
+class _Call(NamedTuple):
+    """How the user's code came to make an access."""
+
+    caller: FrameType | None
+    through: list[str]
+    """The library's functions between it and the access, from the inside out."""
+
+
+class _Recorder:
+    """Keeps what is accessed before the job has a checkpoint."""
+
+    def __init__(self) -> None:
+        self.accesses: dict[Access, None] = {}
+
+    def note_access(self, access: Access, caller: FrameType | None) -> None:
+        self.accesses[access] = None
+
+
+_EXISTENCE = {"exists", "lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
+_STATUS = {"stat", "lstat", "getsize", "getmtime"}
+_LOOKUPS = {"get", "getenv", "__contains__", "expandvars", "setdefault"}
+_GLOBS = {"glob", "rglob", "_iglob"}
+_RUNNERS = os.path.join(PACKAGE, "udf", "")
+_COMPILER = os.path.join(_RUNNERS, "compiler", "")
+_listeners: "WeakSet[Listener]" = WeakSet()
+_early = _Recorder()
+
+
+def listen_early() -> None:
+    """Keep the accesses from now on for the next listener, as those of an app while it is imported."""
+    _add_hook()
+    _listeners.add(_early)
+
+
+def listen(listener: Listener) -> None:
+    """Tell a listener of each access, until it is dropped or stops listening."""
+    _add_hook()
+    _listeners.discard(_early)
+    for access in _early.accesses:
+        listener.note_access(access, None)
+    _early.accesses.clear()
+    _listeners.add(listener)
+
+
+def stop_listening(listener: Listener) -> None:
+    _listeners.discard(listener)
+
+
+@contextmanager
+def wrapping() -> Iterator[None]:
+    """A block in which listeners also learn of looks at a file's status and at the environment."""
+    stat = os.stat
+    lstat = os.lstat
+    environment_class = type(os.environ)
+    os.stat = _wrapped(stat)
+    os.lstat = _wrapped(lstat)
+    os.environ.__class__ = _WatchedEnvironment
+    try:
+        yield
+    finally:
+        os.stat = stat
+        os.lstat = lstat
+        os.environ.__class__ = environment_class
+
+
+@cache
+def _wrapped(function: Callable[..., os.stat_result]) -> Callable[..., os.stat_result]:
+    @wraps(function)
+    def watched(path: Any, **options: Any) -> os.stat_result:
+        if not isinstance(path, int) and (call := _users_call(sys._getframe(1))):
+            called = call.through[-1] if call.through else "stat"
+            if called in _EXISTENCE or called in _STATUS:
+                _tell(Access("exists" if called in _EXISTENCE else "status", os.fsdecode(path)), call)
+        return function(path, **options)
+
+    for supported in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks:
+        if function in supported:
+            supported.add(watched)
+    return watched
+
+
+class _WatchedEnvironment(os._Environ):  # type: ignore[type-arg]
+    """A copy of the whole environment is not watched, as it holds the launcher's variables, which always differ."""
+
+    _copying_at: object = None
+
+    def keys(self) -> Any:
+        caller = sys._getframe(1)
+        _WatchedEnvironment._copying_at = caller.f_code, caller.f_lasti  # `dict` looks each key up from there.
+        return super().keys()
+
+    def __getitem__(self, name: str) -> Any:
+        frame = sys._getframe(1)
+        call = _users_call(frame)
+        is_lookup = call and (not call.through or call.through[-1] in _LOOKUPS)
+        if call and is_lookup and isinstance(name, str) and self._copying_at != (frame.f_code, frame.f_lasti):
+            _tell(Access("environment", name), call)
+        return super().__getitem__(name)
+
+
+@cache
+def _add_hook() -> None:
+    """Once for a process, because an audit hook cannot be removed."""
+    sys.addaudithook(_on_event)
+
+
+def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in _EVENTS or not _listeners:
+        return
+    call = _users_call(sys._getframe().f_back)
+    if call is None:
+        return
+    for action, path in _EVENTS[event](*arguments):
+        is_part_of_a_glob = action == "list" and not _GLOBS.isdisjoint(call.through)
+        if not (isinstance(path, int) or is_part_of_a_glob):
+            _tell(Access(action, os.fsdecode("." if path is None else path)), call)
+
+
+def _opened(path: Any, mode: str | None, flags: int) -> Iterator[tuple[Action, Any]]:
+    if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+        yield "read", path
+    if flags & os.O_APPEND:
+        yield "append", path
+    elif flags & (os.O_WRONLY | os.O_RDWR):
+        yield "empty" if flags & os.O_TRUNC else "write", path
+
+
+def _escaped(folder: Any) -> str:
+    return glob.escape(os.fsdecode(folder))
+
+
+def _globbed(pattern: Any, recursive: bool, root: Any, descriptor: int | None) -> list[tuple[Action, Any]]:
+    return [("match", os.path.join(_escaped(root or ""), os.fsdecode(pattern)))]
+
+
+_EVENTS: dict[str, Callable[..., Any]] = {
+    "open": _opened,
+    "os.listdir": lambda path: [("list", path)],
+    "os.scandir": lambda path: [("list", path)],
+    "glob.glob/2": _globbed,
+    "pathlib.Path.glob": lambda folder, pattern: [("match", os.path.join(_escaped(folder), pattern))],
+    "pathlib.Path.rglob": lambda folder, pattern: [("match", os.path.join(_escaped(folder), "**", pattern))],
+    "os.mkdir": lambda path, *_: [("write", path)],
+    "os.remove": lambda path, folder: [("empty", path)] if folder == -1 else [],  # Else it is part of a tree.
+    "os.rename": lambda source, target, *_: [("empty", source), ("empty", target)],
+    "shutil.rmtree": lambda path, *_: [("empty", path)],
+}
+
+
+def _users_call(frame: FrameType | None) -> _Call | None:
+    """None if mapred or the import system makes the access, which are accounted for in other ways."""
+    through: list[str] = []
+    while frame:
+        file = frame.f_code.co_filename
+        if file.startswith(_RUNNERS) and not file.startswith(_COMPILER):  # It calls a library's function for the user.
+            break
+        if file.startswith((PACKAGE, "<frozen importlib")):
+            return None
+        if not _is_library(file, frame.f_globals.get("__name__", "")):
+            return _Call(frame, through)
+        through.append(frame.f_code.co_name)
+        frame = frame.f_back
+    return _Call(None, through)
+
+
+def _is_library(file: str, module: str) -> bool:
+    return file.startswith(("<frozen ", *installed_folders())) and module not in Signature.modules
+
+
+def _tell(access: Access, call: _Call) -> None:
+    for listener in list(_listeners):
+        listener.note_access(access, call.caller)

@@ -1,0 +1,271 @@
+"""The files, folders and environment variables that a step is made from, besides the driver's inputs.
+
+Every rank notes what it meets, and rank 0 looks at it for all.
+"""
+
+import os
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from xxhash import xxh3_128_hexdigest
+
+from mapred.checkpoint.files import hidden_names
+from mapred.checkpoint.files.accesses import Access
+from mapred.checkpoint.files.fingerprints import (
+    EMPTY,
+    MISSING,
+    MOST_IN_FOLDER,
+    fingerprint_of_folder,
+    fingerprints,
+    is_too_large,
+    portable,
+    stamp,
+)
+from mapred.checkpoint.files.keys import FileKind, Key
+from mapred.comm.communicator import Communicator
+from mapred.errors import JobError
+from mapred.io.own_files import OwnFiles
+from mapred.io.paths import find_files
+from mapred.udf.user_modules import code_files, installed_folders
+
+Fingerprints: TypeAlias = dict[str, str | None]
+"""By key. None marks a file or a folder that the job's steps write, such as a log."""
+
+_KERNELS = ("/proc/", "/sys/")
+_CHANGED = "changed while the step ran"
+_OUTPUT = "the job's output"
+_BY_CONTENT = ("read", "driver", "file")
+
+
+class FileReport(NamedTuple):
+    """What one rank has met since the last save."""
+
+    keys: list[str]
+    changes: dict[str, list[str]]
+    """For a key, the paths that have changed since it was noted."""
+    written_by_steps: list[str]
+    written_by_driver: list[str]
+
+
+class FileDependencies:
+    def __init__(self, comm: Communicator, own: OwnFiles, saved: Iterable[Fingerprints]) -> None:
+        """`saved` is what each saved point depends on."""
+        self._comm = comm
+        self._own = own
+        self._noted: dict[Key, dict[str, str] | None] = {}
+        """The keys that this rank has met since the last save, each with its state at the time if it has looked."""
+        self._new_by_steps: set[str] = set()
+        """The paths that steps have written on this rank since then, and those that the driver has appended to."""
+        self._new_by_driver: set[str] = set()
+        self._saved: set[Key] = set()
+        """The keys that the point in progress has already saved."""
+        self._folders: dict[Key, dict[str, str]] = {}
+        """On rank 0, the states of the folders that any point so far relies on."""
+        self._marked = {Key.parse(key) for files in saved for key, found in files.items() if found is None}
+        """The keys whose fingerprint is None, on all ranks."""
+        self._by_driver: set[str] = set()
+        """The paths that the driver has written on any rank, as of the last save."""
+        self._new_mixed: set[Key] = set()
+        self._inputs: set[str] = set()
+        self.opaque: str | None = None
+        """On rank 0, what a message says of the first folder that is too large to compare."""
+        self._fingerprints: dict[str, tuple[str, str]] = {}
+        """The stamp and the fingerprint of each file that has been read for that."""
+        self._modules = set(code_files())
+        self._module_count = len(sys.modules)
+
+    def note(self, kind: FileKind, name: str, *, look: bool = True) -> None:
+        key = Key.of(kind, name)
+        if key in self._noted or key in self._saved or (kind in _BY_CONTENT and key.name in self._inputs):
+            return
+        if look and kind == "folder" and (self.opaque or is_too_large(key.name)):
+            self.opaque = self.opaque or f"a side input names {name}, which has over {MOST_IN_FOLDER:,} entries"
+            return
+        self._noted[key] = key.state() if look and kind != "environment" else None
+
+    def note_inputs(self, files: Iterable[str]) -> None:
+        """These are the driver's inputs, which are compared in another way."""
+        self._inputs.update(map(portable, files))
+
+    def note_mixed(self, folder: str) -> None:
+        """The job has written parts into this folder, and left others that it did not write."""
+        key = Key.of("mixed", os.path.realpath(folder))
+        self._marked.add(key)
+        self._new_mixed.add(key)
+
+    def is_mixed(self, path: str) -> bool:
+        output = self._own.written_as(path)
+        return output is not None and Key.of("mixed", output) in self._marked
+
+    def note_named(self, names: Iterable[str], *, folders: bool) -> None:
+        """Note what a value may name. Only rank 0 looks, as all ranks at once would swamp a shared file system."""
+        for name in names:
+            if not os.path.abspath(name).startswith(_KERNELS):
+                self.note("file", name, look=self._comm.rank == 0)
+                if folders:
+                    self.note("folder", name, look=self._comm.rank == 0)
+
+    def note_access(self, access: Access, *, by_step: bool) -> None:
+        """Note an access of the user's code. It is `by_step` if a restart may skip it."""
+        action, name = access
+        if action == "environment":
+            self.note(action, name)
+        elif "\0" in name or os.path.abspath(name).startswith((*_KERNELS, *installed_folders())):
+            return
+        elif action == "append" or (by_step and action in ("write", "empty")):
+            self._new_by_steps.add(portable(name))
+        elif action in ("write", "empty"):
+            self._new_by_driver.add(portable(name))
+        elif action != "read":
+            self.note(action, name)
+        elif portable(name) not in self._new_by_steps:
+            self.note("read" if by_step else "driver", name)
+
+    def note_new_modules(self) -> dict[str, str]:
+        """Note and give the user's modules that this rank has loaded since it was last asked."""
+        if self._module_count == len(sys.modules):
+            return {}
+        new = {name: file for name, file in code_files().items() if name not in self._modules}
+        self._modules.update(new)
+        self._module_count = len(sys.modules)
+        for file in new.values():
+            self.note("read", file)
+        return new
+
+    def report(self, thorough: bool) -> FileReport:
+        """Only a `thorough` report goes through the folders of earlier saves again."""
+        self.note_new_modules()
+        noted = dict(self._noted)  # Another thread may open a file meanwhile.
+        changes = {}
+        for key, before in (noted | (self._folders if thorough else {})).items():
+            if before is not None and key not in self._marked and (paths := before.items() ^ key.state().items()):
+                changes[str(key)] = sorted({path for path, _ in paths})
+        names = {key.name for key in noted}
+        by_steps = [path for path in sorted(self._new_by_steps) if path in names or self._outlasts_the_step(path)]
+        return FileReport(sorted(map(str, noted)), changes, by_steps, sorted(self._new_by_driver))
+
+    def _outlasts_the_step(self, path: str) -> bool:
+        """Whether a file that a step wrote is not just a temporary one."""
+        return os.path.lexists(path) or Key("read", path) in self._saved
+
+    def of_all_ranks(self, reports: Sequence[FileReport]) -> Fingerprints:
+        """Collective if anything was noted: the fingerprints to save, some in the place of earlier ones."""
+        keys = {Key.parse(key) for report in reports for key in report.keys}
+        changes = [(Key.parse(key), paths) for report in reports for key, paths in report.changes.items()]
+        by_steps = {path for report in reports for path in report.written_by_steps}
+        self._by_driver.update(path for report in reports for path in report.written_by_driver)
+        marks = {Key("file", path) for path in by_steps}
+        for key, _ in changes:
+            if key.kind == "folder" or (key.kind == "file" and key.name not in self._by_driver):
+                marks.add(key)  # The job's C code writes to it, for all that is known.
+        marks = {key for key in marks | self._new_mixed if key not in self._saved or key not in self._marked}
+        self._new_mixed = set()
+        self._marked |= marks
+        # What a step both reads and writes must be as the step has left it.
+        keys.update(self._saved.intersection(Key("read", path) for path in by_steps))
+        found = self._fingerprints_of(sorted(keys - self._marked))
+        for key, paths in changes:
+            is_expected = self._is_by_steps if key.kind == "read" else self._is_the_jobs
+            if key in found and self._comm.rank == 0 and not all(map(is_expected, paths)):
+                found[key] = _CHANGED
+        self.rely_on(keys | marks)
+        saved: Fingerprints = {
+            self._saved_as(key, value): value for key, value in found.items() if not _names_nothing(key, value)
+        }
+        return saved | dict.fromkeys(map(str, sorted(marks)))
+
+    def _saved_as(self, key: Key, value: str) -> str:
+        if value == MISSING and self._comm.rank == 0 and key.kind != "glob":
+            return str(Key(key.kind, hidden_names.hide(key.name)))
+        return str(key)
+
+    def rely_on(self, keys: Collection[Key]) -> None:
+        """These are saved with the point in progress, which answers for all that has been noted."""
+        self._saved.update(keys)
+        if self._comm.rank == 0:
+            folders = [key for key in keys if key.kind == "folder" and key not in self._marked]
+            self._folders |= {key: key.state() for key in folders if os.path.isdir(key.name)}
+        self._noted = {}
+        self._by_driver |= self._new_by_driver
+        self._new_by_steps = set()
+        self._new_by_driver = set()
+
+    def end_point(self) -> None:
+        self._saved = set()
+
+    def first_change(self, saved: Fingerprints) -> str | None:
+        """Collective: what a message says of the first of these that has changed."""
+        if not saved:
+            return None
+        visible = self._comm.broadcast(lambda: [(os.fsencode(key), value) for key, value in _revealed(saved).items()])
+        earlier = {Key.parse(os.fsdecode(key)): value for key, value in visible}
+        for key, found in self._fingerprints_of([key for key in earlier if key not in self._marked]).items():
+            if found != earlier[key]:
+                return f"{key.subject} has changed"
+        return None
+
+    def _fingerprints_of(self, keys: Sequence[Key]) -> dict[Key, str]:
+        """Collective. A file is read again only if its size or its time has changed since this job last read it."""
+        if not keys:
+            return {}
+        seen = self._comm.broadcast(lambda: list(map(self._look, keys)))
+        found = {key: value for key, value in zip(keys, seen, strict=True) if value is not None}
+        files = [key for key in found if key.kind in _BY_CONTENT and found[key] not in (MISSING, _OUTPUT)]
+        stale = {key.name: found[key] for key in files if self._fingerprints.get(key.name, ("",))[0] != found[key]}
+        for path, checksum in fingerprints(self._comm, list(stale)).items():
+            self._fingerprints[path] = stale[path], checksum
+        return found | {key: self._fingerprints[key.name][1] for key in files}
+
+    def _look(self, key: Key) -> str | None:
+        """On rank 0: a file's stamp, or another key's fingerprint. None if the step does not depend on it."""
+        kind, name = key
+        if kind == "environment":
+            return _digest(key.state())
+        if self._own.is_written(name) and not self.is_mixed(name):
+            return _OUTPUT if kind == "read" else None
+        if kind == "glob":
+            return self._inputs_named(name)
+        if kind == "folder":
+            return fingerprint_of_folder(name, self._own.is_own) if os.path.isdir(name) else MISSING
+        if kind in ("list", "match"):
+            return _digest([path for path in key.state() if not self._is_by_steps(path)])
+        if kind != "read" and self._is_by_steps(name):
+            return None
+        if kind == "driver" and (name in self._by_driver or name in self._new_by_driver):
+            return None
+        if kind in _BY_CONTENT:
+            return stamp(name) if os.path.isfile(name) else MISSING
+        return key.state()[name]
+
+    def _inputs_named(self, name: str) -> str:
+        try:
+            return _digest([file for file in find_files([name]) if not self._own.is_own(file) or self.is_mixed(file)])
+        except (JobError, OSError):
+            return MISSING
+
+    def _is_by_steps(self, path: str) -> bool:
+        return Key("file", path) in self._marked or self._own.is_own(path)
+
+    def _is_the_jobs(self, path: str) -> bool:
+        return path in self._by_driver or self._is_by_steps(path)
+
+
+def _names_nothing(key: Key, fingerprint: str) -> bool:
+    """Whether a string that was tried as a name has turned out to be none. An empty file is taken for a marker."""
+    return key.kind in ("file", "folder") and fingerprint in (MISSING, EMPTY)
+
+
+def _revealed(saved: Fingerprints) -> Fingerprints:
+    """The same with paths in clear, and without the hidden ones that still do not exist."""
+    listings: dict[str, dict[str, str]] = {}
+    found: Fingerprints = {}
+    for text, value in saved.items():
+        key = Key.parse(text)
+        if (path := hidden_names.reveal(key.name, listings)) is not None:
+            found[str(Key(key.kind, path))] = value
+    return found
+
+
+def _digest(value: object) -> str:
+    return xxh3_128_hexdigest(ascii(value).encode())

@@ -1,0 +1,131 @@
+"""The syntax tree of one of the user's files, with the links that say how a name is used."""
+
+import ast
+import linecache
+import os
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TypeAlias
+
+from mapred.udf.user_modules import code_files
+
+Scope: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.Module
+Use: TypeAlias = ast.Name | ast.Attribute
+
+
+class Syntax:
+    def __init__(self, tree: ast.Module) -> None:
+        self.tree = tree
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.names: defaultdict[str, list[ast.Name]] = defaultdict(list)
+        self.attributes: defaultdict[str, list[ast.Attribute]] = defaultdict(list)
+        self._declarations: dict[tuple[Scope, str], ast.Global | ast.Nonlocal] = {}
+        self._bound: set[tuple[Scope, str]] = set()
+        for node in ast.walk(tree):
+            self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
+            self._index(node)
+
+    def _index(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Name):
+            self.names[node.id].append(node)
+            if not is_load(node):
+                self._bound.add((self.scope_of(node), node.id))
+        elif isinstance(node, ast.Attribute):
+            self.attributes[node.attr].append(node)
+        elif isinstance(node, ast.arg):
+            self._bound.add((self.scope_of(node), node.arg))
+        elif isinstance(node, ast.Global | ast.Nonlocal):
+            self._declarations.update({(self.scope_of(node), name): node for name in node.names})
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        """The nodes around this one, from the inside out."""
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def scope_of(self, node: ast.AST) -> Scope:
+        """The innermost function around a node, or else the module."""
+        return next(outer for outer in self.ancestors(node) if isinstance(outer, Scope))
+
+    def statement_of(self, node: ast.AST) -> ast.stmt | ast.Lambda:
+        """The innermost statement or lambda around an expression."""
+        return next(outer for outer in self.ancestors(node) if isinstance(outer, ast.stmt | ast.Lambda))
+
+    def binder_of(self, name: ast.Name) -> Scope:
+        """The function that this name is a local variable of, or else the module."""
+        for scope in self.ancestors(name):
+            if not isinstance(scope, Scope):
+                continue
+            declaration = self._declarations.get((scope, name.id))
+            if isinstance(declaration, ast.Global):
+                break
+            if declaration is None and (scope, name.id) in self._bound:
+                return scope
+        return self.tree
+
+    def uses_of(self, name: ast.Name) -> list[ast.Name]:
+        """Every place that stands for the same variable as this name."""
+        binder = self.binder_of(name)
+        return [other for other in self.names[name.id] if self.binder_of(other) is binder]
+
+    def assigned_to(self, target: ast.AST) -> ast.expr | None:
+        """The value of a plain assignment to this target. None if the target is bound in another way."""
+        parent = self.parents[target]
+        if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+            return parent.value
+        if isinstance(parent, ast.Tuple):
+            values = self.assigned_to(parent)
+            if isinstance(values, ast.Tuple) and len(values.elts) == len(parent.elts):
+                return next(value for each, value in zip(parent.elts, values.elts, strict=True) if each is target)
+        return None
+
+    def method_call_on(self, node: ast.AST) -> ast.Call | None:
+        """The call `node.method(...)`, if that is how the node is used."""
+        method = self.parents[node]
+        call = self.parents.get(method)
+        if isinstance(method, ast.Attribute) and isinstance(call, ast.Call) and call.func is method:
+            return call
+        return None
+
+
+def syntax_of(file: str) -> Syntax:
+    """The syntax of a file. It is empty if there is no source."""
+    linecache.checkcache(file)
+    return _parsed("".join(linecache.getlines(file)))
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> Syntax:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return Syntax(ast.parse(text))
+    except (SyntaxError, ValueError, RecursionError):
+        return Syntax(ast.parse(""))
+
+
+def is_in_code(pattern: str, *, but: str = "") -> bool:
+    """Whether a regular expression is found in the source of any of the user's modules, `but` for one file."""
+    files = set(map(os.path.abspath, code_files().values())) - {os.path.abspath(but)}
+    return any(re.search(pattern, "".join(linecache.getlines(file))) for file in files)
+
+
+def is_load(node: ast.Name | ast.Attribute | ast.Subscript) -> bool:
+    return isinstance(node.ctx, ast.Load)
+
+
+def called_name(node: ast.AST | None) -> str:
+    """The last name of what a call calls, like `time` for `time.time()`. It is empty for any other node."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.attr
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        return node.func.id
+    return ""
+
+
+def parameters_of(scope: Scope) -> list[ast.arg]:
+    if isinstance(scope, ast.Module):
+        return []
+    return [node for node in ast.iter_child_nodes(scope.args) if isinstance(node, ast.arg)]

@@ -1,0 +1,1 @@
+"""The values that a step is made from, and their fingerprints."""

@@ -1,0 +1,136 @@
+"""The variables outside a function that it reads: its closure, its defaults, its globals and those of modules."""
+
+import builtins
+import dis
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from importlib.util import resolve_name
+from operator import getitem
+from types import CodeType, FunctionType, ModuleType
+from typing import NamedTuple
+
+from mapred.checkpoint.source.roles import Role, role_of_variable
+from mapred.checkpoint.values.object_parts import Cache
+from mapred.udf.user_modules import installed_folders, is_users
+
+_UNSET = b"not set"
+_BY_COMPUTED_NAME = {"getattr", "hasattr", "vars", "__dict__", "attrgetter"}
+
+
+class Variable(NamedTuple):
+    name: str
+    lookup: Callable[[], object]
+    role: Role = "data"
+
+    @property
+    def value(self) -> object:
+        """What a restart compares of what it holds now."""
+        value: object = _UNSET
+        if self.role in ("data", "cache"):
+            with suppress(KeyError, ValueError):
+                value = self.lookup()
+        return Cache(value) if self.role == "cache" else value
+
+
+class Names(NamedTuple):
+    """The names in some code, and in the functions that it defines."""
+
+    globals: frozenset[str]
+    attributes: frozenset[str]
+    imports: frozenset[str]
+    """A relative one starts with its dots."""
+
+
+def variables_of(function: FunctionType) -> Iterator[Variable]:
+    code = function.__code__
+    owner = function.__qualname__.replace(".<locals>", "")
+    role = partial(role_of_variable, code.co_filename, code)
+    for name in _defaults(function):
+        yield Variable(f"a default argument of {owner}", partial(_default, function, name), role(name))
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        yield Variable(f"the variable {name} of {owner}", partial(getattr, cell, "cell_contents"), role(name))
+    namespace = function.__globals__
+    module = namespace.get("__name__", function.__module__)
+    loaded = names_in(code).globals
+    if loaded & {"globals", "eval", "exec"}:
+        loaded = loaded.union(_public(namespace))
+    for name in sorted(loaded):
+        if name in namespace or not hasattr(builtins, name):
+            yield Variable(f"the variable {module}.{name}", partial(getitem, namespace, name), role(name))
+
+
+def variables_in(module: ModuleType, names: set[str]) -> Iterator[Variable]:
+    """The variables of one of the user's modules that code with these names can reach."""
+    namespace = vars(module)
+    reached = _public(namespace)
+    if names.isdisjoint(_BY_COMPUTED_NAME):
+        reached = [name for name in reached if name in names]
+    for name in sorted(reached):
+        yield Variable(f"the variable {module.__name__}.{name}", partial(getitem, namespace, name))
+
+
+def names_set_in(module: ModuleType, names: set[str]) -> list[bytes]:
+    """Which of those variables exist. Submodules are left out, as a skipped step may be what imports them."""
+    variables = variables_in(module, names)
+    return [variable.name.encode() for variable in variables if not isinstance(variable.value, ModuleType)]
+
+
+def imported_by(function: FunctionType) -> list[ModuleType]:
+    """The modules that a function imports when it runs, as far as they are loaded."""
+    found = []
+    for name in sorted(names_in(function.__code__).imports):
+        with suppress(ImportError, KeyError):
+            absolute = resolve_name(name, function.__globals__.get("__package__"))
+            found += [sys.modules[absolute], sys.modules[absolute.partition(".")[0]]]
+    return found
+
+
+def is_users_module(module: ModuleType) -> bool:
+    """Whether a module holds the user's variables. One that is not in `sys.modules` was made or loaded by hand."""
+    if sys.modules.get(module.__name__) is not module or is_users(module.__name__):
+        return True
+    folders = vars(module).get("__path__", ())  # A namespace package has no file to go by.
+    return any(not folder.startswith(installed_folders()) for folder in map(_as_folder, folders))
+
+
+def _as_folder(path: str) -> str:
+    return os.path.join(path, "")
+
+
+@lru_cache(maxsize=1024)
+def names_in(code: CodeType) -> Names:
+    loaded: set[str] = set()
+    attributes: set[str] = set()
+    imports: set[str] = set()
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for position, step in enumerate(steps):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL"):
+            loaded.add(step.argval)
+        elif step.opname == "IMPORT_NAME":
+            level = steps[position - 2].argval
+            imports.add("." * level + step.argval)
+        elif step.opcode in dis.hasname:
+            attributes.add(step.argval)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            loaded |= names_in(inner).globals
+            attributes |= names_in(inner).attributes
+            imports |= names_in(inner).imports
+    return Names(frozenset(loaded), frozenset(attributes | (loaded & _BY_COMPUTED_NAME)), frozenset(imports))
+
+
+def _public(namespace: dict[str, object]) -> list[str]:
+    return [name for name in namespace if not name.startswith("__")]
+
+
+def _defaults(function: FunctionType) -> dict[str, object]:
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    defaults = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
+    return defaults | (function.__kwdefaults__ or {})
+
+
+def _default(function: FunctionType, name: str) -> object:
+    return _defaults(function)[name]

@@ -1,0 +1,252 @@
+"""Taking an object apart into the values that decide how it behaves."""
+
+import copyreg
+import gc
+import io
+import os
+import sys
+import threading
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property, lru_cache
+from types import CellType, FunctionType, GeneratorType, MemberDescriptorType, MethodType
+from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import numpy as np
+
+from mapred.batch.batch import Batch
+from mapred.checkpoint.source.roles import role_of_attribute
+from mapred.udf.functions import Function
+from mapred.udf.user_modules import is_users
+
+
+@dataclass
+class Cache:
+    """A part of a value that a step may fill without changing any result."""
+
+    content: object
+
+
+class Opaque(Exception):
+    """An object does not show what it holds."""
+
+
+_WITHOUT_DATA = {
+    "_thread.RLock",
+    "_thread.lock",
+    "concurrent.futures._base.Executor",
+    "logging.Handler",
+    "logging.Logger",
+    "mapred.api.context.Context",
+    "mapred.udf.side_inputs.Borrowed",
+    "mpi4py.MPI.Comm",
+    "multiprocessing.pool.Pool",
+    "multiprocessing.synchronize.SemLock",
+    "os._Environ",  # What a function reads from it is watched.
+    "tqdm.std.tqdm",
+}
+_BY_CLASS: dict[str, Callable[[Any], Iterable[object]]] = {
+    "_contextvars.ContextVar": lambda variable: [variable.get(None)],
+    "_hashlib.HASH": lambda state: [state.name, state.digest()],
+    "_struct.Struct": lambda layout: [layout.format],
+    "builtins.classmethod": lambda method: [method.__func__],
+    "builtins.dict_items": list,
+    "builtins.dict_keys": list,
+    "builtins.dict_values": list,
+    "builtins.mappingproxy": lambda mapping: [dict(mapping)],
+    "builtins.memoryview": lambda view: [view.format, view.shape, view.tobytes()],
+    "builtins.property": lambda attribute: [attribute.fget, attribute.fset, attribute.fdel],
+    "builtins.staticmethod": lambda method: [method.__func__],
+    "h5py._hl.dataset.Dataset": lambda array: [array.file, array.name],
+    "h5py._hl.files.File": lambda file: [file.filename],
+    "h5py._hl.group.Group": lambda group: [group.file, group.name],
+    "mmap.mmap": lambda mapped: [np.frombuffer(mapped, np.uint8), mapped.tell()],
+    "numpy.ufunc": lambda ufunc: [ufunc.__name__, *filter(callable, gc.get_referents(ufunc))],
+    "numpy.vectorize": lambda function: [function.pyfunc, function.otypes, function.excluded, function.signature],
+    "re.Match": lambda found: [found.re, found.string, found.span()],
+    "weakref.ReferenceType": lambda reference: [reference()],
+}
+"""What `copy` cannot take apart, or not rightly. A name saves importing the module."""
+_LRU_CACHE: type[Any] = type(lru_cache(len))
+_PLAIN_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
+_KEPT_BY_PYTHON = ("_abc_impl", "_value2member_map_", "_inverted_")
+
+
+def parts_of(value: Any) -> Sequence[object]:
+    """The values inside an object, but for its class. Raises Opaque if it has others that cannot be reached."""
+    cls: type = type(value)
+    if isinstance(value, Function):
+        return value.definition
+    if isinstance(value, Batch):
+        return [list(value)]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, _LRU_CACHE):
+        entries = [each for each in gc.get_referents(value) if each is not vars(value)]
+        return [value.__wrapped__, Cache(entries)]
+    if isinstance(value, cached_property):
+        return [value.func]
+    if isinstance(value, threading.local):
+        return [Cache(dict(vars(value))), *attributes_of(value, stored={})]
+    if isinstance(value, WeakKeyDictionary | WeakValueDictionary):
+        return [Cache(dict(value))]
+    if isinstance(value, GeneratorType):
+        frame = value.gi_frame
+        held = [each for each in gc.get_referents(value) if each is not frame]
+        return [frame.f_lasti, *held] if frame else []
+    if isinstance(value, CellType):
+        return _contents(value)
+    if isinstance(value, Enum):
+        return attributes_of(value)
+    if is_file(value):
+        return _file(value)
+    if take_apart := _BY_CLASS.get(_name(cls)):
+        return list(take_apart(value))
+    if _is_plain_class(cls):
+        return attributes_of(value)
+    return _as_copied(value)
+
+
+@lru_cache(maxsize=1024)
+def holds_no_data(cls: type) -> bool:
+    """Whether instances of this class, like locks and loggers, cannot decide a result."""
+    return any(_name(base) in _WITHOUT_DATA for base in cls.__mro__)
+
+
+def is_users_function(function: FunctionType) -> bool:
+    """Whether a function was written in a module of the user's, or made by `eval`. `wraps` does not mislead this."""
+    module = function.__globals__.get("__name__", "")
+    return module not in sys.modules or is_users(module)
+
+
+def is_file(value: object) -> bool:
+    return isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO)
+
+
+def label_of(value: Any) -> bytes:
+    """How a class or a function is known: by its name and, if it is installed, by the version of its package."""
+    module = str(value.__module__)
+    return f"{module_label(module)} {value.__qualname__}".encode(errors="replace")
+
+
+@lru_cache(maxsize=1024)
+def module_label(module: str) -> str:
+    package = module.partition(".")[0]
+    if package == "mapred" or is_users(module):
+        return package
+    return f"{module} {getattr(sys.modules.get(package), '__dict__', {}).get('__version__', '')}"
+
+
+def parts_of_class(cls: type) -> Sequence[object]:
+    if not is_users(cls.__module__):
+        return []
+    found = {name: value for name, value in vars(cls).items() if not name.startswith("__") or _is_method(value)}
+    return [type(cls), cls.__bases__, *_by_role(cls, found)]
+
+
+def parts_of_function(function: FunctionType) -> Sequence[object]:
+    """What a function holds. The variables that one of the user's reads are followed apart from this."""
+    attributes = {name: value for name, value in vars(function).items() if not name.startswith("__")}
+    wrapped = vars(function).get("__wrapped__")
+    if is_users_function(function):
+        return [function.__code__, wrapped, attributes]
+    if "<locals>" in function.__code__.co_qualname:  # A library made it from what the user gave.
+        return [wrapped, attributes, function.__defaults__, function.__kwdefaults__, function.__closure__]
+    return [wrapped]
+
+
+def attributes_of(value: Any, stored: dict[str, object] | None = None) -> list[object]:
+    """The names and values of an object's slots, and of the attributes in its `__dict__`, unless those are given."""
+    cls: type = type(value)
+    found = dict(getattr(value, "__dict__", {}) if stored is None else stored)
+    for name, slot in _slots(cls).items():
+        with suppress(AttributeError):  # It is not set.
+            found[name] = slot.__get__(value)
+    if isinstance(value, defaultdict):
+        found["default_factory"] = value.default_factory
+    return _by_role(cls, found)
+
+
+def _by_role(cls: type, attributes: dict[str, object]) -> list[object]:
+    data: list[object] = []
+    caches: list[object] = []
+    for name, value in attributes.items():
+        role = role_of_attribute(cls, name)
+        if role == "cache" and not isinstance(value, cached_property | MemberDescriptorType):
+            caches += [name.encode(), value]
+        elif role != "timer" and name not in _KEPT_BY_PYTHON:
+            data += [name.encode(), value]
+    return [*data, Cache(caches)] if caches else data
+
+
+@lru_cache(maxsize=1024)
+def _slots(cls: type) -> dict[str, MemberDescriptorType]:
+    declaring = [base for base in cls.__mro__ if "__slots__" in vars(base)]
+    return {
+        name: slot for base in declaring for name, slot in vars(base).items() if isinstance(slot, MemberDescriptorType)
+    }
+
+
+@lru_cache(maxsize=1024)
+def _is_plain_class(cls: type) -> bool:
+    """Whether an instance is nothing but its attributes, whatever its `__getstate__` leaves out."""
+    if not all(is_users(base.__module__) or _name(base) in _PLAIN_BASES for base in cls.__mro__):
+        return False
+    files = (getattr(sys.modules.get(base.__module__), "__file__", None) or "" for base in cls.__mro__)
+    return not any(file.endswith((".so", ".pyd")) for file in files)
+
+
+@lru_cache(maxsize=1024)
+def is_only_its_dict(cls: type) -> bool:
+    """Whether an instance is nothing but its class and its `__dict__`."""
+    return _is_plain_class(cls) and bool(cls.__dictoffset__) and not _slots(cls)
+
+
+def _is_method(value: object) -> bool:
+    return isinstance(value, FunctionType | classmethod | staticmethod | property | _LRU_CACHE)
+
+
+def _name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def _contents(cell: CellType) -> list[object]:
+    with suppress(ValueError):  # It is not set.
+        return [cell.cell_contents]
+    return []
+
+
+def _file(file: Any) -> list[object]:
+    """A file that is read counts by its name and its position. Its content is watched from when it is opened."""
+    if file.closed or not file.readable():
+        return []
+    try:
+        return [file.name, os.lseek(file.fileno(), 0, os.SEEK_CUR), file.tell()]
+    except (OSError, AttributeError):
+        raise Opaque from None
+
+
+def _as_copied(value: Any) -> list[object]:
+    """What `copy` would make another object from."""
+    try:
+        reducer: Any = copyreg.dispatch_table.get(type(value))
+        with warnings.catch_warnings(action="ignore"):
+            recipe = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(recipe, str):
+            module = module_label(str(getattr(value, "__module__", "")))
+            return [f"{module} {recipe}".encode(), getattr(value, "__wrapped__", None)]
+        maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        parts = [maker, arguments, list(items or ()), list(pairs or ())]
+    except Exception:
+        raise Opaque from None
+    is_own_dict = type(state) is dict and state.keys() == getattr(value, "__dict__", {}).keys()
+    if is_users(type(value).__module__):
+        return [*parts, None if is_own_dict else state, *attributes_of(value)]
+    if is_own_dict and state:
+        return [*parts, *_by_role(type(value), state)]
+    return [*parts, state]

@@ -1,0 +1,100 @@
+"""Following values to all that they can reach: functions, the variables that those read, modules and datasets."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from types import FunctionType, ModuleType
+from typing import NamedTuple
+
+from mapred.checkpoint.manifest import Kind
+from mapred.checkpoint.values import free_variables
+from mapred.checkpoint.values.fingerprints import Inspection
+from mapred.checkpoint.values.free_variables import Variable
+from mapred.checkpoint.values.shared_generators import seeded_generators
+from mapred.execution.checkpointer import Described
+
+
+class Reached(NamedTuple):
+    variable: Variable
+    kind: Kind
+    is_shared: bool
+    """Whether the user's functions get this very value, and not a copy, so that the driver sees what they change."""
+    inspection: Inspection
+    caches: str
+    """The digest of the caches in the value."""
+
+
+class Reach:
+    """One walk from some values. It meets each function, variable and dataset once."""
+
+    def __init__(self) -> None:
+        self.attributes: set[str] = set()
+        """The attribute names in all the functions so far."""
+        self._pending: deque[tuple[Variable, Kind, bool]] = deque()
+        self._functions: set[FunctionType] = set()
+        self._modules: dict[ModuleType, set[str]] = {}
+        """Each with the names of its variables that have been met."""
+        self._variables: dict[tuple[str, int], object] = {}
+        """The values by name and id. They are held, so that no id is used again."""
+        self._datasets: dict[Described, int] = {}
+
+    def add_value(self, name: str, value: object, kind: Kind, *, is_shared: bool) -> None:
+        self._pending.append((Variable(name, lambda: value), kind, is_shared))
+
+    def add_function(self, function: FunctionType) -> None:
+        if function in self._functions:
+            return
+        self._functions.add(function)
+        self.attributes |= free_variables.names_in(function.__code__).attributes
+        for module in free_variables.imported_by(function):
+            self._modules.setdefault(module, set())
+        for variable in free_variables.variables_of(function):
+            self._add_variable(variable)
+
+    def __iter__(self) -> Iterator[Reached]:
+        while self._pending:
+            yield from self._drain()
+            self._add_variables_of_modules()
+        if self._functions:
+            self._add_states_of_modules()
+            yield from self._drain()
+
+    def _drain(self) -> Iterator[Reached]:
+        while self._pending:
+            variable, kind, is_shared = self._pending.popleft()
+            found = Inspection(variable.value)
+            yield Reached(variable, kind, is_shared, found, found.digest_of_caches())
+            for function in found.functions:
+                self.add_function(function)
+            for module in found.modules:
+                self._modules.setdefault(module, set())
+            if found.described:
+                self.add_value(variable.name, list(map(self._describe, found.described)), kind, is_shared=True)
+
+    def _describe(self, dataset: Described) -> object:
+        """What a dataset is or, if it was met before, when that was."""
+        if dataset in self._datasets:
+            return self._datasets[dataset]
+        self._datasets[dataset] = len(self._datasets)
+        return dataset._description()
+
+    def _add_variable(self, variable: Variable) -> None:
+        value = variable.value
+        if (variable.name, id(value)) not in self._variables:
+            self._variables[variable.name, id(value)] = value
+            self._pending.append((variable, "variable", True))
+
+    def _add_variables_of_modules(self) -> None:
+        """Add those that the functions so far can reach."""
+        for module in filter(free_variables.is_users_module, self._modules):
+            for variable in free_variables.variables_in(module, self.attributes):
+                if variable.name not in self._modules[module]:
+                    self._modules[module].add(variable.name)
+                    self._add_variable(variable)
+
+    def _add_states_of_modules(self) -> None:
+        for module in filter(free_variables.is_users_module, self._modules):
+            names = partial(free_variables.names_set_in, module, self.attributes)
+            self._add_variable(Variable(f"the module {module.__name__}", names))
+        for name, state in seeded_generators(self._modules):
+            self._add_variable(Variable(f"the state of {name}", state))
