@@ -140,11 +140,16 @@ class Tiers:
         first = FunctionStats(self._name, self._place, f"{self._place}: it ran too briefly to repay compiling")
         return self._compiler.functions.setdefault((self._name, self._place), first) if self._listed else first
 
+    @property
+    def is_pure(self) -> bool:
+        """Whether compiling has shown that the function changes nothing outside itself, for any record."""
+        return self._compiled is not None and not self._compiled.program.has_unchecked_code
+
     def note_interpreted(self, records: int, seconds: float) -> None:
         self._seconds += seconds
         self._stats.seconds += seconds
         self._stats.interpreted_records += records
-        if not self._compiled or self._compiled.program.has_unchecked_code:
+        if not self.is_pure:
             compiler = self._compiler
             compiler.note_impure_code()
             # Compiling this function would show that it changes nothing, and so save that time too.
