@@ -26,7 +26,7 @@ _MOST_INDICES = 10 << 20  # Beyond so many bytes, what might be plain byte strin
 _DECODER_BYTES = 32 << 10  # What Arrow's reader of a column takes beside its pages.
 _SPARE_BYTES = 16 << 20  # For pages, out of the memory that is promised on top of the budget.
 _BATCH_BYTES_PER_COLUMN = 16 << 10  # Each column of a batch takes a few calls, which a few rows would not repay.
-_UNSCANNED_BATCHES = 2  # Chunks are not looked into while they could add only so many batches' worth to one.
+_UNSCANNED_BATCHES = 2  # Chunks are not looked into while they could add only so many times a batch's room to one.
 
 
 class Selection(NamedTuple):
@@ -84,7 +84,8 @@ class RowGroup:
 
     def _sizes(self, columns: Iterable[int]) -> dict[int, ChunkSizes]:
         schema = self._selection.footer.schema
-        allowance = _UNSCANNED_BATCHES * self._batch_bytes // max(1, len(self._chunks))
+        room = max(self._batch_bytes, self._memory.budget // 64)
+        allowance = _UNSCANNED_BATCHES * room // max(1, len(self._chunks))
         if self._selection.pads_nulls:
             allowance = 0
         sizes = {}
