@@ -155,7 +155,7 @@ def _opened(path: Any, mode: str | None, flags: int) -> Iterator[tuple[Action, A
     if flags & os.O_APPEND:
         yield "append", path
     elif flags & (os.O_WRONLY | os.O_RDWR):
-        yield "empty" if flags & os.O_TRUNC else "write", path
+        yield "empty" if flags & (os.O_TRUNC | os.O_EXCL) else "write", path
 
 
 def _escaped(folder: Any) -> str:

@@ -57,6 +57,8 @@ class FileDependencies:
         """The keys that this rank has met since the last save, each with its state at the time if it has looked."""
         self._new_by_steps: set[str] = set()
         """The paths that steps have written on this rank since then, and those that the driver has appended to."""
+        self._made_by_steps: set[str] = set()
+        """Those among them whose earlier content is gone, so that reading them adds no dependency."""
         self._new_by_driver: set[str] = set()
         self._saved: set[Key] = set()
         """The keys that the point in progress has already saved."""
@@ -115,11 +117,13 @@ class FileDependencies:
             return
         elif action == "append" or (by_step and action in ("write", "empty")):
             self._new_by_steps.add(portable(name))
+            if action == "empty":
+                self._made_by_steps.add(portable(name))
         elif action in ("write", "empty"):
             self._new_by_driver.add(portable(name))
         elif action != "read":
             self.note(action, name)
-        elif portable(name) not in self._new_by_steps:
+        elif portable(name) not in self._made_by_steps:
             self.note("read" if by_step else "driver", name)
 
     def note_new_modules(self) -> dict[str, str]:
@@ -157,7 +161,8 @@ class FileDependencies:
         self._by_driver.update(path for report in reports for path in report.written_by_driver)
         marks = {Key("file", path) for path in by_steps}
         for key, _ in changes:
-            if key.kind == "folder" or (key.kind == "file" and key.name not in self._by_driver):
+            is_read = Key("read", key.name) in keys or Key("read", key.name) in self._saved
+            if key.kind == "folder" or (key.kind == "file" and not is_read and key.name not in self._by_driver):
                 marks.add(key)  # The job's C code writes to it, for all that is known.
         marks = {key for key in marks | self._new_mixed if key not in self._saved or key not in self._marked}
         self._new_mixed = set()
@@ -189,6 +194,7 @@ class FileDependencies:
         self._noted = {}
         self._by_driver |= self._new_by_driver
         self._new_by_steps = set()
+        self._made_by_steps = set()
         self._new_by_driver = set()
 
     def end_point(self) -> None:

@@ -10,6 +10,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import Context, Counter, JobError, borrow, mapper, reducer, reducers
+from mapred.checkpoint.files.accesses import listen_early
 from mapred.comm.agreement import Agreement
 from mapred.execution.job import Job
 
@@ -253,7 +254,7 @@ def test_a_repeated_step_keeps_the_results_that_it_reads_and_leaves_no_files():
 def test_a_file_that_another_program_changes_while_the_step_runs_is_not_trusted():
     def job(ctx, n):
         def step(state):
-            size = len(os.listdir("data")) + number_in("data")
+            size = len(os.listdir("data")) + number_in("data/n.txt")
             ctx.comm.Barrier()
             if ctx.rank == 0:
                 subprocess.run(command[0], shell=True, check=True)
@@ -266,6 +267,27 @@ def test_a_file_that_another_program_changes_while_the_step_runs_is_not_trusted(
         assert outcome(job, 1, folder) == (2, True)
         command = borrow(["true"])
         assert outcome(job, 11 if folder == "edited" else 1, folder) == (12 if folder == "edited" else 3, True)
+
+
+@on_ranks(1)
+def test_a_file_that_the_driver_appends_to_and_a_function_reads_is_compared():
+    def job(ctx, n):
+        with open("ones.txt", "a") as file:
+            file.write("1")
+        return summed(ctx.range(2).map(scaled, by="ones.txt"))
+
+    assert [outcome(job, 1, "saved") for _ in range(2)] == [(1, True), (11, True)]
+
+
+@on_ranks(1)
+def test_a_file_that_is_read_while_the_app_is_imported_is_compared():
+    def run(content):
+        Path("factor.txt").write_text(content)
+        listen_early()
+        factor = borrow(number_in("factor.txt"))
+        return outcome(lambda ctx, n: summed(ctx.range(2).map(scaled, by=factor)), 1, "saved")
+
+    assert [run(content) for content in "223"] == [(2, True), (2, False), (3, True)]
 
 
 @on_ranks(3)
