@@ -36,6 +36,8 @@ def compare_tiers(number):
     return same_in_both_tiers(program.source, takes, program.gives, rows, program.changes, in_stage)
 
 
+# A program may yield in a bare `except`, of which Python complains if it closes the generator after an error.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("seed", [seed if seed < 12 else full(seed) for seed in range(FIRST, LAST)])
 def test_a_random_program_gives_what_python_gives(seed):
     source, chance = random_program(seed), random.Random(seed)
