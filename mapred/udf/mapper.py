@@ -46,7 +46,7 @@ class MapperRunner:
         if self._side_inputs is None or not isinstance(self.function, partial):
             return []
         # Machine code changes nothing outside itself, and would have to be made again for another copy.
-        if not (self._last_copy and self.tiers._compiled):
+        if not (self._last_copy and self.tiers.is_pure):
             self._last_copy.clear()
             self._last_copy = self._side_inputs.copy()
         return [Binding(Variable(name, self.function.keywords), value) for name, value in self._last_copy.items()]
@@ -117,8 +117,10 @@ class _Call:
             for position, item in enumerate(inputs):  # noqa: B007
                 result = self._runner.function(item)
                 for each in result if types.gives.many else [result]:
+                    self._task.compiler.note_impure_code()
                     yield column_of(each, types.gives.datatype)
                     self._task.poll()
+                self._task.compiler.note_impure_code()  # A generator may change something after its last result.
 
         for column in columns() if types.batched and not types.gives.many else coalesced(columns(), BATCH_BYTES // 4):
             last = len(batch) - 1 if types.batched else position

@@ -286,6 +286,7 @@ class ReducerRunner:
         others = f" and {len(keys) - 1:,} more" if len(keys) > 1 else ""
         with user_code(self.name, lambda: f"key {brief(self.keys.values(keys[:1])[0])}{others}"):
             column = column_of(self.function(groups), types.gives.datatype)
+            self.task.compiler.note_impure_code()
             if len(column) != len(keys):
                 raise BadValue(f"expected one result for each of {len(keys)} keys, got {len(column)}")
         return column

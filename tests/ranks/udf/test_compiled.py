@@ -99,3 +99,19 @@ def test_a_stage_sees_what_an_earlier_one_has_just_changed():
         return ctx.range(900_000).map(note, int).filter(lambda i: SEEN[i % 5000] >= i).count()
     """)
     assert rows(job, "--compile", "always") == [900_000]
+
+
+def test_a_stage_sees_what_a_batch_mapper_has_just_changed():
+    job = app("""
+    LAST = dict.fromkeys(range(5000), -1)
+
+    @mapper
+    def note(numbers: Batch[int]) -> Batch[int]:
+        LAST[0] = int(numbers.array.max())
+        return numbers
+
+    @job
+    def main(ctx: Context) -> int:
+        return ctx.range(900_000).map(note).filter(lambda i: LAST[0] >= i).count()
+    """)
+    assert rows(job, "--compile", "always") == [900_000]
