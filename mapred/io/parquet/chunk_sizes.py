@@ -17,7 +17,7 @@ from mapred.errors import BadValue
 from mapred.io import arrays
 from mapred.io.parquet import pages
 from mapred.io.parquet.decoding import damaged
-from mapred.io.parquet.pages import Numbers, Page
+from mapred.io.parquet.pages import LARGE_PAGE, Numbers, Page
 from mapred.storage.memory import Memory
 
 USUAL_PAGE = 5 << 18
@@ -26,7 +26,6 @@ USUAL_PAGE = 5 << 18
 _LEVEL_BYTES = 4  # Each entry's definition and repetition level.
 _WIDTHS = {"BOOLEAN": 1, "FLOAT": 4, "INT96": 16, "BYTE_ARRAY": SPAN_BYTES}  # Others take 8, once they are widened.
 _LEAST_PAGE_LIMIT = 256 << 20
-_LARGE_PAGE = 4 << 20
 _SHORT_TEXT = 64
 _LONG_TEXT = 256  # Going through such strings in Python takes about as long as decompressing them.
 _ENTRIES_AT_ONCE = 1 << 16
@@ -83,7 +82,7 @@ class ChunkScan:
         if as_dictionary and not self._is_list:
             return ChunkSizes.even(_LEVEL_BYTES + 4)
         if not self._is_text and not self._is_list:
-            is_large = chunk.total_uncompressed_size > _LARGE_PAGE
+            is_large = chunk.total_uncompressed_size > LARGE_PAGE
             first_pages = islice(pages.pages_of(self._source, chunk), 2 * is_large)
             return ChunkSizes.even(self._entry_bytes, max((page.nbytes for page in first_pages), default=0))
         self._require_mean("a value", chunk.num_values * self._entry_bytes // len(self._rows))
@@ -160,7 +159,7 @@ class ChunkScan:
             return 0
         if not self._is_list:
             return page.entries
-        if page.entries * self._usual_bytes(page) > min(allowance, _LARGE_PAGE):
+        if page.entries * self._usual_bytes(page) > min(allowance, LARGE_PAGE):
             return 0
         data = self._sections(page).repetition_levels
         levels = Numbers.of_levels(data, page.entries, self._column.max_repetition_level).read(page.entries)
@@ -173,9 +172,9 @@ class ChunkScan:
         if page.encoding in pages.INDICES:
             return self._longest_entry > _SHORT_TEXT
         if page.encoding == pages.PLAIN:
-            return page.nbytes > max(_LARGE_PAGE, _LONG_TEXT * page.entries)
+            return page.nbytes > max(LARGE_PAGE, _LONG_TEXT * page.entries)
         if page.encoding == pages.DELTA_LENGTH_BYTE_ARRAY:
-            return page.nbytes > _LARGE_PAGE
+            return page.nbytes > LARGE_PAGE
         return page.encoding == pages.DELTA_BYTE_ARRAY
 
     def _usual_bytes(self, page: Page) -> int:

@@ -19,6 +19,7 @@ from mapred.io.parquet.thrift import BINARY, I32, I64, LIST, STRUCT
 PLAIN, PLAIN_DICTIONARY, RLE, DELTA_BINARY_PACKED = 0, 2, 3, 5
 DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY, RLE_DICTIONARY = 6, 7, 8
 INDICES = (PLAIN_DICTIONARY, RLE_DICTIONARY)
+LARGE_PAGE = 4 << 20
 CODECS = {"SNAPPY": "snappy", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4_raw"}
 
 _DATA, _DICTIONARY, _DATA_V2 = 0, 2, 3
@@ -27,7 +28,6 @@ _TYPE, _BYTES, _STORED_BYTES, _CHECKSUM = 1, 2, 3, 4
 _INT32, _BYTE_ARRAY = 1, 6
 _HEADER_SIZES = (1 << 9, 1 << 14, 1 << 24)  # A header may hold the least and the greatest value.
 _ABSENT: tuple[int, Any] = (0, None)
-_LARGEST_COPIED = 4 << 20
 
 
 class Page(NamedTuple):
@@ -109,6 +109,8 @@ def can_open(page: Page, chunk: Any, column: Any) -> bool:
 
 def sections(source: pa.NativeFile, page: Page, chunk: Any, column: Any) -> Sections:
     """Decompress a page and cut it up. `column` is the leaf of the schema. A dictionary has only values."""
+    if page.nbytes > LARGE_PAGE:
+        POOL.release_unused()  # glibc keeps the last large page's memory, and may not fit this one into it.
     stored = pa.py_buffer(source.read_at(page.stored_bytes, page.start))
     if isinstance(page.checksum, int) and zlib.crc32(stored) != page.checksum % 2**32:
         raise damaged("a page does not match its checksum")
@@ -184,7 +186,7 @@ def plain_lengths(data: pa.Buffer, most: int) -> NDArray[np.int64]:
 
 def dictionary_lengths(data: pa.Buffer, count: int) -> NDArray[np.int64]:
     """Find the length of each entry of a dictionary of byte strings. Arrow does that faster, but copies them."""
-    if not count or data.size > _LARGEST_COPIED:
+    if not count or data.size > LARGE_PAGE:
         return plain_lengths(data, count)
     reader = _reader_of(_page(_DATA, PLAIN, count, data.to_pybytes()), _BYTE_ARRAY, count)
     batch = next(reader.iter_batches(count, [0], use_threads=False))

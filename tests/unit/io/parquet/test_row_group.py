@@ -101,7 +101,7 @@ def random_table(chance):
 def test_every_kind_of_page_can_be_looked_into(writing, monkeypatch):
     monkeypatch.setattr(row_group, "_UNSCANNED_BATCHES", 0)
     monkeypatch.setattr(row_group, "_BATCH_BYTES_PER_COLUMN", 0)
-    for name, value in {"_LARGE_PAGE": 0, "_LONG_TEXT": 0, "_ENTRIES_AT_ONCE": 50, "_STRETCH_BITS": 6}.items():
+    for name, value in {"LARGE_PAGE": 0, "_LONG_TEXT": 0, "_ENTRIES_AT_ONCE": 50, "_STRETCH_BITS": 6}.items():
         monkeypatch.setattr(chunk_sizes, name, value)
     table = random_table(random.Random(0))
     writing(table)
