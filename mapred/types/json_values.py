@@ -28,11 +28,12 @@ from mapred.types.records import StructType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
 from mapred.types.strings import BinaryType, PathType, StringType, UuidType
 from mapred.types.temporal import TemporalType
-from mapred.types.time_text import duration_text, parse_temporal
+from mapred.types.time_text import duration_text, parse_nanoseconds, parse_temporal
 
 Loader = Callable[[Any], Any]
 
 to_json = json.JSONEncoder(ensure_ascii=False).encode
+LONE_SURROGATE = "which holds a lone surrogate, and so is not Unicode; correct it"
 _ESCAPE = re.compile(rb"\\(\\|x[0-9a-f]{2})")
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _UUID = re.compile(r"(urn:uuid:|\{)?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?", re.IGNORECASE | re.ASCII)
@@ -171,7 +172,7 @@ def loader(datatype: DataType, dates: str | None, from_path: FromPath | None = N
     if isinstance(datatype, MapType):
         return _dictionary_loader(datatype, dates)
     if isinstance(datatype, FixedArrayType | NdArrayType):
-        return _array_loader(datatype)
+        return _array_loader(datatype, dates)
     if isinstance(datatype, TemporalType):
         return lambda found: parse_temporal(datatype, _expect(datatype, found, object), dates)
     if isinstance(datatype, DecimalType):
@@ -186,7 +187,9 @@ def loader(datatype: DataType, dates: str | None, from_path: FromPath | None = N
         return lambda found: _binary(datatype, found)
     if isinstance(datatype, IntegerType | FloatType):
         return lambda found: _number(datatype, found)
-    assert isinstance(datatype, StringType | BooleanType)
+    if isinstance(datatype, StringType):
+        return lambda found: _text(datatype, found)
+    assert isinstance(datatype, BooleanType)
     return lambda found: datatype.plain(_expect(datatype, found, object))
 
 
@@ -245,9 +248,23 @@ def _literal_loader(datatype: LiteralType) -> Loader:
     return load
 
 
+def _text(datatype: StringType, found: Any) -> str:
+    if isinstance(_expect(datatype, found, object), str) and not found.isascii():
+        _utf8(datatype, found)
+    return datatype.plain(found)
+
+
+def _utf8(datatype: DataType, text: str) -> bytes:
+    """The text's bytes. JSON can spell half of a character, as is left when a program cuts text inside an emoji."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise datatype.type_error(text, f", {LONE_SURROGATE}") from None
+
+
 def _binary(datatype: BinaryType, found: Any) -> bytes | Path:
     if isinstance(_expect(datatype, found, str | bytes), str):
-        found = _ESCAPE.sub(lambda match: bytes.fromhex(match[1][1:].decode()) or b"\\", StringType().to_bytes(found))
+        found = _ESCAPE.sub(lambda match: bytes.fromhex(match[1][1:].decode()) or b"\\", _utf8(datatype, found))
     return datatype.restore(found) if isinstance(datatype, PathType) else bytes(found)
 
 
@@ -310,13 +327,13 @@ def _dictionary_loader(datatype: MapType, dates: str | None) -> Loader:
     return load
 
 
-def _array_loader(datatype: FixedArrayType | NdArrayType) -> Loader:
+def _array_loader(datatype: FixedArrayType | NdArrayType, dates: str | None) -> Loader:
     dtype = datatype.dtype
     element: Loader = _any_element
     if dtype is not None and dtype.kind in "biuf":
         element = loader(datatype_for(dtype.type), None)
     elif dtype is not None and dtype.kind == "M":
-        element = partial(_nanoseconds, datatype)
+        element = partial(_nanoseconds, datatype, dates)
 
     def elements(found: Any) -> Any:
         return list(map(elements, found)) if isinstance(found, list) else element(found)
@@ -343,8 +360,5 @@ def _is_real(found: Any) -> bool:
     return isinstance(found, float) or found in _NOT_FINITE
 
 
-def _nanoseconds(datatype: DataType, found: Any) -> Any:
-    """numpy wraps around where a time is out of range."""
-    if isinstance(found, str) and str(np.datetime64(found, "ns"))[:4] != str(np.datetime64(found, "s"))[:4]:
-        raise datatype.type_error(found, ", which is not in the years 1678 to 2262; declare it as datetime")
-    return found
+def _nanoseconds(datatype: DataType, dates: str | None, found: Any) -> Any:
+    return parse_nanoseconds(datatype, found, dates) if isinstance(found, str) else found

@@ -23,7 +23,8 @@ class StringType(VariableWidthType):
         try:
             return value.encode()
         except UnicodeEncodeError:
-            raise self.type_error(value, ", which holds a lone surrogate; declare it as bytes") from None
+            remedy = "encode it with errors='surrogatepass', and declare it as bytes"
+            raise self.type_error(value, f", which holds a lone surrogate; {remedy}") from None
 
     def decode(self, column: Column) -> list[Any]:
         binary = binary_of(column)

@@ -6,10 +6,24 @@ from datetime import UTC, date, datetime, time, timedelta
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
+from mapred.types.datatype import DataType
 from mapred.types.temporal import DateType, DurationType, TemporalType, TimeType, ZonedTimestampType
 
 _NANOSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
 _SURE_DATES = ("%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+# Python's fromisoformat takes far more, and misreads it: any character before the time, or 14.30 as 14:00:00.30.
+_ISO_MOMENT = re.compile(
+    r"(?P<day>\d{4}(?:-\d\d-\d\d|\d{4}|-W\d\d-\d|W\d{3}))"
+    r"(?:[Tt ](?P<clock>\d\d(?::\d\d(?::\d\d(?:[.,]\d+)?)?|\d\d(?:\d\d(?:[.,]\d+)?)?)?)"
+    r" ?(?P<offset>Z|[+-]\d\d(?::?[0-5]\d|:[0-5]\d:[0-5]\d)?)?)?",
+    re.ASCII,
+)
+_TIME = re.compile(r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?", re.ASCII)
+_STARTS_AS_ISO = re.compile(r"\d{4}-\d\d-\d\d.")
+_PAST_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})(\d*)")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COUNT, _SECONDS = r"\d{1,20}", r"(?:\.\d{1,99})?"
 # As Python, pandas, DuckDB and PostgreSQL write it. The days and the clock each have their own sign.
 _CLOCK = re.compile(
@@ -36,6 +50,21 @@ def parse_temporal(datatype: TemporalType, found: Any, dates: str | None) -> Any
     return value
 
 
+def parse_nanoseconds(datatype: DataType, text: str, dates: str | None) -> np.datetime64:
+    """A time in a datetime's spellings, with three more digits. numpy's own parser takes 1999 and "today" too."""
+    if text.lower() in ("", "nat"):
+        return np.datetime64("NaT", "ns")
+    moment = _datetime(datatype, text, dates)
+    count = 1000 * ((moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND)
+    if finer := _PAST_MICROSECONDS.search(text):
+        if finer[2].strip("0"):
+            raise datatype.type_error(text, ", whose digits past nanoseconds would be lost; declare it as str")
+        count += int(finer[1].ljust(3, "0"))
+    if abs(count) >= 1 << 63:
+        raise datatype.type_error(text, ", which is not in the years 1678 to 2262; declare it as datetime")
+    return np.datetime64(count, "ns")
+
+
 def _moment(datatype: TemporalType, found: Any, dates: str | None) -> date:
     moment = _datetime(datatype, found, dates) if isinstance(found, str) else found
     if not isinstance(moment, date):
@@ -56,25 +85,29 @@ def _moment(datatype: TemporalType, found: Any, dates: str | None) -> date:
         raise datatype.type_error(found, ", which is not in the years 1 to 9999") from None
 
 
-def _datetime(datatype: TemporalType, text: str, dates: str | None) -> datetime:
+def _datetime(datatype: DataType, text: str, dates: str | None) -> datetime:
     if dates:
         with suppress(ValueError):
             return datetime.strptime(text, dates)
-    with suppress(ValueError):  # One file may hold both the pattern's dates and standard times.
-        return datetime.fromisoformat(text)
+    if iso := _ISO_MOMENT.fullmatch(text):  # One file may hold both the pattern's dates and standard times.
+        with suppress(ValueError):
+            clock = time.fromisoformat((iso["clock"] or "00") + (iso["offset"] or ""))
+            return datetime.combine(date.fromisoformat(iso["day"]), clock)
     for pattern in _SURE_DATES:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
     if dates:
         raise datatype.type_error(text, f", which does not match --dates {dates}")
     if text.isdigit():
-        raise datatype.type_error(text, ", which may be a spreadsheet's count of days; save the column as dates")
+        cause = ", which may be a spreadsheet's count of days or a Unix time"
+        raise datatype.type_error(text, f"{cause}; save the column as dates, or declare it as int")
+    if _STARTS_AS_ISO.match(text):
+        raise datatype.type_error(text, "; write it like 2024-01-31 14:30:00+01:00, or give its pattern with --dates")
     raise datatype.type_error(text, "; if it is a date, give the order of day and month, as in --dates %d/%m/%Y")
 
 
 def _time(datatype: TimeType, text: str) -> time:
-    # ISO 8601 also reads 12 and 1230 as times, and Python takes the fraction in 12:30.5 for one of a second.
-    if re.match(r"\d\d?:\d\d(?![.,\d])", text):
+    if _TIME.fullmatch(text):  # ISO 8601 would also read 12 and 1230 as times.
         with suppress(ValueError):
             return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
     raise datatype.type_error(text, "; write it on the 24-hour clock, like 09:30 or 21:30:05.25")
