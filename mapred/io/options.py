@@ -3,12 +3,14 @@
 import codecs
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
+from numbers import Integral
 
-from mapred.errors import UsageError
+from mapred.errors import UsageError, brief, require_flag
 
 FORMATS = ("text", "csv", "tsv", "jsonl", "mtx", "npy", "parquet", "hdf5")
 WHITESPACE = " "
 """As a separator: any run of white space."""
+LONGEST_FOOTER = 1 << 20
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": WHITESPACE}
 
 
@@ -31,30 +33,24 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         _require("format", self.format, (None, *FORMATS))
-        _require("header", self.header, (None, True, False))
         _require("errors", self.errors, ("raise", "skip", "replace"))
         _require("decimal", self.decimal, (None, ".", ","))
         _require("quote", self.quote, ('"', "'", ""))
-        if not isinstance(self.group, str | None):
-            raise UsageError(f"group is {self.group!r}, but must be a name in an HDF5 file, like 'PartType0'")
         object.__setattr__(self, "encoding", _canonical(self.encoding))
+        if self.header is not None:
+            object.__setattr__(self, "header", require_flag("header", self.header))
+        if self.footer is not None:
+            object.__setattr__(self, "footer", _footer(self.footer))
         if self.sep is not None:
-            object.__setattr__(self, "sep", sep := _SEPARATOR_NAMES.get(self.sep, self.sep))
-            if not _plain(sep) or len(sep) != 1 or sep == self.quote:
-                raise UsageError(f"sep is {sep!r}, but must be one ASCII character, 'tab' or 'space'")
-        if self.comment is not None and not (
-            _plain(self.comment) and set(self.comment).isdisjoint(f'" \t{self.sep or ""}')
-        ):
-            raise UsageError(f"comment is {self.comment!r}, but must be the ASCII characters that start one, like '#%'")
+            object.__setattr__(self, "sep", _separator(self.sep, self.quote))
+        if self.comment is not None:
+            _require_comment(self.comment, self.sep)
+        if self.escape is not None:
+            _require_escape(self.escape, self.sep, self.quote)
         if self.dates is not None:
-            try:
-                whole = (
-                    datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(self.dates), self.dates).year == 2001
-                )
-            except Exception:  # strptime also lets the errors of `re` through.
-                whole = False
-            if not whole:
-                raise UsageError(f"dates is {self.dates!r}, but must be a strptime pattern with a year, like %d/%m/%Y")
+            _require_pattern(self.dates)
+        if not isinstance(self.group, str | None):
+            raise UsageError(f"group is {brief(self.group)}, but must be a name in an HDF5 file, like 'PartType0'")
 
     def departures(self) -> list[str]:
         """The options that are not at their defaults."""
@@ -62,9 +58,44 @@ class ReadOptions:
 
 
 def _require(name: str, value: object, allowed: tuple[object, ...]) -> None:
-    if value not in allowed:
+    if not isinstance(value, str | None) or value not in allowed:
         choices = ", ".join(repr(choice) for choice in allowed if choice is not None)
-        raise UsageError(f"{name} is {value!r}, but must be one of {choices}")
+        raise UsageError(f"{name} is {brief(value)}, but must be one of {choices}")
+
+
+def _footer(rows: object) -> int:
+    if isinstance(rows, bool) or not isinstance(rows, Integral) or not 0 <= int(rows) <= LONGEST_FOOTER:
+        raise UsageError(f"footer is {brief(rows)}, but must be a number of rows from 0 to {LONGEST_FOOTER:,}")
+    return int(rows)
+
+
+def _separator(sep: str, quote: str) -> str:
+    if isinstance(sep, str):
+        sep = _SEPARATOR_NAMES.get(sep, sep)
+    if not _plain(sep) or len(sep) != 1 or sep == quote:
+        raise UsageError(f"sep is {brief(sep)}, but must be one ASCII character, 'tab' or 'space'")
+    return sep
+
+
+def _require_comment(comment: str, sep: str | None) -> None:
+    if not _plain(comment) or not set(comment).isdisjoint(f'" \t{sep or ""}'):
+        raise UsageError(f"comment is {brief(comment)}, but must be the ASCII characters that start one, like '#%'")
+
+
+def _require_escape(escape: str, sep: str | None, quote: str) -> None:
+    if not _plain(escape) or len(escape) != 1 or escape.isspace() or escape == sep:
+        raise UsageError(f"escape is {brief(escape)}, but must be one ASCII character, such as a backslash")
+    if not quote:
+        raise UsageError(f"escape is {escape!r}, but counts only inside quotes, and quote is ''; leave one of them out")
+
+
+def _require_pattern(dates: str) -> None:
+    try:
+        has_year = datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(dates), dates).year == 2001
+    except Exception:  # strptime also lets the errors of `re` through.
+        has_year = False
+    if not has_year:
+        raise UsageError(f"dates is {brief(dates)}, but must be a strptime pattern with a year, like %d/%m/%Y")
 
 
 def _plain(characters: object) -> bool:
@@ -75,5 +106,5 @@ def _canonical(encoding: str) -> str:
     try:
         "a".encode(encoding)
     except (LookupError, TypeError, ValueError):
-        raise UsageError(f"{encoding!r} is not a text encoding; try utf-8, cp1252, latin-1 or utf-16") from None
+        raise UsageError(f"encoding is {brief(encoding)}, but must be one such as utf-8, cp1252 or utf-16") from None
     return codecs.lookup(encoding).name.removesuffix("-sig")
