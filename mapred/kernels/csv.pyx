@@ -10,7 +10,7 @@ cdef extern from "csv_split.h":
     ctypedef struct Cell:
         int64_t start, stop, next
         bint quoted
-    Cell next_cell(uint8_t* data, int64_t at, int64_t end, uint8_t sep, int quote, bint padded)
+    Cell next_cell(uint8_t* data, int64_t at, int64_t end, uint8_t sep, int quote, int escape, bint padded)
 
 # A state is the position of its six bits in a row of the table, so a step is one shift.
 cdef enum:
@@ -21,14 +21,15 @@ cdef enum:
     CLOSED = 24  # After a quote that either closes the field or is the first of two.
     PADDED = 30  # In spaces after a closing quote.
     COMMENT = 36
-    BROKEN = 42  # Text came after a closing quote. Only the strict table leads here, and it never leaves.
+    ESCAPED = 42  # In quotes, after the escape character.
+    BROKEN = 48  # Text came after a closing quote. Only the strict table leads here, and it never leaves.
     CR = 13
     LF = 10
     SPACE = 32
     STRIDE = 4096
 
-STATES = (RECORD, FIELD, PLAIN, QUOTED, CLOSED, PADDED, COMMENT)
-IN_QUOTES = QUOTED
+STATES = (RECORD, FIELD, PLAIN, QUOTED, CLOSED, PADDED, COMMENT, ESCAPED)
+IN_QUOTES = (QUOTED, ESCAPED)
 
 
 cdef inline int run(const uint64_t* table, uint64_t state, const uint8_t* text, int64_t size) noexcept:
@@ -41,13 +42,17 @@ cdef inline int run(const uint64_t* table, uint64_t state, const uint8_t* text, 
 cdef class Quoting:
     cdef uint64_t lenient[256]
     cdef uint64_t strict[256]
-    cdef uint8_t sep, quote
+    cdef readonly uint8_t sep, quote
+    cdef int escape
     cdef bytes comment
 
-    def __init__(self, uint8_t sep, uint8_t quote, bytes comment):
+    def __init__(self, uint8_t sep, uint8_t quote, int escape, bytes comment):
         cdef int byte, state
         cdef uint64_t following
-        self.sep, self.quote, self.comment = sep, quote, comment
+        self.sep = sep
+        self.quote = quote
+        self.escape = escape
+        self.comment = comment
         for byte in range(256):
             self.lenient[byte] = self.strict[byte] = <uint64_t>BROKEN << BROKEN
             for state in range(RECORD, BROKEN, 6):
@@ -58,6 +63,10 @@ cdef class Quoting:
                 self.strict[byte] |= following << state
 
     cdef int step(self, int state, uint8_t byte):
+        if state == ESCAPED:
+            return QUOTED
+        if state == QUOTED and byte == self.escape:
+            return ESCAPED
         if state == QUOTED:
             return CLOSED if byte == self.quote else QUOTED
         if byte == CR or byte == LF:
@@ -72,9 +81,9 @@ cdef class Quoting:
 
     cdef int skim(self, int state, const uint8_t* text, int64_t size) noexcept:
         cdef int64_t last = size
-        if memchr(text, self.quote, size):
+        if memchr(text, self.quote, size) or text[size - 1] == self.escape:
             return run(self.lenient, state, text, size)
-        if state == QUOTED:
+        if state == QUOTED or state == ESCAPED:
             return QUOTED
         while last and text[last - 1] != LF and text[last - 1] != CR:
             last -= 1
@@ -111,6 +120,8 @@ cdef class Quoting:
                     broken[count - 1] = True
                     reached = run(self.lenient, state, &data[start], stop - start)
                 state = reached
+            if state == ESCAPED:  # The line end is what it escapes.
+                state = QUOTED
             fresh = state != QUOTED
             if fresh:
                 state = RECORD
@@ -147,8 +158,8 @@ def first_words(const int64_t[:, ::1] lines, const int64_t[:, ::1] words):
     return result
 
 
-def split(uint8_t[::1] data, const int64_t[:, ::1] records, uint8_t sep, int quote, bint padded, int64_t width,
-          const int64_t[::1] slots):
+def split(uint8_t[::1] data, const int64_t[:, ::1] records, uint8_t sep, int quote, int escape, bint padded,
+          int64_t width, const int64_t[::1] slots):
     cdef int64_t rows = records.shape[0], row, count, filled, slot, end
     cdef Cell cell
     shape = np.max(slots, initial=-1) + 1, rows
@@ -159,7 +170,7 @@ def split(uint8_t[::1] data, const int64_t[:, ::1] records, uint8_t sep, int quo
     for row in range(rows):
         cell.next, end, count, filled = records[row, 0] - 1, records[row, 1], 0, 0
         while cell.next < end:
-            cell = next_cell(&data[0], cell.next + 1, end, sep, quote, padded or count >= width)
+            cell = next_cell(&data[0], cell.next + 1, end, sep, quote, escape, padded or count >= width)
             if cell.quoted or cell.start < cell.stop:
                 filled, slot = count + 1, slots[count] if count < slots.shape[0] else -1
                 if slot >= 0:

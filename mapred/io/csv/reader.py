@@ -1,37 +1,27 @@
 """CSV, TSV, and tables split at white space, such as edge lists and points."""
 
-import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-
-from mapred.columns.column import Column, array_of
-from mapred.errors import brief
-from mapred.io.csv import matrix_market
-from mapred.io.csv.cells import CellConverter
-from mapred.io.csv.sample import COMMENTS, blanks, quoting_for
-from mapred.io.csv.sniff import Sniffer, cell_type, ragged
-from mapred.io.csv.tokenize import DelimitedTokens, Tokens, WhitespaceTokens
+from mapred.errors import JobError, brief
+from mapred.io.csv.dialect import Quotes, blanks, quoting_for
+from mapred.io.csv.rows import RowConverter
+from mapred.io.csv.sniff import Sniffer
+from mapred.io.csv.totals import Suspect
 from mapred.io.options import WHITESPACE
-from mapred.io.reader import FileRange, Rows, log
+from mapred.io.reader import FileRange, Rows, input_error
 from mapred.io.text.blocks import Block, TextReader
-from mapred.types.datatype import DataType
-from mapred.types.fields import Field, is_text, is_vector, nested, rows_per_chunk, shaped, takes_all
-from mapred.types.nested import OptionalType
+from mapred.io.text.quotes import IF_ESCAPED
+from mapred.io.text.streams import stream_encoding
 
-_Faults: TypeAlias = dict[int, str]
-"""What is wrong with each bad row of a block."""
-
-_MOST_CELLS = 1 << 20  # At once. Short rows under a wide header take far more room than their bytes.
+_FOOTER_ROWS = 6  # So many of a table's last rows may be taken for totals and notes.
 
 
-class _Placed(NamedTuple):
-    field: Field
-    positions: Sequence[int]
-    cell: DataType
-    converter: CellConverter
+class _Row(NamedTuple):
+    offset: int
+    text: str
 
 
 class TableReader(TextReader):
@@ -39,134 +29,86 @@ class TableReader(TextReader):
 
     def inspect(self) -> None:
         self._dialect = dialect = Sniffer(self.path, self.format, self.datatype, self.fields, self.options).dialect()
-        self.origin, self.notice, self.declared_rows = dialect.origin, dialect.notice, dialect.entries
-        self.quoting = quoting_for(dialect.sep, self.options.quote, dialect.comment)
+        self.origin = dialect.origin
+        self.notice = dialect.notice
+        self.declared_rows = dialect.entries
+        self.quoting = quoting_for(dialect.sep, Quotes.of(self.options), dialect.comment)
 
-    @cached_property
-    def _placed(self) -> list[_Placed]:
-        placed = []
-        for field, positions in zip(self.fields, self._dialect.positions, strict=True):
-            cell = cell_type(field, self._dialect, positions) if positions else field.datatype
-            gap = "a vector has no gaps, so write NaN or drop the row" if is_vector(field.datatype) else ""
-            placed.append(_Placed(field, positions, cell, CellConverter(cell, self.options, gap)))
-        return placed
-
-    @cached_property
-    def _wanted(self) -> list[int]:
-        return sorted({position for positions in self._dialect.positions for position in positions} | {*self._watched})
-
-    @cached_property
-    def _watched(self) -> list[int]:
-        """The spare columns on both sides of where the first rows end, which show if another row ends elsewhere."""
-        dialect = self._dialect
-        return [at for at in (dialect.filled - 1, dialect.filled) if dialect.needed <= at < dialect.width]
-
-    @cached_property
-    def _widths(self) -> tuple[int, int | None]:
-        """The fewest and the most cells that a row may have."""
-        dialect, needed = self._dialect, self._dialect.needed
-        most = needed if takes_all(self.datatype) and not dialect.names else max(needed, dialect.width)
-        if dialect.sep != WHITESPACE:
-            required = (each.positions for each in self._placed if not isinstance(each.cell, OptionalType))
-            return 1 + max((max(positions) for positions in required if positions), default=0), most
-        # With no empty cells to hold their places, a gap or a space in a text shifts the columns after it.
-        if dialect.names or any(is_text(each.cell) for each in self._placed):
-            return most, most
-        return needed, most if takes_all(self.datatype) else None
+    def rows_of(self, block: Block) -> Block:
+        blank = blanks(self._dialect.sep) + b"\x1a" + (self.options.quote.encode() if self.quoting else b"")
+        return block.filled(blank, self._dialect.comment.encode(), indents=self._dialect.sep == WHITESPACE)
 
     def count_rows(self, file_range: FileRange) -> int:
-        blank, comment = b" \t\x1a", self._dialect.comment.encode()
-        return sum(len(block.filled(blank, comment, indents=True).starts) for block in self.blocks(file_range))
+        return sum(len(self.rows_of(block).starts) for block in self.blocks(file_range))
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
-        sep, comment = self._dialect.sep, self._dialect.comment.encode()
+        sep = self._dialect.sep
+        comment = self._dialect.comment.encode()
         filled = partial(Block.filled, blank=blanks(sep), comment=comment, indents=sep == WHITESPACE)
-        step = max(1, _MOST_CELLS // (self._widths[1] or self._widths[0]))
-        step = min(step, rows_per_chunk([each.field for each in self._placed if not each.positions]))
+        converter = RowConverter(self.datatype, self.fields, self._dialect, self.options)
+        may_have_totals = self.options.footer is None and not self._dialect.is_generated
+        last_rows: deque[_Row] = deque(maxlen=_FOOTER_ROWS)
+        last_records: deque[int] = deque(maxlen=_FOOTER_ROWS)
         for block in self.blocks(file_range):
-            block = self.decoded(raw := filled(block))  # A comment may be in any encoding.
-            if block is not raw:  # A byte order mark may have hidden one.
+            undecoded = filled(block)  # A comment may be in any encoding.
+            block = self.decoded(undecoded)
+            if block is not undecoded:  # A byte order mark may have hidden one.
                 block = filled(block)
-            for start in range(0, len(block.starts), step):
-                yield from self._records(block.pick(slice(start, start + step)))
+            for column, rows in converter.convert(block, self.reject_record):
+                last_records += (rows.base + rows.starts[-_FOOTER_ROWS:]).tolist()
+                yield column, partial(self.where, rows)
+            if may_have_totals:
+                last_rows += self._last_rows(undecoded)
+        rows_left = list(last_rows)
+        for index, row in enumerate(rows_left):
+            if row.offset in last_records:  # Totals that were skipped as a bad record do no harm.
+                self._require_data(row, rows_left[index + 1 :], ends_the_file=file_range.stop is None)
 
-    def _records(self, block: Block) -> Iterator[Rows]:
-        """The good rows. If there are bad ones, it finds them all and then starts again without them."""
-        sep, (fewest, most) = self._dialect.sep, self._widths
-        tokens = (
-            WhitespaceTokens(block.records)
-            if sep == WHITESPACE
-            else DelimitedTokens(block.records, sep, self.options.quote, most or fewest, self._wanted, self._is_padded)
-        )
-        uneven = np.flatnonzero((tokens.widths < fewest) | (tokens.widths > (most or sys.maxsize))).tolist()
-        faults = {row: self._uneven(block.record(row).decode(), int(tokens.widths[row])) for row in uneven}
-        leaves = [self._leaf(placed, tokens, faults) for placed in self._placed]
-        if faults:
-            for row in sorted(faults):
-                if not self._is_filler(block.record(row).decode()):
-                    self.reject(partial(self.where, block), row, faults[row])
-            if len(faults) < len(block.starts):
-                yield from self._records(block.pick(np.delete(np.arange(len(block.starts)), list(faults))))
+    def reject_record(self, block: Block, row: int, complaint: str) -> None:
+        if self.options.errors == "raise":
+            complaint = "; ".join([complaint, *self._further_remedies(block, row, complaint)])
+        super().reject_record(block, row, complaint)
+
+    def _further_remedies(self, block: Block, row: int, complaint: str) -> Iterator[str]:
+        """What else may put a bad row right, going by the rows around it."""
+        has_escapes = b'\\"' in block.records.data.tobytes()
+        if self.quoting and self.options.escape is None and has_escapes and IF_ESCAPED not in complaint:
+            yield IF_ESCAPED
+        may_have_footer = self.options.footer != 0 and not self._dialect.is_generated
+        if may_have_footer and self._footer_after(block.offset(row)) is not None:
+            yield "if the table ends in N rows of totals or notes, drop them with --footer N"
+
+    def _last_rows(self, block: Block) -> list[_Row]:
+        rows = self.rows_of(block.pick(slice(-_FOOTER_ROWS, None)))
+        if len(rows.starts) < _FOOTER_ROWS:
+            rows = self.rows_of(block).pick(slice(-_FOOTER_ROWS, None))
+        encoding = stream_encoding(self.options.encoding)
+        return [_Row(rows.offset(row), rows.record(row).decode(encoding, "replace")) for row in range(len(rows.starts))]
+
+    def _footer_after(self, offset: int) -> list[str] | None:
+        """The rows after the one that starts at this offset, or None if they are too many to be a footer."""
+        rows: list[str] = []
+        try:
+            for block in self.scan(FileRange(0, offset)):
+                rows += [row.text for row in self._last_rows(block) if row.offset > offset]
+                if len(rows) >= _FOOTER_ROWS:
+                    return None
+        except JobError:  # The range that holds the fault reports it, in its turn.
+            return None
+        return rows
+
+    def _require_data(self, row: _Row, below: Sequence[_Row], *, ends_the_file: bool) -> None:
+        """Refuse a row that adds up those above it, if only notes follow. `below` is the rest of its range."""
+        suspect = Suspect.of(row.text, self._dialect, self.options)
+        footer = [each.text for each in below]
+        if suspect is None or not suspect.may_precede(footer):
             return
-        if self._dialect.filled:
-            self._warn_if_ragged(block, tokens)
-        column = nested(self.datatype, iter(leaves))
-        if self._dialect.symmetry:
-            column, rows = matrix_market.mirrored(column, self._dialect.symmetry)
-            block = block.pick(rows)
-        yield column, partial(self.where, block)
-
-    def _warn_if_ragged(self, block: Block, tokens: Tokens) -> None:
-        """For rows past those that the sniffer saw. A rank warns once for each file."""
-        dialect = self._dialect
-        if dialect.sep == WHITESPACE:
-            differs = tokens.widths != dialect.filled
-        else:
-            differs = np.zeros(len(tokens.widths), bool)
-            for at in self._watched:
-                differs |= tokens.cells([at])[1] != (at < dialect.filled)
-        if differs.any():
-            row = int(differs.argmax())
-            log.warning("%s: %s", self.where(block, row), ragged(block.record(row).decode(), dialect.needed))
-            self._dialect = dialect._replace(filled=0)
-
-    def _leaf(self, placed: _Placed, tokens: Tokens, faults: _Faults) -> Column:
-        """One field's column, which is of no use if there are faults."""
-        field, positions, cell, converter = placed
-        count = len(tokens.widths)
-        if not positions:
-            return field.without_column(count)
-        column, complaints = converter.convert(*tokens.cells(positions))
-        for index, complaint in complaints.items():
-            faults.setdefault(index % count, f"in column {self._name(positions[index // count])}, {complaint}")
-        if faults or cell is field.datatype or not is_vector(field.datatype):
-            return column
-        return shaped(field.datatype, count, np.ascontiguousarray(array_of(column).reshape(-1, count).T))
-
-    @cached_property
-    def _is_padded(self) -> bool:
-        """Whether the header shows that spaces beside a separator are there for the eye."""
-        header, sep = self._dialect.header, self._dialect.sep
-        return sep != WHITESPACE and (header.count(f"{sep} ") == header.count(sep) > 0 or f" {sep}" in header)
-
-    def _name(self, position: int) -> str:
-        return repr(self._dialect.names[position].strip()) if self._dialect.names else str(position + 1)
-
-    def _uneven(self, record: str, width: int) -> str:
-        fewest, most = self._widths
-        if record.lstrip().startswith(tuple(COMMENTS)):
-            remedy = f"if it is a comment, use --comment '{record.lstrip()[0]}'"
-        elif width < fewest or self._dialect.sep == WHITESPACE:
-            sep = "white space" if self._dialect.sep == WHITESPACE else repr(self._dialect.sep)
-            remedy = f"if cells are not separated by {sep}, use --sep"
-        else:
-            remedy = f"a cell that holds {self._dialect.sep!r} needs quotes, with no space before them"
-            remedy += "" if self._dialect.names else ", and an adjacency list needs a line for each edge"
-        expected = fewest if width < fewest else most
-        return f"expected {expected} cell{'s' * (expected != 1)}, got {width} in {brief(record)}; {remedy}"
-
-    def _is_filler(self, record: str) -> bool:
-        """A row of quoted empty cells, DOS's end of file, or the header again where files were joined."""
-        return (
-            record == self._dialect.header or not record.strip(f"{self._dialect.sep}{self.options.quote}\x1a").strip()
-        )
+        if not ends_the_file:
+            rest = self._footer_after(row.offset)
+            if rest is None or not suspect.may_precede(rest):
+                return
+            footer = rest
+        above = self.scan(FileRange(0, self.origin, row.offset - 1))
+        if suspect.adds_up(map(self.rows_of, above)):
+            remedy = f"drop it with --footer {1 + len(footer)} or, if it is data, say so with --footer 0"
+            raise input_error(self.line_of(row.offset), f"{brief(row.text)} looks like a row of totals; {remedy}")

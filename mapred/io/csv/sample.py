@@ -1,26 +1,26 @@
 """The first rows of a table, split at any separator, from which the sniffer finds out which one it has."""
 
-import csv
-import os
-from collections.abc import Iterator
-from functools import cache
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
 
+from mapred.columns.column import Bytes
+from mapred.io.csv.dialect import COMMENTS, MOST_COLUMNS, Quotes, blanks, quoting_for
 from mapred.io.options import WHITESPACE, ReadOptions
 from mapred.io.reader import input_error
 from mapred.io.text.quotes import LONGEST_RECORD, Lookahead, too_long
-from mapred.io.text.streams import BOM, can_seek, chunks, open_stream, require_text, stream_encoding
+from mapred.io.text.signatures import require_text
+from mapred.io.text.streams import BOM, Stream, chunks, line_at, open_stream, stream_encoding
 from mapred.kernels import text
 from mapred.kernels.csv import Quoting, filled
 
 ROWS = 100
-MOST_COLUMNS = 1 << 15
-COMMENTS = "#%"
 _FEWEST_ROWS = 3
 _FIRST_BYTES = 1 << 17
-_TAIL_BYTES = 1 << 12
+_NUMBER_OR_DATE = re.compile(r" *[-+]?\.?\d[-+\d.,:/ ]*")
 
 
 class Row(NamedTuple):
@@ -32,79 +32,118 @@ class Row(NamedTuple):
     @property
     def filled(self) -> int:
         """The number of cells up to the last that is not empty."""
-        return max((position + 1 for position, cell in enumerate(self.cells) if cell), default=0)
+        count = len(self.cells)
+        while count and not self.cells[count - 1]:
+            count -= 1
+        return count
+
+    def words_above_numbers(self, below: Sequence["Row"]) -> int:
+        """The number of columns in which this row has a word, and all of those `below` a number or a date."""
+        return sum(
+            cell.strip(" ([")[:1].isalpha() and all(row.has_number_at(position) for row in below)
+            for position, cell in enumerate(self.cells)
+        )
+
+    def has_number_at(self, position: int) -> bool:
+        return position < len(self.cells) and bool(_NUMBER_OR_DATE.fullmatch(self.cells[position]))
 
 
-@cache
-def quoting_for(sep: str, quote: str, comment: str) -> Quoting | None:
-    return Quoting(ord(sep), ord(quote), comment.encode()) if quote and sep != WHITESPACE else None
-
-
-def blanks(sep: str) -> bytes:
-    """What an empty row may hold."""
-    return f" \t{sep}".encode()
+class _Record(NamedTuple):
+    start: int
+    data: bytes
+    is_stray: bool
+    """Whether a stray quote in it swallows other records."""
 
 
 class Sample:
     def __init__(self, path: str, options: ReadOptions) -> None:
-        self._path, self._options = path, options
-        self._load(_FIRST_BYTES)
+        self._path = path
+        self._options = options
+        self._quotes = Quotes.of(options)
+        with open_stream(path, options.encoding) as stream:
+            self._head = b"".join(chunks(stream, _FIRST_BYTES))
+        require_text(path, options.encoding, self._head)
+        self.origin = len(BOM) if self._head.startswith(BOM) else 0
+        self._lines = text.lines(np.frombuffer(self._head, np.uint8)[self.origin :])
         self.first_line = next((row.text for row in self.rows(WHITESPACE, "")), "").lstrip()
 
-    def _load(self, size: int) -> None:
-        with open_stream(self._path, self._options.encoding) as stream:
-            data = b"".join(chunks(stream, size))
-        require_text(self._path, self._options.encoding, data)
-        self.origin = len(BOM) if data.startswith(BOM) else 0
-        self._data = np.frombuffer(data, np.uint8)[self.origin :]
-        self._lines, self._is_all = text.lines(self._data), len(data) < size
-        if len(long := np.flatnonzero(np.diff(self._lines) > LONGEST_RECORD)):
-            raise input_error(f"{self._path}:{long[0] + 1}", too_long("missing line ends"))
+    def comment(self, sep: str) -> str:
+        """The characters that start a comment, if this is the separator."""
+        if self._options.comment is not None:
+            return self._options.comment
+        # Elsewhere a row may well start with #tag or #N/A.
+        return COMMENTS if sep == WHITESPACE or self.first_line.startswith(("# ", "% ", "%%", "##")) else ""
 
     def rows(self, sep: str, comment: str) -> Iterator[Row]:
-        """Up to ROWS that are neither empty nor comments.
+        """Up to ROWS that are neither empty nor comments, nor known to be in the footer.
 
         A row in which a stray quote swallows others is the last, and stops where it starts. So even if it is taken
         for a header it is read, and its fault is reported.
         """
-        quoting = quoting_for(sep, self._options.quote, comment)
-        while True:
-            spans, broken, unclosed = self._lines, np.zeros(len(self._lines), bool), False
-            if quoting:
-                spans, broken, unclosed = quoting.records(self._data, self._lines, 0)
-            whole = spans if self._is_all else spans[:-1]
-            rows = filled(self._data, whole, blanks(sep), comment.encode(), sep == WHITESPACE)
-            if self._is_all or len(rows) >= _FEWEST_ROWS or len(self._data) > LONGEST_RECORD:
-                break
-            with Lookahead(self._path, self._options.encoding) as ahead:
-                start, stop = self.origin + int(spans[-1, 0]), self.origin + len(self._data)
-                if quoting and unclosed and ahead.fault(quoting, start, stop):
-                    rows = np.append(rows, len(spans) - 1)
-                    break
-            self._load(min(4 * len(self._data), LONGEST_RECORD + _FIRST_BYTES))
-        for row in rows[:ROWS]:
-            start, stop = spans[row].tolist()
-            line = self._data[start:stop].tobytes().decode(stream_encoding(self._options.encoding), "replace")
-            first = line.partition("\n")[0].partition("\r")[0]
-            if (broken[row] and first != line) or (unclosed and row == len(spans) - 1):
-                yield Row(self.origin + start, first, first.split(sep, MOST_COLUMNS))
+        for start, data, is_stray in self._records(sep, comment):
+            line = data.decode(stream_encoding(self._options.encoding), "replace")
+            if is_stray:
+                yield Row(start, line, line.split(sep, MOST_COLUMNS))
                 return
-            yield Row(self.origin + stop, line, self._split(line, sep))
+            yield Row(start + len(data), line, self._quotes.split(line, sep))
 
-    def last_line(self) -> str:
-        """The last that is not empty, if it is short and cheap to reach."""
-        tail = self._data[-_TAIL_BYTES:].tobytes() if self._is_all else b""
-        if not self._is_all and can_seek(self._path, self._options.encoding):
-            with open_stream(self._path, self._options.encoding, os.stat(self._path).st_size - _TAIL_BYTES) as stream:
-                tail = stream.read(_TAIL_BYTES)
-        return b"".join(tail.rstrip().splitlines()[1:][-1:]).decode(errors="replace")
+    def _records(self, sep: str, comment: str) -> Iterator[_Record]:
+        """The rows in the first bytes or, if those are too few, in more. What is passed over is not held."""
+        quoting = quoting_for(sep, self._quotes, comment)
+        base = self.origin
+        data = np.frombuffer(self._head, np.uint8)[base:]
+        lines = self._lines
+        is_all = len(self._head) < _FIRST_BYTES
+        count = 0
+        stream: Stream | None = None
+        with ExitStack() as stack:
+            while True:
+                spans, broken, unclosed = lines, np.zeros(len(lines), bool), False
+                if quoting:
+                    spans, broken, unclosed = quoting.records(data, lines, 0)
+                rows = filled(data, spans if is_all else spans[:-1], blanks(sep), comment.encode(), sep == WHITESPACE)
+                if is_all and self._options.footer:
+                    rows = rows[: max(len(rows) - self._options.footer, int(count == 0))]
+                for row in rows[: ROWS - count].tolist():
+                    start, stop = spans[row].tolist()
+                    is_open = unclosed and row == len(spans) - 1
+                    yield _record(base + start, data[start:stop].tobytes(), broken[row], is_open)
+                count += len(rows)
+                if is_all or count >= _FEWEST_ROWS:
+                    return
+                used = int(spans[-1, 0])
+                base += used
+                data = data[used:]
+                if unclosed and quoting and self._is_faulty(quoting, base, data):
+                    yield _record(base, data.tobytes(), is_broken=False, is_open=True)
+                    return
+                if base > LONGEST_RECORD or len(data) > LONGEST_RECORD:
+                    self._require_rows(count, base, len(data))
+                    return
+                stream = stream or stack.enter_context(open_stream(self._path, self._options.encoding, len(self._head)))
+                wanted = min(max(3 * len(data), _FIRST_BYTES), LONGEST_RECORD + _FIRST_BYTES - len(data))
+                more = b"".join(chunks(stream, wanted))
+                is_all = len(more) < wanted
+                data = np.concatenate([data, np.frombuffer(more, np.uint8)])
+                lines = text.lines(data)
 
-    def _split(self, line: str, sep: str) -> list[str]:
-        """At most one cell more than MOST_COLUMNS."""
-        if sep == WHITESPACE or not self._options.quote or self._options.quote not in line:
-            return line.split(None if sep == WHITESPACE else sep, MOST_COLUMNS)
-        limit = csv.field_size_limit(len(line))
-        try:
-            return next(csv.reader([line], delimiter=sep, quotechar=self._options.quote))[: MOST_COLUMNS + 1]
-        finally:
-            csv.field_size_limit(limit)
+    def _is_faulty(self, quoting: Quoting, start: int, held: Bytes) -> bool:
+        with Lookahead(self._path, self._options.encoding) as ahead:
+            return ahead.fault(quoting, start, held) is not None
+
+    def _require_rows(self, count: int, start: int, length: int) -> None:
+        """Refuse a file whose search ended at a limit, after `count` rows, in a record of at least this length."""
+        if length > LONGEST_RECORD:
+            line = line_at(self._path, self._options.encoding, start)
+            raise input_error(f"{self._path}:{line}", too_long("missing line ends"))
+        if not count:
+            limit = f"the limit of {LONGEST_RECORD >> 20} MiB"
+            raise input_error(self._path, f"starts with empty lines or comments past {limit}; remove them")
+
+
+def _record(start: int, data: bytes, is_broken: bool, is_open: bool) -> _Record:
+    """The record, or only its first line if a stray quote has joined others to it."""
+    if not (is_broken or is_open):
+        return _Record(start, data, is_stray=False)
+    first = data.partition(b"\n")[0].partition(b"\r")[0]
+    return _Record(start, first, is_stray=is_open or first != data)

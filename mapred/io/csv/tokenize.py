@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mapred.columns.column import Binary, Bools, Ints
+from mapred.io.csv.dialect import Dialect, Quotes
+from mapred.io.options import WHITESPACE
 from mapred.kernels import csv, strings, text
 
 
@@ -35,17 +37,24 @@ class WhitespaceTokens(Tokens):
 class DelimitedTokens(Tokens):
     """A cell that is lacking, or is empty and has no quotes, is null. Empty cells past `width` do not count.
 
-    If the cells are `padded`, the spaces around them are dropped.
+    If the dialect is padded, the spaces around cells are dropped.
     """
 
-    def __init__(self, records: Binary, sep: str, quote: str, width: int, wanted: Sequence[int], padded: bool) -> None:
+    def __init__(self, records: Binary, quotes: Quotes, dialect: Dialect, width: int, wanted: Sequence[int]) -> None:
         self._slots = np.full(max(width, 1 + max(wanted, default=0)), -1)
         self._slots[list(wanted)] = range(len(wanted))
         self._data, spans = strings.gather(records.data, records.spans)  # Quotes are undone in place.
         self._spans, self._present, self.widths = csv.split(
-            self._data, spans, ord(sep), ord(quote) if quote else -1, padded, width, self._slots
+            self._data, spans, ord(dialect.sep), *quotes.codes, dialect.is_padded, width, self._slots
         )
 
     def cells(self, positions: Sequence[int]) -> tuple[Binary, Bools]:
         slots = self._slots[positions[0] if len(positions) == 1 else list(positions)]
         return Binary(self._data, self._spans[slots].reshape(-1, 2)), self._present[slots].reshape(-1)
+
+
+def tokenized(records: Binary, quotes: Quotes, dialect: Dialect, width: int, wanted: Sequence[int]) -> Tokens:
+    """The cells of these records, of which at least the `wanted` columns can be asked for."""
+    if dialect.sep == WHITESPACE:
+        return WhitespaceTokens(records)
+    return DelimitedTokens(records, quotes, dialect, width, wanted)

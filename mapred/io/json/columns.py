@@ -13,7 +13,7 @@ from mapred.kernels import parse, render
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.datatype import DataType
-from mapred.types.fields import Header, is_vector
+from mapred.types.fields import folded, is_vector
 from mapred.types.json_values import FromPath, Loader, from_json, loader, members
 from mapred.types.nested import ListType, OptionalType, required
 from mapred.types.parsing import Partial, plain_scalars
@@ -64,12 +64,13 @@ class JsonConverter:
                 nodes.append(_Node(node.inner.item))
             node.children = range(first, len(nodes))
         self._loaders: dict[DataType, Loader] = {}
+        keys = [_Keys([nodes[child].name for child in node.children]) for node in nodes]
         self._schema = parse.JsonSchema(
             [
                 (n.kind, isinstance(n.datatype, OptionalType), not n.default, n.children.start, len(n.children))
                 for n in nodes
             ],
-            lambda index, key: _member_of([nodes[child].name for child in nodes[index].children], key),
+            lambda index, key: keys[index].member_of(key),
         )
 
     def convert(self, texts: Binary) -> Partial:
@@ -117,11 +118,18 @@ class JsonConverter:
         return column
 
 
-def _member_of(names: list[str], key: bytes) -> int | None:
-    """The position of the name that a key stands for, or -1. None if that takes the rule."""
-    header = Header([from_json(key.decode())])
-    found = [position for position, name in enumerate(names) if header.position(name) is not None]
-    return None if len(found) > 1 or not all(names) else found[0] if found else -1
+class _Keys:
+    """Finds which of a record's fields a key stands for."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._is_named = all(names)
+        self._positions: dict[str, int | None] = {}
+        for position, name in enumerate(map(folded, names)):
+            self._positions[name] = None if name in self._positions else position
+
+    def member_of(self, key: bytes) -> int | None:
+        """The position of the field, or -1 if there is none. None if it takes the rule to tell."""
+        return self._positions.get(folded(from_json(key.decode())), -1) if self._is_named else None
 
 
 def _stacked(vector: FixedArrayType, lists: Column) -> Column:

@@ -7,21 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Binary, Ints, binary_of
+from mapred.columns.column import Binary, Bools, Ints, binary_of
 from mapred.io.reader import FileRange, Reader, input_error
-from mapred.io.text.quotes import LONGEST_RECORD, NEVER_CLOSED, TEXT_AFTER_QUOTE, Lookahead, too_long
-from mapred.io.text.streams import (
-    BOM,
-    can_seek,
-    chunks,
-    extends_ascii,
-    line_at,
-    open_stream,
-    require_text,
-    stream_encoding,
-)
+from mapred.io.text.escapes import MAY_BE_ESCAPED, first_escaped
+from mapred.io.text.quotes import IF_ESCAPED, LONGEST_RECORD, NEVER_CLOSED, TEXT_AFTER_QUOTE, Lookahead, too_long
+from mapred.io.text.signatures import require_text, require_unpacked
+from mapred.io.text.streams import BOM, can_seek, chunks, extends_ascii, line_at, open_stream, stream_encoding
 from mapred.kernels import strings, text
-from mapred.kernels.csv import IN_QUOTES, STATES, Quoting, filled
+from mapred.kernels.csv import STATES, Quoting, filled
 from mapred.types.strings import TEXT
 
 _PAST_THE_STOP = 1 << 10  # Mostly enough to finish a range's last record without another read.
@@ -35,9 +28,16 @@ class Block(NamedTuple):
     base: int
     starts: Ints
     """Where each record starts in the stream, counted from `base`."""
+    broken: Bools | None = None
+    """Which records have text after a closing quote, if any has."""
 
     def pick(self, rows: slice | NDArray[Any]) -> "Block":
-        return Block(self.records[rows], self.base, self.starts[rows])
+        broken = None if self.broken is None else self.broken[rows]
+        return Block(self.records[rows], self.base, self.starts[rows], broken)
+
+    def offset(self, row: int) -> int:
+        """Where a record starts in the stream."""
+        return self.base + int(self.starts[row])
 
     def filled(self, blank: bytes, comment: bytes, *, indents: bool) -> "Block":
         """Without empty records and comments."""
@@ -80,58 +80,99 @@ class TextReader(Reader):
         return states
 
     def blocks(self, file_range: FileRange, *, binary: bool = False) -> Iterator[Block]:
-        """A range's records as they are in the stream."""
-        base, state, skip, data = file_range.start, file_range.state, int(file_range.start > self.origin), b""
+        """A range's records as they are in the stream, but for the file's footer and those that are badly quoted."""
+        blocks = self.scan(file_range, binary=binary)
+        if self.options.footer:
+            to_the_end = self.scan(file_range._replace(stop=None), binary=binary)
+            blocks = _before_last(self.options.footer, blocks, map(self.rows_of, to_the_end))
+        return map(self._well_quoted, blocks)
+
+    def rows_of(self, block: Block) -> Block:
+        """The records that count as rows of a footer, which are those that are not empty."""
+        return block.filled(b" \t\x1a", b"", indents=True)
+
+    def scan(self, file_range: FileRange, *, binary: bool = False) -> Iterator[Block]:
+        """All of a range's records. None is rejected or counted as bad, so a range may be scanned again."""
+        base = file_range.start
+        state = file_range.state
+        skip = int(base > self.origin)
+        data = b""
         encoding = self.options.encoding
         with open_stream(self.path, encoding, base) as stream, Lookahead(self.path, encoding) as ahead:
             while file_range.stop is None or base + (len(data) if skip else 0) <= file_range.stop + skip:
                 wanted = self.block_bytes if file_range.stop is None else file_range.stop - base + _PAST_THE_STOP
                 more = stream.read(max(min(wanted, self.block_bytes), len(data)))
-                if not (base or data or binary):
+                if not (base or data) and binary:
+                    require_unpacked(self.path, more)
+                elif not (base or data):
                     require_text(self.path, encoding, more)
                 data += more
                 array = np.frombuffer(data, np.uint8)
-                found, broken, unclosed = text.lines(array), None, False
-                if self.quoting:
-                    found, broken, unclosed = self.quoting.records(array, found, state)
-                block = Block(Binary(array, found), base, found[:, 0])
-                owned = (
-                    len(found)
-                    if file_range.stop is None
-                    else int(block.starts.searchsorted(file_range.stop - base, "right"))
-                )
+                block, unclosed = self._cut(array, base, state)
+                found = len(block.starts)
+                owned = found
+                if file_range.stop is not None:
+                    owned = int(block.starts.searchsorted(file_range.stop - base, "right"))
                 if len(data) > LONGEST_RECORD or (unclosed and not more):
-                    self._require_ends(block.pick(slice(skip, owned)), unclosed and not more and owned == len(found))
-                whole = len(found) - bool(more)  # The last record may go on in what has not been read.
-                if skip < (stop := min(whole, owned)):
-                    block = block.pick(slice(skip, stop))
-                    yield block if broken is None else self._well_quoted(block, broken[skip:stop])
+                    self._require_ends(block.pick(slice(skip, owned)), unclosed and not more and owned == found)
+                whole = found - bool(more)  # The last record may go on in what has not been read.
+                if rows := range(skip, min(whole, owned)):
+                    self._require_sure_bounds(block, rows, data)
+                    yield block.pick(slice(rows.start, rows.stop))
                 if not more:
                     return
                 if whole:
-                    used = int(found[-1, 0])
-                    base, state, skip, data = base + used, 0, 0, data[used:]
-                elif unclosed and skip:  # The record belongs to an earlier range, so none of it need be held.
-                    base, state, data = base + len(data), IN_QUOTES, b""
-                if unclosed and self.quoting and (fault := ahead.fault(self.quoting, base, base + len(data))):
-                    raise input_error(f"{self.path}:{line_at(self.path, encoding, base)}", fault)
+                    used = int(block.starts[-1])
+                    base += used
+                    data = data[used:]
+                    state = skip = 0
+                elif unclosed and skip and self.quoting:  # An earlier range has the record, so none of it is held.
+                    [state] = self.quoting.after(array, [state])
+                    base += len(data)
+                    data = b""
+                if unclosed and self.quoting:
+                    fault = ahead.fault(self.quoting, base, np.frombuffer(data, np.uint8), state)
+                    if fault:
+                        raise input_error(self.line_of(base), fault)
+
+    def _cut(self, data: NDArray[np.uint8], base: int, state: int) -> tuple[Block, bool]:
+        """The records in some of the stream, and whether the last one ends inside quotes."""
+        spans = text.lines(data)
+        if not self.quoting:
+            return Block(Binary(data, spans), base, spans[:, 0]), False
+        spans, broken, unclosed = self.quoting.records(data, spans, state)
+        return Block(Binary(data, spans), base, spans[:, 0], broken if broken.any() else None), unclosed
 
     def _require_ends(self, block: Block, unclosed: bool) -> None:
         """Neither fault can be skipped, because where the next record starts is unknown."""
         if len(long := np.flatnonzero(block.records.lengths > LONGEST_RECORD)):
-            cause = "a quote that is never closed" if self.quoting else "missing line ends, or read the file as a Path"
+            cause = "missing line ends, or read the file as a Path"
+            if self.quoting:
+                cause = f"a quote that is never closed; {IF_ESCAPED}"
             raise input_error(self.where(block, long[0]), too_long(cause))
         if unclosed and len(block.starts):
             raise input_error(self.where(block, -1), NEVER_CLOSED)
 
-    def _well_quoted(self, block: Block, broken: NDArray[np.bool_]) -> Block:
-        if not broken.any():
-            return block
-        for row in np.flatnonzero(broken).tolist():
-            if len(block.record(row).splitlines()) > 1:  # A stray quote may have swallowed any number of records.
+    def _require_sure_bounds(self, block: Block, rows: range, data: bytes) -> None:
+        """Refuse quotes that may have joined records or cut one in two. That cannot be skipped either."""
+        for row in () if block.broken is None else np.flatnonzero(block.broken).tolist():
+            if row in rows and len(block.record(row).splitlines()) > 1:
                 raise input_error(self.where(block, row), TEXT_AFTER_QUOTE)
-            self.reject(partial(self.where, block), row, TEXT_AFTER_QUOTE)
-        return block.pick(np.flatnonzero(~broken))
+        if self.quoting and self.options.escape is None:
+            escaped = first_escaped(self.path, self.quoting, data, block.records.spans, rows)
+            if escaped is not None:
+                raise input_error(self.where(block, escaped), MAY_BE_ESCAPED)
+
+    def _well_quoted(self, block: Block) -> Block:
+        if block.broken is None:
+            return block
+        for row in np.flatnonzero(block.broken).tolist():
+            self.reject_record(block, row, TEXT_AFTER_QUOTE)
+        return block.pick(np.flatnonzero(~block.broken))
+
+    def reject_record(self, block: Block, row: int, complaint: str) -> None:
+        """`reject`, for a record in a block."""
+        self.reject(partial(self.where, block), row, complaint)
 
     def decoded(self, block: Block) -> Block:
         """The records as valid UTF-8, with no byte order mark at the start of any."""
@@ -155,7 +196,7 @@ class TextReader(Reader):
                 decoded.append(record.decode(encoding))
             except UnicodeDecodeError as error:
                 if self.options.errors == "raise":
-                    raise self._undecodable(block.base + int(block.starts[row]) + error.start, error) from None
+                    raise self._undecodable(block.offset(row) + error.start, error) from None
                 self.count_bad()
                 if self.options.errors == "skip":
                     continue
@@ -168,11 +209,32 @@ class TextReader(Reader):
         with open_stream(self.path, encoding) as stream:
             require_text(self.path, encoding, stream.read(512))
         what = f"byte {error.object[error.start]:#04x}" if extends_ascii(encoding) else "this line"
-        where = f"{self.path}:{line_at(self.path, encoding, offset)}"
-        return input_error(where, f"{what} is not {encoding.upper()}; name the file's encoding with --encoding")
+        remedy = "name the file's encoding with --encoding"
+        return input_error(self.line_of(offset), f"{what} is not {encoding.upper()}; {remedy}")
 
     def where(self, block: Block, row: int) -> str:
-        return f"{self.path}:{line_at(self.path, self.options.encoding, block.base + int(block.starts[row]))}"
+        return self.line_of(block.offset(row))
+
+    def line_of(self, offset: int) -> str:
+        """The "file:line" of a byte of the stream. It reads the file up to there."""
+        return f"{self.path}:{line_at(self.path, self.options.encoding, offset)}"
+
+
+def _before_last(count: int, blocks: Iterator[Block], rows: Iterator[Block]) -> Iterator[Block]:
+    """The records of `blocks` that come before the last `count` of `rows`, which start as they do and end the file.
+
+    So a range needs to know nothing of the others. `rows` is read only as far ahead as it takes, and none is held.
+    """
+    latest = np.empty(0, np.int64)  # Where the last `count` rows that were seen start.
+    for block in blocks:
+        while len(latest) < count or latest[0] <= block.offset(-1):
+            ahead = next(rows, None)
+            if ahead is None:
+                if len(latest) == count:
+                    yield block.pick(slice(block.starts.searchsorted(latest[0] - block.base)))
+                return
+            latest = np.concatenate([latest, ahead.base + ahead.starts[-count:]])[-count:]
+        yield block
 
 
 def _without_marks(block: Block) -> Block:

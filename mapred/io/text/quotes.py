@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from mapred.columns.column import Bytes
 from mapred.io.text.streams import Stream, can_seek, chunks, open_stream
 from mapred.kernels import text
 from mapred.kernels.csv import IN_QUOTES, Quoting
@@ -13,8 +14,10 @@ LONG_RECORD = 1 << 20
 """A record that is in quotes after so many bytes is scanned to its end before more of it is held."""
 _STEP_BYTES = LONG_RECORD // 4
 
-NEVER_CLOSED = "a quote opens in this record and is never closed; if quotes are plain text, use --quote ''"
-TEXT_AFTER_QUOTE = "text follows a closing quote; double a quote inside quotes or, if none are special, use --quote ''"
+IF_ESCAPED = "if a backslash escapes quotes, as in Spark's files, use --escape '\\'"
+_IF_PLAIN = "if quotes are plain text, use --quote ''"
+NEVER_CLOSED = f"a quote opens in this record and is never closed; {_IF_PLAIN}; {IF_ESCAPED}"
+TEXT_AFTER_QUOTE = f"text follows a closing quote; double a quote inside quotes; {_IF_PLAIN}; {IF_ESCAPED}"
 
 
 def too_long(cause: str) -> str:
@@ -30,11 +33,14 @@ class Lookahead(ExitStack):
         self._stream: Stream | None = None
         self._position, self._sound_record = 0, -1
 
-    def fault(self, quoting: Quoting, start: int, position: int) -> str | None:
-        """What is wrong with the record from `start`, which is in quotes at `position`. None if it should be read."""
-        if position - start < LONG_RECORD or start == self._sound_record:
+    def fault(self, quoting: Quoting, start: int, held: Bytes, state: int = 0) -> str | None:
+        """What is wrong with a record whose bytes from `start` are `held`, and end in quotes. None if it is sound."""
+        position = start + len(held)
+        if len(held) < LONG_RECORD or start == self._sound_record:
             return None
-        stream, state, has_line_ends = self._stream_at(position), IN_QUOTES, False
+        [state] = quoting.after(held, [state])
+        stream = self._stream_at(position)
+        has_line_ends = False
         while data := stream.read(_STEP_BYTES):
             array = np.frombuffer(data, np.uint8)
             lines = text.lines(array)
@@ -44,11 +50,11 @@ class Lookahead(ExitStack):
             if broken[0] and has_line_ends:
                 return TEXT_AFTER_QUOTE
             if length > LONGEST_RECORD:
-                return too_long("a quote that is never closed")
+                return too_long(f"a quote that is never closed; {IF_ESCAPED}")
             if len(records) > 1 or (not unclosed and records[0, 1] < len(data)):
                 break
             [state] = quoting.after(array, [state])
-        if not data and state == IN_QUOTES:
+        if not data and state in IN_QUOTES:
             return NEVER_CLOSED
         self._sound_record = start
         return None

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,25 +9,17 @@ from functools import cache
 from typing import Protocol
 
 from mapred.io.reader import input_error
+from mapred.io.text.signatures import require_known_suffix, require_unpacked, require_whole_bgzip
 
 BOM = codecs.BOM_UTF8
 COMPRESSIONS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 _CHUNK_BYTES = 1 << 20
-_SIGNATURES = {
-    rb"\xff\xfe\0\0|\0\0\xfe\xff": "is UTF-32, not {encoding}; read it with --encoding utf-32",
-    rb"\xff\xfe|\xfe\xff": "is UTF-16, not {encoding}; read it with --encoding utf-16",
-    rb"(?:[\t-~]\0){8}": "looks like UTF-16, not {encoding}; read it with --encoding utf-16-le",
-    rb"(?:\0[\t-~]){8}": "looks like UTF-16, not {encoding}; read it with --encoding utf-16-be",
-    rb"\x1f\x8b\x08": "holds gzip data; give it a name that ends in .gz",
-    rb"BZh[1-9]1AY&SY": "holds bzip2 data; give it a name that ends in .bz2",
-    rb"\x28\xb5\x2f\xfd": "holds zstd data; give it a name that ends in .zst",
-    rb"\xfd7zXZ\0|7z\xbc\xaf|(?s:.{257})ustar(?:\0|  \0)": "is an xz, 7z or tar archive; unpack it first",
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "is a zip archive or an Office file; unpack it, or save it as CSV",
-    rb"PAR1\x15": "is a Parquet file; read it with --format parquet",
-    rb"\x89HDF\r\n": "is an HDF5 file; read it with --format hdf5",
-    rb"\x93NUMPY": "is a numpy file; read it with --format npy",
-}
-_ANY_SIGNATURE = re.compile(b"|".join(b"(%s)" % signature for signature in _SIGNATURES))
+_FEWEST_DECODED = 1 << 10
+_ZSTD_WINDOW_ERROR = "Frame requires too much memory"  # Arrow cannot raise the library's limit.
+_LONG_WINDOW = (
+    "was packed with a zstd window past the limit of 128 MiB; "
+    "unpack it with `zstd -d --long=31`, or pack it again without --long"
+)
 
 # What a decoder cannot read becomes a byte that is not UTF-8, to be dealt with where the record is known.
 codecs.register_error("mapred.mark", lambda error: ("\udcff", getattr(error, "end", 0)))
@@ -40,18 +31,25 @@ class Stream(Protocol):
 
 
 class _Transcoded:
-    def __init__(self, stream: Stream, encoding: str) -> None:
-        self._stream, self._decoder = stream, codecs.getincrementaldecoder(encoding)("mapred.mark")
-        self._ready = b""
+    def __init__(self, path: str, stream: Stream, encoding: str) -> None:
+        self._stream = stream
+        self._decoder = codecs.getincrementaldecoder(encoding)("mapred.mark")
+        head = stream.read(_FEWEST_DECODED)
+        require_unpacked(path, head)  # Decoding would hide the signature.
+        self._ready = self._recoded(head)
 
     def read(self, size: int, /) -> bytes:
         while len(self._ready) < size:
-            data = self._stream.read(max(size, 1024))
-            self._ready += self._decoder.decode(data, not data).encode(errors="surrogateescape")
+            data = self._stream.read(max(size, _FEWEST_DECODED))
+            self._ready += self._recoded(data)
             if not data:
                 break
-        data, self._ready = self._ready[:size], self._ready[size:]
+        data = self._ready[:size]
+        self._ready = self._ready[size:]
         return data
+
+    def _recoded(self, data: bytes) -> bytes:
+        return self._decoder.decode(data, not data).encode(errors="surrogateescape")
 
 
 @cache
@@ -80,6 +78,7 @@ def can_seek(path: str, encoding: str) -> bool:
 @contextmanager
 def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
     """The stream from its byte `start`. An encoding that does not extend ASCII is turned into UTF-8."""
+    require_known_suffix(path)
     compression = compression_of(path)
     with open(path, "rb", buffering=0) as file, ExitStack() as stack:
         if can_seek(path, encoding):
@@ -93,13 +92,14 @@ def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
             if compression == "gzip":
                 import gzip
 
+                require_whole_bgzip(path, file.fileno())
                 stream = stack.enter_context(gzip.GzipFile(fileobj=file))
             elif compression:  # Python's bz2 takes a damaged later member for the end of the file.
                 import pyarrow as pa  # type: ignore[import-untyped]
 
                 stream = stack.enter_context(pa.CompressedInputStream(pa.OSFile(os.fsencode(path)), compression))
             if not extends_ascii(encoding):
-                stream = _Transcoded(stream, encoding)
+                stream = _Transcoded(path, stream, encoding)
             for _ in chunks(stream, start):
                 pass
             yield stream
@@ -108,6 +108,8 @@ def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
         except (OSError, EOFError, zlib.error) as error:
             if not compression:
                 raise
+            if _ZSTD_WINDOW_ERROR in str(error):
+                raise input_error(path, _LONG_WINDOW) from None
             raise input_error(path, f"is truncated, damaged or not {compression} ({error}); get a whole copy") from None
 
 
@@ -126,10 +128,3 @@ def line_at(path: str, encoding: str, offset: int) -> int:
             line += data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n") - (after_return and data[0] == 10)
             after_return = data.endswith(b"\r")
     return line
-
-
-def require_text(path: str, encoding: str, head: bytes) -> None:
-    """Refuse a stream whose first bytes show it to be something else."""
-    if found := _ANY_SIGNATURE.match(head):
-        complaint = list(_SIGNATURES.values())[(found.lastindex or 1) - 1]
-        raise input_error(path, complaint.format(encoding=encoding.upper()))

@@ -1,11 +1,13 @@
 """CSV and TSV by name and by position, edge lists and points."""
 
 import csv
+import gzip
 import io
 import math
 import random
 import re
-from dataclasses import dataclass
+import tracemalloc
+from dataclasses import dataclass, make_dataclass
 from datetime import date, datetime
 from typing import Annotated, NamedTuple
 
@@ -17,6 +19,7 @@ from numpy.typing import NDArray
 
 from mapred import Shape
 from mapred.io.csv import reader as tables
+from mapred.io.csv import sample
 from mapred.io.text import blocks
 
 Edge = tuple[int, int]
@@ -210,10 +213,9 @@ def test_a_guess_about_the_header_is_announced(caplog):
 @pytest.mark.parametrize(
     ("content", "record", "notice"),
     [
-        ("from to\n1 5 6\n2 6 7\n", Edge, "R's row names"),
-        ("1 2 3 4 5\n2 1 3 4 5\n", Edge, "rows have 5 cells, and only the first 2"),
-        ("0,1\n0.5,1.0\n2.0,3.5\n", Point, "'0,1' for data"),
-        ("1, Oslo, 2\n3, Rome, 4\n", tuple[int, str, int], "kept in text"),
+        ("from to\n4 5 6\n2 6 7\n", Edge, "R's row names"),
+        ("My graph\n1 5 6\n1 6 7\n", Edge, "for a header"),
+        ("0 1 2\n1 2 0.5\n", tuple[int, int, float], "'0 1 2' for data"),
         ("0 1\n1 2\n", Edge, ""),
         ("1 2 0.5 99\n2 3 1.5 98\n", Edge, ""),
     ],
@@ -223,11 +225,105 @@ def test_rows_that_may_mean_something_else_are_pointed_out(content, record, noti
     assert notice in caplog.text and bool(notice) == bool(caplog.text)
 
 
-@pytest.mark.parametrize("count", [1, 50_000])
-def test_a_row_of_totals_is_pointed_out(count, caplog):
-    write("in.csv", "part_name,count\r\n" + "bolt,1\r\n" * count + f"Total,{count}\r\n")
-    assert read("in.csv", Stock)[-1] == ("Total", count)
-    assert f"the last row, 'Total,{count}', is read as data" in caplog.text
+@pytest.mark.parametrize(
+    ("content", "record", "complaint"),
+    [
+        ("from to\n1 5 6\n2 6 7\n", Edge, "R's row names"),
+        ("0,1\n0.5,1.0\n2.0,3.5\n", Point, "'0,1' looks like a header"),
+        ("zip,city\n0150,Oslo\n69001,Lyon\n", tuple[str, str], "'zip,city' looks like a header"),
+        ("Towns,,\ncity,land,size\nOslo,NO,7\nLyon,FR,5\n", tuple[str, str], "'city,land,size' looks like a header"),
+    ],
+)
+def test_rows_that_probably_mean_something_else_are_refused(content, record, complaint):
+    assert complaint in refusal(write("in.csv", content), record)
+
+
+def test_a_space_after_every_separator_is_for_the_eye():
+    assert read(write("in.txt", "1, Oslo, 2\n3, Rome, 4\n"), tuple[int, str, int]) == [(1, "Oslo", 2), (3, "Rome", 4)]
+    assert read(write("in.txt", "1, Oslo\n3,Rome\n"), tuple[int, str]) == [(1, " Oslo"), (3, "Rome")]
+
+
+@pytest.mark.parametrize("record", [tuple[int, str], tuple[int, str, float], tuple[int | None, str, float | None]])
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Report,,,\n,,,\nid,city,price,note\n",
+        ",Report,,\nid,city,price,note\n",
+        "Report,,,\n2024 edition,,,\nid,city,price,note\n",
+        "Place,,Values,\nid,city,price,note\n",
+        "id,city,price,note\n,,(EUR),\n",
+        "id,city,price,note\nnumber,name,EUR,text\n",
+        "Report,,,\n",
+    ],
+)
+def test_titles_and_headers_of_two_rows_by_position(above, record):
+    write("in.csv", above + "1,Lyon,2.5,late\n2,Oslo,3,\n")
+    found = read("in.csv", record, split=9)
+    assert [row[:2] for row in found[-2:]] == [(1, "Lyon"), (2, "Oslo")] and len(found) == 2
+
+
+def test_a_title_above_a_header_of_text_is_skipped_with_it():
+    assert read(write("in.csv", "Routes,\nfrom,to\na,b\n"), tuple[str, str], header=True) == [("a", "b")]
+
+
+@pytest.mark.parametrize("row", ["Oslo,many", "Oslo", "Oslo,"])
+def test_a_bad_row_below_the_header_is_not_part_of_it(row):
+    assert refusal(write("in.csv", f"city,n\n{row}\nLyon,2\n"), tuple[str, int]).startswith("in.csv:2: ")
+
+
+class Route(NamedTuple):
+    start: str
+    end: str
+
+
+def test_a_repeated_header_does_not_pass_for_a_record_of_text():
+    write("in.csv", "start,end\na,b\nstart,end\nc,d\n")
+    assert refusal("in.csv", Route, split=5).startswith("in.csv:3: this row repeats the header")
+    assert read("in.csv", Route, errors="skip") == [("a", "b"), ("c", "d")]
+    assert len(read("in.csv", Route, header=True)) == 3
+    assert read(write("in.csv", "start,end,km\na,b,1\nstart,end,km\nc,d,2\n"), Route) == [("a", "b"), ("c", "d")]
+    assert read(write("in.csv", 'start,end\n"start",end\n'), Route) == [("start", "end")]
+    assert read(write("in.csv", "key,value\nkey,value\n"), tuple[str, str]) == [("key", "value")]
+
+
+@pytest.mark.parametrize(
+    ("column", "field", "is_slip"),
+    [
+        ("price", "prcie", True),
+        ("Colour", "color", True),
+        ("quantity", "quantety", True),
+        ("score", "store", False),
+        ("address1", "address2", False),
+        ("address", "address2", False),
+        ("x_velocity", "z_velocity", False),
+        ("velocity_x", "velocity_z", False),
+        ("send_date", "end_date", False),
+    ],
+)
+def test_a_misspelt_field_does_not_get_its_default(column, field, is_slip):
+    record = make_dataclass("Row", [("n", int), (field, int, 0)])
+    write("in.csv", f"n,{column}\n1,2\n")
+    if is_slip:
+        assert f"has no {field!r}, but has {column!r}" in refusal("in.csv", record)
+    else:
+        assert read("in.csv", record) == [record(1, 0)]
+
+
+@pytest.mark.parametrize("layout", ["{0}a\n1\n", "a\n{0}1\n", "a\n1\n{0}"])
+def test_empty_lines_are_not_held(layout):
+    write("in.csv.gz", gzip.compress(layout.format("\n" * 3_000_000).encode()))
+    tracemalloc.start()
+    try:
+        found = read("in.csv.gz", NamedTuple("Row", [("a", int)]))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found == [(1,)] and peak < 45 << 20
+
+
+def test_a_table_must_start_within_the_limit(monkeypatch):
+    monkeypatch.setattr(sample, "LONGEST_RECORD", 1 << 20)
+    assert "empty lines or comments past the limit of 1 MiB" in refusal(write("in.csv", "\n" * (2 << 20) + "1"), int)
 
 
 def test_a_space_in_a_text_does_not_cut_it_short():

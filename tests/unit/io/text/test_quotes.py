@@ -47,7 +47,6 @@ def test_long_cells_are_read_wherever_the_scan_cuts_them(name, monkeypatch):
     chance = random.Random(name)
     monkeypatch.setattr(quotes, "LONG_RECORD", 16)
     monkeypatch.setattr(sample, "_FIRST_BYTES", 32)
-    monkeypatch.setattr(sample, "_TAIL_BYTES", 8)
     for _ in range(25):
         monkeypatch.setattr(quotes, "_STEP_BYTES", chance.randint(1, 4))
         monkeypatch.setattr(tables.TableReader, "block_bytes", chance.choice([5, 40]))

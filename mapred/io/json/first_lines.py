@@ -1,0 +1,143 @@
+"""What the start of a file shows: that it is one JSON document and not lines, or that a field's name is misspelt."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from mapred.errors import BadValue
+from mapred.io.options import ReadOptions
+from mapred.io.text.signatures import require_text
+from mapred.io.text.streams import BOM, chunks, open_stream, stream_encoding
+from mapred.types.arrays import FixedArrayType
+from mapred.types.containers import NdArrayType, SetType
+from mapred.types.datatype import DataType
+from mapred.types.fields import folded
+from mapred.types.json_values import FromPath, from_json, loader, members
+from mapred.types.nested import ListType, required
+from mapred.types.records import StructType
+from mapred.types.spelling import misspellings, misspelt
+
+ONE_ON_EACH_LINE = "JSON Lines has one whole record on each line, as `jq -c '.[]'` writes those of an array"
+_HEAD_BYTES = 1 << 16
+_LINES = 20
+_LONGEST_KEY = 1 << 10
+_ITEM_START = re.compile(r"\s*[\[,]\s*")
+
+
+class FirstLines:
+    def __init__(self, path: str, datatype: DataType, options: ReadOptions, from_path: FromPath) -> None:
+        self._path = path
+        self._datatype = datatype
+        self._options = options
+        self._from_path = from_path
+        with open_stream(path, options.encoding) as stream:
+            head = b"".join(chunks(stream, _HEAD_BYTES))
+        require_text(path, options.encoding, head)
+        self._text = head.removeprefix(BOM).decode(stream_encoding(options.encoding), "replace").lstrip()
+        self._is_all = len(head) < _HEAD_BYTES
+
+    def require_lines(self) -> None:
+        """Refuse a file that is one array or object. Skipping its bad lines would lose records, and parse them all."""
+        first, *others = re.split("[\r\n]", self._text, maxsplit=1)
+        if first.rstrip() == "{":
+            raise BadValue(f"is one JSON object over many lines; {ONE_ON_EACH_LINE}")
+        if first.startswith("[") and self._is_array_of_records(first.rstrip(), is_whole=bool(others) or self._is_all):
+            raise BadValue(f"is one JSON array; {ONE_ON_EACH_LINE}")
+
+    def _is_array_of_records(self, line: str, *, is_whole: bool) -> bool:
+        """Whether a first line that opens an array holds records, and is not one itself."""
+        if line == "[":
+            return True
+        record = required(self._datatype)
+        if is_whole:
+            items = list(islice(_items(self._text), 1))
+            return bool(items) and self._is_record(items[0]) and not self._is_record(_parsed(line))
+        if isinstance(record, StructType):
+            count = len(record.children)
+            items = list(islice(_items(line), count + 1))
+            is_first_bad = bool(items) and not _loads(record.children[0], items[0], self._options)
+            return len(items) > count or (is_first_bad and self._is_record(items[0]))
+        if isinstance(record, ListType | SetType):
+            items = list(islice(_items(line), 1))
+            return bool(items) and not self._is_record(items) and self._is_record(items[0])
+        return not isinstance(record, FixedArrayType | NdArrayType) or line[1:].lstrip().startswith("{")
+
+    def _is_record(self, value: Any) -> bool:
+        return _loads(self._datatype, value, self._options, self._from_path)
+
+    def require_spelling(self) -> None:
+        """Refuse a file that nowhere has the key of a field with a default, but has one that is nearly the same."""
+        if not any(_lacking_and_unused(self._datatype, self._from_path, [])):  # No field has a default.
+            return
+        values = list(map(_parsed, self._text.split("\n", _LINES)[:_LINES]))
+        for lacking, unused in _lacking_and_unused(self._datatype, self._from_path, values):
+            for field, key in misspellings(lacking, unused):
+                if not self._has_key(field):
+                    raise misspelt(field, key)
+
+    def _has_key(self, name: str) -> bool:
+        """Whether this name is a key anywhere in the file, which is read until that is known."""
+        letters = map(re.escape, folded(name).replace("_", ""))
+        key = re.compile(r'"[\s_-]*' + r"[\s_-]*".join(letters) + r'\s*"\s*:', re.IGNORECASE)
+        text = ""
+        with open_stream(self._path, self._options.encoding) as stream:
+            for data in chunks(stream, sys.maxsize):
+                text = text[-_LONGEST_KEY:] + data.decode(stream_encoding(self._options.encoding), "replace")
+                if key.search(text):
+                    return True
+        return False
+
+
+def _lacking_and_unused(
+    datatype: DataType, from_path: FromPath, values: list[Any]
+) -> Iterator[tuple[list[str], list[str]]]:
+    """For each record in a type: the fields with defaults that all these values lack, and the keys that none takes."""
+    datatype = required(datatype)
+    if isinstance(datatype, ListType):
+        items = [item for value in values if isinstance(value, list) for item in value]
+        yield from _lacking_and_unused(datatype.item, FromPath(), items)
+    if not isinstance(datatype, StructType):
+        return
+    objects = [value for value in values if isinstance(value, dict)]
+    by_name: dict[str, list[str]] = {}
+    for key in {key: None for each in objects for key in each}:
+        by_name.setdefault(folded(key), []).append(key)
+    lacking = []
+    for member in members(datatype, from_path):
+        spellings = by_name.pop(folded(member.name), [])
+        if member.default and not spellings and from_path.prefix + member.name not in from_path.values:
+            lacking.append(member.name)
+        inside = [each[key] for each in objects for key in spellings if key in each]
+        yield from _lacking_and_unused(member.datatype, member.from_path, inside)
+    if lacking:
+        yield lacking, [key for spellings in by_name.values() for key in spellings]
+
+
+def _items(text: str) -> Iterator[Any]:
+    """The items of the array that this text opens, as far as they are whole."""
+    decoder = json.JSONDecoder()
+    position = 0
+    with suppress(ValueError, RecursionError):
+        while start := _ITEM_START.match(text, position):
+            _, position = decoder.raw_decode(text, start.end())
+            yield from_json(text[start.end() : position])
+
+
+def _parsed(line: str) -> Any:
+    """The line's value, or something that no type takes if it is not JSON."""
+    try:
+        return from_json(line)
+    except BadValue:
+        return NotImplemented
+
+
+def _loads(datatype: DataType, value: Any, options: ReadOptions, from_path: FromPath | None = None) -> bool:
+    try:
+        loader(datatype, options.dates, from_path)(value)
+    except BadValue:
+        return False
+    return True

@@ -1,0 +1,51 @@
+"""Noticing a slip in the name of a field that needs no column, which would give every record its default."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from mapred.errors import BadValue
+from mapred.types.fields import folded
+
+_LONGEST_NAME = 64
+_SHORTEST_NAME = 4
+_SHORTEST_WITH_ANOTHER_LETTER = 6  # Among shorter names, one letter mostly makes another word: score and store.
+
+
+def misspellings(lacking: Sequence[str], unused: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each field that a file lacks, with a name in the file that no field has and that is one slip away from it."""
+    if not lacking:
+        return
+    by_remainder: dict[str, list[str]] = {}
+    for name in unused:
+        for remainder in _remainders(folded(name)):
+            by_remainder.setdefault(remainder, []).append(name)
+    for field in lacking:
+        near = (name for remainder in _remainders(folded(field)) for name in by_remainder.get(remainder, ()))
+        found = next((name for name in near if _is_slip(folded(field), folded(name))), None)
+        if found is not None:
+            yield field, found
+
+
+def misspelt(field: str, name: str) -> BadValue:
+    return BadValue(
+        f"has no {field!r}, but has {name!r}, which no field takes; if one of them is misspelt, correct it or "
+        f"give the field an Alias, and if not, declare a field for {name!r} too"
+    )
+
+
+def require_no_misspelling(lacking: Sequence[str], unused: Iterable[str]) -> None:
+    for field, name in misspellings(lacking, unused):
+        raise misspelt(field, name)
+
+
+def _remainders(name: str) -> list[str]:
+    """The name, and what is left of it without each letter. Two names that are a slip apart share one of these."""
+    if not _SHORTEST_NAME <= len(name) <= _LONGEST_NAME:
+        return []
+    return [name, *(name[:index] + name[index + 1 :] for index, letter in enumerate(name) if letter.isalpha())]
+
+
+def _is_slip(one: str, other: str) -> bool:
+    """Whether two names that share a remainder differ as a slip does, and not as x_speed and y_speed do."""
+    if len(one) != len(other) or sorted(one) == sorted(other):
+        return one[0] == other[0] and one != other
+    return len(one) >= _SHORTEST_WITH_ANOTHER_LETTER and one[0] == other[0] and one[-1] == other[-1]
