@@ -106,7 +106,10 @@ class Context:
             return
         self._job.progress.clear()
         try:
-            self._job.comm.close(None if isinstance(error, SystemExit) and not error.code else error)
+            failure = None if isinstance(error, SystemExit) and not error.code else error
+            self._job.comm.close(failure)
+            if failure is None:
+                self._job.checkpointer.note_success()
         finally:
             self._job.checkpointer.close()
             if self._user_comm:

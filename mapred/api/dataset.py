@@ -290,14 +290,13 @@ class Dataset(Described, Generic[T]):
             if job.settings.dry_run:
                 actions.count(job, pipeline)
                 return
-            name = job.name_write()
             if target.mode == "append":
-                target = replace(target, append_id=name)
+                target = replace(target, append_id=job.name_append())
             job.comm.broadcast(lambda: _check_target(job, target))
-            output.write(job.comm, job.memory, pipeline.datatype, pipeline.columns(job, "write"), target)
+            added = output.write(job.comm, job.memory, pipeline.datatype, pipeline.columns(job, "write"), target)
             if target.path is not None:
                 job.own_files.written.add(os.path.realpath(target.path))
-                job.checkpointer.note_output(target.path, keeps_others=target.keeps_parts)
+                job.checkpointer.note_output(target.path, added=added if target.keeps_parts else None)
 
     def count(self) -> int:
         with self._call("count"):

@@ -19,6 +19,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from mapred.checkpoint import loop_state
 from mapred.checkpoint.first_state import FirstState
+from mapred.checkpoint.folder import FINISHED
 from mapred.checkpoint.lineage import LineageRecorder, allgather_unless_equal
 from mapred.checkpoint.manifest import DataFiles, Difference, Point, refusal
 from mapred.checkpoint.options import CheckpointOptions
@@ -86,14 +87,23 @@ class FolderCheckpointer(LineageRecorder):
         """A reason for which both this run and an earlier one have redone the same point."""
         self._round: tuple[int, int] | None = None
         """The number of the point and of the round that the driver is in, if it is in a loop."""
-        self._writes: Counter[tuple[int, int] | None] = Counter()
-        """How many writes each round has begun, and how many the driver has outside of loops."""
+        self._appends: Counter[tuple[int, int] | None] = Counter()
+        """How many appends each round has begun, and how many the driver has outside of loops."""
         if self._manifest.points and job.comm.rank == 0:
             log.info("continuing from the checkpoint in %s", options.folder)
 
-    def name_write(self) -> str:
-        self._writes[self._round] += 1
-        return xxh3_64_hexdigest(f"{self.folder.identity} {self._round} {self._writes[self._round]}".encode())
+    def name_append(self) -> str:
+        if (
+            self.folder.identity == FINISHED
+        ):  # Replacing its rows could lose them, and adding would repeat them.
+            reason = "its job has finished, and has appended its rows"
+            raise refusal(self.folder.path, reason, "remove that folder to append again")
+        self._appends[self._round] += 1
+        return xxh3_64_hexdigest(f"{self.folder.identity} {self._round} {self._appends[self._round]}".encode())
+
+    def note_success(self) -> None:
+        if self._appends and self.comm.rank == 0:
+            self.folder.mark_finished()
 
     def note_read(self, rows: object) -> None:
         if isinstance(rows, _Dropped):

@@ -20,6 +20,7 @@ from mapred.comm.communicator import Communicator
 from mapred.io.atomic import writing
 from mapred.types.datatype import DataType
 
+FINISHED = "finished"
 _IDENTITY = "mapred-checkpoint.id"
 _DATA_FILE = re.compile(r"(point-\d+-round-\d+-\w+(?:-[0-9a-f]{8})?)-rank-\d+\.frames")
 _MANIFEST_FILE = re.compile(rf"journal-[0-9a-f]{{12}}\.jsonl|\.{re.escape(HEAD)}\.\w+\.tmp")
@@ -94,15 +95,19 @@ class Folder:
 
     @cached_property
     def identity(self) -> str:
-        """Collective at its first use: a random text that stays the same until the folder is removed."""
+        """Collective at its first use: a random text that all runs of the job share, or FINISHED after its end."""
 
         def read_or_make() -> str:
             path = self.path / _IDENTITY
             if not path.exists():
                 replace_private(path, os.urandom(16).hex().encode())
-            return path.read_bytes().hex()
+            return path.read_text("ascii", "replace")
 
         return self._comm.broadcast(read_or_make)
+
+    def mark_finished(self) -> None:
+        """On rank 0: record that a job that has appended to an output has come to its end."""
+        replace_private(self.path / _IDENTITY, FINISHED.encode())
 
     def owns(self, real_path: str) -> bool:
         folder, name = os.path.split(real_path)

@@ -184,15 +184,15 @@ class LineageRecorder(Checkpointer):
                 self._outputs.note_read(file)
             self._files.note("read", file if output is None or self._files.is_mixed(file) else output)
 
-    def note_output(self, path: str, *, keeps_others: bool = False) -> None:
+    def note_output(self, path: str, *, added: str | None = None) -> None:
         self._files.note_access(Access("write", path), by_step=True)
-        if keeps_others:
+        if added is not None:
             self._files.note_mixed(path)
         if not self.inside:
             target = portable(os.path.realpath(path))
             self._values.add_text(f"the dataset that goes into {target}", str(next(self._output_numbers)), "output")
         elif self.comm.rank == 0:
-            self._outputs.note_written(path)
+            self._outputs.note_written(path, added)
 
     def note_rows(self, datatype: DataType, store: Store) -> None:
         if self.inside:

@@ -35,6 +35,10 @@ class Invocation:
         """`load_driver` finds what the first word names. Only a `speaking` rank prints help."""
         self._speaking = speaking
         self.name, words = self._split(command, words)
+        if os.environ.get("MAPRED_CHECKPOINT") or any(word.startswith("--checkpoint") for word in words):
+            from mapred.checkpoint.files.accesses import listen_early
+
+            listen_early()  # A restart must know which files the app reads while it is imported.
         self._driver = load_driver(self.name)
         parameters = Parameters(self._driver.signature)
         parser = Parser(f"python -m mapred {command} {self.name}".replace("%", "%%"), parameters.description)

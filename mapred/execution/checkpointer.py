@@ -40,16 +40,22 @@ class Checkpointer:
     def note_files(self, names: Sequence[str], files: Sequence[str], how: str) -> None:
         """Collective: the driver reads the files that these names stand for, in the way that `how` describes."""
 
-    def name_write(self) -> str | None:
-        """Collective: 16 hex digits for the write that is about to start, or None if the job has no checkpoint.
+    def name_append(self) -> str | None:
+        """Collective: 16 hex digits for the append that is about to start, or None if the job has no checkpoint.
 
-        Every run from one checkpoint folder gives this write the same name, and no other write has it. So a write that
-        appends must replace the parts that bear its name. Call this once for every write, whatever its mode.
+        Every run from one checkpoint folder gives this append the same name, and no other has it. So it must replace
+        the parts that bear its name.
         """
         return None
 
-    def note_output(self, path: str, *, keeps_others: bool = False) -> None:
-        """The driver has written this file or folder. With `keeps_others`, parts that were there before may remain."""
+    def note_output(self, path: str, *, added: str | None = None) -> None:
+        """The driver has written this file or folder.
+
+        If earlier parts may remain there, `added` is a path that, on rank 0, exists for as long as the new ones do.
+        """
+
+    def note_success(self) -> None:
+        """All ranks have come to the end of the job. It does not communicate."""
 
     def note_rows(self, datatype: DataType, store: Store) -> None:
         """Collective: the driver hands over these rows."""

@@ -85,7 +85,7 @@ class Job:
         self.unreported: dict[Source, str] = {}
         """The inputs being read whose bad records have yet to be reported."""
         self._runs: dict[str, int] = {}
-        self._writes = 0
+        self._appends = 0
         self._warned: set[str] = set()
         if comm.rank == 0:
             comm.agreement.watchers.append(self.progress.show)
@@ -158,12 +158,12 @@ class Job:
                 function=name,
             )
 
-    def name_write(self) -> str | None:
-        """Collective: what tells the write that starts now from all others, and is the same if a restart repeats it."""
-        self._writes += 1
-        name = self.checkpointer.name_write()
+    def name_append(self) -> str | None:
+        """Collective: what tells the append that starts now from all others, and is the same in a restart."""
+        self._appends += 1
+        name = self.checkpointer.name_append()
         if name is None and self.settings.launch_id is not None:
-            return xxh3_64_hexdigest(f"{self.settings.launch_id} {self._writes}".encode())
+            return xxh3_64_hexdigest(f"{self.settings.launch_id} {self._appends}".encode())
         return name
 
     def repeated(self, step: Step) -> bool:

@@ -1,13 +1,13 @@
 """The variables outside a function that it uses, itself or through the user's code that it calls."""
 
-import dis
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from functools import partial
+from types import CellType, FunctionType, MethodType, ModuleType
+from typing import Any
 
+from mapred.udf.code_names import names_in
 from mapred.udf.user_modules import is_users
 
 UNSET: Any = object()
@@ -55,32 +55,6 @@ class Reach:
 def reach_of(functions: Iterable[object]) -> Reach:
     """What these callables use. Calls are followed into the user's own functions, modules and classes."""
     return _Walk(functions).reach
-
-
-class _Names(NamedTuple):
-    """The names in some code, and in the functions that it defines."""
-
-    loaded_globals: frozenset[str]
-    stored_globals: frozenset[str]
-    stored_cells: frozenset[str]
-    attributes: frozenset[str]
-
-
-@lru_cache(maxsize=1024)
-def _names_in(code: CodeType) -> _Names:
-    instructions = list(dis.get_instructions(code))
-
-    def named_by(*operations: str) -> frozenset[str]:
-        return frozenset(each.argval for each in instructions if each.opname in operations)
-
-    own = _Names(
-        loaded_globals=named_by("LOAD_GLOBAL", "LOAD_NAME"),
-        stored_globals=named_by("STORE_GLOBAL", "DELETE_GLOBAL"),
-        stored_cells=named_by("STORE_DEREF", "DELETE_DEREF"),
-        attributes=named_by("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"),
-    )
-    inner = [_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return _Names(*(frozenset().union(*sets) for sets in zip(own, *inner, strict=True)))
 
 
 def _module_of(function: object) -> str:
@@ -148,7 +122,7 @@ class _Walk:
         if not self._is_users(function.__globals__.get("__name__")):
             self._pending += map(Variable.get, closure)  # A library's decorator may hold the user's function.
             return
-        names = _names_in(code)
+        names = names_in(code)
         namespace = function.__globals__
         self._read([*closure, *(Variable(name, namespace) for name in sorted(names.loaded_globals))])
         self.reach.assigned += (variable for variable in closure if variable.name in names.stored_cells)

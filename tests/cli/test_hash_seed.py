@@ -55,3 +55,12 @@ def test_a_program_of_ones_own_is_refused_if_its_seeds_differ(seed, refused):
             print(refused)
     """
     assert succeeded(python(app(source), env={"PYTHONHASHSEED": seed})).stdout == f"{refused}\n"
+
+
+def test_a_restart_with_another_seed_redoes_what_was_hashed():
+    source = """
+    with Context(checkpoint="saved") as ctx:
+        print(ctx.range(1).map(lambda n: hash("text"), int).distinct().collect() == [hash("text")])
+    """
+    for seed in "12":
+        assert succeeded(python(app(source), ranks=None, env={"PYTHONHASHSEED": seed})).stdout == "True\n"

@@ -9,6 +9,9 @@ from mapred.checkpoint.files.fingerprints import MISSING, portable, stamp
 from mapred.checkpoint.manifest import Lineage
 from mapred.io.own_files import OwnFiles
 
+_MUST_STAY = "must stay"
+"""The stamp of what a round has added to a folder. No later round makes up for it."""
+
 
 class LoopOutputs:
     def __init__(self, own: OwnFiles) -> None:
@@ -16,7 +19,10 @@ class LoopOutputs:
         self._written: dict[str, str] = {}
         self._carried: set[str] = set()
 
-    def note_written(self, path: str) -> None:
+    def note_written(self, path: str, added: str | None) -> None:
+        """A round has written this output. If it kept earlier parts there, `added` stands for its own."""
+        if added is not None:
+            self._written[portable(os.path.realpath(added))] = _MUST_STAY
         path = portable(os.path.realpath(path))
         self._written[path] = stamp(path)
 
@@ -35,6 +41,10 @@ class LoopOutputs:
         """What a message says of an output that was replaced, where the rounds that are left cannot make up for it."""
         carried = set(saved.carried)
         for path, earlier in saved.outputs.items():
+            if earlier == _MUST_STAY:
+                if not os.path.exists(path):
+                    return f"{path}, which the saved rounds added to an output, is gone"
+                continue
             matters = path in carried or (finished and self._own.is_written(path))
             if matters and stamp(path) not in (earlier, MISSING):
                 return f"{path} is no longer as the saved rounds left it"

@@ -1,12 +1,11 @@
 """The variables outside a function that it reads: its closure, its defaults, its globals and those of modules."""
 
 import builtins
-import dis
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from importlib.util import resolve_name
 from operator import getitem
 from types import CodeType, FunctionType, ModuleType
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 from mapred.checkpoint.source.roles import Role, role_of_variable
 from mapred.checkpoint.values.object_parts import Cache
+from mapred.udf.code_names import names_in
 from mapred.udf.user_modules import installed_folders, is_users
 
 _UNSET = b"not set"
@@ -35,15 +35,6 @@ class Variable(NamedTuple):
         return Cache(value) if self.role == "cache" else value
 
 
-class Names(NamedTuple):
-    """The names in some code, and in the functions that it defines."""
-
-    globals: frozenset[str]
-    attributes: frozenset[str]
-    imports: frozenset[str]
-    """A relative one starts with its dots."""
-
-
 def variables_of(function: FunctionType) -> Iterator[Variable]:
     code = function.__code__
     owner = function.__qualname__.replace(".<locals>", "")
@@ -54,7 +45,9 @@ def variables_of(function: FunctionType) -> Iterator[Variable]:
         yield Variable(f"the variable {name} of {owner}", partial(getattr, cell, "cell_contents"), role(name))
     namespace = function.__globals__
     module = namespace.get("__name__", function.__module__)
-    loaded = names_in(code).globals
+    loaded = names_in(code).loaded_globals | names_in(code).stored_globals
+    if "hash" in loaded and "hash" not in namespace and code.co_name != "__hash__":
+        yield Variable(f"the seed of hash() in {owner}, which PYTHONHASHSEED sets,", partial(hash, "mapred"))
     if loaded & {"globals", "eval", "exec"}:
         loaded = loaded.union(_public(namespace))
     for name in sorted(loaded):
@@ -100,26 +93,10 @@ def _as_folder(path: str) -> str:
     return os.path.join(path, "")
 
 
-@lru_cache(maxsize=1024)
-def names_in(code: CodeType) -> Names:
-    loaded: set[str] = set()
-    attributes: set[str] = set()
-    imports: set[str] = set()
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for position, step in enumerate(steps):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL"):
-            loaded.add(step.argval)
-        elif step.opname == "IMPORT_NAME":
-            level = steps[position - 2].argval
-            imports.add("." * level + step.argval)
-        elif step.opcode in dis.hasname:
-            attributes.add(step.argval)
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            loaded |= names_in(inner).globals
-            attributes |= names_in(inner).attributes
-            imports |= names_in(inner).imports
-    return Names(frozenset(loaded), frozenset(attributes | (loaded & _BY_COMPUTED_NAME)), frozenset(imports))
+def attributes_named_in(code: CodeType) -> frozenset[str]:
+    """The attributes that some code names, and the builtins by which it could reach any other."""
+    names = names_in(code)
+    return names.attributes | (names.loaded_globals & _BY_COMPUTED_NAME)
 
 
 def _public(namespace: dict[str, object]) -> list[str]:

@@ -45,7 +45,7 @@ class Reach:
         if function in self._functions:
             return
         self._functions.add(function)
-        self.attributes |= free_variables.names_in(function.__code__).attributes
+        self.attributes |= free_variables.attributes_named_in(function.__code__)
         for module in free_variables.imported_by(function):
             self._modules.setdefault(module, set())
         for variable in free_variables.variables_of(function):

@@ -38,6 +38,7 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
             raise UsageError(f"the driver returned nothing to write to {target.path}; return a result, or leave out -o")
         with ctx._job.call("the end of the driver"):
             ctx._job.progress.clear()
+        ctx._job.checkpointer.note_success()
     if options["stats"] or options["report"]:
         ctx._job.history.close()
     functions = gathered(comm, ctx._job.compiler.functions.values()) if options["stats"] else []

@@ -21,9 +21,13 @@ _Staged: TypeAlias = dict[str, dict[int, str]]
 """For each partition and each rank that has rows for it, the path of its file in the output folder."""
 
 
-def write_parts(comm: Communicator, target: Target, suffix: str, parts: Iterable[Part]) -> None:
-    """Collective: write this rank's parts, with one file open at a time, and commit those of all ranks."""
+def write_parts(comm: Communicator, target: Target, suffix: str, parts: Iterable[Part]) -> str:
+    """Collective: write this rank's parts, with one file open at a time, and commit those of all ranks.
+
+    On rank 0, it gives the path of a mark or a partition that stays until a write removes what this one added.
+    """
     folder = target.folder
+    added = ""
     partitions: list[str] = []
     with ExitStack() as stack:
         with writing(folder):
@@ -38,8 +42,9 @@ def write_parts(comm: Communicator, target: Target, suffix: str, parts: Iterable
                 partitions.append(partition)
             lines = comm.gather_bytes(json.dumps(partitions).encode() + b"\n").splitlines()
             if comm.rank == 0:
-                _move_into_place(target, suffix, staging, _by_partition(staging, map(json.loads, lines)))
+                added = _move_into_place(target, suffix, staging, _by_partition(staging, map(json.loads, lines)))
     refresh_folder(folder)
+    return os.path.join(folder, added)
 
 
 def _staged_path(staging: str, rank: int, index: int) -> str:
@@ -62,8 +67,11 @@ def _by_partition(staging: str, partitions_by_rank: Iterable[list[str]]) -> _Sta
     return staged
 
 
-def _move_into_place(target: Target, suffix: str, staging: str, staged: _Staged) -> None:
-    """Commit the staged parts, with their marks, in place of what the write's mode removes."""
+def _move_into_place(target: Target, suffix: str, staging: str, staged: _Staged) -> str:
+    """Commit the staged parts, with their marks, in place of what the write's mode removes.
+
+    It gives the last of the marks for an append, and otherwise the last of the partitions.
+    """
     folder = target.folder
     refresh_folder(os.path.join(folder, staging))
     with exclusive(folder):
@@ -84,6 +92,9 @@ def _move_into_place(target: Target, suffix: str, staging: str, staged: _Staged)
             Path(folder, source).touch()
             renames.append(Rename(source, path))
         commit(folder, staging, renames)
+    if target.mode == "append" and empty_files:
+        return empty_files[-1]
+    return list(staged)[-1]
 
 
 def _removed_files(target: Target, earlier: Mapping[str, Listing], staged: _Staged) -> list[str]:

@@ -51,16 +51,21 @@ def check_target(target: Target) -> None:
             earlier_output(target)
 
 
-def write(comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], target: Target) -> None:
-    """Collective: write every rank's rows to a file, a folder of parts or standard output."""
+def write(
+    comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], target: Target
+) -> str | None:
+    """Collective: write every rank's rows to a file, a folder of parts or standard output.
+
+    For a folder, it gives what `write_parts` does.
+    """
     path = target.path
     if path is not None and comm.rank == 0:
         remove_leftovers(path)
     try:
         if target.is_folder:
-            _write_folder(comm, memory, datatype, columns, target)
-        else:
-            _write_single(comm, memory, datatype, columns, path)
+            return _write_folder(comm, memory, datatype, columns, target)
+        _write_single(comm, memory, datatype, columns, path)
+        return None
     except BadValue as error:
         raise JobError(f"cannot write {path or 'the output'}: {error}", where=path) from None
 
@@ -122,7 +127,7 @@ def _agreed(comm: Communicator, chunks: Iterable[Bytes], check: Callable[[], obj
 
 def _write_folder(
     comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], target: Target
-) -> None:
+) -> str:
     groups: Iterable[tuple[str, Iterable[Column]]]
     tally = _Tally(comm)
     if target.partition_by:
@@ -140,7 +145,7 @@ def _write_folder(
         shapes = tally.shapes(datatype)
 
     parts = ((partition, partial(_save_part, comm, format, shapes, rows)) for partition, rows in groups)
-    write_parts(comm, target, suffix, parts)
+    return write_parts(comm, target, suffix, parts)
 
 
 def _save_part(comm: Communicator, format: Format, shapes: Shapes, columns: Iterable[Column], file: BinaryIO) -> None:

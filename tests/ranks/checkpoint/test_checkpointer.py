@@ -44,14 +44,14 @@ def test_a_point_takes_no_more_calls_for_the_points_before_it():
 
 
 @on_ranks(3)
-def test_a_write_has_one_name_in_every_run_from_a_folder():
+def test_an_append_has_one_name_in_every_unfinished_run_from_a_folder():
     def names(folder, failing_rounds=()):
-        with Context(checkpoint=folder) as ctx:
+        with suppress(InterruptedError), Context(checkpoint=folder) as ctx:
             found = borrow({})
             failing = borrow(failing_rounds)
 
             def name(place):
-                found.update({place: ctx._job.checkpointer.name_write()})
+                found.update({place: ctx._job.checkpointer.name_append()})
 
             def step(state, round):
                 name(round)
@@ -64,7 +64,8 @@ def test_a_write_has_one_name_in_every_run_from_a_folder():
                 ctx.iterate(step, 0, max_rounds=3)
             name("after")
             assert ctx.comm.allgather(found["after"]) == [found["after"]] * 3
-            return dict(found.items())
+            raise InterruptedError
+        return dict(found.items())
 
     first = names("saved", failing_rounds=[1])
     second = names("saved")
@@ -80,7 +81,7 @@ def test_a_new_folder_and_all_files_are_private():
         Path("existing").mkdir(exist_ok=True)
         for folder in "new/saved", "existing":
             with Context(checkpoint=folder) as ctx:
-                ctx._job.checkpointer.name_write()
+                ctx._job.checkpointer.name_append()
                 ctx.range(9).distinct()
             assert {stat.S_IMODE(path.stat().st_mode) for path in Path(folder).iterdir()} == {0o600}
     finally:

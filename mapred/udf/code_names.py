@@ -1,0 +1,47 @@
+"""The names that a function's bytecode uses."""
+
+import dis
+from collections import defaultdict
+from functools import lru_cache
+from types import CodeType
+from typing import NamedTuple
+
+
+class CodeNames(NamedTuple):
+    """The names in some code, and in the functions that it defines."""
+
+    loaded_globals: frozenset[str]
+    stored_globals: frozenset[str]
+    stored_cells: frozenset[str]
+    attributes: frozenset[str]
+    imports: frozenset[str]
+    """A relative one starts with its dots."""
+
+
+_KINDS = {
+    "LOAD_GLOBAL": "loaded_globals",
+    "LOAD_NAME": "loaded_globals",
+    "STORE_GLOBAL": "stored_globals",
+    "DELETE_GLOBAL": "stored_globals",
+    "STORE_DEREF": "stored_cells",
+    "DELETE_DEREF": "stored_cells",
+}
+
+
+@lru_cache(maxsize=1024)
+def names_in(code: CodeType) -> CodeNames:
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for position, step in enumerate(steps):
+        if step.opname in _KINDS:
+            found[_KINDS[step.opname]].add(step.argval)
+        elif step.opname == "IMPORT_NAME":
+            level = steps[position - 2].argval
+            found["imports"].add("." * level + step.argval)
+        elif step.opcode in dis.hasname:
+            found["attributes"].add(step.argval)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            for kind, names in names_in(inner)._asdict().items():
+                found[kind] |= names
+    return CodeNames(*(frozenset(found[kind]) for kind in CodeNames._fields))
