@@ -102,6 +102,7 @@ class ShuffleWriter:
         self.empty, self._memory, self._combine, self._online = empty, memory, combine, online
         self.weighs = weigh
         self._may_skip, self._rows_to_skip = state is None, 0
+        self._state_bytes = 0 if state is None else state.empty().width or 0
         self._ungrouped: list[Column] = []
         self._ungrouped_bytes = 0
         self._room = memory.online if online else memory.working
@@ -202,7 +203,8 @@ class ShuffleWriter:
 
     def _keep(self, part: TaggedValues) -> None:
         self._parts.append(part)
-        self._fresh_bytes += part.nbytes
+        # A state may be many times as wide as its value, as that of a mean of bytes is.
+        self._fresh_bytes += max(part.nbytes, len(part.ids) * self._state_bytes // 2)
 
     def _tally(self, sizes: Ints) -> Ints:
         """The sizes that the keys would have without combining."""

@@ -11,6 +11,7 @@ from mapred.columns.packed import PackedColumn, saved_by_packing
 from mapred.storage.memory import Memory
 from mapred.storage.spill_file import SpilledColumn, SpillFile
 
+_BATCH_BYTES_PER_FIELD = 4 << 10
 _FEWEST_CONSTANT = 1 << 10  # Fewer rows weigh little more than the objects that would stand for them.
 _SHORT_BYTES = BATCH_BYTES // 8  # A pass spends more on a shorter column itself than on its rows.
 
@@ -62,8 +63,9 @@ class Store:
             self.extend(column)
 
     def extend(self, column: Column) -> None:
-        """Add rows, cut into batches."""
-        for piece in column.pieces():
+        """Add rows, cut into batches. Those grow with the number of fields, as far as the budget allows."""
+        wide = min(_BATCH_BYTES_PER_FIELD * len(column.leaves()), self._memory.budget // 64)
+        for piece in column.pieces(max(BATCH_BYTES, wide)):
             self.append(piece)
 
     def append(self, column: Column) -> None:

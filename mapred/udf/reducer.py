@@ -90,9 +90,16 @@ class ReducerRunner:
         """The results for these keys' last states."""
         if self._finishing is None:
             return states
-        return self._finishing.column(
-            Chunk(states, lambda row: f"key {brief(self.keys.values(keys[row : row + 1])[0])}")
-        )
+        try:
+            return self._finishing.column(
+                Chunk(states, lambda row: f"key {brief(self.keys.values(keys[row : row + 1])[0])}")
+            )
+        except JobError:
+            half = len(states) // 2
+            if half and self._finishing.types.batched:  # Its error names a range of keys, which halving narrows.
+                self.finished(keys[:half], states[:half])
+                self.finished(keys[half:], states[half:])
+            raise
 
     def combine(self, grouped: GroupedValues, thorough: bool = True) -> list[TaggedValues]:
         """Fewer values that reduce to the same."""

@@ -111,7 +111,7 @@ def test_a_sum_that_fits_may_overflow_on_a_rank(options):
             assert mean == large
             if kind is not float:
                 with pytest.raises(JobError, match="key 'k': sum: the sum"):
-                    too_much.reduce(reducers.sum)
+                    too_much.union(data).reduce(reducers.sum)
                 with pytest.raises(JobError, match="the sum"):
                     too_much.values().sum()
 

@@ -65,13 +65,14 @@ class _Npy(Format):
 class _Parquet(Format):
     is_concatenation = False
 
-    def __init__(self, datatype: DataType) -> None:
+    def __init__(self, datatype: DataType, budget: int) -> None:
         from mapred.io.parquet import writer
 
         self._datatype, self._writer = datatype, writer
+        self._budget = budget
 
     def chunks(self, columns: Iterable[Column]) -> Iterator[Bytes]:
-        return self._writer.row_groups(self._datatype, columns)
+        return self._writer.row_groups(self._datatype, columns, self._budget)
 
     def save(self, file: BinaryIO, chunks: Iterable[Bytes]) -> None:
         self._writer.save(file, self._datatype, chunks)
@@ -91,19 +92,19 @@ class _Compressed(Format):
         return (np.frombuffer(self._compress(chunk.tobytes()), np.uint8) for chunk in plain)
 
 
-def format_for(datatype: DataType, suffix: str | None) -> Format:
+def format_for(datatype: DataType, suffix: str | None, budget: int) -> Format:
     """With no suffix, that of standard output."""
     if suffix is None:  # One string a row has no neighbours to be told from.
         return Format(partial(render.delimited, datatype, sep=b"\n" if datatype == TEXT else b"\t", for_eyes=True))
     if suffix.endswith(COMPRESSIONS):
         suffix, compression = os.path.splitext(suffix)
-        return _Compressed(format_for(datatype, suffix), _compressor(compression))
+        return _Compressed(format_for(datatype, suffix, budget), _compressor(compression))
     if suffix in (".tsv", ".csv"):
         return _Table(datatype, b"," if suffix == ".csv" else b"\t")
     if suffix == ".jsonl":
         return Format(partial(render.json_lines, datatype))
     if suffix == ".parquet":
-        return _Parquet(datatype)
+        return _Parquet(datatype, budget)
     if suffix == ".npy" and datatype.fixed:
         return _Npy(datatype)
     if suffix == ".txt" and datatype in (TEXT, BINARY):

@@ -103,7 +103,9 @@ def _write_single(
     comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], path: str | None
 ) -> None:
     """A rank's place in the output depends on all ranks before it, so its bytes wait, in memory or spilled."""
-    format, tally, chunks = format_for(datatype, path and suffix_of(path)), _Tally(comm), Store(memory)
+    format = format_for(datatype, path and suffix_of(path), memory.budget)
+    tally = _Tally(comm)
+    chunks = Store(memory)
     rendered = format.chunks(tally.watch(columns))
     if path is not None and not format.is_concatenation:
         save_on_root(comm, path, format, _agreed(comm, rendered, partial(tally.shapes, datatype)), chunks)
@@ -135,11 +137,12 @@ def _write_folder(
 
         partitioning = Partitioning(datatype, target.partition_by)
         suffix = _suffix_for(partitioning.rest, target.folder)
-        format, groups = format_for(partitioning.rest, suffix), partitioning.group(tally.watch(columns), memory)
+        format = format_for(partitioning.rest, suffix, memory.budget)
+        groups = partitioning.group(tally.watch(columns), memory)
         shapes = partitioning.kept(tally.shapes(datatype))
     else:
         suffix = _suffix_for(datatype, target.folder)
-        format = format_for(datatype, suffix)
+        format = format_for(datatype, suffix, memory.budget)
         # Rows go straight to their part, unless its header depends on those of other ranks.
         groups = [("", Store(memory, tally.watch(columns)) if _has_open_shape(datatype) else columns)]
         shapes = tally.shapes(datatype)
