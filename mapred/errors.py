@@ -75,6 +75,10 @@ class BadValue(ValueError):
     """A value does not fit the type declared for it."""
 
 
+class OutOfRange(BadValue):
+    """A number is too large for the type declared for it."""
+
+
 class Stopped(BaseException):
     """The job was asked to stop, and its checkpoint is complete."""
 

@@ -13,7 +13,7 @@ from mapred.batch.partial_sums import FLOAT_UNIT, WIDEST, NumberType, PartialSum
 from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, fields_of
 from mapred.columns.group_ids import TaggedValues
 from mapred.columns.nested import Nullable, nullable_of
-from mapred.errors import BadValue
+from mapred.errors import OutOfRange
 from mapred.kernels import aggregate
 from mapred.types.arrays import FixedArrayType
 from mapred.types.datatype import DataType
@@ -138,14 +138,14 @@ def _total(datatype: PartialSumType, column: Column, naming: Naming) -> Column:
         return Primitive(infinite.view(datatype.dtype).reshape(remainders.shape))
     row, element = np.argwhere(carries)[0].tolist()
     if isinstance(datatype.total, DecimalType):
-        raise BadValue(f"{naming(row)} has more digits than {datatype.total.name} holds; declare more")
+        raise OutOfRange(f"{naming(row)} has more digits than {datatype.total.name} holds; declare more")
     if datatype.dtype.kind == "m":
-        raise BadValue(f"{naming(row)} overflows {datatype.dtype}; sum the durations as float seconds")
+        raise OutOfRange(f"{naming(row)} overflows {datatype.dtype}; sum the durations as float seconds")
     total = (
         carries[row, element] * FLOAT_UNIT if datatype.is_float else datatype.exact(column[row : row + 1])[0, element]
     )
     wider = "int" if datatype.dtype.kind in "iu" and datatype.dtype.itemsize < 8 else "float"
-    raise BadValue(f"{naming(row)} is {total}, which overflows {datatype.dtype}; declare the values as {wider}")
+    raise OutOfRange(f"{naming(row)} is {total}, which overflows {datatype.dtype}; declare the values as {wider}")
 
 
 def inexact_totals(datatype: DataType, column: Column, naming: Naming) -> Typed:

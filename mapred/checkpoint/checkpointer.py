@@ -93,9 +93,7 @@ class FolderCheckpointer(LineageRecorder):
             log.info("continuing from the checkpoint in %s", options.folder)
 
     def name_append(self) -> str:
-        if (
-            self.folder.identity == FINISHED
-        ):  # Replacing its rows could lose them, and adding would repeat them.
+        if self.folder.identity == FINISHED:  # Replacing its rows could lose them, and adding would repeat them.
             reason = "its job has finished, and has appended its rows"
             raise refusal(self.folder.path, reason, "remove that folder to append again")
         self._appends[self._round] += 1

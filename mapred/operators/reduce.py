@@ -41,7 +41,7 @@ def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
         if reducer.has_state:
             combiner: Combiner | None = Combiner(StateCombiner(runner), reducer.types.gives.datatype)
         else:
-            combiner = Combiner(runner.combine) if combining else None
+            combiner = Combiner(runner.combine_if_in_range) if combining else None
         shuffled = Shuffle(job, step, runner.keys, balancer).run(
             pipeline,
             reducer.types.value,
@@ -174,7 +174,9 @@ class _ReduceSide:
         elif options.combinable:
             parts: list[TaggedValues] = []
             for runs in large.pieces():
-                parts = runner.combine(GroupedValues(large.key, [*parts, *runs.grouped().parts]))
+                has_room = sum(part.nbytes for part in parts) < self._job.memory.working
+                combine = runner.combine_if_in_range if has_room else runner.combine
+                parts = combine(GroupedValues(large.key, [*parts, *runs.grouped().parts]))
             return GroupedValues(large.key, parts)
         elif options.merge and form != "part":
             for runs in large.pieces():

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mapred.columns.column import Binary, Column
-from mapred.errors import BadValue, brief
+from mapred.errors import BadValue, OutOfRange, brief
 from mapred.kernels.builders import BinaryBuilder, Builder
 
 LONGEST_VALUE = 1 << 30
@@ -108,6 +108,9 @@ class DataType:  # Not an ABC, whose isinstance takes several times as long.
         if value is None and not why:
             why = f"; to allow that, declare {self.name} | None"
         return BadValue(f"expected {self.name}, got {brief(value)}{why or f' of type {type(value).__name__}'}")
+
+    def range_error(self, value: object, why: str) -> OutOfRange:
+        return OutOfRange(*self.type_error(value, why).args)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, DataType) and self.name == other.name and self.compatible(other))

@@ -47,7 +47,8 @@ class DecimalType(DataType):
         if not value.is_finite():
             raise self.type_error(value, ", which is not a finite number")
         if value and value.adjusted() >= self._whole_digits:
-            raise self.type_error(value, f", which has over {self._whole_digits} digits before the point; declare more")
+            why = f", which has over {self._whole_digits} digits before the point; declare more"
+            raise self.range_error(value, why)
         try:
             unscaled = int(value.quantize(self._unit, context=_EXACT).scaleb(self.scale, _EXACT))
         except DecimalException:

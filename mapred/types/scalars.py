@@ -84,7 +84,7 @@ class IntegerType(ScalarType):
                 raise self.type_error(value)
             value = int(value)
         if not self.least <= value <= self.most:
-            raise self.type_error(value, f", which is past the range of {self.dtype}")
+            raise self.range_error(value, f", which is past the range of {self.dtype}")
         return int(value)
 
 

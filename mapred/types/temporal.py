@@ -86,7 +86,7 @@ class TemporalType(ScalarType):
         return self.type_error(value, f"; for a missing value, give None and declare it as {self.name} | None")
 
     def _outside(self, value: object) -> BadValue:
-        return self.type_error(value, f", which is not in {self._range}")
+        return self.range_error(value, f", which is not in {self._range}")
 
 
 class DateType(TemporalType):

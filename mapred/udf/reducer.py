@@ -25,7 +25,7 @@ from mapred.columns.group_ids import TaggedValues
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import encode_rows
 from mapred.columns.nested import List
-from mapred.errors import BadValue, JobError, brief, user_code
+from mapred.errors import BadValue, JobError, OutOfRange, brief, user_code
 from mapred.metrics.units import amount
 from mapred.shuffle.reader import LargeKey
 from mapred.shuffle.stealing import WorkRange
@@ -100,6 +100,15 @@ class ReducerRunner:
                 self.finished(keys[:half], states[:half])
                 self.finished(keys[half:], states[half:])
             raise
+
+    def combine_if_in_range(self, grouped: GroupedValues, thorough: bool = True) -> list[TaggedValues]:
+        """`combine`, or the values as they are if a result is too large for its type. The rest may bring it back."""
+        try:
+            return self.combine(grouped, thorough)
+        except JobError as error:
+            if not isinstance(error.__cause__, OutOfRange):
+                raise
+        return list(grouped.parts)
 
     def combine(self, grouped: GroupedValues, thorough: bool = True) -> list[TaggedValues]:
         """Fewer values that reduce to the same."""

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
+from typing import Annotated
 
 import numpy as np
 import pytest
 from harness import full, on_ranks
 
-from mapred import Batch, Context, Groups, JobError, Part, mapper, pairs, reducer
+from mapred import Batch, Context, Digits, Groups, JobError, Part, mapper, pairs, reducer
 from mapred.balance import BALANCERS
 from mapred.kernels import strings
 from mapred.shuffle import writer
@@ -164,3 +166,23 @@ def test_a_partition_places_keys_and_is_checked():
         assert sorted(placed.collect()) == [(key, key % 3) for key in range(20)]
         with pytest.raises(JobError, match="partition= of where: it gave 3 for key 3, but the ranks are 0 to 2"):
             data.reduce(where.using(partition=lambda keys, ranks: keys.array))
+
+
+@pytest.mark.parametrize("in_groups", [False, True])
+@pytest.mark.parametrize("money", [False, True])
+@on_ranks(3)
+def test_a_combinable_sum_that_fits_may_overflow_on_each_rank(in_groups, money):
+    kind, most = (Annotated[Decimal, Digits(4, 2)], Decimal(99)) if money else (int, 2**62)
+
+    def of_list(key: int, values: list[kind]) -> kind:
+        return sum(values)
+
+    def of_groups(groups: Groups[int, kind]) -> Batch[kind]:
+        return groups.sum()
+
+    total = reducer(combinable=True)(of_groups if in_groups else of_list)
+    with Context() as ctx:
+        mine = [(0, most * (ctx.rank - 1)), (1, 1)] * 5
+        assert ctx.from_local(mine, tuple[int, kind]).reduce(total).sort().collect() == [(0, 0), (1, 15)]
+        with pytest.raises(JobError, match="key 0"):
+            ctx.from_local([(0, most)] * 5, tuple[int, kind]).reduce(total)
