@@ -65,6 +65,15 @@ def parse_nanoseconds(datatype: DataType, text: str, dates: str | None) -> np.da
     return np.datetime64(count, "ns")
 
 
+def parse_iso_datetime(text: str) -> datetime:
+    """The time in one of the spellings of ISO 8601 that leave no doubt. Raises ValueError for any other."""
+    iso = _ISO_MOMENT.fullmatch(text)
+    if not iso:
+        raise ValueError(f"{text!r} is not like 2024-01-31 14:30:00+01:00")
+    clock = time.fromisoformat((iso["clock"] or "00") + (iso["offset"] or ""))
+    return datetime.combine(date.fromisoformat(iso["day"]), clock)
+
+
 def _moment(datatype: TemporalType, found: Any, dates: str | None) -> date:
     moment = _datetime(datatype, found, dates) if isinstance(found, str) else found
     if not isinstance(moment, date):
@@ -89,10 +98,8 @@ def _datetime(datatype: DataType, text: str, dates: str | None) -> datetime:
     if dates:
         with suppress(ValueError):
             return datetime.strptime(text, dates)
-    if iso := _ISO_MOMENT.fullmatch(text):  # One file may hold both the pattern's dates and standard times.
-        with suppress(ValueError):
-            clock = time.fromisoformat((iso["clock"] or "00") + (iso["offset"] or ""))
-            return datetime.combine(date.fromisoformat(iso["day"]), clock)
+    with suppress(ValueError):  # One file may hold both the pattern's dates and standard times.
+        return parse_iso_datetime(text)
     for pattern in _SURE_DATES:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
