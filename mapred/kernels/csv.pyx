@@ -7,10 +7,13 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memchr
 
 cdef extern from "csv_split.h":
-    ctypedef struct Cell:
-        int64_t start, stop, next
-        bint quoted
-    Cell next_cell(uint8_t* data, int64_t at, int64_t end, uint8_t sep, int quote, int escape, bint padded)
+    ctypedef struct Table:
+        const int64_t* slots
+        int64_t slot_count, rows
+        int64_t* spans
+        uint8_t* present
+    int64_t split_record(uint8_t* data, int64_t at, int64_t end, uint8_t sep, int quote, int escape, bint padded,
+                         int64_t width, Table table, int64_t row)
 
 # A state is the position of its six bits in a row of the table, so a step is one shift.
 cdef enum:
@@ -105,6 +108,8 @@ cdef class Quoting:
         result, faults = np.empty((lines.shape[0], 2), np.int64), np.zeros(lines.shape[0], np.uint8)
         cdef int64_t[:, ::1] spans = result
         cdef uint8_t[::1] broken = faults
+        if state == ESCAPED and not (data.shape[0] and memchr(&data[0], self.quote, lines[0, 1])):
+            state = QUOTED  # The loop passes over a line with no quote.
         for i in range(lines.shape[0]):
             start, stop = lines[i, 0], lines[i, 1]
             if fresh:
@@ -119,9 +124,7 @@ cdef class Quoting:
                 if reached == BROKEN:
                     broken[count - 1] = True
                     reached = run(self.lenient, state, &data[start], stop - start)
-                state = reached
-            if state == ESCAPED:  # The line end is what it escapes.
-                state = QUOTED
+                state = QUOTED if reached == ESCAPED else reached  # There the escape applies to the line end.
             fresh = state != QUOTED
             if fresh:
                 state = RECORD
@@ -160,21 +163,22 @@ def first_words(const int64_t[:, ::1] lines, const int64_t[:, ::1] words):
 
 def split(uint8_t[::1] data, const int64_t[:, ::1] records, uint8_t sep, int quote, int escape, bint padded,
           int64_t width, const int64_t[::1] slots):
-    cdef int64_t rows = records.shape[0], row, count, filled, slot, end
-    cdef Cell cell
+    cdef int64_t rows = records.shape[0], row
     shape = np.max(slots, initial=-1) + 1, rows
     result = np.zeros((*shape, 2), np.int64), np.zeros(shape, np.uint8), np.empty(rows, np.int64)
     cdef int64_t[:, :, ::1] spans = result[0]
     cdef uint8_t[:, ::1] present = result[1]
     cdef int64_t[::1] widths = result[2]
-    for row in range(rows):
-        cell.next, end, count, filled = records[row, 0] - 1, records[row, 1], 0, 0
-        while cell.next < end:
-            cell = next_cell(&data[0], cell.next + 1, end, sep, quote, escape, padded or count >= width)
-            if cell.quoted or cell.start < cell.stop:
-                filled, slot = count + 1, slots[count] if count < slots.shape[0] else -1
-                if slot >= 0:
-                    spans[slot, row, 0], spans[slot, row, 1], present[slot, row] = cell.start, cell.stop, True
-            count += 1
-        widths[row] = count if filled > width else min(count, width)
+    cdef Table table = Table(&slots[0], slots.shape[0], rows, &spans[0, 0, 0], &present[0, 0])
+    cdef uint8_t* text = &data[0]
+    if escape < 0:  # Given a constant, the compiler leaves the search for escapes out of this copy of the loop.
+        for row in range(rows):
+            widths[row] = split_record(
+                text, records[row, 0], records[row, 1], sep, quote, -1, padded, width, table, row
+            )
+    else:
+        for row in range(rows):
+            widths[row] = split_record(
+                text, records[row, 0], records[row, 1], sep, quote, escape, padded, width, table, row
+            )
     return result[0], result[1].view(bool), result[2]
