@@ -13,9 +13,10 @@ from mapred.types.temporal import DateType, DurationType, TemporalType, TimeType
 
 _NANOSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
 _SURE_DATES = ("%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+_ISO_DAY = re.compile(r"\d{4}(?:-\d\d-\d\d|\d{4}|-W\d\d-\d|W\d{3})", re.ASCII)
 # Python's fromisoformat takes far more, and misreads it: any character before the time, or 14.30 as 14:00:00.30.
 _ISO_MOMENT = re.compile(
-    r"(?P<day>\d{4}(?:-\d\d-\d\d|\d{4}|-W\d\d-\d|W\d{3}))"
+    rf"(?P<day>{_ISO_DAY.pattern})"
     r"(?:[Tt ](?P<clock>\d\d(?::\d\d(?::\d\d(?:[.,]\d+)?)?|\d\d(?:\d\d(?:[.,]\d+)?)?)?)"
     r" ?(?P<offset>Z|[+-]\d\d(?::?[0-5]\d|:[0-5]\d:[0-5]\d)?)?)?",
     re.ASCII,
@@ -65,13 +66,20 @@ def parse_nanoseconds(datatype: DataType, text: str, dates: str | None) -> np.da
     return np.datetime64(count, "ns")
 
 
+def parse_iso_date(text: str) -> date:
+    """The day in a spelling of ISO 8601. Python's own function reads ten digits as the day in their first eight."""
+    if not _ISO_DAY.fullmatch(text):
+        raise ValueError(f"{text!r} is not like 2024-01-31")
+    return date.fromisoformat(text)
+
+
 def parse_iso_datetime(text: str) -> datetime:
     """The time in one of the spellings of ISO 8601 that leave no doubt. Raises ValueError for any other."""
     iso = _ISO_MOMENT.fullmatch(text)
     if not iso:
         raise ValueError(f"{text!r} is not like 2024-01-31 14:30:00+01:00")
     clock = time.fromisoformat((iso["clock"] or "00") + (iso["offset"] or ""))
-    return datetime.combine(date.fromisoformat(iso["day"]), clock)
+    return datetime.combine(parse_iso_date(iso["day"]), clock)
 
 
 def _moment(datatype: TemporalType, found: Any, dates: str | None) -> date:
