@@ -138,9 +138,9 @@ def test_a_matrix_that_counts_from_0_gains_no_vertex():
 
 
 @pytest.mark.parametrize("ranks", [1, 5])
-def test_an_adjacency_list_is_pointed_out_wherever_it_is_ragged(ranks):
-    done = mapred("run", "apps.components", write("graph.txt", "1 2\n" * 9000 + "3 4 5\n"), "--quiet", ranks=ranks)
-    assert succeeded(done).stderr.count("graph.txt:9001: ") == 1 and "adjacency list" in done.stderr
+def test_an_adjacency_list_is_refused_wherever_it_is_ragged(ranks):
+    said = failure("apps.components", write("graph.txt", "1 2\n" * 9000 + "3 4 5\n"), ranks=ranks)
+    assert said.count("graph.txt:9001: ") == 1 and "adjacency list" in said
 
 
 def test_index():
