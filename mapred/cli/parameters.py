@@ -12,10 +12,11 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from mapred.cli.options import Parser
 from mapred.types.annotations import spelled, unaliased
+from mapred.types.time_text import parse_iso_date, parse_iso_datetime
 from mapred.udf.signatures import Signature
 
 _PARSERS: dict[Any, Callable[[str], Any]] = {int: int, float: float, str: str, Path: Path}
-_PARSERS |= {date: date.fromisoformat, datetime: datetime.fromisoformat}
+_PARSERS |= {date: parse_iso_date, datetime: parse_iso_datetime}
 _PREFIX = "app:"  # Keeps the app's names apart from the engine's.
 
 

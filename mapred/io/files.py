@@ -3,21 +3,23 @@
 import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 
-from mapred.columns.chunk import Chunk
+from mapred.columns.chunk import Chunk, Origin
 from mapred.columns.column import BATCH_BYTES, Column, concat, require_shape
 from mapred.comm.communicator import Communicator
 from mapred.io.options import ReadOptions
-from mapred.io.reader import FileRange, Reader, Reading, Rows, naming
+from mapred.io.reader import FileRange, Reader, Reading, Rows, input_error, naming
 from mapred.io.source import Source
 from mapred.io.splits import Splits
+from mapred.io.text.blocks import TextReader
 from mapred.io.text.lines import LineReader, PathReader
 from mapred.io.text.streams import compression_of
 from mapred.io.versions import FileVersions, changed
 from mapred.storage.memory import Memory
 from mapred.types.datatype import DataType
-from mapred.types.fields import shapes_of
+from mapred.types.fields import rows_per_chunk, shapes_of
 from mapred.types.strings import BINARY, PATH, TEXT
 
 _INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
@@ -92,10 +94,11 @@ class _Files(Source):
         """The records in a range of the file with this index, in columns that are not empty."""
         reader = self._splits.reader(index)
         with naming(reader.path):
+            step = rows_per_chunk(reader.fields)
             for column, origin in reader.read(file_range):
                 if len(column):
                     self._require_one_shape(column)
-                    yield column, origin
+                    yield from _cut(column, origin, step)
         if self._is_watched:
             self._size(index)
 
@@ -142,7 +145,22 @@ class _Files(Source):
             from mapred.io.json.reader import JsonReader as kind
         else:
             from mapred.io.csv.reader import TableReader as kind
+        if options.footer and not issubclass(kind, TextReader):
+            raise input_error(path, "is not read as text, so it has no footer to drop; give it footer=0 in ctx.read")
         return kind(path, size, format, self._reading)
 
     def _count_bad(self) -> None:
         self.bad_records += 1
+
+
+def _cut(column: Column, origin: Origin, step: int) -> Iterator[Rows]:
+    """The same records, no more than `step` at once."""
+    if len(column) <= step:
+        yield column, origin
+        return
+    for start in range(0, len(column), step):
+        yield column[start : start + step], partial(_shifted, origin, start)
+
+
+def _shifted(origin: Origin, start: int, row: int) -> str:
+    return origin(start + row)

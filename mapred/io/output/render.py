@@ -25,7 +25,7 @@ from mapred.types.annotations import datatype_for
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.enums import CategoricalType
-from mapred.types.fields import column_names, flatten, is_vector
+from mapred.types.fields import column_names, flatten, is_text, is_vector
 from mapred.types.json_values import dump, to_json, to_text
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
@@ -49,7 +49,24 @@ def delimited(datatype: DataType, column: Column, sep: bytes, *, for_eyes: bool 
             parts += _cells(field.cell, values, sep, for_eyes), sep
     if not for_eyes and not parts[0].lengths.all() and not np.any([cells.lengths for cells in parts[::2]], 0).all():
         raise BadValue("a row of nothing but None would be an empty row, which readers skip; write .jsonl or .parquet")
+    if not for_eyes and len(parts) > 2 and all(is_text(field.datatype) for field in flatten(datatype)):
+        parts[0] = _unlike_the_header(datatype, parts[::2], sep)
     return render.rows([*parts[:-1], b"\n"], len(column))
+
+
+def _unlike_the_header(datatype: DataType, columns: Sequence[Binary], sep: bytes) -> Binary:
+    """The first of these cells, in quotes where a row would otherwise be taken for a repeated header."""
+    names = BINARY.decode(_cells(TEXT, _strings(field.name for field in flatten(datatype)), sep, False))
+    rows = np.arange(len(columns[0]))
+    for cells, name in zip(columns, names, strict=True):
+        rows = rows[cells[rows].lengths == len(name)]
+        for position, byte in enumerate(name):
+            rows = rows[cells.data[cells.spans[rows, 0] + position] == byte]
+    if not len(rows) or names[0].startswith(b'"'):
+        return columns[0]
+    picks = np.arange(len(columns[0]))
+    picks[rows] = len(picks)
+    return binary_of(concat([columns[0], BINARY.encode([b'"' + names[0] + b'"'])]))[picks]
 
 
 def header(datatype: DataType, widths: Sequence[int], sep: bytes) -> bytes:
