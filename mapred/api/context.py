@@ -174,7 +174,7 @@ class Context:
             found = job.comm.broadcast(lambda: list(map(os.fsencode, job.own_files.inputs(names))))
             files = list(map(os.fsdecode, found))
             job.checkpointer.note_files(names, files, " ".join([datatype.name, *options.departures()]))
-            source = open_source(files, datatype, options, job.memory)
+            source = open_source(files, datatype, options, job.memory, names)
             source.require_unchanged(job.comm)
         start = SplitInput(source, _ON_BAD_RECORD[options.errors])
         return Dataset(job, Pipeline(datatype, (start,), "the input holds"))

@@ -9,6 +9,7 @@ from itertools import accumulate
 from mapred.columns.chunk import Chunk, Origin
 from mapred.columns.column import BATCH_BYTES, Column, concat, require_shape
 from mapred.comm.communicator import Communicator
+from mapred.io.hive import named_paths
 from mapred.io.options import ReadOptions
 from mapred.io.reader import FileRange, Reader, Reading, Rows, input_error, naming
 from mapred.io.source import Source
@@ -45,15 +46,19 @@ _SUFFIXES = {
 }
 
 
-def open_source(files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory) -> Source:
-    """The records of these files. Nothing is read until the source is prepared."""
-    return _Files(files, datatype, options, memory)
+def open_source(
+    files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory, names: Sequence[str] = ()
+) -> Source:
+    """The records of these files, which the user's `names` stand for. Nothing is read until the source is prepared."""
+    return _Files(files, datatype, options, memory, names)
 
 
 class _Files(Source):
-    def __init__(self, files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory) -> None:
+    def __init__(
+        self, files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory, names: Sequence[str]
+    ) -> None:
         self._files = files
-        self._reading = Reading(datatype, options, memory, self._count_bad, files)
+        self._reading = Reading(datatype, options, memory, self._count_bad, files, named_paths(names))
         self._shapes: list[tuple[int, ...]] = []
         self._versions = FileVersions(files)
         self._is_watched = datatype != PATH  # The user's own code opens those, and may change them.

@@ -3,9 +3,11 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache, partial
+from itertools import takewhile
+from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
 
@@ -44,18 +46,33 @@ def _escaped(text: str) -> str:
     return _SPECIAL.sub(lambda found: f"%{ord(found[0]):02X}", text)
 
 
-def with_path_values(fields: list[Field], path: str, options: ReadOptions) -> list[Field]:
-    """The fields, with the values that the folders above a file give them. The innermost counts."""
-    for folder in filter(is_partition, os.path.dirname(path).split(os.sep)):
-        name, _, text = folder.partition("=")
-        header = Header([unquote(name)])
-        fields = [
-            field._replace(from_path=cache(partial(_value, field, text, path, options)))
-            if header.position(field.name) is not None
-            else field
-            for field in fields
-        ]
+def with_path_values(fields: list[Field], path: str, options: ReadOptions, named: Collection[str]) -> list[Field]:
+    """The fields, with the values that the folders above a file give them. The innermost counts.
+
+    `named` holds what `named_paths` gives for the input.
+    """
+    if "=" not in path:
+        return fields
+    is_inside = False
+    for folder in reversed(PurePath(path).parents):
+        if is_partition(folder.name):
+            name, _, text = folder.name.partition("=")
+            header = Header([unquote(name)])
+            outer = "" if is_inside else folder.name
+            fields = [
+                field._replace(from_path=cache(partial(_value, field, text, path, options)), outer_folder=outer)
+                if header.position(field.name) is not None
+                else field
+                for field in fields
+            ]
+        is_inside |= str(folder) in named
     return fields
+
+
+def named_paths(names: Iterable[str]) -> frozenset[str]:
+    """The paths that the names of an input spell out. For a glob, that is the folder in which its pattern starts."""
+    literal = (takewhile(lambda part: glob.escape(part) == part, PurePath(name).parts) for name in names)
+    return frozenset(str(PurePath(*parts)) for parts in literal)
 
 
 def _value(field: Field, text: str, path: str, options: ReadOptions) -> Any:

@@ -3,7 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from operator import getitem
@@ -47,6 +47,8 @@ class Reading(NamedTuple):
     count_bad: Callable[[], None]
     inputs: Sequence[str]
     """All the files of the input."""
+    named: Collection[str] = ()
+    """The paths that the user's names for them spell out."""
 
 
 class Reader(ABC):
@@ -60,12 +62,12 @@ class Reader(ABC):
 
     def __init__(self, path: str, size: int, format: str, reading: Reading) -> None:
         self.path, self.size, self.format = path, size, format
-        self.datatype, self.options, self.memory, self.count_bad, self.inputs = reading
+        self.datatype, self.options, self.memory, self.count_bad, self.inputs, self._named = reading
 
     @cached_property
     def fields(self) -> list[Field]:
         """The record's fields, of which the file's path may give some."""
-        return with_path_values(flatten(self.datatype), self.path, self.options)
+        return with_path_values(flatten(self.datatype), self.path, self.options, self._named)
 
     def inspect(self) -> None:  # noqa: B027
         """Look at the file. Each rank that reads any of it does so first."""

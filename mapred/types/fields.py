@@ -35,6 +35,8 @@ class Field(NamedTuple):
     default: Any = NO_DEFAULT
     from_path: Callable[[], Any] | None = None
     """Gives its value in a `name=value` folder that the file lies in, if there is one."""
+    outer_folder: str = ""
+    """The name of that folder, if it is not inside what the user named, and so may be no partition at all."""
 
     @property
     def needs_column(self) -> bool:
@@ -210,6 +212,7 @@ def by_position(fields: Sequence[Field], available: int, first: int = 0) -> list
     """
     widths = [field.width for field in fields]
     if None in widths or first + sum(filter(None, widths)) != available:
+        _require_no_column_for_outer_folder(fields, available - first)
         widths = [0 if field.from_path else field.width for field in fields]
     if widths.count(None) > 1:
         raise BadValue("has no header to tell where one Shape(None) ends and the next begins; give the shapes sizes")
@@ -220,6 +223,22 @@ def by_position(fields: Sequence[Field], available: int, first: int = 0) -> list
         positions.append(list(range(first, first + width)))
         first += width
     return positions
+
+
+def _require_no_column_for_outer_folder(fields: Sequence[Field], available: int) -> None:
+    """Refuse to let such a folder give a field that may as well be one of these columns."""
+    outer = [field for field in fields if field.outer_folder]
+    if not outer:
+        return
+    last = max(index for index, field in enumerate(fields) if field.needs_column or field.outer_folder)
+    needed = sum(field.width or 1 for field in fields[: last + 1] if field.outer_folder or not field.from_path)
+    if available >= needed:
+        field = outer[0]
+        raise BadValue(
+            f"is read by position, so {field.name!r} may be one of its columns or come from the folder "
+            f"{field.outer_folder}; for the column, give the field another name, and for the folder, name the one "
+            "above it or match it with a glob"
+        )
 
 
 def takes_all(datatype: DataType) -> bool:

@@ -51,8 +51,8 @@ class Alone:
 def read(paths, record, *, split=None, **options):
     """The records, read in splits of `split` bytes, or else each file in one."""
     datatype = datatype_for(record)
-    names = OwnFiles().inputs(list(map(str, paths if isinstance(paths, list) else [paths])))
-    source = files.open_source(names, datatype, ReadOptions(**options), Memory(1 << 26))
+    names = list(map(str, paths if isinstance(paths, list) else [paths]))
+    source = files.open_source(OwnFiles().inputs(names), datatype, ReadOptions(**options), Memory(1 << 26), names)
     with mock.patch.multiple(splits, SPLIT_BYTES=split or 1 << 40, SPLITS_PER_RANK=1):
         count = source.prepare(Alone())
     return [item for split in range(count) for column, _ in source.read(split) for item in datatype.decode(column)]

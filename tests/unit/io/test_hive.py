@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 from harness.formats import read, refusal
@@ -80,3 +81,31 @@ def test_a_table_with_a_log_is_refused_however_it_is_reached(log, data, kind):
     for name in ("lake", "lake/t", "lake/t/*", f"lake/t/{data}n=1", "lake/**/*.txt"):
         assert refusal(name, str).startswith(f"lake/t: is {kind}")
     assert read(f"lake/t/{data}n=1/a.txt", str) == ["row"]
+
+
+class Edge(NamedTuple):
+    source: int
+    target: int
+    weight: float
+
+
+def table_file(name, rows):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    if name.endswith(".npy"):
+        np.save(name, np.array(rows))
+    else:
+        np.savetxt(name, rows, "%d", "," if name.endswith(".csv") else " ")
+    return name
+
+
+@pytest.mark.parametrize("name", ["edges.txt", "edges.csv", "edges.npy"])
+def test_a_folder_above_the_named_path_never_replaces_a_column(name):
+    options = {"header": False} if name.endswith(".csv") else {}
+    path = table_file(f"runs/weight=0.5/{name}", [[1, 2]] * 9)
+    assert read(path, Edge, **options) == [(1, 2, 0.5)] * 9
+    assert read(table_file(path, [[1, 2, 3]] * 9), Edge, **options) == [(1, 2, 3)] * 9
+    table_file(path, [[1, 2, 3, 4]] * 9)
+    for named in (path, "runs/weight=0.5", "./runs/weight=0.5/*"):
+        assert "one of its columns or come from the folder weight=0.5" in refusal(named, Edge, **options)
+    for named in ("runs", ".", "runs/", "runs/weight=0.5*/*", "**/edges.*", Path("runs").absolute()):
+        assert read(named, Edge, **options) == [(1, 2, 0.5)] * 9
