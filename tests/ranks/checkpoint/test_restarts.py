@@ -10,6 +10,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import Context, Counter, JobError, borrow, mapper, reducer, reducers
+from mapred.checkpoint.checkpointer import FolderCheckpointer
 from mapred.checkpoint.files.accesses import listen_early
 from mapred.comm.agreement import Agreement
 from mapred.execution.job import Job
@@ -300,11 +301,12 @@ def test_a_side_input_that_names_too_large_a_folder_is_not_trusted(monkeypatch):
 
 
 @on_ranks(3)
-def test_parts_that_a_write_left_in_its_folder_are_compared_and_its_own_are_added_once():
+def test_parts_that_a_write_left_in_its_folder_are_compared_and_its_own_are_added_once(monkeypatch):
     def job(ctx, n):
         ctx.range(3).write("table/", mode="append")
         return summed(ctx.read("table", int).map(scaled, by=1))
 
+    monkeypatch.setattr(FolderCheckpointer, "note_success", lambda self: None)  # A finished job may not append again.
     assert [outcome(job, 1, "saved") for _ in range(2)] == [(3, True), (3, False)]
     assert outcome(job, 1, None) == (6, True)
     assert [outcome(job, 1, "saved") for _ in range(2)] == [(6, True), (6, False)]
