@@ -21,8 +21,9 @@ from mapred.metrics.log import log as log
 from mapred.metrics.progress import Progress
 from mapred.metrics.steps import Step
 from mapred.shuffle.cache import Cache
+from mapred.storage.allocator import tune_allocator
 from mapred.storage.limits import default_budget, is_in_ram
-from mapred.storage.memory import Memory, keep_freed_pages
+from mapred.storage.memory import Memory
 from mapred.storage.scratch import scratch_folder
 from mapred.udf.bindings import Uses
 from mapred.udf.compiler.tiers import Compiler
@@ -67,7 +68,7 @@ class Job:
         budget = -int(comm.allreduce(np.array([-(settings.memory or default_budget(on_node))]), "MAX")[0])
         if settings.scratch and not settings.scratch.is_dir():
             raise UsageError(f"{settings.scratch}: the scratch folder does not exist; make it, or name another")
-        keep_freed_pages()
+        tune_allocator(budget)
         self.memory = Memory(budget, settings.scratch, comm.size)
         self.cache = Cache(self.memory.reuse)
         self.counters = Counters()

@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import numpy as np
-
 from mapred.errors import UsageError
 
 SMALLEST = 1 << 20
@@ -59,14 +57,6 @@ class Memory:
         """For the sample that a sort picks its splitters from, which is held twice while it is put in order."""
         self.spilled = 0
         """Bytes written to scratch so far."""
-
-
-def keep_freed_pages() -> None:
-    """Stop glibc from handing each batch's temporaries back to the kernel, only to fault them in for the next.
-
-    Freeing one block raises its thresholds for that to the block's size (mallopt(3)). It touches no page.
-    """
-    np.empty(4 << 20, np.uint8)
 
 
 def parse_size(size: int | str) -> int:

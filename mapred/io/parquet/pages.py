@@ -109,8 +109,6 @@ def can_open(page: Page, chunk: Any, column: Any) -> bool:
 
 def sections(source: pa.NativeFile, page: Page, chunk: Any, column: Any) -> Sections:
     """Decompress a page and cut it up. `column` is the leaf of the schema. A dictionary has only values."""
-    if page.nbytes > LARGE_PAGE:
-        POOL.release_unused()  # glibc keeps the last large page's memory, and may not fit this one into it.
     stored = pa.py_buffer(source.read_at(page.stored_bytes, page.start))
     if isinstance(page.checksum, int) and zlib.crc32(stored) != page.checksum % 2**32:
         raise damaged("a page does not match its checksum")
