@@ -1,12 +1,12 @@
 """How much memory the system lets a rank have, and so its default budget."""
 
-import ctypes
 import os
 import re
 import resource
 from contextlib import suppress
 from pathlib import Path
 
+from mapred.storage.allocator import release_freed_pages
 from mapred.storage.memory import SMALLEST, Memory
 
 _SAFE_SHARE = 0.6  # Of the node's memory. The peak may pass the budget by a quarter, and the app needs some too.
@@ -55,8 +55,7 @@ def rlimit_room() -> list[int]:
 
 def room_under_peak(memory: Memory) -> int:
     """How much more this rank could take right now and keep the peak that users are promised, or 0 if unknown."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)  # The freed pages that glibc keeps are resident, but they are room.
+    release_freed_pages()  # They are resident, but they are room.
     resident = _in_use("VmRSS")
     return max(0, memory.budget * 5 // 4 + _PROMISED_EXTRA - resident) if resident else 0
 
