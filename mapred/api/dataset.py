@@ -24,9 +24,9 @@ from mapred.api.usage import no_such_method, require_count, require_keywords, re
 from mapred.batch.batch import Batch
 from mapred.errors import UsageError, brief, require_flag
 from mapred.execution import stages
-from mapred.execution.checkpointer import Described
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
+from mapred.inspection.described import Described
 from mapred.io.output import write as output
 from mapred.io.targets import Mode, Target
 from mapred.operators import actions, sort

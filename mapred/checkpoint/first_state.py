@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapred.checkpoint.values.fingerprints import Inspection
+from mapred.inspection.values.fingerprints import Inspection
 
 
 class WithChanges(NamedTuple):

@@ -23,16 +23,17 @@ from mapred.checkpoint.files.loop_outputs import LoopOutputs
 from mapred.checkpoint.files.named import possible_names
 from mapred.checkpoint.files.step_files import StepFiles
 from mapred.checkpoint.folder import Folder
-from mapred.checkpoint.manifest import LINEAGE_VERSION, Difference, Kind, Lineage
+from mapred.checkpoint.manifest import LINEAGE_VERSION, Difference, Lineage
 from mapred.checkpoint.options import CheckpointOptions
-from mapred.checkpoint.source.idle_code import is_idle_line
 from mapred.checkpoint.values.dependencies import ValueDependencies
-from mapred.checkpoint.values.fingerprints import Inspection
 from mapred.checkpoint.version1 import value_dependencies as version1
 from mapred.columns.keys import encode_rows, hashes_of
 from mapred.comm.communicator import Communicator
 from mapred.execution.checkpointer import Checkpointer
 from mapred.execution.job import Job
+from mapred.inspection.source.idle_code import is_idle_line
+from mapred.inspection.values.fingerprints import Inspection
+from mapred.inspection.values.reach import Kind
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 from mapred.udf.user_modules import code_files

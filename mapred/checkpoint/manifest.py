@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
@@ -16,12 +16,6 @@ from mapred.errors import UsageError
 
 FORMAT = 2
 LINEAGE_VERSION = 2
-
-Kind: TypeAlias = Literal["fact", "value", "variable", "output", "order"]
-"""A fact is a text that must not change. A change of any other has the step redone.
-
-A restart may lack a variable, and may lack or add an output. An order counts only on the same number of ranks.
-"""
 
 
 class Difference(NamedTuple):

@@ -8,13 +8,6 @@ from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 
 
-class Described:
-    """An object of mapred's that the user's values may hold, and that a checkpoint knows by a description."""
-
-    def _description(self) -> object:
-        raise NotImplementedError
-
-
 class Loop:
     """How far an `iterate` has come."""
 

@@ -1,1 +1,1 @@
-"""The values that a step is made from, and their fingerprints."""
+"""The values that a step is made from, and how a restart compares them."""

@@ -13,10 +13,11 @@ from weakref import WeakKeyDictionary
 
 from xxhash import xxh3_128_hexdigest
 
-from mapred.checkpoint.manifest import Difference, Kind, changed
-from mapred.checkpoint.values.fingerprints import Inspection, Loose
+from mapred.checkpoint.manifest import Difference, changed
+from mapred.checkpoint.values.loose import Loose
 from mapred.checkpoint.values.quick_digest import quick_digest
-from mapred.checkpoint.values.reach import Reach, Reached
+from mapred.inspection.values.fingerprints import Inspection
+from mapred.inspection.values.reach import Kind, Reach, Reached
 
 Entries: TypeAlias = dict[str, Sequence[Any]]
 """For each name, the fields of an `Entry` or of a `SavedEntry`."""

@@ -10,8 +10,8 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from mapred.checkpoint.values.fingerprints import Inspection
-from mapred.checkpoint.values.object_parts import is_only_its_dict
+from mapred.inspection.values.fingerprints import Inspection
+from mapred.inspection.values.object_parts import is_only_its_dict
 
 
 class _Pickler(pickle.Pickler):

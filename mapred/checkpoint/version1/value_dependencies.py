@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, TypeAlias
 
-from mapred.checkpoint.manifest import Difference, Kind, changed
+from mapred.checkpoint.manifest import Difference, changed
 from mapred.checkpoint.version1.free_variables import variables_of
 from mapred.checkpoint.version1.value_fingerprints import Fingerprint, Inspection
+from mapred.inspection.values.reach import Kind
 
 Entries: TypeAlias = dict[str, Sequence[Any]]
 """For each name, its kind and then its fingerprint's fields."""

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from mapred.batch.batch import Batch
-from mapred.execution.checkpointer import Described
+from mapred.inspection.described import Described
 from mapred.kernels.strings import hash_words
 from mapred.udf.functions import Function
 from mapred.udf.user_modules import is_users

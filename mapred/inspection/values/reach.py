@@ -4,14 +4,19 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from types import FunctionType, ModuleType
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-from mapred.checkpoint.manifest import Kind
-from mapred.checkpoint.values import free_variables
-from mapred.checkpoint.values.fingerprints import Inspection
-from mapred.checkpoint.values.free_variables import Variable
-from mapred.checkpoint.values.shared_generators import seeded_generators
-from mapred.execution.checkpointer import Described
+from mapred.inspection.described import Described
+from mapred.inspection.values import free_variables
+from mapred.inspection.values.fingerprints import Inspection
+from mapred.inspection.values.free_variables import Variable
+from mapred.inspection.values.shared_generators import seeded_generators
+
+Kind: TypeAlias = Literal["fact", "value", "variable", "output", "order"]
+"""A fact is a text that must not change. A change of any other has the step redone.
+
+A restart may lack a variable, and may lack or add an output. An order counts only on the same number of ranks.
+"""
 
 
 class Reached(NamedTuple):

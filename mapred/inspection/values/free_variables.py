@@ -11,8 +11,8 @@ from operator import getitem
 from types import CodeType, FunctionType, ModuleType
 from typing import NamedTuple
 
-from mapred.checkpoint.source.roles import Role, role_of_variable
-from mapred.checkpoint.values.object_parts import Cache
+from mapred.inspection.source.roles import Role, role_of_variable
+from mapred.inspection.values.object_parts import Cache
 from mapred.udf.code_names import names_in
 from mapred.udf.user_modules import installed_folders, is_users
 

@@ -4,8 +4,8 @@ import ast
 from collections import defaultdict
 from collections.abc import Sequence
 
-from mapred.checkpoint.source.idle_code import is_logged
-from mapred.checkpoint.source.syntax import Scope, Syntax, Use, called_name, is_load, parameters_of
+from mapred.inspection.source.idle_code import is_logged
+from mapred.inspection.source.syntax import Scope, Syntax, Use, called_name, is_load, parameters_of
 
 
 def is_cache(syntax: Syntax, uses: Sequence[Use], homes: Sequence[Scope]) -> bool:

@@ -4,7 +4,7 @@ import ast
 from functools import lru_cache
 from types import CodeType
 
-from mapred.checkpoint.source.syntax import Syntax, called_name, is_load, syntax_of
+from mapred.inspection.source.syntax import Syntax, called_name, is_load, syntax_of
 
 _LOGGING = {"debug", "info", "warning", "warn", "error", "exception", "critical", "log"}
 _IDLING = {"print", "sleep", "flush", "touch", *_LOGGING}

@@ -5,8 +5,8 @@ from textwrap import indent
 
 import pytest
 
-from mapred.checkpoint.source.idle_code import is_idle_line
-from mapred.checkpoint.source.roles import role_of_variable
+from mapred.inspection.source.idle_code import is_idle_line
+from mapred.inspection.source.roles import role_of_variable
 
 
 def step_in(source, folder):

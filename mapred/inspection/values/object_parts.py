@@ -20,7 +20,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import numpy as np
 
 from mapred.batch.batch import Batch
-from mapred.checkpoint.source.roles import role_of_attribute
+from mapred.inspection.source.roles import role_of_attribute
 from mapred.udf.functions import Function
 from mapred.udf.user_modules import is_users
 

@@ -1,7 +1,6 @@
 """Fingerprints of Python values, which are alike in another process only if the values are equal.
 
-The order of a set does not count, as it differs between processes. A loose fingerprint also leaves out what changes
-with the number of ranks: the order of a dict, and the last bits of floats.
+The order of a set does not count, as it differs between processes.
 """
 
 import marshal
@@ -10,16 +9,16 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
-from mapred.checkpoint.values import float_sketch, object_parts
-from mapred.checkpoint.values.object_parts import Cache, Opaque
-from mapred.checkpoint.values.shared_generators import module_of_generator
-from mapred.execution.checkpointer import Described
+from mapred.inspection.described import Described
+from mapred.inspection.values import object_parts
+from mapred.inspection.values.object_parts import Cache, Opaque
+from mapred.inspection.values.shared_generators import module_of_generator
 from mapred.metrics.counters import Counter
 
 _ATOMS = {type(None), bool, int, float, str, bytes}
@@ -45,7 +44,7 @@ class Inspection:
         self.opaque = ""
         """The class of the first object in it that cannot be compared."""
         self.is_strict = False
-        """Whether a loose fingerprint would leave anything out."""
+        """Whether it has floats or the order of a dict, which may change with the number of ranks."""
         self.size = 0
         """How many parts were visited one by one, or had to be sorted."""
         self.may_hold_caches = False
@@ -85,7 +84,7 @@ class Inspection:
         return self._state.hexdigest()
 
     def _add(self, *atoms: object) -> None:
-        self._state.update(_marshalled(atoms))
+        self._state.update(marshalled(atoms))
 
     def _visit(self, value: Any) -> Sequence[object]:
         """Take in a value, and give those inside it."""
@@ -126,7 +125,7 @@ class Inspection:
             return self._array(np.asarray(value))
         if isinstance(value, set | frozenset):
             self.size += len(value)
-            return [kind, _in_order(value), *object_parts.attributes_of(value), _END]
+            return [kind, in_order(value), *object_parts.attributes_of(value), _END]
         if isinstance(value, dict) and not isinstance(value, OrderedDict):
             return [kind, dict(dict.items(value)), *object_parts.attributes_of(value), _END]
         if isinstance(value, type | FunctionType | CodeType | ModuleType):
@@ -183,7 +182,7 @@ class Inspection:
         return items
 
     def _add_atoms(self, atoms: Sequence[object], kinds: set[type]) -> None:
-        self._state.update(_marshalled(atoms))
+        self._state.update(marshalled(atoms))
         self.is_strict |= float in kinds
         if str in kinds:
             self._runs.append(atoms)
@@ -212,56 +211,6 @@ class Inspection:
             self._state.update(flat[start : start + _AT_ONCE].tobytes())
 
 
-class Loose(NamedTuple):
-    """A loose fingerprint."""
-
-    digest: str
-    cells: NDArray[np.int64]
-    """Those of the floats, which the digest leaves out."""
-
-    @staticmethod
-    def of(value: object) -> "Loose | None":
-        """None for a value with too many floats."""
-        found = _LooseInspection(value)
-        cells = np.concatenate([float_sketch.cells_of(np.array(found.floats)), *found.cells])
-        return Loose(found.digest, cells) if found.count + len(found.floats) <= float_sketch.MOST_FLOATS else None
-
-    def saved(self) -> str:
-        return f"{self.digest} {float_sketch.sketch(self.cells)}"
-
-    def matches(self, saved: str) -> bool:
-        digest, _, sketch = saved.partition(" ")
-        return digest == self.digest and float_sketch.fits(sketch, self.cells)
-
-
-class _LooseInspection(Inspection):
-    def __init__(self, value: object) -> None:
-        self.floats: list[float] = []
-        self.cells: list[NDArray[np.int64]] = []
-        """Those of the arrays' floats."""
-        self.count = 0
-        """How many floats the arrays hold."""
-        super().__init__(value)
-
-    def _add_atoms(self, atoms: Sequence[object], kinds: set[type]) -> None:
-        if float in kinds:
-            self.floats += [atom for atom in atoms if type(atom) is float]
-            atoms = [0.0 if type(atom) is float else atom for atom in atoms]
-        self._state.update(_marshalled(atoms))
-
-    def _dict(self, mapping: dict[Any, Any]) -> Sequence[object]:
-        keys = _in_order(mapping)
-        return [keys, [mapping[key] for key in keys]]
-
-    def _add_numbers(self, array: NDArray[Any]) -> None:
-        if array.dtype not in (np.float32, np.float64):
-            super()._add_numbers(array)
-            return
-        self.count += array.size
-        if self.count <= float_sketch.MOST_FLOATS:
-            self.cells.append(float_sketch.cells_of(array.reshape(-1)))
-
-
 class _OrderInspection(Inspection):
     """A digest of the first parts of a value. It enters no set, so that a graph of sets takes linear time."""
 
@@ -274,13 +223,13 @@ class _OrderInspection(Inspection):
         if isinstance(value, type):
             self._add(value.__qualname__)
         elif type(value) in (set, frozenset):
-            self._add(sorted(_marshalled(member) for member in value if _is_flat(member)))
+            self._add(sorted(marshalled(member) for member in value if _is_flat(member)))
         elif self._left > 0 and not issubclass(type(value), set | frozenset):
             return super()._visit(value)
         return ()
 
 
-def _in_order(members: Iterable[Any]) -> list[Any]:
+def in_order(members: Iterable[Any]) -> list[Any]:
     """The members of a set or the keys of a dict, in an order that is the same in every process."""
     kinds = set(map(type, members))
     if kinds in ({str}, {int}):
@@ -289,7 +238,7 @@ def _in_order(members: Iterable[Any]) -> list[Any]:
 
 
 def _place(member: object) -> bytes:
-    return _marshalled(member) if _is_flat(member) else _OrderInspection(member).digest.encode()
+    return marshalled(member) if _is_flat(member) else _OrderInspection(member).digest.encode()
 
 
 def _is_flat(value: Any) -> bool:
@@ -301,5 +250,6 @@ def _is_row(cls: type) -> bool:
     return cls in (tuple, list) or (cls.__bases__ == (tuple,) and vars(cls).get("__slots__") == ())
 
 
-def _marshalled(value: Any) -> bytes:
+def marshalled(value: Any) -> bytes:
+    """The bytes of some atoms, which are the same in every process."""
     return marshal.dumps(value, 2)  # Later versions depend on which objects are shared.

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 from mapred import Batch
-from mapred.checkpoint.values.fingerprints import Inspection, Loose
+from mapred.checkpoint.values.loose import Loose
+from mapred.inspection.values.fingerprints import Inspection
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from types import ModuleType
 
-from mapred.checkpoint.source.syntax import is_in_code
+from mapred.inspection.source.syntax import is_in_code
 
 _GENERATORS = {"random": "_inst", "numpy.random.mtrand": "_rand"}
 

@@ -12,9 +12,9 @@ from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Literal, TypeAlias
 
-from mapred.checkpoint.source.cache_uses import is_cache
-from mapred.checkpoint.source.idle_code import is_idle_use, is_logged
-from mapred.checkpoint.source.syntax import (
+from mapred.inspection.source.cache_uses import is_cache
+from mapred.inspection.source.idle_code import is_idle_use, is_logged
+from mapred.inspection.source.syntax import (
     Scope,
     Syntax,
     Use,

@@ -1,0 +1,1 @@
+"""The values that a function can reach, and their fingerprints."""
