@@ -45,3 +45,27 @@ def names_in(code: CodeType) -> CodeNames:
             for kind, names in names_in(inner)._asdict().items():
                 found[kind] |= names
     return CodeNames(*(frozenset(found[kind]) for kind in CodeNames._fields))
+
+
+class Writes(NamedTuple):
+    """Whether some code, or a function that it defines, has a way to write into an object."""
+
+    items: bool
+    """It assigns or deletes an item, has an operator like `+=`, or names a keyword like `out`."""
+    attributes: bool
+
+
+@lru_cache(maxsize=1024)
+def writes_in(code: CodeType) -> Writes:
+    steps = list(dis.get_instructions(code))
+    operations = {step.opname for step in steps}
+    keywords = {name for constant in code.co_consts if isinstance(constant, tuple) for name in constant}
+    inner = [writes_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    stores_items = not operations.isdisjoint(["STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"])
+    works_in_place = any(step.opname == "BINARY_OP" and step.argrepr.endswith("=") for step in steps)
+    names_an_output = not keywords.isdisjoint(["out", "output", "inplace"])
+    stores_attributes = not operations.isdisjoint(["STORE_ATTR", "DELETE_ATTR"])
+    return Writes(
+        items=stores_items or works_in_place or names_an_output or any(each.items for each in inner),
+        attributes=stores_attributes or any(each.attributes for each in inner),
+    )

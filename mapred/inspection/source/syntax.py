@@ -4,15 +4,18 @@ import ast
 import linecache
 import os
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from types import CodeType
 from typing import TypeAlias
 
+from mapred.inspection.threads import without_warnings
+from mapred.udf.code_names import names_in
 from mapred.udf.user_modules import code_files
 
-Scope: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.Module
+Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Scope: TypeAlias = Definition | ast.Module
 Use: TypeAlias = ast.Name | ast.Attribute
 
 
@@ -22,6 +25,8 @@ class Syntax:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.names: defaultdict[str, list[ast.Name]] = defaultdict(list)
         self.attributes: defaultdict[str, list[ast.Attribute]] = defaultdict(list)
+        self.definitions: defaultdict[tuple[str, int], list[Definition]] = defaultdict(list)
+        """The functions by their names and first lines, with inner ones after those around them."""
         self._declarations: dict[tuple[Scope, str], ast.Global | ast.Nonlocal] = {}
         self._bound: set[tuple[Scope, str]] = set()
         for node in ast.walk(tree):
@@ -39,6 +44,11 @@ class Syntax:
             self._bound.add((self.scope_of(node), node.arg))
         elif isinstance(node, ast.Global | ast.Nonlocal):
             self._declarations.update({(self.scope_of(node), name): node for name in node.names})
+        elif isinstance(node, ast.Lambda):
+            self.definitions["<lambda>", node.lineno].append(node)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            first_line = min(each.lineno for each in (node, *node.decorator_list))
+            self.definitions[node.name, first_line].append(node)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         """The nodes around this one, from the inside out."""
@@ -100,10 +110,39 @@ def syntax_of(file: str) -> Syntax:
 @lru_cache(maxsize=64)
 def _parsed(text: str) -> Syntax:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with without_warnings():
             return Syntax(ast.parse(text))
     except (SyntaxError, ValueError, RecursionError):
         return Syntax(ast.parse(""))
+
+
+@lru_cache(maxsize=1024)
+def definition_of(file: str, code: CodeType) -> Definition | None:
+    """The source of a function. It is None if there is none, or if the file no longer has the names that it uses."""
+    candidates = syntax_of(file).definitions.get((code.co_name, code.co_firstlineno), [])
+    if len(candidates) > 1:
+        candidates = [node for node in candidates if isinstance(node, ast.Lambda) and _spans(node.body, code)]
+    if not candidates:
+        return None
+    definition = candidates[-1]
+    text = "".join(linecache.getlines(file)[code.co_firstlineno - 1 : definition.end_lineno])
+    names = names_in(code)
+    used = names.loaded_globals | names.stored_globals | names.attributes
+    if all(name in text for name in used if name.isascii() and "__" not in name):  # Python rewrites the others.
+        return definition
+    return None
+
+
+def _spans(body: ast.expr, code: CodeType) -> bool:
+    """Whether all of some code's instructions come from within this expression."""
+    start = (body.lineno, body.col_offset)
+    end = (body.end_lineno or 0, body.end_col_offset or 0)
+    within = [
+        start <= (line, column) and (last_line, last_column) <= end
+        for line, last_line, column, last_column in code.co_positions()
+        if line and last_line and column is not None and last_column
+    ]
+    return bool(within) and all(within)
 
 
 def is_in_code(pattern: str, *, but: str = "") -> bool:

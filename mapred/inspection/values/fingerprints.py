@@ -21,7 +21,7 @@ from mapred.inspection.values.object_parts import Cache, Opaque
 from mapred.inspection.values.shared_generators import module_of_generator
 from mapred.metrics.counters import Counter
 
-_ATOMS = {type(None), bool, int, float, str, bytes}
+ATOMS = {type(None), bool, int, float, str, bytes}
 _END = b"end"  # It follows the parts of an object, whose number grows when its caches are filled.
 _AT_ONCE = 1 << 16
 _PARTS_FOR_ORDER = 200  # So many parts of a set's member decide its place among the others.
@@ -89,7 +89,7 @@ class Inspection:
     def _visit(self, value: Any) -> Sequence[object]:
         """Take in a value, and give those inside it."""
         kind: type = type(value)
-        if kind in _ATOMS:
+        if kind in ATOMS:
             return self._items([value])
         if kind is tuple:
             self._add("tuple")
@@ -168,14 +168,14 @@ class Inspection:
     def _items(self, items: Sequence[Any]) -> Sequence[object]:
         """Take in a sequence. One of atoms, or of rows of atoms, is taken in at once."""
         kinds = set(map(type, items))
-        if kinds <= _ATOMS:
+        if kinds <= ATOMS:
             self._add_atoms(items, kinds)
             return ()
         self._add(len(items))
         if len(kinds) == 1 and _is_row(row_class := kinds.pop()):
             cells = list(chain.from_iterable(items))
             kinds = set(map(type, cells))
-            if kinds <= _ATOMS:
+            if kinds <= ATOMS:
                 self._add("rows", list(map(len, items)))
                 self._add_atoms(cells, kinds)
                 return [row_class]
@@ -242,7 +242,7 @@ def _place(member: object) -> bytes:
 
 
 def _is_flat(value: Any) -> bool:
-    return type(value) in _ATOMS or (type(value) is tuple and set(map(type, value)) <= _ATOMS)
+    return type(value) in ATOMS or (type(value) is tuple and set(map(type, value)) <= ATOMS)
 
 
 def _is_row(cls: type) -> bool:

@@ -3,7 +3,7 @@
 import builtins
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib.util import resolve_name
@@ -24,6 +24,13 @@ class Variable(NamedTuple):
     name: str
     lookup: Callable[[], object]
     role: Role = "data"
+    key: tuple[int, str] | None = None
+    """The id of the cell, namespace or function that has the variable, and its name there."""
+
+    @property
+    def short_name(self) -> str:
+        """What a message calls it where the function is known."""
+        return f"the variable {self.key[1]}" if self.key else self.name
 
     @property
     def value(self) -> object:
@@ -39,10 +46,12 @@ def variables_of(function: FunctionType) -> Iterator[Variable]:
     code = function.__code__
     owner = function.__qualname__.replace(".<locals>", "")
     role = partial(role_of_variable, code.co_filename, code)
-    for name in _defaults(function):
-        yield Variable(f"a default argument of {owner}", partial(_default, function, name), role(name))
+    for name in defaults_of(function):
+        lookup = partial(_default, function, name)
+        yield Variable(f"a default argument of {owner}", lookup, role(name), (id(function), name))
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        yield Variable(f"the variable {name} of {owner}", partial(getattr, cell, "cell_contents"), role(name))
+        lookup = partial(getattr, cell, "cell_contents")
+        yield Variable(f"the variable {name} of {owner}", lookup, role(name), (id(cell), name))
     namespace = function.__globals__
     module = namespace.get("__name__", function.__module__)
     loaded = names_in(code).loaded_globals | names_in(code).stored_globals
@@ -52,7 +61,8 @@ def variables_of(function: FunctionType) -> Iterator[Variable]:
         loaded = loaded.union(_public(namespace))
     for name in sorted(loaded):
         if name in namespace or not hasattr(builtins, name):
-            yield Variable(f"the variable {module}.{name}", partial(getitem, namespace, name), role(name))
+            lookup = partial(getitem, namespace, name)
+            yield Variable(f"the variable {module}.{name}", lookup, role(name), (id(namespace), name))
 
 
 def variables_in(module: ModuleType, names: set[str]) -> Iterator[Variable]:
@@ -62,7 +72,8 @@ def variables_in(module: ModuleType, names: set[str]) -> Iterator[Variable]:
     if names.isdisjoint(_BY_COMPUTED_NAME):
         reached = [name for name in reached if name in names]
     for name in sorted(reached):
-        yield Variable(f"the variable {module.__name__}.{name}", partial(getitem, namespace, name))
+        lookup = partial(getitem, namespace, name)
+        yield Variable(f"the variable {module.__name__}.{name}", lookup, key=(id(namespace), name))
 
 
 def names_set_in(module: ModuleType, names: set[str]) -> list[bytes]:
@@ -79,6 +90,16 @@ def imported_by(function: FunctionType) -> list[ModuleType]:
             absolute = resolve_name(name, function.__globals__.get("__package__"))
             found += [sys.modules[absolute], sys.modules[absolute.partition(".")[0]]]
     return found
+
+
+def methods_named(function: FunctionType, names: Collection[str]) -> list[FunctionType]:
+    """The methods and properties with these names, in the user's classes that are globals of a function's module."""
+    classes = [value for value in list(function.__globals__.values()) if issubclass(type(value), type)]
+    members = [
+        vars(cls)[name] for cls in classes for name in sorted(vars(cls).keys() & names) if is_users(cls.__module__)
+    ]
+    methods = [member.fget if type(member) is property else member for member in members]
+    return [method for method in methods if type(method) is FunctionType]
 
 
 def is_users_module(module: ModuleType) -> bool:
@@ -100,14 +121,15 @@ def attributes_named_in(code: CodeType) -> frozenset[str]:
 
 
 def _public(namespace: dict[str, object]) -> list[str]:
-    return [name for name in namespace if not name.startswith("__")]
+    return [name for name in list(namespace) if not name.startswith("__")]
 
 
-def _defaults(function: FunctionType) -> dict[str, object]:
+def defaults_of(function: FunctionType) -> dict[str, object]:
+    """The default arguments of a function, by name."""
     positional = function.__code__.co_varnames[: function.__code__.co_argcount]
     defaults = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
     return defaults | (function.__kwdefaults__ or {})
 
 
 def _default(function: FunctionType, name: str) -> object:
-    return _defaults(function)[name]
+    return defaults_of(function)[name]

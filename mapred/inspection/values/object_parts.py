@@ -6,7 +6,6 @@ import io
 import os
 import sys
 import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ import numpy as np
 
 from mapred.batch.batch import Batch
 from mapred.inspection.source.roles import role_of_attribute
+from mapred.inspection.threads import without_warnings
 from mapred.udf.functions import Function
 from mapred.udf.user_modules import is_users
 
@@ -115,7 +115,24 @@ def parts_of(value: Any) -> Sequence[object]:
 @lru_cache(maxsize=1024)
 def holds_no_data(cls: type) -> bool:
     """Whether instances of this class, like locks and loggers, cannot decide a result."""
-    return any(_name(base) in _WITHOUT_DATA for base in cls.__mro__)
+    return is_a(cls, *_WITHOUT_DATA)
+
+
+def is_a(cls: type, *names: str) -> bool:
+    """Whether a class is or derives from one with any of these full names, whose module need not be loaded."""
+    return not _names_of_bases(cls).isdisjoint(names)
+
+
+@lru_cache(maxsize=1024)
+def _names_of_bases(cls: type) -> frozenset[str]:
+    return frozenset(map(_name, cls.__mro__))
+
+
+def identity_of(value: Any) -> int:
+    """The id of an object. All views of an array have that of the array."""
+    while issubclass(type(value), np.ndarray) and isinstance(value.base, np.ndarray):
+        value = value.base
+    return id(value)
 
 
 def is_users_function(function: FunctionType) -> bool:
@@ -235,7 +252,7 @@ def _as_copied(value: Any) -> list[object]:
     """What `copy` would make another object from."""
     try:
         reducer: Any = copyreg.dispatch_table.get(type(value))
-        with warnings.catch_warnings(action="ignore"):
+        with without_warnings():
             recipe = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(recipe, str):
             module = module_label(str(getattr(value, "__module__", "")))

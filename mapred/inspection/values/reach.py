@@ -1,7 +1,7 @@
 """Following values to all that they can reach: functions, the variables that those read, modules and datasets."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Literal, NamedTuple, TypeAlias
@@ -51,7 +51,7 @@ class Reach:
             return
         self._functions.add(function)
         self.attributes |= free_variables.attributes_named_in(function.__code__)
-        for module in free_variables.imported_by(function):
+        for module in self._imported_by(function):
             self._modules.setdefault(module, set())
         for variable in free_variables.variables_of(function):
             self._add_variable(variable)
@@ -67,14 +67,22 @@ class Reach:
     def _drain(self) -> Iterator[Reached]:
         while self._pending:
             variable, kind, is_shared = self._pending.popleft()
-            found = Inspection(variable.value)
-            yield Reached(variable, kind, is_shared, found, found.digest_of_caches())
+            found, caches = self._inspect(variable)
+            yield Reached(variable, kind, is_shared, found, caches)
             for function in found.functions:
                 self.add_function(function)
             for module in found.modules:
                 self._modules.setdefault(module, set())
             if found.described:
                 self.add_value(variable.name, list(map(self._describe, found.described)), kind, is_shared=True)
+
+    def _inspect(self, variable: Variable) -> tuple[Inspection, str]:
+        """The inspection of a variable's value, and the digest of its caches."""
+        found = Inspection(variable.value)
+        return found, found.digest_of_caches()
+
+    def _imported_by(self, function: FunctionType) -> Iterable[ModuleType]:
+        return free_variables.imported_by(function)
 
     def _describe(self, dataset: Described) -> object:
         """What a dataset is or, if it was met before, when that was."""

@@ -1,0 +1,445 @@
+"""Following the statements of one call, with all that each local variable may stand for."""
+
+import ast
+import builtins
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from importlib.util import resolve_name
+from types import FunctionType, GeneratorType, ModuleType
+
+import numpy as np
+
+from mapred.inspection.effects.heap import CONTAINERS, Heap
+from mapred.inspection.effects.things import (
+    ANY,
+    CACHE,
+    NOTHING,
+    UNKNOWN,
+    Arguments,
+    Bound,
+    Inner,
+    Library,
+    Made,
+    Origin,
+    Outside,
+    Thing,
+    Things,
+    class_of,
+    only,
+    union,
+)
+from mapred.inspection.source.roles import role_of_variable
+from mapred.inspection.source.syntax import Definition, called_name
+from mapred.inspection.values.free_variables import defaults_of, methods_named
+from mapred.udf.code_names import names_in
+from mapred.udf.user_modules import is_users
+from mapred.udf.variables import Variable
+
+
+class Frame:
+    """One call of a function of the user's, or of a function or a comprehension inside it."""
+
+    def __init__(self, heap: Heap, function: FunctionType, outer: "Frame | None" = None) -> None:
+        self._heap = heap
+        self._function = function
+        self._outer = outer
+        self._locals: dict[str, Things] = {}
+        self._declared: dict[str, ast.Global | ast.Nonlocal] = {}
+        self._given = NOTHING
+        self._receiver = NOTHING
+        self._uncalled: dict[Definition, Inner] = {}
+        self._running: set[Definition] = set()
+
+    def run(self, definition: Definition, arguments: Arguments, defaults: dict[str, Things] | None = None) -> Things:
+        """What the function may give for these arguments. The `defaults` are those of the real one unless given."""
+        self._bind(definition.args, arguments, self.defaults() if defaults is None else defaults)
+        self._receiver = arguments.at(0)
+        if isinstance(definition, ast.Lambda):
+            self._given |= self._value(definition.body)
+        else:
+            self._block(definition.body)
+        while self._uncalled:  # A library may call them in a way that is not followed.
+            self._uncalled.popitem()[1].run(Arguments())
+        return self._given
+
+    def defaults(self) -> dict[str, Things]:
+        found = {}
+        for name, value in defaults_of(self._function).items():
+            found[name] = self._heap.root(CACHE if self._is_cache(name) else value, f"the default of {name}")
+        return found
+
+    def _bind(self, parameters: ast.arguments, arguments: Arguments, defaults: dict[str, Things]) -> None:
+        positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
+        named = [*positional, *(each.arg for each in parameters.kwonlyargs)]
+        given = {**dict(zip(positional, arguments.positional, strict=False)), **arguments.keywords}
+        for name in named:
+            self._locals[name] = given.pop(name, defaults.get(name, NOTHING) | arguments.rest)
+        if parameters.vararg:
+            more = dict(enumerate(arguments.positional[len(positional) :]))
+            self._locals[parameters.vararg.arg] = self._holding(parameters.vararg, tuple, more, arguments.rest)
+        if parameters.kwarg:
+            self._locals[parameters.kwarg.arg] = self._holding(parameters.kwarg, dict, given, arguments.rest)
+
+    def _holding(
+        self, site: ast.AST, cls: type, parts: "dict[int, Things] | dict[str, Things]", rest: Things
+    ) -> Things:
+        made = only(self._heap.make(site, cls, rest))
+        for key, things in parts.items():
+            self._heap.store(made, key, things)
+        return made
+
+    def load(self, name: str) -> Things:
+        frame = self._frame_of(name)
+        if frame:
+            return frame._locals[name]
+        variable = self.outside_variable(name)
+        if variable is None:
+            return NOTHING
+        if self._is_cache(name):
+            return self._heap.outside(CACHE, Origin(f"the variable {name}", id(variable.get())))
+        if (
+            name in vars(builtins)
+            and name not in self._function.__globals__.keys() | self._function.__code__.co_freevars
+        ):
+            return self._heap.root(vars(builtins)[name], name)
+        return self._heap.variable(variable, f"the variable {name}")
+
+    def _frame_of(self, name: str) -> "Frame | None":
+        frame: Frame | None = self
+        while frame and name not in frame._locals:
+            if isinstance(frame._declared.get(name), ast.Global):
+                return None
+            frame = frame._outer
+        return frame
+
+    def outside_variable(self, name: str) -> Variable | None:
+        """The global or the variable of the closure that has this name."""
+        code = self._function.__code__
+        if name in code.co_freevars and self._function.__closure__:
+            return Variable(name, self._function.__closure__[code.co_freevars.index(name)])
+        names = names_in(code)
+        if name in names.loaded_globals or name in names.stored_globals:
+            return Variable(name, self._function.__globals__)
+        return None
+
+    def _is_cache(self, name: str) -> bool:
+        code = self._function.__code__
+        return role_of_variable(code.co_filename, code, name) == "cache"
+
+    def _set(self, name: str, things: Things) -> None:
+        if name not in self._declared:
+            self._locals[name] = things
+        elif frame := self._frame_of(name):
+            frame._locals[name] |= things
+        elif (variable := self.outside_variable(name)) and not self._is_cache(name):
+            self._heap.rebind(variable)
+
+    def _block(self, statements: Iterable[ast.AST]) -> None:
+        for statement in statements:
+            self._statement(statement)
+
+    def _either(self, *blocks: Iterable[ast.AST]) -> None:
+        """Follow blocks of which one runs."""
+        before = self._locals
+        merged: dict[str, Things] = {}
+        for block in blocks:
+            self._locals = dict(before)
+            self._block(block)
+            for name, things in self._locals.items():
+                merged[name] = merged.get(name, NOTHING) | things
+        self._locals = merged
+
+    def _statement(self, node: ast.AST) -> None:
+        heap = self._heap
+        match node:
+            case ast.expr():
+                self._value(node)
+            case ast.Assign(targets=targets, value=value):
+                things = self._value(value)
+                for target in targets:
+                    self._assign(target, things)
+            case ast.AnnAssign(target=target, value=value):
+                if value:
+                    self._assign(target, self._value(value))
+            case ast.AugAssign(target=target, value=value):
+                things = self._value(target)
+                heap.store(frozenset(filter(_changes_in_place, things)), ANY, heap.items(self._value(value)))
+                self._assign(target, things)
+            case ast.Delete(targets=targets):
+                for target in targets:
+                    self._assign(target, NOTHING)
+            case ast.Return(value=ast.expr() as value):
+                self._given |= union(map(self._escaped, self._value(value)))
+            case ast.If():
+                self._value(node.test)
+                self._either(node.body, node.orelse)
+            case ast.For() | ast.While():
+                self._loop(node)
+            case ast.Try():
+                for statement in node.body:  # A handler may start after any of them.
+                    self._either([statement], [])
+                self._either(node.orelse, *(handler.body for handler in node.handlers))
+                self._block(node.finalbody)
+            case ast.withitem(context_expr=manager, optional_vars=target):
+                things = self._value(manager)
+                generators = frozenset(each for each in things if class_of(each) is GeneratorType)
+                entered = things | heap.special(things, "__enter__") | heap.items(generators)
+                heap.special(things, "__exit__")
+                if target:
+                    self._assign(target, entered)
+            case ast.Match():
+                self._match(node)
+            case ast.Global(names=names) | ast.Nonlocal(names=names):
+                self._declared.update(dict.fromkeys(names, node))
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                self._set(node.name, self._define(node))
+            case ast.Import() | ast.ImportFrom():
+                self._import(node)
+            case _:
+                self._block(ast.iter_child_nodes(node))
+
+    def _escaped(self, thing: Thing) -> Things:
+        """A thing as a caller sees it. Only the function that keeps a cache may fill it."""
+        if isinstance(thing, Outside) and thing.value is CACHE:
+            return self._heap.outside(UNKNOWN, thing.origin)
+        return only(thing)
+
+    def _loop(self, node: ast.For | ast.While) -> None:
+        for _ in range(2):  # The second round sees what the first has assigned.
+            before = (self._heap.version, dict(self._locals))
+            if isinstance(node, ast.For):
+                self._assign(node.target, self._heap.iterated(self._value(node.iter)))
+            else:
+                self._value(node.test)
+            self._either(node.body, [])
+            if self._heap.version == before[0] and all(
+                before[1].get(name, NOTHING) == things for name, things in self._locals.items()
+            ):
+                break
+        self._either(node.orelse, [])
+
+    def _match(self, node: ast.Match) -> None:
+        subject = self._value(node.subject)
+        for case in node.cases:
+            for pattern in ast.walk(case.pattern):
+                if isinstance(pattern, ast.MatchAs) and pattern.name:
+                    self._set(pattern.name, subject | self._heap.items(subject))
+        self._either([], *([*filter(None, [case.guard]), *case.body] for case in node.cases))
+
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        for alias in node.names:
+            if isinstance(node, ast.ImportFrom):
+                module = self.module("." * node.level + (node.module or ""))
+                self._set(alias.asname or alias.name, self._attribute(module, alias.name))
+            elif alias.asname:
+                self._set(alias.asname, self.module(alias.name))
+            else:
+                package = alias.name.partition(".")[0]
+                self._set(package, self.module(package))
+
+    def module(self, name: str) -> Things:
+        """The module that the function imports by this name, if it is loaded."""
+        with suppress(ImportError, KeyError):
+            absolute = resolve_name(name, self._function.__globals__.get("__package__"))
+            return self._heap.root(sys.modules[absolute], f"the module {absolute}")
+        return NOTHING
+
+    def _define(self, node: Definition) -> Things:
+        parameters = node.args
+        positional = [*parameters.posonlyargs, *parameters.args]
+        pairs = [
+            *zip(reversed(positional), reversed(parameters.defaults), strict=False),
+            *zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True),
+        ]
+        defaults = {parameter.arg: self._value(default) for parameter, default in pairs if default}
+        inner = Inner(partial(self._run_inner, node, defaults))
+        self._uncalled[node] = inner
+        return only(inner)
+
+    def _run_inner(self, node: Definition, defaults: dict[str, Things], arguments: Arguments) -> Things:
+        if node in self._running:
+            return NOTHING
+        self._uncalled.pop(node, None)
+        self._running.add(node)
+        given = Frame(self._heap, self._function, self).run(node, arguments, defaults)
+        self._running.remove(node)
+        return given
+
+    def _assign(self, target: ast.expr, things: Things) -> None:
+        heap = self._heap
+        match target:
+            case ast.Name(id=name):
+                self._set(name, things)
+            case ast.Attribute(value=holder, attr=name):
+                heap.set_attribute(self._holders(holder), name, things)
+            case ast.Subscript(value=holder, slice=index):
+                self._value(index)
+                holders = self._holders(holder)
+                heap.special(holders, "__setitem__", NOTHING, things)
+                heap.store(holders, _literal(index), things)
+            case ast.Starred(value=rest):
+                self._assign(rest, only(heap.make(target, list, things)))
+            case ast.Tuple(elts=targets) | ast.List(elts=targets):
+                has_star = any(isinstance(each, ast.Starred) for each in targets)
+                rows = frozenset(each for each in things if class_of(each) is tuple and not has_star)
+                others = heap.iterated(things - rows)
+                for position, each in enumerate(targets):
+                    self._assign(each, heap.items(rows, position) | others)
+
+    def _holders(self, node: ast.expr) -> Things:
+        """What an assignment into an expression changes. That includes a library's object, as in `frame.loc[i] = 0`."""
+        things = self._value(node)
+        if isinstance(node, ast.Attribute | ast.Subscript):
+            things |= frozenset(filter(_hides_its_parts, self._holders(node.value)))
+        return things
+
+    def _value(self, node: ast.expr) -> Things:
+        heap = self._heap
+        match node:
+            case ast.Name(id=name):
+                return self.load(name)
+            case ast.Constant():
+                return NOTHING
+            case ast.Call():
+                return self._call(node)
+            case ast.Attribute(value=ast.Call(func=ast.Name(id="super")), attr=name):
+                return self._inherited(name)
+            case ast.Attribute(value=owner, attr=name):
+                return self._attribute(self._value(owner), name)
+            case ast.Subscript(value=holder, slice=index):
+                axes = index.elts if isinstance(index, ast.Tuple) else [index]
+                return heap.subscript(self._value(holder), _literal(index), list(map(self._index, axes)))
+            case ast.Tuple(elts=items) if not any(isinstance(each, ast.Starred) for each in items):
+                return self._holding(node, tuple, dict(enumerate(map(self._value, items))), NOTHING)
+            case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
+                return only(heap.make(node, list, union(map(self._value, items))))
+            case ast.Dict():
+                return self._dict(node)
+            case ast.Starred(value=value):
+                return heap.iterated(self._value(value))
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                return self._comprehension(node)
+            case ast.BoolOp(values=values):
+                return union(map(self._value, values))
+            case ast.IfExp():
+                self._value(node.test)
+                return self._value(node.body) | self._value(node.orelse)
+            case ast.NamedExpr(target=target, value=value):
+                things = self._value(value)
+                self._assign(target, things)
+                return things
+            case ast.BinOp() | ast.UnaryOp():
+                return self._operation(node)
+            case ast.Lambda():
+                return self._define(node)
+            case ast.Yield(value=ast.expr() as value):
+                self._yield(self._value(value))
+                return NOTHING
+            case ast.YieldFrom(value=value):
+                self._yield(heap.iterated(self._value(value)))
+                return NOTHING
+        self._block(ast.iter_child_nodes(node))
+        if isinstance(node, ast.Compare):
+            return only(heap.make(node, np.ndarray))  # As an index, it is a mask.
+        return NOTHING
+
+    def _yield(self, things: Things) -> None:
+        self._given |= only(self._heap.make(self._function, GeneratorType, things))
+
+    def _index(self, node: ast.expr) -> Things:
+        things = self._value(node)
+        if isinstance(node, ast.Slice) or (isinstance(node, ast.Constant) and node.value in (None, ...)):
+            return only(self._heap.make(node, slice))
+        return things
+
+    def _attribute(self, owners: Things, name: str) -> Things:
+        """An attribute of some objects. That of a record may be a method of any class in the function's module."""
+        heap = self._heap
+        found = heap.attribute(owners, name)
+        if all(class_of(each) is object for each in owners):
+            for method in methods_named(self._function, {name}):
+                found |= only(Bound(heap.root(method, method.__qualname__), (owners,)))
+        return found or only(Library(name))
+
+    def _inherited(self, name: str) -> Things:
+        """An attribute of `super()`."""
+        variable = self.outside_variable("__class__")
+        found = NOTHING
+        for receiver in self._receiver:
+            if variable and isinstance(receiver, Outside | Made):
+                found |= self._heap.member(receiver, name, variable.get().__mro__[1:])
+        return found
+
+    def _dict(self, node: ast.Dict) -> Things:
+        made = only(self._heap.make(node, dict))
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                self._heap.store(made, ANY, self._heap.items(self._value(value)))
+            else:
+                self._value(key)
+                self._heap.store(made, _literal(key), self._value(value))
+        return made
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Things:
+        frame = Frame(self._heap, self._function, self)
+        frame._declared = self._declared.copy()
+        frame._uncalled = self._uncalled
+        for clause in node.generators:
+            frame._assign(clause.target, self._heap.iterated(frame._value(clause.iter)))
+            frame._block(clause.ifs)
+        if isinstance(node, ast.DictComp):
+            frame._value(node.key)
+            return only(self._heap.make(node, dict, frame._value(node.value)))
+        return only(self._heap.make(node, list, frame._value(node.elt)))
+
+    def _operation(self, node: ast.BinOp | ast.UnaryOp) -> Things:
+        """An operator gives a new object, but one on lists or dicts passes their items on."""
+        operands = union(self._value(each) for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+        classes = set(map(class_of, operands))
+        if np.ndarray in classes and isinstance(node.op, ast.BitAnd | ast.BitOr | ast.Invert):
+            return only(self._heap.make(node, np.ndarray))
+        containers = frozenset(each for each in operands if class_of(each) in (list, tuple, dict))
+        if not containers or np.ndarray in classes:
+            return NOTHING
+        return only(self._heap.make(node, tuple if tuple in classes else list, self._heap.items(containers)))
+
+    def _call(self, node: ast.Call) -> Things:
+        heap = self._heap
+        if called_name(node) == "globals":
+            return heap.root(self._function.__globals__, "a global variable")
+        callees = self._value(node.func)
+        positional = []
+        rest = NOTHING
+        is_past_a_star = False
+        for argument in node.args:
+            is_past_a_star |= isinstance(argument, ast.Starred)
+            if is_past_a_star:
+                rest |= self._value(argument)
+            else:
+                positional.append(self._value(argument))
+        keywords = {}
+        for keyword in node.keywords:
+            things = self._value(keyword.value)
+            if keyword.arg is None:
+                rest |= heap.items(things)
+            elif keyword.arg != "inplace" or _literal(keyword.value) is not False:
+                keywords[keyword.arg] = things
+        literals = (*map(_literal, node.args[:2]), ANY, ANY)
+        return heap.call(callees, Arguments(tuple(positional), keywords, rest, literals), node)
+
+
+def _literal(node: ast.expr) -> object:
+    return node.value if isinstance(node, ast.Constant) else ANY
+
+
+def _changes_in_place(thing: Thing) -> bool:
+    """Whether `+=` or its like changes an object, where for a number it makes another."""
+    return any(hasattr(class_of(thing), name) for name in ("__iadd__", "__ior__", "__imul__"))
+
+
+def _hides_its_parts(thing: Thing) -> bool:
+    cls = class_of(thing)
+    is_followed = cls is object or is_users(cls.__module__) or issubclass(cls, (*CONTAINERS, ModuleType, type))
+    return isinstance(thing, Outside) and not is_followed

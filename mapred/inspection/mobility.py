@@ -1,0 +1,79 @@
+"""Whether a user's function may run on another rank, and give there what it would have given here."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mapred.inspection.effects.calls import Effects
+from mapred.inspection.readings import Budget, Readings, TooSlow
+from mapred.inspection.values.shared_generators import is_seeded
+from mapred.udf.closure import Closure
+
+
+class Mobility(NamedTuple):
+    """What decides whether one function's work may move."""
+
+    obstacle: str
+    """Why it must stay, in words that follow the function's name. It is empty if there is no such reason."""
+    fingerprints: dict[str, str]
+    """The digests of what it reads, by what a message calls each. Work moves only between ranks where all are equal."""
+
+
+def examine(closures: Sequence[Closure], seconds: float) -> list[Mobility] | None:
+    """The mobility of each function of one step, or None if their values would take well over `seconds` to compare.
+
+    It changes nothing, so another thread may be in a call of these functions. One with an obstacle has no fingerprints.
+    """
+    effects = list(map(_effects_of, closures))
+    seeded = {module for each in effects for module in each.seeded}
+    changers = {
+        identity: f"{name}, which {closure.name} changes"
+        for closure, each in zip(closures, effects, strict=True)
+        for identity, name in each.changed.items()
+    }
+    budget = Budget(seconds)
+    found = []
+    for closure, own in zip(closures, effects, strict=True):
+        try:
+            obstacle = min(own.obstacles, default="") or _seeded_draw(own, seeded)
+            if obstacle:
+                found.append(Mobility(obstacle, {}))
+            else:
+                found.append(_compared(Readings(closure, budget), changers))
+        except TooSlow:
+            return None
+        except Exception as error:
+            found.append(Mobility(_failure(error), {}))
+    return found
+
+
+def _effects_of(closure: Closure) -> Effects:
+    effects = Effects(closure)
+    try:
+        effects.find()
+    except Exception as error:
+        effects.obstacles.add(_failure(error))
+    return effects
+
+
+def _seeded_draw(effects: Effects, seeded_in_step: set[str]) -> str:
+    """The obstacle of a function whose random numbers follow from a seed that something else has set."""
+    for module in sorted(effects.drawn - effects.seeded):
+        if module in seeded_in_step or is_seeded(module):
+            name = module.removesuffix(".mtrand")
+            return (
+                f"draws from the seeded generator of {name}; make a generator in the call, with a seed from the record"
+            )
+    return ""
+
+
+def _compared(readings: Readings, changers: dict[object, str]) -> Mobility:
+    changed = [words for identity, words in changers.items() if identity in readings.identities]
+    if changed:
+        return Mobility(f"reads {min(changed)}", {})
+    if readings.obstacle:
+        return Mobility(readings.obstacle, {})
+    return Mobility("", readings.fingerprints)
+
+
+def _failure(error: Exception) -> str:
+    return f"could not be examined ({type(error).__name__}: {error})"
