@@ -29,8 +29,10 @@ from mapred.udf.side_inputs import Borrowed, unborrowed
 _BYTE = 1e-10
 _ATOM = 4e-8
 _SORTED_ATOM = 2e-7
-_OBJECT = 2e-6
+_ROW = 3e-7
+_OBJECT = 6e-6
 _FREE_SECONDS = 2e-3  # So much is never refused, as code alone takes some of it.
+_SERIALIZED_WHOLE = ("polars.dataframe.frame.DataFrame", "polars.series.series.Series")
 _BORROWED = Borrowed(None)
 
 
@@ -87,7 +89,9 @@ class Readings(Reach):
 
     def _add_input(self, name: str, *values: object) -> None:
         for value in values:
-            self.add_value(name, _BORROWED if id(value) in self._borrowed else value, "value", is_shared=True)
+            if id(value) in self._borrowed:  # Only here can a borrowed number be told from an equal one.
+                value = _BORROWED
+            self.add_value(name, value, "value", is_shared=True)
 
     def _take(self, reached: Reached) -> Inspection:
         name = reached.variable.short_name
@@ -151,9 +155,8 @@ class _Inspection(Inspection):
         super().__init__(value)
 
     def _visit(self, value: Any) -> Sequence[object]:
-        cls = type(value)
-        if cls not in ATOMS:
-            self._identities.add(identity_of(unborrowed(value) if cls is Borrowed else value))
+        if type(value) not in ATOMS:
+            self._identities.add(identity_of(unborrowed(value)))
             if id(value) in self._borrowed:
                 value = _BORROWED
         if id(value) not in self._objects:
@@ -173,6 +176,7 @@ class _Inspection(Inspection):
 
     def _items(self, items: Sequence[Any]) -> Sequence[object]:
         if items and type(items[0]) in (list, tuple):  # Rows are taken in at once, and not visited.
+            self._budget.spend(len(items) * _ROW)
             if not self._borrowed.isdisjoint(map(id, items)):
                 return items
             self._budget.spend(sum(len(row) for row in items if type(row) in (list, tuple)) * _ATOM)
@@ -185,12 +189,10 @@ def _seconds_for(value: Any) -> float:
     cls = type(value)
     if issubclass(cls, np.ndarray):
         return float(value.nbytes * _BYTE + value.dtype.hasobject * value.size * _ATOM)
-    if cls in (str, bytes, bytearray) or is_a(cls, "array.array", "mmap.mmap"):
+    if cls in (str, bytes, bytearray) or is_a(cls, "array.array", "mmap.mmap", "pyarrow.lib.Buffer"):
         return len(value) * _BYTE
     if issubclass(cls, set | frozenset):
         return len(value) * _SORTED_ATOM
-    if issubclass(cls, list | tuple | dict | deque | Batch):
+    if issubclass(cls, list | tuple | dict | deque | Batch) or is_a(cls, *_SERIALIZED_WHOLE):
         return len(value) * _ATOM
-    if is_a(cls, "pyarrow.lib.Buffer", "polars.dataframe.frame.DataFrame", "polars.series.series.Series"):
-        return len(value) * _BYTE
     return 0

@@ -1,7 +1,7 @@
 """Following a closure's call into all the functions that it may call."""
 
 from collections import Counter
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 
 from mapred.inspection.effects.frames import Frame
 from mapred.inspection.effects.heap import Heap, stored_in
@@ -14,6 +14,7 @@ from mapred.inspection.effects.things import (
     Bound,
     Inner,
     Library,
+    Made,
     Outside,
     Thing,
     Things,
@@ -28,6 +29,7 @@ from mapred.udf.code_names import names_in, writes_in
 from mapred.udf.user_modules import is_users
 
 _DEEPEST_RECURSION = 2
+_MOST_CALLS = 3000  # They take about two seconds.
 _LONGEST_PATH = 3  # Without source, so many attributes or items in a row are followed.
 
 
@@ -41,6 +43,7 @@ class Effects(Heap):
         self._depths: Counter[CodeType] = Counter()
 
     def find(self) -> None:
+        """Follow one call with any record, and note its effects."""
         self.consume(self.call(self.root(self._function, "its object"), Arguments(), self))
 
     def call(self, callees: Things, arguments: Arguments, site: object) -> Things:
@@ -77,7 +80,7 @@ class Effects(Heap):
         if wrapped:
             given = self.call(wrapped, arguments, site)
             if hasattr(cls, "cache_info"):  # All calls share what an `lru_cache` gives.
-                given |= self.outside(UNKNOWN, callee.origin._replace(name=f"a result of {value.__name__}", root=0))
+                given |= self.outside(UNKNOWN, callee.origin._replace(name=f"a result of {value.__name__}"))
             return given
         module = str(getattr(value, "__module__", cls.__module__))
         return call_library(self, Library(str(getattr(value, "__name__", "")), module=module), arguments, site)
@@ -111,16 +114,23 @@ class Effects(Heap):
 
     def _call_function(self, function: FunctionType, arguments: Arguments) -> Things:
         code = function.__code__
-        key = (function, arguments.positional, tuple(arguments.keywords.items()), arguments.rest, self.version)
+        version = 0
+        if not all(isinstance(each, Outside | Library) for each in arguments.every()):
+            version = self.version  # These arguments may hold more than at an earlier call.
+        key = (function, arguments.positional, tuple(arguments.keywords.items()), arguments.rest, version)
         if key in self._results:
             return self._results[key]
         if self._depths[code] == _DEEPEST_RECURSION:
+            return NOTHING
+        if len(self._results) > _MOST_CALLS:
+            self.obstacles.add("calls too much code to be examined")
             return NOTHING
         self._results[key] = NOTHING
         self._depths[code] += 1
         definition = definition_of(code.co_filename, code)
         if definition:
-            self._results[key] = Frame(self, function).run(definition, arguments)
+            frame = Frame(self, function)
+            self._results[key] = frame.run(definition, arguments, frame.defaults())
         else:
             self._results[key] = self._call_without_source(function, arguments)
         self._depths[code] -= 1
@@ -132,32 +142,42 @@ class Effects(Heap):
         names = names_in(code)
         frame = Frame(self, function)
         for name in names.stored_globals | names.stored_cells.intersection(code.co_freevars):
-            if variable := frame.outside_variable(name):
+            variable = frame.outside_variable(name)
+            if variable:
                 self.rebind(variable)
         reached = arguments.every() | union(frame.defaults().values())
         reached |= union(map(frame.load, [*names.loaded_globals, *code.co_freevars]))
         reached |= union(map(frame.module, names.imports))
+        reached |= union(frame.attribute(NOTHING, name) for name in names.attributes)
+        if "globals" in names.loaded_globals:
+            reached |= frame.globals()
+        data = NOTHING
         for _ in range(_LONGEST_PATH):
-            objects = frozenset(each for each in reached if not isinstance(each, Library | Bound))
-            reached |= self.iterated(objects) | union(self.attribute(objects, name) for name in names.attributes)
-        data = frozenset(each for each in reached if isinstance(each, Outside) and _is_data(each))
+            objects = frozenset(each for each in reached if isinstance(each, Outside | Made))
+            reached |= self.iterated(objects) | self.subscript(objects, ANY, [NOTHING])
+            reached |= union(self.attribute(objects, name) for name in names.attributes)
+            data = frozenset(filter(_is_data, reached))
+            reached |= self.call(reached - data, Arguments(rest=data), code)
         writes = writes_in(code)
-        obstacle = "may change {}, and its source is not at hand to tell; put the function in a file"
+        obstacle = "may change {}, and has no source to show that it does not; put the function in a file"
         if writes.items:
             self.change(data, obstacle)
         if writes.attributes:
-            self.change(frozenset(each for each in reached if _takes_attributes(each)), obstacle)
-        callees = (reached - data) | frozenset(map(Library, names.attributes))
-        return data | self.call(callees, Arguments(rest=data, literals=(ANY, ANY)), code)
+            self.change(frozenset(filter(_takes_attributes, reached)), obstacle)
+        return data
 
 
-def _is_data(thing: Outside) -> bool:
-    return not callable(thing.value) and class_of(thing).__name__ not in ("module", "Context", "tuple", "frozenset")
+def _is_data(thing: Thing) -> bool:
+    if isinstance(thing, Outside):
+        return not callable(thing.value) and class_of(thing) is not ModuleType
+    return isinstance(thing, Made) and not any("__call__" in vars(cls) for cls in thing.cls.__mro__)
 
 
 def _takes_attributes(thing: Thing) -> bool:
     """Whether the user's code may well assign to an attribute of an outside object."""
     if not isinstance(thing, Outside):
         return False
-    module = thing.value.__name__ if class_of(thing).__name__ == "module" else getattr(thing.value, "__module__", "")
+    if class_of(thing) is ModuleType:
+        return is_users(thing.value.__name__)
+    module = getattr(thing.value, "__module__", "")
     return _is_data(thing) or is_users(str(module))

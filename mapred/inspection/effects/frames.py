@@ -3,11 +3,12 @@
 import ast
 import builtins
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from importlib.util import resolve_name
 from types import FunctionType, GeneratorType, ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ from mapred.inspection.source.syntax import Definition, called_name
 from mapred.inspection.values.free_variables import defaults_of, methods_named
 from mapred.udf.code_names import names_in
 from mapred.udf.user_modules import is_users
-from mapred.udf.variables import Variable
+from mapred.udf.variables import UNSET, Variable
 
 
 class Frame:
@@ -47,14 +48,16 @@ class Frame:
         self._outer = outer
         self._locals: dict[str, Things] = {}
         self._declared: dict[str, ast.Global | ast.Nonlocal] = {}
+        self._jumps: list[dict[str, Things]] = []
+        """The local variables at each `break` and `continue` of the loops in progress."""
         self._given = NOTHING
         self._receiver = NOTHING
         self._uncalled: dict[Definition, Inner] = {}
         self._running: set[Definition] = set()
 
-    def run(self, definition: Definition, arguments: Arguments, defaults: dict[str, Things] | None = None) -> Things:
-        """What the function may give for these arguments. The `defaults` are those of the real one unless given."""
-        self._bind(definition.args, arguments, self.defaults() if defaults is None else defaults)
+    def run(self, definition: Definition, arguments: Arguments, defaults: dict[str, Things]) -> Things:
+        """What the function may give for these arguments."""
+        self._bind(definition.args, arguments, defaults)
         self._receiver = arguments.at(0)
         if isinstance(definition, ast.Lambda):
             self._given |= self._value(definition.body)
@@ -65,9 +68,12 @@ class Frame:
         return self._given
 
     def defaults(self) -> dict[str, Things]:
+        """The default arguments of the real function, by name."""
         found = {}
         for name, value in defaults_of(self._function).items():
-            found[name] = self._heap.root(CACHE if self._is_cache(name) else value, f"the default of {name}")
+            if self._is_cache(name):
+                value = CACHE
+            found[name] = self._heap.root(value, f"the default of {name}")
         return found
 
     def _bind(self, parameters: ast.arguments, arguments: Arguments, defaults: dict[str, Things]) -> None:
@@ -82,28 +88,24 @@ class Frame:
         if parameters.kwarg:
             self._locals[parameters.kwarg.arg] = self._holding(parameters.kwarg, dict, given, arguments.rest)
 
-    def _holding(
-        self, site: ast.AST, cls: type, parts: "dict[int, Things] | dict[str, Things]", rest: Things
-    ) -> Things:
+    def _holding(self, site: ast.AST, cls: type, parts: Mapping[Any, Things], rest: Things) -> Things:
         made = only(self._heap.make(site, cls, rest))
         for key, things in parts.items():
             self._heap.store(made, key, things)
         return made
 
     def load(self, name: str) -> Things:
+        """What a name stands for here."""
         frame = self._frame_of(name)
         if frame:
             return frame._locals[name]
         variable = self.outside_variable(name)
         if variable is None:
             return NOTHING
+        if variable.get() is UNSET and name in vars(builtins):
+            return self._heap.root(vars(builtins)[name], name)
         if self._is_cache(name):
             return self._heap.outside(CACHE, Origin(f"the variable {name}", id(variable.get())))
-        if (
-            name in vars(builtins)
-            and name not in self._function.__globals__.keys() | self._function.__code__.co_freevars
-        ):
-            return self._heap.root(vars(builtins)[name], name)
         return self._heap.variable(variable, f"the variable {name}")
 
     def _frame_of(self, name: str) -> "Frame | None":
@@ -124,6 +126,10 @@ class Frame:
             return Variable(name, self._function.__globals__)
         return None
 
+    def globals(self) -> Things:
+        """What `globals()` gives here."""
+        return self._heap.root(self._function.__globals__, "a global variable")
+
     def _is_cache(self, name: str) -> bool:
         code = self._function.__code__
         return role_of_variable(code.co_filename, code, name) == "cache"
@@ -131,9 +137,12 @@ class Frame:
     def _set(self, name: str, things: Things) -> None:
         if name not in self._declared:
             self._locals[name] = things
-        elif frame := self._frame_of(name):
+            return
+        frame = self._frame_of(name)
+        variable = self.outside_variable(name)
+        if frame:
             frame._locals[name] |= things
-        elif (variable := self.outside_variable(name)) and not self._is_cache(name):
+        elif variable and not self._is_cache(name):
             self._heap.rebind(variable)
 
     def _block(self, statements: Iterable[ast.AST]) -> None:
@@ -143,13 +152,12 @@ class Frame:
     def _either(self, *blocks: Iterable[ast.AST]) -> None:
         """Follow blocks of which one runs."""
         before = self._locals
-        merged: dict[str, Things] = {}
+        outcomes = []
         for block in blocks:
             self._locals = dict(before)
             self._block(block)
-            for name, things in self._locals.items():
-                merged[name] = merged.get(name, NOTHING) | things
-        self._locals = merged
+            outcomes.append(self._locals)
+        self._locals = _merged(outcomes)
 
     def _statement(self, node: ast.AST) -> None:
         heap = self._heap
@@ -178,10 +186,9 @@ class Frame:
             case ast.For() | ast.While():
                 self._loop(node)
             case ast.Try():
-                for statement in node.body:  # A handler may start after any of them.
-                    self._either([statement], [])
-                self._either(node.orelse, *(handler.body for handler in node.handlers))
-                self._block(node.finalbody)
+                self._try(node)
+            case ast.Break() | ast.Continue():
+                self._jumps.append(dict(self._locals))
             case ast.withitem(context_expr=manager, optional_vars=target):
                 things = self._value(manager)
                 generators = frozenset(each for each in things if class_of(each) is GeneratorType)
@@ -194,7 +201,10 @@ class Frame:
             case ast.Global(names=names) | ast.Nonlocal(names=names):
                 self._declared.update(dict.fromkeys(names, node))
             case ast.FunctionDef() | ast.AsyncFunctionDef():
-                self._set(node.name, self._define(node))
+                things = self._define(node)
+                for decorator in reversed(node.decorator_list):
+                    things |= heap.call(self._value(decorator), Arguments((things,)), decorator)
+                self._set(node.name, things)
             case ast.Import() | ast.ImportFrom():
                 self._import(node)
             case _:
@@ -208,17 +218,35 @@ class Frame:
 
     def _loop(self, node: ast.For | ast.While) -> None:
         for _ in range(2):  # The second round sees what the first has assigned.
-            before = (self._heap.version, dict(self._locals))
+            before = dict(self._locals)
+            version = self._heap.version
+            earlier_jumps = len(self._jumps)
             if isinstance(node, ast.For):
                 self._assign(node.target, self._heap.iterated(self._value(node.iter)))
             else:
                 self._value(node.test)
-            self._either(node.body, [])
-            if self._heap.version == before[0] and all(
-                before[1].get(name, NOTHING) == things for name, things in self._locals.items()
-            ):
+            self._block(node.body)
+            self._locals = _merged([before, self._locals, *self._jumps[earlier_jumps:]])
+            del self._jumps[earlier_jumps:]
+            has_grown = any(things != before.get(name, NOTHING) for name, things in self._locals.items())
+            if not has_grown and self._heap.version == version:
                 break
         self._either(node.orelse, [])
+
+    def _try(self, node: ast.Try) -> None:
+        states = []
+        for statement in node.body:
+            states.append(dict(self._locals))
+            self._statement(statement)
+        states.append(dict(self._locals))
+        self._block(node.orelse)
+        outcomes = [self._locals]
+        for handler in node.handlers:
+            self._locals = _merged(states)
+            self._block(handler.body)
+            outcomes.append(self._locals)
+        self._locals = _merged(outcomes)
+        self._block(node.finalbody)
 
     def _match(self, node: ast.Match) -> None:
         subject = self._value(node.subject)
@@ -232,7 +260,7 @@ class Frame:
         for alias in node.names:
             if isinstance(node, ast.ImportFrom):
                 module = self.module("." * node.level + (node.module or ""))
-                self._set(alias.asname or alias.name, self._attribute(module, alias.name))
+                self._set(alias.asname or alias.name, self.attribute(module, alias.name))
             elif alias.asname:
                 self._set(alias.asname, self.module(alias.name))
             else:
@@ -307,7 +335,7 @@ class Frame:
             case ast.Attribute(value=ast.Call(func=ast.Name(id="super")), attr=name):
                 return self._inherited(name)
             case ast.Attribute(value=owner, attr=name):
-                return self._attribute(self._value(owner), name)
+                return self.attribute(self._value(owner), name)
             case ast.Subscript(value=holder, slice=index):
                 axes = index.elts if isinstance(index, ast.Tuple) else [index]
                 return heap.subscript(self._value(holder), _literal(index), list(map(self._index, axes)))
@@ -354,7 +382,7 @@ class Frame:
             return only(self._heap.make(node, slice))
         return things
 
-    def _attribute(self, owners: Things, name: str) -> Things:
+    def attribute(self, owners: Things, name: str) -> Things:
         """An attribute of some objects. That of a record may be a method of any class in the function's module."""
         heap = self._heap
         found = heap.attribute(owners, name)
@@ -376,7 +404,7 @@ class Frame:
         made = only(self._heap.make(node, dict))
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
-                self._heap.store(made, ANY, self._heap.items(self._value(value)))
+                self._heap.copy_items(made, self._value(value))
             else:
                 self._value(key)
                 self._heap.store(made, _literal(key), self._value(value))
@@ -408,7 +436,7 @@ class Frame:
     def _call(self, node: ast.Call) -> Things:
         heap = self._heap
         if called_name(node) == "globals":
-            return heap.root(self._function.__globals__, "a global variable")
+            return self.globals()
         callees = self._value(node.func)
         positional = []
         rest = NOTHING
@@ -428,6 +456,15 @@ class Frame:
                 keywords[keyword.arg] = things
         literals = (*map(_literal, node.args[:2]), ANY, ANY)
         return heap.call(callees, Arguments(tuple(positional), keywords, rest, literals), node)
+
+
+def _merged(states: list[dict[str, Things]]) -> dict[str, Things]:
+    """What each local variable may stand for where several paths meet."""
+    merged: dict[str, Things] = {}
+    for state in states:
+        for name, things in state.items():
+            merged[name] = merged.get(name, NOTHING) | things
+    return merged
 
 
 def _literal(node: ast.expr) -> object:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from datetime import date
 from functools import cached_property, partial
 from inspect import getattr_static
+from io import IOBase
 from itertools import islice
 from numbers import Number
 from pathlib import PurePath
@@ -39,7 +40,7 @@ from mapred.inspection.effects.things import (
 from mapred.inspection.source.roles import role_of_attribute
 from mapred.inspection.values.fingerprints import ATOMS
 from mapred.inspection.values.free_variables import is_users_module
-from mapred.inspection.values.object_parts import holds_no_data, identity_of, is_a, is_file
+from mapred.inspection.values.object_parts import holds_no_data, identity_of, is_a
 from mapred.inspection.values.shared_generators import module_of_generator
 from mapred.metrics.counters import Counter
 from mapred.udf.closure import Closure
@@ -79,6 +80,7 @@ class Heap(ABC):
         """What a call may give. Its `site` stands for the objects that it makes."""
 
     def variable(self, variable: Variable, name: str) -> Things:
+        """The value that a variable has while the closure runs."""
         return self.root(self._bindings.get(variable.key, variable.get()), name)
 
     def root(self, value: object, name: str) -> Things:
@@ -86,6 +88,7 @@ class Heap(ABC):
         return self.outside(value, Origin(name, id(value)))
 
     def outside(self, value: Any, origin: Origin) -> Things:
+        """What stands for a real value. A wrapper, a bound method and a `partial` are taken apart."""
         cls = type(value)
         if cls is Borrowed or id(value) in self._borrowed:
             origin = origin._replace(is_borrowed=True)
@@ -108,6 +111,7 @@ class Heap(ABC):
         return only(self._outside.setdefault((id(value), origin), Outside(value, origin)))
 
     def make(self, site: object, cls: type, items: Things = NOTHING) -> Made:
+        """The objects of a class that are made at one site, which may now hold these items too."""
         made = self._made.setdefault((site, cls), Made(cls))
         self.store(only(made), ANY, items)
         return made
@@ -121,6 +125,20 @@ class Heap(ABC):
                 self.version += not things <= held
             elif isinstance(holder, Outside) and holder.value is not CACHE:
                 self.change(only(holder))
+
+    def copy_items(self, copy: Things, originals: Things) -> None:
+        """Put the items of some containers into another. Those of a small dict keep their names."""
+        for original in originals:
+            keys: list[object] = [ANY]
+            if isinstance(original, Made):
+                keys = list(original.parts)
+            elif isinstance(original, Outside) and class_of(original) is dict and 0 < len(original.value) < _LOOKED_AT:
+                keys = [key if type(key) is str else ANY for key in list(original.value)]
+            for key in dict.fromkeys(keys):
+                if isinstance(original, Made):
+                    self.store(copy, key, original.parts[key])
+                else:
+                    self.store(copy, key, self._items(original, key))
 
     def set_attribute(self, holders: Things, name: object, things: Things) -> None:
         for holder in holders:
@@ -140,7 +158,7 @@ class Heap(ABC):
         self, things: Things, obstacle: str = "changes {}; change a copy, or give the value as a result"
     ) -> None:
         for thing in things:
-            if isinstance(thing, Outside):
+            if isinstance(thing, Outside) and class_of(thing) not in (tuple, frozenset):
                 self.obstacles.add(obstacle.format(thing.origin.name))
                 if thing.value is not UNKNOWN and thing.value is not CACHE:
                     self.changed[identity_of(thing.value)] = thing.origin.name
@@ -152,11 +170,12 @@ class Heap(ABC):
             if not isinstance(thing, Outside):
                 continue
             cls = class_of(thing)
-            if module := module_of_generator(thing.value):
+            module = module_of_generator(thing.value)
+            if module:
                 self.drawn.add(module.__name__)
             elif is_a(cls, *GENERATORS):
                 self.change(only(thing), "draws from {}; make a generator in the call, with a seed from the record")
-            elif is_file(thing.value):
+            elif issubclass(cls, IOBase):
                 self.change(only(thing), "uses the open file in {}; open the file in the call")
             elif issubclass(cls, Iterator):
                 self.change(only(thing), "takes items from {}, which is an iterator; look them up in a list")
@@ -167,21 +186,20 @@ class Heap(ABC):
         return union(self._attribute(thing, name) for thing in things)
 
     def _attribute(self, thing: Thing, name: str) -> Things:
-        if isinstance(thing, Made):
-            held = thing.parts.get(name, NOTHING)
-            if name in thing.parts:
-                return held
-            return self.member(thing, name, thing.cls.__mro__)
-        if not isinstance(thing, Outside):
+        if not isinstance(thing, Outside | Made):
             return only(Library(name))
+        if name == "__class__":
+            return self.root(class_of(thing), f"the class {class_of(thing).__name__}")
+        if isinstance(thing, Made):
+            if name in thing.parts:
+                return thing.parts[name]
+            return self.member(thing, name, thing.cls.__mro__)
         value = thing.value
         cls = type(value)
         if value is UNKNOWN or value is CACHE:
             return self.outside(UNKNOWN, thing.origin) | only(Library(name, thing))
         if name == "__dict__":
             return self.outside(object.__getattribute__(value, name), thing.origin)
-        if name == "__class__":
-            return self.root(cls, f"the class {cls.__name__}")
         if issubclass(cls, ModuleType):
             if name not in vars(value) and not is_users_module(value):
                 return only(Library(name, module=value.__name__))
@@ -246,9 +264,8 @@ class Heap(ABC):
         given = NOTHING
         for thing in things:
             classes = class_of(thing).__mro__
-            if isinstance(thing, Outside | Made) and any(
-                name in vars(cls) and is_users(cls.__module__) for cls in classes
-            ):
+            is_defined = any(name in vars(cls) and is_users(cls.__module__) for cls in classes)
+            if is_defined and isinstance(thing, Outside | Made):
                 given |= self.call(self.member(thing, name, classes), Arguments(arguments), name)
         return given
 
@@ -274,7 +291,7 @@ class Heap(ABC):
         cls = type(value)
         if value is UNKNOWN or value is CACHE:
             return self.outside(UNKNOWN, thing.origin)
-        if cls in (UserDict, UserList, ChainMap) or issubclass(cls, UserDict | UserList):
+        if issubclass(cls, UserDict | UserList | ChainMap):
             return self.items(self.outside(stored_in(value).get("data", UNKNOWN), thing.origin), key)
         if issubclass(cls, dict) and key is not ANY and dict.__contains__(value, key):
             return self.outside(dict.__getitem__(value, key), thing.origin)
@@ -292,9 +309,11 @@ class Heap(ABC):
             cls = class_of(thing)
             if isinstance(thing, Outside) and issubclass(cls, defaultdict) and _numbers_its_keys(thing.value):
                 self.change(only(thing))
-            if is_copied:
+            if is_copied and (cls is object or issubclass(cls, np.ndarray)):
                 continue
-            if not axes and cls in (list, tuple):
+            if not axes and isinstance(thing, Made) and cls is np.ndarray:
+                given |= only(thing)
+            elif not axes and cls in (list, tuple):
                 given |= only(self.make(thing, list, self.items(only(thing))))
             else:
                 given |= self._items(thing, key) | self.view(thing, axes)
@@ -353,9 +372,9 @@ def _origin_of_attribute(holder: Outside, name: str) -> Origin:
 
 def _numbers_its_keys(table: defaultdict[Any, Any]) -> bool:
     """Whether the default of a missing key may depend on the keys before it, as with `lambda: len(table)`."""
-    factory = table.default_factory
+    factory: Any = table.default_factory
     if hasattr(factory, "__code__"):
-        return not {"len", "next"}.isdisjoint(factory.__code__.co_names)  # type: ignore[union-attr]
+        return not {"len", "next"}.isdisjoint(factory.__code__.co_names)
     return getattr(factory, "__name__", "") in ("__len__", "__next__")
 
 
@@ -370,7 +389,8 @@ def _sample_of(container: Any) -> list[object]:
         container = container.flat
     elif not issubclass(cls, CONTAINERS):
         return []
-    base: Any = next(base for base in type(container).__mro__ if not is_users(base.__module__))
+    bases = [base for base in type(container).__mro__ if not is_users(base.__module__)]
+    base: Any = next(base for base in bases if "__iter__" in vars(base))
     items = list(islice(base.__iter__(container), _LOOKED_AT))
     by_class: defaultdict[type, list[object]] = defaultdict(list)
     for item in items:

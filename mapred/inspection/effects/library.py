@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from io import IOBase
 from types import ModuleType
 
 import numpy as np
@@ -22,7 +23,7 @@ from mapred.inspection.effects.things import (
     only,
     union,
 )
-from mapred.inspection.values.object_parts import is_a, is_file
+from mapred.inspection.values.object_parts import is_a
 from mapred.inspection.values.shared_generators import module_of_generator
 from mapred.udf.user_modules import is_users
 
@@ -48,7 +49,7 @@ _CHANGING_THE_UNKNOWN = _CHANGING_A_CONTAINER | _names("""
     poisson exponential binomial write writelines writerow writerows readline send __next__
 """)
 _CHANGING_AN_OBJECT = re.compile(
-    r"(add|set|put|remove|insert|append|push|pop|create|partial_fit|fit|reset|step|seed)(_\w+)?|write\w*|send|__next__"
+    r"(add|set|put|remove|insert|append|push|pop|create|partial_fit|fit|reset|step|seed)(_\w+)?|write\w*|send|feed"
 )
 _CHANGING_A_TABLE = re.compile(r"insert(_column)?|pop|update|extend|drop_in_place|write(_table|_batch)?")
 _PICKING = _names("next min max choice get pop popleft setdefault heappop getitem __getitem__")
@@ -56,6 +57,7 @@ _COLLECTING = _names("""
     list tuple set frozenset dict deque defaultdict OrderedDict SimpleNamespace sorted reversed iter filter values
     chain islice cycle takewhile dropwhile sample choices nlargest nsmallest tqdm array_split split nditer
 """)
+_HASHABLE: dict[str, type] = {"tuple": tuple, "frozenset": frozenset}
 _GROUPING = _names("product combinations permutations pairwise zip_longest batched")
 _VIEWING = _names("""
     asarray asanyarray ascontiguousarray atleast_1d atleast_2d reshape ravel view transpose squeeze swapaxes moveaxis
@@ -96,7 +98,7 @@ def _change_owner(heap: Heap, owner: Outside, name: str, arguments: Arguments) -
     module = module_of_generator(value)
     if module and name in _SEEDING:
         heap.seeded.add(module.__name__)
-    elif is_a(cls, *GENERATORS) or is_file(value):
+    elif is_a(cls, *GENERATORS) or issubclass(cls, IOBase):
         heap.consume(only(owner))
     elif _is_changed_by(owner, name) or ("inplace" in arguments.keywords and not owner.origin.is_borrowed):
         heap.change(only(owner))
@@ -124,9 +126,10 @@ def _is_changed_by(owner: Outside, name: str) -> bool:
 def _change_arguments(heap: Heap, callee: Library, arguments: Arguments) -> None:
     heap.consume(arguments.every())
     outputs = arguments.keywords.get("out", NOTHING) | arguments.keywords.get("output", NOTHING)
-    heap.change(outputs | heap.items(frozenset(each for each in outputs if class_of(each) is tuple)))
+    outputs |= heap.items(frozenset(each for each in outputs if class_of(each) is tuple))
+    heap.change(frozenset(each for each in outputs if class_of(each) is not type))
     if callee.name in _CHANGING_THE_FIRST and (callee.owner is None or callee.name in ("shuffle", "at")):
-        heap.store(arguments.at(0), ANY, arguments.at(1))
+        heap.store(arguments.at(0) | arguments.keywords.get("dst", NOTHING), ANY, arguments.at(1))
     ufunc = vars(np).get(callee.name)
     if callee.module == "numpy" and isinstance(ufunc, np.ufunc):
         heap.change(frozenset(each for each in arguments.at(ufunc.nin) if class_of(each) is np.ndarray))
@@ -139,7 +142,9 @@ def _note_process(heap: Heap, callee: Library, arguments: Arguments) -> None:
         heap.obstacles.add("reads the name of its host")
     elif name == "Get_rank":
         heap.obstacles.add("reads the number of its rank")
-    elif name == "chdir":
+    elif (callee.module, name) == ("builtins", "exec") and len(arguments.positional) < 2:
+        heap.obstacles.add("calls exec, which may change any variable; give that a namespace of its own")
+    elif name == "chdir" and callee.module:
         heap.obstacles.add("changes the working directory; use whole paths, or the cwd= of subprocess")
     elif name == "seed" and callee.module.startswith("numpy.random"):
         heap.seeded.add("numpy.random.mtrand")
@@ -177,8 +182,6 @@ def _reflected(heap: Heap, name: str, arguments: Arguments, site: object) -> Thi
             return arguments.every()
         case "copy" | "deepcopy" | "replace":
             return _copied(heap, first, site, is_deep=name == "deepcopy")
-        case "eval" | "exec" if len(arguments.positional) < 2:
-            heap.obstacles.add(f"calls {name}, which may change any variable; give that a namespace of its own")
     return None
 
 
@@ -200,7 +203,7 @@ def _copied(heap: Heap, originals: Things, site: object, *, is_deep: bool) -> Th
         copies |= copy
         if is_deep:
             continue
-        heap.store(copy, ANY, heap.items(only(original)))
+        heap.copy_items(copy, only(original))
         if isinstance(original, Outside) and is_users(class_of(original).__module__):
             for name in stored_in(original.value):
                 heap.store(copy, name, heap.attribute(only(original), name))
@@ -271,12 +274,17 @@ def _collected(heap: Heap, callee: Library, subject: Things, arguments: Argument
     sources = subject
     if callee.owner is None:
         sources = union([*arguments.positional, arguments.rest])
-    items = heap.iterated(sources)
-    if callee.module.startswith("numpy"):  # The pieces of an array are views of it.
-        items |= subject
     if callee.name == "dict":
-        items |= heap.items(frozenset(each for each in items if class_of(each) is tuple))
-    made = only(heap.make(site, tuple if callee.name == "tuple" else list, items))
+        made = only(heap.make(site, dict))
+        tables = frozenset(each for each in sources if issubclass(class_of(each), dict))
+        heap.copy_items(made, tables)
+        heap.store(made, ANY, heap.items(heap.iterated(sources - tables), 1))
+    elif callee.module.startswith("numpy"):  # The pieces of an array are views of it.
+        made = only(heap.make(site, list, subject))
+    else:
+        made = only(heap.make(site, _HASHABLE.get(callee.name, list), heap.iterated(sources)))
+    if callee.name == "defaultdict":
+        heap.store(made, ANY, only(heap.make(site, dict)))
     if callee.name in ("dict", "SimpleNamespace"):
         for name, things in arguments.keywords.items():
             heap.store(made, name, things)
