@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks import common
 from benchmarks.common import JOBS, mapred, output, row, table
-from mapred.balance import STATIC
+from mapred.balance import PLANNERS
 
 INPUTS = {
     "rmat.npy": ["rmat", "--scale", 22],
@@ -52,7 +52,7 @@ def main() -> None:
     with common.workspace():
         for name, words in INPUTS.items():
             output(mapred("generate", *words, "-o", name))
-        table("workload", "ranks", "lower bound", *STATIC, "published: hash, prefix")
+        table("workload", "ranks", "lower bound", *PLANNERS, "published: hash, prefix")
         for title, ranks, job, published in experiments(options.books):
             step = json.loads(output(mapred("explain", *job, "--ranks", ranks, "--json")))["steps"][0]
             results[f"{title}, {ranks:,} ranks"] = step

@@ -1,5 +1,6 @@
 """The ways a job ends early."""
 
+import json
 import os
 import re
 import reprlib
@@ -115,6 +116,17 @@ def wrap_error(error: BaseException, function: str | None = None, where: str | N
         event = f"raised {type(error).__name__}: {error}"
     message = f"{place}{function or 'the job'} {event}"
     return JobError(message, function=function, where=where, traceback=_users_traceback(error))
+
+
+def packed_error(error: JobError) -> bytes:
+    """An error as a message to another rank."""
+    fields = {name: getattr(error, name) for name in ("message", "rank", "function", "where", "traceback")}
+    return json.dumps([error.status, fields]).encode()  # Unlike msgpack, JSON takes a file name's lone surrogates.
+
+
+def unpacked_error(data: bytes | bytearray) -> JobError:
+    status, fields = json.loads(data)
+    return (UsageError if status == UsageError.status else JobError)(**fields)
 
 
 def _users_traceback(error: BaseException) -> str:

@@ -50,6 +50,7 @@ State = TypeVar("State")
 AnyPath = str | os.PathLike[str]
 
 _ON_BAD_RECORD = {"raise": "", "skip": "skipped", "replace": "repaired or skipped"}
+_FROM_LOCAL = "its records are from from_local"
 
 
 class Context:
@@ -188,7 +189,7 @@ class Context:
             except BadValue as error:
                 raise wrap_error(error, "from_local") from error
             job.checkpointer.note_rows(datatype_for(t), store)
-        return Dataset(job, Pipeline.of(datatype_for(t), store))
+        return Dataset(job, Pipeline.of(datatype_for(t), store, pinned=_FROM_LOCAL))
 
     def range(self, n: SupportsIndex, /) -> Dataset[int]:
         """Lazy: the integers from 0 up to n, in consecutive shares."""

@@ -32,7 +32,7 @@ from mapred.io.targets import Mode, Target
 from mapred.operators import actions, sort
 from mapred.operators.distinct import distinct
 from mapred.operators.rebalance import rebalance
-from mapred.operators.reduce import reduce
+from mapred.operators.reduce import PLACED, reduce
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 from mapred.types.records import pair_of
@@ -162,8 +162,9 @@ class Dataset(Described, Generic[T]):
         name = reducer.signature.name
         with self._call(f"reduce({name})"):
             job.require_one_hash(name, [*reducer.definition, *side_inputs.values()])
-            function = reducer.bind(reducer.snapshot(side_inputs))
-            bound = reducer.bound(Call(pipeline.datatype, pipeline.producer, function))
+            copied = reducer.snapshot(side_inputs)
+            bound = reducer.bound(Call(pipeline.datatype, pipeline.producer, reducer.bind(copied)))
+            bound = replace(bound, borrowed=copied.borrowed)
             given = {"the dataset": self, "the definition": reducer, **_labelled(side_inputs)}
             job.checkpointer.note_values(name, given)
             datatype = pair_of(bound.types.key, bound.result)
@@ -173,7 +174,7 @@ class Dataset(Described, Generic[T]):
                 return reduce(job, pairs, bound)
 
             store = job.checkpointer.reduce(name, datatype, run)
-        return Dataset(job, Pipeline.of(datatype, store, f"{name} gives"))
+        return Dataset(job, Pipeline.of(datatype, store, f"{name} gives", PLACED if bound.options.partition else ""))
 
     @overload
     def join(
@@ -244,7 +245,7 @@ class Dataset(Described, Generic[T]):
     def rebalance(self) -> Dataset[T]:
         """The same records in the same order, with an equal number on each rank."""
         job, pipeline = self._job, self._pipeline
-        with self._deriving("rebalance", {}):
+        with self._deriving("rebalance", {}), pipeline.recorded(job, "rebalance"):
             store = rebalance(job, pipeline.datatype, pipeline.stored(job, "rebalance"))
         return Dataset(job, Pipeline.of(pipeline.datatype, store, pipeline.producer))
 
@@ -285,7 +286,7 @@ class Dataset(Described, Generic[T]):
 
     def _write(self, target: Target) -> None:
         job, pipeline = self._job, self._pipeline
-        with self._deriving("write", {}):
+        with self._deriving("write", {}), pipeline.recorded(job, "write"):
             job.comm.agree(repr(target))
             if job.settings.dry_run:
                 actions.count(job, pipeline)
@@ -299,41 +300,41 @@ class Dataset(Described, Generic[T]):
                 job.checkpointer.note_output(target.path, added=added if target.keeps_parts else None)
 
     def count(self) -> int:
-        with self._call("count"):
+        with self._action("count"):
             return actions.count(self._job, self._pipeline)
 
     def sum(self) -> T:
         """The sum of numbers, of arrays element by element, or of records field by field."""
-        with self._call("sum"):
+        with self._action("sum"):
             result: T = actions.total(self._job, self._pipeline)
         return result
 
     def take(self, n: SupportsIndex, /) -> list[T]:
         """The first n records, on every rank."""
-        with self._call(f"take({n})"):
+        with self._action(f"take({n})"):
             return actions.take(self._job, self._pipeline, require_count(n, "take"))
 
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
         """The n largest records, from the largest down, on every rank."""
         require_one_argument(key, "top", self._pipeline.datatype)
         self._job.require_one_hash("the key of top", [key])
-        with self._call(f"top({n})"):
+        with self._action(f"top({n})"):
             return sort.top(self._job, self._pipeline, require_count(n, "top"), key)
 
     def collect(self) -> list[T]:
         """All the records, on every rank."""
-        with self._call("collect"):
+        with self._action("collect"):
             return self._pipeline.datatype.decode(actions.collect(self._job, self._pipeline))
 
     def to_batch(self, *, local: bool = False) -> Batch[T]:
         """All the records, on every rank, or with `local` only this rank's. pandas and Polars take it as a frame."""
-        with self._call("to_batch(local=True)" if require_flag("local", local) else "to_batch"):
+        with self._action("to_batch(local=True)" if require_flag("local", local) else "to_batch"):
             return Batch(self._pipeline.datatype, actions.collect(self._job, self._pipeline, local=local))
 
     def collect_local(self) -> list[T]:
         """This rank's records."""
         pipeline = self._pipeline
-        with self._call("collect_local"):
+        with self._action("collect_local"):
             return [
                 record
                 for column in pipeline.columns(self._job, "collect")
@@ -368,6 +369,12 @@ class Dataset(Described, Generic[T]):
                 yield
         finally:
             job.dataset_method = ""
+
+    @contextmanager
+    def _action(self, method: str) -> Iterator[None]:
+        """Run a collective method that gives the driver a value."""
+        with self._call(method), self._pipeline.recorded(self._job, method.partition("(")[0]):
+            yield
 
     @contextmanager
     def _deriving(self, method: str, arguments: Mapping[str, object]) -> Iterator[None]:

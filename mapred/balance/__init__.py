@@ -1,27 +1,47 @@
 """The balancers. Each makes a plan for any number of ranks from a census of hashes and sizes; none sees a key.
 
-A balancer is a name in `BalancerName`, and the module of that name here, with `plan(census, ranks) -> Plan`.
+A planner is a module here with `plan(census, ranks) -> Plan`. A balancer is a planner, and what may follow its plan.
 """
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mapred.errors import UsageError
 
 BalancerName: TypeAlias = Literal["hash", "prefix", "fine", "fragment", "local", "auto", "steal", "online"]
-BALANCERS: tuple[str, ...] = get_args(BalancerName)
-STATIC = tuple(name for name in BALANCERS if name not in ("steal", "online"))
-"""The balancers whose loads follow from the census alone, so that a prediction is exact."""
+
+
+class Balancer(NamedTuple):
+    planner: str
+    is_dynamic: bool = True
+    """Whether idle ranks take work from busy ones."""
+    checks_functions: bool = True
+    """Whether input splits and keys move only if their functions are known to give the same on any rank."""
+    is_pipelined: bool = False
+    """Whether it plans from the first part of the map, so that pairs can move while the rest is mapped."""
+
+
+BALANCERS = {
+    "hash": Balancer("hash", is_dynamic=False),
+    "prefix": Balancer("prefix", is_dynamic=False),
+    "fine": Balancer("fine", is_dynamic=False),
+    "fragment": Balancer("fragment", is_dynamic=False),
+    "local": Balancer("local"),
+    "auto": Balancer("auto"),
+    "steal": Balancer("auto", checks_functions=False),
+    "online": Balancer("auto", is_pipelined=True),
+}
+PLANNERS = tuple(dict.fromkeys(balancer.planner for balancer in BALANCERS.values()))
 
 
 def planner(name: str) -> Callable[..., Any]:
     """A balancer's `plan`. It is imported late, so that the launcher can list the names without loading numpy."""
-    plan: Callable[..., Any] = import_module(f"{__name__}.{name}").plan
+    plan: Callable[..., Any] = import_module(f"{__name__}.{BALANCERS[name].planner}").plan
     return plan
 
 
 def require_balancer(name: str) -> str:
-    if name not in BALANCERS:
+    if not isinstance(name, str) or name not in BALANCERS:
         raise UsageError(f"there is no balancer {name!r}; choose from {', '.join(BALANCERS)}")
     return name

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mapred.balance import STATIC, planner
+from mapred.balance import PLANNERS, planner
 from mapred.balance.census import Census
 from mapred.balance.workload import Counts, Floats
 from mapred.columns.column import Ints
@@ -14,7 +14,7 @@ def forecast(census: Census, ranks: int, seen_online: float) -> Forecast:
     total = census.total(census.work.cost)
     mine = max((census.work.cost(sizes).max() for _, sizes in census.exact()), default=0.0)
     heaviest = float(census.comm.allreduce(np.array([mine]), "MAX")[0])
-    loads = {name: census.loads(planner(name)(census, ranks), ranks) for name in STATIC}
+    loads = {name: census.loads(planner(name)(census, ranks), ranks) for name in PLANNERS}
     loads["online"] = loads["auto"]
     if seen_online < 1:
         loads["online"] = census.loads(planner("online")(_sampled(census, seen_online), ranks), ranks)

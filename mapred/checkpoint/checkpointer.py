@@ -194,7 +194,7 @@ class FolderCheckpointer(LineageRecorder):
     @contextmanager
     def _saved_loop(self, first: list[Any], max_rounds: int) -> Iterator[Loop]:
         """The first state is taken out of its list, so that nothing here keeps its datasets alive."""
-        like = replaced(first[0], Pipeline, lambda pipeline: Pipeline(pipeline.datatype, ()))
+        like = replaced(first[0], Pipeline, self._emptied)
         datatypes = [value.datatype for value in loop_state.walk(like) if isinstance(value, Pipeline)]
         with self._point("iterate", datatypes, max_rounds) as visit:
             originals = FirstState(like)
@@ -210,6 +210,9 @@ class FolderCheckpointer(LineageRecorder):
                 yield _SavedLoop(save, first.pop(), saved.rounds, saved.done)
             else:
                 yield _SavedLoop(save, first.pop())
+
+    def _emptied(self, pipeline: Pipeline) -> Pipeline:
+        return Pipeline.of(pipeline.datatype, Store(self.job.memory), pinned=pipeline.pinned)
 
     def _save_round(self, visit: _Visit, loop: Loop, datatypes: Sequence[DataType], originals: FirstState) -> None:
         """Collective. A restart takes the datasets' types from `datatypes`, which are those of the first state."""
@@ -242,6 +245,8 @@ class FolderCheckpointer(LineageRecorder):
     ) -> Any:
         by_name = {each.name: each for each in datatypes}
         stores: list[Store] = []
+        # A checkpoint does not say which datasets still hold records that were the ranks' own, so any may.
+        pinned = max((each.pinned for each in loop_state.walk(like) if isinstance(each, Pipeline)), default="")
 
         def stood_for(stand_in: list[Any]) -> object:
             if len(stand_in) == 1:
@@ -250,7 +255,7 @@ class FolderCheckpointer(LineageRecorder):
             if name not in by_name:
                 raise refusal(self.folder.path, f"the first state of iterate no longer has a dataset of {name}")
             stores.append(self._load(saved, position, by_name[name]))
-            return Pipeline.of(by_name[name], stores[-1])
+            return Pipeline.of(by_name[name], stores[-1], pinned=pinned)
 
         assert saved.state
         (column,) = self.folder.read(saved.state, [0], None)

@@ -131,6 +131,8 @@ class LineageRecorder(Checkpointer):
         try:
             with self._running_functions():
                 yield
+                if self.job.scheduler.is_sharing and not self.inside:
+                    self.comm.agree()  # What this rank does for others while it waits must be watched too.
         finally:
             if not self.inside:
                 self._end_call(is_saved=False)

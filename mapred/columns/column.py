@@ -241,7 +241,8 @@ class Dictionary(Binary):
     @property
     def spans(self) -> Ints:
         if not self._gathered:
-            self._spans, self._gathered = take_spans(self._spans, self.indices), True
+            self._spans = take_spans(self.values.spans, self.indices)
+            self._gathered = True
         return self._spans
 
     def __len__(self) -> int:

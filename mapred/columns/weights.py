@@ -1,4 +1,4 @@
-"""The bytes of rows as a user counts them, without the spans and masks that `nbytes` includes."""
+"""The bytes of rows: as a user counts them, and as a quick estimate of what they take in memory."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from mapred.columns.nested import List, Nullable
 
 
 def data_bytes(column: Column) -> Ints:
-    """For each row: a number's width, a string's length, and the sum of these for all else."""
+    """For each row: a number's width, a string's length, and the sum of these for all else. Spans do not count."""
     if isinstance(column, Binary):
         return column.lengths
     if isinstance(column, List):
@@ -23,3 +23,16 @@ def data_bytes(column: Column) -> Ints:
 def run_bytes(runs: Runs) -> Ints:
     """For each run, the bytes of its key and its values. An empty value counts as one, as it is not free."""
     return data_bytes(runs.keys) + np.diff(offsets_of(np.maximum(data_bytes(runs.values), 1))[runs.offsets])
+
+
+def mean_row_bytes(column: Column) -> int:
+    """The mean size of a row, judged by a few."""
+    if width := column.width:
+        return width
+    sample = column[:: len(column) // 256 + 1]
+    return max(1, sample.nbytes // max(1, len(sample)))
+
+
+def estimated_bytes(column: Column) -> int:
+    """About the column's `nbytes`, in a time that does not grow with its length."""
+    return len(column) * mean_row_bytes(column)

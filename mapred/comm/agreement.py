@@ -10,12 +10,11 @@ are slow to come, it sends them an alarm, which they see the next time they poll
 
 from __future__ import annotations
 
-import json
 import math
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import NoReturn
 
 import numpy as np
@@ -23,7 +22,7 @@ import numpy as np
 from mapred.comm import mpi
 from mapred.comm.messages import Messages, Tag
 from mapred.comm.payload import Words, fingerprint
-from mapred.errors import JobError, UsageError, wrap_error
+from mapred.errors import JobError, UsageError, packed_error, unpacked_error, wrap_error
 
 PAYLOAD_WORDS = 124
 HEADER_WORDS = 4  # With the payload 1 KB, which takes a network little longer than one word does.
@@ -49,8 +48,14 @@ class Agreement:
         """Called every few milliseconds, while the rank works and while it waits."""
         self.give_up: Callable[[JobError], NoReturn] | None = None
         """Called by one failed rank if others are stuck in user code, in place of waiting for them."""
-        self.waited = 0.0
-        """The seconds spent in agreements, which is mostly waiting for slower ranks."""
+        self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Gives a block to be around each wait for other ranks."""
+        self.while_waiting: Callable[[], None] = lambda: None
+        """Called again and again in an agreement. It may work for a rank that has not yet come, and may poll."""
+        self.on_failure: Callable[[], None] = lambda: None
+        """Called when this rank has failed, or learns that the agreement has. No message may be sent after it."""
+        self.count = 0
+        """How many agreements have ended."""
         self.in_step = False
         """Whether the ranks have agreed since the innermost call began."""
         self._call, self._depth = "", 0
@@ -84,12 +89,21 @@ class Agreement:
             # An outer call agrees on the error again, because some ranks may catch it on the way there.
             self._call, self._depth, self._agreed = outer, self._depth - 1, None
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether some rank will take part in nothing more."""
+        return self._ended is not None
+
     def close(self, error: BaseException | None = None) -> None:
         """Take part in no more agreements, telling the other ranks of the error that is the reason, if any."""
         if not self._ended:
             self._call = CLOSING
+            any_sent = np.array([self._messages.may_be_late], np.float64)
             try:
+                self.carry(any_sent)
                 self.agree(failure=None if error is None else wrap_error(error))
+                if any_sent[0]:  # A later communicator might take the place of this one, and get its late messages.
+                    self._messages.discard_all()
             except JobError:
                 if error is None:
                     raise
@@ -116,6 +130,12 @@ class Agreement:
         for watcher in self.watchers:
             watcher()
 
+    def _use_spare_time(self) -> None:
+        self._watch()
+        if not self._alarms:
+            with suppress(_Interrupted):  # The agreement is about to tell of that failure.
+                self.while_waiting()
+
     def carry(self, words: Words) -> None:
         """Collective: have the next agreement replace up to PAYLOAD_WORDS words with their sums over all ranks."""
         if len(words) + sum(map(len, self._payload)) > PAYLOAD_WORDS:
@@ -135,12 +155,16 @@ class Agreement:
         words = np.concatenate([doing, (failure is not None, self._call == CLOSING), *payload])
         sums = np.zeros(HEADER_WORDS + PAYLOAD_WORDS)
         sums[: len(words)] = words
-        start = time.perf_counter()
-        request = self._comm.Iallreduce(mpi.library().IN_PLACE, sums)
-        mpi.wait(request.Test, self._raise_alarm(failure) if failure else self._watch)
-        self.waited += time.perf_counter() - start
+        if failure:
+            self.on_failure()
+        idle = self._raise_alarm(failure) if failure else self._use_spare_time
+        with self.waiting():
+            mpi.wait(self._comm.Iallreduce(mpi.library().IN_PLACE, sums).Test, idle)
+        self.count += 1
         *done, failed, closing = sums[:HEADER_WORDS].tolist()
         if failed or done != (doing * self.size).tolist():
+            self.on_failure()
+            mpi.wait(self._comm.Ibarrier().Test, idle)  # A rank may have agreed, and still be working for another.
             self._messages.discard_all()
             self._alarms.clear()
             self._agreed = self._share(failure) if failed else self._parted_ways()
@@ -173,14 +197,13 @@ class Agreement:
 
     def _share(self, failure: JobError | None) -> JobError:
         """The failure of the lowest failed rank."""
-        mine = _packed(failure) if failure else b""
+        mine = packed_error(failure) if failure else b""
         # The length rides below the rank, so that the least word names both.
         word = (self.rank if failure else self.size) << _LENGTH_BITS | len(mine)
         first, length = divmod(self._least(word), 1 << _LENGTH_BITS)
         found = bytearray(mine if self.rank == first else length)
         mpi.broadcast(self._comm, found, first)
-        status, fields = json.loads(found)
-        return (UsageError if status == UsageError.status else JobError)(**fields)
+        return unpacked_error(found)
 
     def _least(self, number: int) -> int:
         least = np.array([number], np.int64)
@@ -197,8 +220,3 @@ class Agreement:
         calls = ", but ".join(f"rank {rank} is at {call}" for call, rank in first.items())
         differently = " with other arguments than another rank" if len(first) == 1 else ""
         return JobError(f"{calls}{differently}; every rank must call the same methods in the same order")
-
-
-def _packed(failure: JobError) -> bytes:
-    fields = {name: getattr(failure, name) for name in ("message", "rank", "function", "where", "traceback")}
-    return json.dumps([failure.status, fields]).encode()  # Unlike msgpack, JSON takes a file name's lone surrogates.

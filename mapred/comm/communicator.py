@@ -276,7 +276,8 @@ class Communicator:
                 found.append(message[1])
             return bool(found)
 
-        mpi.wait(arrived, self.poll)
+        with self.agreement.waiting():
+            mpi.wait(arrived, self.poll)
         return found[0]
 
     def duplicate(self) -> mpi.Comm:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,49 +19,91 @@ class Tag(IntEnum):
     ALARM = 1
     TURN = 2
     DATA = 3
-    ASK = 4
-    GRANT = 5
+    STEALING = 4
+    RESULTS = 5
+
+
+class Message(NamedTuple):
+    sender: int
+    data: NDArray[np.uint8]
+
+
+class _Transfer(NamedTuple):
+    request: mpi.Request
+    message: Message
 
 
 class Messages:
+    """Two threads may use this at once, if the MPI library allows that."""
+
     def __init__(self, comm: mpi.Comm) -> None:
         self._comm = comm
+        self._lock = threading.RLock()
         self._sent = np.zeros(comm.size, np.int64)
         self._received = 0
-        self._in_flight: list[mpi.Request] = []
+        self._in_flight: list[tuple[mpi.Request, int]] = []
+        """Each send that is not complete, with its bytes."""
+        self._arriving: dict[int, _Transfer] = {}
+        """By its tag, a message of which only a part has come."""
+        self.may_be_late = False
+        """Whether some message was sent that its receiver need not wait for."""
 
-    def send(self, rank: int, tag: Tag, data: bytes | NDArray[np.uint8] = b"") -> None:
-        self.delivered()
-        self._in_flight.append(self._comm.Isend([data, mpi.library().BYTE], rank, tag))
-        self._sent[rank] += 1
+    def send(self, rank: int, tag: Tag, data: bytes | NDArray[np.uint8] = b"", *, synchronous: bool = False) -> None:
+        """Start sending. A `synchronous` message is in flight until its receiver takes it, however short it is."""
+        start = self._comm.Issend if synchronous else self._comm.Isend
+        with self._lock:
+            self.delivered()
+            self._in_flight.append((start([data, mpi.library().BYTE], rank, tag), len(data)))
+            self._sent[rank] += 1
+            self.may_be_late |= tag == Tag.STEALING
 
     def send_to_all(self, tag: Tag) -> None:
         """An empty message to every other rank."""
         others = np.delete(np.arange(self._comm.size), self._comm.rank)
-        self._in_flight += [self._comm.Isend(b"", rank, tag) for rank in others.tolist()]
-        self._sent[others] += 1
+        with self._lock:
+            self._in_flight += [(self._comm.Isend(b"", rank, tag), 0) for rank in others.tolist()]
+            self._sent[others] += 1
 
     def delivered(self) -> bool:
         """Whether all that was sent has left. A long message moves only while its sender asks."""
-        self._in_flight = [request for request in self._in_flight if not request.Test()]
-        return not self._in_flight
+        with self._lock:
+            self._in_flight = [(request, nbytes) for request, nbytes in self._in_flight if not request.Test()]
+            return not self._in_flight
 
-    def try_receive(self, tag: int, sender: int | None = None) -> tuple[int, NDArray[np.uint8]] | None:
-        """The sender and the content of a message with this tag, if one has come."""
-        status, source = mpi.library().Status(), mpi.library().ANY_SOURCE if sender is None else sender
+    def bytes_in_flight(self) -> int:
+        self.delivered()
+        return sum(nbytes for _, nbytes in self._in_flight)
+
+    def try_receive(self, tag: int, sender: int | None = None) -> Message | None:
+        """A message with this tag, if all of it has come. It does not wait for a sender that is busy."""
+        with self._lock:
+            transfer = self._arriving.pop(tag, None) or self._start_receiving(tag, sender)
+            if transfer is None:
+                return None
+            if not transfer.request.Test():
+                self._arriving[tag] = transfer
+                return None
+            self._received += 1
+            return transfer.message
+
+    def _start_receiving(self, tag: int, sender: int | None) -> _Transfer | None:
+        library = mpi.library()
+        status = library.Status()
+        source = library.ANY_SOURCE if sender is None else sender
         # A probe that finds nothing still takes in what has arrived, and the second one sees it.
-        message = self._comm.Improbe(source, tag, status) or self._comm.Improbe(source, tag, status)
-        if message is None:
+        found = self._comm.Improbe(source, tag, status) or self._comm.Improbe(source, tag, status)
+        if found is None:
             return None
         data = np.empty(status.Get_count(), np.uint8)
-        mpi.wait(message.Irecv([data, mpi.library().BYTE]).Test)
-        self._received += 1
-        return status.source, data
+        return _Transfer(found.Irecv([data, library.BYTE]), Message(status.source, data))
 
     def discard_all(self) -> None:
         """Collective: take and drop every message that was sent and never received."""
         expected = np.zeros(1, np.int64)
         mpi.wait(self._comm.Ireduce_scatter_block(self._sent, expected).Test)
+        for tag in list(self._arriving):
+            mpi.wait(partial(self.try_receive, tag))
         while self._received < expected[0]:
             mpi.wait(lambda: self.try_receive(mpi.library().ANY_TAG))
         mpi.wait(self.delivered)
+        self.may_be_late = False

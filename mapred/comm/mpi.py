@@ -42,6 +42,11 @@ def world() -> Comm:
     return comm
 
 
+def allows_threads() -> bool:
+    """Whether two threads may call MPI at once. mpi4py asks for that, unless the program has chosen otherwise."""
+    return bool(library().Query_thread() == library().THREAD_MULTIPLE)
+
+
 def require_own_launcher(comm: Comm) -> None:
     """Refuse to be one of many copies of rank 0, unless the communicator says that working alone is meant."""
     launch = launched()

@@ -1,17 +1,20 @@
 """What all the steps of one job share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
+from mapred.balance import BALANCERS
 from mapred.comm.communicator import Communicator
 from mapred.errors import JobError, UsageError
 from mapred.execution.checkpointer import Checkpointer
 from mapred.execution.observer import Observer
+from mapred.execution.side_counts import SideCounts
 from mapred.io.options import ReadOptions
 from mapred.io.own_files import OwnFiles
 from mapred.io.source import Source
@@ -20,15 +23,26 @@ from mapred.metrics.history import History
 from mapred.metrics.log import log as log
 from mapred.metrics.progress import Progress
 from mapred.metrics.steps import Step
+from mapred.scheduling.permissions import Mobility
+from mapred.scheduling.scheduler import Scheduler
 from mapred.shuffle.cache import Cache
 from mapred.storage.allocator import tune_allocator
 from mapred.storage.limits import default_budget, is_in_ram
 from mapred.storage.memory import Memory
 from mapred.storage.scratch import scratch_folder
 from mapred.udf.bindings import Uses
+from mapred.udf.closure import Closure
 from mapred.udf.compiler.tiers import Compiler
 from mapred.udf.task import TaskContext
 from mapred.udf.variables import reach_of
+from mapred.udf.vectorized import batches_for
+
+Moves: TypeAlias = Literal["all", "unchecked splits", "due calls", "nothing"]
+"""What idle ranks may take in a pass.
+
+With "unchecked splits", input splits move whatever their functions read. "due calls" is for a pass that may end early,
+so that only the calls move which it is sure to make.
+"""
 
 
 @dataclass(frozen=True)
@@ -77,14 +91,19 @@ class Job:
         self.history = History(comm, keep_all=settings.keep_steps or settings.dry_run)
         self.progress = Progress(settings.terminal)
         self.compiler = Compiler(settings.compile, self.memory, self.progress, comm.poll)
-        self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler)
+        self.unreported: dict[Source, str] = {}
+        """The inputs being read whose bad records have yet to be reported."""
+        counts = SideCounts(self.counters, self.unreported)
+        self.scheduler = Scheduler(comm, self.memory, self.history.timeline, counts, _examine)
+        self.compiler.compiling = self.scheduler.paused
+        self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler, self.scheduler)
+        self.batches = 1 if self.moves() == "nothing" else batches_for(comm.size)
+        """How many batches a slow function that takes those should get on each rank, at least."""
         self.uses = Uses()
         self._hash_alike = hash_alike()
         self.iterating = False
         self.dataset_method = ""
         """The collective method of a dataset that is running, if any."""
-        self.unreported: dict[Source, str] = {}
-        """The inputs being read whose bad records have yet to be reported."""
         self._runs: dict[str, int] = {}
         self._appends = 0
         self._warned: set[str] = set()
@@ -98,7 +117,14 @@ class Job:
 
     @property
     def steps(self) -> list[Step]:
-        return self.history.steps
+        return [step for step in self.history.steps if not step.is_pass]
+
+    def moves(self, balancer: str | None = None) -> Moves:
+        """What idle ranks may take under a balancer, by default the job's."""
+        chosen = BALANCERS[balancer or self.settings.balancer]
+        if not chosen.is_dynamic or self.comm.size == 1 or self.settings.most_records is not None:
+            return "nothing"
+        return "all" if chosen.checks_functions else "unchecked splits"
 
     @contextmanager
     def call(self, name: str) -> Iterator[None]:
@@ -115,6 +141,7 @@ class Job:
             self.unreported.clear()
             raise
         finally:
+            self.scheduler.reset()
             self.progress.begin("", 0, "")
 
     def before_work(self) -> None:
@@ -132,6 +159,7 @@ class Job:
         self._warn_of_scratch(spilled() and self._scratch_in_ram)
         self._report_bad_records(bad_records().tolist())
         share_counters()
+        self.scheduler.reset()
 
     @contextmanager
     def step(self, name: str, balancer: str) -> Iterator[Step]:
@@ -139,8 +167,19 @@ class Job:
         self._runs[name] = self._runs.get(name, 0) + 1
         spilled = self.memory.spilled
         with self.history.recording(name, balancer) as step:
+            scheduling = balancer if balancer in BALANCERS else self.settings.balancer
+            step.static_balancer = "" if BALANCERS[scheduling].is_dynamic else scheduling
             yield step
             step.mine["spilled_bytes"] = self.memory.spilled - spilled
+            step.obstacle = self.scheduler.take_obstacle()
+
+    @contextmanager
+    def map_pass(self, name: str, pinned: str) -> Iterator[None]:
+        """Collective: record a pass that feeds no step, but an action or a cache."""
+        with self.step(name, self.settings.balancer) as step, step.phase("map"):
+            step.is_pass = True
+            step.pinned = pinned
+            yield
 
     @contextmanager
     def sending(self, step: Step, phase: str) -> Iterator[None]:
@@ -197,6 +236,12 @@ class Job:
                 )
             source.bad_records = 0
         self.unreported.clear()
+
+
+def _examine(closures: Sequence[Closure], seconds: float) -> Sequence[Mobility] | None:
+    from mapred.inspection.mobility import examine  # Most jobs never need it, and it takes a while to load.
+
+    return examine(closures, seconds)
 
 
 def _is_in_ram(scratch: Path | None) -> bool:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from typing import TypeAlias, TypeVar
 
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import Column
 from mapred.errors import UsageError
-from mapred.execution.job import Job
-from mapred.execution.scan import Branch, LocalInput, Scan, SplitInput, Stage
+from mapred.execution.chain import Stage, closures_of
+from mapred.execution.job import Job, Moves
+from mapred.execution.scan import Branch, LocalInput, SplitInput, scan
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
+from mapred.udf.closure import bind_alike
 
 T = TypeVar("T")
 Input: TypeAlias = LocalInput | SplitInput
@@ -25,6 +28,21 @@ class StageFactory(ABC):
 
     @abstractmethod
     def open(self) -> Stage: ...
+
+    @property
+    def function_name(self) -> str:
+        """That of the user's function that it calls, if any."""
+        return ""
+
+
+class EngineStage(StageFactory):
+    """A stage that is a function of the engine's. If it `is_local`, that keeps something on its rank."""
+
+    def __init__(self, results: Callable[[Chunk], Iterator[Chunk]], *, is_local: bool = False) -> None:
+        self._stage = Stage(lambda chunk, _: results(chunk), is_local=is_local)
+
+    def open(self) -> Stage:
+        return self._stage
 
 
 class Pipeline:
@@ -38,7 +56,7 @@ class Pipeline:
         datatype: DataType,
         parts: tuple[Part, ...],
         producer: str = "the dataset holds",
-        stage: Stage | StageFactory | None = None,
+        stage: StageFactory | None = None,
     ) -> None:
         self.datatype = datatype
         self.producer = producer
@@ -47,10 +65,10 @@ class Pipeline:
         self._stage = stage
 
     @staticmethod
-    def of(datatype: DataType, store: Store, producer: str = "the dataset holds") -> Pipeline:
-        return Pipeline(datatype, (LocalInput(store, store.nbytes),), producer)
+    def of(datatype: DataType, store: Store, producer: str = "the dataset holds", pinned: str = "") -> Pipeline:
+        return Pipeline(datatype, (LocalInput(store, store.nbytes, pinned),), producer)
 
-    def then(self, stage: Stage | StageFactory, datatype: DataType, producer: str) -> Pipeline:
+    def then(self, stage: StageFactory, datatype: DataType, producer: str) -> Pipeline:
         return Pipeline(datatype, (self,), producer, stage)
 
     def union(self, other: Pipeline) -> Pipeline:
@@ -64,7 +82,9 @@ class Pipeline:
         def cast(chunk: Chunk) -> Iterator[Chunk]:
             yield Chunk(wanted.cast(given, chunk.column), chunk.origin)
 
-        return Pipeline(wanted, (self, other if given == wanted else other.then(cast, wanted, "")), self.producer)
+        return Pipeline(
+            wanted, (self, other if given == wanted else other.then(EngineStage(cast), wanted, "")), self.producer
+        )
 
     @property
     def store(self) -> Store | None:
@@ -73,7 +93,20 @@ class Pipeline:
             return None
         return _store_of(self._parts[0])
 
-    def pending_stages(self) -> list[Stage | StageFactory]:
+    @property
+    def pinned(self) -> str:
+        """Why the work on some of its records must stay on their rank, if it must."""
+        return max((input.pinned for input, _ in self._inputs(lambda stage: None)), default="")
+
+    def recorded(self, job: Job, action: str) -> AbstractContextManager[object]:
+        """Collective: a block in which an action runs this pipeline. It is recorded, unless it has no work."""
+        names = [stage.function_name for stage in self.pending_stages() if stage.function_name]
+        reads_input = any(isinstance(input, SplitInput) for input, _ in self._inputs(lambda stage: None))
+        if not (names or reads_input or action == "write"):
+            return nullcontext()
+        return job.map_pass(f"{action} after {names[-1]}" if names else action, self.pinned)
+
+    def pending_stages(self) -> list[StageFactory]:
         """The stages that a pass would run, each once, in the order in which it would first come to them."""
         return list(dict.fromkeys(stage for _, stages in self._inputs(lambda stage: stage) for stage in stages))
 
@@ -87,41 +120,36 @@ class Pipeline:
         if self.store is not None:
             return self
         store = Store(job.memory)
-        # What is stored already is shared and not copied, so a dataset that grows by union costs only its new rows.
-        for earlier, branches in groupby(self._branches(), _stored_rows):
-            if earlier is None:
-                store.extend_joined(_own_columns(job, list(branches), "cache", self.datatype))
-                continue
-            job.checkpointer.note_read(earlier)
-            for _ in branches:
-                store.share(earlier)
-        return Pipeline.of(self.datatype, store, self.producer)
+        with self.recorded(job, "cache"):
+            # What is stored already is shared and not copied, so a dataset that grows by union costs only its new rows.
+            for earlier, branches in groupby(self._branches(), _stored_rows):
+                if earlier is None:
+                    store.extend_joined(_scan(job, list(branches), "cache", job.moves()))
+                    continue
+                job.checkpointer.note_read(earlier)
+                for _ in branches:
+                    store.share(earlier)
+        return Pipeline.of(self.datatype, store, self.producer, self.pinned)
 
     def stored(self, job: Job, task: str) -> Store:
         """Collective: this rank's records, at no cost if they are already stored."""
         columns = self.columns(job, task)
         return Store(job.memory, columns) if self.store is None else self.store
 
-    def columns(self, job: Job, task: str, *, to_the_end: bool = True) -> Iterator[Column]:
-        """Collective: this rank's records, in order. With `to_the_end`, all ranks must read them all."""
-        if to_the_end:
-            return _own_columns(job, self._branches(), task, self.datatype)
-        return _scan(job, self._branches(), task).own()
+    def columns(self, job: Job, task: str, moves: Moves | None = None) -> Iterator[Column]:
+        """Collective: this rank's records, in order. By default, what `moves` is up to the job's balancer.
 
-    def in_any_order(self, job: Job, task: str, balancer: str | None = None) -> Iterator[Column]:
-        """Collective: each record on some rank, which under the steal balancer is whichever had time to map it.
-
-        All ranks must read them to the end.
+        Unless that is "due calls" or "nothing", all ranks must read to the end before the next collective.
         """
-        branches = self._branches()
-        scan = _scan(job, branches, task)
-        return scan.own_and_stolen() if _can_steal(job, branches, balancer or job.settings.balancer) else scan.own()
+        return _scan(job, self._branches(), task, moves or job.moves())
 
     def _branches(self) -> list[Branch]:
         """Each input, with its stages opened for one pass."""
-        return [Branch(source, stages) for source, stages in self._inputs(_opened)]
+        branches = [Branch(source, stages) for source, stages in self._inputs(lambda stage: stage.open())]
+        bind_alike([closure for branch in branches for closure in closures_of(branch.stages)])
+        return branches
 
-    def _inputs(self, change: Callable[[Stage | StageFactory], T]) -> Iterator[tuple[Input, tuple[T, ...]]]:
+    def _inputs(self, change: Callable[[StageFactory], T]) -> Iterator[tuple[Input, tuple[T, ...]]]:
         """Each input, with `change(stage)` for its stages. The inputs of a union share the stages that follow it."""
         pending: list[tuple[Part, tuple[T, ...]]] = [(self, ())]  # Recursion would limit the number of stages.
         while pending:
@@ -134,10 +162,6 @@ class Pipeline:
             pending += [(inner, stages) for inner in reversed(part._parts)]
 
 
-def _opened(stage: Stage | StageFactory) -> Stage:
-    return stage.open() if isinstance(stage, StageFactory) else stage
-
-
 def _store_of(part: Part) -> Store | None:
     return part.columns if isinstance(part, LocalInput) and isinstance(part.columns, Store) else None
 
@@ -147,18 +171,7 @@ def _stored_rows(branch: Branch) -> Store | None:
     return None if branch.stages else _store_of(branch.input)
 
 
-def _own_columns(job: Job, branches: list[Branch], task: str, datatype: DataType) -> Iterator[Column]:
-    scan = _scan(job, branches, task)
-    return scan.own_with_help(datatype.empty()) if _can_steal(job, branches, job.settings.balancer) else scan.own()
-
-
-def _can_steal(job: Job, branches: list[Branch], balancer: str) -> bool:
-    if balancer != "steal" or job.comm.size == 1 or job.settings.most_records is not None:
-        return False
-    return any(isinstance(branch.input, SplitInput) for branch in branches)
-
-
-def _scan(job: Job, branches: list[Branch], task: str) -> Scan:
+def _scan(job: Job, branches: list[Branch], task: str, moves: Moves) -> Iterator[Column]:
     for each in (branch.input for branch in branches):
         if isinstance(each, LocalInput):
             job.checkpointer.note_read(each.columns)
@@ -170,4 +183,4 @@ def _scan(job: Job, branches: list[Branch], task: str) -> Scan:
         if each.on_bad_record:
             job.unreported[each.source] = each.on_bad_record
     job.before_work()
-    return Scan(branches, job, task)
+    return scan(job, branches, task, moves)

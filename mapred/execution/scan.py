@@ -1,26 +1,19 @@
 """One pass over a lazy dataset on one rank: its inputs, each with the stages that its records pass through."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
-from typing import TypeAlias
-
-import numpy as np
+from functools import partial
+from itertools import chain
 
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import BATCH_BYTES, Column, coalesced
-from mapred.execution.job import Job
+from mapred.columns.column import BATCH_BYTES, Column
+from mapred.execution.chain import Chain, Stage, closures_of
+from mapred.execution.chunk_work import Mapping, Splits, StoredChunks, read_split
+from mapred.execution.job import Job, Moves
 from mapred.io.source import Source
-from mapred.shuffle import stealing
-from mapred.shuffle.exchange import Outgoing, exchange_in_order
+from mapred.scheduling.work import Work, WorkKind
 from mapred.storage.store import Store
-
-Stage: TypeAlias = Callable[[Chunk], Iterator[Chunk]]
-"""Turns a chunk that has rows into any number of such chunks. It does not communicate."""
-
-_SHORT_CHAIN = 16
-"""So many stages may each hold on to a chunk while the later ones work."""
+from mapred.udf.task import STAYS, Sharing
 
 
 @dataclass
@@ -29,6 +22,8 @@ class LocalInput:
 
     columns: Iterable[Column]
     nbytes: int
+    pinned: str = ""
+    """Why all work on them stays on this rank, if it does."""
 
 
 @dataclass
@@ -40,6 +35,7 @@ class SplitInput:
     """What is done with a bad record, as a verb, unless it is an error."""
     per_rank: int = 0
     """How many splits each rank owns, once the source is prepared."""
+    pinned = ""
 
 
 @dataclass(frozen=True)
@@ -49,124 +45,111 @@ class Branch:
     input: LocalInput | SplitInput
     stages: tuple[Stage, ...] = ()
 
-    def through_stages(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        pending = [chunks]  # What each stage has yet to pass on. Nested generators would limit their number.
-        while pending:
-            if (chunk := next(pending[-1], None)) is None:
-                pending.pop()
-            elif len(pending) > len(self.stages):
-                yield chunk
-            else:
-                results = self.stages[len(pending) - 1](chunk)
-                pending.append(results if len(pending) <= _SHORT_CHAIN else _read_ahead(results))
+
+def scan(job: Job, branches: Sequence[Branch], task: str, moves: Moves) -> Iterator[Column]:
+    """This rank's records, in order. All ranks must start it alike, but it has no collective."""
+    scans = [_BranchScan(job, branch, moves) for branch in branches]
+    job.progress.begin(task, sum(each.nbytes for each in scans), "records")
+    return chain.from_iterable(each.columns() for each in scans)
 
 
-def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """The same chunks. A stage that gives just one has ended, and let go of its input, before the next starts."""
-    ahead = deque(islice(chunks, 2))
-    while ahead:
-        yield ahead.popleft()
-    yield from chunks
-
-
-class Scan:
-    """One pass over a pipeline on one rank."""
-
-    def __init__(self, branches: Sequence[Branch], job: Job, task: str) -> None:
-        self._branches, self._job = branches, job
-        self._queue: deque[tuple[int, int, int]] = deque()
-        """The branch, number and size of each split that is yet to start."""
-        self._split = 0
-        """The one that is being read."""
-        for index, branch in enumerate(branches):
-            if isinstance(each := branch.input, SplitInput):
-                mine = range(job.comm.rank * each.per_rank, (job.comm.rank + 1) * each.per_rank)
-                self._queue += [(index, split, size) for split in mine if (size := each.source.size(split))]
-        local = sum(branch.input.nbytes for branch in branches if isinstance(branch.input, LocalInput))
-        job.progress.begin(task, local + sum(size for _, _, size in self._queue), "records")
-
-    def own(self) -> Iterator[Column]:
-        for index in range(len(self._branches)):
-            yield from self._branch(index)
-
-    def own_and_stolen(self) -> Iterator[Column]:
-        with stealing.serving(self._job.comm, self._give):
-            yield from self.own()
-            yield from self._stolen()
-
-    def own_with_help(self, empty: Column) -> Iterator[Column]:
-        """What `own` gives. Idle ranks map some of it, a branch at a time, and send the results back."""
-        waiting = self._queue
-        for index, branch in enumerate(self._branches):
-            self._queue = deque()
-            while waiting and waiting[0][0] == index:
-                self._queue.append(waiting.popleft())
-            if isinstance(branch.input, SplitInput):
-                yield from self._branch_with_help(index, branch.input.per_rank, empty)
-            else:
-                yield from self._branch(index)
-
-    def _branch_with_help(self, index: int, per_rank: int, empty: Column) -> Iterator[Column]:
-        comm, memory = self._job.comm, self._job.memory
-        results, splits = Store(memory), []
-        with stealing.serving(comm, self._give):
-            yield from self._branch(index)  # Others steal from the back, so these come first.
-            for split, columns in groupby(self._stolen(), lambda _: self._split):
-                for column in coalesced(columns):
-                    results.append(column)
-                    splits.append(split)
-        homeward = (
-            Outgoing.to_one(comm, column, split // per_rank, split)
-            for column, split in zip(results, splits, strict=True)
-        )
-        yield from exchange_in_order(comm, memory, homeward, empty)
-
-    def _stolen(self) -> Iterator[Column]:
-        for stolen in stealing.steal(self._job.comm):
-            self._queue += zip(*stolen.view(np.int64).reshape(-1, 3).T.tolist(), strict=True)
-            self._job.progress.task.total += sum(size for _, _, size in self._queue)
-            while self._queue:
-                yield from self._branch(self._queue[0][0])
-
-    def _give(self) -> bytes:
-        """The later half of the splits that are yet to start, for an idle rank."""
-        taken = [self._queue.pop() for _ in range((len(self._queue) + 1) // 2)]
-        return np.array(taken[::-1], np.int64).tobytes()
-
-    def _branch(self, index: int) -> Iterator[Column]:
-        branch, job = self._branches[index], self._job
-        if isinstance(branch.input, LocalInput):
-            chunks = self._local(branch.input)
+class _BranchScan:
+    def __init__(self, job: Job, branch: Branch, moves: Moves) -> None:
+        self._job = job
+        self._input = branch.input
+        self._local_stages = [stage for stage in branch.stages if stage.is_local]
+        stages = [stage for stage in branch.stages if not stage.is_local]
+        self._splits: list[tuple[int, int]] = []
+        """The number and the size of each of this rank's splits."""
+        if isinstance(self._input, SplitInput):
+            self._splits = _own_splits(self._input, job.comm.rank)
+            self.nbytes = sum(size for _, size in self._splits)
+            units = len(self._splits)
         else:
-            chunks = _first(job.settings.most_records, self._splits(branch.input.source, index))
-        for chunk in branch.through_stages(chunks):
-            job.comm.poll()
+            self.nbytes = self._input.nbytes
+            units = self.nbytes // BATCH_BYTES
+        self._sharing = STAYS
+        if not self._input.pinned:
+            self._sharing = Sharing(max(1, job.batches // max(1, units)), is_movable=moves != "nothing")
+        self._work: Work | None = None
+        """All of the input, if idle ranks may take parts of it."""
+        if self._sharing.is_movable:
+            _share_calls(job, stages, moves)
+        if self._sharing.is_movable and moves != "due calls":
+            self._chain = Chain.shared(job.task, stages)
+            self._work = self._shared_input(stages, is_checked=moves == "all")
+        else:
+            self._chain = Chain(job.task, stages, {})
+
+    def _shared_input(self, stages: Sequence[Stage], *, is_checked: bool) -> Work | None:
+        task = self._job.task
+        if isinstance(self._input, SplitInput):
+            source = self._input.source
+            mapping = Mapping(task, self._chain.results)
+            closures = closures_of(stages)
+            name = f"splits for {' '.join(closure.name for closure in closures)}"
+            unpack = partial(Splits.unpacked, mapping, source)
+            kind = WorkKind(name, unpack, closures, is_call=False, is_checked=is_checked)
+            task.scheduler.share(kind)
+            return Splits(mapping, source, kind, self._splits, self._sharing)
+        if isinstance(self._input.columns, Store) and self._chain.first_kind:
+            kind, mapping = self._chain.first_kind
+            return StoredChunks(mapping, kind, self._input.columns, self._sharing)
+        return None
+
+    def columns(self) -> Iterator[Column]:
+        columns = self._mapped()
+        for stage in self._local_stages:
+            columns = _through(stage, columns)
+        for column in columns:
+            self._job.comm.poll()
+            yield column
+        self._job.progress.advance(0, 0)
+
+    def _mapped(self) -> Iterator[Column]:
+        job = self._job
+        if self._work is not None:
+            return (output.column for output in job.scheduler.results(self._work, movable=True))
+        if isinstance(self._input, LocalInput):
+            return self._from_local(self._input.columns)
+        splits = (read_split(job.task, self._input.source, *split) for split in self._splits)
+        if job.settings.most_records is not None:
+            return self._chain.results(_first(job.settings.most_records, chain.from_iterable(splits)), self._sharing)
+        return chain.from_iterable(self._chain.results(chunks, self._sharing) for chunks in splits)
+
+    def _from_local(self, columns: Iterable[Column]) -> Iterator[Column]:
+        def chunks() -> Iterator[Chunk]:
+            for column in filter(len, columns):
+                self._job.progress.advance(column.nbytes, len(column))
+                yield Chunk(column)
+
+        if isinstance(columns, Store):  # Each is cut into batches as it would be if it could move.
+            return chain.from_iterable(self._chain.results(iter([each]), self._sharing) for each in chunks())
+        return self._chain.results(chunks(), self._sharing)
+
+
+def _own_splits(input: SplitInput, rank: int) -> list[tuple[int, int]]:
+    numbers = range(rank * input.per_rank, (rank + 1) * input.per_rank)
+    sizes = map(input.source.size, numbers)
+    return [(number, size) for number, size in zip(numbers, sizes, strict=True) if size]
+
+
+def _share_calls(job: Job, stages: Sequence[Stage], moves: Moves) -> None:
+    for stage in stages:
+        if stage.kind and (stage.is_eager or moves != "due calls"):
+            job.scheduler.share(stage.kind)
+
+
+def _through(stage: Stage, columns: Iterator[Column]) -> Iterator[Column]:
+    for column in columns:
+        for chunk in stage.results(Chunk(column), STAYS):
             yield chunk.column
-        job.progress.advance(0, 0)
-
-    def _local(self, local: LocalInput) -> Iterator[Chunk]:
-        for column in filter(len, local.columns):
-            self._job.progress.advance(column.nbytes, len(column))
-            yield Chunk(column)
-
-    def _splits(self, source: Source, branch: int) -> Iterator[Chunk]:
-        progress = self._job.progress
-        while self._queue and self._queue[0][0] == branch:
-            _, self._split, left = self._queue.popleft()
-            for chunk in source.read(self._split):
-                weight = min(left, BATCH_BYTES // 2)  # About the bytes of a file that make one chunk.
-                left -= weight
-                progress.advance(weight, len(chunk.column))
-                yield chunk
-            progress.advance(left, 0)
 
 
-def _first(count: int | None, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """The first `count` rows, or with None all."""
-    if count is None:
-        yield from chunks
-        return
+def _first(count: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """The first `count` rows."""
     for column, origin in chunks:
         yield Chunk(column[:count], origin)
-        if (count := count - len(column)) <= 0:
+        count -= len(column)
+        if count <= 0:
             return

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapred.balance import planner
+from mapred.balance import BALANCERS, planner
 from mapred.balance.census import Census
 from mapred.balance.workload import Workload
 from mapred.columns.column import Column, fields_of
 from mapred.columns.grouping import Runs
-from mapred.execution.job import Job
+from mapred.execution.job import Job, Moves
 from mapred.execution.pipeline import Pipeline
 from mapred.execution.skew import local_sizes, measure_skew, warn_if_uneven
 from mapred.metrics.steps import Skew, Step
@@ -45,6 +45,10 @@ class Shuffle:
     keys: KeyEncoder
     balancer: str
 
+    @property
+    def moves(self) -> Moves:
+        return self.job.moves(self.balancer)
+
     def run(
         self,
         pipeline: Pipeline,
@@ -55,9 +59,10 @@ class Shuffle:
         partitioner: Partitioner | None = None,
     ) -> ShuffleResult:
         """Collective: `collect` and `move` one side. Under the online balancer, the two take turns."""
-        online = self.balancer == "online"
+        online = BALANCERS[self.balancer].is_pipelined
         writer = self._writer(value, combiner, flush_early=True, online=online, weigh=work.weighed)
-        mapping = self._mapping(pipeline, value, writer)
+        # Ranks that take turns have collectives in the middle of their map.
+        mapping = self._mapping(pipeline, value, writer, "nothing" if online else self.moves)
         if not online:
             self._map(mapping)
             return self.move([writer], work, remedy, partitioner)
@@ -87,7 +92,7 @@ class Shuffle:
     def collect(self, pipeline: Pipeline, value: DataType, *, flush_early: bool = False) -> ShuffleWriter:
         """Collective: run a pipeline of pairs into a writer, with its values as this type."""
         writer = self._writer(value, None, flush_early)
-        self._map(self._mapping(pipeline, value, writer))
+        self._map(self._mapping(pipeline, value, writer, self.moves))
         return writer
 
     def _writer(self, value: DataType, combiner: Combiner | None, flush_early: bool, **modes: bool) -> ShuffleWriter:
@@ -98,10 +103,11 @@ class Shuffle:
         cache = job.cache_for(step)
         return ShuffleWriter(empty, job.memory, cache, combiner, tally, flush_early=flush_early, **modes)
 
-    def _mapping(self, pipeline: Pipeline, value: DataType, writer: ShuffleWriter) -> Iterator[None]:
+    def _mapping(self, pipeline: Pipeline, value: DataType, writer: ShuffleWriter, moves: Moves) -> Iterator[None]:
         """Adds a chunk of pairs to the writer each time that it is advanced, and at last closes the writer."""
         step, (given_key, given_value) = self.step, pipeline.datatype.children
-        for keys, values in map(fields_of, pipeline.in_any_order(self.job, f"{step.name}: map", self.balancer)):
+        step.pinned = step.pinned or pipeline.pinned
+        for keys, values in map(fields_of, pipeline.columns(self.job, f"{step.name}: map", moves)):
             with step.phase("group"):
                 writer.add(self.encoded(given_key, keys), value.cast(given_value, values))
             yield

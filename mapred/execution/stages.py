@@ -10,14 +10,15 @@ import numpy as np
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import Struct, array_of, fields_of
 from mapred.errors import UsageError
+from mapred.execution.chain import Stage
 from mapred.execution.pipeline import Pipeline, StageFactory
-from mapred.execution.scan import Stage
 from mapred.types.datatype import DataType
 from mapred.types.records import StructType, pair_of
 from mapred.udf import origins
-from mapred.udf.bindings import Binding, Use, with_bindings
+from mapred.udf.bindings import Use
 from mapred.udf.functions import Mapper
-from mapred.udf.mapper import MapperRunner
+from mapred.udf.mapper import MapperPass, MapperRunner
+from mapred.udf.task import Sharing
 
 
 class LazyStage(StageFactory):
@@ -28,12 +29,6 @@ class LazyStage(StageFactory):
     """How a message introduces that type, unless it is as before."""
     function: object = None
     """The user's function, as it was given."""
-
-    @abstractmethod
-    def results(self, chunk: Chunk) -> Iterator[Chunk]: ...
-
-    def open(self) -> Stage:
-        return self.results
 
     @property
     def definition(self) -> list[object]:
@@ -49,12 +44,16 @@ class UserStage(LazyStage):
         self._runner = runner
         self._use = use
 
-    def open(self) -> Stage:
-        bindings = [*self._use.kept(), *self._runner.side_inputs_for_pass()]
-        return partial(self._bound_results, bindings) if bindings else self.results
+    @abstractmethod
+    def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]: ...
 
-    def _bound_results(self, bindings: list[Binding], chunk: Chunk) -> Iterator[Chunk]:
-        return with_bindings(bindings, self.results(chunk))
+    def open(self) -> Stage:
+        calls = self._runner.open(self._use.kept())
+        return Stage(partial(self.results, calls), calls.kind, is_eager=self._runner.is_eager)
+
+    @property
+    def function_name(self) -> str:
+        return self._runner.name
 
     @property
     def definition(self) -> list[object]:
@@ -69,8 +68,8 @@ class Map(UserStage):
         self.datatype = runner.types.gives.datatype
         self.producer = f"{runner.name} {'yields' if isinstance(function, Mapper) else 'gives'}"
 
-    def results(self, chunk: Chunk) -> Iterator[Chunk]:
-        return self._runner(chunk)
+    def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
+        return calls.results(chunk, sharing)
 
 
 class Filter(UserStage):
@@ -80,8 +79,8 @@ class Filter(UserStage):
         super().__init__(function, runner, use)
         self.datatype = runner.given
 
-    def results(self, chunk: Chunk) -> Iterator[Chunk]:
-        rows = np.flatnonzero(array_of(self._runner.column(chunk)))
+    def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
+        rows = np.flatnonzero(array_of(calls.column(chunk, sharing)))
         if len(rows) == len(chunk.column):
             yield chunk
         elif len(rows):
@@ -96,8 +95,8 @@ class KeyBy(UserStage):
         super().__init__(function, runner, use)
         self.datatype = pair_of(runner.types.gives.datatype, runner.given)
 
-    def results(self, chunk: Chunk) -> Iterator[Chunk]:
-        for rows, keys in self._runner.aligned(chunk):
+    def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
+        for rows, keys in calls.aligned(chunk, sharing):
             origin = chunk.origin and origins.starting_at(chunk.origin, rows.start)
             yield Chunk(Struct(keys, chunk.column[rows]), origin)
 
@@ -114,5 +113,8 @@ class Half(LazyStage):
         self.name, self.producer, self._position = name, f"{name} gives", int(name == "values")
         self.datatype = pairs.datatype.children[self._position]
 
-    def results(self, chunk: Chunk) -> Iterator[Chunk]:
+    def open(self) -> Stage:
+        return Stage(self._results)
+
+    def _results(self, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
         yield Chunk(fields_of(chunk.column)[self._position], chunk.origin)

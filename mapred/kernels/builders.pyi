@@ -4,6 +4,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mapred.kernels.work_range import WorkRange
+
 class Builder:
     """Buffers that values are copied into as they come. Any value not of the trusted type goes through Python."""
 
@@ -49,14 +51,27 @@ class RowLoop:
     """Moves `results` (or, if `many`, all that each yields) into a builder, calling `poll` every few milliseconds."""
 
     def __init__(
-        self, results: Iterator[Any], many: bool, builder: Builder, poll: Callable[[], object], traced: bool
-    ) -> None: ...
+        self,
+        results: Iterator[Any],
+        many: bool,
+        builder: Builder,
+        poll: Callable[[], object],
+        traced: bool,
+        unstarted: WorkRange | None = None,
+        most: int = 0,
+    ) -> None:
+        """With `unstarted`, it claims an item there before each result, and takes no more than `most`."""
+
+    @property
+    def ran_out(self) -> bool:
+        """Whether `results` has raised StopIteration."""
+
     @property
     def position(self) -> int:
         """The index of the result being taken."""
 
     def fill(self, limit: int) -> bool:
-        """Move about `limit` bytes. False once the results have run out, or `poll` has returned true."""
+        """Move about `limit` bytes. False once there are no more results to take, or `poll` has returned true."""
 
     def take_sources(self) -> NDArray[np.int64]:
         """If `traced`, the position that each value since the last call came from."""

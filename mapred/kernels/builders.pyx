@@ -13,6 +13,8 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 from posix.time cimport clock_gettime, timespec
 
+from mapred.kernels.work_range cimport WorkRange
+
 cdef extern from *:
     """
     #ifdef CLOCK_MONOTONIC_COARSE  /* Good to a few milliseconds, and several times cheaper. */
@@ -224,9 +226,14 @@ cdef class RowLoop:
     cdef Buffer sources
     cdef bint many
     cdef double next_poll
+    cdef WorkRange unstarted
+    cdef int64_t most
     cdef readonly int64_t position
+    cdef readonly bint ran_out
 
-    def __init__(self, results, bint many, Builder builder, poll, bint traced):
+    def __init__(self, results, bint many, Builder builder, poll, bint traced, WorkRange unstarted=None, int64_t most=0):
+        self.unstarted = unstarted
+        self.most = most
         self.results, self.many, self.builder, self.poll = results, many, builder, poll
         self.sources = Buffer() if traced else None
         self.position = -1
@@ -246,8 +253,10 @@ cdef class RowLoop:
                     if size >= limit:
                         return True
                 self.pending = None
-            time = now()
             self.position += 1
+            if self.unstarted is not None and not (self.position < self.most and self.unstarted.claim_next()):
+                return False
+            time = now()
             if time >= self.next_poll:
                 self.next_poll = time + POLL_SECONDS
                 if self.poll():
@@ -255,6 +264,7 @@ cdef class RowLoop:
             try:
                 result = next(self.results)
             except StopIteration:
+                self.ran_out = True
                 return False
             if self.many:
                 self.pending = iter(result)

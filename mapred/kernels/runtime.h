@@ -13,7 +13,8 @@ typedef struct { word text, size, characters, row; } Length;
 
 typedef struct {
     word top, end, base;        /* The arena, which is emptied for each record. */
-    word row;                   /* The record at hand. */
+    word row;                   /* The record at hand, */
+    word stop;                  /* and the one that the run ends before. A WorkRange lowers this. */
     word odd_rows;              /* How many records were left to the interpreter. */
     word place;                 /* Where in the source the last of those was given up. */
     word results[2];

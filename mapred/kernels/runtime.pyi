@@ -4,6 +4,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mapred.kernels.work_range import WorkRange
+
 class Runtime:
     """The memory that compiled functions work in. They call `poll` every few milliseconds."""
 
@@ -19,10 +21,12 @@ class Runtime:
         start: int,
         stop: int,
         calls: list[tuple[Callable[..., Any], bytes, bytes]],
+        unstarted: WorkRange,
     ) -> tuple[int, int, int]:
         """Call machine code. Gives the row it stopped before, how many rows it gave up, and where it last did.
 
         `calls` has the Python functions that it may call, with the letters of their arguments and result.
+        The row `start` is the item that was last claimed in `unstarted`, and the code claims the later ones there.
         """
 
 def address_of(data: bytes | NDArray[Any]) -> int: ...

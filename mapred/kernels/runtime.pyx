@@ -18,12 +18,14 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcmp, memcpy, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+from mapred.kernels.work_range cimport WorkRange
+
 ctypedef int64_t word
 
 cdef extern from "runtime.h":
     enum: FAILED
     ctypedef struct State:
-        word top, end, base, row, odd_rows, place
+        word top, end, base, row, stop, odd_rows, place
         word results[2]
         void* owner
     ctypedef struct List:
@@ -61,7 +63,7 @@ cdef extern from *:
     Routine* routines
     void table_index(Table* table)
 
-ctypedef word (*Entry)(State* state, word parameters, word start, word stop) noexcept
+ctypedef word (*Entry)(State* state, word parameters, word start) noexcept
 
 cdef double POLL_SECONDS = 0.002
 cdef word RESIDENT_BYTES = 1 << 20  # Of the arena. What a large record touched beyond this goes back to the system.
@@ -85,12 +87,18 @@ cdef class Runtime:
     def row(self):
         return self.state.row
 
-    def run(self, word entry, word[::1] parameters, word start, word stop, list calls):
+    def run(self, word entry, word[::1] parameters, word start, word stop, list calls, WorkRange unstarted):
         cdef State* state = &self.state
         memset(state, 0, sizeof(State))
         state.base, state.end, state.owner = self.base, self.base + len(self.arena), <void*>self
         self.calls = calls
-        stop = (<Entry>entry)(state, <word>&parameters[0], start, stop)
+        unstarted.shift = unstarted._start - 1 - start
+        state.row = start
+        state.stop = min(stop, unstarted.stop - unstarted.shift)
+        unstarted.running = &state.row
+        stop = (<Entry>entry)(state, <word>&parameters[0], start)
+        unstarted.running = NULL
+        unstarted._start = unstarted.shift + max(stop, start + 1)
         self.arena.madvise(mmap.MADV_DONTNEED, RESIDENT_BYTES)
         error, self.error = self.error, None
         if error is not None:

@@ -41,6 +41,10 @@ class Counters:
     def values(self) -> dict[str, int]:
         return {name: counter.value for name, counter in self._by_name.items()}
 
+    def unshared(self) -> dict[str, int]:
+        """What this rank has added to each counter since the ranks last shared them."""
+        return {name: counter._unshared for name, counter in self._by_name.items()}
+
     def share(self, comm: Communicator) -> None:
         """Collective: take in what all ranks have added."""
         self.start_sharing(comm)()

@@ -1,16 +1,18 @@
 """The record of a job's steps, which rank 0 gathers from all ranks."""
 
+import json
 import resource
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
 from mapred.comm.communicator import Communicator
 from mapred.metrics.series import Series, by_name
-from mapred.metrics.steps import MEASURES, PHASES, STATS_FORMAT, Step
+from mapred.metrics.steps import MEASURES, PHASES, SCHEDULING, STATS_FORMAT, Step
+from mapred.metrics.timeline import SLOTS, Timeline
 
 _KEPT_BYTES = 4 << 20
 _STEP_BYTES = 4 << 10  # What a step's own objects take, beside its numbers.
@@ -18,8 +20,13 @@ _STEP_BYTES = 4 << 10  # What a step's own objects take, beside its numbers.
 
 class History:
     def __init__(self, comm: Communicator, keep_all: bool) -> None:
-        self._comm, self._keep_all, self._start = comm, keep_all, time.perf_counter()
-        self._room = max(1, _KEPT_BYTES // (_STEP_BYTES + 8 * comm.size * len(MEASURES + PHASES)))
+        self._comm = comm
+        self._keep_all = keep_all
+        self.timeline = Timeline()
+        comm.agreement.waiting = partial(self.timeline.state, "idle")
+        self._explained: set[str] = set()
+        """The names of the steps whose obstacle rank 0 has been told of."""
+        self._room = max(1, _KEPT_BYTES // (_STEP_BYTES + 8 * comm.size * len(MEASURES + PHASES + SCHEDULING)))
         self.waiting: list[Step] = []
         """The steps that have ended, and are yet to be gathered."""
         self.steps: list[Step] = []
@@ -28,14 +35,20 @@ class History:
         """On rank 0, all steps, added up."""
         self.seconds, self.peak_memory = 0.0, np.zeros(0, np.int64)
         """On rank 0 after `close`, the job's time, and the most bytes that each rank has had resident."""
+        self.idle_seconds = np.zeros(0)
+        self.shares = np.zeros((0, 2, SLOTS), np.uint8)
+        """On rank 0 after `close`, each rank's idle time, and the `shares` of its timeline."""
 
     @contextmanager
     def recording(self, name: str, balancer: str) -> Iterator[Step]:
-        """A step whose phases leave out the time that this rank waits for the others."""
-        agreement = self._comm.agreement
-        step = Step(name, balancer, start=self._now(), clock=lambda: time.perf_counter() - agreement.waited)
-        yield step
-        step.end = self._now()
+        """A step whose phases leave out the time in which this rank waits for others or helps them."""
+        timeline = self.timeline
+        step = Step(name, balancer, start=timeline.now(), clock=timeline.busy_seconds)
+        busy = timeline.busy_seconds()
+        with timeline.measuring() as effort:
+            yield step
+        step.end = timeline.now()
+        step.mine.update(vars(effort), elapsed=step.end - step.start, busy=timeline.busy_seconds() - busy)
         self.waiting.append(step)
 
     @property
@@ -48,17 +61,34 @@ class History:
         steps, self.waiting = self.waiting, []
         if not self._keep_all:
             del self.steps[: max(0, len(self.steps) + len(steps) - self._room)]
+        obstacles = {step.name: step.obstacle for step in steps if step.obstacle and step.name not in self._explained}
+        has_obstacles = self._comm.iany(bool(obstacles))
         figures = self._comm.gather(np.array([list(step.mine.values()) for step in steps], np.float64))
+        if has_obstacles():
+            self._share_obstacles(steps, obstacles)
         if self._comm.rank == 0:
             for step, rows in zip(steps, figures.transpose(1, 2, 0), strict=True):
                 step.ranks = dict(zip(step.mine, rows.copy(), strict=True))
             self.series = by_name(steps, self.series)
             self.steps += steps
 
+    def _share_obstacles(self, steps: list[Step], mine: dict[str, str]) -> None:
+        """Collective: give each step the obstacle that some rank has met in it."""
+        obstacles: dict[str, str] = {}
+        for data in dict.fromkeys(self._comm.allgather_bytes(json.dumps(mine).encode())):
+            obstacles |= json.loads(data)
+        for step in steps:
+            step.obstacle = obstacles.get(step.name, "")
+        self._explained.update(obstacles)
+
     def close(self) -> None:
         """Collective: take the figures of the job as a whole."""
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        self.peak_memory, self.seconds = self._comm.gather(np.array([peak]))[:, 0], self._now()
+        figures = self._comm.gather(np.array([peak, self.timeline.seconds["idle"]]))
+        self.peak_memory = figures[:, 0].astype(np.int64)
+        self.idle_seconds = figures[:, 1]
+        self.seconds = self.timeline.now()
+        self.shares = self._comm.gather(self.timeline.shares(self.seconds))
 
     def stats(self) -> dict[str, object]:
         """The content of the stats file."""
@@ -67,8 +97,7 @@ class History:
             "ranks": self._comm.size,
             "seconds": round(self.seconds, 6),
             "peak_memory_bytes": self.peak_memory.tolist(),
-            "steps": [step.stats() for step in self.steps],
+            "idle_seconds": self.idle_seconds.round(6).tolist(),
+            "steps": [step.stats() for step in self.steps if not step.is_pass],
+            "passes": [step.stats() for step in self.steps if step.is_pass],
         }
-
-    def _now(self) -> float:
-        return time.perf_counter() - self._start

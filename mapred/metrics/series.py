@@ -12,6 +12,13 @@ class Series:
         self.name, self.balancer = first.name, first.balancer
         self.runs: list[list[float]] = []
         """For each run, the seconds of the slowest rank in each phase."""
+        self.is_pass = first.is_pass
+        self.static_balancer = first.static_balancer
+        self.elapsed = 0.0
+        self.best = 0.0
+        """The seconds of all runs, and the least that they could have been."""
+        self.pinned = ""
+        self.obstacle = ""
         self.reused = 0
         self.worst = first
         """The run in which the fullest rank was furthest over the mean."""
@@ -25,6 +32,10 @@ class Series:
     def add(self, step: Step) -> None:
         skew = step.skew
         self.runs.append([float(step.ranks[phase].max()) for phase in PHASES])
+        self.elapsed += step.seconds
+        self.best += step.best_seconds
+        self.pinned = self.pinned or step.pinned
+        self.obstacle = self.obstacle or step.obstacle
         self.reused += step.plan_reused
         self.worst = max(self.worst, step, key=lambda step: float(step.load.max() - step.load.mean()))
         forecasts = filter(None, (self.forecast, skew.forecast))
@@ -35,8 +46,15 @@ class Series:
 
     @property
     def title(self) -> str:
+        if self.is_pass:
+            return f"{self.name} ({len(self.runs)} times)" if len(self.runs) > 1 else self.name
         times = f", {len(self.runs)} times, {self.reused} with a reused plan" if len(self.runs) > 1 else ""
         return f"{self.name} ({self.balancer}{times})"
+
+    @property
+    def over_best(self) -> float:
+        """Its time over the best possible."""
+        return max(1.0, self.elapsed / self.best) if self.best else 1.0
 
     def total(self, measure: str) -> Floats:
         """For each rank."""

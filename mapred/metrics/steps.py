@@ -13,6 +13,8 @@ Floats: TypeAlias = NDArray[np.float64]
 
 PHASES = ("map", "balance", "exchange", "group", "reduce")
 MEASURES = ("pairs", "bytes_sent", "balance_bytes", "spilled_bytes", "mapped")
+SCHEDULING = ("elapsed", "busy", "lent_seconds", "longest_call", "moved_bytes")
+"""A rank's time in a step, the part of that spent on its own work, and the fields of that work's `Effort`."""
 STATS_FORMAT = 1
 
 
@@ -51,13 +53,21 @@ class Skew:
 
 @dataclass
 class Step:
-    """A reduce, a join or a sort. Rank 0 keeps it, with a number for each rank under every measure and phase."""
+    """A reduce, a join, a sort or a pass. Rank 0 keeps it, with each rank's figures."""
 
     name: str
     balancer: str
+    is_pass: bool = False
+    """Whether it only maps, for an action or a cache."""
+    static_balancer: str = ""
+    """The balancer that it runs under, if that lets no work move."""
+    pinned: str = ""
+    """Why some of its records must stay on their ranks, if they must."""
+    obstacle: str = ""
+    """Why an idle rank was refused some work: by this rank or, once the step is gathered, by any."""
     plan_reused: bool = False
     skew: Skew = field(default_factory=Skew)
-    mine: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*MEASURES, *PHASES), 0.0))
+    mine: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*MEASURES, *PHASES, *SCHEDULING), 0.0))
     ranks: dict[str, Floats] = field(default_factory=dict)
     start: float = 0.0
     end: float = 0.0
@@ -89,14 +99,33 @@ class Step:
             return self.ranks["mapped"]
         return self.ranks["pairs"] if self.skew.load is None else self.skew.load
 
+    @property
+    def seconds(self) -> float:
+        """Until the last rank had all its results."""
+        return float(self.ranks["elapsed"].max())
+
+    @property
+    def best_seconds(self) -> float:
+        """What it would have taken with its work spread evenly, or its longest call if that is more."""
+        work = self.ranks["busy"] + self.ranks["lent_seconds"]
+        return float(max(work.mean(), self.ranks["longest_call"].max()))
+
     def stats(self) -> dict[str, object]:
         """Its entry in the stats file."""
-        return {
+        entry = {
             "name": self.name,
-            "balancer": self.balancer,
-            "plan_reused": self.plan_reused,
             "start": round(self.start, 6),
             "end": round(self.end, 6),
+            "elapsed_seconds": round(self.seconds, 6),
+            "best_seconds": round(self.best_seconds, 6),
+            "lent_seconds": self.ranks["lent_seconds"].round(6).tolist(),
+            "moved_bytes": self.ranks["moved_bytes"].astype(np.int64).tolist(),
+        }
+        if self.is_pass:
+            return entry
+        return entry | {
+            "balancer": self.balancer,
+            "plan_reused": self.plan_reused,
             **{name: self.ranks[name].astype(np.int64).tolist() for name in MEASURES if name != "mapped"},
             "seconds": {name: self.ranks[name].round(6).tolist() for name in PHASES},
         }

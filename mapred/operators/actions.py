@@ -21,7 +21,7 @@ _OBJECT_BYTES = 1 << 10  # About what the objects around a column take.
 
 
 def count(job: Job, pipeline: Pipeline) -> int:
-    return job.comm.allreduce_sum(sum(map(len, pipeline.in_any_order(job, "count"))))
+    return job.comm.allreduce_sum(sum(map(len, pipeline.columns(job, "count"))))
 
 
 def total(job: Job, pipeline: Pipeline) -> Any:
@@ -34,7 +34,7 @@ def total(job: Job, pipeline: Pipeline) -> Any:
         ) from None
     held: list[Column] = []
     nbytes = 0
-    for column in pipeline.in_any_order(job, "sum"):
+    for column in pipeline.columns(job, "sum"):
         held.append(_added(pipeline.datatype, [column]).column)
         nbytes += held[-1].nbytes + _OBJECT_BYTES
         if nbytes > _GATHERED_BYTES:
@@ -80,7 +80,7 @@ def collect(job: Job, pipeline: Pipeline, *, local: bool = False) -> Column:
 
 def take(job: Job, pipeline: Pipeline, wanted: int) -> list[Any]:
     columns, held = [pipeline.datatype.empty()], 0
-    for column in pipeline.columns(job, "take", to_the_end=False):
+    for column in pipeline.columns(job, "take", "nothing" if job.moves() == "nothing" else "due calls"):
         columns.append(column.compact())
         if (held := held + len(column)) >= wanted:
             break

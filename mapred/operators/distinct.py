@@ -10,7 +10,7 @@ from mapred.columns.chunk import Chunk
 from mapred.columns.column import Column, Primitive, Struct
 from mapred.errors import UsageError
 from mapred.execution.job import Job
-from mapred.execution.pipeline import Pipeline
+from mapred.execution.pipeline import EngineStage, Pipeline
 from mapred.execution.stages import Half
 from mapred.operators.reduce import reduce
 from mapred.types.keys import KeyEncoder
@@ -29,7 +29,8 @@ def distinct(job: Job, pipeline: Pipeline, name: str = "distinct") -> Pipeline:
         raise UsageError(f"{name} compares records as keys, but {error}") from None
     types = ReducerTypes(record, BOOL, "groups", Result(BOOL, many=False, batched=True))
     reducer = BoundReducer(name, _one_for_each, types, Options(combinable=True))
-    store = job.checkpointer.reduce(name, datatype, lambda: reduce(job, pipeline.then(_paired, datatype, ""), reducer))
+    paired = pipeline.then(EngineStage(_paired), datatype, "")
+    store = job.checkpointer.reduce(name, datatype, lambda: reduce(job, paired, reducer))
     pairs = Pipeline.of(datatype, store)
     return pairs.then(Half("keys", pairs), record, pipeline.producer)
 

@@ -11,7 +11,7 @@ from mapred.columns.column import Column, Primitive, Struct, fields_of
 from mapred.columns.group_ids import KeyTable
 from mapred.errors import BadValue, UsageError, brief
 from mapred.execution.job import Job
-from mapred.execution.pipeline import Pipeline
+from mapred.execution.pipeline import EngineStage, Pipeline
 from mapred.execution.scan import LocalInput
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.cogroup import require_sides
@@ -37,12 +37,18 @@ def join(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, null
     """Collective: the pairs of `left` matched by key with those of `right`, as the kind of join `how` says."""
     matcher = _matcher(left, right, how, default, nulls_match)
     keys, unmatched = KeyEncoder(matcher.key.given), Store(job.memory)
-    left, right = (_matchable(pipeline, side, matcher, unmatched) for side, pipeline in enumerate([left, right]))
+    sides = [left, right]
+    left, right = (_matchable(pipeline, side, matcher, unmatched) for side, pipeline in enumerate(sides))
+    set_aside = max((new.pinned for new, old in zip([left, right], sides, strict=True) if new is not old), default="")
     with job.step("join", job.settings.balancer) as step:
         shuffle = Shuffle(job, step, keys, job.settings.balancer)
         right = right if matcher.kind.right_values else _keys_alone(shuffle, right)
         matched = _matched(shuffle, matcher, left, right, unmatched)
-    parts = tuple(LocalInput(rows, rows.nbytes) for rows in (matched, unmatched))
+    # The left side of a lookup is not shuffled, and neither are the pairs that can match nothing.
+    parts = (
+        LocalInput(matched, matched.nbytes, left.pinned if isinstance(matched, LookupJoin) else ""),
+        LocalInput(unmatched, unmatched.nbytes, set_aside),
+    )
     return Pipeline(matcher.datatype, parts, "the join gives")
 
 
@@ -92,7 +98,7 @@ def _matchable(pipeline: Pipeline, side: int, matcher: Matcher, unmatched: Store
         if len(values):
             yield Chunk(Struct(wanted.cast(narrow, narrow_keys), values))
 
-    return pipeline.then(stage, pair_of(wanted, value), pipeline.producer)
+    return pipeline.then(EngineStage(stage, is_local=True), pair_of(wanted, value), pipeline.producer)
 
 
 def _keys_alone(shuffle: Shuffle, pipeline: Pipeline) -> Pipeline:
@@ -109,7 +115,7 @@ def _keys_alone(shuffle: Shuffle, pipeline: Pipeline) -> Pipeline:
             firsts = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(known - 1, group_ids))))
             yield Chunk(Struct(keys[firsts], Primitive(np.broadcast_to(True, len(firsts)))))
 
-    return pipeline.then(stage, pair_of(shuffle.keys.datatype, BOOL), pipeline.producer)
+    return pipeline.then(EngineStage(stage, is_local=True), pair_of(shuffle.keys.datatype, BOOL), pipeline.producer)
 
 
 def _matched(
@@ -126,7 +132,7 @@ def _matched(
             lefts = left.stored(job, "join: map")
         if found := look_up(shuffle, matcher, lefts, rights, unmatched):
             return found
-        left = Pipeline.of(left.datatype, lefts)
+        left = Pipeline.of(left.datatype, lefts, pinned=left.pinned)
     if isinstance(rights, RightSide):
         rights = _collected(shuffle, right.datatype, rights.drain())
     writers = [shuffle.collect(left, matcher.left.given, flush_early=True), rights]
@@ -136,7 +142,7 @@ def _matched(
 
 def _read_right(shuffle: Shuffle, right: Pipeline, must_be_unique: bool) -> RightSide | ShuffleWriter:
     """Collective: this rank's right pairs as they came or, once it is clear that no lookup will do, in a writer."""
-    columns = right.in_any_order(shuffle.job, "join: map", shuffle.balancer)
+    columns = right.columns(shuffle.job, "join: map")
     held, sample, sampled = RightSide(), KeyTable(shuffle.keys.empty()), 0
     with shuffle.step.phase("map"):
         for column in filter(len, columns):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapred.balance import BALANCERS
 from mapred.columns.column import (
     Bools,
     Column,
@@ -143,8 +144,8 @@ class Recording:
 
 
 def may_broadcast_repeats(shuffle: Shuffle) -> bool:
-    """Whether a right side with repeated keys may be broadcast. A job that names or compares balancers wants a plan."""
-    return shuffle.balancer == "auto" and not shuffle.job.settings.dry_run
+    """Whether a right side with repeated keys may be broadcast. A job that tries or compares planners wants a plan."""
+    return BALANCERS[shuffle.balancer].planner == "auto" and not shuffle.job.settings.dry_run
 
 
 def look_up(shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: RightSide, unmatched: Store) -> LookupJoin | None:

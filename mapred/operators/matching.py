@@ -8,6 +8,7 @@ import numpy as np
 
 from mapred.columns.column import BATCH_BYTES, Column, Indices, Ints, Struct, concat
 from mapred.columns.group_ids import GroupIds, take
+from mapred.columns.weights import mean_row_bytes
 from mapred.kernels.aggregate import match
 from mapred.types.datatype import DataType
 from mapred.types.records import pair_of
@@ -84,7 +85,7 @@ class Matcher:
         of its one right value, or -1 to leave it out.
         """
         lefts = self._absent(0, len(group_ids)) if lefts is None else self.left(lefts)
-        most = max(1, 2 * BATCH_BYTES // (row_bytes(keys) + row_bytes(lefts) + row_bytes(rights)))
+        most = max(1, 2 * BATCH_BYTES // sum(map(mean_row_bytes, (keys, lefts, rights))))
         for rows, matches in _matches(group_ids, rights, spans, most):
             matched_keys = take(keys, group_ids[rows]) if by_group else keys[rows]
             yield from self._rows(self.key(matched_keys), lefts[rows], matches)
@@ -118,11 +119,3 @@ def _matches(group_ids: GroupIds, rights: Column, spans: Ints | None, most: int)
     while row < len(group_ids):
         left_rows, right_rows, row, done = match(group_ids, spans, row, done, most)
         yield left_rows, rights[right_rows]
-
-
-def row_bytes(column: Column) -> int:
-    """The mean size of a row, judged by a few."""
-    if width := column.width:
-        return width
-    sample = column[:: len(column) // 256 + 1]
-    return max(1, sample.nbytes // max(1, len(sample)))

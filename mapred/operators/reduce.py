@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mapred.balance import BALANCERS
 from mapred.balance.workload import Floats, Sizes, Workload
 from mapred.batch.batch import Batch
 from mapred.columns.column import Column, Struct, concat, fields_of
@@ -18,7 +19,6 @@ from mapred.execution.pipeline import Pipeline
 from mapred.execution.shuffle import Shuffle, ShuffleResult
 from mapred.metrics.steps import Step
 from mapred.operators.quantile import quantile_from_disk
-from mapred.operators.stealing import StealingReducer
 from mapred.shuffle.exchange import redistribute
 from mapred.shuffle.plan import hash_plan
 from mapred.shuffle.reader import LargeKey, read_partitions
@@ -26,8 +26,13 @@ from mapred.shuffle.routing import Partitioner, Segments, whole_keys
 from mapred.shuffle.writer import Combiner
 from mapred.storage.store import Store
 from mapred.udf.functions import BoundReducer, Options
-from mapred.udf.reducer import ReducerRunner, Results
+from mapred.udf.reducer import ReducerRunner
+from mapred.udf.reducer_work import Results
 from mapred.udf.states import StateCombiner
+from mapred.udf.task import STAYS, Sharing
+from mapred.udf.vectorized import batches_for
+
+PLACED = "partition= has placed its records"
 
 
 def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
@@ -42,6 +47,8 @@ def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
             combiner: Combiner | None = Combiner(StateCombiner(runner), reducer.types.gives.datatype)
         else:
             combiner = Combiner(runner.combine_if_in_range) if combining else None
+        sharing = _shared(job, runner, balancer)
+        runner.let_move(STAYS if pipeline.pinned or BALANCERS[balancer].is_pipelined else sharing)
         shuffled = Shuffle(job, step, runner.keys, balancer).run(
             pipeline,
             reducer.types.value,
@@ -50,9 +57,19 @@ def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
             _remedy(options),
             _by_partition(runner, job.comm.size) if options.partition else None,
         )
+        runner.let_move(STAYS if options.partition else sharing)
+        step.pinned = PLACED if options.partition else step.pinned
         with step.phase("reduce"):
             side = _ReduceSide(job, runner.merging if reducer.has_state else runner, step, shuffled)
-            return side.results(steal=step.balancer == "steal")
+            return side.results()
+
+
+def _shared(job: Job, runner: ReducerRunner, balancer: str) -> Sharing:
+    """Have this rank ready to reduce for others, if the balancer lets keys move. Gives how they may be divided."""
+    if job.moves(balancer) == "nothing":
+        return STAYS
+    runner.share(is_checked=BALANCERS[balancer].checks_functions)
+    return Sharing(batches_for(job.comm.size), is_movable=True)
 
 
 def _workload(runner: ReducerRunner, combining: bool) -> Workload:
@@ -113,15 +130,11 @@ class _ReduceSide:
         self._partial = Store(self._job.memory)
         """Encoded keys and the results for their pieces, which are yet to be merged."""
 
-    def results(self, steal: bool) -> Store:
+    def results(self) -> Store:
         runner = self._runner
         self._job.progress.begin(f"{self._step.name}: reduce", self._reader.pairs, "keys")
-        if steal:
-            for column in StealingReducer(self._job.comm, runner).results(self._whole_keys()):
-                self._finish(*fields_of(column))
-        else:
-            for grouped in self._whole_keys():
-                self._keep(grouped.keys, runner.of_grouped(grouped))
+        for grouped in self._whole_keys():
+            self._keep(grouped.keys, runner.of_grouped(grouped))
         if runner.options.merge:
             self._merge()
         return self._finished

@@ -38,7 +38,9 @@ class _Totals(NamedTuple):
 def sort(job: Job, pipeline: Pipeline, function: Callable[[Any], Any] | None, reverse: bool) -> Store:
     """Collective: a sample sort. Rank 0 gets the first rows, rank 1 the next, and so on."""
     comm, memory, key = job.comm, job.memory, SortKey(job.task, pipeline.datatype, function, reverse)
+    _share_keys(job, pipeline, key)
     with job.step("sort", "sample") as step:
+        step.pinned = pipeline.pinned
         with step.phase("map"):
             store = pipeline.stored(job, "sort: map") if function is None else _with_keys(job, pipeline, key)
         step.mine["mapped"] = store.rows
@@ -51,6 +53,11 @@ def sort(job: Job, pipeline: Pipeline, function: Callable[[Any], Any] | None, re
         step.mine["pairs"] = ranges.rows
         with step.phase("group"):
             return Store(memory, job.progress.through("sort", ranges.rows, ranges.sorted()))
+
+
+def _share_keys(job: Job, pipeline: Pipeline, key: SortKey) -> None:
+    if job.moves() != "nothing" and not pipeline.pinned:
+        key.share()
 
 
 def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
@@ -112,6 +119,7 @@ def _routed(job: Job, columns: Iterable[Column], splitters: Splitters, key: Sort
 def top(job: Job, pipeline: Pipeline, wanted: int, function: Callable[[Any], Any] | None) -> list[Any]:
     """Collective: the largest records, from the largest down. Of equal ones, the earlier comes first."""
     comm, key = job.comm, SortKey(job.task, pipeline.datatype, function, reverse=True)
+    _share_keys(job, pipeline, key)
 
     def best_of(columns: list[Column]) -> Column:
         column = concat(columns)

@@ -5,43 +5,62 @@ from mapred.metrics.steps import PHASES, HeavyKey, imbalance
 from mapred.metrics.units import amount, duration
 
 _UNEVEN = 1.25
-_NOTICEABLE_SECONDS = 1.0
+_NOTICEABLE_SECONDS = 0.5
+_SHORT_PASS_SECONDS = 0.1  # The summary leaves out a pass that takes less.
 
 
 def advice_for(series: Series) -> list[str]:
     found = [series.warning] if series.warning else []
-    balancer = series.balancer
-    uneven = imbalance(series.worst.load) > _UNEVEN
-    if not found and uneven and balancer in ("hash", "prefix", "fine", "fragment", "local") and _slow(series, "reduce"):
-        found.append("the load is uneven; try --balancer auto")
-    elif not uneven and balancer != "steal" and _slow(series, "reduce") and _lopsided(series, "reduce"):
-        found.append("some ranks reduce far longer than planned; give the reducer a cost=, or try --balancer steal")
-    if balancer != "steal" and _slow(series, "map") and _lopsided(series, "map"):
-        found.append("some ranks map far longer than others; try --balancer steal, or rebalance() the input")
+    if series.over_best > _UNEVEN and series.elapsed - series.best > _NOTICEABLE_SECONDS:
+        found += _why_ranks_were_idle(series)
     if series.total("spilled_bytes").any():
         found.append("data went to scratch; more --memory or more nodes would be faster")
     return found
 
 
-def _slow(series: Series, phase: str) -> bool:
-    return series.seconds(phase) > _NOTICEABLE_SECONDS
+def _why_ranks_were_idle(series: Series) -> list[str]:
+    lost = f"ranks were idle for {duration(series.elapsed - series.best)}"
+    if series.static_balancer:
+        return [f"{lost}, as no work moves under {series.static_balancer}; use --balancer auto"]
+    if series.obstacle:
+        return [f"{lost}, and work could not move to them: {series.obstacle}"]
+    if series.pinned:
+        return [f"{lost}, and work could not move to them: {series.pinned}; rebalance() lets it"]
+    return []
 
 
-def _lopsided(series: Series, phase: str) -> bool:
-    return imbalance(series.total(phase)) > _UNEVEN
+def timing(series: Series) -> str:
+    """A step's time over the best possible, and how much of its work has moved."""
+    lent = series.total("lent_seconds").sum()
+    text = f"{duration(series.elapsed)}, {series.over_best:.2f} times the best possible"
+    if not lent:
+        return text
+    return f"{text}; other ranks took over {lent / (lent + series.total('busy').sum()):.0%} of the work"
 
 
 def summary(steps: list[Series], counters: dict[str, int]) -> list[str]:
     lines = []
     for series in steps:
-        mapped, moved, spilled = (series.total(name).sum() for name in ("mapped", "pairs", "spilled_bytes"))
-        spills = f", {amount(spilled, 'B')} spilled" if spilled else ""
-        balance = f"balance {imbalance(series.worst.load):.3f}"
-        lines.append(f"{series.title}: {amount(mapped)} pairs, {amount(moved)} shuffled, {balance}{spills}")
-        lines.append("  " + ", ".join(f"{phase} {duration(series.seconds(phase))}" for phase in PHASES))
-        lines += [f"  heaviest key: {described(key)}" for key in series.heaviest[:1]]
+        if not series.is_pass:
+            lines += _step(series)
+        elif series.elapsed >= _SHORT_PASS_SECONDS:
+            lines.append(f"{series.title}: {timing(series)}")
+        else:
+            continue
         lines += [f"  advice: {advice}" for advice in advice_for(series)]
     return lines + [f"counter {name}: {value:,}" for name, value in counters.items()]
+
+
+def _step(series: Series) -> list[str]:
+    mapped, moved, spilled = (series.total(name).sum() for name in ("mapped", "pairs", "spilled_bytes"))
+    spills = f", {amount(spilled, 'B')} spilled" if spilled else ""
+    balance = f"balance {imbalance(series.worst.load):.3f}"
+    return [
+        f"{series.title}: {amount(mapped)} pairs, {amount(moved)} shuffled, {balance}{spills}",
+        f"  {timing(series)}",
+        "  " + ", ".join(f"{phase} {duration(series.seconds(phase))}" for phase in PHASES),
+        *(f"  heaviest key: {described(key)}" for key in series.heaviest[:1]),
+    ]
 
 
 def described(key: HeavyKey) -> str:

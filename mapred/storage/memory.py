@@ -49,8 +49,9 @@ class Memory:
         """For a lookup join's right side, with its table and a copy. Only stored data and routes are held beside it."""
         self.lookup_keys = self.working // 2
         """For a lookup join's table of left keys. With the values that they fetch, it takes the place of that copy."""
-        self.stolen = self.working // 4
-        """The most that one rank takes from another at once. Both hold it while it travels."""
+        self.moving = min(self.working // 4, _LARGEST_WIDE_ROUND)
+        """For each of four things: input that is read ahead, a task that moves, its results on their way, and results
+        that wait for their turn. They take the share of the side of the shuffle that is not at work."""
         self.sort = 2 * self.working
         """What is sorted in memory. A sort has no writer and no reader, so it takes both their shares."""
         self.sample = self.working // 2

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mapred.columns.column import BATCH_BYTES, Column, Primitive, Struct, array_of, coalesced, concat, fields_of
+from mapred.columns.column import BATCH_BYTES, Column, Ints, Primitive, Struct, array_of, coalesced, concat, fields_of
 from mapred.columns.grouping import Runs
 from mapred.columns.packed import PackedColumn, saved_by_packing
 from mapred.storage.memory import Memory
@@ -119,6 +119,11 @@ class Store:
     @property
     def spilled(self) -> bool:
         return any(isinstance(entry.rest, SpilledColumn) for entry in self._columns)
+
+    def sizes(self) -> tuple[Ints, Ints]:
+        """The rows of each column, and its bytes."""
+        rows = np.array([entry.rows for entry in self._columns], np.int64)
+        return rows, np.array([entry.nbytes for entry in self._columns], np.int64)
 
     def __len__(self) -> int:
         return len(self._columns)

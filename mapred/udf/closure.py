@@ -14,5 +14,16 @@ class Closure(NamedTuple):
     """Any callable. Side inputs are the keywords of a `partial`."""
     borrowed: Sequence[object] = ()
     """The values among its side inputs that were given with `borrow`."""
-    bindings: Sequence[Binding] = ()
+    bindings: list[Binding] = []  # noqa: RUF012
     """The values that some variables have while it runs, in place of their usual ones."""
+
+
+def bind_alike(closures: Sequence[Closure]) -> None:
+    """Where one function of a pass has its own value for a variable, note the usual value for all the others.
+
+    What they read is then known even while that one runs.
+    """
+    usual = {variable.key: Binding(variable, variable.get()) for each in closures for variable, _ in each.bindings}
+    for closure in closures if usual else ():
+        own = {variable.key for variable, _ in closure.bindings}
+        closure.bindings.extend(binding for key, binding in usual.items() if key not in own)

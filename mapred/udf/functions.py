@@ -1,7 +1,7 @@
 """Mappers and reducers: a user's function, its types and its options."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, update_wrapper
@@ -131,6 +131,8 @@ class BoundReducer:
     options: Options
     merge_form: Form = "list"
     finish: Finish | None = None
+    borrowed: Sequence[object] = ()
+    """The values among its side inputs that were given with `borrow`."""
 
     @property
     def result(self) -> DataType:

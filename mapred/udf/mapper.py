@@ -1,29 +1,32 @@
 """Running a mapper over chunks, in whichever form it was written."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
-from mapred.batch.batch import Batch, column_of
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import BATCH_BYTES, Column, Struct, coalesced, concat
-from mapred.errors import BadValue, brief, user_code
+from mapred.columns.column import BATCH_BYTES, Column, coalesced, concat
+from mapred.errors import BadValue, user_code
+from mapred.scheduling.work import Output, WorkKind
 from mapred.types.datatype import DataType
 from mapred.udf import origins
 from mapred.udf.bindings import Binding
+from mapred.udf.closure import Closure
 from mapred.udf.compiler.interface import RowCall
 from mapred.udf.compiler.tiers import Tiers
-from mapred.udf.rows import RowCalls
+from mapred.udf.mapper_work import MapperCall, Records
+from mapred.udf.rows import evenly, is_one_column
 from mapred.udf.side_inputs import SideInputs
 from mapred.udf.signatures import MapperTypes
-from mapred.udf.task import TaskContext
+from mapred.udf.task import Sharing, TaskContext
 from mapred.udf.variables import Variable
+from mapred.udf.vectorized import bounds_of, is_vectorized
 
 _LONGEST_CHUNK = 1 << 17  # rows
 
 
 class MapperRunner:
-    """Runs a function over chunks of type `given`. Mappers, filters and key functions all go through here."""
+    """A function for chunks of type `given`. Mappers, filters and key functions all go through here."""
 
     def __init__(
         self,
@@ -41,7 +44,25 @@ class MapperRunner:
         call = RowCall(function, [types.takes], types.gives.datatype, types.gives.many)
         self.tiers = Tiers(task.compiler, name, call, listed=not types.batched)
 
-    def side_inputs_for_pass(self) -> list[Binding]:
+    def open(self, kept: Sequence[Binding] = ()) -> "MapperPass":
+        """Start a pass, in which some of the function's variables have these values."""
+        borrowed = self._side_inputs.borrowed if self._side_inputs else ()
+        closure = Closure(self.name, self.function, borrowed, list(kept))
+        bindings = [*kept, *self._side_inputs_for_pass()]
+        return MapperPass(self, closure, bindings)
+
+    @property
+    def is_eager(self) -> bool:
+        """Whether it makes all its calls for a chunk before it gives a result."""
+        gives = self.types.gives
+        return not (gives.many or gives.batched or self.types.batched) and is_one_column(gives.datatype)
+
+    @cached_property
+    def takes_small_batches(self) -> bool:
+        """Whether chunks are cut into batches, so that several ranks can work on one."""
+        return self.types.batched and not is_vectorized(self.function)
+
+    def _side_inputs_for_pass(self) -> list[Binding]:
         """The function's side inputs for one pass, as they were at the call whatever other passes do to theirs."""
         if self._side_inputs is None or not isinstance(self.function, partial):
             return []
@@ -51,89 +72,82 @@ class MapperRunner:
             self._last_copy = self._side_inputs.copy()
         return [Binding(Variable(name, self.function.keywords), value) for name, value in self._last_copy.items()]
 
-    def __call__(self, chunk: Chunk) -> Iterator[Chunk]:
+
+class MapperPass:
+    """A function in one pass, whose calls the scheduler runs."""
+
+    def __init__(self, runner: MapperRunner, closure: Closure, bindings: Sequence[Binding]) -> None:
+        self._runner = runner
+        self._types = runner.types
+        self._call = MapperCall(runner.task, runner.name, runner.tiers, runner.types, runner.given, bindings)
+        self.kind = WorkKind(f"records of {runner.name}", partial(Records.unpacked, self._call), [closure])
+
+    def results(self, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
         """The results for a chunk that has rows, in chunks of a bounded size."""
-        return _Call(self, chunk).results()
-
-    def aligned(self, chunk: Chunk) -> Iterator[tuple[slice, Column]]:
-        """For a function that gives one result for each record: consecutive rows, each time with their results."""
-        stop, count = 0, len(chunk.column)
-        results = list(self(chunk)) if self.types.batched and count else None
-        if results is not None and (found := sum(len(column) for column, _ in results)) != count:
-            with user_code(self.name):
-                raise BadValue(f"expected one result for each of {count} records, got {found}")
-        for column, _ in results or self(chunk) if count else ():
-            stop += len(column)
-            yield slice(stop - len(column), stop), column
-
-    def column(self, chunk: Chunk) -> Column:
-        """The results of `aligned`, as one column."""
-        return concat([column for _, column in self.aligned(chunk)] or [self.types.gives.datatype.empty()])
-
-
-class _Call:
-    """The mapper at work on one chunk."""
-
-    def __init__(self, runner: MapperRunner, chunk: Chunk) -> None:
-        self._runner, self._types, self._task, self._chunk = runner, runner.types, runner.task, chunk
-        self._position: Callable[[], int] = lambda: 0
-        """The record that the mapper is at."""
-
-    def results(self) -> Iterator[Chunk]:
-        types = self._types
-        with user_code(self._runner.name, self._where):
-            batch: Batch[Any] = Batch(types.takes, types.takes.cast(self._runner.given, self._chunk.column))
-            for column, origin in self._batches(batch) if types.gives.batched else self._records(batch):
+        bounds = None
+        if self._types.batched:
+            is_cut = sharing.batches > 1 and self._runner.takes_small_batches
+            bounds = bounds_of(len(chunk.column), sharing.batches if is_cut else 1)
+        work = Records(self._call, self.kind, chunk, bounds)
+        outputs = self._runner.task.scheduler.results(work, movable=sharing.is_movable)
+        as_chunks = self._from_batches if self._types.gives.batched else self._from_records
+        with user_code(self._runner.name, work.where):
+            for column, origin in as_chunks(chunk, outputs, len(work)):
                 first = 0
                 for piece in column.pieces() if len(column) > _LONGEST_CHUNK else filter(len, [column]):
                     yield Chunk(piece, origin and origins.starting_at(origin, first))
                     first += len(piece)
 
-    def _records(self, batch: Batch[Any]) -> Iterator[Chunk]:
+    def aligned(self, chunk: Chunk, sharing: Sharing) -> Iterator[tuple[slice, Column]]:
+        """For a function that gives one result for each record: consecutive rows, each time with their results."""
+        count = len(chunk.column)
+        if not count:
+            return
+        results = self.results(chunk, sharing)
+        if self._types.batched:
+            results = iter(self._one_for_each(list(results), count))
+        stop = 0
+        for column, _ in results:
+            stop += len(column)
+            yield slice(stop - len(column), stop), column
+
+    def column(self, chunk: Chunk, sharing: Sharing) -> Column:
+        """The results of `aligned`, as one column."""
+        return concat([column for _, column in self.aligned(chunk, sharing)] or [self._types.gives.datatype.empty()])
+
+    def _one_for_each(self, results: list[Chunk], count: int) -> list[Chunk]:
+        found = sum(len(column) for column, _ in results)
+        if found != count:
+            with user_code(self._runner.name):
+                raise BadValue(f"expected one result for each of {count} records, got {found}")
+        return results
+
+    def _from_records(self, chunk: Chunk, outputs: Iterator[Output], calls: int) -> Iterator[Chunk]:
         """The results of a mapper that gives records."""
-        types, origin, tiers = self._types, self._chunk.origin, self._runner.tiers
-        if types.batched:
-            calls = RowCalls(self._task, tiers, 1, None, lambda _: [[batch]])
-        else:
-            arguments = Struct(column_of(batch, types.takes))
-            calls = RowCalls(self._task, tiers, len(batch), arguments, lambda rows: [batch[rows]])
-        self._position, first = lambda: calls.position, 0
-        for column in calls.results():
-            if types.batched or types.gives.many:
-                yield Chunk(column, origin and origins.anywhere_in(origin, 0, len(batch) - 1))
+        origin = chunk.origin
+        first = 0
+        for column in evenly((output.column for output in outputs), calls):
+            if self._types.batched or self._types.gives.many:
+                yield Chunk(column, origin and origins.anywhere_in(origin, 0, len(chunk.column) - 1))
             else:
                 yield Chunk(column, origin and origins.starting_at(origin, first))
                 first += len(column)
 
-    def _batches(self, batch: Batch[Any]) -> Iterator[Chunk]:
+    def _from_batches(self, chunk: Chunk, outputs: Iterator[Output], calls: int) -> Iterator[Chunk]:
         """The results of a mapper that gives batches."""
-        types, origin, position, first = self._types, self._chunk.origin, 0, 0
-        inputs = [batch] if types.batched else batch
-        self._position = lambda: position
-        self._task.progress.follow(lambda: position / len(inputs))
+        origin = chunk.origin
+        first = 0
+        last = len(chunk.column) - 1
 
         def columns() -> Iterator[Column]:
-            nonlocal position
-            for position, item in enumerate(inputs):  # noqa: B007
-                result = self._runner.function(item)
-                for each in result if types.gives.many else [result]:
-                    self._task.compiler.note_impure_code()
-                    yield column_of(each, types.gives.datatype)
-                    self._task.poll()
-                self._task.compiler.note_impure_code()  # A generator may change something after its last result.
+            nonlocal last
+            for output in outputs:
+                if not self._types.batched:
+                    last = output.item
+                yield output.column
 
-        for column in columns() if types.batched and not types.gives.many else coalesced(columns(), BATCH_BYTES // 4):
-            last = len(batch) - 1 if types.batched else position
+        is_one = self._types.batched and calls == 1 and not self._types.gives.many
+        for column in columns() if is_one else coalesced(columns(), BATCH_BYTES // 4):
             yield Chunk(column, origin and origins.anywhere_in(origin, first, last))
-            first = position
-
-    def _where(self) -> str | None:
-        """What an error message says of the record that the mapper is at."""
-        column, origin = self._chunk
-        if self._types.batched:
-            return origin and origins.anywhere_in(origin, 0, len(column) - 1)(0)
-        row = min(max(self._position(), 0), len(column) - 1)
-        if origin and origins.is_exact(origin(row)):
-            return origin(row)
-        record = f"record {brief(self._runner.given.decode(column[row : row + 1])[0])}"
-        return f"{origin(row)}, {record}" if origin else record
+            if not self._types.batched:
+                first = last

@@ -1,17 +1,12 @@
 """Running a reducer over keys that are on this rank, in whichever form it was written."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain, islice, repeat
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapred.batch.batch import Batch, Part, column_of
-from mapred.batch.groups import Groups
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import (
-    BATCH_BYTES,
     Column,
     Ints,
     Primitive,
@@ -19,84 +14,93 @@ from mapred.columns.column import (
     array_of,
     concat,
     fields_of,
-    slices_by_size,
 )
 from mapred.columns.group_ids import TaggedValues
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.keys import encode_rows
-from mapred.columns.nested import List
-from mapred.errors import BadValue, JobError, OutOfRange, brief, user_code
-from mapred.metrics.units import amount
+from mapred.errors import JobError, OutOfRange, brief, user_code
+from mapred.kernels.work_range import WorkRange
+from mapred.scheduling.work import WorkKind
 from mapred.shuffle.reader import LargeKey
-from mapred.shuffle.stealing import WorkRange
 from mapred.storage import external_sort
-from mapred.storage.limits import room_under_peak
 from mapred.storage.store import Store
 from mapred.storage.workspace import WORST_EXPANSION, workspace
-from mapred.types.containers import MapType, SetType
-from mapred.types.keys import KeyEncoder
-from mapred.types.nested import ListType
 from mapred.types.order import Order, sorted_rows
 from mapred.types.scalars import FLOAT
 from mapred.types.strings import BINARY
-from mapred.udf.compiler.interface import RowCall
-from mapred.udf.compiler.tiers import Tiers
+from mapred.udf.closure import Closure
 from mapred.udf.functions import BoundReducer
-from mapred.udf.mapper import MapperRunner
-from mapred.udf.rows import TURNS, RowCalls, Rows
-from mapred.udf.task import TaskContext
+from mapred.udf.mapper import MapperPass, MapperRunner
+from mapred.udf.reducer_calls import ReducerCalls
+from mapred.udf.reducer_work import Keys, Results
+from mapred.udf.rows import evenly
+from mapred.udf.task import STAYS, Sharing, TaskContext
+from mapred.udf.vectorized import bounds_of, is_vectorized
 
-_COPIES = 2  # of a whole key's values: as they were read, and joined
-_OBJECT_BYTES = 160  # the most that a Python object adds to a field of fixed width
-_DECODED_BYTES = 1 << 15  # of containers at once, as their objects may be hundreds of times as large
-_INDEX_BYTES = 16  # for each value, while a key's values are put in order
 _MOST_COMBINED = 1 << 15  # values in one call, so that their list stays small however heavy the key is
 _FEW_SINGLES = 64  # With fewer keys of one value than one in so many values, calls cost less than taking them out.
-_SLICE_BYTES = 4 * BATCH_BYTES  # of keys and values in one run of compiled code
-
-
-class Results(NamedTuple):
-    rows: Ints | slice
-    """The key of each result."""
-    column: Column
 
 
 class ReducerRunner:
-    """Keys come encoded, and are decoded only for the call."""
+    """A reducer in one step. Keys come encoded."""
 
-    def __init__(self, task: TaskContext, reducer: BoundReducer) -> None:
+    def __init__(self, task: TaskContext, reducer: BoundReducer, *, is_merge: bool = False) -> None:
+        self._is_merge = is_merge
+        self._sharing = STAYS
         self.task, self.reducer, types = task, reducer, reducer.types
         self.name, self.function, self.types, self.options = reducer.name, reducer.function, types, reducer.options
-        self.keys = KeyEncoder(types.key)
+        self._calls = ReducerCalls(task, reducer)
+        self.keys = self._calls.keys
         self.empty = Runs(self.keys.empty(), np.empty(0, np.int64), types.value.empty())
-        containers = any(isinstance(part, ListType | MapType | SetType) for part in types.value.walk())
-        self._batch_bytes = _DECODED_BYTES if containers else BATCH_BYTES // 2
-        self._compilable = types.form in ("list", "iterator")
-        takes, gives = [types.key, ListType(list, types.value)], types.gives
-        call = RowCall(self.function, takes, gives.datatype, gives.many, streamed=types.form == "iterator")
-        self._tiers = Tiers(task.compiler, self.name, call, listed=self._compilable)
+        closure = Closure(self.name, self.function, reducer.borrowed)
+        self._kind = WorkKind(f"keys of {self.name}", partial(Keys.unpacked, self._calls), [closure])
+
+    def share(self, *, is_checked: bool) -> None:
+        """Be ready to run this reducer for other ranks. All ranks must call this alike."""
+        self._kind.is_checked = is_checked
+        self.task.scheduler.share(self._kind)
+        if self._finishing:
+            self.task.scheduler.share(self._finishing.kind)
+        if self.options.merge and not self._is_merge:
+            self.merging.share(is_checked=is_checked)
+
+    def let_move(self, sharing: Sharing) -> None:
+        """Say how the keys that come from now on may be divided among the ranks."""
+        self._sharing = sharing
+        if self.options.merge and not self._is_merge:
+            self.merging.let_move(sharing)
+
+    @property
+    def _takes_small_batches(self) -> bool:
+        """Whether Groups are cut into batches of keys, so that several ranks can work on a partition."""
+        return self._sharing.batches > 1 and not (self._kind.is_checked and self._is_vectorized)
+
+    @cached_property
+    def _is_vectorized(self) -> bool:
+        return is_vectorized(self.function)
 
     @cached_property
     def merging(self) -> "ReducerRunner":
         """The runner of the reducer's `merge`."""
-        return ReducerRunner(self.task, self.reducer.merging())
+        return self if self._is_merge else ReducerRunner(self.task, self.reducer.merging(), is_merge=True)
 
     @cached_property
-    def _finishing(self) -> MapperRunner | None:
+    def _finishing(self) -> MapperPass | None:
         finish = self.reducer.finish
-        return finish and MapperRunner(self.task, *finish, self.types.gives.datatype)
+        return finish and MapperRunner(self.task, *finish, self.types.gives.datatype).open()
 
     def finished(self, keys: Column, states: Column) -> Column:
         """The results for these keys' last states."""
         if self._finishing is None:
             return states
+        assert self.reducer.finish
+        is_batched = self.reducer.finish.types.batched
+        chunk = Chunk(states, lambda row: f"key {brief(self.keys.values(keys[row : row + 1])[0])}")
         try:
-            return self._finishing.column(
-                Chunk(states, lambda row: f"key {brief(self.keys.values(keys[row : row + 1])[0])}")
-            )
+            return self._finishing.column(chunk, STAYS if is_batched else self._sharing)
         except JobError:
             half = len(states) // 2
-            if half and self._finishing.types.batched:  # Its error names a range of keys, which halving narrows.
+            if half and is_batched:  # Its error names a range of keys, which halving narrows.
                 self.finished(keys[:half], states[:half])
                 self.finished(keys[half:], states[half:])
             raise
@@ -113,7 +117,7 @@ class ReducerRunner:
     def combine(self, grouped: GroupedValues, thorough: bool = True) -> list[TaggedValues]:
         """Fewer values that reduce to the same."""
         if self.types.form == "groups":
-            return [TaggedValues(np.arange(len(grouped.keys), dtype=np.int32), self._groups(grouped))]
+            return [TaggedValues(np.arange(len(grouped.keys), dtype=np.int32), self._combined_groups(grouped))]
         if (folded := self._folded(grouped, in_subsets=True)) is not None:
             return [TaggedValues(np.arange(len(folded), dtype=np.int32), folded)]
         # Constant values need no reordering, so they go first and alone. The rest wait until they have piled up.
@@ -125,15 +129,26 @@ class ReducerRunner:
                 return parts
         return self._each_key_combined(GroupedValues(grouped.keys, parts))
 
+    def _combined_groups(self, grouped: GroupedValues) -> Column:
+        if not (self._takes_small_batches and len(grouped.keys) > 1):
+            return self._calls.of_groups(grouped)
+        ((_, column),) = self.of_runs(grouped.runs(), combining=True)
+        return column
+
     def _folded(self, grouped: GroupedValues, in_subsets: bool) -> Column | None:
         """The results of a plain sum, min or max, if a fold is sure to give just what the calls would.
 
         For floats it is not if combining would put constant values first, or add a long run up in pieces.
         """
         types, parts = self.types, grouped.parts
-        if not self._compilable or types.gives.many or types.gives.datatype != types.value or self.options.ordered:
+        if (
+            not self._calls.is_compilable
+            or types.gives.many
+            or types.gives.datatype != types.value
+            or self.options.ordered
+        ):
             return None
-        if not (folds := self._tiers.folds(sum(len(part.values) for part in parts))):
+        if not (folds := self._calls.tiers.folds(sum(len(part.values) for part in parts))):
             return None
         of_floats = [
             fold for fold, field in zip(folds, types.value.children or [types.value], strict=True) if field == FLOAT
@@ -142,9 +157,9 @@ class ReducerRunner:
             return None
         if in_subsets and sum in of_floats:
             longest = int(grouped.sizes.max())
-            if longest > _MOST_COMBINED or self._fixed_bytes(longest, 0) > self.task.memory.objects // 2:
+            if longest > _MOST_COMBINED or self._calls.fixed_bytes(longest, 0) > self.task.memory.objects // 2:
                 return None
-        return self._tiers.folded(parts, len(grouped.keys))
+        return self._calls.tiers.folded(parts, len(grouped.keys))
 
     def _each_key_combined(self, grouped: GroupedValues) -> list[TaggedValues]:
         runs, group_ids = grouped.runs(), np.flatnonzero(grouped.sizes).astype(np.int32)
@@ -157,7 +172,7 @@ class ReducerRunner:
         if _FEW_SINGLES * len(single) > len(runs.values):
             parts = [TaggedValues(group_ids[single], runs.take(single).values.compact())]
             group_ids, runs = group_ids[several := np.flatnonzero(runs.sizes > 1)], runs.take(several)
-        parts += [TaggedValues(group_ids[rows], column) for rows, column in self.of_runs(runs)]
+        parts += [TaggedValues(group_ids[rows], column) for rows, column in self.of_runs(runs, combining=True)]
         parts = parts or [TaggedValues(group_ids[:0], self.empty.values)]
         return self._each_key_combined(GroupedValues(grouped.keys, parts)) if cut else parts
 
@@ -172,15 +187,15 @@ class ReducerRunner:
             return longest
         for row in np.flatnonzero((WORST_EXPANSION * runs.key_bytes() > room) & (runs.sizes > 2)).tolist():
             values = runs.take(slice(row, row + 1)).values
-            if (needed := self._object_bytes([values], values.nbytes, len(values), room)) > room:
+            if (needed := self._calls.object_bytes([values], values.nbytes, len(values), room)) > room:
                 longest = min(longest, max(2, len(values) * room // needed))
         return longest
 
     def of_grouped(self, grouped: GroupedValues) -> Iterator[Results]:
         """The results for whole keys, each of which has values."""
-        if self.types.form == "groups" and not self.options.ordered:
+        if self.types.form == "groups" and not (self.options.ordered or self._takes_small_batches):
             self.task.progress.advance(sum(len(part.values) for part in grouped.parts), len(grouped.keys))
-            return iter([Results(slice(None), self._groups(grouped))] if len(grouped.keys) else [])
+            return iter([Results(slice(None), self._calls.of_groups(grouped))] if len(grouped.keys) else [])
         if (folded := self._folded(grouped, in_subsets=False)) is not None:
             self.task.progress.advance(sum(len(part.values) for part in grouped.parts), len(grouped.keys))
             return iter([Results(slice(None), folded)])
@@ -216,39 +231,22 @@ class ReducerRunner:
         return np.concatenate(list(map(array_of, external_sort.sort(numbered, numbers, memory))))
 
     def of_runs(
-        self, runs: Runs, spans: Sequence[slice] = (), unstarted: WorkRange | None = None, counted: bool = False
+        self, runs: Runs, spans: Sequence[slice] = (), *, counted: bool = False, combining: bool = False
     ) -> Iterator[Results]:
         """The results for runs that are in order.
 
-        If the keys are split, `spans` has each one's Part. If other ranks may steal some, `unstarted` says which
-        are left. With `counted`, the work shows in the progress.
+        If the keys are split, `spans` has each one's Part. With `counted`, the work shows in the progress.
         """
-        if self.types.form == "groups":
-            yield from self._groups_in_turns(runs, unstarted, counted)
+        if not len(runs):
             return
-        for rows in slices_by_size(runs.key_bytes(), _SLICE_BYTES):
-            if unstarted is not None and not unstarted:
-                return
-            some = runs.take(rows)
-            if counted:
-                self.task.progress.advance(len(some.values), len(some))
-            keys, values = self.keys.decode(some.keys), List.from_offsets(some.offsets, some.values)
-            arguments = Struct(keys, values) if self._compilable else None
-            for positions, column in self._call_each(
-                keys, arguments, partial(self._values, some, spans[rows]), unstarted
-            ):
-                yield Results(positions + rows.start, column)
-
-    def _groups_in_turns(self, runs: Runs, unstarted: WorkRange | None, counted: bool) -> Iterator[Results]:
-        turn = len(runs) if unstarted is None else len(runs) // TURNS + 1
-        unstarted = WorkRange(len(runs)) if unstarted is None else unstarted
-        while count := unstarted.claim(turn):
-            rows = slice(unstarted.start - count, unstarted.start)
-            some = runs.take(rows)
-            if counted:
-                self.task.progress.advance(len(some.values), count)
-            yield Results(rows, self._groups(some.grouped()))
-            self.task.poll()
+        bounds = None
+        if self.types.form == "groups":
+            bounds = bounds_of(len(runs), self._sharing.batches if self._takes_small_batches else 1)
+        work = Keys(
+            self._calls, self._kind, runs, bounds=bounds, spans=spans, is_counted=counted, is_combining=combining
+        )
+        with user_code(self.name):
+            yield from work.results(self.task.scheduler.results(work, movable=self._sharing.is_movable))
 
     def of_large_key(self, large: LargeKey) -> Iterator[Results]:
         """The results of a reducer that takes an Iterator, for a key whose values stay on disk."""
@@ -256,92 +254,14 @@ class ReducerRunner:
         columns: Iterable[Column] = (runs.values for runs in large.pieces())
         if self.options.ordered:
             columns = external_sort.sort(Store(memory, columns), Order.of(datatype), memory)
-        for positions, column in self._call_each(
-            self.keys.decode(large.key), None, lambda _: [self._streamed(columns)]
-        ):
-            yield Results(positions, column)
+        traced = self._calls.call_each(
+            self.keys.decode(large.key), None, lambda _: [self._calls.streamed(columns)], WorkRange(0, 1)
+        )
+        for rows, column in map(fields_of, evenly(traced, 1)):
+            yield Results(array_of(rows), column)
 
     def loaded(self, large: LargeKey) -> GroupedValues:
         """A large key in memory, for a reducer that needs it whole."""
-        self._require_room(large.key, (runs.values for runs in large.pieces()), large.nbytes, large.size)
+        self._calls.require_room(large.key, (runs.values for runs in large.pieces()), large.nbytes, large.size)
         parts = [TaggedValues(np.zeros(len(runs.values), np.int32), runs.values) for runs in large.pieces()]
         return GroupedValues(large.key, parts)
-
-    def _object_bytes(self, values: Iterable[Column], nbytes: int, size: int, room: int) -> int:
-        """What `size` values take as a list, or an upper bound on that if it is within `room`."""
-        if (bound := self._fixed_bytes(size, nbytes) if self.types.value.fixed else WORST_EXPANSION * nbytes) <= room:
-            return bound
-        return workspace(self._decoded, values, nbytes)
-
-    def _fixed_bytes(self, size: int, nbytes: int) -> int:
-        return _OBJECT_BYTES * size * len(list(self.types.value.walk())) + nbytes
-
-    def _decoded(self, values: Column) -> list[Any]:
-        decoded: list[Any] = []
-        for piece in values.pieces(self._batch_bytes):
-            decoded += self.types.value.decode(piece)
-        return decoded
-
-    def _require_room(self, key: Column, values: Iterable[Column], nbytes: int, size: int) -> None:
-        room, needed = self.task.memory.whole_key, _COPIES * nbytes + _INDEX_BYTES * size
-        needed += self._object_bytes(values, nbytes, size, room - needed) if self.types.form == "list" else nbytes
-        if needed > room and needed > room_under_peak(self.task.memory):
-            where = f"key {brief(self.keys.values(key)[0])}"
-            raise JobError(
-                f"{where}: {self.name} needs all {size:,} of its values at once, about {amount(needed, 'B')}, which is "
-                f"more than --memory allows; take them as an Iterator[{self.types.value.name}], or raise --memory",
-                function=self.name,
-                where=where,
-            )
-
-    def _groups(self, grouped: GroupedValues) -> Column:
-        keys, types = grouped.keys, self.types
-        groups: Groups[Any, Any] = Groups(
-            len(keys), lambda: Batch(types.key, self.keys.decode(keys)), types.value, grouped.parts
-        )
-        others = f" and {len(keys) - 1:,} more" if len(keys) > 1 else ""
-        with user_code(self.name, lambda: f"key {brief(self.keys.values(keys[:1])[0])}{others}"):
-            column = column_of(self.function(groups), types.gives.datatype)
-            self.task.compiler.note_impure_code()
-            if len(column) != len(keys):
-                raise BadValue(f"expected one result for each of {len(keys)} keys, got {len(column)}")
-        return column
-
-    def _values(self, runs: Runs, spans: Sequence[slice], rows: Rows) -> Iterator[Any]:
-        """The values of each of these keys. Objects are made for a few at a time, as they take much more memory."""
-        runs, spans = runs.take(rows), spans[rows] if isinstance(rows, slice) else ()
-        few = slices_by_size(runs.key_bytes(), self._batch_bytes)
-        return chain.from_iterable(self._in_form(runs.take(each), spans[each] or repeat(slice(None))) for each in few)
-
-    def _in_form(self, runs: Runs, spans: Iterable[slice]) -> Iterable[Any]:
-        """Each key's values, in the form that the reducer takes."""
-        if len(runs) == 1 and self.types.form != "iterator":
-            self._require_room(runs.keys, [runs.values], runs.values.nbytes, len(runs.values))
-        form, datatype, offsets = self.types.form, self.types.value, runs.offsets.tolist()
-        slices = map(slice, offsets, islice(offsets, 1, None))
-        if form in ("batch", "part"):
-            batches: Iterable[Batch[Any]] = (Batch(datatype, runs.values[rows]) for rows in slices)
-            return batches if form == "batch" else map(Part, batches, spans)
-        if len(runs) == 1:
-            return [self._decoded(runs.values) if form == "list" else self._streamed([runs.values])]
-        lists = map(datatype.decode(runs.values).__getitem__, slices)
-        return lists if form == "list" else map(iter, lists)
-
-    def _streamed(self, columns: Iterable[Column]) -> Iterator[Any]:
-        def decoded(piece: Column) -> list[Any]:
-            self.task.poll()
-            return self.types.value.decode(piece)
-
-        return chain.from_iterable(decoded(piece) for column in columns for piece in column.pieces(self._batch_bytes))
-
-    def _call_each(
-        self,
-        keys: Column,
-        arguments: Struct | None,
-        values: Callable[[Rows], Iterable[Any]],
-        unstarted: WorkRange | None = None,
-    ) -> Iterator[tuple[Ints, Column]]:
-        batch: Batch[Any] = Batch(self.types.key, keys)
-        calls = RowCalls(self.task, self._tiers, len(keys), arguments, lambda rows: [batch[rows], values(rows)])
-        with user_code(self.name, lambda: f"key {brief(batch[calls.position])}"):
-            yield from calls.traced_results(unstarted)

@@ -3,15 +3,16 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import takewhile
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from mapred.columns.column import BATCH_BYTES, Column, Dictionary, Ints, Primitive, Struct, array_of, concat, fields_of
+from mapred.columns.shapes import row_shapes
 from mapred.errors import BadValue
 from mapred.kernels.builders import RowLoop
-from mapred.shuffle.stealing import WorkRange
+from mapred.kernels.work_range import WorkRange
+from mapred.types.datatype import DataType
 from mapred.udf.compiler.interface import Run
 from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.task import TaskContext
@@ -20,18 +21,27 @@ Rows: TypeAlias = slice | Ints
 Objects: TypeAlias = Callable[[Rows], Sequence[Iterable[Any]]]
 """Gives, for some rows, the Python objects for each of the function's parameters."""
 
-TURNS = 128
-"""Work that cannot stop at any row is cut into so many turns, if other ranks may steal rows between them."""
 _COLUMN_BYTES, _BYTES_PER_ROW = 4 * BATCH_BYTES, 48  # So the results for one chunk are mostly one column.
 _MOST_DECODED = 1 << 14  # Rows that become objects at once. Those that are left are wasted if the function is compiled.
+_ODD_SECONDS = 0.02  # If the rows that compiled code left over take longer, the rest of its run is put back.
 
 
 class RowCalls:
     """One function at work on `count` rows. Compiled code reads them from `arguments`, if those are given."""
 
-    def __init__(self, task: TaskContext, tiers: Tiers, count: int, arguments: Struct | None, objects: Objects) -> None:
+    def __init__(
+        self,
+        task: TaskContext,
+        tiers: Tiers,
+        count: int,
+        arguments: Struct | None,
+        objects: Objects,
+        *,
+        traced: bool = False,
+    ) -> None:
+        """If it is `traced`, each result comes in a Struct with the row that gave it."""
         self._task, self._tiers, self._count, self._arguments, self._objects = task, tiers, count, arguments, objects
-        self._next, self._traced = 0, False
+        self._traced = traced
         self._position: Callable[[], int] = lambda: 0
 
     @property
@@ -39,77 +49,63 @@ class RowCalls:
         """The row that the function is at."""
         return min(max(self._position(), 0), self._count - 1)
 
-    def results(self) -> Iterator[Column]:
-        """In the order of the rows."""
-        return _evenly(self._pieces(None), _COLUMN_BYTES + _BYTES_PER_ROW * self._count)
+    def results(self, unstarted: WorkRange, first: int = 0) -> Iterator[Column]:
+        """The results for the rows that it can claim, in order. Row 0 is the item `first` of `unstarted`.
 
-    def traced_results(self, unstarted: WorkRange | None = None) -> Iterator[tuple[Ints, Column]]:
-        """The same, with the row of each. With `unstarted`, it takes only the rows that it can claim there."""
-        self._traced = True
-        for column in _evenly(self._pieces(unstarted), _COLUMN_BYTES + _BYTES_PER_ROW * self._count):
-            rows, results = fields_of(column)
-            yield array_of(rows), results
-
-    def _pieces(self, unstarted: WorkRange | None) -> Iterator[Column]:
+        Where the columns end depends on timing. `evenly` cuts them anew.
+        """
         self._task.progress.follow(lambda: self.position / self._count)
-        claimed = self._count if unstarted is None else 0
-        while self._next < claimed or (unstarted and self._next < self._count):
-            start, compiled = self._next, self._arguments is not None and self._tiers.is_compiled()
-            if start < claimed and compiled:
-                yield from self._compiled(start, claimed)
-            elif start < claimed:
-                yield from self._interpreted(slice(start, min(claimed, start + _MOST_DECODED)), self._traced)
-            elif compiled and unstarted:
-                claimed += unstarted.claim(min(self._count - start, self._count // TURNS + 1))
-            else:
-                yield from self._interpreted(slice(start, self._count), self._traced, unstarted)
-                claimed = self._next
+        is_due = _never if self._arguments is None else self._tiers.is_due
+        while unstarted and (start := unstarted.start - first) < self._count:
+            if self._arguments is None or not self._tiers.is_compiled():
+                stop = min(self._count, start + _MOST_DECODED, start + len(unstarted))
+                yield from self._interpreted(slice(start, stop), unstarted, self._traced, is_due)
+            elif unstarted.claim():
+                yield from self._compiled(start, unstarted, first)
 
-    def _interpreted(self, rows: Rows, traced: bool, unstarted: WorkRange | None = None) -> Iterator[Column]:
-        """For a slice, it stops early once the function is due to be compiled."""
+    def _interpreted(
+        self, rows: Rows, unstarted: WorkRange, traced: bool, should_pause: Callable[[float], bool]
+    ) -> Iterator[Column]:
+        """It claims an item for each row. `should_pause` is given the seconds since the last column."""
         task, tiers, (function, _, gives, many, _) = self._task, self._tiers, self._tiers.call
         assert gives
         numbers: Any = range(rows.start, rows.stop) if isinstance(rows, slice) else rows
-        first, *others = self._objects(rows)
-        may_pause, left = isinstance(rows, slice) and self._arguments is not None, False
+        if not len(numbers):
+            return
+        first_item = unstarted.start
 
-        # These closures refer neither to the loop nor to `self`, as a cycle would keep their columns in memory.
+        # This refers neither to the loop nor to `self`, as a cycle would keep their columns in memory.
         def poll() -> bool:
-            nonlocal left
             task.poll()
-            return (left := may_pause and tiers.is_due(time.thread_time() - started))
+            return should_pause(time.thread_time() - started)
 
-        def claim(_: object) -> bool:
-            nonlocal left
-            return not (left := unstarted is not None and not unstarted.claim())
-
-        builder, more, done = gives.builder(), True, 0
-        calls = map(function, first if unstarted is None else takewhile(claim, first), *others)
-        loop = RowLoop(calls, many, builder, poll, traced)
+        builder = gives.builder()
+        loop = RowLoop(map(function, *self._objects(rows)), many, builder, poll, traced, unstarted, len(numbers))
         self._position = lambda: int(numbers[min(max(loop.position, 0), len(numbers) - 1)])
+        done = 0
+        more = True
         while more:
             started = time.thread_time()
             more = loop.fill(BATCH_BYTES)
-            if not (more or left or loop.position == len(numbers)):
-                # It looks like the end of the input, and would lose the rest in silence.
+            if loop.ran_out:  # It looks like the end of the input, and would lose the rest in silence.
                 raise BadValue("it raised StopIteration, as next() does when nothing is left")
             tiers.note_interpreted(loop.position - done, time.thread_time() - started)
-            done, column = loop.position, gives.column(builder.take())
+            done = loop.position
+            if not more:
+                unstarted.restart_at(first_item + done)
+            column = gives.column(builder.take())
             if traced:
                 sources = loop.take_sources()
                 column = Struct(Primitive(sources + rows.start if isinstance(rows, slice) else rows[sources]), column)
             yield column
-        if isinstance(rows, slice):
-            self._next = rows.start + done
 
-    def _compiled(self, start: int, stop: int) -> Iterator[Column]:
+    def _compiled(self, start: int, unstarted: WorkRange, first: int) -> Iterator[Column]:
         assert self._arguments is not None
         self._position = partial(getattr, self._task.compiler.runtime, "row")
-        run = self._tiers.run(self._arguments, start, stop)
-        self._next = run.stop
+        run = self._tiers.run(self._arguments, start, unstarted)
         run.add_counts()
         if len(run.odd):
-            for column in self._spliced(run, start):
+            for column in self._spliced(run, start, unstarted, first):
                 yield column if self._traced else fields_of(column)[1]
         else:
             yield Struct(Primitive(self._sources(run, start)), run.column) if self._traced else run.column
@@ -121,12 +117,19 @@ class RowCalls:
             return rows.repeat(np.diff(run.ends, prepend=0))
         return np.delete(rows, run.odd - start) if len(run.odd) else rows
 
-    def _spliced(self, run: Run, start: int) -> Iterator[Column]:
+    def _spliced(self, run: Run, start: int, unstarted: WorkRange, first: int) -> Iterator[Column]:
         """The results of a run, traced, with the interpreter's for the odd rows in their places."""
-        sources, done = self._sources(run, start), 0
+        sources = self._sources(run, start)
         compiled = Struct(Primitive(sources), run.column)
+        odd = WorkRange(0, len(run.odd))
+        deadline = time.monotonic() + _ODD_SECONDS
+        done = 0
+
+        def is_late(_: float) -> bool:
+            return odd.start > 1 and time.monotonic() > deadline
+
         try:
-            for column in filter(len, self._interpreted(run.odd, True)):
+            for column in filter(len, self._interpreted(run.odd, odd, True, is_late)):
                 stop = int(np.searchsorted(sources, array_of(fields_of(column)[0])[-1]))
                 joined = concat([compiled[done:stop], column])
                 yield joined[np.argsort(array_of(fields_of(joined)[0]), kind="stable")]
@@ -134,14 +137,34 @@ class RowCalls:
         except Exception:
             run.take_back_counts(int(np.searchsorted(run.odd, self.position)))
             raise
-        yield compiled[done:]
+        stop = len(sources)
+        if odd:  # Other ranks cannot take the costly rows while they are claimed.
+            run.take_back_counts(odd.start)
+            unstarted.restart_at(first + int(run.odd[odd.start]))
+            stop = int(np.searchsorted(sources, run.odd[odd.start]))
+        yield compiled[done:stop]
+
+
+def _never(seconds: float) -> bool:
+    return False
+
+
+def evenly(columns: Iterable[Column], calls: int) -> Iterator[Column]:
+    """The results of so many calls, cut in a way that depends on their rows alone."""
+    return _evenly(columns, _COLUMN_BYTES + _BYTES_PER_ROW * calls)
+
+
+def is_one_column(datatype: DataType) -> bool:
+    """Whether `evenly` is sure to give one column, if each call has one result of this type."""
+    width = datatype.empty().width
+    return bool(width and width <= _BYTES_PER_ROW and not row_shapes(datatype.empty()))
 
 
 def _evenly(columns: Iterable[Column], limit: int) -> Iterator[Column]:
     """The same rows in the longest columns of at most `limit` bytes. A longer row stands alone.
 
-    The cuts depend on the rows alone. So whichever tier made those, a combiner sees the same subsets of them, and a
-    sum of floats rounds alike.
+    The cuts depend on the rows alone. So whichever tier or rank made those, a combiner sees the same subsets of
+    them, and a sum of floats rounds alike.
     """
     waiting: list[Column] = []
     room, unweighed = limit, False

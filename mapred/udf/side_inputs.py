@@ -72,7 +72,7 @@ class SideInputs:
     """A deep copy of a function's side inputs. It shares what is borrowed, and the arrays that nobody can change."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        self._borrowed: list[object] = []
+        self.borrowed: list[object] = []
         self.values = self._copied(given)
 
     def copy(self) -> dict[str, Any]:
@@ -80,9 +80,9 @@ class SideInputs:
         return self._copied(self.values)
 
     def _copied(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        memo: dict[Any, Any] = {id(value): value for value in self._borrowed}
+        memo: dict[Any, Any] = {id(value): value for value in self.borrowed}
         _add_shortcuts(values, memo)
-        memo[Borrowed] = self._borrowed
+        memo[Borrowed] = self.borrowed
         return copy.deepcopy(dict(values), memo)
 
 

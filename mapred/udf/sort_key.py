@@ -1,10 +1,9 @@
 """Running the `key` of a sort, once for each record if its results fit a column."""
 
-import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
@@ -14,18 +13,18 @@ from numpy.typing import NDArray
 from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, concat, fields_of
 from mapred.columns.keys import decode_keys, ordered_keys
 from mapred.comm.communicator import Communicator
-from mapred.errors import BadValue, brief, user_code
+from mapred.errors import user_code
+from mapred.kernels.work_range import WorkRange
+from mapred.scheduling.work import WorkKind
 from mapred.types import inference
 from mapred.types.datatype import DataType
 from mapred.types.inference import NOTHING, OBJECT, Kind
 from mapred.types.order import Order
-from mapred.udf.compiler.interface import RowCall
-from mapred.udf.compiler.tiers import Tiers
+from mapred.udf.closure import Closure
+from mapred.udf.sort_key_work import NAME, KeyCall, SortKeys
 from mapred.udf.task import TaskContext
 
-_NAME = "the sort key"
 _FEWEST_KEYS, _MOST_KEYS = 16, 1 << 16  # that are worked out at once
-_DECODED_RECORDS, _DECODED_BYTES = 512, 1 << 16  # More live records would keep the garbage collector busy.
 
 
 class SortKey:
@@ -41,7 +40,16 @@ class SortKey:
         self._task, self._datatype, self._function, self._reverse = task, datatype, function, bool(reverse)
         self.kind: Kind = OBJECT if function is None else NOTHING
         self._at_once = _FEWEST_KEYS
-        self._tiers = function and Tiers(task.compiler, _NAME, RowCall(function, [datatype], None))
+        self._call: KeyCall | None = None
+        self._work_kind: WorkKind | None = None
+        if function is not None:
+            self._call = KeyCall(task, datatype, function)
+            self._work_kind = WorkKind(NAME, partial(SortKeys.unpacked, self._call), [Closure(NAME, function)])
+
+    def share(self) -> None:
+        """Let idle ranks work out some of the keys. All ranks must call this alike."""
+        if self._work_kind:
+            self._task.scheduler.share(self._work_kind)
 
     @property
     def order(self) -> Order:
@@ -91,63 +99,18 @@ class SortKey:
 
     def _keys(self, records: Column) -> Column | None:
         """Widen the kind to hold these records' keys, and give them unless it has become OBJECT."""
-        with user_code(_NAME):
-            try:
-                parts, places = self._parts(records)
-            except inference.NoColumn:
-                parts, places = [(OBJECT, records)], None
-            self.kind = reduce(inference.unified, (kind for kind, _ in parts), self.kind)
+        assert self._call and self._work_kind
+        with user_code(NAME):
+            work = SortKeys(self._call, self._work_kind, records)
+            parts = list(self._task.scheduler.results(work, movable=True))
+            self.kind = reduce(inference.unified, (part.note for part in parts), self.kind)
             if self.kind == OBJECT:
                 return None
-            keys = concat([inference.widened(column, kind, self.kind) for kind, column in parts])
-        return keys if places is None else keys[places]
-
-    def _parts(self, records: Column) -> tuple[list[tuple[Kind, Column]], Ints | None]:
-        """The keys from compiled code and from the interpreter and, if from both, where each record's is among them."""
-        assert self._tiers
-        parts = []
-        part_rows = []
-        start = 0
-        while start < len(records) and self._tiers.is_compiled():
-            run = self._tiers.run(Struct(records), start, len(records))
-            parts.append(inference.infer_typed(run.datatype, run.column))
-            part_rows.append(np.delete(np.arange(start, run.stop), run.odd - start))
-            run.add_counts()
-            if len(run.odd):
-                parts.append(inference.infer(self._results(records[run.odd], run.take_back_counts)))
-                part_rows.append(run.odd)
-            start = run.stop
-            self._task.poll()
-        if start < len(records):
-            parts.append(inference.infer(self._results(records[start:])))
-            part_rows.append(np.arange(start, len(records)))
-        if len(parts) == 1:
-            return parts, None
-        return parts, np.argsort(np.concatenate(part_rows), kind="stable")
-
-    def _results(self, records: Column, on_error: Callable[[int], None] = lambda row: None) -> list[Any]:
-        """The keys as the interpreter gives them. `on_error` is told at which record the function has failed."""
-        assert self._function is not None and self._tiers
-        started, done = time.thread_time(), 0
-        values: list[Any] = []
-        keys: list[Any] = []
-        limit = min(_DECODED_BYTES, _DECODED_RECORDS * records.nbytes // max(1, len(records)))
-        for piece in records.pieces(max(1, limit)):
-            values, done = self._datatype.decode(piece), len(keys)
-            with user_code(_NAME, lambda: f"record {brief(values[len(keys) - done])}"):  # noqa: B023
-                try:
-                    keys.extend(map(self._function, values))
-                    if len(keys) - done < len(values):
-                        raise BadValue("it raised StopIteration, as next() does when nothing is left")
-                except Exception:
-                    on_error(len(keys))
-                    raise
-            self._task.poll()
-        self._tiers.note_interpreted(len(keys), time.thread_time() - started)
-        return keys
+            return concat([inference.widened(part.column, part.note, self.kind) for part in parts])
 
     def _comparable(self, records: Column) -> list[Any]:
-        return list(map(inference.comparable, self._results(records)))
+        assert self._call
+        return list(map(inference.comparable, self._call.interpreted(records, WorkRange(0, len(records)))))
 
 
 def _packed(keys: Column) -> Column:
@@ -167,13 +130,13 @@ class _ObjectOrder(Order):
     objects: Callable[[Column], list[Any]]
 
     def argsort(self, keys: Column) -> Ints:
-        with user_code(_NAME):
+        with user_code(NAME):
             return np.array(
                 sorted(range(len(keys)), key=self.objects(keys).__getitem__, reverse=self.reverse), np.int64
             )
 
     def search(self, bounds: Column, keys: Column) -> NDArray[np.int32]:
-        with user_code(_NAME):
+        with user_code(NAME):
             rising = self.objects(bounds)[:: -1 if self.reverse else 1]
             places = [(bisect_left(rising, key), bisect_right(rising, key)) for key in self.objects(keys)]
         first, last = np.array(places, np.int32).reshape(-1, 2).T

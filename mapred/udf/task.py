@@ -4,8 +4,26 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mapred.metrics.progress import Progress
+from mapred.scheduling.scheduler import Scheduler
 from mapred.storage.memory import Memory
 from mapred.udf.compiler.tiers import Compiler
+
+
+class Sharing(NamedTuple):
+    """How some records or keys may be divided among the ranks."""
+
+    batches: int
+    """Into how many batches they are cut for a function that takes those, and may be slow."""
+    is_movable: bool
+
+    def for_chunk(self, position: int) -> "Sharing":
+        """That of one of the chunks that these records give. Later ones need fewer cuts, as they are many."""
+        if self.batches == 1 or position == 0:
+            return self
+        return Sharing(max(1, self.batches // (position + 1)), self.is_movable)
+
+
+STAYS = Sharing(batches=1, is_movable=False)
 
 
 class TaskContext(NamedTuple):
@@ -14,3 +32,4 @@ class TaskContext(NamedTuple):
     poll: Callable[[], None]
     """To be called every few milliseconds. It raises if another rank has failed."""
     compiler: Compiler
+    scheduler: Scheduler

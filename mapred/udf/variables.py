@@ -4,10 +4,11 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from mapred.udf.code_names import names_in
+from mapred.udf.side_inputs import Borrowed, unborrowed
 from mapred.udf.user_modules import is_users
 
 UNSET: Any = object()
@@ -50,6 +51,10 @@ class Reach:
     assigned: list[Variable] = field(default_factory=list)
     """The variables that they rebind, by way of `global` or `nonlocal`."""
     calls_hash: bool = False
+    codes: list[CodeType] = field(default_factory=list)
+    """Those of the user's functions among them, and of all that they call."""
+    packages: set[str] = field(default_factory=set)
+    """The libraries whose modules, functions or objects they use."""
 
 
 def reach_of(functions: Iterable[object]) -> Reach:
@@ -94,6 +99,7 @@ class _Walk:
             return
         self._seen[id(value)] = value
         kind = type(value)  # isinstance would run a proxy's code.
+        self._note_package(value, kind)
         if value is hash:
             self.reach.calls_hash = True
         elif kind is FunctionType:
@@ -115,6 +121,18 @@ class _Walk:
             self._pending.append(kind)
             self._owners.append(value)
 
+    def _note_package(self, value: Any, kind: type) -> None:
+        if kind is ModuleType:
+            module = value.__name__
+        elif kind in (FunctionType, BuiltinFunctionType) or issubclass(kind, type):
+            module = value.__module__
+        elif kind is Borrowed:
+            module = type(unborrowed(value)).__module__
+        else:
+            module = kind.__module__
+        if not self._is_users(module):
+            self.reach.packages.add(str(module).partition(".")[0])
+
     def _visit_function(self, function: FunctionType) -> None:
         code = function.__code__
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
@@ -122,6 +140,7 @@ class _Walk:
         if not self._is_users(function.__globals__.get("__name__")):
             self._pending += map(Variable.get, closure)  # A library's decorator may hold the user's function.
             return
+        self.reach.codes.append(code)
         names = names_in(code)
         namespace = function.__globals__
         self._read([*closure, *(Variable(name, namespace) for name in sorted(names.loaded_globals))])

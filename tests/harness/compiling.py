@@ -12,6 +12,7 @@ import numpy as np
 from mapred import Batch, Counter
 from mapred.columns.column import Struct, concat
 from mapred.kernels.runtime import Runtime
+from mapred.kernels.work_range import WorkRange
 from mapred.metrics.progress import Progress
 from mapred.storage.memory import Memory
 from mapred.types.annotations import datatype_for
@@ -21,7 +22,7 @@ from mapred.udf.compiler.interface import RowCall
 from mapred.udf.compiler.jit import machine_code
 from mapred.udf.compiler.program import Program
 from mapred.udf.compiler.tiers import Compiler, Tiers
-from mapred.udf.rows import RowCalls
+from mapred.udf.rows import RowCalls, evenly
 from mapred.udf.task import TaskContext
 
 SAMPLES = {
@@ -77,7 +78,7 @@ def differences(function, takes, gives, rows, many=False):
     program, arguments = Program(RowCall(function, takes.children, gives, many), "test", 1e6), takes.encode(rows)
     code, start, found = machine_code(program.code), 0, {}
     while start < len(rows):
-        run = program.run(_RUNTIME, code.entry, arguments, start, len(rows), 1 << 22)
+        run = program.run(_RUNTIME, code.entry, arguments, start, WorkRange(start + 1, len(rows)), 1 << 22)
         results, handled = gives.decode(run.column), ~np.isin(np.arange(start, run.stop), run.odd)
         ends = run.ends if many else np.cumsum(handled)
         assert len(results) == ends[-1]
@@ -100,6 +101,12 @@ def differences(function, takes, gives, rows, many=False):
     return given_up
 
 
+class AllCalls(RowCalls):
+    def all_results(self):
+        """The results for all rows, cut as a stage cuts them."""
+        return evenly(self.results(WorkRange(0, self._count)), self._count)
+
+
 class Running:
     """The function `f` of a module, which runs over columns as a stage of a job does."""
 
@@ -110,18 +117,18 @@ class Running:
         self.scope |= names
         self.takes = datatype_for(eval(takes, self.scope)) if isinstance(takes, str) else takes
         self.gives = datatype_for(eval(gives, self.scope) if isinstance(gives, str) else gives)
-        self.task = TaskContext(memory, progress, poll, Compiler(mode, memory, progress, poll))
+        self.task = TaskContext(memory, progress, poll, Compiler(mode, memory, progress, poll), scheduler=None)
         self.tiers = Tiers(self.task.compiler, "f", RowCall(self.scope["f"], [self.takes], self.gives, many))
 
-    def calls(self, column):
+    def calls(self, column, traced=False):
         batch = Batch(self.takes, column)
-        return RowCalls(self.task, self.tiers, len(column), Struct(column), lambda some: [batch[some]])
+        return AllCalls(self.task, self.tiers, len(column), Struct(column), lambda some: [batch[some]], traced=traced)
 
     def values(self, values):
         return self._decoded(self.calls(self.takes.encode(values)))
 
     def _decoded(self, calls):
-        return self.gives.decode(concat([self.gives.empty(), *calls.results()]))
+        return self.gives.decode(concat([self.gives.empty(), *calls.all_results()]))
 
     def outcomes(self, values):
         """The results and the errors for all these records, as text. It goes on after each error."""
@@ -152,7 +159,7 @@ class Running:
             return 0
 
         tiers = Tiers(self.task.compiler, "stage", RowCall(stage, [INT], INT), listed=False)
-        list(RowCalls(self.task, tiers, 1, None, lambda _: [[0]]).results())
+        list(AllCalls(self.task, tiers, 1, None, lambda _: [[0]]).all_results())
 
     @property
     def stats(self):

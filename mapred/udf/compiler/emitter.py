@@ -23,7 +23,7 @@ from mapred.udf.compiler.snapshot import Snapshot, word_of
 from mapred.udf.compiler.types import BOOL, UNBOUND, Cell, EnumType, Facts, Scalar, Type, Union, unify
 from mapred.udf.compiler.values import NO_VALUE, Value, widened
 
-TOP, END, BASE, ROW, ODD_ROWS, PLACE, RESULTS = range(7)
+TOP, END, BASE, ROW, STOP, ODD_ROWS, PLACE, RESULTS = range(8)
 """The fields of `State` in kernels/runtime.h."""
 _TURNS_PER_POLL = 256
 _MOST_INSTRUCTIONS = 100_000
@@ -70,7 +70,7 @@ class Emitter(ABC):
         self.facts = facts
         self.snapshot = snapshot
         self.watch = snapshot.watch
-        self.code = Code("state", "parameters", "start", "stop")
+        self.code = Code("state", "parameters", "start")
         self.state = self.code.arguments[0]
         self.variables: Variables = {}
         self.frames: list[int] = []

@@ -6,9 +6,10 @@ import numpy as np
 
 from mapred.columns.column import Column
 from mapred.kernels.runtime import Runtime, address_of
+from mapred.kernels.work_range import WorkRange
 from mapred.udf.compiler import library
 from mapred.udf.compiler.calls import Translator
-from mapred.udf.compiler.emitter import BASE, ODD_ROWS, ROW, TOP, Unreachable
+from mapred.udf.compiler.emitter import BASE, ODD_ROWS, ROW, STOP, TOP, Unreachable
 from mapred.udf.compiler.inputs import Inputs
 from mapred.udf.compiler.interface import RowCall, Run, Unsupported
 from mapred.udf.compiler.ir import Variable
@@ -58,7 +59,7 @@ class Program:
 
     def _write_loop(self) -> None:
         e, call = self._emitter, self._call
-        code, state, (_, parameters, start, stop) = e.code, e.state, e.code.arguments
+        code, state, (_, parameters, start) = e.code, e.state, e.code.arguments
         self._inputs = Inputs(e)
         self._outputs = Outputs(e, self._inputs, call.gives)
         self._odd_slot, self._ends_slot = e.new_parameters(1), e.new_parameters(1)
@@ -69,7 +70,7 @@ class Program:
 
         code.block = top
         row = cursor.get()
-        code.branch(row < stop, record, done, likely=True)
+        code.branch(row < state[STOP], record, done, likely=True)
 
         code.block = record
         state[TOP], state[ROW] = state[BASE], row
@@ -109,16 +110,22 @@ class Program:
             parameters[tally.slot] = tally.get()
         code.block.end = f"ret i64 {cursor.get()}"
 
-    def run(self, runtime: Runtime, entry: int, arguments: Column, start: int, stop: int, most_bytes: int) -> Run:
-        """It gets past at least one row. `entry` is the address of the machine code for `code`."""
+    def run(
+        self, runtime: Runtime, entry: int, arguments: Column, start: int, unstarted: WorkRange, most_bytes: int
+    ) -> Run:
+        """Get past the row `start`, which is the last claimed item of `unstarted`, and claim more rows there.
+
+        `entry` is the address of the machine code for `code`.
+        """
         e, outputs, parameters = self._emitter, self._outputs, self._parameters
+        stop = min(len(arguments), start + 1 + len(unstarted))
         self._inputs.bind(arguments, parameters)
         ends = np.empty(stop - start if self._call.many else 0, np.int64)
         parameters[self._ends_slot], parameters[outputs.full_slot] = address_of(ends), -1
         outputs.rows.room = max(outputs.rows.room, stop - start)
         for extent in outputs.extents:
             extent.allocate(parameters)
-        reached, odd_rows, place = runtime.run(entry, parameters, start, stop, e.python_calls)
+        reached, odd_rows, place = runtime.run(entry, parameters, start, stop, e.python_calls, unstarted)
         for tally in e.tallies:
             tally.total = int(parameters[tally.slot])
         column, odd = outputs.column(arguments), self._odd[:odd_rows].copy()
@@ -129,7 +136,7 @@ class Program:
             if grows := sum(extent.nbytes for extent in outputs.extents) < allowed or not outputs.extents[full].room:
                 outputs.extents[full].grow()
             if reached == start and grows:
-                return self.run(runtime, entry, arguments, start, stop, most_bytes)
+                return self.run(runtime, entry, arguments, start, unstarted, most_bytes)
             if reached == start:  # The interpreter passes results on while it makes them.
                 reached, ends[:1], odd = start + 1, 0, np.array([[start] + [0] * len(e.counters)])
         counts = {each: [*odd[:, i].tolist(), tally.total] for i, (each, tally) in enumerate(e.counters.items(), 1)}

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from mapred.columns.column import Column
 from mapred.columns.group_ids import TaggedValues
 from mapred.errors import UsageError
+from mapred.kernels.work_range import WorkRange
 from mapred.metrics.functions import FunctionStats
 from mapred.metrics.progress import Progress
 from mapred.storage.memory import Memory
@@ -56,6 +58,8 @@ class Compiler:
         self.pending_seconds = 0.0
         """The time spent looking for such changes since a function last ran that may have made them."""
         self.loaded = False
+        self.compiling: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Gives a block to be around each attempt to compile."""
         self._charge = max(0, _LLVM_BYTES - memory.budget // 8)
         """What LLVM takes from the share for stored data. The shares leave 1/8 of a budget under the promised peak."""
 
@@ -175,7 +179,8 @@ class Tiers:
         if self._compiled:
             self._drop_if_outdated(self._compiled)
         if self.is_due():
-            self._compile()
+            with self._compiler.compiling():
+                self._compile()
         return self._compiled is not None
 
     def _drop_if_outdated(self, compiled: _Compiled) -> None:
@@ -259,11 +264,13 @@ class Tiers:
         self._stats.reason = None
         return folded(self._folds, parts, keys)
 
-    def run(self, arguments: Column, start: int, stop: int) -> Run:
+    def run(self, arguments: Column, start: int, unstarted: WorkRange) -> Run:
+        """Run the machine code from the row `start`, which is the last claimed item of `unstarted`."""
         compiled, compiler = self._compiled, self._compiler
         assert compiled
         program = compiled.program
-        run = program.run(compiler.runtime, compiled.code.entry, arguments, start, stop, compiler.memory.objects // 4)
+        most_bytes = compiler.memory.objects // 4
+        run = program.run(compiler.runtime, compiled.code.entry, arguments, start, unstarted, most_bytes)
         compiled.records += run.stop - start
         compiled.odd_records += len(run.odd)
         if program.has_unchecked_code:

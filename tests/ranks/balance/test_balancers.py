@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from harness import app, failure, full, mapred, steps, succeeded, table
 
-from mapred.balance import STATIC
+from mapred.balance import PLANNERS
 
 JOB = """
     def add(key: int, results: list[int]) -> int:
@@ -61,7 +61,7 @@ def test_auto_is_within_a_percent_of_the_lower_bound(sizes, options, at):
 def test_explain_predicts_real_runs(memory):
     job = sized(zipf(20_000, 0.4, 2e5), "cost=lambda n: n**2")
     predicted = explained(job, 5, "--memory", memory, ranks=5)["balancers"]
-    for balancer in STATIC:
+    for balancer in PLANNERS:
         placed = table(job, "--balancer", balancer, "--memory", memory, ranks=5)
         load = np.bincount([placed[key] for key in range(20_000)], np.load("sizes.npy") ** 2.0, 5)
         assert load.max() / load.mean() == pytest.approx(predicted[balancer]), balancer

@@ -2,14 +2,15 @@
 
 import random
 import sys
+import time
 
 import numpy as np
 import pytest
 from harness.compiling import Running
 
 from mapred import Counter
-from mapred.columns.column import Dictionary, concat
-from mapred.shuffle.stealing import WorkRange
+from mapred.columns.column import Dictionary, concat, fields_of
+from mapred.kernels.work_range import WorkRange
 from mapred.types.scalars import INT
 from mapred.types.strings import TEXT
 from mapred.udf import rows
@@ -33,8 +34,8 @@ def test_both_tiers_give_the_same_columns_and_counts(monkeypatch):
     monkeypatch.setattr(rows, "_COLUMN_BYTES", 0)
     found = []
     for running in spreading("never"), spreading("always"):
-        columns = running.calls(INT.encode(range(30_000))).traced_results()
-        found.append([(sources.tolist(), running.gives.decode(column)) for sources, column in columns])
+        columns = running.calls(INT.encode(range(30_000)), traced=True).all_results()
+        found.append([(INT.decode(rows), running.gives.decode(column)) for rows, column in map(fields_of, columns)])
         assert running.scope["SEEN"]._unshared == 30_000
     assert found[0] == found[1] and len(found[0]) > 1
     assert running.stats.interpreted_records == len(range(7, 30_000, 7))
@@ -45,22 +46,43 @@ def test_an_error_has_its_row_and_the_counts_up_to_it(mode):
     running = spreading(mode, fatal=70)
     calls = running.calls(INT.encode(range(100)))
     with pytest.raises(ZeroDivisionError):
-        list(calls.results())
+        list(calls.all_results())
     assert (calls.position, running.scope["SEEN"]._unshared) == (70, 71)
 
 
 def test_a_record_with_results_without_end_is_passed_on_in_pieces():
     running = Running("always", "def f(i):\n    while True:\n        yield i", int, many=True)
     running.task.memory.objects = 1 << 20
-    assert set(INT.decode(next(running.calls(INT.encode([5])).results()))) == {5}
+    assert set(INT.decode(next(running.calls(INT.encode([5])).all_results()))) == {5}
 
 
 @pytest.mark.parametrize("mode", ["never", "always"])
-def test_rows_that_were_stolen_are_left_out(mode):
-    unstarted = WorkRange(1000)
-    running = Running(mode, "def f(i):\n    return -i", int, poll=lambda: setattr(unstarted, "stop", 600))
-    found = list(running.calls(INT.encode(range(1000))).traced_results(unstarted))
-    assert np.concatenate([sources for sources, _ in found]).tolist() == list(range(600))
+def test_rows_that_are_given_away_in_the_middle_of_a_run_are_left_out(mode):
+    unstarted = WorkRange(50, 100_050)
+    starts = []
+
+    def give_away():
+        starts.append(unstarted.start)
+        unstarted.cut(60_050)
+
+    running = Running(mode, "def f(i):\n    return -i", int, poll=give_away)
+    columns = list(running.calls(INT.encode(range(100_000))).results(unstarted, first=50))
+    assert INT.decode(concat(columns)) == [-i for i in range(60_000)]
+    assert 50 < starts[0] < 1000 and unstarted.start == 60_050
+
+
+def test_rows_after_slow_odd_ones_are_put_back_with_their_counts(monkeypatch):
+    monkeypatch.setattr(rows, "_ODD_SECONDS", 0)
+    running = spreading("always")
+    running.task = running.task._replace(poll=lambda: time.sleep(0.006))
+    unstarted = WorkRange(0, 70)
+    starts = []
+    columns = []
+    for column in running.calls(INT.encode(range(70))).results(unstarted):
+        starts.append(unstarted.start)
+        columns.append(column)
+    assert running.gives.decode(concat(columns)) == spreading("never").values(range(70))
+    assert running.scope["SEEN"]._unshared == 70 and starts != sorted(starts)
 
 
 def test_an_endless_loop_polls():
@@ -105,7 +127,7 @@ def test_what_a_function_reads_is_copied_again_when_it_has_changed():
 def test_a_dictionary_is_passed_on_as_one():
     running = Running("always", "def f(s):\n    if s != 'b':\n        yield s", str, many=True, takes=TEXT)
     given = Dictionary(TEXT.encode("abc"), np.array([2, 1, 0, 2], np.int32))
-    (column,) = running.calls(given).results()
+    (column,) = running.calls(given).all_results()
     assert column.values is given.values and TEXT.decode(column) == list("cac")
     assert running.values("abc") == list("ac")
 

@@ -1,0 +1,116 @@
+"""The stages that the records of one input pass through."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from mapred.columns.chunk import Chunk
+from mapred.columns.column import Column
+from mapred.execution.chunk_work import Chunks, Mapping
+from mapred.scheduling.work import Output, WorkKind
+from mapred.udf.closure import Closure
+from mapred.udf.task import Sharing, TaskContext
+
+_SHORT_CHAIN = 16
+"""So many stages may each hold on to a chunk while the later ones work."""
+_SLOW_CHUNK_SECONDS = 0.005  # After a chunk that takes so long, the scheduler sees to those that follow it.
+
+
+class Stage(NamedTuple):
+    """A lazy method in one pass."""
+
+    results: Callable[[Chunk, Sharing], Iterator[Chunk]]
+    """Turns a chunk that has rows into any number of such chunks."""
+    kind: WorkKind | None = None
+    """That of its calls, if it has a function of the user's."""
+    is_local: bool = False
+    """Whether it is the engine's, and keeps something on this rank. Only such stages may follow it."""
+    is_eager: bool = False
+    """Whether it makes all its calls for a chunk before it gives a result."""
+
+
+class _Waiting(NamedTuple):
+    """A chunk before a stage."""
+
+    chunk: Chunk
+    sharing: Sharing
+
+
+def closures_of(stages: Sequence[Stage]) -> list[Closure]:
+    return [closure for stage in stages if stage.kind for closure in stage.kind.closures]
+
+
+class Chain:
+    """Some stages. The chunks that wait for one can move, with all later stages, if there is a kind for that."""
+
+    def __init__(self, task: TaskContext, stages: Sequence[Stage], later: dict[int, tuple[WorkKind, Mapping]]) -> None:
+        """`later` has the kind for the chunks before some of the stages, by the number of stages that are left."""
+        self._task = task
+        self._stages = stages
+        self._later = later
+
+    @staticmethod
+    def shared(task: TaskContext, stages: Sequence[Stage]) -> "Chain":
+        """A chain whose waiting chunks idle ranks may take. All ranks must make it alike."""
+        later: dict[int, tuple[WorkKind, Mapping]] = {}
+        for first in reversed(range(min(len(stages), _SHORT_CHAIN))):
+            rest = stages[first:]
+            if rest[0].kind or (first == 0 and closures_of(rest)):
+                mapping = Mapping(task, Chain(task, rest, dict(later)).results)
+                closures = closures_of(rest)
+                name = f"chunks for {' '.join(closure.name for closure in closures)}"
+                kind = WorkKind(name, partial(Chunks.unpacked, mapping), closures, is_call=False)
+                task.scheduler.share(kind)
+                later[len(rest)] = kind, mapping
+        return Chain(task, stages, later)
+
+    @property
+    def first_kind(self) -> tuple[WorkKind, Mapping] | None:
+        """That of the chunks before its first stage."""
+        return self._later.get(len(self._stages))
+
+    def results(self, chunks: Iterator[Chunk], sharing: Sharing) -> Iterator[Column]:
+        """The results of the last stage, in order."""
+        stages = self._stages
+        # What each stage has yet to pass on. Nested generators would limit their number.
+        pending = [self._waiting(chunks, sharing, len(stages))]
+        while pending:
+            found = next(pending[-1], None)
+            left = len(stages) + 1 - len(pending)
+            if found is None:
+                pending.pop()
+            elif isinstance(found, Output):
+                yield found.column
+            elif not left:
+                yield found.chunk.column
+            else:
+                results = stages[-left].results(*found)
+                if len(pending) > _SHORT_CHAIN:
+                    results = _read_ahead(results)
+                pending.append(self._waiting(results, found.sharing, left - 1))
+
+    def _waiting(self, chunks: Iterator[Chunk], sharing: Sharing, left: int) -> Iterator[_Waiting | Output]:
+        """Chunks that have so many stages left or, once they prove slow, the results of those stages for them."""
+        waiting = (_Waiting(chunk, sharing.for_chunk(position)) for position, chunk in enumerate(chunks))
+        if left not in self._later:
+            return waiting
+        return self._until_slow(waiting, *self._later[left])
+
+    def _until_slow(self, waiting: Iterator[_Waiting], kind: WorkKind, mapping: Mapping) -> Iterator[_Waiting | Output]:
+        for each in waiting:
+            started = time.perf_counter()
+            yield each
+            if time.perf_counter() - started > _SLOW_CHUNK_SECONDS:
+                works = (Chunks(mapping, kind, [chunk], sharing) for chunk, sharing in waiting)
+                yield from self._task.scheduler.results_of_all(works)
+
+
+def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """The same chunks. A stage that gives just one has ended, and let go of its input, before the next starts."""
+    ahead = deque(islice(chunks, 2))
+    while ahead:
+        yield ahead.popleft()
+    yield from chunks

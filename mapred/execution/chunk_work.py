@@ -1,0 +1,141 @@
+"""Chunks and input splits on their way through a pipeline's stages, as work that the scheduler can divide."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mapred.columns.chunk import Chunk
+from mapred.columns.column import BATCH_BYTES, Column, Ints
+from mapred.columns.weights import estimated_bytes
+from mapred.io.source import Source
+from mapred.kernels.work_range import WorkRange
+from mapred.scheduling.work import Output, Packed, Work, WorkKind, claimed
+from mapred.storage.store import Store
+from mapred.udf import origins
+from mapred.udf.task import Sharing, TaskContext
+
+
+class Mapping(NamedTuple):
+    """What becomes of the chunks of some work."""
+
+    task: TaskContext
+    through: Callable[[Iterator[Chunk], Sharing], Iterator[Column]]
+    """Gives the results of the stages that are yet to come."""
+
+
+class Splits(Work):
+    """An item is a split of a source."""
+
+    def __init__(
+        self, mapping: Mapping, source: Source, kind: WorkKind, splits: Sequence[tuple[int, int]], sharing: Sharing
+    ) -> None:
+        """`splits` has the number and the size of each."""
+        self._mapping = mapping
+        self._source = source
+        self.kind = kind
+        self._splits = splits
+        self._sharing = sharing
+        self._sizes = np.array([size for _, size in splits], np.int64)
+
+    @staticmethod
+    def unpacked(mapping: Mapping, source: Source, kind: WorkKind, packed: Packed) -> "Splits":
+        splits, sharing = packed.label
+        return Splits(mapping, source, kind, splits, Sharing(*sharing))
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def packed(self, items: slice) -> Packed:
+        return Packed((self._splits[items], self._sharing))
+
+    def nbytes(self, items: slice) -> int:
+        return 0
+
+    def sizes(self) -> Ints:
+        return self._sizes
+
+    def run(self, unstarted: WorkRange) -> Iterator[Output]:
+        for item in claimed(unstarted, self._mapping.task.poll):
+            chunks = read_split(self._mapping.task, self._source, *self._splits[item])
+            for column in self._mapping.through(chunks, self._sharing):
+                yield Output(item, column)
+
+
+def read_split(task: TaskContext, source: Source, split: int, size: int) -> Iterator[Chunk]:
+    """A split's chunks, which show in the progress."""
+    for chunk in source.read(split):
+        weight = min(size, BATCH_BYTES // 2)  # About the bytes of a file that make one chunk.
+        size -= weight
+        task.progress.advance(weight, len(chunk.column))
+        yield chunk
+    task.progress.advance(size, 0)
+
+
+class Chunks(Work):
+    """An item is a chunk that is at hand. If there are several, none has an origin."""
+
+    def __init__(self, mapping: Mapping, kind: WorkKind, chunks: Sequence[Chunk], sharing: Sharing) -> None:
+        self._mapping = mapping
+        self.kind = kind
+        self._chunks = chunks
+        self._sharing = sharing
+
+    @staticmethod
+    def unpacked(mapping: Mapping, kind: WorkKind, packed: Packed) -> "Chunks":
+        form, sharing = packed.label
+        chunks = [Chunk(column, origins.stand_in(form, 0)) for column in packed.columns]
+        return Chunks(mapping, kind, chunks, Sharing(*sharing))
+
+    def __len__(self) -> int:
+        return len(self._chunks)
+
+    def packed(self, items: slice) -> Packed:
+        chunks = list(map(self._chunk, range(items.start, items.stop)))
+        return Packed((origins.form_of(chunks[0].origin), self._sharing), [chunk.column for chunk in chunks])
+
+    def nbytes(self, items: slice) -> int:
+        return sum(estimated_bytes(chunk.column) for chunk in self._chunks[items])
+
+    def sizes(self) -> Ints:
+        return np.array([len(chunk.column) for chunk in self._chunks])
+
+    def located(self, text: str) -> str:
+        return origins.filled_in(text, self._chunks[0].origin) if self._chunks else text
+
+    def run(self, unstarted: WorkRange) -> Iterator[Output]:
+        for item in claimed(unstarted, self._mapping.task.poll):
+            for column in self._mapping.through(self._started(item), self._sharing):
+                yield Output(item, column)
+
+    def _chunk(self, item: int) -> Chunk:
+        return self._chunks[item]
+
+    def _started(self, item: int) -> Iterator[Chunk]:
+        yield self._chunk(item)
+
+
+class StoredChunks(Chunks):
+    """An item is a column of a Store, which is loaded only when it runs or moves."""
+
+    def __init__(self, mapping: Mapping, kind: WorkKind, store: Store, sharing: Sharing) -> None:
+        super().__init__(mapping, kind, (), sharing)
+        self._store = store
+        self._rows, self._nbytes = store.sizes()
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    def nbytes(self, items: slice) -> int:
+        return int(self._nbytes[items].sum())
+
+    def sizes(self) -> Ints:
+        return self._rows
+
+    def _chunk(self, item: int) -> Chunk:
+        return Chunk(self._store[item])
+
+    def _started(self, item: int) -> Iterator[Chunk]:
+        self._mapping.task.progress.advance(int(self._nbytes[item]), int(self._rows[item]))
+        if self._rows[item]:
+            yield self._chunk(item)

@@ -1,0 +1,103 @@
+"""What one rank has spent its time on."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+State: TypeAlias = Literal["busy", "idle", "helping"]
+
+SLOTS = 240
+"""A timeline has so many slots of equal length, however long the job is."""
+_FIRST_SLOT_SECONDS = 0.001
+
+
+@dataclass
+class Effort:
+    """What some work of one rank's has taken, beside that rank's own time."""
+
+    lent_seconds: float = 0.0
+    """The time that other ranks have put into it."""
+    moved_bytes: int = 0
+    """What went to those ranks and came back."""
+    longest_call: float = 0.0
+    """The seconds of the longest call of a function."""
+
+    def add(self, other: "Effort") -> None:
+        self.lent_seconds += other.lent_seconds
+        self.moved_bytes += other.moved_bytes
+        self.longest_call = max(self.longest_call, other.longest_call)
+
+
+class Timeline:
+    """A rank is busy with its own work, helping with another's, or idle while it waits."""
+
+    def __init__(self) -> None:
+        self._start = time.perf_counter()
+        self._state: State = "busy"
+        self._since = 0.0
+        self.seconds: dict[State, float] = {"busy": 0.0, "idle": 0.0, "helping": 0.0}
+        """Up to the last change of state."""
+        self._slot_seconds = _FIRST_SLOT_SECONDS
+        self._slots: dict[State, list[float]] = {state: [0.0] * 2 * SLOTS for state in ("idle", "helping")}
+        self.effort = Effort()
+        """That of the innermost block of `measuring`."""
+
+    def now(self) -> float:
+        """The seconds since the job began."""
+        return time.perf_counter() - self._start
+
+    def busy_seconds(self) -> float:
+        """A clock that runs only while this rank does its own work."""
+        running = self.now() - self._since if self._state == "busy" else 0.0
+        return self.seconds["busy"] + running
+
+    @contextmanager
+    def state(self, state: State) -> Iterator[None]:
+        outer = self._state
+        self._change_to(state)
+        try:
+            yield
+        finally:
+            self._change_to(outer)
+
+    @contextmanager
+    def measuring(self) -> Iterator[Effort]:
+        """A block whose effort is kept apart from that around it."""
+        outer = self.effort
+        self.effort = Effort()
+        try:
+            yield self.effort
+        finally:
+            self.effort = outer
+
+    def shares(self, seconds: float) -> NDArray[np.uint8]:
+        """For each slot of a job so long, how many 255ths of it were idle (first row) and spent helping (second)."""
+        edges = np.linspace(0, seconds, SLOTS + 1)
+        own_edges = np.arange(2 * SLOTS + 1) * self._slot_seconds
+        rows = [np.diff(np.interp(edges, own_edges, np.cumsum([0.0, *slots]))) for slots in self._slots.values()]
+        fractions = np.clip(np.array(rows) * SLOTS / seconds, 0, 1)
+        return np.asarray(np.rint(fractions * 255), np.uint8)
+
+    def _change_to(self, state: State) -> None:
+        now = self.now()
+        self.seconds[self._state] += now - self._since
+        if self._state != "busy":
+            self._fill(self._since, now)
+        self._state = state
+        self._since = now
+
+    def _fill(self, start: float, stop: float) -> None:
+        """Add a span of the present state to its slots, which are joined in pairs once they do not reach so far."""
+        while stop >= 2 * SLOTS * self._slot_seconds:
+            self._slot_seconds *= 2
+            for slots in self._slots.values():
+                slots[:] = [a + b for a, b in zip(slots[::2], slots[1::2], strict=True)] + [0.0] * SLOTS
+        width = self._slot_seconds
+        slots = self._slots[self._state]
+        for slot in range(int(start / width), min(int(stop / width) + 1, len(slots))):
+            slots[slot] += min(stop, (slot + 1) * width) - max(start, slot * width)

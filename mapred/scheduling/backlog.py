@@ -1,0 +1,139 @@
+"""The tasks that one rank holds: which starts next, and which items an idle rank gets."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from mapred.scheduling.task import Home, Task
+from mapred.scheduling.work import WorkKind
+
+LEAST_SURPLUS = 0.004
+"""Fewer seconds of work are done before another rank could have asked for them."""
+_BYTES_PER_SECOND = 200e6
+"""Work moves if its input and results come to less than this for each second that it takes.
+
+Packing, sending and storing bytes is about five times as fast, so the rank that is helped gains most of that time.
+"""
+
+
+class _Estimate(NamedTuple):
+    task: Task
+    each: float
+    """The seconds of each of its unstarted items."""
+
+    @property
+    def seconds(self) -> float:
+        return self.each * len(self.task.unstarted)
+
+
+class Backlog:
+    """Whoever calls this holds the scheduler's lock. Only the items of a running task are claimed without it."""
+
+    def __init__(self) -> None:
+        self.pending: list[Task] = []
+        self.running: list[Task] = []
+        """Those that have started. Each runs inside the one before, or while that one waits."""
+
+    @property
+    def has_borrowed(self) -> bool:
+        """Whether a task of another rank's has yet to start."""
+        return any(task.is_borrowed for task in self.pending)
+
+    def next_task(self, home: Home | None) -> Task | None:
+        """Take out the task to start, of those for this home and those that are borrowed.
+
+        Long items come first, the longest before the others. Then it is borrowed tasks, for which another
+        rank waits, and then the order of the results.
+        """
+        candidates = [task for task in self.pending if task.is_borrowed or task.home == home]
+        if not candidates:
+            return None
+        task = min(candidates, key=_urgency)
+        self.pending.remove(task)
+        return task
+
+    def drop(self, home: Home) -> None:
+        self.pending = [task for task in self.pending if task.home != home]
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """A block whose time is not that of any running task. The main thread enters it without the lock."""
+        stopwatches = [task.stopwatch for task in self.running if task.stopwatch.is_running]
+        for stopwatch in stopwatches:
+            stopwatch.stop()
+        try:
+            yield
+        finally:
+            for stopwatch in stopwatches:
+                stopwatch.start()
+
+    def surplus(self, may_move: Callable[[WorkKind], bool]) -> float:
+        """The seconds of unstarted work that would take less time to move than to do."""
+        return sum(each.seconds for group in self._groups(may_move) for each in group)
+
+    def give(self, may_move: Callable[[WorkKind], bool], most_bytes: int) -> list[Task]:
+        """Cut off about half of the surplus, by time, for an idle rank."""
+        groups = self._groups(may_move)
+        if not groups:
+            return []
+        totals = [sum(each.seconds for each in group) for group in groups]
+        largest = groups[totals.index(max(totals))]
+        mine = sum(totals) - max(totals) + self._rest_of_call()
+        theirs = 0.0
+        given = []
+        for task, each in sorted(largest, key=lambda estimate: (-estimate.each, -estimate.task.at_home.start)):
+            count = len(task.unstarted)
+            wanted = min(count, int((count + (mine - theirs) / each + 1) / 2))
+            part = self._cut(task, wanted, most_bytes)
+            if part:
+                given.append(part)
+                most_bytes -= part.work.nbytes(part.items)
+                theirs += each * len(part.unstarted)
+            mine += each * len(task.unstarted)
+        return given
+
+    def _rest_of_call(self) -> float:
+        """How much longer the item at hand is likely to run."""
+        if not self.running:
+            return 0.0
+        task = self.running[-1]
+        return max(0.0, task.expected_seconds() - task.current_seconds)
+
+    def _cut(self, task: Task, count: int, most_bytes: int) -> Task | None:
+        """Take up to so many items from the back of a task."""
+        stop = task.unstarted.stop
+        while count > 0 and task.work.nbytes(slice(stop - count, stop)) > most_bytes:
+            count //= 2
+        if count <= 0:
+            return None
+        start = task.unstarted.cut(stop - count)
+        if start == task.first and task in self.pending:
+            self.pending.remove(task)
+        return task.part(range(start, stop)) if start < stop else None
+
+    def _groups(self, may_move: Callable[[WorkKind], bool]) -> list[list[_Estimate]]:
+        """For each home, the tasks whose unstarted items are worth moving."""
+        by_home: defaultdict[Home, list[Task]] = defaultdict(list)
+        for task in (*self.running, *self.pending):
+            if task.is_movable and len(task.unstarted) and may_move(task.work.kind):
+                by_home[task.home].append(task)
+        current = {task.home: task.current_seconds for task in self.running if not task.known}
+        groups = []
+        for home, tasks in by_home.items():
+            items = max(1, sum(len(task.unstarted) for task in tasks))
+            estimates = [_Estimate(task, task.seconds_each(current.get(home, 0.0), items)) for task in tasks]
+            if sum(estimate.seconds for estimate in estimates) >= LEAST_SURPLUS:
+                groups.append([estimate for estimate in estimates if is_worth_moving(*estimate)])
+        return list(filter(None, groups))
+
+
+def is_worth_moving(task: Task, seconds: float) -> bool:
+    """Whether an item of this task that takes so long takes less time to move than to do."""
+    spare_bytes = seconds * (_BYTES_PER_SECOND - task.costs.output_rate)
+    return spare_bytes > 0 and spare_bytes > task.bytes_each()
+
+
+def _urgency(task: Task) -> tuple[float, bool, int]:
+    seconds = task.expected_seconds() if task.is_long else 0.0
+    return -seconds, not task.is_borrowed, task.at_home.start

@@ -1,0 +1,104 @@
+"""What has been learned of the time that one kind of item takes."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from mapred.columns.keys import Hashes
+from mapred.metrics.steps import Floats
+
+_SAMPLES = 32
+_RECENT = 4  # samples, which set the level, so that it follows costs that change along the input
+_SHORTEST_SAMPLE = 0.001  # seconds. A shorter one is mostly the engine's own time.
+_LINEAR_PRIOR = 0.02  # It pulls the exponent towards 1 while the sizes seen are much alike.
+_STEEPEST = 3.0
+_MOST_REMEMBERED = 4096
+
+
+class _Sample(NamedTuple):
+    log_size: float
+    log_seconds: float
+
+
+class _PowerLaw(NamedTuple):
+    factor: float
+    exponent: float
+
+
+class Costs:
+    """An item takes `factor * size ** exponent` seconds, as in Gufler's reducer complexity, unless it is known."""
+
+    def __init__(self) -> None:
+        self._samples: deque[_Sample] = deque(maxlen=_SAMPLES)
+        self._law: _PowerLaw | None = _PowerLaw(0.0, 1.0)
+        self._seconds = 0.0
+        self._output_bytes = 0.0
+        self.known: dict[int, float] = {}
+        """By their identity, the seconds that costly items took when they last ran."""
+
+    def observe(self, seconds: float, items: int, size: float) -> None:
+        """Note that so many items of this mean size have taken so long in all."""
+        each = max(seconds / items, 1e-10)
+        if seconds >= _SHORTEST_SAMPLE or each < self.seconds(size):
+            self._samples.append(_Sample(math.log(size), math.log(each)))
+            self._law = None
+
+    def observe_output(self, seconds: float, nbytes: int) -> None:
+        """Note that so much work has given so many bytes of results."""
+        self._seconds = 0.75 * self._seconds + seconds
+        self._output_bytes = 0.75 * self._output_bytes + nbytes
+
+    @property
+    def output_rate(self) -> float:
+        """The bytes of results for each second of work."""
+        return self._output_bytes / self._seconds if self._seconds else 0.0
+
+    def seconds(self, size: float) -> float:
+        """How long an item of this size is likely to take. It is 0 until one has been timed."""
+        law = self._fitted()
+        return law.factor * math.pow(size, law.exponent)
+
+    def seconds_of_each(self, sizes: Floats) -> Floats:
+        law = self._fitted()
+        return law.factor * sizes**law.exponent
+
+    def remember(self, identity: int, seconds: float | None) -> None:
+        """Keep the time of a costly item or, with None, forget an item that is no longer costly."""
+        self.known.pop(identity, None)
+        if seconds is not None:
+            self.known[identity] = seconds
+        if len(self.known) > _MOST_REMEMBERED:
+            del self.known[next(iter(self.known))]
+
+    def known_seconds(self, identities: Hashes) -> Floats:
+        """The remembered time of each of these items, or 0."""
+        seconds = np.zeros(len(identities))
+        rows = np.flatnonzero(np.isin(identities, np.array(list(self.known), np.uint64)))
+        seconds[rows] = [self.known[identity] for identity in identities[rows].tolist()]
+        return seconds
+
+    def _fitted(self) -> _PowerLaw:
+        if self._law is None:
+            samples = list(self._samples)
+            exponent = _slope(samples)
+            level = _mean([sample.log_seconds - exponent * sample.log_size for sample in samples[-_RECENT:]])
+            self._law = _PowerLaw(math.exp(level), exponent)
+        return self._law
+
+
+def _slope(samples: list[_Sample]) -> float:
+    """The least-squares slope of time against size, on logarithmic scales."""
+    sizes = [sample.log_size for sample in samples]
+    if min(sizes) == max(sizes):
+        return 1.0
+    mean_size = _mean(sizes)
+    covariance = sum((sample.log_size - mean_size) * sample.log_seconds for sample in samples)
+    variance = sum((size - mean_size) ** 2 for size in sizes)
+    slope = (covariance + _LINEAR_PRIOR) / (variance + _LINEAR_PRIOR)
+    return min(max(slope, 0.0), _STEEPEST)
+
+
+def _mean(numbers: list[float]) -> float:
+    return sum(numbers) / len(numbers)

@@ -1,0 +1,38 @@
+"""The kinds of work that may move during one method of the API."""
+
+from collections import defaultdict
+
+from mapred.scheduling.costs import Costs
+from mapred.scheduling.permissions import Examine, Permissions
+from mapred.scheduling.work import WorkKind
+
+
+class Kinds:
+    """All ranks add the same kinds in the same order, so that a message can name one by its number."""
+
+    def __init__(self, examine: Examine) -> None:
+        self.permissions = Permissions(examine)
+        self._kinds: list[WorkKind] = []
+        self._costs: defaultdict[str, Costs] = defaultdict(Costs)
+
+    def __len__(self) -> int:
+        return len(self._kinds)
+
+    def __getitem__(self, number: int) -> WorkKind:
+        return self._kinds[number]
+
+    def add(self, kind: WorkKind) -> None:
+        if kind.number is None:
+            kind.number = len(self._kinds)
+            self._kinds.append(kind)
+            self.permissions.add(kind)
+
+    def costs(self, kind: WorkKind) -> Costs:
+        """What has been learned of a kind. It outlasts `clear`, and so serves the later rounds of a loop."""
+        return self._costs[kind.name]
+
+    def clear(self) -> None:
+        for kind in self._kinds:
+            kind.number = None
+        self._kinds = []
+        self.permissions.clear()

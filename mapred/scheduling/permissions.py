@@ -1,0 +1,94 @@
+"""Whether the functions of some work may run on another rank. It is found out only once a move would repay that."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from mapred.scheduling.work import WorkKind
+
+Mobility: TypeAlias = tuple[str, dict[str, str]]
+"""What keeps a function on its rank, if anything, and a digest of each value that it reads."""
+Examine: TypeAlias = Callable[[Sequence[Any], float], Sequence[Mobility] | None]
+"""Gives the mobility of each of a step's functions, or None if that would take longer than so many seconds."""
+
+_FIRST_SECONDS = 0.025  # Examining takes about so long with its imports, and with parsing the user's code.
+_LATER_SECONDS = 0.001
+_GAIN = 4  # The work that waits must be so many times what examining takes,
+_NEGLIGIBLE = 0.01  # unless that is no more than this part of the job's time so far.
+
+
+class Permissions:
+    def __init__(self, examine: Examine) -> None:
+        self._examine = examine
+        self._started = time.monotonic()
+        self._seconds = _FIRST_SECONDS
+        """What examining is expected to take."""
+        self._is_warm = False
+        self._closures: dict[int, Any] = {}
+        self._positions: dict[int, int] = {}
+        """Both go by a closure's id, and have the same order on all ranks."""
+        self.mobilities: Sequence[Mobility] | None = []
+        """That of each closure, once they have been examined."""
+
+    def add(self, kind: WorkKind) -> None:
+        for closure in kind.closures:
+            if id(closure) not in self._closures:
+                self._positions[id(closure)] = len(self._closures)
+                self._closures[id(closure)] = closure
+                self.mobilities = None  # It may change what the others read.
+
+    def clear(self) -> None:
+        self._closures = {}
+        self._positions = {}
+        self.mobilities = []
+
+    def is_affordable(self, seconds: float) -> bool:
+        """Whether it pays to examine the functions, for the sake of so many seconds of work."""
+        if self.mobilities is not None or seconds >= _GAIN * self._seconds:
+            return True
+        return self._seconds <= _NEGLIGIBLE * (time.monotonic() - self._started)
+
+    def examine(self, seconds: float) -> None:
+        """Find the `mobilities`, unless that would take too long for the sake of so many seconds of work."""
+        if self.mobilities is not None:
+            return
+        started = time.thread_time()
+        allowed = max(seconds / 2, self._seconds)
+        self.mobilities = self._examine(list(self._closures.values()), allowed)
+        if self.mobilities is None:
+            self._seconds = 2 * allowed
+        elif self._is_warm:
+            self._seconds = time.thread_time() - started
+        else:
+            self._seconds = _LATER_SECONDS
+        self._is_warm = True
+
+    def allows(self, kind: WorkKind, theirs: Sequence[Mobility] | None) -> bool:
+        """Whether this work may go to a rank whose functions have these mobilities."""
+        if not (kind.is_checked and kind.closures):
+            return True
+        if self.mobilities is None or theirs is None:
+            return False
+        return all(self._positions[id(each)] < len(theirs) for each in kind.closures) and not self.obstacle(
+            kind, theirs
+        )
+
+    def obstacle(self, kind: WorkKind, theirs: Sequence[Mobility]) -> str:
+        """What keeps this work from a rank whose functions have these mobilities, in the words of the summary."""
+        for closure in kind.closures if kind.is_checked and self.mobilities else ():
+            assert self.mobilities
+            position = self._positions[id(closure)]
+            if position < len(theirs) and (found := _difference(self.mobilities[position], theirs[position])):
+                return f"{closure.name} {found}"
+        return ""
+
+
+def _difference(mine: Mobility, theirs: Mobility) -> str:
+    my_obstacle, my_digests = mine
+    their_obstacle, their_digests = theirs
+    if my_obstacle or their_obstacle:
+        return my_obstacle or their_obstacle
+    for name in {**my_digests, **their_digests}:
+        if my_digests.get(name) != their_digests.get(name):
+            return f"depends on {name}, which differs between ranks; borrow() it if any rank's will do"
+    return ""

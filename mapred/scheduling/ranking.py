@@ -1,0 +1,72 @@
+"""Starting the longest items first, so that none of them is left for the end of a step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mapred.metrics.steps import Floats
+from mapred.scheduling.task import COSTLY_SECONDS, Task
+
+_MOST_SINGLED_OUT = 64
+_FEW_ITEMS = 4096  # Hashing so many takes no time to speak of.
+_HASHING_SECONDS = 2e-5  # For items that take longer, neither does hashing more.
+_ABOVE_THE_REST = 1.2
+
+
+class LongItems(NamedTuple):
+    """The items of a task that should start before the others."""
+
+    seconds: dict[int, float]
+    """How long each is likely to take."""
+    are_known: bool = False
+    """Whether that is what they took in an earlier round, and not an estimate from their sizes."""
+
+
+def long_items(task: Task) -> LongItems:
+    items = slice(task.unstarted.start, task.unstarted.stop)
+    if items.stop - items.start < 2:
+        return LongItems({})
+    remembered = _remembered(task, items)
+    seconds = _by_size(task, items) if remembered is None else remembered
+    if seconds is None:
+        return LongItems({})
+    rows = np.flatnonzero(seconds >= COSTLY_SECONDS)
+    rows = rows[np.argsort(-seconds[rows])[:_MOST_SINGLED_OUT]]
+    found = dict(zip((rows + items.start).tolist(), seconds[rows].tolist(), strict=True))
+    return LongItems(found, are_known=remembered is not None)
+
+
+def _remembered(task: Task, items: slice) -> Floats | None:
+    """The seconds that each item took in an earlier round, or 0. None if no item is known."""
+    is_cheap_to_hash = items.stop - items.start <= _FEW_ITEMS or task.expected_seconds() > _HASHING_SECONDS
+    if not (task.costs.known and is_cheap_to_hash):
+        return None
+    identities = task.work.identities(items)
+    if identities is None:
+        return None
+    seconds = task.costs.known_seconds(identities)
+    return seconds if seconds.any() else None
+
+
+def _by_size(task: Task, items: slice) -> Floats | None:
+    """The likely seconds of each item that is larger than most, and 0 for the others."""
+    sizes = task.work.sizes()
+    if sizes is None or task.costs.seconds(max(1, sizes[items].max())) < COSTLY_SECONDS:
+        return None
+    seconds = task.costs.seconds_of_each(sizes[items].astype(np.float64))
+    return np.where(seconds > _ABOVE_THE_REST * np.median(seconds), seconds, 0.0)
+
+
+def singled_out(task: Task, long: LongItems) -> list[Task]:
+    """Cut all unstarted items from a task: each long one as a task, and those between two as another."""
+    stop = task.unstarted.stop
+    start = task.unstarted.cut(task.first)
+    parts = []
+    for item in sorted(long.seconds):
+        single = task.part(range(item, item + 1))
+        single.is_long = True
+        single.known = long.seconds[item] if long.are_known else 0.0
+        parts += [task.part(range(start, item)), single]
+        start = item + 1
+    parts.append(task.part(range(start, stop)))
+    return [part for part in parts if len(part.unstarted)]

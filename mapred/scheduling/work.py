@@ -1,0 +1,91 @@
+"""What the scheduler is given: numbered items whose results are the same wherever they are worked out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mapred.columns.column import Column, Ints
+from mapred.columns.keys import Hashes
+from mapred.kernels.work_range import WorkRange
+
+
+class Output(NamedTuple):
+    """Some results of a `Work`."""
+
+    item: int
+    """The number of an item, for results that must refer to one. It stays right when the items move."""
+    column: Column
+    note: Any = None
+    """Anything that msgpack can carry."""
+
+
+class Packed(NamedTuple):
+    """Some items on their way to another rank."""
+
+    label: Any
+    """Anything that msgpack can carry."""
+    columns: Sequence[Column] = ()
+
+
+@dataclass(eq=False)
+class WorkKind:
+    """What is done to the items of some works in one pass or step. Every rank makes the same kinds."""
+
+    name: str
+    """Kinds of one name share what has been learned of their costs."""
+    unpack: Callable[[WorkKind, Packed], Work]
+    closures: Sequence[Any] = ()
+    """The user's functions that it runs."""
+    is_call: bool = True
+    """Whether an item is one call of a function, which nothing can divide."""
+    is_checked: bool = True
+    """Whether its items move only if its functions are known to give the same on another rank."""
+    number: int | None = None
+    """What the ranks know it by, while its items may move."""
+
+
+class Work(ABC):
+    """Items of one kind, such as the splits of an input, the records of a chunk or the keys of a partition."""
+
+    kind: WorkKind
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def run(self, unstarted: WorkRange) -> Iterator[Output]:
+        """Claim items one by one until none is left, and give their results in order."""
+
+    @abstractmethod
+    def packed(self, items: slice) -> Packed:
+        """What the `unpack` of its kind needs to make a work of just these items. Another thread may call this."""
+
+    @abstractmethod
+    def nbytes(self, items: slice) -> int:
+        """About how many bytes these items take when they are packed."""
+
+    def sizes(self) -> Ints | None:
+        """A size for each item, if larger ones are likely to take longer."""
+        return None
+
+    def mean_size(self, items: slice) -> float:
+        sizes = self.sizes()
+        return 1.0 if sizes is None else max(1.0, float(sizes[items].mean()))
+
+    def identities(self, items: slice) -> Hashes | None:
+        """A hash for each of these items, if a later round may have the same ones."""
+        return None
+
+    def located(self, text: str) -> str:
+        """Another rank's message about these items, with their files and lines filled in."""
+        return text
+
+
+def claimed(unstarted: WorkRange, poll: Callable[[], None]) -> Iterator[int]:
+    """Claim each item as its turn comes. It polls first, as the item may take long."""
+    while unstarted.claim():
+        poll()
+        yield unstarted.start - 1

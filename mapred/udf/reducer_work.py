@@ -1,0 +1,167 @@
+"""A reducer's calls for some keys, as work that the scheduler can divide."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from mapred.columns.column import (
+    BATCH_BYTES,
+    Column,
+    Ints,
+    Primitive,
+    Struct,
+    array_of,
+    concat,
+    fields_of,
+    offsets_of,
+    slices_by_size,
+)
+from mapred.columns.grouping import Runs
+from mapred.columns.keys import Hashes, hashes_of
+from mapred.columns.weights import estimated_bytes
+from mapred.errors import JobError, OutOfRange, packed_error, unpacked_error
+from mapred.kernels.work_range import WorkRange
+from mapred.scheduling.work import Output, Packed, Work, WorkKind, claimed
+from mapred.udf.reducer_calls import ReducerCalls
+from mapred.udf.rows import evenly
+
+_WINDOW_BYTES = 4 * BATCH_BYTES  # of keys and values in one run of compiled code
+
+
+class Results(NamedTuple):
+    rows: Ints | slice
+    """The key of each result."""
+    column: Column
+
+
+class Keys(Work):
+    """An item is a key or, if there are `bounds`, the keys from one of those to the next, for one call with Groups."""
+
+    def __init__(
+        self,
+        calls: ReducerCalls,
+        kind: WorkKind,
+        runs: Runs,
+        *,
+        bounds: list[int] | None = None,
+        spans: Sequence[slice] = (),
+        is_counted: bool = False,
+        is_combining: bool = False,
+    ) -> None:
+        """If the keys are split, `spans` has each one's Part. If it `is_counted`, the work shows in the progress.
+
+        While it `is_combining`, a result that is too large for its type ends a task with the error as a note. The
+        caller may recover from that, so it must first wait for the other tasks.
+        """
+        self._calls = calls
+        self.kind = kind
+        self._runs = runs
+        self._bounds = bounds
+        self._spans = spans
+        self._is_counted = is_counted
+        self._is_combining = is_combining
+
+    @staticmethod
+    def unpacked(calls: ReducerCalls, kind: WorkKind, packed: Packed) -> "Keys":
+        bounds, spans, is_combining = packed.label
+        keys, sizes, values = packed.columns
+        runs = Runs(keys, array_of(sizes), values)
+        parts = [slice(*span) for span in spans]
+        return Keys(calls, kind, runs, bounds=bounds, spans=parts, is_combining=is_combining)
+
+    def __len__(self) -> int:
+        return len(self._runs) if self._bounds is None else len(self._bounds) - 1
+
+    def packed(self, items: slice) -> Packed:
+        rows = self._rows(items)
+        runs = self._runs.take(rows)
+        bounds = self._bounds and [bound - rows.start for bound in self._bounds[items.start : items.stop + 1]]
+        spans = [(span.start, span.stop, span.step) for span in self._spans[rows]]
+        return Packed((bounds, spans, self._is_combining), [runs.keys, Primitive(runs.sizes), runs.values])
+
+    def nbytes(self, items: slice) -> int:
+        runs = self._runs.take(self._rows(items))
+        return estimated_bytes(runs.keys) + estimated_bytes(runs.values)
+
+    def sizes(self) -> Ints:
+        return self._runs.sizes if self._bounds is None else np.diff(self._runs.offsets[self._bounds])
+
+    def identities(self, items: slice) -> Hashes:
+        rows = items if self._bounds is None else np.array(self._bounds[items.start : items.stop])
+        return hashes_of(self._runs.keys[rows])
+
+    @cached_property
+    def _windows(self) -> Ints:
+        """The bounds of the runs of keys that are decoded together."""
+        return offsets_of([rows.stop - rows.start for rows in slices_by_size(self._runs.key_bytes(), _WINDOW_BYTES)])
+
+    def results(self, outputs: Iterator[Output]) -> Iterator[Results]:
+        """The outputs for all items, in columns that are the same however the items were divided."""
+        outputs = _raising_at_end(outputs)
+        if self._bounds is not None:
+            yield Results(slice(None), concat([output.column for output in outputs]))
+            return
+        for window, pieces in groupby(self._by_window(outputs), itemgetter(0)):
+            calls = int(self._windows[window] - self._windows[window - 1])
+            for rows, column in map(fields_of, evenly(map(itemgetter(1), pieces), calls)):
+                yield Results(array_of(rows), column)
+
+    def _by_window(self, outputs: Iterator[Output]) -> Iterator[tuple[int, Column]]:
+        """Keys' rows with their results, in columns that each lie in one window, with the number of its end."""
+        for output in outputs:
+            positions, column = fields_of(output.column)
+            rows = array_of(positions) + output.item
+            while len(rows):
+                window = int(np.searchsorted(self._windows, rows[0], "right"))
+                count = int(np.searchsorted(rows, self._windows[window]))
+                yield window, Struct(Primitive(rows[:count]), column if count == len(rows) else column[:count])
+                rows = rows[count:]
+                column = column[count:]
+
+    def run(self, unstarted: WorkRange) -> Iterator[Output]:
+        try:
+            yield from self._keys(unstarted) if self._bounds is None else self._batches(unstarted)
+        except JobError as error:
+            if not (self._is_combining and isinstance(error.__cause__, OutOfRange)):
+                raise
+            unstarted.skip()
+            yield Output(0, self._runs.keys[:0], packed_error(error))
+
+    def _keys(self, unstarted: WorkRange) -> Iterator[Output]:
+        while unstarted:
+            start = unstarted.start
+            end_of_window = int(self._windows[np.searchsorted(self._windows, start, "right")])
+            rows = slice(start, min(end_of_window, max(unstarted.stop, start + 1)))
+            for column in self._calls.of_each_key(self._counted(rows), self._spans[rows], unstarted):
+                yield Output(start, column)
+
+    def _batches(self, unstarted: WorkRange) -> Iterator[Output]:
+        for item in claimed(unstarted, self._calls.task.poll):
+            runs = self._counted(self._rows(slice(item, item + 1)))
+            yield Output(item, self._calls.of_groups(runs.grouped()))
+
+    def _counted(self, rows: slice) -> Runs:
+        runs = self._runs.take(rows)
+        if self._is_counted:
+            self._calls.task.progress.advance(len(runs.values), len(runs))
+        return runs
+
+    def _rows(self, items: slice) -> slice:
+        if self._bounds is None:
+            return items
+        return slice(self._bounds[items.start], self._bounds[items.stop])
+
+
+def _raising_at_end(outputs: Iterator[Output]) -> Iterator[Output]:
+    """The outputs up to the first that notes an error. That is raised once all have come."""
+    note = None
+    for output in outputs:
+        note = note or output.note
+        if not note:
+            yield output
+    if note:
+        raise unpacked_error(note) from OutOfRange()
