@@ -74,6 +74,16 @@ class Messages:
         self.delivered()
         return sum(nbytes for _, nbytes in self._in_flight)
 
+    def has_come(self, tag: Tag) -> bool:
+        """Whether `try_receive` may have something to do. It takes much less time than that."""
+        probe = self._comm.Iprobe
+        return tag in self._arriving or probe(tag=tag) or probe(tag=tag)
+
+    @property
+    def is_sending(self) -> bool:
+        """Whether `delivered` may have something to do."""
+        return bool(self._in_flight)
+
     def try_receive(self, tag: int, sender: int | None = None) -> Message | None:
         """A message with this tag, if all of it has come. It does not wait for a sender that is busy."""
         with self._lock:

@@ -94,7 +94,7 @@ class Job:
         self.unreported: dict[Source, str] = {}
         """The inputs being read whose bad records have yet to be reported."""
         counts = SideCounts(self.counters, self.unreported)
-        self.scheduler = Scheduler(comm, self.memory, self.history.timeline, counts, _examine)
+        self.scheduler = Scheduler(comm, self.memory, self.history.timeline, self.progress, counts, _examine)
         self.compiler.compiling = self.scheduler.paused
         self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler, self.scheduler)
         self.batches = 1 if self.moves() == "nothing" else batches_for(comm.size)

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -44,6 +44,7 @@ class Progress:
         self._due = time.monotonic() + (_SHORT_SECONDS if columns else _LINE_SECONDS)
         self.rounds: Task | None = None
         """Shown in place of tasks that are too short to follow."""
+        self._is_aside = False
         self.begin("", 0, "")
 
     def begin(self, name: str, total: float, unit: str) -> None:
@@ -51,8 +52,20 @@ class Progress:
         self._weight = self._count = 0.0
         self._position: Callable[[], float] | None = None
 
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """A block whose work is another rank's, and so no part of the task."""
+        outer = self._is_aside
+        self._is_aside = True
+        try:
+            yield
+        finally:
+            self._is_aside = outer
+
     def advance(self, weight: float, items: int) -> None:
         """The last unit of work is done, and one with this share of the total and so many items starts."""
+        if self._is_aside:
+            return
         self.task.done += self._weight
         self.task.items += self._count
         self._weight, self._count, self._position = weight, items, None
@@ -60,6 +73,8 @@ class Progress:
     @property
     def reached(self) -> float:
         """About the fraction of the task that is done."""
+        if self._is_aside:
+            return 1.0
         within = max(0.0, self._position()) if self._position else 1.0
         return min(1.0, (self.task.done + within * self._weight) / self.task.total) if self.task.total else 1.0
 
@@ -72,7 +87,8 @@ class Progress:
 
     def follow(self, position: Callable[[], float]) -> None:
         """Say how to find the fraction of the current unit that is done. In a chain of mappers, the first holds."""
-        self._position = self._position or position
+        if not self._is_aside:
+            self._position = self._position or position
 
     def show(self) -> None:
         now, task, rounds = time.monotonic(), self.task, self.rounds

@@ -74,10 +74,7 @@ class Costs:
 
     def known_seconds(self, identities: Hashes) -> Floats:
         """The remembered time of each of these items, or 0."""
-        seconds = np.zeros(len(identities))
-        rows = np.flatnonzero(np.isin(identities, np.array(list(self.known), np.uint64)))
-        seconds[rows] = [self.known[identity] for identity in identities[rows].tolist()]
-        return seconds
+        return np.array([self.known.get(identity, 0.0) for identity in identities.tolist()])
 
     def _fitted(self) -> _PowerLaw:
         if self._law is None:

@@ -14,7 +14,7 @@ Examine: TypeAlias = Callable[[Sequence[Any], float], Sequence[Mobility] | None]
 _FIRST_SECONDS = 0.025  # Examining takes about so long with its imports, and with parsing the user's code.
 _LATER_SECONDS = 0.001
 _GAIN = 4  # The work that waits must be so many times what examining takes,
-_NEGLIGIBLE = 0.01  # unless that is no more than this part of the job's time so far.
+_NEGLIGIBLE = 0.002  # unless that is no more than this part of the job's time so far.
 
 
 class Permissions:

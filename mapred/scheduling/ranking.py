@@ -54,7 +54,7 @@ def _by_size(task: Task, items: slice) -> Floats | None:
     if sizes is None or task.costs.seconds(max(1, sizes[items].max())) < COSTLY_SECONDS:
         return None
     seconds = task.costs.seconds_of_each(sizes[items].astype(np.float64))
-    return np.where(seconds > _ABOVE_THE_REST * np.median(seconds), seconds, 0.0)
+    return np.where(seconds > _ABOVE_THE_REST * np.sort(seconds)[len(seconds) // 2], seconds, 0.0)
 
 
 def singled_out(task: Task, long: LongItems) -> list[Task]:

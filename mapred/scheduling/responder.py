@@ -1,26 +1,54 @@
 """A thread that answers other ranks while this one is inside a long call of the user's function."""
 
+from __future__ import annotations
+
 import threading
+import time
 from collections.abc import Callable
+
+from mapred.comm import mpi
+
+_LINGERING_SECONDS = 0.5  # The steps of a loop then share one thread.
+_RESTING_SECONDS = 0.01
 
 
 class Responder:
-    def __init__(self, respond: Callable[[], float]) -> None:
-        """`respond` is called again and again, and gives the seconds until the next time."""
+    def __init__(self, lock: threading.RLock, respond: Callable[[], float]) -> None:
+        """The thread calls `respond` again and again under the lock. That gives the seconds until the next time."""
+        self._lock = lock
         self._respond = respond
-        self._ended = threading.Event()
+        self._is_wanted = False
+        self._thread: threading.Thread | None = None
         self.error: BaseException | None = None
         """What ended the thread, for the main one to raise."""
-        self._thread = threading.Thread(target=self._run, name="mapred responder", daemon=True)
-        self._thread.start()
 
-    def end(self) -> None:
-        self._ended.set()
-        self._thread.join()
+    def start(self) -> None:
+        """Have it respond from now on, if the MPI library allows that."""
+        if self._is_wanted:
+            return
+        with self._lock:
+            self._is_wanted = True
+            if self._thread is None and mpi.allows_threads():
+                self._thread = threading.Thread(target=self._run, name="mapred responder", daemon=True)
+                self._thread.start()
+
+    def stop(self) -> None:
+        """Once this returns, it responds no more. The thread ends a little later."""
+        with self._lock:
+            self._is_wanted = False
+            self.error = None
 
     def _run(self) -> None:
-        try:
-            while not self._ended.wait(self._respond()):
-                pass
-        except BaseException as error:
-            self.error = error
+        rested = 0.0
+        pause = _RESTING_SECONDS
+        while True:
+            time.sleep(pause)
+            with self._lock:
+                rested = 0.0 if self._is_wanted else rested + pause
+                try:
+                    pause = self._respond() if self._is_wanted else _RESTING_SECONDS
+                except BaseException as error:
+                    self.error = error
+                if self.error or rested > _LINGERING_SECONDS:
+                    self._thread = None
+                    return

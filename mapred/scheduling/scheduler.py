@@ -18,9 +18,10 @@ from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
 from mapred.comm.messages import Tag
 from mapred.errors import wrap_error
+from mapred.metrics.progress import Progress
 from mapred.metrics.timeline import Effort, Timeline
 from mapred.scheduling import ranking
-from mapred.scheduling.backlog import LEAST_SURPLUS, Backlog, is_worth_moving
+from mapred.scheduling.backlog import Backlog, is_worth_moving
 from mapred.scheduling.kinds import Kinds
 from mapred.scheduling.permissions import Examine
 from mapred.scheduling.responder import Responder
@@ -31,8 +32,8 @@ from mapred.scheduling.work import Output, Work, WorkKind
 from mapred.storage.memory import Memory
 
 _POLL_SECONDS = 0.002
-_QUIET_SECONDS = 0.01  # between two looks of the responder, while no rank is likely to ask
-_LONGEST_QUIET_SECONDS = 0.1
+_RESPONSE_SECONDS = 0.01  # between two looks of the responder. In a very long call it looks less often.
+_LONGEST_RESPONSE_SECONDS = 0.1
 _DEEPEST = 12  # A rank whose tasks nest so deeply waits without asking for more.
 _MOST_READ_AHEAD = 256
 _WORTH_READING_AHEAD = 0.1  # seconds of work so far
@@ -48,11 +49,18 @@ class Counts(Protocol):
 
 class Scheduler:
     def __init__(
-        self, comm: Communicator, memory: Memory, timeline: Timeline, counts: Counts, examine: Examine
+        self,
+        comm: Communicator,
+        memory: Memory,
+        timeline: Timeline,
+        progress: Progress,
+        counts: Counts,
+        examine: Examine,
     ) -> None:
         self._comm = comm
         self._memory = memory
         self._timeline = timeline
+        self._progress = progress
         self._counts = counts
         # Early results have an allowance of their own, so that what else spills does not depend on timing.
         self._early_memory = copy.copy(memory)
@@ -63,9 +71,10 @@ class Scheduler:
         self._stealing = Stealing(comm, self._backlog, self._kinds, memory.moving)
         self._results: dict[int, Results] = {}
         self._numbers = count()
-        self._responder: Responder | None = None
-        self._polled = 0.0
+        self._responder = Responder(self._lock, self._respond)
+        self._polled = time.monotonic()
         self._is_waiting = False
+        """While it is, the responder keeps still, so that a task that arrives is not given away again at once."""
         comm.agreement.watchers.append(self._poll)
         comm.agreement.while_waiting = self._help
         comm.agreement.on_failure = self.reset
@@ -83,9 +92,7 @@ class Scheduler:
 
     def reset(self) -> None:
         """Forget all work. The ranks have agreed since they last had any, or one has failed."""
-        if self._responder:
-            self._responder.end()
-            self._responder = None
+        self._responder.stop()
         if self.is_sharing and not self._comm.agreement.has_ended:
             self._stealing.receive()  # Otherwise late messages would pile up.
         self._kinds.clear()
@@ -127,7 +134,7 @@ class Scheduler:
     def _in_order(self, first: Work, later: Iterator[Work] | None) -> Iterator[Output]:
         results = Results(Home(self._comm.rank, next(self._numbers)), self._early_memory)
         self._results[results.home.number] = results
-        self._start_responder()
+        self._responder.start()
         started = time.perf_counter()
         try:
             last = self._add(results, first)
@@ -149,6 +156,7 @@ class Scheduler:
         task = Task(work, range(len(work)), results.home, results.add(work), self._kinds.costs(work.kind))
         task.is_movable = True
         with self._lock:
+            self._stealing.offer_soon()
             self._backlog.pending.append(task)
             if task.costs.known:
                 self._rank(task)
@@ -200,6 +208,7 @@ class Scheduler:
         weighed = 0.0
         with self._lock:
             self._backlog.running.append(task)
+            self._is_waiting = False
         try:
             stopwatch.start()
             for item, column, note in task.work.run(task.unstarted):
@@ -228,7 +237,7 @@ class Scheduler:
             self._send_receipt(task, Effort(), {})
             return
         before = self._counts.unshared()
-        with self._backlog.paused(), self._timeline.state("helping"), self._timeline.measuring() as effort:
+        with self._helping() as effort:
             try:
                 for message in output_messages(task, self._run(task)):
                     effort.moved_bytes += len(message)
@@ -241,6 +250,13 @@ class Scheduler:
         effort.lent_seconds += task.stopwatch.seconds
         effort.moved_bytes += task.work.nbytes(task.items)
         self._send_receipt(task, effort, counts)
+
+    @contextmanager
+    def _helping(self) -> Iterator[Effort]:
+        """A block that counts for none of this rank's own work."""
+        timeline = self._timeline
+        with self._backlog.paused(), self._progress.aside(), timeline.state("helping"), timeline.measuring() as effort:
+            yield effort
 
     def _send_receipt(self, task: Task, effort: Effort, counts: dict[str, int]) -> None:
         if task.at_home:
@@ -292,68 +308,76 @@ class Scheduler:
             self._look_for_work()
             return bool(results.next_receipt or results.failure or self._backlog.has_borrowed)
 
-        with self._backlog.paused(), self._timeline.state("idle"), self._waiting():
+        self._is_waiting = True
+        with self._backlog.paused(), self._timeline.state("idle"):
             mpi.wait(can_go_on, self._comm.poll)
+        self._is_waiting = self._backlog.has_borrowed
 
     def _help(self) -> None:
         """Run tasks of other ranks while this one waits in an agreement."""
         while self.is_sharing:
-            with self._waiting():
-                self._look_for_work()
-                with self._lock:
-                    task = self._backlog.next_task(None)
+            self._is_waiting = True
+            self._look_for_work()
+            if not self._backlog.pending:
+                return
+            with self._lock:
+                task = self._backlog.next_task(None)
             if task is None:
                 return
-            self._start_responder()
+            self._responder.start()
             self._run_and_send(task)
 
-    @contextmanager
-    def _waiting(self) -> Iterator[None]:
-        """A block in which the responder keeps still, so that a task that arrives is not given away again at once."""
-        self._is_waiting = True
-        try:
-            yield
-        finally:
-            self._is_waiting = False
-
     def _look_for_work(self) -> None:
-        self._receive_results()
+        self._move_results()
+        if not (self._stealing.has_offers or self._backlog.running or self._comm.messages.has_come(Tag.STEALING)):
+            return
         with self._lock:
             self._stealing.receive()
             if self._backlog.has_borrowed:
                 return
             self._stealing.answer()
-            self._stealing.offer()
+            if self._stealing.should_offer and self._backlog.running:
+                self._stealing.offer()
             if len(self._backlog.running) < _DEEPEST:
                 self._stealing.ask()
 
-    def _receive_results(self) -> None:
-        while self._results and (found := self._comm.messages.try_receive(Tag.RESULTS)):
-            self._deliver(found[1])
-        self._comm.messages.delivered()
+    def _move_results(self) -> None:
+        """Take in the results that have come, and help those that were sent on their way."""
+        messages = self._comm.messages
+        while self._results and messages.has_come(Tag.RESULTS) and (found := messages.try_receive(Tag.RESULTS)):
+            self._deliver(found.data)
+        if messages.is_sending:
+            messages.delivered()
 
     def _poll(self) -> None:
         """What the main thread does every few milliseconds while it works."""
         now = time.monotonic()
-        if now - self._polled < _POLL_SECONDS or not (self._backlog.running or self._results):
+        if now - self._polled < _POLL_SECONDS or self._is_waiting or not (self._backlog.running or self._results):
             return
         self._polled = now
-        if self._responder and self._responder.error:
+        if self._responder.error:
             raise self._responder.error
         with self._lock:
             for task in self._backlog.running:
                 task.observe()
-            if self.is_sharing and not self._is_waiting:
-                for task in self._backlog.running[-1:]:
-                    self._rank(task)
-                self._serve()
+            if self.is_sharing and self._backlog.running:
+                self._rank(self._backlog.running[-1])
         if self.is_sharing:
-            self._receive_results()
+            self._serve()
+            self._move_results()
 
     def _serve(self) -> None:
-        self._stealing.receive()
-        self._stealing.answer()
-        self._stealing.offer()
+        """Answer the ranks that have asked, and make the offers that are due."""
+        stealing = self._stealing
+        if not (stealing.should_offer or stealing.has_requests or self._comm.messages.has_come(Tag.STEALING)):
+            return
+        with self._lock:
+            for task in self._backlog.running:
+                task.observe()
+            stealing.receive()
+            stealing.answer()
+            if stealing.should_offer:
+                stealing.offer()
 
     def _rank(self, task: Task) -> None:
         """Have the longest items of one of this rank's tasks start first, once something is known of their costs."""
@@ -367,24 +391,12 @@ class Scheduler:
                 self._backlog.pending.remove(task)
             self._backlog.pending += ranking.singled_out(task, long)
 
-    def _start_responder(self) -> None:
-        if not self._responder and mpi.allows_threads():
-            self._polled = time.monotonic()
-            self._responder = Responder(self._respond)
-
     def _respond(self) -> float:
         """What the responder does. It gives the seconds until it should look again."""
         silence = time.monotonic() - self._polled
-        if silence < 2 * _POLL_SECONDS or self._is_waiting or not (self._backlog.running or self._backlog.pending):
-            return _POLL_SECONDS if self._stealing.has_surplus and self._has_long_calls() else _QUIET_SECONDS
-        with self._lock:
-            for task in self._backlog.running:
-                task.observe()
-            self._serve()
+        if silence < _RESPONSE_SECONDS / 2 or self._is_waiting:
+            return _RESPONSE_SECONDS
+        self._serve()
+        if self._comm.messages.is_sending:
             self._comm.messages.delivered()
-        shortest = _POLL_SECONDS if self._stealing.has_surplus else _QUIET_SECONDS
-        return min(max(shortest, silence / 100), _LONGEST_QUIET_SECONDS)
-
-    def _has_long_calls(self) -> bool:
-        with self._lock:
-            return bool(self._backlog.running) and self._backlog.running[-1].expected_seconds() > LEAST_SURPLUS
+        return min(max(_RESPONSE_SECONDS, silence / 100), _LONGEST_RESPONSE_SECONDS)

@@ -20,7 +20,8 @@ from mapred.scheduling.wire import from_message, to_message
 from mapred.scheduling.work import Packed, WorkKind
 
 _NEIGHBOURS = 8  # on each side, which are all lifelines. So up to 17 ranks all hear of each other.
-_PATIENCE_SECONDS = 0.01  # An idle rank waits so long for an answer before it asks another rank too.
+_SURVEY_SECONDS = 0.01  # at least, between two estimates of the surplus
+_PATIENCE_SECONDS = 0.02  # An idle rank waits so long for an answer before it asks another rank too.
 _TOO_LARGE = "reads values that are too large to compare between ranks; borrow() them"
 
 
@@ -37,7 +38,7 @@ class _Verb(IntEnum):
 
 
 class _Offer(NamedTuple):
-    seconds: float
+    made: float
     ends: float
     """When its rank is likely to have done it alone."""
     epoch: int
@@ -48,6 +49,8 @@ class _Offer(NamedTuple):
 class _Request(NamedTuple):
     rank: int
     kinds: int
+    is_ready: bool
+    """Whether the rank has tried to examine the functions. If not, it asks only whether the offer still holds."""
     mobilities: Sequence[Mobility] | None
 
 
@@ -97,11 +100,12 @@ class Stealing:
         self._requests: list[_Request] = []
         self._asked: dict[int, float] = {}
         """When each rank was asked that has yet to answer."""
-        self._offered: dict[int, float] = {}
-        """The seconds that each lifeline believes this rank to have."""
+        self._announced: dict[int, float] = {}
+        """When each lifeline expects this rank's surplus to end."""
+        self._surveyed = 0.0
+        self._next_survey = 0.0
         self._refused: dict[int, frozenset[WorkKind]] = {}
         """For some ranks, the kinds of work that may not go there."""
-        self.has_surplus = False
         self.obstacle = ""
         """Why an idle rank was last refused work that was worth moving."""
 
@@ -114,13 +118,18 @@ class Stealing:
             if epoch < self._epoch:
                 continue
             if verb == _Verb.ASK:
-                self._requests.append(_Request(sender, kinds, content))
+                self._requests.append(_Request(sender, kinds, *content))
                 continue
             if verb == _Verb.GRANT:
                 self._asked.pop(sender, None)
                 self._accept(content, columns)
             if seconds:
-                self._offers[sender] = _Offer(seconds, time.monotonic() + seconds, epoch, kinds)
+                now = time.monotonic()
+                self._offers[sender] = _Offer(now, now + seconds, epoch, kinds)
+
+    @property
+    def has_requests(self) -> bool:
+        return bool(self._requests)
 
     def answer(self) -> None:
         """Give each rank that has asked its share of the surplus, or tell it that there is none."""
@@ -129,28 +138,53 @@ class Stealing:
         for request in requests:
             self._answer(request)
 
+    @property
+    def should_offer(self) -> bool:
+        """Whether it is time to call `offer` again."""
+        return time.monotonic() >= self._next_survey
+
     def offer(self) -> None:
-        """Tell the lifelines of a surplus that is new to them, or that has doubled."""
+        """Tell the lifelines of a surplus that is over twice what they expect this rank to have left."""
+        now = time.monotonic()
         surpluses = {refused: self._surplus(refused) for refused in {frozenset(), *self._refused.values()}}
-        self.has_surplus = any(surpluses.values())
-        for rank in self._lifelines if self.has_surplus else ():
+        most = max(surpluses.values())
+        self._surveyed = now
+        self._next_survey = now + max(_SURVEY_SECONDS, most / 8)
+        for rank in self._lifelines if most else ():
             seconds = surpluses[self._refused.get(rank, frozenset())]
-            if seconds > 2 * self._offered.get(rank, 0.0):
-                self._offered[rank] = seconds
+            if seconds > 2 * max(0.0, self._announced.get(rank, 0.0) - now):
+                self._announced[rank] = now + seconds
                 self._send(rank, _Verb.OFFER, seconds)
+
+    def offer_soon(self) -> None:
+        """Note that this rank has new work."""
+        self._next_survey = min(self._next_survey, self._surveyed + _SURVEY_SECONDS)
+
+    @property
+    def has_offers(self) -> bool:
+        return bool(self._offers)
 
     def ask(self) -> None:
         """Ask the rank that is likely to end last, unless an answer is about to come."""
         now = time.monotonic()
         if now - max(self._asked.values(), default=0.0) < _PATIENCE_SECONDS:
             return
+        self._offers = {rank: offer for rank, offer in self._offers.items() if self._is_valid(offer, now)}
         ranks = [rank for rank, offer in self._offers.items() if self._is_open(offer) and rank not in self._asked]
         if not ranks:
             return
         rank = max(ranks, key=lambda rank: self._offers[rank].ends)
-        self._permissions.examine(self._offers.pop(rank).seconds)
+        offer = self._offers.pop(rank)
+        # An old offer may be far off, so it must be confirmed before this rank spends time on examining functions.
+        is_ready = self._permissions.mobilities is not None or now - offer.made < _PATIENCE_SECONDS
+        if is_ready:
+            self._permissions.examine(offer.ends - now)
         self._asked[rank] = time.monotonic()
-        self._send(rank, _Verb.ASK, content=self._permissions.mobilities)
+        self._send(rank, _Verb.ASK, content=[is_ready, self._permissions.mobilities])
+
+    def _is_valid(self, offer: _Offer, now: float) -> bool:
+        """A rank that takes longer than it has announced makes a new offer."""
+        return offer.epoch >= self._epoch and offer.ends > now
 
     def _is_open(self, offer: _Offer) -> bool:
         return offer.epoch == self._epoch and offer.kinds <= len(self._kinds)
@@ -161,8 +195,8 @@ class Stealing:
             self._epoch = epoch
             self._requests = []
             self._asked = {}
-            self._offered = {}
-            self.has_surplus = False
+            self._announced = {}
+            self._next_survey = 0.0
             self._refused = {}
 
     def _surplus(self, refused: frozenset[WorkKind]) -> float:
@@ -177,7 +211,7 @@ class Stealing:
         rank = request.rank
         tasks = []
         is_behind = request.kinds < len(self._kinds)
-        if not is_behind and (seconds := self._surplus_for(rank)):
+        if request.is_ready and not is_behind and (seconds := self._surplus_for(rank)):
             self._permissions.examine(seconds)
             tasks = self._backlog.give(
                 lambda kind: self._permissions.allows(kind, request.mobilities), self._most_bytes
@@ -190,8 +224,10 @@ class Stealing:
             packed = task.work.packed(task.items)
             labels.append(_Granted.of(task, packed))
             columns += packed.columns
-        self._offered[rank] = 0.0 if is_behind else self._surplus_for(rank)
-        self._send(rank, _Verb.GRANT, self._offered[rank] if tasks else 0.0, labels, columns)
+        left = 0.0 if is_behind else self._surplus_for(rank)
+        self._announced[rank] = time.monotonic() + left
+        self._send(rank, _Verb.GRANT, left if tasks or not request.is_ready else 0.0, labels, columns)
+        self.offer_soon()
 
     def _note_obstacles(self, request: _Request) -> None:
         for task in (*self._backlog.running, *self._backlog.pending):
@@ -217,6 +253,7 @@ class Stealing:
             if granted.expected and not granted.known:
                 costs.observe(granted.expected * len(work), len(work), work.mean_size(task.items))
             self._backlog.pending.append(task)
+            self._next_survey = 0.0
 
     def _send(
         self, rank: int, verb: _Verb, seconds: float = 0.0, content: object = None, columns: Sequence[Column] = ()

@@ -76,8 +76,11 @@ class RowCalls:
 
         # This refers neither to the loop nor to `self`, as a cycle would keep their columns in memory.
         def poll() -> bool:
+            nonlocal started
+            seconds = time.thread_time() - started
             task.poll()
-            return should_pause(time.thread_time() - started)
+            started = time.thread_time() - seconds  # What the poll took is not the interpreter's time.
+            return should_pause(seconds)
 
         builder = gives.builder()
         loop = RowLoop(map(function, *self._objects(rows)), many, builder, poll, traced, unstarted, len(numbers))
