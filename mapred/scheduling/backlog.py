@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mapred.scheduling.task import Home, Task
 from mapred.scheduling.work import WorkKind
 
-LEAST_SURPLUS = 0.004
+LEAST_SURPLUS = 0.008
 """Fewer seconds of work are done before another rank could have asked for them."""
 _BYTES_PER_SECOND = 200e6
 """Work moves if its input and results come to less than this for each second that it takes.
@@ -59,14 +59,14 @@ class Backlog:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """A block whose time is not that of any running task. The main thread enters it without the lock."""
-        stopwatches = [task.stopwatch for task in self.running if task.stopwatch.is_running]
-        for stopwatch in stopwatches:
+        clocks = {task.stopwatch: clock for task in self.running if (clock := task.stopwatch.clock)}
+        for stopwatch in clocks:
             stopwatch.stop()
         try:
             yield
         finally:
-            for stopwatch in stopwatches:
-                stopwatch.start()
+            for stopwatch, clock in clocks.items():
+                stopwatch.start(clock)
 
     def surplus(self, may_move: Callable[[WorkKind], bool]) -> float:
         """The seconds of unstarted work that would take less time to move than to do."""

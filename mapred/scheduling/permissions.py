@@ -15,6 +15,7 @@ _FIRST_SECONDS = 0.025  # Examining takes about so long with its imports, and wi
 _LATER_SECONDS = 0.001
 _GAIN = 4  # The work that waits must be so many times what examining takes,
 _NEGLIGIBLE = 0.002  # unless that is no more than this part of the job's time so far.
+_EARLY_GAIN = 16  # The same factor, while no rank has asked for that work.
 
 
 class Permissions:
@@ -62,6 +63,11 @@ class Permissions:
         else:
             self._seconds = _LATER_SECONDS
         self._is_warm = True
+
+    def examine_early(self, seconds: float) -> None:
+        """`examine`, if that takes very little beside so many seconds of work."""
+        if seconds >= _EARLY_GAIN * self._seconds:
+            self.examine(seconds / _GAIN)
 
     def allows(self, kind: WorkKind, theirs: Sequence[Mobility] | None) -> bool:
         """Whether this work may go to a rank whose functions have these mobilities."""

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import random
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from mapred.comm import mpi
 
 _LINGERING_SECONDS = 0.5  # The steps of a loop then share one thread.
 _RESTING_SECONDS = 0.01
+_WATCHED_SECONDS = 0.05, 0.4
+_MOSTLY_WAITING = 0.1
+
+
+class _Clocks(NamedTuple):
+    wall: float
+    processor: float
 
 
 class Responder:
@@ -19,6 +28,8 @@ class Responder:
         self._respond = respond
         self._is_wanted = False
         self._thread: threading.Thread | None = None
+        self._clocks = _Clocks(time.monotonic(), time.process_time())
+        self._watched_seconds = random.Random().uniform(*_WATCHED_SECONDS)  # The ranks of a node then take turns.
         self.error: BaseException | None = None
         """What ended the thread, for the main one to raise."""
 
@@ -28,6 +39,7 @@ class Responder:
             return
         with self._lock:
             self._is_wanted = True
+            self._clocks = _Clocks(time.monotonic(), time.process_time())
             if self._thread is None and mpi.allows_threads():
                 self._thread = threading.Thread(target=self._run, name="mapred responder", daemon=True)
                 self._thread.start()
@@ -37,6 +49,16 @@ class Responder:
         with self._lock:
             self._is_wanted = False
             self.error = None
+
+    def is_core_free(self) -> bool:
+        """Whether this process has mostly waited of late. It is false until it has been asked for a while."""
+        now = _Clocks(time.monotonic(), time.process_time())
+        seconds = now.wall - self._clocks.wall
+        if seconds < self._watched_seconds:
+            return False
+        is_free = now.processor - self._clocks.processor < _MOSTLY_WAITING * seconds
+        self._clocks = now
+        return is_free
 
     def _run(self) -> None:
         rested = 0.0

@@ -21,12 +21,13 @@ from mapred.errors import wrap_error
 from mapred.metrics.progress import Progress
 from mapred.metrics.timeline import Effort, Timeline
 from mapred.scheduling import ranking
-from mapred.scheduling.backlog import Backlog, is_worth_moving
+from mapred.scheduling.backlog import LEAST_SURPLUS, Backlog, is_worth_moving
 from mapred.scheduling.kinds import Kinds
 from mapred.scheduling.permissions import Examine
 from mapred.scheduling.responder import Responder
 from mapred.scheduling.results import Receipt, Results, addressee, failure_message, output_messages, receipt_message
 from mapred.scheduling.stealing import Stealing
+from mapred.scheduling.stopwatch import WorkClock
 from mapred.scheduling.task import COSTLY_SECONDS, Home, Task
 from mapred.scheduling.work import Output, Work, WorkKind
 from mapred.storage.memory import Memory
@@ -65,6 +66,7 @@ class Scheduler:
         # Early results have an allowance of their own, so that what else spills does not depend on timing.
         self._early_memory = copy.copy(memory)
         self._early_memory.free = memory.moving
+        self._clock = WorkClock()
         self._lock = threading.RLock()
         self._backlog = Backlog()
         self._kinds = Kinds(examine)
@@ -156,7 +158,7 @@ class Scheduler:
         task = Task(work, range(len(work)), results.home, results.add(work), self._kinds.costs(work.kind))
         task.is_movable = True
         with self._lock:
-            self._stealing.offer_soon()
+            self._stealing.offer_soon(is_likely=task.expected_seconds() * len(work) >= LEAST_SURPLUS)
             self._backlog.pending.append(task)
             if task.costs.known:
                 self._rank(task)
@@ -210,14 +212,14 @@ class Scheduler:
             self._backlog.running.append(task)
             self._is_waiting = False
         try:
-            stopwatch.start()
+            stopwatch.start(self._clock)
             for item, column, note in task.work.run(task.unstarted):
                 stopwatch.stop()
                 if task.is_movable:
                     task.costs.observe_output(stopwatch.seconds - weighed, estimated_bytes(column))
                     weighed = stopwatch.seconds
                 yield Output(task.offset + item, column, note)
-                stopwatch.start()
+                stopwatch.start(self._clock)
             stopwatch.stop()
             with self._lock:
                 task.observe(has_ended=True)
@@ -360,9 +362,11 @@ class Scheduler:
         with self._lock:
             for task in self._backlog.running:
                 task.observe()
-            if self.is_sharing and self._backlog.running:
+        if not self.is_sharing:
+            return
+        with self._lock, self._backlog.paused():
+            if self._backlog.running:
                 self._rank(self._backlog.running[-1])
-        if self.is_sharing:
             self._serve()
             self._move_results()
 
@@ -381,7 +385,9 @@ class Scheduler:
 
     def _rank(self, task: Task) -> None:
         """Have the longest items of one of this rank's tasks start first, once something is known of their costs."""
-        if task.is_ranked or not task.is_movable or not (task.costs.known or task.expected_seconds()):
+        if task.is_ranked or not task.is_movable:
+            return
+        if not task.costs.known and task.expected_seconds() * len(task.unstarted) < LEAST_SURPLUS:
             return
         task.is_ranked = True
         long = ranking.long_items(task)
@@ -397,6 +403,13 @@ class Scheduler:
         if silence < _RESPONSE_SECONDS / 2 or self._is_waiting:
             return _RESPONSE_SECONDS
         self._serve()
+        self._examine_if_free()
         if self._comm.messages.is_sending:
             self._comm.messages.delivered()
         return min(max(_RESPONSE_SECONDS, silence / 100), _LONGEST_RESPONSE_SECONDS)
+
+    def _examine_if_free(self) -> None:
+        """Examine the functions before any rank asks, if their calls mostly wait and so leave the core free."""
+        seconds = self._stealing.announced_seconds
+        if self._kinds.permissions.mobilities is None and seconds and self._responder.is_core_free():
+            self._kinds.permissions.examine_early(seconds)

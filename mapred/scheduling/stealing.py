@@ -156,9 +156,16 @@ class Stealing:
                 self._announced[rank] = now + seconds
                 self._send(rank, _Verb.OFFER, seconds)
 
-    def offer_soon(self) -> None:
-        """Note that this rank has new work."""
-        self._next_survey = min(self._next_survey, self._surveyed + _SURVEY_SECONDS)
+    def offer_soon(self, *, is_likely: bool = True) -> None:
+        """Note that this rank has new work, and whether that is likely to give it a surplus."""
+        self._follow_epoch()
+        since = self._surveyed if is_likely else time.monotonic()
+        self._next_survey = min(self._next_survey, since + _SURVEY_SECONDS)
+
+    @property
+    def announced_seconds(self) -> float:
+        """The most that any rank expects this one to have left."""
+        return max(0.0, max(self._announced.values(), default=0.0) - time.monotonic())
 
     @property
     def has_offers(self) -> bool:
@@ -196,7 +203,7 @@ class Stealing:
             self._requests = []
             self._asked = {}
             self._announced = {}
-            self._next_survey = 0.0
+            self._next_survey = time.monotonic() + _SURVEY_SECONDS
             self._refused = {}
 
     def _surplus(self, refused: frozenset[WorkKind]) -> float:

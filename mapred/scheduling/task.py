@@ -1,10 +1,10 @@
 """A task is a range of items that one rank holds. It times them as they run."""
 
-import time
 from typing import NamedTuple
 
 from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.costs import Costs
+from mapred.scheduling.stopwatch import Stopwatch
 from mapred.scheduling.work import Work
 
 COSTLY_SECONDS = 0.008
@@ -17,28 +17,6 @@ class Home(NamedTuple):
 
     rank: int
     number: int
-
-
-class Stopwatch:
-    """The time that a task has run. One thread starts and stops it, and any may read it."""
-
-    def __init__(self) -> None:
-        self._state = 0.0, 0.0  # The seconds up to the last start, and when that was or 0. They change together.
-
-    @property
-    def seconds(self) -> float:
-        seconds, since = self._state
-        return seconds + time.perf_counter() - since if since else seconds
-
-    @property
-    def is_running(self) -> bool:
-        return bool(self._state[1])
-
-    def start(self) -> None:
-        self._state = self._state[0], time.perf_counter()
-
-    def stop(self) -> None:
-        self._state = self.seconds, 0.0
 
 
 class Task:
@@ -98,7 +76,7 @@ class Task:
     @property
     def current_seconds(self) -> float:
         """How long the item at hand has run so far."""
-        return self.stopwatch.seconds - self._observed_seconds
+        return max(0.0, self.stopwatch.seconds - self._observed_seconds)
 
     def expected_seconds(self) -> float:
         """How long one of its items is likely to take."""
