@@ -104,5 +104,6 @@ def locate(
         open_rows = int(np.diff(before, prepend=0, append=total)[is_open].sum())
         if not open_rows or attempt == _MOST_ROUNDS - 1:
             break
-        candidates, probes = np.flatnonzero(is_open[gaps]), probes[np.union1d(lower, upper)]
+        candidates = np.flatnonzero(is_open[gaps])
+        probes = probes[np.flatnonzero(np.bincount(np.concatenate([lower, upper])))]
     return probes[nearest], before[nearest]

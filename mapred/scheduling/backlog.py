@@ -72,15 +72,30 @@ class Backlog:
         """The seconds of unstarted work that would take less time to move than to do."""
         return sum(each.seconds for group in self._groups(may_move) for each in group)
 
-    def give(self, may_move: Callable[[WorkKind], bool], most_bytes: int) -> list[Task]:
-        """Cut off about half of the surplus, by time, for an idle rank."""
+    def spent(self) -> float:
+        """The longest that any of the running tasks has run."""
+        return max((task.stopwatch.seconds for task in self.running), default=0.0)
+
+    def known_seconds(self) -> float:
+        """How long all tasks will take, if that is mostly known from an earlier round. Otherwise 0."""
+        known = self._rest_of_call()
+        guessed = 0.0
+        for task in (*self.running, *self.pending):
+            if task.known:
+                known += task.known * len(task.unstarted)
+            elif len(task.unstarted):
+                guessed += task.expected_seconds() * len(task.unstarted)
+        has_known = any(task.known for task in self.pending)
+        return known + guessed if has_known and guessed < known / 4 else 0.0
+
+    def give(self, may_move: Callable[[WorkKind], bool], theirs: float, most_bytes: int) -> list[Task]:
+        """Cut off so much that this rank ends at about the same time as one that has `theirs` seconds of work."""
         groups = self._groups(may_move)
         if not groups:
             return []
         totals = [sum(each.seconds for each in group) for group in groups]
         largest = groups[totals.index(max(totals))]
         mine = sum(totals) - max(totals) + self._rest_of_call()
-        theirs = 0.0
         given = []
         for task, each in sorted(largest, key=lambda estimate: (-estimate.each, -estimate.task.at_home.start)):
             count = len(task.unstarted)

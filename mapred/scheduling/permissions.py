@@ -15,7 +15,6 @@ _FIRST_SECONDS = 0.025  # Examining takes about so long with its imports, and wi
 _LATER_SECONDS = 0.001
 _GAIN = 4  # The work that waits must be so many times what examining takes,
 _NEGLIGIBLE = 0.002  # unless that is no more than this part of the job's time so far.
-_EARLY_GAIN = 16  # The same factor, while no rank has asked for that work.
 
 
 class Permissions:
@@ -43,9 +42,17 @@ class Permissions:
         self._positions = {}
         self.mobilities = []
 
-    def is_affordable(self, seconds: float) -> bool:
-        """Whether it pays to examine the functions, for the sake of so many seconds of work."""
-        if self.mobilities is not None or seconds >= _GAIN * self._seconds:
+    @property
+    def is_cheap(self) -> bool:
+        """Whether examining takes no time to speak of."""
+        return self.mobilities is not None or self._seconds <= 4 * _LATER_SECONDS
+
+    def is_affordable(self, seconds: float, spent: float) -> bool:
+        """Whether it pays to examine the functions, for work that has taken `spent` and is expected to take `seconds`.
+
+        The first calls of a function are often slow, so an expectation alone is not enough.
+        """
+        if self.mobilities is not None or (seconds >= _GAIN * self._seconds and spent >= self._seconds):
             return True
         return self._seconds <= _NEGLIGIBLE * (time.monotonic() - self._started)
 
@@ -64,10 +71,13 @@ class Permissions:
             self._seconds = _LATER_SECONDS
         self._is_warm = True
 
-    def examine_early(self, seconds: float) -> None:
-        """`examine`, if that takes very little beside so many seconds of work."""
-        if seconds >= _EARLY_GAIN * self._seconds:
-            self.examine(seconds / _GAIN)
+    def warm_up(self, seconds: float) -> None:
+        """Load and parse what examining needs, if that takes little beside so many seconds. It needs no lock."""
+        closures = list(self._closures.values())
+        if closures and not self._is_warm and seconds >= 2 * _GAIN * _FIRST_SECONDS:
+            self._examine(closures, 0.0)
+            self._is_warm = True
+            self._seconds = _LATER_SECONDS
 
     def allows(self, kind: WorkKind, theirs: Sequence[Mobility] | None) -> bool:
         """Whether this work may go to a rank whose functions have these mobilities."""

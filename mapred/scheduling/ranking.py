@@ -41,7 +41,7 @@ def _remembered(task: Task, items: slice) -> Floats | None:
     is_cheap_to_hash = items.stop - items.start <= _FEW_ITEMS or task.expected_seconds() > _HASHING_SECONDS
     if not (task.costs.known and is_cheap_to_hash):
         return None
-    identities = task.work.identities(items)
+    identities = task.work.identities(np.arange(items.start, items.stop))
     if identities is None:
         return None
     seconds = task.costs.known_seconds(identities)

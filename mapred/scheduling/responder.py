@@ -12,8 +12,8 @@ from mapred.comm import mpi
 
 _LINGERING_SECONDS = 0.5  # The steps of a loop then share one thread.
 _RESTING_SECONDS = 0.01
-_WATCHED_SECONDS = 0.05, 0.4
-_MOSTLY_WAITING = 0.1
+_WATCHED_SECONDS = 0.05, 0.25
+_MOSTLY_WAITING = 0.2
 
 
 class _Clocks(NamedTuple):
@@ -22,8 +22,12 @@ class _Clocks(NamedTuple):
 
 
 class Responder:
-    def __init__(self, lock: threading.RLock, respond: Callable[[], float]) -> None:
-        """The thread calls `respond` again and again under the lock. That gives the seconds until the next time."""
+    def __init__(self, lock: threading.RLock, respond: Callable[[], float], prepare: Callable[[], None]) -> None:
+        """The thread calls `respond` again and again under the lock. That gives the seconds until the next time.
+
+        Now and then, if the process mostly waits and so leaves its core free, it calls `prepare` without the lock.
+        """
+        self._prepare = prepare
         self._lock = lock
         self._respond = respond
         self._is_wanted = False
@@ -50,8 +54,8 @@ class Responder:
             self._is_wanted = False
             self.error = None
 
-    def is_core_free(self) -> bool:
-        """Whether this process has mostly waited of late. It is false until it has been asked for a while."""
+    def _is_core_free(self) -> bool:
+        """Whether this process has mostly waited since the last look, which must lie some time back."""
         now = _Clocks(time.monotonic(), time.process_time())
         seconds = now.wall - self._clocks.wall
         if seconds < self._watched_seconds:
@@ -74,3 +78,5 @@ class Responder:
                 if self.error or rested > _LINGERING_SECONDS:
                     self._thread = None
                     return
+            if self._is_wanted and self._is_core_free():
+                self._prepare()

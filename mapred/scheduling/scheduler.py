@@ -12,6 +12,8 @@ from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 from typing import Protocol
 
+import numpy as np
+
 from mapred.columns.column import Bytes
 from mapred.columns.weights import estimated_bytes
 from mapred.comm import mpi
@@ -73,7 +75,7 @@ class Scheduler:
         self._stealing = Stealing(comm, self._backlog, self._kinds, memory.moving)
         self._results: dict[int, Results] = {}
         self._numbers = count()
-        self._responder = Responder(self._lock, self._respond)
+        self._responder = Responder(self._lock, self._respond, self._prepare)
         self._polled = time.monotonic()
         self._is_waiting = False
         """While it is, the responder keeps still, so that a task that arrives is not given away again at once."""
@@ -175,12 +177,12 @@ class Scheduler:
             if not is_worth_moving(last, last.expected_seconds()):
                 return False
             has_room = 2 * len(works) * last.bytes_each() <= self._memory.moving
-            return has_room and self._may_reorder(last.work.kind, seconds)
+            return has_room and self._may_reorder(last.work.kind, seconds, seconds)
 
-    def _may_reorder(self, kind: WorkKind, seconds: float) -> bool:
+    def _may_reorder(self, kind: WorkKind, seconds: float, spent: float) -> bool:
         """Whether items may run out of their order. It is found out if that pays for so many seconds of work."""
         permissions = self._kinds.permissions
-        if kind.is_checked and permissions.is_affordable(seconds):
+        if kind.is_checked and permissions.is_affordable(seconds, spent):
             permissions.examine(seconds)
         return permissions.allows(kind, permissions.mobilities)
 
@@ -295,13 +297,18 @@ class Scheduler:
         self._remember(results, receipt.timed)
 
     def _remember(self, results: Results, timed: list[tuple[int, float]]) -> None:
-        for item, seconds in timed:
-            work, index = results.work_of(item)
-            identities = work.identities(slice(index, index + 1))
-            if identities is not None:
-                with self._lock:
-                    costs = self._kinds.costs(work.kind)
-                    costs.remember(int(identities[0]), seconds if seconds >= COSTLY_SECONDS else None)
+        """Keep the times of some items of one task, in their order, for a later round."""
+        if not timed:
+            return
+        first = timed[0][0]
+        work, index = results.work_of(first)
+        identities = work.identities(np.array([index + item - first for item, _ in timed]))
+        if identities is None:
+            return
+        with self._lock:
+            costs = self._kinds.costs(work.kind)
+            for identity, (_, seconds) in zip(identities.tolist(), timed, strict=True):
+                costs.remember(identity, seconds if seconds >= COSTLY_SECONDS else None)
 
     def _wait_for(self, results: Results) -> None:
         """Wait until results that are due have come, or a task of another rank's."""
@@ -364,16 +371,18 @@ class Scheduler:
                 task.observe()
         if not self.is_sharing:
             return
-        with self._lock, self._backlog.paused():
-            if self._backlog.running:
-                self._rank(self._backlog.running[-1])
-            self._serve()
-            self._move_results()
+        self._move_results()
+        unranked = [task for task in self._backlog.running[-1:] if task.is_movable and not task.is_ranked]
+        if unranked or self._stealing.is_due:
+            with self._lock, self._backlog.paused():
+                for task in unranked:
+                    self._rank(task)
+                self._serve()
 
     def _serve(self) -> None:
         """Answer the ranks that have asked, and make the offers that are due."""
         stealing = self._stealing
-        if not (stealing.should_offer or stealing.has_requests or self._comm.messages.has_come(Tag.STEALING)):
+        if not stealing.is_due:
             return
         with self._lock:
             for task in self._backlog.running:
@@ -382,17 +391,16 @@ class Scheduler:
             stealing.answer()
             if stealing.should_offer:
                 stealing.offer()
+            stealing.ask_early()
 
     def _rank(self, task: Task) -> None:
         """Have the longest items of one of this rank's tasks start first, once something is known of their costs."""
-        if task.is_ranked or not task.is_movable:
-            return
+        task.is_ranked = bool(task.costs.known or task.expected_seconds())
         if not task.costs.known and task.expected_seconds() * len(task.unstarted) < LEAST_SURPLUS:
             return
-        task.is_ranked = True
         long = ranking.long_items(task)
-        seconds = max(sum(long.seconds.values()), task.expected_seconds() * len(task.unstarted))
-        if long.seconds and self._may_reorder(task.work.kind, seconds):
+        seconds = sum(long.seconds.values())
+        if long.seconds and self._may_reorder(task.work.kind, seconds, seconds):
             if task in self._backlog.pending:
                 self._backlog.pending.remove(task)
             self._backlog.pending += ranking.singled_out(task, long)
@@ -403,13 +411,12 @@ class Scheduler:
         if silence < _RESPONSE_SECONDS / 2 or self._is_waiting:
             return _RESPONSE_SECONDS
         self._serve()
-        self._examine_if_free()
         if self._comm.messages.is_sending:
             self._comm.messages.delivered()
         return min(max(_RESPONSE_SECONDS, silence / 100), _LONGEST_RESPONSE_SECONDS)
 
-    def _examine_if_free(self) -> None:
-        """Examine the functions before any rank asks, if their calls mostly wait and so leave the core free."""
-        seconds = self._stealing.announced_seconds
-        if self._kinds.permissions.mobilities is None and seconds and self._responder.is_core_free():
-            self._kinds.permissions.examine_early(seconds)
+    def _prepare(self) -> None:
+        """What the responder does with a free core."""
+        with self._lock:
+            seconds = self._stealing.announced_seconds
+        self._kinds.permissions.warm_up(seconds)

@@ -4,12 +4,14 @@ A rank with a surplus offers it to its lifelines, which are O(log P) other ranks
 an offer, and is granted some tasks or none. So a step without a surplus sends nothing, and no rank is a central queue.
 """
 
+import random
 import time
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from mapred.columns.column import Column
+from mapred.columns.column import Bytes, Column
 from mapred.comm.communicator import Communicator
 from mapred.comm.messages import Tag
 from mapred.scheduling.backlog import Backlog
@@ -22,6 +24,7 @@ from mapred.scheduling.work import Packed, WorkKind
 _NEIGHBOURS = 8  # on each side, which are all lifelines. So up to 17 ranks all hear of each other.
 _SURVEY_SECONDS = 0.01  # at least, between two estimates of the surplus
 _PATIENCE_SECONDS = 0.02  # An idle rank waits so long for an answer before it asks another rank too.
+_MUCH_LATER_SECONDS = 0.03
 _TOO_LARGE = "reads values that are too large to compare between ranks; borrow() them"
 
 
@@ -38,9 +41,12 @@ class _Verb(IntEnum):
 
 
 class _Offer(NamedTuple):
-    made: float
+    is_confirmed: bool
+    """Whether it came as an answer. Others may be old, and far off."""
     ends: float
     """When its rank is likely to have done it alone."""
+    known_end: float
+    """When its rank will end, if it knows that from an earlier round. Otherwise 0."""
     epoch: int
     kinds: int
     """How many kinds of work its rank has come to."""
@@ -49,6 +55,8 @@ class _Offer(NamedTuple):
 class _Request(NamedTuple):
     rank: int
     kinds: int
+    known_seconds: float
+    """The work that the rank still has."""
     is_ready: bool
     """Whether the rank has tried to examine the functions. If not, it asks only whether the offer still holds."""
     mobilities: Sequence[Mobility] | None
@@ -95,6 +103,7 @@ class Stealing:
         self._permissions = kinds.permissions
         self._most_bytes = most_bytes
         self._lifelines = lifelines(comm.rank, comm.size)
+        self._chance = random.Random(comm.rank)
         self._epoch = -1
         self._offers: dict[int, _Offer] = {}
         self._requests: list[_Request] = []
@@ -114,22 +123,25 @@ class Stealing:
         self._follow_epoch()
         while found := self._comm.messages.try_receive(Tag.STEALING):
             sender, message = found
-            (verb, epoch, kinds, seconds, content), columns = from_message(message)
+            (verb, epoch, kinds, seconds, known, content), columns = from_message(message)
             if epoch < self._epoch:
                 continue
             if verb == _Verb.ASK:
-                self._requests.append(_Request(sender, kinds, *content))
+                self._requests.append(_Request(sender, kinds, known, *content))
                 continue
             if verb == _Verb.GRANT:
                 self._asked.pop(sender, None)
                 self._accept(content, columns)
+            if verb == _Verb.GRANT and not content:
+                known = 0.0  # It would refuse a busy rank again.
             if seconds:
                 now = time.monotonic()
-                self._offers[sender] = _Offer(now, now + seconds, epoch, kinds)
+                self._offers[sender] = _Offer(verb == _Verb.GRANT, now + seconds, known and now + known, epoch, kinds)
 
     @property
-    def has_requests(self) -> bool:
-        return bool(self._requests)
+    def is_due(self) -> bool:
+        """Whether a busy rank has something to answer or to offer. It needs no lock."""
+        return self.should_offer or bool(self._requests) or self._comm.messages.has_come(Tag.STEALING)
 
     def answer(self) -> None:
         """Give each rank that has asked its share of the surplus, or tell it that there is none."""
@@ -150,11 +162,12 @@ class Stealing:
         most = max(surpluses.values())
         self._surveyed = now
         self._next_survey = now + max(_SURVEY_SECONDS, most / 8)
+        offer_of = cache(partial(self._message, _Verb.OFFER))
         for rank in self._lifelines if most else ():
             seconds = surpluses[self._refused.get(rank, frozenset())]
             if seconds > 2 * max(0.0, self._announced.get(rank, 0.0) - now):
                 self._announced[rank] = now + seconds
-                self._send(rank, _Verb.OFFER, seconds)
+                self._send(rank, offer_of(seconds))
 
     def offer_soon(self, *, is_likely: bool = True) -> None:
         """Note that this rank has new work, and whether that is likely to give it a surplus."""
@@ -182,12 +195,24 @@ class Stealing:
             return
         rank = max(ranks, key=lambda rank: self._offers[rank].ends)
         offer = self._offers.pop(rank)
-        # An old offer may be far off, so it must be confirmed before this rank spends time on examining functions.
-        is_ready = self._permissions.mobilities is not None or now - offer.made < _PATIENCE_SECONDS
+        is_ready = offer.is_confirmed or self._permissions.is_cheap
         if is_ready:
             self._permissions.examine(offer.ends - now)
         self._asked[rank] = time.monotonic()
-        self._send(rank, _Verb.ASK, content=[is_ready, self._permissions.mobilities])
+        self._send(rank, self._message(_Verb.ASK, content=[is_ready, self._permissions.mobilities]))
+
+    def ask_early(self) -> None:
+        """While this rank is still busy, ask one that is known to end much later. No rank then waits for an answer."""
+        if self._asked or not any(offer.known_end for offer in self._offers.values()):
+            return
+        seconds = self._backlog.known_seconds()
+        ends = {rank: offer.known_end for rank, offer in self._offers.items() if self._is_open(offer)}
+        later = [rank for rank, end in ends.items() if end > time.monotonic() + seconds + _MUCH_LATER_SECONDS]
+        if seconds and later and self._permissions.mobilities is not None:
+            rank = self._chance.choice(later)  # Otherwise all would ask the same one.
+            del self._offers[rank]
+            self._asked[rank] = time.monotonic()
+            self._send(rank, self._message(_Verb.ASK, content=[True, self._permissions.mobilities]))
 
     def _is_valid(self, offer: _Offer, now: float) -> bool:
         """A rank that takes longer than it has announced makes a new offer."""
@@ -209,7 +234,7 @@ class Stealing:
     def _surplus(self, refused: frozenset[WorkKind]) -> float:
         """The seconds of work of any other kinds than these, or 0 if they are not worth an offer."""
         seconds = self._backlog.surplus(lambda kind: kind not in refused)
-        return seconds if seconds and self._permissions.is_affordable(seconds) else 0.0
+        return seconds if seconds and self._permissions.is_affordable(seconds, self._backlog.spent()) else 0.0
 
     def _surplus_for(self, rank: int) -> float:
         return self._surplus(self._refused.get(rank, frozenset()))
@@ -220,9 +245,8 @@ class Stealing:
         is_behind = request.kinds < len(self._kinds)
         if request.is_ready and not is_behind and (seconds := self._surplus_for(rank)):
             self._permissions.examine(seconds)
-            tasks = self._backlog.give(
-                lambda kind: self._permissions.allows(kind, request.mobilities), self._most_bytes
-            )
+            may_move = partial(self._permissions.allows, theirs=request.mobilities)
+            tasks = self._backlog.give(may_move, request.known_seconds, self._most_bytes)
             if not tasks:
                 self._note_obstacles(request)
         labels = []
@@ -233,7 +257,10 @@ class Stealing:
             columns += packed.columns
         left = 0.0 if is_behind else self._surplus_for(rank)
         self._announced[rank] = time.monotonic() + left
-        self._send(rank, _Verb.GRANT, left if tasks or not request.is_ready else 0.0, labels, columns)
+        may_ask_again = tasks or not request.is_ready or request.known_seconds
+        self._send(rank, self._message(_Verb.GRANT, left if may_ask_again else 0.0, labels, columns))
+        if left and not request.is_ready:
+            self._permissions.examine(left)  # The other rank does the same now.
         self.offer_soon()
 
     def _note_obstacles(self, request: _Request) -> None:
@@ -262,8 +289,11 @@ class Stealing:
             self._backlog.pending.append(task)
             self._next_survey = 0.0
 
-    def _send(
-        self, rank: int, verb: _Verb, seconds: float = 0.0, content: object = None, columns: Sequence[Column] = ()
-    ) -> None:
-        message = to_message([verb, self._epoch, len(self._kinds), seconds, content], columns)
+    def _message(
+        self, verb: _Verb, seconds: float = 0.0, content: object = None, columns: Sequence[Column] = ()
+    ) -> Bytes:
+        label = [verb, self._epoch, len(self._kinds), seconds, self._backlog.known_seconds(), content]
+        return to_message(label, columns)
+
+    def _send(self, rank: int, message: Bytes) -> None:
         self._comm.messages.send(rank, Tag.STEALING, message)

@@ -75,7 +75,7 @@ class Work(ABC):
         sizes = self.sizes()
         return 1.0 if sizes is None else max(1.0, float(sizes[items].mean()))
 
-    def identities(self, items: slice) -> Hashes | None:
+    def identities(self, items: Ints) -> Hashes | None:
         """A hash for each of these items, if a later round may have the same ones."""
         return None
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mapred.columns.column import BATCH_BYTES, Column, Ints, coalesced, concat, offsets_of
 from mapred.columns.group_ids import counting_sort
+from mapred.kernels import strings
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.storage.workspace import WORST_EXPANSION, workspace
@@ -105,7 +106,10 @@ def spread(rows: int, count: int, seed: int = 0) -> Ints:
     """Up to `count` rising row numbers, one at random from each of as many equal slices."""
     count = min(count, rows)
     ends = np.arange(count + 1) * rows // max(1, count)
-    return np.random.default_rng(seed).integers(ends[:-1], ends[1:])
+    chances = strings.hash_words(
+        np.arange(count, dtype=np.uint64) + np.uint64(seed << 32)
+    )  # numpy.random loads slowly.
+    return ends[:-1] + (chances >> np.uint64(1)).astype(np.int64) % np.diff(ends)
 
 
 def keys_at(columns: Iterable[Column], rows: Ints, order: Order) -> Column:

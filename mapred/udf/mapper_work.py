@@ -8,7 +8,7 @@ import numpy as np
 
 from mapred.batch.batch import Batch, column_of
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import Struct
+from mapred.columns.column import Ints, Struct
 from mapred.columns.keys import Hashes, encode_rows, hashes_of
 from mapred.columns.weights import estimated_bytes
 from mapred.errors import brief, user_code
@@ -67,11 +67,10 @@ class Records(Work):
     def nbytes(self, items: slice) -> int:
         return estimated_bytes(self._chunk.column[self._rows(items)])
 
-    def identities(self, items: slice) -> Hashes:
-        if self._bounds is None:
-            return hashes_of(encode_rows(self._chunk.column[items]))
-        firsts = np.array(self._bounds[items.start : items.stop])
-        return hashes_of(encode_rows(self._chunk.column[firsts]))
+    def identities(self, items: Ints) -> Hashes:
+        """A batch goes by its first record."""
+        rows = items if self._bounds is None else np.array(self._bounds)[items]
+        return hashes_of(encode_rows(self._chunk.column[rows]))
 
     def located(self, text: str) -> str:
         return origins.filled_in(text, self._chunk.origin)

@@ -90,8 +90,8 @@ class Keys(Work):
     def sizes(self) -> Ints:
         return self._runs.sizes if self._bounds is None else np.diff(self._runs.offsets[self._bounds])
 
-    def identities(self, items: slice) -> Hashes:
-        rows = items if self._bounds is None else np.array(self._bounds[items.start : items.stop])
+    def identities(self, items: Ints) -> Hashes:
+        rows = items if self._bounds is None else np.array(self._bounds)[items]
         return hashes_of(self._runs.keys[rows])
 
     @cached_property
