@@ -1,4 +1,4 @@
-"""Skewed jobs with no cost declared: their time over the best possible, by default, under static plans and in a queue."""
+"""Skewed jobs with no cost declared: their time over the best possible, by default and in three other ways."""
 
 import gzip
 import statistics

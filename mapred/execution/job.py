@@ -23,6 +23,7 @@ from mapred.metrics.history import History
 from mapred.metrics.log import log as log
 from mapred.metrics.progress import Progress
 from mapred.metrics.steps import Step
+from mapred.scheduling.executor import Executor
 from mapred.scheduling.permissions import Mobility
 from mapred.scheduling.scheduler import Scheduler
 from mapred.shuffle.cache import Cache
@@ -94,7 +95,8 @@ class Job:
         self.unreported: dict[Source, str] = {}
         """The inputs being read whose bad records have yet to be reported."""
         counts = SideCounts(self.counters, self.unreported)
-        self.scheduler = Scheduler(comm, self.memory, self.history.timeline, self.progress, counts, _examine)
+        executor = Executor(comm, self.memory, self.history.timeline, self.progress, counts)
+        self.scheduler = Scheduler(comm, executor, _examine, self.memory.moving)
         self.compiler.compiling = self.scheduler.paused
         self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler, self.scheduler)
         self.batches = 1 if self.moves() == "nothing" else batches_for(comm.size)

@@ -15,6 +15,7 @@ _BYTES_PER_SECOND = 200e6
 
 Packing, sending and storing bytes is about five times as fast, so the rank that is helped gains most of that time.
 """
+_BUSY_FACTOR = 10  # A rank that still has work of its own gets only what is so much more clearly worth moving.
 
 
 class _Estimate(NamedTuple):
@@ -34,6 +35,8 @@ class Backlog:
         self.pending: list[Task] = []
         self.running: list[Task] = []
         """Those that have started. Each runs inside the one before, or while that one waits."""
+        self.is_waiting = False
+        """Whether the main thread is looking for a task. It then sees to other ranks itself."""
 
     @property
     def has_borrowed(self) -> bool:
@@ -43,15 +46,38 @@ class Backlog:
     def next_task(self, home: Home | None) -> Task | None:
         """Take out the task to start, of those for this home and those that are borrowed.
 
-        Long items come first, the longest before the others. Then it is borrowed tasks, for which another
-        rank waits, and then the order of the results.
+        Long items come first, the longest before the others. Then come borrowed tasks, for which another rank
+        waits, and then the others in the order of their results.
         """
+        if not self.pending:
+            return None
         candidates = [task for task in self.pending if task.is_borrowed or task.home == home]
         if not candidates:
             return None
         task = min(candidates, key=_urgency)
         self.pending.remove(task)
         return task
+
+    def start(self, task: Task) -> None:
+        self.running.append(task)
+        self.is_waiting = False
+
+    def end(self, task: Task) -> None:
+        if task in self.running:  # After a failure it is gone already.
+            self.running.remove(task)
+
+    def replace_unstarted(self, task: Task, parts: list[Task]) -> None:
+        """Take the tasks that all unstarted items of this one have been cut into."""
+        self.pending = [each for each in self.pending if each is not task] + parts
+
+    def observe(self) -> None:
+        """Learn from the items that have ended."""
+        for task in self.running:
+            task.observe()
+
+    def clear(self) -> None:
+        self.pending = []
+        self.running = []
 
     def drop(self, home: Home) -> None:
         self.pending = [task for task in self.pending if task.home != home]
@@ -70,32 +96,38 @@ class Backlog:
 
     def surplus(self, may_move: Callable[[WorkKind], bool]) -> float:
         """The seconds of unstarted work that would take less time to move than to do."""
-        return sum(each.seconds for group in self._groups(may_move) for each in group)
+        return sum(each.seconds for group in self._groups(may_move, 1) for each in group)
 
     def spent(self) -> float:
         """The longest that any of the running tasks has run."""
         return max((task.stopwatch.seconds for task in self.running), default=0.0)
 
-    def known_seconds(self) -> float:
-        """How long all tasks will take, if that is mostly known from an earlier round. Otherwise 0."""
-        known = self._rest_of_call()
-        guessed = 0.0
-        for task in (*self.running, *self.pending):
-            if task.known:
-                known += task.known * len(task.unstarted)
-            elif len(task.unstarted):
-                guessed += task.expected_seconds() * len(task.unstarted)
-        has_known = any(task.known for task in self.pending)
-        return known + guessed if has_known and guessed < known / 4 else 0.0
+    def seconds(self) -> float:
+        """How long all tasks are likely to take."""
+        tasks = (task for task in (*self.running, *self.pending) if len(task.unstarted))
+        return self.rest_of_call() + sum(task.expected_seconds() * len(task.unstarted) for task in tasks)
+
+    def is_known(self) -> bool:
+        """Whether most of those seconds are known from an earlier round."""
+        known = sum(task.known * len(task.unstarted) for task in self.pending)
+        return known > 0 and known > 0.75 * (self.seconds() - self.rest_of_call())
+
+    def is_own_and_timed(self) -> bool:
+        """Whether no task is borrowed, and each has had an item like its own timed."""
+        return all(task.expected_seconds() and not task.is_borrowed for task in (*self.running, *self.pending))
+
+    def movable_kinds(self) -> list[WorkKind]:
+        """Those of the tasks that have unstarted items, and whose records may leave this rank."""
+        return [task.work.kind for task in (*self.running, *self.pending) if task.is_movable and len(task.unstarted)]
 
     def give(self, may_move: Callable[[WorkKind], bool], theirs: float, most_bytes: int) -> list[Task]:
         """Cut off so much that this rank ends at about the same time as one that has `theirs` seconds of work."""
-        groups = self._groups(may_move)
+        groups = self._groups(may_move, _BUSY_FACTOR if theirs else 1)
         if not groups:
             return []
         totals = [sum(each.seconds for each in group) for group in groups]
         largest = groups[totals.index(max(totals))]
-        mine = sum(totals) - max(totals) + self._rest_of_call()
+        mine = sum(totals) - max(totals) + self.rest_of_call()
         given = []
         for task, each in sorted(largest, key=lambda estimate: (-estimate.each, -estimate.task.at_home.start)):
             count = len(task.unstarted)
@@ -108,7 +140,7 @@ class Backlog:
             mine += each * len(task.unstarted)
         return given
 
-    def _rest_of_call(self) -> float:
+    def rest_of_call(self) -> float:
         """How much longer the item at hand is likely to run."""
         if not self.running:
             return 0.0
@@ -127,8 +159,8 @@ class Backlog:
             self.pending.remove(task)
         return task.part(range(start, stop)) if start < stop else None
 
-    def _groups(self, may_move: Callable[[WorkKind], bool]) -> list[list[_Estimate]]:
-        """For each home, the tasks whose unstarted items are worth moving."""
+    def _groups(self, may_move: Callable[[WorkKind], bool], factor: int) -> list[list[_Estimate]]:
+        """For each home, the tasks whose unstarted items are worth moving, by this factor."""
         by_home: defaultdict[Home, list[Task]] = defaultdict(list)
         for task in (*self.running, *self.pending):
             if task.is_movable and len(task.unstarted) and may_move(task.work.kind):
@@ -139,13 +171,13 @@ class Backlog:
             items = max(1, sum(len(task.unstarted) for task in tasks))
             estimates = [_Estimate(task, task.seconds_each(current.get(home, 0.0), items)) for task in tasks]
             if sum(estimate.seconds for estimate in estimates) >= LEAST_SURPLUS:
-                groups.append([estimate for estimate in estimates if is_worth_moving(*estimate)])
+                groups.append([each for each in estimates if is_worth_moving(each.task, each.each, factor)])
         return list(filter(None, groups))
 
 
-def is_worth_moving(task: Task, seconds: float) -> bool:
-    """Whether an item of this task that takes so long takes less time to move than to do."""
-    spare_bytes = seconds * (_BYTES_PER_SECOND - task.costs.output_rate)
+def is_worth_moving(task: Task, seconds: float, factor: int = 1) -> bool:
+    """Whether an item of this task that takes so long takes less time to move than to do, by this factor."""
+    spare_bytes = seconds * (_BYTES_PER_SECOND / factor - task.costs.output_rate)
     return spare_bytes > 0 and spare_bytes > task.bytes_each()
 
 

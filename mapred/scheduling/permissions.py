@@ -24,6 +24,7 @@ class Permissions:
         self._seconds = _FIRST_SECONDS
         """What examining is expected to take."""
         self._is_warm = False
+        self._should_warm_up = False
         self._closures: dict[int, Any] = {}
         self._positions: dict[int, int] = {}
         """Both go by a closure's id, and have the same order on all ranks."""
@@ -71,13 +72,23 @@ class Permissions:
             self._seconds = _LATER_SECONDS
         self._is_warm = True
 
-    def warm_up(self, seconds: float) -> None:
-        """Load and parse what examining needs, if that takes little beside so many seconds. It needs no lock."""
-        closures = list(self._closures.values())
-        if closures and not self._is_warm and seconds >= 2 * _GAIN * _FIRST_SECONDS:
-            self._examine(closures, 0.0)
+    def expect(self, seconds: float) -> None:
+        """Note that so many seconds of work are likely to move."""
+        self._should_warm_up = not self._is_warm and seconds >= 2 * _GAIN * _FIRST_SECONDS
+
+    def warm_up(self) -> None:
+        """Load and parse what examining needs, if work is expected to move. It needs no lock, so calls can go on."""
+        if self._should_warm_up:
+            self._should_warm_up = False
+            self._examine(list(self._closures.values()), 0.0)
             self._is_warm = True
             self._seconds = _LATER_SECONDS
+
+    def allows_any_order(self, kind: WorkKind, seconds: float) -> bool:
+        """Whether items may run out of their order. It is found out if that pays for so many seconds of work."""
+        if kind.is_checked and self.is_affordable(seconds, seconds):
+            self.examine(seconds)
+        return self.allows(kind, self.mobilities)
 
     def allows(self, kind: WorkKind, theirs: Sequence[Mobility] | None) -> bool:
         """Whether this work may go to a rank whose functions have these mobilities."""

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mapred.metrics.steps import Floats
+from mapred.scheduling.costs import Costs
 from mapred.scheduling.task import COSTLY_SECONDS, Task
+from mapred.scheduling.work import Work
 
 _MOST_SINGLED_OUT = 64
 _FEW_ITEMS = 4096  # Hashing so many takes no time to speak of.
@@ -22,9 +24,18 @@ class LongItems(NamedTuple):
     """Whether that is what they took in an earlier round, and not an estimate from their sizes."""
 
 
+def remember(work: Work, costs: Costs, timed: dict[int, float]) -> None:
+    """Keep the seconds of some items for a later round."""
+    identities = work.identities(np.array(list(timed)))
+    if identities is not None:
+        for identity, seconds in zip(identities.tolist(), timed.values(), strict=True):
+            costs.remember(identity, seconds if seconds >= COSTLY_SECONDS else None)
+
+
 def long_items(task: Task) -> LongItems:
     items = slice(task.unstarted.start, task.unstarted.stop)
-    if items.stop - items.start < 2:
+    count = items.stop - items.start
+    if count < 2 or not (task.costs.known or task.expected_seconds() * count >= COSTLY_SECONDS):
         return LongItems({})
     remembered = _remembered(task, items)
     seconds = _by_size(task, items) if remembered is None else remembered

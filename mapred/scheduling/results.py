@@ -119,14 +119,14 @@ class Results:
         return self._offsets[-1]
 
     @property
-    def works(self) -> list[Work]:
-        """Those whose results have not all been passed on."""
-        return self._works
+    def open_works(self) -> int:
+        """How many works have results that are yet to be passed on."""
+        return len(self._works)
 
     def work_of(self, item: int) -> tuple[Work, int]:
-        """The work that an item is in, and its number there."""
+        """The work that an item is in, and the number of that work's first item."""
         index = bisect_right(self._offsets, item) - 1
-        return self._works[index], item - self._offsets[index]
+        return self._works[index], self._offsets[index]
 
     def advance(self, position: int) -> None:
         """Note that the results of all items before this one have been passed on."""

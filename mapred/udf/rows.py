@@ -73,6 +73,7 @@ class RowCalls:
         if not len(numbers):
             return
         first_item = unstarted.start
+        started = 0.0
 
         # This refers neither to the loop nor to `self`, as a cycle would keep their columns in memory.
         def poll() -> bool:

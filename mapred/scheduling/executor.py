@@ -1,0 +1,165 @@
+"""Running one task, and sending its results to the rank that they belong to."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Protocol
+
+from mapred.columns.column import Bytes
+from mapred.columns.weights import estimated_bytes
+from mapred.comm import mpi
+from mapred.comm.communicator import Communicator
+from mapred.comm.messages import Tag
+from mapred.errors import wrap_error
+from mapred.metrics.progress import Progress
+from mapred.metrics.timeline import Effort, Timeline
+from mapred.scheduling.backlog import Backlog
+from mapred.scheduling.results import Receipt, Results, addressee, failure_message, output_messages, receipt_message
+from mapred.scheduling.stopwatch import WorkClock
+from mapred.scheduling.task import Home, Task
+from mapred.scheduling.work import Output
+from mapred.storage.memory import Memory
+
+
+class Counts(Protocol):
+    """What running a task adds to, beside its results."""
+
+    def unshared(self) -> dict[str, int]: ...
+
+    def add(self, counts: dict[str, int]) -> None: ...
+
+
+class Executor:
+    """Only the main thread calls this."""
+
+    def __init__(
+        self, comm: Communicator, memory: Memory, timeline: Timeline, progress: Progress, counts: Counts
+    ) -> None:
+        self._comm = comm
+        self._memory = memory
+        self._timeline = timeline
+        self._progress = progress
+        self._counts = counts
+        # Early results have an allowance of their own, so that what else spills does not depend on timing.
+        self._early_memory = copy.copy(memory)
+        self._early_memory.free = memory.moving
+        self._clock = WorkClock()
+        self._numbers = count()
+        self.lock = threading.RLock()
+        """It guards the backlog, the costs and the state of work stealing."""
+        self.backlog = Backlog()
+        self.awaited: dict[int, Results] = {}
+
+    @contextmanager
+    def awaiting(self) -> Iterator[Results]:
+        """A block in which results may come for a new home."""
+        results = Results(Home(self._comm.rank, next(self._numbers)), self._early_memory)
+        self.awaited[results.home.number] = results
+        try:
+            yield results
+        finally:
+            with self.lock:
+                self.backlog.drop(results.home)
+            self.awaited.pop(results.home.number, None)
+
+    @contextmanager
+    def idling(self) -> Iterator[None]:
+        with self.backlog.paused(), self._timeline.state("idle"):
+            yield
+
+    def run(self, task: Task) -> Iterator[Output]:
+        """A task's results, with their items numbered as at home. It is timed while it makes them."""
+        stopwatch = task.stopwatch
+        weighed = 0.0
+        with self.lock:
+            self.backlog.start(task)
+        try:
+            stopwatch.start(self._clock)
+            for item, column, note in task.work.run(task.unstarted):
+                stopwatch.stop()
+                if task.is_movable:
+                    task.costs.observe_output(stopwatch.seconds - weighed, estimated_bytes(column))
+                    weighed = stopwatch.seconds
+                yield Output(task.offset + item, column, note)
+                stopwatch.start(self._clock)
+            stopwatch.stop()
+            with self.lock:
+                task.observe(has_ended=True)
+                task.costs.observe_output(stopwatch.seconds - weighed, 0)
+            if task.work.kind.is_call:
+                self._timeline.effort.add(Effort(longest_call=task.longest))
+        finally:
+            with self.lock:
+                self.backlog.end(task)
+
+    def run_and_send(self, task: Task) -> None:
+        """Run a task whose results are not due here. What it counts, and any failure, go home with them."""
+        if task.home.rank == self._comm.rank:
+            for message in output_messages(task, self.run(task)):
+                self._deliver(message)
+            self._send_receipt(task, Effort(), {})
+            return
+        before = self._counts.unshared()
+        with self._helping() as effort:
+            try:
+                for message in output_messages(task, self.run(task)):
+                    effort.moved_bytes += len(message)
+                    self._send_home(task.home, message)
+            except (Exception, SystemExit) as error:
+                self._send_home(task.home, failure_message(task, wrap_error(error)))
+                return
+            finally:
+                counts = self._take_counts(before)
+        effort.lent_seconds += task.stopwatch.seconds
+        effort.moved_bytes += task.work.nbytes(task.items)
+        self._send_receipt(task, effort, counts)
+
+    def settle(self, receipt: Receipt) -> None:
+        """Take over what a task of this rank's has counted and measured elsewhere."""
+        self._counts.add(receipt.counts)
+        self._timeline.effort.add(receipt.effort)
+
+    def move_results(self) -> None:
+        """Take in the results that have come, and help those that were sent on their way."""
+        messages = self._comm.messages
+        while self.awaited and messages.has_come(Tag.RESULTS) and (found := messages.try_receive(Tag.RESULTS)):
+            self._deliver(found.data)
+        if messages.is_sending:
+            messages.delivered()
+
+    @contextmanager
+    def _helping(self) -> Iterator[Effort]:
+        """A block that counts for none of this rank's own work."""
+        timeline = self._timeline
+        with self.backlog.paused(), self._progress.aside(), timeline.state("helping"), timeline.measuring() as effort:
+            yield effort
+
+    def _take_counts(self, before: dict[str, int]) -> dict[str, int]:
+        """Undo what has been counted since `before`, and give it."""
+        added = {name: total - before.get(name, 0) for name, total in self._counts.unshared().items()}
+        self._counts.add({name: -number for name, number in added.items()})
+        return {name: number for name, number in added.items() if number}
+
+    def _send_receipt(self, task: Task, effort: Effort, counts: dict[str, int]) -> None:
+        if task.at_home:
+            receipt = Receipt(task.at_home.stop, effort, list(task.timed.items()), counts)
+            self._send_home(task.home, receipt_message(task, receipt))
+
+    def _send_home(self, home: Home, message: Bytes) -> None:
+        if home.rank == self._comm.rank:
+            self._deliver(message)
+            return
+        messages = self._comm.messages
+        messages.send(home.rank, Tag.RESULTS, message, synchronous=True)
+        if messages.bytes_in_flight() > self._memory.moving:
+            with self.idling():
+                mpi.wait(lambda: messages.bytes_in_flight() <= self._memory.moving, self._comm.poll)
+
+    def _deliver(self, message: Bytes) -> None:
+        results = self.awaited.get(addressee(message))
+        if results:
+            spilled = self._early_memory.spilled
+            results.receive(message)
+            self._memory.spilled += self._early_memory.spilled - spilled

@@ -1,0 +1,138 @@
+"""The messages of work stealing.
+
+A rank with a surplus offers it to its lifelines, which are O(log P) other ranks. A rank that runs short asks one that
+has made an offer, and is granted some tasks or none. So a step without a surplus sends nothing, and no rank is a queue
+for all. No work is left when the ranks agree, so a message counts only in its epoch, which ends at the next agreement.
+"""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from mapred.columns.column import Bytes, Column
+from mapred.comm.communicator import Communicator
+from mapred.comm.messages import Tag
+from mapred.scheduling.kinds import Kinds
+from mapred.scheduling.task import Home, Task
+from mapred.scheduling.wire import from_message, to_message
+from mapred.scheduling.work import Packed
+
+_NEIGHBOURS = 8  # on each side, which are all lifelines. So up to 17 ranks all hear of each other.
+
+
+def lifelines(rank: int, size: int) -> list[int]:
+    """The ranks that hear of this one's surplus. Work reaches any other in O(log P) steps."""
+    distances = {*range(1, _NEIGHBOURS + 1), *(1 << bit for bit in range(size.bit_length() - 1))}
+    return sorted({(rank + sign * distance) % size for distance in distances for sign in (1, -1)} - {rank})
+
+
+class Verb(IntEnum):
+    OFFER = 0
+    CONFIRM = 1
+    """It asks whether an offer still holds, before the ranks spend time on examining their functions."""
+    ASK = 2
+    GRANT = 3
+    """It answers the other two."""
+
+
+class Load(NamedTuple):
+    """The work that a rank has left."""
+
+    seconds: float = 0.0
+    is_known: bool = False
+    """Whether that is from an earlier round, and not an estimate."""
+
+
+class Note(NamedTuple):
+    """A message that has come."""
+
+    sender: int
+    verb: Verb
+    epoch: int
+    kinds: int
+    """How many kinds of work its sender has come to."""
+    load: Load
+    """In an offer or a grant, it is 0 unless some of it is to be had."""
+    content: Any
+    columns: list[Column]
+
+
+class _Granted(NamedTuple):
+    """A task as a message has it."""
+
+    kind: int
+    home: Home
+    offset: int
+    is_long: bool
+    known: float
+    expected: float
+    label: Any
+    columns: int
+    """How many of the message's are its own."""
+
+
+class Mailbox:
+    def __init__(self, comm: Communicator, kinds: Kinds) -> None:
+        self._comm = comm
+        self._kinds = kinds
+
+    @property
+    def epoch(self) -> int:
+        return self._comm.agreement.count
+
+    @property
+    def has_mail(self) -> bool:
+        return self._comm.messages.has_come(Tag.STEALING)
+
+    def receive(self) -> Iterator[Note]:
+        """The messages that have come, except those of earlier epochs."""
+        while found := self._comm.messages.try_receive(Tag.STEALING):
+            (verb, epoch, kinds, load, content), columns = from_message(found.data)
+            if epoch >= self.epoch:
+                yield Note(found.sender, verb, epoch, kinds, Load(*load), content, columns)
+
+    def send(self, ranks: Sequence[int], verb: Verb, load: Load, content: object = None) -> None:
+        message = self._message(verb, load, content, ())
+        for rank in ranks:
+            self._comm.messages.send(rank, Tag.STEALING, message)
+
+    def grant(self, rank: int, load: Load, tasks: Sequence[Task]) -> None:
+        labels = []
+        columns: list[Column] = []
+        for task in tasks:
+            packed = task.work.packed(task.items)
+            labels.append(_granted(task, packed))
+            columns += packed.columns
+        self._comm.messages.send(rank, Tag.STEALING, self._message(Verb.GRANT, load, labels, columns))
+
+    def tasks_of(self, grant: Note) -> Iterator[Task]:
+        columns = grant.columns
+        for granted in map(_Granted._make, grant.content):
+            kind = self._kinds[granted.kind]
+            work = kind.unpack(kind, Packed(granted.label, columns[: granted.columns]))
+            columns = columns[granted.columns :]
+            costs = self._kinds.costs(kind)
+            task = Task(work, range(len(work)), Home(*granted.home), granted.offset, costs, granted.known)
+            task.is_movable = True
+            task.is_borrowed = True
+            task.is_long = granted.is_long
+            if granted.expected and not granted.known:
+                costs.observe(granted.expected * len(work), len(work), work.mean_size(task.items))
+            yield task
+
+    def _message(self, verb: Verb, load: Load, content: object, columns: Sequence[Column]) -> Bytes:
+        return to_message([verb, self.epoch, len(self._kinds), load, content], columns)
+
+
+def _granted(task: Task, packed: Packed) -> _Granted:
+    assert task.work.kind.number is not None
+    return _Granted(
+        kind=task.work.kind.number,
+        home=task.home,
+        offset=task.at_home.start,
+        is_long=task.is_long,
+        known=task.known,
+        expected=task.expected_seconds(),
+        label=packed.label,
+        columns=len(packed.columns),
+    )

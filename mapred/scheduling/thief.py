@@ -1,0 +1,117 @@
+"""The side of work stealing that asks."""
+
+import random
+import time
+from typing import NamedTuple
+
+from mapred.scheduling.backlog import Backlog
+from mapred.scheduling.kinds import Kinds
+from mapred.scheduling.protocol import Load, Mailbox, Note, Verb
+
+_PATIENCE_SECONDS = 0.02  # An idle rank waits so long for an answer before it asks another rank too.
+_LATER_SECONDS = 0.03  # A busy rank asks only one that ends at least so much later.
+
+
+class _Offer(NamedTuple):
+    ends: float
+    """When its rank is likely to end, if it gets no help."""
+    is_known: bool
+    is_confirmed: bool
+    """Whether it came as an answer. Others may be old, and far off."""
+    is_for_busy_ranks: bool
+    epoch: int
+    kinds: int
+
+
+class Thief:
+    """Whoever calls this holds the scheduler's lock."""
+
+    def __init__(self, mailbox: Mailbox, backlog: Backlog, kinds: Kinds, seed: int) -> None:
+        self._mailbox = mailbox
+        self._backlog = backlog
+        self._kinds = kinds
+        self._permissions = kinds.permissions
+        self._chance = random.Random(seed)
+        self._offers: dict[int, _Offer] = {}
+        self.start_epoch()
+
+    def start_epoch(self) -> None:
+        self._asked: dict[int, tuple[Verb, float]] = {}
+        """For each rank that has yet to answer, what it was asked and when."""
+
+    @property
+    def has_offers(self) -> bool:
+        return bool(self._offers)
+
+    def take(self, note: Note) -> None:
+        """Take in an offer or a grant."""
+        is_grant = note.verb == Verb.GRANT
+        is_refusal = False
+        if is_grant:
+            verb, _ = self._asked.pop(note.sender)
+            is_refusal = verb == Verb.ASK and not note.content
+            self._backlog.pending += self._mailbox.tasks_of(note)
+        if note.load.seconds:
+            self._offers[note.sender] = _Offer(
+                ends=time.monotonic() + note.load.seconds,
+                is_known=note.load.is_known,
+                is_confirmed=is_grant,
+                is_for_busy_ranks=not is_refusal,
+                epoch=note.epoch,
+                kinds=note.kinds,
+            )
+
+    def ask(self) -> None:
+        """As an idle rank, ask the one that is likely to end last, unless an answer is about to come."""
+        now = time.monotonic()
+        if any(now - asked < _PATIENCE_SECONDS for _, asked in self._asked.values()):
+            return
+        offers = self._open_offers(now)
+        if offers:
+            self._ask(max(offers, key=lambda rank: offers[rank].ends), Load())
+
+    def ask_early(self) -> None:
+        """As a busy rank, ask one that ends much later. Its long items then start sooner, and no rank has to wait."""
+        if self._asked or not self._offers:
+            return
+        load = Load(self._backlog.seconds(), self._backlog.is_known())
+        if not (load.is_known or self._backlog.is_own_and_timed()):
+            return
+        now = time.monotonic()
+        offers = self._open_offers(now)
+        later = [rank for rank, offer in offers.items() if _is_much_later(offer, load, now)]
+        if not (later and load.seconds):
+            return
+        rank = self._chance.choice(later)  # If it took the last, all would ask the same one.
+        if self._permissions.is_cheap:
+            self._ask(rank, load)
+        else:
+            self._permissions.expect(offers[rank].ends - now - load.seconds)
+
+    def _ask(self, rank: int, load: Load) -> None:
+        offer = self._offers.pop(rank)
+        if offer.is_confirmed or self._permissions.is_cheap:
+            self._permissions.examine(offer.ends - time.monotonic())
+            verb = Verb.ASK
+        else:
+            verb = Verb.CONFIRM
+        self._asked[rank] = verb, time.monotonic()
+        self._mailbox.send([rank], verb, load, self._permissions.mobilities)
+
+    def _open_offers(self, now: float) -> dict[int, _Offer]:
+        """Those that can be taken up now. A rank that takes longer than it has announced makes a new offer."""
+        epoch = self._mailbox.epoch
+        self._offers = {
+            rank: offer for rank, offer in self._offers.items() if offer.epoch >= epoch and offer.ends > now
+        }
+        return {
+            rank: offer
+            for rank, offer in self._offers.items()
+            if offer.epoch == epoch and offer.kinds <= len(self._kinds) and rank not in self._asked
+        }
+
+
+def _is_much_later(offer: _Offer, mine: Load, now: float) -> bool:
+    """Whether an offer's rank ends so much later than this one that estimates are unlikely to be the reason."""
+    doubt = 0.0 if offer.is_known and mine.is_known else mine.seconds
+    return offer.is_for_busy_ranks and offer.ends - now > mine.seconds + doubt + _LATER_SECONDS

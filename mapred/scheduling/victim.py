@@ -1,0 +1,117 @@
+"""The side of work stealing that offers and gives."""
+
+import time
+from collections import defaultdict
+from functools import partial
+
+from mapred.scheduling.backlog import Backlog
+from mapred.scheduling.kinds import Kinds
+from mapred.scheduling.protocol import Load, Mailbox, Note, Verb
+from mapred.scheduling.task import Task
+from mapred.scheduling.work import WorkKind
+
+_SURVEY_SECONDS = 0.01  # at least, between two estimates of the surplus
+_SURVEYS = 8  # There are so many in the time that the surplus lasts, unless new work comes.
+_TOO_LARGE = "reads values that are too large to compare between ranks; borrow() them"
+
+
+class Victim:
+    """Whoever calls this holds the scheduler's lock."""
+
+    def __init__(self, mailbox: Mailbox, backlog: Backlog, kinds: Kinds, lifelines: list[int], most_bytes: int) -> None:
+        self._mailbox = mailbox
+        self._backlog = backlog
+        self._kinds = kinds
+        self._permissions = kinds.permissions
+        self._lifelines = lifelines
+        self._most_bytes = most_bytes
+        self._surveyed = 0.0
+        self.obstacle = ""
+        """Why another rank was last refused work that was worth moving."""
+        self.start_epoch()
+
+    def start_epoch(self) -> None:
+        self.requests: list[Note] = []
+        """Those that are yet to be answered."""
+        self._next_survey = time.monotonic() + _SURVEY_SECONDS
+        self._announced: dict[int, float] = {}
+        """When each lifeline expects this rank to end."""
+        self._refused: dict[int, frozenset[WorkKind]] = {}
+        """For some ranks, the kinds of work that may not go there."""
+
+    @property
+    def is_survey_due(self) -> bool:
+        return time.monotonic() >= self._next_survey
+
+    def note_new_work(self, *, is_likely_surplus: bool) -> None:
+        since = self._surveyed if is_likely_surplus else time.monotonic()
+        self._next_survey = min(self._next_survey, since + _SURVEY_SECONDS)
+
+    def survey(self) -> None:
+        """Make an offer to each lifeline that expects less than half of what this rank has left."""
+        now = time.monotonic()
+        loads = {refused: self._load(refused) for refused in {frozenset(), *self._refused.values()}}
+        most = max(loads.values()).seconds
+        self._surveyed = now
+        self._next_survey = now + max(_SURVEY_SECONDS, most / _SURVEYS)
+        offers: defaultdict[Load, list[int]] = defaultdict(list)
+        for rank in self._lifelines if most else ():
+            load = loads[self._refused.get(rank, frozenset())]
+            if load.seconds > 2 * max(0.0, self._announced.get(rank, 0.0) - now):
+                self._announced[rank] = now + load.seconds
+                offers[load].append(rank)
+        for load, ranks in offers.items():
+            self._mailbox.send(ranks, Verb.OFFER, load)
+
+    def answer(self) -> None:
+        """Give each rank that has asked its share of the surplus, or tell it that there is none."""
+        while self.requests:
+            self._answer(self.requests.pop(0))
+
+    def _answer(self, request: Note) -> None:
+        rank = request.sender
+        if request.kinds < len(self._kinds):  # It gets an offer that it can take up once it has come as far.
+            self._announced.pop(rank, None)
+            self._mailbox.grant(rank, Load(), [])
+            self.note_new_work(is_likely_surplus=True)
+            return
+        tasks = self._tasks_for(request) if request.verb == Verb.ASK else []
+        load = self._load_for(rank)
+        self._announced[rank] = time.monotonic() + load.seconds
+        is_hopeless = request.verb == Verb.ASK and not tasks and not request.load.seconds
+        self._mailbox.grant(rank, Load() if is_hopeless else load, tasks)
+        if request.verb == Verb.CONFIRM and load.seconds:
+            self._permissions.examine(load.seconds)  # The other rank does the same now.
+        self.note_new_work(is_likely_surplus=True)
+
+    def _tasks_for(self, request: Note) -> list[Task]:
+        seconds = self._load_for(request.sender).seconds
+        if not seconds:
+            return []
+        self._permissions.examine(seconds)
+        may_move = partial(self._permissions.allows, theirs=request.content)
+        tasks = self._backlog.give(may_move, request.load.seconds, self._most_bytes)
+        if not (tasks or request.load.seconds):
+            self._note_obstacles(request)
+        return tasks
+
+    def _note_obstacles(self, request: Note) -> None:
+        theirs = request.content
+        for kind in self._backlog.movable_kinds():
+            if self._permissions.allows(kind, theirs):
+                continue
+            if self._permissions.mobilities is None or theirs is None:
+                self.obstacle = f"{kind.closures[0].name} {_TOO_LARGE}"
+                continue
+            self.obstacle = self._permissions.obstacle(kind, theirs)
+            self._refused[request.sender] = self._refused.get(request.sender, frozenset()) | {kind}
+
+    def _load_for(self, rank: int) -> Load:
+        return self._load(self._refused.get(rank, frozenset()))
+
+    def _load(self, refused: frozenset[WorkKind]) -> Load:
+        """This rank's work of any other kinds than these, or 0 if none of it is worth an offer."""
+        surplus = self._backlog.surplus(lambda kind: kind not in refused)
+        if not (surplus and self._permissions.is_affordable(surplus, self._backlog.spent())):
+            return Load()
+        return Load(surplus + self._backlog.rest_of_call(), self._backlog.is_known())
