@@ -33,12 +33,15 @@ class GroupedValues:
     def runs(self) -> Runs:
         """The same pairs with each key's values together. A key with none is left out."""
         values = arranged(self.parts, offsets_of(self.sizes))
-        runs = Runs(self.keys, self.sizes, values, self.__dict__.get("hashes"))
-        return runs if self.sizes.all() else runs.take(np.flatnonzero(self.sizes))
+        hashes = self.__dict__.get("hashes")
+        if self.sizes.all():
+            return Runs(self.keys, self.sizes, values, hashes)
+        rows = np.flatnonzero(self.sizes)
+        return Runs(self.keys[rows], self.sizes[rows], values, None if hashes is None else hashes[rows])
 
 
 class Runs:
-    """Keys, each followed by its run of `sizes[i]` values."""
+    """Keys, each followed by its run of `sizes[i]` values. No run is empty."""
 
     def __init__(self, keys: Column, sizes: Ints, values: Column, hashes: Hashes | None = None) -> None:
         self.keys, self.sizes, self.values = keys, sizes, values
