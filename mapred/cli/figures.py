@@ -51,7 +51,8 @@ def write_figures(job: Job, app: str, options: dict[str, Any], functions: list[d
     if options["report"]:
         from mapred.report.page import page
 
-        _save(options["report"], page(app, history.steps, history.seconds, history.peak_memory, job.counters.values))
+        text = page(app, history.steps, history.seconds, history.peak_memory, history.shares, job.counters.values)
+        _save(options["report"], text)
 
 
 def _save(path: str, text: str) -> None:

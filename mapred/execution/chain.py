@@ -58,9 +58,9 @@ class Chain:
         later: dict[int, tuple[WorkKind, Mapping]] = {}
         for first in reversed(range(min(len(stages), _SHORT_CHAIN))):
             rest = stages[first:]
-            if rest[0].kind or (first == 0 and closures_of(rest)):
+            closures = closures_of(rest)
+            if closures:
                 mapping = Mapping(task, Chain(task, rest, dict(later)).results)
-                closures = closures_of(rest)
                 name = f"chunks for {' '.join(closure.name for closure in closures)}"
                 kind = WorkKind(name, partial(Chunks.unpacked, mapping), closures, is_call=False)
                 task.scheduler.share(kind)

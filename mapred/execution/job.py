@@ -1,5 +1,6 @@
 """What all the steps of one job share."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ from mapred.metrics.log import log as log
 from mapred.metrics.progress import Progress
 from mapred.metrics.steps import Step
 from mapred.scheduling.executor import Executor
-from mapred.scheduling.permissions import Mobility
+from mapred.scheduling.permissions import Mobility, Permissions
 from mapred.scheduling.scheduler import Scheduler
 from mapred.shuffle.cache import Cache
 from mapred.storage.allocator import tune_allocator
@@ -96,7 +97,8 @@ class Job:
         """The inputs being read whose bad records have yet to be reported."""
         counts = SideCounts(self.counters, self.unreported)
         executor = Executor(comm, self.memory, self.history.timeline, self.progress, counts)
-        self.scheduler = Scheduler(comm, executor, _examine, self.memory.moving)
+        permissions = Permissions(_examine, ranks_per_core=on_node / (os.cpu_count() or 1))
+        self.scheduler = Scheduler(comm, executor, permissions, self.memory.moving)
         self.compiler.compiling = self.scheduler.paused
         self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler, self.scheduler)
         self.batches = 1 if self.moves() == "nothing" else batches_for(comm.size)

@@ -69,6 +69,7 @@ class History:
         if self._comm.rank == 0:
             for step, rows in zip(steps, figures.transpose(1, 2, 0), strict=True):
                 step.ranks = dict(zip(step.mine, rows.copy(), strict=True))
+                step.end = step.start + step.seconds
             self.series = by_name(steps, self.series)
             self.steps += steps
 

@@ -1,8 +1,10 @@
 """The page's drawings, as inline SVG. Each has a bounded number of marks, however many ranks or rounds there are."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mapred.columns.column import Ints
 from mapred.metrics.steps import PHASES, Floats
@@ -11,6 +13,8 @@ from mapred.metrics.units import amount, duration
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 440, 190, 58, 10, 24
 _INNER_WIDTH, _INNER_HEIGHT = _WIDTH - _LEFT - 8, _HEIGHT - _TOP - _BOTTOM
 _MOST_BARS = 128
+_MOST_LANES = 64
+_HIGHEST_LANE, _LANES_HEIGHT = 15, 400
 _FINEST_GAP = 1 / 300  # of a timeline's width
 
 
@@ -68,6 +72,40 @@ def timeline_lane(spans: Iterable[tuple[float, float]], total: float, kind: str)
     return f'<svg role="img" aria-label="When it ran" width="100%" height="14">{"".join(marks)}</svg>'
 
 
+def ranks_chart(shares: NDArray[np.uint8], seconds: float) -> str:
+    """A lane for each rank, from the `shares` of its timeline. Each slot is a stack of its busy and its helping part.
+
+    Where ranks must share a lane, it shows their mean.
+    """
+    groups = np.array_split(np.arange(len(shares)), min(len(shares), _MOST_LANES))
+    height = min(_HIGHEST_LANE, _LANES_HEIGHT // len(groups))
+    lanes = []
+    for position, ranks in enumerate(groups):
+        idle, helping = shares[ranks].mean(axis=0) / 255
+        busy = np.clip(1 - idle - helping, 0, 1)
+        states = {"busy": busy, "helping": helping, "idle": idle}
+        parts = (f"{name} {duration(seconds * share.mean())}" for name, share in states.items())
+        label = f"{_ranks(ranks)}: {', '.join(parts)}"
+        areas = _area(np.ones(len(idle)), "idle") + _area(busy + helping, "helping") + _area(busy, "busy")
+        place = f"translate(0 {(position + 1) * height - 1}) scale(1 {1 - height})"
+        lanes.append(f'<g transform="{place}"><title>{label}</title>{areas}</g>')
+    total = height * len(groups)
+    return (
+        f'<svg class="lanes" role="img" aria-label="When each rank was busy, helping or idle" width="100%" '
+        f'height="{total}" viewBox="0 0 {shares.shape[2]} {total}" preserveAspectRatio="none">{"".join(lanes)}</svg>'
+    )
+
+
+def _area(heights: Floats, kind: str) -> str:
+    """The area under steps of width 1 and these heights, which are from 0 to 1."""
+    steps = []
+    end = 0
+    for height, slots in groupby(heights.round(1).tolist()):
+        end += len(list(slots))
+        steps.append(f"V{height:g}H{end}")
+    return f'<path class="{kind}" d="M0 0{"".join(steps)}V0z"/>'
+
+
 def rounds_chart(seconds: Floats) -> str:
     """A stack of phases (across) for each run (down). Where runs must share a stack, it is the slowest one's."""
     totals, marks = seconds.sum(axis=1), []
@@ -101,9 +139,11 @@ def _deviation(deviation: float) -> str:
 
 
 def _label(ranks: Ints, least: str, most: str) -> str:
-    return (
-        f"rank {ranks[0]:,}: {most}" if len(ranks) == 1 else f"ranks {ranks[0]:,} to {ranks[-1]:,}: {least} to {most}"
-    )
+    return f"{_ranks(ranks)}: {most}" if len(ranks) == 1 else f"{_ranks(ranks)}: {least} to {most}"
+
+
+def _ranks(ranks: Ints) -> str:
+    return f"rank {ranks[0]:,}" if len(ranks) == 1 else f"ranks {ranks[0]:,} to {ranks[-1]:,}"
 
 
 def _bar(position: int, count: int, top: float, bottom: float, kind: str, label: str) -> str:

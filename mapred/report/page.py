@@ -4,14 +4,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mapred.columns.column import Ints
 from mapred.metrics.series import Series, by_name
 from mapred.metrics.steps import PHASES, Floats, Step, imbalance
 from mapred.metrics.units import amount, duration
-from mapred.report.charts import deviations, load_chart, memory_chart, phase_bar, rounds_chart, timeline_lane
+from mapred.report.charts import (
+    deviations,
+    load_chart,
+    memory_chart,
+    phase_bar,
+    ranks_chart,
+    rounds_chart,
+    timeline_lane,
+)
 from mapred.report.explain import scaling
-from mapred.report.summary import advice_for
+from mapred.report.summary import advice_for, timing
 
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
@@ -33,33 +42,38 @@ svg text { font-size: 12px; fill: currentColor } svg line { stroke: #888a }
 .axis { display: flex; justify-content: space-between; grid-column: 2; font-size: 12px }
 .legend span { margin-right: 1.2em; white-space: nowrap }
 .planned, .map { fill: #0072b2 } .some { fill: #0072b266 } .hashed { fill: #999 } .balance { fill: #cc79a7 }
+.busy { fill: #0072b2 } .helping { fill: #e69f00 } .idle { fill: #8883 } .timeline .lanes { background: none }
 .exchange { fill: #e69f00 } .group { fill: #56b4e9 } .reduce { fill: #009e73 }
 """
 
 
-def page(name: str, steps: list[Step], seconds: float, peak_memory: Ints, counters: dict[str, int]) -> str:
-    """For a job that took so many seconds, with the most bytes that each rank had resident."""
+def page(
+    name: str, steps: list[Step], seconds: float, peak_memory: Ints, shares: NDArray[np.uint8], counters: dict[str, int]
+) -> str:
+    """For a job that took so many seconds, with each rank's most resident bytes and the `shares` of its timeline."""
     ranks = len(peak_memory)
-    sections = [_timeline(steps, seconds), _memory(peak_memory)]
+    sections = [_timeline(steps, seconds, shares), _memory(peak_memory)]
     sections += [part for series in by_name(steps) for part in _section(series)]
     if counters:
         sections += ["<h2>Counters</h2>", _table(("counter", "total"), ((k, f"{n:,}") for k, n in counters.items()))]
+    passes = sum(step.is_pass for step in steps)
+    counts = f"{_counted(len(steps) - passes, 'step', 'steps')} and {_counted(passes, 'pass', 'passes')}"
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(name)}</title><style>{_STYLE}</style><h1>{escape(name)}</h1>"
-        f"<p>{_counted(len(steps), 'step')} on {_counted(ranks, 'rank')}, in <b>{duration(seconds)}</b>.</p>\n"
+        f"<p>{counts} on {_counted(ranks, 'rank', 'ranks')}, in <b>{duration(seconds)}</b>.</p>\n"
         + "\n".join(sections)
         + "</html>\n"
     )
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def _counted(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"
 
 
-def _timeline(steps: list[Step], seconds: float) -> str:
-    """A lane for each name of a step, and one for all else: the driver, actions and output."""
+def _timeline(steps: list[Step], seconds: float, shares: NDArray[np.uint8]) -> str:
+    """A lane for each name of a step or a pass, one for the driver's own time, and below those one for each rank."""
     lanes: dict[str, list[tuple[float, float]]] = {}
     between, reached = [], 0.0
     for step in sorted(steps, key=lambda step: step.start):
@@ -67,14 +81,26 @@ def _timeline(steps: list[Step], seconds: float) -> str:
         between.append((reached, max(reached, step.start)))
         reached = max(reached, step.end)
     rows = [(escape(name), spans, "planned") for name, spans in lanes.items()]
-    rows.append(("outside steps", [*between, (reached, seconds)], "hashed"))
+    rows.append(("the driver", [*between, (reached, seconds)], "hashed"))
     cells = (
         f"<span>{name}</span>{timeline_lane(spans, seconds, kind)}"
         f"<span>{duration(sum(end - start for start, end in spans))}</span>"
         for name, spans, kind in rows
     )
     axis = "".join(f"<span>{label}</span>" for label in ("0", duration(seconds / 2), duration(seconds)))
-    return f'<h3>Timeline</h3><div class="timeline">{"".join(cells)}<div class="axis">{axis}</div></div>'
+    idle = shares[:, 0].mean() / 255
+    legend = "".join(f"<span>{_swatch(state)} {state}</span> " for state in ("busy", "helping", "idle"))
+    ranks = f"<span>{_span_of_ranks(len(shares))}</span>{ranks_chart(shares, seconds)}<span>{idle:.0%} idle</span>"
+    footer = f'<div class="axis">{axis}</div><div class="axis legend"><div>{legend}</div></div>'
+    return f'<h3>Timeline</h3><div class="timeline">{"".join(cells)}{ranks}{footer}</div>'
+
+
+def _span_of_ranks(count: int) -> str:
+    return "rank 0" if count == 1 else f"ranks 0 to {count - 1:,}, from the top"
+
+
+def _swatch(kind: str) -> str:
+    return f'<svg width="10" height="10"><rect class="{kind}" width="10" height="10"/></svg>'
 
 
 def _memory(peaks: Ints) -> str:
@@ -84,13 +110,19 @@ def _memory(peaks: Ints) -> str:
 
 
 def _section(series: Series) -> Iterator[str]:
+    yield f"<h2>{escape(series.title)}</h2>"
+    yield f"<p>{timing(series)}.</p>"
+    yield from (f'<p class="advice">{escape(advice)}</p>' for advice in advice_for(series))
+    if not series.is_pass:
+        yield from _shuffle(series)
+
+
+def _shuffle(series: Series) -> Iterator[str]:
     mapped, moved, sent = (series.total(name).sum() for name in ("mapped", "pairs", "bytes_sent"))
     spills = "nothing spilled"
     if (spilled := series.total("spilled_bytes")).any():
         spills = f"{amount(spilled.sum(), 'B')} spilled on {np.count_nonzero(spilled):,} of the ranks"
-    yield f"<h2>{escape(series.title)}</h2>"
     yield f"<p>{amount(mapped)} pairs, {amount(moved)} shuffled, {amount(sent, 'B')} sent, {spills}.</p>"
-    yield from (f'<p class="advice">{escape(advice)}</p>' for advice in advice_for(series))
     if forecast := series.forecast:
         yield f"<h3>Predicted load on {len(forecast.load):,} ranks</h3>"
         yield _loads("auto", forecast.load, forecast.hash_load)
@@ -128,8 +160,7 @@ def _times(series: Series) -> Iterator[str]:
     seconds = [series.seconds(phase) for phase in PHASES]
     yield f'<h3>Time by phase, on the slowest rank</h3>{phase_bar(seconds)}<p class="legend">'
     for phase, spent in zip(PHASES, seconds, strict=True):
-        swatch = f'<svg width="10" height="10"><rect class="{phase}" width="10" height="10"/></svg>'
-        yield f"<span>{swatch} {phase} {duration(spent)}</span> "
+        yield f"<span>{_swatch(phase)} {phase} {duration(spent)}</span> "
     yield "</p>"
     if len(series.runs) > 1:
         runs = np.array(series.runs)

@@ -14,7 +14,7 @@ from mapred.comm.communicator import Communicator
 from mapred.comm.messages import Tag
 from mapred.errors import wrap_error
 from mapred.metrics.progress import Progress
-from mapred.metrics.timeline import Effort, Timeline
+from mapred.metrics.timeline import Effort, State, Timeline
 from mapred.scheduling.backlog import Backlog
 from mapred.scheduling.results import Receipt, Results, addressee, failure_message, output_messages, receipt_message
 from mapred.scheduling.stopwatch import WorkClock
@@ -96,13 +96,14 @@ class Executor:
 
     def run_and_send(self, task: Task) -> None:
         """Run a task whose results are not due here. What it counts, and any failure, go home with them."""
-        if task.home.rank == self._comm.rank:
+        if not task.is_borrowed:
             for message in output_messages(task, self.run(task)):
                 self._deliver(message)
             self._send_receipt(task, Effort(), {})
             return
         before = self._counts.unshared()
-        with self._helping() as effort:
+        is_own = task.home.rank == self._comm.rank  # It has been taken back.
+        with self._aside("busy" if is_own else "helping") as effort:
             try:
                 for message in output_messages(task, self.run(task)):
                     effort.moved_bytes += len(message)
@@ -112,7 +113,7 @@ class Executor:
                 return
             finally:
                 counts = self._take_counts(before)
-        effort.lent_seconds += task.stopwatch.seconds
+        effort.lent_seconds += 0.0 if is_own else task.stopwatch.seconds
         effort.moved_bytes += task.work.nbytes(task.items)
         self._send_receipt(task, effort, counts)
 
@@ -130,10 +131,10 @@ class Executor:
             messages.delivered()
 
     @contextmanager
-    def _helping(self) -> Iterator[Effort]:
-        """A block that counts for none of this rank's own work."""
+    def _aside(self, state: State) -> Iterator[Effort]:
+        """A block that counts for none of the tasks that are running."""
         timeline = self._timeline
-        with self.backlog.paused(), self._progress.aside(), timeline.state("helping"), timeline.measuring() as effort:
+        with self.backlog.paused(), self._progress.aside(), timeline.state(state), timeline.measuring() as effort:
             yield effort
 
     def _take_counts(self, before: dict[str, int]) -> dict[str, int]:

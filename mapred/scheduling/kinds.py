@@ -3,15 +3,15 @@
 from collections import defaultdict
 
 from mapred.scheduling.costs import Costs
-from mapred.scheduling.permissions import Examine, Permissions
+from mapred.scheduling.permissions import Permissions
 from mapred.scheduling.work import WorkKind
 
 
 class Kinds:
     """All ranks add the same kinds in the same order, so that a message can name one by its number."""
 
-    def __init__(self, examine: Examine) -> None:
-        self.permissions = Permissions(examine)
+    def __init__(self, permissions: Permissions) -> None:
+        self.permissions = permissions
         self._kinds: list[WorkKind] = []
         self._costs: defaultdict[str, Costs] = defaultdict(Costs)
 

@@ -13,14 +13,15 @@ Examine: TypeAlias = Callable[[Sequence[Any], float], Sequence[Mobility] | None]
 
 _FIRST_SECONDS = 0.025  # Examining takes about so long with its imports, and with parsing the user's code.
 _LATER_SECONDS = 0.001
-_GAIN = 4  # The work that waits must be so many times what examining takes,
-_NEGLIGIBLE = 0.002  # unless that is no more than this part of the job's time so far.
+_GAIN = 4  # The work that waits, with all that has waited in vain, must be so many times what examining takes.
 
 
 class Permissions:
-    def __init__(self, examine: Examine) -> None:
+    def __init__(self, examine: Examine, ranks_per_core: float) -> None:
         self._examine = examine
-        self._started = time.monotonic()
+        self._gain = max(_GAIN, _GAIN / 2 * ranks_per_core)  # Idle ranks all examine at once, and take turns on a core.
+        self._forgone = 0.0
+        self._forgone_until = 0.0
         self._seconds = _FIRST_SECONDS
         """What examining is expected to take."""
         self._is_warm = False
@@ -48,20 +49,26 @@ class Permissions:
         """Whether examining takes no time to speak of."""
         return self.mobilities is not None or self._seconds <= 4 * _LATER_SECONDS
 
-    def is_affordable(self, seconds: float, spent: float) -> bool:
-        """Whether it pays to examine the functions, for work that has taken `spent` and is expected to take `seconds`.
+    def is_evident(self, spent: float) -> bool:
+        """Whether work that has run so long can be judged. The first calls of a function are often slow."""
+        return self.mobilities is not None or spent >= self._seconds
 
-        The first calls of a function are often slow, so an expectation alone is not enough.
-        """
-        if self.mobilities is not None or (seconds >= _GAIN * self._seconds and spent >= self._seconds):
-            return True
-        return self._seconds <= _NEGLIGIBLE * (time.monotonic() - self._started)
+    def is_affordable(self, seconds: float) -> bool:
+        """Whether it pays to examine the functions, for the sake of so many seconds of work."""
+        return self.mobilities is not None or seconds + self._forgone >= self._gain * self._seconds
+
+    def forgo(self, seconds: float) -> None:
+        """Note that an idle rank could have had a share of the next so many seconds of work."""
+        now = time.monotonic()
+        self._forgone += max(0.0, now + seconds - max(now, self._forgone_until))
+        self._forgone_until = max(self._forgone_until, now + seconds)
 
     def examine(self, seconds: float) -> None:
         """Find the `mobilities`, unless that would take too long for the sake of so many seconds of work."""
         if self.mobilities is not None:
             return
         started = time.thread_time()
+        self._forgone = 0.0
         allowed = max(seconds / 2, self._seconds)
         self.mobilities = self._examine(list(self._closures.values()), allowed)
         if self.mobilities is None:
@@ -74,7 +81,7 @@ class Permissions:
 
     def expect(self, seconds: float) -> None:
         """Note that so many seconds of work are likely to move."""
-        self._should_warm_up = not self._is_warm and seconds >= 2 * _GAIN * _FIRST_SECONDS
+        self._should_warm_up = not self._is_warm and seconds >= self._gain * _FIRST_SECONDS
 
     def warm_up(self) -> None:
         """Load and parse what examining needs, if work is expected to move. It needs no lock, so calls can go on."""
@@ -86,7 +93,7 @@ class Permissions:
 
     def allows_any_order(self, kind: WorkKind, seconds: float) -> bool:
         """Whether items may run out of their order. It is found out if that pays for so many seconds of work."""
-        if kind.is_checked and self.is_affordable(seconds, seconds):
+        if kind.is_checked and self.is_affordable(seconds):
             self.examine(seconds)
         return self.allows(kind, self.mobilities)
 

@@ -32,16 +32,17 @@ def remember(work: Work, costs: Costs, timed: dict[int, float]) -> None:
             costs.remember(identity, seconds if seconds >= COSTLY_SECONDS else None)
 
 
-def long_items(task: Task) -> LongItems:
+def long_items(task: Task, load: float) -> LongItems:
+    """Those that matter on a rank with so many seconds of work, unless all items are much alike."""
     items = slice(task.unstarted.start, task.unstarted.stop)
     count = items.stop - items.start
     if count < 2 or not (task.costs.known or task.expected_seconds() * count >= COSTLY_SECONDS):
         return LongItems({})
     remembered = _remembered(task, items)
     seconds = _by_size(task, items) if remembered is None else remembered
-    if seconds is None:
+    if seconds is None or seconds.max() < _ABOVE_THE_REST * seconds.min():
         return LongItems({})
-    rows = np.flatnonzero(seconds >= COSTLY_SECONDS)
+    rows = np.flatnonzero(seconds >= max(COSTLY_SECONDS, load / _MOST_SINGLED_OUT))
     rows = rows[np.argsort(-seconds[rows])[:_MOST_SINGLED_OUT]]
     found = dict(zip((rows + items.start).tolist(), seconds[rows].tolist(), strict=True))
     return LongItems(found, are_known=remembered is not None)

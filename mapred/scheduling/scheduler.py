@@ -14,7 +14,7 @@ from mapred.scheduling import ranking
 from mapred.scheduling.backlog import LEAST_SURPLUS, is_worth_moving
 from mapred.scheduling.executor import Executor
 from mapred.scheduling.kinds import Kinds
-from mapred.scheduling.permissions import Examine
+from mapred.scheduling.permissions import Permissions
 from mapred.scheduling.responder import RESPONSE_SECONDS, Responder
 from mapred.scheduling.results import Results
 from mapred.scheduling.stealing import Stealing
@@ -29,14 +29,14 @@ _WORTH_READING_AHEAD = 0.1  # seconds of work so far
 
 
 class Scheduler:
-    def __init__(self, comm: Communicator, executor: Executor, examine: Examine, most_bytes: int) -> None:
+    def __init__(self, comm: Communicator, executor: Executor, permissions: Permissions, most_bytes: int) -> None:
         """No more than `most_bytes` move at once, or are read ahead."""
         self._comm = comm
         self._executor = executor
         self._most_bytes = most_bytes
         self._lock = executor.lock
         self._backlog = executor.backlog
-        self._kinds = Kinds(examine)
+        self._kinds = Kinds(permissions)
         self._stealing = Stealing(comm, self._backlog, self._kinds, most_bytes)
         self._responder = Responder(self._lock, self._respond, self._kinds.permissions.warm_up)
         self._polled = time.monotonic()
@@ -159,7 +159,7 @@ class Scheduler:
     def _rank(self, task: Task) -> None:
         """Have the longest items of a task start first, once something is known of their costs."""
         task.is_ranked = bool(task.costs.known or task.expected_seconds())
-        long = ranking.long_items(task)
+        long = ranking.long_items(task, self._backlog.seconds())
         if long.seconds and self._kinds.permissions.allows_any_order(task.work.kind, sum(long.seconds.values())):
             self._backlog.replace_unstarted(task, ranking.singled_out(task, long))
 

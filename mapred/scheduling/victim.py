@@ -71,24 +71,26 @@ class Victim:
     def _answer(self, request: Note) -> None:
         rank = request.sender
         if request.kinds < len(self._kinds):  # It gets an offer that it can take up once it has come as far.
-            self._announced.pop(rank, None)
-            self._mailbox.grant(rank, Load(), [])
-            self.note_new_work(is_likely_surplus=True)
+            self._grant(rank, [], Load(), may_ask_again=False)
             return
-        tasks = self._tasks_for(request) if request.verb == Verb.ASK else []
         load = self._load_for(rank)
-        self._announced[rank] = time.monotonic() + load.seconds
-        is_hopeless = request.verb == Verb.ASK and not tasks and not request.load.seconds
-        self._mailbox.grant(rank, Load() if is_hopeless else load, tasks)
-        if request.verb == Verb.CONFIRM and load.seconds:
+        if not (load.seconds and self._permissions.is_affordable(load.seconds)):
+            self._permissions.forgo(0.0 if request.load.seconds else load.seconds)
+            self._grant(rank, [], load, may_ask_again=False)
+        elif request.verb == Verb.CONFIRM:
+            self._grant(rank, [], load, may_ask_again=True)
             self._permissions.examine(load.seconds)  # The other rank does the same now.
+        else:
+            self._permissions.examine(load.seconds)
+            tasks = self._tasks_for(request)
+            self._grant(rank, tasks, self._load_for(rank), may_ask_again=bool(tasks or request.load.seconds))
+
+    def _grant(self, rank: int, tasks: list[Task], left: Load, *, may_ask_again: bool) -> None:
+        self._announced[rank] = time.monotonic() + left.seconds
+        self._mailbox.grant(rank, left if may_ask_again else Load(), tasks)
         self.note_new_work(is_likely_surplus=True)
 
     def _tasks_for(self, request: Note) -> list[Task]:
-        seconds = self._load_for(request.sender).seconds
-        if not seconds:
-            return []
-        self._permissions.examine(seconds)
         may_move = partial(self._permissions.allows, theirs=request.content)
         tasks = self._backlog.give(may_move, request.load.seconds, self._most_bytes)
         if not (tasks or request.load.seconds):
@@ -112,6 +114,6 @@ class Victim:
     def _load(self, refused: frozenset[WorkKind]) -> Load:
         """This rank's work of any other kinds than these, or 0 if none of it is worth an offer."""
         surplus = self._backlog.surplus(lambda kind: kind not in refused)
-        if not (surplus and self._permissions.is_affordable(surplus, self._backlog.spent())):
+        if not (surplus and self._permissions.is_evident(self._backlog.spent())):
             return Load()
         return Load(surplus + self._backlog.rest_of_call(), self._backlog.is_known())

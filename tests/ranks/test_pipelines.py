@@ -1,26 +1,34 @@
 """Random pipelines against plain Python: types, operators, ranks, budgets and balancers, all drawn from one seed.
 
+Each then runs again with random delays in its functions, and must give the very same on every rank.
+
 A new operator is one function under `@operator`. New types go in harness/random_types.py.
 """
 
 import random
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_args
 
+import numpy as np
 import pytest
 from harness import full, on_ranks
+from harness.delays import counting_helpers, dawdle, delayed
 from harness.random_types import INT, Kind, list_of, optional, pair, random_kind, sort_key, spelled
 
 from mapred import Batch, Context, Groups, mapper, pairs, reducer, reducers
+from mapred import Counter as Calls
 from mapred.balance import BalancerName
+from mapred.comm import mpi
 
 QUICK_SEEDS, ALL_SEEDS = 30, 600
 RANKS = [1, 3, 3, 5]
 BUDGETS = [None, "1M"]
 SIZES = [0, 1, 7, 60, 60, 400, 400, 1500]
 MOST_ROWS = 5000
+SEEDS_THAT_MOVE = 11, 17, 21
+"""In about half of all seeds with several ranks, delays make work move. In these they are sure to."""
 BULK = Kind(str, lambda chance: "x" * chance.randrange(8000))
 BULKY_ROWS = 700
 """So many values that hold BULK are a few times the small budget, which makes steps spill."""
@@ -48,7 +56,7 @@ def operator(function):
 
 
 def source(ctx, chance, key, value, keys, size=None):
-    """Skewed pairs over these keys, either held unevenly by the ranks or made lazily from input that can be stolen."""
+    """Skewed pairs over these keys, held unevenly by the ranks or made lazily, perhaps by only one."""
     skew = chance.choice([0, 1.5])
     weights = [(1 + index) ** -skew for index in range(len(keys))]
     rows = [(k, value.draw(chance)) for k in chance.choices(keys, weights, k=size or chance.choice(SIZES))]
@@ -56,12 +64,13 @@ def source(ctx, chance, key, value, keys, size=None):
 
     @mapper
     def row(index: int) -> record:
-        if index == 0:
-            time.sleep(0.02)  # So that other ranks run out of work, and steal.
+        dawdle()
         return rows[index]
 
-    if chance.random() < 0.5:
-        return Pairs(ctx.range(len(rows)).map(row), key, value, rows)
+    if chance.random() < 0.7:
+        count = len(rows)
+        indices = ctx.range(count * chance.choice([1, 1, 2, 50])).filter(lambda index: index < count)
+        return Pairs(indices.map(row), key, value, rows)
     cuts = [0, *sorted(chance.choices(range(len(rows) + 1), k=ctx.size - 1)), len(rows)]
     return Pairs(ctx.from_local(rows[cuts[ctx.rank] : cuts[ctx.rank + 1]], record), key, value, rows)
 
@@ -104,6 +113,7 @@ def flat_map(ctx, chance, data):
 
     @mapper
     def repeated(row: tuple[key, value]) -> Iterator[tuple[key, value]]:
+        dawdle()
         yield from [row] * (len(spelled(row)) % 3)
 
     return data._replace(dataset=data.dataset.map(repeated), rows=[new for row in data.rows for new in repeated(row)])
@@ -112,6 +122,7 @@ def flat_map(ctx, chance, data):
 @operator
 def filter_(ctx, chance, data):
     def kept(row):
+        dawdle()
         return len(spelled(row)) % 3
 
     return data._replace(dataset=data.dataset.filter(kept), rows=list(filter(kept, data.rows)))
@@ -120,14 +131,16 @@ def filter_(ctx, chance, data):
 @operator
 def map_to_values(ctx, chance, data):
     value = list_of(data.value)
-    dataset = data.dataset.map(lambda row: (row[0], [row[1]]), pair(data.key, value).annotation)
+    dataset = data.dataset.map(lambda row: dawdle() or (row[0], [row[1]]), pair(data.key, value).annotation)
     return Pairs(dataset, data.key, value, [(k, [v]) for k, v in data.rows])
 
 
 @operator
 def key_a_half(ctx, chance, data):
     half = chance.randrange(2)
-    dataset = (data.dataset.values() if half else data.dataset.keys()).key_by(lambda x: len(spelled(x)), int)
+    dataset = (data.dataset.values() if half else data.dataset.keys()).key_by(
+        lambda x: dawdle() or len(spelled(x)), int
+    )
     rows = [(len(spelled(row[half])), row[half]) for row in data.rows]
     return Pairs(dataset, INT, data.value if half else data.key, rows)
 
@@ -155,6 +168,7 @@ def ready_made(ctx, chance, data):
 @operator
 def generic_with_states(ctx, chance, data):
     def longest(values):
+        dawdle()
         return sorted(values, key=lambda value: (len(spelled(value)), spelled(value)))[-2:]
 
     def first(state: list[V]) -> V:
@@ -173,6 +187,7 @@ def swap_in_batches(ctx, chance, data):
 
     @mapper
     def swapped(rows: Batch[tuple[key, value]]) -> Batch[tuple[value, key]]:
+        dawdle()
         return pairs(*rows.unzip()[::-1])
 
     if data.value.is_key:
@@ -188,7 +203,7 @@ def union(ctx, chance, data):
 @operator
 def sort(ctx, chance, data):
     reverse, whole = chance.random() < 0.5, data.value.is_key and chance.random() < 0.7
-    order = sort_key if whole else lambda row: len(spelled(row))
+    order = sort_key if whole else lambda row: dawdle() or len(spelled(row))
     dataset = data.dataset.sort(key=None if whole else order, reverse=reverse)
     return data._replace(dataset=dataset, rows=sorted(data.rows, key=order, reverse=reverse), order=order)
 
@@ -197,6 +212,7 @@ def sort(ctx, chance, data):
 def regroup(ctx, chance, data):
     @reducer
     def every(key: data.key.annotation, values: Iterator[data.value.annotation]) -> Iterator[data.value.annotation]:
+        dawdle()
         yield from values
 
     return data._replace(dataset=data.dataset.reduce(every), order=None, grouped=True)
@@ -211,6 +227,7 @@ def first_values(ctx, chance, data):
 
     @reducer(ordered=True)
     def first(key: data.key.annotation, values: Iterator[value]) -> list[value]:
+        dawdle()
         found = list(values)
         assert list(map(sort_key, found)) == sorted(map(sort_key, found))
         return oracle(found)
@@ -223,6 +240,7 @@ def first_values(ctx, chance, data):
 def combine(ctx, chance, data):
     @reducer(combinable=True)
     def last(key: data.key.annotation, values: list[data.value.annotation]) -> data.value.annotation:
+        dawdle()
         return max(values, key=spelled)
 
     return reduced(data, last, data.value, lambda values: max(values, key=spelled))
@@ -235,6 +253,7 @@ def count_in_pieces(ctx, chance, data):
 
     @reducer(merge=add)
     def count(key: data.key.annotation, values: Iterator[data.value.annotation]) -> int:
+        dawdle()
         return sum(1 for _ in values)
 
     return reduced(data, count, INT, len)
@@ -250,6 +269,7 @@ def sum_in_groups(ctx, chance, data):
 
     @reducer(combinable=True)
     def total(groups: Groups[key, int]) -> Batch[int]:
+        dawdle()
         return groups.sum()
 
     return reduced(data._replace(dataset=data.dataset.map(ones)), total, INT, len)
@@ -294,6 +314,26 @@ def cogroup(ctx, chance, data):
     return Pairs(dataset, data.key, value, rows, order=None, grouped=True)
 
 
+def timing_shows_in(ctx, data):
+    """Results that would differ if rows changed ranks or order, if sums were cut otherwise, or a call were repeated."""
+
+    @mapper
+    def weighed(rows: Batch[V], *, calls: Calls) -> Batch[tuple[int, float]]:
+        dawdle()
+        calls.add()
+        lengths = np.array([len(spelled(row)) for row in rows])
+        return pairs(Batch.of(int, lengths % 5), Batch.of(float, 10.0 ** (lengths % 19) / (len(rows) + 2)))
+
+    @reducer(combinable=True)
+    def total(key: int, values: list[float]) -> float:
+        dawdle()
+        return sum(values)
+
+    weights = data.dataset.map(weighed, calls=ctx.counter("calls"))
+    sums = weights.reduce(total).collect_local(), weights.values().sum()
+    return spelled(data.dataset.collect_local()), sums, ctx.counter("calls").value
+
+
 def checked(data):
     """The same pairs once they have proved right, with the order and the keys that they were found in."""
     found = data.dataset.collect()
@@ -312,32 +352,50 @@ def check_actions(data):
         assert list(map(sort_key, data.dataset.top(5))) == sorted(map(sort_key, data.rows), reverse=True)[:5]
 
 
-@on_ranks(1)
 def run_pipeline(seed):
+    """Check the pipeline of a seed. Gives what timing would show in after each operator, and the ranks that helped."""
     chance = random.Random(seed)
-    settings = {"balancer": chance.choice(get_args(BalancerName)), "memory": chance.choice(BUDGETS)}
+    balancer = chance.choice([*get_args(BalancerName), *["auto"] * 8])
+    settings = {"balancer": balancer, "memory": chance.choice(BUDGETS)}
     key, value, history = random_kind(chance, key=True), random_kind(chance), ["source"]
     size = None
     if settings["memory"] and chance.random() < 0.5:
         value, size = pair(value, BULK), BULKY_ROWS
-    with Context(**settings) as ctx:
+    with Context(**settings) as ctx, counting_helpers(ctx) as helpers:
         try:
             keys = [key.draw(chance) for _ in range(chance.choice([1, 10, 1000]))]
             data = checked(source(ctx, chance, key, value, keys, size))
+            found = []
             for apply in chance.choices(OPERATORS, k=chance.randint(2, 5)):
                 history.append(f"{apply.__name__} of {len(data.rows)} rows in {data.dataset}")
                 if result := apply(ctx, chance, data):
                     data = checked(result)
+                    found.append((history[-1], spelled(data.rows)))
             history.append(f"actions on {data.dataset}")
             check_actions(data)
+            found.append((history[-1], timing_shows_in(ctx, data)))
         except Exception as error:
             error.add_note("\n  ".join([f"seed {seed}, {ctx.size} ranks, {settings}:", *history]))
             error.add_note(f"repeat it: make test-full ARGS='tests/ranks/test_pipelines.py -k seed_{seed}_'")
             raise
+    return found, helpers
+
+
+@on_ranks(1)
+def run_with_and_without_delays(monkeypatch, seed):
+    undelayed, _ = run_pipeline(seed)
+    if RANKS[seed % len(RANKS)] > 1:
+        with delayed(monkeypatch, is_slow=mpi.world().rank % 3 == seed // 4 % 3):
+            found, helpers = run_pipeline(seed)
+        for (operator, result), (_, expected) in zip(found, undelayed, strict=True):
+            assert result == expected, f"seed {seed}: delays change {operator}"
+        if helpers:
+            Path("helped").touch()
 
 
 @pytest.mark.parametrize(
     "seed", [*range(QUICK_SEEDS), *map(full, range(QUICK_SEEDS, ALL_SEEDS))], ids="seed_{}_".format
 )
 def test_a_random_pipeline_agrees_with_python(seed):
-    on_ranks(RANKS[seed % len(RANKS)])(run_pipeline.__wrapped__)(seed=seed)
+    on_ranks(RANKS[seed % len(RANKS)])(run_with_and_without_delays.__wrapped__)(monkeypatch=None, seed=seed)
+    assert seed not in SEEDS_THAT_MOVE or Path("helped").exists()

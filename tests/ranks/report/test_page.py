@@ -11,7 +11,7 @@ def test_keys_are_text_and_the_page_loads_nothing():
     table("apps.wordcount", write("in.txt", f"{key}\n" * 5000 + "a b"), "--no-combine", "--report", "run.html")
     found = Parsed(Path("run.html").read_text("utf-8"))
     assert key in found.text and "hashing alone" in found.text and "5,000" in found.text
-    assert "1 step on 3 ranks, in " in found.text and "Timeline" in found.text and "rank 2: " in found.text
+    assert "1 step and 1 pass on 3 ranks, in " in found.text and "Timeline" in found.text and "rank 2: " in found.text
     assert "svg" in found.tags and "script" not in found.tags and not {"src", "href"} & found.attributes
 
 
