@@ -29,7 +29,7 @@ from mapred.execution.pipeline import Pipeline
 from mapred.inspection.described import Described
 from mapred.io.output import write as output
 from mapred.io.targets import Mode, Target
-from mapred.operators import actions, sort
+from mapred.operators import actions
 from mapred.operators.distinct import distinct
 from mapred.operators.rebalance import rebalance
 from mapred.operators.reduce import PLACED, reduce
@@ -251,12 +251,14 @@ class Dataset(Described, Generic[T]):
 
     def sort(self, *, key: Callable[[T], Any] | None = None, reverse: bool = False) -> Dataset[T]:
         """The records in one order across all ranks, from rank 0 up. Ties come in any order."""
+        from mapred.operators.sort import sort
+
         job, pipeline = self._job, self._pipeline
         reverse = require_flag("reverse", reverse)
         require_one_argument(key, "sort", pipeline.datatype)
         job.require_one_hash("the key of sort", [key])
         with self._deriving("sort", {"the key": key, "the direction": reverse}):
-            store = sort.sort(job, pipeline, key, reverse)
+            store = sort(job, pipeline, key, reverse)
         return Dataset(job, Pipeline.of(pipeline.datatype, store, pipeline.producer))
 
     def cache(self) -> Dataset[T]:
@@ -316,10 +318,12 @@ class Dataset(Described, Generic[T]):
 
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
         """The n largest records, from the largest down, on every rank."""
+        from mapred.operators.sort import top
+
         require_one_argument(key, "top", self._pipeline.datatype)
         self._job.require_one_hash("the key of top", [key])
         with self._action(f"top({n})"):
-            return sort.top(self._job, self._pipeline, require_count(n, "top"), key)
+            return top(self._job, self._pipeline, require_count(n, "top"), key)
 
     def collect(self) -> list[T]:
         """All the records, on every rank."""

@@ -26,7 +26,7 @@ from mapred.errors import JobError, UsageError, packed_error, unpacked_error, wr
 
 PAYLOAD_WORDS = 124
 HEADER_WORDS = 4  # With the payload 1 KB, which takes a network little longer than one word does.
-_POLL_SECONDS = 0.001
+_POLL_SECONDS = 0.002
 _ALARM_SECONDS, _STAGGER_SECONDS = 0.05, 0.02
 _GRACE_SECONDS = 2.0
 _LENGTH_BITS, _NAME_BYTES = 40, 200
@@ -122,8 +122,8 @@ class Agreement:
             raise _Interrupted
 
     def _alarmed(self) -> bool:
-        while message := self._messages.try_receive(Tag.ALARM):
-            self._alarms.add(message[0])
+        while self._messages.has_come(Tag.ALARM) and (message := self._messages.try_receive(Tag.ALARM)):
+            self._alarms.add(message.sender)
         return bool(self._alarms)
 
     def _watch(self) -> None:

@@ -12,6 +12,7 @@ from mapred.columns.column import Column
 from mapred.execution.chunk_work import Chunks, Mapping
 from mapred.scheduling.work import Output, WorkKind
 from mapred.udf.closure import Closure
+from mapred.udf.compiler.tiers import Compiler
 from mapred.udf.task import Sharing, TaskContext
 
 _SHORT_CHAIN = 16
@@ -37,6 +38,17 @@ class _Waiting(NamedTuple):
 
     chunk: Chunk
     sharing: Sharing
+
+
+class _StageClock:
+    """It stands still while a function is compiled, and while the results of the last stage are used."""
+
+    def __init__(self, compiler: Compiler) -> None:
+        self._compiler = compiler
+        self.away = 0.0
+
+    def now(self) -> float:
+        return time.perf_counter() - self.away - self._compiler.seconds
 
 
 def closures_of(stages: Sequence[Stage]) -> list[Closure]:
@@ -75,35 +87,40 @@ class Chain:
     def results(self, chunks: Iterator[Chunk], sharing: Sharing) -> Iterator[Column]:
         """The results of the last stage, in order."""
         stages = self._stages
+        clock = _StageClock(self._task.compiler)
         # What each stage has yet to pass on. Nested generators would limit their number.
-        pending = [self._waiting(chunks, sharing, len(stages))]
+        pending = [self._waiting(chunks, sharing, len(stages), clock)]
         while pending:
             found = next(pending[-1], None)
             left = len(stages) + 1 - len(pending)
             if found is None:
                 pending.pop()
-            elif isinstance(found, Output):
-                yield found.column
-            elif not left:
-                yield found.chunk.column
-            else:
+            elif isinstance(found, _Waiting):
                 results = stages[-left].results(*found)
                 if len(pending) > _SHORT_CHAIN:
                     results = _read_ahead(results)
-                pending.append(self._waiting(results, found.sharing, left - 1))
+                pending.append(self._waiting(results, found.sharing, left - 1, clock))
+            else:
+                paused = time.perf_counter()
+                yield found.column
+                clock.away += time.perf_counter() - paused
 
-    def _waiting(self, chunks: Iterator[Chunk], sharing: Sharing, left: int) -> Iterator[_Waiting | Output]:
+    def _waiting(
+        self, chunks: Iterator[Chunk], sharing: Sharing, left: int, clock: _StageClock
+    ) -> Iterator[_Waiting | Chunk | Output]:
         """Chunks that have so many stages left or, once they prove slow, the results of those stages for them."""
-        waiting = (_Waiting(chunk, sharing.for_chunk(position)) for position, chunk in enumerate(chunks))
-        if left not in self._later:
-            return waiting
-        return self._until_slow(waiting, *self._later[left])
+        if not left:
+            return chunks
+        waiting = map(_Waiting, chunks, sharing.for_chunks())
+        return self._until_slow(waiting, *self._later[left], clock) if left in self._later else waiting
 
-    def _until_slow(self, waiting: Iterator[_Waiting], kind: WorkKind, mapping: Mapping) -> Iterator[_Waiting | Output]:
+    def _until_slow(
+        self, waiting: Iterator[_Waiting], kind: WorkKind, mapping: Mapping, clock: _StageClock
+    ) -> Iterator[_Waiting | Output]:
         for each in waiting:
-            started = time.perf_counter()
+            started = clock.now()
             yield each
-            if time.perf_counter() - started > _SLOW_CHUNK_SECONDS:
+            if clock.now() - started > _SLOW_CHUNK_SECONDS:
                 works = (Chunks(mapping, kind, [chunk], sharing) for chunk, sharing in waiting)
                 yield from self._task.scheduler.results_of_all(works)
 

@@ -36,7 +36,7 @@ class Splits(Work):
         self.kind = kind
         self._splits = splits
         self._sharing = sharing
-        self._sizes = np.array([size for _, size in splits], np.int64)
+        self._sizes = _at_least_mean([size for _, size in splits])
 
     @staticmethod
     def unpacked(mapping: Mapping, source: Source, kind: WorkKind, packed: Packed) -> "Splits":
@@ -98,7 +98,7 @@ class Chunks(Work):
         return sum(estimated_bytes(chunk.column) for chunk in self._chunks[items])
 
     def sizes(self) -> Ints:
-        return np.array([len(chunk.column) for chunk in self._chunks])
+        return _at_least_mean([len(chunk.column) for chunk in self._chunks])
 
     def located(self, text: str) -> str:
         return origins.filled_in(text, self._chunks[0].origin) if self._chunks else text
@@ -122,6 +122,7 @@ class StoredChunks(Chunks):
         super().__init__(mapping, kind, (), sharing)
         self._store = store
         self._rows, self._nbytes = store.sizes()
+        self._sizes = _at_least_mean(self._rows.tolist())
 
     def __len__(self) -> int:
         return len(self._store)
@@ -130,7 +131,7 @@ class StoredChunks(Chunks):
         return int(self._nbytes[items].sum())
 
     def sizes(self) -> Ints:
-        return self._rows
+        return self._sizes
 
     def _chunk(self, item: int) -> Chunk:
         return Chunk(self._store[item])
@@ -139,3 +140,8 @@ class StoredChunks(Chunks):
         self._mapping.task.progress.advance(int(self._nbytes[item]), int(self._rows[item]))
         if self._rows[item]:
             yield self._chunk(item)
+
+
+def _at_least_mean(sizes: list[int]) -> Ints:
+    """A small item's time is mostly fixed costs, from which that of a large one must not be extrapolated."""
+    return np.maximum(np.array(sizes, np.int64), sum(sizes) // max(1, len(sizes)))

@@ -53,8 +53,9 @@ class Timeline:
 
     def busy_seconds(self) -> float:
         """A clock that runs only while this rank does its own work."""
-        running = self.now() - self._since if self._state == "busy" else 0.0
-        return self.seconds["busy"] + running
+        if self._state != "busy":
+            return self.seconds["busy"]
+        return time.perf_counter() - self._start - self._since + self.seconds["busy"]
 
     @contextmanager
     def state(self, state: State) -> Iterator[None]:

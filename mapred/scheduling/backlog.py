@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from mapred.scheduling.task import Home, Task
+from mapred.scheduling.task import COSTLY_SECONDS, Home, Task
 from mapred.scheduling.work import WorkKind
 
 LEAST_SURPLUS = 0.008
@@ -115,6 +115,15 @@ class Backlog:
     def is_own_and_timed(self) -> bool:
         """Whether no task is borrowed, and each has had an item like its own timed."""
         return all(task.expected_seconds() and not task.is_borrowed for task in (*self.running, *self.pending))
+
+    def has_long_calls(self) -> bool:
+        calls = (task for task in (*self.running, *self.pending) if task.work.kind.is_call)
+        return any(task.expected_seconds() >= COSTLY_SECONDS for task in calls)
+
+    def has_input_beside(self, home: Home) -> bool:
+        """Whether unstarted splits or chunks of another home are there for idle ranks to take."""
+        others = (task for task in (*self.running, *self.pending) if task.home != home and task.is_movable)
+        return any(len(task.unstarted) and not task.work.kind.is_call for task in others)
 
     def movable_kinds(self) -> list[WorkKind]:
         """Those of the tasks that have unstarted items, and whose records may leave this rank."""

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ _SAMPLES = 32
 _RECENT = 4  # samples, which set the level, so that it follows costs that change along the input
 _SHORTEST_SAMPLE = 0.001  # seconds. A shorter one is mostly the engine's own time.
 _LINEAR_PRIOR = 0.02  # It pulls the exponent towards 1 while the sizes seen are much alike.
+_ALIKE = 0.1  # Sizes whose logarithms differ by less say nothing of the exponent.
 _STEEPEST = 3.0
 _MOST_REMEMBERED = 4096
 
@@ -78,24 +80,21 @@ class Costs:
 
     def _fitted(self) -> _PowerLaw:
         if self._law is None:
-            samples = list(self._samples)
-            exponent = _slope(samples)
-            level = _mean([sample.log_seconds - exponent * sample.log_size for sample in samples[-_RECENT:]])
+            log_sizes, log_seconds = zip(*self._samples, strict=True)
+            exponent = _slope(log_sizes, log_seconds)
+            level = _mean(log_seconds[-_RECENT:]) - exponent * _mean(log_sizes[-_RECENT:])
             self._law = _PowerLaw(math.exp(level), exponent)
         return self._law
 
 
-def _slope(samples: list[_Sample]) -> float:
-    """The least-squares slope of time against size, on logarithmic scales."""
-    sizes = [sample.log_size for sample in samples]
-    if min(sizes) == max(sizes):
+def _slope(log_sizes: Sequence[float], log_seconds: Sequence[float]) -> float:
+    """The least-squares slope of time against size."""
+    if max(log_sizes) - min(log_sizes) < _ALIKE:
         return 1.0
-    mean_size = _mean(sizes)
-    covariance = sum((sample.log_size - mean_size) * sample.log_seconds for sample in samples)
-    variance = sum((size - mean_size) ** 2 for size in sizes)
-    slope = (covariance + _LINEAR_PRIOR) / (variance + _LINEAR_PRIOR)
-    return min(max(slope, 0.0), _STEEPEST)
+    deviations = np.array(log_sizes) - _mean(log_sizes)
+    slope = (deviations @ log_seconds + _LINEAR_PRIOR) / (deviations @ deviations + _LINEAR_PRIOR)
+    return min(max(float(slope), 0.0), _STEEPEST)
 
 
-def _mean(numbers: list[float]) -> float:
+def _mean(numbers: Sequence[float]) -> float:
     return sum(numbers) / len(numbers)

@@ -2,24 +2,25 @@
 
 import copy
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Protocol
 
 from mapred.columns.column import Bytes
-from mapred.columns.weights import estimated_bytes
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
 from mapred.comm.messages import Tag
 from mapred.errors import wrap_error
+from mapred.kernels.work_range import WorkRange
 from mapred.metrics.progress import Progress
 from mapred.metrics.timeline import Effort, State, Timeline
 from mapred.scheduling.backlog import Backlog
 from mapred.scheduling.results import Receipt, Results, addressee, failure_message, output_messages, receipt_message
 from mapred.scheduling.stopwatch import WorkClock
 from mapred.scheduling.task import Home, Task
-from mapred.scheduling.work import Output
+from mapred.scheduling.work import Output, Work
 from mapred.storage.memory import Memory
 
 
@@ -72,7 +73,6 @@ class Executor:
     def run(self, task: Task) -> Iterator[Output]:
         """A task's results, with their items numbered as at home. It is timed while it makes them."""
         stopwatch = task.stopwatch
-        weighed = 0.0
         with self.lock:
             self.backlog.start(task)
         try:
@@ -80,19 +80,29 @@ class Executor:
             for item, column, note in task.work.run(task.unstarted):
                 stopwatch.stop()
                 if task.is_movable:
-                    task.costs.observe_output(stopwatch.seconds - weighed, estimated_bytes(column))
-                    weighed = stopwatch.seconds
+                    task.observe_output(column)
                 yield Output(task.offset + item, column, note)
                 stopwatch.start(self._clock)
             stopwatch.stop()
             with self.lock:
                 task.observe(has_ended=True)
-                task.costs.observe_output(stopwatch.seconds - weighed, 0)
+                task.weigh_output()
             if task.work.kind.is_call:
                 self._timeline.effort.add(Effort(longest_call=task.longest))
         finally:
             with self.lock:
                 self.backlog.end(task)
+
+    def run_alone(self, work: Work) -> Iterator[Output]:
+        """The results of a work of one call. It needs no task, which would take a noticeable time for each chunk."""
+        seconds = 0.0
+        started = time.perf_counter()
+        for output in work.run(WorkRange(0, 1)):
+            seconds += time.perf_counter() - started
+            yield output
+            started = time.perf_counter()
+        effort = self._timeline.effort
+        effort.longest_call = max(effort.longest_call, seconds + time.perf_counter() - started)
 
     def run_and_send(self, task: Task) -> None:
         """Run a task whose results are not due here. What it counts, and any failure, go home with them."""

@@ -41,6 +41,7 @@ class Load(NamedTuple):
     seconds: float = 0.0
     is_known: bool = False
     """Whether that is from an earlier round, and not an estimate."""
+    has_long_calls: bool = False
 
 
 class Note(NamedTuple):

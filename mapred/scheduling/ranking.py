@@ -13,6 +13,7 @@ _MOST_SINGLED_OUT = 64
 _FEW_ITEMS = 4096  # Hashing so many takes no time to speak of.
 _HASHING_SECONDS = 2e-5  # For items that take longer, neither does hashing more.
 _ABOVE_THE_REST = 1.2
+_FAR_ABOVE_THE_REST = 4  # for a split or a chunk, which can still be divided once it has started
 
 
 class LongItems(NamedTuple):
@@ -66,7 +67,8 @@ def _by_size(task: Task, items: slice) -> Floats | None:
     if sizes is None or task.costs.seconds(max(1, sizes[items].max())) < COSTLY_SECONDS:
         return None
     seconds = task.costs.seconds_of_each(sizes[items].astype(np.float64))
-    return np.where(seconds > _ABOVE_THE_REST * np.sort(seconds)[len(seconds) // 2], seconds, 0.0)
+    factor = _ABOVE_THE_REST if task.work.kind.is_call else _FAR_ABOVE_THE_REST
+    return np.where(seconds > factor * np.sort(seconds)[len(seconds) // 2], seconds, 0.0)
 
 
 def singled_out(task: Task, long: LongItems) -> list[Task]:

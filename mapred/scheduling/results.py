@@ -3,7 +3,6 @@
 import json
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -88,14 +87,6 @@ def _header(message: Bytes) -> _Header:
     return _Header(*message[:_HEADER_BYTES].view(np.int64).tolist())
 
 
-@dataclass
-class _Arrival:
-    """What has come of one task."""
-
-    messages: Store
-    receipt: Receipt | None = None
-
-
 class Results:
     """Of some works that follow each other, the results that are ready before their turn. They spill."""
 
@@ -106,7 +97,9 @@ class Results:
         self.length = 0
         self.failure: JobError | None = None
         self._memory = memory
-        self._arrivals: dict[int, _Arrival] = {}
+        self._messages: dict[int, Store] = {}
+        self._receipts: dict[int, Receipt] = {}
+        """Both go by the first item of a task."""
         self._works: list[Work] = []
         """Those that are not yet done."""
         self._offsets: list[int] = []
@@ -140,23 +133,21 @@ class Results:
         if content == _FAILURE:
             self.failure = self.failure or _located(unpacked_error(body.tobytes()), self.work_of(first)[0])
             return
-        if first not in self._arrivals:
-            self._arrivals[first] = _Arrival(Store(self._memory))
         if content == _OUTPUTS:
-            self._arrivals[first].messages.append(Primitive(body))
+            self._messages.setdefault(first, Store(self._memory)).append(Primitive(body))
         else:
             stop, effort, timed, counts = json.loads(body.tobytes())
-            self._arrivals[first].receipt = Receipt(stop, Effort(**effort), timed, counts)
+            self._receipts[first] = Receipt(stop, Effort(**effort), timed, counts)
 
     @property
     def next_receipt(self) -> Receipt | None:
         """That of the task whose results are due next, if they have all come."""
-        arrival = self._arrivals.get(self.position)
-        return arrival.receipt if arrival else None
+        return self._receipts.get(self.position)
 
     def take_next(self) -> Iterator[Output]:
         """The results that `next_receipt` is for."""
-        for message in self._arrivals.pop(self.position).messages.drain():
+        del self._receipts[self.position]
+        for message in self._messages.pop(self.position, Store(self._memory)).drain():
             labels, columns = from_message(array_of(message))
             for (item, note), column in zip(labels, columns, strict=True):
                 yield Output(item, column, note)

@@ -21,7 +21,7 @@ from mapred.scheduling.stealing import Stealing
 from mapred.scheduling.task import Home, Task
 from mapred.scheduling.work import Output, Work, WorkKind
 
-_POLL_SECONDS = 0.002
+_POLL_SECONDS = 0.005
 _LONGEST_RESPONSE_SECONDS = 0.1  # In a very long call, the responder looks less and less often.
 _READ_AHEAD_PER_RANK = 4
 _MOST_READ_AHEAD = 256
@@ -78,9 +78,12 @@ class Scheduler:
 
         The caller must then read to the end, or fail, before the ranks next agree.
         """
-        if movable and work.kind.number is not None and len(work) > 1:
+        count = len(work)
+        if count == 1 and work.kind.is_call:
+            return self._executor.run_alone(work)
+        if movable and work.kind.number is not None and count > 1:
             return self._in_order(work, None)
-        task = Task(work, range(len(work)), Home(self._comm.rank, -1), 0, self._kinds.costs(work.kind))
+        task = Task(work, range(count), Home(self._comm.rank, -1), 0, self._kinds.costs(work.kind))
         return self._executor.run(task)
 
     def results_of_all(self, works: Iterator[Work]) -> Iterator[Output]:
@@ -123,7 +126,7 @@ class Scheduler:
         if seconds < _WORTH_READING_AHEAD or held >= min(_READ_AHEAD_PER_RANK * self._comm.size, _MOST_READ_AHEAD):
             return False
         with self._lock:
-            if not is_worth_moving(last, last.expected_seconds()):
+            if self._backlog.has_input_beside(results.home) or not is_worth_moving(last, last.expected_seconds()):
                 return False
             has_room = 2 * held * last.bytes_each() <= self._most_bytes
             return has_room and self._kinds.permissions.allows_any_order(last.work.kind, seconds)
@@ -198,6 +201,8 @@ class Scheduler:
         now = time.monotonic()
         if now - self._polled < _POLL_SECONDS or backlog.is_waiting or not (backlog.running or self._executor.awaited):
             return
+        if now - self._polled > 2 * _POLL_SECONDS:
+            self._stealing.victim.note_long_call()
         self._polled = now
         if self._responder.error:
             raise self._responder.error
@@ -216,8 +221,9 @@ class Scheduler:
     def _respond(self) -> float:
         """What the responder does if the main thread does not poll. It gives the seconds until its next look."""
         silence = time.monotonic() - self._polled
-        if silence < RESPONSE_SECONDS / 2 or self._backlog.is_waiting:
-            return RESPONSE_SECONDS
+        if silence < RESPONSE_SECONDS or self._backlog.is_waiting:
+            return max(RESPONSE_SECONDS, self._stealing.victim.quiet_seconds)
+        self._stealing.victim.note_long_call()
         if self._stealing.needs_busy_rank:
             self._backlog.observe()
             self._stealing.while_busy()

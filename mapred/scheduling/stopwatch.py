@@ -7,7 +7,7 @@ import os
 import time
 import weakref
 
-_FRESH_SECONDS = 0.0005  # The wait is looked up no more often, as it cannot have grown by more.
+_FRESH_SECONDS = 0.003  # The wait is looked up no more often, as it cannot have grown by more.
 
 
 class WorkClock:

@@ -19,6 +19,7 @@ class _Offer(NamedTuple):
     is_confirmed: bool
     """Whether it came as an answer. Others may be old, and far off."""
     is_for_busy_ranks: bool
+    """Where calls are short, the last of them are shared out soon enough."""
     epoch: int
     kinds: int
 
@@ -56,7 +57,7 @@ class Thief:
                 ends=time.monotonic() + note.load.seconds,
                 is_known=note.load.is_known,
                 is_confirmed=is_grant,
-                is_for_busy_ranks=not is_refusal,
+                is_for_busy_ranks=note.load.has_long_calls and not is_refusal,
                 epoch=note.epoch,
                 kinds=note.kinds,
             )

@@ -12,6 +12,7 @@ from mapred.scheduling.work import WorkKind
 
 _SURVEY_SECONDS = 0.01  # at least, between two estimates of the surplus
 _SURVEYS = 8  # There are so many in the time that the surplus lasts, unless new work comes.
+_LONGEST_QUIET_SECONDS = 0.08
 _TOO_LARGE = "reads values that are too large to compare between ranks; borrow() them"
 
 
@@ -34,6 +35,8 @@ class Victim:
         self.requests: list[Note] = []
         """Those that are yet to be answered."""
         self._next_survey = time.monotonic() + _SURVEY_SECONDS
+        self.quiet_seconds = 0.0
+        """The time between surveys, which grows while they find no surplus."""
         self._announced: dict[int, float] = {}
         """When each lifeline expects this rank to end."""
         self._refused: dict[int, frozenset[WorkKind]] = {}
@@ -44,8 +47,15 @@ class Victim:
         return time.monotonic() >= self._next_survey
 
     def note_new_work(self, *, is_likely_surplus: bool) -> None:
-        since = self._surveyed if is_likely_surplus else time.monotonic()
-        self._next_survey = min(self._next_survey, since + _SURVEY_SECONDS)
+        if is_likely_surplus:
+            self._next_survey = min(self._next_survey, self._surveyed + _SURVEY_SECONDS)
+        else:
+            self._next_survey = min(self._next_survey, time.monotonic() + max(_SURVEY_SECONDS, self.quiet_seconds))
+
+    def note_long_call(self) -> None:
+        """Note that work which seemed cheap may no longer be."""
+        if self.quiet_seconds:
+            self.note_new_work(is_likely_surplus=True)
 
     def survey(self) -> None:
         """Make an offer to each lifeline that expects less than half of what this rank has left."""
@@ -53,7 +63,8 @@ class Victim:
         loads = {refused: self._load(refused) for refused in {frozenset(), *self._refused.values()}}
         most = max(loads.values()).seconds
         self._surveyed = now
-        self._next_survey = now + max(_SURVEY_SECONDS, most / _SURVEYS)
+        self.quiet_seconds = 0.0 if most else min(_SURVEY_SECONDS + 2 * self.quiet_seconds, _LONGEST_QUIET_SECONDS)
+        self._next_survey = now + max(_SURVEY_SECONDS, most / _SURVEYS, self.quiet_seconds)
         offers: defaultdict[Load, list[int]] = defaultdict(list)
         for rank in self._lifelines if most else ():
             load = loads[self._refused.get(rank, frozenset())]
@@ -116,4 +127,4 @@ class Victim:
         surplus = self._backlog.surplus(lambda kind: kind not in refused)
         if not (surplus and self._permissions.is_evident(self._backlog.spent())):
             return Load()
-        return Load(surplus + self._backlog.rest_of_call(), self._backlog.is_known())
+        return Load(surplus + self._backlog.rest_of_call(), self._backlog.is_known(), self._backlog.has_long_calls())

@@ -70,7 +70,9 @@ class MapperRunner:
         if not (self._last_copy and self.tiers.is_pure):
             self._last_copy.clear()
             self._last_copy = self._side_inputs.copy()
-        return [Binding(Variable(name, self.function.keywords), value) for name, value in self._last_copy.items()]
+        keywords = self.function.keywords
+        copies = {name: value for name, value in self._last_copy.items() if value is not keywords[name]}
+        return [Binding(Variable(name, keywords), value) for name, value in copies.items()]
 
 
 class MapperPass:
@@ -138,6 +140,10 @@ class MapperPass:
         origin = chunk.origin
         first = 0
         last = len(chunk.column) - 1
+        if self._types.batched and calls == 1 and not self._types.gives.many:
+            for output in outputs:
+                yield Chunk(output.column, origin and origins.anywhere_in(origin, first, last))
+            return
 
         def columns() -> Iterator[Column]:
             nonlocal last
@@ -146,8 +152,7 @@ class MapperPass:
                     last = output.item
                 yield output.column
 
-        is_one = self._types.batched and calls == 1 and not self._types.gives.many
-        for column in columns() if is_one else coalesced(columns(), BATCH_BYTES // 4):
+        for column in coalesced(columns(), BATCH_BYTES // 4):
             yield Chunk(column, origin and origins.anywhere_in(origin, first, last))
             if not self._types.batched:
                 first = last

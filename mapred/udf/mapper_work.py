@@ -1,7 +1,7 @@
 """A mapper's calls for one chunk, as work that the scheduler can divide."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from mapred.columns.keys import Hashes, encode_rows, hashes_of
 from mapred.columns.weights import estimated_bytes
 from mapred.errors import brief, user_code
 from mapred.kernels.work_range import WorkRange
-from mapred.scheduling.work import Output, Packed, Work, WorkKind, claimed
+from mapred.scheduling.work import Output, Packed, Work, WorkKind
 from mapred.types.datatype import DataType
 from mapred.udf import origins
 from mapred.udf.bindings import Binding, with_bindings
@@ -46,6 +46,7 @@ class Records(Work):
         self._chunk = chunk
         self._bounds = bounds
         self._first = first
+        self._count = len(chunk.column) if bounds is None else len(bounds) - 1
         self._position: Callable[[], int] = lambda: 0
         """The item that the mapper is at."""
 
@@ -56,7 +57,7 @@ class Records(Work):
         return Records(call, kind, Chunk(column, origins.stand_in(form, first)), bounds, first)
 
     def __len__(self) -> int:
-        return len(self._chunk.column) if self._bounds is None else len(self._bounds) - 1
+        return self._count
 
     def packed(self, items: slice) -> Packed:
         rows = self._rows(items)
@@ -97,7 +98,6 @@ class Records(Work):
             return items
         return slice(self._bounds[items.start], self._bounds[items.stop])
 
-    @cached_property
     def _batch(self) -> Batch[Any]:
         takes = self._call.types.takes
         return Batch(takes, takes.cast(self._call.given, self._chunk.column))
@@ -105,7 +105,7 @@ class Records(Work):
     def _records(self, unstarted: WorkRange) -> Iterator[Output]:
         """The results of a mapper that gives records."""
         call = self._call
-        batch = self._batch
+        batch = self._batch()
         bounds = self._bounds
 
         def objects(items: Rows) -> list[Iterable[Any]]:
@@ -120,16 +120,18 @@ class Records(Work):
     def _batches(self, unstarted: WorkRange) -> Iterator[Output]:
         """The results of a mapper that gives batches."""
         task, _, tiers, types, *_ = self._call
-        count = len(self)
+        count = self._count
         self._position = lambda: unstarted.start - 1
         task.progress.follow(lambda: max(0, unstarted.start - 1) / count)
-        arguments = _arguments(self._batch, self._bounds, slice(unstarted.start, unstarted.stop))
-        for item, argument in zip(claimed(unstarted, task.poll), arguments, strict=False):
+        arguments = _arguments(self._batch(), self._bounds, slice(unstarted.start, unstarted.stop))
+        for item, argument in enumerate(takewhile(unstarted.claim, arguments), unstarted.start):
+            task.poll()
             result = tiers.call.function(argument)
             for each in result if types.gives.many else [result]:
                 task.compiler.note_impure_code()
                 yield Output(item, column_of(each, types.gives.datatype))
-                task.poll()
+                if types.gives.many:
+                    task.poll()
             task.compiler.note_impure_code()  # A generator may change something after its last result.
 
 

@@ -1,6 +1,7 @@
 """What a user's function needs of the rank that it runs on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import count, repeat
 from typing import NamedTuple
 
 from mapred.metrics.progress import Progress
@@ -16,11 +17,11 @@ class Sharing(NamedTuple):
     """Into how many batches they are cut for a function that takes those, and may be slow."""
     is_movable: bool
 
-    def for_chunk(self, position: int) -> "Sharing":
-        """That of one of the chunks that these records give. Later ones need fewer cuts, as they are many."""
-        if self.batches == 1 or position == 0:
-            return self
-        return Sharing(max(1, self.batches // (position + 1)), self.is_movable)
+    def for_chunks(self) -> Iterator["Sharing"]:
+        """That of each chunk that these records give. Later ones are cut less, as there are many then."""
+        if self.batches == 1:
+            return repeat(self)
+        return (Sharing(max(1, self.batches // number), self.is_movable) for number in count(1))
 
 
 STAYS = Sharing(batches=1, is_movable=False)

@@ -29,7 +29,9 @@ def is_vectorized(function: object) -> bool:
 
 def bounds_of(rows: int, batches: int) -> list[int]:
     """Where each of up to so many equal batches starts, and where the last one stops."""
-    count = max(1, min(rows, batches))
+    count = min(rows, batches)
+    if count <= 1:
+        return [0, rows]
     return [rows * batch // count for batch in range(count + 1)]
 
 

@@ -58,6 +58,8 @@ class Compiler:
         self.pending_seconds = 0.0
         """The time spent looking for such changes since a function last ran that may have made them."""
         self.loaded = False
+        self.seconds = 0.0
+        """What compiling has taken so far."""
         self.compiling: Callable[[], AbstractContextManager[None]] = nullcontext
         """Gives a block to be around each attempt to compile."""
         self._charge = max(0, _LLVM_BYTES - memory.budget // 8)
@@ -179,8 +181,10 @@ class Tiers:
         if self._compiled:
             self._drop_if_outdated(self._compiled)
         if self.is_due():
+            started = time.perf_counter()
             with self._compiler.compiling():
                 self._compile()
+            self._compiler.seconds += time.perf_counter() - started
         return self._compiled is not None
 
     def _drop_if_outdated(self, compiled: _Compiled) -> None:
