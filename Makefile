@@ -30,6 +30,7 @@ lint: ready-test
 	$(BIN)/mypy --strict
 
 bench: ready-bench
+	$(RUN) -m benchmarks.skew $(ARGS)
 	$(RUN) -m benchmarks.queries $(ARGS)
 	$(RUN) -m benchmarks.peers $(ARGS)
 

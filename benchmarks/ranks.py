@@ -9,6 +9,7 @@ import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from mapred.execution.scan import SplitInput
 from mapred.io.files import open_source
 from mapred.io.options import ReadOptions
 from mapred.operators import splitters
+from mapred.scheduling.protocol import Load, Verb, lifelines
+from mapred.scheduling.wire import to_message
+from mapred.scheduling.work import WorkKind
 from mapred.shuffle.exchange import exchange_all
 from mapred.shuffle.plan import Plan
 from mapred.storage.memory import Memory
@@ -33,6 +37,13 @@ from mapred.types.scalars import FLOAT
 from mapred.types.strings import TEXT
 
 _POOLED_PER_RANK = 256
+
+
+class Remark(NamedTuple):
+    """What a case may give, to be shown beside its figures."""
+
+    text: str
+    less_seconds: float = 0.0
 
 
 def list_splits(ranks):
@@ -104,7 +115,7 @@ def find_splitters(ranks):
     fullest = np.diff(pooled[locate(pooled, rows * ranks)], prepend=0, append=1).max() * ranks
     comm.allgatherv = comm.allreduce = lambda *_: answers.pop(0)
     mine = chance.random(splitters._SAMPLE_PER_RANK)
-    return lambda: locate(mine, rows).size and f"fullest rank {fullest:.3f}"
+    return lambda: locate(mine, rows).size and Remark(f"fullest rank {fullest:.3f}")
 
 
 def plan_fragment(ranks):
@@ -158,6 +169,45 @@ def exchange_a_round(ranks):
     return partial(_expect, lambda: len(exchange_all(comm, column, np.full(ranks, each), 8 << 20)), len(column))
 
 
+def map_alone(ranks):
+    """map 16 splits, where nothing is worth moving"""
+    numbers = context(ranks).range(1000 * ranks).map(lambda i: i, int)
+    return partial(_expect, numbers.count, 1000 * ranks)
+
+
+def offer_work(ranks):
+    """offer work that no rank takes; the calls' own 0.2 s are left out"""
+    ctx = context(ranks)
+    numbers = ctx.range(16 * ranks).map(lambda i: time.sleep(0.0125) or i, int)
+
+    def run():
+        numbers.count()
+        return Remark(f"{ctx._job.comm.messages_sent} messages", less_seconds=0.2)
+
+    return run
+
+
+def find_nothing(ranks):
+    """as an idle rank, ask each rank that has made an offer, in vain"""
+    ctx = context(ranks)
+    comm, scheduler = ctx._job.comm, ctx._job.scheduler
+    scheduler.share(WorkKind("anything", unpack=None))
+
+    def note(verb, seconds):
+        return to_message([verb, comm.agreement.count, 1, Load(seconds), None, None, []])
+
+    comm.answer_with(note(Verb.GRANT, 0.0))
+    for rank in lifelines(0, ranks):
+        comm.deliver(rank, note(Verb.OFFER, 60.0))
+
+    def run():
+        for _ in range(200):
+            comm.agreement.while_waiting()
+        return Remark(f"{comm.messages_sent} messages")
+
+    return run
+
+
 def _expect(run, expected):
     assert run() == expected
 
@@ -165,6 +215,7 @@ def _expect(run, expected):
 CASES = (
     *(list_splits, sum_numbers, broadcast, prepare_range, share_new_counters, share_counters),
     *(find_splitters, plan_fragment, place_heavy_keys, remove_checkpoint, keep_stats, exchange_a_round),
+    *(map_alone, offer_work, find_nothing),
 )
 
 
@@ -178,8 +229,10 @@ def measured(case, ranks):
     run = case(ranks)
     start = time.perf_counter()
     remark = run()
-    milliseconds = 1000 * (time.perf_counter() - start)
-    return f"{milliseconds:,.1f} ms, {peak / 1e6:.1f} MB{f', {remark}' if isinstance(remark, str) else ''}"
+    seconds = time.perf_counter() - start
+    if not isinstance(remark, Remark):
+        return f"{1000 * seconds:,.1f} ms, {peak / 1e6:.1f} MB"
+    return f"{1000 * (seconds - remark.less_seconds):,.1f} ms, {peak / 1e6:.1f} MB, {remark.text}"
 
 
 def main():

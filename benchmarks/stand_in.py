@@ -1,6 +1,9 @@
 """Rank 0 of a job on any number of ranks, in one process. mapred's own code runs, and MPI's calls are imitated."""
 
+from collections import deque
 from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -8,6 +11,7 @@ from mapred import Context
 from mapred.comm import mpi
 from mapred.comm.agreement import HEADER_WORDS
 from mapred.comm.communicator import Communicator
+from mapred.comm.messages import Tag
 from mapred.execution.job import Settings
 from mapred.execution.observer import Observer
 
@@ -39,12 +43,29 @@ class _World:
 
     def __init__(self, size):
         self.size, self.only_root_has_data = size, False
+        self.inbox = deque()
+        self.answer = None
+        self.messages_sent = 0
 
     def Dup(self):
         return self
 
-    def Improbe(self, *_):
-        return None
+    def Iprobe(self, tag):
+        return tag == Tag.STEALING and bool(self.inbox)
+
+    def Improbe(self, source, tag, status):
+        if not self.Iprobe(tag):
+            return None
+        sender, data = self.inbox.popleft()
+        status.source = sender
+        status.Set_elements(mpi.library().BYTE, len(data))
+        return SimpleNamespace(Irecv=partial(_repeat, data))
+
+    def Isend(self, buffer, rank, tag):
+        self.messages_sent += 1
+        if self.answer is not None:
+            self.inbox.append((rank, self.answer))
+        return _Finished()
 
     def Iallreduce(self, in_place, array, op=None):
         if op in (None, mpi.library().SUM):
@@ -61,6 +82,18 @@ class _World:
 class StandIn(Communicator):
     def __init__(self, ranks):
         super().__init__(_World(ranks))
+
+    @property
+    def messages_sent(self):
+        return self._comm.messages_sent
+
+    def deliver(self, sender, message):
+        """Have a message of work stealing come from another rank."""
+        self._comm.inbox.append((sender, message))
+
+    def answer_with(self, message):
+        """Have every rank that gets a message send this one back."""
+        self._comm.answer = message
 
     def broadcast(self, compute):
         value = compute()

@@ -35,6 +35,7 @@ from mapred.storage.scratch import scratch_folder
 from mapred.udf.bindings import Uses
 from mapred.udf.closure import Closure
 from mapred.udf.compiler.tiers import Compiler
+from mapred.udf.plain_digest import plain_digest
 from mapred.udf.task import TaskContext
 from mapred.udf.variables import reach_of
 from mapred.udf.vectorized import batches_for
@@ -97,7 +98,7 @@ class Job:
         """The inputs being read whose bad records have yet to be reported."""
         counts = SideCounts(self.counters, self.unreported)
         executor = Executor(comm, self.memory, self.history.timeline, self.progress, counts)
-        permissions = Permissions(_examine, ranks_per_core=on_node / (os.cpu_count() or 1))
+        permissions = Permissions(_examine, plain_digest, ranks_per_core=on_node / (os.cpu_count() or 1))
         self.scheduler = Scheduler(comm, executor, permissions, self.memory.moving)
         self.compiler.compiling = self.scheduler.paused
         self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler, self.scheduler)
@@ -134,6 +135,7 @@ class Job:
     def call(self, name: str) -> Iterator[None]:
         """Run one collective method of the API."""
         self.compiler.calls += 1
+        self.scheduler.is_in_loop = self.iterating
         history, earlier, runs = self.history, len(self.history.waiting), dict(self._runs)
         try:
             with self.comm.call(name, lambda: self.share_metrics(gather=history.is_full or not self.iterating)):

@@ -25,6 +25,7 @@ def examine(closures: Sequence[Closure], seconds: float) -> list[Mobility] | Non
     """
     effects = list(map(_effects_of, closures))
     seeded = {module for each in effects for module in each.seeded}
+    unseeded = {module for each in effects for module in each.drawn - each.seeded}
     changers = {
         identity: f"{name}, which {closure.name} changes"
         for closure, each in zip(closures, effects, strict=True)
@@ -34,7 +35,7 @@ def examine(closures: Sequence[Closure], seconds: float) -> list[Mobility] | Non
     found = []
     for closure, own in zip(closures, effects, strict=True):
         try:
-            obstacle = min(own.obstacles, default="") or _seeded_draw(own, seeded)
+            obstacle = min(own.obstacles, default="") or _seeded_draw(own, seeded) or _shared_seed(own, unseeded)
             if obstacle:
                 found.append(Mobility(obstacle, {}))
             else:
@@ -63,6 +64,13 @@ def _seeded_draw(effects: Effects, seeded_in_step: set[str]) -> str:
             return (
                 f"draws from the seeded generator of {name}; make a generator in the call, with a seed from the record"
             )
+    return ""
+
+
+def _shared_seed(effects: Effects, drawn_by_others: set[str]) -> str:
+    """The obstacle of a function that seeds a generator which another function of the step draws from."""
+    for module in sorted(effects.seeded & drawn_by_others):
+        return f"seeds the generator of {module.removesuffix('.mtrand')}, which another function draws from"
     return ""
 
 

@@ -112,9 +112,12 @@ class Backlog:
         known = sum(task.known * len(task.unstarted) for task in self.pending)
         return known > 0 and known > 0.75 * (self.seconds() - self.rest_of_call())
 
-    def is_own_and_timed(self) -> bool:
-        """Whether no task is borrowed, and each has had an item like its own timed."""
-        return all(task.expected_seconds() and not task.is_borrowed for task in (*self.running, *self.pending))
+    def is_timed(self) -> bool:
+        """Whether each task has had an item like its own timed."""
+        return all(task.expected_seconds() for task in (*self.running, *self.pending))
+
+    def is_helping(self) -> bool:
+        return any(task.is_borrowed for task in (*self.running, *self.pending))
 
     def has_long_calls(self) -> bool:
         calls = (task for task in (*self.running, *self.pending) if task.work.kind.is_call)

@@ -37,6 +37,8 @@ class Costs:
         self._law: _PowerLaw | None = _PowerLaw(0.0, 1.0)
         self._seconds = 0.0
         self._output_bytes = 0.0
+        self.passes = 0
+        """How many passes or steps have had items of this kind."""
         self.known: dict[int, float] = {}
         """By their identity, the seconds that costly items took when they last ran."""
 

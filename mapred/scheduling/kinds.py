@@ -26,6 +26,7 @@ class Kinds:
             kind.number = len(self._kinds)
             self._kinds.append(kind)
             self.permissions.add(kind)
+            self.costs(kind).passes += 1
 
     def costs(self, kind: WorkKind) -> Costs:
         """What has been learned of a kind. It outlasts `clear`, and so serves the later rounds of a loop."""

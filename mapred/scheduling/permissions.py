@@ -13,19 +13,23 @@ Examine: TypeAlias = Callable[[Sequence[Any], float], Sequence[Mobility] | None]
 
 _FIRST_SECONDS = 0.025  # Examining takes about so long with its imports, and with parsing the user's code.
 _LATER_SECONDS = 0.001
+_MOST_KEPT = 16
 _GAIN = 4  # The work that waits, with all that has waited in vain, must be so many times what examining takes.
 
 
 class Permissions:
-    def __init__(self, examine: Examine, ranks_per_core: float) -> None:
+    def __init__(self, examine: Examine, digest: Callable[[Sequence[Any]], str | None], ranks_per_core: float) -> None:
         self._examine = examine
-        self._gain = max(_GAIN, _GAIN / 2 * ranks_per_core)  # Idle ranks all examine at once, and take turns on a core.
+        self._digest = digest
+        self._ranks_per_core = ranks_per_core
         self._forgone = 0.0
         self._forgone_until = 0.0
         self._seconds = _FIRST_SECONDS
         """What examining is expected to take."""
         self._is_warm = False
-        self._should_warm_up = False
+        self._digests: list[str | None] = []
+        self._kept: dict[str | None, Sequence[Mobility]] = {}
+        """By their digest, the mobilities of earlier steps, which later rounds may have again."""
         self._closures: dict[int, Any] = {}
         self._positions: dict[int, int] = {}
         """Both go by a closure's id, and have the same order on all ranks."""
@@ -38,10 +42,12 @@ class Permissions:
                 self._positions[id(closure)] = len(self._closures)
                 self._closures[id(closure)] = closure
                 self.mobilities = None  # It may change what the others read.
+                self._digests = []
 
     def clear(self) -> None:
         self._closures = {}
         self._positions = {}
+        self._digests = []
         self.mobilities = []
 
     @property
@@ -55,7 +61,13 @@ class Permissions:
 
     def is_affordable(self, seconds: float) -> bool:
         """Whether it pays to examine the functions, for the sake of so many seconds of work."""
-        return self.mobilities is not None or seconds + self._forgone >= self._gain * self._seconds
+        if self.mobilities is not None:
+            return True
+        gain = (seconds + self._forgone) / self._seconds
+        if gain < _GAIN:
+            return False
+        # With no digest, all idle ranks examine at once, and may have to take turns on a core.
+        return gain >= _GAIN / 2 * self._ranks_per_core or self.digest is not None
 
     def forgo(self, seconds: float) -> None:
         """Note that an idle rank could have had a share of the next so many seconds of work."""
@@ -65,6 +77,8 @@ class Permissions:
 
     def examine(self, seconds: float) -> None:
         """Find the `mobilities`, unless that would take too long for the sake of so many seconds of work."""
+        if self.mobilities is None and self._kept:
+            self.mobilities = self._kept.get(self.digest)
         if self.mobilities is not None:
             return
         started = time.thread_time()
@@ -78,18 +92,31 @@ class Permissions:
         else:
             self._seconds = _LATER_SECONDS
         self._is_warm = True
+        self._keep()
 
-    def expect(self, seconds: float) -> None:
-        """Note that so many seconds of work are likely to move."""
-        self._should_warm_up = not self._is_warm and seconds >= self._gain * _FIRST_SECONDS
+    def _keep(self) -> None:
+        if self.mobilities is None or self.digest is None:
+            return
+        self._kept[self.digest] = self.mobilities
+        if len(self._kept) > _MOST_KEPT:
+            del self._kept[next(iter(self._kept))]
 
-    def warm_up(self) -> None:
-        """Load and parse what examining needs, if work is expected to move. It needs no lock, so calls can go on."""
-        if self._should_warm_up:
-            self._should_warm_up = False
-            self._examine(list(self._closures.values()), 0.0)
-            self._is_warm = True
-            self._seconds = _LATER_SECONDS
+    @property
+    def digest(self) -> str | None:
+        """If it is equal on two ranks, then so are their `mobilities`. It takes little time, even at first."""
+        if not self._digests:
+            self._digests = [self._digest(list(self._closures.values()))]
+        return self._digests[0]
+
+    def is_alike(self, digest: str | None) -> bool:
+        """Whether a rank with this digest has the very same functions and values."""
+        return digest is not None and digest == self.digest
+
+    def adopt(self, digest: str | None, mobilities: Sequence[Mobility] | None) -> None:
+        """Take the mobilities of another rank, if its digest shows that they hold here too."""
+        if self.mobilities is None and self.is_alike(digest):
+            self.mobilities = mobilities
+            self._keep()
 
     def allows_any_order(self, kind: WorkKind, seconds: float) -> bool:
         """Whether items may run out of their order. It is found out if that pays for so many seconds of work."""
@@ -103,9 +130,8 @@ class Permissions:
             return True
         if self.mobilities is None or theirs is None:
             return False
-        return all(self._positions[id(each)] < len(theirs) for each in kind.closures) and not self.obstacle(
-            kind, theirs
-        )
+        are_examined = all(self._positions[id(each)] < len(theirs) for each in kind.closures)
+        return are_examined and not self.obstacle(kind, theirs)
 
     def obstacle(self, kind: WorkKind, theirs: Sequence[Mobility]) -> str:
         """What keeps this work from a rank whose functions have these mobilities, in the words of the summary."""

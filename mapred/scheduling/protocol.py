@@ -13,6 +13,7 @@ from mapred.columns.column import Bytes, Column
 from mapred.comm.communicator import Communicator
 from mapred.comm.messages import Tag
 from mapred.scheduling.kinds import Kinds
+from mapred.scheduling.permissions import Mobility
 from mapred.scheduling.task import Home, Task
 from mapred.scheduling.wire import from_message, to_message
 from mapred.scheduling.work import Packed
@@ -29,7 +30,7 @@ def lifelines(rank: int, size: int) -> list[int]:
 class Verb(IntEnum):
     OFFER = 0
     CONFIRM = 1
-    """It asks whether an offer still holds, before the ranks spend time on examining their functions."""
+    """It asks as ASK does, but with a digest in place of the mobilities, which its sender has yet to find."""
     ASK = 2
     GRANT = 3
     """It answers the other two."""
@@ -54,7 +55,10 @@ class Note(NamedTuple):
     """How many kinds of work its sender has come to."""
     load: Load
     """In an offer or a grant, it is 0 unless some of it is to be had."""
-    content: Any
+    digest: str | None
+    mobilities: Sequence[Mobility] | None
+    """With the digest, these are its sender's `Permissions`, as far as they are needed."""
+    tasks: list[Any]
     columns: list[Column]
 
 
@@ -88,27 +92,40 @@ class Mailbox:
     def receive(self) -> Iterator[Note]:
         """The messages that have come, except those of earlier epochs."""
         while found := self._comm.messages.try_receive(Tag.STEALING):
-            (verb, epoch, kinds, load, content), columns = from_message(found.data)
+            (verb, epoch, kinds, load, digest, mobilities, tasks), columns = from_message(found.data)
             if epoch >= self.epoch:
-                yield Note(found.sender, verb, epoch, kinds, Load(*load), content, columns)
+                yield Note(found.sender, verb, epoch, kinds, Load(*load), digest, mobilities, tasks, columns)
 
-    def send(self, ranks: Sequence[int], verb: Verb, load: Load, content: object = None) -> None:
-        message = self._message(verb, load, content, ())
+    def offer(self, ranks: Sequence[int], load: Load) -> None:
+        """It has this rank's mobilities, if any rank with the same digest can take them over."""
+        permissions = self._kinds.permissions
+        digest = permissions.digest if permissions.mobilities else None
+        message = self._message(Verb.OFFER, load, digest, permissions.mobilities if digest else None)
         for rank in ranks:
             self._comm.messages.send(rank, Tag.STEALING, message)
 
-    def grant(self, rank: int, load: Load, tasks: Sequence[Task]) -> None:
+    def ask(self, rank: int, verb: Verb, load: Load) -> None:
+        permissions = self._kinds.permissions
+        digest = permissions.digest if verb == Verb.CONFIRM else None
+        self._comm.messages.send(rank, Tag.STEALING, self._message(verb, load, digest, permissions.mobilities))
+
+    def grant(self, request: Note, load: Load, tasks: Sequence[Task]) -> None:
+        """Answer a request. One whose digest is this rank's gets this rank's mobilities too."""
+        permissions = self._kinds.permissions
+        is_alike = permissions.is_alike(request.digest)
         labels = []
         columns: list[Column] = []
         for task in tasks:
             packed = task.work.packed(task.items)
             labels.append(_granted(task, packed))
             columns += packed.columns
-        self._comm.messages.send(rank, Tag.STEALING, self._message(Verb.GRANT, load, labels, columns))
+        mobilities = permissions.mobilities if is_alike else None
+        message = self._message(Verb.GRANT, load, request.digest, mobilities, labels, columns)
+        self._comm.messages.send(request.sender, Tag.STEALING, message)
 
     def tasks_of(self, grant: Note) -> Iterator[Task]:
         columns = grant.columns
-        for granted in map(_Granted._make, grant.content):
+        for granted in map(_Granted._make, grant.tasks):
             kind = self._kinds[granted.kind]
             work = kind.unpack(kind, Packed(granted.label, columns[: granted.columns]))
             columns = columns[granted.columns :]
@@ -121,8 +138,16 @@ class Mailbox:
                 costs.observe(granted.expected * len(work), len(work), work.mean_size(task.items))
             yield task
 
-    def _message(self, verb: Verb, load: Load, content: object, columns: Sequence[Column]) -> Bytes:
-        return to_message([verb, self.epoch, len(self._kinds), load, content], columns)
+    def _message(
+        self,
+        verb: Verb,
+        load: Load,
+        digest: str | None = None,
+        mobilities: Sequence[Mobility] | None = None,
+        tasks: Sequence[_Granted] = (),
+        columns: Sequence[Column] = (),
+    ) -> Bytes:
+        return to_message([verb, self.epoch, len(self._kinds), load, digest, mobilities, tasks], columns)
 
 
 def _granted(task: Task, packed: Packed) -> _Granted:

@@ -14,12 +14,8 @@ _LINGERING_SECONDS = 0.5  # The steps of a loop then share one thread.
 
 
 class Responder:
-    def __init__(self, lock: threading.RLock, respond: Callable[[], float], prepare: Callable[[], None]) -> None:
-        """The thread calls `respond` again and again under the lock. That gives the seconds until the next time.
-
-        In between, it calls `prepare` without the lock.
-        """
-        self._prepare = prepare
+    def __init__(self, lock: threading.RLock, respond: Callable[[], float]) -> None:
+        """The thread calls `respond` again and again under the lock. That gives the seconds until the next time."""
         self._lock = lock
         self._respond = respond
         self._is_wanted = False
@@ -57,5 +53,3 @@ class Responder:
                 if self.error or rested > _LINGERING_SECONDS:
                     self._thread = None
                     return
-            if self._is_wanted:
-                self._prepare()

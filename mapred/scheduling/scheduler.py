@@ -38,8 +38,10 @@ class Scheduler:
         self._backlog = executor.backlog
         self._kinds = Kinds(permissions)
         self._stealing = Stealing(comm, self._backlog, self._kinds, most_bytes)
-        self._responder = Responder(self._lock, self._respond, self._kinds.permissions.warm_up)
+        self._responder = Responder(self._lock, self._respond)
         self._polled = time.monotonic()
+        self.is_in_loop = False
+        """Whether the same items are likely to come again."""
         comm.agreement.watchers.append(self._poll)
         comm.agreement.while_waiting = self._help
         comm.agreement.on_failure = self.reset
@@ -154,10 +156,13 @@ class Scheduler:
 
     def _remember(self, results: Results, timed: list[tuple[int, float]]) -> None:
         """Keep the times of some items of one task, which go by their numbers at home, for a later round."""
-        if timed:
-            work, offset = results.work_of(timed[0][0])
+        if not timed:
+            return
+        work, offset = results.work_of(timed[0][0])
+        costs = self._kinds.costs(work.kind)
+        if self.is_in_loop or costs.passes > 1:
             with self._lock:
-                ranking.remember(work, self._kinds.costs(work.kind), {item - offset: time for item, time in timed})
+                ranking.remember(work, costs, {item - offset: seconds for item, seconds in timed})
 
     def _rank(self, task: Task) -> None:
         """Have the longest items of a task start first, once something is known of their costs."""

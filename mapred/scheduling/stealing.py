@@ -56,7 +56,7 @@ class Stealing:
                 self.victim.requests.append(note)
                 continue
             self._thief.take(note)
-            if note.content:
+            if note.tasks:
                 self.victim.note_new_work(is_likely_surplus=True)
 
     def _serve(self) -> None:

@@ -10,6 +10,8 @@ from mapred.scheduling.protocol import Load, Mailbox, Note, Verb
 
 _PATIENCE_SECONDS = 0.02  # An idle rank waits so long for an answer before it asks another rank too.
 _LATER_SECONDS = 0.03  # A busy rank asks only one that ends at least so much later.
+_SOON_SECONDS = 0.05
+_MOST_REFUSALS = 2  # After so many, the offers are taken to be out of date, and it asks no more until it is idle.
 
 
 class _Offer(NamedTuple):
@@ -39,6 +41,7 @@ class Thief:
     def start_epoch(self) -> None:
         self._asked: dict[int, tuple[Verb, float]] = {}
         """For each rank that has yet to answer, what it was asked and when."""
+        self._refusals = 0
 
     @property
     def has_offers(self) -> bool:
@@ -50,8 +53,11 @@ class Thief:
         is_refusal = False
         if is_grant:
             verb, _ = self._asked.pop(note.sender)
-            is_refusal = verb == Verb.ASK and not note.content
+            is_refusal = not note.tasks and (verb == Verb.ASK or note.mobilities is not None)
+            self._refusals += is_refusal
             self._backlog.pending += self._mailbox.tasks_of(note)
+        if note.epoch == self._mailbox.epoch:
+            self._permissions.adopt(note.digest, note.mobilities)
         if note.load.seconds:
             self._offers[note.sender] = _Offer(
                 ends=time.monotonic() + note.load.seconds,
@@ -73,21 +79,22 @@ class Thief:
 
     def ask_early(self) -> None:
         """As a busy rank, ask one that ends much later. Its long items then start sooner, and no rank has to wait."""
-        if self._asked or not self._offers:
+        if self._asked or not self._offers or self._refusals >= _MOST_REFUSALS:
             return
         load = Load(self._backlog.seconds(), self._backlog.is_known())
-        if not (load.is_known or self._backlog.is_own_and_timed()):
+        if not self._may_ask_early(load):
             return
         now = time.monotonic()
         offers = self._open_offers(now)
         later = [rank for rank, offer in offers.items() if _is_much_later(offer, load, now)]
-        if not (later and load.seconds):
-            return
-        rank = self._chance.choice(later)  # If it took the last, all would ask the same one.
-        if self._permissions.is_cheap:
-            self._ask(rank, load)
-        else:
-            self._permissions.expect(offers[rank].ends - now - load.seconds)
+        if later and load.seconds:
+            self._ask(self._chance.choice(later), load)  # If it took the last, all would ask the same one.
+
+    def _may_ask_early(self, load: Load) -> bool:
+        """An estimate can be far off, so a rank that has borrowed work asks for more only as that runs out."""
+        if load.is_known:
+            return True
+        return self._backlog.is_timed() and (load.seconds < _SOON_SECONDS or not self._backlog.is_helping())
 
     def _ask(self, rank: int, load: Load) -> None:
         offer = self._offers.pop(rank)
@@ -97,7 +104,7 @@ class Thief:
         else:
             verb = Verb.CONFIRM
         self._asked[rank] = verb, time.monotonic()
-        self._mailbox.send([rank], verb, load, self._permissions.mobilities)
+        self._mailbox.ask(rank, verb, load)
 
     def _open_offers(self, now: float) -> dict[int, _Offer]:
         """Those that can be taken up now. A rank that takes longer than it has announced makes a new offer."""

@@ -72,7 +72,7 @@ class Victim:
                 self._announced[rank] = now + load.seconds
                 offers[load].append(rank)
         for load, ranks in offers.items():
-            self._mailbox.send(ranks, Verb.OFFER, load)
+            self._mailbox.offer(ranks, load)
 
     def answer(self) -> None:
         """Give each rank that has asked its share of the surplus, or tell it that there is none."""
@@ -82,34 +82,41 @@ class Victim:
     def _answer(self, request: Note) -> None:
         rank = request.sender
         if request.kinds < len(self._kinds):  # It gets an offer that it can take up once it has come as far.
-            self._grant(rank, [], Load(), may_ask_again=False)
+            self._grant(request, [], Load(), may_ask_again=False)
             return
         load = self._load_for(rank)
         if not (load.seconds and self._permissions.is_affordable(load.seconds)):
             self._permissions.forgo(0.0 if request.load.seconds else load.seconds)
-            self._grant(rank, [], load, may_ask_again=False)
-        elif request.verb == Verb.CONFIRM:
-            self._grant(rank, [], load, may_ask_again=True)
+            self._grant(request, [], load, may_ask_again=False)
+        elif request.verb == Verb.CONFIRM and not self._permissions.is_alike(request.digest):
+            self._grant(request, [], load, may_ask_again=True)
             self._permissions.examine(load.seconds)  # The other rank does the same now.
         else:
+            if not self._permissions.is_cheap:
+                self._announced = {}  # New offers will spare the lifelines their own examination.
+                self.note_new_work(is_likely_surplus=True)
             self._permissions.examine(load.seconds)
+            if request.verb == Verb.CONFIRM:
+                request = request._replace(mobilities=self._permissions.mobilities)
             tasks = self._tasks_for(request)
-            self._grant(rank, tasks, self._load_for(rank), may_ask_again=bool(tasks or request.load.seconds))
+            left = self._load_for(rank) if tasks else load
+            self._grant(request, tasks, left, may_ask_again=bool(tasks or request.load.seconds))
 
-    def _grant(self, rank: int, tasks: list[Task], left: Load, *, may_ask_again: bool) -> None:
-        self._announced[rank] = time.monotonic() + left.seconds
-        self._mailbox.grant(rank, left if may_ask_again else Load(), tasks)
-        self.note_new_work(is_likely_surplus=True)
+    def _grant(self, request: Note, tasks: list[Task], left: Load, *, may_ask_again: bool) -> None:
+        self._announced[request.sender] = time.monotonic() + left.seconds
+        self._mailbox.grant(request, left if may_ask_again else Load(), tasks)
+        if not left.seconds:
+            self.note_new_work(is_likely_surplus=False)
 
     def _tasks_for(self, request: Note) -> list[Task]:
-        may_move = partial(self._permissions.allows, theirs=request.content)
+        may_move = partial(self._permissions.allows, theirs=request.mobilities)
         tasks = self._backlog.give(may_move, request.load.seconds, self._most_bytes)
         if not (tasks or request.load.seconds):
             self._note_obstacles(request)
         return tasks
 
     def _note_obstacles(self, request: Note) -> None:
-        theirs = request.content
+        theirs = request.mobilities
         for kind in self._backlog.movable_kinds():
             if self._permissions.allows(kind, theirs):
                 continue

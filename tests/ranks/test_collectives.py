@@ -11,7 +11,7 @@ from mapred.__main__ import main
 from mapred.comm import mpi
 
 ALL_TO_ALLS = "Ialltoall", "Ialltoallv"
-LOCAL = "Get_rank", "Get_size", "Improbe", "Isend", "Free"
+LOCAL = "Get_rank", "Get_size", "Iprobe", "Improbe", "Isend", "Issend", "Free"
 SELF_JOIN = """
     @mapper
     def keyed(n: int) -> tuple[int, int]:
