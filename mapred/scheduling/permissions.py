@@ -120,13 +120,13 @@ class Permissions:
 
     def allows_any_order(self, kind: WorkKind, seconds: float) -> bool:
         """Whether items may run out of their order. It is found out if that pays for so many seconds of work."""
-        if kind.is_checked and self.is_affordable(seconds):
+        if kind.needs_permission and self.is_affordable(seconds):
             self.examine(seconds)
         return self.allows(kind, self.mobilities)
 
     def allows(self, kind: WorkKind, theirs: Sequence[Mobility] | None) -> bool:
         """Whether this work may go to a rank whose functions have these mobilities."""
-        if not (kind.is_checked and kind.closures):
+        if not kind.needs_permission:
             return True
         if self.mobilities is None or theirs is None:
             return False

@@ -85,35 +85,46 @@ class Victim:
             self._grant(request, [], Load(), may_ask_again=False)
             return
         load = self._load_for(rank)
-        if not (load.seconds and self._permissions.is_affordable(load.seconds)):
+        if load.seconds and self._has_free_work():
+            self._give(request, load)
+        elif not (load.seconds and self._permissions.is_affordable(load.seconds)):
             self._permissions.forgo(0.0 if request.load.seconds else load.seconds)
             self._grant(request, [], load, may_ask_again=False)
-        elif request.verb == Verb.CONFIRM and not self._permissions.is_alike(request.digest):
-            self._grant(request, [], load, may_ask_again=True)
-            self._permissions.examine(load.seconds)  # The other rank does the same now.
+        elif request.verb == Verb.ASK:
+            self._examine(load)
+            self._give(request, load)
+        elif self._permissions.is_alike(request.digest):
+            self._examine(load)
+            self._give(request._replace(mobilities=self._permissions.mobilities), load)
         else:
-            if not self._permissions.is_cheap:
-                self._announced = {}  # New offers will spare the lifelines their own examination.
-                self.note_new_work(is_likely_surplus=True)
-            self._permissions.examine(load.seconds)
-            if request.verb == Verb.CONFIRM:
-                request = request._replace(mobilities=self._permissions.mobilities)
-            tasks = self._tasks_for(request)
-            left = self._load_for(rank) if tasks else load
-            self._grant(request, tasks, left, may_ask_again=bool(tasks or request.load.seconds))
+            self._grant(request, [], load, may_ask_again=True)
+            self._examine(load)  # The other rank does the same now.
+
+    def _has_free_work(self) -> bool:
+        """Whether some of the surplus may move whatever the functions are."""
+        return self._backlog.surplus(lambda kind: not kind.needs_permission) > 0
+
+    def _examine(self, load: Load) -> None:
+        if not self._permissions.is_cheap and self._permissions.digest:
+            self._announced = {}  # New offers will spare the lifelines their own examination.
+            self.note_new_work(is_likely_surplus=True)
+        self._permissions.examine(load.seconds)
+
+    def _give(self, request: Note, load: Load) -> None:
+        is_idle = not request.load.seconds
+        may_move = partial(self._permissions.allows, theirs=request.mobilities)
+        tasks = self._backlog.give(may_move, request.load.seconds, self._most_bytes)
+        if tasks:
+            load = self._load_for(request.sender)
+        elif is_idle and not self._has_free_work():
+            self._note_obstacles(request)
+        self._grant(request, tasks, load, may_ask_again=bool(tasks) or not is_idle)
 
     def _grant(self, request: Note, tasks: list[Task], left: Load, *, may_ask_again: bool) -> None:
         self._announced[request.sender] = time.monotonic() + left.seconds
         self._mailbox.grant(request, left if may_ask_again else Load(), tasks)
         if not left.seconds:
             self.note_new_work(is_likely_surplus=False)
-
-    def _tasks_for(self, request: Note) -> list[Task]:
-        may_move = partial(self._permissions.allows, theirs=request.mobilities)
-        tasks = self._backlog.give(may_move, request.load.seconds, self._most_bytes)
-        if not (tasks or request.load.seconds):
-            self._note_obstacles(request)
-        return tasks
 
     def _note_obstacles(self, request: Note) -> None:
         theirs = request.mobilities
@@ -132,6 +143,6 @@ class Victim:
     def _load(self, refused: frozenset[WorkKind]) -> Load:
         """This rank's work of any other kinds than these, or 0 if none of it is worth an offer."""
         surplus = self._backlog.surplus(lambda kind: kind not in refused)
-        if not (surplus and self._permissions.is_evident(self._backlog.spent())):
+        if not surplus or not (self._permissions.is_evident(self._backlog.spent()) or self._has_free_work()):
             return Load()
         return Load(surplus + self._backlog.rest_of_call(), self._backlog.is_known(), self._backlog.has_long_calls())

@@ -46,6 +46,10 @@ class WorkKind:
     number: int | None = None
     """What the ranks know it by, while its items may move."""
 
+    @property
+    def needs_permission(self) -> bool:
+        return self.is_checked and bool(self.closures)
+
 
 class Work(ABC):
     """Items of one kind, such as the splits of an input, the records of a chunk or the keys of a partition."""

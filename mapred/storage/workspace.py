@@ -3,6 +3,7 @@
 A column's size says little about it: as Python objects, a byte may stay a byte or become a set of 216.
 """
 
+import math
 import tracemalloc
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -16,6 +17,7 @@ WORST_EXPANSION = 256
 
 _WINDOWS = 32
 _LARGEST_SAMPLE = 1 << 18
+_STEPS = 16
 _ALLOCATOR_OVERHEAD = 1.15  # Blocks are rounded up to 16 bytes, and those reused from a free list are not traced.
 
 
@@ -39,7 +41,13 @@ def workspace(work: Callable[[Column], object], columns: Iterable[Column], nbyte
         start = stop
     if short:
         expansions += [_expansion(work, concat(short))] * len(short)
-    return int(_ALLOCATOR_OVERHEAD * nbytes * sum(expansions) / max(1, len(expansions)))
+    return int(_ALLOCATOR_OVERHEAD * nbytes * _rounded(sum(expansions) / max(1, len(expansions))))
+
+
+def _rounded(expansion: float) -> float:
+    """It is measured, and so varies a little with what the process did before. Cuts that follow from it should not."""
+    mantissa, exponent = math.frexp(expansion)
+    return math.ldexp(math.ceil(mantissa * _STEPS) / _STEPS, exponent)
 
 
 def _expansion(work: Callable[[Column], object], sample: Column) -> float:

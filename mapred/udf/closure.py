@@ -14,7 +14,7 @@ class Closure(NamedTuple):
     """Any callable. Side inputs are the keywords of a `partial`."""
     borrowed: Sequence[object] = ()
     """The values among its side inputs that were given with `borrow`."""
-    bindings: list[Binding] = []  # noqa: RUF012
+    bindings: Sequence[Binding] = ()
     """The values that some variables have while it runs, in place of their usual ones."""
 
 
@@ -26,4 +26,5 @@ def bind_alike(closures: Sequence[Closure]) -> None:
     usual = {variable.key: Binding(variable, variable.get()) for each in closures for variable, _ in each.bindings}
     for closure in closures if usual else ():
         own = {variable.key for variable, _ in closure.bindings}
+        assert isinstance(closure.bindings, list)
         closure.bindings.extend(binding for key, binding in usual.items() if key not in own)

@@ -53,9 +53,10 @@ def test_variables_stand_in_for_flags_and_the_stats_file_has_its_shape():
     assert 0 < step["start"] < step["end"] < stats.pop("seconds")
     assert [10**7 < peak < 10**9 for peak in stats.pop("peak_memory_bytes")] == [True] * 3
     assert [function["name"] for function in stats.pop("functions")] == ["words", "total"]
+    assert len(stats.pop("idle_seconds")) == 3 and [each["name"] for each in stats.pop("passes")] == ["write"]
     assert stats == {"format": 1, "ranks": 3}
     assert (step["name"], step["balancer"], step["plan_reused"], sum(step["pairs"])) == ("total", "fine", False, 3)
-    lists = [step[name] for name in ("pairs", "bytes_sent", "balance_bytes", "spilled_bytes")]
+    lists = [step[name] for name in ("pairs", "bytes_sent", "balance_bytes", "spilled_bytes", "moved_bytes")]
     lists += [step["seconds"][name] for name in ("map", "balance", "exchange", "group", "reduce")]
     assert set(map(len, lists)) == {3}
     table(*job, "--balancer", "hash", env=env)

@@ -194,42 +194,41 @@ def test_key_functions_and_the_calls_that_take_needs_move(monkeypatch, action):
     require_help_and_no_change(monkeypatch, job)
 
 
-CROWDED = borrow(set())
-"""The keys of one rank."""
+THIS_RANK = borrow({"is_slow": False})
 
 
-def is_costly(key):
-    return key in CROWDED
+def slow_here(count=1):
+    slow(count * THIS_RANK["is_slow"])
 
 
 @reducer
 def listed(key: int, values: list[float], *, calls: Counter) -> Iterator[float]:
-    slow(is_costly(key))
+    slow_here()
     calls.add()
     yield from values[: key % 3]
 
 
 @reducer
 def grouped(groups: Groups[int, float], *, calls: Counter) -> Batch[float]:
-    slow(sum(map(is_costly, groups.keys)))
+    slow_here(len(groups))
     calls.add()
     return groups.sum() / len(groups)
 
 
 @reducer(ordered=True)
 def streamed(key: int, values: Iterator[float], *, calls: Counter) -> float:
-    slow(is_costly(key))
+    slow_here()
     return math.fsum(values)
 
 
 @reducer(merge=lambda key, results: sum(results))
 def in_parts(key: int, values: Part[float], *, calls: Counter) -> float:
-    slow(is_costly(key))
+    slow_here()
     return float(values.mine.array.sum())
 
 
 def rounded(state: tuple[int, float]) -> float:
-    slow(is_costly(state[0]))
+    slow_here()
     return state[1]
 
 
@@ -244,11 +243,9 @@ def finished(key: int, values: list[float], *, calls: Counter) -> tuple[int, flo
 def test_keys_move(monkeypatch, name, memory):
     def job(ctx):
         data = ctx.range(2000).map(lambda i: (i * i % 211, uneven(i)), tuple[int, float])
-        result = data.reduce(globals()[name], calls=ctx.counter("calls"))
-        CROWDED.update(ctx.comm.bcast(result.keys().collect_local(), root=1))
-        return result.collect_local()
+        return data.reduce(globals()[name], calls=ctx.counter("calls")).collect_local()
 
-    CROWDED.clear()
+    monkeypatch.setitem(THIS_RANK._value, "is_slow", mpi.world().rank == 1)
     require_help_and_no_change(monkeypatch, job, 0.008, memory=memory)
 
 
