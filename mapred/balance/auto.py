@@ -24,7 +24,7 @@ def heavy_per_rank(ranks: int) -> int:
 
 def plan(census: Census, ranks: int) -> Plan:
     comm, work, hashed = census.comm, census.work, hash_plan(ranks)
-    if ranks == 1 or not (work.formula or work.splittable or _worth_planning(census, hashed)):
+    if ranks == 1 or not _worth_planning(census, hashed):
         return hashed
     if not (total := _least_total(census, ranks)):
         return hashed
@@ -51,8 +51,13 @@ def plan(census: Census, ranks: int) -> Plan:
 
 def _worth_planning(census: Census, hashed: Plan) -> bool:
     """With a cost of 1 a pair, a histogram shows what hashing would give. Combining leaves no skew to speak of."""
-    if census.work.combined:
+    work = census.work
+    if work.formula:
+        return True
+    if work.combined:
         return False
+    if work.splittable:
+        return True
     return imbalance(census.comm.allreduce(local_tuples(census, hashed.starts)).sum(axis=1)) > _GOOD_ENOUGH
 
 

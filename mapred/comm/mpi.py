@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     Comm: TypeAlias = MPI.Intracomm
     Request: TypeAlias = MPI.Request
 
-_SPIN_SECONDS = 0.002
+_SPIN_SECONDS = 0.004
+_LONGEST_SLEEP_SECONDS = 0.001
 MESSAGE_BYTES = 1 << 28
 """The most to move in one call, well under the 2 GiB that Open MPI takes."""
 
@@ -70,15 +71,16 @@ def abort(status: int) -> NoReturn:
 def wait(ready: Callable[[], object], idle: Callable[[], None] | None = None) -> None:
     """Poll until `ready()`, leaving the core to ranks that have work, which MPI's own waiting does not.
 
-    With `idle` the wait may be long, so after a moment it sleeps. Without, the other side is known to be there.
+    With `idle` the wait may be long, so after a moment it sleeps, and calls that. Without, the other side is known to
+    be there.
     """
     start = time.monotonic()
     while not ready():
-        if idle is None or (waited := time.monotonic() - start) < _SPIN_SECONDS:
+        waited = time.monotonic() - start
+        if idle is None or waited < _SPIN_SECONDS:
             os.sched_yield()
         else:
-            time.sleep(min(waited / 20, 0.001))
-        if idle:
+            time.sleep(min(waited / 20, _LONGEST_SLEEP_SECONDS))
             idle()
 
 

@@ -1,21 +1,12 @@
 """Whether a user's function may run on another rank, and give there what it would have given here."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from mapred.inspection.effects.calls import Effects
 from mapred.inspection.readings import Budget, Readings, TooSlow
 from mapred.inspection.values.shared_generators import is_seeded
+from mapred.scheduling.permissions import Mobility
 from mapred.udf.closure import Closure
-
-
-class Mobility(NamedTuple):
-    """What decides whether one function's work may move."""
-
-    obstacle: str
-    """Why it must stay, in words that follow the function's name. It is empty if there is no such reason."""
-    fingerprints: dict[str, str]
-    """The digests of what it reads, by what a message calls each. Work moves only between ranks where all are equal."""
 
 
 def examine(closures: Sequence[Closure], seconds: float) -> list[Mobility] | None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -14,6 +14,7 @@ State: TypeAlias = Literal["busy", "idle", "helping"]
 SLOTS = 240
 """A timeline has so many slots of equal length, however long the job is."""
 _FIRST_SLOT_SECONDS = 0.001
+_MOST_SPANS = 1024
 
 
 @dataclass
@@ -42,8 +43,12 @@ class Timeline:
         self._since = 0.0
         self.seconds: dict[State, float] = {"busy": 0.0, "idle": 0.0, "helping": 0.0}
         """Up to the last change of state."""
+        self._outer: list[State] = []
+        """The states to go back to."""
+        self._spans: dict[State, list[float]] = {"idle": [], "helping": []}
+        """The starts and the ends, in turn, of the spans that have yet to go into the slots."""
         self._slot_seconds = _FIRST_SLOT_SECONDS
-        self._slots: dict[State, list[float]] = {state: [0.0] * 2 * SLOTS for state in ("idle", "helping")}
+        self._slots = np.zeros((len(self._spans), 2 * SLOTS))
         self.effort = Effort()
         """That of the innermost block of `measuring`."""
 
@@ -57,14 +62,17 @@ class Timeline:
             return self.seconds["busy"]
         return time.perf_counter() - self._start - self._since + self.seconds["busy"]
 
-    @contextmanager
-    def state(self, state: State) -> Iterator[None]:
-        outer = self._state
+    def state(self, state: State) -> AbstractContextManager[None]:
+        """A block in this state. There is one around each wait, so it must take next to no time."""
+        self._outer.append(self._state)
         self._change_to(state)
-        try:
-            yield
-        finally:
-            self._change_to(outer)
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._change_to(self._outer.pop())
 
     @contextmanager
     def measuring(self) -> Iterator[Effort]:
@@ -78,9 +86,10 @@ class Timeline:
 
     def shares(self, seconds: float) -> NDArray[np.uint8]:
         """For each slot of a job so long, how many 255ths of it were idle (first row) and spent helping (second)."""
+        self._fill_slots()
         edges = np.linspace(0, seconds, SLOTS + 1)
         own_edges = np.arange(2 * SLOTS + 1) * self._slot_seconds
-        rows = [np.diff(np.interp(edges, own_edges, np.cumsum([0.0, *slots]))) for slots in self._slots.values()]
+        rows = [np.diff(np.interp(edges, own_edges, np.append(0, slots.cumsum()))) for slots in self._slots]
         fractions = np.clip(np.array(rows) * SLOTS / seconds, 0, 1)
         return np.asarray(np.rint(fractions * 255), np.uint8)
 
@@ -88,17 +97,24 @@ class Timeline:
         now = self.now()
         self.seconds[self._state] += now - self._since
         if self._state != "busy":
-            self._fill(self._since, now)
+            spans = self._spans[self._state]
+            spans += self._since, now
+            if len(spans) > 2 * _MOST_SPANS:
+                self._fill_slots()
         self._state = state
         self._since = now
 
-    def _fill(self, start: float, stop: float) -> None:
-        """Add a span of the present state to its slots, which are joined in pairs once they do not reach so far."""
-        while stop >= 2 * SLOTS * self._slot_seconds:
+    def _fill_slots(self) -> None:
+        """Move the spans into the slots, which are joined in pairs once they do not reach so far."""
+        last = max((spans[-1] for spans in self._spans.values() if spans), default=0.0)
+        while last > 2 * SLOTS * self._slot_seconds:
             self._slot_seconds *= 2
-            for slots in self._slots.values():
-                slots[:] = [a + b for a, b in zip(slots[::2], slots[1::2], strict=True)] + [0.0] * SLOTS
-        width = self._slot_seconds
-        slots = self._slots[self._state]
-        for slot in range(int(start / width), min(int(stop / width) + 1, len(slots))):
-            slots[slot] += min(stop, (slot + 1) * width) - max(start, slot * width)
+            joined = self._slots[:, 0::2] + self._slots[:, 1::2]
+            self._slots = np.pad(joined, ((0, 0), (0, SLOTS)))
+        edges = np.arange(2 * SLOTS + 1) * self._slot_seconds
+        for slots, spans in zip(self._slots, self._spans.values(), strict=True):
+            if spans:
+                lengths = np.diff(spans, prepend=0.0)
+                lengths[0::2] = 0  # These lie between the spans.
+                slots += np.diff(np.interp(edges, spans, lengths.cumsum()))
+                spans.clear()

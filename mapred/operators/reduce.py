@@ -135,7 +135,7 @@ class _ReduceSide:
         self._job.progress.begin(f"{self._step.name}: reduce", self._reader.pairs, "keys")
         for grouped in self._whole_keys():
             self._keep(grouped.keys, runner.of_grouped(grouped))
-        if runner.options.merge:
+        if runner.options.merge and self._job.comm.any(len(self._partial) > 0):
             self._merge()
         return self._finished
 

@@ -28,6 +28,14 @@ class _Estimate(NamedTuple):
         return self.each * len(self.task.unstarted)
 
 
+class Surplus(NamedTuple):
+    """The unstarted work that would take less time to move than to do."""
+
+    seconds: float
+    last_item: float
+    """The seconds of the item that is likely to start last."""
+
+
 class Backlog:
     """Whoever calls this holds the scheduler's lock. Only the items of a running task are claimed without it."""
 
@@ -94,9 +102,10 @@ class Backlog:
             for stopwatch, clock in clocks.items():
                 stopwatch.start(clock)
 
-    def surplus(self, may_move: Callable[[WorkKind], bool]) -> float:
-        """The seconds of unstarted work that would take less time to move than to do."""
-        return sum(each.seconds for group in self._groups(may_move, 1) for each in group)
+    def surplus(self, may_move: Callable[[WorkKind], bool]) -> Surplus:
+        estimates = [estimate for group in self._groups(may_move, 1) for estimate in group]
+        shortest = min((estimate.each for estimate in estimates), default=0.0)
+        return Surplus(sum(estimate.seconds for estimate in estimates), shortest)
 
     def spent(self) -> float:
         """The longest that any of the running tasks has run."""
@@ -146,6 +155,7 @@ class Backlog:
             wanted = min(count, int((count + (mine - theirs) / each + 1) / 2))
             part = self._cut(task, wanted, most_bytes)
             if part:
+                part.assumed = each
                 given.append(part)
                 most_bytes -= part.work.nbytes(part.items)
                 theirs += each * len(part.unstarted)

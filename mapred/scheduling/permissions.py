@@ -1,13 +1,24 @@
 """Whether the functions of some work may run on another rank. It is found out only once a move would repay that."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+from xxhash import xxh3_128_hexdigest
 
 from mapred.scheduling.work import WorkKind
 
-Mobility: TypeAlias = tuple[str, dict[str, str]]
-"""What keeps a function on its rank, if anything, and a digest of each value that it reads."""
+
+class Mobility(NamedTuple):
+    """What decides whether one function's work may move."""
+
+    obstacle: str
+    """Why it must stay, in words that follow the function's name. It is empty if there is no such reason."""
+    fingerprints: dict[str, str]
+    """The digests of what it reads, by what a message calls each. Work moves only between ranks where all are equal."""
+
+
 Examine: TypeAlias = Callable[[Sequence[Any], float], Sequence[Mobility] | None]
 """Gives the mobility of each of a step's functions, or None if that would take longer than so many seconds."""
 
@@ -18,37 +29,34 @@ _GAIN = 4  # The work that waits, with all that has waited in vain, must be so m
 
 
 class Permissions:
-    def __init__(self, examine: Examine, digest: Callable[[Sequence[Any]], str | None], ranks_per_core: float) -> None:
+    def __init__(self, examine: Examine, digest_of: Callable[[Any], str | None], ranks_per_core: float) -> None:
+        """Functions with the same `digest_of` have the same mobility. It takes far less time than `examine`."""
         self._examine = examine
-        self._digest = digest
+        self._digest_of = digest_of
         self._ranks_per_core = ranks_per_core
         self._forgone = 0.0
         self._forgone_until = 0.0
         self._seconds = _FIRST_SECONDS
         """What examining is expected to take."""
         self._is_warm = False
-        self._digests: list[str | None] = []
-        self._kept: dict[str | None, Sequence[Mobility]] = {}
-        """By their digest, the mobilities of earlier steps, which later rounds may have again."""
+        self._kept: deque[dict[str | None, Mobility]] = deque(maxlen=_MOST_KEPT)
+        """For earlier steps, the functions that had no obstacle, by their digests. Nor have some of them alone."""
+        self.clear()
+
+    def clear(self) -> None:
         self._closures: dict[int, Any] = {}
-        self._positions: dict[int, int] = {}
-        """Both go by a closure's id, and have the same order on all ranks."""
+        """They go by their ids, and have the same order on all ranks."""
+        self._digests: list[str | None] = []
+        """That of each closure, once they have been needed."""
         self.mobilities: Sequence[Mobility] | None = []
         """That of each closure, once they have been examined."""
 
     def add(self, kind: WorkKind) -> None:
         for closure in kind.closures:
             if id(closure) not in self._closures:
-                self._positions[id(closure)] = len(self._closures)
                 self._closures[id(closure)] = closure
                 self.mobilities = None  # It may change what the others read.
                 self._digests = []
-
-    def clear(self) -> None:
-        self._closures = {}
-        self._positions = {}
-        self._digests = []
-        self.mobilities = []
 
     @property
     def is_cheap(self) -> bool:
@@ -61,6 +69,7 @@ class Permissions:
 
     def is_affordable(self, seconds: float) -> bool:
         """Whether it pays to examine the functions, for the sake of so many seconds of work."""
+        self._recall()
         if self.mobilities is not None:
             return True
         gain = (seconds + self._forgone) / self._seconds
@@ -77,8 +86,7 @@ class Permissions:
 
     def examine(self, seconds: float) -> None:
         """Find the `mobilities`, unless that would take too long for the sake of so many seconds of work."""
-        if self.mobilities is None and self._kept:
-            self.mobilities = self._kept.get(self.digest)
+        self._recall()
         if self.mobilities is not None:
             return
         started = time.thread_time()
@@ -95,18 +103,23 @@ class Permissions:
         self._keep()
 
     def _keep(self) -> None:
-        if self.mobilities is None or self.digest is None:
-            return
-        self._kept[self.digest] = self.mobilities
-        if len(self._kept) > _MOST_KEPT:
-            del self._kept[next(iter(self._kept))]
+        if self.mobilities and self.digest:
+            found = zip(self._digests, self.mobilities, strict=True)
+            self._kept.append({digest: mobility for digest, mobility in found if not mobility.obstacle})
+
+    def _recall(self) -> None:
+        """Take the mobilities from an earlier step that had all of these functions."""
+        if self.mobilities is None and self._kept and self.digest:
+            for kept in self._kept:
+                if all(digest in kept for digest in self._digests):
+                    self.mobilities = [kept[digest] for digest in self._digests]
 
     @property
     def digest(self) -> str | None:
-        """If it is equal on two ranks, then so are their `mobilities`. It takes little time, even at first."""
+        """If it is equal on two ranks, then so are their `mobilities`."""
         if not self._digests:
-            self._digests = [self._digest(list(self._closures.values()))]
-        return self._digests[0]
+            self._digests = list(map(self._digest_of, self._closures.values()))
+        return xxh3_128_hexdigest(ascii(self._digests).encode()) if all(self._digests) else None
 
     def is_alike(self, digest: str | None) -> bool:
         """Whether a rank with this digest has the very same functions and values."""
@@ -130,25 +143,22 @@ class Permissions:
             return True
         if self.mobilities is None or theirs is None:
             return False
-        are_examined = all(self._positions[id(each)] < len(theirs) for each in kind.closures)
-        return are_examined and not self.obstacle(kind, theirs)
+        examined = list(self._closures)[: len(theirs)]
+        return all(id(closure) in examined for closure in kind.closures) and not self.obstacle(kind, theirs)
 
     def obstacle(self, kind: WorkKind, theirs: Sequence[Mobility]) -> str:
         """What keeps this work from a rank whose functions have these mobilities, in the words of the summary."""
-        for closure in kind.closures if kind.is_checked and self.mobilities else ():
-            assert self.mobilities
-            position = self._positions[id(closure)]
-            if position < len(theirs) and (found := _difference(self.mobilities[position], theirs[position])):
-                return f"{closure.name} {found}"
+        differences = dict(zip(self._closures, map(_difference, self.mobilities or (), theirs), strict=False))
+        for closure in kind.closures:
+            if differences.get(id(closure)):
+                return f"{closure.name} {differences[id(closure)]}"
         return ""
 
 
 def _difference(mine: Mobility, theirs: Mobility) -> str:
-    my_obstacle, my_digests = mine
-    their_obstacle, their_digests = theirs
-    if my_obstacle or their_obstacle:
-        return my_obstacle or their_obstacle
-    for name in {**my_digests, **their_digests}:
-        if my_digests.get(name) != their_digests.get(name):
+    if mine.obstacle or theirs.obstacle:
+        return mine.obstacle or theirs.obstacle
+    for name in mine.fingerprints | theirs.fingerprints:
+        if mine.fingerprints.get(name) != theirs.fingerprints.get(name):
             return f"depends on {name}, which differs between ranks; borrow() it if any rank's will do"
     return ""

@@ -1,8 +1,9 @@
 """The messages of work stealing.
 
-A rank with a surplus offers it to its lifelines, which are O(log P) other ranks. A rank that runs short asks one that
-has made an offer, and is granted some tasks or none. So a step without a surplus sends nothing, and no rank is a queue
-for all. No work is left when the ranks agree, so a message counts only in its epoch, which ends at the next agreement.
+A rank with a surplus offers it to its lifelines, which are O(log P) other ranks, and corrects the offer when that is
+far off. A rank that runs short asks one that has made an offer, and is granted some tasks or none. So a step without a
+surplus sends nothing, and no rank is a queue for all. No work is left when the ranks agree, so a message counts only in
+its epoch, which ends at the next agreement.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,6 +44,8 @@ class Load(NamedTuple):
     is_known: bool = False
     """Whether that is from an earlier round, and not an estimate."""
     has_long_calls: bool = False
+    lasts: float = 0.0
+    """For how many seconds some of it is likely to be unstarted. An offer counts for so long."""
 
 
 class Note(NamedTuple):
@@ -94,6 +97,7 @@ class Mailbox:
         while found := self._comm.messages.try_receive(Tag.STEALING):
             (verb, epoch, kinds, load, digest, mobilities, tasks), columns = from_message(found.data)
             if epoch >= self.epoch:
+                mobilities = mobilities and list(map(Mobility._make, mobilities))
                 yield Note(found.sender, verb, epoch, kinds, Load(*load), digest, mobilities, tasks, columns)
 
     def offer(self, ranks: Sequence[int], load: Load) -> None:
@@ -134,6 +138,7 @@ class Mailbox:
             task.is_movable = True
             task.is_borrowed = True
             task.is_long = granted.is_long
+            task.assumed = granted.expected
             if granted.expected and not granted.known:
                 costs.observe(granted.expected * len(work), len(work), work.mean_size(task.items))
             yield task

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable
 
 from mapred.comm import mpi
@@ -20,6 +19,9 @@ class Responder:
         self._respond = respond
         self._is_wanted = False
         self._thread: threading.Thread | None = None
+        self._pause = RESPONSE_SECONDS
+        self._pausing = threading.Lock()
+        """The thread waits for it, so releasing it ends a pause. An Event would take several times as long."""
         self.error: BaseException | None = None
         """What ended the thread, for the main one to raise."""
 
@@ -33,6 +35,13 @@ class Responder:
                 self._thread = threading.Thread(target=self._run, name="mapred responder", daemon=True)
                 self._thread.start()
 
+    def hurry(self) -> None:
+        """Have it respond from now on, and cut short any pause that is longer than usual."""
+        self.start()
+        with self._lock:
+            if self._pause > RESPONSE_SECONDS and self._pausing.locked():
+                self._pausing.release()
+
     def stop(self) -> None:
         """Once this returns, it responds no more. The thread ends a little later."""
         with self._lock:
@@ -41,13 +50,12 @@ class Responder:
 
     def _run(self) -> None:
         rested = 0.0
-        pause = RESPONSE_SECONDS
         while True:
-            time.sleep(pause)
+            self._pausing.acquire(timeout=self._pause)
             with self._lock:
-                rested = 0.0 if self._is_wanted else rested + pause
+                rested = 0.0 if self._is_wanted else rested + self._pause
                 try:
-                    pause = self._respond() if self._is_wanted else RESPONSE_SECONDS
+                    self._pause = self._respond() if self._is_wanted else RESPONSE_SECONDS
                 except BaseException as error:
                     self.error = error
                 if self.error or rested > _LINGERING_SECONDS:

@@ -147,7 +147,10 @@ class Scheduler:
             task = self._backlog.next_task(results.home)
         if task is None:
             self._wait_for(results)
-        elif task.is_borrowed or task.at_home.start != results.position:
+        elif task.is_borrowed:
+            self._responder.hurry()
+            self._executor.run_and_send(task)
+        elif task.at_home.start != results.position:
             self._executor.run_and_send(task)
         else:
             yield from self._executor.run(task)
@@ -190,7 +193,7 @@ class Scheduler:
                 task = self._backlog.next_task(None)
             if task is None:
                 return
-            self._responder.start()
+            self._responder.hurry()
             self._executor.run_and_send(task)
 
     def _look_for_work(self) -> None:

@@ -57,7 +57,7 @@ class Stealing:
                 continue
             self._thief.take(note)
             if note.tasks:
-                self.victim.note_new_work(is_likely_surplus=True)
+                self.victim.note_borrowed_work()
 
     def _serve(self) -> None:
         self.victim.answer()

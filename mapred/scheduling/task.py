@@ -31,6 +31,8 @@ class Task:
         self.offset = offset
         self.costs = costs
         self.known = known
+        self.assumed = 0.0
+        """What the rank that gave it away took each item to cost. That counts until it has timed one itself."""
         self.first = items.start
         self.unstarted = WorkRange(items.start, items.stop)
         self.is_movable = False
@@ -85,8 +87,8 @@ class Task:
 
     def expected_seconds(self) -> float:
         """How long one of its items is likely to take."""
-        if self.known:
-            return self.known
+        if self.known or self.assumed:
+            return self.known or self.assumed
         if not self._size:
             self._size = self.work.mean_size(slice(self.first, max(self.unstarted.stop, self.first + 1)))
         return self.costs.seconds(self._size)
@@ -116,6 +118,7 @@ class Task:
             return
         seconds = self.current_seconds
         self.costs.observe(seconds, count, self.work.mean_size(slice(self._unobserved, ended)))
+        self.assumed = 0.0
         self.longest = max(self.longest, seconds / count)
         if seconds >= COSTLY_SECONDS * count or self.known:
             for item in range(self._unobserved, ended):

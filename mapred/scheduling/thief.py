@@ -11,12 +11,15 @@ from mapred.scheduling.protocol import Load, Mailbox, Note, Verb
 _PATIENCE_SECONDS = 0.02  # An idle rank waits so long for an answer before it asks another rank too.
 _LATER_SECONDS = 0.03  # A busy rank asks only one that ends at least so much later.
 _SOON_SECONDS = 0.05
+_DRIFT = 0.1  # An estimate may be off by this share of its age.
 _MOST_REFUSALS = 2  # After so many, the offers are taken to be out of date, and it asks no more until it is idle.
 
 
 class _Offer(NamedTuple):
+    came: float
     ends: float
     """When its rank is likely to end, if it gets no help."""
+    runs_out: float
     is_known: bool
     is_confirmed: bool
     """Whether it came as an answer. Others may be old, and far off."""
@@ -58,9 +61,13 @@ class Thief:
             self._backlog.pending += self._mailbox.tasks_of(note)
         if note.epoch == self._mailbox.epoch:
             self._permissions.adopt(note.digest, note.mobilities)
+        self._offers.pop(note.sender, None)
         if note.load.seconds:
+            now = time.monotonic()
             self._offers[note.sender] = _Offer(
-                ends=time.monotonic() + note.load.seconds,
+                came=now,
+                ends=now + note.load.seconds,
+                runs_out=now + note.load.lasts,
                 is_known=note.load.is_known,
                 is_confirmed=is_grant,
                 is_for_busy_ranks=note.load.has_long_calls and not is_refusal,
@@ -110,7 +117,7 @@ class Thief:
         """Those that can be taken up now. A rank that takes longer than it has announced makes a new offer."""
         epoch = self._mailbox.epoch
         self._offers = {
-            rank: offer for rank, offer in self._offers.items() if offer.epoch >= epoch and offer.ends > now
+            rank: offer for rank, offer in self._offers.items() if offer.epoch >= epoch and offer.runs_out > now
         }
         return {
             rank: offer
@@ -121,5 +128,5 @@ class Thief:
 
 def _is_much_later(offer: _Offer, mine: Load, now: float) -> bool:
     """Whether an offer's rank ends so much later than this one that estimates are unlikely to be the reason."""
-    doubt = 0.0 if offer.is_known and mine.is_known else mine.seconds
+    doubt = 0.0 if offer.is_known and mine.is_known else mine.seconds + _DRIFT * (now - offer.came)
     return offer.is_for_busy_ranks and offer.ends - now > mine.seconds + doubt + _LATER_SECONDS

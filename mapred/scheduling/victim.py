@@ -13,6 +13,7 @@ from mapred.scheduling.work import WorkKind
 _SURVEY_SECONDS = 0.01  # at least, between two estimates of the surplus
 _SURVEYS = 8  # There are so many in the time that the surplus lasts, unless new work comes.
 _LONGEST_QUIET_SECONDS = 0.08
+_SLACK_SECONDS = 0.03  # An offer that runs out so much too late is not worth correcting.
 _TOO_LARGE = "reads values that are too large to compare between ranks; borrow() them"
 
 
@@ -38,7 +39,7 @@ class Victim:
         self.quiet_seconds = 0.0
         """The time between surveys, which grows while they find no surplus."""
         self._announced: dict[int, float] = {}
-        """When each lifeline expects this rank to end."""
+        """When the last offer that each lifeline has had runs out."""
         self._refused: dict[int, frozenset[WorkKind]] = {}
         """For some ranks, the kinds of work that may not go there."""
 
@@ -52,13 +53,17 @@ class Victim:
         else:
             self._next_survey = min(self._next_survey, time.monotonic() + max(_SURVEY_SECONDS, self.quiet_seconds))
 
+    def note_borrowed_work(self) -> None:
+        self.quiet_seconds = 0.0
+        self.note_new_work(is_likely_surplus=True)
+
     def note_long_call(self) -> None:
         """Note that work which seemed cheap may no longer be."""
         if self.quiet_seconds:
             self.note_new_work(is_likely_surplus=True)
 
     def survey(self) -> None:
-        """Make an offer to each lifeline that expects less than half of what this rank has left."""
+        """Make a new offer to each lifeline whose last one is off by more than a factor of two."""
         now = time.monotonic()
         loads = {refused: self._load(refused) for refused in {frozenset(), *self._refused.values()}}
         most = max(loads.values()).seconds
@@ -66,10 +71,11 @@ class Victim:
         self.quiet_seconds = 0.0 if most else min(_SURVEY_SECONDS + 2 * self.quiet_seconds, _LONGEST_QUIET_SECONDS)
         self._next_survey = now + max(_SURVEY_SECONDS, most / _SURVEYS, self.quiet_seconds)
         offers: defaultdict[Load, list[int]] = defaultdict(list)
-        for rank in self._lifelines if most else ():
+        for rank in self._lifelines if most else list(self._announced):
             load = loads[self._refused.get(rank, frozenset())]
-            if load.seconds > 2 * max(0.0, self._announced.get(rank, 0.0) - now):
-                self._announced[rank] = now + load.seconds
+            expected = max(0.0, self._announced.get(rank, 0.0) - now)
+            if load.lasts > 2 * expected or expected > 2 * load.lasts + _SLACK_SECONDS:
+                self._announced[rank] = now + load.lasts
                 offers[load].append(rank)
         for load, ranks in offers.items():
             self._mailbox.offer(ranks, load)
@@ -102,7 +108,7 @@ class Victim:
 
     def _has_free_work(self) -> bool:
         """Whether some of the surplus may move whatever the functions are."""
-        return self._backlog.surplus(lambda kind: not kind.needs_permission) > 0
+        return self._backlog.surplus(lambda kind: not kind.needs_permission).seconds > 0
 
     def _examine(self, load: Load) -> None:
         if not self._permissions.is_cheap and self._permissions.digest:
@@ -121,10 +127,10 @@ class Victim:
         self._grant(request, tasks, load, may_ask_again=bool(tasks) or not is_idle)
 
     def _grant(self, request: Note, tasks: list[Task], left: Load, *, may_ask_again: bool) -> None:
-        self._announced[request.sender] = time.monotonic() + left.seconds
+        self._announced[request.sender] = time.monotonic() + left.lasts
         self._mailbox.grant(request, left if may_ask_again else Load(), tasks)
-        if not left.seconds:
-            self.note_new_work(is_likely_surplus=False)
+        if tasks or not left.seconds:
+            self.note_new_work(is_likely_surplus=bool(tasks))
 
     def _note_obstacles(self, request: Note) -> None:
         theirs = request.mobilities
@@ -143,6 +149,8 @@ class Victim:
     def _load(self, refused: frozenset[WorkKind]) -> Load:
         """This rank's work of any other kinds than these, or 0 if none of it is worth an offer."""
         surplus = self._backlog.surplus(lambda kind: kind not in refused)
-        if not surplus or not (self._permissions.is_evident(self._backlog.spent()) or self._has_free_work()):
+        if not surplus.seconds or not (self._permissions.is_evident(self._backlog.spent()) or self._has_free_work()):
             return Load()
-        return Load(surplus + self._backlog.rest_of_call(), self._backlog.is_known(), self._backlog.has_long_calls())
+        seconds = surplus.seconds + self._backlog.rest_of_call()
+        lasts = max(seconds - surplus.last_item, seconds / 2)  # The call at hand may run for longer than expected.
+        return Load(seconds, self._backlog.is_known(), self._backlog.has_long_calls(), lasts)

@@ -6,7 +6,7 @@ digest means anything.
 
 import marshal
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -30,13 +30,12 @@ class _NotPlain(Exception):
     """A value may differ between ranks in a way that a digest would miss, or is large."""
 
 
-def plain_digest(closures: Sequence[Closure]) -> str | None:
-    """None unless the functions read only small tables of numbers and text, libraries, and other such functions."""
+def plain_digest(closure: Closure) -> str | None:
+    """A function has none unless it reads only small tables of numbers and text, libraries, and such functions."""
     state = xxh3_128(os.fsencode(os.getcwd()))
     try:
-        for closure in closures:
-            for part in _parts(closure):
-                state.update(marshal.dumps(part, 2))  # Later versions depend on which objects are shared.
+        for part in _parts(closure):
+            state.update(marshal.dumps(part, 2))  # Later versions depend on which objects are shared.
     except (_NotPlain, RuntimeError):  # A function that is running may change the size of a dict.
         return None
     return state.hexdigest()

@@ -3,7 +3,6 @@
 import os
 import site
 import sys
-import sysconfig
 from functools import cache
 
 from mapred.udf.signatures import Signature
@@ -14,7 +13,9 @@ PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 @cache
 def installed_folders() -> tuple[str, ...]:
     """Where Python, its installed packages and mapred lie. Each ends in a separator."""
-    folders = [*map(sysconfig.get_path, ("stdlib", "platstdlib")), *site.getsitepackages(), site.getusersitepackages()]
+    stdlib = os.path.dirname(os.__file__)  # sysconfig would take milliseconds to load its tables.
+    platform_stdlib = os.path.join(sys.exec_prefix, sys.platlibdir, os.path.basename(stdlib))
+    folders = [stdlib, platform_stdlib, *site.getsitepackages(), site.getusersitepackages()]
     return tuple(os.path.join(folder, "") for folder in (*folders, PACKAGE))
 
 

@@ -27,8 +27,6 @@ RANKS = [1, 3, 3, 5]
 BUDGETS = [None, "1M"]
 SIZES = [0, 1, 7, 60, 60, 400, 400, 1500]
 MOST_ROWS = 5000
-SEEDS_THAT_MOVE = 11, 17, 21
-"""In about half of all seeds with several ranks, delays make work move. In these they are sure to."""
 BULK = Kind(str, lambda chance: "x" * chance.randrange(8000))
 BULKY_ROWS = 700
 """So many values that hold BULK are a few times the small budget, which makes steps spill."""
@@ -398,4 +396,12 @@ def run_with_and_without_delays(monkeypatch, seed):
 )
 def test_a_random_pipeline_agrees_with_python(seed):
     on_ranks(RANKS[seed % len(RANKS)])(run_with_and_without_delays.__wrapped__)(monkeypatch=None, seed=seed)
-    assert seed not in SEEDS_THAT_MOVE or Path("helped").exists()
+
+
+def test_the_delays_make_work_move():
+    """They do in about half of all pipelines on several ranks, but none is sure to."""
+    for seed in range(1, QUICK_SEEDS, 2):
+        test_a_random_pipeline_agrees_with_python(seed)
+        if Path("helped").exists():
+            return
+    pytest.fail("no rank has helped another")

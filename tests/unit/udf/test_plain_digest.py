@@ -25,7 +25,7 @@ def digests(*changes):
     for change in changes:
         exec("TABLE = [1, 2]; OTHER = np.arange(3); SHIFT = 0; scaled.__defaults__ = (2,)", scope)
         exec(change, scope)
-        found.append(plain_digest([Closure("f", partial(scope["f"], shift=scope["SHIFT"]))]))
+        found.append(plain_digest(Closure("f", partial(scope["f"], shift=scope["SHIFT"]))))
     return found
 
 
