@@ -27,12 +27,12 @@ from mapred.execution import stages
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.inspection.described import Described
-from mapred.io.output import write as output
 from mapred.io.targets import Mode, Target
 from mapred.operators import actions
 from mapred.operators.distinct import distinct
 from mapred.operators.rebalance import rebalance
 from mapred.operators.reduce import PLACED, reduce
+from mapred.operators.write import write
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 from mapred.types.records import pair_of
@@ -287,19 +287,8 @@ class Dataset(Described, Generic[T]):
         self._write(Target(require_path("write", path), require_names("partition_by", partition_by), mode))
 
     def _write(self, target: Target) -> None:
-        job, pipeline = self._job, self._pipeline
-        with self._deriving("write", {}), pipeline.recorded(job, "write"):
-            job.comm.agree(repr(target))
-            if job.settings.dry_run:
-                actions.count(job, pipeline)
-                return
-            if target.mode == "append":
-                target = replace(target, append_id=job.name_append())
-            job.comm.broadcast(lambda: _check_target(job, target))
-            added = output.write(job.comm, job.memory, pipeline.datatype, pipeline.columns(job, "write"), target)
-            if target.path is not None:
-                job.own_files.written.add(os.path.realpath(target.path))
-                job.checkpointer.note_output(target.path, added=added if target.keeps_parts else None)
+        with self._deriving("write", {}), self._pipeline.recorded(self._job, "write"):
+            write(self._job, self._pipeline, target)
 
     def count(self) -> int:
         with self._action("count"):
@@ -424,9 +413,3 @@ class Side(Protocol[K_co, W_co]):
 
 def _labelled(side_inputs: Mapping[str, object]) -> dict[str, object]:
     return {f"the side input {name}": side_inputs[name] for name in sorted(side_inputs)}
-
-
-def _check_target(job: Job, target: Target) -> None:
-    output.check_target(target)
-    if target.path is not None:
-        job.own_files.require_unread(target.path)

@@ -26,7 +26,7 @@ class Stage(NamedTuple):
     results: Callable[[Chunk, Sharing], Iterator[Chunk]]
     """Turns a chunk that has rows into any number of such chunks."""
     kind: WorkKind | None = None
-    """That of its calls, if it has a function of the user's."""
+    """The kind of its calls, if it has a function of the user's."""
     is_local: bool = False
     """Whether it is the engine's, and keeps something on this rank. Only such stages may follow it."""
     is_eager: bool = False
@@ -81,7 +81,7 @@ class Chain:
 
     @property
     def first_kind(self) -> tuple[WorkKind, Mapping] | None:
-        """That of the chunks before its first stage."""
+        """The kind and the mapping of the chunks before its first stage."""
         return self._later.get(len(self._stages))
 
     def results(self, chunks: Iterator[Chunk], sharing: Sharing) -> Iterator[Column]:

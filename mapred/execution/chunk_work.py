@@ -1,5 +1,6 @@
 """Chunks and input splits on their way through a pipeline's stages, as work that the scheduler can divide."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class Mapping(NamedTuple):
     """Gives the results of the stages that are yet to come."""
 
 
-class Splits(Work):
+class InputSplits(Work):
     """An item is a split of a source."""
 
     def __init__(
@@ -36,12 +37,11 @@ class Splits(Work):
         self.kind = kind
         self._splits = splits
         self._sharing = sharing
-        self._sizes = _at_least_mean([size for _, size in splits])
 
     @staticmethod
-    def unpacked(mapping: Mapping, source: Source, kind: WorkKind, packed: Packed) -> "Splits":
+    def unpacked(mapping: Mapping, source: Source, kind: WorkKind, packed: Packed) -> "InputSplits":
         splits, sharing = packed.label
-        return Splits(mapping, source, kind, splits, Sharing(*sharing))
+        return InputSplits(mapping, source, kind, splits, Sharing(*sharing))
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -52,8 +52,8 @@ class Splits(Work):
     def nbytes(self, items: slice) -> int:
         return 0
 
-    def sizes(self) -> Ints:
-        return self._sizes
+    def _find_sizes(self) -> Ints:
+        return _at_least_mean([size for _, size in self._splits])
 
     def run(self, unstarted: WorkRange) -> Iterator[Output]:
         for item in claimed(unstarted, self._mapping.task.poll):
@@ -72,14 +72,36 @@ def read_split(task: TaskContext, source: Source, split: int, size: int) -> Iter
     task.progress.advance(size, 0)
 
 
-class Chunks(Work):
+class _ChunkWork(Work):
+    """An item is a chunk. On another rank, they are `Chunks`."""
+
+    def __init__(self, mapping: Mapping, kind: WorkKind, sharing: Sharing) -> None:
+        self._mapping = mapping
+        self.kind = kind
+        self._sharing = sharing
+
+    def packed(self, items: slice) -> Packed:
+        chunks = list(map(self._chunk, range(items.start, items.stop)))
+        return Packed((origins.form_of(chunks[0].origin), self._sharing), [chunk.column for chunk in chunks])
+
+    def run(self, unstarted: WorkRange) -> Iterator[Output]:
+        for item in claimed(unstarted, self._mapping.task.poll):
+            for column in self._mapping.through(self._started(item), self._sharing):
+                yield Output(item, column)
+
+    @abstractmethod
+    def _chunk(self, item: int) -> Chunk: ...
+
+    def _started(self, item: int) -> Iterator[Chunk]:
+        yield self._chunk(item)
+
+
+class Chunks(_ChunkWork):
     """An item is a chunk that is at hand. If there are several, none has an origin."""
 
     def __init__(self, mapping: Mapping, kind: WorkKind, chunks: Sequence[Chunk], sharing: Sharing) -> None:
-        self._mapping = mapping
-        self.kind = kind
+        super().__init__(mapping, kind, sharing)
         self._chunks = chunks
-        self._sharing = sharing
 
     @staticmethod
     def unpacked(mapping: Mapping, kind: WorkKind, packed: Packed) -> "Chunks":
@@ -90,39 +112,26 @@ class Chunks(Work):
     def __len__(self) -> int:
         return len(self._chunks)
 
-    def packed(self, items: slice) -> Packed:
-        chunks = list(map(self._chunk, range(items.start, items.stop)))
-        return Packed((origins.form_of(chunks[0].origin), self._sharing), [chunk.column for chunk in chunks])
-
     def nbytes(self, items: slice) -> int:
         return sum(estimated_bytes(chunk.column) for chunk in self._chunks[items])
 
-    def sizes(self) -> Ints:
+    def _find_sizes(self) -> Ints:
         return _at_least_mean([len(chunk.column) for chunk in self._chunks])
 
     def located(self, text: str) -> str:
-        return origins.filled_in(text, self._chunks[0].origin) if self._chunks else text
-
-    def run(self, unstarted: WorkRange) -> Iterator[Output]:
-        for item in claimed(unstarted, self._mapping.task.poll):
-            for column in self._mapping.through(self._started(item), self._sharing):
-                yield Output(item, column)
+        return origins.filled_in(text, self._chunks[0].origin)
 
     def _chunk(self, item: int) -> Chunk:
         return self._chunks[item]
 
-    def _started(self, item: int) -> Iterator[Chunk]:
-        yield self._chunk(item)
 
-
-class StoredChunks(Chunks):
+class StoredChunks(_ChunkWork):
     """An item is a column of a Store, which is loaded only when it runs or moves."""
 
     def __init__(self, mapping: Mapping, kind: WorkKind, store: Store, sharing: Sharing) -> None:
-        super().__init__(mapping, kind, (), sharing)
+        super().__init__(mapping, kind, sharing)
         self._store = store
         self._rows, self._nbytes = store.sizes()
-        self._sizes = _at_least_mean(self._rows.tolist())
 
     def __len__(self) -> int:
         return len(self._store)
@@ -130,8 +139,8 @@ class StoredChunks(Chunks):
     def nbytes(self, items: slice) -> int:
         return int(self._nbytes[items].sum())
 
-    def sizes(self) -> Ints:
-        return self._sizes
+    def _find_sizes(self) -> Ints:
+        return _at_least_mean(self._rows.tolist())
 
     def _chunk(self, item: int) -> Chunk:
         return Chunk(self._store[item])

@@ -99,7 +99,7 @@ class Job:
         counts = SideCounts(self.counters, self.unreported)
         executor = Executor(comm, self.memory, self.history.timeline, self.progress, counts)
         permissions = Permissions(_examine, plain_digest, ranks_per_core=on_node / (os.cpu_count() or 1))
-        self.scheduler = Scheduler(comm, executor, permissions, self.memory.moving)
+        self.scheduler = Scheduler(comm, executor, permissions, self.memory.moving, lambda: self.iterating)
         self.compiler.compiling = self.scheduler.paused
         self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler, self.scheduler)
         self.batches = 1 if self.moves() == "nothing" else batches_for(comm.size)
@@ -135,7 +135,6 @@ class Job:
     def call(self, name: str) -> Iterator[None]:
         """Run one collective method of the API."""
         self.compiler.calls += 1
-        self.scheduler.is_in_loop = self.iterating
         history, earlier, runs = self.history, len(self.history.waiting), dict(self._runs)
         try:
             with self.comm.call(name, lambda: self.share_metrics(gather=history.is_full or not self.iterating)):
@@ -165,7 +164,6 @@ class Job:
         self._warn_of_scratch(spilled() and self._scratch_in_ram)
         self._report_bad_records(bad_records().tolist())
         share_counters()
-        self.scheduler.reset()
 
     @contextmanager
     def step(self, name: str, balancer: str) -> Iterator[Step]:

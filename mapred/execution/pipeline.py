@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from typing import TypeAlias, TypeVar
@@ -31,7 +31,7 @@ class StageFactory(ABC):
 
     @property
     def function_name(self) -> str:
-        """That of the user's function that it calls, if any."""
+        """The name of the user's function that it calls, if any."""
         return ""
 
 
@@ -96,15 +96,17 @@ class Pipeline:
     @property
     def pinned(self) -> str:
         """Why the work on some of its records must stay on their rank, if it must."""
-        return max((input.pinned for input, _ in self._inputs(lambda stage: None)), default="")
+        return _first_pin(input for input, _ in self._inputs(lambda stage: None))
 
     def recorded(self, job: Job, action: str) -> AbstractContextManager[object]:
         """Collective: a block in which an action runs this pipeline. It is recorded, unless it has no work."""
-        names = [stage.function_name for stage in self.pending_stages() if stage.function_name]
-        reads_input = any(isinstance(input, SplitInput) for input, _ in self._inputs(lambda stage: None))
-        if not (names or reads_input or action == "write"):
-            return nullcontext()
-        return job.map_pass(f"{action} after {names[-1]}" if names else action, self.pinned)
+        inputs, names_by_input = zip(*self._inputs(lambda stage: stage.function_name), strict=True)
+        names = [name for names in names_by_input for name in names if name]
+        if names:
+            return job.map_pass(f"{action} after {names[-1]}", _first_pin(inputs))
+        if action == "write" or any(isinstance(input, SplitInput) for input in inputs):
+            return job.map_pass(action, _first_pin(inputs))
+        return nullcontext()
 
     def pending_stages(self) -> list[StageFactory]:
         """The stages that a pass would run, each once, in the order in which it would first come to them."""
@@ -160,6 +162,10 @@ class Pipeline:
             if part._stage is not None:
                 stages = change(part._stage), *stages
             pending += [(inner, stages) for inner in reversed(part._parts)]
+
+
+def _first_pin(inputs: Iterable[Input]) -> str:
+    return next((input.pinned for input in inputs if input.pinned), "")
 
 
 def _store_of(part: Part) -> Store | None:

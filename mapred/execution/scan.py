@@ -8,7 +8,7 @@ from itertools import chain
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import BATCH_BYTES, Column
 from mapred.execution.chain import Chain, Stage, closures_of
-from mapred.execution.chunk_work import Mapping, Splits, StoredChunks, read_split
+from mapred.execution.chunk_work import InputSplits, Mapping, StoredChunks, read_split
 from mapred.execution.job import Job, Moves
 from mapred.io.source import Source
 from mapred.scheduling.work import Work, WorkKind
@@ -88,10 +88,10 @@ class _BranchScan:
             mapping = Mapping(task, self._chain.results)
             closures = closures_of(stages)
             name = f"splits for {' '.join(closure.name for closure in closures)}"
-            unpack = partial(Splits.unpacked, mapping, source)
+            unpack = partial(InputSplits.unpacked, mapping, source)
             kind = WorkKind(name, unpack, closures, is_call=False, is_checked=is_checked)
             task.scheduler.share(kind)
-            return Splits(mapping, source, kind, self._splits, self._sharing)
+            return InputSplits(mapping, source, kind, self._splits, self._sharing)
         if isinstance(self._input.columns, Store) and self._chain.first_kind:
             kind, mapping = self._chain.first_kind
             return StoredChunks(mapping, kind, self._input.columns, self._sharing)

@@ -42,7 +42,7 @@ class Backlog:
     def __init__(self) -> None:
         self.pending: list[Task] = []
         self.running: list[Task] = []
-        """Those that have started. Each runs inside the one before, or while that one waits."""
+        """The tasks that have started. Each runs inside the one before, or while that one waits."""
         self.is_waiting = False
         """Whether the main thread is looking for a task. It then sees to other ranks itself."""
 
@@ -138,7 +138,7 @@ class Backlog:
         return any(len(task.unstarted) and not task.work.kind.is_call for task in others)
 
     def movable_kinds(self) -> list[WorkKind]:
-        """Those of the tasks that have unstarted items, and whose records may leave this rank."""
+        """The kinds of the tasks that have unstarted items, and whose records may leave this rank."""
         return [task.work.kind for task in (*self.running, *self.pending) if task.is_movable and len(task.unstarted)]
 
     def give(self, may_move: Callable[[WorkKind], bool], theirs: float, most_bytes: int) -> list[Task]:

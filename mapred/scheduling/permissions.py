@@ -40,21 +40,21 @@ class Permissions:
         """What examining is expected to take."""
         self._is_warm = False
         self._kept: deque[dict[str | None, Mobility]] = deque(maxlen=_MOST_KEPT)
-        """For earlier steps, the functions that had no obstacle, by their digests. Nor have some of them alone."""
+        """The functions of each earlier step that had no obstacle, by their digests. Nor would fewer have one."""
         self.clear()
 
     def clear(self) -> None:
-        self._closures: dict[int, Any] = {}
-        """They go by their ids, and have the same order on all ranks."""
+        self._closures: list[Any] = []
+        """The user's functions, in the same order on all ranks."""
         self._digests: list[str | None] = []
-        """That of each closure, once they have been needed."""
+        """The digest of each closure, once one has been needed."""
         self.mobilities: Sequence[Mobility] | None = []
-        """That of each closure, once they have been examined."""
+        """The mobility of each closure, once they have been examined."""
 
     def add(self, kind: WorkKind) -> None:
         for closure in kind.closures:
-            if id(closure) not in self._closures:
-                self._closures[id(closure)] = closure
+            if closure not in self._closures:
+                self._closures.append(closure)
                 self.mobilities = None  # It may change what the others read.
                 self._digests = []
 
@@ -92,7 +92,7 @@ class Permissions:
         started = time.thread_time()
         self._forgone = 0.0
         allowed = max(seconds / 2, self._seconds)
-        self.mobilities = self._examine(list(self._closures.values()), allowed)
+        self.mobilities = self._examine(self._closures, allowed)
         if self.mobilities is None:
             self._seconds = 2 * allowed
         elif self._is_warm:
@@ -118,7 +118,7 @@ class Permissions:
     def digest(self) -> str | None:
         """If it is equal on two ranks, then so are their `mobilities`."""
         if not self._digests:
-            self._digests = list(map(self._digest_of, self._closures.values()))
+            self._digests = list(map(self._digest_of, self._closures))
         return xxh3_128_hexdigest(ascii(self._digests).encode()) if all(self._digests) else None
 
     def is_alike(self, digest: str | None) -> bool:
@@ -143,15 +143,15 @@ class Permissions:
             return True
         if self.mobilities is None or theirs is None:
             return False
-        examined = list(self._closures)[: len(theirs)]
-        return all(id(closure) in examined for closure in kind.closures) and not self.obstacle(kind, theirs)
+        examined = self._closures[: len(theirs)]
+        return set(kind.closures).issubset(examined) and not self.obstacle(kind, theirs)
 
     def obstacle(self, kind: WorkKind, theirs: Sequence[Mobility]) -> str:
         """What keeps this work from a rank whose functions have these mobilities, in the words of the summary."""
         differences = dict(zip(self._closures, map(_difference, self.mobilities or (), theirs), strict=False))
         for closure in kind.closures:
-            if differences.get(id(closure)):
-                return f"{closure.name} {differences[id(closure)]}"
+            if differences.get(closure):
+                return f"{closure.name} {differences[closure]}"
         return ""
 
 

@@ -34,7 +34,7 @@ def remember(work: Work, costs: Costs, timed: dict[int, float]) -> None:
 
 
 def long_items(task: Task, load: float) -> LongItems:
-    """Those that matter on a rank with so many seconds of work, unless all items are much alike."""
+    """The long items of a task that matter on a rank with so many seconds of work, unless all are much alike."""
     items = slice(task.unstarted.start, task.unstarted.stop)
     count = items.stop - items.start
     if count < 2 or not (task.costs.known or task.expected_seconds() * count >= COSTLY_SECONDS):
@@ -63,7 +63,7 @@ def _remembered(task: Task, items: slice) -> Floats | None:
 
 def _by_size(task: Task, items: slice) -> Floats | None:
     """The likely seconds of each item that is larger than most, and 0 for the others."""
-    sizes = task.work.sizes()
+    sizes = task.work.sizes
     if sizes is None or task.costs.seconds(max(1, sizes[items].max())) < COSTLY_SECONDS:
         return None
     seconds = task.costs.seconds_of_each(sizes[items].astype(np.float64))

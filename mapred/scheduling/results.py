@@ -35,7 +35,7 @@ class _Header(NamedTuple):
     """The first words of a message."""
 
     number: int
-    """That of the `Results` at home."""
+    """The number of the `Results` at home."""
     first: int
     """The task's first item there."""
     content: int
@@ -88,7 +88,7 @@ def _header(message: Bytes) -> _Header:
 
 
 class Results:
-    """Of some works that follow each other, the results that are ready before their turn. They spill."""
+    """The results of consecutive works that are ready before their turn. They spill."""
 
     def __init__(self, home: Home, memory: Memory) -> None:
         self.home = home
@@ -99,9 +99,9 @@ class Results:
         self._memory = memory
         self._messages: dict[int, Store] = {}
         self._receipts: dict[int, Receipt] = {}
-        """Both go by the first item of a task."""
+        """The messages and the receipts go by the first item of their task."""
         self._works: list[Work] = []
-        """Those that are not yet done."""
+        """The works that are not yet done."""
         self._offsets: list[int] = []
 
     def add(self, work: Work) -> int:
@@ -141,7 +141,7 @@ class Results:
 
     @property
     def next_receipt(self) -> Receipt | None:
-        """That of the task whose results are due next, if they have all come."""
+        """The receipt of the task whose results are due next, if they have all come."""
         return self._receipts.get(self.position)
 
     def take_next(self) -> Iterator[Output]:

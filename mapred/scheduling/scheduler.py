@@ -5,7 +5,7 @@ agreement only when all its results are home. So the agreement ends the scheduli
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from mapred.comm import mpi
@@ -29,8 +29,15 @@ _WORTH_READING_AHEAD = 0.1  # seconds of work so far
 
 
 class Scheduler:
-    def __init__(self, comm: Communicator, executor: Executor, permissions: Permissions, most_bytes: int) -> None:
-        """No more than `most_bytes` move at once, or are read ahead."""
+    def __init__(
+        self,
+        comm: Communicator,
+        executor: Executor,
+        permissions: Permissions,
+        most_bytes: int,
+        is_in_loop: Callable[[], bool],
+    ) -> None:
+        """No more than `most_bytes` move at once, or are read ahead. In a loop, the same items may well come again."""
         self._comm = comm
         self._executor = executor
         self._most_bytes = most_bytes
@@ -40,8 +47,7 @@ class Scheduler:
         self._stealing = Stealing(comm, self._backlog, self._kinds, most_bytes)
         self._responder = Responder(self._lock, self._respond)
         self._polled = time.monotonic()
-        self.is_in_loop = False
-        """Whether the same items are likely to come again."""
+        self._is_in_loop = is_in_loop
         comm.agreement.watchers.append(self._poll)
         comm.agreement.while_waiting = self._help
         comm.agreement.on_failure = self.reset
@@ -163,7 +169,7 @@ class Scheduler:
             return
         work, offset = results.work_of(timed[0][0])
         costs = self._kinds.costs(work.kind)
-        if self.is_in_loop or costs.passes > 1:
+        if self._is_in_loop() or costs.passes > 1:
             with self._lock:
                 ranking.remember(work, costs, {item - offset: seconds for item, seconds in timed})
 

@@ -114,7 +114,7 @@ class Thief:
         self._mailbox.ask(rank, verb, load)
 
     def _open_offers(self, now: float) -> dict[int, _Offer]:
-        """Those that can be taken up now. A rank that takes longer than it has announced makes a new offer."""
+        """The offers that can be taken up now. A rank that takes longer than it has announced makes a new offer."""
         epoch = self._mailbox.epoch
         self._offers = {
             rank: offer for rank, offer in self._offers.items() if offer.epoch >= epoch and offer.runs_out > now

@@ -34,7 +34,7 @@ class Victim:
 
     def start_epoch(self) -> None:
         self.requests: list[Note] = []
-        """Those that are yet to be answered."""
+        """The requests that are yet to be answered."""
         self._next_survey = time.monotonic() + _SURVEY_SECONDS
         self.quiet_seconds = 0.0
         """The time between surveys, which grows while they find no surplus."""

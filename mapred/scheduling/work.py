@@ -5,7 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from mapred.columns.column import Column, Ints
 from mapred.columns.keys import Hashes
@@ -71,13 +74,19 @@ class Work(ABC):
     def nbytes(self, items: slice) -> int:
         """About how many bytes these items take when they are packed."""
 
+    @cached_property
     def sizes(self) -> Ints | None:
         """A size for each item, if larger ones are likely to take longer."""
+        return self._find_sizes()
+
+    def _find_sizes(self) -> Ints | None:
         return None
 
     def mean_size(self, items: slice) -> float:
-        sizes = self.sizes()
-        return 1.0 if sizes is None else max(1.0, float(sizes[items].mean()))
+        if self.sizes is None:
+            return 1.0
+        sizes = self.sizes[items]
+        return max(1.0, float(np.add.reduce(sizes)) / len(sizes))  # `mean` takes several times as long.
 
     def identities(self, items: Ints) -> Hashes | None:
         """A hash for each of these items, if a later round may have the same ones."""

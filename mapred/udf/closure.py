@@ -1,12 +1,13 @@
 """A user's function with all that it is given from outside."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from mapred.udf.bindings import Binding
 
 
-class Closure(NamedTuple):
+@dataclass(eq=False)
+class Closure:
     """A function as one pass or step calls it."""
 
     name: str
@@ -26,5 +27,5 @@ def bind_alike(closures: Sequence[Closure]) -> None:
     usual = {variable.key: Binding(variable, variable.get()) for each in closures for variable, _ in each.bindings}
     for closure in closures if usual else ():
         own = {variable.key for variable, _ in closure.bindings}
-        assert isinstance(closure.bindings, list)
-        closure.bindings.extend(binding for key, binding in usual.items() if key not in own)
+        others = [binding for key, binding in usual.items() if key not in own]
+        closure.bindings = [*closure.bindings, *others]

@@ -47,7 +47,7 @@ class MapperRunner:
     def open(self, kept: Sequence[Binding] = ()) -> "MapperPass":
         """Start a pass, in which some of the function's variables have these values."""
         borrowed = self._side_inputs.borrowed if self._side_inputs else ()
-        closure = Closure(self.name, self.function, borrowed, list(kept))
+        closure = Closure(self.name, self.function, borrowed, kept)
         bindings = [*kept, *self._side_inputs_for_pass()]
         return MapperPass(self, closure, bindings)
 

@@ -1,10 +1,9 @@
 """A mapper's calls for one chunk, as work that the scheduler can divide."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from mapred.batch.batch import Batch, column_of
 from mapred.columns.chunk import Chunk
@@ -18,6 +17,7 @@ from mapred.types.datatype import DataType
 from mapred.udf import origins
 from mapred.udf.bindings import Binding, with_bindings
 from mapred.udf.compiler.tiers import Tiers
+from mapred.udf.item_rows import ItemRows
 from mapred.udf.rows import RowCalls, Rows
 from mapred.udf.signatures import MapperTypes
 from mapred.udf.task import TaskContext
@@ -44,9 +44,8 @@ class Records(Work):
         self._call = call
         self.kind = kind
         self._chunk = chunk
-        self._bounds = bounds
+        self._items = ItemRows(len(chunk.column), bounds)
         self._first = first
-        self._count = len(chunk.column) if bounds is None else len(bounds) - 1
         self._position: Callable[[], int] = lambda: 0
         """The item that the mapper is at."""
 
@@ -57,21 +56,19 @@ class Records(Work):
         return Records(call, kind, Chunk(column, origins.stand_in(form, first)), bounds, first)
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._items)
 
     def packed(self, items: slice) -> Packed:
-        rows = self._rows(items)
-        bounds = self._bounds and [bound - rows.start for bound in self._bounds[items.start : items.stop + 1]]
-        label = origins.form_of(self._chunk.origin), self._first + rows.start, bounds
+        rows = self._items.rows_of(items)
+        label = origins.form_of(self._chunk.origin), self._first + rows.start, self._items.bounds_within(items)
         return Packed(label, [self._chunk.column[rows]])
 
     def nbytes(self, items: slice) -> int:
-        return estimated_bytes(self._chunk.column[self._rows(items)])
+        return estimated_bytes(self._chunk.column[self._items.rows_of(items)])
 
     def identities(self, items: Ints) -> Hashes:
         """A batch goes by its first record."""
-        rows = items if self._bounds is None else np.array(self._bounds)[items]
-        return hashes_of(encode_rows(self._chunk.column[rows]))
+        return hashes_of(encode_rows(self._chunk.column[self._items.first_rows(items)]))
 
     def located(self, text: str) -> str:
         return origins.filled_in(text, self._chunk.origin)
@@ -86,18 +83,15 @@ class Records(Work):
         """What an error message says of the item that the mapper is at."""
         column, origin = self._chunk
         item = min(max(self._position(), 0), len(self) - 1)
-        if self._bounds is not None:
-            return origin and origins.anywhere_in(origin, self._bounds[item], self._bounds[item + 1] - 1)(0)
+        if self._items.bounds is not None:
+            rows = self._items.rows_of(slice(item, item + 1))
+            return origin and origins.anywhere_in(origin, rows.start, rows.stop - 1)(0)
         if origin and origins.is_exact(origin(item)):
             return origin(item)
         record = f"record {brief(self._call.given.decode(column[item : item + 1])[0])}"
         return f"{origin(item)}, {record}" if origin else record
 
-    def _rows(self, items: slice) -> slice:
-        if self._bounds is None:
-            return items
-        return slice(self._bounds[items.start], self._bounds[items.stop])
-
+    @cached_property
     def _batch(self) -> Batch[Any]:
         takes = self._call.types.takes
         return Batch(takes, takes.cast(self._call.given, self._chunk.column))
@@ -105,8 +99,8 @@ class Records(Work):
     def _records(self, unstarted: WorkRange) -> Iterator[Output]:
         """The results of a mapper that gives records."""
         call = self._call
-        batch = self._batch()
-        bounds = self._bounds
+        batch = self._batch
+        bounds = self._items.bounds
 
         def objects(items: Rows) -> list[Iterable[Any]]:
             return [_arguments(batch, bounds, items)]
@@ -120,10 +114,10 @@ class Records(Work):
     def _batches(self, unstarted: WorkRange) -> Iterator[Output]:
         """The results of a mapper that gives batches."""
         task, _, tiers, types, *_ = self._call
-        count = self._count
+        count = len(self)
         self._position = lambda: unstarted.start - 1
         task.progress.follow(lambda: max(0, unstarted.start - 1) / count)
-        arguments = _arguments(self._batch(), self._bounds, slice(unstarted.start, unstarted.stop))
+        arguments = _arguments(self._batch, self._items.bounds, slice(unstarted.start, unstarted.stop))
         for item, argument in enumerate(takewhile(unstarted.claim, arguments), unstarted.start):
             task.poll()
             result = tiers.call.function(argument)

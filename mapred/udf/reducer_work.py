@@ -26,6 +26,7 @@ from mapred.columns.weights import estimated_bytes
 from mapred.errors import JobError, OutOfRange, packed_error, unpacked_error
 from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.work import Output, Packed, Work, WorkKind, claimed
+from mapred.udf.item_rows import ItemRows
 from mapred.udf.reducer_calls import ReducerCalls
 from mapred.udf.rows import evenly
 
@@ -60,7 +61,7 @@ class Keys(Work):
         self._calls = calls
         self.kind = kind
         self._runs = runs
-        self._bounds = bounds
+        self._items = ItemRows(len(runs), bounds)
         self._spans = spans
         self._is_counted = is_counted
         self._is_combining = is_combining
@@ -74,25 +75,26 @@ class Keys(Work):
         return Keys(calls, kind, runs, bounds=bounds, spans=parts, is_combining=is_combining)
 
     def __len__(self) -> int:
-        return len(self._runs) if self._bounds is None else len(self._bounds) - 1
+        return len(self._items)
 
     def packed(self, items: slice) -> Packed:
-        rows = self._rows(items)
+        rows = self._items.rows_of(items)
         runs = self._runs.take(rows)
-        bounds = self._bounds and [bound - rows.start for bound in self._bounds[items.start : items.stop + 1]]
+        bounds = self._items.bounds_within(items)
         spans = [(span.start, span.stop, span.step) for span in self._spans[rows]]
         return Packed((bounds, spans, self._is_combining), [runs.keys, Primitive(runs.sizes), runs.values])
 
     def nbytes(self, items: slice) -> int:
-        runs = self._runs.take(self._rows(items))
+        runs = self._runs.take(self._items.rows_of(items))
         return estimated_bytes(runs.keys) + estimated_bytes(runs.values)
 
-    def sizes(self) -> Ints:
-        return self._runs.sizes if self._bounds is None else np.diff(self._runs.offsets[self._bounds])
+    def _find_sizes(self) -> Ints:
+        if self._items.bounds is None:
+            return self._runs.sizes
+        return np.diff(self._runs.offsets[self._items.bounds])
 
     def identities(self, items: Ints) -> Hashes:
-        rows = items if self._bounds is None else np.array(self._bounds)[items]
-        return hashes_of(self._runs.keys[rows])
+        return hashes_of(self._runs.keys[self._items.first_rows(items)])
 
     @cached_property
     def _windows(self) -> Ints:
@@ -102,7 +104,7 @@ class Keys(Work):
     def results(self, outputs: Iterator[Output]) -> Iterator[Results]:
         """The outputs for all items, in columns that are the same however the items were divided."""
         outputs = _raising_at_end(outputs)
-        if self._bounds is not None:
+        if self._items.bounds is not None:
             yield Results(slice(None), concat([output.column for output in outputs]))
             return
         for window, pieces in groupby(self._by_window(outputs), itemgetter(0)):
@@ -124,7 +126,7 @@ class Keys(Work):
 
     def run(self, unstarted: WorkRange) -> Iterator[Output]:
         try:
-            yield from self._keys(unstarted) if self._bounds is None else self._batches(unstarted)
+            yield from self._keys(unstarted) if self._items.bounds is None else self._batches(unstarted)
         except JobError as error:
             if not (self._is_combining and isinstance(error.__cause__, OutOfRange)):
                 raise
@@ -141,7 +143,7 @@ class Keys(Work):
 
     def _batches(self, unstarted: WorkRange) -> Iterator[Output]:
         for item in claimed(unstarted, self._calls.task.poll):
-            runs = self._counted(self._rows(slice(item, item + 1)))
+            runs = self._counted(self._items.rows_of(slice(item, item + 1)))
             yield Output(item, self._calls.of_groups(runs.grouped()))
 
     def _counted(self, rows: slice) -> Runs:
@@ -149,11 +151,6 @@ class Keys(Work):
         if self._is_counted:
             self._calls.task.progress.advance(len(runs.values), len(runs))
         return runs
-
-    def _rows(self, items: slice) -> slice:
-        if self._bounds is None:
-            return items
-        return slice(self._bounds[items.start], self._bounds[items.stop])
 
 
 def _raising_at_end(outputs: Iterator[Output]) -> Iterator[Output]:

@@ -69,7 +69,7 @@ class Call(NamedTuple):
     """A use of a function, which settles the types that its annotations leave open."""
 
     datatype: DataType
-    """That of the records which it is given."""
+    """The type of the records that it is given."""
     producer: str
     """How a message introduces that type, as in "words yields"."""
     function: Callable[..., Any]

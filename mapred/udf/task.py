@@ -18,7 +18,7 @@ class Sharing(NamedTuple):
     is_movable: bool
 
     def for_chunks(self) -> Iterator["Sharing"]:
-        """That of each chunk that these records give. Later ones are cut less, as there are many then."""
+        """The sharing of each chunk that these records give. Later ones are cut less, as there are many then."""
         if self.batches == 1:
             return repeat(self)
         return (Sharing(max(1, self.batches // number), self.is_movable) for number in count(1))

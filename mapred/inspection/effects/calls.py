@@ -6,6 +6,7 @@ from types import CodeType, FunctionType, ModuleType
 from mapred.inspection.effects.frames import Frame
 from mapred.inspection.effects.heap import Heap, stored_in
 from mapred.inspection.effects.library import call_library
+from mapred.inspection.effects.scopes import Scope
 from mapred.inspection.effects.things import (
     ANY,
     NOTHING,
@@ -90,8 +91,8 @@ class Effects(Heap):
         stored = stored_in(wrapper.value)
         held = [stored.get("__wrapped__"), stored.get("pyfunc"), *stored.get("registry", {}).values()]
         if class_of(wrapper) is FunctionType:
-            frame = Frame(self, wrapper.value)
-            variables = map(frame.outside_variable, wrapper.value.__code__.co_freevars)
+            scope = Scope(self, wrapper.value)
+            variables = map(scope.outside_variable, wrapper.value.__code__.co_freevars)
             held += [variable.get() for variable in variables if variable]
         own = [each for each in held if callable(each) and is_users(str(getattr(each, "__module__", "")))]
         return union(self.outside(each, wrapper.origin) for each in own)
@@ -140,17 +141,17 @@ class Effects(Heap):
         """Assume that a function does all that its bytecode can do to all that it can reach."""
         code = function.__code__
         names = names_in(code)
-        frame = Frame(self, function)
+        scope = Scope(self, function)
         for name in names.stored_globals | names.stored_cells.intersection(code.co_freevars):
-            variable = frame.outside_variable(name)
+            variable = scope.outside_variable(name)
             if variable:
                 self.rebind(variable)
-        reached = arguments.every() | union(frame.defaults().values())
-        reached |= union(map(frame.load, [*names.loaded_globals, *code.co_freevars]))
-        reached |= union(map(frame.module, names.imports))
-        reached |= union(frame.attribute(NOTHING, name) for name in names.attributes)
+        reached = arguments.every() | union(scope.defaults().values())
+        reached |= union(map(scope.load, [*names.loaded_globals, *code.co_freevars]))
+        reached |= union(map(scope.module, names.imports))
+        reached |= union(scope.attribute(NOTHING, name) for name in names.attributes)
         if "globals" in names.loaded_globals:
-            reached |= frame.globals()
+            reached |= scope.globals()
         data = NOTHING
         for _ in range(_LONGEST_PATH):
             objects = frozenset(each for each in reached if isinstance(each, Outside | Made))

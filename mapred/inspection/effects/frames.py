@@ -1,29 +1,23 @@
 """Following the statements of one call, with all that each local variable may stand for."""
 
 import ast
-import builtins
-import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import partial
-from importlib.util import resolve_name
 from types import FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from mapred.inspection.effects.heap import CONTAINERS, Heap
+from mapred.inspection.effects.scopes import Scope
 from mapred.inspection.effects.things import (
     ANY,
     CACHE,
     NOTHING,
     UNKNOWN,
     Arguments,
-    Bound,
     Inner,
-    Library,
     Made,
-    Origin,
     Outside,
     Thing,
     Things,
@@ -31,23 +25,15 @@ from mapred.inspection.effects.things import (
     only,
     union,
 )
-from mapred.inspection.source.roles import role_of_variable
 from mapred.inspection.source.syntax import Definition, called_name
-from mapred.inspection.values.free_variables import defaults_of, methods_named
-from mapred.udf.code_names import names_in
 from mapred.udf.user_modules import is_users
-from mapred.udf.variables import UNSET, Variable
 
 
-class Frame:
-    """One call of a function of the user's, or of a function or a comprehension inside it."""
+class Frame(Scope):
+    """A scope whose source is followed."""
 
-    def __init__(self, heap: Heap, function: FunctionType, outer: "Frame | None" = None) -> None:
-        self._heap = heap
-        self._function = function
-        self._outer = outer
-        self._locals: dict[str, Things] = {}
-        self._declared: dict[str, ast.Global | ast.Nonlocal] = {}
+    def __init__(self, heap: Heap, function: FunctionType, outer: Scope | None = None) -> None:
+        super().__init__(heap, function, outer)
         self._jumps: list[dict[str, Things]] = []
         """The local variables at each `break` and `continue` of the loops in progress."""
         self._given = NOTHING
@@ -67,15 +53,6 @@ class Frame:
             self._uncalled.popitem()[1].run(Arguments())
         return self._given
 
-    def defaults(self) -> dict[str, Things]:
-        """The default arguments of the real function, by name."""
-        found = {}
-        for name, value in defaults_of(self._function).items():
-            if self._is_cache(name):
-                value = CACHE
-            found[name] = self._heap.root(value, f"the default of {name}")
-        return found
-
     def _bind(self, parameters: ast.arguments, arguments: Arguments, defaults: dict[str, Things]) -> None:
         positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
         named = [*positional, *(each.arg for each in parameters.kwonlyargs)]
@@ -93,57 +70,6 @@ class Frame:
         for key, things in parts.items():
             self._heap.store(made, key, things)
         return made
-
-    def load(self, name: str) -> Things:
-        """What a name stands for here."""
-        frame = self._frame_of(name)
-        if frame:
-            return frame._locals[name]
-        variable = self.outside_variable(name)
-        if variable is None:
-            return NOTHING
-        if variable.get() is UNSET and name in vars(builtins):
-            return self._heap.root(vars(builtins)[name], name)
-        if self._is_cache(name):
-            return self._heap.outside(CACHE, Origin(f"the variable {name}", id(variable.get())))
-        return self._heap.variable(variable, f"the variable {name}")
-
-    def _frame_of(self, name: str) -> "Frame | None":
-        frame: Frame | None = self
-        while frame and name not in frame._locals:
-            if isinstance(frame._declared.get(name), ast.Global):
-                return None
-            frame = frame._outer
-        return frame
-
-    def outside_variable(self, name: str) -> Variable | None:
-        """The global or the variable of the closure that has this name."""
-        code = self._function.__code__
-        if name in code.co_freevars and self._function.__closure__:
-            return Variable(name, self._function.__closure__[code.co_freevars.index(name)])
-        names = names_in(code)
-        if name in names.loaded_globals or name in names.stored_globals:
-            return Variable(name, self._function.__globals__)
-        return None
-
-    def globals(self) -> Things:
-        """What `globals()` gives here."""
-        return self._heap.root(self._function.__globals__, "a global variable")
-
-    def _is_cache(self, name: str) -> bool:
-        code = self._function.__code__
-        return role_of_variable(code.co_filename, code, name) == "cache"
-
-    def _set(self, name: str, things: Things) -> None:
-        if name not in self._declared:
-            self._locals[name] = things
-            return
-        frame = self._frame_of(name)
-        variable = self.outside_variable(name)
-        if frame:
-            frame._locals[name] |= things
-        elif variable and not self._is_cache(name):
-            self._heap.rebind(variable)
 
     def _block(self, statements: Iterable[ast.AST]) -> None:
         for statement in statements:
@@ -267,13 +193,6 @@ class Frame:
                 package = alias.name.partition(".")[0]
                 self._set(package, self.module(package))
 
-    def module(self, name: str) -> Things:
-        """The module that the function imports by this name, if it is loaded."""
-        with suppress(ImportError, KeyError):
-            absolute = resolve_name(name, self._function.__globals__.get("__package__"))
-            return self._heap.root(sys.modules[absolute], f"the module {absolute}")
-        return NOTHING
-
     def _define(self, node: Definition) -> Things:
         parameters = node.args
         positional = [*parameters.posonlyargs, *parameters.args]
@@ -381,15 +300,6 @@ class Frame:
         if isinstance(node, ast.Slice) or (isinstance(node, ast.Constant) and node.value in (None, ...)):
             return only(self._heap.make(node, slice))
         return things
-
-    def attribute(self, owners: Things, name: str) -> Things:
-        """An attribute of some objects. That of a record may be a method of any class in the function's module."""
-        heap = self._heap
-        found = heap.attribute(owners, name)
-        if all(class_of(each) is object for each in owners):
-            for method in methods_named(self._function, {name}):
-                found |= only(Bound(heap.root(method, method.__qualname__), (owners,)))
-        return found or only(Library(name))
 
     def _inherited(self, name: str) -> Things:
         """An attribute of `super()`."""

@@ -30,7 +30,7 @@ class Items(Work):
     def nbytes(self, items):
         return self._nbytes * len(self._sizes[items])
 
-    def sizes(self):
+    def _find_sizes(self):
         return self._sizes
 
     def identities(self, items):

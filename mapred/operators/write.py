@@ -1,0 +1,31 @@
+"""Writing a dataset as a job's output."""
+
+import os
+from dataclasses import replace
+
+from mapred.execution.job import Job
+from mapred.execution.pipeline import Pipeline
+from mapred.io.output import write as output
+from mapred.io.targets import Target
+from mapred.operators.actions import count
+
+
+def write(job: Job, pipeline: Pipeline, target: Target) -> None:
+    """Collective. A dry run works out the records, and writes nothing."""
+    job.comm.agree(repr(target))
+    if job.settings.dry_run:
+        count(job, pipeline)
+        return
+    if target.mode == "append":
+        target = replace(target, append_id=job.name_append())
+    job.comm.broadcast(lambda: _check_target(job, target))
+    added = output.write(job.comm, job.memory, pipeline.datatype, pipeline.columns(job, "write"), target)
+    if target.path is not None:
+        job.own_files.written.add(os.path.realpath(target.path))
+        job.checkpointer.note_output(target.path, added=added if target.keeps_parts else None)
+
+
+def _check_target(job: Job, target: Target) -> None:
+    output.check_target(target)
+    if target.path is not None:
+        job.own_files.require_unread(target.path)
