@@ -31,7 +31,10 @@ class Effort:
     def add(self, other: "Effort") -> None:
         self.lent_seconds += other.lent_seconds
         self.moved_bytes += other.moved_bytes
-        self.longest_call = max(self.longest_call, other.longest_call)
+        self.note_call(other.longest_call)
+
+    def note_call(self, seconds: float) -> None:
+        self.longest_call = max(self.longest_call, seconds)
 
 
 class Timeline:

@@ -1,5 +1,6 @@
 """The tasks that one rank holds: which starts next, and which items an idle rank gets."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -45,6 +46,8 @@ class Backlog:
         """The tasks that have started. Each runs inside the one before, or while that one waits."""
         self.is_waiting = False
         """Whether the main thread is looking for a task. It then sees to other ranks itself."""
+        self.polled = time.monotonic()
+        """When the main thread last polled, which it does between any two long calls."""
 
     @property
     def has_borrowed(self) -> bool:
@@ -78,10 +81,10 @@ class Backlog:
         """Take the tasks that all unstarted items of this one have been cut into."""
         self.pending = [each for each in self.pending if each is not task] + parts
 
-    def observe(self) -> None:
-        """Learn from the items that have ended."""
+    def observe(self, silence: float) -> None:
+        """Learn from the items that have ended, when there has been no poll for so many seconds."""
         for task in self.running:
-            task.observe()
+            task.observe(silence)
 
     def clear(self) -> None:
         self.pending = []
@@ -199,7 +202,7 @@ class Backlog:
 
 def is_worth_moving(task: Task, seconds: float, factor: int = 1) -> bool:
     """Whether an item of this task that takes so long takes less time to move than to do, by this factor."""
-    spare_bytes = seconds * (_BYTES_PER_SECOND / factor - task.costs.output_rate)
+    spare_bytes = seconds * (_BYTES_PER_SECOND / factor - task.costs.output.bytes_per_second)
     return spare_bytes > 0 and spare_bytes > task.bytes_each()
 
 

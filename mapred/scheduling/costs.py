@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapred.columns.column import Column
 from mapred.columns.keys import Hashes
+from mapred.columns.weights import mean_row_bytes
 from mapred.metrics.steps import Floats
 
 _SAMPLES = 32
@@ -17,6 +19,9 @@ _LINEAR_PRIOR = 0.02  # It pulls the exponent towards 1 while the sizes seen are
 _ALIKE = 0.1  # Sizes whose logarithms differ by less say nothing of the exponent.
 _STEEPEST = 3.0
 _MOST_REMEMBERED = 4096
+_AS_EXPECTED = 1.5  # Quick items that are within this factor of their expected time teach nothing.
+_WEIGHING_SECONDS = 0.05
+_RECENT_SECONDS = 0.02  # So much new work halves the weight of what came before.
 
 
 class _Sample(NamedTuple):
@@ -29,14 +34,37 @@ class _PowerLaw(NamedTuple):
     exponent: float
 
 
+class OutputRate:
+    """How many bytes of results a second of recent work has given."""
+
+    def __init__(self) -> None:
+        self._seconds = 0.0
+        self._bytes = 0.0
+        self._row_bytes = 0
+        self._unweighed_seconds = 0.0
+
+    def observe(self, seconds: float, column: Column) -> None:
+        """Note that so much work has given these results. Rows are weighed only now and then, as that takes a while."""
+        self._unweighed_seconds += seconds
+        if len(column) and (not self._row_bytes or self._unweighed_seconds > _WEIGHING_SECONDS):
+            self._row_bytes = mean_row_bytes(column)
+            self._unweighed_seconds = 0.0
+        kept = _RECENT_SECONDS / (_RECENT_SECONDS + seconds)
+        self._seconds = kept * self._seconds + seconds
+        self._bytes = kept * self._bytes + len(column) * self._row_bytes
+
+    @property
+    def bytes_per_second(self) -> float:
+        return self._bytes / self._seconds if self._seconds else 0.0
+
+
 class Costs:
     """An item takes `factor * size ** exponent` seconds, as in Gufler's reducer complexity, unless it is known."""
 
     def __init__(self) -> None:
         self._samples: deque[_Sample] = deque(maxlen=_SAMPLES)
         self._law: _PowerLaw | None = _PowerLaw(0.0, 1.0)
-        self._seconds = 0.0
-        self._output_bytes = 0.0
+        self.output = OutputRate()
         self.passes = 0
         """How many passes or steps have had items of this kind."""
         self.known: dict[int, float] = {}
@@ -45,19 +73,12 @@ class Costs:
     def observe(self, seconds: float, items: int, size: float) -> None:
         """Note that so many items of this mean size have taken so long in all."""
         each = max(seconds / items, 1e-10)
-        if seconds >= _SHORTEST_SAMPLE or each < self.seconds(size):
+        expected = self.seconds(size)
+        if each < _SHORTEST_SAMPLE and expected / _AS_EXPECTED < each < expected * _AS_EXPECTED:
+            return
+        if seconds >= _SHORTEST_SAMPLE or each < expected:
             self._samples.append(_Sample(math.log(size), math.log(each)))
             self._law = None
-
-    def observe_output(self, seconds: float, nbytes: int) -> None:
-        """Note that so much work has given so many bytes of results."""
-        self._seconds = 0.75 * self._seconds + seconds
-        self._output_bytes = 0.75 * self._output_bytes + nbytes
-
-    @property
-    def output_rate(self) -> float:
-        """The bytes of results for each second of work."""
-        return self._output_bytes / self._seconds if self._seconds else 0.0
 
     def seconds(self, size: float) -> float:
         """How long an item of this size is likely to take. It is 0 until one has been timed."""

@@ -76,19 +76,20 @@ class Executor:
         with self.lock:
             self.backlog.start(task)
         try:
+            before = 0.0
             stopwatch.start(self._clock)
             for item, column, note in task.work.run(task.unstarted):
-                stopwatch.stop()
+                seconds = stopwatch.stop()
                 if task.is_movable:
-                    task.observe_output(column)
+                    task.costs.output.observe(max(0.0, seconds - before), column)
+                    before = seconds
                 yield Output(task.offset + item, column, note)
                 stopwatch.start(self._clock)
             stopwatch.stop()
             with self.lock:
-                task.observe(has_ended=True)
-                task.weigh_output()
+                task.observe(time.monotonic() - self.backlog.polled, has_ended=True)
             if task.work.kind.is_call:
-                self._timeline.effort.add(Effort(longest_call=task.longest))
+                self._timeline.effort.note_call(task.longest)
         finally:
             with self.lock:
                 self.backlog.end(task)
@@ -101,8 +102,7 @@ class Executor:
             seconds += time.perf_counter() - started
             yield output
             started = time.perf_counter()
-        effort = self._timeline.effort
-        effort.longest_call = max(effort.longest_call, seconds + time.perf_counter() - started)
+        self._timeline.effort.note_call(seconds + time.perf_counter() - started)
 
     def run_and_send(self, task: Task) -> None:
         """Run a task whose results are not due here. What it counts, and any failure, go home with them."""

@@ -18,10 +18,10 @@ from mapred.scheduling.permissions import Permissions
 from mapred.scheduling.responder import RESPONSE_SECONDS, Responder
 from mapred.scheduling.results import Results
 from mapred.scheduling.stealing import Stealing
-from mapred.scheduling.task import Home, Task
+from mapred.scheduling.task import COSTLY_SECONDS, Home, Task
 from mapred.scheduling.work import Output, Work, WorkKind
 
-_POLL_SECONDS = 0.005
+_LOOK_SECONDS = 0.005
 _LONGEST_RESPONSE_SECONDS = 0.1  # In a very long call, the responder looks less and less often.
 _READ_AHEAD_PER_RANK = 4
 _MOST_READ_AHEAD = 256
@@ -46,7 +46,7 @@ class Scheduler:
         self._kinds = Kinds(permissions)
         self._stealing = Stealing(comm, self._backlog, self._kinds, most_bytes)
         self._responder = Responder(self._lock, self._respond)
-        self._polled = time.monotonic()
+        self._next_look = 0.0
         self._is_in_loop = is_in_loop
         comm.agreement.watchers.append(self._poll)
         comm.agreement.while_waiting = self._help
@@ -210,18 +210,27 @@ class Scheduler:
                 self._stealing.while_idle()
 
     def _poll(self) -> None:
-        """What the main thread does every few milliseconds while it works."""
+        """The main thread calls this every few milliseconds. It looks at its tasks less often if all are quick."""
         backlog = self._backlog
         now = time.monotonic()
-        if now - self._polled < _POLL_SECONDS or backlog.is_waiting or not (backlog.running or self._executor.awaited):
+        silence = now - backlog.polled
+        backlog.polled = now
+        if now < self._next_look and silence < COSTLY_SECONDS:
             return
-        if now - self._polled > 2 * _POLL_SECONDS:
+        if backlog.is_waiting or not (backlog.running or self._executor.awaited):
+            return
+        if silence >= COSTLY_SECONDS:
             self._stealing.victim.note_long_call()
-        self._polled = now
+        self._look_at_tasks(silence)
+        self._next_look = now + max(_LOOK_SECONDS, self._stealing.victim.quiet_seconds / 2)
+
+    def _look_at_tasks(self, silence: float) -> None:
+        """Time the items that have ended, rank those that have not started, and see to other ranks."""
+        backlog = self._backlog
         if self._responder.error:
             raise self._responder.error
         with self._lock:
-            backlog.observe()
+            backlog.observe(silence)
         if not self.is_sharing:
             return
         self._executor.move_results()
@@ -234,12 +243,12 @@ class Scheduler:
 
     def _respond(self) -> float:
         """What the responder does if the main thread does not poll. It gives the seconds until its next look."""
-        silence = time.monotonic() - self._polled
+        silence = time.monotonic() - self._backlog.polled
         if silence < RESPONSE_SECONDS or self._backlog.is_waiting:
             return max(RESPONSE_SECONDS, self._stealing.victim.quiet_seconds)
         self._stealing.victim.note_long_call()
         if self._stealing.needs_busy_rank:
-            self._backlog.observe()
+            self._backlog.observe(silence)
             self._stealing.while_busy()
         if self._comm.messages.is_sending:
             self._comm.messages.delivered()

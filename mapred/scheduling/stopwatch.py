@@ -54,5 +54,8 @@ class Stopwatch:
     def start(self, clock: WorkClock) -> None:
         self._state = self.seconds - clock.now(), clock
 
-    def stop(self) -> None:
-        self._state = max(0.0, self.seconds), None
+    def stop(self) -> float:
+        """Stop it, and give its `seconds`."""
+        seconds = max(0.0, self.seconds)
+        self._state = seconds, None
+        return seconds

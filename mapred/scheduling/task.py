@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from mapred.columns.column import Column
-from mapred.columns.weights import mean_row_bytes
 from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.costs import Costs
 from mapred.scheduling.stopwatch import Stopwatch
@@ -51,9 +49,6 @@ class Task:
         self._unobserved = items.start
         """The first item whose time has not gone into the costs."""
         self._observed_seconds = 0.0
-        self._weighed_seconds = 0.0
-        self._unweighed_rows = 0
-        self._row_bytes = 0
 
     def part(self, items: range) -> "Task":
         """A task for some items that have been cut from this one."""
@@ -97,21 +92,8 @@ class Task:
         """`expected_seconds`, or more if one of so many similar items has already run for `current_seconds`."""
         return self.known or max(self.expected_seconds(), current_seconds * min(1.0, _TRUSTED_ITEMS / items))
 
-    def observe_output(self, column: Column) -> None:
-        """Learn how many bytes its work gives. Rows are weighed only now and then, as that takes a while."""
-        self._unweighed_rows += len(column)
-        if not self._row_bytes or self.stopwatch.seconds - self._weighed_seconds > COSTLY_SECONDS:
-            self._row_bytes = mean_row_bytes(column)
-            self.weigh_output()
-
-    def weigh_output(self) -> None:
-        seconds = self.stopwatch.seconds
-        self.costs.observe_output(seconds - self._weighed_seconds, self._unweighed_rows * self._row_bytes)
-        self._weighed_seconds = seconds
-        self._unweighed_rows = 0
-
-    def observe(self, *, has_ended: bool = False) -> None:
-        """Learn from the items that have ended since the last call."""
+    def observe(self, silence: float, *, has_ended: bool = False) -> None:
+        """Learn from the items that have ended since the last call. There has been no poll for `silence` seconds."""
         ended = self.unstarted.start - (not has_ended)
         count = ended - self._unobserved
         if count <= 0:
@@ -123,7 +105,7 @@ class Task:
         if seconds >= COSTLY_SECONDS * count or self.known:
             for item in range(self._unobserved, ended):
                 self.timed[self.offset + item] = seconds / count
-        elif seconds >= 2 * COSTLY_SECONDS:  # A poll would have come between, had any but the last been long.
-            self.timed[self.offset + ended - 1] = seconds
+        elif min(seconds, silence) >= 2 * COSTLY_SECONDS:  # A poll would have followed any other that was long.
+            self.timed[self.offset + ended - 1] = min(seconds, silence)
         self._unobserved = ended
         self._observed_seconds += seconds

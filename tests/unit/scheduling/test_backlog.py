@@ -69,7 +69,7 @@ def test_cheap_work_stays():
     assert not give(backlog_of(Items([1] * 100), costing(1e-6))[0]), "it is done before a thief could have it"
     assert not give(backlog_of(Items([1] * 100, nbytes=10**7), costing(0.01))[0]), "its input is too large"
     costs = costing(0.01)
-    costs.observe_output(1.0, 10**9)
+    costs.output.observe(0.001, Primitive(np.zeros(10**6, np.uint8)))
     assert not give(backlog_of(Items([1] * 100), costs)[0]), "its results are too large"
 
 
