@@ -3,7 +3,6 @@
 import gzip
 import statistics
 import sys
-import time
 from pathlib import Path
 
 from benchmarks import common, skewed
@@ -19,7 +18,7 @@ def make_inputs():
     Path("lines.txt.gz").write_bytes(gzip.compress("".join(f"{i}\n" for i in range(skewed.LINES)).encode()))
 
 
-def seconds(name, program):
+def ratio(name, program):
     ranks = skewed.CASES[name].ranks
     if program == "mpi4py.futures":
         command = [_MPIEXEC, "-n", str(ranks + 1), *common.python("-m", "benchmarks.others.task_queue", name)]
@@ -28,29 +27,13 @@ def seconds(name, program):
     return float(common.output(command, MAPRED_BALANCER=program))
 
 
-def best_seconds(name):
-    """For a case that computes, each call is timed here, alone."""
-    case = skewed.CASES[name]
-    phases = case.phases(case.ranks)
-    if case.computes:
-        phases = [[_timed(skewed.COMPUTED[name], item) for item in range(len(costs))] for costs in phases]
-    return skewed.best_seconds(case, phases)
-
-
-def _timed(function, item):
-    start = time.perf_counter()
-    function(item)
-    return time.perf_counter() - start
-
-
 def ratios(name, repeats):
     """The median for each program. They take turns, and a static plan that is far off runs once."""
     found = {program: [] for program in PROGRAMS}
     for _ in range(repeats):
-        best = best_seconds(name)
         for program, earlier in found.items():
             if not earlier or earlier[0] < 3:
-                earlier.append(seconds(name, program) / best)
+                earlier.append(ratio(name, program))
     return {program: statistics.median(each) for program, each in found.items()}
 
 
@@ -92,7 +75,7 @@ def main():
         for name in options.cases or skewed.CASES:
             case = skewed.CASES[name]
             results[name] = ratios(name, options.repeats)
-            common.row(case.title, case.ranks, *(f"{ratio:.2f}" for ratio in results[name].values()))
+            common.row(case.title, case.ranks, *(f"{median:.2f}" for median in results[name].values()))
     if options.plots:
         draw(results, options.plots / "skew.svg")
 

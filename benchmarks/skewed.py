@@ -1,4 +1,4 @@
-"""The jobs of `benchmarks.skew`. Run one under mpiexec, by its name, for its seconds.
+"""The jobs of `benchmarks.skew`. Run one under mpiexec, by its name, for its time over the best possible.
 
 None declares a cost. The best possible time is the larger of all work over the ranks' speed and the longest call.
 """
@@ -13,9 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from apps import kmeans
-from mapred import Batch, Context, mapper, pairs, reducer, reducers
+from mapred import Batch, Context, Part, mapper, pairs, reducer, reducers
 
-FILES, LINES, ROUNDS = 600, 4800, 8
+FILES = 600
+LINES = 4800
+ROUNDS = 8
+CLUSTERS = 64
 SLOW_RANK, SLOWNESS = 5, 4
 _NICENESS = os.nice(0)
 
@@ -25,9 +28,10 @@ class Case(NamedTuple):
     ranks: int
     phases: Callable[[int], list[list[float]]]
     """For a number of ranks: the seconds of each call, in phases that must follow each other."""
-    run: Callable[[Context, list[list[float]]], None]
-    computes: bool = False
-    """Whether its calls compute. If not they sleep, so that 16 ranks fit on two cores."""
+    run: Callable[[Context, list[list[float]]], list[list[float]] | None]
+    """If its calls compute, it gives the phases with the seconds that they have taken in this very run."""
+    computed: Callable[[int], float] | None = None
+    """The call for an item, which gives its seconds. Other cases sleep, so that 16 ranks fit on two cores."""
     has_slow_rank: bool = False
 
 
@@ -139,34 +143,50 @@ def orbits(row):
     return total
 
 
+def seconds_of(function, *arguments):
+    """The processor time of a call. Reading the clock also keeps mapred from compiling it, as the queue cannot."""
+    start = time.thread_time()
+    function(*arguments)
+    return time.thread_time() - start
+
+
+def timed_orbits(row):
+    return seconds_of(orbits, row)
+
+
 def mandelbrot(ctx, phases):
-    assert ctx.range(len(phases[0])).map(orbits, int).sum() > 0
+    return [ctx.range(len(phases[0])).map(timed_orbits, float).collect()]
 
 
 def cluster_sizes():
     """Zipf's law, with no cluster over a rank's share of the work on two ranks."""
-    return (14_000 / np.arange(4, 68) ** 0.5).astype(int)
+    return (100_000 / np.arange(3, 3 + CLUSTERS)).astype(int)
 
 
 def cluster(number):
     return np.random.default_rng(number).normal(10 * number, 1, (cluster_sizes()[number], 2))
 
 
+@reducer
+def timed_central(number: int, points: Part[kmeans.Point]) -> float:
+    """The quadratic reducer of the bundled k-means, without its `cost=` and `merge=`."""
+    return seconds_of(kmeans.central, number, points)
+
+
 def medoid(number):
-    return kmeans.central(number, kmeans.Part(Batch.of(kmeans.Point, cluster(number))))[0]
+    return timed_central(number, Part(Batch.of(kmeans.Point, cluster(number))))
 
 
 def medoids(ctx, phases):
-    """A round of the bundled k-means with medoids, whose reducer is given here without its `cost=` and `merge=`."""
+    """A round of the bundled k-means with medoids."""
 
     @mapper
     def points(number: int) -> Batch[kmeans.Point]:
         return Batch.of(kmeans.Point, cluster(number))
 
-    count = len(phases[0])
-    centres = np.repeat(10.0 * np.arange(count), 2).reshape(count, 2)
-    members = ctx.range(count).map(points).map(kmeans.nearest, centres=centres)
-    assert members.reduce(reducer(kmeans.central.__wrapped__)).count() == count
+    centres = np.repeat(10.0 * np.arange(CLUSTERS), 2).reshape(CLUSTERS, 2)
+    members = ctx.range(CLUSTERS).map(points).map(kmeans.nearest, centres=centres)
+    return [members.reduce(timed_central).values().collect()]
 
 
 def _hidden(ranks):
@@ -195,11 +215,9 @@ CASES = {
         "one slow rank", 16, lambda ranks: [[0.02] * 100 * ranks] * 2, map_and_reduce, has_slow_rank=True
     ),
     "rounds": Case("rounds with the same costly keys", 16, _rounds, rounds),
-    "mandelbrot": Case("Mandelbrot rows, computed", 2, lambda _: [[0.0] * 480], mandelbrot, computes=True),
-    "medoids": Case("k-means with medoids, computed", 2, lambda _: [[0.0] * 64], medoids, computes=True),
+    "mandelbrot": Case("Mandelbrot rows, computed", 2, lambda _: [[0.0] * 480], mandelbrot, timed_orbits),
+    "medoids": Case("k-means with medoids, computed", 2, lambda _: [[0.0] * CLUSTERS], medoids, medoid),
 }
-COMPUTED = {"mandelbrot": orbits, "medoids": medoid}
-"""What a task queue calls for each item of the cases that compute."""
 
 
 def best_seconds(case, phases):
@@ -215,9 +233,9 @@ def main(name):
             slow_down(ctx.rank)
         ctx.range(64).map(lambda i: (i, 1), tuple[int, int]).reduce(reducers.sum).count()  # Start-up is left out.
         start = time.perf_counter()
-        case.run(ctx, phases)
+        phases = case.run(ctx, phases) or phases
         if ctx.rank == 0:
-            print(time.perf_counter() - start)
+            print((time.perf_counter() - start) / best_seconds(case, phases))
 
 
 if __name__ == "__main__":

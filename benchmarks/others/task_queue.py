@@ -17,8 +17,9 @@ with MPICommExecutor() as queue:  # Rank 0 is the queue, and does none of the wo
         phases = case.phases(case.ranks)
         list(queue.map(skewed.sleep, [0.01] * 64))
         start = time.perf_counter()
-        for costs in phases:
-            list(
-                queue.map(skewed.COMPUTED[name], range(len(costs))) if case.computes else queue.map(skewed.sleep, costs)
-            )
-        print(time.perf_counter() - start)
+        if case.computed:
+            phases = [list(queue.map(case.computed, range(len(costs)))) for costs in phases]
+        else:
+            for costs in phases:
+                list(queue.map(skewed.sleep, costs))
+        print((time.perf_counter() - start) / skewed.best_seconds(case, phases))
