@@ -194,7 +194,7 @@ def find_nothing(ranks):
     scheduler.share(WorkKind("anything", unpack=None))
 
     def note(verb, seconds):
-        return to_message([verb, comm.agreement.count, 1, Load(seconds), None, None, []])
+        return to_message([verb, comm.agreement.count, 1, Load(seconds, lasts=seconds), None, None, []])
 
     comm.answer_with(note(Verb.GRANT, 0.0))
     for rank in lifelines(0, ranks):

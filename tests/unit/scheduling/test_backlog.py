@@ -2,6 +2,7 @@
 
 import math
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,11 @@ from mapred.columns.column import Primitive, Struct
 from mapred.scheduling import ranking
 from mapred.scheduling.backlog import Backlog
 from mapred.scheduling.costs import Costs
+from mapred.scheduling.kinds import Kinds
+from mapred.scheduling.permissions import Permissions
 from mapred.scheduling.protocol import lifelines
 from mapred.scheduling.task import Home, Task
+from mapred.scheduling.victim import Victim
 from mapred.scheduling.wire import from_message, to_message
 from mapred.scheduling.work import Work, WorkKind
 
@@ -119,3 +123,15 @@ def test_a_constant_arrives_as_one():
     label, (found,) = from_message(message)
     assert label == "label" and len(message) < 9000
     assert [field.constant for field in found.fields] == [False, True] and found.fields[1].array.sum() == 500
+
+
+def test_an_offer_is_made_once_and_withdrawn_when_the_work_is_gone():
+    backlog = backlog_of(Items([1] * 1000), costing(0.1))[0]
+    offers = []
+    mailbox = SimpleNamespace(offer=lambda ranks, load: offers.append((ranks, round(load.seconds))))
+    victim = Victim(mailbox, backlog, Kinds(Permissions(None, None, 1)), lifelines=[1, 2], most_bytes=1 << 20)
+    for stop in (1000, 1000, 900, 300, 0, 0):
+        for task in backlog.pending:
+            task.unstarted.cut(stop)
+        victim.survey()
+    assert offers == [([1, 2], 100), ([1, 2], 30), ([1, 2], 0)]
