@@ -199,7 +199,9 @@ class Heap(ABC):
         if value is UNKNOWN or value is CACHE:
             return self.outside(UNKNOWN, thing.origin) | only(Library(name, thing))
         if name == "__dict__":
-            return self.outside(object.__getattribute__(value, name), thing.origin)
+            with suppress(AttributeError):  # An expression may stand for several objects, of which only some have one.
+                return self.outside(object.__getattribute__(value, name), thing.origin)
+            return NOTHING
         if issubclass(cls, ModuleType):
             if name not in vars(value) and not is_users_module(value):
                 return only(Library(name, module=value.__name__))

@@ -789,6 +789,7 @@ def test_a_function_stays_without_its_source_too(source):
     [
         "f = lambda x: time.sleep(NUMBERS[x]) or x",
         "f = lambda x: (ctx.size, GROUPS.get(x), MATRIX[x].sum())",
+        "f = lambda x: GROUPS.get(x.__dict__['key'])",
         "RATE = 2\ndef f(x):\n own = {}\n own[x] = RATE\n x += 1\n return own",
         "def slow(x):\n Path(x).write_text(str(os.getpid()))\nf = lambda x: slow(x) or x in SEEN",
     ],
