@@ -86,7 +86,7 @@ class Work(ABC):
         if self.sizes is None:
             return 1.0
         sizes = self.sizes[items]
-        return max(1.0, float(np.add.reduce(sizes)) / len(sizes))  # `mean` takes several times as long.
+        return max(1.0, float(np.add.reduce(sizes)) / max(1, len(sizes)))  # `mean` takes several times as long.
 
     def identities(self, items: Ints) -> Hashes | None:
         """A hash for each of these items, if a later round may have the same ones."""

@@ -135,3 +135,8 @@ def test_an_offer_is_made_once_and_withdrawn_when_the_work_is_gone():
             task.unstarted.cut(stop)
         victim.survey()
     assert offers == [([1, 2], 100), ([1, 2], 30), ([1, 2], 0)]
+
+
+def test_a_work_without_items_takes_no_time():
+    backlog, task = backlog_of(Items([]), costing(0.01))
+    assert task.work.mean_size(task.items) == 1 and backlog.is_timed() and backlog.seconds() == 0
