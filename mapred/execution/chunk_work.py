@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,8 @@ class InputSplits(Work):
     def nbytes(self, items: slice) -> int:
         return 0
 
-    def _find_sizes(self) -> Ints:
+    @cached_property
+    def sizes(self) -> Ints:
         return _at_least_mean([size for _, size in self._splits])
 
     def run(self, unstarted: WorkRange) -> Iterator[Output]:
@@ -115,7 +117,8 @@ class Chunks(_ChunkWork):
     def nbytes(self, items: slice) -> int:
         return sum(estimated_bytes(chunk.column) for chunk in self._chunks[items])
 
-    def _find_sizes(self) -> Ints:
+    @cached_property
+    def sizes(self) -> Ints:
         return _at_least_mean([len(chunk.column) for chunk in self._chunks])
 
     def located(self, text: str) -> str:
@@ -139,7 +142,8 @@ class StoredChunks(_ChunkWork):
     def nbytes(self, items: slice) -> int:
         return int(self._nbytes[items].sum())
 
-    def _find_sizes(self) -> Ints:
+    @cached_property
+    def sizes(self) -> Ints:
         return _at_least_mean(self._rows.tolist())
 
     def _chunk(self, item: int) -> Chunk:

@@ -60,9 +60,10 @@ def _seeded_draw(effects: Effects, seeded_in_step: set[str]) -> str:
 
 def _shared_seed(effects: Effects, drawn_by_others: set[str]) -> str:
     """The obstacle of a function that seeds a generator which another function of the step draws from."""
-    for module in sorted(effects.seeded & drawn_by_others):
-        return f"seeds the generator of {module.removesuffix('.mtrand')}, which another function draws from"
-    return ""
+    shared = effects.seeded & drawn_by_others
+    if not shared:
+        return ""
+    return f"seeds the generator of {min(shared).removesuffix('.mtrand')}, which another function draws from"
 
 
 def _compared(readings: Readings, changers: dict[object, str]) -> Mobility:

@@ -71,7 +71,7 @@ class Step:
     ranks: dict[str, Floats] = field(default_factory=dict)
     start: float = 0.0
     end: float = 0.0
-    """With `start`, in seconds since the job began. Once the step is gathered, it is that of the last rank."""
+    """With `start`, in seconds since the job began. Once the step is gathered, it is when the slowest rank ended."""
     clock: Callable[[], float] = time.perf_counter
     """What times the phases."""
     _phase: str | None = None

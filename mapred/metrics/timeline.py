@@ -53,7 +53,7 @@ class Timeline:
         self._slot_seconds = _FIRST_SLOT_SECONDS
         self._slots = np.zeros((len(self._spans), 2 * SLOTS))
         self.effort = Effort()
-        """That of the innermost block of `measuring`."""
+        """The effort of the innermost block of `measuring`."""
 
     def now(self) -> float:
         """The seconds since the job began."""
@@ -63,7 +63,7 @@ class Timeline:
         """A clock that runs only while this rank does its own work."""
         if self._state != "busy":
             return self.seconds["busy"]
-        return time.perf_counter() - self._start - self._since + self.seconds["busy"]
+        return self.seconds["busy"] + self.now() - self._since
 
     def state(self, state: State) -> AbstractContextManager[None]:
         """A block in this state. There is one around each wait, so it must take next to no time."""

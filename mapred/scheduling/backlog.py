@@ -50,6 +50,10 @@ class Backlog:
         """When the main thread last polled, which it does between any two long calls."""
 
     @property
+    def _tasks(self) -> list[Task]:
+        return self.running + self.pending
+
+    @property
     def has_borrowed(self) -> bool:
         """Whether a task of another rank's has yet to start."""
         return any(task.is_borrowed for task in self.pending)
@@ -116,7 +120,7 @@ class Backlog:
 
     def seconds(self) -> float:
         """How long all tasks are likely to take."""
-        tasks = (task for task in (*self.running, *self.pending) if len(task.unstarted))
+        tasks = (task for task in self._tasks if len(task.unstarted))
         return self.rest_of_call() + sum(task.expected_seconds() * len(task.unstarted) for task in tasks)
 
     def is_known(self) -> bool:
@@ -126,23 +130,23 @@ class Backlog:
 
     def is_timed(self) -> bool:
         """Whether each task has had an item like its own timed."""
-        return all(task.expected_seconds() for task in (*self.running, *self.pending))
+        return all(task.expected_seconds() for task in self._tasks)
 
     def is_helping(self) -> bool:
-        return any(task.is_borrowed for task in (*self.running, *self.pending))
+        return any(task.is_borrowed for task in self._tasks)
 
     def has_long_calls(self) -> bool:
-        calls = (task for task in (*self.running, *self.pending) if task.work.kind.is_call)
+        calls = (task for task in self._tasks if task.work.kind.is_call)
         return any(task.expected_seconds() >= COSTLY_SECONDS for task in calls)
 
     def has_input_beside(self, home: Home) -> bool:
         """Whether unstarted splits or chunks of another home are there for idle ranks to take."""
-        others = (task for task in (*self.running, *self.pending) if task.home != home and task.is_movable)
+        others = (task for task in self._tasks if task.home != home and task.is_movable)
         return any(len(task.unstarted) and not task.work.kind.is_call for task in others)
 
     def movable_kinds(self) -> list[WorkKind]:
         """The kinds of the tasks that have unstarted items, and whose records may leave this rank."""
-        return [task.work.kind for task in (*self.running, *self.pending) if task.is_movable and len(task.unstarted)]
+        return [task.work.kind for task in self._tasks if task.is_movable and len(task.unstarted)]
 
     def give(self, may_move: Callable[[WorkKind], bool], theirs: float, most_bytes: int) -> list[Task]:
         """Cut off so much that this rank ends at about the same time as one that has `theirs` seconds of work."""
@@ -187,7 +191,7 @@ class Backlog:
     def _groups(self, may_move: Callable[[WorkKind], bool], factor: int) -> list[list[_Estimate]]:
         """For each home, the tasks whose unstarted items are worth moving, by this factor."""
         by_home: defaultdict[Home, list[Task]] = defaultdict(list)
-        for task in (*self.running, *self.pending):
+        for task in self._tasks:
             if task.is_movable and len(task.unstarted) and may_move(task.work.kind):
                 by_home[task.home].append(task)
         current = {task.home: task.current_seconds for task in self.running if not task.known}

@@ -103,23 +103,26 @@ class Permissions:
         self._keep()
 
     def _keep(self) -> None:
-        if self.mobilities and self.digest:
-            found = zip(self._digests, self.mobilities, strict=True)
+        if self.mobilities and all(self._each_digest()):
+            found = zip(self._each_digest(), self.mobilities, strict=True)
             self._kept.append({digest: mobility for digest, mobility in found if not mobility.obstacle})
 
     def _recall(self) -> None:
         """Take the mobilities from an earlier step that had all of these functions."""
-        if self.mobilities is None and self._kept and self.digest:
-            for kept in self._kept:
-                if all(digest in kept for digest in self._digests):
-                    self.mobilities = [kept[digest] for digest in self._digests]
+        for kept in reversed(self._kept):
+            if self.mobilities is None and all(digest in kept for digest in self._each_digest()):
+                self.mobilities = [kept[digest] for digest in self._each_digest()]
+
+    def _each_digest(self) -> list[str | None]:
+        if not self._digests:
+            self._digests = list(map(self._digest_of, self._closures))
+        return self._digests
 
     @property
     def digest(self) -> str | None:
-        """If it is equal on two ranks, then so are their `mobilities`."""
-        if not self._digests:
-            self._digests = list(map(self._digest_of, self._closures))
-        return xxh3_128_hexdigest(ascii(self._digests).encode()) if all(self._digests) else None
+        """A digest of all the closures. If it is equal on two ranks, then so are their `mobilities`."""
+        digests = self._each_digest()
+        return xxh3_128_hexdigest(ascii(digests).encode()) if all(digests) else None
 
     def is_alike(self, digest: str | None) -> bool:
         """Whether a rank with this digest has the very same functions and values."""

@@ -101,7 +101,7 @@ class Mailbox:
                 yield Note(found.sender, verb, epoch, kinds, Load(*load), digest, mobilities, tasks, columns)
 
     def offer(self, ranks: Sequence[int], load: Load) -> None:
-        """It has this rank's mobilities, if any rank with the same digest can take them over."""
+        """Send an offer. It has this rank's mobilities, if any rank with the same digest can take them over."""
         permissions = self._kinds.permissions
         digest = permissions.digest if permissions.mobilities else None
         message = self._message(Verb.OFFER, load, digest, permissions.mobilities if digest else None)

@@ -77,9 +77,6 @@ class Work(ABC):
     @cached_property
     def sizes(self) -> Ints | None:
         """A size for each item, if larger ones are likely to take longer."""
-        return self._find_sizes()
-
-    def _find_sizes(self) -> Ints | None:
         return None
 
     def mean_size(self, items: slice) -> float:

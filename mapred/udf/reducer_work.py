@@ -88,7 +88,8 @@ class Keys(Work):
         runs = self._runs.take(self._items.rows_of(items))
         return estimated_bytes(runs.keys) + estimated_bytes(runs.values)
 
-    def _find_sizes(self) -> Ints:
+    @cached_property
+    def sizes(self) -> Ints:
         if self._items.bounds is None:
             return self._runs.sizes
         return np.diff(self._runs.offsets[self._items.bounds])

@@ -25,17 +25,14 @@ class Items(Work):
     run = packed = None
 
     def __init__(self, sizes, nbytes=8):
-        self._sizes = np.array(sizes)
+        self.sizes = np.array(sizes)
         self._nbytes = nbytes
 
     def __len__(self):
-        return len(self._sizes)
+        return len(self.sizes)
 
     def nbytes(self, items):
-        return self._nbytes * len(self._sizes[items])
-
-    def _find_sizes(self):
-        return self._sizes
+        return self._nbytes * len(self.sizes[items])
 
     def identities(self, items):
         return items.astype(np.uint64)
