@@ -101,7 +101,7 @@ class Pipeline:
     def recorded(self, job: Job, action: str) -> AbstractContextManager[object]:
         """Collective: a block in which an action runs this pipeline. It is recorded, unless it has no work."""
         inputs, names_by_input = zip(*self._inputs(lambda stage: stage.function_name), strict=True)
-        names = [name for names in names_by_input for name in names if name]
+        names = [name for of_input in names_by_input for name in of_input if name]
         if names:
             return job.map_pass(f"{action} after {names[-1]}", _first_pin(inputs))
         if action == "write" or any(isinstance(input, SplitInput) for input in inputs):

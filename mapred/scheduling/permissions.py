@@ -109,9 +109,13 @@ class Permissions:
 
     def _recall(self) -> None:
         """Take the mobilities from an earlier step that had all of these functions."""
+        if self.mobilities is not None:
+            return
         for kept in reversed(self._kept):
-            if self.mobilities is None and all(digest in kept for digest in self._each_digest()):
-                self.mobilities = [kept[digest] for digest in self._each_digest()]
+            digests = self._each_digest()
+            if all(digest in kept for digest in digests):
+                self.mobilities = [kept[digest] for digest in digests]
+                return
 
     def _each_digest(self) -> list[str | None]:
         if not self._digests:
