@@ -1,12 +1,14 @@
 """python -m mapred"""
 
 import os
+import signal
 import sys
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 def main() -> int:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])  # It stays pending until there is a handler.
     _fix_hash_seed()
     # The ranks already fill the cores. This must be said before numpy is imported.
     if not any(name in os.environ for name in _THREAD_VARIABLES):

@@ -4,8 +4,11 @@ import json
 import os
 import re
 import reprlib
+import sys
 from collections.abc import Callable
-from traceback import TracebackException
+from traceback import TracebackException, walk_stack
+from types import FrameType
+from typing import TypeAlias
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _brief = reprlib.Repr()
@@ -29,6 +32,7 @@ class JobError(Exception):
 
     Attributes:
         rank: the rank that failed, or None if the fault is not one rank's.
+        host: the host of that rank, if the job has several.
         function: the mapper, reducer or driver that was running, if any.
         where: the key, or the file and line, that it was working on, if known.
         traceback: the original traceback as text; empty when the message says it all.
@@ -41,18 +45,27 @@ class JobError(Exception):
         message: str,
         *,
         rank: int | None = None,
+        host: str | None = None,
         function: str | None = None,
         where: str | None = None,
         traceback: str = "",
     ) -> None:
         super().__init__(message)
-        self.message, self.rank, self.function, self.where, self.traceback = message, rank, function, where, traceback
+        self.message = message
+        self.rank = rank
+        self.host = host
+        self.function = function
+        self.where = where
+        self.traceback = traceback
 
     def __str__(self) -> str:
         text = str(self.message)
+        if self.host:
+            text += f" (rank {self.rank} on {self.host})"
+        elif self.traceback and self.rank is not None:
+            text += f" (rank {self.rank})"
         if self.traceback:
-            on_rank = "" if self.rank is None else f" (rank {self.rank})"
-            text += f"{on_rank}\n{self.traceback.rstrip()}"
+            text += f"\n{self.traceback.rstrip()}"
         if self.where:  # The text may have lines of its own, but a name in it does not start one.
             text = text.replace(self.where, printable(self.where))
         return printable(text, keep="\n\t")
@@ -62,6 +75,10 @@ class UsageError(JobError):
     """The call itself is wrong: an option, an argument or a signature."""
 
     status = 2
+
+
+class Crash(JobError):
+    """A function has killed its process. That rank comes to no agreement, so the one that raises this aborts."""
 
 
 def require_flag(name: str, value: object) -> bool:
@@ -81,26 +98,46 @@ class OutOfRange(BadValue):
 
 
 class Stopped(BaseException):
-    """The job was asked to stop, and its checkpoint is complete."""
+    """The job was asked to stop, and this rank has saved its work. Not an Exception, so that no driver catches it."""
 
     status = 75
+
+
+Failure: TypeAlias = JobError | Stopped
+"""What one rank raises, and then all do."""
 
 
 class user_code:
     """A block that calls the user's code. Whatever goes wrong in it leaves as a JobError that names `function`.
 
-    `where` gives the record or the key that the code is at. It is called only after a failure.
+    `where` gives the record or the key that the code is at. It is called only after a failure, and `on_crash` only
+    if the code kills the process.
     """
 
-    def __init__(self, function: str, where: Callable[[], str | None] = lambda: None) -> None:
-        self._function, self._where = function, where
+    def __init__(
+        self, function: str, where: Callable[[], str | None] = lambda: None, on_crash: Callable[[], None] = lambda: None
+    ) -> None:
+        self.function = function
+        self.where = where
+        self.on_crash = on_crash
 
     def __enter__(self) -> None:
-        pass
+        self._frame = id(sys._getframe(1))
+        _blocks[self._frame] = self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _blocks.pop(self._frame, None)
         if isinstance(error, Exception | SystemExit) and not isinstance(error, JobError):
-            raise wrap_error(error, self._function, self._where()) from error
+            raise wrap_error(error, self.function, self.where()) from error
+
+
+_blocks: dict[int, user_code] = {}
+"""The open blocks by the ids of their frames. Generators take turns, so only the stack tells which one is running."""
+
+
+def running_block(frame: FrameType | None) -> user_code | None:
+    """The innermost `user_code` block that a frame runs in."""
+    return next((_blocks[id(each)] for each, _ in walk_stack(frame) if id(each) in _blocks), None)
 
 
 def wrap_error(error: BaseException, function: str | None = None, where: str | None = None) -> JobError:
@@ -118,15 +155,24 @@ def wrap_error(error: BaseException, function: str | None = None, where: str | N
     return JobError(message, function=function, where=where, traceback=_users_traceback(error))
 
 
-def packed_error(error: JobError) -> bytes:
+def as_failure(error: BaseException) -> Failure:
+    return error if isinstance(error, Stopped) else wrap_error(error)
+
+
+_FAILURES = Stopped, UsageError, Crash, JobError
+
+
+def packed_error(error: Failure) -> bytes:
     """An error as a message to another rank."""
-    fields = {name: getattr(error, name) for name in ("message", "rank", "function", "where", "traceback")}
-    return json.dumps([error.status, fields]).encode()  # Unlike msgpack, JSON takes a file name's lone surrogates.
+    names = () if isinstance(error, Stopped) else ("message", "rank", "host", "function", "where", "traceback")
+    kind = next(kind for kind in _FAILURES if isinstance(error, kind))
+    fields = {name: getattr(error, name) for name in names}
+    return json.dumps([kind.__name__, fields]).encode()  # Unlike msgpack, JSON takes a file name's lone surrogates.
 
 
-def unpacked_error(data: bytes | bytearray) -> JobError:
-    status, fields = json.loads(data)
-    return (UsageError if status == UsageError.status else JobError)(**fields)
+def unpacked_error(data: bytes | bytearray) -> Failure:
+    name, fields = json.loads(data)
+    return next(kind for kind in _FAILURES if kind.__name__ == name)(**fields)
 
 
 def _users_traceback(error: BaseException) -> str:

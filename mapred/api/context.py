@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
@@ -18,19 +19,22 @@ from mapred.api.usage import require_count, require_path
 from mapred.balance import BalancerName, require_balancer
 from mapred.batch.batch import Batch, column_of
 from mapred.batch.frames import Frame, columns_of_frame, is_frame
-from mapred.checkpoint.options import CheckpointOptions
+from mapred.checkpoint.options import SAVE_EVERY, CheckpointOptions
 from mapred.columns.column import BATCH_BYTES, Column
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
+from mapred.comm.ring import HOST_TIMEOUT
 from mapred.errors import BadValue, UsageError, brief, wrap_error
 from mapred.execution.job import Job, Settings, log
 from mapred.execution.observer import Observer
 from mapred.execution.pipeline import Pipeline
 from mapred.execution.scan import SplitInput
 from mapred.io.files import open_source
+from mapred.io.hosts import require_same_input
 from mapred.io.range import RangeSource
-from mapred.kernels.builders import RowLoop
+from mapred.io.rejects import MOST_REJECTS
 from mapred.metrics.counters import Counter
+from mapred.metrics.units import parse_duration, parse_timeout, parse_whole
 from mapred.operators.iterate import iterate, replaced
 from mapred.report.functions import slow_functions
 from mapred.report.summary import summary
@@ -40,6 +44,7 @@ from mapred.storage.store import Store
 from mapred.types.annotations import datatype_for
 from mapred.types.scalars import INT
 from mapred.udf.compiler.tiers import require_mode
+from mapred.udf.rows import encoded
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -65,8 +70,15 @@ class Context:
         memory: int | str | None = None,
         scratch: AnyPath | None = None,
         checkpoint: AnyPath | None = None,
+        rejects: AnyPath | None = None,
     ) -> None:
-        """Work on a duplicate of `comm`, by default the world. `memory` is for each rank, in bytes or like "4G"."""
+        """Work on a duplicate of `comm`, by default the world.
+
+        Args:
+            memory: each rank's budget, in bytes or like "4G". Past it, data spills to the folder `scratch`.
+            checkpoint: a folder in which the work is saved, and from which the same program continues.
+            rejects: a JSON Lines file for the records that a reader or a mapper fails on. The job goes on without them.
+        """
         memory = _option(memory, "MAPRED_MEMORY", None)
         scratch = _option(scratch, "MAPRED_SCRATCH", None)
         settings = Settings(
@@ -74,11 +86,15 @@ class Context:
             exchange=require_exchange(_option(exchange, "MAPRED_EXCHANGE", "auto")),
             compile=require_mode(os.environ.get("MAPRED_COMPILE") or "auto"),
             memory=None if memory is None else parse_size(memory),
-            scratch=_folder("scratch", scratch),
+            scratch=_path("scratch", scratch),
+            host_timeout=_variable("MAPRED_HOST_TIMEOUT", parse_timeout, HOST_TIMEOUT),
+            rejects=_path("rejects", _option(rejects, "MAPRED_REJECTS", None)),
+            most_rejects=_variable("MAPRED_MAX_REJECTS", partial(parse_whole, least=0, most=1 << 40), MOST_REJECTS),
         )
         arguments = {"the program's command line": repr(sys.argv[1:])}
-        folder = _folder("checkpoint", checkpoint)
-        saving = CheckpointOptions(folder, arguments) if folder else None
+        folder = _path("checkpoint", checkpoint)
+        save_every = _variable("MAPRED_SAVE_EVERY", parse_duration, SAVE_EVERY)
+        saving = CheckpointOptions(folder, arguments, save_every) if folder else None
         given: Any = mpi.world() if comm is None else comm
         if not (isinstance(given, mpi.library().Intracomm) and given):
             raise UsageError(f"a Context needs an mpi4py intracommunicator that this rank is in, not {brief(comm)}")
@@ -90,6 +106,8 @@ class Context:
         self, comm: Communicator, settings: Settings, observer: Observer, checkpoint: CheckpointOptions | None
     ) -> None:
         self._job, self._user_comm = Job(comm, settings, observer), comm.duplicate()
+        if settings.rejects:
+            self._job.own_files.will_write(os.fspath(settings.rejects))
         if checkpoint:
             from mapred.checkpoint.checkpointer import FolderCheckpointer
 
@@ -126,6 +144,8 @@ class Context:
                 *slow_functions(job.compiler.functions.values()),
             ):
                 log.info("%s", line)
+            if count := job.rejects.count:
+                log.warning("set aside %s bad record%s; see %s", f"{count:,}", "s" * (count > 1), job.rejects.path)
 
     @property
     def comm(self) -> MPI.Intracomm:
@@ -174,10 +194,11 @@ class Context:
                 raise UsageError("there is no input; name files, folders or globs")
             found = job.comm.broadcast(lambda: list(map(os.fsencode, job.own_files.inputs(names))))
             files = list(map(os.fsdecode, found))
-            job.checkpointer.note_files(names, files, " ".join([datatype.name, *options.departures()]))
-            source = open_source(files, datatype, options, job.memory, names)
+            require_same_input(job.comm, names, files)
+            identity = job.checkpointer.note_files(names, files, " ".join([datatype.name, *options.departures()]))
+            source = open_source(files, datatype, options, job.memory, names, job.task.rejects)
             source.require_unchanged(job.comm)
-        start = SplitInput(source, _ON_BAD_RECORD[options.errors])
+        start = SplitInput(source, _ON_BAD_RECORD[options.errors], identity)
         return Dataset(job, Pipeline(datatype, (start,), "the input holds"))
 
     def from_local(self, data: Iterable[T] | NDArray[Any] | Frame, t: TypeForm[T], /) -> Dataset[T]:
@@ -195,7 +216,7 @@ class Context:
         """Lazy: the integers from 0 up to n, in consecutive shares."""
         source = RangeSource(require_count(n, "range"))
         self._job.checkpointer.note_input(f"range({n})")
-        return Dataset(self._job, Pipeline(INT, (SplitInput(source),), "range gives"))
+        return Dataset(self._job, Pipeline(INT, (SplitInput(source, identity=f"range({n})"),), "range gives"))
 
     def counter(self, name: str, /) -> Counter:
         """The counter of this name, which starts at 0."""
@@ -240,7 +261,15 @@ def _option(given: Any, variable: str, default: Any) -> Any:
     return given
 
 
-def _folder(option: str, given: object) -> Path | None:
+def _variable(name: str, parse: Callable[[str], T], default: T) -> T:
+    """A setting that a program takes only from the environment."""
+    try:
+        return parse(os.environ[name]) if os.environ.get(name) else default
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def _path(option: str, given: object) -> Path | None:
     path = "" if given is None else require_path(option, given)
     return Path(path) if path else None
 
@@ -256,12 +285,7 @@ def _columns(data: Any, t: Any) -> Iterator[Column]:
     elif is_frame(data):
         yield from columns_of_frame(datatype, data)
     else:
-        builder = datatype.builder()
-        loop = RowLoop(iter(data), many=False, builder=builder, poll=bool, traced=False)
-        more = True
-        while more:
-            more = loop.fill(BATCH_BYTES)
-            yield datatype.column(builder.take())
+        yield from encoded(data, datatype)
 
 
 def _slices_of(array: NDArray[Any]) -> Iterator[NDArray[Any]]:

@@ -24,8 +24,17 @@ class Census:
     """The keys of a step on all ranks. A step has one side, or for a join two."""
 
     def __init__(
-        self, comm: Communicator, memory: Memory, work: Workload, local: Callable[[], Counts], sides: int = 1
+        self,
+        comm: Communicator,
+        memory: Memory,
+        work: Workload,
+        local: Callable[[], Counts],
+        sides: int = 1,
+        *,
+        has_repeats: bool = False,
     ) -> None:
+        """If this rank's keys are likely to come many times each, it `has_repeats`."""
+        self._has_repeats = has_repeats
         self.comm, self.work, self.sides, self.memory = comm, work, sides, memory
         self.local = local
         """This rank's own keys and their sizes here. A key may come more than once."""
@@ -39,10 +48,16 @@ class Census:
         comm, memory, homes = self.comm, self.memory, hash_plan(self.comm.size)
         local = self.work.summarize(self.local) if self.work.summarize else self.local()
         pieces = (piece for counts in local for piece in _column(*counts).pieces(memory.round))
-        mine = coalesced(pieces, memory.round // 2)
+        mine = coalesced(self._added_up(pieces) if self._has_repeats else pieces, memory.round // 2)
         empty = _column(np.empty(0, np.uint64), np.empty((0, self.sides)))
         here = redistribute(comm, mine, empty, lambda column: homes.owners_of(_arrays(column)[0]), memory.round)
-        return Store(memory, _summed(external_sort.sort(Store(memory, here), _BY_HASH, memory)))
+        return Store(memory, self._added_up(here))
+
+    def _added_up(self, columns: Iterable[Column]) -> Iterator[Column]:
+        """One row for each hash, by rising hash."""
+        memory = self.memory
+        summed = _summed(external_sort.sort(Store(memory, columns), _BY_HASH, memory))
+        return (piece for column in summed for piece in column.pieces(memory.round))
 
     def without(self, hashes: Hashes) -> "Census":
         """Collective the first time: a census whose `exact` leaves out the keys with these hashes."""

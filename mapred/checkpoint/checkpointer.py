@@ -18,22 +18,27 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from mapred.checkpoint import loop_state
+from mapred.checkpoint.files import accesses
+from mapred.checkpoint.files.accesses import Access
 from mapred.checkpoint.first_state import FirstState
 from mapred.checkpoint.folder import FINISHED
 from mapred.checkpoint.lineage import LineageRecorder, allgather_unless_equal
 from mapred.checkpoint.manifest import DataFiles, Difference, Point, refusal
 from mapred.checkpoint.options import CheckpointOptions
 from mapred.checkpoint.retention import Retention
+from mapred.checkpoint.work.saver import WorkSaver
 from mapred.columns.column import Column, Primitive, array_of
 from mapred.errors import BadValue, Stopped, UsageError
 from mapred.execution.checkpointer import Loop
 from mapred.execution.job import Job, log
 from mapred.execution.pipeline import Pipeline
+from mapred.execution.saved_work import SavedWork
 from mapred.operators.iterate import replaced
 from mapred.operators.rebalance import rebalance
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
+from mapred.udf.closure import Closure
 
 
 class _Dropped(Store):
@@ -77,7 +82,10 @@ class FolderCheckpointer(LineageRecorder):
     def __init__(self, job: Job, options: CheckpointOptions) -> None:
         """Collective."""
         super().__init__(job, options)
-        self._must_stop, self._manifest = options.must_stop, self.folder.manifest
+        self._must_stop = options.stop.is_due
+        self._manifest = self.folder.manifest
+        self._work = WorkSaver(job, self.folder, options, self)
+        accesses.listen(self)
         self._numbers = count()
         self._saved_as: WeakKeyDictionary[Store, DataFiles] = WeakKeyDictionary()
         self._retention = Retention()
@@ -89,7 +97,7 @@ class FolderCheckpointer(LineageRecorder):
         """The number of the point and of the round that the driver is in, if it is in a loop."""
         self._appends: Counter[tuple[int, int] | None] = Counter()
         """How many appends each round has begun, and how many the driver has outside of loops."""
-        if self._manifest.points and job.comm.rank == 0:
+        if (self._manifest.points or self.folder.logs) and job.comm.rank == 0:
             log.info("continuing from the checkpoint in %s", options.folder)
 
     def name_append(self) -> str:
@@ -99,7 +107,32 @@ class FolderCheckpointer(LineageRecorder):
         self._appends[self._round] += 1
         return xxh3_64_hexdigest(f"{self.folder.identity} {self._round} {self._appends[self._round]}".encode())
 
+    def splits_of(self, identity: str) -> int | None:
+        return self._work.splits.get(identity)
+
+    def saved_work(
+        self, name: str, description: Callable[[], str], closures: Sequence[Closure], splits: dict[str, int]
+    ) -> SavedWork:
+        return self._work.open(name, description(), closures, splits)
+
+    def note_for_work(self, access: Access) -> None:
+        self._work.note_access(access)
+
+    def note_redone_again(self, reason: str) -> None:
+        self._redone_again = reason
+
+    def note_failure(self) -> None:
+        self._work.pace.save_after_failure()
+
+    def end_call(self) -> None:
+        self._work.end_call()
+
+    def close(self) -> None:
+        self._work.close()
+        super().close()
+
     def note_success(self) -> None:
+        self._work.discard()
         if self._appends and self.comm.rank == 0:
             self.folder.mark_finished()
 
@@ -125,13 +158,17 @@ class FolderCheckpointer(LineageRecorder):
         """Collective: the next point, with what was saved of it if that still holds."""
         counters = self.job.counters
         counters.share(self.comm)
+        self.job.rejects.share()
+        self.job.rejects.recent.clear()
         self.note_point(name, datatypes)
         visit = _Visit(next(self._numbers), name, counters.values, max_rounds)
         if saved := self._still_valid(visit, datatypes):
             visit.saved = saved
             added = {name: visit.counters.get(name, 0) + n for name, n in saved.counters.items()}
             counters.restore(visit.counters | added)
+            self.job.rejects.restore(saved.rejects)
             self.take_on(saved.lineage)
+        self._work.move_to(2 * visit.number + 1, visit.saved.rounds if visit.saved else 0)
         self._read_inside, finished = set(), False
         try:
             with self.within_point():
@@ -139,6 +176,7 @@ class FolderCheckpointer(LineageRecorder):
             finished = True
         finally:
             self._round = None
+            self._work.move_to(2 * visit.number + 2)
             if visit.is_repeated:
                 self._retention.keep([visit.number])
             if visit.is_repeated or not (finished and visit.saved):
@@ -185,6 +223,7 @@ class FolderCheckpointer(LineageRecorder):
             else:
                 store = run()
                 self.job.counters.share(self.comm)
+                self.job.rejects.share()
                 self._save(visit, Point(name), [store])
             return store
 
@@ -202,6 +241,7 @@ class FolderCheckpointer(LineageRecorder):
             def save(loop: Loop) -> None:
                 self._save_round(visit, loop, datatypes, originals)
                 self._round = visit.number, loop.rounds
+                self._work.move_to(2 * visit.number + 1, loop.rounds)
 
             self._round = visit.number, visit.saved.rounds if visit.saved else 0
             if saved := visit.saved:
@@ -217,7 +257,7 @@ class FolderCheckpointer(LineageRecorder):
     def _save_round(self, visit: _Visit, loop: Loop, datatypes: Sequence[DataType], originals: FirstState) -> None:
         """Collective. A restart takes the datasets' types from `datatypes`, which are those of the first state."""
         if visit.is_repeated:
-            self._decline_to_stop(self.comm.any(self._must_stop()))
+            self._work.pace.decline_to_stop(self.comm.any(self._must_stop()))
             return
         stores: list[Store] = []
         names = {datatype.name for datatype in datatypes}
@@ -297,15 +337,17 @@ class FolderCheckpointer(LineageRecorder):
         obstacles = [report["obstacle"] for report in reports if report["obstacle"]]
         if obstacles:
             self._leave_unsaved(visit, point, obstacles[0])
-            self._decline_to_stop(must_stop)
+            self._work.pace.decline_to_stop(must_stop)
             return
         point.lineage = self.lineage_of([report["lineage"] for report in reports], first=not visit.saved)
         point.lineage.redone_for = visit.redone_for
         before, now = visit.counters, self.job.counters.values
         point.counters = {name: n - before.get(name, 0) for name, n in now.items() if n != before.get(name)}
+        point.rejects = dict(self.job.rejects.recent)
         self._commit(visit, point, reports[0]["unneeded"])
+        self._work.discard_point()
         if must_stop:
-            self._stop()
+            self.stop()
 
     def _leave_unsaved(self, visit: _Visit, point: Point, obstacle: str) -> None:
         visit.is_repeated = True
@@ -315,12 +357,7 @@ class FolderCheckpointer(LineageRecorder):
             step += f" from round {point.rounds - 1} on"
         self.job.warn(obstacle, f"a restart will repeat {step}, because {obstacle}")
 
-    def _decline_to_stop(self, is_asked: bool) -> None:
-        """Stopping in work that is not saved would leave the next run where this one began."""
-        if is_asked:
-            self.job.warn("stop", "the job is asked to stop, but goes on until it reaches a point that can be saved")
-
-    def _stop(self) -> NoReturn:
+    def stop(self) -> NoReturn:
         if self._redone_again:
             raise UsageError(
                 f"the job stops without progress: for the second time in a row {self._redone_again}, so the work that "

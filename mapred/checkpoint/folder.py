@@ -13,17 +13,20 @@ from mapred.checkpoint.files.fingerprints import MISSING, fingerprint, fingerpri
 from mapred.checkpoint.journal import HEAD, JournalWriter, read_head, read_journal
 from mapred.checkpoint.lock import NAME as LOCK
 from mapred.checkpoint.lock import Lock
-from mapred.checkpoint.manifest import FORMAT, DataFiles, Manifest, changed, concealed, refusal
+from mapred.checkpoint.manifest import DataFiles, Manifest, changed, concealed, refusal
 from mapred.checkpoint.private_files import FOLDER_MODE, replace_private
 from mapred.columns.column import Column
 from mapred.comm.communicator import Communicator
 from mapred.io.atomic import writing
+from mapred.io.hosts import require_shared
 from mapred.types.datatype import DataType
 
 FINISHED = "finished"
 _IDENTITY = "mapred-checkpoint.id"
 _DATA_FILE = re.compile(r"(point-\d+-round-\d+-\w+(?:-[0-9a-f]{8})?)-rank-\d+\.frames")
+_LOG = re.compile(r"step(-\d+){4}-[0-9a-f]{8}-rank-\d+-\d+\.log")
 _MANIFEST_FILE = re.compile(rf"journal-[0-9a-f]{{12}}\.jsonl|\.{re.escape(HEAD)}\.\w+\.tmp")
+_PATTERNS = _DATA_FILE, _LOG, _MANIFEST_FILE
 
 
 class Folder:
@@ -42,8 +45,9 @@ class Folder:
             raise
 
     def _open(self, facts: dict[str, str]) -> None:
+        require_shared(self._comm, str(self.path), "a checkpoint", "name a folder on one that they do")
         # With a tag of its own in its files' names, a run cannot overwrite what another has saved.
-        self._tag, head = self._comm.broadcast(lambda: (os.urandom(4).hex(), self._lock_and_read()))
+        self.tag, head = self._comm.broadcast(lambda: (os.urandom(4).hex(), self._lock_and_read()))
         format, content = json.loads(head)
         if format == 1:
             self.manifest = format1.manifest(content)
@@ -64,27 +68,33 @@ class Folder:
             if found != self.inputs[path]:
                 raise refusal(self.path, f"the input {path} {'is missing' if found == MISSING else 'has changed'}")
         self._journal = JournalWriter(self.path, content.get("journal", ""))
-        self._remove(self._comm.share_of(self._comm.broadcast(self._left_behind)))
+        left_behind, logs = self._comm.broadcast(self._listed)
+        self.logs: list[str] = logs
+        """The names of the logs of work that earlier runs have left."""
+        self.remove(self._comm.share_of(left_behind))
 
     def _lock_and_read(self) -> str:
         with writing(self.path):
             self.path.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
             self._lock = Lock(self.path)
             head = read_head(self.path)
-            if head is None:
-                return json.dumps([FORMAT, {"facts": {}, "changes": []}])
+            if head is None:  # Logs of work may be saved before any point is, and the head names their format.
+                JournalWriter(self.path, "").commit(Manifest({}))
+                head = read_head(self.path)
+                assert head
             format, content = head
             return json.dumps(
                 head if format == 1 else [format, content | {"changes": read_journal(self.path, content)}]
             )
 
-    def _left_behind(self) -> list[str]:
-        """The files of ours that the manifest does not name, as a job leaves them when it is killed."""
+    def _listed(self) -> tuple[list[str], list[str]]:
+        """The files of ours that the manifest does not name, as a job leaves them when it is killed, and the logs."""
         stems, names = {files.stem for files in self.manifest.files}, os.listdir(self.path)
         data = [name for name in names if (found := _DATA_FILE.fullmatch(name)) and found[1] not in stems]
-        return data + [name for name in names if _MANIFEST_FILE.fullmatch(name) and name != self._journal.name]
+        journals = [name for name in names if _MANIFEST_FILE.fullmatch(name) and name != self._journal.name]
+        return data + journals, sorted(filter(_LOG.fullmatch, names))
 
-    def _remove(self, names: Iterable[str]) -> None:
+    def remove(self, names: Iterable[str]) -> None:
         for name in names:
             with suppress(OSError):
                 os.unlink(self.path / name)
@@ -111,9 +121,8 @@ class Folder:
 
     def owns(self, real_path: str) -> bool:
         folder, name = os.path.split(real_path)
-        return folder == self._real_path and bool(
-            name in (HEAD, LOCK, _IDENTITY) or _DATA_FILE.fullmatch(name) or _MANIFEST_FILE.fullmatch(name)
-        )
+        is_ours = name in (HEAD, LOCK, _IDENTITY) or any(each.fullmatch(name) for each in _PATTERNS)
+        return folder == self._real_path and is_ours
 
     def require(self, name: str, value: str) -> None:
         """Refuse a fact that was recorded otherwise. Rank 0 speaks for all."""
@@ -123,7 +132,7 @@ class Folder:
 
     def write(self, label: str, columns: Iterable[Column], ranks: int) -> DataFiles:
         """Each of the first `ranks` ranks writes its columns. It does not communicate."""
-        files = DataFiles(f"{label}-{self._tag}", ranks)
+        files = DataFiles(f"{label}-{self.tag}", ranks)
         if self._comm.rank < ranks:
             data_file.write(self.path / files.name(self._comm.rank), columns)
         return files
@@ -140,7 +149,7 @@ class Folder:
 
     def discard(self, unsaved: Iterable[DataFiles]) -> None:
         """Remove what this rank has written of these files, unless a saved point uses them."""
-        self._remove(files.name(self._comm.rank) for files in unsaved if files not in self.manifest.files)
+        self.remove(files.name(self._comm.rank) for files in unsaved if files not in self.manifest.files)
 
     def commit(self) -> None:
         """Collective: save the manifest's changes, and then remove the files that it no longer names.
@@ -153,5 +162,5 @@ class Folder:
             self._journal.commit(manifest)
         comm.agree("commit")
         for files in manifest.unused:  # Each rank removes its own, and its share of those of ranks that are gone.
-            self._remove(map(files.name, range(comm.rank, files.ranks, comm.size)))
+            self.remove(map(files.name, range(comm.rank, files.ranks, comm.size)))
         manifest.changes, manifest.unused, self.old_facts = [], set(), None

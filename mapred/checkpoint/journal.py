@@ -25,7 +25,7 @@ def read_head(folder: Path) -> tuple[int, Any] | None:
         return None
     try:
         found = json.loads((folder / HEAD).read_bytes())
-        if found["format"] not in (1, FORMAT):
+        if found["format"] not in range(1, FORMAT + 1):
             raise refusal(folder, f"{HEAD} is in format {found['format']}, and this mapred reads up to format {FORMAT}")
         if found["checksum"] == _checksum(found["content"]):
             return found["format"], found["content"]

@@ -3,7 +3,8 @@
 import decimal
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
@@ -17,7 +18,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from mapred.checkpoint.files import accesses
 from mapred.checkpoint.files.accesses import Access
 from mapred.checkpoint.files.dependencies import FileDependencies, FileReport
-from mapred.checkpoint.files.fingerprints import fingerprint, fingerprints, portable
+from mapred.checkpoint.files.fingerprints import fingerprint, fingerprints, portable, stamp
 from mapred.checkpoint.files.keys import Key
 from mapred.checkpoint.files.loop_outputs import LoopOutputs
 from mapred.checkpoint.files.named import possible_names
@@ -39,7 +40,7 @@ from mapred.types.datatype import DataType
 from mapred.udf.user_modules import code_files
 
 
-class LineageRecorder(Checkpointer):
+class LineageRecorder(Checkpointer, ABC):
     """The half of a checkpointer that is told things. Its subclass saves and restores the points."""
 
     def __init__(self, job: Job, options: CheckpointOptions) -> None:
@@ -68,7 +69,6 @@ class LineageRecorder(Checkpointer):
         """The names of the counters in the values since the last saved point."""
         self._past_a_point = False
         self._runs_functions = False
-        accesses.listen(self)
 
     def close(self) -> None:
         accesses.stop_listening(self)
@@ -120,11 +120,29 @@ class LineageRecorder(Checkpointer):
         is_look = access.action in ("exists", "status", "environment")
         if is_look and caller and is_idle_line(caller.f_code.co_filename, caller.f_code, caller.f_lineno):
             return
+        self.note_for_work(access)
+        if is_look and not self._runs_functions:
+            return
         self._files.note_access(access, by_step=self._runs_functions)
         if self.inside and access.action in ("write", "append", "empty"):
             self._step_files.note_written(access.name)
         elif access.action == "empty":
             self._step_files.note_emptied(access.name)
+
+    @abstractmethod
+    def note_for_work(self, access: Access) -> None:
+        """The work that is being saved inside a step, if any, has made this access."""
+
+    def first_emptied(self, paths: list[str]) -> str | None:
+        """The first of these files that this run has emptied or removed."""
+        return self._step_files.first_emptied(map(portable, map(os.path.realpath, paths)))
+
+    def note_skipped(self, keys: Iterable[str], written: Iterable[str]) -> None:
+        """Saved work that this run skips has used these keys, and written these files."""
+        self._files.note_skipped(map(Key.parse, keys))
+        for path in written:
+            self._files.note_access(Access("write", path), by_step=True)
+            self._step_files.note_written(path)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -135,7 +153,7 @@ class LineageRecorder(Checkpointer):
                     self.comm.agree()  # What this rank does for others while it waits must be watched too.
         finally:
             if not self.inside:
-                self._end_call(is_saved=False)
+                self._end_call(is_saved=True)  # Its work may be.
 
     @contextmanager
     def _running_functions(self) -> Iterator[None]:
@@ -149,11 +167,11 @@ class LineageRecorder(Checkpointer):
         finally:
             self._runs_functions = False
 
-    def note_files(self, names: Sequence[str], files: Sequence[str], how: str) -> None:
+    def note_files(self, names: Sequence[str], files: Sequence[str], how: str) -> str:
         if self.inside:
             if self.comm.rank == 0:
                 self._note_read_by_round(names, files)
-            return
+            return self._identity(files, how, {})
         # What the job has written follows from what it was given before, and its parts vary with the ranks.
         is_written = self.job.own_files.is_written
         written = set(self.comm.broadcast(lambda: [index for index, file in enumerate(files) if is_written(file)]))
@@ -170,6 +188,17 @@ class LineageRecorder(Checkpointer):
         known |= fingerprints(self.comm, [file for file in others if file not in known])
         self._inputs |= {file: known[file] for file in others}
         self._files.note_inputs(others)
+        own = [files[index] for index in sorted(written)]
+        return self._identity(files, how, self._inputs | fingerprints(self.comm, own))
+
+    def _identity(self, files: Sequence[str], how: str, contents: Mapping[str, str]) -> str:
+        """Collective: a digest of an input. A file whose content is not known goes by its size and its time."""
+
+        def digest() -> str:
+            versions = [(file, contents.get(file) or stamp(file)) for file in files]
+            return xxh3_128_hexdigest(ascii([how, versions]).encode())
+
+        return self.comm.broadcast(digest)
 
     def _note_mixed_input(self, name: str, files: Sequence[str]) -> None:
         """Collective: add the content of those of these files that lie in a folder with parts from before the job."""

@@ -14,7 +14,7 @@ from xxhash import xxh3_128_hexdigest
 
 from mapred.errors import UsageError
 
-FORMAT = 2
+FORMAT = 3
 LINEAGE_VERSION = 2
 
 
@@ -99,6 +99,8 @@ class Point:
     rounds: int = 0
     done: bool = False
     lineage: Lineage = field(default_factory=Lineage)
+    rejects: dict[str, int] = field(default_factory=dict)
+    """The records that it has set aside."""
 
     @property
     def files(self) -> list[DataFiles]:

@@ -1,13 +1,40 @@
 """What a job is told about its checkpoint."""
 
-from collections.abc import Callable
+import math
+import time
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+
+SAVE_EVERY = 300.0
 
 
-class CheckpointOptions(NamedTuple):
+@dataclass
+class StopRequests:
+    """What asks this rank to save its work and stop. Signal handlers set the fields."""
+
+    deadline: float = math.inf
+    """A reading of `time.monotonic`."""
+    is_asked: bool = False
+    """Whether it should stop once it has got something done."""
+    is_terminated: bool = False
+    """Whether it must stop now, with whatever it can save."""
+    is_overdue: bool = False
+    """Whether it has been terminated for so long that a call in progress is given up."""
+
+    def is_due(self) -> bool:
+        return self.is_asked or self.is_terminated or time.monotonic() >= self.deadline
+
+    def withdraw(self) -> None:
+        """The job has done all its work, and only has to put its output in place."""
+        self.deadline = math.inf
+        self.is_terminated = False
+
+
+@dataclass(frozen=True)
+class CheckpointOptions:
     folder: Path
     arguments: dict[str, str]
     """What the job was called with, by the name that a refusal gives it. A restart must have the same."""
-    must_stop: Callable[[], bool] = lambda: False
-    """Asked at each saved point."""
+    save_every: float = SAVE_EVERY
+    """The seconds between two saves of the work inside steps."""
+    stop: StopRequests = field(default_factory=StopRequests)

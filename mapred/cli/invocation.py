@@ -5,24 +5,25 @@ import logging
 import os
 from collections.abc import Callable
 from dataclasses import fields, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from mapred.api.context import Context
 from mapred.api.dataset import Dataset
 from mapred.balance import require_balancer
-from mapred.checkpoint.options import CheckpointOptions
+from mapred.checkpoint.options import SAVE_EVERY, CheckpointOptions
 from mapred.cli.options import COMMANDS, HelpShown, Parser, resolved
 from mapred.cli.parameters import Parameters
-from mapred.cli.stopping import must_stop
+from mapred.cli.stopping import stop_requests
 from mapred.cli.terminal import terminal_width
+from mapred.comm.channel import RUNNING, SAVING, launcher_channel
 from mapred.comm.communicator import Communicator
-from mapred.comm.launchers import LAUNCH_VARIABLE
+from mapred.comm.ring import HOST_TIMEOUT
 from mapred.errors import UsageError, user_code
 from mapred.execution.job import Settings
 from mapred.execution.observer import Observer
 from mapred.io.options import ReadOptions
+from mapred.io.rejects import MOST_REJECTS
 from mapred.metrics.log import log
 from mapred.shuffle.transfer import require_exchange
 from mapred.storage.memory import parse_size
@@ -70,8 +71,11 @@ class Invocation:
     def open(self, comm: Communicator, observer: Observer, **changes: Any) -> Context:
         """Collective: a Context with the options of this call, and these changes to its settings."""
         options = self.options
-        if options["time-limit"] is not None and not options["checkpoint"]:
-            raise UsageError("--time-limit stops at a saved point, so it needs --checkpoint")
+        for name in "time-limit", "save-every":
+            if options[name] is not None and not options["checkpoint"]:
+                raise UsageError(f"--{name} saves the job's work, so it needs --checkpoint")
+        if options["max-rejects"] is not None and not options["rejects"]:
+            raise UsageError("--max-rejects limits the records that are set aside, so it needs --rejects")
         if options["retries"] and not options["processes"]:
             raise UsageError("--retries needs -n, because only the process that started the ranks can do so again")
         log.setLevel(logging.WARNING if options["quiet"] else logging.INFO)
@@ -87,14 +91,21 @@ class Invocation:
             scratch=options["scratch"] and Path(options["scratch"]),
             reading=ReadOptions(**{name: value for name, value in reading.items() if value is not None}),
             terminal=0 if options["quiet"] else terminal_width(),
-            launch_id=os.environ.pop(LAUNCH_VARIABLE, None),  # A job that this one starts is another job.
+            host_timeout=options["host-timeout"] or HOST_TIMEOUT,
+            rejects=options["rejects"] and Path(options["rejects"]),
+            most_rejects=MOST_REJECTS if options["max-rejects"] is None else options["max-rejects"],
+            launch_id=launcher_channel().launch if options["retries"] else None,
         )
         settings, checkpoint = replace(settings, **changes), None
         if options["checkpoint"] and not settings.dry_run:
-            stop = partial(must_stop, options["time-limit"])
             checkpoint = CheckpointOptions(
-                Path(options["checkpoint"]), {"the app": Path(self.name).name, **arguments}, stop
+                Path(options["checkpoint"]),
+                {"the app": Path(self.name).name, **arguments},
+                SAVE_EVERY if options["save-every"] is None else options["save-every"],
+                stop_requests(options["time-limit"]),
             )
+        if comm.rank == 0:
+            launcher_channel().say(SAVING if checkpoint else RUNNING)
         ctx = Context.__new__(Context)
         ctx._open(comm, settings, observer, checkpoint)
         return ctx

@@ -2,10 +2,12 @@
 
 import os
 import shutil
-import signal
 import stat
 import sys
+from pathlib import Path
+from typing import Any
 
+from mapred.cli.attempt import Attempt, Signals
 from mapred.cli.options import PROCESSES, Parser
 from mapred.cli.terminal import WIDTH_VARIABLE, terminal_width
 from mapred.comm import launchers, mpi
@@ -13,7 +15,11 @@ from mapred.errors import Stopped, UsageError
 
 _FINAL = (0, UsageError.status, Stopped.status)
 # Open MPI refuses more ranks than cores unless told: version 4 by the first, and version 5 by the second.
-_OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
+# That must name the usual mapping too, or it puts all ranks on the first node.
+_OVERSUBSCRIBE = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": "slot:oversubscribe",
+}
 
 
 def ranks_to_start(words: list[str]) -> int:
@@ -47,16 +53,29 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # mpiexec would swallow the standard input of a shell loop.
     if stat.S_ISFIFO(os.fstat(1).st_mode):
         _relay_output()
-    if "MAPRED_RETRIES" not in env and not any(word.startswith("--retries") for word in words):
-        os.execve(mpiexec, line, env)
-    env[launchers.LAUNCH_VARIABLE] = os.urandom(8).hex()
-    status, attempt = _wait_for(line, env), 0
+    launch = env[launchers.LAUNCH_VARIABLE] = os.urandom(8).hex()
+    signals = Signals()
+    status = Attempt(line, env, launch, signals).status()
+    may_retry = "MAPRED_RETRIES" in env or any(word.startswith("--retries") for word in words)
     # Only the app can tell whether --retries is the engine's, and it is not loaded here without need.
-    retries = 0 if status in _FINAL else _retries(command, words)
-    while status not in _FINAL and (attempt := attempt + 1) <= retries:
-        print(f"mapred: the job ended with status {status}; retry {attempt} of {retries}", file=sys.stderr, flush=True)
-        status = _wait_for(line, env)
-    return status if status in _FINAL else 1
+    options = _options(command, words) if may_retry and status not in _FINAL and not signals.fatal else {}
+    retries = options.get("retries") or 0
+    for retry in range(1, retries + 1):
+        from mapred.cli.allocation import without_lost_nodes
+
+        env, lost = without_lost_nodes(env)
+        if signals.fatal:
+            break
+        without = f", without {', '.join(lost)}" if lost else ""
+        print(f"mapred: the job has failed; retry {retry} of {retries}{without}", file=sys.stderr, flush=True)
+        status = Attempt(line, env, launch, signals).status()
+        if status in _FINAL or signals.fatal:
+            break
+    if options.get("rejects"):
+        from mapred.io.rejects import crash_file
+
+        crash_file(Path(options["rejects"]), launch).unlink(missing_ok=True)
+    return 128 + signals.fatal if signals.fatal and status not in _FINAL else status
 
 
 def _without_colons(words: list[str]) -> list[str]:
@@ -77,28 +96,11 @@ def _relay_output() -> None:
     os.dup2(theirs, 1)
 
 
-def _retries(command: str, words: list[str]) -> int:
+def _options(command: str, words: list[str]) -> dict[str, Any]:
     from mapred.cli.app import load_driver
     from mapred.cli.invocation import Invocation
 
     try:
-        return Invocation(command, words, load_driver, speaking=False).options["retries"] or 0
+        return Invocation(command, words, load_driver, speaking=False).options
     except Exception:  # The ranks met it too, and have said so.
-        return 0
-
-
-def _wait_for(line: list[str], env: dict[str, str]) -> int:
-    """Run the job, passing signals on to it. One that is meant to end it also ends the retrying."""
-    child, seen = os.posix_spawn(line[0], line, env), []
-
-    def forward(number: int, frame: object) -> None:
-        seen.append(number)
-        os.kill(child, number)
-
-    earlier = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)}
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    for number, handler in earlier.items():
-        signal.signal(number, handler)
-    if fatal := [number for number in seen if number != signal.SIGUSR1]:
-        raise SystemExit(128 + fatal[0])
-    return status
+        return {}

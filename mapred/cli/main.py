@@ -9,9 +9,10 @@ from typing import NoReturn
 
 from mapred.cli import launcher
 from mapred.cli.options import COMMANDS, HelpShown
-from mapred.cli.stopping import listen_for_stop, warning_of_stops
+from mapred.cli.stopping import finish_regardless, listen_for_stop, warning_of_stops
 from mapred.cli.terminal import terminal_width
 from mapred.comm import mpi
+from mapred.comm.channel import launcher_channel
 from mapred.comm.launchers import launched, skip_memory_hooks
 from mapred.errors import JobError, Stopped, UsageError
 from mapred.metrics.log import log
@@ -27,6 +28,15 @@ def dispatch(argv: list[str]) -> int:
     launch = launched()
     first = launch is None or launch.rank == 0
     listen_for_stop()
+    channel = launcher_channel()
+    status = _status_of(command, words, first=first)
+    finish_regardless()
+    if first:
+        channel.say(status)
+    return status
+
+
+def _status_of(command: str, words: list[str], *, first: bool) -> int:
     try:
         if command in ("-h", "--help", "--version"):
             if first:
@@ -44,6 +54,7 @@ def dispatch(argv: list[str]) -> int:
     except KeyboardInterrupt:
         if first:
             _say("interrupted")
+        launch = launched()
         if launch and launch.size != 1:
             mpi.abort(_INTERRUPTED)
         return _INTERRUPTED
@@ -72,7 +83,7 @@ def _on_every_rank(command: str, words: list[str]) -> int:
         pass
     except Stopped:
         if comm.rank == 0:
-            _say("stopped at a saved point; the same command continues from there")
+            _say("saved the work so far and stopped; the same command continues from there")
         return Stopped.status
     except JobError as error:
         if comm.rank == 0:
@@ -84,6 +95,7 @@ def _on_every_rank(command: str, words: list[str]) -> int:
 
 def _give_up(error: JobError) -> NoReturn:
     _say(error)
+    launcher_channel().say(error.status)
     mpi.abort(error.status)
 
 

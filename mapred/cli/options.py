@@ -3,11 +3,12 @@
 import argparse
 import os
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from mapred.balance import BALANCERS
-from mapred.cli.stopping import parse_duration
 from mapred.errors import UsageError
+from mapred.metrics.units import parse_duration, parse_timeout, parse_whole
 
 COMMANDS = {
     "run": "run an app",
@@ -21,12 +22,7 @@ _BOOLEANS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "fals
 
 
 def _whole(least: int, most: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not (text.isascii() and text.isdigit() and len(text) < 20 and least <= int(text) <= most):
-            raise UsageError(f"{text!r} is not a whole number from {least} to {most:,}")
-        return int(text)
-
-    return parse
+    return partial(parse_whole, least=least, most=most)
 
 
 def _boolean(text: str) -> bool:
@@ -82,9 +78,13 @@ OPTIONS = (
     Option("quiet", _ALL, None, "leave out progress and the summary"),
     Option("memory", _ALL, "SIZE", "each rank's budget, like 256M or 4G; past it, data spills"),
     Option("scratch", _ALL, "DIR", "where data spills to"),
-    Option("checkpoint", _RUNS, "DIR", "save finished steps here, and continue from them"),
+    Option("checkpoint", _RUNS, "DIR", "save the job's work here, and continue from it"),
+    Option("save-every", ("run",), "T", "how often to save the work inside a step (default 5m)", parse_duration),
     Option("retries", ("run",), "N", "with -n, start again this often after a failure", _whole(0, 1 << 20)),
-    Option("time-limit", ("run",), "T", "after this long, like 90s or 2h, stop at a saved point", parse_duration),
+    Option("time-limit", ("run",), "T", "after this long, like 90s or 2h, save the work and stop", parse_duration),
+    Option("host-timeout", _ALL, "T", "fail once a host has been silent for this long (default 2m)", parse_timeout),
+    Option("rejects", _RUNS, "FILE.jsonl", "list bad records here, and go on without them"),
+    Option("max-rejects", _RUNS, "N", "fail past this many bad records (default 1000)", _whole(0, 1 << 40)),
     Option("format", _READING, "NAME", "the input's format, if not that of its suffix"),
     Option("encoding", _READING, "E", "the input's text encoding (default utf-8)"),
     Option("errors", _READING, "HOW", "on a bad record: raise (default), skip or replace"),

@@ -1,24 +1,79 @@
-"""When a job should stop at its next saved point."""
+"""The signals that ask a job to save its work and stop: SIGUSR1 once it has got something done, and SIGTERM at once."""
 
-import re
+import os
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import walk_stack
+from types import FrameType
 from typing import TYPE_CHECKING
 
-from mapred.errors import UsageError
+from mapred.checkpoint.options import StopRequests
+from mapred.errors import Stopped
 from mapred.metrics.log import log
 
 if TYPE_CHECKING:
     from mapred.comm.communicator import Communicator
 
 _START = time.monotonic()
-_signals: list[int] = []
+_GRACE_SECONDS = 1.0  # After SIGTERM, a call of the user's function has so long to end.
+_requests = StopRequests()
 
 
 def listen_for_stop() -> None:
-    signal.signal(signal.SIGUSR1, lambda number, frame: _signals.append(number))
+    """Until this is called, `__main__` holds SIGUSR1 back, as it would end the process."""
+    signal.signal(signal.SIGUSR1, _ask)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
+
+
+def stop_requests(time_limit: float | None) -> StopRequests:
+    """Those of a job with a checkpoint. SIGTERM ends any other as it does any process."""
+    if time_limit is not None:
+        _requests.deadline = _START + time_limit
+    signal.signal(signal.SIGTERM, _terminate)
+    return _requests
+
+
+def finish_regardless() -> None:
+    """The job has done its work, so no signal may keep it from putting its output in place and saying so."""
+    for number in signal.SIGUSR1, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)  # Unlike a handler, this lasts while Python shuts down.
+    _requests.withdraw()
+
+
+def _ask(number: int, frame: FrameType | None) -> None:
+    _requests.is_asked = True
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    """The engine stops at its next poll. If the user's code does not let it come to one, this interrupts that code."""
+    if not _requests.is_terminated:
+        _requests.is_terminated = True
+        threading.Thread(target=_repeat_signal, name="mapred stop", daemon=True).start()
+    elif _requests.is_overdue and _is_in_users_code(frame):
+        raise Stopped
+
+
+def _is_in_users_code(frame: FrameType | None) -> bool:
+    """Whether a frame runs the user's code or a library for that, and not mapred or a library for mapred."""
+    from mapred.udf.user_modules import PACKAGE, is_users  # It loads numpy, which -n does without.
+
+    for each, _ in walk_stack(frame):
+        if each.f_code.co_filename.startswith(PACKAGE):
+            return False
+        if is_users(each.f_globals.get("__name__", "")):
+            return True
+    return False
+
+
+def _repeat_signal() -> None:
+    time.sleep(_GRACE_SECONDS)
+    _requests.is_overdue = True
+    while _requests.is_terminated:
+        signal.pthread_kill(threading.main_thread().ident or os.getpid(), signal.SIGTERM)
+        time.sleep(_GRACE_SECONDS / 4)
 
 
 @contextmanager
@@ -30,21 +85,8 @@ def warning_of_stops(comm: "Communicator") -> Iterator[None]:
         nonlocal warned
         if signalled and not warned and comm.rank == 0:
             warned = True
-            log.warning("SIGUSR1 asks for a stop at a saved point, but there is no --checkpoint, so the job goes on")
+            log.warning("SIGUSR1 asks the job to save its work and stop, but there is no --checkpoint, so it goes on")
 
-    comm.agreement.watchers.append(lambda: warn(bool(_signals)))
+    comm.agreement.watchers.append(lambda: warn(_requests.is_asked))
     yield
-    warn(comm.any(bool(_signals)))
-
-
-def must_stop(time_limit: float | None) -> bool:
-    return bool(_signals) or (time_limit is not None and time.monotonic() - _START >= time_limit)
-
-
-def parse_duration(text: str) -> float:
-    """Seconds, from text such as 90, 90s, 30m, 1.5h, 1:30:00 or 2-12:00:00."""
-    if match := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", text):
-        return float(match[1]) * {"m": 60, "h": 3600, "d": 86400}.get(match[2], 1)
-    if match := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)", text):
-        return sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
-    raise UsageError(f"{text!r} is not a length of time; write it like 90s, 30m, 2h or 1:30:00")
+    warn(comm.any(_requests.is_asked))

@@ -6,22 +6,21 @@ Small sums and broadcasts are that agreement's payload, and need nothing more.
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from mapred.comm import mpi, payload
 from mapred.comm.agreement import PAYLOAD_WORDS, Agreement
-from mapred.comm.launchers import launched
+from mapred.comm.hosts import PLACE, Hosts, own_place
 from mapred.comm.messages import Messages, Tag
+from mapred.comm.ring import Ring
+from mapred.comm.stragglers import Stragglers
 
 S = TypeVar("S", bound=np.generic)
 T = TypeVar("T")
@@ -31,8 +30,6 @@ Ints: TypeAlias = NDArray[np.int64]
 _SHORT_BROADCAST = 400  # bytes, which leave some of the payload for others
 _SHORT_ALLGATHER = 120  # bytes a rank, which travel with their length
 _RANKS_AHEAD = 64  # A waiting rank sleeps for up to a millisecond, so rank 0 wakes it before it needs its messages.
-
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 class Communicator:
@@ -44,10 +41,26 @@ class Communicator:
         self.rank, self.size = comm.rank, comm.size
         self.messages = Messages(self._comm)
         self.agreement = Agreement(self._comm, self.messages)
+        self.hosts, self.ring = self._meet()
+        self.stragglers: Stragglers | None = None
+        if self.hosts.are_several:
+            self.agreement.host = self.hosts.name_of(self.rank)
+            self.stragglers = Stragglers(self.agreement, self.messages, self.hosts)
         self.bytes_sent = 0
         """What this rank has handed to collectives for other ranks."""
         self.exchange = "auto"
         """How rows travel between the ranks: "direct", over a "grid", or by whichever suits their size."""
+
+    def _meet(self) -> tuple[Hosts, Ring | None]:
+        """Collective: learn where the other ranks are, and start to watch the neighbours."""
+        place = own_place()
+        ring = Ring(place) if self.size > 1 else None
+        places = np.empty(self.size, PLACE)
+        mpi.complete(self._comm.Iallgather, place.view(np.uint8), places.view(np.uint8))
+        hosts = Hosts(places, self.rank)
+        if ring:
+            ring.join(places, hosts, self.rank)
+        return hosts, ring
 
     def call(self, name: str, finish: Callable[[], None] | None = None) -> AbstractContextManager[None]:
         """Run a collective method: it ends on all ranks, or raises the same JobError on all.
@@ -66,7 +79,11 @@ class Communicator:
 
     def close(self, error: BaseException | None = None) -> None:
         """Leave for good, telling the other ranks of the error that is the reason, if any."""
-        self.agreement.close(error)
+        try:
+            self.agreement.close(error)
+        finally:
+            if self.ring:
+                self.ring.leave()
         if self._comm:
             self._comm.Free()
 
@@ -111,7 +128,7 @@ class Communicator:
         settled = self.isame(result) if op != "SUM" else lambda: False
         self._start(f"allreduce {op} {result.shape}", result.nbytes)
         if not settled():
-            mpi.wait(self._comm.Iallreduce(mpi.library().IN_PLACE, result, getattr(mpi.library(), op)).Test)
+            mpi.complete(self._comm.Iallreduce, mpi.library().IN_PLACE, result, getattr(mpi.library(), op))
         return result
 
     def allreduce_sum(self, number: int) -> int:
@@ -124,7 +141,7 @@ class Communicator:
         """The exclusive prefix sum: the total of the lower ranks' numbers."""
         self._start("exscan", 8)
         mine, before = np.array([number], np.float64), np.zeros(1)
-        mpi.wait(self._comm.Iexscan(mine, before).Test)
+        mpi.complete(self._comm.Iexscan, mine, before)
         return float(before[0]) if self.rank else 0.0
 
     def broadcast(self, compute: Callable[[], T]) -> T:
@@ -157,7 +174,7 @@ class Communicator:
         mine, slots = np.zeros(1, slot), np.empty(self.size, slot)
         mine["length"], mine["head"][0, : len(data)] = len(data), data[:_SHORT_ALLGATHER]
         self._start(f"allgather {operation}", len(data))
-        mpi.wait(self._comm.Iallgather(mine.view(np.uint8), slots.view(np.uint8)).Test)
+        mpi.complete(self._comm.Iallgather, mine.view(np.uint8), slots.view(np.uint8))
         lengths = slots["length"]
         offsets, longest = np.append(0, lengths.cumsum()), lengths.max()
         if longest <= _SHORT_ALLGATHER:
@@ -168,7 +185,7 @@ class Communicator:
         for start in range(0, len(joined), mpi.MESSAGE_BYTES):
             window = offsets.clip(start, start + mpi.MESSAGE_BYTES)
             sending = data[max(0, start - offsets[self.rank]) :][: window[self.rank + 1] - window[self.rank]]
-            mpi.wait(self._comm.Iallgatherv(sending, [joined[start : window[-1]], np.diff(window)]).Test)
+            mpi.complete(self._comm.Iallgatherv, sending, [joined[start : window[-1]], np.diff(window)])
         return joined, offsets
 
     def gather(self, array: NDArray[S]) -> NDArray[S]:
@@ -176,7 +193,7 @@ class Communicator:
         result = np.empty((0 if self.rank else self.size, *array.shape), array.dtype)
         array = np.ascontiguousarray(array)
         self._start(f"gather {array.shape}", array.nbytes if self.rank else 0)
-        mpi.wait(self._comm.Igather(array, None if self.rank else result).Test)
+        mpi.complete(self._comm.Igather, array, None if self.rank else result)
         return result
 
     def gather_bytes(self, data: bytes) -> bytes:
@@ -184,14 +201,14 @@ class Communicator:
         sizes = self.gather(np.array([len(data)], np.int64)).reshape(-1)
         joined = np.empty(sizes.sum(), np.uint8)
         self.bytes_sent += len(data) if self.rank else 0
-        mpi.wait(self._comm.Igatherv(np.frombuffer(data, np.uint8), None if self.rank else [joined, sizes]).Test)
+        mpi.complete(self._comm.Igatherv, np.frombuffer(data, np.uint8), None if self.rank else [joined, sizes])
         return joined.tobytes()
 
     def alltoall(self, rows: NDArray[S]) -> NDArray[S]:
         """Send row i to rank i."""
         rows, result = np.ascontiguousarray(rows), np.empty(rows.shape, rows.dtype)
         self._start(f"alltoall {rows.shape}", rows.nbytes - rows.nbytes // self.size)
-        mpi.wait(self._comm.Ialltoall(rows, result).Test)
+        mpi.complete(self._comm.Ialltoall, rows, result)
         return result
 
     def alltoallv(self, buffers: Sequence[Bytes], sending: Ints, receiving: Ints) -> list[Bytes]:
@@ -208,7 +225,7 @@ class Communicator:
             calls.append(([buffer, (out.tolist(), starts.tolist())], [result, (coming.tolist(), places.tolist())]))
         self._start(f"alltoallv {len(calls)}", int(sending.sum() - sending[self.rank].sum()))
         for call in calls:
-            mpi.wait(self._comm.Ialltoallv(*call).Test)
+            mpi.complete(self._comm.Ialltoallv, *call)
         return results
 
     def share_of(self, items: Sequence[T]) -> Sequence[T]:
@@ -283,12 +300,3 @@ class Communicator:
     def duplicate(self) -> mpi.Comm:
         self.agree("duplicate")
         return self._comm.Dup()
-
-    def ranks_on_node(self) -> int:
-        """How many ranks share this one's memory. Only the launcher knows of those outside this communicator."""
-        # MPI may take containers on one node for separate nodes, but they run on one kernel.
-        node = _BOOT_ID.read_bytes() if os.access(_BOOT_ID, os.R_OK) else os.fsencode(os.uname().nodename)
-        launch = launched()
-        mine = np.array([xxh3_64_intdigest(node)], np.uint64)
-        nodes = self.allgatherv(mine.view(np.uint8))[0].view(np.uint64)
-        return max(int(np.count_nonzero(nodes == mine)), launch.local_size if launch else 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from enum import IntEnum
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -21,6 +20,7 @@ class Tag(IntEnum):
     DATA = 3
     STEALING = 4
     RESULTS = 5
+    WAITING = 6
 
 
 class Message(NamedTuple):
@@ -34,11 +34,10 @@ class _Transfer(NamedTuple):
 
 
 class Messages:
-    """Two threads may use this at once, if the MPI library allows that."""
+    """Two threads may use this at once, if `mpi.allows_threads`."""
 
     def __init__(self, comm: mpi.Comm) -> None:
         self._comm = comm
-        self._lock = threading.RLock()
         self._sent = np.zeros(comm.size, np.int64)
         self._received = 0
         self._in_flight: list[tuple[mpi.Request, int]] = []
@@ -51,22 +50,22 @@ class Messages:
     def send(self, rank: int, tag: Tag, data: bytes | NDArray[np.uint8] = b"", *, synchronous: bool = False) -> None:
         """Start sending. A `synchronous` message is in flight until its receiver takes it, however short it is."""
         start = self._comm.Issend if synchronous else self._comm.Isend
-        with self._lock:
+        with mpi.lock:
             self.delivered()
             self._in_flight.append((start([data, mpi.library().BYTE], rank, tag), len(data)))
             self._sent[rank] += 1
-            self.may_be_late |= tag == Tag.STEALING
+            self.may_be_late |= tag in (Tag.STEALING, Tag.WAITING)
 
     def send_to_all(self, tag: Tag) -> None:
         """An empty message to every other rank."""
         others = np.delete(np.arange(self._comm.size), self._comm.rank)
-        with self._lock:
+        with mpi.lock:
             self._in_flight += [(self._comm.Isend(b"", rank, tag), 0) for rank in others.tolist()]
             self._sent[others] += 1
 
     def delivered(self) -> bool:
         """Whether all that was sent has left. A long message moves only while its sender asks."""
-        with self._lock:
+        with mpi.lock:
             self._in_flight = [(request, nbytes) for request, nbytes in self._in_flight if not request.Test()]
             return not self._in_flight
 
@@ -77,7 +76,8 @@ class Messages:
     def has_come(self, tag: Tag) -> bool:
         """Whether `try_receive` may have something to do. It takes much less time than that."""
         probe = self._comm.Iprobe
-        return tag in self._arriving or probe(tag=tag) or probe(tag=tag)
+        with mpi.lock:
+            return tag in self._arriving or probe(tag=tag) or probe(tag=tag)
 
     @property
     def is_sending(self) -> bool:
@@ -86,7 +86,7 @@ class Messages:
 
     def try_receive(self, tag: int, sender: int | None = None) -> Message | None:
         """A message with this tag, if all of it has come. It does not wait for a sender that is busy."""
-        with self._lock:
+        with mpi.lock:
             transfer = self._arriving.pop(tag, None) or self._start_receiving(tag, sender)
             if transfer is None:
                 return None
@@ -110,7 +110,7 @@ class Messages:
     def discard_all(self) -> None:
         """Collective: take and drop every message that was sent and never received."""
         expected = np.zeros(1, np.int64)
-        mpi.wait(self._comm.Ireduce_scatter_block(self._sent, expected).Test)
+        mpi.complete(self._comm.Ireduce_scatter_block, self._sent, expected)
         for tag in list(self._arriving):
             mpi.wait(partial(self.try_receive, tag))
         while self._received < expected[0]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable
 from functools import cache
@@ -22,6 +23,8 @@ _SPIN_SECONDS = 0.004
 _LONGEST_SLEEP_SECONDS = 0.001
 MESSAGE_BYTES = 1 << 28
 """The most to move in one call, well under the 2 GiB that Open MPI takes."""
+lock = threading.RLock()
+"""It is held around each call of MPI, so that MPI_THREAD_SERIALIZED is enough for the scheduler's second thread."""
 
 
 @cache
@@ -29,6 +32,10 @@ def library() -> Any:
     """The `mpi4py.MPI` module. The first call starts MPI."""
     leave_slurm_step()
     try:
+        import mpi4py
+
+        if "mpi4py.MPI" not in sys.modules and "thread_level" not in vars(mpi4py.rc):
+            mpi4py.rc.thread_level = "serialized"  # Some MPIs drop their fastest network for its default.
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise JobError(
@@ -44,8 +51,8 @@ def world() -> Comm:
 
 
 def allows_threads() -> bool:
-    """Whether two threads may call MPI at once. mpi4py asks for that, unless the program has chosen otherwise."""
-    return bool(library().Query_thread() == library().THREAD_MULTIPLE)
+    """Whether a second thread may call MPI, under `lock`. It may, unless the program has chosen a lower level."""
+    return bool(library().Query_thread() >= library().THREAD_SERIALIZED)
 
 
 def require_own_launcher(comm: Comm) -> None:
@@ -61,10 +68,14 @@ def require_own_launcher(comm: Comm) -> None:
 
 def abort(status: int) -> NoReturn:
     """End every rank at once."""
+    from mapred.comm import ring  # It loads numpy, which -n does without.
+
+    ring.leave_all()
     sys.stderr.flush()
     time.sleep(0.1)  # The launcher drops text that it has not yet passed on.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own banner would bury the message.
-    library().COMM_WORLD.Abort(status)
+    with lock:
+        library().COMM_WORLD.Abort(status)
     os._exit(status)
 
 
@@ -84,7 +95,19 @@ def wait(ready: Callable[[], object], idle: Callable[[], None] | None = None) ->
             idle()
 
 
+def complete(start: Callable[..., Request], *arguments: Any, idle: Callable[[], None] | None = None) -> None:
+    """Start a nonblocking operation, and `wait` for it."""
+    with lock:
+        request = start(*arguments)
+
+    def is_done() -> bool:
+        with lock:
+            return request.Test()
+
+    wait(is_done, idle)
+
+
 def broadcast(comm: Comm, data: bytearray, root: int) -> None:
     """Collective: fill `data`, of any length, with the root's. All ranks must be known to come."""
     for start in range(0, len(data), MESSAGE_BYTES):
-        wait(comm.Ibcast(memoryview(data)[start : start + MESSAGE_BYTES], root).Test)
+        complete(comm.Ibcast, memoryview(data)[start : start + MESSAGE_BYTES], root)

@@ -31,6 +31,8 @@ class Stage(NamedTuple):
     """Whether it is the engine's, and keeps something on this rank. Only such stages may follow it."""
     is_eager: bool = False
     """Whether it makes all its calls for a chunk before it gives a result."""
+    takes_records: bool = False
+    """Whether its function is called with one record at a time."""
 
 
 class _Waiting(NamedTuple):
@@ -112,7 +114,9 @@ class Chain:
         if not left:
             return chunks
         waiting = map(_Waiting, chunks, sharing.for_chunks())
-        return self._until_slow(waiting, *self._later[left], clock) if left in self._later else waiting
+        if left not in self._later or sharing.is_resumed:
+            return waiting
+        return self._until_slow(waiting, *self._later[left], clock)
 
     def _until_slow(
         self, waiting: Iterator[_Waiting], kind: WorkKind, mapping: Mapping, clock: _StageClock

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import BATCH_BYTES, Column, Ints
 from mapred.columns.weights import estimated_bytes
+from mapred.execution.saved_work import SplitLog
 from mapred.io.source import Source
 from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.work import Output, Packed, Work, WorkKind, claimed
@@ -26,23 +27,30 @@ class Mapping(NamedTuple):
     """Gives the results of the stages that are yet to come."""
 
 
+class SplitReading(NamedTuple):
+    """How the splits of one input are read in one pass."""
+
+    mapping: Mapping
+    source: Source
+    log: SplitLog | None
+
+
 class InputSplits(Work):
     """An item is a split of a source."""
 
     def __init__(
-        self, mapping: Mapping, source: Source, kind: WorkKind, splits: Sequence[tuple[int, int]], sharing: Sharing
+        self, reading: SplitReading, kind: WorkKind, splits: Sequence[tuple[int, int]], sharing: Sharing
     ) -> None:
         """`splits` has the number and the size of each."""
-        self._mapping = mapping
-        self._source = source
+        self._reading = reading
         self.kind = kind
         self._splits = splits
         self._sharing = sharing
 
     @staticmethod
-    def unpacked(mapping: Mapping, source: Source, kind: WorkKind, packed: Packed) -> "InputSplits":
+    def unpacked(reading: SplitReading, kind: WorkKind, packed: Packed) -> "InputSplits":
         splits, sharing = packed.label
-        return InputSplits(mapping, source, kind, splits, Sharing(*sharing))
+        return InputSplits(reading, kind, splits, Sharing(*sharing))
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -58,10 +66,14 @@ class InputSplits(Work):
         return _at_least_mean([size for _, size in self._splits])
 
     def run(self, unstarted: WorkRange) -> Iterator[Output]:
-        for item in claimed(unstarted, self._mapping.task.poll):
-            chunks = read_split(self._mapping.task, self._source, *self._splits[item])
-            for column in self._mapping.through(chunks, self._sharing):
-                yield Output(item, column)
+        mapping, source, log = self._reading
+        for item in claimed(unstarted, mapping.task.poll):
+            split, size = self._splits[item]
+            columns = partial(mapping.through, read_split(mapping.task, source, split, size))
+            if log:
+                yield from (output._replace(item=item) for output in log.outputs(split, size, self._sharing, columns))
+            else:
+                yield from (Output(item, column) for column in columns(self._sharing))
 
 
 def read_split(task: TaskContext, source: Source, split: int, size: int) -> Iterator[Chunk]:

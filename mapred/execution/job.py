@@ -1,7 +1,7 @@
 """What all the steps of one job share."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +12,16 @@ from xxhash import xxh3_64_hexdigest
 
 from mapred.balance import BALANCERS
 from mapred.comm.communicator import Communicator
-from mapred.errors import JobError, UsageError
+from mapred.comm.ring import HOST_TIMEOUT
+from mapred.errors import JobError, Stopped, UsageError
 from mapred.execution.checkpointer import Checkpointer
+from mapred.execution.crashes import watch_for_crashes
 from mapred.execution.observer import Observer
 from mapred.execution.side_counts import SideCounts
+from mapred.io.hosts import require_same_code
 from mapred.io.options import ReadOptions
 from mapred.io.own_files import OwnFiles
+from mapred.io.rejects import MOST_REJECTS, Rejects, crash_file
 from mapred.io.source import Source
 from mapred.metrics.counters import Counters
 from mapred.metrics.history import History
@@ -27,16 +31,21 @@ from mapred.metrics.steps import Step
 from mapred.scheduling.executor import Executor
 from mapred.scheduling.permissions import Mobility, Permissions
 from mapred.scheduling.scheduler import Scheduler
+from mapred.scheduling.work import WorkKind
 from mapred.shuffle.cache import Cache
 from mapred.storage.allocator import tune_allocator
 from mapred.storage.limits import default_budget, is_in_ram
 from mapred.storage.memory import Memory
 from mapred.storage.scratch import scratch_folder
+from mapred.types.datatype import DataType
 from mapred.udf.bindings import Uses
+from mapred.udf.calls import CallLog
 from mapred.udf.closure import Closure
 from mapred.udf.compiler.tiers import Compiler
+from mapred.udf.crashes import CrashedRecords
 from mapred.udf.plain_digest import plain_digest
 from mapred.udf.task import TaskContext
+from mapred.udf.user_modules import code_files
 from mapred.udf.variables import reach_of
 from mapred.udf.vectorized import batches_for
 
@@ -67,6 +76,9 @@ class Settings:
     """How many records to take from each input, if not all."""
     most_rounds: int | None = None
     """How many rounds any `iterate` may take."""
+    host_timeout: float = HOST_TIMEOUT
+    rejects: Path | None = None
+    most_rejects: int = MOST_REJECTS
     launch_id: str | None = None
     """What the runs of one command under `--retries` have in common."""
 
@@ -78,11 +90,15 @@ class Job:
         comm.exchange = settings.exchange
         alike, in_ram = comm.isame(settings.exchange.encode()), comm.iany(_is_in_ram(settings.scratch))
         hash_alike = comm.isame(str(hash("mapred")).encode())
-        on_node = comm.ranks_on_node()
-        if not alike():
-            raise UsageError("the ranks differ in their exchange; give all the same --exchange or MAPRED_EXCHANGE")
+        on_node = comm.hosts.ranks_on_node
+        if comm.ring:
+            comm.ring.set_timeout(settings.host_timeout)
         # Ranks must cut their data alike where they take turns, so all go by the smallest budget.
         budget = -int(comm.allreduce(np.array([-(settings.memory or default_budget(on_node))]), "MAX")[0])
+        if not alike():
+            raise UsageError("the ranks differ in their exchange; give all the same --exchange or MAPRED_EXCHANGE")
+        if comm.hosts.are_several:
+            require_same_code(comm, code_files())
         if settings.scratch and not settings.scratch.is_dir():
             raise UsageError(f"{settings.scratch}: the scratch folder does not exist; make it, or name another")
         tune_allocator(budget)
@@ -92,21 +108,30 @@ class Job:
         self.checkpointer = Checkpointer()
         self.own_files = OwnFiles()
         self.history = History(comm, keep_all=settings.keep_steps or settings.dry_run)
-        self.progress = Progress(settings.terminal)
+        self.progress = Progress(settings.terminal, comm.stragglers.names if comm.stragglers else str)
         self.compiler = Compiler(settings.compile, self.memory, self.progress, comm.poll)
         self.unreported: dict[Source, str] = {}
         """The inputs being read whose bad records have yet to be reported."""
-        counts = SideCounts(self.counters, self.unreported)
-        executor = Executor(comm, self.memory, self.history.timeline, self.progress, counts)
+        self.rejects = Rejects(comm, settings.rejects, settings.most_rejects)
+        self.counts = SideCounts(self.counters, self.unreported, self.rejects)
+        executor = Executor(comm, self.memory, self.history.timeline, self.progress, self.counts)
+        watch_for_crashes(executor)
         permissions = Permissions(_examine, plain_digest, ranks_per_core=on_node / (os.cpu_count() or 1))
         self.scheduler = Scheduler(comm, executor, permissions, self.memory.moving, lambda: self.iterating)
         self.compiler.compiling = self.scheduler.paused
-        self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler, self.scheduler)
+        self.logs: dict[WorkKind, CallLog] = {}
+        """The log of each kind of call that the call in progress has saved."""
+        self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler, self.scheduler, self.logs)
+        if settings.rejects:
+            crashed = settings.launch_id and CrashedRecords(comm, crash_file(settings.rejects, settings.launch_id))
+            self.task = self.task._replace(rejects=self.rejects, crashed=crashed or None)
         self.batches = 1 if self.moves() == "nothing" else batches_for(comm.size)
         """How many batches a slow function that takes those should get on each rank, at least."""
         self.uses = Uses()
         self._hash_alike = hash_alike()
         self.iterating = False
+        self.before_commit: Callable[[], None] = lambda: None
+        """Called when this rank has worked out all its rows for a write."""
         self.dataset_method = ""
         """The collective method of a dataset that is running, if any."""
         self._runs: dict[str, int] = {}
@@ -138,16 +163,34 @@ class Job:
         history, earlier, runs = self.history, len(self.history.waiting), dict(self._runs)
         try:
             with self.comm.call(name, lambda: self.share_metrics(gather=history.is_full or not self.iterating)):
-                yield
-        except JobError:
+                try:
+                    yield
+                except BaseException:
+                    self.checkpointer.note_failure()  # The others may be long in coming to the agreement.
+                    raise
+        except (JobError, Stopped):
+            self.checkpointer.note_failure()
             # Some ranks got further than others, so they differ in what they have begun and have left to share.
             self._runs = runs
             del history.waiting[earlier:]
             self.unreported.clear()
             raise
         finally:
-            self.scheduler.reset()
+            self.end_work()
             self.progress.begin("", 0, "")
+
+    def end_work(self) -> None:
+        """Forget the work of a call or a round. The ranks have agreed since they last had any, or one has failed."""
+        self.scheduler.reset()
+        self.logs.clear()
+        self.checkpointer.end_call()
+
+    def save_calls(self, name: str, kinds: Sequence[WorkKind], *types: DataType) -> None:
+        """Collective: have any checkpoint save the calls of functions that follow a pass, and work on these types."""
+        closures = [closure for kind in kinds for closure in kind.closures]
+        saved = self.checkpointer.saved_work(name, lambda: ascii([name, *(each.name for each in types)]), closures, {})
+        if saved:
+            saved.add_calls(kinds)
 
     def before_work(self) -> None:
         """Collective: ranks that have parted ways learn it now, and not after the work. A loop's rounds skip this."""
@@ -164,6 +207,7 @@ class Job:
         self._warn_of_scratch(spilled() and self._scratch_in_ram)
         self._report_bad_records(bad_records().tolist())
         share_counters()
+        self.rejects.share()
 
     @contextmanager
     def step(self, name: str, balancer: str) -> Iterator[Step]:

@@ -13,6 +13,8 @@ from mapred.columns.column import Column
 from mapred.errors import UsageError
 from mapred.execution.chain import Stage, closures_of
 from mapred.execution.job import Job, Moves
+from mapred.execution.resuming import with_saved_work
+from mapred.execution.saved_work import Aggregate
 from mapred.execution.scan import Branch, LocalInput, SplitInput, scan
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
@@ -34,12 +36,22 @@ class StageFactory(ABC):
         """The name of the user's function that it calls, if any."""
         return ""
 
+    @property
+    @abstractmethod
+    def signature(self) -> str:
+        """What decides its results, apart from the user's function."""
+
 
 class EngineStage(StageFactory):
     """A stage that is a function of the engine's. If it `is_local`, that keeps something on its rank."""
 
     def __init__(self, results: Callable[[Chunk], Iterator[Chunk]], *, is_local: bool = False) -> None:
         self._stage = Stage(lambda chunk, _: results(chunk), is_local=is_local)
+        self._name = results.__qualname__
+
+    @property
+    def signature(self) -> str:
+        return self._name
 
     def open(self) -> Stage:
         return self._stage
@@ -126,7 +138,7 @@ class Pipeline:
             # What is stored already is shared and not copied, so a dataset that grows by union costs only its new rows.
             for earlier, branches in groupby(self._branches(), _stored_rows):
                 if earlier is None:
-                    store.extend_joined(_scan(job, list(branches), "cache", job.moves()))
+                    store.extend_joined(self._scan(job, list(branches), "cache", job.moves()))
                     continue
                 job.checkpointer.note_read(earlier)
                 for _ in branches:
@@ -138,12 +150,26 @@ class Pipeline:
         columns = self.columns(job, task)
         return Store(job.memory, columns) if self.store is None else self.store
 
-    def columns(self, job: Job, task: str, moves: Moves | None = None) -> Iterator[Column]:
+    def columns(
+        self, job: Job, task: str, moves: Moves | None = None, aggregate: Aggregate | None = None
+    ) -> Iterator[Column]:
         """Collective: this rank's records, in order. By default, what `moves` is up to the job's balancer.
 
         Unless that is "due calls" or "nothing", all ranks must read to the end before the next collective.
+        If the records go into an `aggregate`, that may be given saved states in the place of some.
         """
-        return _scan(job, self._branches(), task, moves or job.moves())
+        return self._scan(job, self._branches(), task, moves or job.moves(), aggregate)
+
+    def _scan(
+        self, job: Job, branches: list[Branch], task: str, moves: Moves, aggregate: Aggregate | None = None
+    ) -> Iterator[Column]:
+        for branch in branches:
+            _prepare(job, branch.input)
+        job.before_work()
+        return scan(job, with_saved_work(job, branches, task, moves, self._signature, aggregate), task, moves)
+
+    def _signature(self) -> str:
+        return ascii([self.datatype.name, *(stages for _, stages in self._inputs(lambda stage: stage.signature))])
 
     def _branches(self) -> list[Branch]:
         """Each input, with its stages opened for one pass."""
@@ -177,16 +203,14 @@ def _stored_rows(branch: Branch) -> Store | None:
     return None if branch.stages else _store_of(branch.input)
 
 
-def _scan(job: Job, branches: list[Branch], task: str, moves: Moves) -> Iterator[Column]:
-    for each in (branch.input for branch in branches):
-        if isinstance(each, LocalInput):
-            job.checkpointer.note_read(each.columns)
-            continue
-        if each.per_rank:
-            each.source.require_unchanged(job.comm)
-        else:
-            each.per_rank = each.source.prepare(job.comm)
-        if each.on_bad_record:
-            job.unreported[each.source] = each.on_bad_record
-    job.before_work()
-    return scan(job, branches, task, moves)
+def _prepare(job: Job, input: Input) -> None:
+    """Collective: get an input ready for a pass."""
+    if isinstance(input, LocalInput):
+        job.checkpointer.note_read(input.columns)
+        return
+    if input.splits:
+        input.source.require_unchanged(job.comm)
+    else:
+        input.splits = input.source.prepare(job.comm, job.checkpointer.splits_of(input.identity))
+    if input.on_bad_record:
+        job.unreported[input.source] = input.on_bad_record

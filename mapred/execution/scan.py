@@ -8,11 +8,13 @@ from itertools import chain
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import BATCH_BYTES, Column
 from mapred.execution.chain import Chain, Stage, closures_of
-from mapred.execution.chunk_work import InputSplits, Mapping, StoredChunks, read_split
+from mapred.execution.chunk_work import InputSplits, Mapping, SplitReading, StoredChunks, read_split
 from mapred.execution.job import Job, Moves
+from mapred.execution.saved_work import SplitLog
 from mapred.io.source import Source
 from mapred.scheduling.work import Work, WorkKind
 from mapred.storage.store import Store
+from mapred.udf.calls import Unit
 from mapred.udf.task import STAYS, Sharing
 
 
@@ -33,8 +35,10 @@ class SplitInput:
     source: Source
     on_bad_record: str = ""
     """What is done with a bad record, as a verb, unless it is an error."""
-    per_rank: int = 0
-    """How many splits each rank owns, once the source is prepared."""
+    identity: str = ""
+    """What a checkpoint knows it by."""
+    splits: int = 0
+    """How many splits it has, once the source is prepared."""
     pinned = ""
 
 
@@ -44,6 +48,10 @@ class Branch:
 
     input: LocalInput | SplitInput
     stages: tuple[Stage, ...] = ()
+    log: SplitLog | None = None
+    """Where its splits are saved, if they are."""
+    number: int = 0
+    """Its position in the pass, if its calls are saved."""
 
 
 def scan(job: Job, branches: Sequence[Branch], task: str, moves: Moves) -> Iterator[Column]:
@@ -57,42 +65,50 @@ class _BranchScan:
     def __init__(self, job: Job, branch: Branch, moves: Moves) -> None:
         self._job = job
         self._input = branch.input
+        self._log = branch.log
         self._local_stages = [stage for stage in branch.stages if stage.is_local]
         stages = [stage for stage in branch.stages if not stage.is_local]
+        self._own: Sequence[int] = ()
         self._splits: list[tuple[int, int]] = []
-        """The number and the size of each of this rank's splits."""
+        """The number and the size of each of this rank's splits that it has to go through."""
         if isinstance(self._input, SplitInput):
-            self._splits = _own_splits(self._input, job.comm.rank)
+            units = self._find_splits(self._input)
             self.nbytes = sum(size for _, size in self._splits)
-            units = len(self._splits)
         else:
             self.nbytes = self._input.nbytes
             units = self.nbytes // BATCH_BYTES
         self._sharing = STAYS
         if not self._input.pinned:
             self._sharing = Sharing(max(1, job.batches // max(1, units)), is_movable=moves != "nothing")
-        self._work: Work | None = None
-        """All of the input, if idle ranks may take parts of it."""
+        if logs := [job.logs[stage.kind] for stage in stages if stage.kind in job.logs]:
+            is_resumed = any(log.has_own_calls(branch.number) for log in logs)
+            self._sharing = self._sharing._replace(unit=Unit(job.comm.rank, branch.number), is_resumed=is_resumed)
         if self._sharing.is_movable:
             _share_calls(job, stages, moves)
-        if self._sharing.is_movable and moves != "due calls":
-            self._chain = Chain.shared(job.task, stages)
-            self._work = self._shared_input(stages, is_checked=moves == "all")
-        else:
-            self._chain = Chain(job.task, stages, {})
+        self._is_shared = self._sharing.is_movable and moves != "due calls"
+        """Whether idle ranks may take parts of the input."""
+        self._chain = Chain.shared(job.task, stages) if self._is_shared else Chain(job.task, stages, {})
+        self._work = self._as_work(stages, is_checked=moves == "all") if self._is_shared or self._log else None
 
-    def _shared_input(self, stages: Sequence[Stage], *, is_checked: bool) -> Work | None:
+    def _find_splits(self, input: SplitInput) -> int:
+        """It gives how many of this rank's splits are not empty."""
+        self._own = self._job.comm.share_of(range(input.splits))
+        sizes = {split: size for split in self._own if (size := input.source.size(split))}
+        self._splits = [(split, sizes[split]) for split in (self._log.unsaved(list(sizes)) if self._log else sizes)]
+        return len(sizes)
+
+    def _as_work(self, stages: Sequence[Stage], *, is_checked: bool) -> Work | None:
         task = self._job.task
         if isinstance(self._input, SplitInput):
-            source = self._input.source
-            mapping = Mapping(task, self._chain.results)
+            reading = SplitReading(Mapping(task, self._chain.results), self._input.source, self._log)
             closures = closures_of(stages)
             name = f"splits for {' '.join(closure.name for closure in closures)}"
-            unpack = partial(InputSplits.unpacked, mapping, source)
+            unpack = partial(InputSplits.unpacked, reading)
             kind = WorkKind(name, unpack, closures, is_call=False, is_checked=is_checked)
-            task.scheduler.share(kind)
-            return InputSplits(mapping, source, kind, self._splits, self._sharing)
-        if isinstance(self._input.columns, Store) and self._chain.first_kind:
+            if self._is_shared:
+                task.scheduler.share(kind)
+            return InputSplits(reading, kind, self._splits, self._sharing)
+        if isinstance(self._input.columns, Store) and self._chain.first_kind and not self._sharing.is_resumed:
             kind, mapping = self._chain.first_kind
             return StoredChunks(mapping, kind, self._input.columns, self._sharing)
         return None
@@ -109,7 +125,10 @@ class _BranchScan:
     def _mapped(self) -> Iterator[Column]:
         job = self._job
         if self._work is not None:
-            return (output.column for output in job.scheduler.results(self._work, movable=True))
+            outputs = job.scheduler.results(self._work, movable=self._is_shared)
+            if self._log:
+                return self._log.columns(self._own, [split for split, _ in self._splits], outputs)
+            return (output.column for output in outputs)
         if isinstance(self._input, LocalInput):
             return self._from_local(self._input.columns)
         splits = (read_split(job.task, self._input.source, *split) for split in self._splits)
@@ -126,12 +145,6 @@ class _BranchScan:
         if isinstance(columns, Store):  # Each is cut into batches as it would be if it could move.
             return chain.from_iterable(self._chain.results(iter([each]), self._sharing) for each in chunks())
         return self._chain.results(chunks(), self._sharing)
-
-
-def _own_splits(input: SplitInput, rank: int) -> list[tuple[int, int]]:
-    numbers = range(rank * input.per_rank, (rank + 1) * input.per_rank)
-    sizes = map(input.source.size, numbers)
-    return [(number, size) for number, size in zip(numbers, sizes, strict=True) if size]
 
 
 def _share_calls(job: Job, stages: Sequence[Stage], moves: Moves) -> None:

@@ -11,6 +11,7 @@ from mapred.balance.census import Census
 from mapred.balance.workload import Workload
 from mapred.columns.column import Column, fields_of
 from mapred.columns.grouping import Runs
+from mapred.execution.combining import Combining
 from mapred.execution.job import Job, Moves
 from mapred.execution.pipeline import Pipeline
 from mapred.execution.skew import local_sizes, measure_skew, warn_if_uneven
@@ -61,8 +62,9 @@ class Shuffle:
         """Collective: `collect` and `move` one side. Under the online balancer, the two take turns."""
         online = BALANCERS[self.balancer].is_pipelined
         writer = self._writer(value, combiner, flush_early=True, online=online, weigh=work.weighed)
+        aggregate = self._combining(value, writer, combiner) if combiner and not online else None
         # Ranks that take turns have collectives in the middle of their map.
-        mapping = self._mapping(pipeline, value, writer, "nothing" if online else self.moves)
+        mapping = self._mapping(pipeline, value, writer, "nothing" if online else self.moves, aggregate)
         if not online:
             self._map(mapping)
             return self.move([writer], work, remedy, partitioner)
@@ -103,11 +105,22 @@ class Shuffle:
         cache = job.cache_for(step)
         return ShuffleWriter(empty, job.memory, cache, combiner, tally, flush_early=flush_early, **modes)
 
-    def _mapping(self, pipeline: Pipeline, value: DataType, writer: ShuffleWriter, moves: Moves) -> Iterator[None]:
+    def _combining(self, value: DataType, writer: ShuffleWriter, combiner: Combiner) -> Combining:
+        types = [self.keys.datatype, value, *filter(None, [combiner.state])]
+        return Combining(ascii([self.step.name, *(each.name for each in types)]), writer, combiner)
+
+    def _mapping(
+        self,
+        pipeline: Pipeline,
+        value: DataType,
+        writer: ShuffleWriter,
+        moves: Moves,
+        aggregate: Combining | None = None,
+    ) -> Iterator[None]:
         """Adds a chunk of pairs to the writer each time that it is advanced, and at last closes the writer."""
         step, (given_key, given_value) = self.step, pipeline.datatype.children
         step.pinned = step.pinned or pipeline.pinned
-        for keys, values in map(fields_of, pipeline.columns(self.job, f"{step.name}: map", moves)):
+        for keys, values in map(fields_of, pipeline.columns(self.job, f"{step.name}: map", moves, aggregate)):
             with step.phase("group"):
                 writer.add(self.encoded(given_key, keys), value.cast(given_value, values))
             yield
@@ -164,7 +177,11 @@ class Shuffle:
         return ShuffleResult(readers, plan)
 
     def _census(self, writers: Sequence[ShuffleWriter], work: Workload) -> Census:
-        return Census(self.job.comm, self.job.memory, work, lambda: local_sizes(writers), len(writers) + work.weighed)
+        has_repeats = any(writer.runs is None and not writer.keys_hardly_repeat for writer in writers)
+        sides = len(writers) + work.weighed
+        return Census(
+            self.job.comm, self.job.memory, work, lambda: local_sizes(writers), sides, has_repeats=has_repeats
+        )
 
     def _plan(self, census: Census, placed: bool) -> Plan:
         with self.job.sending(self.step, "balance"):

@@ -31,6 +31,10 @@ class LazyStage(StageFactory):
     """The user's function, as it was given."""
 
     @property
+    def signature(self) -> str:
+        return f"{type(self).__name__} {self.name} {self.datatype.name}"
+
+    @property
     def definition(self) -> list[object]:
         """What decides its results, for a checkpoint."""
         return [type(self).__name__, self.datatype.name, self.function]
@@ -49,11 +53,20 @@ class UserStage(LazyStage):
 
     def open(self) -> Stage:
         calls = self._runner.open(self._use.kept())
-        return Stage(partial(self.results, calls), calls.kind, is_eager=self._runner.is_eager)
+        return Stage(
+            partial(self.results, calls),
+            calls.kind,
+            is_eager=self._runner.is_eager,
+            takes_records=not self._runner.types.batched,
+        )
 
     @property
     def function_name(self) -> str:
         return self._runner.name
+
+    @property
+    def signature(self) -> str:
+        return f"{super().signature} of {self._runner.given.name}"
 
     @property
     def definition(self) -> list[object]:
@@ -80,7 +93,10 @@ class Filter(UserStage):
         self.datatype = runner.given
 
     def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
-        rows = np.flatnonzero(array_of(calls.column(chunk, sharing)))
+        kept = np.zeros(len(chunk.column), bool)
+        for tested, verdicts in calls.aligned(chunk, sharing):
+            kept[tested] = array_of(verdicts)
+        rows = np.flatnonzero(kept)
         if len(rows) == len(chunk.column):
             yield chunk
         elif len(rows):
@@ -97,8 +113,7 @@ class KeyBy(UserStage):
 
     def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
         for rows, keys in calls.aligned(chunk, sharing):
-            origin = chunk.origin and origins.starting_at(chunk.origin, rows.start)
-            yield Chunk(Struct(keys, chunk.column[rows]), origin)
+            yield Chunk(Struct(keys, chunk.column[rows]), chunk.origin and origins.picked(chunk.origin, rows))
 
 
 class Half(LazyStage):

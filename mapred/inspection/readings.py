@@ -55,6 +55,9 @@ class Budget:
 class Readings(Reach):
     """What one closure reads. Raises TooSlow if that is too much for the budget."""
 
+    _is_for_any_thread = True
+    """Whether the fingerprints must hold in every thread, which those of a thread's own values do not."""
+
     def __init__(self, closure: Closure, budget: Budget) -> None:
         super().__init__()
         self.fingerprints: dict[str, str] = {}
@@ -65,7 +68,10 @@ class Readings(Reach):
         self._bindings = {variable.key: value for variable, value in closure.bindings}
         self._borrowed = set(map(id, closure.borrowed))
         self._add_callable(closure.function)
-        inspections = [self._take(reached) for reached in self]
+        self._add_process([self._take(reached) for reached in self])
+
+    def _add_process(self, inspections: Sequence[Inspection]) -> None:
+        """Add what the functions may read of the process that they run in."""
         self._add_text("the working directory", os.getcwd())
         if self.attributes & {"environ", "getenv"} or not self.identities.isdisjoint(map(id, (os.environ, os.getenv))):
             named = {text for found in inspections for text in (*found.constants, *found.strings)}
@@ -111,7 +117,7 @@ class Readings(Reach):
         self.fingerprints[name] = xxh3_128_hexdigest(os.fsencode(text))
 
     def _inspect(self, variable: Variable) -> tuple[Inspection, str]:
-        return _Inspection(variable.value, self._borrowed, self._budget, self.identities), ""
+        return _Inspection(variable.value, self._borrowed, self._budget, self.identities, self._is_for_any_thread), ""
 
     def add_function(self, function: FunctionType) -> None:
         if function in self._functions:
@@ -148,7 +154,10 @@ def _imports_at_top(file: str, module: str) -> bool:
 class _Inspection(Inspection):
     """An inspection that passes over what is borrowed, and pays for each large value before it looks at it."""
 
-    def __init__(self, value: object, borrowed: set[int], budget: Budget, identities: set[object]) -> None:
+    def __init__(
+        self, value: object, borrowed: set[int], budget: Budget, identities: set[object], is_for_any_thread: bool
+    ) -> None:
+        self._is_for_any_thread = is_for_any_thread
         self._borrowed = borrowed
         self._budget = budget
         self._identities = identities
@@ -167,7 +176,7 @@ class _Inspection(Inspection):
 
     def _object(self, value: Any) -> Sequence[object]:
         cls = type(value)
-        if is_a(cls, "_thread._local", "_contextvars.ContextVar"):  # Another thread sees other values in these.
+        if self._is_for_any_thread and is_a(cls, "_thread._local", "_contextvars.ContextVar"):
             self.opaque = self.opaque or f"{cls.__module__}.{cls.__name__}"
             return ()
         if is_a(cls, "numba.core.dispatcher.Dispatcher"):  # It holds machine code and a random id.

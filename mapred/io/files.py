@@ -12,6 +12,7 @@ from mapred.comm.communicator import Communicator
 from mapred.io.hive import named_paths
 from mapred.io.options import ReadOptions
 from mapred.io.reader import FileRange, Reader, Reading, Rows, input_error, naming
+from mapred.io.rejects import Rejects
 from mapred.io.source import Source
 from mapred.io.splits import Splits
 from mapred.io.text.blocks import TextReader
@@ -47,18 +48,29 @@ _SUFFIXES = {
 
 
 def open_source(
-    files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory, names: Sequence[str] = ()
+    files: Sequence[str],
+    datatype: DataType,
+    options: ReadOptions,
+    memory: Memory,
+    names: Sequence[str] = (),
+    rejects: Rejects | None = None,
 ) -> Source:
     """The records of these files, which the user's `names` stand for. Nothing is read until the source is prepared."""
-    return _Files(files, datatype, options, memory, names)
+    return _Files(files, datatype, options, memory, names, rejects)
 
 
 class _Files(Source):
     def __init__(
-        self, files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory, names: Sequence[str]
+        self,
+        files: Sequence[str],
+        datatype: DataType,
+        options: ReadOptions,
+        memory: Memory,
+        names: Sequence[str],
+        rejects: Rejects | None,
     ) -> None:
         self._files = files
-        self._reading = Reading(datatype, options, memory, self._count_bad, files, named_paths(names))
+        self._reading = Reading(datatype, options, memory, self._count_bad, files, named_paths(names), rejects)
         self._shapes: list[tuple[int, ...]] = []
         self._versions = FileVersions(files)
         self._is_watched = datatype != PATH  # The user's own code opens those, and may change them.
@@ -68,11 +80,11 @@ class _Files(Source):
             self._size(index)
             comm.poll()
 
-    def prepare(self, comm: Communicator) -> int:
+    def prepare(self, comm: Communicator, splits: int | None = None) -> int:
         sizes = comm.parallel_map(self._size, range(len(self._files)))
         most_readers = max(_FEWEST_READERS, self._reading.memory.budget // _BUDGET_PER_READER)
-        self._splits = Splits(comm, sizes, self._reader, most_readers)
-        return self._splits.per_rank
+        self._splits = Splits(comm, sizes, self._reader, most_readers, splits)
+        return self._splits.count
 
     def size(self, split: int) -> int:
         return sum(max(1, file_range.size) for _, file_range in self._splits[split])

@@ -9,6 +9,9 @@ from mapred.columns.column import BATCH_BYTES, Primitive
 from mapred.comm.communicator import Communicator
 from mapred.io.source import SPLITS_PER_RANK, Source
 
+_SPLIT_NUMBERS = 1 << 22  # A checkpoint saves quick work only by whole splits.
+_MOST_PER_RANK = 1 << 14
+
 
 class RangeSource(Source):
     """The integers from 0 up to a stop."""
@@ -16,10 +19,11 @@ class RangeSource(Source):
     def __init__(self, stop: int) -> None:
         self._stop = max(0, stop)
 
-    def prepare(self, comm: Communicator) -> int:
+    def prepare(self, comm: Communicator, splits: int | None = None) -> int:
         comm.agree(f"range({self._stop})")
-        self._splits = SPLITS_PER_RANK * comm.size
-        return SPLITS_PER_RANK
+        per_rank = min(max(SPLITS_PER_RANK, self._stop // (comm.size * _SPLIT_NUMBERS)), _MOST_PER_RANK)
+        self._splits = splits or per_rank * comm.size
+        return self._splits
 
     def _numbers(self, split: int) -> tuple[int, int]:
         return self._stop * split // self._splits, self._stop * (split + 1) // self._splits

@@ -17,6 +17,7 @@ from mapred.columns.column import Column, Ints, concat
 from mapred.errors import BadValue, JobError
 from mapred.io.hive import with_path_values
 from mapred.io.options import ReadOptions
+from mapred.io.rejects import Reject, Rejects
 from mapred.storage.memory import Memory
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field, flatten
@@ -49,6 +50,7 @@ class Reading(NamedTuple):
     """All the files of the input."""
     named: Collection[str] = ()
     """The paths that the user's names for them spell out."""
+    rejects: Rejects | None = None
 
 
 class Reader(ABC):
@@ -62,7 +64,7 @@ class Reader(ABC):
 
     def __init__(self, path: str, size: int, format: str, reading: Reading) -> None:
         self.path, self.size, self.format = path, size, format
-        self.datatype, self.options, self.memory, self.count_bad, self.inputs, self._named = reading
+        self.datatype, self.options, self.memory, self.count_bad, self.inputs, self._named, self._rejects = reading
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -104,11 +106,19 @@ class Reader(ABC):
     @abstractmethod
     def read(self, file_range: FileRange) -> Iterator[Rows]: ...
 
-    def reject(self, origin: Origin, row: int, complaint: object) -> None:
-        """Fail on a bad record or, if the user asked for that, count it as left out."""
-        if self.options.errors == "raise":
+    @property
+    def fails_on_bad_record(self) -> bool:
+        return self.options.errors == "raise" and self._rejects is None
+
+    def reject(self, origin: Origin, row: int, complaint: object, record: bytes | None = None) -> None:
+        """Fail on a bad record or, if the user asked for that, leave it out. `record` is its text, if it is text."""
+        if self.fails_on_bad_record:
             raise input_error(origin(row), f"{complaint} (--errors skip leaves such records out)")
-        self.count_bad()
+        if self._rejects is None:
+            self.count_bad()
+            return
+        text = None if record is None else record.decode(errors="backslashreplace")
+        self._rejects.add(str(Reject.of("read", str(complaint), text, origin(row))))
 
     def bisect_bad_rows(
         self, convert: Callable[[Any], Column], rows: Any, first: int, take: Callable[[Any, Ints], Any] = getitem
@@ -130,6 +140,7 @@ class Reader(ABC):
     ) -> Iterator[tuple[Column, range | Ints]]:
         """Convert the rows that have these numbers in the file. Each piece comes with the numbers of its rows."""
         pending = [(rows, numbers)]
+        is_only_counted = self.options.errors != "raise" and self._rejects is None  # A list needs each one's own error.
         while pending:
             rows, numbers = pending.pop()
             try:
@@ -137,7 +148,7 @@ class Reader(ABC):
             except BadValue as error:
                 if len(rows) <= 1:
                     self.reject(partial(self._row_name, numbers), 0, error)
-                elif self.options.errors != "raise" and isinstance(error, BadRows) and error.rows.any():
+                elif is_only_counted and isinstance(error, BadRows) and error.rows.any():
                     good = np.flatnonzero(~error.rows)
                     for _ in range(len(rows) - len(good)):
                         self.count_bad()

@@ -20,10 +20,10 @@ class Source(ABC):
         """Raise JobError if this rank's share of the input has changed since the first call."""
 
     @abstractmethod
-    def prepare(self, comm: Communicator) -> int:
-        """Collective: cut the input into even shares, and give the number of splits in each.
+    def prepare(self, comm: Communicator, splits: int | None = None) -> int:
+        """Collective: cut the input into even splits, by default a multiple of the ranks, and give their number.
 
-        It is called once, and nothing is read earlier. Rank 0 owns the first share, rank 1 the next, and so on.
+        It is called once, and nothing is read earlier. Each rank owns its `share_of` the splits.
         """
 
     @abstractmethod

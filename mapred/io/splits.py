@@ -63,20 +63,28 @@ class Splits:
     """The file ranges of any split, and their readers."""
 
     def __init__(
-        self, comm: Communicator, sizes: Sequence[int], new_reader: Callable[[int, int], Reader], most_readers: int
+        self,
+        comm: Communicator,
+        sizes: Sequence[int],
+        new_reader: Callable[[int, int], Reader],
+        most_readers: int,
+        count: int | None = None,
     ) -> None:
-        """Collective. `new_reader` is given a file's index and its size. No more than `most_readers` are kept."""
+        """Collective. `new_reader` is given a file's index and its size. No more than `most_readers` are kept.
+
+        The `count` of splits follows from the sizes and the ranks, unless it is given.
+        """
         self._comm = comm
         self._offsets = offsets_of(sizes)
         self._total = int(self._offsets[-1])
         self._new_reader = new_reader
         self._most_readers = most_readers
         self._readers: dict[int, Reader] = {}
-        self.per_rank = max(SPLITS_PER_RANK, -(-self._total // (comm.size * SPLIT_BYTES)))
+        self.count = count or comm.size * max(SPLITS_PER_RANK, -(-self._total // (comm.size * SPLIT_BYTES)))
         self._states = b""
         """The quoting state at the start of each split, unless all are 0."""
         survey = _Survey()
-        own = range(comm.rank * self.per_rank, (comm.rank + 1) * self.per_rank)
+        own = comm.share_of(range(self.count))
         self._own_ranges = {split: self._surveyed_ranges(split, survey) for split in own}
         mine = survey.findings()
         is_news = mine.is_quoted or bool(mine.rows or mine.notices or mine.uncut)
@@ -114,7 +122,7 @@ class Splits:
         return self._readers[index]
 
     def _start(self, split: int) -> int:
-        return self._total * split // (self.per_rank * self._comm.size)
+        return self._total * split // self.count
 
     def _ranges_by_file(self, split: int) -> Iterator[tuple[int, list[FileRange]]]:
         """The index of each file that has bytes in a split, with the ranges that those stand for."""

@@ -70,8 +70,18 @@ class RowLoop:
     def position(self) -> int:
         """The index of the result being taken."""
 
-    def fill(self, limit: int) -> bool:
-        """Move about `limit` bytes. False once there are no more results to take, or `poll` has returned true."""
+    @property
+    def ended(self) -> int:
+        """How many results have been taken whole."""
+
+    def fill(self, limit: int, seconds: float = ...) -> bool:
+        """Move about `limit` bytes, or results until so many seconds have passed.
+
+        It gives False once there are no more results to take, or `poll` has returned true.
+        """
+
+    def drop_call(self) -> None:
+        """If `traced`, go on after a failure, without the values that the builder holds of the failed result."""
 
     def take_sources(self) -> NDArray[np.int64]:
         """If `traced`, the position that each value since the last call came from."""

@@ -9,6 +9,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DATA, PyUnicode_GET_LENGTH
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 from posix.time cimport clock_gettime, timespec
@@ -59,6 +60,9 @@ cdef class Buffer:
         self.size = size + 8
         return 0
 
+    cdef int64_t last_word(self) noexcept:
+        return (<int64_t*>(self.data + self.size - 8))[0]
+
     cdef take(self):
         result = np.empty(self.size, np.uint8)
         cdef uint8_t[::1] out = result
@@ -71,6 +75,9 @@ cdef class Builder:
     cdef Py_ssize_t add(self, value) except -1:
         """Append a value and return the bytes it took."""
         raise NotImplementedError
+
+    cdef void truncate(self, Py_ssize_t rows) noexcept:
+        """Drop all after so many values, with any part of one that was refused."""
 
     def extend(self, values):
         for value in values:
@@ -99,6 +106,9 @@ cdef class PrimitiveBuilder(Builder):
                 whole = self.check(value) - (1 << 64)  # Only a uint64 passes the check.
             self.words.write_word(whole)
         return 8
+
+    cdef void truncate(self, Py_ssize_t rows) noexcept:
+        self.words.size = 8 * rows
 
     def take(self):
         return self.words.take()
@@ -145,6 +155,10 @@ cdef class BinaryBuilder(Builder):
         self.spans.write_word(stop)
         return size + 16
 
+    cdef void truncate(self, Py_ssize_t rows) noexcept:
+        self.spans.size = 16 * rows
+        self.data.size = self.spans.last_word() if rows else 0
+
     def take(self):
         return self.data.take(), self.spans.take().view(np.int64).reshape(-1, 2)
 
@@ -164,6 +178,10 @@ cdef class StructBuilder(Builder):
             size += (<Builder>PyTuple_GET_ITEM(self.builders, i)).add(<object>PyTuple_GET_ITEM(value, i))
         return size
 
+    cdef void truncate(self, Py_ssize_t rows) noexcept:
+        for builder in self.builders:
+            (<Builder>builder).truncate(rows)
+
     def take(self):
         return [builder.take() for builder in self.builders]
 
@@ -179,6 +197,13 @@ cdef class NullableBuilder(Builder):
         cdef uint8_t valid = value is not None
         self.valid.write(&valid, 1)
         return 1 + (self.present.add(value) if valid else 8)
+
+    cdef void truncate(self, Py_ssize_t rows) noexcept:
+        cdef Py_ssize_t row, present = 0
+        for row in range(rows):
+            present += self.valid.data[row]
+        self.valid.size = rows
+        self.present.truncate(present)
 
     def take(self):
         return self.valid.take().view(np.bool_), self.present.take()
@@ -207,6 +232,11 @@ cdef class ListBuilder(Builder):
         self.stops.write_word(self.count)
         return size + 16
 
+    cdef void truncate(self, Py_ssize_t rows) noexcept:
+        self.stops.size = 8 * (rows + 1)
+        self.count = self.stops.last_word()
+        self.items.truncate(self.count)
+
     def take(self):
         offsets, self.count = self.stops.take().view(np.int64), 0
         self.stops.write_word(0)
@@ -228,7 +258,7 @@ cdef class RowLoop:
     cdef double next_poll
     cdef WorkRange unstarted
     cdef int64_t most
-    cdef readonly int64_t position
+    cdef readonly int64_t position, ended
     cdef readonly bint ran_out
 
     def __init__(self, results, bint many, Builder builder, poll, bint traced, WorkRange unstarted=None, int64_t most=0):
@@ -243,9 +273,9 @@ cdef class RowLoop:
             self.sources.write_word(self.position)
         return self.builder.add(value)
 
-    def fill(self, Py_ssize_t limit):
+    def fill(self, Py_ssize_t limit, double seconds=INFINITY):
         cdef Py_ssize_t size = 0
-        cdef double time
+        cdef double time, deadline = now() + seconds
         while size < limit:
             if self.pending is not None:
                 for value in self.pending:
@@ -253,10 +283,13 @@ cdef class RowLoop:
                     if size >= limit:
                         return True
                 self.pending = None
+                self.ended += 1
+            time = now()
+            if time >= deadline:
+                return True
             self.position += 1
             if self.unstarted is not None and not (self.position < self.most and self.unstarted.claim_next()):
                 return False
-            time = now()
             if time >= self.next_poll:
                 self.next_poll = time + POLL_SECONDS
                 if self.poll():
@@ -270,7 +303,16 @@ cdef class RowLoop:
                 self.pending = iter(result)
             else:
                 size += self.add(result)
+                self.ended += 1
         return True
+
+    def drop_call(self):
+        while self.sources.size and self.sources.last_word() == self.position:
+            self.sources.size -= 8
+        self.builder.truncate(self.sources.size // 8)
+        self.pending = None
+        self.ran_out = False
+        self.ended += 1
 
     def take_sources(self):
         return self.sources.take().view(np.int64)

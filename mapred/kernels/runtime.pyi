@@ -22,11 +22,13 @@ class Runtime:
         stop: int,
         calls: list[tuple[Callable[..., Any], bytes, bytes]],
         unstarted: WorkRange,
+        seconds: float,
     ) -> tuple[int, int, int]:
         """Call machine code. Gives the row it stopped before, how many rows it gave up, and where it last did.
 
         `calls` has the Python functions that it may call, with the letters of their arguments and result.
         The row `start` is the item that was last claimed in `unstarted`, and the code claims the later ones there.
+        After so many `seconds`, it ends with the record at hand.
         """
 
 def address_of(data: bytes | NDArray[Any]) -> int: ...

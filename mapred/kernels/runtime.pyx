@@ -71,13 +71,19 @@ cdef object EPOCH = datetime(1970, 1, 1), MICROSECOND = timedelta(microseconds=1
 cdef word EPOCH_DAY = EPOCH.toordinal()
 
 
+cdef inline double now() noexcept:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + 1e-9 * time.tv_nsec
+
+
 @cython.final
 cdef class Runtime:
     cdef State state
     cdef object arena, poll, error
     cdef list calls
     cdef word base
-    cdef double next_poll
+    cdef double next_poll, deadline
 
     def __init__(self, word arena_bytes, poll):
         self.arena, self.poll = mmap.mmap(-1, RESIDENT_BYTES + arena_bytes, mmap.MAP_PRIVATE), poll
@@ -87,11 +93,14 @@ cdef class Runtime:
     def row(self):
         return self.state.row
 
-    def run(self, word entry, word[::1] parameters, word start, word stop, list calls, WorkRange unstarted):
+    def run(
+        self, word entry, word[::1] parameters, word start, word stop, list calls, WorkRange unstarted, double seconds
+    ):
         cdef State* state = &self.state
         memset(state, 0, sizeof(State))
         state.base, state.end, state.owner = self.base, self.base + len(self.arena), <void*>self
         self.calls = calls
+        self.deadline = now() + seconds
         unstarted.shift = unstarted._start - 1 - start
         state.row = start
         state.stop = min(stop, unstarted.stop - unstarted.shift)
@@ -170,13 +179,14 @@ cdef word poll(State* state) noexcept:
     """Fails if the run must end before the record at hand: for an exception, or because the interpreter has records
     waiting, one of which may end the job."""
     cdef Runtime runtime = <Runtime>state.owner
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
+    cdef double time = now()
     if runtime.error is not None:
         return FAILED
-    if time.tv_sec + 1e-9 * time.tv_nsec < runtime.next_poll:
+    if time < runtime.next_poll:
         return 0
-    runtime.next_poll = time.tv_sec + 1e-9 * time.tv_nsec + POLL_SECONDS
+    runtime.next_poll = time + POLL_SECONDS
+    if time >= runtime.deadline:
+        state.stop = min(state.stop, state.row + 1)
     try:
         PyErr_CheckSignals()
         runtime.poll()

@@ -1,8 +1,9 @@
 """Counting events across ranks."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable
-from typing import SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
@@ -13,11 +14,14 @@ from mapred.comm.communicator import Communicator
 class Counter:
     """A count that every rank adds to. Get one from `Context.counter`, and pass it as a side input."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "") -> None:
+        self._name = name
         self._value = self._unshared = 0
 
     def add(self, n: SupportsIndex = 1) -> None:
         self._unshared += operator.index(n)
+        if _trace:
+            _trace.note(self, operator.index(n))
 
     @property
     def value(self) -> int:
@@ -28,6 +32,46 @@ class Counter:
         return self
 
 
+class Count(NamedTuple):
+    """What one call of a function has added to a counter."""
+
+    call: int
+    counter: Counter
+    number: int
+
+    @property
+    def name(self) -> str:
+        return self.counter._name
+
+    def undo(self) -> None:
+        self.counter._unshared -= self.number
+
+
+class CountTrace:
+    """A block in which all that is added to counters is noted, with the call that `position` says is running."""
+
+    def __init__(self, position: Callable[[], int]) -> None:
+        self._position = position
+        self._added: defaultdict[tuple[int, Counter], int] = defaultdict(int)
+
+    def __enter__(self) -> None:
+        global _trace
+        _trace = self
+
+    def __exit__(self, *exception: object) -> None:
+        global _trace
+        _trace = None
+
+    def note(self, counter: Counter, number: int) -> None:
+        self._added[self._position(), counter] += number
+
+    def counts(self) -> list[Count]:
+        return [Count(call, counter, number) for (call, counter), number in self._added.items()]
+
+
+_trace: CountTrace | None = None
+
+
 class Counters:
     def __init__(self) -> None:
         self._by_name: dict[str, Counter] = {}
@@ -35,7 +79,7 @@ class Counters:
         """Those that all ranks know, in one order, so that their counts can be summed without their names."""
 
     def __getitem__(self, name: str) -> Counter:
-        return self._by_name.setdefault(name, Counter())
+        return self._by_name.setdefault(name, Counter(name))
 
     @property
     def values(self) -> dict[str, int]:

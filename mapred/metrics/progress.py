@@ -39,7 +39,9 @@ class Task:
 class Progress:
     """Draws a bar on a terminal `columns` wide or, with 0, logs a line every few seconds."""
 
-    def __init__(self, columns: int = 0) -> None:
+    def __init__(self, columns: int = 0, awaited: Callable[[], str] = str) -> None:
+        """`awaited` gives the hosts that this rank has long been waiting for, if any."""
+        self._awaited = awaited
         self._columns, self._drawn = columns, False
         self._due = time.monotonic() + (_SHORT_SECONDS if columns else _LINE_SECONDS)
         self.rounds: Task | None = None
@@ -94,7 +96,10 @@ class Progress:
         now, task, rounds = time.monotonic(), self.task, self.rounds
         if now < self._due:
             return
-        if task.name and now - task.start >= _SHORT_SECONDS:
+        if hosts := self._awaited():
+            shown = rounds or task
+            name, fraction, figures = shown.name or "the job", 1.0, f"waiting for {hosts}"
+        elif task.name and now - task.start >= _SHORT_SECONDS:
             within = max(0.0, self._position()) if self._position else 0.0
             name = f"{rounds.name}: {task.name}" if rounds else task.name
             fraction, figures = task.figures(task.done + within * self._weight, task.items + within * self._count)

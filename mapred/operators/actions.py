@@ -13,6 +13,7 @@ from mapred.columns.shapes import row_shapes
 from mapred.errors import UsageError
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
+from mapred.scheduling.work import Packed
 from mapred.shuffle.exchange import allgathered, exchange_all
 from mapred.types.datatype import DataType
 
@@ -20,8 +21,58 @@ _GATHERED_BYTES, _FEWEST_GATHERED = 1 << 20, 4  # Of partial sums, on one rank a
 _OBJECT_BYTES = 1 << 10  # About what the objects around a column take.
 
 
+class _Count:
+    """The number of rows so far, as an aggregate."""
+
+    name = "count"
+    closures = ()
+    state_bytes = 0
+
+    def __init__(self) -> None:
+        self.rows = 0
+
+    def state(self) -> list[Packed]:
+        return [Packed(self.rows)]
+
+    def merge(self, state: Packed) -> None:
+        self.rows += state.label
+
+
+class _Sum:
+    """Partial sums of the rows so far, as an aggregate."""
+
+    name = "sum"
+    closures = ()
+
+    def __init__(self, datatype: DataType) -> None:
+        """`datatype` is that of the partial sums."""
+        self._datatype = datatype
+        self._held: list[Column] = []
+        self.state_bytes = 0
+
+    def add(self, partial_sum: Column) -> None:
+        self._held.append(partial_sum)
+        self.state_bytes += partial_sum.nbytes + _OBJECT_BYTES
+        if self.state_bytes > _GATHERED_BYTES:
+            self._held = [self.total()]
+            self.state_bytes = 0
+
+    def total(self) -> Column:
+        return _added(self._datatype, self._held).column if self._held else self._datatype.empty()
+
+    def state(self) -> list[Packed]:
+        return [Packed(None, self._held)]
+
+    def merge(self, state: Packed) -> None:
+        for column in state.columns:
+            self.add(column)
+
+
 def count(job: Job, pipeline: Pipeline) -> int:
-    return job.comm.allreduce_sum(sum(map(len, pipeline.columns(job, "count"))))
+    counted = _Count()
+    for column in pipeline.columns(job, "count", aggregate=counted):
+        counted.rows += len(column)
+    return job.comm.allreduce_sum(counted.rows)
 
 
 def total(job: Job, pipeline: Pipeline) -> Any:
@@ -32,15 +83,10 @@ def total(job: Job, pipeline: Pipeline) -> Any:
         raise UsageError(
             f"sum needs numbers, or arrays or records of them, but {pipeline.producer} {pipeline.datatype.name}"
         ) from None
-    held: list[Column] = []
-    nbytes = 0
-    for column in pipeline.columns(job, "sum"):
-        held.append(_added(pipeline.datatype, [column]).column)
-        nbytes += held[-1].nbytes + _OBJECT_BYTES
-        if nbytes > _GATHERED_BYTES:
-            held = [_added(datatype, held).column]
-            nbytes = 0
-    mine = _added(datatype, held).column if held else datatype.empty()
+    summed = _Sum(datatype)
+    for column in pipeline.columns(job, "sum", aggregate=summed):
+        summed.add(_added(pipeline.datatype, [column]).column)
+    mine = summed.total()
     if row_shapes(pipeline.datatype.empty()):
         mine = _summed_onto_few_ranks(job, datatype, mine)
     else:

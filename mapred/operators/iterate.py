@@ -51,7 +51,7 @@ def _end_round(job: Job, done: object, round: int) -> bool:
         raise UsageError(f"the step of iterate must return (state, done) with a bool for done, not {brief(done)}")
     votes = job.comm.iallreduce(np.array([int(done)]))
     job.share_metrics(gather=True)
-    job.scheduler.reset()
+    job.end_work()
     if 0 < (count := int(votes()[0])) < job.comm.size:
         raise JobError(
             f"after round {round} of iterate, {count} of {job.comm.size} ranks are done; "

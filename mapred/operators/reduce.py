@@ -43,10 +43,13 @@ def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
         reducer = replace(reducer, options=replace(options, combinable=False))
     runner = ReducerRunner(job.task, reducer)
     with job.step(reducer.name, "partition" if options.partition else balancer) as step:
+        closures = [closure for kind in runner.kinds for closure in kind.closures]
         if reducer.has_state:
-            combiner: Combiner | None = Combiner(StateCombiner(runner), reducer.types.gives.datatype)
+            combiner: Combiner | None = Combiner(StateCombiner(runner), reducer.types.gives.datatype, closures)
         else:
-            combiner = Combiner(runner.combine_if_in_range) if combining else None
+            combiner = Combiner(runner.combine_if_in_range, None, closures) if combining else None
+        types = reducer.types
+        job.save_calls(reducer.name, runner.kinds, types.key, types.value, types.gives.datatype, reducer.result)
         sharing = _shared(job, runner, balancer)
         runner.let_move(STAYS if pipeline.pinned or BALANCERS[balancer].is_pipelined else sharing)
         shuffled = Shuffle(job, step, runner.keys, balancer).run(
@@ -59,9 +62,12 @@ def reduce(job: Job, pipeline: Pipeline, reducer: BoundReducer) -> Store:
         )
         runner.let_move(STAYS if options.partition else sharing)
         step.pinned = PLACED if options.partition else step.pinned
+        last = runner.merging if reducer.has_state else runner
+        log = job.logs.get(last.kinds[0])
+        if log and log.is_elsewhere() and not options.partition:
+            log.send_to(lambda ids: shuffled.plan.owners_of(ids[:, 0].copy()))
         with step.phase("reduce"):
-            side = _ReduceSide(job, runner.merging if reducer.has_state else runner, step, shuffled)
-            return side.results()
+            return _ReduceSide(job, last, step, shuffled).results()
 
 
 def _shared(job: Job, runner: ReducerRunner, balancer: str) -> Sharing:

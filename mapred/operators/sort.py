@@ -16,7 +16,9 @@ from mapred.shuffle.exchange import allgathered, exchange_all, redistribute
 from mapred.storage import external_sort
 from mapred.storage.store import Store
 from mapred.types.order import Order
+from mapred.udf import call_ids
 from mapred.udf.sort_key import SortKey
+from mapred.udf.sort_key_work import NAME
 
 _SMALLEST_BATCH, _BATCH_PER_RANK = 2 << 20, 1 << 16  # bytes that are routed at once, as far as the budget allows
 _MOST_GATHERED = 1 << 16  # candidates for the top, past which the ranks first agree on where to cut them
@@ -38,7 +40,7 @@ class _Totals(NamedTuple):
 def sort(job: Job, pipeline: Pipeline, function: Callable[[Any], Any] | None, reverse: bool) -> Store:
     """Collective: a sample sort. Rank 0 gets the first rows, rank 1 the next, and so on."""
     comm, memory, key = job.comm, job.memory, SortKey(job.task, pipeline.datatype, function, reverse)
-    _share_keys(job, pipeline, key)
+    _prepare_keys(job, pipeline, key)
     with job.step("sort", "sample") as step:
         step.pinned = pipeline.pinned
         with step.phase("map"):
@@ -55,15 +57,29 @@ def sort(job: Job, pipeline: Pipeline, function: Callable[[Any], Any] | None, re
             return Store(memory, job.progress.through("sort", ranges.rows, ranges.sorted()))
 
 
-def _share_keys(job: Job, pipeline: Pipeline, key: SortKey) -> None:
+def _prepare_keys(job: Job, pipeline: Pipeline, key: SortKey) -> None:
+    """Collective: let the calls of a key function move, and be saved."""
+    if key.work_kind is None:
+        return
     if job.moves() != "nothing" and not pipeline.pinned:
-        key.share()
+        job.scheduler.share(key.work_kind)
+    job.save_calls(NAME, [key.work_kind], pipeline.datatype)
+
+
+def _records(job: Job, pipeline: Pipeline, key: SortKey, task: str) -> Iterable[Column]:
+    """Collective: this rank's records. After another number of ranks, it must see them all to ask for saved keys."""
+    log = key.work_kind and job.logs.get(key.work_kind)
+    if not (log and log.is_elsewhere()):
+        return pipeline.columns(job, task)
+    records = pipeline.stored(job, task)
+    log.fetch(map(call_ids.of_records, records))
+    return records
 
 
 def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
     """Collective: this rank's rows, with keys of the kind that all ranks agree on."""
     store, kind = Store(job.memory), key.kind
-    for rows in key.rows(pipeline.columns(job, "sort: map")):
+    for rows in key.rows(_records(job, pipeline, key, "sort: map")):
         if kind != key.kind:
             store, kind = Store(job.memory, key.widened(store.drain(), kind)), key.kind
         for piece in rows.pieces(max(BATCH_BYTES, job.memory.round // 2)):  # Smaller ones would be joined again.
@@ -119,14 +135,14 @@ def _routed(job: Job, columns: Iterable[Column], splitters: Splitters, key: Sort
 def top(job: Job, pipeline: Pipeline, wanted: int, function: Callable[[Any], Any] | None) -> list[Any]:
     """Collective: the largest records, from the largest down. Of equal ones, the earlier comes first."""
     comm, key = job.comm, SortKey(job.task, pipeline.datatype, function, reverse=True)
-    _share_keys(job, pipeline, key)
+    _prepare_keys(job, pipeline, key)
 
     def best_of(columns: list[Column]) -> Column:
         column = concat(columns)
         return column[key.order.sorted_rows(column)[:wanted]].compact()
 
     held, kind, unsorted = [key.empty()], key.kind, 0  # The first column is the best so far, in order.
-    for rows in key.rows(coalesced(pipeline.columns(job, "top"))):
+    for rows in key.rows(coalesced(_records(job, pipeline, key, "top"))):
         held, kind, order = held if kind == key.kind else list(key.widened(held, kind)), key.kind, key.order
         if len(held[0]) == wanted:
             rows = rows[np.flatnonzero(order.search(order.keys(held[0][-1:]), order.keys(rows)) == 0)]

@@ -1,8 +1,10 @@
 """Writing a dataset as a job's output."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 
+from mapred.columns.column import Column
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.io.output import write as output
@@ -19,10 +21,19 @@ def write(job: Job, pipeline: Pipeline, target: Target) -> None:
     if target.mode == "append":
         target = replace(target, append_id=job.name_append())
     job.comm.broadcast(lambda: _check_target(job, target))
-    added = output.write(job.comm, job.memory, pipeline.datatype, pipeline.columns(job, "write"), target)
+    output.require_shared_target(job.comm, target)
+    columns = _checked(job, pipeline.columns(job, "write"))
+    added = output.write(job.comm, job.memory, pipeline.datatype, columns, target)
     if target.path is not None:
         job.own_files.written.add(os.path.realpath(target.path))
         job.checkpointer.note_output(target.path, added=added if target.keeps_parts else None)
+
+
+def _checked(job: Job, columns: Iterator[Column]) -> Iterator[Column]:
+    """Collective: the same columns. They end only if the ranks together have not set too many records aside."""
+    yield from columns
+    job.rejects.share()
+    job.before_commit()
 
 
 def _check_target(job: Job, target: Target) -> None:

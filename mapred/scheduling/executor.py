@@ -12,12 +12,20 @@ from mapred.columns.column import Bytes
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
 from mapred.comm.messages import Tag
-from mapred.errors import wrap_error
+from mapred.errors import Crash, Stopped, as_failure
 from mapred.kernels.work_range import WorkRange
 from mapred.metrics.progress import Progress
 from mapred.metrics.timeline import Effort, State, Timeline
 from mapred.scheduling.backlog import Backlog
-from mapred.scheduling.results import Receipt, Results, addressee, failure_message, output_messages, receipt_message
+from mapred.scheduling.results import (
+    Receipt,
+    Results,
+    addressee,
+    failure_message,
+    locate,
+    output_messages,
+    receipt_message,
+)
 from mapred.scheduling.stopwatch import WorkClock
 from mapred.scheduling.task import Home, Task
 from mapred.scheduling.work import Output, Work
@@ -28,6 +36,8 @@ class Counts(Protocol):
     """What running a task adds to, beside its results."""
 
     def unshared(self) -> dict[str, int]: ...
+
+    def since(self, before: dict[str, int]) -> dict[str, int]: ...
 
     def add(self, counts: dict[str, int]) -> None: ...
 
@@ -118,14 +128,25 @@ class Executor:
                 for message in output_messages(task, self.run(task)):
                     effort.moved_bytes += len(message)
                     self._send_home(task.home, message)
-            except (Exception, SystemExit) as error:
-                self._send_home(task.home, failure_message(task, wrap_error(error)))
+            except (Exception, SystemExit, Stopped) as error:
+                self._send_home(task.home, failure_message(task, as_failure(error)))
                 return
             finally:
                 counts = self._take_counts(before)
         effort.lent_seconds += 0.0 if is_own else task.stopwatch.seconds
         effort.moved_bytes += task.work.nbytes(task.items)
         self._send_receipt(task, effort, counts)
+
+    def send_crash_home(self, crash: Crash) -> bool:
+        """Pass a crash in a borrowed task to the rank that can say where its record is from, if that is another."""
+        for task in reversed(self.backlog.running):
+            if task.is_borrowed and task.home.rank != self._comm.rank:
+                self._comm.messages.send(task.home.rank, Tag.RESULTS, failure_message(task, crash))
+                mpi.wait(self._comm.messages.delivered)
+                return True
+            if task.is_borrowed:  # It has been taken back.
+                locate(crash, self.awaited[task.home.number].work_of(task.at_home.start)[0])
+        return False
 
     def settle(self, receipt: Receipt) -> None:
         """Take over what a task of this rank's has counted and measured elsewhere."""
@@ -149,9 +170,9 @@ class Executor:
 
     def _take_counts(self, before: dict[str, int]) -> dict[str, int]:
         """Undo what has been counted since `before`, and give it."""
-        added = {name: total - before.get(name, 0) for name, total in self._counts.unshared().items()}
+        added = self._counts.since(before)
         self._counts.add({name: -number for name, number in added.items()})
-        return {name: number for name, number in added.items() if number}
+        return added
 
     def _send_receipt(self, task: Task, effort: Effort, counts: dict[str, int]) -> None:
         if task.at_home:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapred.columns.column import BATCH_BYTES, Bytes, Primitive, array_of
-from mapred.errors import JobError, packed_error, unpacked_error
+from mapred.errors import Crash, Failure, JobError, packed_error, unpacked_error
 from mapred.metrics.timeline import Effort
 from mapred.scheduling.task import Home, Task
 from mapred.scheduling.wire import from_message, to_message
@@ -74,7 +74,7 @@ def receipt_message(task: Task, receipt: Receipt) -> Bytes:
     return _message(task, _RECEIPT, json.dumps(receipt, default=vars).encode())
 
 
-def failure_message(task: Task, error: JobError) -> Bytes:
+def failure_message(task: Task, error: Failure) -> Bytes:
     return _message(task, _FAILURE, packed_error(error))
 
 
@@ -95,7 +95,7 @@ class Results:
         self.position = 0
         """The item whose results are due next."""
         self.length = 0
-        self.failure: JobError | None = None
+        self.failure: Failure | None = None
         self._memory = memory
         self._messages: dict[int, Store] = {}
         self._receipts: dict[int, Receipt] = {}
@@ -131,13 +131,18 @@ class Results:
         _, first, content = _header(message)
         body = message[_HEADER_BYTES:]
         if content == _FAILURE:
-            self.failure = self.failure or _located(unpacked_error(body.tobytes()), self.work_of(first)[0])
+            failure = unpacked_error(body.tobytes())
+            if isinstance(failure, JobError):
+                locate(failure, self.work_of(first)[0])
+            self.failure = failure if isinstance(failure, Crash) else self.failure or failure
             return
         if content == _OUTPUTS:
             self._messages.setdefault(first, Store(self._memory)).append(Primitive(body))
         else:
             stop, effort, timed, counts = json.loads(body.tobytes())
-            self._receipts[first] = Receipt(stop, Effort(**effort), timed, counts)
+            work, _ = self.work_of(first)
+            located = {work.located(name): number for name, number in counts.items()}  # A reject names its place.
+            self._receipts[first] = Receipt(stop, Effort(**effort), timed, located)
 
     @property
     def next_receipt(self) -> Receipt | None:
@@ -153,8 +158,8 @@ class Results:
                 yield Output(item, column, note)
 
 
-def _located(error: JobError, work: Work) -> JobError:
+def locate(error: JobError, work: Work) -> None:
+    """Fill in the files and lines of an error that another rank has met in some of this work."""
     error.message = work.located(error.message)
     error.args = (error.message,)
     error.where = error.where and work.located(error.where)
-    return error

@@ -1,7 +1,8 @@
 """The map side of a shuffle. A rank's pairs are grouped, perhaps combined, and flushed if there are too many."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,14 @@ class Combiner(NamedTuple):
     """Gives fewer values that reduce to the same: as few as it can, if told to be thorough."""
     state: DataType | None = None
     """The type of what it gives, if that is not more of the values. Then no value may leave uncombined."""
+    closures: Sequence[Any] = ()
+    """The user's functions that it calls."""
+
+
+class States(TaggedValues):
+    """A part that holds a combiner's states, where any other holds values."""
+
+    __slots__ = ()
 
 
 _FIRST_COMBINE_BYTES, _COMBINE_BYTES = 2 << 20, 12 << 20
@@ -98,7 +107,7 @@ class ShuffleWriter:
         If `online`, it is drained after every flush, so flushed runs are not stored.
         With `weigh`, its statistics have each key's bytes.
         """
-        combine, state = combiner or (None, None)
+        combine, state, _ = combiner or (None, None, ())
         self.empty, self._memory, self._combine, self._online = empty, memory, combine, online
         self.weighs = weigh
         self._may_skip, self._rows_to_skip = state is None, 0
@@ -145,12 +154,38 @@ class ShuffleWriter:
             self._repeats.add(group_ids, values, len(self._table))
         else:
             self._keep(TaggedValues(group_ids, values))
+        self._make_room(len(keys))
+
+    def add_grouped(self, grouped: GroupedValues) -> None:
+        """Add what `contents` has given of another writer with the same combiner."""
+        group_ids = self._table.intern(grouped.keys)
+        for part in grouped.parts:
+            self.pairs += len(part.values)
+            self._keep(part._replace(ids=group_ids[part.ids]))
+        self._make_room(len(grouped.keys))
+
+    def contents(self) -> Iterator[GroupedValues]:
+        """All the pairs so far, as far as they are combined. This changes nothing."""
+        kind = TaggedValues if self._may_skip else States
+        for runs in chain.from_iterable(self._flushed):
+            yield GroupedValues(runs.keys, [kind(*part) for part in runs.grouped().parts])
+        for keys, values in map(fields_of, self._ungrouped):
+            yield Runs.of_pairs(keys, values).grouped()
+        yield GroupedValues(self._table.keys, [*self._parts, *([self._repeats.part()] if self._repeats.pairs else [])])
+
+    @property
+    def content_bytes(self) -> int:
+        """About what `contents` takes."""
+        return self.nbytes + self._ungrouped_bytes + self._table.nbytes + self._combined_bytes + self._fresh_bytes
+
+    def _make_room(self, keys: int) -> None:
+        """Combine or flush if that is due, now that up to so many keys have been added."""
         full = self._held() > self._room
         if full or self._worth_combining():
             self._combine_parts(thorough=full)
         if full and self._held() > _AFTER_COMBINING * self._room:
             self._flush()
-        elif self._flush_early and len(self._table) + len(keys) > self._next_look:
+        elif self._flush_early and len(self._table) + keys > self._next_look:
             self._flush_if_few_repeated()
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ _RLIMITS = {resource.RLIMIT_AS: "VmSize", resource.RLIMIT_DATA: "VmData"}
 def default_budget(ranks_on_node: int) -> int:
     shared = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *cgroup_limits(), *slurm_limits()]
     budgets = [_SAFE_SHARE * min(shared) / ranks_on_node, *(_SAFE_VIRTUAL_SHARE * room for room in rlimit_room())]
+    budgets += [_SAFE_SHARE * limit for limit in resident_limits()]
     return max(SMALLEST, int(min(budgets)))
 
 
@@ -44,7 +45,15 @@ def slurm_limits() -> list[int]:
         for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
     )
     megabytes = per_node or per_cpu * cpus
-    return [megabytes << 20] if megabytes else []
+    # The variables miss the --mem of srun, and --mem-per-gpu. Slurm gives a step's limit for the node as RLIMIT_RSS.
+    of_step = resident_limits() if "SLURM_JOB_ID" in os.environ else []
+    return [megabytes << 20, *of_step] if megabytes else of_step
+
+
+def resident_limits() -> list[int]:
+    """`ulimit -m`, if it is set. Linux ignores it, but a scheduler that sets it kills a job that passes it."""
+    limit = resource.getrlimit(resource.RLIMIT_RSS)[0]
+    return [] if limit in (0, resource.RLIM_INFINITY) else [limit]
 
 
 def rlimit_room() -> list[int]:

@@ -52,6 +52,10 @@ class Memory:
         self.moving = min(self.working // 4, _LARGEST_WIDE_ROUND)
         """For each of four things: input that is read ahead, a task that moves, its results on their way, and results
         that wait for their turn. They take the share of the side of the shuffle that is not at work."""
+        self.kept = budget // 32
+        """For finished work that waits for the next save of a checkpoint."""
+        self.saved_calls = self.reuse
+        """For looking up the calls that a checkpoint has saved. A step that is resumed has no routes to reuse yet."""
         self.sort = 2 * self.working
         """What is sorted in memory. A sort has no writer and no reader, so it takes both their shares."""
         self.sample = self.working // 2

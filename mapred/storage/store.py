@@ -99,10 +99,10 @@ class Store:
             else:
                 self.extend(column)
 
-    def share(self, other: "Store") -> None:
-        """Add the rows of another Store. They are not copied, but for a short column that follows a short one."""
+    def share(self, other: "Store", *, joining: bool = True) -> None:
+        """Add the rows of another Store. They are not copied, but for `joining` a short column to a short one."""
         for entry in other._columns:
-            if entry.nbytes < _SHORT_BYTES and self._ends_short():
+            if joining and entry.nbytes < _SHORT_BYTES and self._ends_short():
                 self.extend(concat([self._pop(), entry.load()]))
             else:
                 self._add(entry)

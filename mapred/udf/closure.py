@@ -17,6 +17,8 @@ class Closure:
     """The values among its side inputs that were given with `borrow`."""
     bindings: Sequence[Binding] = ()
     """The values that some variables have while it runs, in place of their usual ones."""
+    copies: Sequence[Binding] = ()
+    """The copies of its side inputs that it is given in this pass, and may change."""
 
 
 def bind_alike(closures: Sequence[Closure]) -> None:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapred.columns.column import Ints
+from mapred.columns.column import Ints, offsets_of
+from mapred.kernels import aggregate
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,13 @@ class ItemRows:
         if self.bounds is None:
             return items
         return np.array(self.bounds)[items]
+
+    def picked(self, items: Ints) -> tuple[Ints, list[int] | None]:
+        """The rows of these items, and the bounds for a work that has only those."""
+        if self.bounds is None:
+            return items, None
+        sizes = np.diff(self.bounds)[items]
+        return aggregate.ranges(self.first_rows(items), sizes), offsets_of(sizes).tolist()
 
     def bounds_within(self, items: slice) -> list[int] | None:
         """The bounds for a work that has only these items."""

@@ -5,17 +5,19 @@ from functools import cached_property, partial
 from typing import Any
 
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import BATCH_BYTES, Column, coalesced, concat
+from mapred.columns.column import BATCH_BYTES, Column, Ints, Primitive, Struct, array_of, coalesced, fields_of
 from mapred.errors import BadValue, user_code
 from mapred.scheduling.work import Output, WorkKind
 from mapred.types.datatype import DataType
 from mapred.udf import origins
 from mapred.udf.bindings import Binding
+from mapred.udf.calls import Traced
 from mapred.udf.closure import Closure
 from mapred.udf.compiler.interface import RowCall
 from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.mapper_work import MapperCall, Records
-from mapred.udf.rows import evenly, is_one_column
+from mapred.udf.rejecting import Survivors
+from mapred.udf.result_columns import evenly, is_one_column
 from mapred.udf.side_inputs import SideInputs
 from mapred.udf.signatures import MapperTypes
 from mapred.udf.task import Sharing, TaskContext
@@ -47,9 +49,8 @@ class MapperRunner:
     def open(self, kept: Sequence[Binding] = ()) -> "MapperPass":
         """Start a pass, in which some of the function's variables have these values."""
         borrowed = self._side_inputs.borrowed if self._side_inputs else ()
-        closure = Closure(self.name, self.function, borrowed, kept)
-        bindings = [*kept, *self._side_inputs_for_pass()]
-        return MapperPass(self, closure, bindings)
+        copies = self._side_inputs_for_pass()
+        return MapperPass(self, Closure(self.name, self.function, borrowed, kept, copies), [*kept, *copies])
 
     @property
     def is_eager(self) -> bool:
@@ -86,36 +87,47 @@ class MapperPass:
 
     def results(self, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
         """The results for a chunk that has rows, in chunks of a bounded size."""
+        return self._results(chunk, sharing, Survivors(len(chunk.column)))
+
+    def _results(self, chunk: Chunk, sharing: Sharing, survivors: Survivors) -> Iterator[Chunk]:
+        task = self._runner.task
+        types = self._types
         bounds = None
-        if self._types.batched:
+        if types.batched:
             is_cut = sharing.batches > 1 and self._runner.takes_small_batches
             bounds = bounds_of(len(chunk.column), sharing.batches if is_cut else 1)
-        work = Records(self._call, self.kind, chunk, bounds)
-        outputs = self._runner.task.scheduler.results(work, movable=sharing.is_movable)
-        as_chunks = self._from_batches if self._types.gives.batched else self._from_records
+        # A later function may fail on one of a record's results, and the list of rejects then needs the record's line.
+        is_flat_map = not types.batched and (types.gives.many or types.gives.batched)
+        is_traced = is_flat_map and bool(task.rejects and chunk.origin)
+        work = Records(self._call, self.kind, chunk, bounds, sharing.unit, is_traced=is_traced)
+        outputs = work.outputs(task.scheduler, movable=sharing.is_movable)
+        if task.rejects:
+            outputs = survivors.noting(outputs, bounds)
+        if is_traced:
+            chunks = self._from_traced(chunk, outputs)
+        elif types.gives.batched:
+            chunks = self._from_batches(chunk, outputs, len(work))
+        else:
+            chunks = self._from_records(chunk, outputs, len(work), survivors)
         with user_code(self._runner.name, work.where):
-            for column, origin in as_chunks(chunk, outputs, len(work)):
+            for column, origin in chunks:
                 first = 0
                 for piece in column.pieces() if len(column) > _LONGEST_CHUNK else filter(len, [column]):
                     yield Chunk(piece, origin and origins.starting_at(origin, first))
                     first += len(piece)
 
-    def aligned(self, chunk: Chunk, sharing: Sharing) -> Iterator[tuple[slice, Column]]:
-        """For a function that gives one result for each record: consecutive rows, each time with their results."""
-        count = len(chunk.column)
-        if not count:
+    def aligned(self, chunk: Chunk, sharing: Sharing) -> Iterator[tuple[slice | Ints, Column]]:
+        """For a function that gives one result for each record: some rows at a time, with their results."""
+        if not len(chunk.column):
             return
-        results = self.results(chunk, sharing)
+        survivors = Survivors(len(chunk.column))
+        results = self._results(chunk, sharing, survivors)
         if self._types.batched:
-            results = iter(self._one_for_each(list(results), count))
+            results = iter(self._one_for_each(list(results), len(survivors)))
         stop = 0
         for column, _ in results:
             stop += len(column)
-            yield slice(stop - len(column), stop), column
-
-    def column(self, chunk: Chunk, sharing: Sharing) -> Column:
-        """The results of `aligned`, as one column."""
-        return concat([column for _, column in self.aligned(chunk, sharing)] or [self._types.gives.datatype.empty()])
+            yield survivors.rows(stop - len(column), stop), column
 
     def _one_for_each(self, results: list[Chunk], count: int) -> list[Chunk]:
         found = sum(len(column) for column, _ in results)
@@ -124,7 +136,16 @@ class MapperPass:
                 raise BadValue(f"expected one result for each of {count} records, got {found}")
         return results
 
-    def _from_records(self, chunk: Chunk, outputs: Iterator[Output], calls: int) -> Iterator[Chunk]:
+    def _from_traced(self, chunk: Chunk, outputs: Iterator[Output]) -> Iterator[Chunk]:
+        """The results of a mapper of single records, each with the very record that it came from."""
+        assert chunk.origin
+        columns = (Struct(Primitive(items), column) for items, column in map(Traced.of, outputs))
+        for items, column in map(fields_of, evenly(columns, len(chunk.column))):
+            yield Chunk(column, origins.picked(chunk.origin, array_of(items)))
+
+    def _from_records(
+        self, chunk: Chunk, outputs: Iterator[Output], calls: int, survivors: Survivors
+    ) -> Iterator[Chunk]:
         """The results of a mapper that gives records."""
         origin = chunk.origin
         first = 0
@@ -132,7 +153,7 @@ class MapperPass:
             if self._types.batched or self._types.gives.many:
                 yield Chunk(column, origin and origins.anywhere_in(origin, 0, len(chunk.column) - 1))
             else:
-                yield Chunk(column, origin and origins.starting_at(origin, first))
+                yield Chunk(column, origin and origins.picked(origin, survivors.rows(first, first + len(column))))
                 first += len(column)
 
     def _from_batches(self, chunk: Chunk, outputs: Iterator[Output], calls: int) -> Iterator[Chunk]:

@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 from mapred.batch.batch import Batch, column_of
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import Ints, Struct
+from mapred.columns.column import Column, Ints, Struct
 from mapred.columns.keys import Hashes, encode_rows, hashes_of
 from mapred.columns.weights import estimated_bytes
 from mapred.errors import brief, user_code
 from mapred.kernels.work_range import WorkRange
-from mapred.scheduling.work import Output, Packed, Work, WorkKind
+from mapred.scheduling.work import Packed, WorkKind
 from mapred.types.datatype import DataType
-from mapred.udf import origins
+from mapred.udf import call_ids, origins
 from mapred.udf.bindings import Binding, with_bindings
+from mapred.udf.calls import Calls, Returned
 from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.item_rows import ItemRows
-from mapred.udf.rows import RowCalls, Rows
+from mapred.udf.rejecting import Rejecting
+from mapred.udf.rows import RowCalls, Rows, encoded
 from mapred.udf.signatures import MapperTypes
 from mapred.udf.task import TaskContext
 
@@ -34,34 +36,51 @@ class MapperCall(NamedTuple):
     bindings: Sequence[Binding]
 
 
-class Records(Work):
+class Records(Calls):
     """An item is a record or, if there are `bounds`, the batch from one of those to the next."""
 
     def __init__(
-        self, call: MapperCall, kind: WorkKind, chunk: Chunk, bounds: list[int] | None, first: int = 0
+        self,
+        call: MapperCall,
+        kind: WorkKind,
+        chunk: Chunk,
+        bounds: list[int] | None,
+        unit: Sequence[Any] | None = None,
+        *,
+        is_traced: bool = False,
+        first: int = 0,
     ) -> None:
         """`first` is the row at which these records start in their owner's chunk."""
+        super().__init__(call.task.logs.get(kind), unit, is_traced=is_traced)
         self._call = call
         self.kind = kind
         self._chunk = chunk
         self._items = ItemRows(len(chunk.column), bounds)
         self._first = first
-        self._position: Callable[[], int] = lambda: 0
-        """The item that the mapper is at."""
+        self._rows_at_hand: Callable[[], slice] = lambda: slice(0, 1)
+        """The rows that the mapper has been given last."""
 
     @staticmethod
     def unpacked(call: MapperCall, kind: WorkKind, packed: Packed) -> "Records":
-        form, first, bounds = packed.label
+        form, first, bounds, unit, is_traced = packed.label
         (column,) = packed.columns
-        return Records(call, kind, Chunk(column, origins.stand_in(form, first)), bounds, first)
+        chunk = Chunk(column, origins.stand_in(form, first))
+        return Records(call, kind, chunk, bounds, unit, is_traced=is_traced, first=first)
 
     def __len__(self) -> int:
         return len(self._items)
 
     def packed(self, items: slice) -> Packed:
         rows = self._items.rows_of(items)
-        label = origins.form_of(self._chunk.origin), self._first + rows.start, self._items.bounds_within(items)
+        form = origins.form_of(self._chunk.origin)
+        label = form, self._first + rows.start, self._items.bounds_within(items), self.unit, self.is_traced
         return Packed(label, [self._chunk.column[rows]])
+
+    def picked(self, items: Ints) -> "Records":
+        rows, bounds = self._items.picked(items)
+        column, origin = self._chunk
+        chunk = Chunk(column[rows], origin and origins.picked(origin, rows))
+        return Records(self._call, self.kind, chunk, bounds, self.unit)
 
     def nbytes(self, items: slice) -> int:
         return estimated_bytes(self._chunk.column[self._items.rows_of(items)])
@@ -70,63 +89,107 @@ class Records(Work):
         """A batch goes by its first record."""
         return hashes_of(encode_rows(self._chunk.column[self._items.first_rows(items)]))
 
+    def call_ids(self, items: slice) -> call_ids.CallIds:
+        ids = call_ids.of_records(self._chunk.column[self._items.rows_of(items)])
+        return call_ids.of_batches(ids, self._items.bounds_within(items))
+
     def located(self, text: str) -> str:
         return origins.filled_in(text, self._chunk.origin)
 
-    def run(self, unstarted: WorkRange) -> Iterator[Output]:
-        gives_batches = self._call.types.gives.batched
-        outputs = self._batches(unstarted) if gives_batches else self._records(unstarted)
-        with user_code(self._call.name, self.where):
-            yield from with_bindings(self._call.bindings, outputs) if self._call.bindings else outputs
+    def _note_crash(self) -> None:
+        if crashed := self._call.task.crashed:
+            crashed.add(self._call.name, self._chunk.column[self._rows_at_hand()])
 
     def where(self) -> str | None:
-        """What an error message says of the item that the mapper is at."""
-        column, origin = self._chunk
-        item = min(max(self._position(), 0), len(self) - 1)
+        origin = self._chunk.origin
+        rows = self._rows_at_hand()
         if self._items.bounds is not None:
-            rows = self._items.rows_of(slice(item, item + 1))
             return origin and origins.anywhere_in(origin, rows.start, rows.stop - 1)(0)
-        if origin and origins.is_exact(origin(item)):
-            return origin(item)
-        record = f"record {brief(self._call.given.decode(column[item : item + 1])[0])}"
-        return f"{origin(item)}, {record}" if origin else record
+        if origin and origins.is_exact(origin(rows.start)):
+            return origin(rows.start)
+        record = f"record {brief(self._call.given.decode(self._chunk.column[rows])[0])}"
+        return f"{origin(rows.start)}, {record}" if origin else record
+
+    def returned(self, unstarted: WorkRange) -> Iterator[Returned]:
+        call = self._call
+        rejecting = Rejecting(call.task, call.name, call.given, self._chunk) if call.task.rejects else None
+        if call.types.gives.batched or (rejecting and call.types.batched):
+            results = self._item_by_item(unstarted, rejecting)
+        else:
+            results = self._records(unstarted, rejecting)
+        with user_code(call.name, self.where, self._note_crash):
+            yield from with_bindings(call.bindings, results) if call.bindings else results
 
     @cached_property
     def _batch(self) -> Batch[Any]:
         takes = self._call.types.takes
         return Batch(takes, takes.cast(self._call.given, self._chunk.column))
 
-    def _records(self, unstarted: WorkRange) -> Iterator[Output]:
+    def _records(self, unstarted: WorkRange, rejecting: Rejecting | None) -> Iterator[Returned]:
         """The results of a mapper that gives records."""
         call = self._call
         batch = self._batch
-        bounds = self._items.bounds
+        items = self._items
 
-        def objects(items: Rows) -> list[Iterable[Any]]:
-            return [_arguments(batch, bounds, items)]
+        def objects(rows: Rows) -> list[Iterable[Any]]:
+            arguments = _arguments(batch, items.bounds, rows)
+            return [rejecting.without_crashes(arguments, rows) if rejecting else arguments]
 
-        arguments = None if bounds else Struct(column_of(batch, call.types.takes))
-        calls = RowCalls(call.task, call.tiers, len(self), arguments, objects)
-        self._position = lambda: calls.position
-        for column in calls.results(unstarted):
-            yield Output(0, column)
+        is_compilable = items.bounds is None and not (rejecting and rejecting.has_crashed_records)
+        arguments = Struct(column_of(batch, call.types.takes)) if is_compilable else None
+        reject = rejecting.reject if rejecting else None
+        calls = RowCalls(
+            call.task, call.tiers, len(self), arguments, objects, traced=self.is_traced, log=self.log, reject=reject
+        )
+        self._rows_at_hand = lambda: items.rows_of(slice(calls.position, calls.position + 1))
+        results = calls.results(unstarted)
+        return rejecting.whole_calls(results) if rejecting else results
 
-    def _batches(self, unstarted: WorkRange) -> Iterator[Output]:
-        """The results of a mapper that gives batches."""
-        task, _, tiers, types, *_ = self._call
+    def _item_by_item(self, unstarted: WorkRange, rejecting: Rejecting | None) -> Iterator[Returned]:
+        """The results of a mapper that gives batches, or whose batches may have to be halved."""
+        task = self._call.task
+        items = self._items
         count = len(self)
-        self._position = lambda: unstarted.start - 1
+        nothing = self._call.types.gives.datatype.empty()
         task.progress.follow(lambda: max(0, unstarted.start - 1) / count)
-        arguments = _arguments(self._batch, self._items.bounds, slice(unstarted.start, unstarted.stop))
+        arguments = _arguments(self._batch, items.bounds, slice(unstarted.start, unstarted.stop))
         for item, argument in enumerate(takewhile(unstarted.claim, arguments), unstarted.start):
             task.poll()
-            result = tiers.call.function(argument)
-            for each in result if types.gives.many else [result]:
-                task.compiler.note_impure_code()
-                yield Output(item, column_of(each, types.gives.datatype))
-                if types.gives.many:
-                    task.poll()
-            task.compiler.note_impure_code()  # A generator may change something after its last result.
+            rows = items.rows_of(slice(item, item + 1))
+            if rejecting:
+                columns, rejected = rejecting.results_for(rows, self._called_with_rows)
+                if rejected:
+                    yield Returned.of_item(nothing, item, is_last=False)._replace(
+                        rejected=[(item, row - rows.start) for row in rejected]
+                    )
+            else:
+                columns = self._called(argument, rows)
+            gives_one = not (rejecting or self._call.types.gives.many)
+            for column in columns:
+                yield Returned.of_item(column, item, is_last=gives_one)
+            if not gives_one:
+                yield Returned.of_item(nothing, item, is_last=True)
+
+    def _called_with_rows(self, rows: slice) -> Iterator[Column]:
+        return self._called(self._batch[rows if self._call.types.batched else rows.start], rows)
+
+    def _called(self, argument: Any, rows: slice) -> Iterator[Column]:
+        """The results of one call."""
+        task, _, tiers, types, *_ = self._call
+        gives = types.gives
+        self._rows_at_hand = lambda: rows
+        result = tiers.call.function(argument)
+        results = result if gives.many else [result]
+        for column in _columns(results, gives.datatype) if gives.batched else encoded(results, gives.datatype):
+            task.compiler.note_impure_code()
+            yield column
+            if gives.many:
+                task.poll()
+        task.compiler.note_impure_code()  # A generator may change something after its last result.
+
+
+def _columns(batches: Iterable[Any], datatype: DataType) -> Iterator[Column]:
+    return (column_of(batch, datatype) for batch in batches)
 
 
 def _arguments(batch: Batch[Any], bounds: list[int] | None, items: Rows) -> Iterable[Any]:

@@ -50,10 +50,12 @@ def starting_at(origin: Origin, first: int) -> Origin:
     return _Rows(known.source, known.rows[first:])
 
 
-def picked(origin: Origin, rows: Ints) -> Origin:
+def picked(origin: Origin, rows: Ints | slice) -> Origin:
     """The origin of these rows."""
     if isinstance(origin, _Span):
         return origin
+    if isinstance(rows, slice):
+        return starting_at(origin, rows.start)
     known = _as_rows(origin)
     return _Rows(known.source, rows + known.rows.start if isinstance(known.rows, range) else known.rows[rows])
 

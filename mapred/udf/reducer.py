@@ -33,7 +33,7 @@ from mapred.udf.functions import BoundReducer
 from mapred.udf.mapper import MapperPass, MapperRunner
 from mapred.udf.reducer_calls import ReducerCalls
 from mapred.udf.reducer_work import Keys, Results
-from mapred.udf.rows import evenly
+from mapred.udf.result_columns import evenly
 from mapred.udf.task import STAYS, Sharing, TaskContext
 from mapred.udf.vectorized import bounds_of, is_vectorized
 
@@ -64,6 +64,12 @@ class ReducerRunner:
         if self.options.merge and not self._is_merge:
             self.merging.share(is_checked=is_checked)
 
+    @property
+    def kinds(self) -> list[WorkKind]:
+        """The kind of its calls, and then those of its `merge` and its `finish`."""
+        merging = [self.merging._kind] if self.options.merge and not self._is_merge else []
+        return [self._kind, *merging, *([self._finishing.kind] if self._finishing else [])]
+
     def let_move(self, sharing: Sharing) -> None:
         """Say how the keys that come from now on may be divided among the ranks."""
         self._sharing = sharing
@@ -74,6 +80,11 @@ class ReducerRunner:
     def _takes_small_batches(self) -> bool:
         """Whether Groups are cut into batches of keys, so that several ranks can work on a partition."""
         return self._sharing.batches > 1 and not (self._kind.is_checked and self._is_vectorized)
+
+    @property
+    def _takes_all_groups(self) -> bool:
+        """Whether all keys at hand go into one call, which neither moves nor is saved."""
+        return not self._takes_small_batches and (self._kind not in self.task.logs or self._is_vectorized)
 
     @cached_property
     def _is_vectorized(self) -> bool:
@@ -87,7 +98,8 @@ class ReducerRunner:
     @cached_property
     def _finishing(self) -> MapperPass | None:
         finish = self.reducer.finish
-        return finish and MapperRunner(self.task, *finish, self.types.gives.datatype).open()
+        task = self.task._replace(rejects=None)  # Every key needs its result.
+        return finish and MapperRunner(task, *finish, self.types.gives.datatype).open()
 
     def finished(self, keys: Column, states: Column) -> Column:
         """The results for these keys' last states."""
@@ -97,7 +109,8 @@ class ReducerRunner:
         is_batched = self.reducer.finish.types.batched
         chunk = Chunk(states, lambda row: f"key {brief(self.keys.values(keys[row : row + 1])[0])}")
         try:
-            return self._finishing.column(chunk, STAYS if is_batched else self._sharing)
+            aligned = self._finishing.aligned(chunk, STAYS if is_batched else self._sharing)
+            return concat([self.reducer.result.empty(), *(column for _, column in aligned)])
         except JobError:
             half = len(states) // 2
             if half and is_batched:  # Its error names a range of keys, which halving narrows.
@@ -193,7 +206,7 @@ class ReducerRunner:
 
     def of_grouped(self, grouped: GroupedValues) -> Iterator[Results]:
         """The results for whole keys, each of which has values."""
-        if self.types.form == "groups" and not (self.options.ordered or self._takes_small_batches):
+        if self.types.form == "groups" and self._takes_all_groups and not self.options.ordered:
             self.task.progress.advance(sum(len(part.values) for part in grouped.parts), len(grouped.keys))
             return iter([Results(slice(None), self._calls.of_groups(grouped))] if len(grouped.keys) else [])
         if (folded := self._folded(grouped, in_subsets=False)) is not None:
@@ -246,7 +259,7 @@ class ReducerRunner:
             self._calls, self._kind, runs, bounds=bounds, spans=spans, is_counted=counted, is_combining=combining
         )
         with user_code(self.name):
-            yield from work.results(self.task.scheduler.results(work, movable=self._sharing.is_movable))
+            yield from work.results(work.outputs(self.task.scheduler, movable=self._sharing.is_movable))
 
     def of_large_key(self, large: LargeKey) -> Iterator[Results]:
         """The results of a reducer that takes an Iterator, for a key whose values stay on disk."""
@@ -257,7 +270,8 @@ class ReducerRunner:
         traced = self._calls.call_each(
             self.keys.decode(large.key), None, lambda _: [self._calls.streamed(columns)], WorkRange(0, 1)
         )
-        for rows, column in map(fields_of, evenly(traced, 1)):
+        results = (Struct(Primitive(each.sources()), each.column) for each in traced)
+        for rows, column in map(fields_of, evenly(results, 1)):
             yield Results(array_of(rows), column)
 
     def loaded(self, large: LargeKey) -> GroupedValues:

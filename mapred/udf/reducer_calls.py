@@ -18,6 +18,7 @@ from mapred.storage.workspace import WORST_EXPANSION, workspace
 from mapred.types.containers import MapType, SetType
 from mapred.types.keys import KeyEncoder
 from mapred.types.nested import ListType
+from mapred.udf.calls import CallLog, Returned
 from mapred.udf.compiler.interface import RowCall
 from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.functions import BoundReducer
@@ -114,20 +115,27 @@ class ReducerCalls:
 
         return chain.from_iterable(decoded(piece) for column in columns for piece in column.pieces(self._batch_bytes))
 
-    def of_each_key(self, runs: Runs, spans: Sequence[slice], unstarted: WorkRange) -> Iterator[Column]:
+    def of_each_key(
+        self, runs: Runs, spans: Sequence[slice], unstarted: WorkRange, log: CallLog | None
+    ) -> Iterator[Returned]:
         keys = self.keys.decode(runs.keys)
         arguments = Struct(keys, List.from_offsets(runs.offsets, runs.values)) if self.is_compilable else None
-        return self.call_each(keys, arguments, partial(self._values, runs, spans), unstarted)
+        return self.call_each(keys, arguments, partial(self._values, runs, spans), unstarted, log)
 
     def call_each(
-        self, keys: Column, arguments: Struct | None, values: Callable[[Rows], Iterable[Any]], unstarted: WorkRange
-    ) -> Iterator[Column]:
-        """Each result with the row of its key. The first key is the next item of `unstarted`."""
+        self,
+        keys: Column,
+        arguments: Struct | None,
+        values: Callable[[Rows], Iterable[Any]],
+        unstarted: WorkRange,
+        log: CallLog | None = None,
+    ) -> Iterator[Returned]:
+        """The results for these keys, traced. The first key is the next item of `unstarted`."""
         batch: Batch[Any] = Batch(self.types.key, keys)
 
         def objects(rows: Rows) -> list[Iterable[Any]]:
             return [batch[rows], values(rows)]
 
-        calls = RowCalls(self.task, self.tiers, len(keys), arguments, objects, traced=True)
+        calls = RowCalls(self.task, self.tiers, len(keys), arguments, objects, traced=True, log=log)
         with user_code(self.name, lambda: f"key {brief(batch[calls.position])}"):
             yield from calls.results(unstarted, unstarted.start)

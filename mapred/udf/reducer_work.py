@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,10 +25,12 @@ from mapred.columns.keys import Hashes, hashes_of
 from mapred.columns.weights import estimated_bytes
 from mapred.errors import JobError, OutOfRange, packed_error, unpacked_error
 from mapred.kernels.work_range import WorkRange
-from mapred.scheduling.work import Output, Packed, Work, WorkKind, claimed
+from mapred.scheduling.work import Output, Packed, WorkKind, claimed
+from mapred.udf import call_ids
+from mapred.udf.calls import Calls, Returned, Traced
 from mapred.udf.item_rows import ItemRows
 from mapred.udf.reducer_calls import ReducerCalls
-from mapred.udf.rows import evenly
+from mapred.udf.result_columns import evenly
 
 _WINDOW_BYTES = 4 * BATCH_BYTES  # of keys and values in one run of compiled code
 
@@ -39,7 +41,7 @@ class Results(NamedTuple):
     column: Column
 
 
-class Keys(Work):
+class Keys(Calls):
     """An item is a key or, if there are `bounds`, the keys from one of those to the next, for one call with Groups."""
 
     def __init__(
@@ -52,12 +54,14 @@ class Keys(Work):
         spans: Sequence[slice] = (),
         is_counted: bool = False,
         is_combining: bool = False,
+        unit: Sequence[Any] | None = None,
     ) -> None:
         """If the keys are split, `spans` has each one's Part. If it `is_counted`, the work shows in the progress.
 
         While it `is_combining`, a result that is too large for its type ends a task with the error as a note. The
         caller may recover from that, so it must first wait for the other tasks.
         """
+        super().__init__(calls.task.logs.get(kind), unit, is_traced=True)
         self._calls = calls
         self.kind = kind
         self._runs = runs
@@ -68,11 +72,11 @@ class Keys(Work):
 
     @staticmethod
     def unpacked(calls: ReducerCalls, kind: WorkKind, packed: Packed) -> "Keys":
-        bounds, spans, is_combining = packed.label
+        bounds, spans, is_combining, unit = packed.label
         keys, sizes, values = packed.columns
         runs = Runs(keys, array_of(sizes), values)
         parts = [slice(*span) for span in spans]
-        return Keys(calls, kind, runs, bounds=bounds, spans=parts, is_combining=is_combining)
+        return Keys(calls, kind, runs, bounds=bounds, spans=parts, is_combining=is_combining, unit=unit)
 
     def __len__(self) -> int:
         return len(self._items)
@@ -82,7 +86,25 @@ class Keys(Work):
         runs = self._runs.take(rows)
         bounds = self._items.bounds_within(items)
         spans = [(span.start, span.stop, span.step) for span in self._spans[rows]]
-        return Packed((bounds, spans, self._is_combining), [runs.keys, Primitive(runs.sizes), runs.values])
+        label = bounds, spans, self._is_combining, self.unit
+        return Packed(label, [runs.keys, Primitive(runs.sizes), runs.values])
+
+    def picked(self, items: Ints) -> "Keys":
+        rows, bounds = self._items.picked(items)
+        return Keys(
+            self._calls,
+            self.kind,
+            self._runs.take(rows),
+            bounds=bounds,
+            spans=[self._spans[row] for row in rows.tolist()] if self._spans else (),
+            is_counted=self._is_counted,
+            is_combining=self._is_combining,
+        )
+
+    def call_ids(self, items: slice) -> call_ids.CallIds:
+        rows = self._items.rows_of(items)
+        ids = call_ids.of_keys(self._runs.take(rows), self._spans[rows])
+        return call_ids.of_batches(ids, self._items.bounds_within(items))
 
     def nbytes(self, items: slice) -> int:
         runs = self._runs.take(self._items.rows_of(items))
@@ -106,7 +128,7 @@ class Keys(Work):
         """The outputs for all items, in columns that are the same however the items were divided."""
         outputs = _raising_at_end(outputs)
         if self._items.bounds is not None:
-            yield Results(slice(None), concat([output.column for output in outputs]))
+            yield Results(slice(None), concat([Traced.of(output).column for output in outputs]))
             return
         for window, pieces in groupby(self._by_window(outputs), itemgetter(0)):
             calls = int(self._windows[window] - self._windows[window - 1])
@@ -115,9 +137,7 @@ class Keys(Work):
 
     def _by_window(self, outputs: Iterator[Output]) -> Iterator[tuple[int, Column]]:
         """Keys' rows with their results, in columns that each lie in one window, with the number of its end."""
-        for output in outputs:
-            positions, column = fields_of(output.column)
-            rows = array_of(positions) + output.item
+        for rows, column in map(Traced.of, outputs):
             while len(rows):
                 window = int(np.searchsorted(self._windows, rows[0], "right"))
                 count = int(np.searchsorted(rows, self._windows[window]))
@@ -125,27 +145,27 @@ class Keys(Work):
                 rows = rows[count:]
                 column = column[count:]
 
-    def run(self, unstarted: WorkRange) -> Iterator[Output]:
+    def returned(self, unstarted: WorkRange) -> Iterator[Returned]:
+        first = unstarted.start
         try:
             yield from self._keys(unstarted) if self._items.bounds is None else self._batches(unstarted)
         except JobError as error:
             if not (self._is_combining and isinstance(error.__cause__, OutOfRange)):
                 raise
             unstarted.skip()
-            yield Output(0, self._runs.keys[:0], packed_error(error))
+            yield Returned.of_item(self._runs.keys[:0], first, is_last=False)._replace(note=packed_error(error))
 
-    def _keys(self, unstarted: WorkRange) -> Iterator[Output]:
+    def _keys(self, unstarted: WorkRange) -> Iterator[Returned]:
         while unstarted:
             start = unstarted.start
             end_of_window = int(self._windows[np.searchsorted(self._windows, start, "right")])
             rows = slice(start, min(end_of_window, max(unstarted.stop, start + 1)))
-            for column in self._calls.of_each_key(self._counted(rows), self._spans[rows], unstarted):
-                yield Output(start, column)
+            yield from self._calls.of_each_key(self._counted(rows), self._spans[rows], unstarted, self.log)
 
-    def _batches(self, unstarted: WorkRange) -> Iterator[Output]:
+    def _batches(self, unstarted: WorkRange) -> Iterator[Returned]:
         for item in claimed(unstarted, self._calls.task.poll):
             runs = self._counted(self._items.rows_of(slice(item, item + 1)))
-            yield Output(item, self._calls.of_groups(runs.grouped()))
+            yield Returned.of_item(self._calls.of_groups(runs.grouped()), item, is_last=True)
 
     def _counted(self, rows: slice) -> Runs:
         runs = self._runs.take(rows)

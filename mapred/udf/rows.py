@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from mapred.columns.column import BATCH_BYTES, Column, Dictionary, Ints, Primitive, Struct, array_of, concat, fields_of
-from mapred.columns.shapes import row_shapes
+from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, concat
 from mapred.errors import BadValue
 from mapred.kernels.builders import RowLoop
 from mapred.kernels.work_range import WorkRange
+from mapred.metrics.counters import Count, CountTrace
 from mapred.types.datatype import DataType
+from mapred.udf.calls import CallLog, Returned, slice_seconds
 from mapred.udf.compiler.interface import Run
 from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.task import TaskContext
@@ -21,7 +23,6 @@ Rows: TypeAlias = slice | Ints
 Objects: TypeAlias = Callable[[Rows], Sequence[Iterable[Any]]]
 """Gives, for some rows, the Python objects for each of the function's parameters."""
 
-_COLUMN_BYTES, _BYTES_PER_ROW = 4 * BATCH_BYTES, 48  # So the results for one chunk are mostly one column.
 _MOST_DECODED = 1 << 14  # Rows that become objects at once. Those that are left are wasted if the function is compiled.
 _ODD_SECONDS = 0.02  # If the rows that compiled code left over take longer, the rest of its run is put back.
 
@@ -38,10 +39,22 @@ class RowCalls:
         objects: Objects,
         *,
         traced: bool = False,
+        log: CallLog | None = None,
+        reject: Callable[[int, Exception], None] | None = None,
     ) -> None:
-        """If it is `traced`, each result comes in a Struct with the row that gave it."""
-        self._task, self._tiers, self._count, self._arguments, self._objects = task, tiers, count, arguments, objects
-        self._traced = traced
+        """If it is `traced`, the row that gave each result is known.
+
+        `reject` is given a row and what the function has raised for it. If that returns, the calls go on.
+        """
+        self._task = task
+        self._tiers = tiers
+        self._count = count
+        self._arguments = arguments
+        self._objects = objects
+        self._log = log
+        self._reject = reject
+        self._traced = traced or bool(log or reject)
+        self._first = 0
         self._position: Callable[[], int] = lambda: 0
 
     @property
@@ -49,29 +62,30 @@ class RowCalls:
         """The row that the function is at."""
         return min(max(self._position(), 0), self._count - 1)
 
-    def results(self, unstarted: WorkRange, first: int = 0) -> Iterator[Column]:
+    def results(self, unstarted: WorkRange, first: int = 0) -> Iterator[Returned]:
         """The results for the rows that it can claim, in order. Row 0 is the item `first` of `unstarted`.
 
         Where the columns end depends on timing. `evenly` cuts them anew.
         """
+        self._first = first
         self._task.progress.follow(lambda: self.position / self._count)
         is_due = _never if self._arguments is None else self._tiers.is_due
         while unstarted and (start := unstarted.start - first) < self._count:
             if self._arguments is None or not self._tiers.is_compiled():
                 stop = min(self._count, start + _MOST_DECODED, start + len(unstarted))
-                yield from self._interpreted(slice(start, stop), unstarted, self._traced, is_due)
+                yield from self._interpreted(slice(start, stop), unstarted, is_due)
             elif unstarted.claim():
-                yield from self._compiled(start, unstarted, first)
+                yield from self._compiled(start, unstarted)
 
     def _interpreted(
-        self, rows: Rows, unstarted: WorkRange, traced: bool, should_pause: Callable[[float], bool]
-    ) -> Iterator[Column]:
+        self, rows: Rows, unstarted: WorkRange, should_pause: Callable[[float], bool]
+    ) -> Iterator[Returned]:
         """It claims an item for each row. `should_pause` is given the seconds since the last column."""
-        task, tiers, (function, _, gives, many, _) = self._task, self._tiers, self._tiers.call
+        task = self._task
+        function, _, gives, many, _ = self._tiers.call
         assert gives
         numbers: Any = range(rows.start, rows.stop) if isinstance(rows, slice) else rows
-        if not len(numbers):
-            return
+        are_odd = not isinstance(rows, slice)
         first_item = unstarted.start
         started = 0.0
 
@@ -84,116 +98,119 @@ class RowCalls:
             return should_pause(seconds)
 
         builder = gives.builder()
+        traced = self._traced or are_odd
         loop = RowLoop(map(function, *self._objects(rows)), many, builder, poll, traced, unstarted, len(numbers))
         self._position = lambda: int(numbers[min(max(loop.position, 0), len(numbers) - 1)])
-        done = 0
         more = True
         while more:
             started = time.thread_time()
-            more = loop.fill(BATCH_BYTES)
+            ended = loop.ended
+            trace = self._count_trace(are_odd)
+            more, rejected = self._filled(loop, trace)
+            self._tiers.note_interpreted(loop.ended - ended, time.thread_time() - started)
+            if not more:
+                unstarted.restart_at(first_item + loop.ended)
+            sources = partial(_rows_at, rows, loop.take_sources()) if traced else _untraced
+            stop = self._first + int(numbers[loop.ended] if loop.ended < len(numbers) else numbers[-1] + 1)
+            is_open = more and loop.position == loop.ended
+            column = gives.column(builder.take())
+            yield Returned(column, self._first, sources, stop, is_open, trace.counts if trace else None, rejected)
+
+    def _count_trace(self, are_odd: bool) -> CountTrace | None:
+        """A trace slows a quick function that counts. It is needed to undo a call, or to save one."""
+        if not (self._reject or (self._log and (are_odd or self._log.is_slow))):
+            return None
+        first = self._first
+        position = self._position
+        return CountTrace(lambda: first + position())
+
+    def _filled(self, loop: RowLoop, trace: CountTrace | None) -> tuple[bool, list[tuple[int, int]]]:
+        """Fill the loop's builder. It gives whether the loop goes on, and any record that was set aside."""
+        try:
+            with trace or nullcontext():
+                more = loop.fill(BATCH_BYTES, slice_seconds(self._log))
             if loop.ran_out:  # It looks like the end of the input, and would lose the rest in silence.
                 raise BadValue("it raised StopIteration, as next() does when nothing is left")
-            tiers.note_interpreted(loop.position - done, time.thread_time() - started)
-            done = loop.position
-            if not more:
-                unstarted.restart_at(first_item + done)
-            column = gives.column(builder.take())
-            if traced:
-                sources = loop.take_sources()
-                column = Struct(Primitive(sources + rows.start if isinstance(rows, slice) else rows[sources]), column)
-            yield column
+        except Exception as error:
+            if self._reject is None:
+                raise
+            self._reject(self.position, error)
+            loop.drop_call()
+            return True, [(self._first + self.position, 0)]
+        return more, []
 
-    def _compiled(self, start: int, unstarted: WorkRange, first: int) -> Iterator[Column]:
+    def _compiled(self, start: int, unstarted: WorkRange) -> Iterator[Returned]:
         assert self._arguments is not None
         self._position = partial(getattr, self._task.compiler.runtime, "row")
-        run = self._tiers.run(self._arguments, start, unstarted)
+        run = self._tiers.run(self._arguments, start, unstarted, slice_seconds(self._log))
         run.add_counts()
         if len(run.odd):
-            for column in self._spliced(run, start, unstarted, first):
-                yield column if self._traced else fields_of(column)[1]
+            yield from self._spliced(run, unstarted)
         else:
-            yield Struct(Primitive(self._sources(run, start)), run.column) if self._traced else run.column
+            counts = partial(self._counts, run, range(start, run.stop), None)
+            yield Returned(run.column, self._first, partial(self._sources, run), self._first + run.stop, counts=counts)
         self._task.poll()
 
-    def _sources(self, run: Run, start: int) -> Ints:
-        rows = np.arange(start, run.stop)
+    def _sources(self, run: Run) -> Ints:
+        rows = np.arange(run.start, run.stop)
         if self._tiers.call.many:
             return rows.repeat(np.diff(run.ends, prepend=0))
-        return np.delete(rows, run.odd - start) if len(run.odd) else rows
+        return np.delete(rows, run.odd - run.start) if len(run.odd) else rows
 
-    def _spliced(self, run: Run, start: int, unstarted: WorkRange, first: int) -> Iterator[Column]:
-        """The results of a run, traced, with the interpreter's for the odd rows in their places."""
-        sources = self._sources(run, start)
-        compiled = Struct(Primitive(sources), run.column)
+    def _counts(self, run: Run, rows: range, of_odd_rows: Callable[[], list[Count]] | None) -> list[Count]:
+        counts = [count._replace(call=self._first + count.call) for count in run.counts(rows)]
+        return counts + of_odd_rows() if of_odd_rows else counts
+
+    def _spliced(self, run: Run, unstarted: WorkRange) -> Iterator[Returned]:
+        """The results of a run, with the interpreter's for the odd rows in their places."""
+        sources = self._sources(run)
         odd = WorkRange(0, len(run.odd))
         deadline = time.monotonic() + _ODD_SECONDS
-        done = 0
+        done = run.start
 
         def is_late(_: float) -> bool:
             return odd.start > 1 and time.monotonic() > deadline
 
         try:
-            for column in filter(len, self._interpreted(run.odd, odd, True, is_late)):
-                stop = int(np.searchsorted(sources, array_of(fields_of(column)[0])[-1]))
-                joined = concat([compiled[done:stop], column])
-                yield joined[np.argsort(array_of(fields_of(joined)[0]), kind="stable")]
+            for interpreted in self._interpreted(run.odd, odd, is_late):
+                stop = interpreted.stop - self._first
+                if stop > run.odd[-1]:
+                    stop = run.stop
+                compiled = slice(*np.searchsorted(sources, [done, stop]))
+                joined = np.concatenate([sources[compiled], interpreted.sources()])
+                order = np.argsort(joined, kind="stable")
+                yield interpreted._replace(
+                    column=concat([run.column[compiled], interpreted.column])[order],
+                    sources=joined[order].view,
+                    stop=self._first + stop,
+                    counts=partial(self._counts, run, range(done, stop), interpreted.counts),
+                )
                 done = stop
         except Exception:
-            run.take_back_counts(int(np.searchsorted(run.odd, self.position)))
+            run.take_back_counts(self.position)
             raise
-        stop = len(sources)
         if odd:  # Other ranks cannot take the costly rows while they are claimed.
-            run.take_back_counts(odd.start)
-            unstarted.restart_at(first + int(run.odd[odd.start]))
-            stop = int(np.searchsorted(sources, run.odd[odd.start]))
-        yield compiled[done:stop]
+            run.take_back_counts(done)
+            unstarted.restart_at(self._first + done)
+
+
+def encoded(values: Iterable[Any], datatype: DataType) -> Iterator[Column]:
+    """Values as columns, a batch at a time."""
+    builder = datatype.builder()
+    loop = RowLoop(iter(values), many=False, builder=builder, poll=bool, traced=False)
+    more = True
+    while more:
+        more = loop.fill(BATCH_BYTES)
+        yield datatype.column(builder.take())
+
+
+def _rows_at(rows: Rows, positions: Ints) -> Ints:
+    return positions + rows.start if isinstance(rows, slice) else rows[positions]
+
+
+def _untraced() -> Ints:
+    raise AssertionError("these calls are not traced")
 
 
 def _never(seconds: float) -> bool:
     return False
-
-
-def evenly(columns: Iterable[Column], calls: int) -> Iterator[Column]:
-    """The results of so many calls, cut in a way that depends on their rows alone."""
-    return _evenly(columns, _COLUMN_BYTES + _BYTES_PER_ROW * calls)
-
-
-def is_one_column(datatype: DataType) -> bool:
-    """Whether `evenly` is sure to give one column, if each call has one result of this type."""
-    width = datatype.empty().width
-    return bool(width and width <= _BYTES_PER_ROW and not row_shapes(datatype.empty()))
-
-
-def _evenly(columns: Iterable[Column], limit: int) -> Iterator[Column]:
-    """The same rows in the longest columns of at most `limit` bytes. A longer row stands alone.
-
-    The cuts depend on the rows alone. So whichever tier or rank made those, a combiner sees the same subsets of
-    them, and a sum of floats rounds alike.
-    """
-    waiting: list[Column] = []
-    room, unweighed = limit, False
-    for column in filter(len, columns):
-        if not waiting and _most_bytes(column) <= limit:  # Mostly no other follows, and then its size does not matter.
-            waiting, unweighed = [column], True
-            continue
-        if unweighed:
-            room, unweighed = limit - waiting[0].nbytes, False
-        if (nbytes := column.nbytes) > room:
-            ends, start, passed = np.cumsum(column.row_bytes()), 0, 0
-            while nbytes - passed > room:
-                stop = max(int(np.searchsorted(ends, passed + room, "right")), start + (not waiting))
-                joined, waiting, room = concat([*waiting, column[start:stop]]), [], limit
-                start, passed = stop, int(ends[stop - 1]) if stop else 0
-                yield joined
-            column, nbytes = column[start:], nbytes - passed
-        waiting += filter(len, [column])
-        room -= nbytes
-    if waiting:
-        yield concat(waiting)
-
-
-def _most_bytes(column: Column) -> int:
-    """A bound on `nbytes` that does not gather the rows of a Dictionary."""
-    if isinstance(column, Dictionary) and len(column.values) < len(column):
-        return len(column) * int(column.values.row_bytes().max())
-    return sum(map(_most_bytes, column.fields)) if isinstance(column, Struct) else column.nbytes

@@ -20,6 +20,7 @@ from mapred.types import inference
 from mapred.types.datatype import DataType
 from mapred.types.inference import NOTHING, OBJECT, Kind
 from mapred.types.order import Order
+from mapred.udf.calls import Traced
 from mapred.udf.closure import Closure
 from mapred.udf.sort_key_work import NAME, KeyCall, SortKeys
 from mapred.udf.task import TaskContext
@@ -41,15 +42,10 @@ class SortKey:
         self.kind: Kind = OBJECT if function is None else NOTHING
         self._at_once = _FEWEST_KEYS
         self._call: KeyCall | None = None
-        self._work_kind: WorkKind | None = None
+        self.work_kind: WorkKind | None = None
         if function is not None:
             self._call = KeyCall(task, datatype, function)
-            self._work_kind = WorkKind(NAME, partial(SortKeys.unpacked, self._call), [Closure(NAME, function)])
-
-    def share(self) -> None:
-        """Let idle ranks work out some of the keys. All ranks must call this alike."""
-        if self._work_kind:
-            self._task.scheduler.share(self._work_kind)
+            self.work_kind = WorkKind(NAME, partial(SortKeys.unpacked, self._call), [Closure(NAME, function)])
 
     @property
     def order(self) -> Order:
@@ -99,14 +95,18 @@ class SortKey:
 
     def _keys(self, records: Column) -> Column | None:
         """Widen the kind to hold these records' keys, and give them unless it has become OBJECT."""
-        assert self._call and self._work_kind
+        assert self._call and self.work_kind
         with user_code(NAME):
-            work = SortKeys(self._call, self._work_kind, records)
-            parts = list(self._task.scheduler.results(work, movable=True))
-            self.kind = reduce(inference.unified, (part.note for part in parts), self.kind)
+            work = SortKeys(self._call, self.work_kind, records)
+            outputs = list(work.outputs(self._task.scheduler, movable=True))
+            self.kind = reduce(inference.unified, (output.note for output in outputs), self.kind)
             if self.kind == OBJECT:
                 return None
-            return concat([inference.widened(part.column, part.note, self.kind) for part in parts])
+            parts = [(Traced.of(output), output.note) for output in outputs if len(output.column)]
+            keys = concat([inference.widened(part.column, kind, self.kind) for part, kind in parts])
+            if len(parts) == 1:
+                return keys
+            return keys[np.argsort(np.concatenate([part.items for part, _ in parts]), kind="stable")]
 
     def _comparable(self, records: Column) -> list[Any]:
         assert self._call

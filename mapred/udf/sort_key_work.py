@@ -1,21 +1,24 @@
 """The calls of a sort's `key` for some records, as work that the scheduler can divide."""
 
+import math
 import time
-from collections.abc import Callable, Iterator
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from mapred.columns.column import Column, Struct, concat
+from mapred.columns.column import Column, Ints, Struct, concat
 from mapred.columns.weights import estimated_bytes
 from mapred.errors import BadValue, brief, user_code
 from mapred.kernels.work_range import WorkRange
-from mapred.scheduling.work import Output, Packed, Work, WorkKind
+from mapred.scheduling.work import Packed, WorkKind
 from mapred.types import inference
 from mapred.types.datatype import DataType
 from mapred.types.inference import OBJECT, Kind
+from mapred.udf import call_ids
+from mapred.udf.calls import Calls, Returned, slice_seconds
 from mapred.udf.compiler.interface import RowCall
 from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.task import TaskContext
@@ -33,67 +36,77 @@ class KeyCall:
         self._function = function
         self.tiers = Tiers(task.compiler, NAME, RowCall(function, [datatype], None))
 
-    def interpreted(
-        self, records: Column, unstarted: WorkRange, on_error: Callable[[int], None] = lambda row: None
-    ) -> list[Any]:
-        """The keys of as many records as it can claim. `on_error` is told at which record the function has failed."""
+    def interpreted(self, records: Column, unstarted: WorkRange, seconds: float = math.inf) -> list[Any]:
+        """The keys of as many records as it can claim in so many seconds, and at least of one."""
         started = time.thread_time()
+        deadline = time.monotonic() + seconds
         first = unstarted.start
         done = 0
         values: list[Any] = []
         keys: list[Any] = []
+
+        def has_time(_: object) -> bool:
+            return not keys or time.monotonic() < deadline
+
         limit = min(_DECODED_BYTES, _DECODED_RECORDS * records.nbytes // max(1, len(records)))
-        for piece in takewhile(lambda _: unstarted, records.pieces(max(1, limit))):
+        for piece in takewhile(lambda _: unstarted and has_time(_), records.pieces(max(1, limit))):
+            self.task.poll()
             values = self._datatype.decode(piece)
             done = len(keys)
+            due = takewhile(has_time, values) if seconds < math.inf else values
             with user_code(NAME, lambda: f"record {brief(values[len(keys) - done])}"):  # noqa: B023
-                try:
-                    keys.extend(map(self._function, takewhile(unstarted.claim, values)))
-                    if len(keys) < unstarted.start - first:
-                        raise BadValue("it raised StopIteration, as next() does when nothing is left")
-                except Exception:
-                    on_error(len(keys))
-                    raise
-            self.task.poll()
+                keys.extend(map(self._function, takewhile(unstarted.claim, due)))
+                if len(keys) < unstarted.start - first:
+                    raise BadValue("it raised StopIteration, as next() does when nothing is left")
         self.tiers.note_interpreted(len(keys), time.thread_time() - started)
         return keys
 
 
-class SortKeys(Work):
+class SortKeys(Calls):
     """An item is a record. An output's note is the kind of its keys, and for OBJECT it has none."""
 
-    def __init__(self, call: KeyCall, kind: WorkKind, records: Column) -> None:
+    def __init__(self, call: KeyCall, kind: WorkKind, records: Column, unit: Sequence[Any] | None = None) -> None:
+        super().__init__(call.task.logs.get(kind), unit, is_traced=True)
         self._call = call
         self.kind = kind
         self._records = records
 
     @staticmethod
     def unpacked(call: KeyCall, kind: WorkKind, packed: Packed) -> "SortKeys":
-        return SortKeys(call, kind, *packed.columns)
+        (records,) = packed.columns
+        return SortKeys(call, kind, records, packed.label)
 
     def __len__(self) -> int:
         return len(self._records)
 
     def packed(self, items: slice) -> Packed:
-        return Packed(None, [self._records[items]])
+        return Packed(self.unit, [self._records[items]])
+
+    def picked(self, items: Ints) -> "SortKeys":
+        return SortKeys(self._call, self.kind, self._records[items])
 
     def nbytes(self, items: slice) -> int:
         return estimated_bytes(self._records[items])
 
-    def run(self, unstarted: WorkRange) -> Iterator[Output]:
+    def call_ids(self, items: slice) -> call_ids.CallIds:
+        return call_ids.of_records(self._records[items])
+
+    def returned(self, unstarted: WorkRange) -> Iterator[Returned]:
+        seconds = slice_seconds(self.log)
         with user_code(NAME):
             while unstarted:
                 start = unstarted.start
                 if not self._call.tiers.is_compiled():
-                    kind, keys = _inferred(self._call.interpreted(self._records[start : unstarted.stop], unstarted))
+                    records = self._records[start : unstarted.stop]
+                    kind, keys = _inferred(self._call.interpreted(records, unstarted, seconds))
                 elif unstarted.claim():
-                    kind, keys = self._compiled(start, unstarted)
+                    kind, keys = self._compiled(start, unstarted, seconds)
                 else:
                     return
-                yield Output(0, keys, kind)
+                yield Returned(keys, start, partial(np.arange, len(keys)), unstarted.start, note=kind)
 
-    def _compiled(self, start: int, unstarted: WorkRange) -> tuple[Kind, Column]:
-        run = self._call.tiers.run(Struct(self._records), start, unstarted)
+    def _compiled(self, start: int, unstarted: WorkRange, seconds: float) -> tuple[Kind, Column]:
+        run = self._call.tiers.run(Struct(self._records), start, unstarted, seconds)
         run.add_counts()
         self._call.task.poll()
         try:
@@ -102,8 +115,12 @@ class SortKeys(Work):
             parts = [(OBJECT, run.column[:0])]
         if not len(run.odd):
             return parts[0]
-        odd = self._call.interpreted(self._records[run.odd], WorkRange(0, len(run.odd)), run.take_back_counts)
-        parts.append(_inferred(odd))
+        odd = WorkRange(0, len(run.odd))
+        try:
+            parts.append(_inferred(self._call.interpreted(self._records[run.odd], odd)))
+        except Exception:
+            run.take_back_counts(int(run.odd[odd.start - 1]))
+            raise
         kind = reduce(inference.unified, (kind for kind, _ in parts))
         if kind == OBJECT:
             return kind, run.column[:0]

@@ -4,13 +4,8 @@ import numpy as np
 
 from mapred.columns.group_ids import TaggedValues
 from mapred.columns.grouping import GroupedValues
+from mapred.shuffle.writer import States
 from mapred.udf.reducer import ReducerRunner
-
-
-class _States(TaggedValues):
-    """A part that holds states, where any other holds values."""
-
-    __slots__ = ()
 
 
 class StateCombiner:
@@ -20,12 +15,12 @@ class StateCombiner:
         self._runner = runner
 
     def __call__(self, grouped: GroupedValues, thorough: bool = True) -> list[TaggedValues]:
-        states = [part for part in grouped.parts if isinstance(part, _States)]
-        if values := [part for part in grouped.parts if not isinstance(part, _States) and len(part.values)]:
+        states = [part for part in grouped.parts if isinstance(part, States)]
+        if values := [part for part in grouped.parts if not isinstance(part, States) and len(part.values)]:
             parts = [*states, *self._states(GroupedValues(grouped.keys, values))]
             if sum(len(part.values) for part in parts) > len(grouped.keys):
                 parts = self._runner.merging.combine(GroupedValues(grouped.keys, parts))
-            return [_States(*part) for part in parts]
+            return [States(*part) for part in parts]
         return list(states)
 
     def _states(self, grouped: GroupedValues) -> list[TaggedValues]:

@@ -10,7 +10,7 @@ from datetime import date, datetime, timedelta
 import numpy as np
 
 from mapred import Batch, Counter
-from mapred.columns.column import Struct, concat
+from mapred.columns.column import Primitive, Struct, concat
 from mapred.kernels.runtime import Runtime
 from mapred.kernels.work_range import WorkRange
 from mapred.metrics.progress import Progress
@@ -22,7 +22,8 @@ from mapred.udf.compiler.interface import RowCall
 from mapred.udf.compiler.jit import machine_code
 from mapred.udf.compiler.program import Program
 from mapred.udf.compiler.tiers import Compiler, Tiers
-from mapred.udf.rows import RowCalls, evenly
+from mapred.udf.result_columns import evenly
+from mapred.udf.rows import RowCalls
 from mapred.udf.task import TaskContext
 
 SAMPLES = {
@@ -104,7 +105,12 @@ def differences(function, takes, gives, rows, many=False):
 class AllCalls(RowCalls):
     def all_results(self):
         """The results for all rows, cut as a stage cuts them."""
-        return evenly(self.results(WorkRange(0, self._count)), self._count)
+        return evenly(self.columns(WorkRange(0, self._count)), self._count)
+
+    def columns(self, unstarted, first=0):
+        """If it is traced, each result comes with its row."""
+        for each in self.results(unstarted, first):
+            yield Struct(Primitive(each.sources()), each.column) if self._traced else each.column
 
 
 class Running:

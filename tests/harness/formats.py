@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 
+from mapred.comm.communicator import Communicator
 from mapred.errors import JobError
 from mapred.io import files, splits
 from mapred.io.options import ReadOptions
@@ -32,6 +33,8 @@ class Alone:
 
     def call(self, name):
         return nullcontext()
+
+    share_of = Communicator.share_of
 
     def parallel_map(self, work, items):
         return list(map(work, items))

@@ -8,6 +8,7 @@ import inspect
 import linecache
 import logging
 import os
+import signal
 import sys
 import traceback
 import warnings
@@ -31,8 +32,11 @@ def run_test(path, name, arguments):
 
 
 def run_command(words):
-    with mock.patch.object(sys, "argv", ["mapred", *words]):
-        return main()
+    try:
+        with mock.patch.object(sys, "argv", ["mapred", *words]):
+            return main()
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A job that has ended ignores it.
 
 
 @functools.cache

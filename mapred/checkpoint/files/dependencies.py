@@ -86,6 +86,12 @@ class FileDependencies:
             return
         self._noted[key] = key.state() if look and kind != "environment" else None
 
+    def note_skipped(self, keys: Iterable[Key]) -> None:
+        """Saved work that is not redone was made from these, which have not changed since."""
+        for key in keys:
+            if key not in self._saved and not (key.kind in _BY_CONTENT and key.name in self._inputs):
+                self._noted.setdefault(key, None)
+
     def note_inputs(self, files: Iterable[str]) -> None:
         """These are the driver's inputs, which are compared in another way."""
         self._inputs.update(map(portable, files))
@@ -113,7 +119,7 @@ class FileDependencies:
         action, name = access
         if action == "environment":
             self.note(action, name)
-        elif "\0" in name or os.path.abspath(name).startswith((*_KERNELS, *installed_folders())):
+        elif is_of_the_system(name):
             return
         elif action == "append" or (by_step and action in ("write", "empty")):
             self._new_by_steps.add(portable(name))
@@ -181,7 +187,7 @@ class FileDependencies:
         return saved | dict.fromkeys(map(str, sorted(marks)))
 
     def _saved_as(self, key: Key, value: str) -> str:
-        if value == MISSING and self._comm.rank == 0 and key.kind != "glob":
+        if value == MISSING and self._comm.rank == 0 and key.kind != "glob" and not hidden_names.is_hidden(key.name):
             return str(Key(key.kind, hidden_names.hide(key.name)))
         return str(key)
 
@@ -204,7 +210,7 @@ class FileDependencies:
         """Collective: what a message says of the first of these that has changed."""
         if not saved:
             return None
-        visible = self._comm.broadcast(lambda: [(os.fsencode(key), value) for key, value in _revealed(saved).items()])
+        visible = self._comm.broadcast(lambda: [(os.fsencode(key), value) for key, value in revealed(saved).items()])
         earlier = {Key.parse(os.fsdecode(key)): value for key, value in visible}
         for key, found in self._fingerprints_of([key for key in earlier if key not in self._marked]).items():
             if found != earlier[key]:
@@ -228,6 +234,8 @@ class FileDependencies:
         kind, name = key
         if kind == "environment":
             return _digest(key.state())
+        if hidden_names.is_hidden(name):
+            return MISSING
         if self._own.is_written(name) and not self.is_mixed(name):
             return _OUTPUT if kind == "read" else None
         if kind == "glob":
@@ -257,12 +265,17 @@ class FileDependencies:
         return path in self._by_driver or self._is_by_steps(path)
 
 
+def is_of_the_system(path: str) -> bool:
+    """Whether a path is the kernel's or Python's, or none at all. No step depends on such a one."""
+    return "\0" in path or os.path.abspath(path).startswith((*_KERNELS, *installed_folders()))
+
+
 def _names_nothing(key: Key, fingerprint: str) -> bool:
     """Whether a string that was tried as a name has turned out to be none. An empty file is taken for a marker."""
     return key.kind in ("file", "folder") and fingerprint in (MISSING, EMPTY)
 
 
-def _revealed(saved: Fingerprints) -> Fingerprints:
+def revealed(saved: Fingerprints) -> Fingerprints:
     """The same with paths in clear, and without the hidden ones that still do not exist."""
     listings: dict[str, dict[str, str]] = {}
     found: Fingerprints = {}

@@ -17,6 +17,10 @@ def hide(path: str) -> str:
     return "\0".join([path, *digests])
 
 
+def is_hidden(saved: str) -> bool:
+    return "\0" in saved
+
+
 def reveal(saved: str, listings: dict[str, dict[str, str]]) -> str | None:
     """The path that `hide` was given, or None if it still does not exist. `listings` is a cache for this function."""
     path, *digests = saved.split("\0")

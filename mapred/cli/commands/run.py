@@ -7,10 +7,12 @@ from mapred.api.context import Context
 from mapred.cli.app import load_driver
 from mapred.cli.figures import check_figures, write_figures
 from mapred.cli.invocation import Invocation
+from mapred.cli.stopping import finish_regardless
 from mapred.comm.communicator import Communicator
 from mapred.errors import UsageError
 from mapred.execution.observer import Observer
-from mapred.io.output.write import check_target
+from mapred.io.atomic import is_pipe_or_device
+from mapred.io.output.write import check_target, require_shared_target
 from mapred.io.targets import Target
 from mapred.metrics.functions import gathered
 from mapred.report.observers import LoadObserver
@@ -27,15 +29,20 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
     options = invocation.options
     target = Target(options["output"], tuple(options["partition-by"] or ()), options["mode"])
     comm.broadcast(lambda: _check_targets(target, options))
+    require_shared_target(comm, target)
     ctx = invocation.open(comm, observer, **changes)
     for path in filter(None, (options["output"], options["stats"], options["report"])):
         ctx._job.own_files.will_write(path)
     with closing(ctx._job.checkpointer):
         result = invocation.drive(ctx)
         if result is not None:
-            (result.sort() if options["sort"] else result)._write(target)
+            result = result.sort() if options["sort"] else result
+            if target.path and not is_pipe_or_device(target.path):  # A reader that never comes must not hold a job up.
+                ctx._job.before_commit = finish_regardless
+            result._write(target)
         elif target.path:
             raise UsageError(f"the driver returned nothing to write to {target.path}; return a result, or leave out -o")
+        finish_regardless()
         with ctx._job.call("the end of the driver"):
             ctx._job.progress.clear()
         ctx._job.checkpointer.note_success()

@@ -65,7 +65,7 @@ class TableReader(TextReader):
                 self._require_data(row, rows_left[index + 1 :], ends_the_file=file_range.stop is None)
 
     def reject_record(self, block: Block, row: int, complaint: str) -> None:
-        if self.options.errors == "raise":
+        if self.fails_on_bad_record:
             complaint = "; ".join([complaint, *self._further_remedies(block, row, complaint)])
         super().reject_record(block, row, complaint)
 

@@ -13,7 +13,7 @@ from mapred.io.options import WHITESPACE, ReadOptions
 from mapred.io.reader import input_error
 from mapred.io.text.quotes import LONGEST_RECORD, Lookahead, too_long
 from mapred.io.text.signatures import require_text
-from mapred.io.text.streams import BOM, Stream, chunks, line_at, open_stream, stream_encoding
+from mapred.io.text.streams import BOM, LineCounter, Stream, chunks, open_stream, stream_encoding
 from mapred.kernels import text
 from mapred.kernels.csv import Quoting, filled
 
@@ -134,7 +134,7 @@ class Sample:
     def _require_rows(self, count: int, start: int, length: int) -> None:
         """Refuse a file whose search ended at a limit, after `count` rows, in a record of at least this length."""
         if length > LONGEST_RECORD:
-            line = line_at(self._path, self._options.encoding, start)
+            line = LineCounter(self._path, self._options.encoding).line_at(start)
             raise input_error(f"{self._path}:{line}", too_long("missing line ends"))
         if not count:
             limit = f"the limit of {LONGEST_RECORD >> 20} MiB"

@@ -12,6 +12,7 @@ from mapred.columns.column import Bytes, Column, Primitive, require_shape
 from mapred.comm.communicator import Communicator
 from mapred.errors import BadValue, JobError, UsageError
 from mapred.io.atomic import remove_leftovers, writing
+from mapred.io.hosts import require_shared
 from mapred.io.output.commit import exclusive
 from mapred.io.output.formats import Format, Shapes, format_for
 from mapred.io.output.modes import earlier_output
@@ -49,6 +50,12 @@ def check_target(target: Target) -> None:
     if os.path.isdir(real):
         with writing(path), exclusive(path):
             earlier_output(target)
+
+
+def require_shared_target(comm: Communicator, target: Target) -> None:
+    """Collective. One file needs no shared file system, as it can pass through rank 0."""
+    if target.is_folder:
+        require_shared(comm, target.folder, "a folder of parts", "name a folder on one that they do, or write one file")
 
 
 def write(

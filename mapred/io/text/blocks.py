@@ -1,7 +1,7 @@
 """Text files, cut anywhere and read as blocks of whole records."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from mapred.io.reader import FileRange, Reader, input_error
 from mapred.io.text.escapes import MAY_BE_ESCAPED, first_escaped
 from mapred.io.text.quotes import IF_ESCAPED, LONGEST_RECORD, NEVER_CLOSED, TEXT_AFTER_QUOTE, Lookahead, too_long
 from mapred.io.text.signatures import require_text, require_unpacked
-from mapred.io.text.streams import BOM, can_seek, chunks, extends_ascii, line_at, open_stream, stream_encoding
+from mapred.io.text.streams import BOM, LineCounter, can_seek, chunks, extends_ascii, open_stream, stream_encoding
 from mapred.kernels import strings, text
 from mapred.kernels.csv import STATES, Quoting, filled
 from mapred.types.strings import TEXT
@@ -172,7 +172,7 @@ class TextReader(Reader):
 
     def reject_record(self, block: Block, row: int, complaint: str) -> None:
         """`reject`, for a record in a block."""
-        self.reject(partial(self.where, block), row, complaint)
+        self.reject(partial(self.where, block), row, complaint, block.record(row))
 
     def decoded(self, block: Block) -> Block:
         """The records as valid UTF-8, with no byte order mark at the start of any."""
@@ -195,11 +195,12 @@ class TextReader(Reader):
             try:
                 decoded.append(record.decode(encoding))
             except UnicodeDecodeError as error:
-                if self.options.errors == "raise":
+                if self.fails_on_bad_record:
                     raise self._undecodable(block.offset(row) + error.start, error) from None
-                self.count_bad()
-                if self.options.errors == "skip":
+                if self.options.errors != "replace":
+                    self.reject_record(block, row, self._not_in_encoding(error))
                     continue
+                self.count_bad()
                 decoded.append(record.decode(encoding, "replace"))
             kept.append(row)
         return Block(binary_of(TEXT.encode(decoded)), block.base, block.starts[kept])
@@ -208,16 +209,23 @@ class TextReader(Reader):
         encoding = self.options.encoding
         with open_stream(self.path, encoding) as stream:
             require_text(self.path, encoding, stream.read(512))
+        return input_error(self.line_of(offset), self._not_in_encoding(error))
+
+    def _not_in_encoding(self, error: UnicodeDecodeError) -> str:
+        encoding = self.options.encoding
         what = f"byte {error.object[error.start]:#04x}" if extends_ascii(encoding) else "this line"
-        remedy = "name the file's encoding with --encoding"
-        return input_error(self.line_of(offset), f"{what} is not {encoding.upper()}; {remedy}")
+        return f"{what} is not {encoding.upper()}; name the file's encoding with --encoding"
 
     def where(self, block: Block, row: int) -> str:
         return self.line_of(block.offset(row))
 
     def line_of(self, offset: int) -> str:
         """The "file:line" of a byte of the stream. It reads the file up to there."""
-        return f"{self.path}:{line_at(self.path, self.options.encoding, offset)}"
+        return f"{self.path}:{self._lines_so_far.line_at(offset)}"
+
+    @cached_property
+    def _lines_so_far(self) -> LineCounter:
+        return LineCounter(self.path, self.options.encoding)
 
 
 def _before_last(count: int, blocks: Iterator[Block], rows: Iterator[Block]) -> Iterator[Block]:

@@ -3,9 +3,11 @@
 import codecs
 import os
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from operator import itemgetter
 from typing import Protocol
 
 from mapred.io.reader import input_error
@@ -120,11 +122,22 @@ def chunks(stream: Stream, size: int) -> Iterator[bytes]:
         yield data
 
 
-def line_at(path: str, encoding: str, offset: int) -> int:
-    """The number of the line that holds this byte of the stream."""
-    line, after_return = 1, False
-    with open_stream(path, encoding) as stream:
-        for data in chunks(stream, offset):
-            line += data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n") - (after_return and data[0] == 10)
-            after_return = data.endswith(b"\r")
-    return line
+class LineCounter:
+    """Finds the lines of a file's bytes. It goes on from the last, as a job with rejects may ask for many."""
+
+    def __init__(self, path: str, encoding: str) -> None:
+        self._path = path
+        self._encoding = encoding
+        self._known = [(0, 1, False)]
+        """Rising offsets, each with its line and whether a carriage return comes before it."""
+
+    def line_at(self, offset: int) -> int:
+        """The number of the line that holds this byte of the stream."""
+        index = bisect_right(self._known, offset, key=itemgetter(0))
+        start, line, after_return = self._known[index - 1]
+        with open_stream(self._path, self._encoding, start) as stream:
+            for data in chunks(stream, offset - start):
+                line += data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n") - (after_return and data[0] == 10)
+                after_return = data.endswith(b"\r")
+        self._known.insert(index, (offset, line, after_return))
+        return line

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mapred.columns.column import Column, Ints
-from mapred.metrics.counters import Counter
+from mapred.metrics.counters import Count, Counter
 from mapred.types.datatype import DataType
 
 
@@ -22,8 +24,9 @@ class RowCall(NamedTuple):
 
 
 class Run(NamedTuple):
-    """The results of compiled code for the rows from a start up to `stop`, except for the `odd` ones."""
+    """The results of compiled code for the rows from `start` up to `stop`, except for the `odd` ones."""
 
+    start: int
     stop: int
     datatype: DataType
     column: Column
@@ -31,17 +34,25 @@ class Run(NamedTuple):
     """For a function that gives many: how many results there were after each row."""
     odd: Ints
     """The rows that are left to the interpreter."""
-    counts: dict[Counter, list[int]]
-    """What is to be added to each Counter: for the rows before each odd one, and lastly for all."""
+    totals: dict[Counter, Ints]
+    """What is to be added to each Counter for the rows before each one, and lastly for all."""
 
     def add_counts(self) -> None:
-        for counter, counts in self.counts.items():
-            counter.add(counts[-1])
+        for counter, totals in self.totals.items():
+            counter.add(totals[-1])
 
-    def take_back_counts(self, failed: int) -> None:
-        """Undo what the rows after an odd one have counted, as that has failed. `failed` is its position in `odd`."""
-        for counter, counts in self.counts.items():
-            counter.add(counts[failed] - counts[-1])
+    def take_back_counts(self, row: int) -> None:
+        """Undo what the rows from this one on have counted."""
+        for counter, totals in self.totals.items():
+            counter.add(totals[row - self.start] - totals[-1])
+
+    def counts(self, rows: range) -> list[Count]:
+        """What each of these rows has counted."""
+        counts = []
+        for counter, totals in self.totals.items():
+            added = np.diff(totals[rows.start - self.start : rows.stop - self.start + 1]).tolist()
+            counts += [Count(row, counter, number) for row, number in zip(rows, added, strict=True) if number]
+        return counts
 
 
 class Unsupported(Exception):

@@ -1,5 +1,6 @@
 """A function as machine code: the loop over the rows of its arguments, and running that."""
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -45,7 +46,7 @@ class Program:
                 self._parameters[first : first + held_as.width] = self.snapshot.words(target, held_as)
         if e.refusal:
             raise Unsupported(e.refusal)
-        self._odd = np.empty((_MOST_ODD_ROWS, 1 + len(e.counters)), np.int64)
+        self._odd = np.empty(_MOST_ODD_ROWS, np.int64)
         self._parameters[self._odd_slot] = address_of(self._odd)
 
     @property
@@ -62,7 +63,9 @@ class Program:
         code, state, (_, parameters, start) = e.code, e.state, e.code.arguments
         self._inputs = Inputs(e)
         self._outputs = Outputs(e, self._inputs, call.gives)
-        self._odd_slot, self._ends_slot = e.new_parameters(1), e.new_parameters(1)
+        self._odd_slot = e.new_parameters(1)
+        self._ends_slot = e.new_parameters(1)
+        self._counts_slot = e.new_parameters(1)
         top, record, finished, done = (code.new_block() for _ in range(4))
         cursor = Variable(code)
         cursor.set(start)
@@ -87,8 +90,7 @@ class Program:
         for tally in e.tallies:
             tally.undo()
         count = state[ODD_ROWS]
-        entry = [row, *(tally.get() for tally in e.counters.values())]
-        (e.parameter(self._odd_slot) + count * (8 * len(entry))).store(entry)
+        (e.parameter(self._odd_slot) + count * 8)[0] = row
         state[ODD_ROWS] = count + 1
         code.jump(finished)
 
@@ -97,6 +99,9 @@ class Program:
             tally.commit()
         if call.many:
             (e.parameter(self._ends_slot) + (row - start) * 8)[0] = self._outputs.rows.tally.get()
+        if e.counters:
+            counts = [tally.get() for tally in e.counters.values()]
+            (e.parameter(self._counts_slot) + (row - start + 1) * (8 * len(counts))).store(counts)
         cursor.set(row + 1)
         most_odd_rows = 1 if self.has_unchecked_code else _MOST_ODD_ROWS
         code.branch(state[ODD_ROWS] < most_odd_rows, top, done, likely=True)
@@ -111,21 +116,30 @@ class Program:
         code.block.end = f"ret i64 {cursor.get()}"
 
     def run(
-        self, runtime: Runtime, entry: int, arguments: Column, start: int, unstarted: WorkRange, most_bytes: int
+        self,
+        runtime: Runtime,
+        entry: int,
+        arguments: Column,
+        start: int,
+        unstarted: WorkRange,
+        most_bytes: int,
+        seconds: float = math.inf,
     ) -> Run:
         """Get past the row `start`, which is the last claimed item of `unstarted`, and claim more rows there.
 
-        `entry` is the address of the machine code for `code`.
+        `entry` is the address of the machine code for `code`. It claims no more rows after so many `seconds`.
         """
         e, outputs, parameters = self._emitter, self._outputs, self._parameters
         stop = min(len(arguments), start + 1 + len(unstarted))
         self._inputs.bind(arguments, parameters)
         ends = np.empty(stop - start if self._call.many else 0, np.int64)
         parameters[self._ends_slot], parameters[outputs.full_slot] = address_of(ends), -1
+        counts = np.zeros((stop - start + 1, len(e.counters)), np.int64)
+        parameters[self._counts_slot] = address_of(counts)
         outputs.rows.room = max(outputs.rows.room, stop - start)
         for extent in outputs.extents:
             extent.allocate(parameters)
-        reached, odd_rows, place = runtime.run(entry, parameters, start, stop, e.python_calls, unstarted)
+        reached, odd_rows, place = runtime.run(entry, parameters, start, stop, e.python_calls, unstarted, seconds)
         for tally in e.tallies:
             tally.total = int(parameters[tally.slot])
         column, odd = outputs.column(arguments), self._odd[:odd_rows].copy()
@@ -136,8 +150,10 @@ class Program:
             if grows := sum(extent.nbytes for extent in outputs.extents) < allowed or not outputs.extents[full].room:
                 outputs.extents[full].grow()
             if reached == start and grows:
-                return self.run(runtime, entry, arguments, start, unstarted, most_bytes)
+                return self.run(runtime, entry, arguments, start, unstarted, most_bytes, seconds)
             if reached == start:  # The interpreter passes results on while it makes them.
-                reached, ends[:1], odd = start + 1, 0, np.array([[start] + [0] * len(e.counters)])
-        counts = {each: [*odd[:, i].tolist(), tally.total] for i, (each, tally) in enumerate(e.counters.items(), 1)}
-        return Run(reached, outputs.datatype, column, ends[: reached - start], odd[:, 0], counts)
+                reached = start + 1
+                ends[:1] = 0
+                odd = np.array([start])
+        totals = dict(zip(e.counters, counts[: reached - start + 1].T, strict=True))
+        return Run(start, reached, outputs.datatype, column, ends[: reached - start], odd, totals)

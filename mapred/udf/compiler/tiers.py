@@ -268,13 +268,13 @@ class Tiers:
         self._stats.reason = None
         return folded(self._folds, parts, keys)
 
-    def run(self, arguments: Column, start: int, unstarted: WorkRange) -> Run:
-        """Run the machine code from the row `start`, which is the last claimed item of `unstarted`."""
+    def run(self, arguments: Column, start: int, unstarted: WorkRange, seconds: float) -> Run:
+        """Run the machine code for some seconds from the row `start`, the last claimed item of `unstarted`."""
         compiled, compiler = self._compiled, self._compiler
         assert compiled
         program = compiled.program
         most_bytes = compiler.memory.objects // 4
-        run = program.run(compiler.runtime, compiled.code.entry, arguments, start, unstarted, most_bytes)
+        run = program.run(compiler.runtime, compiled.code.entry, arguments, start, unstarted, most_bytes, seconds)
         compiled.records += run.stop - start
         compiled.odd_records += len(run.odd)
         if program.has_unchecked_code:

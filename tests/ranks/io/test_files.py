@@ -97,5 +97,5 @@ def test_any_rank_can_read_any_split_wherever_quotes_are_cut():
         for name, some in (("a.csv", notes[:20]), ("b.csv", []), ("c.csv.gz", notes[20:22]), ("d.csv", notes[22:])):
             ctx.from_local(some if ctx.rank == 0 else [], tuple[str, int]).write(name)
         source = open_source(sorted(os.listdir()), datatype, ReadOptions(), ctx._job.memory)
-        splits = range(source.prepare(ctx._job.comm) * ctx.size)
+        splits = range(source.prepare(ctx._job.comm))
         assert [row for split in splits for rows, _ in source.read(split) for row in datatype.decode(rows)] == notes

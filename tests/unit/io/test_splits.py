@@ -22,5 +22,5 @@ def test_a_rank_looks_only_at_its_own_share(files):
 
     splits = Splits(comm, sizes, reader, most_readers=16)
     own = [item for split in range(9_999 * 64, 10_000 * 64) for _, item in splits[split]]
-    assert splits.per_rank == 64 and len(opened) <= 2
+    assert splits.count == 64 * 16_384 and len(opened) <= 2
     assert sum(item.size for item in own) == pytest.approx(1 << 28, abs=1)

@@ -66,7 +66,7 @@ def test_rows_that_are_given_away_in_the_middle_of_a_run_are_left_out(mode):
         unstarted.cut(60_050)
 
     running = Running(mode, "def f(i):\n    return -i", int, poll=give_away)
-    columns = list(running.calls(INT.encode(range(100_000))).results(unstarted, first=50))
+    columns = list(running.calls(INT.encode(range(100_000))).columns(unstarted, first=50))
     assert INT.decode(concat(columns)) == [-i for i in range(60_000)]
     assert 50 < starts[0] < 1000 and unstarted.start == 60_050
 
@@ -78,7 +78,7 @@ def test_rows_after_slow_odd_ones_are_put_back_with_their_counts(monkeypatch):
     unstarted = WorkRange(0, 70)
     starts = []
     columns = []
-    for column in running.calls(INT.encode(range(70))).results(unstarted):
+    for column in running.calls(INT.encode(range(70))).columns(unstarted):
         starts.append(unstarted.start)
         columns.append(column)
     assert running.gives.decode(concat(columns)) == spreading("never").values(range(70))

@@ -1,6 +1,6 @@
 """Time limits as users write them."""
 
-from mapred.cli.stopping import parse_duration
+from mapred.metrics.units import parse_duration
 
 
 def test_durations():

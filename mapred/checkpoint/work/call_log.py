@@ -1,0 +1,144 @@
+"""Keeping a function's calls as they end, and finding those that earlier runs have saved."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mapred.checkpoint.work import placing
+from mapred.checkpoint.work.allowance import SHARE
+from mapred.checkpoint.work.call_collector import CallCollector
+from mapred.checkpoint.work.pace import Pace
+from mapred.checkpoint.work.pieces import Label, Piece
+from mapred.checkpoint.work.saved_calls import BYTES_PER_CALL, SavedCalls
+from mapred.checkpoint.work.step_log import StepLog
+from mapred.columns.column import Ints
+from mapred.columns.weights import estimated_bytes
+from mapred.execution.job import Job
+from mapred.storage.store import Store
+from mapred.udf.call_ids import CallIds
+from mapred.udf.calls import CallLog, Calls, Replay, Returned
+
+_CALL_SECONDS = 1e-5  # Keeping a call takes a few percent of this.
+_LEAST_SECONDS = 1e-3  # Likewise for keeping any at all.
+_HASHED_PER_SECOND = 1e9  # bytes of arguments
+
+
+class _Place(NamedTuple):
+    """Where calls are looked for: in one split of an input or, with no split, among all of a rank's for that input."""
+
+    branch: int
+    split: int | None = None
+
+
+class StepCalls(CallLog):
+    def __init__(self, job: Job, pace: Pace, log: StepLog, function: int) -> None:
+        self._job = job
+        self._pace = pace
+        self._log = log
+        self._function = function
+        self.rank = job.comm.rank
+        self._pieces: defaultdict[_Place, list[Piece]] = defaultdict(list)
+        self._loaded: dict[_Place, SavedCalls] = {}
+        for piece in log.saved:
+            label = piece.label
+            if label.content == "calls" and label.function == function:
+                self._pieces[_Place(label.branch, label.first if label.splits else None)].append(piece)
+        for place in [place for place in self._pieces if place.split is None and not log.is_of_other_ranks]:
+            self._load(place, [(piece, None) for piece in self._pieces.pop(place) if piece.label.owner == self.rank])
+
+    def has_own_calls(self, branch: int) -> bool:
+        return _Place(branch) in self._loaded
+
+    def is_elsewhere(self, branch: int = 0) -> bool:
+        return _Place(branch) in self._pieces
+
+    def fetch(self, wanted: Iterable[CallIds], branch: int = 0) -> None:
+        pieces = self._pieces.pop(_Place(branch))
+        assert self._log.values
+        if not self._log.values.reads_rank:  # Its result for a record on one rank says nothing of that on another.
+            self._load(_Place(branch), placing.fetched(self._job, self._log, pieces, wanted))
+
+    def send_to(self, owners: Callable[[CallIds], Any]) -> None:
+        self._load(_Place(0), placing.sent(self._job, self._log, self._pieces.pop(_Place(0)), owners))
+
+    def open_split(self, branch: int, split: int) -> int | None:
+        """Have a split's saved calls at hand. It gives into how many batches that was cut, if there are any."""
+        pieces = self._pieces.get(_Place(branch, split))
+        if not pieces:
+            return None
+        self._load(_Place(branch, split), [(piece, None) for piece in pieces])
+        return pieces[0].label.batches
+
+    def close_split(self, branch: int, split: int) -> None:
+        self._loaded.pop(_Place(branch, split), None)
+
+    def _load(self, place: _Place, pieces: Sequence[tuple[Piece, Ints | None]]) -> None:
+        saved = SavedCalls(Store(self._job.memory))
+        for piece, calls in pieces:
+            if saved.count * BYTES_PER_CALL > self._job.memory.saved_calls:
+                self._log.obstacle = "it has saved more calls than --memory has room to look up; raise that"
+                break
+            saved.add(piece.label.note, self._log.messages(piece), calls)
+        if saved.count:
+            self._loaded[place] = saved
+
+    def take(self, calls: Calls) -> Replay | None:
+        assert calls.unit
+        saved = self._loaded.get(_Place(calls.unit.branch, calls.unit.split))
+        if saved is None or (calls.unit.split is None and calls.unit.rank != self.rank):
+            return None
+        found = saved.take(calls.call_ids(slice(0, len(calls))))
+        items = np.flatnonzero(found >= 0)
+        if not len(items):
+            return None
+        hits = found[items]
+        for name, number in saved.counts(hits).items():
+            self._job.counters[name].add(number)
+        results = [(note, saved.results(hits[some], items[some])) for note, some in saved.by_note(hits)]
+        return Replay(np.flatnonzero(found < 0), results)
+
+    def keeping(self, calls: Calls, first: int, results: Iterator[Returned]) -> Iterator[Returned]:
+        job = self._job
+        allowance = self._log.allowance
+        collector = CallCollector(first, allowance.store)
+        while self._log.is_keeping:
+            before = job.counts.unshared()
+            started = time.perf_counter() - job.compiler.seconds
+            returned = next(results, None)
+            if returned is None:
+                return
+            collector.seconds += time.perf_counter() - job.compiler.seconds - started
+            if not self._is_worth_keeping(calls, collector, returned):
+                collector.skip(returned)
+            elif self._keep(calls, collector, returned, job.counts.since(before)) and not self._pace.awaits_state:
+                self._pace.end_piece()
+            yield returned
+        yield from results
+
+    def _is_worth_keeping(self, calls: Calls, collector: CallCollector, returned: Returned) -> bool:
+        if returned.note is not None and not len(returned.column):
+            return False
+        ended = slice(collector.item, returned.stop)
+        if ended.start < ended.stop:
+            self.is_slow = collector.seconds >= max(_LEAST_SECONDS, _CALL_SECONDS * (ended.stop - ended.start))
+            if self.is_slow and calls.nbytes(ended) / _HASHED_PER_SECOND > SHARE * collector.seconds:
+                return False
+        return self.is_slow and self._pace.has_time_for(estimated_bytes(returned.column))
+
+    def _keep(self, calls: Calls, collector: CallCollector, returned: Returned, counted: dict[str, int]) -> bool:
+        """It gives whether any calls have ended, and are kept."""
+        with self._log.allowance.spending():
+            ended = collector.add(returned, counted)
+            if ended is None or not self._log.is_keeping:
+                return False
+            assert calls.unit
+            owner, branch, split, batches = calls.unit
+            splits = (0, 0) if split is None else (split, split + 1)
+            label = Label("calls", branch, *splits, self._function, owner, batches, returned.note)
+            ids = calls.call_ids(slice(ended.items.start, ended.items.stop))[ended.is_whole]
+            self._log.kept_calls(label).add(ids, ended.sizes, ended.counts, ended.results)
+            self._log.call_seconds += ended.seconds
+        return True

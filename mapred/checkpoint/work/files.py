@@ -1,0 +1,147 @@
+"""The files, folders and environment variables that one rank's work in a step has used.
+
+Each rank looks for itself, so most go by their size and time. Reading them all again would swamp a file system.
+"""
+
+import os
+import time
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from xxhash import xxh3_128_hexdigest
+
+from mapred.checkpoint.files import hidden_names
+from mapred.checkpoint.files.accesses import Access
+from mapred.checkpoint.files.dependencies import is_of_the_system, revealed
+from mapred.checkpoint.files.fingerprints import MISSING, files_in, fingerprint, is_too_large, portable, stamp
+from mapred.checkpoint.files.keys import Key
+from mapred.checkpoint.files.named import possible_names
+from mapred.io.own_files import OwnFiles
+from mapred.udf.user_modules import code_files
+
+_BY_CONTENT = "content "
+_TOO_LARGE = "too large to compare"
+
+
+class WorkFiles:
+    def __init__(self, own: OwnFiles, job_start: float) -> None:
+        """`job_start` is a time of day."""
+        self._own = own
+        self._job_start = job_start
+        self._start = time.time()
+        self._known: set[Key] = set()
+        self._new: dict[Key, dict[str, str]] = {}
+        """The keys that have been used since the last save, each with its state at the time."""
+        self._written: set[str] = set()
+        self._newly_written: list[str] = []
+        self._names: list[str] = []
+        self._given_names: list[str] = []
+
+    def note_names(self, names: list[str], given_names: list[str]) -> None:
+        """C code may open what these strings name. Those that are given as side inputs may name folders."""
+        self._names = names
+        self._given_names = given_names
+
+    def note_access(self, access: Access) -> None:
+        action, name = access
+        if action != "environment" and is_of_the_system(name):
+            return
+        if action in ("write", "append", "empty"):
+            if portable(name) not in self._written:
+                self._written.add(portable(name))
+                self._newly_written.append(portable(name))
+            return
+        key = Key.of(action, name)
+        if key not in self._known:
+            self._known.add(key)
+            self._new[key] = key.state()
+
+    def take(self) -> dict[str, Any]:
+        """What a log says of those that are new since the last call."""
+        found = dict(self._used()) | dict(self._named()) | dict(self._code())
+        written = [path for path in self._newly_written if os.path.lexists(path)]
+        self._newly_written = []
+        return {"files": {_saved_as(key, value): value for key, value in found.items()}, "written": written}
+
+    def _used(self) -> Iterable[tuple[Key, str]]:
+        new = self._new
+        self._new = {}
+        for key, state in new.items():
+            if key.name in self._written and key.kind != "environment":
+                continue
+            is_unchanged = state == key.state()
+            if is_unchanged and key.kind == "read" and os.path.isfile(key.name):
+                yield key, self._of_file(key.name)
+            elif is_unchanged or (key.kind == "read" and os.path.lexists(key.name)):
+                yield key, _of_state(key, state)
+
+    def _named(self) -> Iterable[tuple[Key, str]]:
+        """One that has changed since the step began is taken for its output."""
+        given = possible_names(self._given_names)
+        named = [*possible_names(self._names), *given]
+        self._names = []
+        self._given_names = []
+        for name in filter(os.path.isfile, named):
+            if not (is_of_the_system(name) or self._own.is_own(name) or _modified(name) >= self._start):
+                yield Key.of("file", name), self._of_file(name)
+        for name in filter(os.path.isdir, given):
+            if is_of_the_system(name):
+                continue
+            key = Key.of("folder", name)
+            if is_too_large(name) or all(_modified(file) < self._start for file in _files_in(name, self._own)):
+                yield key, _now(key, "", self._own)
+
+    def _code(self) -> Iterable[tuple[Key, str]]:
+        for key in {Key.of("read", file) for file in code_files().values()} - self._known:
+            self._known.add(key)
+            yield key, _BY_CONTENT + fingerprint(key.name)
+
+    def _of_file(self, path: str) -> str:
+        """A file that the driver writes has another time in every run, so it goes by its content."""
+        is_by_driver = self._job_start <= _modified(path) < self._start
+        return _now(Key.of("read", path), _BY_CONTENT * is_by_driver, self._own)
+
+
+def first_change(saved: Mapping[str, str], written: Collection[str], own: OwnFiles) -> str | None:
+    """What a message says of the first of these keys that has changed, and that the saved work has not written."""
+    for text, value in revealed(dict(saved)).items():
+        key = Key.parse(text)
+        assert value is not None
+        is_output = key.name in written and key.kind != "environment"
+        if not is_output and (value == _TOO_LARGE or _now(key, value, own) != value):
+            return f"{key.subject} has changed"
+    return None
+
+
+def _now(key: Key, like: str, own: OwnFiles) -> str:
+    """The fingerprint of a key, of the same sort as another."""
+    if like.startswith(_BY_CONTENT):
+        return _BY_CONTENT + fingerprint(key.name)
+    if key.kind != "folder":
+        return _of_state(key, key.state())
+    if is_too_large(key.name):
+        return _TOO_LARGE
+    return _digest([(file, stamp(file)) for file in _files_in(key.name, own)])
+
+
+def _of_state(key: Key, state: dict[str, str]) -> str:
+    return MISSING if state == {key.name: MISSING} and key.kind != "environment" else _digest(state)
+
+
+def _saved_as(key: Key, value: str) -> str:
+    return str(Key(key.kind, hidden_names.hide(key.name)) if value == MISSING else key)
+
+
+def _files_in(folder: str, own: OwnFiles) -> list[str]:
+    return [file for file in files_in(folder) if not own.is_own(file)]
+
+
+def _modified(path: str) -> float:
+    with suppress(OSError):
+        return os.stat(path).st_mtime
+    return 0.0
+
+
+def _digest(value: object) -> str:
+    return xxh3_128_hexdigest(ascii(value).encode())

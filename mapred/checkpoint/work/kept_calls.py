@@ -1,0 +1,67 @@
+"""Calls that have ended and wait for the next save."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mapred.checkpoint.work.allowance import Allowance
+from mapred.checkpoint.work.pieces import KeptPiece, Label
+from mapred.columns.column import BATCH_BYTES, Column, Ints, Primitive, Struct, coalesced
+from mapred.scheduling.work import Packed
+from mapred.udf.call_ids import CallIds
+
+_PIECE_BYTES = BATCH_BYTES
+_OBJECT_BYTES = 1 << 10  # About what the objects around some calls take.
+
+
+class KeptCalls:
+    """Those with one label. They are joined into pieces of about a batch."""
+
+    def __init__(self, label: Label, allowance: Allowance) -> None:
+        self._label = label
+        self._allowance = allowance
+        self._pieces: list[KeptPiece] = []
+        self.nbytes = 0
+        self._begin_piece()
+
+    def _begin_piece(self) -> None:
+        self._ids: list[CallIds] = []
+        self._sizes: list[Ints] = []
+        self._counts: dict[tuple[int, str], int] = {}
+        self._results = self._allowance.store()
+        self._calls = 0
+        self._piece_bytes = 0
+
+    def add(self, ids: CallIds, sizes: Ints, counts: dict[tuple[int, str], int], results: Iterable[Column]) -> None:
+        """`sizes` has the number of each call's results. `counts` goes by a call's position and a counter's name."""
+        self._ids.append(ids)
+        self._sizes.append(sizes)
+        self._counts |= {(self._calls + call, name): number for (call, name), number in counts.items()}
+        self._calls += len(ids)
+        before = self._results.nbytes
+        for column in filter(len, results):
+            self._results.append(column)
+        added = self._results.nbytes - before + ids.nbytes + sizes.nbytes
+        self.nbytes += added
+        self._allowance.note_kept(added)
+        self._piece_bytes += added + _OBJECT_BYTES
+        if self._piece_bytes >= _PIECE_BYTES:
+            self._end_piece()
+
+    def take(self) -> list[KeptPiece]:
+        self._end_piece()
+        return self._pieces
+
+    def _end_piece(self) -> None:
+        if not self._calls:
+            return
+        counters = sorted({name for _, name in self._counts})
+        counts = np.zeros((self._calls, len(counters)), np.int64)
+        for (call, name), number in self._counts.items():
+            counts[call, counters.index(name)] = number
+        heads = Struct(*map(Primitive, [np.concatenate(self._ids), np.concatenate(self._sizes), counts]))
+        frames = self._allowance.frames([Packed(counters, [heads])])
+        for column in coalesced(self._results.drain()):
+            self._allowance.add_frame(frames, Packed(None, [column]))
+        self._pieces.append(KeptPiece(self._label, frames))
+        self._begin_piece()

@@ -1,0 +1,146 @@
+"""When a rank saves its work, and when it stops."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from mapred.checkpoint.options import CheckpointOptions
+from mapred.checkpoint.work.allowance import Allowance
+from mapred.checkpoint.work.log_file import Syncer
+from mapred.checkpoint.work.step_log import StepLog
+from mapred.errors import JobError, Stopped
+from mapred.execution.job import Job
+
+_LEAST_PROGRESS = 0.5  # A run does not stop inside a step before it has so many seconds of new work to save.
+_GRACE_SECONDS = 1.0  # A rank that must stop goes on for so long at most, to reach the end of a piece.
+_TELLING_SECONDS = 0.2  # From so much of a task, its end is predicted.
+
+
+class Pace:
+    """A rank stops only at the end of a piece that it has kept, unless that is too long in coming."""
+
+    def __init__(self, job: Job, options: CheckpointOptions, stop: Callable[[], NoReturn]) -> None:
+        self._job = job
+        self._agreement = job.comm.agreement
+        self._requests = options.stop
+        self.interval = options.save_every
+        self._stop = stop
+        self.allowance = Allowance(job.memory)
+        self.syncer = Syncer()
+        self.logs: list[StepLog] = []
+        """Those that may have work to save."""
+        self.awaits_state = False
+        """Whether an aggregate's state will soon be kept, which holds far more work than the calls since the last."""
+        self._next_save = time.monotonic() + self.interval
+        self._saved_seconds = 0.0
+        self._end_of_grace: float | None = None
+        self._error: JobError | None = None
+        self._agreement.watchers.append(self._watch)
+        self._agreement.interrupt = self._interrupt
+        self._agreement.defers_alarm = self._is_in_grace
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether the run is about to end before its work does."""
+        return self._end_of_grace is not None or self._requests.is_due()
+
+    @property
+    def expects_stop(self) -> bool:
+        """Whether the task at hand will not end before the run does. All its work is then worth keeping."""
+        progress = self._job.progress
+        elapsed = time.monotonic() - progress.task.start
+        if elapsed < _TELLING_SECONDS or not progress.reached:
+            return self.is_ending
+        return self.is_ending or progress.task.start + elapsed / progress.reached > self._requests.deadline
+
+    def has_time_for(self, nbytes: int) -> bool:
+        """Whether to keep work that takes so many bytes."""
+        return self.allowance.covers(nbytes) or self.expects_stop
+
+    def would_stop(self, more_seconds: float = 0.0) -> bool:
+        """Whether the rank stops at the end of a piece, once it has kept so much more work."""
+        if self._end_of_grace is not None or self._requests.is_terminated:
+            return True
+        return self._requests.is_due() and self._progress() + more_seconds >= _LEAST_PROGRESS
+
+    def _progress(self) -> float:
+        return self._saved_seconds + sum(log.seconds for log in self.logs if not log.obstacle)
+
+    def end_piece(self) -> None:
+        """A piece has just been kept. This may save it, and may then raise."""
+        if not self.would_stop():
+            self._save_if_due()
+            return
+        self.save()
+        if self.would_stop():  # The save may have found that the work cannot be saved.
+            self._end_of_grace = 0.0
+            self._agreement.heed_alarm()
+            self._stop()
+
+    def _save_if_due(self) -> None:
+        if time.monotonic() >= self._next_save and self.allowance.covers_a_save:
+            self.save()
+
+    def save(self) -> None:
+        if any(log.has_unsaved for log in self.logs):
+            with self.allowance.spending(), self._job.scheduler.paused():
+                self.syncer.wait()
+                for log in self.logs:
+                    log.save()
+        self._next_save = time.monotonic() + self.interval
+        for log in self.logs:
+            self._warn_of(log)
+        self.forget_ended()
+
+    def hasten_save(self) -> None:
+        """Have the next save as soon as there is time for it."""
+        self._next_save = 0.0
+
+    def forget_ended(self) -> None:
+        ended = {log for log in self.logs if log.values is None and not log.has_unsaved}
+        self._saved_seconds += sum(log.seconds for log in ended if log.writer and not log.obstacle)
+        self.logs = [log for log in self.logs if log not in ended]
+
+    def _warn_of(self, log: StepLog) -> None:
+        if log.obstacle:
+            self._job.warn(log.obstacle, f"a restart will repeat the work of {log.name}, because {log.obstacle}")
+            self.decline_to_stop(self._requests.is_due())
+
+    def decline_to_stop(self, is_asked: bool) -> None:
+        """Stopping in work that is not saved would leave the next run where this one began."""
+        if is_asked:
+            self._job.warn("stop", "the job is asked to stop, but goes on until it reaches a point that can be saved")
+
+    def end_call(self) -> None:
+        self.awaits_state = False
+        self._end_of_grace = None
+
+    def save_after_failure(self) -> None:
+        """The run may be about to end. A failure to save must not hide the reason."""
+        if self._progress() >= _LEAST_PROGRESS or self._requests.is_due():
+            with suppress(JobError):
+                self.save()
+
+    def _watch(self) -> None:
+        """A rank that waits for others saves too. It cannot fail there, so an error is raised by the next poll."""
+        try:
+            is_ending = self._requests.is_terminated or self._agreement.has_seen_alarm
+            if is_ending and self._progress() >= _LEAST_PROGRESS and not self.awaits_state:
+                self.save()
+            else:
+                self._save_if_due()
+        except JobError as error:
+            self._error = error
+
+    def _interrupt(self) -> None:
+        if self._error:
+            raise self._error
+        if self._requests.is_terminated and not self._is_in_grace():
+            raise Stopped
+
+    def _is_in_grace(self) -> bool:
+        if self._end_of_grace is None:
+            is_keeping = any(log.is_keeping for log in self.logs)
+            self._end_of_grace = time.monotonic() + _GRACE_SECONDS * is_keeping
+        return time.monotonic() < self._end_of_grace

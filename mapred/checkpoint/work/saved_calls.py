@@ -1,0 +1,156 @@
+"""The calls that earlier runs have saved, as a rank looks them up.
+
+A piece of calls starts with a message of their ids, of how many results each has, and of what they have counted. Each
+further message is a column of their results.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mapred.columns.column import BATCH_BYTES, Bytes, Column, Ints, array_of, concat, fields_of, offsets_of
+from mapred.scheduling.wire import from_message
+from mapred.storage.store import Store
+from mapred.udf.call_ids import CallIds
+from mapred.udf.calls import Traced
+
+BYTES_PER_CALL = 48
+"""What a saved call takes in memory, beside its results."""
+
+
+class Heads(NamedTuple):
+    """The first message of a piece of calls."""
+
+    ids: CallIds
+    sizes: Ints
+    counters: list[str]
+    counts: Ints
+    """A row for each call, and a column for each counter."""
+
+    @staticmethod
+    def of(message: Bytes) -> "Heads":
+        counters, (column,) = from_message(message)
+        ids, sizes, counts = map(array_of, fields_of(column))
+        return Heads(ids, sizes, counters, counts)
+
+
+class CallIndex:
+    """Finds calls by their ids. Each is found just once, as equal records need not give equal results."""
+
+    def __init__(self, ids: CallIds) -> None:
+        keys = _as_keys(ids)
+        self._order = np.argsort(keys, kind="stable")
+        self._sorted = keys[self._order]
+        self._taken = np.zeros(len(ids), np.int32)
+        """At the first place of each id: how many calls with that id have been found."""
+
+    def take(self, ids: CallIds) -> Ints:
+        """The position of a call with each id, or -1."""
+        found = np.full(len(ids), -1)
+        if not len(self._sorted):
+            return found
+        order = np.argsort(_as_keys(ids), kind="stable")
+        keys = _as_keys(ids)[order]
+        firsts = np.searchsorted(self._sorted, keys)
+        repeats = np.arange(len(keys)) - np.searchsorted(keys, keys)
+        places = firsts + self._taken.take(firsts, mode="clip") + repeats
+        hits = places < np.searchsorted(self._sorted, keys, "right")
+        np.add.at(self._taken, firsts[hits], 1)
+        found[order[hits]] = self._order[places[hits]]
+        return found
+
+
+def _as_keys(ids: CallIds) -> Any:
+    return np.ascontiguousarray(ids).view("S16").reshape(-1)
+
+
+class _Part(NamedTuple):
+    """The calls that have come from one piece."""
+
+    first: int
+    note: Any
+    counters: list[str]
+    counts: Ints
+
+
+class SavedCalls:
+    """Some calls of one function. Add them all, and then look them up."""
+
+    def __init__(self, results: Store) -> None:
+        """Their results go into this Store."""
+        self._results = results
+        self._parts: list[_Part] = []
+        self._ids: list[CallIds] = []
+        self._sizes: list[Ints] = []
+        self._index: CallIndex | None = None
+        self.count = 0
+
+    def add(self, note: Any, messages: Iterator[Bytes], calls: Ints | None = None) -> None:
+        """Add the calls of a piece, or those at these rising positions in it."""
+        heads = Heads.of(next(messages))
+        chosen = np.arange(len(heads.ids)) if calls is None else calls
+        self._parts.append(_Part(self.count, note, heads.counters, heads.counts[chosen]))
+        self._ids.append(heads.ids[chosen])
+        self._sizes.append(heads.sizes[chosen])
+        self.count += len(chosen)
+        ends = np.cumsum(heads.sizes)
+        start = 0
+        for _, (column,) in map(from_message, messages):
+            rows = np.arange(start, start + len(column))
+            start += len(column)
+            if calls is not None:
+                column = column[np.flatnonzero(np.isin(np.searchsorted(ends, rows, "right"), calls))]
+            if len(column):
+                self._results.append(column)
+
+    def take(self, ids: CallIds) -> Ints:
+        """The number of a saved call for each id, or -1. None is given twice."""
+        if self._index is None:
+            self._index = CallIndex(np.concatenate(self._ids))
+            self._offsets = offsets_of(np.concatenate(self._sizes))
+            self._ids = []
+            self._sizes = []
+        return self._index.take(ids)
+
+    def by_note(self, calls: Ints) -> Iterator[tuple[Any, Ints]]:
+        """Each note that these calls have, with the positions of those that have it."""
+        notes = [repr(part.note) for part in self._parts]
+        firsts = np.array(list(map(notes.index, notes)))[self._parts_of(calls)]
+        for first in np.unique(firsts).tolist():
+            yield self._parts[first].note, np.flatnonzero(firsts == first)
+
+    def counts(self, calls: Ints) -> dict[str, int]:
+        """What these calls have added to counters, by their names."""
+        totals: Counter[str] = Counter()
+        parts = self._parts_of(calls)
+        for number in np.unique(parts).tolist():
+            part = self._parts[number]
+            added = part.counts[calls[parts == number] - part.first].sum(axis=0, dtype=object)
+            totals.update(dict(zip(part.counters, added.tolist(), strict=True)))
+        return totals
+
+    def _parts_of(self, calls: Ints) -> Ints:
+        return np.searchsorted([part.first for part in self._parts], calls, "right") - 1
+
+    def results(self, calls: Ints, items: Ints) -> Iterator[Traced]:
+        """The results of these calls, a batch at a time, as those of these items."""
+        starts = self._offsets[calls]
+        bounds = offsets_of(self._offsets[calls + 1] - starts)
+        rows, nbytes = self._results.sizes()
+        step = max(1, int(4 * BATCH_BYTES / (nbytes / rows).max(initial=8)))
+        for start in range(0, int(bounds[-1]), step):
+            places = np.arange(start, min(start + step, bounds[-1]))
+            which = np.searchsorted(bounds, places, "right") - 1
+            yield Traced(items[which], self._rows(starts[which] + places - bounds[which], offsets_of(rows)))
+
+    def _rows(self, rows: Ints, offsets: Ints) -> Column:
+        """These rows of the results, whose columns start at `offsets`."""
+        order = np.argsort(rows, kind="stable")
+        cuts = np.searchsorted(rows[order], offsets)
+        parts: Sequence[Column] = [
+            self._results[block][rows[order[cuts[block] : cuts[block + 1]]] - offsets[block]].compact()
+            for block in np.flatnonzero(np.diff(cuts)).tolist()
+        ]
+        return concat(parts)[np.argsort(order)]

@@ -1,0 +1,182 @@
+"""The saved work of all steps of a job."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import NamedTuple, NoReturn, Protocol
+
+from mapred.checkpoint.files import accesses
+from mapred.checkpoint.files.accesses import Access
+from mapred.checkpoint.folder import Folder
+from mapred.checkpoint.manifest import FORMAT
+from mapred.checkpoint.options import CheckpointOptions
+from mapred.checkpoint.work import log_file
+from mapred.checkpoint.work.allowance import SHARE
+from mapred.checkpoint.work.call_log import StepCalls
+from mapred.checkpoint.work.files import WorkFiles
+from mapred.checkpoint.work.log_file import Head, LogWriter
+from mapred.checkpoint.work.pace import Pace
+from mapred.checkpoint.work.resuming import earlier_work
+from mapred.checkpoint.work.split_log import StepSplits
+from mapred.checkpoint.work.step_log import StepLog
+from mapred.checkpoint.work.values import WorkValues
+from mapred.errors import JobError
+from mapred.execution.job import Job
+from mapred.execution.saved_work import Aggregate, SavedWork, SplitLog
+from mapred.scheduling.work import WorkKind
+from mapred.udf.closure import Closure
+
+_WORTH_KEEPING = 0.1  # seconds. Work that took less when it last ran is not fingerprinted.
+
+
+class Points(Protocol):
+    """What the saved work needs of the checkpoint's points."""
+
+    def first_emptied(self, paths: list[str]) -> str | None: ...
+
+    def note_skipped(self, keys: Iterable[str], written: Iterable[str]) -> None: ...
+
+    def note_redone_again(self, reason: str) -> None: ...
+
+    def stop(self) -> NoReturn: ...
+
+
+class _Timing(NamedTuple):
+    """How long some work took when it last ran, and how long fingerprinting its values took."""
+
+    seconds: float
+    looking: float
+
+
+class WorkSaver:
+    """A step is known by its place in the driver's course: after so many points, in some round, after so many calls."""
+
+    def __init__(self, job: Job, folder: Folder, options: CheckpointOptions, points: Points) -> None:
+        """Collective."""
+        self._job = job
+        self._folder = folder
+        self._points = points
+        self._arguments = ascii(options.arguments)
+        self._start = time.time()
+        self.pace = Pace(job, options, points.stop)
+        self._earlier: defaultdict[str, list[str]] = defaultdict(list)
+        """The names of the logs that earlier runs have left, by their steps."""
+        self.splits: dict[str, int] = {}
+        """Into how many splits those runs have cut each input, by its identity."""
+        for name in folder.logs:
+            self._earlier[log_file.step_of(name)].append(name)
+        for splits in job.comm.parallel_map(self._splits_in, folder.logs) if folder.logs else ():
+            self.splits |= splits
+        self._written: list[StepLog] = []
+        """The logs of this run that have ended with a file, or with work to save."""
+        self._open: dict[StepLog, tuple[str, float, float]] = {}
+        """Those of the call in progress, each with its description, its start and how long its fingerprints took."""
+        self._timings: dict[str, _Timing] = {}
+        self._first_caches: dict[str, str] = {}
+        self._watching = ExitStack()
+        self._point = self._round = self._calls = 0
+
+    def _splits_in(self, name: str) -> dict[str, int]:
+        head = log_file.read_head(self._folder.path / name)
+        return head.splits if head else {}
+
+    def open(self, name: str, description: str, closures: Sequence[Closure], splits: dict[str, int]) -> SavedWork:
+        """Collective if earlier runs have saved some of this work."""
+        step = f"step-{self._point}-{self._round}-{self._calls}-{len(self._open)}"
+        log = StepLog(name, step, self._folder.path, self.pace.allowance, partial(self._writer, step, splits))
+        started = time.perf_counter()
+        timing = self._timings.get(description)
+        looking = timing.looking if timing else 0.0
+        if step in self._earlier or timing is None or timing.seconds >= max(_WORTH_KEEPING, 2 * looking / SHARE):
+            look = partial(WorkValues, f"{self._arguments} {description}", closures, self._first_caches)
+            values = log.start(look, WorkFiles(self._job.own_files, self._start))
+            looking = time.perf_counter() - started
+            self.pace.logs.append(log)
+            if not any(each.files for each in self._open):
+                self._watching.enter_context(accesses.wrapping())
+            if step in self._earlier:
+                self._resume(log, values)
+        self._open[log] = description, time.perf_counter(), looking
+        return _StepWork(self._job, self.pace, log)
+
+    def _writer(self, step: str, splits: dict[str, int], redone_for: str) -> LogWriter:
+        comm = self._job.comm
+        head = Head(FORMAT, comm.size, splits, redone_for)
+        return LogWriter(self._folder.path, f"{step}-{self._folder.tag}-rank-{comm.rank}", head, self.pace.syncer)
+
+    def _resume(self, log: StepLog, values: WorkValues) -> None:
+        """Collective."""
+        job = self._job
+        paths = [self._folder.path / name for name in self._earlier[log.step]]
+        earlier = earlier_work(job.comm, paths, values, job.own_files, self._points.first_emptied)
+        log.saved = earlier.pieces
+        log.is_of_other_ranks = earlier.is_of_other_ranks
+        log.redone_for = earlier.change
+        self._points.note_skipped(earlier.keys, earlier.written)
+        if earlier.change:
+            job.warn(earlier.change, f"{earlier.change}, so the saved work of {log.name} is redone")
+        if earlier.is_change_repeated:
+            self._points.note_redone_again(earlier.change)
+
+    def note_access(self, access: Access) -> None:
+        for log in self._open:
+            if log.files:
+                log.files.note_access(access)
+
+    def end_call(self) -> None:
+        """A method of the API has ended on all ranks."""
+        self._watching.close()
+        ended = self._open
+        self._open = {}
+        self._calls += 1
+        self.pace.end_call()
+        for log, (description, started, looking) in ended.items():
+            self._timings[description] = _Timing(time.perf_counter() - started, looking)
+            with self.pace.allowance.spending():
+                log.end()
+            if log.has_unsaved or log.writer:
+                self._written.append(log)
+        self.pace.forget_ended()
+
+    def move_to(self, point: int, round: int = 0) -> None:
+        """The driver has entered or left a point, or begun one of its rounds. `point` counts both of the former."""
+        self._point = point
+        self._round = round
+        self._calls = 0
+
+    def discard(self, prefix: str = "step-") -> None:
+        """Remove the logs of the steps whose names start so. No restart needs them any more."""
+        comm = self._job.comm
+        for step in [step for step in self._earlier if step.startswith(prefix)]:
+            self._folder.remove(comm.share_of(self._earlier.pop(step)))
+        for log in [log for log in [*self._written, *self._open] if log.step.startswith(prefix)]:
+            log.discard()
+        self._written = [log for log in self._written if not log.step.startswith(prefix)]
+        self.pace.forget_ended()
+
+    def discard_point(self) -> None:
+        """The point that the driver is in has been saved, as far as it has come."""
+        self.discard(f"step-{self._point}-")
+
+    def close(self) -> None:
+        self._watching.close()
+        with suppress(JobError):  # The job has ended, and the next run checks what it finds.
+            self.pace.syncer.wait()
+
+
+class _StepWork(SavedWork):
+    def __init__(self, job: Job, pace: Pace, log: StepLog) -> None:
+        self._job = job
+        self._pace = pace
+        self._log = log
+        self._calls: list[StepCalls] = []
+
+    def add_calls(self, kinds: Iterable[WorkKind]) -> None:
+        for kind in dict.fromkeys(kinds):
+            self._calls.append(StepCalls(self._job, self._pace, self._log, len(self._calls)))
+            self._job.logs[kind] = self._calls[-1]
+
+    def splits(self, branch: int, aggregate: Aggregate | None) -> SplitLog:
+        return StepSplits(self._job, self._pace, self._log, branch, self._calls, aggregate)

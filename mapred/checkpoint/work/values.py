@@ -1,0 +1,115 @@
+"""The values that the functions of a step read. Saved work holds only for as long as these are the same."""
+
+import decimal
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_hexdigest
+
+from mapred.checkpoint.values.loose import Loose
+from mapred.inspection.readings import Budget, Readings
+from mapred.inspection.values.fingerprints import Inspection
+from mapred.inspection.values.free_variables import Variable
+from mapred.inspection.values.reach import Reach, Reached
+from mapred.udf.closure import Closure
+
+
+class Entry(NamedTuple):
+    digest: str
+    caches: str = ""
+    """The digest of the value's caches as the driver has filled them."""
+    loose: str = ""
+
+
+class _Readings(Readings):
+    """For a restart, in which seeds and caches count too, and the environment is watched as it is read."""
+
+    _is_for_any_thread = False
+
+    def __init__(self, closure: Closure) -> None:
+        self.reached: dict[str, Reached] = {}
+        super().__init__(replace(closure, bindings=[*closure.bindings, *closure.copies]), Budget(math.inf))
+
+    def _add_process(self, inspections: Sequence[Inspection]) -> None:
+        pass
+
+    def _add_states_of_modules(self) -> None:
+        Reach._add_states_of_modules(self)
+
+    def _inspect(self, variable: Variable) -> tuple[Inspection, str]:
+        found, _ = super()._inspect(variable)
+        return found, found.digest_of_caches()
+
+    def _take(self, reached: Reached) -> Inspection:
+        found = super()._take(reached)
+        self.reached[next(reversed(self.fingerprints))] = reached
+        return found
+
+
+class WorkValues:
+    """One rank's fingerprints of them, at one moment."""
+
+    def __init__(self, description: str, closures: Sequence[Closure], first_caches: dict[str, str]) -> None:
+        """`first_caches` has, for each variable, the digest of its caches before any step of this run has used it."""
+        context = decimal.getcontext()
+        self.entries = {
+            "the step": Entry(xxh3_128_hexdigest(description.encode(errors="backslashreplace"))),
+            "the context of decimal": Entry(f"{context.prec} {context.rounding}"),
+        }
+        self.opaque = ""
+        """What a message says of the first value that cannot be compared."""
+        self.reads_rank = False
+        self.names: list[str] = []
+        """The strings in the functions and their variables, which may name files."""
+        self.given_names: list[str] = []
+        """Those in the side inputs, which may name folders too."""
+        self._strict: dict[str, Variable] = {}
+        """The variables whose floats or dicts may come out otherwise on another number of ranks."""
+        for closure in closures:
+            readings = _Readings(closure)
+            self.reads_rank |= not readings.attributes.isdisjoint(("rank", "Get_rank"))
+            for name, reached in readings.reached.items():
+                key = self._free_key(closure.name if name == "its code" else f"{name} of {closure.name}")
+                caches = first_caches.setdefault(reached.variable.name, reached.caches) if reached.variable.key else ""
+                self._add(key, reached, caches, with_counters="value" in readings.attributes)
+
+    def _free_key(self, name: str) -> str:
+        return f"{name} ({len(self.entries)})" if name in self.entries else name
+
+    def _add(self, key: str, reached: Reached, caches: str, *, with_counters: bool) -> None:
+        found = reached.inspection
+        counters = [(counter._name, counter.value if with_counters else 0) for counter in found.counters]
+        self.entries[key] = Entry(found.digest + (ascii(counters) if counters else ""), caches)
+        if found.is_strict and not counters:
+            self._strict[key] = reached.variable
+        if found.opaque and not self.opaque:
+            self.opaque = f"{key} holds an object of the class {found.opaque}, which cannot be compared"
+        self.names += found.constants
+        (self.given_names if reached.kind == "value" else self.names).extend([*found.paths, *found.strings])
+
+    def first_changed(self, later: "WorkValues") -> str | None:
+        """The name of a value that is not the same in later fingerprints."""
+        changed = (key for key, entry in self.entries.items() if later.entries.get(key, entry).digest != entry.digest)
+        return next(changed, None)
+
+    def to_json(self) -> dict[str, Entry]:
+        entries = dict(self.entries)
+        for key, variable in self._strict.items():
+            if loose := Loose.of(variable.value):
+                entries[key] = entries[key]._replace(loose=loose.saved())
+        return entries
+
+    def difference(self, saved: dict[str, Sequence[Any]], *, same_ranks: bool) -> str | None:
+        """What a message says of the first value that is not as it was saved."""
+        for key, entry in self.entries.items():
+            old = Entry(*saved.get(key, [""]))
+            is_equal = old.digest == entry.digest or (not same_ranks and self._is_alike(key, old))
+            if not is_equal or old.caches != entry.caches:
+                return f"{key} has changed"
+        return self.opaque or None
+
+    def _is_alike(self, key: str, old: Entry) -> bool:
+        loose = Loose.of(self._strict[key].value) if key in self._strict else None
+        return loose is not None and loose.matches(old.loose)

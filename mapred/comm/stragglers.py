@@ -1,0 +1,42 @@
+"""Which hosts rank 0 is waiting for. A rank that has waited long in an agreement tells it so, once."""
+
+import time
+
+import numpy as np
+
+from mapred.comm.agreement import Agreement
+from mapred.comm.hosts import Hosts
+from mapred.comm.messages import Messages, Tag
+
+_LONG_SECONDS = 2.0
+_MESSAGE_SECONDS = 0.5  # Rank 0 gives the others so much longer.
+
+
+class Stragglers:
+    def __init__(self, agreement: Agreement, messages: Messages, hosts: Hosts) -> None:
+        self._agreement = agreement
+        self._messages = messages
+        self._hosts = hosts
+        self._waits_in = np.full(agreement.size if agreement.rank == 0 else 1, -1)
+        """The number of the last agreement that each rank has said it waits in. Other ranks know only their own."""
+        agreement.watchers.append(self._receive if agreement.rank == 0 else self._tell)
+
+    def _tell(self) -> None:
+        count = self._agreement.count
+        if self._waited() > _LONG_SECONDS and self._waits_in[0] != count:
+            self._waits_in[0] = count
+            self._messages.send(0, Tag.WAITING, count.to_bytes(8, "little"))
+
+    def _receive(self) -> None:
+        while self._messages.has_come(Tag.WAITING) and (message := self._messages.try_receive(Tag.WAITING)):
+            self._waits_in[message.sender] = int.from_bytes(message.data.tobytes(), "little")
+
+    def _waited(self) -> float:
+        since = self._agreement.waiting_since
+        return 0.0 if since is None else time.monotonic() - since
+
+    def names(self) -> str:
+        """On rank 0: the hosts with ranks that have not come to the agreement, if it has waited long for them."""
+        ranks = 1 + np.flatnonzero(self._waits_in[1:] != self._agreement.count)
+        is_known = len(ranks) and self._waited() > _LONG_SECONDS + _MESSAGE_SECONDS
+        return self._hosts.names_of(ranks) if is_known else ""

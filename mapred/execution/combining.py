@@ -1,0 +1,42 @@
+"""The map side of a reduce that combines, as an aggregate whose state a checkpoint can save."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mapred.columns.column import Column, Primitive, array_of
+from mapred.columns.group_ids import TaggedValues
+from mapred.columns.grouping import GroupedValues
+from mapred.scheduling.work import Packed
+from mapred.shuffle.writer import Combiner, ShuffleWriter, States
+
+
+class Combining:
+    """A message of its state has some keys and then, for each part, the group ids, their repeats and the values."""
+
+    def __init__(self, name: str, writer: ShuffleWriter, combiner: Combiner) -> None:
+        self.name = name
+        self.closures = combiner.closures
+        self._writer = writer
+
+    @property
+    def state_bytes(self) -> int:
+        return self._writer.content_bytes
+
+    def state(self) -> Iterator[Packed]:
+        for grouped in self._writer.contents():
+            parts = [part for part in grouped.parts if len(part.values)]
+            columns: list[Column] = [grouped.keys]
+            for ids, values, repeats in parts:
+                columns += Primitive(ids), Primitive(np.empty(0, np.int64) if repeats is None else repeats), values
+            if parts:
+                yield Packed([isinstance(part, States) for part in parts], columns)
+
+    def merge(self, state: Packed) -> None:
+        keys, *columns = state.columns
+        parts = []
+        for position, are_states in enumerate(state.label):
+            ids, repeats, values = columns[3 * position : 3 * position + 3]
+            kind = States if are_states else TaggedValues
+            parts.append(kind(array_of(ids).copy(), values, array_of(repeats).copy() if len(repeats) else None))
+        self._writer.add_grouped(GroupedValues(keys, parts))

@@ -1,0 +1,66 @@
+"""Connecting a pass to the checkpoint, which saves its work as it goes and may have some from earlier runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from mapred.execution.chain import closures_of
+from mapred.execution.job import Job, Moves
+from mapred.execution.saved_work import Aggregate
+from mapred.execution.scan import Branch, LocalInput, SplitInput, scan
+from mapred.storage.store import Store
+from mapred.udf import call_ids
+
+
+def with_saved_work(
+    job: Job,
+    branches: Sequence[Branch],
+    task: str,
+    moves: Moves,
+    signature: Callable[[], str],
+    aggregate: Aggregate | None,
+) -> Sequence[Branch]:
+    """Collective: the branches to scan. `signature` gives what decides their results, apart from functions and inputs.
+
+    An aggregate's state covers consecutive splits of one input, so it is saved only during the first branch.
+    """
+    closures = list(dict.fromkeys(closure for branch in branches for closure in closures_of(branch.stages)))
+    inputs = [branch.input for branch in branches if isinstance(branch.input, SplitInput)]
+    if not (closures or inputs):
+        return branches
+    if not isinstance(branches[0].input, SplitInput):
+        aggregate = None
+
+    def description() -> str:
+        return ascii([signature(), aggregate and aggregate.name, [(each.identity, each.splits) for each in inputs]])
+
+    name = closures[-1].name if closures else task
+    closures += aggregate.closures if aggregate else ()
+    saved = job.checkpointer.saved_work(name, description, closures, {each.identity: each.splits for each in inputs})
+    if saved is None:
+        return branches
+    saved.add_calls(stage.kind for branch in branches for stage in branch.stages if stage.kind)
+    resumed = []
+    for number, branch in enumerate(branches):
+        if isinstance(branch.input, SplitInput):
+            resumed.append(replace(branch, log=saved.splits(number, None if number else aggregate)))
+        else:
+            resumed.append(_with_calls_at_hand(job, replace(branch, number=number), task, moves))
+    return resumed
+
+
+def _with_calls_at_hand(job: Job, branch: Branch, task: str, moves: Moves) -> Branch:
+    """Collective: what is left of a branch once each rank has the saved calls for its stored records.
+
+    After another number of ranks, a rank must see a stage's records to ask for those, so the stages before it run now.
+    """
+    for stage in branch.stages:
+        if not (stage.kind and stage.takes_records and job.logs[stage.kind].is_elsewhere(branch.number)):
+            continue
+        position = branch.stages.index(stage)
+        records = Store(job.memory)
+        for column in scan(job, [replace(branch, stages=branch.stages[:position])], task, moves):
+            records.append(column)
+        job.logs[stage.kind].fetch(map(call_ids.of_records, records), branch.number)
+        rest = LocalInput(records, records.nbytes, branch.input.pinned)
+        branch = replace(branch, input=rest, stages=branch.stages[position:])
+    return branch

@@ -1,0 +1,65 @@
+"""What a step asks of a checkpoint that saves its work as it goes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from mapred.columns.column import Column, Primitive
+from mapred.scheduling.work import Output, Packed, WorkKind
+from mapred.udf.closure import Closure
+from mapred.udf.task import Sharing
+
+END_OF_SPLIT = Primitive(np.empty(0, np.uint8))
+"""The column of an output that only marks where a split's rows end."""
+
+
+class Aggregate(Protocol):
+    """What takes all the rows of a pass, and holds less than they are. Its state is saved in their place."""
+
+    @property
+    def name(self) -> str:
+        """Aggregates of one name and with equal functions can take each other's states."""
+
+    @property
+    def closures(self) -> Sequence[Closure]: ...
+
+    @property
+    def state_bytes(self) -> int: ...
+
+    def state(self) -> Iterable[Packed]:
+        """All that it holds. Giving this changes nothing in it."""
+
+    def merge(self, state: Packed) -> None:
+        """Take in one message of a state, as if the rows that went into that had come now."""
+
+
+class SplitLog(ABC):
+    """The saved splits of one input in one pass."""
+
+    @abstractmethod
+    def unsaved(self, splits: Sequence[int]) -> list[int]:
+        """Those of some rising splits that no saved state covers."""
+
+    @abstractmethod
+    def outputs(
+        self, split: int, size: int, sharing: Sharing, run: Callable[[Sharing], Iterator[Column]]
+    ) -> Iterator[Output]:
+        """A split's results, from the checkpoint or from `run`. Any rank may call this, and it may raise Stopped."""
+
+    @abstractmethod
+    def columns(self, own: Sequence[int], splits: Sequence[int], outputs: Iterator[Output]) -> Iterator[Column]:
+        """On the rank that owns the splits in `own`: the columns in the `outputs` for the unsaved `splits`."""
+
+
+class SavedWork(ABC):
+    """The saved work of a pass, or of the functions that follow one."""
+
+    @abstractmethod
+    def add_calls(self, kinds: Iterable[WorkKind]) -> None:
+        """Have the calls of these kinds saved and looked up."""
+
+    @abstractmethod
+    def splits(self, branch: int, aggregate: Aggregate | None) -> SplitLog:
+        """The log of the splits of the input with this number in the pass, once the calls have been added."""

@@ -1,0 +1,161 @@
+"""Setting aside the records that a mapper raises on, and undoing what it has yielded and counted for them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mapred.columns.chunk import Chunk
+from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, fields_of
+from mapred.errors import BadValue, JobError, brief
+from mapred.io.rejects import Reject
+from mapred.metrics.counters import Count, CountTrace
+from mapred.scheduling.work import Output
+from mapred.storage.store import Store
+from mapred.types.datatype import DataType
+from mapred.types.json_values import dump
+from mapred.udf.calls import Returned
+from mapred.udf.rows import Rows
+from mapred.udf.task import TaskContext
+
+_CRASHES_TO_REJECT = 2
+
+
+class _Crashed(Exception):
+    """It stands in for a call that would kill its process."""
+
+
+class Rejecting:
+    """One function at work on one chunk, in a job that has a file of rejects."""
+
+    def __init__(self, task: TaskContext, function: str, datatype: DataType, chunk: Chunk) -> None:
+        self._task = task
+        self._function = function
+        self._datatype = datatype
+        self._chunk = chunk
+        self._crashes = task.crashed.counts(function, chunk.column) if task.crashed else None
+        """For each row, how often it has been in a call that crashed. None if no row has."""
+
+    @property
+    def has_crashed_records(self) -> bool:
+        return self._crashes is not None
+
+    def reject(self, row: int, error: Exception) -> None:
+        """Set a row aside. An error that is the job's, and not the function's, is raised again."""
+        if isinstance(error, JobError):
+            raise error
+        assert self._task.rejects
+        column, origin = self._chunk
+        (record,) = self._datatype.decode(column[row : row + 1])
+        reject = Reject.of(self._function, _described(error), _as_json(record), origin(row) if origin else "")
+        self._task.rejects.add(str(reject))
+
+    def without_crashes(self, records: Iterable[Any], rows: Rows) -> Iterable[Any]:
+        """The same records of these rows. Taking one that has crashed too often raises, and the next can be taken."""
+        if self._crashes is None:
+            return records
+        return map(_unless_crashed, records, self._crashes[rows].tolist())
+
+    def whole_calls(self, results: Iterator[Returned]) -> Iterator[Returned]:
+        """The results of calls for single rows, each held back until its call has ended, and dropped if that fails."""
+        held = Store(self._task.memory)
+        counts: list[Count] = []
+        held_item = -1
+        for each in results:
+            failed = {item for item, _ in each.rejected}
+            counts += each.counts() if each.counts else []
+            for count in counts:
+                if count.call in failed:
+                    count.undo()
+            if each.stop > held_item:
+                for items, column in map(fields_of, () if held_item in failed else held.drain()):
+                    yield Returned(column, 0, partial(array_of, items), held_item, is_open=True, counts=list)
+                held = Store(self._task.memory)
+            items_given = each.items()
+            whole = int(np.searchsorted(items_given, each.stop))
+            if whole < len(items_given):
+                held.append(Struct(Primitive(items_given[whole:]), each.column[whole:]))
+            held_item = each.stop
+            ended = [count for count in counts if count.call < each.stop and count.call not in failed]
+            counts = [count for count in counts if count.call >= each.stop]
+            sources = items_given[:whole]
+            yield Returned(each.column[:whole], 0, sources.view, each.stop, counts=ended.copy, rejected=each.rejected)
+
+    def results_for(self, rows: slice, call: Callable[[slice], Iterator[Column]]) -> tuple[Iterator[Column], list[int]]:
+        """What `call` gives for a batch, and the rows that are set aside. It is halved until those stand alone."""
+        results = Store(self._task.memory)
+        rejected = []
+        pending = [rows]
+        while pending:
+            rows = pending.pop()
+            try:
+                results.share(self._tried(rows, call))
+            except Exception as error:
+                middle = (rows.start + rows.stop) // 2
+                if middle == rows.start or isinstance(error, JobError):
+                    self.reject(rows.start, error)
+                    rejected.append(rows.start)
+                else:
+                    pending += slice(middle, rows.stop), slice(rows.start, middle)
+        return results.drain(), rejected
+
+    def _tried(self, rows: slice, call: Callable[[slice], Iterator[Column]]) -> Store:
+        """All results of one call. If it raises, it has counted nothing."""
+        if self._crashes is not None:
+            # A crash does not tell which record of a batch is to blame, so the next run gives it each one alone.
+            allowed = _CRASHES_TO_REJECT if rows.stop - rows.start == 1 else 1
+            if self._crashes[rows].max() >= allowed:
+                raise _Crashed
+        trace = CountTrace(int)
+        try:
+            with trace:
+                return Store(self._task.memory, call(rows))
+        except Exception:
+            for count in trace.counts():
+                count.undo()
+            raise
+
+
+class Survivors:
+    """The rows of a chunk that have not been set aside, as far as its results have come."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+        self._rejected: list[int] = []
+
+    def __len__(self) -> int:
+        return self._rows - len(self._rejected)
+
+    def noting(self, outputs: Iterator[Output], bounds: list[int] | None) -> Iterator[Output]:
+        """The outputs that hold results. An item is a row, unless `bounds` says where each one starts."""
+        for output in outputs:
+            if output.note is None:
+                yield output
+            else:
+                self._rejected.append((bounds[output.item] if bounds else output.item) + output.note)
+
+    def rows(self, start: int, stop: int) -> slice | Ints:
+        """The rows that have these places among the survivors."""
+        if not self._rejected:
+            return slice(start, stop)
+        return np.delete(np.arange(self._rows), self._rejected)[start:stop]
+
+
+def _unless_crashed(record: Any, crashes: int) -> Any:
+    if crashes >= _CRASHES_TO_REJECT:
+        raise _Crashed
+    return record
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, _Crashed):
+        return "it has killed its process twice"
+    return str(error) if isinstance(error, BadValue) else f"{type(error).__name__}: {error}"
+
+
+def _as_json(record: object) -> Any:
+    try:
+        return dump(record)
+    except BadValue:
+        return brief(record)
