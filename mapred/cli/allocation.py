@@ -21,7 +21,9 @@ def without_lost_nodes(env: Mapping[str, str]) -> tuple[dict[str, str], list[str
     """
     if not (env.get(_LISTS[0]) and shutil.which("srun")):
         return dict(env), []
-    env = {**env, "SLURM_OVERLAP": "1"}  # A step with a lost node does not end, and so keeps its cores.
+    # A step with a lost node does not end, so the next must share its cores. With memory 0, a step has the job's.
+    env = {name: value for name, value in env.items() if not name.startswith("SLURM_MEM_PER_")}
+    env |= {"SLURM_OVERLAP": "1", "SLURM_MEM_PER_NODE": "0"}
     nodes = (_output(["scontrol", "show", "hostnames", env[_LISTS[0]]], env) or "").split()
     with ThreadPoolExecutor(_PROBES_AT_ONCE) as threads:
         answers = list(threads.map(lambda node: _answers(node, env), nodes if len(nodes) > 1 else []))

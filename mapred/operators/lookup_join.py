@@ -76,8 +76,9 @@ class RightSide:
 
     def drain(self) -> Iterator[Column]:
         """The pairs for the last time, giving back memory on the way."""
+        self.keys.reverse()
         while self.keys:
-            yield Struct(self.keys.pop().load(), self.values.pop().load())
+            yield Struct(self.keys.pop().load(), self.values.popleft().load())
 
 
 def _footprint(nbytes: int, rows: int) -> int:

@@ -88,7 +88,7 @@ def test_only_what_a_restart_needs_is_kept(job):
     assert len(list(Path("saved").glob("point-4-*"))) == 2 and len(list(Path("saved").glob("journal-*"))) == 1
     kept = {path.name.rsplit("-", 3)[0] for path in Path("saved").glob("*.frames")}
     assert kept == {"point-0-round-0-0", "point-3-round-0-0", "point-4-round-5-0", "point-4-round-5-values"}
-    assert json.loads(Path("saved/mapred-checkpoint.json").read_text())["format"] == 2
+    assert json.loads(Path("saved/mapred-checkpoint.json").read_text())["format"] == 3
     assert Path("saved/notes.txt").exists()
 
 
@@ -102,7 +102,7 @@ def flip(path):
 def test_what_has_changed_is_refused_by_name(job, ranks, every):
     assert mapred("run", *job, env={"DIE": "3"}).returncode != 0
     (data,), manifest = Path("saved").glob("point-4-round-3-0-*-rank-1.frames"), "saved/mapred-checkpoint.json"
-    future = Path(manifest).read_text().replace('"format": 2', '"format": 3')
+    future = Path(manifest).read_text().replace('"format": 3', '"format": 4')
     originals = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     for change, flags, named in [
         (lambda: write("in/one.txt", "a\nb\nb\n"), [], "in/one.txt has changed"),
@@ -114,7 +114,7 @@ def test_what_has_changed_is_refused_by_name(job, ranks, every):
         (lambda: flip(data), [], f"{data} is damaged"),
         (lambda: os.remove(data), [], f"{data} is missing"),
         (lambda: flip(manifest), [], f"{manifest} is damaged"),
-        (lambda: write(manifest, future), [], "format 3"),
+        (lambda: write(manifest, future), [], "format 4"),
     ][::every]:
         change()
         said = failure(*job, *flags, status=[2], ranks=ranks)

@@ -13,7 +13,7 @@ from mapred.columns.column import Dictionary, concat, fields_of
 from mapred.kernels.work_range import WorkRange
 from mapred.types.scalars import INT
 from mapred.types.strings import TEXT
-from mapred.udf import rows
+from mapred.udf import result_columns, rows
 from mapred.udf.compiler import tiers
 
 SPREAD = """
@@ -31,7 +31,7 @@ def spreading(mode, fatal=-1):
 
 
 def test_both_tiers_give_the_same_columns_and_counts(monkeypatch):
-    monkeypatch.setattr(rows, "_COLUMN_BYTES", 0)
+    monkeypatch.setattr(result_columns, "_COLUMN_BYTES", 0)
     found = []
     for running in spreading("never"), spreading("always"):
         columns = running.calls(INT.encode(range(30_000)), traced=True).all_results()
@@ -74,13 +74,10 @@ def test_rows_that_are_given_away_in_the_middle_of_a_run_are_left_out(mode):
 def test_rows_after_slow_odd_ones_are_put_back_with_their_counts(monkeypatch):
     monkeypatch.setattr(rows, "_ODD_SECONDS", 0)
     running = spreading("always")
-    running.task = running.task._replace(poll=lambda: time.sleep(0.006))
     unstarted = WorkRange(0, 70)
     starts = []
-    columns = []
-    for column in running.calls(INT.encode(range(70))).columns(unstarted):
-        starts.append(unstarted.start)
-        columns.append(column)
+    running.task = running.task._replace(poll=lambda: starts.append(unstarted.start) or time.sleep(0.006))
+    columns = list(running.calls(INT.encode(range(70))).columns(unstarted))
     assert running.gives.decode(concat(columns)) == spreading("never").values(range(70))
     assert running.scope["SEEN"]._unshared == 70 and starts != sorted(starts)
 
@@ -137,7 +134,7 @@ def test_cuts_depend_on_the_rows_alone(seed):
     chance = random.Random(seed)
     column = TEXT.encode("x" * chance.choice([0, 5, 40, 300]) for _ in range(200))
     edges = [0, *sorted(chance.choices(range(200), k=20)), 200]
-    pieces = list(rows._evenly([column[a:b] for a, b in zip(edges, edges[1:], strict=False)], 200))  # noqa: RUF007
-    assert list(map(TEXT.decode, pieces)) == list(map(TEXT.decode, rows._evenly([column], 200)))
+    pieces = list(result_columns._evenly([column[a:b] for a, b in zip(edges, edges[1:], strict=False)], 200))  # noqa: RUF007
+    assert list(map(TEXT.decode, pieces)) == list(map(TEXT.decode, result_columns._evenly([column], 200)))
     assert all(piece.nbytes <= 200 or len(piece) == 1 for piece in pieces)
     assert TEXT.decode(concat(pieces)) == TEXT.decode(column)
