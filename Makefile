@@ -13,7 +13,7 @@ SUFFIX := $(call config,EXT_SUFFIX)
 KERNELS := $(patsubst %.pyx,%$(SUFFIX),$(wildcard mapred/kernels/*.pyx))
 KERNEL_FLAGS := -O3 -g0
 
-.PHONY: run test test-full lint bench
+.PHONY: run test test-full test-cluster lint bench
 
 run: ready-mpich
 	$(RUN) -m mapred run -n 2 $(or $(ARGS),apps.wordcount -o counts.tsv)
@@ -23,6 +23,13 @@ test: ready-test
 
 test-full: ready-test
 	$(RUN) -m pytest -m '' $(ARGS)
+
+# The tests make their hosts out of namespaces, and take them down again.
+test-cluster:
+	@[ "$$(id -u)" = 0 ] || { echo "make test-cluster needs root, to install Slurm and to make namespaces" >&2; exit 1; }
+	tests/cluster/cluster.sh install
+	@$(MAKE) --silent ready-test MPI=openmpi
+	$(BIN)/python -m pytest tests/cluster $(ARGS)
 
 lint: ready-test
 	$(BIN)/ruff check

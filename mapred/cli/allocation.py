@@ -11,6 +11,7 @@ _ANSWER_SECONDS = 10
 _PROBES_AT_ONCE = 32
 _LISTS = "SLURM_JOB_NODELIST", "SLURM_NODELIST"
 _COUNTS = "SLURM_JOB_NUM_NODES", "SLURM_NNODES"
+_HYDRA_FLAGS = "HYDRA_LAUNCHER_EXTRA_ARGS"
 _FOR_EACH_NODE = "SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"
 
 
@@ -36,7 +37,12 @@ def without_lost_nodes(env: Mapping[str, str]) -> tuple[dict[str, str], list[str
     if "SLURM_NTASKS" in env and _FOR_EACH_NODE[0] in changes:
         tasks = sum(map(int, changes[_FOR_EACH_NODE[0]].split(",")))
         changes |= dict.fromkeys(["SLURM_NTASKS", "SLURM_NPROCS"], str(tasks))
-    return env | changes, [node for node in nodes if node not in left]
+    lost = [node for node in nodes if node not in left]
+    if (
+        env.get("HYDRA_LAUNCHER", env.get("HYDRA_BOOTSTRAP", "slurm")) == "slurm"
+    ):  # MPICH tells srun only how many nodes.
+        changes[_HYDRA_FLAGS] = f"{env.get(_HYDRA_FLAGS, '')} --nodelist={','.join(left)}".strip()
+    return env | changes, lost
 
 
 def _answers(node: str, env: Mapping[str, str]) -> bool:

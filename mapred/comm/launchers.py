@@ -21,7 +21,8 @@ _VARIABLES = (
 _RANK_ONLY = ("PALS_RANKID", "PMIX_RANK", "PMI_ID")  # The last is that of Hydra with -pmi-port.
 _MPIEXEC_LOCAL_SIZES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE")
 _LOCAL_SIZES = (*_MPIEXEC_LOCAL_SIZES, "PMI_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE")
-_CONNECTION = re.compile(r"PMI_(FD|RANK|SIZE|JOBID)|PMIX_(RANK|NAMESPACE|SERVER_URI\w*)")
+_CONNECTION = re.compile(r"PMI_(FD|RANK|SIZE|JOBID)|PMIX_(RANK|NAMESPACE|SERVER_URI\w*)|SLURM_STEP_ID")
+"""The variables that tie MPI to a step. With the last, Open MPI 4 takes itself for a task of srun's."""
 
 
 class Launch(NamedTuple):

@@ -8,6 +8,7 @@ from functools import cache
 from mapred.udf.signatures import Signature
 
 PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+_PACKAGE_FOLDERS = "site-packages", "dist-packages"
 
 
 @cache
@@ -15,7 +16,9 @@ def installed_folders() -> tuple[str, ...]:
     """Where Python, its installed packages and mapred lie. Each ends in a separator."""
     stdlib = os.path.dirname(os.__file__)  # sysconfig would take milliseconds to load its tables.
     platform_stdlib = os.path.join(sys.exec_prefix, sys.platlibdir, os.path.basename(stdlib))
-    folders = [stdlib, platform_stdlib, *site.getsitepackages(), site.getusersitepackages()]
+    # A cluster's modules put further folders of packages on the path.
+    of_modules = [folder for folder in sys.path if os.path.basename(folder.rstrip(os.sep)) in _PACKAGE_FOLDERS]
+    folders = [stdlib, platform_stdlib, *site.getsitepackages(), site.getusersitepackages(), *of_modules]
     return tuple(os.path.join(folder, "") for folder in (*folders, PACKAGE))
 
 

@@ -13,6 +13,7 @@ from textwrap import dedent
 
 import pytest
 from harness import ROOT, app, failure, finish, full, mapred, rows, start, steps, succeeded, table, wait_for, write
+from harness.processes import ranks_of
 
 from mapred.checkpoint.journal import HEAD, JournalWriter
 from mapred.checkpoint.manifest import Manifest
@@ -209,14 +210,6 @@ def test_pagerank_killed_at_random_moments(trials, iterations):
             os.kill(victim, signal.SIGKILL)
         finish(process)
         assert table(*job, "--checkpoint", folder, ranks=chance.choice([1, 3, 5])) == pytest.approx(expected, rel=1e-9)
-
-
-def ranks_of(pid):
-    """The processes at the bottom of a launcher's tree."""
-    children = [
-        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
-    ]
-    return [rank for child in children for rank in ranks_of(child)] or [pid]
 
 
 @pytest.mark.parametrize("ranks", [full(1), 3])

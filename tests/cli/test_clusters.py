@@ -1,15 +1,12 @@
-"""Launchers, schedulers and file systems of clusters, most of them by stand-ins."""
+"""What launchers and file systems of clusters do, by stand-ins. tests/cluster has the real Slurm."""
 
 import os
-import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from harness import MPIEXEC, ROOT, app, full, mapred, python, rows, succeeded, write
+from harness import MPIEXEC, app, full, mapred, python, succeeded, write
 from harness.apps import COUNTING
-from harness.processes import KEEP_BYTECODE, OPEN_MPI
 
 from mapred.storage.limits import is_in_ram
 
@@ -27,31 +24,6 @@ def script(name, body):
     os.chmod(write(f"bin/{name}", f"#!/bin/bash\n{body}\n"), 0o755)
 
 
-def test_the_slurm_script_of_the_docs_requeues_itself_and_then_finishes():
-    (printed,) = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/clusters.md").read_text("utf-8"), re.DOTALL)
-    script("module", 'echo module "$@" >> calls')
-    script("scontrol", 'echo scontrol "$@" >> calls')
-    # In the first run, the time is up at once.
-    script("srun", f'shift; [ "$SLURM_RESTART_COUNT" ] || set -- "${{@/110m/0s}}"; exec "{MPIEXEC}" -n 3 "$@"')
-    script("python", "exit 127")
-    Path("mapred-env/bin").mkdir(parents=True)
-    write("mapred-env/bin/activate", f'PATH="{Path(sys.executable).parent}:$PATH"')
-    write("edges.tsv", "1\t2\n2\t3\n3\t1\n")
-    env = {**OPEN_MPI, **os.environ, **KEEP_BYTECODE, "HOME": os.getcwd(), "SLURM_JOB_ID": "7"}
-    env["PATH"] = f"{Path('bin').resolve()}{os.pathsep}{env['PATH']}"
-    for restarts in "", "1":
-        assert not Path("ranks.parquet").exists()
-        run = ["bash", write("pagerank.sh", printed)]
-        succeeded(subprocess.run(run, env={**env, "SLURM_RESTART_COUNT": restarts}, capture_output=True, timeout=90))
-    assert Path("calls").read_text().splitlines() == [
-        "module load openmpi",
-        "scontrol requeue 7",
-        "module load openmpi",
-    ]
-    ranks = pytest.importorskip("pyarrow.parquet").read_table("ranks.parquet").column(1).to_pylist()
-    assert ranks == pytest.approx([1 / 3] * 3)
-
-
 def test_n_starts_ranks_once_under_a_launcher_that_tells_no_size():
     script("mpiexec", 'echo $OMPI_MCA_rmaps_base_oversubscribe >> calls; shift 2; PALS_RANKID=0 exec "$@" --quiet')
     write("bin/sitecustomize.py", "import shutil; shutil.which = lambda *args, **options: 'bin/mpiexec'")
@@ -59,11 +31,26 @@ def test_n_starts_ranks_once_under_a_launcher_that_tells_no_size():
     assert Path("calls").read_text() == "1\n" and "belongs to another MPI" in done.stderr
 
 
-@pytest.mark.parametrize(("flags", "size"), [((), 1), (("-n", 3), 3), full(("-n", 4), 4)])
-def test_the_shell_of_srun_pty_is_no_rank(flags, size):
-    env = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0", "SLURM_PTY_PORT": "1"}
-    env |= {"PMI_RANK": "0", "PMI_SIZE": "4", "PMI_FD": "99"}
-    assert rows(app(SIZE), *flags, ranks=None, env=env) == [size]
+def test_n_takes_a_run_for_done_only_if_the_job_says_so():
+    script("mpiexec", f'"{MPIEXEC}" "$@"; echo ran >> calls')
+    write("bin/sitecustomize.py", "import shutil; shutil.which = lambda *args, **options: 'bin/mpiexec'")
+    job = app("@job\ndef main(ctx: Context) -> None:\n    os.kill(os.getpid(), 9)"), "-n", 1, "--retries", 1
+    assert mapred("run", *job, ranks=None, env={"PYTHONPATH": "bin"}).returncode == 1
+    assert Path("calls").read_text().split() == ["ran"] * 2
+
+
+def test_the_ranks_end_when_one_dies_even_if_the_launcher_lets_them_wait():
+    """The others hold the GIL, in a match that takes for ever."""
+    job = """
+        @job
+        def main(ctx: Context) -> None:
+            ctx.comm.Barrier()
+            time.sleep(0.2)
+            os.kill(os.getpid(), 9) if ctx.rank == 1 else __import__("re").match("(a*)*b", "a" * 99)
+    """
+    wrapper = "import os, sys, time; os.spawnv(os.P_WAIT, sys.argv[1], sys.argv[1:]); time.sleep(1.5)"
+    done = python("-c", wrapper, sys.executable, "-m", "mapred", "run", app(job), timeout=20)
+    assert done.stderr.count("has died") == 1 and "rank 1 on" in done.stderr
 
 
 @pytest.mark.parametrize("env", [{"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "1"}, full({"PALS_RANKID": "1"})])
@@ -104,6 +91,12 @@ def test_the_default_budget_heeds_rlimits(kind):
     limit = f"\n    import resource; resource.setrlimit(resource.{kind}, (2 << 30, 2 << 30))"
     done = python(app(limit + BUDGET.format(comm="")), ranks=None, env={"OMP_NUM_THREADS": "1"})
     assert 100 < int(succeeded(done).stdout) < 1024
+
+
+@pytest.mark.full
+def test_the_default_budget_heeds_a_limit_on_resident_memory():
+    limit = "\n    import resource; resource.setrlimit(resource.RLIMIT_RSS, (500 << 20, 500 << 20))"
+    assert succeeded(python(app(limit + BUDGET.format(comm="")))).stdout == "300\n"
 
 
 @pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="needs a tmpfs")

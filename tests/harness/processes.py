@@ -44,11 +44,19 @@ def finish(process, timeout=90):
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
-def wait_for(condition, timeout=30):
+def wait_for(condition, timeout=30, explain=str):
     deadline = time.monotonic() + timeout
     while not condition():
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, explain()
         time.sleep(0.01)
+
+
+def ranks_of(pid):
+    """The processes at the bottom of a launcher's tree."""
+    children = [
+        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+    ]
+    return [rank for child in children for rank in ranks_of(child)] or [pid]
 
 
 def python(*args, timeout=90, **options):

@@ -83,7 +83,7 @@ def rounds(ctx, seen):
 
 JOBS = {
     "write": lambda ctx, seen: written(numbers(ctx).map(spread, seen=seen), "out.tsv"),
-    "stages": lambda ctx, seen: numbers(ctx).filter(lambda i: slow(i) % 3).map(spread, seen=seen).values().map(slow, int).collect(),
+    "stages": lambda ctx, seen: numbers(ctx).filter(slow).map(spread, seen=seen).values().map(slow, int).collect(),
     "archive": lambda ctx, seen: ctx.read("in.txt.gz", str).map(int, int).map(spread, seen=seen).collect(),
     "union": lambda ctx, seen: sorted(numbers(ctx).union(numbers(ctx).cache()).map(spread, seen=seen).collect()),
     "batches": lambda ctx, seen: numbers(ctx).map(doubled, seen=seen).map(blocks).collect(),
@@ -93,12 +93,12 @@ JOBS = {
     "combining": lambda ctx, seen: sorted(numbers(ctx).map(spread, seen=seen).reduce(reducers.mean).collect()),
     "reduce": lambda ctx, seen: keyed(ctx).reduce(listed, seen=seen).collect(),
     "join": lambda ctx, seen: numbers(ctx).key_by(slow, int).join(keyed(ctx)).collect(),
-    "after a join": lambda ctx, seen: keyed(ctx).join(keyed(ctx)).keys().map(slow, int).map(spread, seen=seen).collect(),
+    "joined": lambda ctx, seen: keyed(ctx).join(keyed(ctx)).keys().map(slow, int).map(spread, seen=seen).collect(),
     "from_local": lambda ctx, seen: ctx.from_local(range(ctx.rank, N, ctx.size), int).map(spread, seen=seen).collect(),
     "sort key": lambda ctx, seen: numbers(ctx).sort(key=lambda i: (slow(i) % 5, i / 2 if i % 9 else i)).collect(),
     "top": lambda ctx, seen: numbers(ctx).top(5, key=lambda i: -slow(i)),
     "rounds": rounds,
-}  # fmt: skip
+}
 
 
 def with_counter(job):
