@@ -194,6 +194,7 @@ class Context:
                 raise UsageError("there is no input; name files, folders or globs")
             found = job.comm.broadcast(lambda: list(map(os.fsencode, job.own_files.inputs(names))))
             files = list(map(os.fsdecode, found))
+            job.rejects.require_unread(files)
             require_same_input(job.comm, names, files)
             identity = job.checkpointer.note_files(names, files, " ".join([datatype.name, *options.departures()]))
             source = open_source(files, datatype, options, job.memory, names, job.task.rejects)

@@ -160,6 +160,7 @@ class FolderCheckpointer(LineageRecorder):
         counters.share(self.comm)
         self.job.rejects.share()
         self.job.rejects.recent.clear()
+        self.job.rejects.start()
         self.note_point(name, datatypes)
         visit = _Visit(next(self._numbers), name, counters.values, max_rounds)
         if saved := self._still_valid(visit, datatypes):

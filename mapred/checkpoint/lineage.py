@@ -162,7 +162,7 @@ class LineageRecorder(Checkpointer, ABC):
             return
         self._runs_functions = True
         try:
-            with accesses.wrapping():
+            with accesses.wrapping:
                 yield
         finally:
             self._runs_functions = False

@@ -20,14 +20,11 @@ class StopRequests:
     """Whether it must stop now, with whatever it can save."""
     is_overdue: bool = False
     """Whether it has been terminated for so long that a call in progress is given up."""
+    is_committing: bool = False
+    """Whether it has only the job's output left to put in place."""
 
     def is_due(self) -> bool:
         return self.is_asked or self.is_terminated or time.monotonic() >= self.deadline
-
-    def withdraw(self) -> None:
-        """The job has done all its work, and only has to put its output in place."""
-        self.deadline = math.inf
-        self.is_terminated = False
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,10 @@ class Invocation:
             most_rejects=MOST_REJECTS if options["max-rejects"] is None else options["max-rejects"],
             launch_id=launcher_channel().launch if options["retries"] else None,
         )
-        settings, checkpoint = replace(settings, **changes), None
+        settings = replace(settings, **changes)
+        if settings.rejects and settings.dry_run:
+            settings = replace(settings, rejects=Path(os.devnull))
+        checkpoint = None
         if options["checkpoint"] and not settings.dry_run:
             checkpoint = CheckpointOptions(
                 Path(options["checkpoint"]),

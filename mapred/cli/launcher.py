@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
         _relay_output()
     launch = env[launchers.LAUNCH_VARIABLE] = os.urandom(8).hex()
     signals = Signals()
+    started = time.monotonic()
     status = Attempt(line, env, launch, signals).status()
     may_retry = "MAPRED_RETRIES" in env or any(word.startswith("--retries") for word in words)
     # Only the app can tell whether --retries is the engine's, and it is not loaded here without need.
@@ -66,6 +68,7 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
         env, lost = without_lost_nodes(env)
         if signals.fatal:
             break
+        env[launchers.ELAPSED_VARIABLE] = str(time.monotonic() - started)
         without = f", without {', '.join(lost)}" if lost else ""
         print(f"mapred: the job has failed; retry {retry} of {retries}{without}", file=sys.stderr, flush=True)
         status = Attempt(line, env, launch, signals).status()

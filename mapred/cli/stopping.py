@@ -11,6 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from mapred.checkpoint.options import StopRequests
+from mapred.comm.launchers import ELAPSED_VARIABLE
 from mapred.errors import Stopped
 from mapred.metrics.log import log
 
@@ -31,16 +32,23 @@ def listen_for_stop() -> None:
 def stop_requests(time_limit: float | None) -> StopRequests:
     """Those of a job with a checkpoint. SIGTERM ends any other as it does any process."""
     if time_limit is not None:
+        time_limit -= float(os.environ.pop(ELAPSED_VARIABLE, 0))
         _requests.deadline = _START + time_limit
     signal.signal(signal.SIGTERM, _terminate)
     return _requests
 
 
+def commit_regardless() -> None:
+    """This rank has worked out all its rows of the job's output. It now stops only in work that it does for others."""
+    _requests.is_committing = True
+    signal.signal(signal.SIGTERM, _terminate)
+
+
 def finish_regardless() -> None:
-    """The job has done its work, so no signal may keep it from putting its output in place and saying so."""
+    """The job has ended, and no signal may keep it from saying how."""
+    _requests.is_committing = True
     for number in signal.SIGUSR1, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)  # Unlike a handler, this lasts while Python shuts down.
-    _requests.withdraw()
 
 
 def _ask(number: int, frame: FrameType | None) -> None:
@@ -71,8 +79,8 @@ def _is_in_users_code(frame: FrameType | None) -> bool:
 def _repeat_signal() -> None:
     time.sleep(_GRACE_SECONDS)
     _requests.is_overdue = True
-    while _requests.is_terminated:
-        signal.pthread_kill(threading.main_thread().ident or os.getpid(), signal.SIGTERM)
+    while not _requests.is_committing:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
         time.sleep(_GRACE_SECONDS / 4)
 
 

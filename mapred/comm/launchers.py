@@ -10,6 +10,8 @@ TERMINAL_VARIABLE = "_MAPRED_STDOUT_IS_TERMINAL"
 """-n tells its ranks this too, because their own standard output leads to the launcher."""
 LAUNCH_VARIABLE = "_MAPRED_LAUNCH"
 """-n gives its ranks a random word in this, which stays the same when it starts them again."""
+ELAPSED_VARIABLE = "_MAPRED_ELAPSED"
+"""-n tells its ranks how many seconds the earlier runs have taken, which count towards the time limit."""
 
 # The variables for a rank and for the number of ranks. An mpiexec may run inside a Slurm step, so it comes first.
 _VARIABLES = (

@@ -174,6 +174,7 @@ class Job:
             self._runs = runs
             del history.waiting[earlier:]
             self.unreported.clear()
+            self.rejects.forget_unshared()
             raise
         finally:
             self.end_work()

@@ -165,6 +165,7 @@ class Pipeline:
     ) -> Iterator[Column]:
         for branch in branches:
             _prepare(job, branch.input)
+        job.rejects.start()
         job.before_work()
         return scan(job, with_saved_work(job, branches, task, moves, self._signature, aggregate), task, moves)
 

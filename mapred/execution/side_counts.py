@@ -1,8 +1,22 @@
 """What a rank counts while it works: the user's counters, the bad records of its inputs, and its rejects."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from mapred.io.rejects import Rejects
 from mapred.io.source import Source
 from mapred.metrics.counters import Counters
+
+ACCESS = "access"
+
+
+class Mark(NamedTuple):
+    """How far the counts had come at one moment. It is taken for every chunk, so it holds no names."""
+
+    counters: list[int]
+    bad_records: list[int]
+    rejects: int
+    accesses: int
 
 
 class SideCounts:
@@ -13,18 +27,28 @@ class SideCounts:
         self._counters = counters
         self._sources = sources
         self._rejects = rejects
+        self.accesses: list[str] = []
+        """The files and variables that borrowed tasks have used. Their owner may save results that rest on these."""
+        self.on_access: Callable[[str], None] = lambda access: None
 
-    def unshared(self) -> dict[str, int]:
-        counts = {f"counter {name}": count for name, count in self._counters.unshared().items()}
-        counts |= {f"input {position}": source.bad_records for position, source in enumerate(self._sources)}
-        return counts | {f"reject {reject}": count for reject, count in self._rejects.unshared.items()}
+    def mark(self) -> Mark:
+        bad_records = [source.bad_records for source in self._sources] if self._sources else []
+        return Mark(self._counters.unshared(), bad_records, len(self._rejects.unshared), len(self.accesses))
 
-    def since(self, before: dict[str, int]) -> dict[str, int]:
-        """What has been added since `unshared` gave this."""
-        now = self.unshared()
+    def since(self, before: Mark) -> dict[str, int]:
+        """What has been added since a mark."""
+        now = self.mark()
         if now == before:
             return {}
-        return {key: count - before.get(key, 0) for key, count in now.items() if count != before.get(key, 0)}
+        added = {f"counter {name}": count for name, count in zip(self._counters.names, now.counters, strict=True)}
+        for name, count in zip(self._counters.names, before.counters, strict=False):
+            added[f"counter {name}"] -= count
+        for position, count in enumerate(now.bad_records):
+            added[f"input {position}"] = count - sum(before.bad_records[position : position + 1])
+        for reject, times in self._rejects.unshared[before.rejects :]:
+            added[f"reject {reject}"] = added.get(f"reject {reject}", 0) + times
+        added |= {f"{ACCESS} {access}": 1 for access in self.accesses[before.accesses :]}
+        return {key: count for key, count in added.items() if count}
 
     def add(self, counts: dict[str, int]) -> None:
         for key, count in counts.items():
@@ -33,5 +57,8 @@ class SideCounts:
                 self._counters[name].add(count)
             elif kind == "reject":
                 self._rejects.add(name, count)
+            elif kind == ACCESS:
+                if count > 0:
+                    self.on_access(name)
             else:
                 list(self._sources)[int(name)].bad_records += count

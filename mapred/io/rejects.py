@@ -63,44 +63,67 @@ class Rejects:
     """The rejects of one job, each as its text. One that several passes meet is listed once."""
 
     def __init__(self, comm: Communicator, path: Path | None, most: int) -> None:
-        """Without a path, a bad record is an error. The file starts empty, as a restart lists the saved rejects too."""
+        """Without a path, a bad record is an error."""
         self._comm = comm
         self.path = path
         self._most = most
-        self.unshared: Counter[str] = Counter()
-        """Those that this rank has met since the ranks last shared theirs."""
+        self.unshared: list[tuple[str, int]] = []
+        """Those that this rank has met since the ranks last shared theirs, each with how often."""
+        self._unshared_count = 0
         self.recent: Counter[str] = Counter()
         """Those that the ranks have shared since this was last cleared."""
         self._listed: Counter[tuple[str, ...]] = Counter()
+        self._must_start = path is not None and comm.rank == 0
         if path and comm.rank == 0:
             _require_replaceable(path)
-            with writing(path):
-                path.write_bytes(b"")
 
     @property
     def count(self) -> int:
         return self._listed.total()
 
+    def require_unread(self, files: Iterable[str]) -> None:
+        """Refuse an input that has the file of rejects among it."""
+        if self.path and self._comm.rank == 0 and os.path.realpath(self.path) in map(os.path.realpath, files):
+            raise UsageError(f"{self.path} is read, and the rejects would replace it; give --rejects another name")
+
+    def start(self) -> None:
+        """The job's work begins. The file starts empty, as a restart lists the saved rejects too."""
+        if self.path and self._must_start:
+            self._must_start = False
+            with writing(self.path):
+                self.path.write_bytes(b"")
+
     def add(self, reject: str, times: int = 1) -> None:
         """Note a reject or, with a negative number, take it back. Past the limit, this fails at once."""
         self._require_file()
-        self.unshared[reject] += times
-        if times > 0 and self.unshared.total() > self._most:
-            located = {text: number for text, number in self.unshared.items() if "\0" not in text}
-            new = self._unlisted(located)
+        self.unshared.append((reject, times))
+        self._unshared_count += times
+        # Several passes may have met the same ones, so the count is only a bound, and is checked at each multiple.
+        if times > 0 and self._unshared_count % (self._most + 1) < times:
+            new = self._unlisted({text: number for text, number in self._met().items() if "\0" not in text})
             if len(new) > self._most:
                 self._append(new)
                 raise self._too_many(new[-1])
 
+    def _met(self) -> Counter[str]:
+        met: Counter[str] = Counter()
+        for reject, times in self.unshared:
+            met[reject] += times
+        return +met
+
     def share(self) -> None:
         """Collective: list what the ranks have met."""
-        if self.path is None or not self._comm.any(any(self.unshared.values())):
+        if self.path is None or not self._comm.any(self._unshared_count > 0):
             return
         met: Counter[str] = Counter()
-        for data in self._comm.allgather_bytes(json.dumps(self.unshared).encode()):
+        for data in self._comm.allgather_bytes(json.dumps(self._met()).encode()):
             met.update(json.loads(data))
+        self.forget_unshared()
+        self.restore(met)
+
+    def forget_unshared(self) -> None:
         self.unshared.clear()
-        self.restore(+met)
+        self._unshared_count = 0
 
     def restore(self, met: Mapping[str, int]) -> None:
         """On all ranks alike: list the rejects of one step."""

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, SupportsIndex
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
@@ -85,9 +85,13 @@ class Counters:
     def values(self) -> dict[str, int]:
         return {name: counter.value for name, counter in self._by_name.items()}
 
-    def unshared(self) -> dict[str, int]:
-        """What this rank has added to each counter since the ranks last shared them."""
-        return {name: counter._unshared for name, counter in self._by_name.items()}
+    @property
+    def names(self) -> Iterable[str]:
+        return self._by_name.keys()
+
+    def unshared(self) -> list[int]:
+        """What this rank has added to each counter since the ranks last shared them, in the order of their names."""
+        return [counter._unshared for counter in self._by_name.values()] if self._by_name else []
 
     def share(self, comm: Communicator) -> None:
         """Collective: take in what all ranks have added."""

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Protocol
+from typing import Any, Protocol
 
 from mapred.columns.column import Bytes
 from mapred.comm import mpi
@@ -35,9 +35,9 @@ from mapred.storage.memory import Memory
 class Counts(Protocol):
     """What running a task adds to, beside its results."""
 
-    def unshared(self) -> dict[str, int]: ...
+    def mark(self) -> Any: ...
 
-    def since(self, before: dict[str, int]) -> dict[str, int]: ...
+    def since(self, before: Any) -> dict[str, int]: ...
 
     def add(self, counts: dict[str, int]) -> None: ...
 
@@ -121,7 +121,7 @@ class Executor:
                 self._deliver(message)
             self._send_receipt(task, Effort(), {})
             return
-        before = self._counts.unshared()
+        before = self._counts.mark()
         is_own = task.home.rank == self._comm.rank  # It has been taken back.
         with self._aside("busy" if is_own else "helping") as effort:
             try:
@@ -168,7 +168,7 @@ class Executor:
         with self.backlog.paused(), self._progress.aside(), timeline.state(state), timeline.measuring() as effort:
             yield effort
 
-    def _take_counts(self, before: dict[str, int]) -> dict[str, int]:
+    def _take_counts(self, before: Any) -> dict[str, int]:
         """Undo what has been counted since `before`, and give it."""
         added = self._counts.since(before)
         self._counts.add({name: -number for name, number in added.items()})

@@ -83,10 +83,14 @@ class Mailbox:
     def __init__(self, comm: Communicator, kinds: Kinds) -> None:
         self._comm = comm
         self._kinds = kinds
+        self.epoch = comm.agreement.count
+        """It changes only under the scheduler's lock, so that no request is answered in a later one."""
 
-    @property
-    def epoch(self) -> int:
-        return self._comm.agreement.count
+    def follow_epoch(self) -> bool:
+        """Move on if an agreement has ended, and give whether one has."""
+        earlier = self.epoch
+        self.epoch = self._comm.agreement.count
+        return self.epoch != earlier
 
     @property
     def has_mail(self) -> bool:

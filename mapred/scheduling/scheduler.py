@@ -62,6 +62,11 @@ class Scheduler:
         """Whether this rank may be given work in the next agreement."""
         return len(self._kinds) > 0
 
+    @property
+    def is_helping(self) -> bool:
+        """Whether a borrowed task is running."""
+        return any(task.is_borrowed for task in self._backlog.running)
+
     def reset(self) -> None:
         """Forget all work. The ranks have agreed since they last had any, or one has failed."""
         self._responder.stop()

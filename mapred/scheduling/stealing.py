@@ -16,7 +16,6 @@ class Stealing:
     def __init__(self, comm: Communicator, backlog: Backlog, kinds: Kinds, most_bytes: int) -> None:
         self._backlog = backlog
         self._mailbox = Mailbox(comm, kinds)
-        self._epoch = self._mailbox.epoch
         self.victim = Victim(self._mailbox, backlog, kinds, lifelines(comm.rank, comm.size), most_bytes)
         self._thief = Thief(self._mailbox, backlog, kinds, seed=comm.rank)
 
@@ -65,7 +64,6 @@ class Stealing:
             self.victim.survey()
 
     def _follow_epoch(self) -> None:
-        if self._epoch != self._mailbox.epoch:
-            self._epoch = self._mailbox.epoch
+        if self._mailbox.follow_epoch():
             self.victim.start_epoch()
             self._thief.start_epoch()

@@ -243,6 +243,15 @@ def test_a_lineage_of_version_2_holds(ranks):
     assert rows("stored.py", "--checkpoint", "saved", ranks=ranks, env=env) == rows("stored.py", ranks=None)
 
 
+@pytest.mark.parametrize("ranks", [full(2), 3])
+def test_the_logs_and_the_rejects_of_format_3_open_and_nothing_saved_is_redone(ranks):
+    shutil.copytree(ROOT / "tests/data/checkpoint-format-3", ".", dirs_exist_ok=True)
+    env = {"RESUMED": "1"} if sys.version_info[:2] == (3, 11) else {}
+    found = rows("stored.py", "--checkpoint", "saved", "--rejects", "bad.jsonl", ranks=ranks, env=env)
+    assert found == [19, 190, 38, 57]
+    assert json.loads(Path("bad.jsonl").read_text())["record"] == 0
+
+
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="other bytecode has the steps redone anyway")
 def test_a_lineage_of_version_1_is_still_compared():
     shutil.copytree(ROOT / "tests/data/checkpoint-format-2", ".", dirs_exist_ok=True)

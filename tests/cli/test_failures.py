@@ -96,5 +96,17 @@ def test_a_launcher_of_another_mpi_is_noticed_before_any_output():
     assert (done.returncode, done.stdout) == (2, "") and "another MPI" in done.stderr
 
 
+@pytest.mark.smoke
+def test_mpi_is_asked_for_serialized_threads():
+    job = """
+        from mpi4py import MPI
+
+        @job
+        def main(ctx: Context) -> bool:
+            return MPI.Query_thread() < MPI.THREAD_MULTIPLE
+    """
+    assert mapred("run", app(job), ranks=None).stdout.lower() == "true\n"
+
+
 def test_with_no_mpi_it_says_what_to_install():
     assert "pip install mpich" in failure(*failing(), ranks=None, env={"MPI4PY_LIBMPI": "/no/such/libmpi.so"})

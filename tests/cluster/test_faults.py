@@ -70,6 +70,13 @@ def test_a_lost_host_is_a_failure_whatever_mpiexec_says(cluster):
     assert status(90) == 1
 
 
+@pytest.mark.parametrize("mpi", ["mpich", "site"])
+def test_an_error_ends_ranks_that_are_in_long_calls_and_names_its_host(cluster):
+    app("@job\ndef main(ctx: Context) -> None:\n    time.sleep(600 * (ctx.rank != 2))\n    raise JobError('no good')")
+    done = cluster.shell(f"srun -N4 {RUN} app.py")
+    assert done.returncode and "mapred: no good (rank 2 on n3)" in done.stderr
+
+
 def test_a_record_that_crashes_another_host_is_named_with_it(cluster):
     app("@mapper\ndef parse(line: str) -> int:\n    return int(line) if line != 'x' else os.abort()")
     Path("in.txt").write_text("1\n" * 99 + "x\n")

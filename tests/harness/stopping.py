@@ -25,6 +25,7 @@ def work(seconds=0.001):
 def save_eagerly(monkeypatch):
     """Have a checkpoint keep work that it would leave alone, so that a test need not take long."""
     monkeypatch.setattr(pace, "_LEAST_PROGRESS", 1e-9)
+    monkeypatch.setattr(pace, "_CHECKING_SHARE", 1e9)
     monkeypatch.setattr(calls, "_SLICE_SECONDS", 1e-6)
     monkeypatch.setattr(call_log, "_LEAST_SECONDS", 0.0005)
     monkeypatch.setattr(step_log, "_LEAST_SECONDS", 0.0)

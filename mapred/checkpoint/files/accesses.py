@@ -8,7 +8,6 @@ import glob
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import cache, wraps
 from types import FrameType
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -79,21 +78,27 @@ def stop_listening(listener: Listener) -> None:
     _listeners.discard(listener)
 
 
-@contextmanager
-def wrapping() -> Iterator[None]:
-    """A block in which listeners also learn of looks at a file's status and at the environment."""
-    stat = os.stat
-    lstat = os.lstat
-    environment_class = type(os.environ)
-    os.stat = _wrapped(stat)
-    os.lstat = _wrapped(lstat)
-    os.environ.__class__ = _WatchedEnvironment
-    try:
-        yield
-    finally:
-        os.stat = stat
-        os.lstat = lstat
-        os.environ.__class__ = environment_class
+class _Wrapping:
+    """A block in which listeners also learn of looks at a file's status and at the environment. Blocks may overlap."""
+
+    def __init__(self) -> None:
+        self._open = 0
+
+    def __enter__(self) -> None:
+        self._open += 1
+        if self._open == 1:
+            self._unwrapped = os.stat, os.lstat, type(os.environ)
+            os.stat = _wrapped(os.stat)
+            os.lstat = _wrapped(os.lstat)
+            os.environ.__class__ = _WatchedEnvironment
+
+    def __exit__(self, *exception: object) -> None:
+        self._open -= 1
+        if not self._open:
+            os.stat, os.lstat, os.environ.__class__ = self._unwrapped
+
+
+wrapping = _Wrapping()
 
 
 @cache

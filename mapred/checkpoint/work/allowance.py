@@ -13,6 +13,7 @@ from mapred.storage.store import Store
 
 SHARE = 0.04
 """The part of a job's time that it may spend so."""
+_TRIFLE = SHARE / 10
 _FIRST_SECONDS = 0.02
 _FIRST_RATE = 500e6  # bytes a second, until a save has shown better
 _TELLING_BYTES = 8 << 20
@@ -35,9 +36,9 @@ class Allowance:
         needed = self._spent + (self._unsaved_bytes + nbytes) / self.bytes_per_second
         return needed <= _FIRST_SECONDS + SHARE * (time.monotonic() - self._start)
 
-    @property
-    def covers_a_save(self) -> bool:
-        return self.covers(-self._unsaved_bytes)
+    def is_trifle(self, nbytes: int, seconds: float) -> bool:
+        """Whether saving so many bytes is nothing beside the time that they took. One slow save must not lose those."""
+        return nbytes / self.bytes_per_second <= _TRIFLE * seconds
 
     @contextmanager
     def spending(self) -> Iterator[None]:

@@ -79,7 +79,7 @@ class StepCalls(CallLog):
         saved = SavedCalls(Store(self._job.memory))
         for piece, calls in pieces:
             if saved.count * BYTES_PER_CALL > self._job.memory.saved_calls:
-                self._log.obstacle = "it has saved more calls than --memory has room to look up; raise that"
+                self._log.give_up("it has saved more calls than --memory has room to look up; raise that")
                 break
             saved.add(piece.label.note, self._log.messages(piece), calls)
         if saved.count:
@@ -105,7 +105,7 @@ class StepCalls(CallLog):
         allowance = self._log.allowance
         collector = CallCollector(first, allowance.store)
         while self._log.is_keeping:
-            before = job.counts.unshared()
+            before = job.counts.mark()
             started = time.perf_counter() - job.compiler.seconds
             returned = next(results, None)
             if returned is None:
@@ -126,7 +126,7 @@ class StepCalls(CallLog):
             self.is_slow = collector.seconds >= max(_LEAST_SECONDS, _CALL_SECONDS * (ended.stop - ended.start))
             if self.is_slow and calls.nbytes(ended) / _HASHED_PER_SECOND > SHARE * collector.seconds:
                 return False
-        return self.is_slow and self._pace.has_time_for(estimated_bytes(returned.column))
+        return self.is_slow and self._pace.has_time_for(estimated_bytes(returned.column), collector.seconds)
 
     def _keep(self, calls: Calls, collector: CallCollector, returned: Returned, counted: dict[str, int]) -> bool:
         """It gives whether any calls have ended, and are kept."""

@@ -4,6 +4,7 @@ Each rank looks for itself, so most go by their size and time. Reading them all 
 """
 
 import os
+import sys
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -35,6 +36,8 @@ class WorkFiles:
         """The keys that have been used since the last save, each with its state at the time."""
         self._written: set[str] = set()
         self._newly_written: list[str] = []
+        self._modules = 0
+        """How many were loaded at the last save."""
         self._names: list[str] = []
         self._given_names: list[str] = []
 
@@ -93,6 +96,9 @@ class WorkFiles:
                 yield key, _now(key, "", self._own)
 
     def _code(self) -> Iterable[tuple[Key, str]]:
+        if self._modules == len(sys.modules):
+            return
+        self._modules = len(sys.modules)
         for key in {Key.of("read", file) for file in code_files().values()} - self._known:
             self._known.add(key)
             yield key, _BY_CONTENT + fingerprint(key.name)

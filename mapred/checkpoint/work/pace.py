@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from mapred.checkpoint.options import CheckpointOptions
-from mapred.checkpoint.work.allowance import Allowance
+from mapred.checkpoint.work.allowance import SHARE, Allowance
 from mapred.checkpoint.work.log_file import Syncer
 from mapred.checkpoint.work.step_log import StepLog
 from mapred.errors import JobError, Stopped
@@ -14,6 +14,7 @@ from mapred.execution.job import Job
 
 _LEAST_PROGRESS = 0.5  # A run does not stop inside a step before it has so many seconds of new work to save.
 _GRACE_SECONDS = 1.0  # A rank that must stop goes on for so long at most, to reach the end of a piece.
+_CHECKING_SHARE = SHARE / 2
 _TELLING_SECONDS = 0.2  # From so much of a task, its end is predicted.
 
 
@@ -33,6 +34,8 @@ class Pace:
         self.awaits_state = False
         """Whether an aggregate's state will soon be kept, which holds far more work than the calls since the last."""
         self._next_save = time.monotonic() + self.interval
+        self._earliest_save = 0.0
+        """Large values take long to check before each save, so those may have to be further apart."""
         self._saved_seconds = 0.0
         self._end_of_grace: float | None = None
         self._error: JobError | None = None
@@ -54,15 +57,17 @@ class Pace:
             return self.is_ending
         return self.is_ending or progress.task.start + elapsed / progress.reached > self._requests.deadline
 
-    def has_time_for(self, nbytes: int) -> bool:
-        """Whether to keep work that takes so many bytes."""
-        return self.allowance.covers(nbytes) or self.expects_stop
+    def has_time_for(self, nbytes: int, seconds: float) -> bool:
+        """Whether to keep work that has taken so many seconds, and takes so many bytes."""
+        return self.allowance.is_trifle(nbytes, seconds) or self.allowance.covers(nbytes) or self.expects_stop
 
     def would_stop(self, more_seconds: float = 0.0) -> bool:
         """Whether the rank stops at the end of a piece, once it has kept so much more work."""
         if self._end_of_grace is not None or self._requests.is_terminated:
             return True
-        return self._requests.is_due() and self._progress() + more_seconds >= _LEAST_PROGRESS
+        if not self._requests.is_due() or any(log.obstacle and log.values for log in self.logs):
+            return False
+        return self._progress() + more_seconds >= _LEAST_PROGRESS
 
     def _progress(self) -> float:
         return self._saved_seconds + sum(log.seconds for log in self.logs if not log.obstacle)
@@ -79,13 +84,17 @@ class Pace:
             self._stop()
 
     def _save_if_due(self) -> None:
-        if time.monotonic() >= self._next_save and self.allowance.covers_a_save:
+        if time.monotonic() >= max(self._next_save, self._earliest_save):
             self.save()
 
     def save(self) -> None:
         if any(log.has_unsaved for log in self.logs):
             with self.allowance.spending(), self._job.scheduler.paused():
                 self.syncer.wait()
+                started = time.monotonic()
+                for log in self.logs:
+                    log.check()
+                self._earliest_save = started + (time.monotonic() - started) / _CHECKING_SHARE
                 for log in self.logs:
                     log.save()
         self._next_save = time.monotonic() + self.interval
@@ -136,7 +145,7 @@ class Pace:
     def _interrupt(self) -> None:
         if self._error:
             raise self._error
-        if self._requests.is_terminated and not self._is_in_grace():
+        if self._requests.is_terminated and not (self._requests.is_committing or self._is_in_grace()):
             raise Stopped
 
     def _is_in_grace(self) -> bool:

@@ -1,5 +1,6 @@
 """The saved work of all steps of a job."""
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -75,6 +76,7 @@ class WorkSaver:
         """Those of the call in progress, each with its description, its start and how long its fingerprints took."""
         self._timings: dict[str, _Timing] = {}
         self._first_caches: dict[str, str] = {}
+        job.counts.on_access = lambda text: self.note_access(Access(*json.loads(text)))
         self._watching = ExitStack()
         self._point = self._round = self._calls = 0
 
@@ -94,8 +96,7 @@ class WorkSaver:
             values = log.start(look, WorkFiles(self._job.own_files, self._start))
             looking = time.perf_counter() - started
             self.pace.logs.append(log)
-            if not any(each.files for each in self._open):
-                self._watching.enter_context(accesses.wrapping())
+            self._watching.enter_context(accesses.wrapping)
             if step in self._earlier:
                 self._resume(log, values)
         self._open[log] = description, time.perf_counter(), looking
@@ -124,10 +125,13 @@ class WorkSaver:
         for log in self._open:
             if log.files:
                 log.files.note_access(access)
+        if self._open and self._job.scheduler.is_helping:
+            self._job.counts.accesses.append(json.dumps(access))
 
     def end_call(self) -> None:
         """A method of the API has ended on all ranks."""
         self._watching.close()
+        self._job.counts.accesses.clear()
         ended = self._open
         self._open = {}
         self._calls += 1
@@ -161,7 +165,9 @@ class WorkSaver:
         self.discard(f"step-{self._point}-")
 
     def close(self) -> None:
+        """After a success, no work is left to save."""
         self._watching.close()
+        self.pace.save_after_failure()
         with suppress(JobError):  # The job has ended, and the next run checks what it finds.
             self.pace.syncer.wait()
 

@@ -17,6 +17,7 @@ from mapred.columns.column import Column
 from mapred.columns.weights import estimated_bytes
 from mapred.execution.job import Job
 from mapred.execution.saved_work import END_OF_SPLIT, Aggregate, SplitLog
+from mapred.execution.side_counts import ACCESS
 from mapred.scheduling.wire import from_message
 from mapred.scheduling.work import Output, Packed
 from mapred.storage.store import Store
@@ -82,16 +83,16 @@ class StepSplits(SplitLog):
         seconds = 0.0
         nbytes = 0
         while True:
-            before = job.counts.unshared()
+            before = job.counts.mark()
             started = time.perf_counter() - job.compiler.seconds
             column = next(columns, None)
             seconds += time.perf_counter() - job.compiler.seconds - started
-            counts.update(job.counts.since(before))
+            counts.update(_to_save(job.counts.since(before)))
             if column is None:
                 break
             if self._aggregate is None:
                 nbytes += estimated_bytes(column)
-                frames = frames if frames is None else self._with_column(frames, column)
+                frames = frames if frames is None else self._with_column(frames, column, seconds)
             yield Output(0, column)
         if self._aggregate:
             yield Output(0, END_OF_SPLIT, json.dumps(counts))
@@ -99,10 +100,10 @@ class StepSplits(SplitLog):
         if frames is not None and self._log.is_keeping:
             self._keep(Label("rows", self._branch, split, split + 1), counts, frames, seconds)
 
-    def _with_column(self, frames: Store, column: Column) -> Store | None:
+    def _with_column(self, frames: Store, column: Column, seconds: float) -> Store | None:
         """A split's rows with one more column, or None if there is no time to save them."""
         allowance = self._log.allowance
-        if not self._pace.has_time_for(frames.nbytes + estimated_bytes(column)):
+        if not self._pace.has_time_for(frames.nbytes + estimated_bytes(column), seconds):
             return None
         with allowance.spending():
             allowance.add_frame(frames, Packed(None, [column]))
@@ -143,10 +144,10 @@ class StepSplits(SplitLog):
         merge_states_before(splits[0] if splits else math.inf)
         self._pace.awaits_state = True
         for output in outputs:
-            before = job.counts.unshared()
+            before = job.counts.mark()
             if output.note is None:
                 yield output.column
-                counts.update(job.counts.since(before))
+                counts.update(_to_save(job.counts.since(before)))
                 continue
             counts.update(json.loads(output.note))
             covered = range(covered.start, splits[output.item] + 1)
@@ -176,3 +177,8 @@ class StepSplits(SplitLog):
         if seconds >= self._pace.interval:
             self._pace.hasten_save()
         self._keep(Label("state", self._branch, splits.start, splits.stop), counts, frames, seconds)
+
+
+def _to_save(counts: dict[str, int]) -> dict[str, int]:
+    """The names of files go only into the lineage, which hides those that may be secrets."""
+    return {key: count for key, count in counts.items() if not key.startswith(ACCESS)}

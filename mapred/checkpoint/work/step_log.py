@@ -101,35 +101,36 @@ class StepLog:
         self._pieces.append(piece)
         self.allowance.note_kept(piece.frames.nbytes)
 
-    def _check(self) -> None:
-        """Note what the work so far was made from, or drop it if the functions have changed what they read."""
+    def check(self) -> None:
+        """Note what the unsaved work was made from, or drop it if the functions have changed what they read."""
+        if not (self.is_keeping and self.has_unsaved):
+            return
         assert self.values and self.files and self._look_again
         changed = self.values.first_changed(self._look_again())
         if changed:
-            self.obstacle = (
-                f"it changes {changed}; use a counter or functools.cache or, if it cannot change the result, "
-                "pass it through borrow()"
-            )
-            self.drop()
+            remedy = "use a counter or functools.cache or, if it cannot change the result, pass it through borrow()"
+            self.give_up(f"it changes {changed}; {remedy}")
             return
         if not (self.writer or self._lineage):
             self._lineage.append({"values": self.values.to_json()})
         self._lineage.append(self.files.take())
 
+    def give_up(self, obstacle: str) -> None:
+        self.obstacle = obstacle
+        self.drop()
+
     def end(self) -> None:
         """The step has ended, and the driver may now change what its functions read."""
         if self.seconds < _LEAST_SECONDS and not self.writer:
             self.drop()
-        if self.has_unsaved:
-            self._check()
+        self.check()
         self.values = None
         self.files = None
         self._look_again = None
         self.saved = []
 
     def save(self) -> None:
-        if self.is_keeping and self.has_unsaved:
-            self._check()
+        """Write the work that has been checked."""
         if not self.has_unsaved:
             return
         self.writer = self.writer or self._new_writer(self.redone_for)

@@ -15,6 +15,8 @@ from mapred.inspection.values.free_variables import Variable
 from mapred.inspection.values.reach import Reach, Reached
 from mapred.udf.closure import Closure
 
+_COUNTERS = "a counter"
+
 
 class Entry(NamedTuple):
     digest: str
@@ -67,22 +69,31 @@ class WorkValues:
         """Those in the side inputs, which may name folders too."""
         self._strict: dict[str, Variable] = {}
         """The variables whose floats or dicts may come out otherwise on another number of ranks."""
+        self._first_caches = first_caches
+        self._counters: list[tuple[str, int | None]] = []
         for closure in closures:
-            readings = _Readings(closure)
-            self.reads_rank |= not readings.attributes.isdisjoint(("rank", "Get_rank"))
-            for name, reached in readings.reached.items():
-                key = self._free_key(closure.name if name == "its code" else f"{name} of {closure.name}")
-                caches = first_caches.setdefault(reached.variable.name, reached.caches) if reached.variable.key else ""
-                self._add(key, reached, caches, with_counters="value" in readings.attributes)
+            try:
+                self._add_closure(closure)
+            except Exception as error:  # A value's own methods may run, and the job does without saving.
+                self.opaque = f"what {closure.name} reads cannot be compared ({type(error).__name__}: {error})"
+        self.entries[_COUNTERS] = Entry(ascii(self._counters))
+
+    def _add_closure(self, closure: Closure) -> None:
+        readings = _Readings(closure)
+        self.reads_rank |= not readings.attributes.isdisjoint(("rank", "Get_rank"))
+        for name, reached in readings.reached.items():
+            self._add(self._free_key(closure.name if name == "its code" else f"{name} of {closure.name}"), reached)
+            for counter in reached.inspection.counters:
+                self._counters.append((counter._name, counter.value if "value" in readings.attributes else None))
 
     def _free_key(self, name: str) -> str:
         return f"{name} ({len(self.entries)})" if name in self.entries else name
 
-    def _add(self, key: str, reached: Reached, caches: str, *, with_counters: bool) -> None:
+    def _add(self, key: str, reached: Reached) -> None:
         found = reached.inspection
-        counters = [(counter._name, counter.value if with_counters else 0) for counter in found.counters]
-        self.entries[key] = Entry(found.digest + (ascii(counters) if counters else ""), caches)
-        if found.is_strict and not counters:
+        caches = self._first_caches.setdefault(reached.variable.name, reached.caches) if reached.variable.key else ""
+        self.entries[key] = Entry(found.digest, caches)
+        if found.is_strict:
             self._strict[key] = reached.variable
         if found.opaque and not self.opaque:
             self.opaque = f"{key} holds an object of the class {found.opaque}, which cannot be compared"
@@ -92,7 +103,7 @@ class WorkValues:
     def first_changed(self, later: "WorkValues") -> str | None:
         """The name of a value that is not the same in later fingerprints."""
         changed = (key for key, entry in self.entries.items() if later.entries.get(key, entry).digest != entry.digest)
-        return next(changed, None)
+        return next((key for key in changed if key != _COUNTERS), None)  # The end of a step shares those.
 
     def to_json(self) -> dict[str, Entry]:
         entries = dict(self.entries)

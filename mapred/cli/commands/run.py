@@ -1,5 +1,6 @@
 """The run command."""
 
+import os
 from contextlib import closing
 from typing import Any
 
@@ -7,7 +8,7 @@ from mapred.api.context import Context
 from mapred.cli.app import load_driver
 from mapred.cli.figures import check_figures, write_figures
 from mapred.cli.invocation import Invocation
-from mapred.cli.stopping import finish_regardless
+from mapred.cli.stopping import commit_regardless, finish_regardless
 from mapred.comm.communicator import Communicator
 from mapred.errors import UsageError
 from mapred.execution.observer import Observer
@@ -38,7 +39,7 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
         if result is not None:
             result = result.sort() if options["sort"] else result
             if target.path and not is_pipe_or_device(target.path):  # A reader that never comes must not hold a job up.
-                ctx._job.before_commit = finish_regardless
+                ctx._job.before_commit = commit_regardless
             result._write(target)
         elif target.path:
             raise UsageError(f"the driver returned nothing to write to {target.path}; return a result, or leave out -o")
@@ -58,3 +59,8 @@ def _check_targets(target: Target, options: dict[str, Any]) -> None:
     """Refuse now what would otherwise fail when the work is done."""
     check_target(target)
     check_figures(options)
+    others = map(os.path.realpath, filter(None, (options["output"], options["stats"], options["report"])))
+    if options["rejects"] and os.path.realpath(options["rejects"]) in others:
+        raise UsageError(
+            f"{options['rejects']} is named for the rejects and for another output; give each its own file"
+        )

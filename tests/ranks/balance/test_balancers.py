@@ -130,3 +130,24 @@ def test_explain_predicts_what_online_loses_by_planning_from_a_sample():
     roomy, tight = (explained(job, 7, "--memory", memory)["balancers"] for memory in ("1G", "1M"))
     assert roomy["online"] == roomy["auto"]
     assert tight["auto"] < tight["online"] < 1.2 < tight["hash"]
+
+
+def test_the_plans_traffic_does_not_grow_when_the_map_spills():
+    source = """
+        @reducer
+        def total(groups: Groups[int, int]) -> Batch[int]:
+            return groups.sum()
+
+        @mapper
+        def keyed(numbers: Batch[int]) -> Batch[tuple[int, int]]:
+            return pairs(Batch.of(int, numbers.array * 7919 % 2003), numbers)
+
+        @job
+        def main(ctx: Context) -> int:
+            return ctx.range(900_000).map(keyed).reduce(total).count()
+    """
+    sent = []
+    for memory in "1G", "2M":
+        succeeded(mapred("run", app(source), "--memory", memory, "--balancer", "prefix", "--stats", "stats.json"))
+        sent.append(sum(steps()[0]["balance_bytes"]))
+    assert sum(steps()[0]["spilled_bytes"]) > 0 and sent[1] < 1.5 * sent[0]

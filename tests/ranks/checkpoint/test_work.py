@@ -3,13 +3,15 @@
 import gzip
 import os
 import random
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import full, on_ranks, write
-from harness.delays import eager
+from harness.delays import counting_helpers, eager
 from harness.stopping import resumed, run, save_eagerly, work
 from mpi4py import MPI
 
@@ -214,6 +216,34 @@ def test_a_point_depends_on_the_files_that_skipped_work_has_read(monkeypatch):
     assert run(driver, 3, checkpoint="saved").result == [(0, sum(range(N)) + 2)]
 
 
+@on_ranks(3)
+def test_saved_rows_depend_on_the_files_that_a_helper_has_read_for_them(monkeypatch):
+    """One rank reads the archive. The helpers' own logs are lost, as when a kill comes before they save."""
+    save_eagerly(monkeypatch)
+    eager(monkeypatch)
+    world = MPI.COMM_WORLD
+
+    def driver(ctx):
+        sizes = ctx.read("in.txt.gz", str).map(lambda line: time.sleep(0.003) or os.path.getsize(f"{line}.dat"), int)
+        with counting_helpers(ctx) as helpers:
+            found = sizes.collect()
+        SETTINGS._value["helpers"] = helpers
+        return sum(found), numbers(ctx).map(slow, int).count()
+
+    if world.rank == 0:
+        write("in.txt.gz", gzip.compress(b"a\n" * 99 + b"last\n"))
+        write("a.dat", "")
+        write("last.dat", "x")
+    world.Barrier()
+    assert run(driver, 3, 5, checkpoint="saved").result is None
+    if world.rank == 0:
+        write("last.dat", "xx")
+        for helper in SETTINGS["helpers"]:
+            for log in Path("saved").glob(f"*-rank-{helper}-*.log"):
+                log.unlink()
+    assert world.bcast(SETTINGS["helpers"]) and run(driver, 3, checkpoint="saved").result == (2, N)
+
+
 @mapper
 def first_of_its_kind(i: int, *, seen: set[int]) -> Iterator[int]:
     work()
@@ -261,7 +291,8 @@ def test_the_logs_of_a_step_that_combines_do_not_grow_and_a_short_step_leaves_no
     sizes = borrow([])
 
     def measured(i):
-        sizes.append(sum(file.stat().st_size for file in Path("saved").glob("*.log") if file.exists()))
+        with suppress(FileNotFoundError):  # A thread removes the logs that have been replaced.
+            sizes.append(sum(file.stat().st_size for file in Path("saved").glob("*.log")))
         return slow(i) % 2, "x" * 10_000
 
     def driver(ctx):

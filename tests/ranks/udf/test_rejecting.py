@@ -190,3 +190,7 @@ def test_past_the_limit_the_job_fails_and_writes_nothing(most):
 def test_a_file_that_holds_something_else_is_not_replaced():
     assert "other than rejects" in failure(app(INVERSE), write("in.txt", "1\n"), "--rejects", "in.txt", status=[2])
     assert Path("in.txt").read_text() == "1\n"
+    succeeded(mapred("run", "app.py", write("in.txt", "0\n"), "--rejects", "bad.jsonl"))
+    assert "would replace it" in failure("app.py", "bad.jsonl", "--rejects", "bad.jsonl", status=[2])
+    succeeded(mapred("explain", "app.py", write("in.txt", "1\n0\n"), "--rejects", "bad.jsonl"))
+    assert listed("line") == [(1,)]
