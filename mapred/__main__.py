@@ -8,7 +8,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 
 
 def main() -> int:
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])  # It stays pending until there is a handler.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGTERM])  # They wait for their handlers.
     _fix_hash_seed()
     # The ranks already fill the cores. This must be said before numpy is imported.
     if not any(name in os.environ for name in _THREAD_VARIABLES):

@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from mapred.cli.stopping import take_signals
 from mapred.comm.channel import SAVING, Listener
 from mapred.kernels.process import die_with_parent
 
@@ -27,6 +28,8 @@ class Signals:
         """The first that is meant to end the job, and so the retrying too."""
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGUSR1:
             signal.signal(number, self._note)
+        for earlier in take_signals():
+            self._note(earlier, None)
 
     def _note(self, number: int, frame: object) -> None:
         self.pending.append(number)

@@ -12,9 +12,9 @@ from mapred.api.context import Context
 from mapred.api.dataset import Dataset
 from mapred.balance import require_balancer
 from mapred.checkpoint.options import SAVE_EVERY, CheckpointOptions
-from mapred.cli.options import COMMANDS, HelpShown, Parser, resolved
+from mapred.cli.options import COMMANDS, HelpShown, Parser, may_have, resolved
 from mapred.cli.parameters import Parameters
-from mapred.cli.stopping import stop_requests
+from mapred.cli.stopping import save_nothing, stop_requests
 from mapred.cli.terminal import terminal_width
 from mapred.comm.channel import RUNNING, SAVING, launcher_channel
 from mapred.comm.communicator import Communicator
@@ -36,7 +36,7 @@ class Invocation:
         """`load_driver` finds what the first word names. Only a `speaking` rank prints help."""
         self._speaking = speaking
         self.name, words = self._split(command, words)
-        if os.environ.get("MAPRED_CHECKPOINT") or any(word.startswith("--checkpoint") for word in words):
+        if may_have("checkpoint", words):
             from mapred.checkpoint.files.accesses import listen_early
 
             listen_early()  # A restart must know which files the app reads while it is imported.
@@ -107,6 +107,8 @@ class Invocation:
                 SAVE_EVERY if options["save-every"] is None else options["save-every"],
                 stop_requests(options["time-limit"]),
             )
+        if checkpoint is None:
+            save_nothing()
         if comm.rank == 0:
             launcher_channel().say(SAVING if checkpoint else RUNNING)
         ctx = Context.__new__(Context)

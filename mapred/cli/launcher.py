@@ -2,14 +2,14 @@
 
 import os
 import shutil
+import signal
 import stat
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 from mapred.cli.attempt import Attempt, Signals
-from mapred.cli.options import PROCESSES, Parser
+from mapred.cli.options import PROCESSES, Parser, may_have
 from mapred.cli.terminal import WIDTH_VARIABLE, terminal_width
 from mapred.comm import launchers, mpi
 from mapred.errors import Stopped, UsageError
@@ -58,7 +58,7 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
     signals = Signals()
     started = time.monotonic()
     status = Attempt(line, env, launch, signals).status()
-    may_retry = "MAPRED_RETRIES" in env or any(word.startswith("--retries") for word in words)
+    may_retry = may_have("retries", words)
     # Only the app can tell whether --retries is the engine's, and it is not loaded here without need.
     options = _options(command, words) if may_retry and status not in _FINAL and not signals.fatal else {}
     retries = options.get("retries") or 0
@@ -77,8 +77,10 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
     if options.get("rejects"):
         from mapred.io.rejects import crash_file
 
-        crash_file(Path(options["rejects"]), launch).unlink(missing_ok=True)
-    return 128 + signals.fatal if signals.fatal and status not in _FINAL else status
+        crash_file(options["rejects"], launch).unlink(missing_ok=True)
+    if status in _FINAL or not signals.fatal:
+        return status
+    return Stopped.status if signals.fatal == signal.SIGTERM and may_have("checkpoint", words) else 128 + signals.fatal
 
 
 def _without_colons(words: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from mapred.cli import launcher
-from mapred.cli.options import COMMANDS, HelpShown
+from mapred.cli.options import COMMANDS, HelpShown, may_have
 from mapred.cli.stopping import finish_regardless, listen_for_stop, warning_of_stops
 from mapred.cli.terminal import terminal_width
 from mapred.comm import mpi
@@ -27,7 +27,7 @@ def dispatch(argv: list[str]) -> int:
     command, words = argv[0] if argv else "", argv[1:]
     launch = launched()
     first = launch is None or launch.rank == 0
-    listen_for_stop()
+    listen_for_stop(may_save=may_have("checkpoint", words))
     channel = launcher_channel()
     status = _status_of(command, words, first=first)
     finish_regardless()

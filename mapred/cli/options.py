@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -131,6 +131,12 @@ class Parser(argparse.ArgumentParser):
                 switch = argparse.BooleanOptionalAction if option.name == "header" else "store_true"
                 kind: Any = {"metavar": option.metavar} if option.metavar else {"action": switch}
                 group.add_argument(*flags, dest=option.name, default=None, help=option.help, **kind)
+
+
+def may_have(name: str, words: Iterable[str]) -> bool:
+    """Whether an option is given, unless the app has a parameter of its name. That is not known before it is loaded."""
+    (option,) = (option for option in OPTIONS if option.name == name)
+    return bool(os.environ.get(option.variable)) or any(word.partition("=")[0] == f"--{name}" for word in words)
 
 
 def resolved(command: str, parsed: argparse.Namespace) -> dict[str, Any]:

@@ -4,13 +4,13 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from traceback import walk_stack
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from mapred.checkpoint.options import StopRequests
+from mapred.checkpoint.stop_requests import StopRequests
 from mapred.comm.launchers import ELAPSED_VARIABLE
 from mapred.errors import Stopped
 from mapred.metrics.log import log
@@ -23,19 +23,32 @@ _GRACE_SECONDS = 1.0  # After SIGTERM, a call of the user's function has so long
 _requests = StopRequests()
 
 
-def listen_for_stop() -> None:
-    """Until this is called, `__main__` holds SIGUSR1 back, as it would end the process."""
+def listen_for_stop(*, may_save: bool) -> None:
+    """Until now, `__main__` has held both signals back. SIGTERM ends a job with no checkpoint as any process."""
     signal.signal(signal.SIGUSR1, _ask)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
+    if may_save:
+        signal.signal(signal.SIGTERM, _terminate)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1, signal.SIGTERM])
+
+
+def take_signals() -> Sequence[int]:
+    """Those that have come so far. From now on, the caller sees to both."""
+    _requests.is_committing = True
+    return [signal.SIGUSR1] * _requests.is_asked + [signal.SIGTERM] * _requests.is_terminated
 
 
 def stop_requests(time_limit: float | None) -> StopRequests:
-    """Those of a job with a checkpoint. SIGTERM ends any other as it does any process."""
+    """Those of a job with a checkpoint."""
     if time_limit is not None:
-        time_limit -= float(os.environ.pop(ELAPSED_VARIABLE, 0))
-        _requests.deadline = _START + time_limit
-    signal.signal(signal.SIGTERM, _terminate)
+        _requests.deadline = _START + time_limit - float(os.environ.pop(ELAPSED_VARIABLE, 0))
     return _requests
+
+
+def save_nothing() -> None:
+    """The job has turned out to have no checkpoint."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if _requests.is_terminated:
+        signal.raise_signal(signal.SIGTERM)
 
 
 def commit_regardless() -> None:

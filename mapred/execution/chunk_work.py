@@ -71,7 +71,8 @@ class InputSplits(Work):
             split, size = self._splits[item]
             columns = partial(mapping.through, read_split(mapping.task, source, split, size))
             if log:
-                yield from (output._replace(item=item) for output in log.outputs(split, size, self._sharing, columns))
+                for _, column, note in log.outputs(split, size, self._sharing, columns):
+                    yield Output(item, column, note)
             else:
                 yield from (Output(item, column) for column in columns(self._sharing))
 

@@ -173,9 +173,9 @@ class Rejects:
         )
 
 
-def crash_file(rejects: Path, launch: str) -> Path:
+def crash_file(rejects: str | Path, launch: str) -> Path:
     """Where the runs of one command list the records that have killed a process."""
-    return rejects.with_name(f".mapred-crashes-{launch}")
+    return Path(rejects).with_name(f".mapred-crashes-{launch}")
 
 
 def _position(reject: Reject) -> tuple[Any, ...]:

@@ -125,6 +125,10 @@ class Records(Calls):
         takes = self._call.types.takes
         return Batch(takes, takes.cast(self._call.given, self._chunk.column))
 
+    @cached_property
+    def _no_results(self) -> Column:
+        return self._call.types.gives.datatype.empty()
+
     def _records(self, unstarted: WorkRange, rejecting: Rejecting | None) -> Iterator[Returned]:
         """The results of a mapper that gives records."""
         call = self._call
@@ -150,7 +154,8 @@ class Records(Calls):
         task = self._call.task
         items = self._items
         count = len(self)
-        nothing = self._call.types.gives.datatype.empty()
+        gives = self._call.types.gives
+        gives_one = not (rejecting or gives.many)
         task.progress.follow(lambda: max(0, unstarted.start - 1) / count)
         arguments = _arguments(self._batch, items.bounds, slice(unstarted.start, unstarted.stop))
         for item, argument in enumerate(takewhile(unstarted.claim, arguments), unstarted.start):
@@ -159,16 +164,15 @@ class Records(Calls):
             if rejecting:
                 columns, rejected = rejecting.results_for(rows, self._called_with_rows)
                 if rejected:
-                    yield Returned.of_item(nothing, item, is_last=False)._replace(
+                    yield Returned.of_item(self._no_results, item, is_last=False)._replace(
                         rejected=[(item, row - rows.start) for row in rejected]
                     )
             else:
                 columns = self._called(argument, rows)
-            gives_one = not (rejecting or self._call.types.gives.many)
             for column in columns:
                 yield Returned.of_item(column, item, is_last=gives_one)
-            if not gives_one:
-                yield Returned.of_item(nothing, item, is_last=True)
+            if self.log and not gives_one:
+                yield Returned.of_item(self._no_results, item, is_last=True)
 
     def _called_with_rows(self, rows: slice) -> Iterator[Column]:
         return self._called(self._batch[rows if self._call.types.batched else rows.start], rows)

@@ -87,7 +87,7 @@ class StepSplits(SplitLog):
             started = time.perf_counter() - job.compiler.seconds
             column = next(columns, None)
             seconds += time.perf_counter() - job.compiler.seconds - started
-            counts.update(_to_save(job.counts.since(before)))
+            _add(counts, job.counts.since(before))
             if column is None:
                 break
             if self._aggregate is None:
@@ -147,7 +147,7 @@ class StepSplits(SplitLog):
             before = job.counts.mark()
             if output.note is None:
                 yield output.column
-                counts.update(_to_save(job.counts.since(before)))
+                _add(counts, job.counts.since(before))
                 continue
             counts.update(json.loads(output.note))
             covered = range(covered.start, splits[output.item] + 1)
@@ -179,6 +179,8 @@ class StepSplits(SplitLog):
         self._keep(Label("state", self._branch, splits.start, splits.stop), counts, frames, seconds)
 
 
-def _to_save(counts: dict[str, int]) -> dict[str, int]:
+def _add(counts: Counter[str], added: dict[str, int]) -> None:
     """The names of files go only into the lineage, which hides those that may be secrets."""
-    return {key: count for key, count in counts.items() if not key.startswith(ACCESS)}
+    for key, count in added.items():
+        if not key.startswith(ACCESS):
+            counts[key] += count
