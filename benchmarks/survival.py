@@ -80,7 +80,7 @@ def campaign(kills: int) -> None:
             os.kill(chance.choice(ranks_of(process.pid)), signal.SIGKILL)
         if process.wait(60) == 0:
             continue
-        killed, resumed = killed + 1, resumed + Path("saved/mapred-checkpoint.json").exists()
+        killed, resumed = killed + 1, resumed + any(Path("saved").glob("point-*"))
         output(mapred("run", *job, "found.npy", ranks=chance.choice([1, 2, 3, 5])))
         found = np.load("found.npy")
         if not (np.array_equal(found["f0"], expected["f0"]) and np.allclose(found["f1"], expected["f1"], 1e-10, 0)):

@@ -122,22 +122,23 @@ class user_code:
         self.on_crash = on_crash
 
     def __enter__(self) -> None:
-        self._frame = id(sys._getframe(1))
+        self._frame: FrameType | None = sys._getframe(1)
         _blocks[self._frame] = self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         _blocks.pop(self._frame, None)
+        self._frame = None
         if isinstance(error, Exception | SystemExit) and not isinstance(error, JobError):
             raise wrap_error(error, self.function, self.where()) from error
 
 
-_blocks: dict[int, user_code] = {}
-"""The open blocks by the ids of their frames. Generators take turns, so only the stack tells which one is running."""
+_blocks: dict[FrameType | None, user_code] = {}
+"""The open blocks by their frames. Generators take turns, so only the stack tells which one is running."""
 
 
 def running_block(frame: FrameType | None) -> user_code | None:
     """The innermost `user_code` block that a frame runs in."""
-    return next((_blocks[id(each)] for each, _ in walk_stack(frame) if id(each) in _blocks), None)
+    return next((_blocks[each] for each, _ in walk_stack(frame) if each in _blocks), None)
 
 
 def wrap_error(error: BaseException, function: str | None = None, where: str | None = None) -> JobError:

@@ -19,12 +19,16 @@ class Mark(NamedTuple):
     accesses: int
 
 
+_NOTHING = Mark([], [], 0, 0)
+
+
 class SideCounts:
     """These counts by name, so that they can go with a task's results: home, or into a checkpoint."""
 
     def __init__(self, counters: Counters, sources: dict[Source, str], rejects: Rejects) -> None:
         """`sources` has the inputs that are being read, in the same order on all ranks."""
         self._counters = counters
+        self._names = counters.names
         self._sources = sources
         self._rejects = rejects
         self.accesses: list[str] = []
@@ -32,16 +36,18 @@ class SideCounts:
         self.on_access: Callable[[str], None] = lambda access: None
 
     def mark(self) -> Mark:
-        bad_records = [source.bad_records for source in self._sources] if self._sources else []
+        if not (self._names or self._sources or self._rejects.unshared or self.accesses):
+            return _NOTHING
+        bad_records = [source.bad_records for source in self._sources]
         return Mark(self._counters.unshared(), bad_records, len(self._rejects.unshared), len(self.accesses))
 
     def since(self, before: Mark) -> dict[str, int]:
         """What has been added since a mark."""
         now = self.mark()
-        if now == before:
+        if now is before or now == before:
             return {}
-        added = {f"counter {name}": count for name, count in zip(self._counters.names, now.counters, strict=True)}
-        for name, count in zip(self._counters.names, before.counters, strict=False):
+        added = {f"counter {name}": count for name, count in zip(self._names, now.counters, strict=True)}
+        for name, count in zip(self._names, before.counters, strict=False):
             added[f"counter {name}"] -= count
         for position, count in enumerate(now.bad_records):
             added[f"input {position}"] = count - sum(before.bad_records[position : position + 1])

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, KeysView
 from typing import NamedTuple, SupportsIndex
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
@@ -86,12 +86,13 @@ class Counters:
         return {name: counter.value for name, counter in self._by_name.items()}
 
     @property
-    def names(self) -> Iterable[str]:
+    def names(self) -> KeysView[str]:
+        """A view, which shows later counters too."""
         return self._by_name.keys()
 
     def unshared(self) -> list[int]:
         """What this rank has added to each counter since the ranks last shared them, in the order of their names."""
-        return [counter._unshared for counter in self._by_name.values()] if self._by_name else []
+        return [counter._unshared for counter in self._by_name.values()]
 
     def share(self, comm: Communicator) -> None:
         """Collective: take in what all ranks have added."""

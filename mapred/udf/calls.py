@@ -127,7 +127,7 @@ class Calls(Work):
     def __init__(self, log: CallLog | None, unit: Sequence[Any] | None, *, is_traced: bool) -> None:
         """`unit` has the fields of a Unit, unless the calls are this rank's own."""
         self.log = log
-        self.unit = Unit(*(unit or [log.rank])) if log else None
+        self.unit = _as_unit(unit, log.rank) if log else None
         self.is_traced = is_traced
 
     @abstractmethod
@@ -184,6 +184,10 @@ class Calls(Work):
         if self.is_traced:
             return Output(0, Struct(Primitive(results.items), results.column), note)
         return Output(int(results.items[-1]), results.column, note)
+
+
+def _as_unit(fields: Sequence[Any] | None, rank: int) -> Unit:
+    return fields if isinstance(fields, Unit) else Unit(*(fields or [rank]))
 
 
 class _Merging:

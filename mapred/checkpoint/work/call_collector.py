@@ -27,9 +27,10 @@ class Ended(NamedTuple):
 
 
 class CallCollector:
-    def __init__(self, first: int, new_store: Callable[[], Store]) -> None:
+    def __init__(self, first: int, new_store: Callable[[], Store], *, is_lost: bool) -> None:
+        """The call for the item `first` `is_lost` if it has already given results that were not collected."""
         self._new_store = new_store
-        self._begin(first, is_lost=False)
+        self._begin(first, is_lost=is_lost)
 
     def _begin(self, item: int, *, is_lost: bool) -> None:
         self.item = item
@@ -40,16 +41,10 @@ class CallCollector:
         self._counts: defaultdict[tuple[int, str], int] = defaultdict(int)
         self._lost = {item} if is_lost else set()
 
-    def skip(self, returned: Returned) -> None:
-        """Pass over these results, and so over every call that they are part of."""
-        seconds = self.seconds if returned.stop == self.item else 0.0
-        self._begin(returned.stop, is_lost=returned.is_open)
-        self.seconds = seconds
-
     def add(self, returned: Returned, counted: dict[str, int]) -> Ended | None:
         """Take the next results. `counted` has the side counts that were added while they were made."""
         if not self._add_counts(returned, counted):
-            self.skip(returned)
+            self._begin(returned.stop, is_lost=returned.is_open)
             return None
         self._lost.update(item for item, _ in returned.rejected)  # A restart tries these again.
         items = returned.items()

@@ -86,6 +86,8 @@ class StepCalls(CallLog):
             self._loaded[place] = saved
 
     def take(self, calls: Calls) -> Replay | None:
+        if not self._loaded:
+            return None
         assert calls.unit
         saved = self._loaded.get(_Place(calls.unit.branch, calls.unit.split))
         if saved is None or (calls.unit.split is None and calls.unit.rank != self.rank):
@@ -101,32 +103,39 @@ class StepCalls(CallLog):
         return Replay(np.flatnonzero(found < 0), results)
 
     def keeping(self, calls: Calls, first: int, results: Iterator[Returned]) -> Iterator[Returned]:
+        """This runs for every chunk, so it does as little as it can while calls are quick."""
         job = self._job
-        allowance = self._log.allowance
-        collector = CallCollector(first, allowance.store)
+        collector: CallCollector | None = None
+        is_open = False
         while self._log.is_keeping:
             before = job.counts.mark()
             started = time.perf_counter() - job.compiler.seconds
             returned = next(results, None)
             if returned is None:
                 return
-            collector.seconds += time.perf_counter() - job.compiler.seconds - started
-            if not self._is_worth_keeping(calls, collector, returned):
-                collector.skip(returned)
-            elif self._keep(calls, collector, returned, job.counts.since(before)) and not self._pace.awaits_state:
-                self._pace.end_piece()
+            seconds = time.perf_counter() - job.compiler.seconds - started + (collector.seconds if collector else 0.0)
+            if self._is_worth_keeping(calls, first, returned, seconds):
+                collector = collector or CallCollector(first, self._log.allowance.store, is_lost=is_open)
+                collector.seconds = seconds
+                if self._keep(calls, collector, returned, job.counts.since(before)) and not self._pace.awaits_state:
+                    self._pace.end_piece()
+            else:
+                collector = None
+            first = returned.stop
+            is_open = returned.is_open
             yield returned
         yield from results
 
-    def _is_worth_keeping(self, calls: Calls, collector: CallCollector, returned: Returned) -> bool:
-        if returned.note is not None and not len(returned.column):
+    def _is_worth_keeping(self, calls: Calls, first: int, returned: Returned, seconds: float) -> bool:
+        """`first` is the first call that had not ended before these results. From it on, they took so long."""
+        ended = returned.stop - first
+        if ended or seconds >= _LEAST_SECONDS:
+            self.is_slow = seconds >= _LEAST_SECONDS and seconds >= _CALL_SECONDS * ended
+        if not self.is_slow or (returned.note is not None and not len(returned.column)):
             return False
-        ended = slice(collector.item, returned.stop)
-        if ended.start < ended.stop:
-            self.is_slow = collector.seconds >= max(_LEAST_SECONDS, _CALL_SECONDS * (ended.stop - ended.start))
-            if self.is_slow and calls.nbytes(ended) / _HASHED_PER_SECOND > SHARE * collector.seconds:
-                return False
-        return self.is_slow and self._pace.has_time_for(estimated_bytes(returned.column), collector.seconds)
+        if ended and calls.nbytes(slice(first, returned.stop)) / _HASHED_PER_SECOND > SHARE * seconds:
+            return False
+        return self._pace.has_time_for(estimated_bytes(returned.column), seconds)
 
     def _keep(self, calls: Calls, collector: CallCollector, returned: Returned, counted: dict[str, int]) -> bool:
         """It gives whether any calls have ended, and are kept."""

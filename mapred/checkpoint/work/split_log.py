@@ -42,7 +42,7 @@ class StepSplits(SplitLog):
         saved = [piece for piece in log.saved if piece.label.branch == branch]
         self._rows = {piece.label.first: piece for piece in saved if piece.label.content == "rows"}
         self._states = [piece for piece in saved if piece.label.content == "state"]
-        self._are_rows_worth_it = aggregate is None
+        self._are_rows_worth_it = True
         """Whether those of the last split were."""
 
     def unsaved(self, splits: Sequence[int]) -> list[int]:
@@ -61,7 +61,8 @@ class StepSplits(SplitLog):
         batches = saved_batches[0] if saved_batches else sharing.batches
         unit = Unit(self._job.comm.rank, self._branch, split, batches)
         try:
-            yield from self._run(split, run(Sharing(batches, sharing.is_movable, unit, bool(saved_batches))))
+            columns = run(Sharing(batches, sharing.is_movable, unit, bool(saved_batches)))
+            yield from self._with_end(columns) if self._aggregate else self._keeping_rows(split, columns)
         finally:
             for calls in self._calls:
                 calls.close_split(self._branch, split)
@@ -74,28 +75,39 @@ class StepSplits(SplitLog):
         counts.update(counted)
         return messages
 
-    def _run(self, split: int, columns: Iterator[Column]) -> Iterator[Output]:
-        job = self._job
+    def _counted(self, columns: Iterator[Column], counts: Counter[str]) -> Iterator[Output]:
+        """The columns as outputs. What is counted while they are made goes into `counts`."""
+        side_counts = self._job.counts
+        before = side_counts.mark()
+        for column in columns:
+            _add(counts, side_counts.since(before))
+            yield Output(0, column)
+            before = side_counts.mark()
+        _add(counts, side_counts.since(before))
+
+    def _with_end(self, columns: Iterator[Column]) -> Iterator[Output]:
+        """A split's outputs, and one that marks their end and says what it has counted."""
+        counts: Counter[str] = Counter()
+        yield from self._counted(columns, counts)
+        yield Output(0, END_OF_SPLIT, json.dumps(counts))
+
+    def _keeping_rows(self, split: int, columns: Iterator[Column]) -> Iterator[Output]:
+        compiler = self._job.compiler
         allowance = self._log.allowance
-        is_wanted = self._aggregate is None and (self._are_rows_worth_it or self._pace.expects_stop)
-        frames = allowance.store() if is_wanted and self._log.is_keeping else None
+        is_wanted = self._log.is_keeping and (self._are_rows_worth_it or self._pace.expects_stop)
+        frames = allowance.store() if is_wanted else None
         counts: Counter[str] = Counter()
         seconds = 0.0
         nbytes = 0
-        while True:
-            before = job.counts.mark()
-            started = time.perf_counter() - job.compiler.seconds
-            column = next(columns, None)
-            seconds += time.perf_counter() - job.compiler.seconds - started
-            _add(counts, job.counts.since(before))
-            if column is None:
-                break
-            if self._aggregate is None:
-                nbytes += estimated_bytes(column)
-                frames = frames if frames is None else self._with_column(frames, column, seconds)
-            yield Output(0, column)
-        if self._aggregate:
-            yield Output(0, END_OF_SPLIT, json.dumps(counts))
+        started = time.perf_counter() - compiler.seconds
+        for output in self._counted(columns, counts):
+            seconds += time.perf_counter() - compiler.seconds - started
+            nbytes += estimated_bytes(output.column)
+            if frames is not None:
+                frames = self._with_column(frames, output.column, seconds)
+            yield output
+            started = time.perf_counter() - compiler.seconds
+        seconds += time.perf_counter() - compiler.seconds - started
         self._are_rows_worth_it = seconds > _GAIN * nbytes / allowance.bytes_per_second
         if frames is not None and self._log.is_keeping:
             self._keep(Label("rows", self._branch, split, split + 1), counts, frames, seconds)
