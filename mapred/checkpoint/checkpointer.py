@@ -26,19 +26,17 @@ from mapred.checkpoint.lineage import LineageRecorder, allgather_unless_equal
 from mapred.checkpoint.manifest import DataFiles, Difference, Point, refusal
 from mapred.checkpoint.options import CheckpointOptions
 from mapred.checkpoint.retention import Retention
-from mapred.checkpoint.work.saver import WorkSaver
+from mapred.checkpoint.work.saver import LogSaver
 from mapred.columns.column import Column, Primitive, array_of
 from mapred.errors import BadValue, Stopped, UsageError
 from mapred.execution.checkpointer import Loop
 from mapred.execution.job import Job, log
 from mapred.execution.pipeline import Pipeline
-from mapred.execution.saved_work import SavedWork
 from mapred.operators.iterate import replaced
 from mapred.operators.rebalance import rebalance
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
-from mapred.udf.closure import Closure
 
 
 class _Dropped(Store):
@@ -84,7 +82,7 @@ class FolderCheckpointer(LineageRecorder):
         super().__init__(job, options)
         self._must_stop = options.stop.is_due
         self._manifest = self.folder.manifest
-        self._work = WorkSaver(job, self.folder, options, self)
+        self._work = job.saver = LogSaver(job, self.folder, options, self)
         accesses.listen(self)
         self._numbers = count()
         self._saved_as: WeakKeyDictionary[Store, DataFiles] = WeakKeyDictionary()
@@ -107,25 +105,11 @@ class FolderCheckpointer(LineageRecorder):
         self._appends[self._round] += 1
         return xxh3_64_hexdigest(f"{self.folder.identity} {self._round} {self._appends[self._round]}".encode())
 
-    def splits_of(self, identity: str) -> int | None:
-        return self._work.splits.get(identity)
-
-    def saved_work(
-        self, name: str, description: Callable[[], str], closures: Sequence[Closure], splits: dict[str, int]
-    ) -> SavedWork:
-        return self._work.open(name, description(), closures, splits)
-
     def note_for_work(self, access: Access) -> None:
         self._work.note_access(access)
 
     def note_redone_again(self, reason: str) -> None:
         self._redone_again = reason
-
-    def note_failure(self) -> None:
-        self._work.pace.save_after_failure()
-
-    def end_call(self) -> None:
-        self._work.end_call()
 
     def close(self) -> None:
         self._work.close()

@@ -4,10 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from mapred.execution.saved_work import SavedWork
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
-from mapred.udf.closure import Closure
 
 
 class Loop:
@@ -38,25 +36,6 @@ class Checkpointer:
         It gives the input's identity, which is the same in a restart only if the records are.
         """
         return ""
-
-    def splits_of(self, identity: str) -> int | None:
-        """Into how many splits an earlier run has cut an input, if it has saved work on those."""
-        return None
-
-    def saved_work(
-        self, name: str, description: Callable[[], str], closures: Sequence[Closure], splits: dict[str, int]
-    ) -> SavedWork | None:
-        """Collective: the log for some work of the call in progress, which a message calls `name`.
-
-        Its results follow from the `description` and the closures. `splits` has their number for each of its inputs.
-        """
-        return None
-
-    def note_failure(self) -> None:
-        """The call in progress is failing on this rank. It does not communicate."""
-
-    def end_call(self) -> None:
-        """A method of the API, or a round of a loop, has ended on all ranks."""
 
     def name_append(self) -> str | None:
         """Collective: 16 hex digits for the append that is about to start, or None if the job has no checkpoint.

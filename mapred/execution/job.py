@@ -17,6 +17,7 @@ from mapred.errors import JobError, Stopped, UsageError
 from mapred.execution.checkpointer import Checkpointer
 from mapred.execution.crashes import watch_for_crashes
 from mapred.execution.observer import Observer
+from mapred.execution.saved_work import WorkSaver
 from mapred.execution.side_counts import SideCounts
 from mapred.io.hosts import require_same_code
 from mapred.io.options import ReadOptions
@@ -106,6 +107,7 @@ class Job:
         self.cache = Cache(self.memory.reuse)
         self.counters = Counters()
         self.checkpointer = Checkpointer()
+        self.saver = WorkSaver()
         self.own_files = OwnFiles()
         self.history = History(comm, keep_all=settings.keep_steps or settings.dry_run)
         self.progress = Progress(settings.terminal, comm.stragglers.names if comm.stragglers else str)
@@ -166,10 +168,10 @@ class Job:
                 try:
                     yield
                 except BaseException:
-                    self.checkpointer.note_failure()  # The others may be long in coming to the agreement.
+                    self.saver.note_failure()  # The others may be long in coming to the agreement.
                     raise
         except (JobError, Stopped):
-            self.checkpointer.note_failure()
+            self.saver.note_failure()
             # Some ranks got further than others, so they differ in what they have begun and have left to share.
             self._runs = runs
             del history.waiting[earlier:]
@@ -184,12 +186,12 @@ class Job:
         """Forget the work of a call or a round. The ranks have agreed since they last had any, or one has failed."""
         self.scheduler.reset()
         self.logs.clear()
-        self.checkpointer.end_call()
+        self.saver.end_call()
 
     def save_calls(self, name: str, kinds: Sequence[WorkKind], *types: DataType) -> None:
         """Collective: have any checkpoint save the calls of functions that follow a pass, and work on these types."""
         closures = [closure for kind in kinds for closure in kind.closures]
-        saved = self.checkpointer.saved_work(name, lambda: ascii([name, *(each.name for each in types)]), closures, {})
+        saved = self.saver.open(name, lambda: ascii([name, *(each.name for each in types)]), closures, {})
         if saved:
             saved.add_calls(kinds)
 

@@ -212,6 +212,6 @@ def _prepare(job: Job, input: Input) -> None:
     if input.splits:
         input.source.require_unchanged(job.comm)
     else:
-        input.splits = input.source.prepare(job.comm, job.checkpointer.splits_of(input.identity))
+        input.splits = input.source.prepare(job.comm, job.saver.splits_of(input.identity))
     if input.on_bad_record:
         job.unreported[input.source] = input.on_bad_record

@@ -35,7 +35,7 @@ def with_saved_work(
 
     name = closures[-1].name if closures else task
     closures += aggregate.closures if aggregate else ()
-    saved = job.checkpointer.saved_work(name, description, closures, {each.identity: each.splits for each in inputs})
+    saved = job.saver.open(name, description, closures, {each.identity: each.splits for each in inputs})
     if saved is None:
         return branches
     saved.add_calls(stage.kind for branch in branches for stage in branch.stages if stage.kind)

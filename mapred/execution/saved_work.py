@@ -63,3 +63,26 @@ class SavedWork(ABC):
     @abstractmethod
     def splits(self, branch: int, aggregate: Aggregate | None) -> SplitLog:
         """The log of the splits of the input with this number in the pass, once the calls have been added."""
+
+
+class WorkSaver:
+    """This one saves nothing. That of a checkpoint does."""
+
+    def splits_of(self, identity: str) -> int | None:
+        """Into how many splits an earlier run has cut an input, if it has saved work on those."""
+        return None
+
+    def open(
+        self, name: str, describe: Callable[[], str], closures: Sequence[Closure], splits: dict[str, int]
+    ) -> SavedWork | None:
+        """Collective: the log for some work of the call in progress, which a message calls `name`.
+
+        Its results follow from the closures and what `describe` gives. `splits` has their number for each input.
+        """
+        return None
+
+    def note_failure(self) -> None:
+        """The call in progress is failing on this rank. It does not communicate."""
+
+    def end_call(self) -> None:
+        """A method of the API, or a round of a loop, has ended on all ranks."""

@@ -53,7 +53,7 @@ def run(driver, ranks, stop_after=None, **options):
         try:
             with Context(comm, **options) as ctx:
                 if stop_after is not None:
-                    state["requests"] = ctx._job.checkpointer._work.pace._requests
+                    state["requests"] = ctx._job.saver.pace._requests
                 result = driver(ctx)
         except Stopped:
             pass

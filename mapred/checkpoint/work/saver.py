@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple, NoReturn, Protocol
@@ -25,7 +25,7 @@ from mapred.checkpoint.work.step_log import StepLog
 from mapred.checkpoint.work.values import WorkValues
 from mapred.errors import JobError
 from mapred.execution.job import Job
-from mapred.execution.saved_work import Aggregate, SavedWork, SplitLog
+from mapred.execution.saved_work import Aggregate, SavedWork, SplitLog, WorkSaver
 from mapred.scheduling.work import WorkKind
 from mapred.udf.closure import Closure
 
@@ -51,7 +51,7 @@ class _Timing(NamedTuple):
     looking: float
 
 
-class WorkSaver:
+class LogSaver(WorkSaver):
     """A step is known by its place in the driver's course: after so many points, in some round, after so many calls."""
 
     def __init__(self, job: Job, folder: Folder, options: CheckpointOptions, points: Points) -> None:
@@ -64,12 +64,12 @@ class WorkSaver:
         self.pace = Pace(job, options, points.stop)
         self._earlier: defaultdict[str, list[str]] = defaultdict(list)
         """The names of the logs that earlier runs have left, by their steps."""
-        self.splits: dict[str, int] = {}
+        self._splits: dict[str, int] = {}
         """Into how many splits those runs have cut each input, by its identity."""
         for name in folder.logs:
             self._earlier[log_file.step_of(name)].append(name)
         for splits in job.comm.parallel_map(self._splits_in, folder.logs) if folder.logs else ():
-            self.splits |= splits
+            self._splits |= splits
         self._written: list[StepLog] = []
         """The logs of this run that have ended with a file, or with work to save."""
         self._open: dict[StepLog, tuple[str, float, float]] = {}
@@ -84,8 +84,14 @@ class WorkSaver:
         head = log_file.read_head(self._folder.path / name)
         return head.splits if head else {}
 
-    def open(self, name: str, description: str, closures: Sequence[Closure], splits: dict[str, int]) -> SavedWork:
-        """Collective if earlier runs have saved some of this work."""
+    def splits_of(self, identity: str) -> int | None:
+        return self._splits.get(identity)
+
+    def open(
+        self, name: str, describe: Callable[[], str], closures: Sequence[Closure], splits: dict[str, int]
+    ) -> SavedWork:
+        """It communicates only if earlier runs have saved some of this work."""
+        description = describe()
         step = f"step-{self._point}-{self._round}-{self._calls}-{len(self._open)}"
         log = StepLog(name, step, self._folder.path, self.pace.allowance, partial(self._writer, step, splits))
         started = time.perf_counter()
@@ -128,8 +134,10 @@ class WorkSaver:
         if self._open and self._job.scheduler.is_helping:
             self._job.counts.accesses.append(json.dumps(access))
 
+    def note_failure(self) -> None:
+        self.pace.save_after_failure()
+
     def end_call(self) -> None:
-        """A method of the API has ended on all ranks."""
         self._watching.close()
         self._job.counts.accesses.clear()
         ended = self._open
