@@ -195,7 +195,8 @@ def test_sigusr1_stops_at_the_next_saved_point(job, flags, ranks):
     assert table(*job) == EXPECTED
 
 
-@pytest.mark.parametrize(("trials", "iterations"), [(1, 15), full(6, 30)])
+@pytest.mark.full
+@pytest.mark.parametrize(("trials", "iterations"), [(1, 15), (6, 30)])
 def test_pagerank_killed_at_random_moments(trials, iterations):
     succeeded(mapred("generate", "rmat", "--scale", 10, "-o", "graph.npy"))
     job, chance = ["apps.pagerank", "graph.npy", "--iterations", iterations, "--tolerance", 0], random.Random(0)

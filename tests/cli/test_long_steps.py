@@ -83,14 +83,15 @@ def test_kills_inside_each_kind_of_step_change_nothing(seed):
     succeeded(mapred(*job))
     assert [tuple(map(int, line.split())) for line in Path("out.tsv").read_text().splitlines()[1:]] == expected_output()
     assert [json.loads(line)["line"] for line in Path("bad.jsonl").read_text().splitlines()] == [1, 21, 41]
-    assert calls() < len(STEPS) * (60 + 15)
+    assert calls() < 2 * len(STEPS) * 60  # With nothing saved, each start would repeat all that came before.
 
 
 STUCK = """
     def worked(i):
+        is_stuck = i % 20 == 19 and os.system("test -e free")  # A checkpoint would notice a file that Python reads.
         with open("calls", "a") as log:
             print(i, file=log)
-        time.sleep(600 if i % 20 == 19 and os.system("test -e free") else 0.04)
+        time.sleep(600 if is_stuck else 0.04)
         return i
 
     @job

@@ -5,6 +5,7 @@ import os
 import pty
 from pathlib import Path
 
+import pytest
 from harness import app, failure, finish, mapred, rows, start, steps, succeeded, table, write
 from harness.apps import COUNTING, PARAMETERS
 
@@ -71,6 +72,7 @@ def test_one_blas_thread_unless_the_user_says_otherwise(monkeypatch):
     assert (rows(job), rows(job, env={"OMP_NUM_THREADS": "2"})) == (["1"], ["unset"])
 
 
+@pytest.mark.full
 def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log():
     job = ["-m", "mapred", "run", app(COUNTING), write("in.txt", "a\n" * 120), "-o", "out.tsv"]
     screen, terminal = pty.openpty()

@@ -32,7 +32,8 @@ def redone(found):
     return {name: outcome["said"] for name, outcome in found.items() if outcome["worked"]}
 
 
-@pytest.mark.parametrize("ranks", [None, full(3)])
+@pytest.mark.full
+@pytest.mark.parametrize("ranks", [None, 3])
 def test_a_change_is_noticed_and_no_change_is_not(ranks):
     now = time.time()
     first = outcomes("changed.py", 3, ranks=ranks, now=now)

@@ -24,6 +24,7 @@ def test_a_helper_that_is_stuck_in_a_call_does_not_hold_up_a_failure():
     assert "in.txt.gz:1: stuck raised ZeroDivisionError" in said and said.count("Traceback") == 1
 
 
+@pytest.mark.full
 def test_the_promised_peak_holds_while_records_and_results_move():
     job = app("""
         @mapper

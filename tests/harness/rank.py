@@ -8,6 +8,7 @@ import inspect
 import linecache
 import logging
 import os
+import resource
 import signal
 import sys
 import traceback
@@ -21,6 +22,7 @@ import pytest
 from mpi4py import MPI
 
 from mapred.__main__ import main
+from mapred.comm import ring
 
 
 def run_test(path, name, arguments):
@@ -37,6 +39,7 @@ def run_command(words):
             return main()
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A job that has ended ignores it.
+        ring.leave_all()
 
 
 @functools.cache
@@ -50,6 +53,7 @@ def _load(path):
 @contextmanager
 def _isolated(folder, env):
     log = logging.getLogger("mapred")
+    open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     try:
         with (
             chdir(folder),
@@ -63,6 +67,7 @@ def _isolated(folder, env):
         sys.stderr.flush()
         log.setLevel(logging.NOTSET)
         gc.unfreeze()
+        resource.setrlimit(resource.RLIMIT_NOFILE, open_files)
         # The next call may bring another app of the same name.
         for name, module in list(sys.modules.items()):
             if str(getattr(module, "__dict__", {}).get("__file__")).startswith(folder + os.sep):

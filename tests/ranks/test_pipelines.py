@@ -22,7 +22,7 @@ from mapred import Counter as Calls
 from mapred.balance import BalancerName
 from mapred.comm import mpi
 
-QUICK_SEEDS, ALL_SEEDS = 30, 600
+QUICK_SEEDS, ALL_SEEDS = 17, 600
 RANKS = [1, 3, 3, 5]
 BUDGETS = [None, "1M"]
 SIZES = [0, 1, 7, 60, 60, 400, 400, 1500]

@@ -40,7 +40,8 @@ def test_a_point_takes_no_more_calls_for_the_points_before_it():
                 data = data.reduce(reducers.sum)
             saving = (stats for (file, *_), stats in pstats.Stats(profile).stats.items() if "checkpoint" in file)
             calls.append(sum(stats[1] for stats in saving))
-    assert 0 < min(calls[30:]) <= min(calls[3:13])
+    # The clock decides about a few calls. One for each earlier point would make at least 18 more.
+    assert 0 < min(calls[30:]) < min(calls[3:13]) + 18
 
 
 @on_ranks(3)

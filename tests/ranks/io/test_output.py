@@ -74,7 +74,11 @@ def test_every_rank_writes_its_own_partitions():
 
 
 def test_many_partitions_need_few_open_files():
-    limit = "\n    import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100)); os.fsync = id"
+    limit = """
+    import resource
+    resource.setrlimit(resource.RLIMIT_NOFILE, (100, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    os.fsync = id
+    """
     succeeded(mapred("run", app(SQUARES + limit), "--count", 400, "-o", "out.csv/", "--partition-by", "key"))
     assert sorted(read("out.csv", tuple[int, float])) == squares(400)
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 import pytest
-from harness import on_ranks
+from harness import full, on_ranks
 
 from mapred import Batch, Context, Groups, reducer
 
@@ -13,7 +13,7 @@ def of_groups(groups: Groups[str, int]) -> Batch[int]:
 
 
 @pytest.mark.smoke
-@pytest.mark.parametrize("balancer", ["hash", "prefix", "auto"])
+@pytest.mark.parametrize("balancer", [full("hash"), full("prefix"), "auto"])
 @on_ranks(3)
 def test_reuse_moves_only_values_and_is_never_stale(balancer):
     total = reducer(of_groups)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import app, mapred, succeeded, write
+from harness import app, full, mapred, succeeded, write
 
 JOB = """
     @mapper
@@ -56,6 +56,8 @@ def test_a_fault_has_status_1_and_a_small_counterexample(reducer, complaint):
     assert done.stderr.partition("the values [")[2].partition("]")[0].count(",") <= 2
 
 
-@pytest.mark.parametrize("words", [["wordcount"], ["pagerank"], ["kmeans"], ["kmeans", "--medoid"], ["components"]])
+@pytest.mark.parametrize(
+    "words", [["wordcount"], full(["pagerank"]), ["kmeans"], ["kmeans", "--medoid"], full(["components"])]
+)
 def test_the_bundled_apps_pass(words):
     assert "held" in succeeded(mapred("check", f"apps.{words[0]}", *words[1:], ranks=None)).stdout
