@@ -3,11 +3,13 @@
 import operator
 from collections import defaultdict
 from collections.abc import Callable, KeysView
-from typing import NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
+from numpy.typing import NDArray
 
+from mapred.columns.column import Bools, Ints
 from mapred.comm.communicator import Communicator
 
 
@@ -19,9 +21,10 @@ class Counter:
         self._value = self._unshared = 0
 
     def add(self, n: SupportsIndex = 1) -> None:
-        self._unshared += operator.index(n)
+        number = operator.index(n)
+        self._unshared += number
         if _trace:
-            _trace.note(self, operator.index(n))
+            _trace.note(self, number)
 
     @property
     def value(self) -> int:
@@ -32,19 +35,23 @@ class Counter:
         return self
 
 
-class Count(NamedTuple):
-    """What one call of a function has added to a counter."""
+class Counts(NamedTuple):
+    """What some calls of a function have added to one counter."""
 
-    call: int
     counter: Counter
-    number: int
+    calls: Ints
+    numbers: NDArray[Any]
+    """What each of those calls has added. These are Python's ints, which do not wrap."""
 
     @property
     def name(self) -> str:
         return self.counter._name
 
+    def where(self, chosen: Bools) -> "Counts":
+        return Counts(self.counter, self.calls[chosen], self.numbers[chosen])
+
     def undo(self) -> None:
-        self.counter._unshared -= self.number
+        self.counter._unshared -= self.numbers.sum()
 
 
 class CountTrace:
@@ -52,7 +59,7 @@ class CountTrace:
 
     def __init__(self, position: Callable[[], int]) -> None:
         self._position = position
-        self._added: defaultdict[tuple[int, Counter], int] = defaultdict(int)
+        self._added: defaultdict[Counter, defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
 
     def __enter__(self) -> None:
         global _trace
@@ -63,10 +70,13 @@ class CountTrace:
         _trace = None
 
     def note(self, counter: Counter, number: int) -> None:
-        self._added[self._position(), counter] += number
+        self._added[counter][self._position()] += number
 
-    def counts(self) -> list[Count]:
-        return [Count(call, counter, number) for (call, counter), number in self._added.items()]
+    def counts(self) -> list[Counts]:
+        return [
+            Counts(counter, np.fromiter(by_call, np.int64), np.fromiter(by_call.values(), object))
+            for counter, by_call in self._added.items()
+        ]
 
 
 _trace: CountTrace | None = None

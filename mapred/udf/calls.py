@@ -11,7 +11,7 @@ import numpy as np
 
 from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, concat, fields_of
 from mapred.kernels.work_range import WorkRange
-from mapred.metrics.counters import Count
+from mapred.metrics.counters import Counts
 from mapred.scheduling.scheduler import Scheduler
 from mapred.scheduling.work import Output, Work
 from mapred.udf.call_ids import CallIds
@@ -31,7 +31,7 @@ class Returned(NamedTuple):
     """The calls before this item have ended, and have no further results."""
     is_open: bool = False
     """Whether the call for that item has begun."""
-    counts: Callable[[], list[Count]] | None = None
+    counts: Callable[[], list[Counts]] | None = None
     """Gives what each item has counted since the last results, if that is known."""
     rejected: Sequence[tuple[int, int]] = ()
     """The records that were set aside, each as its item and its row in that."""

@@ -10,7 +10,7 @@ from mapred.columns.chunk import Chunk
 from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, fields_of
 from mapred.errors import BadValue, JobError, brief
 from mapred.io.rejects import Reject
-from mapred.metrics.counters import Count, CountTrace
+from mapred.metrics.counters import Counts, CountTrace
 from mapred.scheduling.work import Output
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
@@ -60,14 +60,13 @@ class Rejecting:
     def whole_calls(self, results: Iterator[Returned]) -> Iterator[Returned]:
         """The results of calls for single rows, each held back until its call has ended, and dropped if that fails."""
         held = Store(self._task.memory)
-        counts: list[Count] = []
+        counts: list[Counts] = []
         held_item = -1
         for each in results:
-            failed = {item for item, _ in each.rejected}
+            failed = [item for item, _ in each.rejected]
             counts += each.counts() if each.counts else []
-            for count in counts:
-                if count.call in failed:
-                    count.undo()
+            if failed:
+                counts = [_undone(some, failed) for some in counts]
             if each.stop > held_item:
                 for items, column in map(fields_of, () if held_item in failed else held.drain()):
                     yield Returned(column, 0, partial(array_of, items), held_item, is_open=True, counts=list)
@@ -77,8 +76,8 @@ class Rejecting:
             if whole < len(items_given):
                 held.append(Struct(Primitive(items_given[whole:]), each.column[whole:]))
             held_item = each.stop
-            ended = [count for count in counts if count.call < each.stop and count.call not in failed]
-            counts = [count for count in counts if count.call >= each.stop]
+            ended = [some.where(some.calls < each.stop) for some in counts]
+            counts = [some.where(some.calls >= each.stop) for some in counts if (some.calls >= each.stop).any()]
             sources = items_given[:whole]
             yield Returned(each.column[:whole], 0, sources.view, each.stop, counts=ended.copy, rejected=each.rejected)
 
@@ -112,8 +111,8 @@ class Rejecting:
             with trace:
                 return Store(self._task.memory, call(rows))
         except Exception:
-            for count in trace.counts():
-                count.undo()
+            for counts in trace.counts():
+                counts.undo()
             raise
 
 
@@ -140,6 +139,13 @@ class Survivors:
         if not self._rejected:
             return slice(start, stop)
         return np.delete(np.arange(self._rows), self._rejected)[start:stop]
+
+
+def _undone(counts: Counts, failed: list[int]) -> Counts:
+    """Take back what the failed calls have counted. It gives the counts of the others."""
+    has_failed = np.isin(counts.calls, failed)
+    counts.where(has_failed).undo()
+    return counts.where(~has_failed)
 
 
 def _unless_crashed(record: Any, crashes: int) -> Any:

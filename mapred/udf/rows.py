@@ -12,7 +12,7 @@ from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, concat
 from mapred.errors import BadValue
 from mapred.kernels.builders import RowLoop
 from mapred.kernels.work_range import WorkRange
-from mapred.metrics.counters import Count, CountTrace
+from mapred.metrics.counters import Counts, CountTrace
 from mapred.types.datatype import DataType
 from mapred.udf.calls import CallLog, Returned, slice_seconds
 from mapred.udf.compiler.interface import Run
@@ -105,7 +105,7 @@ class RowCalls:
         while more:
             started = time.thread_time()
             ended = loop.ended
-            trace = self._count_trace(are_odd)
+            trace = self._count_trace(loop, are_odd)
             more, rejected = self._filled(loop, trace)
             self._tiers.note_interpreted(loop.ended - ended, time.thread_time() - started)
             if not more:
@@ -114,15 +114,14 @@ class RowCalls:
             stop = self._first + int(numbers[loop.ended] if loop.ended < len(numbers) else numbers[-1] + 1)
             is_open = more and loop.position == loop.ended
             column = gives.column(builder.take())
-            yield Returned(column, self._first, sources, stop, is_open, trace.counts if trace else None, rejected)
+            counts = partial(_traced_counts, trace, rows, self._first) if trace else None
+            yield Returned(column, self._first, sources, stop, is_open, counts, rejected)
 
-    def _count_trace(self, are_odd: bool) -> CountTrace | None:
+    def _count_trace(self, loop: RowLoop, are_odd: bool) -> CountTrace | None:
         """A trace slows a quick function that counts. It is needed to undo a call, or to save one."""
         if not (self._reject or (self._log and (are_odd or self._log.is_slow))):
             return None
-        first = self._first
-        position = self._position
-        return CountTrace(lambda: first + position())
+        return CountTrace(partial(getattr, loop, "position"))
 
     def _filled(self, loop: RowLoop, trace: CountTrace | None) -> tuple[bool, list[tuple[int, int]]]:
         """Fill the loop's builder. It gives whether the loop goes on, and any record that was set aside."""
@@ -157,8 +156,8 @@ class RowCalls:
             return rows.repeat(np.diff(run.ends, prepend=0))
         return np.delete(rows, run.odd - run.start) if len(run.odd) else rows
 
-    def _counts(self, run: Run, rows: range, of_odd_rows: Callable[[], list[Count]] | None) -> list[Count]:
-        counts = [count._replace(call=self._first + count.call) for count in run.counts(rows)]
+    def _counts(self, run: Run, rows: range, of_odd_rows: Callable[[], list[Counts]] | None) -> list[Counts]:
+        counts = [each._replace(calls=self._first + each.calls) for each in run.counts(rows)]
         return counts + of_odd_rows() if of_odd_rows else counts
 
     def _spliced(self, run: Run, unstarted: WorkRange) -> Iterator[Returned]:
@@ -202,6 +201,11 @@ def encoded(values: Iterable[Any], datatype: DataType) -> Iterator[Column]:
     while more:
         more = loop.fill(BATCH_BYTES)
         yield datatype.column(builder.take())
+
+
+def _traced_counts(trace: CountTrace, rows: Rows, first_item: int) -> list[Counts]:
+    """The counts of a loop over these rows, by item."""
+    return [each._replace(calls=first_item + _rows_at(rows, each.calls)) for each in trace.counts()]
 
 
 def _rows_at(rows: Rows, positions: Ints) -> Ints:

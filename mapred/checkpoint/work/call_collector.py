@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mapred.columns.column import Bools, Column, Ints
 from mapred.storage.store import Store
 from mapred.udf.calls import Returned
 
 _LARGEST_COUNT = 1 << 62
+_CountsByName = dict[str, NDArray[Any]]
 
 
 class Ended(NamedTuple):
@@ -22,7 +24,8 @@ class Ended(NamedTuple):
     is_whole: Bools
     """For each, whether all that it gave is known. The other fields leave out those for which it is not."""
     sizes: Ints
-    counts: dict[tuple[int, str], int]
+    counts: dict[str, Ints]
+    """For each counter's name, what each call has added."""
     results: Iterable[Column]
 
 
@@ -38,12 +41,13 @@ class CallCollector:
         self.seconds = 0.0
         """How long that call has taken so far."""
         self._results: Store | None = None
-        self._counts: defaultdict[tuple[int, str], int] = defaultdict(int)
+        self._open_counts: dict[str, int] = {}
         self._lost = {item} if is_lost else set()
 
     def add(self, returned: Returned, counted: dict[str, int]) -> Ended | None:
         """Take the next results. `counted` has the side counts that were added while they were made."""
-        if not self._add_counts(returned, counted):
+        counts = self._counts(returned, counted)
+        if counts is None:
             self._begin(returned.stop, is_lost=returned.is_open)
             return None
         self._lost.update(item for item, _ in returned.rejected)  # A restart tries these again.
@@ -51,29 +55,34 @@ class CallCollector:
         whole = int(np.searchsorted(items, returned.stop))
         ended = None
         if returned.stop > self.item:
-            ended = self._ended(range(self.item, returned.stop), items[:whole], returned.column[:whole])
-            open_counts = {key: number for key, number in self._counts.items() if key[0] == returned.stop}
+            ended = self._ended(range(self.item, returned.stop), items[:whole], returned.column[:whole], counts)
             self._begin(returned.stop, is_lost=False)
-            self._counts.update(open_counts)
+        self._open_counts = {name: numbers[-1] for name, numbers in counts.items()}
         if whole < len(items) and self.item not in self._lost:
             self._results = self._results or self._new_store()
             self._results.append(returned.column[whole:])
         return ended
 
-    def _add_counts(self, returned: Returned, counted: dict[str, int]) -> bool:
-        """It gives whether it is known which call each count is from."""
+    def _counts(self, returned: Returned, counted: dict[str, int]) -> _CountsByName | None:
+        """What each call that has now ended has counted, and lastly the next. None if that cannot be told or saved."""
+        calls = returned.stop - self.item + 1
+        counts: _CountsByName = defaultdict(lambda: np.zeros(calls, object))
+        for name, number in self._open_counts.items():
+            counts[name][0] += number
         by_name = {key.partition(" ")[2]: number for key, number in counted.items() if key.startswith("counter ")}
         if returned.counts:
-            for count in returned.counts():
-                self._counts[count.call, count.name] += count.number
+            for each in returned.counts():
+                places = np.clip(each.calls - self.item, 0, calls - 1)  # A user's thread may count between calls.
+                np.add.at(counts[each.name], places, each.numbers)
         elif returned.stop + returned.is_open == self.item + 1:
             for name, number in by_name.items():
-                self._counts[self.item, name] += number
+                counts[name][0] += number
         elif by_name:
-            return False
-        return all(abs(number) < _LARGEST_COUNT for number in self._counts.values())
+            return None
+        can_be_saved = all(abs(numbers).max() < _LARGEST_COUNT for numbers in counts.values())
+        return counts if can_be_saved else None
 
-    def _ended(self, ended: range, items: Ints, results: Column) -> Ended:
+    def _ended(self, ended: range, items: Ints, results: Column, counts: _CountsByName) -> Ended:
         is_whole = np.ones(len(ended), bool)
         is_whole[[item - ended.start for item in self._lost if item in ended]] = False
         sizes = np.bincount(items - ended.start, minlength=len(ended))
@@ -83,10 +92,5 @@ class CallCollector:
             earlier = self._results.drain()
         if not is_whole.all():
             results = results[np.flatnonzero(is_whole[items - ended.start])]
-        places = np.cumsum(is_whole) - 1
-        counts = {
-            (int(places[item - ended.start]), name): number
-            for (item, name), number in self._counts.items()
-            if item in ended and item not in self._lost
-        }
-        return Ended(ended, self.seconds, is_whole, sizes[is_whole], counts, chain(earlier, [results]))
+        of_whole = {name: numbers[:-1][is_whole].astype(np.int64) for name, numbers in counts.items()}
+        return Ended(ended, self.seconds, is_whole, sizes[is_whole], of_whole, chain(earlier, [results]))

@@ -27,16 +27,18 @@ class KeptCalls:
     def _begin_piece(self) -> None:
         self._ids: list[CallIds] = []
         self._sizes: list[Ints] = []
-        self._counts: dict[tuple[int, str], int] = {}
+        self._counts: list[tuple[str, slice, Ints]] = []
+        """A counter's name, some calls of the piece, and what each of them has added."""
         self._results = self._allowance.store()
         self._calls = 0
         self._piece_bytes = 0
 
-    def add(self, ids: CallIds, sizes: Ints, counts: dict[tuple[int, str], int], results: Iterable[Column]) -> None:
-        """`sizes` has the number of each call's results. `counts` goes by a call's position and a counter's name."""
+    def add(self, ids: CallIds, sizes: Ints, counts: dict[str, Ints], results: Iterable[Column]) -> None:
+        """`sizes` has the number of each call's results. `counts` has what each call has added, by counter."""
         self._ids.append(ids)
         self._sizes.append(sizes)
-        self._counts |= {(self._calls + call, name): number for (call, name), number in counts.items()}
+        calls = slice(self._calls, self._calls + len(ids))
+        self._counts += [(name, calls, numbers) for name, numbers in counts.items() if numbers.any()]
         self._calls += len(ids)
         before = self._results.nbytes
         for column in filter(len, results):
@@ -55,10 +57,10 @@ class KeptCalls:
     def _end_piece(self) -> None:
         if not self._calls:
             return
-        counters = sorted({name for _, name in self._counts})
+        counters = sorted({name for name, _, _ in self._counts})
         counts = np.zeros((self._calls, len(counters)), np.int64)
-        for (call, name), number in self._counts.items():
-            counts[call, counters.index(name)] = number
+        for name, calls, numbers in self._counts:
+            counts[calls, counters.index(name)] = numbers
         heads = Struct(*map(Primitive, [np.concatenate(self._ids), np.concatenate(self._sizes), counts]))
         frames = self._allowance.frames([Packed(counters, [heads])])
         for column in coalesced(self._results.drain()):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mapred.columns.column import Column, Ints
-from mapred.metrics.counters import Count, Counter
+from mapred.metrics.counters import Counter, Counts
 from mapred.types.datatype import DataType
 
 
@@ -46,13 +46,13 @@ class Run(NamedTuple):
         for counter, totals in self.totals.items():
             counter.add(totals[row - self.start] - totals[-1])
 
-    def counts(self, rows: range) -> list[Count]:
+    def counts(self, rows: range) -> list[Counts]:
         """What each of these rows has counted."""
-        counts = []
-        for counter, totals in self.totals.items():
-            added = np.diff(totals[rows.start - self.start : rows.stop - self.start + 1]).tolist()
-            counts += [Count(row, counter, number) for row, number in zip(rows, added, strict=True) if number]
-        return counts
+        calls = np.arange(rows.start, rows.stop)
+        bounds = slice(rows.start - self.start, rows.stop - self.start + 1)
+        return [
+            Counts(counter, calls, np.diff(totals[bounds]).astype(object)) for counter, totals in self.totals.items()
+        ]
 
 
 class Unsupported(Exception):
