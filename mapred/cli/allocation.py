@@ -38,9 +38,8 @@ def without_lost_nodes(env: Mapping[str, str]) -> tuple[dict[str, str], list[str
         tasks = sum(map(int, changes[_FOR_EACH_NODE[0]].split(",")))
         changes |= dict.fromkeys(["SLURM_NTASKS", "SLURM_NPROCS"], str(tasks))
     lost = [node for node in nodes if node not in left]
-    if (
-        env.get("HYDRA_LAUNCHER", env.get("HYDRA_BOOTSTRAP", "slurm")) == "slurm"
-    ):  # MPICH tells srun only how many nodes.
+    hydra_launcher = env.get("HYDRA_LAUNCHER", env.get("HYDRA_BOOTSTRAP", "slurm"))
+    if hydra_launcher == "slurm":  # MPICH tells srun only how many nodes.
         changes[_HYDRA_FLAGS] = f"{env.get(_HYDRA_FLAGS, '')} --nodelist={','.join(left)}".strip()
     return env | changes, lost
 
