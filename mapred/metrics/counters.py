@@ -9,7 +9,6 @@ import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Bools, Ints
 from mapred.comm.communicator import Communicator
 
 
@@ -39,7 +38,7 @@ class Counts(NamedTuple):
     """What some calls of a function have added to one counter."""
 
     counter: Counter
-    calls: Ints
+    calls: NDArray[np.int64]
     numbers: NDArray[Any]
     """What each of those calls has added. These are Python's ints, which do not wrap."""
 
@@ -47,7 +46,7 @@ class Counts(NamedTuple):
     def name(self) -> str:
         return self.counter._name
 
-    def where(self, chosen: Bools) -> "Counts":
+    def where(self, chosen: NDArray[np.bool_]) -> "Counts":
         return Counts(self.counter, self.calls[chosen], self.numbers[chosen])
 
     def undo(self) -> None:
