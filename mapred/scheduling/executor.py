@@ -26,7 +26,7 @@ from mapred.scheduling.results import (
     output_messages,
     receipt_message,
 )
-from mapred.scheduling.stopwatch import WorkClock
+from mapred.scheduling.stopwatch import thread_clock
 from mapred.scheduling.task import Home, Task
 from mapred.scheduling.work import Output, Work
 from mapred.storage.memory import Memory
@@ -56,7 +56,7 @@ class Executor:
         # Early results have an allowance of their own, so that what else spills does not depend on timing.
         self._early_memory = copy.copy(memory)
         self._early_memory.free = memory.moving
-        self._clock = WorkClock()
+        self._clock = thread_clock()
         self._numbers = count()
         self.lock = threading.RLock()
         """It guards the backlog, the costs and the state of work stealing."""

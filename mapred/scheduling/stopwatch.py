@@ -4,8 +4,10 @@ Where ranks outnumber the cores, that time would make the cheapest call look lon
 """
 
 import os
+import threading
 import time
 import weakref
+from functools import lru_cache
 
 _FRESH_SECONDS = 0.003  # The wait is looked up no more often, as it cannot have grown by more.
 
@@ -32,6 +34,16 @@ class WorkClock:
             except ProcessLookupError:  # The job has gone on in another thread.
                 self._statistics = None
         return wall - self._queued_seconds
+
+
+def thread_clock() -> WorkClock:
+    """This thread's clock. Its jobs share one, as each holds a file open and an ended job may be long uncollected."""
+    return _clock_of(threading.get_native_id())
+
+
+@lru_cache(maxsize=1)
+def _clock_of(thread: int) -> WorkClock:
+    return WorkClock()
 
 
 class Stopwatch:

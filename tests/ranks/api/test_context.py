@@ -1,6 +1,7 @@
 """A Context as a guest in an MPI program."""
 
 import logging
+import os
 from pathlib import Path
 
 import numpy as np
@@ -36,3 +37,14 @@ def test_contexts_on_split_communicators_leave_the_program_alone():
     with pytest.raises(JobError, match="closed"):
         result.count()
     assert MPI.COMM_WORLD.allreduce(1) == 5
+
+
+@on_ranks(3)
+def test_contexts_that_have_ended_hold_no_files_open():
+    ended, open_files = [], []
+    for _ in range(4):
+        with Context() as ctx:
+            assert ctx.from_local([1], int).count() == 3
+        ended.append(ctx)
+        open_files.append(len(os.listdir("/dev/fd")))
+    assert max(open_files) == open_files[0]
