@@ -1,7 +1,6 @@
 """A Context as a guest in an MPI program."""
 
 import logging
-import os
 from pathlib import Path
 
 import numpy as np
@@ -46,5 +45,5 @@ def test_contexts_that_have_ended_hold_no_files_open():
         with Context() as ctx:
             assert ctx.from_local([1], int).count() == 3
         ended.append(ctx)
-        open_files.append(len(os.listdir("/dev/fd")))
+        open_files.append(sum(path.is_file() for path in Path("/dev/fd").iterdir()))
     assert max(open_files) == open_files[0]
