@@ -24,6 +24,7 @@ from mapred.columns.column import BATCH_BYTES, Column
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
 from mapred.comm.ring import HOST_TIMEOUT
+from mapred.compiler.tiers import require_mode
 from mapred.errors import BadValue, UsageError, brief, wrap_error
 from mapred.execution.job import Job, Settings, log
 from mapred.execution.observer import Observer
@@ -43,7 +44,6 @@ from mapred.storage.memory import parse_size
 from mapred.storage.store import Store
 from mapred.types.annotations import datatype_for
 from mapred.types.scalars import INT
-from mapred.udf.compiler.tiers import require_mode
 from mapred.udf.rows import encoded
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from mapred.columns.column import Column, Primitive, Struct, array_of, fields_of
 from mapred.columns.group_ids import TaggedValues
 from mapred.kernels import aggregate
 from mapred.types.arrays import FixedArrayType
-from mapred.types.decimals import INT128, DecimalType, from_limbs, to_limbs
+from mapred.types.decimals import INT128, DecimalType, to_limbs
 from mapred.types.records import StructType
 from mapred.types.scalars import ScalarType
 
@@ -196,9 +196,10 @@ def _add_durations(datatype: PartialSumType, terms: list[_Terms], carries: list[
 def _add_decimals(datatype: PartialSumType, terms: list[_Terms], carries: list[_Terms], count: int) -> _Sums:
     assert isinstance(datatype.total, DecimalType)
     if not carries:
-        sums = from_limbs(_added(_each(terms, _flat_limbs), count, np.int64)[0])
-        if datatype.total.holds(sums).all():
-            return _Sums(array_of(sums))
+        sums = np.zeros(count, INT128)
+        wrapped = [aggregate.add_wide(sums.view(np.uint8), ids, matrix.view(np.uint8)) for ids, matrix in terms]
+        if not any(wrapped) and datatype.total.holds(Primitive(sums)).all():
+            return _Sums(sums)
     remainders, carried = _add_exactly(datatype, terms, carries, count)
     data = b"".join(number.to_bytes(INT128.itemsize, "little", signed=True) for number in remainders.flat)
     return _Sums(np.frombuffer(data, INT128), carried)

@@ -19,6 +19,7 @@ from mapred.cli.terminal import terminal_width
 from mapred.comm.channel import RUNNING, SAVING, launcher_channel
 from mapred.comm.communicator import Communicator
 from mapred.comm.ring import HOST_TIMEOUT
+from mapred.compiler.tiers import require_mode
 from mapred.errors import UsageError, user_code
 from mapred.execution.job import Settings
 from mapred.execution.observer import Observer
@@ -27,7 +28,6 @@ from mapred.io.rejects import MOST_REJECTS
 from mapred.metrics.log import log
 from mapred.shuffle.transfer import require_exchange
 from mapred.storage.memory import parse_size
-from mapred.udf.compiler.tiers import require_mode
 from mapred.udf.functions import Driver
 
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import Column
+from mapred.compiler.tiers import Compiler
 from mapred.execution.chunk_work import Chunks, Mapping
 from mapred.scheduling.work import Output, WorkKind
 from mapred.udf.closure import Closure
-from mapred.udf.compiler.tiers import Compiler
 from mapred.udf.task import Sharing, TaskContext
 
 _SHORT_CHAIN = 16

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 from mapred.balance import BALANCERS
 from mapred.comm.communicator import Communicator
 from mapred.comm.ring import HOST_TIMEOUT
+from mapred.compiler.tiers import Compiler
 from mapred.errors import JobError, Stopped, UsageError
 from mapred.execution.checkpointer import Checkpointer
 from mapred.execution.crashes import watch_for_crashes
@@ -42,7 +43,6 @@ from mapred.types.datatype import DataType
 from mapred.udf.bindings import Uses
 from mapred.udf.calls import CallLog
 from mapred.udf.closure import Closure
-from mapred.udf.compiler.tiers import Compiler
 from mapred.udf.crashes import CrashedRecords
 from mapred.udf.plain_digest import plain_digest
 from mapred.udf.task import TaskContext

@@ -18,6 +18,9 @@ def first_uses(indices: NDArray[np.int32], known: NDArray[np.int32]) -> NDArray[
 def add(totals: NDArray[Any], group_ids: NDArray[np.int32], values: NDArray[Any]) -> bool:
     """Add each row of int64, uint64 or float64 values to its id's total. True if an integer wrapped."""
 
+def add_wide(totals: NDArray[np.uint8], group_ids: NDArray[np.int32], values: NDArray[np.uint8]) -> bool:
+    """Do as `add` for the bytes of 128-bit integers. The values have a row of 16 bytes each."""
+
 def extreme(best: NDArray[Any], group_ids: NDArray[np.int32], values: NDArray[Any], largest: bool) -> None:
     """Keep the smallest or largest value of each id, element by element. NaN wins, as in numpy."""
 

@@ -4,9 +4,11 @@
 import numpy as np
 
 from libc.math cimport isnan
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 cdef extern from *:
+    """typedef __int128 wide __attribute__((aligned(1)));"""
+    ctypedef long long wide
     bint add_overflows "__builtin_add_overflow"(...)
     void prefetch "__builtin_prefetch"(const void*)
 
@@ -85,6 +87,20 @@ def add(number[:, ::1] totals, const int32_t[::1] group_ids, const number[:, :] 
         for i in range(group_ids.shape[0]):
             for j in range(width):
                 wrapped |= add_one(first + group_ids[i] * width + j, values[i, j])
+    return wrapped
+
+
+def add_wide(uint8_t[::1] totals, const int32_t[::1] group_ids, const uint8_t[:, :] values):
+    cdef Py_ssize_t i, last = group_ids.shape[0] - 1, stride = values.strides[0]
+    cdef const int32_t* id = &group_ids[0]
+    cdef const uint8_t* value = &values[0, 0]
+    cdef wide* first = <wide*>&totals[0]
+    cdef wide total
+    cdef bint wrapped = False
+    for i in range(last + 1):
+        prefetch(first + id[min(i + AHEAD, last)])
+        wrapped |= add_overflows(first[id[i]], (<const wide*>(value + i * stride))[0], &total)
+        first[id[i]] = total
     return wrapped
 
 

@@ -23,6 +23,11 @@ class BinaryBuilder(Builder):
 
     def __init__(self, text: bool, convert: Callable[[Any], bytes], longest: int) -> None: ...
 
+class DecimalBuilder(Builder):
+    """16 bytes for each Decimal: it times ten to the `scale`. `convert` gives those of any unusual value."""
+
+    def __init__(self, precision: int, scale: int, convert: Callable[[Any], bytes]) -> None: ...
+
 class StructBuilder(Builder):
     """A builder for each field of a tuple. `take` gives a list of what they give."""
 

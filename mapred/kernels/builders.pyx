@@ -1,6 +1,8 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
 """Builders, which turn Python values into column buffers, and the loop that feeds them from a user function."""
 
+from decimal import Decimal
+
 import numpy as np
 
 cimport cython
@@ -26,6 +28,10 @@ cdef extern from *:
     """
     int POLL_CLOCK
     bint is_ascii "PyUnicode_IS_COMPACT_ASCII"(object)
+
+cdef extern from "parse_cells.h":
+    ctypedef long long Signed "__int128"
+    bint parse_decimal(const uint8_t* start, const uint8_t* end, uint8_t point, int scale, void* out)
 
 cdef double POLL_SECONDS = 0.002
 
@@ -161,6 +167,43 @@ cdef class BinaryBuilder(Builder):
 
     def take(self):
         return self.data.take(), self.spans.take().view(np.int64).reshape(-1, 2)
+
+
+@cython.final
+cdef class DecimalBuilder(Builder):
+    cdef Buffer numbers
+    cdef object convert
+    cdef int scale
+    cdef Signed limit
+
+    def __init__(self, int precision, int scale, convert):
+        self.numbers = Buffer()
+        self.convert = convert
+        self.scale = scale
+        self.limit = 1
+        for _ in range(precision):
+            self.limit *= 10
+
+    cdef Py_ssize_t add(self, value) except -1:
+        cdef Signed number = 0
+        cdef Py_ssize_t size
+        cdef const uint8_t* digits
+        cdef bint is_read = False
+        if type(value) is Decimal:
+            text = str(value)  # That is the quickest way to its digits.
+            digits = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &size)
+            is_read = parse_decimal(digits, digits + size, b".", self.scale, &number)
+        if not (is_read and -self.limit < number < self.limit):
+            converted = self.convert(value)
+            memcpy(&number, <const char*>converted, 16)
+        self.numbers.write(&number, 16)
+        return 16
+
+    cdef void truncate(self, Py_ssize_t rows) noexcept:
+        self.numbers.size = 16 * rows
+
+    def take(self):
+        return self.numbers.take()
 
 
 cdef class StructBuilder(Builder):

@@ -1,16 +1,11 @@
 /* The plainest spellings of numbers, times and UUIDs. Each parser takes all of [p, end), or gives 0. */
-#include <Python.h>
-#include <math.h>
-#include <stdint.h>
-#include <string.h>
+#pragma once
+#include "cells.h"
 
 typedef const uint8_t *Text;
 typedef unsigned __int128 Wide;
-enum { INTEGER, REAL, DECIMAL, DATE, DATETIME, INSTANT, TIME, DURATION, UUID };
 
 #define EXACT_FLOATS (1ULL << 53)
-#define SECOND 1000000LL
-#define DAY (86400 * SECOND)
 
 static inline int at_digit(Text p, Text end) { return p < end && (uint8_t)(*p - '0') < 10; }
 

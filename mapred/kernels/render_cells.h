@@ -1,14 +1,8 @@
 /* Numbers, times and UUIDs as text. Each writer gives the end of what it wrote. */
-#include <Python.h>
-#include <math.h>
-#include <stdint.h>
-#include <string.h>
+#pragma once
+#include "cells.h"
 
-enum { INTEGER, REAL, JSON_REAL, DECIMAL, DATE, DATETIME, DURATION, UUID };
 enum { WIDEST_CELL = 48 }; /* A sign, "0.", 38 digits and what `write_digits` needs after them. */
-
-#define SECOND 1000000LL
-#define DAY (86400 * SECOND)
 
 static inline uint8_t *write_text(uint8_t *out, const char *text) {
     while (*text) *out++ = *text++;

@@ -20,13 +20,11 @@ class Runtime:
         parameters: NDArray[np.int64],
         start: int,
         stop: int,
-        calls: list[tuple[Callable[..., Any], bytes, bytes]],
         unstarted: WorkRange,
         seconds: float,
     ) -> tuple[int, int, int]:
         """Call machine code. Gives the row it stopped before, how many rows it gave up, and where it last did.
 
-        `calls` has the Python functions that it may call, with the letters of their arguments and result.
         The row `start` is the item that was last claimed in `unstarted`, and the code claims the later ones there.
         After so many `seconds`, it ends with the record at hand.
         """
@@ -42,9 +40,6 @@ def add_compensated(
     totals: NDArray[np.float64], errors: NDArray[np.float64], group_ids: NDArray[np.int32], values: NDArray[np.float64]
 ) -> None:
     """Add each value to its group's total, and what that rounds off to its error, as `sum` does from Python 3.12."""
-
-def index_table(table: int) -> None:
-    """Make the table at this address ready for look-ups."""
 
 def addresses() -> dict[str, int]:
     """Where each routine is."""

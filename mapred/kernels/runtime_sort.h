@@ -1,5 +1,6 @@
 /* The stable sort of compiled functions. Keys have a layout, as those of a table do. */
 #pragma once
+#include "runtime_decimal.h"
 #include "runtime_text.h"
 
 enum { FEW = 16 };
@@ -20,7 +21,11 @@ static inline int key_before(const Order *order, word first, word second) {
             letter++, a++, b++;
         } else if (*letter == 'f') {
             if (as_real(*a) != as_real(*b)) return as_real(*a) < as_real(*b);
-        } else if (*a != *b) return *a < *b;
+        } else if (*letter == 'D') {
+            word sign = decimal_compare((Decimal *)a, (Decimal *)b);
+            if (sign) return sign < 0;
+            letter += 3, a += 3, b += 3;
+        } else if (*a != *b) return *letter == 'u' ? (uint64_t)*a < (uint64_t)*b : *a < *b;
     }
     return 0;
 }

@@ -1,12 +1,13 @@
 /* The dicts and sets of compiled functions. Entries lie in the order of their insertion, under an index with linear
    probing. An entry is a hash, the words of a key and those of a value.
 
-   A layout has a letter for each word of a key: 'f' for a float, 's' and then any letter for text, and 'i' for a
-   word that is compared as it is. */
+   A layout has a letter for each word of a key: 'f' for a float, "s-" for text, "D---" for a decimal, 'u' for one of
+   the lower words of a wide int, and 'i' for any other. A removed entry has the bits of its hash flipped. */
 #pragma once
+#include "runtime_decimal.h"
 #include "runtime_text.h"
 
-enum { REMOVED = -1 }; /* In place of an entry's hash. */
+enum { ADDED, STORED, SCRAMBLED }; /* The order of a set, as in compiler/library/tables.py. */
 
 typedef struct {
     word size, used, entries; /* Entries that are alive, those and the removed ones, and their address. */
@@ -35,6 +36,7 @@ static inline word hash_key(const char *layout, const word *key) {
     uint64_t hash = 0x243F6A8885A308D3ULL;
     for (; *layout; layout++, key++) {
         if (*layout == 's') hash = mix_text(hash, BYTES(key[0]), key[1]), layout++, key++;
+        else if (*layout == 'D') hash = mix(hash, decimal_digest((Decimal *)key)), layout += 3, key += 3;
         else if (*layout != 'f') hash = mix(hash, *key);
         else if (as_real(*key) == as_real(*key)) hash = mix(hash, as_bits(as_real(*key) + 0.0));
         else return FAILED;
@@ -47,6 +49,9 @@ static inline int same_key(const char *layout, const word *a, const word *b) {
         if (*layout == 's') {
             if (a[1] != b[1] || text_compare(NULL, a[0], a[1], b[0], b[1])) return 0;
             layout++, a++, b++;
+        } else if (*layout == 'D') {
+            if (decimal_compare((Decimal *)a, (Decimal *)b)) return 0;
+            layout += 3, a += 3, b += 3;
         } else if (*layout == 'f' ? as_real(*a) != as_real(*b) : *a != *b) return 0;
     }
     return 1;
@@ -68,7 +73,7 @@ static word table_resize(State *state, Table *table, word room) {
     table->entries = entries, table->room = room, table->used = table->size;
     table->index = (word)memset(BYTES(index), 0, 16 * room);
     for (; from < stop; from += table->width) {
-        if (*from == REMOVED) continue;
+        if (*from < 0) continue;
         *slot_of(table, *from, from + 1) = (word)memcpy(to, from, 8 * table->width);
         to += table->width;
     }
@@ -104,6 +109,18 @@ static word table_insert(State *state, word address, word key) {
     for (word i = 0; BYTES(table->layout)[i]; i++) entry[1 + i] = WORDS(key)[i];
     table->size++, table->changes++;
     return *slot = (word)entry;
+}
+
+/* Forget the removed entries that come last. Emptying the slot of the latest entry just undoes its insertion. */
+static word table_trim(State *state, word address) {
+    Table *table = (Table *)address;
+    for (; table->used; table->used--) {
+        word *entry = WORDS(table->entries) + (table->used - 1) * table->width, at = ~*entry;
+        if (*entry >= 0) break;
+        while (WORDS(table->index)[at & (2 * table->room - 1)] != (word)entry) at++;
+        WORDS(table->index)[at & (2 * table->room - 1)] = 0;
+    }
+    return 0;
 }
 
 /* Fill in the hashes and the empty index of a table whose distinct keys were laid out elsewhere. */

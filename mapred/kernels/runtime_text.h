@@ -1,47 +1,15 @@
 /* Routines on str and bytes for compiled functions. Either is an address and a size in bytes; a str is UTF-8.
    A routine that makes text returns its address, and leaves its size in results[0]. */
 #pragma once
-#include "runtime.h"
+#include "runtime_index.h"
 #include "text_scan.h"
 
-enum { SHORT_TEXT = 64, LONGEST_WALK = 4096, LEFT = 1, RIGHT = 2 };
-
-static inline int continues(uint8_t byte) { return (byte & 0xC0) == 0x80; }
-
-static inline word made(State *state, word text, word size) {
-    state->results[0] = size;
-    return text;
-}
+enum { LEFT = 1, RIGHT = 2 };
 
 static word text_is_ascii(State *state, word text, word size) {
     uint8_t seen = 0;
     for (word i = 0; i < size; i++) seen |= BYTES(text)[i];
     return seen < 128;
-}
-
-static inline word count_characters(word text, word size) {
-    word count = 0;
-    for (word i = 0; i < size; i++) count += !continues(BYTES(text)[i]);
-    return count;
-}
-
-static word text_length(State *state, word text, word size) {
-    if (size <= SHORT_TEXT) return count_characters(text, size);
-    for (Length *known = state->lengths; known < state->lengths + REMEMBERED; known++)
-        if (known->text == text && known->size == size && known->row == state->row) return known->characters;
-    Length found = {text, size, count_characters(text, size), state->row};
-    state->lengths[state->next_length++ % REMEMBERED] = found;
-    return found.characters;
-}
-
-/* The byte at which a character starts. Far into non-ASCII text, the interpreter is faster. */
-static word text_offset(State *state, word text, word size, word length, word index) {
-    if (index >= length) return size;
-    if (index > LONGEST_WALK) return FAILED;
-    word at = 0;
-    for (; at < size; at++)
-        if (!continues(BYTES(text)[at]) && !index--) break;
-    return at;
 }
 
 /* The size of the character that starts the text, which is not empty. */
@@ -115,6 +83,18 @@ static word text_consists_of(State *state, word text, word size, word kinds) {
     return size > 0;
 }
 
+/* Whether there are letters, and all are among the 26 from `first`. It fails past ASCII. */
+static word text_has_one_case(State *state, word text, word size, word first) {
+    int has_it = 0, has_other = 0;
+    for (word i = 0; i < size; i++) {
+        uint8_t c = BYTES(text)[i];
+        if (c >= 128) return FAILED;
+        has_it |= (uint8_t)(c - first) < 26;
+        has_other |= (uint8_t)(c - (first ^ 32)) < 26;
+    }
+    return has_it && !has_other;
+}
+
 /* Whether a character is one of `set` or, if the set's size is negative, white space. */
 static inline int is_stripped(word at, word size, word set, word set_size) {
     if (set_size >= 0) return text_find(NULL, set, set_size, at, size) >= 0;
@@ -183,36 +163,25 @@ static word text_split(State *state, word text, word size, word separator, word 
     return close_list(state, list, part);
 }
 
-static word text_of_int(State *state, word number) {
-    word room = allocate(state, 24, 1), at = room + 24;
-    if (room < 0) return FAILED;
-    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    do *BYTES(--at) = '0' + rest % 10; while (rest /= 10);
-    if (number < 0) *BYTES(--at) = '-';
-    return made(state, at, room + 24 - at);
+/* The characters of a str, or else the bytes, from the last to the first. */
+static word text_reverse(State *state, word text, word size, word is_str) {
+    word reversed = allocate(state, size, 1);
+    if (reversed < 0) return FAILED;
+    for (word at = 0; at < size;) {
+        word stop = at + (is_str ? text_first(state, text + at, size - at) : 1);
+        for (uint8_t *to = BYTES(reversed) + size - stop; at < stop;) *to++ = BYTES(text)[at++];
+    }
+    return made(state, reversed, size);
 }
 
-/* Read an optional minus and up to 18 digits into results[0]. Anything else fails. */
-static word text_to_int(State *state, word text, word size) {
-    word negative = size && *BYTES(text) == '-', number = 0;
-    if (size == negative || size > 18) return FAILED;
-    for (word i = negative; i < size; i++) {
-        uint8_t digit = BYTES(text)[i] - '0';
-        if (digit > 9) return FAILED;
-        number = 10 * number + digit;
+/* Put each byte's entry in a table in its place, unless its entry 256 places later says to drop it. */
+static word text_translate(State *state, word text, word size, word table) {
+    word translated = allocate(state, size, 1), length = 0;
+    if (translated < 0) return FAILED;
+    for (word i = 0; i < size; i++) {
+        uint8_t byte = BYTES(text)[i];
+        BYTES(translated)[length] = BYTES(table)[byte];
+        length += !BYTES(table)[256 + byte];
     }
-    return made(state, 0, negative ? -number : number);
-}
-
-/* Likewise for up to 15 digits and a point. They and their power of ten are exact, so the quotient is rounded once. */
-static word text_to_float(State *state, word text, word size) {
-    word negative = size && *BYTES(text) == '-', number = 0, scale = 0, digits = 0;
-    for (word i = negative; i < size; i++) {
-        uint8_t digit = BYTES(text)[i] - '0';
-        if (BYTES(text)[i] == '.' && !scale) scale = 1;
-        else if (digit > 9 || ++digits > 15) return FAILED;
-        else number = 10 * number + digit, scale *= 10;
-    }
-    double real = (double)number / (double)(scale ? scale : 1);
-    return digits ? made(state, 0, as_bits(negative ? -real : real)) : FAILED;
+    return made(state, translated, length);
 }

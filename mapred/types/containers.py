@@ -33,8 +33,15 @@ class MsgpackType(VariableWidthType):
     def to_bytes(self, value: Any) -> bytes:
         return self._pack(self.plain(value))
 
+    def from_bytes(self, data: bytes) -> Any:
+        return self.restore(msgpack.unpackb(data, strict_map_key=False))
+
+    def packing(self) -> Callable[[Any], bytes]:
+        """Give a quicker `to_bytes`, which also checks the size."""
+        return Packing(_form(self), self._pack, self._limited, LONGEST_VALUE)
+
     def builder(self) -> Builder:
-        return BinaryBuilder(False, Packing(_form(self), self._pack, self._limited, LONGEST_VALUE), LONGEST_VALUE)
+        return BinaryBuilder(False, self.packing(), LONGEST_VALUE)
 
     def decode(self, column: Column) -> list[Any]:
         # One array of all the rows takes one call to unpack.
@@ -76,6 +83,8 @@ class SetType(MsgpackType):
 
 class MapType(MsgpackType):
     """`dict[K, V]`: a map if the keys are scalars that msgpack knows, and otherwise the keys and the values."""
+
+    cls = dict
 
     def __init__(self, key: DataType, value: DataType) -> None:
         super().__init__(f"dict[{key.name}, {value.name}]", key, value)

@@ -1,15 +1,16 @@
 """Exact decimals. A column holds each value times ten to its scale, as a 128-bit integer, as Arrow does."""
 
 from dataclasses import dataclass
-from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation, localcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Bools, Column, Primitive
+from mapred.columns.column import Bools, Column, Primitive, array_of
 from mapred.errors import UsageError
-from mapred.kernels.builders import BinaryBuilder, Builder
+from mapred.kernels import decoders
+from mapred.kernels.builders import Builder, DecimalBuilder
 from mapred.types.datatype import DataType
 
 MOST_DIGITS = 38
@@ -60,19 +61,14 @@ class DecimalType(DataType):
         return Decimal(int.from_bytes(plain, "little", signed=True)).scaleb(-self.scale, _EXACT)
 
     def builder(self) -> Builder:
-        return BinaryBuilder(False, self.plain, INT128.itemsize)
+        return DecimalBuilder(self.precision, self.scale, self.plain)
 
     def column(self, buffers: Any) -> Column:
-        return Primitive(buffers[0].view(INT128))
+        return Primitive(buffers.view(INT128))
 
     def decode(self, column: Column) -> list[Any]:
-        low, high = halves(column)
-        if (high == low.view(np.int64) >> 63).all():
-            unscaled = low.view(np.int64).tolist()
-        else:
-            unscaled = [(upper << 64) + lower for lower, upper in zip(low.tolist(), high.tolist(), strict=True)]
-        multiply, unit = _EXACT.multiply, self._unit
-        return [multiply(number, unit) for number in unscaled]
+        with localcontext(_EXACT):
+            return decoders.decimals(array_of(column).tobytes(), self._unit)
 
     def holds(self, column: Column) -> Bools:
         """Which rows have no more digits than are declared."""
@@ -114,12 +110,3 @@ def to_limbs(column: Column) -> NDArray[np.int64]:
     limbs = column.data.view(np.uint32).reshape(-1, 4).astype(np.int64)
     limbs[:, 3] = limbs[:, 3].astype(np.int32)
     return limbs
-
-
-def from_limbs(limbs: NDArray[np.int64]) -> Column:
-    """The 128-bit integers that sums of limbs come to. One that overflows becomes larger than any decimal."""
-    limbs = limbs.copy()
-    for position in range(3):
-        limbs[:, position + 1] += limbs[:, position] >> 32
-    limbs[:, 3] = limbs[:, 3].clip(-(2**31), 2**31 - 1)
-    return Primitive(limbs.astype(np.uint32).view(INT128)[:, 0])

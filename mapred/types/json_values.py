@@ -307,7 +307,7 @@ def _record_loader(datatype: StructType, dates: str | None, from_path: FromPath)
                 values.append(default() if key is None else field(found[key]))
             except BadValue as error:
                 raise BadValue(f"in {key!r}, {error}") from None
-        return datatype.build([tuple(values)])[0]
+        return datatype.build([[value] for value in values])[0]
 
     return load
 

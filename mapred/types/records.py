@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, is_dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from mapred.columns.column import Column, Struct, fields_of
 from mapred.errors import BadValue, UsageError
+from mapred.kernels import decoders
 from mapred.kernels.builders import Builder, StructBuilder
 from mapred.types.datatype import DataType
 
@@ -36,7 +36,6 @@ class StructType(DataType):
         self.children, self.cls, self.names = tuple(children), cls, tuple(names)
         self.name = cls.__name__ if names else f"tuple[{', '.join(child.name for child in children)}]"
         self.fixed = all(child.fixed for child in children)
-        self._fields_come_back_plain = all(child.comes_back_plain for child in children)
 
     @property
     def is_pair(self) -> bool:
@@ -55,17 +54,11 @@ class StructType(DataType):
             return value
         raise self.type_error(value)
 
-    def build(self, rows: Iterable[tuple[Any, ...]]) -> list[Any]:
-        if self.cls is tuple:
-            return list(rows)
-        return list(map(self._dataclass if is_dataclass(self.cls) else partial(tuple.__new__, self.cls), rows))
-
-    def _dataclass(self, fields: tuple[Any, ...]) -> object:
-        # Not through __init__: a __post_init__ that ran again could change what was yielded.
-        value: object = object.__new__(self.cls)
-        for name, field in zip(self.names, fields, strict=True):
-            object.__setattr__(value, name, field)
-        return value
+    def build(self, fields: list[list[Any]]) -> list[Any]:
+        """Make records, given the values of each field."""
+        if is_dataclass(self.cls):  # Not through __init__: a __post_init__ that ran again could change the values.
+            return decoders.objects(self.cls, self.names, fields)
+        return decoders.tuples(self.cls, fields)
 
     def builder(self) -> Builder:
         trusted = self.cls if issubclass(self.cls, tuple) else None
@@ -75,18 +68,19 @@ class StructType(DataType):
         return Struct(*(child.column(taken) for child, taken in zip(self.children, buffers, strict=True)))
 
     def decode(self, column: Column) -> list[Any]:
-        fields = (child.decode(field) for child, field in zip(self.children, fields_of(column), strict=True))
-        return self.build(zip(*fields, strict=True))
+        return self.build([child.decode(field) for child, field in zip(self.children, fields_of(column), strict=True)])
 
     def plain(self, value: Any) -> list[Any]:
         return [child.plain(field) for child, field in zip(self.children, self.fields(value), strict=True)]
 
     def restore(self, plain: Any) -> Any:
-        fields = [child.restore(field) for child, field in zip(self.children, plain, strict=True)]
-        return self.build([tuple(fields)])[0]
+        return self.build([[child.restore(field)] for child, field in zip(self.children, plain, strict=True)])[0]
 
     def restore_all(self, plain: Iterable[Any]) -> Iterable[Any]:
-        return self.build(map(tuple, plain)) if self._fields_come_back_plain else super().restore_all(plain)
+        fields = list(zip(*plain, strict=True))
+        if not fields:
+            return []
+        return self.build([list(child.restore_all(field)) for child, field in zip(self.children, fields, strict=True)])
 
     def from_array(self, array: NDArray[Any]) -> Column:
         """From a structured array, by name if it has this record's names, or from one with a column for each field."""

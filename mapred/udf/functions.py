@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from mapred.balance import BalancerName, require_balancer
 from mapred.batch.batch import Batch
 from mapred.batch.groups import Groups
+from mapred.compiler.interface import stood_for
 from mapred.errors import brief, require_flag
 from mapred.types.datatype import DataType
 from mapred.udf.fit import require_merge_fit
@@ -77,6 +78,9 @@ class Function(Generic[F_co]):
         """The function with these side inputs."""
         function = self.signature.function
         return partial(function, **side_inputs.values) if side_inputs.values else function
+
+
+stood_for.register(Function, lambda function: function.signature.function)
 
 
 class Driver(Function[Any]):

@@ -6,6 +6,8 @@ from typing import Any
 
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import BATCH_BYTES, Column, Ints, Primitive, Struct, array_of, coalesced, fields_of
+from mapred.compiler.interface import RowCall
+from mapred.compiler.tiers import Tiers
 from mapred.errors import BadValue, user_code
 from mapred.scheduling.work import Output, WorkKind
 from mapred.types.datatype import DataType
@@ -13,8 +15,6 @@ from mapred.udf import origins
 from mapred.udf.bindings import Binding
 from mapred.udf.calls import Traced
 from mapred.udf.closure import Closure
-from mapred.udf.compiler.interface import RowCall
-from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.mapper_work import MapperCall, Records
 from mapred.udf.rejecting import Survivors
 from mapred.udf.result_columns import evenly, is_one_column

@@ -10,6 +10,7 @@ from mapred.columns.chunk import Chunk
 from mapred.columns.column import Column, Ints, Struct
 from mapred.columns.keys import Hashes, encode_rows, hashes_of
 from mapred.columns.weights import estimated_bytes
+from mapred.compiler.tiers import Tiers
 from mapred.errors import brief, user_code
 from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.work import Packed, WorkKind
@@ -17,7 +18,6 @@ from mapred.types.datatype import DataType
 from mapred.udf import call_ids, origins
 from mapred.udf.bindings import Binding, with_bindings
 from mapred.udf.calls import Calls, Returned
-from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.item_rows import ItemRows
 from mapred.udf.rejecting import Rejecting
 from mapred.udf.rows import RowCalls, Rows, encoded

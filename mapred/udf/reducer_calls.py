@@ -10,6 +10,8 @@ from mapred.batch.groups import Groups
 from mapred.columns.column import BATCH_BYTES, Column, Struct, slices_by_size
 from mapred.columns.grouping import GroupedValues, Runs
 from mapred.columns.nested import List
+from mapred.compiler.interface import RowCall
+from mapred.compiler.tiers import Tiers
 from mapred.errors import BadValue, JobError, brief, user_code
 from mapred.kernels.work_range import WorkRange
 from mapred.metrics.units import amount
@@ -19,8 +21,6 @@ from mapred.types.containers import MapType, SetType
 from mapred.types.keys import KeyEncoder
 from mapred.types.nested import ListType
 from mapred.udf.calls import CallLog, Returned
-from mapred.udf.compiler.interface import RowCall
-from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.functions import BoundReducer
 from mapred.udf.rows import RowCalls, Rows
 from mapred.udf.task import TaskContext

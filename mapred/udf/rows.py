@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, concat
+from mapred.compiler.interface import Run
+from mapred.compiler.tiers import Tiers
 from mapred.errors import BadValue
 from mapred.kernels.builders import RowLoop
 from mapred.kernels.work_range import WorkRange
 from mapred.metrics.counters import Counts, CountTrace
 from mapred.types.datatype import DataType
 from mapred.udf.calls import CallLog, Returned, slice_seconds
-from mapred.udf.compiler.interface import Run
-from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.task import TaskContext
 
 Rows: TypeAlias = slice | Ints

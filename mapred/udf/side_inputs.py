@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from mapred.compiler.interface import stood_for
+
 T = TypeVar("T")
 
 _CONTAINERS = (dict, list, tuple)
@@ -66,6 +68,9 @@ def borrow(value: T, /) -> T:
 
 def unborrowed(value: object) -> object:
     return value._value if isinstance(value, Borrowed) else value
+
+
+stood_for.register(Borrowed, unborrowed)
 
 
 class SideInputs:

@@ -11,6 +11,8 @@ import numpy as np
 
 from mapred.columns.column import Column, Ints, Struct, concat
 from mapred.columns.weights import estimated_bytes
+from mapred.compiler.interface import RowCall
+from mapred.compiler.tiers import Tiers
 from mapred.errors import BadValue, brief, user_code
 from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.work import Packed, WorkKind
@@ -19,8 +21,6 @@ from mapred.types.datatype import DataType
 from mapred.types.inference import OBJECT, Kind
 from mapred.udf import call_ids
 from mapred.udf.calls import Calls, Returned, slice_seconds
-from mapred.udf.compiler.interface import RowCall
-from mapred.udf.compiler.tiers import Tiers
 from mapred.udf.task import TaskContext
 
 NAME = "the sort key"

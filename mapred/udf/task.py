@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, repeat
 from typing import Any, NamedTuple
 
+from mapred.compiler.tiers import Compiler
 from mapred.io.rejects import Rejects
 from mapred.metrics.progress import Progress
 from mapred.scheduling.scheduler import Scheduler
 from mapred.scheduling.work import WorkKind
 from mapred.storage.memory import Memory
 from mapred.udf.calls import CallLog
-from mapred.udf.compiler.tiers import Compiler
 from mapred.udf.crashes import CrashedRecords
 
 

@@ -11,6 +11,10 @@ import numpy as np
 
 from mapred import Batch, Counter
 from mapred.columns.column import Primitive, Struct, concat
+from mapred.compiler.interface import RowCall
+from mapred.compiler.jit import machine_code
+from mapred.compiler.program import Program
+from mapred.compiler.tiers import Compiler, Tiers
 from mapred.kernels.runtime import Runtime
 from mapred.kernels.work_range import WorkRange
 from mapred.metrics.progress import Progress
@@ -18,10 +22,6 @@ from mapred.storage.memory import Memory
 from mapred.types.annotations import datatype_for
 from mapred.types.records import StructType
 from mapred.types.scalars import INT
-from mapred.udf.compiler.interface import RowCall
-from mapred.udf.compiler.jit import machine_code
-from mapred.udf.compiler.program import Program
-from mapred.udf.compiler.tiers import Compiler, Tiers
 from mapred.udf.result_columns import evenly
 from mapred.udf.rows import RowCalls
 from mapred.udf.task import TaskContext
@@ -76,7 +76,7 @@ def module(source):
 def differences(function, takes, gives, rows, many=False):
     """Assert that compiled code gives what Python does. Returns the rows that it gave up though Python succeeds."""
     takes, gives = StructType(list(map(datatype_for, takes))), datatype_for(gives)
-    program, arguments = Program(RowCall(function, takes.children, gives, many), "test", 1e6), takes.encode(rows)
+    program, arguments = Program(RowCall(function, takes.children, gives, many), "test"), takes.encode(rows)
     code, start, found = machine_code(program.code), 0, {}
     while start < len(rows):
         run = program.run(_RUNTIME, code.entry, arguments, start, WorkRange(start + 1, len(rows)), 1 << 22)

@@ -10,11 +10,11 @@ from harness.compiling import Running
 
 from mapred import Counter
 from mapred.columns.column import Dictionary, concat, fields_of
+from mapred.compiler import tiers
 from mapred.kernels.work_range import WorkRange
 from mapred.types.scalars import INT
 from mapred.types.strings import TEXT
 from mapred.udf import result_columns, rows
-from mapred.udf.compiler import tiers
 
 SPREAD = """
 def f(i):
@@ -22,7 +22,7 @@ def f(i):
     for n in range(i % 4):
         yield "x" * (i % 50), n
     if i % 7 == 0:
-        yield "", i * 2**62 // 2**62 // (i - FATAL)
+        yield "", int(float(i * 2**62) / 2**62) // (i - FATAL)
 """
 
 
@@ -106,7 +106,7 @@ def test_auto_leaves_a_traced_function_alone(monkeypatch):
 
 
 def test_code_that_gives_most_records_up_is_dropped():
-    running = Running("always", "def f(i):\n    return i * 2**62 >> 62", int)
+    running = Running("always", "def f(i):\n    return int(i * 2**62 / 2**62)", int)
     assert running.values(range(20_000)) == list(range(20_000))
     assert running.stats.reason.endswith("`i * 2 ** 62`: most records need the interpreter here")
 

@@ -1,0 +1,267 @@
+"""Compiling calls: of a builtin, by the library's overload for the arguments' types, and of all else in place."""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Mapping
+from enum import EnumType
+from functools import cache, partial, reduce
+from types import BuiltinMethodType, FunctionType, MethodDescriptorType, MethodType, ModuleType
+from typing import Any
+
+from mapred.compiler import types
+from mapred.compiler.closures import Closure
+from mapred.compiler.emitter import UNCAUGHT, Emitter, Frame
+from mapred.compiler.interface import Unsupported, stood_for
+from mapred.compiler.library import enums, iteration, lists, records
+from mapred.compiler.library.integers import narrowed
+from mapred.compiler.library.overloads import Overload, overloads_of
+from mapred.compiler.library.python_calls import unboxed
+from mapred.compiler.library.spreading import Spread
+from mapred.compiler.source import Definition, definition_of, in_library, is_generator, local_names, signature_of
+from mapred.compiler.statements import Statements
+from mapred.compiler.types import (
+    BOXED,
+    FLOAT,
+    INT,
+    NONE,
+    REFUSED,
+    STR,
+    ArrayType,
+    ListType,
+    Method,
+    Opaque,
+    RecordType,
+    Static,
+    Transient,
+    Type,
+    Union,
+    WideInt,
+    unify,
+)
+from mapred.compiler.values import NO_VALUE, REFUSED_VALUE, Stream, Value, record
+
+_JSON_SCALARS = STR, INT, FLOAT
+Keywords = dict[str, Value]
+_ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor neg pos invert index lt le gt ge"
+_OF_NUMBERS = {abs, divmod, int, float, range, *(getattr(operator, name) for name in _ARITHMETIC.split())}
+_OF_CONTAINERS = {len, iter, reversed, iteration.elements, lists.sliced, operator.getitem, operator.contains}
+
+
+class Translator(Emitter):
+    def call(self, callee: object, /, *arguments: object, **keywords: object) -> Value:
+        given = [self._as_value(argument) for argument in arguments]
+        named = {name: self._as_value(argument) for name, argument in keywords.items()}
+        if isinstance(callee, Value):
+            return self.split(callee, lambda each: self._call_value(each, given, named))
+        return self._call_object(callee, given, named)
+
+    def each(self, iterable: Value, body: Callable[[Value], object]) -> None:
+        clauses = self.clauses
+
+        def turn(item: Value) -> None:
+            with self.catching(clauses):  # What the loop's body raises does not pass through a generator.
+                body(item)
+
+        def consume(items: Value) -> None:
+            if items.type is REFUSED:
+                self.check_only(partial(body, items))
+            elif isinstance(items.type, Transient) and isinstance(items.type.target, Stream):
+                items.type.target.run(turn)
+            else:
+                self.each(self.call(iteration.elements, items), body)
+
+        self.split(iterable, consume)
+
+    def _watch_classes(self, values: list[Value]) -> None:
+        for value in values:
+            if isinstance(value.type, RecordType | types.EnumType) and value.type.python is not tuple:
+                self.watch.add_class(value.type.python)
+
+    def _as_value(self, argument: object) -> Value:
+        return argument if isinstance(argument, Value) else self.constant(argument)
+
+    def _call_value(self, callee: Value, given: list[Value], named: Keywords) -> Value:
+        if callee.type is REFUSED:
+            return callee
+        if isinstance(callee.type, Method):
+            return self._call_object(callee.type.python, [callee.inner, *given], named)
+        if isinstance(callee.type, Static):
+            return self._call_object(callee.type.target, given, named)
+        if callee.type is NONE:
+            self.raises()
+        raise Unsupported(f"calling a {callee.type} is not compiled")
+
+    def _call_object(self, callee: Any, given: list[Value], named: Keywords) -> Value:
+        outside = partial(self.constant, literal=False)
+        if overloads_of(callee):
+            return self._call_builtin(callee, given, named)
+        if isinstance(callee, Closure):
+            return self._inline(callee.definition, callee.frame.function, callee.frame, callee.defaults, given, named)
+        if isinstance(callee, FunctionType):
+            return self._call_function(callee, given, named)
+        if stood_for(callee) is not callee:
+            return self._call_object(stood_for(callee), given, named)
+        if type(callee) is partial:
+            self.watch.add_container(callee.keywords)
+            bound = {name: outside(argument) for name, argument in callee.keywords.items()}
+            return self._call_object(callee.func, [*map(outside, callee.args), *given], bound | named)
+        if type(callee) in (operator.itemgetter, operator.attrgetter) and len(given) == 1 and not named:
+            return self._picked(given[0], *callee.__reduce__())
+        if isinstance(callee, MethodType):
+            return self._call_object(callee.__func__, [outside(callee.__self__), *given], named)
+        if isinstance(callee, BuiltinMethodType) and not isinstance(callee.__self__, ModuleType | type | None):
+            unbound = getattr(type(callee.__self__), callee.__name__, None)
+            return self._call_object(unbound, [outside(callee.__self__), *given], named)
+        if isinstance(callee, EnumType) and len(given) == 1 and not named:
+            return enums.member_with_value(self, callee, given[0])
+        if isinstance(callee, type) and (dataclasses.is_dataclass(callee) or issubclass(callee, tuple)):
+            return records.constructed(self, callee, given, named)
+        raise Unsupported(f"{_name_of(callee)} is not compiled")
+
+    def _picked(self, value: Value, getter: type, keys: tuple[Any, ...]) -> Value:
+        def pick(key: Any) -> Value:
+            if getter is operator.itemgetter:
+                return self.call(operator.getitem, value, key)
+            return reduce(partial(self.call, getattr), key.split("."), value)
+
+        return pick(keys[0]) if len(keys) == 1 else record(list(map(pick, keys)))
+
+    def _call_builtin(self, callee: Any, given: list[Value], named: Keywords) -> Value:
+        if any(each.type is REFUSED for each in [*given, *named.values()]):
+            return REFUSED_VALUE
+        self._watch_classes(given)
+        if given and not _is_method_of(callee, given[0]):
+            self.raises()
+        for overload in overloads_of(callee):
+            if overload.accepts(given, named):
+                with self.catching(self.clauses if overload.has_exact_errors else (UNCAUGHT,)):
+                    return self._call_overload(overload, given, named)
+        return self._call_with_other_types(callee, given, named)
+
+    def _call_overload(self, overload: Overload, given: list[Value], named: Keywords) -> Value:
+        if overload.native:
+            return overload.function(self, *given, **named) or NO_VALUE
+        return self._call_function(overload.function, given, named)
+
+    def _call_with_other_types(self, callee: Any, given: list[Value], named: Keywords) -> Value:
+        """Call a builtin that has no definition for the types of its arguments, with types that it may have one for."""
+        arguments = [*given, *named.values()]
+
+        def call_with(position: int, replacement: Value) -> Value:
+            changed = [*arguments[:position], replacement, *arguments[position + 1 :]]
+            return self._call_builtin(
+                callee, changed[: len(given)], dict(zip(named, changed[len(given) :], strict=True))
+            )
+
+        for position, argument in enumerate(arguments):
+            if isinstance(argument.type, Union):
+                return self.split(argument, partial(call_with, position))
+        if any(argument.type is NONE for argument in arguments):
+            # The function may well test for None before it comes here, so this is no reason to refuse it.
+            if _raises_for_none(callee, given):
+                self.raises(TypeError)
+            self.gives_up()
+        for position, argument in enumerate(arguments):
+            self.unpack_next_time(argument)
+            if isinstance(argument.type, WideInt):
+                return call_with(position, narrowed(self, argument))
+            if argument.type is BOXED and (scalars := _scalars_taken(callee, arguments, position, named)):
+                return self.split(unboxed(self, argument, unify(*scalars)), partial(call_with, position))
+        shown = [*(str(each.type) for each in given), *(f"{name}={each.type}" for name, each in named.items())]
+        raise Unsupported(f"{_name_of(callee)}({', '.join(shown)}) is not compiled", "convert the arguments")
+
+    def _call_function(self, function: FunctionType, given: list[Value], named: Keywords) -> Value:
+        if not in_library(function):
+            self.watch.add_function(function)
+        code = function.__code__
+        last_first = zip(
+            reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
+        )
+        defaults = dict(last_first) | (function.__kwdefaults__ or {})
+        return self._inline(_definition(function), function, None, defaults, given, named)
+
+    def _inline(
+        self,
+        definition: Definition,
+        function: FunctionType,
+        enclosing: Frame | None,
+        defaults: Mapping[str, object],
+        given: list[Value],
+        named: Keywords,
+    ) -> Value:
+        callers, library = self.frame.callers if self.frame else (), in_library(function)
+        if definition in callers and not library:
+            raise Unsupported("recursion is not compiled", "write a loop")
+        arguments = self._bound(definition, defaults, given, named, literal=library)
+
+        def run(consumer: Callable[[Value], object] | None = None) -> Value:
+            depth = len(self.frames)
+            frame = Frame(self.site(), local_names(definition), function, enclosing, (*callers, definition), library)
+            self.frames.append(frame.site)
+            self.variables |= {(frame.site, name): value for name, value in arguments.items()}
+            result = Statements(self, frame, consumer).result_of(definition)
+            if not isinstance(result.type, Transient):  # That may still need the variables.
+                ended = set(self.frames[depth:])
+                self.variables = {name: value for name, value in self.variables.items() if name[0] not in ended}
+                del self.frames[depth:]
+            return result
+
+        return iteration.stream(self, run) if is_generator(definition) else run()
+
+    def _bound(
+        self, definition: Definition, defaults: Mapping[str, object], given: list[Value], named: Keywords, literal: bool
+    ) -> Keywords:
+        signature = signature_of(definition)
+        try:
+            found = signature.bind_partial(*given, **named).arguments
+        except TypeError as error:
+            raise Unsupported(f"the arguments do not fit: {error}") from None
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                rest = found.get(name, ())
+                found[name] = rest[0].inner if rest and rest[0].type.python is Spread else record(rest)
+            elif name not in found:
+                if name not in defaults:
+                    raise Unsupported(f"the argument {name} is missing")
+                default = defaults[name]
+                found[name] = default if isinstance(default, Value) else self.constant(default, literal=literal)
+        return found
+
+
+def _is_method_of(callee: object, first: Value) -> bool:
+    """False if a method of a builtin class is called on a value of another class, as in `set.copy([])`."""
+    if not isinstance(callee, MethodDescriptorType) or isinstance(first.type, Union | Static | Opaque):
+        return True
+    return issubclass(first.type.python, callee.__objclass__)
+
+
+def _scalars_taken(callee: object, arguments: list[Value], position: int, named: Keywords) -> list[Type]:
+    """List the types of JSON's scalars that a builtin takes at a position, with any such type for later JSON values."""
+    count = len(arguments) - len(named)
+
+    def is_taken(scalar: Type, later: Type) -> bool:
+        tried = [Value(later) if each.type is BOXED else each for each in arguments]
+        tried[position] = Value(scalar)
+        keywords = dict(zip(named, tried[count:], strict=True))
+        return any(overload.accepts(tried[:count], keywords) for overload in overloads_of(callee))
+
+    return [scalar for scalar in _JSON_SCALARS if any(is_taken(scalar, later) for later in _JSON_SCALARS)]
+
+
+def _raises_for_none(callee: Any, given: list[Value]) -> bool:
+    """Whether Python is sure to raise an exception for these arguments, among which is None."""
+    if callee in _OF_CONTAINERS:
+        return given[0].type is NONE or (callee is not operator.contains and isinstance(given[0].type, ListType))
+    may_define_it = any(isinstance(each.type, Static | Opaque | ArrayType) for each in given)
+    return not may_define_it and (callee in _OF_NUMBERS or getattr(callee, "__module__", None) == "math")
+
+
+_library_definition = cache(definition_of)
+
+
+def _definition(function: FunctionType) -> Definition:
+    return _library_definition(function) if in_library(function) else definition_of(function)
+
+
+def _name_of(callee: object) -> str:
+    return str(getattr(callee, "__qualname__", None) or f"calling a {type(callee).__name__}")

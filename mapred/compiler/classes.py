@@ -1,0 +1,62 @@
+"""What the program's classes hold, and whether their instances behave as compiled code takes them to."""
+
+import dataclasses
+import inspect
+import operator
+from collections.abc import Sequence, Sized
+from types import FunctionType
+from typing import Any
+
+from mapred.compiler.interface import Unsupported
+
+_OPERATORS = {name for name, member in vars(operator).items() if name.startswith("__") and callable(member)}
+_OPERATORS |= {"__bool__", "__len__", "__iter__", "__reversed__", "__getattr__", "__getattribute__", "__setattr__"}
+ABSENT: Any = object()
+"""Stands for an attribute that is not there."""
+
+
+def field_names(cls: type) -> Sequence[str]:
+    if dataclasses.is_dataclass(cls):
+        return [each.name for each in dataclasses.fields(cls)]
+    return getattr(cls, "_fields", ())
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    """What a class or one of its bases holds under a name, or ABSENT. No descriptor is called."""
+    for base in cls.__mro__:
+        if name in vars(base):
+            return vars(base)[name]
+    return ABSENT
+
+
+def require_plain_record(cls: type) -> None:
+    """Compiled code takes it that a record is just its fields, and that each holds what it was given."""
+    if cls is not tuple:
+        require_no_operators(cls)
+    if not dataclasses.is_dataclass(cls):
+        return
+    if issubclass(cls, Sized):
+        raise Unsupported(f"{cls.__name__} is both a dataclass and a container")
+    for name in field_names(cls):
+        member = class_attribute(cls, name)
+        if inspect.isdatadescriptor(member) and not inspect.ismemberdescriptor(member):
+            raise Unsupported(f"the field {cls.__name__}.{name} has code of its own")
+
+
+def require_no_operators(cls: type) -> None:
+    """Compiled code takes it that a record or an Enum compares, indexes and so on as all of them do."""
+    harmless = ("__repr__", "__str__", "__format__", "__init__", "__post_init__", "__annotate_func__", "__annotate__")
+    for base in cls.__mro__:
+        for name, member in vars(base).items():
+            is_special = name.startswith("__") and name not in harmless
+            is_other_callable = base.__module__ != "builtins" and not isinstance(member, FunctionType)
+            if (is_special and is_handwritten(member)) or (name in _OPERATORS and is_other_callable):
+                raise Unsupported(f"{cls.__name__} has its own {name}")
+
+
+def is_handwritten(member: object) -> bool:
+    """Whether a member of a class is a function that the standard library did not put there."""
+    function = getattr(member, "__func__", member)
+    if not isinstance(function, FunctionType) or function.__code__.co_filename == "<string>":
+        return False
+    return function.__globals__.get("__name__") not in ("collections", "dataclasses", "enum", "reprlib", "typing")

@@ -1,0 +1,351 @@
+"""Compiling expressions. Nearly each becomes a call: `a + b` is one of `operator.add`, which the library defines."""
+
+import ast
+import builtins
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from mapred.compiler.closures import Closure
+from mapred.compiler.emitter import Emitter, Frame, Unreachable
+from mapred.compiler.interface import Unsupported
+from mapred.compiler.ir import Word
+from mapred.compiler.library import formatting, iteration, lists, sets, sorting, spreading, tables
+from mapred.compiler.library.spreading import Spread
+from mapred.compiler.place import is_installed
+from mapred.compiler.source import Comprehension, Definition, target_names
+from mapred.compiler.types import BOOL, CAUGHT, CONFLICT, NONE, REFUSED, UNBOUND, Union, alternatives_of
+from mapred.compiler.values import NO_VALUE, REFUSED_VALUE, Value, record, transient
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
+    ast.MatMult: "matmul", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Not: "not", ast.Eq: "eq",
+    ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+}  # fmt: skip
+_CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+_OTHER_NODES: dict[type[ast.AST], list[str]] = {
+    ast.Import: ["`import` is not compiled", "import at the top of the file"],
+    ast.ImportFrom: ["`import` is not compiled", "import at the top of the file"],
+    ast.ClassDef: ["`class` is not compiled", "define it outside the function"],
+    ast.With: ["`with` is not compiled"],
+}
+
+
+class Expressions:
+    """The expressions of one frame. There is a method for each kind of node, by its name."""
+
+    def __init__(self, emitter: Emitter, frame: Frame) -> None:
+        self.e, self.frame = emitter, frame
+
+    def visit(self, node: ast.AST) -> Any:
+        e = self.e
+        if not e.finds_all_obstacles or self.frame.in_library or is_installed(self.frame.function):
+            return self._translated(node)
+        variables = dict(e.variables)
+        e.is_refused = False
+        try:
+            return self._translated(node)
+        except Unreachable:
+            if not e.is_refused:
+                raise
+        e.is_refused = False
+        e.variables = variables
+        e.code.block = e.code.new_block()
+        self.go_on_behind(node)
+        return REFUSED_VALUE
+
+    def go_on_behind(self, refused: ast.AST) -> None:
+        """Prepare to look for further obstacles. An expression needs nothing for that."""
+
+    def _translated(self, node: ast.AST) -> Any:
+        with self.e.at(self.frame, node):
+            method = getattr(self, f"_{type(node).__name__}", None)
+            if method is None:
+                raise Unsupported(*_OTHER_NODES.get(type(node), ["this construct is not compiled"]))
+            return method(node)
+
+    def value(self, node: ast.expr | None) -> Value:
+        return NO_VALUE if node is None else self.visit(node)
+
+    def test(self, node: ast.expr) -> Word:
+        """Whether an expression is true. That needs no type for `a or b` as a whole."""
+        if not isinstance(node, ast.BoolOp):
+            with self.e.at(self.frame, node):
+                return self.e.truth(self.value(node))
+        tests = [partial(lambda each: Value(BOOL, (self.test(each),)), each) for each in node.values]
+        return self._until(tests, isinstance(node.op, ast.Or)).word
+
+    # Names
+
+    def _owner(self, name: str) -> Frame | None:
+        if name.startswith("__") and not name.endswith("__"):
+            raise Unsupported("a private name is not compiled")
+        frame: Frame | None = self.frame
+        while frame and name not in frame.names:
+            frame = frame.enclosing
+        return frame
+
+    def _Name(self, node: ast.Name) -> Value:
+        if (owner := self._owner(node.id)) is None:
+            return self._from_outside(node.id)
+        value = self.e.variables.get((owner.site, node.id))
+        if value is None or value.type is UNBOUND:
+            raise Unsupported("the variable has no value here")
+        if CAUGHT in alternatives_of(value.type):
+            self.e.gives_up()  # Compiled code makes no exception objects.
+        if value.type is CONFLICT:
+            raise Unsupported(f"the variable holds {CONFLICT.target}")
+        return self.e.without(value, UNBOUND) if UNBOUND in alternatives_of(value.type) else value
+
+    def _from_outside(self, name: str) -> Value:
+        function = self.frame.function
+
+        def lookup() -> object:
+            if name in function.__code__.co_freevars:
+                return (function.__closure__ or ())[function.__code__.co_freevars.index(name)].cell_contents
+            return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
+
+        if self.frame.in_library:
+            return self.e.constant(lookup())
+        try:
+            found = self.e.watch.read((function, name), lookup)
+        except (KeyError, ValueError):
+            raise Unsupported("the name is not defined") from None
+        return self.e.constant(found, literal=False)
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        with self.e.at(self.frame, target):
+            match target:
+                case ast.Name(name):
+                    self.bind(name, value)
+                case ast.Tuple(targets) | ast.List(targets):
+                    self.e.split(value, partial(self._unpack, targets))
+                case ast.Subscript(container, ast.Slice(start, stop, None)):
+                    self.e.call(lists.set_slice, *map(self.value, (container, start, stop)), value)
+                case ast.Subscript(container, index) if not isinstance(index, ast.Slice):
+                    self.e.call(operator.setitem, self.value(container), self.value(index), value)
+                case _:
+                    raise Unsupported("assigning to this is not compiled")
+
+    def bind(self, name: str, value: Value) -> None:
+        if (owner := self._owner(name)) is None:
+            raise Unsupported("it changes a variable outside the function")
+        self.e.variables[owner.site, name] = value
+
+    def _unpack(self, targets: list[ast.expr], value: Value) -> None:
+        if value.type is REFUSED:
+            for target in targets:
+                self.assign(target.value if isinstance(target, ast.Starred) else target, value)
+            return
+        star = next((i for i, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+        for target, item in zip(targets, lists.unpacked(self.e, value, len(targets), star), strict=True):
+            self.assign(target.value if isinstance(target, ast.Starred) else target, item)
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Value:
+        self.assign(node.target, value := self.value(node.value))
+        return value
+
+    # Operators
+
+    def _Constant(self, node: ast.Constant) -> Value:
+        return self.e.constant(node.value)
+
+    def _BinOp(self, node: ast.BinOp) -> Value:
+        return self.e.call(_function(node.op), self.value(node.left), self.value(node.right))
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Value:
+        if isinstance(node.op, ast.Not):
+            return Value(BOOL, (self.test(node.operand) ^ 1,))
+        return self.e.call(_function(node.op), self.value(node.operand))
+
+    def _BoolOp(self, node: ast.BoolOp) -> Value:
+        return self._until([partial(self.value, each) for each in node.values], isinstance(node.op, ast.Or))
+
+    def _until(self, operands: Sequence[Callable[[], Value]], truth: bool) -> Value:
+        """The first operand that has this truth, or else the last."""
+        first = operands[0]()
+        if len(operands) == 1:
+            return first
+        decides = self.e.truth(first).eq(truth)
+        return self.e.choose(
+            decides, partial(self._as_deciding, first, truth), lambda: self._until(operands[1:], truth)
+        )
+
+    def _as_deciding(self, value: Value, truth: bool) -> Value:
+        """Give a value that has this truth, without the types that cannot have it."""
+
+        def narrowed(alternative: Value) -> Value:
+            if alternative.type is NONE if truth else alternative.type.python is re.Match:
+                raise Unreachable
+            return alternative
+
+        return self.e.split(value, narrowed) if isinstance(value.type, Union) else value
+
+    def _IfExp(self, node: ast.IfExp) -> Value:
+        return self.e.choose(self.test(node.test), lambda: self.value(node.body), lambda: self.value(node.orelse))
+
+    def _Compare(self, node: ast.Compare) -> Value:
+        operands = [self.value(node.left)]
+
+        def link(comparison: ast.cmpop, right: ast.expr) -> Value:
+            membership = isinstance(comparison, ast.In | ast.NotIn)
+            operands.append(self._searched(right) if membership else self.value(right))
+            if membership:
+                result = self.e.call(operator.contains, operands[-1], operands[-2])
+            elif isinstance(comparison, ast.Is | ast.IsNot):
+                result = self.e.call(operator.is_, *operands[-2:])
+            else:
+                return self.e.call(_function(comparison), *operands[-2:])
+            return Value(BOOL, (self.e.truth(result) ^ isinstance(comparison, ast.NotIn | ast.IsNot),))
+
+        return self._until([partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)], False)
+
+    def _searched(self, node: ast.expr) -> Value:
+        """A set of literals after `in` is built once."""
+        if isinstance(node, ast.Set) and all(isinstance(item, ast.Constant) for item in node.elts):
+            return self.e.constant(frozenset(ast.literal_eval(node)))
+        return self.value(node)
+
+    def _Attribute(self, node: ast.Attribute) -> Value:
+        self._owner(node.attr)
+        return self.e.call(getattr, self.value(node.value), node.attr)
+
+    def _Subscript(self, node: ast.Subscript) -> Value:
+        match node.value, node.slice:
+            case ast.Call(ast.Name("sorted") as name, [items], keywords), ast.Slice(
+                None, ast.Constant(int(count)), None
+            ):
+                if self.value(name).known is sorted and count > 0:
+                    return self.e.call(sorting.first_sorted, count, self.value(items), **self._keywords(keywords))
+        container = self.value(node.value)
+        if isinstance(node.slice, ast.Slice):
+            bounds = map(self.value, (node.slice.lower, node.slice.upper, node.slice.step))
+            return self.e.call(lists.sliced, container, *bounds)
+        return self.e.call(operator.getitem, container, self.value(node.slice))
+
+    # Calls
+
+    def _Call(self, node: ast.Call) -> Value:
+        callee = self.value(node.func)
+        arguments = self._spread(node.args)
+        return spreading.call(self.e, callee, arguments, self._keywords(node.keywords))
+
+    def _spread(self, nodes: list[ast.expr]) -> list[Value | Spread]:
+        found: list[Value | Spread] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                found += spreading.spread(self.e, self.value(node.value))
+            else:
+                found.append(self.value(node))
+        return found
+
+    def _keywords(self, keywords: list[ast.keyword]) -> dict[str, Value]:
+        if not all(keyword.arg for keyword in keywords):
+            raise Unsupported("** in a call is not compiled")
+        return {str(keyword.arg): self.value(keyword.value) for keyword in keywords}
+
+    def closure(self, node: Definition) -> Value:
+        arguments = node.args
+        positional = reversed(arguments.posonlyargs + arguments.args)
+        pairs = [*zip(positional, reversed(arguments.defaults), strict=False)][::-1]
+        defaults = [*pairs, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)]
+        return transient(Closure(node, self.frame, {name.arg: self.value(each) for name, each in defaults if each}))
+
+    _Lambda = closure
+
+    # Displays
+
+    def _Tuple(self, node: ast.Tuple) -> Value:
+        return spreading.as_tuple(self.e, self._spread(node.elts))
+
+    def _List(self, node: ast.List | ast.Set) -> Value:
+        result = self.e.call(list)
+        for item in node.elts:
+            if isinstance(item, ast.Starred):
+                self.e.call(list.extend, result, self.value(item.value))
+            else:
+                self.e.call(list.append, result, self.value(item))
+        return result
+
+    def _Set(self, node: ast.Set) -> Value:
+        # Python builds a set of constants, or of other sets, in ways that leave another order.
+        result = self.e.call(set, self._List(node))
+        in_order = all(isinstance(item, ast.Name) for item in node.elts)
+        return result if in_order else self.e.call(sets.scrambled, result)
+
+    def _Dict(self, node: ast.Dict) -> Value:
+        result = self.e.call(dict)
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                self.e.call(tables.update_from_dict, result, self.value(value))
+            else:
+                self.e.call(operator.setitem, result, self.value(key), self.value(value))
+        return result
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> Value:
+        if all(isinstance(part, ast.Constant) for part in node.values):
+            return self.e.constant("".join(map(ast.literal_eval, node.values)))
+        first, *others = map(self.value, node.values)
+        for part in others:
+            first = self.e.call(operator.add, first, part)
+        return first
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> Value:
+        value = self.value(node.value)
+        if node.conversion in _CONVERSIONS:
+            value = self.e.call(_CONVERSIONS[node.conversion], value)
+        if node.format_spec:
+            return self.e.call(format, value, self.value(node.format_spec))
+        return self.e.call(formatting.unformatted, value)
+
+    # Comprehensions
+
+    def _GeneratorExp(self, node: Comprehension) -> Value:
+        e = self.e
+        if any(clause.is_async for clause in node.generators):
+            raise Unsupported("async is not compiled")
+        outermost = e.call(iteration.started, self.value(node.generators[0].iter))
+
+        def run(body: Callable[[Value], object]) -> None:
+            frame = replace(self.frame, site=e.site(), names=target_names(node), enclosing=self.frame)
+            e.frames.append(frame.site)
+            Expressions(e, frame)._clause(node, 0, outermost, body)
+
+        return iteration.stream(e, run)
+
+    def _clause(self, node: Comprehension, index: int, items: Value, body: Callable[[Value], object]) -> None:
+        clause = node.generators[index]
+
+        def passed(conditions: list[ast.expr]) -> None:
+            if conditions:
+                self.e.choose(self.test(conditions[0]), lambda: passed(conditions[1:]))
+            elif index + 1 < len(node.generators):
+                self._clause(node, index + 1, self.value(node.generators[index + 1].iter), body)
+            elif isinstance(node, ast.DictComp):
+                body(record([self.value(node.key), self.value(node.value)]))
+            else:
+                body(self.value(node.elt))
+
+        def turn(item: Value) -> None:
+            self.assign(clause.target, item)
+            passed(clause.ifs)
+
+        with self.e.at(self.frame, clause.iter):
+            self.e.each(items, turn)
+
+    def _ListComp(self, node: ast.ListComp) -> Value:
+        return self.e.call(list, self._GeneratorExp(node))
+
+    def _SetComp(self, node: ast.SetComp) -> Value:
+        return self.e.call(set, self._GeneratorExp(node))
+
+    def _DictComp(self, node: ast.DictComp) -> Value:
+        return self.e.call(dict, self._GeneratorExp(node))
+
+
+def _function(node: ast.AST) -> Any:
+    return getattr(operator, f"__{OPERATORS[type(node)]}__")

@@ -1,0 +1,81 @@
+"""What the compiler is asked for, and what it answers. This much is loaded even by a job that compiles nothing."""
+
+from collections.abc import Callable, Sequence
+from functools import singledispatch
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mapred.columns.column import Column, Ints
+from mapred.metrics.counters import Counter, Counts
+from mapred.types.datatype import DataType
+
+
+class RowCall(NamedTuple):
+    """`function(*row)`, for rows whose fields have the types that it `takes`."""
+
+    function: Callable[..., Any]
+    takes: Sequence[DataType]
+    gives: DataType | None
+    """None leaves it to the compiler to find a type whose values sort as the results do."""
+    many: bool = False
+    """Whether it gives an iterable of results."""
+    streamed: bool = False
+    """Whether its last argument is an iterator over the list that the row holds."""
+
+
+class Run(NamedTuple):
+    """The results of compiled code for the rows from `start` up to `stop`, except for the `odd` ones."""
+
+    start: int
+    stop: int
+    datatype: DataType
+    column: Column
+    ends: Ints
+    """For a function that gives many: how many results there were after each row."""
+    odd: Ints
+    """The rows that are left to the interpreter."""
+    totals: dict[Counter, Ints]
+    """What is to be added to each Counter for the rows before each one, and lastly for all."""
+
+    def add_counts(self) -> None:
+        for counter, totals in self.totals.items():
+            counter.add(totals[-1])
+
+    def take_back_counts(self, row: int) -> None:
+        """Undo what the rows from this one on have counted."""
+        for counter, totals in self.totals.items():
+            counter.add(totals[row - self.start] - totals[-1])
+
+    def counts(self, rows: range) -> list[Counts]:
+        """What each of these rows has counted."""
+        calls = np.arange(rows.start, rows.stop)
+        bounds = slice(rows.start - self.start, rows.stop - self.start + 1)
+        return [
+            Counts(counter, calls, np.diff(totals[bounds]).astype(object)) for counter, totals in self.totals.items()
+        ]
+
+
+@singledispatch
+def stood_for(target: object) -> object:
+    """Give the user's object behind one of mapred's wrappers, which register here. Any other stands for itself."""
+    return target
+
+
+class Unsupported(Exception):
+    """Something stands in the way of compiling a function."""
+
+    def __init__(self, cause: str, remedy: str = "do that in a stage of its own") -> None:
+        super().__init__(f"{cause}; {remedy}")
+
+
+class NotCompiled(Exception):
+    """A function cannot be compiled. Its `args` are the obstacles, each with its place, its cause and a remedy."""
+
+
+class TooLong(Exception):
+    """A function has more code than there is time to compile."""
+
+
+class TooManyItems(Exception):
+    """The containers that a function reads hold more than may be copied."""

@@ -1,0 +1,135 @@
+"""The pure functions that compiled code asks Python for, by their modules and their results.
+
+An entry here takes one line. The code around such a call is compiled, but the call itself gains nothing.
+"""
+
+import sys
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import cache, partial
+from operator import attrgetter
+from types import ModuleType
+from typing import Any
+
+from mapred.compiler.emitter import Emitter
+from mapred.compiler.library.overloads import ANY, PLAIN, Overload, exact_errors, register
+from mapred.compiler.library.python_calls import python_call, require_plain_data, type_for
+from mapred.compiler.types import STR, RecordType, Static, unify
+from mapred.compiler.values import Value
+
+_STR_TESTS = """
+    str.isalnum str.isalpha str.isascii str.isdecimal str.isdigit str.isidentifier str.islower str.isnumeric
+    str.isprintable str.isspace str.istitle str.isupper str.startswith str.endswith
+"""
+_OF_SCALARS: dict[str, dict[Any, str]] = {
+    "builtins": {
+        bool: f"""{_STR_TESTS} bytes.isalnum bytes.isalpha bytes.isascii bytes.isdigit bytes.islower bytes.isspace
+            bytes.isupper bytes.startswith bytes.endswith""",
+        int: """str.count str.find str.index str.rfind str.rindex bytes.count bytes.find bytes.index bytes.rfind
+            bytes.rindex int ord int.bit_length int.bit_count""",
+        float: "float",
+        str: """str.capitalize str.casefold str.center str.expandtabs str.format str.ljust str.lower str.replace
+            str.rjust str.swapcase str.title str.upper str.zfill bytes.decode bytes.hex str repr ascii format chr bin
+            hex oct""",
+        bytes: """bytes.lower bytes.upper bytes.replace bytes.strip bytes.lstrip bytes.rstrip bytes.fromhex str.encode
+            int.to_bytes""",
+        list[str]: "str.split str.rsplit str.splitlines",
+    },
+    "math": {
+        bool: "isclose",
+        int: "comb factorial isqrt lcm perm gcd",
+        float: "acosh asinh atanh cbrt erf erfc exp2 expm1 gamma hypot ldexp lgamma log1p remainder",
+    },
+    "datetime": {
+        str: "date.isoformat datetime.isoformat date.strftime",
+        date: "date date.fromisoformat date.fromordinal date.fromisocalendar date.replace",
+        datetime: "datetime datetime.fromisoformat datetime.strptime datetime.replace",
+        timedelta: "timedelta",
+    },
+    "decimal": {
+        bool: "Decimal.is_finite Decimal.is_infinite Decimal.is_nan Decimal.is_signed Decimal.is_zero",
+        int: "Decimal.adjusted",
+        Decimal: "Decimal Decimal.copy_abs Decimal.copy_negate Decimal.copy_sign Decimal.from_float",
+    },
+    "re": {str: "escape"},
+    "zlib": {int: "crc32 adler32", bytes: "compress decompress"},
+    "hashlib": {bytes: "pbkdf2_hmac"},
+    "base64": {bytes: "b64encode b64decode urlsafe_b64encode urlsafe_b64decode b32encode b32decode"},
+    "json": {object: "loads"},
+    "unicodedata": {
+        bool: "is_normalized",
+        int: "combining mirrored",
+        str: "bidirectional category decomposition east_asian_width lookup normalize",
+    },
+}
+_OF_A_STR: dict[str, dict[Any, str]] = {
+    "html": {str: "escape unescape"},
+    "urllib.parse": {
+        str: "quote quote_plus unquote unquote_plus urljoin unwrap",
+        bytes: "unquote_to_bytes",
+        list[tuple[str, str]]: "parse_qsl",
+        dict[str, list[str]]: "parse_qs",
+    },
+}
+"""These give something else for bytes."""
+_OF_DATA: dict[str, dict[Any, str]] = {
+    "json": {str: "dumps"},
+    "urllib.parse": {str: "urlencode urlunparse urlunsplit quote_from_bytes"},
+}
+"""These take lists, tuples and dicts too."""
+_WITH_A_DEFAULT: dict[str, dict[Any, str]] = {"unicodedata": {str: "name", int: "decimal digit", float: "numeric"}}
+"""These may return their second argument."""
+_URL_PARTS = {"urlparse": "ParseResult", "urlsplit": "SplitResult", "urldefrag": "DefragResult"}
+
+
+def register_loaded_modules() -> None:
+    """Register the entries of the modules that have been imported. No function can use the others."""
+    for name in {*_OF_SCALARS, *_OF_A_STR, *_OF_DATA} & sys.modules.keys():
+        _register(sys.modules[name], name)
+
+
+@cache
+def _register(module: ModuleType, name: str) -> None:
+    kinds = [
+        (_OF_SCALARS, _call, (PLAIN,)),
+        (_OF_A_STR, _call, (str, PLAIN)),
+        (_OF_DATA, _call_with_data, (ANY,)),
+        (_WITH_A_DEFAULT, _call_with_default, (str, PLAIN)),
+    ]
+    for table, definition, patterns in kinds:
+        for result, functions in table.get(name, {}).items():
+            for function in functions.split():
+                _delegate(attrgetter(function)(module), result, patterns, definition)
+    if name == "urllib.parse":
+        _register_url_parts(module)
+
+
+def _register_url_parts(module: Any) -> None:
+    for function, name in _URL_PARTS.items():
+        cls = getattr(module, name)
+        _delegate(getattr(module, function), RecordType(cls, (STR,) * len(cls._fields)), (str, PLAIN), _call)
+        _delegate(cls.geturl, str, (RecordType,), _call_with_data)
+    for name, result in {"hostname": str, "username": str, "password": str, "port": int}.items():
+        _delegate(getattr(module.SplitResult, name).fget, result | None, (RecordType,), _call_with_data)
+
+
+def _delegate(function: Any, result: Any, patterns: tuple[Any, ...], definition: Callable[..., Value]) -> None:
+    register(function, Overload(exact_errors(partial(definition, result, function)), True, patterns, None))
+
+
+def _call(result: Any, function: Any, e: Emitter, /, *given: Value, **named: Value) -> Value:
+    require_plain_data(function, *named.values())
+    return python_call(e, result, function, *given, **named)
+
+
+def _call_with_data(result: Any, function: Any, e: Emitter, /, *given: Value, **named: Value) -> Value:
+    def is_data(argument: Value) -> bool:
+        return not (isinstance(argument.type, Static) and argument.type.target is str)  # as in `default=str`
+
+    require_plain_data(function, *filter(is_data, [*given, *named.values()]))
+    return python_call(e, result, function, *given, **named)
+
+
+def _call_with_default(result: Any, function: Any, e: Emitter, /, text: Value, *default: Value) -> Value:
+    return python_call(e, unify(type_for(e, result), *(each.type for each in default)), function, text, *default)

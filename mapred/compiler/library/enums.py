@@ -1,0 +1,95 @@
+"""The members of an Enum. Whatever is asked of one is looked up in a list with the answer for each."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
+from typing import Any
+
+from mapred.compiler.classes import ABSENT, is_handwritten
+from mapred.compiler.emitter import Emitter
+from mapred.compiler.interface import Unsupported
+from mapred.compiler.library.attributes import class_member, in_class, in_instance, name_of
+from mapred.compiler.library.numbers import COMPARISONS
+from mapred.compiler.library.overloads import REAL, native
+from mapred.compiler.types import BOOL, INT, EnumType, Static
+from mapred.compiler.values import UNKNOWN, Value
+
+
+def _looked_up(e: Emitter, member: Value, answer: Callable[[Any], object]) -> Value:
+    return e.call(operator.getitem, [answer(each) for each in member.type.members], Value(INT, member.words))
+
+
+def member_with_value(e: Emitter, cls: Any, value: Value) -> Value:
+    if value.type.python is cls:
+        return value
+    if is_handwritten(cls._missing_) or not all(type(each.value) in (int, str) for each in cls):
+        raise Unsupported(f"calling {cls.__name__} is compiled only if its values are ints or strs")
+    return e.call(operator.getitem, {each.value: each for each in cls}, value)
+
+
+@native(operator.getitem, Static, str)
+def _member_with_name(e: Emitter, cls: Value, name: Value) -> Value:
+    if type(cls.type.target) is not type(Enum):
+        raise Unsupported(f"indexing a {cls.type} is not compiled")
+    return e.call(operator.getitem, dict(cls.type.target.__members__), name)
+
+
+@native(getattr, EnumType, str)
+def _attribute(e: Emitter, member: Value, attribute: Value) -> Value:
+    name = name_of(attribute)
+    cls = member.type.python
+    inherited = in_class(e, cls, name)
+    if name in ("name", "value") and inherited is vars(Enum)[name]:
+        return _looked_up(e, member, lambda each: in_instance(e, each, f"_{name}_"))
+    if not inspect.isdatadescriptor(inherited):
+        have_it = [in_instance(e, each, name) is not ABSENT for each in member.type.members]
+        if all(have_it):
+            return _looked_up(e, member, operator.attrgetter(name))
+        if any(have_it):
+            raise Unsupported(f"only some members of {cls.__name__} have their own {name}")
+    return class_member(e, member, cls, name)
+
+
+def _converted(function: Any, e: Emitter, member: Value, *arguments: Value) -> Value:
+    cls = member.type.python
+    if any(map(is_handwritten, (cls.__str__, cls.__repr__, cls.__format__))) and function is not bool:
+        raise Unsupported(f"{cls.__name__} has its own way to become text")
+    if any(each.known is UNKNOWN for each in arguments):
+        raise Unsupported("the format of an Enum must be a constant")
+    return _looked_up(e, member, lambda each: function(each, *(argument.known for argument in arguments)))
+
+
+_function: Any
+for _function in bool, str, repr:
+    native(_function, EnumType)(partial(_converted, _function))
+native(format, EnumType, str)(partial(_converted, format))
+
+
+def _as_mixed_in(function: Any, e: Emitter, *operands: Value) -> Value:
+    """The members of an IntEnum or a StrEnum stand for their values. Others equal only themselves."""
+
+    def plain(operand: Value) -> Value:
+        if isinstance(operand.type, EnumType):
+            for base, convert in (int, int.__int__), (str, str.__str__), (float, float.__float__):
+                if issubclass(operand.type.python, base):
+                    return _looked_up(e, operand, convert)
+            if operand.type.python._member_type_ is not object:
+                raise Unsupported(f"{operand.type} is not compiled in an operation")
+        return operand
+
+    if function is operator.eq and operands[0].type == operands[1].type:
+        return e.value(BOOL, operands[0].word.eq(operands[1].word))
+    converted = list(map(plain, operands))
+    if any(isinstance(each.type, EnumType) for each in converted):
+        return e.constant(False) if function is operator.eq else e.raises()
+    return e.call(function, *converted)
+
+
+_OTHERS = (*REAL, str)
+for _function in *COMPARISONS, operator.add, operator.sub, operator.mul, operator.truediv:
+    native(_function, EnumType, (EnumType, *_OTHERS))(partial(_as_mixed_in, _function))
+    native(_function, _OTHERS, EnumType)(partial(_as_mixed_in, _function))
+for _function in int, float:
+    native(_function, EnumType)(partial(_as_mixed_in, _function))

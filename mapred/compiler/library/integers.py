@@ -1,0 +1,321 @@
+"""Arithmetic on ints, of 64 bits or wider. `ranges` says how wide a result may be before its record is given up."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from mapred.compiler import bounds, wide
+from mapred.compiler.bounds import MOST_WORDS, Bounds
+from mapred.compiler.emitter import Emitter
+from mapred.compiler.ir import SMALLEST, Word
+from mapred.compiler.library.overloads import INTEGER, WHOLE, exact_errors, inline, intrinsic, native
+from mapred.compiler.library.python_calls import ask_python, python_call
+from mapred.compiler.ranges import Origin, known_int
+from mapred.compiler.types import BOOL, INT, WideInt, int_type
+from mapred.compiler.values import Value, record
+from mapred.compiler.wide import Wide
+
+_UINT64 = Bounds.of_bits(64)
+_LONGEST_SHIFT = 64 * MOST_WORDS
+_LARGEST_UNROLLED_POWER = 4
+
+
+def within(e: Emitter, number: Value, allowed: Bounds) -> Value:
+    """Give an int in the narrowest type for some bounds. The record is given up if it lies outside them."""
+    found = e.ranges.bounds(number)
+    if not allowed.holds(found):
+        fitting = allowed.within(Bounds.of_words(len(number.words)))
+        e.guard(Wide.of(number.words).between(*fitting))
+    return _of_words(number.words, found.within(allowed))
+
+
+def narrowed(e: Emitter, number: Value) -> Value:
+    """Give a wide int as one of 64 bits, and any other value as it is."""
+    return within(e, number, Bounds.of_words(1)) if isinstance(number.type, WideInt) else number
+
+
+def _of_words(words: Sequence[Word], limits: Bounds) -> Value:
+    return Value(int_type(limits), wide.extended(words, limits.words))
+
+
+def _folded(e: Emitter, function: Callable[[int, int], int], a: Value, b: Value) -> Value | None:
+    """Work out an operation on constants. The result is a literal only if they both are."""
+    first, second = known_int(a), known_int(b)
+    if first is None or second is None:
+        return None
+    if function in (operator.lshift, operator.rshift, operator.pow) and not 0 <= second <= _LONGEST_SHIFT:
+        return None
+    if function in (operator.floordiv, operator.mod) and second == 0:
+        return None
+    result = function(first, second)
+    if Bounds(result, result).words > MOST_WORDS:
+        return None
+    return e.constant(result, literal=all(word.literal is not None for word in a.words + b.words))
+
+
+def allowed_words(e: Emitter, usual: int) -> int:
+    """Give how many words the result of the operation at hand may have."""
+    return MOST_WORDS if e.position in e.facts.widened else usual
+
+
+def noted(e: Emitter, result: Value, limits: Bounds, origin: Origin) -> Value:
+    """Remember the bounds of the result of the operation at hand, and that a mask further on may widen it."""
+    if e.frame and not e.frame.in_library:
+        origin = origin._replace(operations=origin.operations | {e.position})
+    return e.ranges.note(result, limits, origin)
+
+
+def _result(e: Emitter, compute: Callable[[int], Sequence[Word]], limits: Bounds, origin: Origin) -> Value:
+    """Write an operation whose result has these bounds. `compute` gives the lowest so many words of it."""
+    allowed = allowed_words(e, origin.words)
+    if limits.words > allowed:
+        words = compute(limits.words)
+        e.guard(Wide.of(words).fits(allowed))
+        limits = limits.within(Bounds.of_words(allowed))
+    elif not limits.is_signed and limits.bits and limits.bits % 64 == 0:  # The highest word only holds the sign.
+        words = [e.code.word(0), *compute(limits.words - 1)]
+    else:
+        words = compute(limits.words)
+    return noted(e, _of_words(words, limits), limits, origin)
+
+
+def _on_low_words(function: Any, a: Value, b: Value, count: int) -> Sequence[Word]:
+    result: Wide = function(Wide.of(a.words, count), Wide.of(b.words, count))
+    return result.words
+
+
+def _arithmetic(name: str, e: Emitter, a: Value, b: Value) -> Value:
+    function = getattr(operator, name)
+    if folded := _folded(e, function, a, b):
+        return folded
+    limits = bounds.of_corners(function, e.ranges.bounds(a), e.ranges.bounds(b))
+    origin = e.ranges.origin([a, b])
+    is_narrow = len(a.words) == len(b.words) == allowed_words(e, origin.words) == 1
+    if is_narrow and limits.words > 1:  # The processor's flag tells of an overflow.
+        result, fits = e.code.checked(name, a.word, b.word)
+        e.guard(fits)
+        return noted(e, e.value(INT, result), limits.within(Bounds.of_words(1)), origin)
+    return _result(e, partial(_on_low_words, function, a, b), limits, origin)
+
+
+def _bitwise(function: Any, e: Emitter, a: Value, b: Value) -> Value:
+    if a.type is b.type is BOOL:
+        return e.value(BOOL, function(a.word, b.word))
+    if folded := _folded(e, function, a, b):
+        return folded
+    is_mask = function is operator.and_
+    limits = (bounds.of_and if is_mask else bounds.of_or)(e.ranges.bounds(a), e.ranges.bounds(b))
+    origin = _reduced(e, a, b) if is_mask else e.ranges.origin([a, b])
+    return _result(e, partial(_on_low_words, function, a, b), limits, origin)
+
+
+def _reduced(e: Emitter, *operands: Value) -> Origin:
+    """Note that the operation at hand makes these smaller, and give the origin of its result."""
+    e.ranges.note_reduced(*operands)
+    return e.ranges.origin(operands)._replace(operations=frozenset())
+
+
+for _name in "add", "sub", "mul":
+    native(getattr(operator, _name), INTEGER)(partial(_arithmetic, _name))
+for _function in operator.and_, operator.or_, operator.xor:
+    native(_function, INTEGER)(partial(_bitwise, _function))
+
+
+@native(operator.neg, INTEGER)
+def _negated(e: Emitter, number: Value) -> Value:
+    return e.call(operator.sub, 0, number)
+
+
+@native(operator.invert, (int, WideInt))
+def _inverted(e: Emitter, number: Value) -> Value:
+    return e.call(operator.xor, number, -1)
+
+
+@inline(abs, INTEGER)
+def _absolute(number: Any) -> Any:
+    return -number if number < 0 else +number
+
+
+@native((int, operator.pos, round), WideInt)
+def _itself(e: Emitter, number: Value) -> Value:
+    return number
+
+
+native(operator.index, WideInt)(narrowed)
+
+
+@inline(bool, WideInt)
+def _truth(number: Any) -> Any:
+    return number != 0
+
+
+def _comparison(function: Any, e: Emitter, a: Value, b: Value) -> Value:
+    count = max(len(a.words), len(b.words))
+    first, second = (a.word, b.word) if count == 1 else (Wide.of(a.words, count), Wide.of(b.words, count))
+    return e.value(BOOL, first.eq(second) if function is operator.eq else function(first, second))  # type: ignore[arg-type]
+
+
+for _function in operator.eq, operator.lt, operator.le, operator.gt, operator.ge:
+    native(_function, INTEGER)(partial(_comparison, _function))
+
+
+# Shifts
+
+
+@native(operator.lshift, INTEGER, WHOLE)
+def _shifted_left(e: Emitter, number: Value, count: Value) -> Value:
+    if folded := _folded(e, operator.lshift, number, count):
+        return folded
+    origin = e.ranges.origin([number])
+    longest = 64 * origin.words if known_int(count) is None else _LONGEST_SHIFT
+    counts = e.ranges.bounds(count).within(Bounds(0, longest))
+    e.guard(count.word.between(*counts))
+    limits = bounds.of_corners(operator.lshift, e.ranges.bounds(number), counts)
+
+    def compute(words: int) -> Sequence[Word]:
+        size = max(words, counts.most // 64 + 1)  # LLVM leaves a shift by all the bits undefined.
+        return _on_low_words(operator.lshift, number, count, size)[-words:]
+
+    return _result(e, compute, limits, origin)
+
+
+@native(operator.rshift, INTEGER, WHOLE)
+def _shifted_right(e: Emitter, number: Value, count: Value) -> Value:
+    if folded := _folded(e, operator.rshift, number, count):
+        return folded
+    e.guard(count.word >= 0)
+    size = len(number.words)
+    longest = 64 * size - 1
+    clipped = e.value(INT, (count.word < longest).select(count.word, longest))
+    counts = e.ranges.bounds(count).within(Bounds(0, longest))
+    limits = bounds.of_corners(operator.rshift, e.ranges.bounds(number), counts)
+    shifted = _on_low_words(operator.rshift, number, clipped, size)
+    return _result(e, partial(wide.extended, shifted), limits, _reduced(e, number))
+
+
+# Division
+
+
+def _floor_division(function: Any, e: Emitter, a: Value, b: Value) -> Value:
+    if folded := _folded(e, function, a, b):
+        return folded
+    wants_remainder = function is operator.mod
+    divisor = known_int(b)
+    is_wide = len(a.words) > 1 or len(b.words) > 1
+    if is_wide and divisor is not None and divisor > 0 and divisor.bit_count() == 1:
+        if wants_remainder:
+            return e.call(operator.and_, a, divisor - 1)
+        return e.call(operator.rshift, a, divisor.bit_length() - 1)
+    if wants_remainder:
+        limits = bounds.of_remainder(e.ranges.bounds(b))
+    else:
+        limits = bounds.of_quotient(e.ranges.bounds(a), e.ranges.bounds(b))
+    if is_wide:
+        words = _wide_division(e, function, a, b, limits).words
+    else:
+        limits = limits.within(Bounds.of_words(1))
+        words = (_narrow_division(e, a.word, b.word, wants_remainder),)
+    return _result(e, partial(wide.extended, words), limits, _reduced(e, a, b))
+
+
+def _narrow_division(e: Emitter, a: Word, b: Word, wants_remainder: bool) -> Word:
+    e.guard(b.ne(0), ZeroDivisionError)
+    e.guard(a.ne(SMALLEST) | b.ne(-1))
+    quotient, remainder = (e.code.compute(f"{name} i64 {a}, {b}") for name in ("sdiv", "srem"))
+    rounded_up = remainder.ne(0) & ((remainder ^ b) < 0)
+    return remainder + rounded_up.select(b, 0) if wants_remainder else quotient - rounded_up
+
+
+def _wide_division(e: Emitter, function: Any, a: Value, b: Value, limits: Bounds) -> Value:
+    """Divide natively by a positive number of one word, and else in Python."""
+
+    def natively() -> Value:
+        # For a negative a, a // b is ~(~a // b).
+        dividend = e.ranges.bounds(a)
+        sign = a.word >> 63 if dividend.is_signed else e.code.word(0)
+        size = max(1, -(-dividend.bits // 64))
+        quotient, remainder = wide.divided([word ^ sign for word in a.words[-size:]], b.words[-1])
+        if function is operator.mod:
+            return _of_words([e.code.word(0), (remainder ^ sign) + (b.words[-1] & sign)], limits)
+        return _of_words([sign, *(word ^ sign for word in quotient)], limits)
+
+    def in_python() -> Value:
+        return python_call(e, int_type(limits), function, a, b)
+
+    usual = Bounds(1, _UINT64.most)
+    if usual.holds(e.ranges.bounds(b)):
+        return natively()
+    if known_int(b) is not None:
+        return in_python()
+    return e.choose(Wide.of(b.words, max(2, len(b.words))).between(*usual), natively, in_python)
+
+
+for _function in operator.floordiv, operator.mod:
+    native(_function, INTEGER)(exact_errors(partial(_floor_division, _function)))
+
+
+@exact_errors
+@native(divmod, INTEGER)
+def _both_results(e: Emitter, a: Value, b: Value) -> Value:
+    return record([e.call(operator.floordiv, a, b), e.call(operator.mod, a, b)])
+
+
+# Powers
+
+
+@native((operator.pow, pow), INTEGER, WHOLE)
+def _power(e: Emitter, base: Value, exponent: Value) -> Value:
+    if folded := _folded(e, operator.pow, base, exponent):
+        return folded
+    times = known_int(exponent)
+    if times is not None and 1 <= times <= _LARGEST_UNROLLED_POWER:
+        result = e.call(operator.pos, base)
+        for _ in range(times - 1):
+            result = e.call(operator.mul, result, base)
+        return result
+    return e.call(_power_by_squaring, narrowed(e, base), exponent)
+
+
+def _power_by_squaring(base: Any, exponent: Any) -> Any:
+    if exponent < 0:
+        return float(base) ** exponent
+    result = 1
+    square = +base
+    while exponent:
+        if exponent & 1:
+            result *= square
+        exponent >>= 1
+        if exponent:
+            square *= square
+    return result
+
+
+@native(pow, INTEGER)
+def _modular_power(e: Emitter, base: Value, exponent: Value, modulus: Value) -> Value:
+    return python_call(e, int_type(bounds.of_remainder(e.ranges.bounds(modulus))), pow, base, exponent, modulus)
+
+
+# Bits
+
+
+@intrinsic(INTEGER, str)
+def _count_bits(e: Emitter, number: Value, instruction: Value) -> Value:
+    """Apply one of LLVM's instructions that count bits, to an int that is not negative."""
+    operand = Wide.of(number.words)
+    flags = ["i1 false"] if instruction.known == "ctlz" else []
+    register = e.code.call(
+        f"llvm.{instruction.known}.{operand.type}", operand.type, f"{operand.type} {operand}", *flags
+    )
+    count = Wide(e.code, register, operand.count).words[-1]
+    return e.value(INT, e.code.word(64 * operand.count) - count if flags else count)
+
+
+@inline(int.bit_count, INTEGER)
+def _bit_count(number: Any) -> Any:
+    return _count_bits(number, "ctpop") if number >= 0 else ask_python(int, int.bit_count, number)
+
+
+@inline(int.bit_length, INTEGER)
+def _bit_length(number: Any) -> Any:
+    return _count_bits(number, "ctlz") if number >= 0 else ask_python(int, int.bit_length, number)

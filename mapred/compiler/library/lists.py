@@ -1,0 +1,366 @@
+"""Lists, and tuples whose length is not fixed."""
+
+import operator
+from functools import partial
+from typing import Any
+
+from mapred.compiler.emitter import Emitter
+from mapred.compiler.ir import Word
+from mapred.compiler.library.list_memory import (
+    FRONT,
+    ITEMS,
+    ROOM,
+    SIZE,
+    filled_by_routine,
+    loaded,
+    new_list,
+    position_in,
+    require_local,
+)
+from mapred.compiler.library.numbers import ORDERINGS
+from mapred.compiler.library.objects import same_item
+from mapred.compiler.library.overloads import ANY, WHOLE, exact_errors, inline, intrinsic, native, operation, require
+from mapred.compiler.types import BOOL, INT, REFUSED, ListType, RecordType, Transient, Type
+from mapred.compiler.values import Stream, Value
+
+sliced = operation("slicing")
+"""It takes a container, a start, a stop and a step."""
+set_slice = operation("assigning to a slice")
+"""It takes a container, a start, a stop and the new items."""
+
+
+def _address(items: Value, position: Word) -> Word:
+    width: int = items.type.item.type.width
+    return items.word[ITEMS] + position * (8 * width)
+
+
+@native(list)
+def _empty(e: Emitter) -> Value:
+    return new_list(e)
+
+
+@native(len, ListType)
+def _length(e: Emitter, items: Value) -> Value:
+    return e.value(INT, items.word[SIZE])
+
+
+@native(bool, ListType)
+def _truth(e: Emitter, items: Value) -> Value:
+    return e.value(BOOL, items.word[SIZE].ne(0))
+
+
+@exact_errors
+@native(operator.getitem, ListType, WHOLE)
+def _item(e: Emitter, items: Value, index: Value) -> Value:
+    return loaded(e, items.type.item.type, _address(items, position_in(e, index.word, items.word[SIZE])))
+
+
+def _to_store(e: Emitter, items: Value, item: Value) -> Value:
+    require_local(items.type.item)
+    return e.stored(item, items.type.item)
+
+
+@exact_errors
+@native(operator.setitem, list, WHOLE, ANY)
+def _set_item(e: Emitter, items: Value, index: Value, item: Value) -> None:
+    item = _to_store(e, items, item)
+    _address(items, position_in(e, index.word, items.word[SIZE])).store(item.words)
+
+
+@native(list.append, list, ANY)
+def append(e: Emitter, items: Value, item: Value) -> None:
+    item, size = _to_store(e, items, item), items.word[SIZE]
+
+    def grow() -> None:
+        e.routine("list_grow", items.word, item.type.width)
+
+    e.choose(size.eq(items.word[ROOM]), grow)
+    _address(items, size).store(item.words)
+    items.word[SIZE] = size + 1
+
+
+def _move_start(items: Value, places: int) -> None:
+    """Make a list begin so many items later, in the same memory."""
+    header = items.word
+    header[ITEMS] += places * 8 * items.type.item.type.width
+    header[FRONT] += places
+    header[ROOM] -= places
+    header[SIZE] -= places
+
+
+@intrinsic(list)
+def drop_first(e: Emitter, items: Value) -> None:
+    require_local(items.type.item)
+    e.guard(items.word[SIZE])
+    _move_start(items, 1)
+
+
+@intrinsic(list, ANY)
+def prepend(e: Emitter, items: Value, item: Value) -> None:
+    item = _to_store(e, items, item)
+
+    def grow() -> None:
+        e.routine("list_grow_front", items.word, item.type.width)
+
+    e.choose(items.word[FRONT].eq(0), grow)
+    _move_start(items, -1)
+    items.word[ITEMS].store(item.words)
+
+
+@intrinsic(list, int)
+def _truncate(e: Emitter, items: Value, size: Value) -> None:
+    require_local(items.type.item)
+    e.guard(size.word.below(items.word[SIZE] + 1))
+    items.word[SIZE] = size.word
+
+
+@intrinsic(ListType, int, int)
+def _copy_of(e: Emitter, items: Value, start: Value, stop: Value) -> Value:
+    """The items between two positions that are in range, as a list."""
+    item, end = items.type.item.type, items.word[SIZE] + 1
+    e.guard(start.word.below(end) & stop.word.below(end))
+    return filled_by_routine(e, e.routine("list_slice", items.word, start.word, stop.word, item.width), item)
+
+
+@intrinsic(ListType, list)
+def _like(e: Emitter, model: Value, fresh: Value) -> Value:
+    """A list that nothing else refers to, as the model's class."""
+    return Value(ListType(model.type.python, fresh.type.item), fresh.words)
+
+
+@exact_errors
+@native(tuple, ANY)
+def _tuple(e: Emitter, items: Value) -> Value:
+    if isinstance(items.type, RecordType) and issubclass(items.type.python, tuple):
+        return Value(RecordType(tuple, items.type.fields), items.words)
+    return as_sequence(e, items)
+
+
+def as_sequence(e: Emitter, items: Value) -> Value:
+    """Any iterable as a tuple whose length is not fixed."""
+    fresh = e.call(list, items)
+    return Value(ListType(tuple, fresh.type.item), fresh.words)
+
+
+def unpacked(e: Emitter, value: Value, count: int, star: int | None) -> list[Value]:
+    """What `count` targets are assigned, of which the one at `star` takes a list of the rest."""
+    stream = value.type.target if isinstance(value.type, Transient) else None
+    if isinstance(stream, Stream) and stream.take_all:
+        value = stream.take_all()
+    if isinstance(value.type, RecordType) and issubclass(value.type.python, tuple):
+        fields = value.fields
+        if len(fields) != count if star is None else len(fields) < count - 1:
+            e.raises(ValueError)
+        if star is not None:
+            rest, stop = new_list(e), len(fields) - (count - 1 - star)
+            for field in fields[star:stop]:
+                append(e, rest, field)
+            fields[star:stop] = [rest]
+        return fields
+    if isinstance(value.type, ListType):
+        items = value
+    else:
+        items = e.call(_at_most, value, count + 1) if star is None else e.call(list, value)
+    if items.type is REFUSED:
+        return [items] * count
+    if star is None:
+        e.guard(items.word[SIZE].eq(count), ValueError)
+        return [e.call(operator.getitem, items, i) for i in range(count)]
+    e.guard(items.word[SIZE] >= count - 1, ValueError)
+    rest = e.call(_copy_of, items, star, e.value(INT, items.word[SIZE] - (count - 1 - star)))
+    return [rest if i == star else e.call(operator.getitem, items, i if i < star else i - count) for i in range(count)]
+
+
+def _at_most(items: Any, count: Any) -> Any:
+    """Python takes only one item more than there are targets."""
+    result = []
+    for item in items:
+        result.append(item)
+        if len(result) == count:
+            break
+    return result
+
+
+@exact_errors
+@inline(list)
+def _collected(items: Any) -> Any:
+    result = []
+    for item in items:
+        result.append(item)
+    return result
+
+
+@native((list, list.copy), ListType)
+def _copy(e: Emitter, items: Value) -> Value:
+    return e.call(_copy_of, items, 0, _length(e, items))
+
+
+# Slices
+
+
+def clipped(index: Any, length: Any, default: Any) -> Any:
+    """One end of a slice that goes forwards."""
+    if index is None:
+        return default
+    index = operator.index(index)
+    return max(index + length, 0) if index < 0 else min(index, length)
+
+
+def stepped(length: Any, start: Any, stop: Any, step: Any) -> Any:
+    """The positions of a slice that has a step."""
+    if step > 0:
+        return range(clipped(start, length, 0), clipped(stop, length, length), step)
+    return range(_clipped_backwards(start, length, length - 1), _clipped_backwards(stop, length, -1), step)
+
+
+def _clipped_backwards(index: Any, length: Any, default: Any) -> Any:
+    if index is None:
+        return default
+    index = operator.index(index)
+    return max(index + length, -1) if index < 0 else min(index, length - 1)
+
+
+@inline(sliced, ListType, ANY)
+def _slice(items: Any, start: Any, stop: Any, step: Any) -> Any:
+    if step is None:
+        return _like(items, _copy_of(items, clipped(start, len(items), 0), clipped(stop, len(items), len(items))))
+    return _like(items, [items[i] for i in stepped(len(items), start, stop, step)])
+
+
+# Operators
+
+
+@inline(operator.add, list, list)
+def joined(first: Any, second: Any) -> Any:
+    result = list(first)
+    result.extend(second)
+    return _like(first, result)
+
+
+@inline(operator.mul, ListType, WHOLE)
+def _repeated(items: Any, times: Any) -> Any:
+    return _like(items, [item for _ in range(times if items else 0) for item in items])
+
+
+@inline(operator.mul, WHOLE, ListType)
+def _repeated_from_the_left(times: Any, items: Any) -> Any:
+    return items * times
+
+
+@inline(operator.iadd, list, ANY)
+def _extended(items: Any, more: Any) -> Any:
+    items.extend(more)
+    return items
+
+
+@inline(operator.eq, list, list)
+def equal(first: Any, second: Any) -> Any:
+    return len(first) == len(second) and all(same_item(first[i], second[i]) for i in range(len(first)))
+
+
+def ordered(compare: Any, first: Any, second: Any) -> Any:
+    for i in range(min(len(first), len(second))):
+        if not same_item(first[i], second[i]):
+            return compare(first[i], second[i])
+    return compare(len(first), len(second))
+
+
+def _ordering(compare: Any, e: Emitter, first: Value, second: Value) -> Value:
+    return e.call(ordered, compare, first, second)
+
+
+for _compare in ORDERINGS:
+    native(_compare, list, list)(partial(_ordering, _compare))
+
+
+# Methods
+
+
+@inline(list.extend, list, ListType)
+def _extend_from_list(items: Any, more: Any) -> None:
+    for i in range(len(more)):  # They may be the same list.
+        items.append(more[i])
+
+
+@exact_errors
+@inline(list.extend, list, Type)
+def _extend(items: Any, more: Any) -> None:
+    for item in more:
+        items.append(item)
+
+
+@inline(operator.delitem, list, WHOLE)
+def _delete(items: Any, index: Any) -> None:
+    items.pop(index)
+
+
+@exact_errors
+@inline(list.pop, list, WHOLE)
+def _pop(items: Any, index: Any = -1) -> Any:
+    item = items[index]
+    if index == 0:
+        drop_first(items)
+        return item
+    for i in range(index + len(items) if index < 0 else index, len(items) - 1):
+        items[i] = items[i + 1]
+    _truncate(items, len(items) - 1)
+    return item
+
+
+@inline(list.insert, list, WHOLE, ANY)
+def _insert(items: Any, index: Any, item: Any) -> None:
+    position = clipped(index, len(items), 0)
+    if position == 0:
+        prepend(items, item)
+        return
+    items.append(item)
+    for i in range(len(items) - 1, position, -1):
+        items[i] = items[i - 1]
+    items[position] = item
+
+
+@exact_errors
+@inline((list.index, tuple.index), (ListType, RecordType), ANY)
+def _index(items: Any, wanted: Any) -> Any:
+    for i, item in enumerate(items):
+        if same_item(item, wanted):
+            return i
+    raise ValueError
+
+
+@inline((list.count, tuple.count), (ListType, RecordType), ANY)
+def _count(items: Any, wanted: Any) -> Any:
+    return sum(same_item(item, wanted) for item in items)
+
+
+@exact_errors
+@inline(list.remove, list, ANY)
+def _remove(items: Any, item: Any) -> None:
+    items.pop(items.index(item))
+
+
+@inline(list.reverse, list)
+def _reverse(items: Any) -> None:
+    for i in range(len(items) // 2):
+        items[i], items[-1 - i] = items[-1 - i], items[i]
+
+
+@inline(list.clear, list)
+def _clear(items: Any) -> None:
+    _truncate(items, 0)
+
+
+@inline(operator.imul, list, WHOLE)
+def _repeated_in_place(items: Any, times: Any) -> Any:
+    items[:] = items * times
+    return items
+
+
+@inline(set_slice, list, ANY)
+def _set_slice(items: Any, start: Any, stop: Any, replacement: Any) -> None:
+    size, inserted = len(items), list(replacement)
+    require(len(items) == size)
+    first = clipped(start, size, 0)
+    inserted.extend(items[max(first, clipped(stop, size, size)) :])
+    _truncate(items, first)
+    items.extend(inserted)

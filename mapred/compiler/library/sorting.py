@@ -1,0 +1,196 @@
+"""Sorting. Keys are numbers, text, dates and tuples of those; NaN or None in one gives the record up."""
+
+import bisect
+import heapq
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from mapred.compiler.emitter import Emitter
+from mapred.compiler.interface import Unsupported
+from mapred.compiler.ir import LARGEST
+from mapred.compiler.library.iteration import unordered
+from mapred.compiler.library.list_memory import HEADER_WORDS, ROOM, require_local
+from mapred.compiler.library.numbers import as_float
+from mapred.compiler.library.objects import family
+from mapred.compiler.library.overloads import ANY, WHOLE, exact_errors, inline, intrinsic, present
+from mapred.compiler.library.records import require_compared_by_fields
+from mapred.compiler.types import (
+    DECIMAL,
+    FLOAT,
+    INT,
+    NONE,
+    NOTHING,
+    ArrayType,
+    EnumType,
+    ListType,
+    NumpyScalar,
+    RecordType,
+    Scalar,
+    Type,
+    Union,
+    WideInt,
+)
+from mapred.compiler.values import Value, record
+
+_LARGEST_FLAG = 2**31 - 1  # Python 3.11 reads `reverse` as an int of C's.
+
+
+def _sorts_as_held(held_as: Type) -> bool:
+    if isinstance(held_as, RecordType):
+        return issubclass(held_as.python, tuple) and all(map(_sorts_as_held, held_as.fields))
+    return isinstance(held_as, Scalar | WideInt | NumpyScalar) and held_as is not NONE
+
+
+def _compares_as_a_float(held_as: Type) -> bool:
+    """A float32 does not, since numpy first rounds the Python number that it is compared with."""
+    return _sorts_as_held(held_as) and family(held_as) is int and held_as.python not in (np.float32, Decimal)
+
+
+@intrinsic(list)
+def _are_their_own_keys(e: Emitter, items: Value) -> Value:
+    return e.constant(items.type.item.type is NOTHING or _sorts_as_held(items.type.item.type))
+
+
+@intrinsic(ANY)
+def _sort_key(e: Emitter, key: Value) -> Value:
+    """A value that orders as this one does, and has one type."""
+    if key.type is NONE:
+        e.gives_up()  # Python raises an exception only if it comes to compare it.
+    key = e.call(present, key)
+    if isinstance(key.type, Union) and all(map(_compares_as_a_float, key.type.alternatives)):
+        return e.split(key, lambda number: e.value(FLOAT, as_float(e, number, exactly=True)))
+    if isinstance(key.type, Union) and set(key.type.alternatives) == {INT, DECIMAL}:
+        return e.call(Decimal, key)
+    if isinstance(key.type, EnumType) and issubclass(key.type.python, int | str):
+        return e.call(getattr, key, "value")
+    if isinstance(key.type, RecordType):
+        if not issubclass(key.type.python, tuple):
+            require_compared_by_fields(key.type.python, "order")
+        return record([_sort_key(e, field) for field in key.fields])
+    return key
+
+
+@intrinsic(list, list, WHOLE, int)
+def _sort_by(e: Emitter, items: Value, keys: Value, reverse: Value, wanted: Value) -> None:
+    require_local(items.type.item)
+    key, width = keys.type.item.type, items.type.item.type.width
+    if key is not NOTHING and not _sorts_as_held(key):
+        raise Unsupported(
+            f"sorting by a {key} is not compiled", "convert the key to a number, text or a tuple of those"
+        )
+    e.guard(reverse.word.between(-_LARGEST_FLAG, _LARGEST_FLAG))
+    layout = e.constant(key.layout.encode())
+    e.routine("list_sort", items.word, width, keys.word, layout.word, reverse.word.ne(0), wanted.word)
+
+
+def _sort(items: Any, key: Any, reverse: Any, wanted: Any) -> Any:
+    if key is None and _are_their_own_keys(items):
+        _sort_by(items, items, reverse, wanted)
+    else:
+        _sort_by(items, [_sort_key(item if key is None else key(item)) for item in items], reverse, wanted)
+    return items
+
+
+@inline(list.sort, list, keywords=["key", "reverse"])
+def _sort_in_place(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
+    """While Python sorts a list, the key finds it empty, and it is an error to add to it."""
+    if key is None:
+        _sort(items, key, reverse, LARGEST)
+    else:
+        _put_back(items, _sort(_taken_out(items), key, reverse, LARGEST))
+
+
+@intrinsic(list)
+def _taken_out(e: Emitter, items: Value) -> Value:
+    """A new list that has all the memory of this one, which is left empty and without room."""
+    require_local(items.type.item)
+    taken = e.routine("list_new", 0, 0)
+    taken.store(items.word.load(HEADER_WORDS))
+    items.word.store([0] * HEADER_WORDS)
+    return e.value(items.type, taken)
+
+
+@intrinsic(list, list)
+def _put_back(e: Emitter, items: Value, taken: Value) -> None:
+    e.guard(items.word[ROOM].eq(0))
+    items.word.store(taken.word.load(HEADER_WORDS))
+
+
+@exact_errors
+@inline(sorted, keywords=["key", "reverse"])
+def _sorted(items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    return first_sorted(LARGEST, items, key=key, reverse=reverse)
+
+
+def first_sorted(count: Any, items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    """`sorted(items)[:count]`, without putting the rest in order."""
+    return _sort(list(unordered(items) if key is None else items), key, reverse, count)
+
+
+@inline(heapq.nsmallest, int, ANY, keywords=["key"])
+def _smallest(count: Any, items: Any, key: Any = None) -> Any:
+    return first_sorted(count, items, key=key)
+
+
+@inline(heapq.nlargest, int, ANY, keywords=["key"])
+def _largest(count: Any, items: Any, key: Any = None) -> Any:
+    return first_sorted(count, items, key=key, reverse=True)
+
+
+# Sorted lists and heaps
+
+
+@inline(bisect.bisect_right, (ListType, RecordType, ArrayType), ANY)
+def _after_equals(items: Any, wanted: Any) -> Any:
+    return _first_position(len(items), lambda i: wanted < items[i])
+
+
+@inline(bisect.bisect_left, (ListType, RecordType, ArrayType), ANY)
+def _before_equals(items: Any, wanted: Any) -> Any:
+    return _first_position(len(items), lambda i: not items[i] < wanted)
+
+
+def _first_position(stop: Any, is_past: Any) -> Any:
+    start = 0
+    while start < stop:
+        middle = (start + stop) >> 1
+        start, stop = (start, middle) if is_past(middle) else (middle + 1, stop)
+    return start
+
+
+def _rise(heap: Any, position: Any, item: Any) -> None:
+    """Put an item in the gap at a position, or as far above it as it belongs."""
+    while position and item < heap[(position - 1) >> 1]:
+        heap[position] = heap[(position - 1) >> 1]
+        position = (position - 1) >> 1
+    heap[position] = item
+
+
+@inline(heapq.heappush, list, ANY)
+def _push(heap: Any, item: Any) -> None:
+    heap.append(item)
+    _rise(heap, len(heap) - 1, item)
+
+
+@inline(heapq.heapreplace, list, ANY)
+def _replace_least(heap: Any, item: Any) -> Any:
+    """The gap sinks to the bottom and the item rises from there, which leaves the list as Python does."""
+    least, gap = heap[0], 0
+    while (child := 2 * gap + 1) < len(heap):
+        child += child + 1 < len(heap) and not heap[child] < heap[child + 1]
+        heap[gap], gap = heap[child], child
+    _rise(heap, gap, item)
+    return least
+
+
+@inline(heapq.heappop, list)
+def _pop_least(heap: Any) -> Any:
+    last = heap.pop()
+    return heapq.heapreplace(heap, last) if heap else last
+
+
+@inline(heapq.heappushpop, list, ANY)
+def _push_and_pop(heap: Any, item: Any) -> Any:
+    return heapq.heapreplace(heap, item) if heap and heap[0] < item else item

@@ -1,0 +1,71 @@
+"""The range analysis of one pass: how large each int may be, and which operations it came from.
+
+An operation on 64-bit ints gives its record up if it overflows. But a hash multiplies first and masks afterwards. So a
+mask, a shift or a remainder marks the operations that its operands came from, and the next pass gives those as many
+words as their bounds need. LLVM then drops the words that the mask hides.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from mapred.compiler.bounds import Bounds
+from mapred.compiler.facts import Facts
+from mapred.compiler.ir import Word
+from mapred.compiler.types import BOOL, WideInt
+from mapred.compiler.values import UNKNOWN, Value
+from mapred.compiler.wide import literal_of
+
+
+class Origin(NamedTuple):
+    operations: frozenset[Hashable]
+    """Those that a value has come through since it was last read or reduced."""
+    words: int
+    """How many the widest of their inputs had. A result that is not widened gets no more."""
+
+
+def known_int(number: Value) -> int | None:
+    """Give the value of an int or a bool, if that is known while compiling."""
+    return literal_of(number.words) if number.known is UNKNOWN else int(number.known)
+
+
+class Ranges:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._bounds: dict[tuple[Word, ...], Bounds] = {}
+        self._origins: dict[Word, Origin] = {}
+        """By a value's lowest word, which stays the same in a tuple or in a wider type."""
+
+    def bounds(self, number: Value) -> Bounds:
+        if (known := known_int(number)) is not None:
+            return Bounds(known, known)
+        if number.words in self._bounds:
+            return self._bounds[number.words]
+        if isinstance(number.type, WideInt):
+            return number.type.bounds
+        return Bounds(0, 1) if number.type is BOOL else Bounds.of_words(1)
+
+    def origin(self, numbers: Iterable[Value]) -> Origin:
+        """Give what the result of an operation on these numbers comes from."""
+        origins = [self._origins.get(each.words[-1], Origin(frozenset(), each.type.width)) for each in numbers]
+        operations = frozenset().union(*(each.operations for each in origins))
+        return Origin(operations, max(each.words for each in origins))
+
+    def note(self, result: Value, bounds: Bounds, origin: Origin | None = None) -> Value:
+        """Remember what holds for a result in new registers, and give it."""
+        self._bounds[result.words] = bounds
+        if origin:
+            self._origins[result.words[-1]] = origin
+        return result
+
+    def note_merged(self, merged: Value, values: Sequence[Value]) -> None:
+        """Remember where an int comes from, at a point where paths meet."""
+        if merged.type.python is int:
+            self._origins[merged.words[-1]] = self.origin(values)
+
+    def note_reduced(self, *numbers: Value) -> None:
+        self._facts.reduced |= self.origin(numbers).operations
+
+    def note_kept(self, value: Value) -> None:
+        for word in value.words:
+            if word in self._origins:
+                self._facts.kept |= self._origins[word].operations
