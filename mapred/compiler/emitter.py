@@ -110,6 +110,7 @@ class Emitter(ABC):
         self.odd_record, self.interrupted = self.code.new_block(), self.code.new_block()
         self.handlers: list[Handlers] = []
         """Those of each `try` around the code that is being written."""
+        self.catches_everything = False
         self.clauses: tuple[Clause, ...] = ()
         """Those that an exception would come to from here, from the innermost."""
         self.closable = Variable(self.code)

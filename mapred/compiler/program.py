@@ -92,6 +92,11 @@ class Program:
         return str(self._emitter.code)
 
     @property
+    def catches_everything(self) -> bool:
+        """Whether the function has an `except` that is not only for errors."""
+        return self._emitter.catches_everything
+
+    @property
     def has_unchecked_code(self) -> bool:
         """Whether an odd record may have side effects. A run then ends at each, so that later records see those."""
         return self._emitter.has_unchecked_code

@@ -217,7 +217,7 @@ class Statements(Expressions):
                 error = self._error(cls) if is_simple else None
             case _:
                 self._check_exception(node.exc, [node.cause])
-                error = node.exc and self._error(node.exc)
+                error = self._error(node.exc) if node.exc else None
         self.e.raises(None if node.cause else error)
 
     def _Assert(self, node: ast.Assert) -> None:
@@ -287,6 +287,7 @@ class Statements(Expressions):
         """Write the body of a `try`."""
         caught_outside = self._catches_closing
         self._catches_closing |= any(issubclass(GeneratorExit, clause.classes) for clause in clauses)
+        self.e.catches_everything |= self._catches_closing
         self.e.handlers.append(caught)
         try:
             with self.e.catching((*clauses, *self.e.clauses)):

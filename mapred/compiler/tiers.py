@@ -8,13 +8,14 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from mapred.columns.column import Column
 from mapred.columns.group_ids import TaggedValues
-from mapred.compiler.interface import NotCompiled, RowCall, Run, TooManyItems
+from mapred.compiler import costs
+from mapred.compiler.interface import NotCompiled, RowCall, Run, TooLong, TooManyItems
 from mapred.errors import UsageError
 from mapred.kernels.work_range import WorkRange
 from mapred.metrics.functions import FunctionStats
@@ -28,10 +29,8 @@ if TYPE_CHECKING:
     from mapred.kernels.runtime import Runtime
 
 MODES = ("auto", "always", "never")
-_FIRST_SECONDS, _LATER_SECONDS = 0.3, 0.03  # What compiling takes: with loading LLVM, and once that is done.
 _SAMPLE_SECONDS = 0.005  # A function runs at least this long before its whole time is estimated.
 _LLVM_BYTES = 72 << 20  # Most of it is pages of the library's file.
-_ITEM_SECONDS, _ITEM_BYTES = 4e-6, 200  # What it takes to copy one item of a container from outside.
 _FEWEST_FOLDED = 50_000  # Fewer values take less time than finding out whether their reducer is a fold.
 _FEW_ITEMS = 4096  # So many items from outside are compared with their copies before every run.
 _MOST_CHANGES = 3  # Code is dropped for good once what it reads has changed so often in the middle of a step.
@@ -128,6 +127,7 @@ class _Compiled:
     """What those comparisons have taken in the middle of steps."""
     records: int = 0
     odd_records: int = 0
+    trials: costs.Trials = field(default_factory=costs.Trials)
 
 
 class Tiers:
@@ -139,7 +139,10 @@ class Tiers:
         self._compiled: _Compiled | None = None
         self._values = 0
         self._changes = 0
-        self._refused, self._seconds, self._least_seconds = False, 0.0, _SAMPLE_SECONDS
+        self._refused = False
+        self._seconds = 0.0
+        self._least_at_stake = 0.0
+        """What must be at stake before it is tried again, after it was found too large."""
 
     @cached_property
     def _stats(self) -> FunctionStats:
@@ -151,7 +154,15 @@ class Tiers:
         """Whether compiling has shown that the function changes nothing outside itself, for any record."""
         return self._compiled is not None and not self._compiled.program.has_unchecked_code
 
+    @property
+    def is_new(self) -> bool:
+        """Whether it may yet be compiled, and has run too briefly to tell what a call takes."""
+        is_undecided = not (self._refused or self._compiled)
+        return self._compiler.mode == "auto" and is_undecided and self._seconds < _SAMPLE_SECONDS
+
     def note_interpreted(self, records: int, seconds: float) -> None:
+        if self._compiled and self._compiled.trials.interpreted_seconds is not None:
+            self._compiled.trials.interpreted_seconds += seconds
         self._seconds += seconds
         self._stats.seconds += seconds
         self._stats.interpreted_records += records
@@ -163,29 +174,43 @@ class Tiers:
             compiler.pending_seconds = 0.0
 
     def is_due(self, more_seconds: float = 0.0) -> bool:
-        """Whether to compile it, after so much more time in the interpreter."""
-        if self._refused or self._compiled or self._compiler.mode != "auto":
-            return not (self._refused or self._compiled)
-        spent, compiler = self._seconds + more_seconds, self._compiler
-        cheap = compiler.loaded or self._stats.seconds > _FIRST_SECONDS
+        """Whether to leave the interpreter, after so much more time there."""
+        if self._compiled:
+            return (self._compiled.trials.interpreted_seconds or 0.0) + more_seconds >= costs.TRIAL_SECONDS
+        if self._refused or self._compiler.mode != "auto":
+            return not self._refused
+        spent = self._seconds + more_seconds
+        is_cheap = self._compiler.loaded or self._stats.seconds > costs.FIRST_SECONDS
         # A step that runs many times must not pay each time to find that its function does not compile.
-        cost = (_LATER_SECONDS if cheap else _FIRST_SECONDS) * 4**self._stats.refusals
-        return spent >= self._least_seconds and self._at_stake(spent) >= cost
+        cost = (costs.LATER_SECONDS if is_cheap else costs.FIRST_SECONDS) * 4**self._stats.refusals
+        return spent >= _SAMPLE_SECONDS and self._at_stake(spent) >= max(cost, self._least_at_stake)
 
     def _at_stake(self, spent: float) -> float:
         """The time that is likely still to come, or that which has gone by if it is more."""
         return spent * max(1.0, 1 / max(self._compiler.progress.reached, 1e-6) - 1)
 
-    def is_compiled(self) -> bool:
-        """Whether `run` can be called now. This compiles the function if that is due."""
+    def _worth(self, spent: float) -> float:
+        """The time that compiling a long function may take. Less is risked on what is only likely."""
+        reached = self._compiler.progress.reached
+        return spent * max(0.25, 1 / reached - 1 if reached else 1.0)
+
+    def is_compiled(self, more_seconds: float = 0.0) -> bool:
+        """Whether `run` can be called now. This compiles the function if that is due, after so much more time."""
         if self._compiled:
             self._drop_if_outdated(self._compiled)
-        if self.is_due():
+        if not self._compiled and self.is_due(more_seconds):
             started = time.perf_counter()
             with self._compiler.compiling():
-                self._compile()
+                self._compile(self._seconds + more_seconds)
             self._compiler.seconds += time.perf_counter() - started
-        return self._compiled is not None
+        return self._compiled is not None and not self._compiled.trials.is_running
+
+    def can_take_over(self, seconds: float) -> bool:
+        """Whether machine code can redo a call that has run for so long. This compiles the function if that is due."""
+        if seconds < costs.FIRST_SECONDS or self._compiled or not (self.is_compiled(seconds) and self.is_pure):
+            return False
+        assert self._compiled
+        return not self._compiled.program.catches_everything
 
     def _drop_if_outdated(self, compiled: _Compiled) -> None:
         in_same_call = compiled.call == self._compiler.calls
@@ -219,32 +244,49 @@ class Tiers:
 
     def _seconds_saved(self, compiled: _Compiled) -> float:
         """About what the interpreter would have taken for the compiled code's records, and some more for a trial."""
-        per_record = self._stats.seconds / max(1, self._stats.interpreted_records)
-        return per_record * compiled.records + _LATER_SECONDS
+        return self._in_interpreter(compiled.records) + costs.LATER_SECONDS
 
-    def _compile(self) -> None:
+    def _in_interpreter(self, records: int) -> float:
+        return records * self._stats.seconds / max(1, self._stats.interpreted_records)
+
+    def _compile(self, spent: float) -> None:
         compiler = self._compiler
         if obstacle := compiler.obstacle():
             return self._refuse(f"{self._place}: {obstacle}")
         from mapred.compiler.program import Limits, Program
 
-        fitting = compiler.memory.objects / _ITEM_BYTES
-        worthwhile = self._at_stake(self._seconds) / _ITEM_SECONDS if compiler.mode == "auto" else fitting
+        fitting = compiler.memory.objects / costs.ITEM_BYTES
+        if compiler.mode == "auto":
+            items = min(fitting, self._at_stake(spent) / costs.ITEM_SECONDS)
+            limits = Limits(items, costs.instructions_within(self._worth(spent)))
+        else:
+            limits = Limits(fitting, lists_all_obstacles=True)
         try:
-            program = Program(self.call, self._place, Limits(min(fitting, worthwhile)))
+            program = Program(self.call, self._place, limits)
             code = compiler.machine_code(program.code)
             self._compiled = _Compiled(program, code, compiler.calls, compiler.impure_runs)
             self._stats.reason = None
         except TooManyItems:
-            self._refuse(f"{self._place}: the containers that it reads are too large to copy")
-            self._refused, self._least_seconds = worthwhile >= fitting, 4 * self._seconds
+            self._refuse(f"{self._place}: the containers that it reads are too large to copy; join, or use an array")
+            if limits.items < fitting:
+                self._postpone(spent)
+        except TooLong:
+            self._refuse(f"{self._place}: it is so long that compiling it would take more time than it saves")
+            self._postpone(spent)
         except NotCompiled as error:
-            self._refuse(error.args[0])
+            self._refuse(*error.args)
         except Exception as error:  # The interpreter gives the same result, so this is no reason to fail a job.
             self._refuse(f"{self._place}: the compiler failed with {type(error).__name__}: {error}")
 
-    def _refuse(self, reason: str) -> None:
-        self._compiled, self._refused, self._stats.reason = None, True, reason
+    def _postpone(self, spent: float) -> None:
+        self._refused = False
+        self._least_at_stake = 4 * self._at_stake(spent)
+
+    def _refuse(self, reason: str, *other_obstacles: str) -> None:
+        self._compiled = None
+        self._refused = True
+        self._stats.reason = reason
+        self._stats.other_obstacles = other_obstacles
         self._stats.refusals += 1
 
     def folds(self, values: int) -> Folds | None:
@@ -270,19 +312,46 @@ class Tiers:
 
     def run(self, arguments: Column, start: int, unstarted: WorkRange, seconds: float) -> Run:
         """Run the machine code for some seconds from the row `start`, the last claimed item of `unstarted`."""
-        compiled, compiler = self._compiled, self._compiler
+        compiled = self._compiled
         assert compiled
         program = compiled.program
-        most_bytes = compiler.memory.objects // 4
-        run = program.run(compiler.runtime, compiled.code.entry, arguments, start, unstarted, most_bytes, seconds)
+        has_trials = self._compiler.mode == "auto"
+        if has_trials:
+            seconds = min(seconds, compiled.trials.due_at)
+        started = time.thread_time()
+        run = self._run(compiled, arguments, start, unstarted, seconds)
         compiled.records += run.stop - start
         compiled.odd_records += len(run.odd)
+        if has_trials:
+            compiled.trials.note_run(time.thread_time() - started, self._in_interpreter(compiled.records))
+        remedy = "move what they need into a stage of its own"
         if program.has_unchecked_code:
             if _RECORDS_PER_RUN * compiled.odd_records > max(compiled.records, _TRIAL_RECORDS):
-                self._refuse(f"{program.last_place}: many records need the interpreter here")
+                self._refuse(f"{program.last_place}: many records need the interpreter here; {remedy}")
         elif compiled.records >= _TRIAL_RECORDS and 2 * compiled.odd_records > compiled.records:
-            self._refuse(f"{program.last_place}: most records need the interpreter here")
+            self._refuse(f"{program.last_place}: most records need the interpreter here; {remedy}")
         return run
+
+    def _run(self, compiled: _Compiled, arguments: Column, start: int, unstarted: WorkRange, seconds: float) -> Run:
+        runtime = self._compiler.runtime
+        most_bytes = self._compiler.memory.objects // 4
+        return compiled.program.run(runtime, compiled.code.entry, arguments, start, unstarted, most_bytes, seconds)
+
+    def end_trial(self, arguments: Column, rows: range) -> None:
+        """If the interpreter has just done these rows for a trial, time the machine code on them too."""
+        compiled = self._compiled
+        if not (compiled and compiled.trials.is_running and rows):
+            return
+        patience = 2 * (compiled.trials.interpreted_seconds or 0.0) + costs.TRIAL_SECONDS
+        started = time.thread_time()
+        reached = rows.start
+        odd = 0
+        while reached < rows.stop and time.thread_time() - started < patience:
+            run = self._run(compiled, arguments, reached, WorkRange(reached + 1, rows.stop), patience)
+            reached = run.stop
+            odd += len(run.odd)
+        if compiled.trials.is_lost(time.thread_time() - started, odd / len(rows)):
+            self._refuse(f"{self._place}: its machine code was slower than the interpreter")
 
 
 def _place_of(function: Any) -> str | None:

@@ -85,8 +85,8 @@ class RowLoop:
         It gives False once there are no more results to take, or `poll` has returned true.
         """
 
-    def drop_call(self) -> None:
-        """If `traced`, go on after a failure, without the values that the builder holds of the failed result."""
+    def drop_call(self, has_ended: bool) -> None:
+        """If `traced`, drop the builder's values of the result at hand. The loop can go on if that `has_ended`."""
 
     def take_sources(self) -> NDArray[np.int64]:
         """If `traced`, the position that each value since the last call came from."""

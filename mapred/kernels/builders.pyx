@@ -349,13 +349,13 @@ cdef class RowLoop:
                 self.ended += 1
         return True
 
-    def drop_call(self):
+    def drop_call(self, bint has_ended):
         while self.sources.size and self.sources.last_word() == self.position:
             self.sources.size -= 8
         self.builder.truncate(self.sources.size // 8)
         self.pending = None
         self.ran_out = False
-        self.ended += 1
+        self.ended += has_ended
 
     def take_sources(self):
         return self.sources.take().view(np.int64)

@@ -71,6 +71,11 @@ class CountTrace:
     def note(self, counter: Counter, number: int) -> None:
         self._added[counter][self._position()] += number
 
+    def undo(self, call: int) -> None:
+        """Take back what a call has added, and forget it."""
+        for counter, by_call in self._added.items():
+            counter._unshared -= by_call.pop(call, 0)
+
     def counts(self) -> list[Counts]:
         return [
             Counts(counter, np.fromiter(by_call, np.int64), np.fromiter(by_call.values(), object))

@@ -1,7 +1,7 @@
 """Where each of the user's functions ran: as machine code, or in the interpreter."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 
 from mapred.comm.communicator import Communicator
@@ -18,6 +18,8 @@ class FunctionStats:
     """In the interpreter."""
     refusals: int = 0
     """How often compiling it was tried in vain."""
+    other_obstacles: Sequence[str] = ()
+    """Those after the one in `reason`."""
 
 
 def gathered(comm: Communicator, functions: Iterable[FunctionStats]) -> list[dict[str, object]]:

@@ -20,3 +20,8 @@ def described(stats: FunctionStats) -> str:
         return printable(f"{stats.name}: not compiled: {stats.reason}")
     left = f", but left {stats.interpreted_records:,} of its records to the interpreter"
     return printable(f"{stats.name}: compiled{left if stats.interpreted_records else ''}")
+
+
+def with_all_obstacles(stats: FunctionStats) -> list[str]:
+    """The same line, and one for each further obstacle in the function."""
+    return [described(stats), *(printable(f"  also {obstacle}") for obstacle in stats.other_obstacles)]

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, concat
+from mapred.columns.weights import estimated_bytes
+from mapred.compiler import costs
 from mapred.compiler.interface import Run
 from mapred.compiler.tiers import Tiers
 from mapred.errors import BadValue
@@ -16,6 +18,7 @@ from mapred.kernels.builders import RowLoop
 from mapred.kernels.work_range import WorkRange
 from mapred.metrics.counters import Counts, CountTrace
 from mapred.types.datatype import DataType
+from mapred.udf import long_calls
 from mapred.udf.calls import CallLog, Returned, slice_seconds
 from mapred.udf.task import TaskContext
 
@@ -24,6 +27,7 @@ Objects: TypeAlias = Callable[[Rows], Sequence[Iterable[Any]]]
 """Gives, for some rows, the Python objects for each of the function's parameters."""
 
 _MOST_DECODED = 1 << 14  # Rows that become objects at once. Those that are left are wasted if the function is compiled.
+_FEW_RECORDS = 16
 _ODD_SECONDS = 0.02  # If the rows that compiled code left over take longer, the rest of its run is put back.
 
 
@@ -69,13 +73,23 @@ class RowCalls:
         """
         self._first = first
         self._task.progress.follow(lambda: self.position / self._count)
-        is_due = _never if self._arguments is None else self._tiers.is_due
         while unstarted and (start := unstarted.start - first) < self._count:
-            if self._arguments is None or not self._tiers.is_compiled():
-                stop = min(self._count, start + _MOST_DECODED, start + len(unstarted))
-                yield from self._interpreted(slice(start, stop), unstarted, is_due)
+            rows = slice(start, min(self._count, start + _MOST_DECODED, start + len(unstarted)))
+            if self._arguments is None:
+                yield from self._interpreted(rows, unstarted, _never)
+            elif not self._tiers.is_compiled(self._guessed_seconds()):
+                yield from self._interpreted(rows, unstarted, self._tiers.is_due)
+                self._tiers.end_trial(self._arguments, range(start, min(rows.stop, unstarted.start - first)))
             elif unstarted.claim():
                 yield from self._compiled(start, unstarted)
+
+    def _guessed_seconds(self) -> float:
+        """What the interpreter may take for very long records, if it has yet to show what a call takes."""
+        assert self._arguments is not None
+        if self._count > _FEW_RECORDS or not self._tiers.is_new:
+            return 0.0
+        seconds = costs.BYTE_SECONDS * estimated_bytes(self._arguments)
+        return seconds if seconds >= costs.FIRST_SECONDS else 0.0
 
     def _interpreted(
         self, rows: Rows, unstarted: WorkRange, should_pause: Callable[[float], bool]
@@ -98,15 +112,18 @@ class RowCalls:
             return should_pause(seconds)
 
         builder = gives.builder()
-        traced = self._traced or are_odd
+        is_new = self._arguments is not None and self._tiers.is_new
+        traced = self._traced or are_odd or is_new
+        started = time.thread_time()
         loop = RowLoop(map(function, *self._objects(rows)), many, builder, poll, traced, unstarted, len(numbers))
         self._position = lambda: int(numbers[min(max(loop.position, 0), len(numbers) - 1)])
         more = True
+        is_open = False
         while more:
-            started = time.thread_time()
             ended = loop.ended
-            trace = self._count_trace(loop, are_odd)
-            more, rejected = self._filled(loop, trace)
+            trace = self._count_trace(loop, are_odd, is_new)
+            watch = long_calls.Watch(self._tiers, loop, is_open) if is_new else nullcontext()
+            more, rejected = self._filled(loop, trace, watch)
             self._tiers.note_interpreted(loop.ended - ended, time.thread_time() - started)
             if not more:
                 unstarted.restart_at(first_item + loop.ended)
@@ -116,25 +133,33 @@ class RowCalls:
             column = gives.column(builder.take())
             counts = partial(_traced_counts, trace, rows, self._first) if trace else None
             yield Returned(column, self._first, sources, stop, is_open, counts, rejected)
+            started = time.thread_time()
 
-    def _count_trace(self, loop: RowLoop, are_odd: bool) -> CountTrace | None:
+    def _count_trace(self, loop: RowLoop, are_odd: bool, is_new: bool) -> CountTrace | None:
         """A trace slows a quick function that counts. It is needed to undo a call, or to save one."""
-        if not (self._reject or (self._log and (are_odd or self._log.is_slow))):
+        if not (is_new or self._reject or (self._log and (are_odd or self._log.is_slow))):
             return None
         return CountTrace(partial(getattr, loop, "position"))
 
-    def _filled(self, loop: RowLoop, trace: CountTrace | None) -> tuple[bool, list[tuple[int, int]]]:
+    def _filled(
+        self, loop: RowLoop, trace: CountTrace | None, watch: AbstractContextManager[None]
+    ) -> tuple[bool, list[tuple[int, int]]]:
         """Fill the loop's builder. It gives whether the loop goes on, and any record that was set aside."""
         try:
-            with trace or nullcontext():
+            with trace or nullcontext(), watch:
                 more = loop.fill(BATCH_BYTES, slice_seconds(self._log))
             if loop.ran_out:  # It looks like the end of the input, and would lose the rest in silence.
                 raise BadValue("it raised StopIteration, as next() does when nothing is left")
+        except long_calls.BrokenOff:
+            assert trace
+            trace.undo(loop.position)
+            loop.drop_call(has_ended=False)
+            return False, []
         except Exception as error:
             if self._reject is None:
                 raise
             self._reject(self.position, error)
-            loop.drop_call()
+            loop.drop_call(has_ended=True)
             return True, [(self._first + self.position, 0)]
         return more, []
 

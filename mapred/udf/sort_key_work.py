@@ -99,6 +99,7 @@ class SortKeys(Calls):
                 if not self._call.tiers.is_compiled():
                     records = self._records[start : unstarted.stop]
                     kind, keys = _inferred(self._call.interpreted(records, unstarted, seconds))
+                    self._call.tiers.end_trial(Struct(self._records), range(start, unstarted.start))
                 elif unstarted.claim():
                     kind, keys = self._compiled(start, unstarted, seconds)
                 else:

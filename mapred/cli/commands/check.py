@@ -6,7 +6,7 @@ from mapred.cli.invocation import Invocation
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
 from mapred.errors import printable
-from mapred.report.functions import described
+from mapred.report.functions import with_all_obstacles
 
 __all__ = ["execute", "load_driver"]
 
@@ -28,4 +28,4 @@ def execute(comm: Communicator, invocation: Invocation) -> None:
     for (name, law), keys in checker.tried.items():
         print(f"{printable(name)}: {law} held on random splits of {keys:,} key{'s' if keys > 1 else ''}")
     for stats in ctx._job.compiler.functions.values():
-        print(described(stats))
+        print(*with_all_obstacles(stats), sep="\n")

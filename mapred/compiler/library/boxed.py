@@ -19,9 +19,7 @@ from mapred.compiler.values import NO_VALUE, UNKNOWN, Value, record
 
 _END = object()
 _OTHER_CLASSES = (dict, list, int, float)
-_OF_CONTAINERS = (
-    "append clear copy count extend index insert items keys pop remove setdefault sort update values"
-)
+_OF_CONTAINERS = "append clear copy count extend index insert items keys pop remove setdefault sort update values"
 _ARITHMETIC = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift"
 _IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow iand ior ixor ilshift irshift"
 

@@ -153,12 +153,13 @@ def _digest(e: Emitter, hasher: Value) -> Value:
         return e.value(BYTES, _in_python(e, bytes, "digest", hasher).word, algorithm.size)
     digest = e.routine("allocate", 1, algorithm.size)
     context = e.address(None, openssl.context)
-    for function, *arguments in (
-        ("EVP_DigestInit_ex", e.address(None, openssl.method), 0),
-        ("EVP_DigestUpdate", *data.words),
-        ("EVP_DigestFinal_ex", digest, 0),
-    ):
+
+    def succeed(function: str, *arguments: Word | int) -> None:
         e.guard(_call(e, _address("_hashlib", function) or 0, context, *arguments) & 1)
+
+    succeed("EVP_DigestInit_ex", e.address(None, openssl.method), 0)
+    succeed("EVP_DigestUpdate", *data.words)
+    succeed("EVP_DigestFinal_ex", digest, 0)
     return e.value(BYTES, digest, algorithm.size)
 
 

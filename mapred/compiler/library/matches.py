@@ -75,15 +75,10 @@ def group_or(e: Emitter, match: Value, group: Value, default: Value = NO_VALUE) 
     return e.choose(start.word >= 0, found, lambda: default)
 
 
-native(re.Match.group, re.Match, _GROUP)(lambda e, match, group: group_or(e, match, group))
-native(operator.getitem, re.Match, _GROUP)(lambda e, match, group: group_or(e, match, group))
-
-
-@native(re.Match.group, re.Match, _GROUP)
-def _whole_or_several(e: Emitter, match: Value, *groups: Value) -> Value:
-    if not groups:
-        return group_or(e, match, e.constant(0))
-    return record([group_or(e, match, group) for group in groups])
+@native((re.Match.group, operator.getitem), re.Match, _GROUP)
+def _group(e: Emitter, match: Value, *groups: Value) -> Value:
+    texts = [e.call(group_or, match, group) for group in groups or [e.constant(0)]]
+    return texts[0] if len(texts) == 1 else record(texts)
 
 
 @native(re.Match.groups, re.Match, ANY, keywords=["default"])

@@ -64,7 +64,8 @@ def call(e: Emitter, callee: Value, arguments: Sequence[Value | Spread], named: 
     spreads = [position for position, each in enumerate(arguments) if isinstance(each, Spread)]
     if not spreads:
         return e.call(callee, *arguments, **named)
-    if callee.type is REFUSED or any(getattr(each, "items", each).type is REFUSED for each in arguments):
+    values = [each.items if isinstance(each, Spread) else each for each in arguments]
+    if any(each.type is REFUSED for each in [callee, *values]):
         return REFUSED_VALUE
     if isinstance(callee.type, Method):
         return call(e, e.constant(callee.type.python), [callee.inner, *arguments], named)

@@ -12,8 +12,8 @@ from mapred.compiler.library.lists import clipped
 from mapred.compiler.library.overloads import ANY, WHOLE, exact_errors, inline, intrinsic, native, require
 from mapred.compiler.library.python_calls import ask_python, unboxed
 from mapred.compiler.library.text import TEXT, for_both, from_byte, made, offset_of, piece, position_of, size_of
-from mapred.compiler.types import BOXED, INT, NOTHING, STR, ListType, RecordType, Scalar, Type
-from mapred.compiler.values import Value
+from mapred.compiler.types import BOOL, BOXED, INT, NOTHING, STR, ListType, RecordType, Scalar, Type
+from mapred.compiler.values import UNKNOWN, Value
 
 _LEFT, _RIGHT = 1, 2
 _WORDS = list[str]
@@ -27,9 +27,18 @@ def _find(e: Emitter, text: Value, part: Value) -> Value:
     return e.value(INT, e.routine("text_find", *text.words, *part.words, guarded=False))
 
 
-@for_both(inline, operator.contains)
-def _contains(text: Any, part: Any) -> Any:
-    return _find(text, part) >= 0
+@for_both(native, operator.contains)
+def _contains(e: Emitter, text: Value, part: Value) -> Value:
+    def searched() -> Value:
+        return e.value(BOOL, _find(e, text, part).word >= 0)
+
+    def looked_up() -> Value:
+        present = set(text.known.encode() if text.type is STR else text.known)
+        table = e.constant(bytes(byte in present for byte in range(256)))
+        return e.value(BOOL, e.code.load(table.word + e.code.load(part.word, "u", 1), "u", 1))
+
+    is_alphabet = text.known is not UNKNOWN and part.known is UNKNOWN  # as in `letter in "aeiou"`
+    return e.choose(part.words[1].eq(1), looked_up, searched) if is_alphabet else searched()
 
 
 @for_both(inline, "find", ..., _BOUND)

@@ -6,7 +6,7 @@ import pytest
 from harness import full
 from harness.compiling import Running, same_in_both_tiers
 
-from mapred.compiler import tiers
+from mapred.compiler import costs
 from mapred.compiler.watch import Watch
 
 DEFINITIONS = """
@@ -189,7 +189,7 @@ def test_code_is_dropped_if_comparing_takes_longer_than_the_interpreter(monkeypa
     running = looking_up("always")
     running.values([7])
     running.task.compiler.mode = "auto"
-    monkeypatch.setattr(tiers, "_LATER_SECONDS", 0)
+    monkeypatch.setattr(costs, "LATER_SECONDS", 0)
     running.change_in_stage("pass")
     assert running.values([7]) == [1] and "may change the large containers" in running.stats.reason
 

@@ -10,7 +10,7 @@ from harness.compiling import Running
 
 from mapred import Counter
 from mapred.columns.column import Dictionary, concat, fields_of
-from mapred.compiler import tiers
+from mapred.compiler import costs, tiers
 from mapred.kernels.work_range import WorkRange
 from mapred.types.scalars import INT
 from mapred.types.strings import TEXT
@@ -91,8 +91,8 @@ def test_an_endless_loop_polls():
 
 
 def test_auto_compiles_in_the_middle_of_a_chunk(monkeypatch):
-    monkeypatch.setattr(tiers, "_FIRST_SECONDS", 0.01)
-    monkeypatch.setattr(tiers, "_LATER_SECONDS", 0.01)
+    monkeypatch.setattr(costs, "FIRST_SECONDS", 0.01)
+    monkeypatch.setattr(costs, "LATER_SECONDS", 0.01)
     monkeypatch.setattr(tiers, "_is_traced", lambda: False)
     running = Running("auto", "def f(i):\n    return sum(range(i))", int)
     assert running.values([5]) == [10] and "too briefly" in running.stats.reason
@@ -108,7 +108,7 @@ def test_auto_leaves_a_traced_function_alone(monkeypatch):
 def test_code_that_gives_most_records_up_is_dropped():
     running = Running("always", "def f(i):\n    return int(i * 2**62 / 2**62)", int)
     assert running.values(range(20_000)) == list(range(20_000))
-    assert running.stats.reason.endswith("`i * 2 ** 62`: most records need the interpreter here")
+    assert "`i * 2 ** 62`: most records need the interpreter here" in running.stats.reason
 
 
 def test_what_a_function_reads_is_copied_again_when_it_has_changed():
