@@ -52,6 +52,8 @@ class Inputs:
         self._emitter = e
         self._bindings: list[tuple[slice, Path, Callable[[Any], Sequence[int]]]] = []
         self._sources: dict[tuple[Word, ...], Source] = {}
+        self._fields: dict[tuple[types.Type, tuple[Word, ...]], Source] = {}
+        self._row: Word | None = None
         self.texts: dict[Path, tuple[Word, Word]] = {}
         """The address and the size of the data of each column of text."""
 
@@ -80,7 +82,23 @@ class Inputs:
         start, stride = self._parameters(path, 2, describe)
         return start + row * stride
 
+    def field_of(self, value: Value) -> Source | None:
+        """For a value that is a field of the record at hand, or the whole record, and cannot have been changed."""
+        return self._fields.get((value.type, value.words))
+
     def load(self, datatype: DataType, path: Path, row: Word) -> Value:
+        value = self._loaded(datatype, path, row)
+        is_mutable = any(isinstance(each, types.ListType | types.TableType) for each in value.type.walk())
+        if row is self._row and value.words and not is_mutable:
+            self._fields[value.type, value.words] = Source(path, datatype, row)
+        return value
+
+    def arguments(self, datatypes: Sequence[DataType], row: Word) -> list[Value]:
+        """Load the record at hand."""
+        self._row = row
+        return [self.load(each, (position,), row) for position, each in enumerate(datatypes)]
+
+    def _loaded(self, datatype: DataType, path: Path, row: Word) -> Value:
         e = self._emitter
         match datatype:
             case StructType():

@@ -12,13 +12,13 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Binary, Column, Dictionary, Primitive, Struct, binary_of
+from mapred.columns.column import Binary, Column, Dictionary, Ints, Primitive, Struct, binary_of
 from mapred.columns.nested import List, Nullable
 from mapred.compiler import types
 from mapred.compiler.emitter import Emitter
 from mapred.compiler.held_types import SCALAR_TYPES, taken_type
 from mapred.compiler.inputs import Inputs, Path, column_at
-from mapred.compiler.interface import Unsupported
+from mapred.compiler.interface import RowCall, Unsupported
 from mapred.compiler.ir import SMALLEST, Operand, Word
 from mapred.compiler.library import arrays, decimals, lists
 from mapred.compiler.library.numbers import as_float
@@ -63,6 +63,7 @@ class Extent:
         self._outputs, self._number, self.room = outputs, len(outputs.extents), room
         self.tally, self._slot = outputs.e.tally(), outputs.e.new_parameters(1)
         self.buffers: list[Buffer] = []
+        """Those that the code writes to."""
         outputs.extents.append(self)
 
     @property
@@ -94,30 +95,35 @@ class Extent:
 class Buffer:
     def __init__(self, e: Emitter, extent: Extent, dtype: Any) -> None:
         self._emitter, self._extent, self.dtype, self.slot = e, extent, np.dtype(dtype), e.new_parameters(1)
-        self.array: NDArray[Any] = np.empty(0)
+        self.array: NDArray[Any] = np.empty(0, dtype)
         self.size: int = self.dtype.itemsize
-        extent.buffers.append(self)
 
     def address(self, position: Word) -> Word:
+        if self not in self._extent.buffers:
+            self._extent.buffers.append(self)
         return self._emitter.parameter(self.slot) + position * self.size
 
     def store(self, position: Word, word: Operand) -> None:
         self._emitter.code.store(self.address(position), word, self.size)
 
     def take(self) -> NDArray[Any]:
-        array, self.array = self.array, np.empty(0)
+        array, self.array = self.array, np.empty(0, self.dtype)
         return array[: self._extent.tally.total]
 
 
 class Outputs:
-    def __init__(self, e: Emitter, inputs: Inputs, declared: DataType | None) -> None:
-        """With no type `declared`, there may be just one `append`, whose value then sets it."""
-        self.e, self.inputs = e, inputs
+    def __init__(self, e: Emitter, inputs: Inputs, call: RowCall) -> None:
+        """If the call declares no type, there may be just one `append`, whose value then sets it."""
+        self.e = e
+        self.inputs = inputs
+        self.gives_one = not call.many
+        self.done: slice | Ints = slice(0)
+        """The input's rows that the last run has not left to the interpreter."""
         self.extents: list[Extent] = []
         self.full_slot = e.new_parameters(1)
         """The parameter in which a run leaves the number of the extent that had no room."""
         self.rows = Extent(self)
-        self._root = declared and self.writer(declared, (), self.rows)
+        self._root = call.gives and self.writer(call.gives, (), self.rows)
 
     @property
     def datatype(self) -> DataType:
@@ -143,8 +149,14 @@ class Outputs:
         self._root = self._root or self.writer(_sorting_alike(value.type), (), self.rows)
         self._root.write(value, self.rows.claim())
 
-    def column(self, arguments: Column) -> Column:
-        """What the last run wrote, given the column that it read."""
+    @property
+    def writes_nothing(self) -> bool:
+        """Whether each result is made of constants and of its record's own fields."""
+        return self.gives_one and not any(extent.buffers for extent in self.extents)
+
+    def column(self, arguments: Column, done: slice | Ints) -> Column:
+        """What the last run wrote, given the column that it read and the rows there that it has done."""
+        self.done = done
         return self._root.column(arguments) if self._root else self.datatype.empty()
 
 
@@ -174,6 +186,8 @@ def _sorting_alike(held_as: Type) -> DataType:
 class Writer(ABC):
     def __init__(self, outputs: Outputs, datatype: Any, path: Path, extent: Extent) -> None:
         self.outputs, self.e, self.datatype, self.path, self.extent = outputs, outputs.e, datatype, path, extent
+        self._field: Path | None = None
+        """The input's column that has just the same values, if there is one."""
         self._prepare()
 
     @property
@@ -196,14 +210,27 @@ class Writer(ABC):
                     self.e.gives_up()  # It may never be of this type.
                 raise
 
-        self.e.split(value, write_if_it_fits)
+        if self.e.facts.always(("field", self.path), field := self._same_field(value)):
+            self._field = field
+        else:
+            self.e.split(value, write_if_it_fits)
+
+    def _same_field(self, value: Value) -> Path | None:
+        source = self.outputs.inputs.field_of(value)
+        has_row_for_each_record = self.outputs.gives_one and self.extent is self.outputs.rows
+        return source.path if has_row_for_each_record and source and source.datatype == self.datatype else None
+
+    def column(self, arguments: Column) -> Column:
+        if self._field is None:
+            return self._column(arguments)
+        return column_at(arguments, self._field)[self.outputs.done]
 
     @abstractmethod
     def _write(self, value: Value, row: Word) -> None:
         """For a value of one type."""
 
     @abstractmethod
-    def column(self, arguments: Column) -> Column: ...
+    def _column(self, arguments: Column) -> Column: ...
 
     def _refuse(self, value: Value) -> NoReturn:
         self.e.unpack_next_time(value)
@@ -216,13 +243,14 @@ class _Number(Writer):
     def _prepare(self) -> None:
         self._words: Buffer | None = None
         self._literal = 0
+        self._is_bool = isinstance(self.datatype, BooleanType)
 
     def _write(self, value: Value, row: Word) -> None:
         word = self._word(value)
         if self.e.facts.always(("literal", self.path), word.literal):
             self._literal = word.literal or 0
         else:
-            self._words = self._words or Buffer(self.e, self.extent, np.int64)
+            self._words = self._words or Buffer(self.e, self.extent, np.bool_ if self._is_bool else np.int64)
             self._words.store(row, word)
 
     def _word(self, value: Value) -> Word:
@@ -257,11 +285,13 @@ class _Number(Writer):
             self._refuse(value)
         return self.e.call(operator.getitem, of_class, value).word
 
-    def column(self, arguments: Column) -> Column:
+    def _column(self, arguments: Column) -> Column:
         count = self.extent.tally.total
         if not self._words and count >= _FEWEST_CONSTANT:
             one: Primitive = self.datatype.column(np.array([self._literal]))
             return one.repeated(count) if one.is_words else Primitive(one.array.repeat(count))
+        if self._words and self._is_bool:
+            return Primitive(self._words.take())
         column: Column = self.datatype.column(self._words.take() if self._words else np.full(count, self._literal))
         return column
 
@@ -304,7 +334,7 @@ class _Text(Writer):
         limit, start = self._copied.limit.select(0, data_size + 1), address - data
         e.choose(start.below(limit) & (start + size < limit), lambda: span.store([start, start + size]), copy)
 
-    def column(self, arguments: Column) -> Column:
+    def _column(self, arguments: Column) -> Column:
         data = self._data.take()
         if not self.extent.tally.total:
             empty: Column = self.datatype.empty()
@@ -333,7 +363,7 @@ class _Decimal(Writer):
         self.e.guard(fits & decimals.has_digits(coefficient, self.datatype.precision))
         self._numbers.address(row).store(coefficient.words[::-1])
 
-    def column(self, arguments: Column) -> Column:
+    def _column(self, arguments: Column) -> Column:
         return Primitive(self._numbers.take())
 
 
@@ -341,7 +371,7 @@ class _Container(Writer):
     """A dict or a set, which Python packs unless it comes unchanged from the input."""
 
     def _prepare(self) -> None:
-        self._packed = _Text(self.outputs, BINARY, self.path, self.extent)
+        self._packed = _Text(self.outputs, BINARY, (*self.path, 0), self.extent)
 
     def _write(self, value: Value, row: Word) -> None:
         if isinstance(value.type, Packed) and value.type.datatype == self.datatype:
@@ -352,7 +382,7 @@ class _Container(Writer):
             self._refuse(value)
         self._packed.write(python_call(self.e, bytes, self.datatype.packing(), value), row)
 
-    def column(self, arguments: Column) -> Column:
+    def _column(self, arguments: Column) -> Column:
         return self._packed.column(arguments)
 
 
@@ -375,7 +405,7 @@ class _Unchanged(Writer):
         self._source = source.path
         self._rows.store(row, source.row)
 
-    def column(self, arguments: Column) -> Column:
+    def _column(self, arguments: Column) -> Column:
         rows = self._rows.take()
         return self.datatype.empty() if self._source is None else column_at(arguments, self._source)[rows]
 
@@ -396,7 +426,7 @@ class _Struct(Writer):
         for writer, field in zip(self._fields, fields, strict=True):
             writer.write(field, row)
 
-    def column(self, arguments: Column) -> Column:
+    def _column(self, arguments: Column) -> Column:
         return Struct(*(field.column(arguments) for field in self._fields))
 
 
@@ -410,7 +440,7 @@ class _Optional(Writer):
         if value.type is not NONE:
             self._present.write(value, self._present.extent.claim())
 
-    def column(self, arguments: Column) -> Column:
+    def _column(self, arguments: Column) -> Column:
         return Nullable.of_present(self._valid.take(), self._present.column(arguments))
 
 
@@ -427,7 +457,7 @@ class _List(Writer):
         self.e.each(value, lambda item: self._items.write(item, extent.claim()))
         self._spans.address(row).store([start, extent.tally.get()])
 
-    def column(self, arguments: Column) -> Column:
+    def _column(self, arguments: Column) -> Column:
         return List(self._spans.take(), self._items.column(arguments), dense=True)
 
 

@@ -16,7 +16,7 @@ from mapred.compiler.interface import NotCompiled, RowCall, Run, Unsupported
 from mapred.compiler.ir import Variable
 from mapred.compiler.outputs import Outputs
 from mapred.compiler.snapshot import Snapshot
-from mapred.kernels.runtime import Runtime, address_of
+from mapred.kernels.runtime import PROJECTION, Runtime, address_of
 from mapred.kernels.work_range import WorkRange
 
 _MOST_PASSES = 40
@@ -92,6 +92,12 @@ class Program:
         return str(self._emitter.code)
 
     @property
+    def is_projection(self) -> bool:
+        """Whether it only picks fields and constants, and so needs no machine code."""
+        e = self._emitter
+        return self._outputs.writes_nothing and not (e.places or e.counters or self._facts.loops)
+
+    @property
     def catches_everything(self) -> bool:
         """Whether the function has an `except` that is not only for errors."""
         return self._emitter.catches_everything
@@ -105,7 +111,7 @@ class Program:
         e, call = self._emitter, self._call
         code, state, (_, parameters, start) = e.code, e.state, e.code.arguments
         self._inputs = Inputs(e)
-        self._outputs = Outputs(e, self._inputs, call.gives)
+        self._outputs = Outputs(e, self._inputs, call)
         self._odd_slot = e.new_parameters(1)
         self._ends_slot = e.new_parameters(1)
         self._counts_slot = e.new_parameters(1)
@@ -123,7 +129,7 @@ class Program:
         with suppress(Unreachable), e.refusing():
             e.count_turn()
             e.closable.set(0)
-            *others, last = (self._inputs.load(each, (i,), row) for i, each in enumerate(call.takes))
+            *others, last = self._inputs.arguments(call.takes, row)
             result = e.call(call.function, *others, e.call(iter, last) if call.streamed else last)
             e.each(result, self._outputs.append) if call.many else self._outputs.append(result)
             e.guard(e.closable.get().eq(0))
@@ -161,7 +167,7 @@ class Program:
     def run(
         self,
         runtime: Runtime,
-        entry: int,
+        entry: int | None,
         arguments: Column,
         start: int,
         unstarted: WorkRange,
@@ -170,7 +176,8 @@ class Program:
     ) -> Run:
         """Get past the row `start`, which is the last claimed item of `unstarted`, and claim more rows there.
 
-        `entry` is the address of the machine code for `code`. It claims no more rows after so many `seconds`.
+        `entry` is the address of the machine code for `code`, which a projection may do without.
+        It claims no more rows after so many `seconds`.
         """
         e, outputs, parameters = self._emitter, self._outputs, self._parameters
         stop = min(len(arguments), start + 1 + len(unstarted))
@@ -182,10 +189,14 @@ class Program:
         outputs.rows.room = max(outputs.rows.room, stop - start)
         for extent in outputs.extents:
             extent.allocate(parameters)
-        reached, odd_rows, place = runtime.run(entry, parameters, start, stop, unstarted, seconds)
+        reached, odd_rows, place = runtime.run(entry or PROJECTION, parameters, start, stop, unstarted, seconds)
         for tally in e.tallies:
             tally.total = int(parameters[tally.slot])
-        column, odd = outputs.column(arguments), self._odd[:odd_rows].copy()
+        if entry is None:
+            outputs.rows.tally.total = reached - start
+        odd = self._odd[:odd_rows].copy()
+        done = np.delete(np.arange(start, reached), odd - start) if odd_rows else slice(start, reached)
+        column = outputs.column(arguments, done)
         if odd_rows:
             self.last_place = str(list(e.places)[place])
         if (full := parameters[outputs.full_slot]) >= 0:

@@ -119,7 +119,7 @@ def _is_traced() -> bool:
 @dataclass
 class _Compiled:
     program: Program
-    code: MachineCode
+    code: MachineCode | None
     call: int
     impure_runs: int
     """The compiler's counts when all that the code reads from outside was last compared with its copy."""
@@ -234,12 +234,13 @@ class Tiers:
             return True
         compiled.call = compiler.calls
         compiled.impure_runs = compiler.impure_runs
+        if not (are_many and in_same_call):
+            return snapshot.watch.contents_are_unchanged()
         started = time.thread_time()
         unchanged = snapshot.watch.contents_are_unchanged()
-        if are_many and in_same_call:
-            seconds = time.thread_time() - started
-            compiled.comparing_seconds += seconds
-            compiler.pending_seconds += seconds
+        seconds = time.thread_time() - started
+        compiled.comparing_seconds += seconds
+        compiler.pending_seconds += seconds
         return unchanged
 
     def _seconds_saved(self, compiled: _Compiled) -> float:
@@ -263,7 +264,7 @@ class Tiers:
             limits = Limits(fitting, lists_all_obstacles=True)
         try:
             program = Program(self.call, self._place, limits)
-            code = compiler.machine_code(program.code)
+            code = None if program.is_projection else compiler.machine_code(program.code)
             self._compiled = _Compiled(program, code, compiler.calls, compiler.impure_runs)
             self._stats.reason = None
         except TooManyItems:
@@ -335,7 +336,9 @@ class Tiers:
     def _run(self, compiled: _Compiled, arguments: Column, start: int, unstarted: WorkRange, seconds: float) -> Run:
         runtime = self._compiler.runtime
         most_bytes = self._compiler.memory.objects // 4
-        return compiled.program.run(runtime, compiled.code.entry, arguments, start, unstarted, most_bytes, seconds)
+        return compiled.program.run(
+            runtime, compiled.code and compiled.code.entry, arguments, start, unstarted, most_bytes, seconds
+        )
 
     def end_trial(self, arguments: Column, rows: range) -> None:
         """If the interpreter has just done these rows for a trial, time the machine code on them too."""

@@ -24,6 +24,15 @@ def add_wide(totals: NDArray[np.uint8], group_ids: NDArray[np.int32], values: ND
 def extreme(best: NDArray[Any], group_ids: NDArray[np.int32], values: NDArray[Any], largest: bool) -> None:
     """Keep the smallest or largest value of each id, element by element. NaN wins, as in numpy."""
 
+def within_digits(numbers: NDArray[np.uint8], digits: int) -> NDArray[np.bool_]:
+    """Tell which of the 128-bit integers in these bytes have no more than so many decimal digits."""
+
+def bloom_add(words: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> None:
+    """Add hashes to a Bloom filter. Each sets four bits of one word."""
+
+def bloom_find(words: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """Tell which hashes may have been added."""
+
 def scatter(group_ids: NDArray[np.int32], cursors: NDArray[np.int64]) -> NDArray[np.int64]:
     """The stable order that puts each id's rows at its cursor. It advances the cursors."""
 

@@ -124,6 +124,46 @@ def extreme(number[:, ::1] best, const int32_t[::1] group_ids, const number[:, :
                 keep_extreme(first + group_ids[i] * width + j, values[i, j], largest)
 
 
+def within_digits(const uint8_t[::1] numbers, int digits):
+    result = np.empty(numbers.shape[0] // 16, np.bool_)
+    cdef uint8_t[::1] out = result.view(np.uint8)
+    cdef const wide* first = <const wide*>&numbers[0]
+    cdef uint8_t* fits = &out[0]
+    cdef wide limit = 1
+    cdef Py_ssize_t i
+    for i in range(digits):
+        limit *= 10
+    for i in range(out.shape[0]):
+        fits[i] = (first[i] < limit) & (first[i] > -limit)
+    return result
+
+
+cdef inline uint64_t bloom_bits(uint64_t hash) noexcept:
+    cdef uint64_t one = 1
+    return one << (hash & 63) | one << (hash >> 6 & 63) | one << (hash >> 12 & 63) | one << (hash >> 18 & 63)
+
+
+def bloom_add(uint64_t[::1] words, const uint64_t[::1] hashes):
+    cdef Py_ssize_t i
+    for i in range(hashes.shape[0]):
+        words[(hashes[i] >> 32) * words.shape[0] >> 32] |= bloom_bits(hashes[i])
+
+
+def bloom_find(const uint64_t[::1] words, const uint64_t[::1] hashes):
+    result = np.empty(hashes.shape[0], np.bool_)
+    cdef uint8_t[::1] found = result.view(np.uint8)
+    cdef uint8_t* out = &found[0]
+    cdef const uint64_t* first = &words[0]
+    cdef const uint64_t* hash = &hashes[0]
+    cdef uint64_t bits, size = words.shape[0]
+    cdef Py_ssize_t i, last = hashes.shape[0] - 1
+    for i in range(last + 1):
+        prefetch(first + ((hash[min(i + AHEAD, last)] >> 32) * size >> 32))
+        bits = bloom_bits(hash[i])
+        out[i] = first[(hash[i] >> 32) * size >> 32] & bits == bits
+    return result
+
+
 def scatter(const int32_t[::1] group_ids, int64_t[::1] cursors):
     result = np.empty(group_ids.shape[0], np.int64)
     cdef int64_t[::1] order = result

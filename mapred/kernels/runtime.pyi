@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 
 from mapred.kernels.work_range import WorkRange
 
+PROJECTION: int
+"""An entry for `Runtime.run` that claims all the rows that it can, and does nothing with them."""
+
 class Runtime:
     """The memory that compiled functions work in. They call `poll` every few milliseconds."""
 

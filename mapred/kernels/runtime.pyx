@@ -175,6 +175,13 @@ cdef word poll(State* state) noexcept:
     return FAILED if state.odd_rows else 0
 
 
+cdef word pass_over_rows(State* state, word parameters, word start) noexcept:
+    return max(state.stop, start + 1)
+
+
+PROJECTION = <word>pass_over_rows
+
+
 def addresses():
     found = {"poll": <word>poll}
     cdef Routine* routine = routines

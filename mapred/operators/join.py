@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import Column, Primitive, Struct, fields_of
+from mapred.columns.column import BATCH_BYTES, Column, Primitive, Struct, coalesced, fields_of
 from mapred.columns.group_ids import KeyTable
 from mapred.errors import BadValue, UsageError, brief
 from mapred.execution.job import Job
@@ -15,6 +15,7 @@ from mapred.execution.pipeline import EngineStage, Pipeline
 from mapred.execution.scan import LocalInput
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.cogroup import require_sides
+from mapred.operators.key_filter import KeyFilter
 from mapred.operators.lookup_join import RightSide, look_up, may_broadcast_repeats
 from mapred.operators.lookup_result import LookupJoin
 from mapred.operators.matching import KINDS, Conversion, Matcher
@@ -124,12 +125,17 @@ def _matched(
     """Collective: a lookup if the right side is small, or has unique keys and fits in memory. Else a shuffle."""
     job, step = shuffle.job, shuffle.step
     rights = _read_right(shuffle, right, must_be_unique=matcher.kind.right_values)
-    mine = (0, rights.repeats, rights.footprint) if isinstance(rights, RightSide) else (1, 0, 0)
-    shuffling, repeats, footprint = job.comm.allreduce(np.array(mine)).tolist()
+    mine = (0, rights.repeats, rights.footprint, rights.rows) if isinstance(rights, RightSide) else (1, 0, 0, 0)
+    shuffling, repeats, footprint, right_rows = job.comm.allreduce(np.array(mine)).tolist()
     if not shuffling and not (repeats and footprint > _largest_repeating(shuffle)):
         assert isinstance(rights, RightSide)
         with step.phase("map"):
-            lefts = left.stored(job, "join: map")
+            # A round would rather reuse its routes, and a stored side costs nothing to keep whole.
+            drops_unmatched = not (matcher.kind.unmatched_left or repeats or job.iterating) and left.store is None
+            if drops_unmatched and KeyFilter.fits(shuffle, right_rows):
+                lefts = _stored_if_it_may_match(shuffle, left, rights, right_rows)
+            else:
+                lefts = left.stored(job, "join: map")
         if found := look_up(shuffle, matcher, lefts, rights, unmatched):
             return found
         left = Pipeline.of(left.datatype, lefts, pinned=left.pinned)
@@ -138,6 +144,14 @@ def _matched(
     writers = [shuffle.collect(left, matcher.left.given, flush_early=True), rights]
     del left, rights
     return shuffle_join(shuffle, matcher, writers)
+
+
+def _stored_if_it_may_match(shuffle: Shuffle, left: Pipeline, rights: RightSide, right_rows: int) -> Store:
+    """Collective: this rank's left pairs, without most of those whose keys no rank has on the right."""
+    job = shuffle.job
+    key_filter = KeyFilter(shuffle, (keys.load() for keys in rights.keys), right_rows)
+    passing = key_filter.passing(left.columns(job, "join: map"))
+    return Store(job.memory, coalesced(passing, BATCH_BYTES // 2))
 
 
 def _read_right(shuffle: Shuffle, right: Pipeline, must_be_unique: bool) -> RightSide | ShuffleWriter:

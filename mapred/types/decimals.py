@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mapred.columns.column import Bools, Column, Primitive, array_of
 from mapred.errors import UsageError
-from mapred.kernels import decoders
+from mapred.kernels import aggregate, decoders
 from mapred.kernels.builders import Builder, DecimalBuilder
 from mapred.types.datatype import DataType
 
@@ -72,12 +72,8 @@ class DecimalType(DataType):
 
     def holds(self, column: Column) -> Bools:
         """Which rows have no more digits than are declared."""
-        low, high = halves(column)
-        most_high, most_low = divmod(10**self.precision - 1, 2**64)
-        least_high, least_low = divmod(1 - 10**self.precision, 2**64)
-        under = (high < most_high) | ((high == most_high) & (low <= most_low))
-        fitting: Bools = under & ((high > least_high) | ((high == least_high) & (low >= least_low)))
-        return fitting
+        assert isinstance(column, Primitive)
+        return aggregate.within_digits(column.data, self.precision)
 
     def to_floats(self, column: Column) -> NDArray[np.float64]:
         """The values, rounded."""

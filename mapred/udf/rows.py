@@ -26,7 +26,8 @@ Rows: TypeAlias = slice | Ints
 Objects: TypeAlias = Callable[[Rows], Sequence[Iterable[Any]]]
 """Gives, for some rows, the Python objects for each of the function's parameters."""
 
-_MOST_DECODED = 1 << 14  # Rows that become objects at once. Those that are left are wasted if the function is compiled.
+# Rows that become objects at once. Those that are left are wasted if the function is compiled, as a new one may soon be.
+_FIRST_DECODED, _MOST_DECODED = 1 << 9, 1 << 14
 _FEW_RECORDS = 16
 _ODD_SECONDS = 0.02  # If the rows that compiled code left over take longer, the rest of its run is put back.
 
@@ -74,7 +75,8 @@ class RowCalls:
         self._first = first
         self._task.progress.follow(lambda: self.position / self._count)
         while unstarted and (start := unstarted.start - first) < self._count:
-            rows = slice(start, min(self._count, start + _MOST_DECODED, start + len(unstarted)))
+            most = _FIRST_DECODED if self._tiers.is_new else _MOST_DECODED
+            rows = slice(start, min(self._count, start + most, start + len(unstarted)))
             if self._arguments is None:
                 yield from self._interpreted(rows, unstarted, _never)
             elif not self._tiers.is_compiled(self._guessed_seconds()):

@@ -77,9 +77,9 @@ def differences(function, takes, gives, rows, many=False):
     """Assert that compiled code gives what Python does. Returns the rows that it gave up though Python succeeds."""
     takes, gives = StructType(list(map(datatype_for, takes))), datatype_for(gives)
     program, arguments = Program(RowCall(function, takes.children, gives, many), "test"), takes.encode(rows)
-    code, start, found = machine_code(program.code), 0, {}
+    code, start, found = None if program.is_projection else machine_code(program.code), 0, {}
     while start < len(rows):
-        run = program.run(_RUNTIME, code.entry, arguments, start, WorkRange(start + 1, len(rows)), 1 << 22)
+        run = program.run(_RUNTIME, code and code.entry, arguments, start, WorkRange(start + 1, len(rows)), 1 << 22)
         results, handled = gives.decode(run.column), ~np.isin(np.arange(start, run.stop), run.odd)
         ends = run.ends if many else np.cumsum(handled)
         assert len(results) == ends[-1]

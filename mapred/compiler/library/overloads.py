@@ -67,7 +67,7 @@ class Overload:
             return True
         return self._takes(list(parameters).index(name) - self.native, argument)
 
-    @property
+    @cached_property
     def generality(self) -> tuple[bool, int]:
         """The less general overload is tried first."""
         return self.keywords is None, sum(map(_breadth, (self.patterns * 2)[:2]))

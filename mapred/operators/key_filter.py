@@ -1,0 +1,49 @@
+"""A Bloom filter of a join's right keys, which drops most left pairs that cannot match before they are stored."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from mapred.columns.column import Column, fields_of
+from mapred.columns.keys import hashes_of
+from mapred.execution.shuffle import Shuffle
+from mapred.kernels import aggregate
+
+_KEYS_PER_WORD = 4  # About one other key in 200 then passes.
+_LARGEST_BYTES = 16 << 20  # Every rank holds the whole filter, and all share it in one allreduce.
+_MOST_PASSING = 0.75  # If more of a column passes, copying the rest would cost more than it saves.
+_LONGEST_PAUSE = 16  # columns
+
+
+class KeyFilter:
+    def __init__(self, shuffle: Shuffle, keys: Iterable[Column], count: int) -> None:
+        """Collective. `keys` are this rank's right keys, and `count` is how many all ranks have."""
+        self._shuffle = shuffle
+        words = np.zeros(count // _KEYS_PER_WORD + 1, np.uint64)
+        for column in keys:
+            aggregate.bloom_add(words, hashes_of(shuffle.keys.encode(column)))
+        self._words = shuffle.job.comm.allreduce(words, "BOR")
+
+    @staticmethod
+    def fits(shuffle: Shuffle, count: int) -> bool:
+        return 8 * count // _KEYS_PER_WORD <= min(_LARGEST_BYTES, shuffle.job.memory.lookup_keys)
+
+    def passing(self, columns: Iterable[Column]) -> Iterator[Column]:
+        """Give the pairs that may match, in order. While few are dropped, ever fewer columns are looked at."""
+        pause = 0
+        untested = 0
+        for pairs in columns:
+            if untested:
+                untested -= 1
+                yield pairs
+                continue
+            hashes = hashes_of(self._shuffle.keys.encode(fields_of(pairs)[0]))
+            rows = np.flatnonzero(aggregate.bloom_find(self._words, hashes))
+            if len(rows) > _MOST_PASSING * len(pairs):
+                untested = pause
+                pause = min(2 * pause + 1, _LONGEST_PAUSE)
+                yield pairs
+            else:
+                pause = 0
+                self._shuffle.step.mine["mapped"] += len(pairs) - len(rows)
+                yield pairs[rows]
