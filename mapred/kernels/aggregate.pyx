@@ -144,8 +144,9 @@ cdef inline uint64_t bloom_bits(uint64_t hash) noexcept:
 
 
 def bloom_add(uint64_t[::1] words, const uint64_t[::1] hashes):
-    cdef Py_ssize_t i
-    for i in range(hashes.shape[0]):
+    cdef Py_ssize_t i, last = hashes.shape[0] - 1
+    for i in range(last + 1):
+        prefetch(&words[(hashes[min(i + AHEAD, last)] >> 32) * words.shape[0] >> 32])
         words[(hashes[i] >> 32) * words.shape[0] >> 32] |= bloom_bits(hashes[i])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mapred.columns.chunk import Chunk
-from mapred.columns.column import BATCH_BYTES, Column, Primitive, Struct, coalesced, fields_of
+from mapred.columns.column import Column, Primitive, Struct, fields_of
 from mapred.columns.group_ids import KeyTable
 from mapred.errors import BadValue, UsageError, brief
 from mapred.execution.job import Job
@@ -30,6 +30,7 @@ from mapred.types.records import pair_of
 from mapred.types.scalars import BOOL
 
 _CACHED_KEYS, _HARDLY_REPEATING = 1 << 17, 0.99  # A table outgrows the processor's cache only if it finds repeats.
+_MOST_FILTERING = 0.5  # The left keys filter the right pairs if there are at most so many for each.
 _SAMPLE = 1 << 14  # A rank looks for a repeated right key among so many, before a lookup is tried.
 _LARGEST_REPEATING = 64 << 20  # A larger right side with repeated keys is shuffled at once, and never broadcast.
 
@@ -110,8 +111,10 @@ def _keys_alone(shuffle: Shuffle, pipeline: Pipeline) -> Pipeline:
         nonlocal table, seen
         if table.nbytes > shuffle.job.memory.lookup_keys or len(table) > max(_CACHED_KEYS, _HARDLY_REPEATING * seen):
             table, seen = KeyTable(shuffle.keys.empty()), 0
-        keys, known, seen = fields_of(chunk.column)[0], len(table), seen + len(chunk.column)
+        keys = fields_of(chunk.column)[0]
+        known = len(table)
         group_ids = table.intern(shuffle.keys.encode(keys))
+        seen += 1 + np.count_nonzero(np.diff(group_ids))  # A small table spots the repeats that lie side by side.
         if len(table) > known:  # Ids rise by first appearance, so a key is new where their maximum rises.
             firsts = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(known - 1, group_ids))))
             yield Chunk(Struct(keys[firsts], Primitive(np.broadcast_to(True, len(firsts)))))
@@ -130,12 +133,11 @@ def _matched(
     if not shuffling and not (repeats and footprint > _largest_repeating(shuffle)):
         assert isinstance(rights, RightSide)
         with step.phase("map"):
-            # A round would rather reuse its routes, and a stored side costs nothing to keep whole.
-            drops_unmatched = not (matcher.kind.unmatched_left or repeats or job.iterating) and left.store is None
-            if drops_unmatched and KeyFilter.fits(shuffle, right_rows):
-                lefts = _stored_if_it_may_match(shuffle, left, rights, right_rows)
-            else:
+            if repeats or job.iterating:  # A round would rather reuse its routes than have fewer pairs.
                 lefts = left.stored(job, "join: map")
+            else:
+                lefts = _lefts_that_may_match(shuffle, matcher, left, rights, right_rows)
+                rights = _rights_that_may_match(shuffle, matcher, lefts, rights, right_rows)
         if found := look_up(shuffle, matcher, lefts, rights, unmatched):
             return found
         left = Pipeline.of(left.datatype, lefts, pinned=left.pinned)
@@ -146,12 +148,29 @@ def _matched(
     return shuffle_join(shuffle, matcher, writers)
 
 
-def _stored_if_it_may_match(shuffle: Shuffle, left: Pipeline, rights: RightSide, right_rows: int) -> Store:
-    """Collective: this rank's left pairs, without most of those whose keys no rank has on the right."""
+def _lefts_that_may_match(shuffle: Shuffle, matcher: Matcher, left: Pipeline, rights: RightSide, count: int) -> Store:
+    """Collective: this rank's left pairs, less most of those that the `count` right pairs of all ranks rule out."""
     job = shuffle.job
-    key_filter = KeyFilter(shuffle, (keys.load() for keys in rights.keys), right_rows)
-    passing = key_filter.passing(left.columns(job, "join: map"))
-    return Store(job.memory, coalesced(passing, BATCH_BYTES // 2))
+    if matcher.kind.unmatched_left or left.store is not None or not KeyFilter.fits(shuffle, count):
+        return left.stored(job, "join: map")
+    key_filter = KeyFilter(shuffle, (keys.load() for keys in rights.keys), count)
+    return Store(job.memory, key_filter.passing(left.columns(job, "join: map")))
+
+
+def _rights_that_may_match(
+    shuffle: Shuffle, matcher: Matcher, lefts: Store, rights: RightSide, count: int
+) -> RightSide:
+    """Collective: the same for the right pairs, if those are many and the left ones are far fewer."""
+    if matcher.kind.unmatched_right or count < _CACHED_KEYS:
+        return rights
+    left_rows = shuffle.job.comm.allreduce_sum(lefts.rows)
+    if left_rows > _MOST_FILTERING * count or not KeyFilter.fits(shuffle, left_rows):
+        return rights
+    key_filter = KeyFilter(shuffle, (fields_of(pairs)[0] for pairs in lefts), left_rows)
+    kept = RightSide()
+    for pairs in key_filter.passing(rights.drain()):
+        kept.append(pairs)
+    return kept
 
 
 def _read_right(shuffle: Shuffle, right: Pipeline, must_be_unique: bool) -> RightSide | ShuffleWriter:
