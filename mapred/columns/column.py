@@ -133,7 +133,10 @@ class Primitive(Column):
 
     def repeated(self, count: int) -> Self:
         """The first row, `count` times."""
-        return type(self)(np.broadcast_to(self.array[:1], (count, *self.array.shape[1:])))
+        first = np.ascontiguousarray(self.array[:1])
+        rows = np.ndarray((count, *first.shape[1:]), first.dtype, first, strides=(0, *first.strides[1:]))
+        rows.flags.writeable = False  # So it is as `broadcast_to` gives it, which takes many times as long.
+        return type(self)(rows)
 
     def with_row_shape(self, shape: tuple[int, ...]) -> "Primitive":
         """The same rows, which must have this shape unless theirs is not yet known."""

@@ -82,6 +82,12 @@ class Extent:
         self.tally.set(position + count)
         return position
 
+    def next_position(self) -> Word:
+        """One further position, where a run is sure to have room for it."""
+        position = self.tally.get()
+        self.tally.set(position + 1)
+        return position
+
     def grow(self) -> None:
         self.room = max(_FIRST_ROOM, 2 * self.room)
 
@@ -147,7 +153,7 @@ class Outputs:
 
     def append(self, value: Value) -> None:
         self._root = self._root or self.writer(_sorting_alike(value.type), (), self.rows)
-        self._root.write(value, self.rows.claim())
+        self._root.write(value, self.rows.next_position() if self.gives_one else self.rows.claim())
 
     @property
     def writes_nothing(self) -> bool:

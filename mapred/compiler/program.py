@@ -13,7 +13,7 @@ from mapred.compiler.emitter import BASE, ODD_ROWS, ROW, STOP, TOP, Unreachable
 from mapred.compiler.facts import Facts
 from mapred.compiler.inputs import Inputs
 from mapred.compiler.interface import NotCompiled, RowCall, Run, Unsupported
-from mapred.compiler.ir import Variable
+from mapred.compiler.ir import LARGEST, Variable
 from mapred.compiler.outputs import Outputs
 from mapred.compiler.snapshot import Snapshot
 from mapred.kernels.runtime import PROJECTION, Runtime, address_of
@@ -118,6 +118,9 @@ class Program:
         top, record, finished, done = (code.new_block() for _ in range(4))
         cursor = Variable(code)
         cursor.set(start)
+        last_row = Variable(code)
+        last_row.set(LARGEST)
+        base = state[BASE]
         code.jump(top)
 
         code.block = top
@@ -125,7 +128,8 @@ class Program:
         code.branch(row < state[STOP], record, done, likely=True)
 
         code.block = record
-        state[TOP], state[ROW] = state[BASE], row
+        state[TOP] = base
+        state[ROW] = row
         with suppress(Unreachable), e.refusing():
             e.count_turn()
             e.closable.set(0)
@@ -141,6 +145,8 @@ class Program:
         count = state[ODD_ROWS]
         (e.parameter(self._odd_slot) + count * 8)[0] = row
         state[ODD_ROWS] = count + 1
+        most_odd_rows = 1 if self.has_unchecked_code else _MOST_ODD_ROWS
+        last_row.set((count + 1 < most_odd_rows).select(LARGEST, row))
         code.jump(finished)
 
         code.block = finished
@@ -152,8 +158,7 @@ class Program:
             counts = [tally.get() for tally in e.counters.values()]
             (e.parameter(self._counts_slot) + (row - start + 1) * (8 * len(counts))).store(counts)
         cursor.set(row + 1)
-        most_odd_rows = 1 if self.has_unchecked_code else _MOST_ODD_ROWS
-        code.branch(state[ODD_ROWS] < most_odd_rows, top, done, likely=True)
+        code.branch(row < last_row.get(), top, done, likely=True)
 
         code.block = e.interrupted
         code.jump(done)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import mmap
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -110,6 +111,18 @@ def _memory_may_be_executable() -> bool:
     return True
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Modules and syntax trees are many objects that stay, so looking for garbage among them only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _is_traced() -> bool:
     monitoring: Any = getattr(sys, "monitoring", None)  # from Python 3.12
     tools = (monitoring.DEBUGGER_ID, monitoring.COVERAGE_ID) if monitoring else ()
@@ -200,7 +213,7 @@ class Tiers:
             self._drop_if_outdated(self._compiled)
         if not self._compiled and self.is_due(more_seconds):
             started = time.perf_counter()
-            with self._compiler.compiling():
+            with self._compiler.compiling(), _without_collecting():
                 self._compile(self._seconds + more_seconds)
             self._compiler.seconds += time.perf_counter() - started
         return self._compiled is not None and not self._compiled.trials.is_running

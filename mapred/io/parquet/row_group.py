@@ -180,6 +180,8 @@ class _Cuts:
 
 def _summed(sizes: Sequence[ChunkSizes]) -> ChunkSizes:
     """Add up the sizes that several columns give the same rows."""
+    if all(len(each.starts) == 1 for each in sizes):
+        return ChunkSizes.even(sum(each.row_bytes[0] for each in sizes))
     row_bytes = np.concatenate([each.row_bytes for each in sizes])
     starts = np.concatenate([each.starts for each in sizes])
     changes = np.where(starts == 0, row_bytes, np.diff(row_bytes, prepend=0))
