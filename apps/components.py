@@ -1,47 +1,53 @@
-"""Connected components."""
+"""Connected components, in a number of rounds that grows with the logarithm of the graph.
+
+Each vertex has a label: the least vertex that it knows to be in its component. In a round, it takes the least label of
+its neighbours, and passes that on to the vertex that its old label names. Then it jumps to its label's label, which
+halves every chain. This is hooking and shortcutting, as in Shiloach and Vishkin, "An O(log n) parallel connectivity
+algorithm" (1982).
+"""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from apps.graphs import declared_vertices
-from mapred import Batch, Context, Counter, Dataset, Groups, job, mapper, pairs, reducer
+from mapred import Context, Counter, Dataset, job, mapper, reducers
 
 Edge = tuple[int, int]
 Labels = Dataset[tuple[int, int]]
 
 
 @mapper
-def both_ways(edges: Batch[Edge]) -> Iterator[Batch[Edge]]:
-    sources, targets = edges.unzip()
-    yield edges
-    yield pairs(targets, sources)
+def both_ways(edge: Edge) -> Iterator[Edge]:
+    source, target = edge
+    yield source, target
+    yield target, source
 
 
 @mapper
-def own_label(edges: Batch[Edge]) -> Batch[tuple[int, int]]:
-    sources, _ = edges.unzip()
-    return pairs(sources, sources)
+def hooked(joined: tuple[int, tuple[int, int]], *, changes: Counter) -> Iterator[tuple[int, int]]:
+    """Give the labels that a vertex proposes, from its own and the least that its neighbours offer."""
+    vertex, (label, offer) = joined
+    yield vertex, min(label, offer)
+    if offer < label:
+        changes.add()
+        yield label, offer
 
 
-@mapper
-def passed_on(joined: Batch[tuple[int, tuple[int, int]]]) -> Batch[tuple[int, int]]:
-    return joined.unzip()[1]
+def components(ctx: Context, edges: Dataset[Edge]) -> Labels:
+    """Pair each vertex that has an edge with the least vertex in its component."""
+    graph = edges.map(both_ways).cache()
+    changes = ctx.counter("label changes")
 
+    def step(labels: Labels, round: int) -> tuple[Labels, bool]:
+        before = changes.value
+        offers = graph.join(labels).values().reduce(reducers.min)
+        labels = labels.join(offers).map(hooked, changes=changes).reduce(reducers.min)
+        by_label = labels.map(lambda pair: (pair[1], pair[0]), tuple[int, int])
+        return by_label.join(labels).values(), changes.value == before
 
-@reducer(combinable=True)
-def least(groups: Groups[int, int]) -> Batch[int]:
-    return groups.min()
-
-
-@mapper
-def improved(joined: Batch[tuple[int, tuple[int, int]]], *, changes: Counter) -> Batch[tuple[int, int]]:
-    vertices, both = joined.unzip()
-    own, offered = (labels.array for labels in both.unzip())
-    changes.add(np.count_nonzero(offered < own))
-    return pairs(vertices, Batch.of(int, np.minimum(own, offered)))
+    own_labels = graph.map(lambda edge: (edge[0], edge[0]), tuple[int, int]).reduce(reducers.min)
+    return ctx.iterate(step, own_labels, max_rounds=own_labels.count())
 
 
 @mapper
@@ -58,16 +64,7 @@ def main(ctx: Context, edges: list[Path]) -> Labels:
     """
     if not edges and ctx.rank == 0:
         print("No input, so using a made-up graph of 1,000 vertices.", file=sys.stderr)
-    graph = (ctx.read(edges, Edge) if edges else ctx.range(1000).map(made_up)).map(both_ways).cache()
-    changes = ctx.counter("label changes")
-
-    def step(labels: Labels, round: int) -> tuple[Labels, bool]:
-        before = changes.value
-        offers = graph.join(labels).map(passed_on).reduce(least)
-        labels = labels.join(offers).map(improved, changes=changes).cache()
-        return labels, changes.value == before
-
-    first = graph.map(own_label).reduce(least)
-    if declared := declared_vertices(ctx, edges, first):
-        graph, first = graph.union(declared).cache(), declared  # A loop keeps a vertex in every round.
-    return ctx.iterate(step, first, max_rounds=first.count())
+    labels = components(ctx, ctx.read(edges, Edge) if edges else ctx.range(1000).map(made_up))
+    if declared := declared_vertices(ctx, edges, labels):
+        return labels.union(declared).reduce(reducers.min)
+    return labels

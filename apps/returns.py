@@ -6,7 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from mapred import Batch, Context, Dataset, Digits, JobError, job, mapper, pairs, reducers
+from mapred import Context, Dataset, Digits, JobError, job, mapper, reducers
 
 Money = Annotated[Decimal, Digits(15, 2)]
 Revenue = Annotated[Decimal, Digits(38, 4)]
@@ -48,19 +48,6 @@ class Loss(NamedTuple):
 Tables = tuple[Dataset[Nation], Dataset[Customer], Dataset[Order], Dataset[Item]]
 
 
-# The two large tables are filtered a batch at a time. What is left is small enough for a call on each record.
-@mapper
-def placed(orders: Batch[Order], *, since: date, until: date) -> Batch[tuple[int, int]]:
-    orders = orders[(orders["o_orderdate"] >= since) & (orders["o_orderdate"] < until)]
-    return pairs(orders["o_orderkey"], orders["o_custkey"])
-
-
-@mapper
-def returned(items: Batch[Item]) -> Batch[tuple[int, Item]]:
-    items = items[items["l_returnflag"] == "R"]
-    return pairs(items["l_orderkey"], items)
-
-
 @mapper
 def refund(match: tuple[Item, int]) -> tuple[int, Revenue]:
     item, customer = match
@@ -91,7 +78,10 @@ def main(
         top: how many customers to list
     """
     nations, customers, orders, items = read(ctx, folder) if folder else example(ctx, since)
-    refunds = items.map(returned).join(orders.map(placed, since=since, until=until)).values().map(refund)
+    placed = orders.filter(lambda order: since <= order.o_orderdate < until)
+    buyers = placed.map(lambda order: (order.o_orderkey, order.o_custkey), tuple[int, int])
+    returned = items.filter(lambda item: item.l_returnflag == "R").key_by(lambda item: item.l_orderkey, int)
+    refunds = returned.join(buyers).values().map(refund)
     accounts = customers.key_by(lambda customer: customer.c_custkey, int).join(refunds.reduce(reducers.sum)).values()
     by_nation = accounts.key_by(lambda account: account[0].c_nationkey, int)
     losses = by_nation.join(nations.key_by(lambda nation: nation.n_nationkey, int)).values().map(loss)

@@ -23,7 +23,7 @@ cdef extern from *:
     ctypedef struct Number "Decimal":
         pass
     ctypedef struct Table:
-        word size, used, entries, changes, order, room, index, layout, width
+        word size, used, entries, changes, order, room, index, layout, width, in_order, ordered_at
     void table_index(Table* table)
     bint read_decimal(const uint8_t* text, const uint8_t* end, Number* number)
     uint8_t* write_with_exponent(uint8_t* out, const Number* number)
@@ -303,7 +303,7 @@ cdef class TableBoxing(Boxing):
         cdef word* entry = index + 2 * room
         table[0] = Table(
             size=size, used=size, entries=<word>entry, changes=0, order=STORED, room=room, index=<word>index,
-            layout=<word><char*>self.layout, width=width,
+            layout=<word><char*>self.layout, width=width, in_order=0, ordered_at=0,
         )
         for key in value:
             self.key.unbox_checked(key, entry + 1, heap)
@@ -394,6 +394,8 @@ cdef word set_order(State* state, word address, word key_boxing) noexcept:
     cdef Table* table = <Table*>address
     cdef List* order
     cdef word i, entry
+    if table.in_order and table.ordered_at == table.changes:
+        return table.in_order
     try:
         order = <List*>checked(list_new(state, table.used, 1))
         entries = {}
@@ -406,6 +408,8 @@ cdef word set_order(State* state, word address, word key_boxing) noexcept:
         for key in keys:
             (<word*>order.items)[order.size] = entries[key]
             order.size += 1
+        table.in_order = <word>order
+        table.ordered_at = table.changes
         return <word>order
     except BaseException as error:
         return failed(state, error)

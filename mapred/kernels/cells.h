@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
+/* parse.pyx and render.pyx name these in the same order. */
 enum { INTEGER, REAL, JSON_REAL, DECIMAL, DATE, DATETIME, INSTANT, TIME, DURATION, UUID };
 
 #define SECOND 1000000LL

@@ -34,7 +34,7 @@ cdef enum:
     MOST_KEYS = 1024
 
 # In the order of the headers' enums.
-_CELLS = ("integer", "real", "decimal", "date", "datetime", "instant", "time", "duration", "uuid")
+_CELLS = ("integer", "real", "json real", "decimal", "date", "datetime", "instant", "time", "duration", "uuid")
 _NODES = ("record", "list", "string", "token")
 ABSENT = -2
 

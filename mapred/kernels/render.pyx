@@ -14,8 +14,8 @@ cdef enum:
     QUOTE = 34
     BACKSLASH = 92
 
-# In the order of the header's enum.
-_KINDS = ("integer", "real", "json real", "decimal", "date", "datetime", "duration", "uuid")
+# In the order of the enum in cells.h.
+_KINDS = ("integer", "real", "json real", "decimal", "date", "datetime", "instant", "time", "duration", "uuid")
 
 
 cdef int64_t total_length(const int64_t[:, ::1] spans) noexcept:

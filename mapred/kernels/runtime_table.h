@@ -14,6 +14,7 @@ typedef struct {
     word changes, order;      /* For compiled code: how often keys came or went, and how a set was built. */
     word room, index;         /* The index has 2 * room slots, each an entry's address or 0. */
     word layout, width;
+    word in_order, ordered_at; /* For a set: a list of its entries in Python's order, and its `changes` then. */
 } Table;
 
 static inline uint64_t mix(uint64_t hash, uint64_t bits) {

@@ -49,7 +49,8 @@ SAMPLES = {
     "list[str]": [[], [""], ["b", "a", "b"], ["é", "z", "Z", "ab", "a"], [str(i * i % 31) for i in range(40)]],
 }  # fmt: skip
 PRELUDE = """\
-import bisect, collections, dataclasses, enum, functools, heapq, itertools, math, operator, re
+import base64, bisect, collections, dataclasses, decimal, enum, functools, hashlib, heapq, html, itertools, json, math
+import operator, re, string, unicodedata, urllib.parse, xxhash, zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta

@@ -1,6 +1,8 @@
 """The bundled apps, against plain loops."""
 
 import gzip
+import itertools
+import math
 import random
 from collections import Counter
 from pathlib import Path
@@ -10,7 +12,7 @@ import pytest
 from harness import failure, mapred, steps, succeeded, table, write
 
 
-@pytest.mark.parametrize("name", ["wordcount", "pagerank", "kmeans", "index", "components"])
+@pytest.mark.parametrize("name", ["wordcount", "pagerank", "kmeans", "index", "components", "dedup"])
 def test_with_no_input_an_app_says_so_and_runs(name):
     done = succeeded(mapred("run", f"apps.{name}"))
     assert done.stderr.count("No input") == 1 and done.stdout.count("\n") >= 8
@@ -157,3 +159,16 @@ def test_components():
         for a, b in unlike:
             labels[a] = labels[b] = min(labels[a], labels[b])
     assert table("apps.components", "graph.txt") == labels
+
+
+@pytest.mark.parametrize("order", ["rising", "shuffled", "zigzag"])
+def test_a_long_path_takes_few_rounds(order):
+    vertices = list(range(4096))
+    if order == "shuffled":
+        random.Random(0).shuffle(vertices)
+    if order == "zigzag":
+        vertices[1::2] = vertices[:0:-2]
+    write("path.txt", "".join(f"{a} {b}\n" for a, b in itertools.pairwise(vertices)))
+    assert table("apps.components", "path.txt", "--stats", "stats.json") == dict.fromkeys(vertices, 0)
+    joins_per_round = 3
+    assert sum(step["name"] == "join" for step in steps()) <= joins_per_round * (math.log2(len(vertices)) + 3)

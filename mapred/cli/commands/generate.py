@@ -29,6 +29,8 @@ _BLOCK = 1 << 16  # rows, or for points, numbers
 _FEISTEL_ROUNDS = 6
 _NATIONS = ("BRAZIL", "CANADA", "EGYPT", "FRANCE", "GERMANY", "INDIA", "JAPAN", "KENYA", "PERU", "VIETNAM")
 _ITEMS_PER_ORDER, _ORDERS_PER_CUSTOMER = 4, 10
+_SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+_VOCABULARY, _DOCUMENTS_PER_BLOCK, _WORDS_PER_LINE = 50_000, 1 << 10, 12
 _FIRST_DAY, _DAYS = np.datetime64("1992-01-01"), 2400
 
 
@@ -58,9 +60,14 @@ class Item(NamedTuple):
     l_returnflag: str
 
 
+class Document(NamedTuple):
+    id: int
+    text: str
+
+
 def load_driver(name: str) -> Driver:
     if not isinstance(driver := globals().get(name), Driver):
-        raise UsageError(f"cannot generate {name!r}; choose from rmat, gnm, points, zipf and sales")
+        raise UsageError(f"cannot generate {name!r}; choose from rmat, gnm, points, zipf, sales and documents")
     return driver
 
 
@@ -219,6 +226,52 @@ def sales(
     ]
     for stream, (name, t, count, make) in enumerate(tables, 1):
         _generated(ctx, t, count, seed, make, stream=stream).write(folder / f"{name}.{suffix}")
+
+
+@job
+def documents(
+    ctx: Context, *, count: int = 10_000, words: int = 300, copies: float = 0.3, junk: float = 0.1, seed: int = 0
+) -> Dataset[Document]:
+    """Texts of made-up words, some of which are edited copies of others.
+
+    Args:
+        count: how many
+        words: about how long each is
+        copies: the share that are an earlier text with one word in a hundred replaced; a copy may be copied again
+        junk: the share that are only numbers
+    """
+    _require(1 <= words <= _BLOCK, f"--words must be from 1 to {_BLOCK}")
+    _require(min(copies, junk) >= 0 and copies + junk <= 1, "--copies and --junk are shares, and add up to at most 1")
+    vocabulary = np.array([_word(number) for number in range(_VOCABULARY)], object)
+
+    def make(chance: np.random.Generator, rows: Ints) -> Batch[Document]:
+        def drawn(length: int) -> NDArray[Any]:
+            return vocabulary[(_VOCABULARY ** chance.random(length)).astype(np.int64) - 1]  # by Zipf's law
+
+        texts: list[NDArray[Any]] = []
+        for kind in chance.random(len(rows)):
+            length = int(chance.integers((words + 1) // 2, words * 3 // 2 + 1))
+            if kind < copies and texts:
+                original = texts[chance.integers(len(texts))]
+                texts.append(np.where(chance.random(len(original)) < 0.01, drawn(len(original)), original))
+            elif kind >= 1 - junk:
+                texts.append(chance.integers(10**6, size=length).astype(str).astype(object))
+            else:
+                texts.append(drawn(length))
+        return Batch.of(Document, id=rows, text=list(map(_in_lines, texts)))
+
+    return _generated(ctx, Document, count, seed, make, _DOCUMENTS_PER_BLOCK)
+
+
+def _word(number: int) -> str:
+    """Spell a number in two syllables or more."""
+    rest, last = divmod(number, len(_SYLLABLES))
+    return (_word(rest) if rest >= len(_SYLLABLES) else _SYLLABLES[rest]) + _SYLLABLES[last]
+
+
+def _in_lines(words: NDArray[Any]) -> str:
+    lines = (words[start : start + _WORDS_PER_LINE] for start in range(0, len(words), _WORDS_PER_LINE))
+    return "\n".join(f"{' '.join(line).capitalize()}." for line in lines)
 
 
 def _money(cents: Ints) -> Batch[Money]:

@@ -15,7 +15,7 @@ from mapred.compiler.emitter import UNCAUGHT, Emitter
 from mapred.compiler.interface import Unsupported, stood_for
 from mapred.compiler.library.objects import class_of
 from mapred.compiler.library.overloads import exact_errors, native, operation, overloads_of
-from mapred.compiler.types import NONE, Method, Opaque, RecordType, Static, Transient, Type, storable
+from mapred.compiler.types import NONE, Method, Opaque, RecordType, Scalar, Static, Transient, Type, WideInt, storable
 from mapred.compiler.values import UNKNOWN, Value
 
 replace_fields = operation("_replace")
@@ -139,4 +139,6 @@ def class_member(e: Emitter, owner: Value, cls: Any, name: str) -> Value:
         return Value(Method(member, storable(owner.type)), owner.words)
     if overloads_of(member):
         return e.call(member, owner)
+    if member is ABSENT and isinstance(owner.type, Scalar | WideInt):  # as for the 0 that an empty `sum` gives
+        e.raises(AttributeError)
     raise Unsupported(f"{cls.__name__}.{name} is not compiled")

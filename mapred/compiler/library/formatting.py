@@ -11,7 +11,7 @@ from mapred.compiler.interface import Unsupported
 from mapred.compiler.library.overloads import PLAIN, inline, native, operation
 from mapred.compiler.library.python_calls import python_call
 from mapred.compiler.library.text import made
-from mapred.compiler.types import STR, Boxed, RecordType, Type
+from mapred.compiler.types import STR, Boxed, NumpyScalar, RecordType, Type
 from mapred.compiler.values import Value
 
 unformatted = operation("formatting")
@@ -47,6 +47,14 @@ def _in_hex(e: Emitter, data: Value) -> Value:
     digits = e.value(STR, e.routine("text_of_bytes_in_hex", *data.words), data.words[1] * 2)
     e.ascii.add(digits.words)
     return digits
+
+
+def _of_numpy(function: Any, e: Emitter, *arguments: Value) -> Value:
+    return python_call(e, str, function, *arguments)
+
+
+for _function in str, repr, format:
+    native(_function, NumpyScalar, str)(partial(_of_numpy, _function))
 
 
 @inline(unformatted, Type)

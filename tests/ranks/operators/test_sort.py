@@ -72,7 +72,7 @@ def test_a_key_follows_the_total_order(name, memory, count):
 
 def mostly_compiled(i):
     """Compiled code leaves the rows whose product passes 64 bits to the interpreter."""
-    return (i * 2**62 if i % 1000 == 7 else i) % 5, None if i % 11 == 0 else -(i % 13) / 2
+    return int((i * 2**62 if i % 1000 == 7 else i) / 1) % 5, None if i % 11 == 0 else -(i % 13) / 2
 
 
 @pytest.mark.parametrize("count", [6000, full(600_000)])

@@ -1,23 +1,21 @@
-"""Random programs give the same compiled as interpreted. Set SEEDS to try more, as in SEEDS=1000-5000."""
+"""Random programs give the same compiled as interpreted."""
 
-import os
 import random
 import re
 
 import pytest
-from harness import full
+from harness.seeds import seeds
 from harness.compiling import SAMPLES, differences, module, same_in_both_tiers
 from harness.random_programs import GIVES, PARAMETERS, random_program
 from harness.short_programs import short_program
 
 from mapred.compiler.interface import NotCompiled
 
-FIRST, LAST = map(int, os.environ.get("SEEDS", "0-400").split("-"))
 SHORT_PER_SEED = 6
 WORDS = ["A" * size for size in range(1, 33)]
 
 
-@pytest.mark.parametrize("seed", [seed if seed < 40 else full(seed) for seed in range(FIRST, LAST)])
+@pytest.mark.parametrize("seed", seeds(40))
 def test_short_programs_give_the_same_in_both_tiers_as_the_program_around_them_changes(seed):
     numbers = range(SHORT_PER_SEED * seed, SHORT_PER_SEED * (seed + 1))
     reasons = [compare_tiers(number).reason for number in numbers]
@@ -38,7 +36,7 @@ def compare_tiers(number):
 
 # A program may yield in a bare `except`, of which Python complains if it closes the generator after an error.
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("seed", [seed if seed < 12 else full(seed) for seed in range(FIRST, LAST)])
+@pytest.mark.parametrize("seed", seeds(12))
 def test_a_random_program_gives_what_python_gives(seed):
     source, chance = random_program(seed), random.Random(seed)
     print(source)

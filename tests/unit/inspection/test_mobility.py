@@ -972,7 +972,9 @@ def test_ready_made_reducers_may_move():
     assert differing(reducers.quantile(0.5).signature.function, reducers.quantile(0.9).signature.function)
 
 
-@pytest.mark.parametrize("app", ["components", "graphs", "index", "kmeans", "pagerank", "returns", "wordcount"])
+@pytest.mark.parametrize(
+    "app", ["components", "dedup", "graphs", "index", "kmeans", "pagerank", "returns", "wordcount"]
+)
 def test_the_functions_of_the_apps_may_move(app):
     module = importlib.import_module(f"apps.{app}")
     functions = [value for name, value in vars(module).items() if isinstance(value, Function) and name != "main"]
