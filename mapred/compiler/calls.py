@@ -21,6 +21,7 @@ from mapred.compiler.source import Definition, definition_of, in_library, is_gen
 from mapred.compiler.statements import Statements
 from mapred.compiler.types import (
     BOXED,
+    BYTES,
     FLOAT,
     INT,
     NONE,
@@ -116,6 +117,8 @@ class Translator(Emitter):
             return enums.member_with_value(self, callee, given[0])
         if isinstance(callee, type) and (dataclasses.is_dataclass(callee) or issubclass(callee, tuple)):
             return records.constructed(self, callee, given, named)
+        if str(getattr(callee, "__module__", None)).startswith("numpy"):
+            raise Unsupported(f"{_name_of(callee)} is not compiled", "write a loop, or take a Batch")
         raise Unsupported(f"{_name_of(callee)} is not compiled")
 
     def _picked(self, value: Value, getter: type, keys: tuple[Any, ...]) -> Value:
@@ -215,14 +218,14 @@ class Translator(Emitter):
         try:
             found = signature.bind_partial(*given, **named).arguments
         except TypeError as error:
-            raise Unsupported(f"the arguments do not fit: {error}") from None
+            raise Unsupported(f"the arguments do not fit: {error}", "correct the call") from None
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 rest = found.get(name, ())
                 found[name] = rest[0].inner if rest and rest[0].type.python is Spread else record(rest)
             elif name not in found:
                 if name not in defaults:
-                    raise Unsupported(f"the argument {name} is missing")
+                    raise Unsupported(f"the argument {name} is missing", "correct the call")
                 default = defaults[name]
                 found[name] = default if isinstance(default, Value) else self.constant(default, literal=literal)
         return found
@@ -252,7 +255,7 @@ def _raises_for_none(callee: Any, given: list[Value]) -> bool:
     """Whether Python is sure to raise an exception for these arguments, among which is None."""
     if callee in _OF_CONTAINERS:
         return given[0].type is NONE or (callee is not operator.contains and isinstance(given[0].type, ListType))
-    may_define_it = any(isinstance(each.type, Static | Opaque | ArrayType) for each in given)
+    may_define_it = any(isinstance(each.type, Static | Opaque | ArrayType) or each.type is BYTES for each in given)
     return not may_define_it and (callee in _OF_NUMBERS or getattr(callee, "__module__", None) == "math")
 
 

@@ -36,11 +36,13 @@ def require_plain_record(cls: type) -> None:
     if not dataclasses.is_dataclass(cls):
         return
     if issubclass(cls, Sized):
-        raise Unsupported(f"{cls.__name__} is both a dataclass and a container")
+        raise Unsupported(f"{cls.__name__} is both a dataclass and a container", "use a plain record, and functions")
     for name in field_names(cls):
         member = class_attribute(cls, name)
         if inspect.isdatadescriptor(member) and not inspect.ismemberdescriptor(member):
-            raise Unsupported(f"the field {cls.__name__}.{name} has code of its own")
+            raise Unsupported(
+                f"the field {cls.__name__}.{name} has code of its own", "use a plain record, and functions"
+            )
 
 
 def require_no_operators(cls: type) -> None:
@@ -51,7 +53,7 @@ def require_no_operators(cls: type) -> None:
             is_special = name.startswith("__") and name not in harmless
             is_other_callable = base.__module__ != "builtins" and not isinstance(member, FunctionType)
             if (is_special and is_handwritten(member)) or (name in _OPERATORS and is_other_callable):
-                raise Unsupported(f"{cls.__name__} has its own {name}")
+                raise Unsupported(f"{cls.__name__} has its own {name}", "use a plain record, and functions")
 
 
 def is_handwritten(member: object) -> bool:

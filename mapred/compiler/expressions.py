@@ -83,7 +83,7 @@ class Expressions:
 
     def _owner(self, name: str) -> Frame | None:
         if name.startswith("__") and not name.endswith("__"):
-            raise Unsupported("a private name is not compiled")
+            raise Unsupported("a private name is not compiled", "begin it with one underscore")
         frame: Frame | None = self.frame
         while frame and name not in frame.names:
             frame = frame.enclosing
@@ -94,11 +94,11 @@ class Expressions:
             return self._from_outside(node.id)
         value = self.e.variables.get((owner.site, node.id))
         if value is None or value.type is UNBOUND:
-            raise Unsupported("the variable has no value here")
+            raise Unsupported("the variable has no value here", "assign it first")
         if CAUGHT in alternatives_of(value.type):
             self.e.gives_up()  # Compiled code makes no exception objects.
         if value.type is CONFLICT:
-            raise Unsupported(f"the variable holds {CONFLICT.target}")
+            raise Unsupported(f"the variable holds {CONFLICT.target}", "give each its own variable, or make a list")
         return self.e.without(value, UNBOUND) if UNBOUND in alternatives_of(value.type) else value
 
     def _from_outside(self, name: str) -> Value:
@@ -114,7 +114,7 @@ class Expressions:
         try:
             found = self.e.watch.read((function, name), lookup)
         except (KeyError, ValueError):
-            raise Unsupported("the name is not defined") from None
+            raise Unsupported("the name is not defined", "define or import it") from None
         return self.e.constant(found, literal=False)
 
     def assign(self, target: ast.expr, value: Value) -> None:
@@ -129,11 +129,13 @@ class Expressions:
                 case ast.Subscript(container, index) if not isinstance(index, ast.Slice):
                     self.e.call(operator.setitem, self.value(container), self.value(index), value)
                 case _:
-                    raise Unsupported("assigning to this is not compiled")
+                    raise Unsupported(
+                        "assigning to this is not compiled", "make a new record, or keep the value in a variable"
+                    )
 
     def bind(self, name: str, value: Value) -> None:
         if (owner := self._owner(name)) is None:
-            raise Unsupported("it changes a variable outside the function")
+            raise Unsupported("it changes a variable outside the function", "count with a Counter, or yield the change")
         self.e.variables[owner.site, name] = value
 
     def _unpack(self, targets: list[ast.expr], value: Value) -> None:
@@ -245,7 +247,7 @@ class Expressions:
 
     def _keywords(self, keywords: list[ast.keyword]) -> dict[str, Value]:
         if not all(keyword.arg for keyword in keywords):
-            raise Unsupported("** in a call is not compiled")
+            raise Unsupported("** in a call is not compiled", "name the arguments")
         return {str(keyword.arg): self.value(keyword.value) for keyword in keywords}
 
     def closure(self, node: Definition) -> Value:

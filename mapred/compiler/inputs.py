@@ -150,7 +150,7 @@ class Inputs:
         packed = self._text(BINARY, path, row)
         if path in e.facts.unpacked:
             return python_call(e, held_type(e, datatype), datatype.from_bytes, packed)
-        return Value(Packed(datatype.cls, path, datatype), packed.words)
+        return Value(Packed(object, path, datatype), packed.words)
 
     def _array(self, datatype: FixedArrayType, path: Path, row: Word) -> Value:
         def describe(column: Any) -> Sequence[int]:

@@ -65,7 +65,7 @@ def stood_for(target: object) -> object:
 class Unsupported(Exception):
     """Something stands in the way of compiling a function."""
 
-    def __init__(self, cause: str, remedy: str = "do that in a stage of its own") -> None:
+    def __init__(self, cause: str, remedy: str = "move it into a stage of its own, so that the rest compiles") -> None:
         super().__init__(f"{cause}; {remedy}")
 
 

@@ -27,7 +27,7 @@ def definition_of(function: FunctionType) -> Definition:
     lines = linecache.getlines(code.co_filename, function.__globals__)
     text = _section(lines, code.co_firstlineno) if in_library(function) else "".join(lines)
     if not text:
-        raise Unsupported(f"the source of {code.co_name} is not in a file")
+        raise Unsupported(f"the source of {code.co_name} is not in a file", "put it in one")
     try:
         found = _definitions(text).get((code.co_name, code.co_firstlineno), [])
         genuine = in_library(function) or code in _code_objects(text)
@@ -36,7 +36,7 @@ def definition_of(function: FunctionType) -> Definition:
     if len(found) > 1:
         found = _lambdas_around(code, found)
     if not genuine or not found:
-        raise Unsupported(f"{code.co_name} is not what its file now says")
+        raise Unsupported(f"{code.co_name} is not what its file now says", "start the program again")
     return found[0]
 
 

@@ -65,7 +65,7 @@ class Statements(Expressions):
 
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
         if node.decorator_list:
-            raise Unsupported("a decorator inside a function is not compiled")
+            raise Unsupported("a decorator inside a function is not compiled", "define that function outside")
         self.bind(node.name, self.closure(node))
 
     def _Nonlocal(self, node: ast.Nonlocal) -> None:
@@ -73,7 +73,7 @@ class Statements(Expressions):
 
     def _Global(self, node: ast.Global) -> None:
         if any(map(self._owner, node.names)):
-            raise Unsupported("a global that hides a variable is not compiled")
+            raise Unsupported("a global that hides a variable is not compiled", "rename one of them")
 
     # Assignment
 
@@ -105,7 +105,7 @@ class Statements(Expressions):
                 self.value(target)
                 self.bind(target.id, Value(UNBOUND))
             else:
-                raise Unsupported("deleting this is not compiled")
+                raise Unsupported("deleting this is not compiled", "make a new record")
 
     # Results
 
@@ -162,7 +162,7 @@ class Statements(Expressions):
                 if name:
                     self.bind(name, subject)
                 return self.e.constant(True)
-        raise Unsupported("only patterns of values and names are compiled")
+        raise Unsupported("only patterns of values and names are compiled", "use `if`")
 
     # Loops
 

@@ -349,9 +349,8 @@ class Tiers:
     def _run(self, compiled: _Compiled, arguments: Column, start: int, unstarted: WorkRange, seconds: float) -> Run:
         runtime = self._compiler.runtime
         most_bytes = self._compiler.memory.objects // 4
-        return compiled.program.run(
-            runtime, compiled.code and compiled.code.entry, arguments, start, unstarted, most_bytes, seconds
-        )
+        entry = compiled.code.entry if compiled.code else None
+        return compiled.program.run(runtime, entry, arguments, start, unstarted, most_bytes, seconds)
 
     def end_trial(self, arguments: Column, rows: range) -> None:
         """If the interpreter has just done these rows for a trial, time the machine code on them too."""

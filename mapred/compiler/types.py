@@ -133,7 +133,7 @@ class NumpyScalar(Type):
     @staticmethod
     def of(dtype: np.dtype[Any]) -> NumpyScalar:
         if dtype.char not in "?bhilqBHILQfd" or not dtype.isnative:
-            raise Unsupported(f"numbers of dtype {dtype} are not compiled")
+            raise Unsupported(f"numbers of dtype {dtype} are not compiled", "convert them to int64 or float64")
         return NumpyScalar(dtype.type)
 
 
@@ -160,7 +160,7 @@ class EnumType(Type):
     @staticmethod
     def of(cls: type[Enum]) -> EnumType:
         if issubclass(cls, Flag):
-            raise Unsupported("a Flag is not compiled")
+            raise Unsupported("a Flag is not compiled", "use its value")
         require_no_operators(cls)
         return EnumType(cls)
 
@@ -175,7 +175,7 @@ class RecordType(Type):
     def layout(self) -> str:
         layout = "".join(each.layout for each in self.fields)
         if len(layout) > _WIDEST:
-            raise Unsupported("a tuple is too large, or nests without end")
+            raise Unsupported("a tuple is too large, or nests without end", "use a list")
         return layout
 
     @property
@@ -403,7 +403,9 @@ REFUSED: Type = Static(object, "<the result of what was refused>")
 
 def storable(candidate: Type) -> Type:
     if isinstance(candidate, Transient):
-        raise Unsupported("a generator or an inner function is kept in a container")
+        raise Unsupported(
+            "a generator or an inner function is kept in a container", "keep a list, or an outer function"
+        )
     return candidate
 
 
@@ -429,6 +431,8 @@ def _unify_two(first: Type, second: Type) -> Type:
     for each in alternatives_of(second):
         by_shape[each.shape] = by_shape[each.shape].merged(each) if each.shape in by_shape else each
     if len(by_shape) > _MOST_ALTERNATIVES:
-        raise Unsupported(f"a value may have any of more than {_MOST_ALTERNATIVES} types")
+        raise Unsupported(
+            f"a value may have any of more than {_MOST_ALTERNATIVES} types", "keep each variable to one type"
+        )
     merged = tuple(by_shape.values())
     return Union(object, merged) if len(merged) > 1 else merged[0]

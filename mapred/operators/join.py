@@ -114,7 +114,7 @@ def _keys_alone(shuffle: Shuffle, pipeline: Pipeline) -> Pipeline:
         keys = fields_of(chunk.column)[0]
         known = len(table)
         group_ids = table.intern(shuffle.keys.encode(keys))
-        seen += 1 + np.count_nonzero(np.diff(group_ids))  # A small table spots the repeats that lie side by side.
+        seen += 1 + int(np.count_nonzero(np.diff(group_ids)))  # A small table spots repeats that lie side by side.
         if len(table) > known:  # Ids rise by first appearance, so a key is new where their maximum rises.
             firsts = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(known - 1, group_ids))))
             yield Chunk(Struct(keys[firsts], Primitive(np.broadcast_to(True, len(firsts)))))

@@ -26,7 +26,7 @@ Rows: TypeAlias = slice | Ints
 Objects: TypeAlias = Callable[[Rows], Sequence[Iterable[Any]]]
 """Gives, for some rows, the Python objects for each of the function's parameters."""
 
-# Rows that become objects at once. Those that are left are wasted if the function is compiled, as a new one may soon be.
+# Rows that become objects at once. Those that are left are wasted if the function is compiled, as a new one may be.
 _FIRST_DECODED, _MOST_DECODED = 1 << 9, 1 << 14
 _FEW_RECORDS = 16
 _ODD_SECONDS = 0.02  # If the rows that compiled code left over take longer, the rest of its run is put back.

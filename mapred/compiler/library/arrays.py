@@ -131,14 +131,19 @@ def _ignores_underflow() -> bool:
     return np.geterr()["under"] == "ignore"
 
 
+def require_quiet_underflow(e: Emitter) -> None:
+    if not e.watch.read("numpy's underflow", _ignores_underflow):
+        raise Unsupported("numpy is set to report an underflow", "keep to its default")
+
+
 def _operation(function: Any, e: Emitter, *operands: Value) -> Value:
     samples = [each.type.python(1) for each in operands]
     common = np.result_type(*samples)
     compares = function in COMPARISONS or function is operator.ne
     if common.kind == "b" and not compares:
-        raise Unsupported("arithmetic on numpy's bools is not compiled")
-    if common.kind == "f" and not e.watch.read("numpy's underflow", _ignores_underflow):
-        raise Unsupported("numpy is set to report an underflow")
+        raise Unsupported("arithmetic on numpy's bools is not compiled", "convert them with int()")
+    if common.kind == "f":
+        require_quiet_underflow(e)
     try:
         with np.errstate(all="ignore"):
             result_type = NumpyScalar.of(function(*samples).dtype)

@@ -25,7 +25,7 @@ _FieldGetter = type(vars(namedtuple("Sample", "field"))["field"])
 
 def name_of(attribute: Value) -> str:
     if attribute.known is UNKNOWN:
-        raise Unsupported("the name of an attribute must be a constant")
+        raise Unsupported("the name of an attribute must be a constant", "use a dict")
     return str(attribute.known)
 
 
@@ -89,7 +89,7 @@ def _is_computed(member: Any) -> bool:
 
 def _require_plain_lookup(e: Emitter, cls: type) -> None:
     if not inspect.ismethoddescriptor(in_class(e, cls, "__getattribute__")):
-        raise Unsupported(f"{cls.__name__} has its own __getattribute__")
+        raise Unsupported(f"{cls.__name__} has its own __getattribute__", "read the attribute into a variable first")
 
 
 def _read(e: Emitter, name: tuple[object, ...], lookup: partial[object]) -> Value:

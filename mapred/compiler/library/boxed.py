@@ -36,7 +36,7 @@ def _operation(result: Any, function: Any, e: Emitter, /, *operands: Value, **na
 
 @exact_errors
 def _inspection(result: Any, function: Any, e: Emitter, /, *operands: Value, **named: Value) -> Value:
-    require_plain_data(function, *operands)
+    require_plain_data(e, function, *operands)
     for operand in operands:
         if operand.type is FLOAT:  # A container finds a NaN by its identity, which a copy lacks.
             e.guard(e.code.float_compare("ord", operand.word, operand.word))

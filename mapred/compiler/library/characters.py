@@ -56,7 +56,7 @@ def _table(function: Any, e: Emitter, *arguments: Value) -> Value:
             return e.constant(function(*(each.known for each in arguments)), literal=False)
         except (ValueError, TypeError):
             e.raises()
-    require_plain_data(function, *arguments)
+    require_plain_data(e, function, *arguments)
     return python_call(e, bytes if function == bytes.maketrans else dict[int, int | str | None], function, *arguments)
 
 

@@ -96,7 +96,7 @@ def _duration(e: Emitter, *given: Value, **named: Value) -> Value:
     amounts = dict(zip(_UNITS, given, strict=False)) | named
     is_plain = len(amounts) == len(given) + len(named) and amounts.keys() <= _UNITS.keys()
     if not is_plain or any(each.type is not INT for each in amounts.values()):
-        require_plain_data(timedelta, *amounts.values())
+        require_plain_data(e, timedelta, *amounts.values())
         return python_call(e, timedelta, timedelta, *given, **named)
     if all(each.known is not UNKNOWN for each in amounts.values()):
         return python_call(e, timedelta, timedelta, *given, **named)

@@ -119,7 +119,7 @@ def _delegate(function: Any, result: Any, patterns: tuple[Any, ...], definition:
 
 
 def _call(result: Any, function: Any, e: Emitter, /, *given: Value, **named: Value) -> Value:
-    require_plain_data(function, *named.values())
+    require_plain_data(e, function, *named.values())
     return python_call(e, result, function, *given, **named)
 
 
@@ -127,7 +127,7 @@ def _call_with_data(result: Any, function: Any, e: Emitter, /, *given: Value, **
     def is_data(argument: Value) -> bool:
         return not (isinstance(argument.type, Static) and argument.type.target is str)  # as in `default=str`
 
-    require_plain_data(function, *filter(is_data, [*given, *named.values()]))
+    require_plain_data(e, function, *filter(is_data, [*given, *named.values()]))
     return python_call(e, result, function, *given, **named)
 
 

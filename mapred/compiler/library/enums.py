@@ -25,14 +25,18 @@ def member_with_value(e: Emitter, cls: Any, value: Value) -> Value:
     if value.type.python is cls:
         return value
     if is_handwritten(cls._missing_) or not all(type(each.value) in (int, str) for each in cls):
-        raise Unsupported(f"calling {cls.__name__} is compiled only if its values are ints or strs")
-    return e.call(operator.getitem, {each.value: each for each in cls}, value)
+        raise Unsupported(
+            f"calling {cls.__name__} is compiled only if its values are ints or strs", "look the member up in a dict"
+        )
+    members = e.constant({each.value: each for each in cls})
+    e.guard(e.truth(e.call(operator.contains, members, value)), ValueError)
+    return e.call(operator.getitem, members, value)
 
 
 @native(operator.getitem, Static, str)
 def _member_with_name(e: Emitter, cls: Value, name: Value) -> Value:
     if type(cls.type.target) is not type(Enum):
-        raise Unsupported(f"indexing a {cls.type} is not compiled")
+        raise Unsupported(f"indexing a {cls.type} is not compiled", "convert it to a dict, a list or an array first")
     return e.call(operator.getitem, dict(cls.type.target.__members__), name)
 
 
@@ -55,9 +59,9 @@ def _attribute(e: Emitter, member: Value, attribute: Value) -> Value:
 def _converted(function: Any, e: Emitter, member: Value, *arguments: Value) -> Value:
     cls = member.type.python
     if any(map(is_handwritten, (cls.__str__, cls.__repr__, cls.__format__))) and function is not bool:
-        raise Unsupported(f"{cls.__name__} has its own way to become text")
+        raise Unsupported(f"{cls.__name__} has its own way to become text", "use its name or its value")
     if any(each.known is UNKNOWN for each in arguments):
-        raise Unsupported("the format of an Enum must be a constant")
+        raise Unsupported("the format of an Enum must be a constant", "format its value")
     return _looked_up(e, member, lambda each: function(each, *(argument.known for argument in arguments)))
 
 
@@ -76,7 +80,7 @@ def _as_mixed_in(function: Any, e: Emitter, *operands: Value) -> Value:
                 if issubclass(operand.type.python, base):
                     return _looked_up(e, operand, convert)
             if operand.type.python._member_type_ is not object:
-                raise Unsupported(f"{operand.type} is not compiled in an operation")
+                raise Unsupported(f"{operand.type} is not compiled in an operation", "use its value")
         return operand
 
     if function is operator.eq and operands[0].type == operands[1].type:

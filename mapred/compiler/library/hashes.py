@@ -69,7 +69,7 @@ def _new(constructor: Any, e: Emitter, data: Value | None = None, /, *seed: Valu
     data = data or e.constant(b"")
     if data.type is not BYTES or len(seed) > 1:
         return _of_other_data(constructor, e, data, *seed[1:], **options)
-    require_plain_data(constructor, *options.values())
+    require_plain_data(e, constructor, *options.values())
     known = {name: each.known for name, each in options.items() if each.known is not UNKNOWN}
     if options.keys() - known.keys() - {"seed", "key", "salt", "person"} or options.keys() & {
         "data",

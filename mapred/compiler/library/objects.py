@@ -53,7 +53,7 @@ def family(held_as: Type) -> type:
 @native(operator.eq, DATA, DATA)
 def _of_different_families(e: Emitter, a: Value, b: Value) -> Value:
     if family(a.type) is family(b.type) and a.type is not NONE:
-        raise Unsupported(f"comparing a {a.type} with a {b.type} is not compiled")
+        raise Unsupported(f"comparing a {a.type} with a {b.type} is not compiled", "convert them to one type")
     return e.value(BOOL, a.type is b.type)
 
 
@@ -74,7 +74,7 @@ def _identical(e: Emitter, a: Value, b: Value) -> Value:
 
     opaque = isinstance(a.type, Opaque) or isinstance(b.type, Opaque)
     if not (is_unique(a.type) or is_unique(b.type)) or (opaque and NONE not in (a.type, b.type)):
-        raise Unsupported("`is` is compiled only for None, True, False and the members of an Enum")
+        raise Unsupported("`is` is compiled only for None, True, False and the members of an Enum", "use ==")
     return e.value(BOOL, a.type == b.type and (a.word.eq(b.word) if a.words else True))
 
 
@@ -94,7 +94,7 @@ for _cls in bool, int, float, str, bytes, tuple, Decimal:
 @exact_errors
 def _not_in_place(function: Any, e: Emitter, a: Value, b: Value) -> Value:
     if (isinstance(a.type, ListType | TableType) and a.type.python not in (tuple, frozenset)) or a.type.python is deque:
-        raise Unsupported(f"changing a {a.type} with this operator is not compiled")
+        raise Unsupported(f"changing a {a.type} with this operator is not compiled", "call a method of it")
     return e.call(function, a, b)
 
 
@@ -107,13 +107,14 @@ for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift",
 
 def class_of(value: Value) -> type:
     if isinstance(value.type, Opaque | Transient | Method | Boxed):
-        raise Unsupported(f"the class of a {value.type} is not compiled")
+        raise Unsupported(f"the class of a {value.type} is not compiled", "use isinstance")
     cls: type = type(value.type.target) if isinstance(value.type, Static) else value.type.python
     return cls
 
 
 @native(type, Type)
 def _type(e: Emitter, value: Value) -> Value:
+    e.unpack_next_time(value)
     return e.constant(class_of(value))
 
 
@@ -122,11 +123,11 @@ def _is_instance(e: Emitter, value: Value, classes: Value) -> Value:
     candidates = classes.fields if isinstance(classes.type, RecordType) else [classes]
     targets: Any = tuple(getattr(each.type, "target", None) for each in candidates)
     if not all(type(target) in (type, UnionType, type(Enum)) for target in targets):
-        raise Unsupported("isinstance is compiled only for plain classes")
+        raise Unsupported("isinstance is compiled only for plain classes", "name the builtin classes")
     if value.type is BOXED:
         return python_call(e, bool, lambda each: isinstance(each, targets), value)
     if isinstance(value.type, Packed):
-        return e.value(BOOL, issubclass(value.type.python, targets))
+        return e.value(BOOL, issubclass(value.type.datatype.cls, targets))
     if isinstance(value.type, Transient) and all(target in _FAMILIES for target in targets):
         return e.constant(False)
     return e.value(BOOL, issubclass(class_of(value), targets))
@@ -136,7 +137,7 @@ def _is_instance(e: Emitter, value: Value, classes: Value) -> Value:
 def _either_class(e: Emitter, a: Value, b: Value) -> Value:
     classes = [getattr(each.type, "target", None) for each in (a, b)]
     if not all(type(each) in (type, UnionType, NoneType) for each in classes):
-        raise Unsupported("| is not compiled for these objects")
+        raise Unsupported("| is not compiled for these objects", "use a tuple of classes")
     return e.constant(operator.or_(*classes))
 
 

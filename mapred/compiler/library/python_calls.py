@@ -101,11 +101,12 @@ def is_immutable(held_as: Type) -> bool:
     return all(_is_plain(each) and not isinstance(each, ListType | TableType) for each in held_as.walk())
 
 
-def require_plain_data(function: Any, *arguments: Value) -> None:
+def require_plain_data(e: Emitter, function: Any, *arguments: Value) -> None:
     """Refuse to pass Python what has code of its own, or an order that a copy may not have."""
     for argument in arguments:
         for each in argument.type.walk():
             if not _is_plain(each):
+                e.unpack_next_time(Value(each))
                 name = getattr(function, "__qualname__", function)
                 raise Unsupported(f"passing a {each} to {name} is not compiled", "pass numbers, text, lists or dicts")
 

@@ -28,10 +28,10 @@ def constructed(e: Emitter, cls: Any, given: list[Value], named: dict[str, Value
     if not names or is_handwritten(cls.__init__) or hasattr(cls, "__post_init__"):
         raise Unsupported(f"{cls.__name__} has code of its own to construct it", "drop __init__ and __post_init__")
     if is_handwritten(type(cls).__call__) or inspect.isabstract(cls):
-        raise Unsupported(f"calling {cls.__name__} is not compiled")
+        raise Unsupported(f"calling {cls.__name__} is not compiled", "use a plain record, and functions")
     signature = inspect.signature(cls)
     if sorted(signature.parameters) != sorted(names):
-        raise Unsupported(f"the arguments of {cls.__name__} are not its fields")
+        raise Unsupported(f"the arguments of {cls.__name__} are not its fields", "use a plain record, and functions")
     try:
         found = signature.bind(*given, **named).arguments
     except TypeError:
@@ -139,7 +139,7 @@ def require_compared_by_fields(cls: Any, option: str) -> None:
     """For a dataclass: that it has this option, and that all its fields count."""
     counted = all(each.compare and each.hash is None for each in dataclasses.fields(cls))
     if not (counted and "__dataclass_params__" in vars(cls) and getattr(cls.__dataclass_params__, option)):
-        raise Unsupported(f"{cls.__name__} is not compared by its fields")
+        raise Unsupported(f"{cls.__name__} is not compared by its fields", "compare tuples of them")
 
 
 for _compare in COMPARISONS:

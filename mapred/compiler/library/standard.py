@@ -30,7 +30,7 @@ def _with_previous(items: Any) -> Any:
 @native(itertools.combinations, ANY, int)
 def _combinations(e: Emitter, items: Value, length: Value) -> Value:
     if length.known != 2:
-        raise Unsupported("combinations are compiled only for a constant length of 2")
+        raise Unsupported("combinations are compiled only for a constant length of 2", "write the loops")
     return e.call(_pairs, items)
 
 
@@ -93,7 +93,7 @@ def _reduce(function: Any, items: Any, total: Any = MISSING) -> Any:
 
 def _getter(cls: Any, e: Emitter, *keys: Value) -> Value:
     if not keys or any(key.known is UNKNOWN for key in keys):
-        raise Unsupported(f"{cls.__name__} is compiled only for constants")
+        raise Unsupported(f"{cls.__name__} is compiled only for constants", "write a lambda")
     return e.constant(_made(cls, *(key.known for key in keys)))
 
 

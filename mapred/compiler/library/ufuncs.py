@@ -8,7 +8,7 @@ import numpy as np
 
 from mapred.compiler.emitter import Emitter
 from mapred.compiler.interface import Unsupported
-from mapred.compiler.library.arrays import as_numpy, plain
+from mapred.compiler.library.arrays import as_numpy, plain, require_quiet_underflow
 from mapred.compiler.library.numbers import as_float, is_finite
 from mapred.compiler.library.overloads import INTEGER, native
 from mapred.compiler.library.python_calls import python_call
@@ -40,6 +40,7 @@ def _result_type(function: Any, numbers: tuple[Value, ...]) -> NumpyScalar:
 
 def _of_scalars(function: Any, e: Emitter, *numbers: Value) -> Value:
     result = _result_type(function, numbers)
+    require_quiet_underflow(e)
     first = plain(e, numbers[0])
     if function in _AS_IN_MATH:
         return Value(result, e.call(_AS_IN_MATH[function], first).words)
@@ -55,7 +56,7 @@ def _in_numpy(e: Emitter, result: NumpyScalar, function: Any, numbers: tuple[Val
     return Value(result, python_call(e, result.plain, partial(_without_warnings, function, result), *numbers).words)
 
 
-@np.errstate(all="raise")  # The interpreter is to give the warning, at the user's line.
+@np.errstate(all="raise", under="ignore")  # The interpreter is to give the warning, at the user's line.
 def _without_warnings(function: Any, result: NumpyScalar, *numbers: Any) -> Any:
     found = function(*numbers)
     return found.item() if type(found) is result.python else None

@@ -68,47 +68,54 @@ EXPRESSIONS = {
     "np.uint64": """
         u; i & M64; rotated(int(u), 31); rotated(i & M64, k); int(u) * 0x9E3779B97F4A7C15 % 2**64; u ^ u >> np.uint64(7)
         min((seed * i + 5) % (M64 - 58) for seed in SEEDS); (k << 32 | 7) << 26; np.uint64(i * i & M64); u % 10
-        xxhash.xxh64(b, seed=k).intdigest(); xxhash.xxh3_64_intdigest(b, k); int.from_bytes(hashlib.sha1(b).digest()[:8])
-        int(hashlib.md5(b).hexdigest()[:16], 16); max({int(u), 5, M64 - k}); (i << 2 | 3) & (1 << 2 * k) - 1
+        xxhash.xxh64(b, seed=k).intdigest(); xxhash.xxh3_64_intdigest(b, k)
+        int.from_bytes(hashlib.sha1(b).digest()[:8]); int(hashlib.md5(b).hexdigest()[:16], 16)
+        max({int(u), 5, M64 - k}); (i << 2 | 3) & (1 << 2 * k) - 1
     """,
     "int": """
-        i * i * i % P61; (i + i) // 2; i * i >> 64; i**2 % 1009; pow(i, 5, P61); (i * P61 + 1) % -7; (i & M64).bit_count()
-        int(hashlib.sha256(b).hexdigest(), 16) % 1000; int(str(i) * 2 if i > 0 else "1") % 97; zlib.crc32(b, i)
-        zlib.adler32(b); xxhash.xxh32_intdigest(b); xxhash.xxh128(b).intdigest() >> 70; hash(s); hash((s, i))
-        int.from_bytes(b, "little"); int.from_bytes(b, "big", signed=True); int(a); round(a); math.ceil(a)
-        s.find(t, k); s.find(t, -k, 9); s.rfind(t); s.index("a", k); s.count("a", k, 50); sum(ord(s[n]) for n in range(len(s)))
-        total(*ns); total(1, 2, *ns); max(*ns, k); max(*ns); Point(*ns).y; math.gcd(*ns); sum(itertools.chain(*[ns, ns]))
-        len(range(*ns)); date(*ns).toordinal(); sum(n for _, n in zip(s, range(10**15))); d.get(t, -1) + len(d)
+        i * i * i % P61; (i + i) // 2; i * i >> 64; i**2 % 1009; pow(i, 5, P61); (i * P61 + 1) % -7
+        (i & M64).bit_count(); int(hashlib.sha256(b).hexdigest(), 16) % 1000; int(str(i) * 2 if i > 0 else "1") % 97
+        zlib.crc32(b, i); zlib.adler32(b); xxhash.xxh32_intdigest(b); xxhash.xxh128(b).intdigest() >> 70; hash(s)
+        hash((s, i)); int.from_bytes(b, "little"); int.from_bytes(b, "big", signed=True); int(a); round(a); math.ceil(a)
+        s.find(t, k); s.find(t, -k, 9); s.rfind(t); s.index("a", k); s.count("a", k, 50)
+        sum(ord(s[n]) for n in range(len(s))); total(*ns); total(1, 2, *ns); max(*ns, k); max(*ns); Point(*ns).y
+        math.gcd(*ns); sum(itertools.chain(*[ns, ns])); len(range(*ns)); date(*ns).toordinal()
+        sum(n for _, n in zip(s, range(10**15))); d.get(t, -1) + len(d)
         sum(p.x for ps in nested.values() for p in ps) if nested else 0; len(e & set(s)); int(np.floor(np.sqrt(k)))
         np.maximum(i, k); np.abs(k - 9); np.int32(k) << 2; np.clip(i, 0, 9); unicodedata.digit(t[:1] or "7", -1)
-        json.loads(doc)["id"] * 2; len(json.loads(doc).get("tags", [])); (json.loads(doc).get("user") or {}).get("age", 0)
+        json.loads(doc)["id"] * 2; len(json.loads(doc).get("tags", []))
+        (json.loads(doc).get("user") or {}).get("age", 0)
     """,
     "float": """
-        float(a); float(a / 7); float(s); (i & M64) / 2**64; (i & M64) * 0.5; int(u) / M64; np.log(x); np.exp(-x); np.sqrt(x)
-        np.float32(x); np.round(x, 1); np.ceil(x) + np.log1p(k); math.hypot(*ns); json.loads(doc)["price"]
+        float(a); float(a / 7); float(s); (i & M64) / 2**64; (i & M64) * 0.5; int(u) / M64; np.log(x); np.exp(-x)
+        np.sqrt(x); np.float32(x); np.round(x, 1); np.ceil(x) + np.log1p(k); math.hypot(*ns); json.loads(doc)["price"]
         sum(json.loads(doc)[name] for name in ("id", "price")); float(json.loads(doc)["id"]) / 2
     """,
     "bool": """
-        a > k; a == Decimal("2.5"); a < x; bool(a); a in ds; a.is_zero(); (i & M64) < 0.5 * 2**64; np.isnan(x); t in "aeé"
-        bool(re.search(t, s)); any(p.search(s) for p in PATTERNS); PAIR.match(s) is None; s.isupper(); s.islower()
-        s.startswith(t, k); t in e; isinstance(d, dict); json.loads(doc)["user"] is None; "x" in json.loads(doc)["tags"]
-        isinstance(json.loads(doc), dict); json.loads(doc)["text"] in RATES; deque(ns) == deque(ns[:3])
+        a > k; a == Decimal("2.5"); a < x; bool(a); a in ds; a.is_zero(); (i & M64) < 0.5 * 2**64; np.isnan(x)
+        t in "aeé"; bool(re.search(t, s)); any(p.search(s) for p in PATTERNS); PAIR.match(s) is None; s.isupper()
+        s.islower(); s.startswith(t, k); t in e; isinstance(d, dict); json.loads(doc)["user"] is None
+        "x" in json.loads(doc)["tags"]; isinstance(json.loads(doc), dict); json.loads(doc)["text"] in RATES
+        deque(ns) == deque(ns[:3])
     """,
     "str": r"""
         str(a * a); f"{a} {a:>9.1f} {-a!r}"; str(a / 3); str(i * 2**64 >> 3); f"{i & M64:016x}"; str(u); chr(k + 100)
-        hashlib.sha512(b).hexdigest(); hashlib.new("sha3_256", b).hexdigest(); hashlib.md5(usedforsecurity=False).hexdigest()
+        hashlib.sha512(b).hexdigest(); hashlib.new("sha3_256", b).hexdigest()
+        hashlib.md5(usedforsecurity=False).hexdigest()
         hashlib.blake2b(b, digest_size=8, salt=t.encode("utf-8")).hexdigest(); xxhash.xxh32(b, k).hexdigest(); b.hex()
-        xxhash.xxh3_128_hexdigest(b); base64.b64encode(zlib.compress(b)).decode(); html.escape(s); s[::-1]; s[k : k + 70]
-        s.translate(SWAP); s.translate(ACCENTS); s.translate(str.maketrans("", "", string.punctuation))
-        s.translate(str.maketrans(t, t.upper())); b.translate(bytes.maketrans(b"a", b"b"), b",").hex(); "{}-{}".format(*ns)
-        PAIR.sub(r"\g<value>\2<\1>", s); PAIR.sub(r"\n\1", s, 1); re.sub(r"\s*", t, s); re.sub("A|$", "-", s, flags=re.I | re.M)
-        PAIR.sub(lambda m: m["key"].upper(), s); re.subn(t, "x", s, count=2)[0]; re.sub(rb"[^a]", b"", b).decode()
-        unicodedata.normalize("NFKD", s); unicodedata.name(s[0], "?"); unicodedata.category(s[-1]); quote_plus(s, safe=",")
-        unquote(url); urljoin("http://a.org/b/c", url); urlsplit(url)._replace(query="").geturl(); urlencode({"q": s, "n": k})
-        urlunparse(urlparse(url)); json.dumps({"s": s, "ns": ns, "pair": (x, None)}, sort_keys=True); json.dumps(a, default=str)
-        json.dumps(d); json.loads(doc)["text"].lower(); "+".join(json.loads(doc)["tags"]); f"{json.loads(doc)['price']:.1f}"
-        str(date.fromisoformat(day)); datetime.fromisoformat(day).isoformat(); str(datetime.strptime(day, "%Y-%m-%d"))
-        str(datetime.strptime(day, "%Y-%m-%d %H:%M:%S")); f"{datetime(2000, k, 29, k) + timedelta(k, hours=-k)}"
+        xxhash.xxh3_128_hexdigest(b); base64.b64encode(zlib.compress(b)).decode(); html.escape(s); s[::-1]
+        s[k : k + 70]; s.translate(SWAP); s.translate(ACCENTS); s.translate(str.maketrans("", "", string.punctuation))
+        s.translate(str.maketrans(t, t.upper())); b.translate(bytes.maketrans(b"a", b"b"), b",").hex()
+        "{}-{}".format(*ns); PAIR.sub(r"\g<value>\2<\1>", s); PAIR.sub(r"\n\1", s, 1); re.sub(r"\s*", t, s)
+        re.sub("A|$", "-", s, flags=re.I | re.M); PAIR.sub(lambda m: m["key"].upper(), s)
+        re.subn(t, "x", s, count=2)[0]; re.sub(rb"[^a]", b"", b).decode(); unicodedata.normalize("NFKD", s)
+        unicodedata.name(s[0], "?"); unicodedata.category(s[-1]); quote_plus(s, safe=","); unquote(url)
+        urljoin("http://a.org/b/c", url); urlsplit(url)._replace(query="").geturl(); urlencode({"q": s, "n": k})
+        urlunparse(urlparse(url)); json.dumps({"s": s, "ns": ns, "pair": (x, None)}, sort_keys=True)
+        json.dumps(a, default=str); json.dumps(d); json.loads(doc)["text"].lower(); "+".join(json.loads(doc)["tags"])
+        f"{json.loads(doc)['price']:.1f}"; str(date.fromisoformat(day)); datetime.fromisoformat(day).isoformat()
+        str(datetime.strptime(day, "%Y-%m-%d")); str(datetime.strptime(day, "%Y-%m-%d %H:%M:%S"))
+        f"{datetime(2000, k, 29, k) + timedelta(k, hours=-k)}"
     """,
     "list[str]": r"""
         re.findall(r"\w*", s); re.findall(r"(a)?b", s); ["/".join(each) for each in PAIR.findall(s)]; re.split(r"\b", s)
@@ -167,7 +174,12 @@ BODIES = {
         "return [*table, *[table.get(n, -1) for n in range(99)]]",
     ],
 }
-CASES = [(gives, f"return {each.strip()}") for gives, text in EXPRESSIONS.items() for each in text.replace("\n", ";").split(";") if each.strip()]
+CASES = [
+    (gives, f"return {each.strip()}")
+    for gives, text in EXPRESSIONS.items()
+    for each in text.replace("\n", ";").split(";")
+    if each.strip()
+]
 CASES += [(gives, body) for gives, bodies in BODIES.items() for body in bodies]
 
 

@@ -5,9 +5,10 @@ import re
 
 import pytest
 from harness import full
-from harness.compiling import SAMPLES, differences, module
+from harness.compiling import SAMPLES, Running, differences, module
 
 from mapred.compiler.interface import NotCompiled
+from mapred.compiler.program import Program
 
 GENERATORS = {
     "try": ("str", "int", """
@@ -231,3 +232,40 @@ def test_lambdas_on_one_line_are_told_apart():
     functions = module("fs = [lambda a: a + 1, lambda a: (lambda b: b * 2)(a), (lambda: lambda a: -a)()]")["fs"]
     for function in functions:
         assert differences(function, [int], int, list(itertools.product([3, 5]))) == []
+
+
+def test_every_obstacle_is_listed_with_a_remedy():
+    source = """
+    def noted(a):
+        SEEN.append(a)
+        return a
+
+    def f(a):
+        import os
+        size = os.stat(str(noted(a))).st_size
+        for part in open(a):
+            if size > len(part):
+                print(part, size + 1)
+        with LOCK:
+            first, second = divmod(a, 2)
+            return f(first)
+    """
+    running = Running("always", source, int, SEEN=[], LOCK=None)
+    assert not running.tiers.is_compiled()
+    obstacles = [running.stats.reason, *running.stats.other_obstacles]
+    places = ["import os", "SEEN.append(a)", "open(a)", "print(part, size + 1)", "with LOCK:", "f(first)"]
+    assert [each.split("`")[1] for each in obstacles] == places
+    assert all("; " in each for each in obstacles)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_projection"),
+    [("return a[1], a, 5", True), ("return a[1], a, a[0]", True), ("return a[1], a, -a[0]", False),
+     ("assert a[0]; return a[1], a, 5", False)],
+)  # fmt: skip
+def test_a_function_that_only_picks_fields_needs_no_machine_code(body, is_projection):
+    takes = "tuple[int, dict[str, int] | None]"
+    running = Running("always", f"def f(a): {body}", f"tuple[dict[str, int] | None, {takes}, int]", takes=takes)
+    assert Program(running.tiers.call, "test").is_projection == is_projection
+    records = [(1, None), (2, {"a": 3})]
+    assert running.values(records) == list(map(running.scope["f"], records))

@@ -13,7 +13,9 @@ from mapred.compiler.patterns.matchers import MATCH, SEARCH, program_for
 
 SOURCE = """
 def spans(match):
-    return match and [match.lastindex or 0, *[at for group in range(len(match.groups()) + 1) for at in match.span(group)]]
+    if match:
+        groups = range(len(match.groups()) + 1)
+        return [match.lastindex or 0, *[at for group in groups for at in match.span(group)]]
 
 def f(number, text, start):
     pattern = PATTERNS[number]
@@ -21,9 +23,15 @@ def f(number, text, start):
     return [spans(match) for match in first + list(pattern.finditer(text))]
 """
 USUAL = [
-    r'^(\S+) .*?"GET /p/(\d+) [^"]*" (\d{3})', r"\w+", r"(?i)\b(?:error|warn(?:ing)?)\b", r"[\w.+-]+@[\w-]+\.[\w.]+",
-    r"(?m)^\s*#.*$", r"(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d))?", r"(?:\d{1,3}\.){3}\d{1,3}", r"(?<![a-z])\$\d+(?=\s)",
-]  # fmt: skip
+    r'^(\S+) .*?"GET /p/(\d+) [^"]*" (\d{3})',
+    r"\w+",
+    r"(?i)\b(?:error|warn(?:ing)?)\b",
+    r"[\w.+-]+@[\w-]+\.[\w.]+",
+    r"(?m)^\s*#.*$",
+    r"(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d))?",
+    r"(?:\d{1,3}\.){3}\d{1,3}",
+    r"(?<![a-z])\$\d+(?=\s)",
+]
 
 
 @pytest.mark.parametrize("seed", seeds(3, stop=40))

@@ -4,9 +4,9 @@ import random
 import re
 
 import pytest
-from harness.seeds import seeds
 from harness.compiling import SAMPLES, differences, module, same_in_both_tiers
 from harness.random_programs import GIVES, PARAMETERS, random_program
+from harness.seeds import seeds
 from harness.short_programs import short_program
 
 from mapred.compiler.interface import NotCompiled

@@ -1,5 +1,7 @@
 """The corners of Python in which a shortcut would show: side effects of odd records, generators, and errors."""
 
+import decimal
+
 import numpy as np
 import pytest
 from harness.compiling import same_in_both_tiers
@@ -65,7 +67,7 @@ def test_later_records_see_the_side_effect_of_one_that_was_given_up(statement):
 
 
 def test_odd_records_wait_for_the_end_of_a_run_if_they_can_have_no_side_effect():
-    body = "b = str(a)\n    try: b = checked(int(b))\n    except ValueError: return len(b)\n    return b"
+    body = "b = ''\n    try: b = a * (a % 3 // 2 << 62) > 0\n    except ValueError: return len(b)\n    return b"
     stats = same_in_both_tiers(f"{DEFINITIONS}\ndef f(a):\n    {body}", "int", "int", list(range(900)))
     assert (stats.reason, stats.interpreted_records) == (None, 300)
 
@@ -117,3 +119,41 @@ def test_a_function_gives_what_python_gives(body):
 def test_an_underflow_is_an_error_if_numpy_is_told_so():
     with np.errstate(under="raise"):
         same_in_both_tiers("TINY = np.float64(1e-300)\nf = lambda a: TINY * a", "float", "float", [1.0, 1e-300])
+
+
+CAUGHT = [
+    "try: return sum(b // (a - 1) for b in careful([1, 2], ZeroDivisionError))\n    except ZeroDivisionError: return -1",
+    "try:\n        for b in careful([1, 2], Exception): checked(a)\n    except ValueError: return -1\n    return 1",
+    "g = (checked(b) for b in [a])\n    try: COUNT.add()\n    except ValueError: return -1\n    return sum(g)",
+    "l = [3, a]\n    try: l.sort(key=checked)\n    except ValueError: pass\n    return len(l)",
+    "try: return sum(next(iter([1][a:])) for _ in 'x')\n    except StopIteration: return -1",
+    "try: x, y = (COUNT.add() or 1 // (3 - b) for b in range(a))\n    except ValueError: return -1\n    return x",
+    "try: return len(Letter('ab'[a % 2]).value)\n    except KeyError: return -1",
+    "try: return ARRAY[0] / a\n    except ZeroDivisionError: return -1",
+    "c = collections.Counter([1])\n    try: del c[a]\n    except KeyError: return -1\n    return len(c)",
+    "try: return checked(a)\n    except ValueError as error: return len(str(error))",
+    "try: raise ValueError('x' + a)\n    except ValueError: return -1",
+    "try: return checked(a)\n    except ValueError: COUNT.add(); raise",
+    "try: return checked(a)\n    except ValueError: return checked(a + 3)\n    except Exception: return -1",
+    "try: return date(2020, 1, 2**40 * a).day\n    except ValueError: return -1",
+    "try: return {1: 1}.popitem()[0] + {}.popitem()[0]\n    except IndexError: return -1",
+    "q = collections.deque([1, 2]); g = (b for b in q); a and q.append(a); return sum(g)",
+    "q = collections.deque([1, 2]); q.extend(q if a else [1]); return len(q)",
+]
+
+
+@pytest.mark.parametrize("body", CAUGHT)
+def test_an_exception_comes_to_the_clause_that_python_finds(body):
+    assert same_in_both_tiers(f"{DEFINITIONS}\ndef f(a):\n    {body}", "int", "float", list(range(5))).reason is None
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["context.prec = 3", "context.rounding = 'ROUND_UP'", "context.rounding = 'ROUND_FLOOR'", "context.Emax = 1",
+     "context.traps[decimal.Inexact] = True"],
+)  # fmt: skip
+def test_a_decimal_context_that_changes_between_steps_is_heeded(change):
+    source = "def f(a):\n    return str(round(Decimal(a) * Decimal('12.345'), 1)) + str(Decimal(a) - a)"
+    with decimal.localcontext():
+        changes = [f"context = decimal.getcontext(); {change}"]
+        same_in_both_tiers(source, "int", "str", [0, 1, -7, 99], changes)
