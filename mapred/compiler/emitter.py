@@ -16,6 +16,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
+from mapred.compiler.bounds import Bounds
 from mapred.compiler.facts import Facts
 from mapred.compiler.interface import TooLong, Unsupported
 from mapred.compiler.ir import Block, Code, Operand, Variable, Word
@@ -201,7 +202,8 @@ class Emitter(ABC):
         first = self.new_parameters(held_as.width)
         self.constants.append((first, target, held_as))
         words[:parameters] = [self.parameter(first + i) for i in range(parameters)]
-        return Value(held_as, tuple(words), target)
+        value = Value(held_as, tuple(words), target)
+        return self.ranges.note(value, Bounds(target, target)) if type(target) is int else value
 
     def address(self, owner: object, address: int | None = None) -> Word:
         """Give a parameter with the address of an object, or with another address that the object keeps valid."""
@@ -221,7 +223,6 @@ class Emitter(ABC):
         """Note that a value cannot be used as it is. If it is Packed, the next pass unpacks it as it is read."""
         if isinstance(value.type, Packed):
             self.facts.unpacked.add(value.type.source)
-            self.facts.note_change()
 
     def tally(self) -> Tally:
         self.tallies.append(Tally(self.code, self.new_parameters(1)))

@@ -8,7 +8,7 @@ from mapred.compiler.types import Cell, Type
 class Facts:
     """A pass that adds to these facts has written code that is of no use, and another pass follows."""
 
-    def __init__(self) -> None:
+    def __init__(self, unpacked: set[tuple[int, ...]]) -> None:
         self.changed = False
         self.cells: dict[Hashable, Cell] = {}
         self.loops: dict[int, dict[tuple[int, str], Type]] = {}
@@ -16,7 +16,7 @@ class Facts:
         self.sites: dict[Hashable, int] = {}
         self.factories: dict[Hashable, object] = {}
         """The inner functions that are the factories of defaultdicts, by their definitions."""
-        self.unpacked: set[tuple[int, ...]] = set()
+        self.unpacked = unpacked
         """The columns of dicts or sets that the function looks into."""
         self.reduced: set[Hashable] = set()
         """The operations on ints whose results reach a mask, a shift, a quotient or a remainder."""

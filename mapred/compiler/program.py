@@ -11,7 +11,7 @@ from mapred.compiler import library
 from mapred.compiler.calls import Translator
 from mapred.compiler.emitter import BASE, ODD_ROWS, ROW, STOP, TOP, Unreachable
 from mapred.compiler.facts import Facts
-from mapred.compiler.inputs import Inputs
+from mapred.compiler.inputs import Inputs, Path
 from mapred.compiler.interface import NotCompiled, RowCall, Run, Unsupported
 from mapred.compiler.ir import LARGEST, Variable
 from mapred.compiler.outputs import Outputs
@@ -44,8 +44,7 @@ class Program:
         self._call = call
         self._place = place
         self._limits = limits
-        self._facts = Facts()
-        self.snapshot = Snapshot(self._facts, limits.items)
+        self._start_anew(unpacked=set())
         self._settle(finds_all_obstacles=False)
         e = self._emitter
         self._parameters = np.zeros(e.parameter_count, np.int64)
@@ -61,15 +60,22 @@ class Program:
         self._odd = np.empty(_MOST_ODD_ROWS, np.int64)
         self._parameters[self._odd_slot] = address_of(self._odd)
 
+    def _start_anew(self, unpacked: set[Path]) -> None:
+        self._facts = Facts(unpacked)
+        self.snapshot = Snapshot(self._facts, self._limits.items)
+
     def _settle(self, *, finds_all_obstacles: bool) -> None:
         """Make passes until one learns nothing."""
         for _ in range(_MOST_PASSES):
             self._facts.changed = False
+            unpacked = len(self._facts.unpacked)
             self._emitter = Translator(self._facts, self.snapshot, self._place, self._limits.instructions)
             self._emitter.finds_all_obstacles = finds_all_obstacles
             self._write_loop()
             self._facts.end_pass()
-            if not self._facts.changed:
+            if len(self._facts.unpacked) > unpacked:  # Types only widen, so those with packed values must go.
+                self._start_anew(self._facts.unpacked)
+            elif not self._facts.changed:
                 return
         if not self._emitter.obstacles:
             with suppress(Unreachable), self._emitter.refusing():
@@ -136,7 +142,8 @@ class Program:
             *others, last = self._inputs.arguments(call.takes, row)
             result = e.call(call.function, *others, e.call(iter, last) if call.streamed else last)
             e.each(result, self._outputs.append) if call.many else self._outputs.append(result)
-            e.guard(e.closable.get().eq(0))
+            if e.catches_everything:
+                e.guard(e.closable.get().eq(0))
             code.jump(finished)
 
         code.block = e.odd_record

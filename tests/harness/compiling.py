@@ -50,7 +50,7 @@ SAMPLES = {
 }  # fmt: skip
 PRELUDE = """\
 import base64, bisect, collections, dataclasses, decimal, enum, functools, hashlib, heapq, html, itertools, json, math
-import operator, re, string, unicodedata, urllib.parse, xxhash, zlib
+import operator, re, string, struct, unicodedata, urllib.parse, xxhash, zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta

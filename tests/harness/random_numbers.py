@@ -27,7 +27,9 @@ def int_expression(chance, names, depth=3):
         return chance.choice(names) if chance.random() < 0.7 else f"({edge_int(chance, 2**130)})"
     a = int_expression(chance, names, depth - 1)
     b = int_expression(chance, names, chance.randrange(depth))
-    count = chance.choice([chance.choice([1, 2, 31, 33, 63, 64, 65]), f"({chance.choice(names)} & 63)", "K"])
+    count = chance.choice(
+        [chance.choice([1, 2, 31, 33, 63, 64, 65]), f"({chance.choice(names)} & 63)", "K", "(len(range(K)) & 63)"]
+    )
     divisor = chance.choice([chance.choice(MODULI), "P", b])
     forms = [
         *(f"{a} {sign} {b}" for sign in "++-**&|^^"),

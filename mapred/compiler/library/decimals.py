@@ -323,3 +323,11 @@ def _to_float(e: Emitter, number: Value) -> Value:
 def _to_text(e: Emitter, number: Value) -> Value:
     text = e.routine("decimal_to_text", *number.words, guarded=False)
     return e.choose(text >= 0, lambda: e.value(STR, text, e.state[RESULTS]), lambda: python_call(e, str, str, number))
+
+
+def _as_a_float(function: Any, e: Emitter, number: Value) -> Value:
+    return e.call(function, e.call(float, number))
+
+
+for _function in math.sqrt, math.exp, math.log, math.log2, math.log10, math.fabs, math.isfinite, math.isnan:
+    native(_function, Decimal)(partial(_as_a_float, _function))

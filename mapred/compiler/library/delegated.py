@@ -52,6 +52,7 @@ _OF_SCALARS: dict[str, dict[Any, str]] = {
         int: "Decimal.adjusted",
         Decimal: "Decimal Decimal.copy_abs Decimal.copy_negate Decimal.copy_sign Decimal.from_float",
     },
+    "struct": {bytes: "pack"},
     "re": {str: "escape"},
     "zlib": {int: "crc32 adler32", bytes: "compress decompress"},
     "hashlib": {bytes: "pbkdf2_hmac"},

@@ -18,6 +18,7 @@ from mapred.compiler.wide import Wide
 
 _UINT64 = Bounds.of_bits(64)
 _LONGEST_SHIFT = 64 * MOST_WORDS
+_TOP_BITS = 62
 _LARGEST_UNROLLED_POWER = 4
 
 
@@ -168,8 +169,12 @@ def _shifted_left(e: Emitter, number: Value, count: Value) -> Value:
     if folded := _folded(e, operator.lshift, number, count):
         return folded
     origin = e.ranges.origin([number])
-    longest = 64 * origin.words if known_int(count) is None else _LONGEST_SHIFT
-    counts = e.ranges.bounds(count).within(Bounds(0, longest))
+    longest = e.ranges.bounds(count).most
+    if longest > _LONGEST_SHIFT:  # Nothing is known of it.
+        longest = 64 * origin.words
+    elif longest >= _TOP_BITS:  # This is meant to fill an unsigned word, as the bits of a hash or of a k-mer do.
+        origin = origin._replace(words=max(2, origin.words))
+    counts = e.ranges.bounds(count).within(Bounds(0, max(0, longest)))
     e.guard(count.word.between(*counts))
     limits = bounds.of_corners(operator.lshift, e.ranges.bounds(number), counts)
 

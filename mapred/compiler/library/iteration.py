@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from mapred.compiler.bounds import Bounds
 from mapred.compiler.emitter import UNCAUGHT, Clause, Emitter
 from mapred.compiler.ir import LARGEST, Variable, Word
 from mapred.compiler.library.objects import same_item
@@ -169,8 +170,16 @@ def _range(first: Any, second: Any = MISSING, step: Any = 1) -> Any:
 def _count(numbers: Any) -> Any:
     number, stop, step = unwrap(numbers)
     while number < stop if step > 0 else number > stop:
-        yield number
+        yield _in_bounds(number, numbers)
         number += step
+
+
+@intrinsic(int, range)
+def _in_bounds(e: Emitter, number: Value, numbers: Value) -> Value:
+    """Give a number of a range, with what is known of its size."""
+    start, stop, step = map(e.ranges.bounds, numbers.inner.fields)
+    limits = start.hull(stop) if step.is_signed else Bounds(start.least, max(start.least, stop.most - 1))
+    return e.ranges.note(e.value(INT, Word(e.code, number.word.text)), limits)
 
 
 @inline(len, range)

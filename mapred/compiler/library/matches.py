@@ -150,6 +150,9 @@ def _names_by_number(pattern: re.Pattern[Any]) -> dict[int, str]:
     return {number: name for name, number in pattern.groupindex.items()}
 
 
+inline(re.Match.re, re.Match)(lambda match: unwrap(match)[0])
+
+
 @inline(bool, (re.Match, re.Pattern))
 def _truth(anything: Any) -> Any:
     return True

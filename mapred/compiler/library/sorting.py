@@ -124,8 +124,15 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     return first_sorted(LARGEST, items, key=key, reverse=reverse)
 
 
+@intrinsic(ANY)
+def _are_items_of_a_dict(e: Emitter, items: Value) -> Value:
+    return e.constant(items.type.python is type({}.items()))
+
+
 def first_sorted(count: Any, items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     """`sorted(items)[:count]`, without putting the rest in order."""
+    if key is None and _are_items_of_a_dict(items):  # No two keys are equal, so the values are never compared.
+        return _sort(list(items), lambda pair: pair[0], reverse, count)
     return _sort(list(unordered(items) if key is None else items), key, reverse, count)
 
 

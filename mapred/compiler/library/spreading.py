@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from mapred.compiler.closures import Closure
-from mapred.compiler.emitter import Emitter
+from mapred.compiler.emitter import UNCAUGHT, Emitter
 from mapred.compiler.interface import Unsupported, stood_for
 from mapred.compiler.library import lists
 from mapred.compiler.library.iteration import stream_of
@@ -73,7 +73,8 @@ def call(e: Emitter, callee: Value, arguments: Sequence[Value | Spread], named: 
         raise Unsupported(f"calling a {callee.type} with * is not compiled", "pass the arguments one by one")
     target = stood_for(callee.type.target)
     if overloads_of(target) and target in _OF_A_SEQUENCE:
-        return e.call(_OF_A_SEQUENCE[target], target, as_tuple(e, arguments), **named)
+        with e.catching((UNCAUGHT,)):
+            return e.call(_OF_A_SEQUENCE[target], target, as_tuple(e, arguments), **named)
     if overloads_of(target) and target in _IN_PYTHON:
         return _in_python(e, target, arguments, named)
     counts, takes_more = _counts(target)
@@ -149,6 +150,20 @@ def _extreme(function: Any, items: Any, key: Any = None) -> Any:
     return function(items, key=key)
 
 
+def _united(method: Any, sets: Any) -> Any:
+    result = set.copy(sets[0])
+    for other in sets[1:]:
+        result.update(other)
+    return result
+
+
+def _intersected(method: Any, sets: Any) -> Any:
+    result = method(sets[0], sets[0])
+    for other in sets[1:]:
+        result = method(result, other)
+    return result
+
+
 def _chained(function: Any, iterables: Any) -> Any:
     return function.from_iterable(iterables)
 
@@ -175,4 +190,5 @@ def _columns(rows: Any, strict: Any) -> Any:
 
 
 _OF_A_SEQUENCE: dict[Any, Any] = {min: _extreme, max: _extreme, itertools.chain: _chained, zip: _transposed}
+_OF_A_SEQUENCE |= {set.union: _united, set.intersection: _intersected}
 """The builtins that take any number of values, with a definition that is given the builtin and a tuple of them."""

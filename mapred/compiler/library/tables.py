@@ -285,6 +285,8 @@ def update_from_dict(table: Any, other: Any) -> None:
 @exact_errors
 @inline(dict.update, DICTS, Type)
 def _update_from_pairs(table: Any, pairs: Any) -> None:
+    if isinstance(pairs, dict):  # as a JSON object
+        return update_from_dict(table, pairs)
     for key, value in pairs:
         table[key] = value
 
@@ -376,11 +378,28 @@ def _among_keys(keys: Any, key: Any) -> Any:
 @exact_errors
 @inline(Counter.update, Counter, Type)
 def _count(counts: Any, items: Any) -> None:
-    require(not isinstance(items, dict))
     if items is None:
         return
+    require(not isinstance(items, dict))  # as a JSON object
     for item in items:
         counts[item] += 1
+
+
+@inline(Counter.update, Counter, DICTS)
+def _add_counts(counts: Any, more: Any) -> None:
+    was_empty = not counts  # Python then copies the values, whatever they are.
+    for key, count in more.items():
+        counts[key] = count if was_empty else count + counts[key]
+
+
+@inline(operator.add, Counter, Counter)
+def _sum_of_counts(first: Any, second: Any) -> Any:
+    totals: Any = Counter()
+    for key in {**first, **second}:
+        total = first[key] + second[key] if key in first else second[key]
+        if total > 0:
+            totals[key] = total
+    return totals
 
 
 @exact_errors

@@ -56,6 +56,7 @@ PARAMETERS = {
                     '{"id": -1, "text": "", "tags": [], "price": 3, "user": null}', "{}"]),
     "d": ("dict[str, int]", [{}, {"a": 1}, {"é": -2, "b": 5, "a": 0}]),
     "nested": ("dict[int, list[Point]] | None", [None, {}, {1: [], 2: [(1, 2), (3, 4)]}]),
+    "dicts": ("list[dict[str, int]]", [[], [{"a": 1}, {}, {"b": 2, "a": -1}]]),
     "e": ("set[str]", [set(), {"a"}, set("abcdefg")]),
 }  # fmt: skip
 EXPRESSIONS = {
@@ -157,6 +158,13 @@ BODIES = {
         "try: return max(ns) + next(iter(ns[1:]))\nexcept ValueError: return -1\nexcept StopIteration: return -2",
         "n = 0\nfor part in s.split():\n    try: n += int(part)\n    except: continue\nreturn n",
         "h = hashlib.sha256()\nfor part in s.split(): h.update(part.encode())\nreturn h.digest()[0]",
+        "f = r = 0\nfor c in s * 3:\n    f = (f << 2 | ord(c) & 3) & M64\n    r = r >> 2 | 3 - ord(c) % 4 << 62\n"
+        "return min(f, r) % P61",
+        "return sum(1 << n for n in range(64) if i >> n % 7 & 1) >> 1",
+        "return struct.unpack('<IQ', hashlib.sha1(b).digest()[:12])[k % 2] % 1000",
+        "counts = Counter()\nfor each in dicts: counts.update(each)\nreturn len(counts + Counter(d)) + counts['a']",
+        "return len(set().union(*[set(each) for each in dicts])) + len(set.intersection(*[e, set(t)]))",
+        "return sorted(nested.items())[-1][0] + int(math.sqrt(abs(a))) + len(dict(json.loads(doc)))",
         "h = 5381\nfor letter in s:\n    h = h * 33 + ord(letter)\n    if k: h ^= k\n    h &= M64\nreturn h >> 1",
         "state = i\nfor _ in range(k): state = (state * (2**125 + 9) + 1) % 2**128\nreturn state >> 70",
         "counts = defaultdict(lambda: defaultdict(lambda: 1))\nfor c in s: counts[c][t] += 1\nreturn counts['a'][t]",

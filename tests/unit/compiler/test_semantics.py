@@ -67,7 +67,7 @@ def test_later_records_see_the_side_effect_of_one_that_was_given_up(statement):
 
 
 def test_odd_records_wait_for_the_end_of_a_run_if_they_can_have_no_side_effect():
-    body = "b = ''\n    try: b = a * (a % 3 // 2 << 62) > 0\n    except ValueError: return len(b)\n    return b"
+    body = "b = ''\n    try: b = a * (a % 3 // 2 * 2**62) > 0\n    except ValueError: return len(b)\n    return b"
     stats = same_in_both_tiers(f"{DEFINITIONS}\ndef f(a):\n    {body}", "int", "int", list(range(900)))
     assert (stats.reason, stats.interpreted_records) == (None, 300)
 
@@ -127,7 +127,7 @@ CAUGHT = [
     "g = (checked(b) for b in [a])\n    try: COUNT.add()\n    except ValueError: return -1\n    return sum(g)",
     "l = [3, a]\n    try: l.sort(key=checked)\n    except ValueError: pass\n    return len(l)",
     "try: return sum(next(iter([1][a:])) for _ in 'x')\n    except StopIteration: return -1",
-    "try: x, y = (COUNT.add() or 1 // (3 - b) for b in range(a))\n    except ValueError: return -1\n    return x",
+    "try: x, y = (COUNT.add() or 1 // (3-b) for b in range(a))\n    except ValueError: x = 9\n    return x",
     "try: return len(Letter('ab'[a % 2]).value)\n    except KeyError: return -1",
     "try: return ARRAY[0] / a\n    except ZeroDivisionError: return -1",
     "c = collections.Counter([1])\n    try: del c[a]\n    except KeyError: return -1\n    return len(c)",
