@@ -10,6 +10,7 @@ _ATOMS = [
 ]  # fmt: skip
 _ANCHORS = ["^", "$", r"\A", r"\Z", r"\b", r"\b", r"\B"]
 _REPEATS = ["*", "+", "?", "*?", "+?", "??", "{2}", "{1,3}", "{0,2}?", "{2,}", "{0}", "*+"]
+_LONGEST = 50  # Longer ones may nest so many repeats that `re` never ends.
 _FLAGS = [0, 0, 0, re.I, re.M, re.S, re.A, re.I | re.A, re.I | re.M | re.S]
 
 
@@ -36,6 +37,8 @@ def _alternatives(chance, depth):
 def random_pattern(chance, *, of_bytes=False):
     while True:
         source = _alternatives(chance, 2)
+        if len(source) > _LONGEST:
+            continue
         try:
             with warnings.catch_warnings(action="ignore"):
                 return re.compile(source.encode() if of_bytes else source, chance.choice(_FLAGS))

@@ -10,6 +10,9 @@ from mapred.kernels.patterns import Program
 
 _FILE = "libpcre2-8.0.dylib" if sys.platform == "darwin" else "libpcre2-8.so.0"
 _UTF = 0x80000
+_NO_AUTO_POSSESS, _NO_START_OPTIMIZE = 0x4000, 0x10000
+_PLAIN_BACKTRACKING = _NO_AUTO_POSSESS | _NO_START_OPTIMIZE
+"""With its shortcuts, version 10.37 misses matches, as of `[Aa]{2,}` in "bbaa". Without them, it is still fast."""
 _JIT_COMPLETE = 1
 _CONFIG_VERSION = 11
 _OLDEST = 10, 37  # The tests have not been run on any before it.
@@ -43,7 +46,7 @@ def library() -> ctypes.CDLL | None:
 
 def compiled(pcre: ctypes.CDLL, pattern: str, *, is_utf: bool) -> Program | None:
     """Compile a pattern. It gives None if that is too large for PCRE2, or if there is no JIT for this processor."""
-    options = _UTF if is_utf else 0
+    options = _PLAIN_BACKTRACKING | (_UTF if is_utf else 0)
     code = pcre.pcre2_compile_8(pattern.encode(), len(pattern), options, byref(c_int()), byref(c_size_t()), None)
     if not code:
         return None

@@ -122,7 +122,7 @@ def test_an_underflow_is_an_error_if_numpy_is_told_so():
 
 
 CAUGHT = [
-    "try: return sum(b // (a - 1) for b in careful([1, 2], ZeroDivisionError))\n    except ZeroDivisionError: return -1",
+    "try: return sum(b // (a - 1) for b in careful([1, 2], ArithmeticError))\n    except ArithmeticError: return -1",
     "try:\n        for b in careful([1, 2], Exception): checked(a)\n    except ValueError: return -1\n    return 1",
     "g = (checked(b) for b in [a])\n    try: COUNT.add()\n    except ValueError: return -1\n    return sum(g)",
     "l = [3, a]\n    try: l.sort(key=checked)\n    except ValueError: pass\n    return len(l)",
