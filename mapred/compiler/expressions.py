@@ -13,7 +13,7 @@ from mapred.compiler.closures import Closure
 from mapred.compiler.emitter import Emitter, Frame, Unreachable
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.ir import Word
-from mapred.compiler.library import formatting, iteration, lists, sets, sorting, spreading, tables
+from mapred.compiler.library import dicts, formatting, iteration, lists, sets, sorting, spreading
 from mapred.compiler.library.spreading import Spread
 from mapred.compiler.place import is_installed
 from mapred.compiler.source import Comprehension, Definition, target_names
@@ -283,7 +283,7 @@ class Expressions:
         result = self.e.call(dict)
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
-                self.e.call(tables.update_from_dict, result, self.value(value))
+                self.e.call(dicts.update_from_dict, result, self.value(value))
             else:
                 self.e.call(operator.setitem, result, self.value(key), self.value(value))
         return result

@@ -1,158 +1,47 @@
-"""From the values that a function gives to columns. There is a writer for each part of the declared type.
-
-A writer takes what the type's builder takes, or leaves the record to the interpreter, which has the error message.
-"""
-
-from __future__ import annotations
-
-import operator
-from abc import ABC, abstractmethod
-from typing import Any, NoReturn
+"""The results of a function, as a column of its declared type, or of one that the compiler finds."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mapred.columns.column import Binary, Column, Dictionary, Ints, Primitive, Struct, binary_of
-from mapred.columns.nested import List, Nullable
+from mapred.columns.column import Column, Ints
 from mapred.compiler import types
+from mapred.compiler.buffers import Buffers
 from mapred.compiler.emitter import Emitter
-from mapred.compiler.held_types import SCALAR_TYPES, taken_type
-from mapred.compiler.inputs import Inputs, Path, column_at
+from mapred.compiler.held_types import SCALAR_TYPES
+from mapred.compiler.inputs import Inputs
 from mapred.compiler.interface import RowCall, Unsupported
-from mapred.compiler.ir import SMALLEST, Operand, Word
-from mapred.compiler.library import arrays, decimals, lists
-from mapred.compiler.library.numbers import as_float
-from mapred.compiler.library.python_calls import python_call, unboxed
 from mapred.compiler.types import (
-    BOOL,
-    BOXED,
     DECIMAL,
     FLOAT,
     INT,
     NONE,
-    TIMEDELTA,
-    Boxed,
     NumpyScalar,
-    Packed,
     RecordType,
-    TableType,
     Type,
     WideInt,
 )
 from mapred.compiler.values import Value
-from mapred.kernels.runtime import address_of
+from mapred.compiler.writers import writer_for
 from mapred.types import scalars
 from mapred.types.annotations import datatype_for
-from mapred.types.containers import MapType, SetType
 from mapred.types.datatype import DataType
-from mapred.types.decimals import INT128, DecimalType, Digits
-from mapred.types.enums import CategoricalType, EnumType
+from mapred.types.decimals import DecimalType, Digits
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
-from mapred.types.scalars import TRUTH, BooleanType, FloatType, IntegerType
-from mapred.types.strings import BINARY, TEXT
-
-_FIRST_ROOM = 1 << 12
-_FEWEST_CONSTANT = 64  # rows, as in `Primitive.with_constants`, so that a shuffle treats both tiers' columns alike
+from mapred.types.strings import TEXT
 
 
-class Extent:
-    """How far some buffers are filled: by rows, or for the data of text, by bytes."""
-
-    def __init__(self, outputs: Outputs, room: int = _FIRST_ROOM) -> None:
-        self._outputs, self._number, self.room = outputs, len(outputs.extents), room
-        self.tally, self._slot = outputs.e.tally(), outputs.e.new_parameters(1)
-        self.buffers: list[Buffer] = []
-        """Those that the code writes to."""
-        outputs.extents.append(self)
-
-    @property
-    def nbytes(self) -> int:
-        return self.room * sum(buffer.size for buffer in self.buffers)
-
-    @property
-    def limit(self) -> Word:
-        """`room`, as the code finds it when it runs."""
-        return self._outputs.e.parameter(self._slot)
-
-    def claim(self, count: Operand = 1) -> Word:
-        """The first of so many further positions. Without room for them, the run ends before this record."""
-        position = self.tally.get()
-        self._outputs.stop_unless(position + count <= self.limit, self._number)
-        self.tally.set(position + count)
-        return position
-
-    def next_position(self) -> Word:
-        """One further position, where a run is sure to have room for it."""
-        position = self.tally.get()
-        self.tally.set(position + 1)
-        return position
-
-    def grow(self) -> None:
-        self.room = max(_FIRST_ROOM, 2 * self.room)
-
-    def allocate(self, parameters: NDArray[np.int64]) -> None:
-        parameters[self._slot] = self.room
-        for buffer in self.buffers:
-            buffer.array = np.empty(self.room, buffer.dtype)
-            parameters[buffer.slot] = address_of(buffer.array)
-
-
-class Buffer:
-    def __init__(self, e: Emitter, extent: Extent, dtype: Any) -> None:
-        self._emitter, self._extent, self.dtype, self.slot = e, extent, np.dtype(dtype), e.new_parameters(1)
-        self.array: NDArray[Any] = np.empty(0, dtype)
-        self.size: int = self.dtype.itemsize
-
-    def address(self, position: Word) -> Word:
-        if self not in self._extent.buffers:
-            self._extent.buffers.append(self)
-        return self._emitter.parameter(self.slot) + position * self.size
-
-    def store(self, position: Word, word: Operand) -> None:
-        self._emitter.code.store(self.address(position), word, self.size)
-
-    def take(self) -> NDArray[Any]:
-        array, self.array = self.array, np.empty(0, self.dtype)
-        return array[: self._extent.tally.total]
-
-
-class Outputs:
+class Outputs(Buffers):
     def __init__(self, e: Emitter, inputs: Inputs, call: RowCall) -> None:
         """If the call declares no type, there may be just one `append`, whose value then sets it."""
-        self.e = e
-        self.inputs = inputs
-        self.gives_one = not call.many
-        self.done: slice | Ints = slice(0)
-        """The input's rows that the last run has not left to the interpreter."""
-        self.extents: list[Extent] = []
-        self.full_slot = e.new_parameters(1)
-        """The parameter in which a run leaves the number of the extent that had no room."""
-        self.rows = Extent(self)
-        self._root = call.gives and self.writer(call.gives, (), self.rows)
+        super().__init__(e, inputs, gives_one=not call.many)
+        self._root = call.gives and writer_for(self, call.gives, (), self.rows)
 
     @property
     def datatype(self) -> DataType:
         return self._root.datatype if self._root else TEXT
 
-    def writer(self, datatype: DataType, path: Path, extent: Extent) -> Writer:
-        kind = _WRITERS.get(type(datatype), _Unchanged)
-        if datatype in (TEXT, BINARY):
-            kind = _Text
-        elif datatype in SCALAR_TYPES or isinstance(datatype, BooleanType | IntegerType | FloatType | CategoricalType):
-            kind = _Number
-        return kind(self, datatype, path, extent)
-
-    def stop_unless(self, condition: Word, extent: int) -> None:
-        code, rest, full = self.e.code, self.e.code.new_block(), self.e.code.new_block()
-        code.branch(condition, rest, full, likely=True)
-        code.block = full
-        code.arguments[1][self.full_slot] = extent
-        code.jump(self.e.interrupted)
-        code.block = rest
-
     def append(self, value: Value) -> None:
-        self._root = self._root or self.writer(_sorting_alike(value.type), (), self.rows)
+        self._root = self._root or writer_for(self, _sorting_alike(value.type), (), self.rows)
         self._root.write(value, self.rows.next_position() if self.gives_one else self.rows.claim())
 
     @property
@@ -187,291 +76,3 @@ def _sorting_alike(held_as: Type) -> DataType:
         if scalar is plain:
             return datatype
     raise Unsupported(f"a key that is a {held_as} is not compiled", "convert it to a number, text or a tuple of those")
-
-
-class Writer(ABC):
-    def __init__(self, outputs: Outputs, datatype: Any, path: Path, extent: Extent) -> None:
-        self.outputs, self.e, self.datatype, self.path, self.extent = outputs, outputs.e, datatype, path, extent
-        self._field: Path | None = None
-        """The input's column that has just the same values, if there is one."""
-        self._prepare()
-
-    @property
-    def _takes_objects(self) -> bool:
-        return self.datatype is TRUTH or isinstance(self.datatype, MapType | SetType)
-
-    @abstractmethod
-    def _prepare(self) -> None: ...
-
-    def write(self, value: Value, row: Word) -> None:
-        def write_if_it_fits(alternative: Value) -> None:
-            if alternative.type is BOXED and not self._takes_objects:
-                return self.write(unboxed(self.e, alternative, taken_type(self.e, self.datatype)), row)
-            try:
-                self._write(alternative, row)
-            except Unsupported:
-                if alternative.type is NONE:
-                    self.e.raises()
-                if len({*types.alternatives_of(value.type)} - {NONE}) > 1:
-                    self.e.gives_up()  # It may never be of this type.
-                raise
-
-        if self.e.facts.always(("field", self.path), field := self._same_field(value)):
-            self._field = field
-        else:
-            self.e.split(value, write_if_it_fits)
-
-    def _same_field(self, value: Value) -> Path | None:
-        source = self.outputs.inputs.field_of(value)
-        has_row_for_each_record = self.outputs.gives_one and self.extent is self.outputs.rows
-        return source.path if has_row_for_each_record and source and source.datatype == self.datatype else None
-
-    def column(self, arguments: Column) -> Column:
-        if self._field is None:
-            return self._column(arguments)
-        return column_at(arguments, self._field)[self.outputs.done]
-
-    @abstractmethod
-    def _write(self, value: Value, row: Word) -> None:
-        """For a value of one type."""
-
-    @abstractmethod
-    def _column(self, arguments: Column) -> Column: ...
-
-    def _refuse(self, value: Value) -> NoReturn:
-        self.e.unpack_next_time(value)
-        raise Unsupported(f"giving a {value.type} as {self.datatype.name} is not compiled", "convert it")
-
-
-class _Number(Writer):
-    """One word a row. If that is always the same literal, as in counting jobs, nothing is written."""
-
-    def _prepare(self) -> None:
-        self._words: Buffer | None = None
-        self._literal = 0
-        self._is_bool = isinstance(self.datatype, BooleanType)
-
-    def _write(self, value: Value, row: Word) -> None:
-        word = self._word(value)
-        if self.e.facts.always(("literal", self.path), word.literal):
-            self._literal = word.literal or 0
-        else:
-            self._words = self._words or Buffer(self.e, self.extent, np.bool_ if self._is_bool else np.int64)
-            self._words.store(row, word)
-
-    def _word(self, value: Value) -> Word:
-        e, datatype = self.e, self.datatype
-        if datatype is TRUTH:
-            return e.truth(value)
-        held_as = value.type.plain if isinstance(value.type, NumpyScalar) else value.type
-        if isinstance(datatype, CategoricalType):
-            return self._code(value)
-        if isinstance(held_as, types.EnumType) and issubclass(held_as.python, int) and datatype.dtype.kind in "iuf":
-            return self._word(e.call(int, value))
-        is_whole = held_as in (BOOL, INT) or isinstance(held_as, WideInt)
-        if isinstance(datatype, IntegerType) and is_whole:
-            return arrays.as_numpy(e, Value(held_as, value.words), NumpyScalar(datatype.dtype.type)).words[-1]
-        if isinstance(datatype, FloatType) and (is_whole or held_as is FLOAT):
-            real = as_float(e, value, exactly=True)
-            if datatype.dtype.itemsize < 8:
-                arrays.require_finite_in(e, real, datatype.dtype)
-            return real
-        if held_as is not (BOOL if isinstance(datatype, BooleanType) else SCALAR_TYPES.get(datatype)):
-            self._refuse(value)
-        if held_as is TIMEDELTA:
-            e.guard(value.word.ne(SMALLEST))  # That is numpy's NaT.
-        return value.word
-
-    def _code(self, value: Value) -> Word:
-        members = self.datatype.members
-        if isinstance(self.datatype, EnumType) and value.type.python is self.datatype.cls:
-            codes = [members.index(member) for member in value.type.members]
-            return self.e.call(operator.getitem, codes, Value(INT, value.words)).word
-        if not (of_class := {each: code for code, each in enumerate(members) if type(each) is value.type.python}):
-            self._refuse(value)
-        return self.e.call(operator.getitem, of_class, value).word
-
-    def _column(self, arguments: Column) -> Column:
-        count = self.extent.tally.total
-        if not self._words and count >= _FEWEST_CONSTANT:
-            one: Primitive = self.datatype.column(np.array([self._literal]))
-            return one.repeated(count) if one.is_words else Primitive(one.array.repeat(count))
-        if self._words and self._is_bool:
-            return Primitive(self._words.take())
-        column: Column = self.datatype.column(self._words.take() if self._words else np.full(count, self._literal))
-        return column
-
-
-class _Text(Writer):
-    """Text that comes unchanged from one column is noted by its row there, so that a Dictionary stays one.
-
-    Other text is noted by its span: in a column of the input for as long as all of it lies there, and from then on in
-    a copy.
-    """
-
-    def _prepare(self) -> None:
-        self._source: Path | None = None
-        self._rows: Buffer | None = None
-        self._spans: Buffer | None = None
-        self._copied = Extent(self.outputs, 0)
-        self._data = Buffer(self.e, self._copied, np.uint8)
-
-    def _write(self, value: Value, row: Word) -> None:
-        e, texts = self.e, self.outputs.inputs.texts
-        if value.type is not SCALAR_TYPES[self.datatype]:
-            self._refuse(value)
-        source = self.outputs.inputs.source_of(value)
-        if e.facts.always(("source", self.path), source and source.path) and source:
-            self._source, self._rows = source.path, self._rows or Buffer(e, self.extent, np.int32)
-            self._rows.store(row, source.row)
-            return
-        if not self._spans:
-            self._source, self._spans = next(iter(texts), None), Buffer(e, self.extent, "2i8")
-        address, size = value.words
-        span = self._spans.address(row)
-
-        def copy() -> None:
-            e.code.copy(self._data.address(start := self._copied.claim(size)), address, size)
-            span.store([start, start + size])
-
-        if self._source is None:
-            return copy()
-        data, data_size = texts[self._source]
-        limit, start = self._copied.limit.select(0, data_size + 1), address - data
-        e.choose(start.below(limit) & (start + size < limit), lambda: span.store([start, start + size]), copy)
-
-    def _column(self, arguments: Column) -> Column:
-        data = self._data.take()
-        if not self.extent.tally.total:
-            empty: Column = self.datatype.empty()
-            return empty
-        if self._source is None or (self._spans and self._copied.room):
-            assert self._spans
-            return Binary(data, self._spans.take(), contiguous=True)
-        source = binary_of(column_at(arguments, self._source))
-        if self._spans:
-            return Binary(source.data, self._spans.take())
-        assert self._rows
-        rows = self._rows.take()
-        return Dictionary(source.values, rows) if isinstance(source, Dictionary) else source[rows]
-
-
-class _Decimal(Writer):
-    def _prepare(self) -> None:
-        self._numbers = Buffer(self.e, self.extent, INT128)
-
-    def _write(self, value: Value, row: Word) -> None:
-        number = arrays.plain(self.e, value)
-        if number.type is not DECIMAL and number.type.python is not int and value.type is not BOOL:
-            self._refuse(value)
-        parts = decimals.parts_of(self.e, number)
-        coefficient, fits = decimals.at_exponent(self.e, parts, -self.datatype.scale)
-        self.e.guard(fits & decimals.has_digits(coefficient, self.datatype.precision))
-        self._numbers.address(row).store(coefficient.words[::-1])
-
-    def _column(self, arguments: Column) -> Column:
-        return Primitive(self._numbers.take())
-
-
-class _Container(Writer):
-    """A dict or a set, which Python packs unless it comes unchanged from the input."""
-
-    def _prepare(self) -> None:
-        self._packed = _Text(self.outputs, BINARY, (*self.path, 0), self.extent)
-
-    def _write(self, value: Value, row: Word) -> None:
-        if isinstance(value.type, Packed) and value.type.datatype == self.datatype:
-            return self._packed.write(Value(types.BYTES, value.words), row)
-        if not all(map(_can_be_packed, value.type.walk())) or not isinstance(value.type, TableType | Boxed):
-            for each in value.type.walk():
-                self.e.unpack_next_time(Value(each))
-            self._refuse(value)
-        self._packed.write(python_call(self.e, bytes, self.datatype.packing(), value), row)
-
-    def _column(self, arguments: Column) -> Column:
-        return self._packed.column(arguments)
-
-
-def _can_be_packed(held_as: Type) -> bool:
-    is_other = isinstance(held_as, types.Opaque | types.Wrapper | types.Static | types.ArrayType | types.PatternType)
-    return held_as is types.NOTHING or not is_other
-
-
-class _Unchanged(Writer):
-    """For a type that compiled code cannot make, but can pass on from one column of the input."""
-
-    def _prepare(self) -> None:
-        self._source: Path | None = None
-        self._rows = Buffer(self.e, self.extent, np.int64)
-
-    def _write(self, value: Value, row: Word) -> None:
-        source = self.outputs.inputs.source_of(value)
-        if not source or source.datatype != self.datatype or self._source not in (None, source.path):
-            self._refuse(value)
-        self._source = source.path
-        self._rows.store(row, source.row)
-
-    def _column(self, arguments: Column) -> Column:
-        rows = self._rows.take()
-        return self.datatype.empty() if self._source is None else column_at(arguments, self._source)[rows]
-
-
-class _Struct(Writer):
-    def _prepare(self) -> None:
-        children = enumerate(self.datatype.children)
-        self._fields = [self.outputs.writer(child, (*self.path, i), self.extent) for i, child in children]
-
-    def _write(self, value: Value, row: Word) -> None:
-        wanted, given = self.datatype.cls, value.type.python
-        if issubclass(wanted, tuple) and (given in (tuple, wanted) or (wanted is tuple and issubclass(given, tuple))):
-            fields = lists.unpacked(self.e, value, len(self._fields), None)
-        elif given is wanted and isinstance(value.type, RecordType):
-            fields = value.fields
-        else:
-            self._refuse(value)
-        for writer, field in zip(self._fields, fields, strict=True):
-            writer.write(field, row)
-
-    def _column(self, arguments: Column) -> Column:
-        return Struct(*(field.column(arguments) for field in self._fields))
-
-
-class _Optional(Writer):
-    def _prepare(self) -> None:
-        self._valid = Buffer(self.e, self.extent, np.bool_)
-        self._present = self.outputs.writer(self.datatype.inner, (*self.path, 0), Extent(self.outputs))
-
-    def _write(self, value: Value, row: Word) -> None:
-        self._valid.store(row, int(value.type is not NONE))
-        if value.type is not NONE:
-            self._present.write(value, self._present.extent.claim())
-
-    def _column(self, arguments: Column) -> Column:
-        return Nullable.of_present(self._valid.take(), self._present.column(arguments))
-
-
-class _List(Writer):
-    def _prepare(self) -> None:
-        self._spans = Buffer(self.e, self.extent, "2i8")
-        self._items = self.outputs.writer(self.datatype.item, (*self.path, 0), Extent(self.outputs))
-
-    def _write(self, value: Value, row: Word) -> None:
-        if not issubclass(value.type.python, self.datatype.cls):
-            self._refuse(value)
-        extent = self._items.extent
-        start = extent.tally.get()
-        self.e.each(value, lambda item: self._items.write(item, extent.claim()))
-        self._spans.address(row).store([start, extent.tally.get()])
-
-    def _column(self, arguments: Column) -> Column:
-        return List(self._spans.take(), self._items.column(arguments), dense=True)
-
-
-_WRITERS: dict[type, type[Writer]] = {
-    StructType: _Struct,
-    OptionalType: _Optional,
-    ListType: _List,
-    DecimalType: _Decimal,
-    MapType: _Container,
-    SetType: _Container,
-}

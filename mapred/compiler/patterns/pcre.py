@@ -15,7 +15,7 @@ _PLAIN_BACKTRACKING = _NO_AUTO_POSSESS | _NO_START_OPTIMIZE
 """With its shortcuts, version 10.37 misses matches, as of `[Aa]{2,}` in "bbaa". Without them, it is still fast."""
 _JIT_COMPLETE = 1
 _CONFIG_VERSION = 11
-_OLDEST = 10, 37  # The tests have not been run on any before it.
+_OLDEST = 10, 35  # The tests have not been run on any before it.
 _SIGNATURES = {
     "pcre2_compile_8": (c_void_p, [c_char_p, c_size_t, c_uint32, POINTER(c_int), POINTER(c_size_t), c_void_p]),
     "pcre2_jit_compile_8": (c_int, [c_void_p, c_uint32]),
