@@ -54,8 +54,12 @@ def boxing_of(held_as: Type, depth: int = 0) -> boxing.Boxing:
 
 
 def _breadth(held_as: Type) -> int:
-    """One object is tried before a tuple of one length, and that before a tuple of any."""
-    return 0 if isinstance(held_as, Static) else 1 if isinstance(held_as, RecordType) else 2
+    """One object is tried before a tuple of one length, that before a tuple of any, and any object comes last."""
+    if isinstance(held_as, Static):
+        return 0
+    if isinstance(held_as, RecordType):
+        return 1
+    return 3 if held_as is BOXED else 2
 
 
 def _custom(held_as: Type) -> boxing.Boxing:

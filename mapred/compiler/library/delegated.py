@@ -13,9 +13,11 @@ from types import ModuleType
 from typing import Any
 
 from mapred.compiler.emitter import Emitter
-from mapred.compiler.library.overloads import ANY, PLAIN, Overload, exact_errors, register
+from mapred.compiler.interface import Unsupported
+from mapred.compiler.library.attributes import replace_fields
+from mapred.compiler.library.overloads import ANY, PLAIN, Overload, exact_errors, overloads_of, register
 from mapred.compiler.library.python_calls import python_call, require_plain_data, type_for
-from mapred.compiler.types import STR, RecordType, Static, unify
+from mapred.compiler.types import STR, RecordType, unify
 from mapred.compiler.values import Value
 
 _STR_TESTS = """
@@ -81,6 +83,8 @@ _OF_DATA: dict[str, dict[Any, str]] = {
 """These take lists, tuples and dicts too."""
 _WITH_A_DEFAULT: dict[str, dict[Any, str]] = {"unicodedata": {str: "name", int: "decimal digit", float: "numeric"}}
 """These may return their second argument."""
+_CONVERTERS = (str, int, float, Decimal)
+"""The callables that may be passed, as in `parse_float=Decimal`."""
 _URL_PARTS = {"urlparse": "ParseResult", "urlsplit": "SplitResult", "urldefrag": "DefragResult"}
 
 
@@ -95,7 +99,7 @@ def _register(module: ModuleType, name: str) -> None:
     kinds = [
         (_OF_SCALARS, _call, (PLAIN,)),
         (_OF_A_STR, _call, (str, PLAIN)),
-        (_OF_DATA, _call_with_data, (ANY,)),
+        (_OF_DATA, _call, (ANY,)),
         (_WITH_A_DEFAULT, _call_with_default, (str, PLAIN)),
     ]
     for table, definition, patterns in kinds:
@@ -109,10 +113,11 @@ def _register(module: ModuleType, name: str) -> None:
 def _register_url_parts(module: Any) -> None:
     for function, name in _URL_PARTS.items():
         cls = getattr(module, name)
-        _delegate(getattr(module, function), RecordType(cls, (STR,) * len(cls._fields)), (str, PLAIN), _call)
-        _delegate(cls.geturl, str, (RecordType,), _call_with_data)
+        _delegate(getattr(module, function), RecordType(cls, (STR,) * len(cls._fields)), (str, PLAIN), _url_parts)
+        _delegate(cls.geturl, str, (RecordType,), _call)
+        register(cls._replace, *overloads_of(replace_fields))  # From Python 3.15 on, it is written by hand.
     for name, result in {"hostname": str, "username": str, "password": str, "port": int}.items():
-        _delegate(getattr(module.SplitResult, name).fget, result | None, (RecordType,), _call_with_data)
+        _delegate(getattr(module.SplitResult, name).fget, result | None, (RecordType,), _call)
 
 
 def _delegate(function: Any, result: Any, patterns: tuple[Any, ...], definition: Callable[..., Value]) -> None:
@@ -120,16 +125,15 @@ def _delegate(function: Any, result: Any, patterns: tuple[Any, ...], definition:
 
 
 def _call(result: Any, function: Any, e: Emitter, /, *given: Value, **named: Value) -> Value:
-    require_plain_data(e, function, *named.values())
+    options = [each for each in named.values() if not any(each.known is cls for cls in _CONVERTERS)]
+    require_plain_data(e, function, *given, *options)
     return python_call(e, result, function, *given, **named)
 
 
-def _call_with_data(result: Any, function: Any, e: Emitter, /, *given: Value, **named: Value) -> Value:
-    def is_data(argument: Value) -> bool:
-        return not (isinstance(argument.type, Static) and argument.type.target is str)  # as in `default=str`
-
-    require_plain_data(e, function, *filter(is_data, [*given, *named.values()]))
-    return python_call(e, result, function, *given, **named)
+def _url_parts(result: Any, function: Any, e: Emitter, /, *given: Value, **named: Value) -> Value:
+    if "missing_as_none" in named:  # The result would then hold more than its fields.
+        raise Unsupported("`missing_as_none` is not compiled", "leave it out, and test for empty parts")
+    return _call(result, function, e, *given, **named)
 
 
 def _call_with_default(result: Any, function: Any, e: Emitter, /, text: Value, *default: Value) -> Value:

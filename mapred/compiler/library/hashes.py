@@ -215,13 +215,13 @@ for _name in _OF_XXHASH:
 
 def _checksum(function: Any, first: int, e: Emitter, data: Value, value: Value | None = None) -> Value:
     address = _address("zlib", function.__name__)
-    start = value or e.constant(first)
+    limits = Bounds.of_bits(32)
+    start = within(e, value or e.constant(first), limits)  # Python 3.15 warns of any other.
     if address is None:
         return python_call(e, int, function, data, start)
-    limits = Bounds.of_bits(32)
     e.guard(data.words[1] < _LARGEST_CHECKSUMMED)
     buffer = data.words[1].select(data.word, e.constant(b"").word)  # zlib starts anew if it is given NULL.
-    checksum = _call(e, address, start.word & limits.most, buffer, data.words[1])
+    checksum = _call(e, address, start.word, buffer, data.words[1])
     return e.ranges.note(e.value(INT, checksum & limits.most), limits)
 
 

@@ -60,7 +60,7 @@ def _in_a_format(e: Emitter, text: Value, template: Value) -> Value:
 @exact_errors
 @native(int, str)
 def _decimal_digits(e: Emitter, text: Value) -> Value:
-    limits = Bounds.of_words(allowed_words(e, 1))
+    limits = Bounds.of_words(min(2, allowed_words(e, 1)))  # `int(seconds) // 60` is common, and must stay quick.
     is_read = e.routine("text_to_int", *text.words, guarded=False) >= 0
     return noted(e, _read_or_python(e, is_read, int_type(limits), int, text), limits, Origin(frozenset(), 1))
 

@@ -65,7 +65,10 @@ EXPRESSIONS = {
         sum(d * RATES[t] for d in ds).quantize(CENT, rounding=decimal.ROUND_HALF_UP); Decimal(k) / 4; sum(set(ds))
         (Decimal(s) if s.isdigit() else -a); sorted(ds, reverse=True)[0]; a // 2 + a % 2; Decimal(str(x))
     """,
-    "Wide": "a; a * a * (1 - a); a**2; (Decimal(1) / 3 * a).quantize(CENT); k; Decimal(x)",
+    "Wide": """
+        a; a * a * (1 - a); a**2; (Decimal(1) / 3 * a).quantize(CENT); k; Decimal(x)
+        json.loads(doc[:-1] + ', "tax": 0.10}', parse_float=Decimal)["tax"] * a
+    """,
     "np.uint64": """
         u; i & M64; rotated(int(u), 31); rotated(i & M64, k); int(u) * 0x9E3779B97F4A7C15 % 2**64; u ^ u >> np.uint64(7)
         min((seed * i + 5) % (M64 - 58) for seed in SEEDS); (k << 32 | 7) << 26; np.uint64(i * i & M64); u % 10
@@ -76,7 +79,7 @@ EXPRESSIONS = {
     "int": """
         i * i * i % P61; (i + i) // 2; i * i >> 64; i**2 % 1009; pow(i, 5, P61); (i * P61 + 1) % -7
         (i & M64).bit_count(); int(hashlib.sha256(b).hexdigest(), 16) % 1000; int(str(i) * 2 if i > 0 else "1") % 97
-        zlib.crc32(b, i); zlib.adler32(b); xxhash.xxh32_intdigest(b); xxhash.xxh128(b).intdigest() >> 70; hash(s)
+        zlib.crc32(b, k); zlib.adler32(b); xxhash.xxh32_intdigest(b); xxhash.xxh128(b).intdigest() >> 70; hash(s)
         hash((s, i)); int.from_bytes(b, "little"); int.from_bytes(b, "big", signed=True); int(a); round(a); math.ceil(a)
         s.find(t, k); s.find(t, -k, 9); s.rfind(t); s.index("a", k); s.count("a", k, 50)
         sum(ord(s[n]) for n in range(len(s))); total(*ns); total(1, 2, *ns); max(*ns, k); max(*ns); Point(*ns).y
