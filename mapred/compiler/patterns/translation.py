@@ -52,7 +52,7 @@ def closing_order(nodes: Any) -> Iterator[int]:
         if operation is _parser.BRANCH:
             for alternative in argument[1]:
                 yield from closing_order(alternative)
-        elif isinstance(argument, tuple) and isinstance(argument[-1], _parser.SubPattern):
+        elif isinstance(argument, tuple) and argument and isinstance(argument[-1], _parser.SubPattern):
             yield from closing_order(argument[-1])
         if operation is _parser.SUBPATTERN and argument[0]:
             yield argument[0]
