@@ -11,6 +11,8 @@ from mapred.compiler.interface import Unsupported
 
 _OPERATORS = {name for name, member in vars(operator).items() if name.startswith("__") and callable(member)}
 _OPERATORS |= {"__bool__", "__len__", "__iter__", "__reversed__", "__getattr__", "__getattribute__", "__setattr__"}
+_HARMLESS = {"__repr__", "__str__", "__format__", "__init__", "__post_init__", "__annotate_func__", "__annotate__"}
+_HARMLESS |= {"__copy__", "__deepcopy__", "__replace__", "__getstate__"}  # Compiled code neither copies nor pickles.
 ABSENT: Any = object()
 """Stands for an attribute that is not there."""
 
@@ -47,10 +49,9 @@ def require_plain_record(cls: type) -> None:
 
 def require_no_operators(cls: type) -> None:
     """Compiled code takes it that a record or an Enum compares, indexes and so on as all of them do."""
-    harmless = ("__repr__", "__str__", "__format__", "__init__", "__post_init__", "__annotate_func__", "__annotate__")
     for base in cls.__mro__:
         for name, member in vars(base).items():
-            is_special = name.startswith("__") and name not in harmless
+            is_special = name.startswith("__") and name not in _HARMLESS
             is_other_callable = base.__module__ != "builtins" and not isinstance(member, FunctionType)
             if (is_special and is_handwritten(member)) or (name in _OPERATORS and is_other_callable):
                 raise Unsupported(f"{cls.__name__} has its own {name}", "use a plain record, and functions")
