@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 
 cdef extern from "Python.h":
     object PyType_GenericAlloc(type cls, Py_ssize_t items)
+    object new_object "PyBaseObject_Type.tp_new"(type cls, tuple arguments, void* keywords)
 
 cdef enum:
     RECENT = 256
@@ -37,14 +38,15 @@ def tuples(type cls, list fields):
     return records
 
 
-def objects(cls, tuple names, list fields):
+def objects(type cls, tuple names, list fields):
     cdef Py_ssize_t row, position, count = common_length(fields)
     cdef list records = [None] * count
     if len(names) != len(fields):
         raise ValueError("each field needs a name")
-    new = object.__new__
+    if count:
+        object.__new__(cls)  # This checks that the class may be made so, and the slot below does not.
     for row in range(count):
-        record = new(cls)
+        record = new_object(cls, (), NULL)
         for position in range(len(names)):
             PyObject_GenericSetAttr(record, names[position], <object>PyList_GET_ITEM(fields[position], row))
         records[row] = record
