@@ -14,7 +14,7 @@ JOB = """
     @mapper
     def parse(line: str, *, odd: Counter) -> Iterator[Sale]:
         shop, price = line.split()
-        if int(price) * 2**54 % 3:
+        if sum([len(shop), int(price) * 2**54]) % 3:  # An int in a list has 64 bits.
             odd.add()
             yield Sale(shop.upper(), int(price) / 7)
 
