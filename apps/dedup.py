@@ -87,7 +87,9 @@ def main(
         print("No input, so using a made-up corpus. `mapred generate documents` makes a larger one.", file=sys.stderr)
     documents = ctx.read(corpus, Document) if corpus else ctx.range(100).map(made_up)
     by_id = documents.filter(is_prose).key_by(lambda document: document.id, int).cache()
-    for repeated, count in by_id.reduce(reducers.count).filter(lambda pair: pair[1] > 1).take(1):
+    repeats = by_id.reduce(reducers.count).filter(lambda pair: pair[1] > 1).take(1)
+    if repeats:
+        repeated, count = repeats[0]
         raise JobError(f"{count} documents have the id {repeated}; give each its own")
 
     chance = random.Random(seed)

@@ -3,13 +3,18 @@
 import math
 from dataclasses import dataclass
 
-FIRST_SECONDS, LATER_SECONDS = 0.3, 0.03
-"""What compiling a short function takes: with loading LLVM, and once that is done."""
-ITEM_SECONDS, ITEM_BYTES = 1e-6, 200
-"""What it takes to copy one item of a container from outside."""
+FIRST_SECONDS = 0.3
+"""The time to compile a short function, with loading LLVM."""
+LATER_SECONDS = 0.03
+"""The time to compile a short function once LLVM is loaded."""
+ITEM_SECONDS = 1e-6
+"""The time to copy one item of a container from outside."""
+ITEM_BYTES = 200
+"""The memory that such a copy takes."""
 BYTE_SECONDS = 1e-8
 """A guess at the interpreter's time for a byte of a record, until there is a measurement."""
-_INSTRUCTION_SECONDS, _PAIR_SECONDS = 2e-4, 2e-8  # LLVM's time grows with the square of a function's length.
+_INSTRUCTION_SECONDS = 2e-4
+_PAIR_SECONDS = 2e-8  # LLVM's time grows with the square of a function's length.
 _USUAL_INSTRUCTIONS = 1500
 _FIRST_TRIAL_SECONDS = 0.1
 TRIAL_SECONDS = 0.01

@@ -11,7 +11,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 SMALLEST, LARGEST = -(2**63), 2**63 - 1
 Operand: TypeAlias = "Word | int"
@@ -85,6 +85,12 @@ class Word:
     def store(self, words: Sequence[Operand]) -> None:
         for index, word in enumerate(words):
             self[index] = word
+
+
+def compared(comparison: Callable[[Any, Any], Any], left: Any, right: Any) -> Word:
+    """Apply `operator.eq` or an ordering to words of any width, whose own `==` only tests their identity."""
+    result: Word = left.eq(right) if comparison is operator.eq else comparison(left, right)
+    return result
 
 
 @dataclass

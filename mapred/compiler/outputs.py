@@ -24,7 +24,7 @@ from mapred.compiler.writers import writer_for
 from mapred.types import scalars
 from mapred.types.annotations import datatype_for
 from mapred.types.datatype import DataType
-from mapred.types.decimals import DecimalType, Digits
+from mapred.types.inference import INFERRED_DECIMAL
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
 from mapred.types.strings import TEXT
@@ -69,7 +69,7 @@ def _sorting_alike(held_as: Type) -> DataType:
         return ListType(held_as.python, _sorting_alike(held_as.item.type))
     plain = held_as.plain if isinstance(held_as, NumpyScalar) else held_as
     if plain is DECIMAL:
-        return DecimalType(Digits(38, 18))  # as types/inference.py holds the interpreter's
+        return INFERRED_DECIMAL
     if isinstance(plain, WideInt):
         return scalars.INT if plain.bounds.is_signed else datatype_for(np.uint64)
     for datatype, scalar in SCALAR_TYPES.items():

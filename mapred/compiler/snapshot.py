@@ -17,6 +17,7 @@ from mapred.compiler.classes import field_names, require_plain_record
 from mapred.compiler.facts import Facts
 from mapred.compiler.interface import TooManyItems, Unsupported
 from mapred.compiler.types import (
+    LARGEST_EXPONENT,
     SCALARS,
     ArrayType,
     Cell,
@@ -32,10 +33,9 @@ from mapred.compiler.types import (
 )
 from mapred.compiler.watch import Watch
 from mapred.kernels.boxing import Boxing, Heap
+from mapred.types.decimals import MOST_DIGITS
 
 _LONGEST_RECORD = 16  # A longer tuple is held as a list is.
-_MOST_DIGITS = 38
-_LARGEST_EXPONENT = 9999
 
 
 class Snapshot:
@@ -154,7 +154,7 @@ def is_scalar(target: Any) -> bool:
         return not (target.tzinfo or target.fold)
     if type(target) is Decimal:
         _, digits, exponent = target.as_tuple()
-        return isinstance(exponent, int) and len(digits) <= _MOST_DIGITS and abs(exponent) <= _LARGEST_EXPONENT
+        return isinstance(exponent, int) and len(digits) <= MOST_DIGITS and abs(exponent) <= LARGEST_EXPONENT
     return type(target) in SCALARS
 
 

@@ -49,6 +49,11 @@ class Type:
         return self
 
     @property
+    def is_fixed_tuple(self) -> bool:
+        """Whether its values are tuples or named tuples, with a type for each field."""
+        return isinstance(self, RecordType) and issubclass(self.python, tuple)
+
+    @property
     def parts(self) -> Sequence[Type]:
         """The types that lie directly inside this one."""
         return ()
@@ -84,6 +89,8 @@ DATE, DATETIME, TIMEDELTA = Scalar(date, "d"), Scalar(datetime, "t"), Scalar(tim
 """Days since 1970, microseconds since 1970, and microseconds."""
 DECIMAL = Scalar(Decimal, "D")
 """A finite one of up to 38 digits, as in kernels/runtime_decimal.h."""
+LARGEST_EXPONENT = 9999
+"""The exponent of a DECIMAL lies between this and its negative."""
 SCALARS = {each.python: each for each in (NONE, BOOL, INT, FLOAT, STR, BYTES, DATE, DATETIME, TIMEDELTA, DECIMAL)}
 
 

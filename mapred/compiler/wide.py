@@ -5,13 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from mapred.compiler.ir import SMALLEST, Code, Word
+from mapred.compiler.ir import Code, Word
 
 WideOperand: TypeAlias = "Wide | int"
-
-
-def words_of(number: int, count: int) -> list[int]:
-    return [((number >> 64 * place) - SMALLEST) % 2**64 + SMALLEST for place in reversed(range(count))]
 
 
 def literal_of(words: Sequence[Word]) -> int | None:

@@ -39,6 +39,9 @@ NOTHING = "nothing"
 OBJECT = "object"
 """The kind of values that fit no column."""
 
+INFERRED_DECIMAL = DecimalType(Digits(38, 18))
+"""The column for Decimals whose digits nobody has declared."""
+
 _INTEGERS: set[type] = {bool, int, *(np.dtype(code).type for code in "?bhilqBHILQ")}
 _LEAVES: dict[str, tuple[set[type], DataType]] = {
     NOTHING: (set(), INT),
@@ -54,7 +57,7 @@ _LEAVES: dict[str, tuple[set[type], DataType]] = {
     "time": ({time}, TIME),
     "timedelta": ({timedelta}, DURATION),
     "datetime64": ({np.datetime64}, FixedArrayType(np.dtype("datetime64[ns]"), ())),
-    "Decimal": ({Decimal}, DecimalType(Digits(38, 18))),
+    "Decimal": ({Decimal}, INFERRED_DECIMAL),
 }
 _WIDEST_TUPLE = 64  # Longer ones are lists, so that they do not take a column for each item.
 

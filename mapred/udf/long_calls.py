@@ -18,7 +18,7 @@ class BrokenOff(BaseException):
     """Raised inside a user's function that is known to have no side effects, and not to catch this."""
 
 
-class Watch:
+class CallTimer:
     """A block in which a loop calls a function. It raises BrokenOff in a call that machine code can take over.
 
     It does nothing outside the main thread, or if the program has its own use for the timer of processor time.

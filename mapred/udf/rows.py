@@ -27,7 +27,8 @@ Objects: TypeAlias = Callable[[Rows], Sequence[Iterable[Any]]]
 """Gives, for some rows, the Python objects for each of the function's parameters."""
 
 # Rows that become objects at once. Those that are left are wasted if the function is compiled, as a new one may be.
-_FIRST_DECODED, _MOST_DECODED = 1 << 9, 1 << 14
+_FIRST_DECODED = 1 << 9
+_MOST_DECODED = 1 << 14
 _FEW_RECORDS = 16
 _ODD_SECONDS = 0.02  # If the rows that compiled code left over take longer, the rest of its run is put back.
 
@@ -124,8 +125,8 @@ class RowCalls:
         while more:
             ended = loop.ended
             trace = self._count_trace(loop, are_odd, is_new)
-            watch = long_calls.Watch(self._tiers, loop, is_open) if is_new else nullcontext()
-            more, rejected = self._filled(loop, trace, watch)
+            timer = long_calls.CallTimer(self._tiers, loop, is_open) if is_new else nullcontext()
+            more, rejected = self._filled(loop, trace, timer)
             self._tiers.note_interpreted(loop.ended - ended, time.thread_time() - started)
             if not more:
                 unstarted.restart_at(first_item + loop.ended)
@@ -144,11 +145,11 @@ class RowCalls:
         return CountTrace(partial(getattr, loop, "position"))
 
     def _filled(
-        self, loop: RowLoop, trace: CountTrace | None, watch: AbstractContextManager[None]
+        self, loop: RowLoop, trace: CountTrace | None, timer: AbstractContextManager[None]
     ) -> tuple[bool, list[tuple[int, int]]]:
         """Fill the loop's builder. It gives whether the loop goes on, and any record that was set aside."""
         try:
-            with trace or nullcontext(), watch:
+            with trace or nullcontext(), timer:
                 more = loop.fill(BATCH_BYTES, slice_seconds(self._log))
             if loop.ran_out:  # It looks like the end of the input, and would lose the rest in silence.
                 raise BadValue("it raised StopIteration, as next() does when nothing is left")

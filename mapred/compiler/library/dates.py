@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from mapred.compiler.emitter import Emitter
-from mapred.compiler.ir import Word
+from mapred.compiler.ir import Word, compared
 from mapred.compiler.library.numbers import COMPARISONS
 from mapred.compiler.library.overloads import (
     WHOLE,
@@ -118,7 +118,7 @@ def _days(moment: Any) -> Any:
 
 
 def _comparison(compare: Any, e: Emitter, a: Value, b: Value) -> Value:
-    return e.value(BOOL, COMPARISONS[compare][0](a.word, b.word))
+    return e.value(BOOL, compared(compare, a.word, b.word))
 
 
 for _compare in COMPARISONS:

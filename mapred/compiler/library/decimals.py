@@ -16,23 +16,28 @@ from typing import Any, NamedTuple
 from mapred.compiler.bounds import Bounds
 from mapred.compiler.emitter import RESULTS, Emitter
 from mapred.compiler.interface import Unsupported
-from mapred.compiler.ir import Operand, Word
+from mapred.compiler.ir import Operand, Word, compared
 from mapred.compiler.library.integers import narrowed, within
+from mapred.compiler.library.numbers import COMPARISONS, on_floats
 from mapred.compiler.library.overloads import INTEGER, PLAIN, WHOLE, Overload, exact_errors, inline, native, register
 from mapred.compiler.library.python_calls import python_call
-from mapred.compiler.types import BOOL, DECIMAL, FLOAT, INT, NONE, STR, int_type
+from mapred.compiler.types import BOOL, DECIMAL, FLOAT, INT, LARGEST_EXPONENT, NONE, STR, int_type
 from mapred.compiler.values import UNKNOWN, Value, record
 from mapred.compiler.wide import Wide, extended
+from mapred.types.decimals import MOST_DIGITS
 
-MOST_DIGITS = 38
-_LARGEST_EXPONENT = 9999
-EXACTLY = 0
+# The ways to round, as kernels/runtime_decimal.h numbers them.
+_EXACTLY = 0
 _MODES = {
-    name: number
-    for number, name in enumerate(["DOWN", "UP", "HALF_UP", "HALF_DOWN", "HALF_EVEN", "CEILING", "FLOOR", "05UP"], 1)
+    decimal.ROUND_DOWN: 1,
+    decimal.ROUND_UP: 2,
+    decimal.ROUND_HALF_UP: 3,
+    decimal.ROUND_HALF_DOWN: 4,
+    decimal.ROUND_HALF_EVEN: 5,
+    decimal.ROUND_CEILING: 6,
+    decimal.ROUND_FLOOR: 7,
+    decimal.ROUND_05UP: 8,
 }
-"""The ways to round, as kernels/runtime_decimal.h numbers them."""
-_MODE_OF = {f"ROUND_{name}": number for name, number in _MODES.items()}
 _NUMBER = (Decimal, *INTEGER)
 
 
@@ -83,7 +88,7 @@ _interned = cache(_Context)  # The watch compares by identity.
 
 def _current_context() -> _Context:
     context = decimal.getcontext()
-    has_room = context.Emin < -10 * _LARGEST_EXPONENT and context.Emax > 10 * _LARGEST_EXPONENT and not context.clamp
+    has_room = context.Emin < -10 * LARGEST_EXPONENT and context.Emax > 10 * LARGEST_EXPONENT and not context.clamp
     may_round = not (context.traps[decimal.Inexact] or context.traps[decimal.Rounded])
     # Under ROUND_FLOOR, a zero that comes of a sum is negative.
     is_usual = has_room and may_round and context.rounding != decimal.ROUND_FLOOR
@@ -100,7 +105,7 @@ def _context(e: Emitter) -> _Context:
 # Changing the exponent
 
 
-def at_exponent(e: Emitter, parts: Parts, exponent: Operand, mode: Operand = EXACTLY) -> tuple[Wide, Word]:
+def at_exponent(e: Emitter, parts: Parts, exponent: Operand, mode: Operand = _EXACTLY) -> tuple[Wide, Word]:
     """Give the coefficient that a decimal has at another exponent, and whether it has one of 38 digits there."""
     shift = e.code.word(exponent) - parts.exponent
     if shift.literal == 0:
@@ -155,7 +160,7 @@ def _product(e: Emitter, a: Parts, b: Parts) -> tuple[Value, Word]:
     high, low, fits = e.choose(are_narrow, of_words, of_wide_numbers).words
     exponent = a.exponent + b.exponent
     product = e.value(DECIMAL, high, low, exponent, a.is_negative ^ b.is_negative)
-    return product, fits & exponent.between(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+    return product, fits & exponent.between(-LARGEST_EXPONENT, LARGEST_EXPONENT)
 
 
 def _unless_rounded(e: Emitter, result: Value, fits: Word, function: Any, *operands: Value) -> Value:
@@ -222,26 +227,26 @@ def _both_results(a: Any, b: Any) -> Any:
 
 
 def _comparison(function: Any, e: Emitter, a: Value, b: Value) -> Value:
-    def compared(first: Any, second: Any) -> Value:
-        return e.value(BOOL, first.eq(second) if function is operator.eq else function(first, second))
+    def answer(first: Word | Wide, second: Wide | int) -> Value:
+        return e.value(BOOL, compared(function, first, second))
 
     def in_the_runtime() -> Value:
-        return compared(e.routine("decimal_order", *map(e.code.on_stack, (left, right)), guarded=False), 0)
+        return answer(e.routine("decimal_order", *map(e.code.on_stack, (left, right)), guarded=False), 0)
 
     left = parts_of(e, a)
     right = parts_of(e, b)
     if left.exponent.literal is None or right.exponent.literal is None:
         are_aligned = left.exponent.eq(right.exponent)
-        return e.choose(are_aligned, lambda: compared(left.coefficient, right.coefficient), in_the_runtime)
+        return e.choose(are_aligned, lambda: answer(left.coefficient, right.coefficient), in_the_runtime)
     first, second, _, fits = _aligned(e, left, right)
-    return e.choose(fits, lambda: compared(first, second), in_the_runtime)
+    return e.choose(fits, lambda: answer(first, second), in_the_runtime)
 
 
 def _comparison_with_float(function: Any, e: Emitter, a: Value, b: Value) -> Value:
     return python_call(e, bool, function, a, b)
 
 
-for _function in operator.eq, operator.lt, operator.le, operator.gt, operator.ge:
+for _function in COMPARISONS:
     _for_both_orders(_function, partial(_comparison, _function))
     native(_function, Decimal, float)(partial(_comparison_with_float, _function))
     native(_function, float, Decimal)(partial(_comparison_with_float, _function))
@@ -265,8 +270,8 @@ def _rounded_at(e: Emitter, number: Value, exponent: Word, mode: Operand) -> Val
 
 def _mode(e: Emitter, rounding: Value | None) -> Operand:
     if rounding is None or rounding.type is NONE:
-        return _MODE_OF[_context(e).rounding]
-    return _MODE_OF.get(rounding.known) or e.call(operator.getitem, _MODE_OF, rounding).word
+        return _MODES[_context(e).rounding]
+    return _MODES.get(rounding.known) or e.call(operator.getitem, _MODES, rounding).word
 
 
 @native(Decimal.quantize, Decimal, _NUMBER, (str, NoneType), keywords=["exp", "rounding"])
@@ -278,7 +283,7 @@ def _quantized(e: Emitter, number: Value, exp: Value, rounding: Value | None = N
 def _rounded_to_digits(e: Emitter, number: Value, ndigits: Value) -> Value:
     if ndigits.type is NONE:
         return e.call(round, number)
-    e.guard(ndigits.word.between(-_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    e.guard(ndigits.word.between(-LARGEST_EXPONENT, LARGEST_EXPONENT))
     return _rounded_at(e, number, e.code.word(0) - ndigits.word, _mode(e, None))
 
 
@@ -288,9 +293,15 @@ def _to_int(mode: int, e: Emitter, number: Value) -> Value:
     return narrowed(e, Value(int_type(Bounds.of_words(2)), coefficient.words))
 
 
-for _function, _name in (int, "DOWN"), (math.trunc, "DOWN"), (math.floor, "FLOOR"), (math.ceil, "CEILING"):
+_ROUNDING_TO_INT: dict[Any, str] = {
+    int: decimal.ROUND_DOWN,
+    math.trunc: decimal.ROUND_DOWN,
+    math.floor: decimal.ROUND_FLOOR,
+    math.ceil: decimal.ROUND_CEILING,
+    round: decimal.ROUND_HALF_EVEN,
+}
+for _function, _name in _ROUNDING_TO_INT.items():
     native(_function, Decimal)(partial(_to_int, _MODES[_name]))
-native(round, Decimal)(partial(_to_int, _MODES["HALF_EVEN"]))
 
 
 # Conversions
@@ -325,9 +336,5 @@ def _to_text(e: Emitter, number: Value) -> Value:
     return e.choose(text >= 0, lambda: e.value(STR, text, e.state[RESULTS]), lambda: python_call(e, str, str, number))
 
 
-def _as_a_float(function: Any, e: Emitter, number: Value) -> Value:
-    return e.call(function, e.call(float, number))
-
-
 for _function in math.sqrt, math.exp, math.log, math.log2, math.log10, math.fabs, math.isfinite, math.isnan:
-    native(_function, Decimal)(partial(_as_a_float, _function))
+    native(_function, Decimal)(partial(on_floats, _function))

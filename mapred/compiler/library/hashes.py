@@ -30,6 +30,8 @@ from mapred.compiler.values import UNKNOWN, Value, record, static
 _OF_HASHLIB = "md5 sha1 sha224 sha256 sha384 sha512 sha3_224 sha3_256 sha3_384 sha3_512 blake2b blake2s"
 _OF_XXHASH = {"xxh32": "XXH32", "xxh64": "XXH64", "xxh3_64": "XXH3_64bits_withSeed", "xxh3_128": None}
 """Each algorithm's function in C, if that gives one word."""
+_OPTIONS_THAT_MAY_VARY = {"seed", "key", "salt", "person"}
+_NAMES_FOR_DATA = {"data", "string", "input"}
 _LARGEST_CHECKSUMMED = 2**31  # bytes, as zlib counts them in 32 bits
 
 
@@ -71,19 +73,16 @@ def _new(constructor: Any, e: Emitter, data: Value | None = None, /, *seed: Valu
         return _of_other_data(constructor, e, data, *seed[1:], **options)
     require_plain_data(e, constructor, *options.values())
     known = {name: each.known for name, each in options.items() if each.known is not UNKNOWN}
-    if options.keys() - known.keys() - {"seed", "key", "salt", "person"} or options.keys() & {
-        "data",
-        "string",
-        "input",
-    }:
+    computed = options.keys() - known.keys()
+    if computed - _OPTIONS_THAT_MAY_VARY or options.keys() & _NAMES_FOR_DATA:
         raise Unsupported("these arguments of a hash are not compiled", "pass its data by position, and constants")
     try:
         sample = constructor(**known)
     except (TypeError, ValueError, OverflowError):
         e.raises()
-    if "seed" in options and "seed" not in known and options["seed"].type.python is int and hasattr(sample, "seed"):
+    if "seed" in computed and options["seed"].type.python is int and hasattr(sample, "seed"):
         options["seed"] = within(e, options["seed"], Bounds.of_bits(min(64, 8 * sample.digest_size)))
-    elif len(known) < len(options):
+    elif computed:
         python_call(e, int, lambda **named: constructor(**named).digest_size, **options)  # It may refuse them.
     algorithm = _algorithm(constructor, tuple(options), sample.name.lower(), sample.digest_size)
     parts = e.call(list)

@@ -8,7 +8,7 @@ from typing import Any
 from mapred.compiler import bounds, wide
 from mapred.compiler.bounds import MOST_WORDS, Bounds
 from mapred.compiler.emitter import Emitter
-from mapred.compiler.ir import SMALLEST, Word
+from mapred.compiler.ir import SMALLEST, Word, compared
 from mapred.compiler.library.overloads import INTEGER, WHOLE, exact_errors, inline, intrinsic, native
 from mapred.compiler.library.python_calls import ask_python, python_call
 from mapred.compiler.ranges import Origin, known_int
@@ -42,7 +42,8 @@ def _of_words(words: Sequence[Word], limits: Bounds) -> Value:
 
 def _folded(e: Emitter, function: Callable[[int, int], int], a: Value, b: Value) -> Value | None:
     """Work out an operation on constants. The result is a literal only if they both are."""
-    first, second = known_int(a), known_int(b)
+    first = known_int(a)
+    second = known_int(b)
     if first is None or second is None:
         return None
     if function in (operator.lshift, operator.rshift, operator.pow) and not 0 <= second <= _LONGEST_SHIFT:
@@ -153,8 +154,9 @@ def _truth(number: Any) -> Any:
 
 def _comparison(function: Any, e: Emitter, a: Value, b: Value) -> Value:
     count = max(len(a.words), len(b.words))
-    first, second = (a.word, b.word) if count == 1 else (Wide.of(a.words, count), Wide.of(b.words, count))
-    return e.value(BOOL, first.eq(second) if function is operator.eq else function(first, second))  # type: ignore[arg-type]
+    if count == 1:
+        return e.value(BOOL, compared(function, a.word, b.word))
+    return e.value(BOOL, compared(function, Wide.of(a.words, count), Wide.of(b.words, count)))
 
 
 for _function in operator.eq, operator.lt, operator.le, operator.gt, operator.ge:

@@ -50,6 +50,8 @@ advance = operation("iterating over")
 """The item of a sequence at a cursor's position, and the next position."""
 changes_of = operation("iterating over")
 """How often a container has changed in a way that its iterators refuse."""
+_INDEXED = (ListType, RecordType, bytes, range, ArrayType)
+"""The sequences whose cursors count items."""
 _LEAVES_A_GENERATOR = Clause((StopIteration,))
 
 
@@ -193,13 +195,13 @@ def _in_range(numbers: Any, number: Any) -> Any:
 # Iterators
 
 
-@inline(iter, (ListType, RecordType, bytes, range, ArrayType))
+@inline(iter, _INDEXED)
 def _cursor(items: Any) -> Any:
     return wrap(Cursor, (items, [0]))
 
 
-inline(has_next, (ListType, RecordType, bytes, range, ArrayType), int)(lambda items, position: position < len(items))
-inline(advance, (ListType, RecordType, bytes, range, ArrayType), int)(lambda items, at: (items[at], at + 1))
+inline(has_next, _INDEXED, int)(lambda items, position: position < len(items))
+inline(advance, _INDEXED, int)(lambda items, at: (items[at], at + 1))
 
 
 def _has_next(iterator: Any) -> Any:

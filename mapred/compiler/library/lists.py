@@ -131,7 +131,7 @@ def _like(e: Emitter, model: Value, fresh: Value) -> Value:
 @exact_errors
 @native(tuple, ANY)
 def _tuple(e: Emitter, items: Value) -> Value:
-    if isinstance(items.type, RecordType) and issubclass(items.type.python, tuple):
+    if items.type.is_fixed_tuple:
         return Value(RecordType(tuple, items.type.fields), items.words)
     return as_sequence(e, items)
 
@@ -147,7 +147,7 @@ def unpacked(e: Emitter, value: Value, count: int, star: int | None) -> list[Val
     stream = value.type.target if isinstance(value.type, Transient) else None
     if isinstance(stream, Stream) and stream.take_all:
         value = stream.take_all()
-    if isinstance(value.type, RecordType) and issubclass(value.type.python, tuple):
+    if value.type.is_fixed_tuple:
         fields = value.fields
         if len(fields) != count if star is None else len(fields) < count - 1:
             e.raises(ValueError)

@@ -17,13 +17,14 @@ from mapred.compiler.values import Value
 
 EXACT = 2**53
 """Every int up to this is a float too."""
-COMPARISONS: dict[Any, tuple[Any, str]] = {
-    operator.eq: (Word.eq, "oeq"),
-    operator.lt: (Word.__lt__, "olt"),
-    operator.le: (Word.__le__, "ole"),
-    operator.gt: (Word.__gt__, "ogt"),
-    operator.ge: (Word.__ge__, "oge"),
+COMPARISONS: dict[Any, str] = {
+    operator.eq: "oeq",
+    operator.lt: "olt",
+    operator.le: "ole",
+    operator.gt: "ogt",
+    operator.ge: "oge",
 }
+"""Each comparison, with LLVM's predicate for floats."""
 ORDERINGS = tuple(COMPARISONS)[1:]
 
 
@@ -45,7 +46,7 @@ def _arithmetic(name: str, e: Emitter, a: Value, b: Value) -> Value:
 
 
 def _comparison(function: Any, e: Emitter, a: Value, b: Value) -> Value:
-    _, predicate = COMPARISONS[function]
+    predicate = COMPARISONS[function]
     return e.value(BOOL, e.code.float_compare(predicate, as_float(e, a, exactly=True), as_float(e, b, exactly=True)))
 
 
@@ -66,7 +67,7 @@ def _wide_as_float(e: Emitter, number: Value) -> Value:
     return e.choose(is_one_word, lambda: e.value(FLOAT, e.code.unsigned_to_float(lowest)), in_python)
 
 
-def _on_floats(function: Any, e: Emitter, *numbers: Value) -> Value:
+def on_floats(function: Any, e: Emitter, *numbers: Value) -> Value:
     return e.call(function, *(e.call(float, each) for each in numbers))
 
 
@@ -80,13 +81,13 @@ def _wide_comparison(function: Any, e: Emitter, a: Value, b: Value) -> Value:
 def _wide_quotient(e: Emitter, a: Value, b: Value) -> Value:
     divisor = known_int(b)
     if divisor is not None and divisor.bit_count() == 1:  # Dividing by a power of two rounds no further.
-        return _on_floats(operator.truediv, e, a, b)
+        return on_floats(operator.truediv, e, a, b)
     return python_call(e, float, operator.truediv, a, b)
 
 
 for _patterns in (WideInt, float), (float, WideInt):
     for _function in operator.add, operator.sub, operator.mul, operator.truediv, operator.mod, operator.pow:
-        native(_function, *_patterns)(partial(_on_floats, _function))
+        native(_function, *_patterns)(partial(on_floats, _function))
     for _function in COMPARISONS:
         native(_function, *_patterns)(partial(_wide_comparison, _function))
 native(operator.truediv, WideInt, INTEGER)(_wide_quotient)

@@ -225,11 +225,12 @@ def _template(e: Emitter, pattern: Value, repl: Value) -> Value:
     """Give a function as it is, and a template as a tuple of its pieces."""
     if isinstance(repl.type, Static):
         return repl
-    pieces = _pieces(pattern, _searchable(e, pattern, repl).known)
+    text = _searchable(e, pattern, repl)
+    pieces = _pieces(pattern, text.known)
     if pieces:
         return record(list(map(e.constant, pieces)))
-    e.guard(_has_escape(e, repl).word ^ 1)
-    return record([_searchable(e, pattern, repl)])
+    e.guard(_has_escape(e, text).word ^ 1)
+    return record([text])
 
 
 @intrinsic(Type, re.Match)

@@ -25,7 +25,7 @@ from mapred.compiler.library.tables import (
     new_table,
     remove,
 )
-from mapred.compiler.types import INT, NOTHING, RecordType, Scalar, TableType, Type, Union, WideInt
+from mapred.compiler.types import INT, NOTHING, Scalar, TableType, Type, Union, WideInt
 from mapred.compiler.values import Value
 
 SETS = (set, frozenset)
@@ -49,8 +49,7 @@ def _entries_as_python_has_them(e: Emitter, items: Value) -> Value:
 
 
 def _is_hashed_by_value(held_as: Type) -> bool:
-    is_tuple = isinstance(held_as, RecordType) and issubclass(held_as.python, tuple)
-    return is_tuple or isinstance(held_as, Scalar | WideInt | Union) or held_as is NOTHING
+    return held_as.is_fixed_tuple or isinstance(held_as, Scalar | WideInt | Union) or held_as is NOTHING
 
 
 @inline(elements, SETS)

@@ -23,7 +23,6 @@ from mapred.compiler.types import (
     REFUSED,
     ListType,
     Method,
-    RecordType,
     Scalar,
     Static,
     Union,
@@ -45,7 +44,7 @@ class Spread(NamedTuple):
 
 
 def spread(e: Emitter, iterable: Value) -> Sequence[Value | Spread]:
-    if isinstance(iterable.type, RecordType) and issubclass(iterable.type.python, tuple):
+    if iterable.type.is_fixed_tuple:
         return iterable.fields
     return [Spread(e.call(list, iterable))]
 
@@ -56,7 +55,10 @@ def as_tuple(e: Emitter, items: Sequence[Value | Spread]) -> Value:
         return record(single)
     joined = e.call(list)
     for item in items:
-        e.call(list.extend, joined, item.items) if isinstance(item, Spread) else e.call(list.append, joined, item)
+        if isinstance(item, Spread):
+            e.call(list.extend, joined, item.items)
+        else:
+            e.call(list.append, joined, item)
     return lists.as_sequence(e, joined)
 
 
@@ -172,7 +174,7 @@ def _chained(function: Any, iterables: Any) -> Any:
 def _transposed(e: Emitter, function: Value, rows: Value, *, strict: Value | None = None) -> Value:
     """`zip(*rows)`. Rows of one length may have a type for each field, which the columns keep."""
     row = rows.type.item.type
-    if not (isinstance(row, RecordType) and issubclass(row.python, tuple)):
+    if not row.is_fixed_tuple:
         return e.call(_columns, rows, strict or False)
     e.guard(rows.word[SIZE])
     return stream_of(e, record([e.call(_column, rows, index) for index in range(len(row.fields))]))

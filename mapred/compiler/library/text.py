@@ -7,11 +7,11 @@ from typing import Any
 
 from mapred.compiler.bounds import Bounds
 from mapred.compiler.emitter import RESULTS, Emitter
-from mapred.compiler.ir import Word
+from mapred.compiler.ir import Word, compared
 from mapred.compiler.library.iteration import Cursor, advance, elements, has_next
 from mapred.compiler.library.list_memory import position_in
 from mapred.compiler.library.lists import clipped, sliced, stepped
-from mapred.compiler.library.numbers import COMPARISONS, ORDERINGS
+from mapred.compiler.library.numbers import ORDERINGS
 from mapred.compiler.library.overloads import ANY, WHOLE, F, exact_errors, inline, intrinsic, native, require, wrap
 from mapred.compiler.library.python_calls import ask_python, python_call
 from mapred.compiler.types import BOOL, BYTES, INT, STR, Type
@@ -104,7 +104,7 @@ def _equal(e: Emitter, a: Value, b: Value) -> Value:
 
 
 def _ordering(compare: Any, e: Emitter, a: Value, b: Value) -> Value:
-    return e.value(BOOL, COMPARISONS[compare][0](e.routine("text_compare", *a.words, *b.words, guarded=False), 0))
+    return e.value(BOOL, compared(compare, e.routine("text_compare", *a.words, *b.words, guarded=False), 0))
 
 
 for _compare in ORDERINGS:

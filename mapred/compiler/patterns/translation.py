@@ -33,6 +33,7 @@ class Untranslatable(Exception):
     """PCRE2 may match this pattern otherwise than `re` does."""
 
 
+@lru_cache(maxsize=512)  # Each pass of the compiler asks again, for each use of a group.
 def parsed(pattern: re.Pattern[Any]) -> Any:
     """Give a pattern's syntax tree: a sequence of nodes, each of which is an operation and its argument."""
     with warnings.catch_warnings(action="ignore"):

@@ -112,6 +112,7 @@ EXPRESSIONS = {
         s.translate(str.maketrans(t, t.upper())); b.translate(bytes.maketrans(b"a", b"b"), b",").hex()
         "{}-{}".format(*ns); PAIR.sub(r"\g<value>\2<\1>", s); PAIR.sub(r"\n\1", s, 1); re.sub(r"\s*", t, s)
         re.sub("A|$", "-", s, flags=re.I | re.M); PAIR.sub(lambda m: m["key"].upper(), s)
+        PAIR.sub(json.loads(doc)["text"], s)
         re.subn(t, "x", s, count=2)[0]; re.sub(rb"[^a]", b"", b).decode(); unicodedata.normalize("NFKD", s)
         unicodedata.name(s[0], "?"); unicodedata.category(s[-1]); quote_plus(s, safe=","); unquote(url)
         urljoin("http://a.org/b/c", url); urlsplit(url)._replace(query="").geturl(); urlencode({"q": s, "n": k})
