@@ -9,6 +9,7 @@ import numpy as np
 
 from mapred.columns.column import Column, Primitive, Struct, fields_of
 from mapred.columns.group_ids import SLOT_BYTES, KeyTable
+from mapred.columns.keys import hashes_of
 from mapred.columns.repeats import FirstRows
 from mapred.execution.pipeline import Pipeline
 from mapred.execution.shuffle import Shuffle
@@ -44,7 +45,8 @@ class Side:
         self.is_too_large = False
         """Whether no table can be built of it."""
         self._writer: ShuffleWriter | None = None
-        self._sample = KeyTable(shuffle.keys.empty())
+        self._sample = KeyTable(Primitive(np.empty(0, np.uint64)))
+        """The hashes of the first keys, which may themselves be long."""
         self._sampled = 0
 
     @property
@@ -118,7 +120,8 @@ class Side:
             return
         keys, values = fields_of(pairs)
         if self._sampled < _SAMPLE:
-            self._sampled += len(self._sample.intern(self._shuffle.keys.encode(keys[: _SAMPLE - self._sampled])))
+            hashes = hashes_of(self._shuffle.keys.encode(keys[: _SAMPLE - self._sampled]))
+            self._sampled += len(self._sample.intern(Primitive(hashes)))
             self.repeats = len(self._sample) < self._sampled
         if not self.has_long_values:
             self.has_long_values = is_long_value(values.width or int(values.row_bytes().max()), self._memory)
