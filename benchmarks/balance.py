@@ -55,6 +55,7 @@ def main() -> None:
         table("workload", "ranks", "lower bound", *PLANNERS, "published: hash, prefix")
         for title, ranks, job, published in experiments(options.books):
             step = json.loads(output(mapred("explain", *job, "--ranks", ranks, "--json")))["steps"][0]
+            step["balancers"] = {name: step["balancers"][name] for name in PLANNERS}
             results[f"{title}, {ranks:,} ranks"] = step
             ratios = (f"{ratio:.3f}" for ratio in (step["lower_bound"], *step["balancers"].values()))
             row(title, f"{ranks:,}", *ratios, published)
