@@ -27,12 +27,13 @@ class WorkClock:
 
     def now(self) -> float:
         wall = time.perf_counter()
-        if wall - self._looked > _FRESH_SECONDS and self._statistics is not None:
+        while wall - self._looked > _FRESH_SECONDS and self._statistics is not None:
             self._looked = wall
             try:
                 self._queued_seconds = int(os.pread(self._statistics, 80, 0).split()[1]) / 1e9
             except ProcessLookupError:  # The job has gone on in another thread.
                 self._statistics = None
+            wall = time.perf_counter()  # The look-up is itself a likely moment to lose the core.
         return wall - self._queued_seconds
 
 
