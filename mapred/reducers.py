@@ -5,7 +5,7 @@
 from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, Protocol, SupportsFloat, TypeVar, cast, overload
+from typing import Any, Protocol, SupportsFloat, TypeVar, TypeVarTuple, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +13,18 @@ from numpy.typing import NDArray
 from mapred import Batch, Groups, pairs, reducer
 from mapred.batch.groups import means, partial_sums, partial_sums_for_mean, totals
 from mapred.batch.quantiles import require_quantile
+from mapred.errors import UsageError
 from mapred.udf import functions
+from mapred.udf.callables import name_of
+from mapred.udf.each import Each
 from mapred.udf.signatures import Call
 
-__all__ = ["count", "distinct_count", "max", "mean", "min", "quantile", "sum"]
+__all__ = ["count", "distinct_count", "each", "max", "mean", "min", "quantile", "sum"]
 
 K = TypeVar("K")
 V = TypeVar("V")
 R = TypeVar("R", bound=functions.Reducer[Any, Any])
+Members = TypeVarTuple("Members")
 Number = TypeVar("Number", bound=SupportsFloat)
 Time = TypeVar("Time", bound=timedelta | datetime | None)
 
@@ -81,10 +85,13 @@ class Reducer(functions.Reducer[Any, None]):
     Its own function gives totals, for those who call it. Checkpoints know it by that, and by the name of this class.
     """
 
-    def bound(self, call: Call | None) -> functions.BoundReducer:
+    def in_steps(self) -> functions.Reducer[Any, Any]:
         in_steps = copy(_in_steps)
         in_steps.options = replace(self.options, finish=_in_steps.options.finish)
-        bound = in_steps.bound(call and call._replace(function=_partial_sums))
+        return in_steps
+
+    def bound(self, call: Call | None) -> functions.BoundReducer:
+        bound = self.in_steps().bound(call and call._replace(function=_partial_sums))
         return bound._replace(finish=bound.finish and bound.finish._replace(name=bound.name))
 
 
@@ -146,3 +153,23 @@ def quantile(q: float, /) -> functions.Reducer[_Average, None]:
     made = _typed_as_average(reducer(of_groups))
     made.options = replace(made.options, quantile=q)
     return made
+
+
+def each(*members: *Members) -> Each[tuple[*Members]]:
+    """Make the reducer that gives each field of a tuple to a ready-made reducer of its own, in one pass.
+
+    It combines unless one of them is a quantile or a distinct count.
+
+    Example:
+        by_shop = sales.map(lambda sale: (sale.shop, (sale.units, sale.price)), tuple[str, tuple[int, float]])
+        by_shop.reduce(reducers.each(reducers.sum, reducers.mean))  # tuple[str, tuple[int, float]]
+    """
+    example = "as in each(reducers.sum, reducers.quantile(0.5))"
+    if not members:
+        raise UsageError(f"each needs a ready-made reducer for each field, {example}")
+    ready_made = []
+    for member in members:
+        if not (isinstance(member, functions.Reducer) and member.signature.is_mapreds):
+            raise UsageError(f"each takes only ready-made reducers, {example}, and {name_of(member)} is none")
+        ready_made.append(member.in_steps() if isinstance(member, Reducer) else member)
+    return Each(ready_made)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, TypeVar, assert_type
+from typing import Annotated, NamedTuple, TypeVar, assert_type
 
 from mapred import Batch, Context, Counter, Dataset, Digits, Groups, Part, borrow, job, mapper, pairs, reducer, reducers
 
@@ -147,6 +147,28 @@ def ready_made(
     assert_type(money.reduce(reducers.mean), Dataset[tuple[str, float | None]])
     assert_type(waits.reduce(reducers.quantile(0.5)), Dataset[tuple[str, timedelta]])
     texts.reduce(reducers.mean)  # wrong
+
+class Sale(NamedTuple):
+    units: int
+    shop: str
+
+def several(rows: Dataset[tuple[str, tuple[bool, float | None, str]]], sales: Dataset[tuple[int, Sale]]) -> None:
+    three = reducers.each(reducers.sum, reducers.mean, reducers.distinct_count)
+    assert_type(rows.reduce(three), Dataset[tuple[str, tuple[int, float | None, int]]])
+    two = reducers.each(reducers.quantile(0.5), reducers.max)
+    assert_type(sales.reduce(two), Dataset[tuple[int, tuple[float, str]]])
+    sales.reduce(three)  # wrong
+    sales.reduce(reducers.each(reducers.sum, reducers.mean))  # wrong
+
+@reducer(ordered=lambda sale: -sale.units)
+def best(day: int, sales: Iterator[Sale]) -> str:
+    return next(sales).shop
+
+def positions(lines: Dataset[str], sales: Dataset[tuple[int, Sale]]) -> None:
+    train, test = lines.sample(0.5, seed=1).shuffle(seed=2).split([8, 2], seed=3)
+    assert_type(train.union(test).enumerate(), Dataset[tuple[int, str]])
+    assert_type(sales.reduce(best), Dataset[tuple[int, str]])
+    lines.sample(0.5)  # wrong
 """
 
 CHECKERS = {

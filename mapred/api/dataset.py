@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import (
     TYPE_CHECKING,
@@ -19,7 +19,17 @@ from typing import (
     overload,
 )
 
-from mapred.api.usage import no_such_method, require_count, require_keywords, require_names, require_path, result_type
+from mapred.api.usage import (
+    no_such_method,
+    require_count,
+    require_fraction,
+    require_keywords,
+    require_names,
+    require_path,
+    require_seed,
+    require_weights,
+    result_type,
+)
 from mapred.batch.batch import Batch
 from mapred.errors import UsageError, brief, require_flag
 from mapred.execution import stages
@@ -43,7 +53,32 @@ from mapred.udf.signatures import Call
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
-    from mapred.api.forms import Finished, ManyKeys, MapperOf, OfBatch, PerKey
+    from mapred.api.forms import (
+        R1,
+        R2,
+        R3,
+        R4,
+        R5,
+        R6,
+        R7,
+        R8,
+        V1,
+        V2,
+        V3,
+        V4,
+        V5,
+        V6,
+        V7,
+        V8,
+        Finished,
+        ManyKeys,
+        MapperOf,
+        OfBatch,
+        OfField,
+        PastEight,
+        PerKey,
+    )
+    from mapred.udf.each import Each
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -147,6 +182,71 @@ class Dataset(Described, Generic[T]):
     def reduce(
         self: Pairs[K, V], f: Finished[K, V, P, U, Callable[[U], R]], /, *args: P.args, **side_inputs: P.kwargs
     ) -> Pairs[K, R]: ...
+    @overload
+    def reduce(self: Side[K, tuple[V1]], f: Each[tuple[OfField[V1, R1]]], /) -> Pairs[K, tuple[R1]]: ...
+    @overload
+    def reduce(
+        self: Side[K, tuple[V1, V2]], f: Each[tuple[OfField[V1, R1], OfField[V2, R2]]], /
+    ) -> Pairs[K, tuple[R1, R2]]: ...
+    @overload
+    def reduce(
+        self: Side[K, tuple[V1, V2, V3]], f: Each[tuple[OfField[V1, R1], OfField[V2, R2], OfField[V3, R3]]], /
+    ) -> Pairs[K, tuple[R1, R2, R3]]: ...
+    @overload
+    def reduce(
+        self: Side[K, tuple[V1, V2, V3, V4]],
+        f: Each[tuple[OfField[V1, R1], OfField[V2, R2], OfField[V3, R3], OfField[V4, R4]]],
+        /,
+    ) -> Pairs[K, tuple[R1, R2, R3, R4]]: ...
+    @overload
+    def reduce(
+        self: Side[K, tuple[V1, V2, V3, V4, V5]],
+        f: Each[tuple[OfField[V1, R1], OfField[V2, R2], OfField[V3, R3], OfField[V4, R4], OfField[V5, R5]]],
+        /,
+    ) -> Pairs[K, tuple[R1, R2, R3, R4, R5]]: ...
+    @overload
+    def reduce(
+        self: Side[K, tuple[V1, V2, V3, V4, V5, V6]],
+        f: Each[
+            tuple[OfField[V1, R1], OfField[V2, R2], OfField[V3, R3], OfField[V4, R4], OfField[V5, R5], OfField[V6, R6]]
+        ],
+        /,
+    ) -> Pairs[K, tuple[R1, R2, R3, R4, R5, R6]]: ...
+    @overload
+    def reduce(
+        self: Side[K, tuple[V1, V2, V3, V4, V5, V6, V7]],
+        f: Each[
+            tuple[
+                OfField[V1, R1],
+                OfField[V2, R2],
+                OfField[V3, R3],
+                OfField[V4, R4],
+                OfField[V5, R5],
+                OfField[V6, R6],
+                OfField[V7, R7],
+            ]
+        ],
+        /,
+    ) -> Pairs[K, tuple[R1, R2, R3, R4, R5, R6, R7]]: ...
+    @overload
+    def reduce(
+        self: Side[K, tuple[V1, V2, V3, V4, V5, V6, V7, V8]],
+        f: Each[
+            tuple[
+                OfField[V1, R1],
+                OfField[V2, R2],
+                OfField[V3, R3],
+                OfField[V4, R4],
+                OfField[V5, R5],
+                OfField[V6, R6],
+                OfField[V7, R7],
+                OfField[V8, R8],
+            ]
+        ],
+        /,
+    ) -> Pairs[K, tuple[R1, R2, R3, R4, R5, R6, R7, R8]]: ...
+    @overload
+    def reduce(self: Side[K, tuple[Any, ...]], f: Each[PastEight], /) -> Pairs[K, tuple[Any, ...]]: ...
     @overload  # mypy words its error after this one, as it has no ParamSpec.
     def reduce(self: Pairs[K, V], f: Reducer[Callable[[K, list[V]], R], None], /) -> Pairs[K, R]: ...
     def reduce(self, reducer: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
@@ -249,7 +349,7 @@ class Dataset(Described, Generic[T]):
 
         job, pipeline = self._job, self._pipeline
         with self._deriving("rebalance", {}), pipeline.recorded(job, "rebalance"):
-            store = rebalance(job, pipeline.datatype, pipeline.stored(job, "rebalance"))
+            store = rebalance(job, pipeline.datatype, [pipeline.stored(job, "rebalance")])
         return Dataset(job, Pipeline.of(pipeline.datatype, store, pipeline.producer))
 
     def sort(self, *, key: Callable[[T], Any] | None = None, reverse: bool = False) -> Dataset[T]:
@@ -263,6 +363,62 @@ class Dataset(Described, Generic[T]):
         with self._deriving("sort", {"the key": key, "the direction": reverse}):
             store = sort(job, pipeline, key, reverse)
         return Dataset(job, Pipeline.of(pipeline.datatype, store, pipeline.producer))
+
+    def enumerate(self) -> Dataset[tuple[int, T]]:
+        """Pair each record with its position, counted from 0 across all ranks.
+
+        Example:
+            numbered_lines = ctx.read("book.txt", str).enumerate()
+        """
+        from mapred.operators import positions
+
+        with self._deriving("enumerate", {}):
+            return Dataset(self._job, positions.enumerated(self._job, self._pipeline))
+
+    def sample(self, fraction: float, /, *, seed: int) -> Dataset[T]:
+        """Keep each record with the probability `fraction`, in the order that they have.
+
+        The choice depends only on the seed and on each record's position.
+
+        Example:
+            few = documents.sample(0.01, seed=1)
+        """
+        from mapred.operators import positions
+
+        fraction = require_fraction(fraction)
+        seed = require_seed(seed)
+        with self._deriving("sample", {"the fraction": fraction, "the seed": seed}):
+            self._job.comm.agree(f"sample({fraction}, seed={seed})")
+            return Dataset(self._job, positions.sample(self._job, self._pipeline, fraction, seed))
+
+    def split(self, weights: Iterable[float], /, *, seed: int) -> list[Dataset[T]]:
+        """Put each record in exactly one of several datasets, with probabilities in proportion to the weights.
+
+        The choice depends only on the seed and on each record's position.
+
+        Example:
+            train, test = rows.split([0.8, 0.2], seed=1)
+        """
+        from mapred.operators import positions
+
+        weights = require_weights(weights)
+        seed = require_seed(seed)
+        with self._deriving("split", {"the weights": weights, "the seed": seed}):
+            self._job.comm.agree(f"split({weights}, seed={seed})")
+            return [Dataset(self._job, part) for part in positions.split(self._job, self._pipeline, weights, seed)]
+
+    def shuffle(self, *, seed: int) -> Dataset[T]:
+        """Put the records in a random order, which depends only on the seed and on the order that they have.
+
+        Example:
+            rows.shuffle(seed=1).write("shards.parquet/", rows_per_part=100_000)
+        """
+        from mapred.operators import positions
+
+        seed = require_seed(seed)
+        with self._deriving("shuffle", {"the seed": seed}):
+            self._job.comm.agree(f"shuffle(seed={seed})")
+            return Dataset(self._job, positions.shuffle(self._job, self._pipeline, seed))
 
     def cache(self) -> Dataset[T]:
         """Work the records out now and keep them, so that no later use reads and maps them again.

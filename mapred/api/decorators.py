@@ -39,7 +39,7 @@ def reducer(
     combinable: bool = ...,
     cost: Cost = ...,
     merge: Merge = ...,
-    ordered: bool = ...,
+    ordered: bool | Callable[[Any], Any] = ...,
     distinct: bool = ...,
     weigh: Literal["values", "bytes"] = ...,
 ) -> _Decorator[None]: ...
@@ -50,7 +50,7 @@ def reducer(
     combinable: bool = ...,
     cost: Cost = ...,
     merge: Merge = ...,
-    ordered: bool = ...,
+    ordered: bool | Callable[[Any], Any] = ...,
     distinct: bool = ...,
     weigh: Literal["values", "bytes"] = ...,
 ) -> _Decorator[Finish]: ...
@@ -61,7 +61,7 @@ def reducer(
     combinable: bool = False,
     cost: Cost | None = None,
     merge: Callable[..., Any] | None = None,
-    ordered: bool = False,
+    ordered: bool | Callable[[Any], Any] = False,
     finish: Callable[[Any], Any] | None = None,
     distinct: bool = False,
     weigh: Literal["values", "bytes"] = "values",
@@ -72,7 +72,7 @@ def reducer(
         combinable: it may be applied to any subsets of a key's values, and then it or `merge` to the results.
         cost: the relative work for keys with `n` values, from an array to an array. By default, `n`.
         merge: `merge(key, results)` joins the results for pieces of a key, which lets a heavy key be split.
-        ordered: the values arrive in the order of `sort`.
+        ordered: the values arrive in the order of `sort` or, for a function, in that of its results for them.
         finish: `finish(state)` turns what the reducer or `merge` last gave for a key into its result.
         distinct: equal values of a key reach the reducer once.
         weigh: whether a key's size, which is balanced and is the `n` of `cost`, is its number of values or its bytes.

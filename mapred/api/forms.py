@@ -5,7 +5,7 @@ what lets a type checker bind a generic function's TypeVars anew at each call.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from mapred.batch.batch import Batch, Part
 from mapred.batch.groups import Groups
@@ -33,3 +33,25 @@ ManyKeys: TypeAlias = Reducer[Callable[Concatenate[Groups[K, V], P], Batch[R]], 
 """Takes Groups and the side inputs P, and returns one R for each key."""
 Finished: TypeAlias = ManyKeys[K, V, P, R, Finish] | PerKey[K, V, P, Iterator[R], Finish] | PerKey[K, V, P, R, Finish]
 """A reducer of any form, whose states of R go through Finish."""
+OfField: TypeAlias = Reducer[Callable[[Groups[Any, V]], Batch[R]], None]
+"""A member of `reducers.each`, which turns a field of V into one of R."""
+PastEight: TypeAlias = tuple[Any, Any, Any, Any, Any, Any, Any, Any, Any, *tuple[Any, ...]]
+"""More members than `Dataset.reduce` has overloads for."""
+
+# The fields of a tuple that `reducers.each` takes, and of the one that it gives.
+V1 = TypeVar("V1")
+V2 = TypeVar("V2")
+V3 = TypeVar("V3")
+V4 = TypeVar("V4")
+V5 = TypeVar("V5")
+V6 = TypeVar("V6")
+V7 = TypeVar("V7")
+V8 = TypeVar("V8")
+R1 = TypeVar("R1")
+R2 = TypeVar("R2")
+R3 = TypeVar("R3")
+R4 = TypeVar("R4")
+R5 = TypeVar("R5")
+R6 = TypeVar("R6")
+R7 = TypeVar("R7")
+R8 = TypeVar("R8")

@@ -1,9 +1,11 @@
 """Checking the arguments of the API's methods, and saying what to write instead."""
 
+import math
 import operator
 import os
-from collections.abc import Iterable, Iterator, Set
-from typing import Any, SupportsIndex, get_origin
+from collections.abc import Iterable, Iterator, Mapping, Set
+from numbers import Real
+from typing import Any, SupportsIndex, TypeGuard, cast, get_origin
 
 from mapred.errors import UsageError, brief
 from mapred.types.annotations import datatype_for
@@ -21,8 +23,10 @@ _INSTEAD = {
     "groupbykey": "reduce, with a @reducer that takes a list of values",
     "mappartitions": "map, with a @mapper that takes a Batch",
     "mapvalues": "map(lambda pair: (pair[0], f(pair[1])), tuple[K, U])",
+    "randomsplit": "split(weights, seed=1)",
     "reducebykey": "reduce, with one of mapred.reducers or @reducer(combinable=True)",
     "saveastextfile": "write",
+    "zipwithindex": "enumerate, which gives (position, record)",
 }
 
 
@@ -51,6 +55,35 @@ def require_count(n: SupportsIndex, method: str) -> int:
     if isinstance(n, bool) or not isinstance(n, SupportsIndex) or not 0 <= operator.index(n) < 1 << 63:
         raise UsageError(f"{method} needs a whole number that is not negative, not {brief(n)}")
     return operator.index(n)
+
+
+def require_seed(seed: object) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, SupportsIndex):
+        raise UsageError(f"a seed is a whole number, as in seed=1, not {brief(seed)}")
+    return operator.index(seed)
+
+
+def require_fraction(fraction: object) -> float:
+    if not (_is_number(fraction) and 0 <= float(fraction) <= 1):
+        raise UsageError(
+            f"sample needs a fraction from 0 to 1, not {brief(fraction)}; for n records, use shuffle(seed=1).take(n)"
+        )
+    return float(fraction)
+
+
+def require_weights(weights: object) -> list[float]:
+    is_listed = isinstance(weights, Iterable) and not isinstance(weights, Set | Mapping | bytes)
+    given = list(cast("Iterable[object]", weights)) if is_listed else []
+    found = [float(weight) for weight in given if _is_number(weight) and 0 <= float(weight) < math.inf]
+    if len(found) < len(given) or not any(found):
+        raise UsageError(
+            f"split needs a list of weights that are not negative or all 0, as in [0.8, 0.2], not {brief(weights)}"
+        )
+    return found
+
+
+def _is_number(value: object) -> TypeGuard[Real]:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def require_path(name: str, path: object) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
@@ -257,6 +257,15 @@ def datatype_of(batch: object) -> DataType:
     if not isinstance(batch, Batch):
         raise BadValue(f"expected a Batch, got {brief(batch)}; make one with Batch.of or pairs")
     return batch._datatype
+
+
+def fields_of_batch(records: Batch[Any]) -> list[Batch[Any]]:
+    return list(map(Batch, records._datatype.children, fields_of(records._column)))
+
+
+def zipped(fields: Sequence[Batch[Any]]) -> Batch[Any]:
+    """Make tuples of some batches of one length."""
+    return Batch(StructType([field._datatype for field in fields]), Struct(*(field._column for field in fields)))
 
 
 def column_of(batch: object, datatype: DataType) -> Column:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.batch import sums
-from mapred.columns.column import Column, Ints, Primitive, Struct, array_of
+from mapred.columns.column import Column, Ints, Primitive, Struct, array_of, fields_of
 from mapred.columns.group_ids import GroupIds, TaggedValues
 from mapred.columns.nested import Nullable
 from mapred.kernels.folds import Folds
@@ -31,9 +31,11 @@ class Fold(NamedTuple):
     value: DataType
     operations: Sequence[Operation]
     """One for each field, or none for a count."""
-    gives: Literal["value", "partial sums", "sums for a mean", "count"] = "value"
+    gives: Literal["value", "partial sums", "sums for a mean", "count", "fields"] = "value"
     spelling: Literal["columns", "builtins", "loop"] = "columns"
     """How the reducer is written. From Python 3.12, the builtin `sum` rounds otherwise than a loop does."""
+    members: Sequence["Fold"] = ()
+    """If it gives "fields", the fold of each. It then has no operations of its own."""
 
     @property
     def fields(self) -> list[DataType]:
@@ -46,7 +48,7 @@ class Fold(NamedTuple):
     @property
     def is_native(self) -> bool:
         """Whether a FoldTable can do it."""
-        return all(map(_is_number, map(required, self.fields)))
+        return all(map(_is_number, map(required, self.fields))) and all(each.is_native for each in self.members)
 
 
 def _is_number(datatype: DataType) -> bool:
@@ -82,6 +84,8 @@ class _Slot(NamedTuple):
 
 def _slots_of(fold: Fold) -> Iterator[_Slot]:
     """An optional field also has one for the number of its values that are not None."""
+    for member in fold.members:
+        yield from _slots_of(member)
     for operation, field in zip(fold.operations, fold.fields, strict=True):
         inner: Any = required(field)
         must_fit = fold.gives == "value"
@@ -99,10 +103,18 @@ def _slots_of(fold: Fold) -> Iterator[_Slot]:
             yield _Slot("sum", "int", INT.most)
 
 
+def _folded_leaves(fold: Fold, values: Column) -> Iterator[Column]:
+    """Give the leaves that have slots. A count needs none."""
+    if fold.members:
+        for member, field in zip(fold.members, fields_of(values), strict=True):
+            yield from _folded_leaves(member, field)
+    elif fold.operations:
+        yield from values.leaves()
+
+
 class FoldTable:
     def __init__(self, fold: Fold) -> None:
         self._fold = fold
-        self._fields = fold.fields
         self._slots = list(_slots_of(fold))
         self._sets_aside = fold.gives != "value"
         layout: list[tuple[str, Any]] = [("count", np.int64)]
@@ -162,7 +174,7 @@ class FoldTable:
     def _columns(self, values: Column) -> Iterator[NDArray[Any]]:
         """Give the array for each slot."""
         slots = iter(self._slots)
-        for leaf in values.leaves() if self._slots else ():
+        for leaf in _folded_leaves(self._fold, values):
             slot = next(slots)
             array = array_of(leaf.values if isinstance(leaf, Nullable) else leaf)
             array = array.view(np.int64) if array.dtype.kind in "mM" else array.astype(slot.dtype, copy=False)
@@ -201,18 +213,22 @@ class FoldTable:
 
     def results(self) -> Column:
         """Give what the reducer gives for each key."""
-        fold = self._fold
+        return self._results_of(self._fold, iter(range(len(self._slots))))
+
+    def _results_of(self, fold: Fold, positions: Iterator[int]) -> Column:
+        """Give the results of a fold, whose slots are at the next positions."""
+        if fold.gives == "fields":
+            return Struct(*(self._results_of(member, positions) for member in fold.members))
         if fold.gives == "count":
             return Primitive(self.counts)
-        positions = iter(range(len(self._slots)))
         counts = self.counts
         leaves: list[Column] = []
-        for field in self._fields:
+        for field in fold.fields:
             totals = self._totals(next(positions))
             if isinstance(field, OptionalType):
                 counts = self._totals(next(positions))
                 totals[counts == 0] = np.zeros((), totals.dtype)
-            leaf = Primitive(self._in_dtype(totals, required(field)))
+            leaf = Primitive(_in_dtype(totals, required(field), fold))
             leaves.append(Nullable(counts > 0, leaf) if isinstance(field, OptionalType) else leaf)
         column = nested(fold.value, iter(leaves))
         if fold.gives == "value":
@@ -222,10 +238,11 @@ class FoldTable:
             return sums.partials(fold.value, parts, self._keys).column
         return Struct(sums.partials_for_mean(fold.value, parts, self._keys).column, Primitive(counts))
 
-    def _in_dtype(self, totals: NDArray[Any], datatype: DataType) -> NDArray[Any]:
-        """Partial sums are made from the totals as wide as they are."""
-        if not isinstance(datatype, ScalarType):
-            return totals
-        if datatype.dtype.kind in "mM":
-            return totals.astype(datatype.dtype)
-        return totals.astype(datatype.dtype, copy=False) if self._fold.gives == "value" else totals
+
+def _in_dtype(totals: NDArray[Any], datatype: DataType, fold: Fold) -> NDArray[Any]:
+    """Partial sums are made from the totals as wide as they are."""
+    if not isinstance(datatype, ScalarType):
+        return totals
+    if datatype.dtype.kind in "mM":
+        return totals.astype(datatype.dtype)
+    return totals.astype(datatype.dtype, copy=False) if fold.gives == "value" else totals

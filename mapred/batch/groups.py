@@ -16,16 +16,18 @@ from mapred.batch import sums
 from mapred.batch.batch import Batch, read_only
 from mapred.batch.partial_sums import WIDEST, as_matrix, slabs
 from mapred.batch.quantiles import require_quantile, row_quantiles
-from mapred.columns.column import Ints, Primitive, array_of, concat, offsets_of, require_shape
-from mapred.columns.group_ids import TaggedValues, arranged, count_groups
+from mapred.columns.column import Ints, Primitive, array_of, concat, fields_of, offsets_of, require_shape
+from mapred.columns.group_ids import KeyTable, TaggedValues, arranged, count_groups
 from mapred.columns.nested import Nullable, nullable_of
 from mapred.errors import brief, require_flag
 from mapred.kernels import aggregate
 from mapred.types.arrays import FixedArrayType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
+from mapred.types.keys import KeyEncoder
 from mapred.types.nested import OptionalType, optional
 from mapred.types.order import dense_rank
+from mapred.types.records import StructType
 from mapred.types.scalars import FLOAT, INT, ScalarType
 from mapred.types.temporal import DurationType, TemporalType, TimestampType
 
@@ -181,6 +183,35 @@ class Groups(Generic[K, V]):
                 aggregate.extreme(found, part.group_ids, values.astype(wide, copy=False), largest)
             matrix[:, cut] = found
         return best
+
+
+def fields_of_groups(groups: Groups[K, Any], count: int) -> list[Groups[K, Any]]:
+    """Give the same keys with each field of their values. Raises TypeError unless those have `count` fields."""
+    datatype = groups._datatype
+    if not isinstance(datatype, StructType) or len(datatype.children) != count:
+        raise TypeError(f"it needs values that are tuples of {count}, with a field for each reducer")
+    fields: list[Groups[K, Any]] = []
+    for position, child in enumerate(datatype.children):
+        parts = [part._replace(values=fields_of(part.values)[position]) for part in groups._parts]
+        fields.append(Groups(len(groups), lambda: groups.keys, child, parts))
+    return fields
+
+
+def distinct_groups(groups: Groups[K, V]) -> Groups[K, V]:
+    """Give the same keys with each of their values once."""
+    encoder = KeyEncoder(groups._datatype)
+    values = KeyTable(encoder.empty())
+    seen = KeyTable(Primitive(np.empty(0, np.uint64)))
+    parts = []
+    for part in groups._parts:
+        group_ids = part.group_ids
+        both_ids = group_ids.astype(np.int64) << 32 | values.intern(encoder.encode(part.values))
+        known = len(seen)
+        pair_ids = seen.intern(Primitive(both_ids.view(np.uint64)))
+        # Ids are given out in order, so a new pair's is greater than all before it.
+        rows = np.flatnonzero(np.diff(np.maximum.accumulate(np.maximum(pair_ids, known - 1)), prepend=known - 1))
+        parts.append(TaggedValues(group_ids[rows], part.values[rows]))
+    return Groups(len(groups), lambda: groups.keys, groups._datatype, parts)
 
 
 def partial_sums(groups: Groups[K, V]) -> Batch[Any]:

@@ -296,7 +296,7 @@ class FolderCheckpointer(LineageRecorder):
         files = saved.datasets[position]
         store = Store(job.memory, self.folder.read(files, self.comm.share_of(range(files.ranks)), datatype))
         if files.ranks != self.comm.size:
-            store = rebalance(job, datatype, store)
+            store = rebalance(job, datatype, [store])
         self._saved_as[store] = files
         return store
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import TypeAlias, TypeVar
 
 from mapred.columns.chunk import Chunk
@@ -112,6 +112,12 @@ class Pipeline:
         return _store_of(self._parts[0])
 
     @property
+    def is_plain_input(self) -> bool:
+        """Whether its records are all those of some files or a range, so that a pass leaves no trace."""
+        first, *others = self._parts
+        return self._stage is None and not others and isinstance(first, SplitInput) and not first.on_bad_record
+
+    @property
     def pinned(self) -> str:
         """Why the work on some of its records must stay on their rank, if it must."""
         return _first_pin(input for input, _ in self._inputs(lambda stage: None))
@@ -156,7 +162,7 @@ class Pipeline:
             # What is stored already is shared and not copied, so a dataset that grows by union costs only its new rows.
             for earlier, branches in groupby(self._branches(), _stored_rows):
                 if earlier is None:
-                    store.extend_joined(self._scan(job, list(branches), "cache", job.moves()))
+                    store.extend_joined(chain(*self._scan(job, list(branches), "cache", job.moves())))
                     continue
                 job.checkpointer.note_read(earlier)
                 for _ in branches:
@@ -182,7 +188,11 @@ class Pipeline:
         If the records go into an `aggregate`, that may be given saved states in the place of some.
         The fields that the `consumer` does not use may hold anything.
         """
-        return self._scan(job, self._branches(), task, moves or job.moves(), aggregate, consumer)
+        return chain(*self._scan(job, self._branches(), task, moves or job.moves(), aggregate, consumer))
+
+    def columns_by_input(self, job: Job, task: str) -> list[Iterator[Column]]:
+        """Collective: do as `columns`, with the sides of a union apart. They must be read in order."""
+        return self._scan(job, self._branches(), task, job.moves())
 
     def _scan(
         self,
@@ -192,7 +202,7 @@ class Pipeline:
         moves: Moves,
         aggregate: Aggregate | None = None,
         consumer: Consumer = USES_ALL,
-    ) -> Iterator[Column]:
+    ) -> list[Iterator[Column]]:
         branches = [_prepared(job, branch, consumer) for branch in branches]
         job.rejects.start()
         job.before_work()

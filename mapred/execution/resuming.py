@@ -58,7 +58,8 @@ def _with_calls_at_hand(job: Job, branch: Branch, task: str, moves: Moves) -> Br
             continue
         position = branch.stages.index(stage)
         records = Store(job.memory)
-        for column in scan(job, [branch._replace(stages=branch.stages[:position])], task, moves):
+        (columns,) = scan(job, [branch._replace(stages=branch.stages[:position])], task, moves)
+        for column in columns:
             records.append(column)
         job.logs[stage.kind].fetch(map(call_ids.of_records, records), branch.number)
         rest = LocalInput(records, records.nbytes, branch.input.pinned)

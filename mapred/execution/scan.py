@@ -61,14 +61,15 @@ class Branch(NamedTuple):
 
 def scan(
     job: Job, branches: Sequence[Branch], task: str, moves: Moves, *, may_end_early: bool = False
-) -> Iterator[Column]:
-    """This rank's records, in order. All ranks must start it alike, but it has no collective.
+) -> list[Iterator[Column]]:
+    """This rank's records of each branch, which must be read in order.
 
-    If the pass `may_end_early`, no results are held back to be joined with later ones.
+    All ranks must start it alike, but it has no collective. If the pass `may_end_early`, no results are held back
+    to be joined with later ones.
     """
     scans = [_BranchScan(job, branch, moves, may_end_early) for branch in branches]
     job.progress.begin(task, sum(each.nbytes for each in scans), "records")
-    return chain.from_iterable(each.columns() for each in scans)
+    return [each.columns() for each in scans]
 
 
 class _BranchScan:

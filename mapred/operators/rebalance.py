@@ -1,25 +1,34 @@
 """Evening out the number of rows on each rank."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
-from mapred.columns.column import coalesced
+from mapred.columns.column import coalesced, offsets_of
 from mapred.execution.job import Job
 from mapred.shuffle.exchange import Outgoing, exchange_in_order
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 
 
-def rebalance(job: Job, datatype: DataType, store: Store) -> Store:
-    """Collective: the same rows in the same order, with as many on each rank as on any other, give or take one."""
-    comm, memory = job.comm, job.memory
-    total = comm.allreduce_sum(store.rows)
-    bounds = np.array([total * rank // comm.size for rank in range(comm.size + 1)])
+def rebalance(job: Job, datatype: DataType, stores: Sequence[Store]) -> Store:
+    """Collective: the same rows in the same order, with as many on each rank as on any other, give or take one.
 
-    def outgoing(first: int) -> Iterator[Outgoing]:
+    All ranks' rows of the first store come before any of the second.
+    """
+    comm = job.comm
+    memory = job.memory
+    totals = comm.allreduce(np.array([store.rows for store in stores]))
+    total = int(totals.sum())
+    bounds = np.array([total * rank // comm.size for rank in range(comm.size + 1)])
+    firsts = offsets_of(totals)[:-1] + [int(comm.exscan(store.rows)) for store in stores]
+
+    def outgoing(store: Store, first: int) -> Iterator[Outgoing]:
         for column in job.progress.through("rebalance", store.rows, coalesced(store, memory.round)):
-            cuts = bounds.clip(first, first := first + len(column))
+            cuts = bounds.clip(first, first + len(column))
+            first += len(column)
             yield Outgoing(column, np.diff(cuts), cuts[:-1])
 
-    return Store(memory, exchange_in_order(comm, memory, outgoing(int(comm.exscan(store.rows))), datatype.empty()))
+    mine = chain.from_iterable(map(outgoing, stores, firsts))
+    return Store(memory, exchange_in_order(comm, memory, mine, datatype.empty()))

@@ -106,6 +106,8 @@ def _workload(runner: ReducerRunner, combining: bool) -> Workload:
 def _remedy(options: Options) -> str:
     if options.quantile is not None:
         return "an exact quantile needs all of a key's values on one rank"
+    if options.members and not options.merge:
+        return "with a quantile or a distinct count, each() needs all of a key's values on one rank"
     if options.merge:
         return "only the balancers auto, online and steal split keys"
     if options.combinable:
@@ -189,14 +191,14 @@ class _ReduceSide:
 
     def _large(self, large: LargeKey) -> GroupedValues | None:
         """Reduce a key from disk, if the reducer allows it. Otherwise load it, combined if it may be."""
-        from mapred.operators.quantile import quantile_from_disk
+        from mapred.operators.from_disk import reduced_from_disk
 
         runner, options, form = self._runner, self._runner.options, self._runner.types.form
         if form == "iterator":
             split = bool(self._plan.split_rows(hashes_of(large.key)))
             self._keep(large.key, runner.of_large_key(large), partial=split)
-        elif options.quantile is not None:
-            self._finish(large.key, quantile_from_disk(runner, large, options.quantile))
+        elif options.quantile is not None or (options.members and not options.merge):
+            self._finish(large.key, reduced_from_disk(runner, large))
         elif options.combinable:
             parts: list[TaggedValues] = []
             for runs in large.pieces():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import BATCH_BYTES, Column, coalesced, concat
+from mapred.columns.column import Column, coalesced, concat
 from mapred.columns.group_ids import GroupIds, counting_sort
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
@@ -18,10 +18,19 @@ from mapred.storage.store import Store
 from mapred.types.order import Order
 from mapred.udf import call_ids
 from mapred.udf.sort_key import SortKey
-from mapred.udf.sort_key_work import NAME
 
 _SMALLEST_BATCH, _BATCH_PER_RANK = 2 << 20, 1 << 16  # bytes that are routed at once, as far as the budget allows
 _MOST_GATHERED = 1 << 16  # candidates for the top, past which the ranks first agree on where to cut them
+
+
+class Sorting(NamedTuple):
+    """How a store is sorted."""
+
+    order: Order
+    empty: Column
+    """A column of no rows, of the kind that the store holds."""
+    may_drain: bool
+    """Whether nothing else needs the store."""
 
 
 class _Totals(NamedTuple):
@@ -39,22 +48,27 @@ class _Totals(NamedTuple):
 
 def sort(job: Job, pipeline: Pipeline, function: Callable[[Any], Any] | None, reverse: bool) -> Store:
     """Collective: a sample sort. Rank 0 gets the first rows, rank 1 the next, and so on."""
-    comm, memory, key = job.comm, job.memory, SortKey(job.task, pipeline.datatype, function, reverse)
+    key = SortKey(job.task, pipeline.datatype, function, reverse=reverse)
     _prepare_keys(job, pipeline, key)
     with job.step("sort", "sample") as step:
         step.pinned = pipeline.pinned
         with step.phase("map"):
             store = pipeline.stored(job, "sort: map") if function is None else _with_keys(job, pipeline, key)
-        step.mine["mapped"] = store.rows
-        weight = external_sort.weight_of(store, key.order, memory)
-        totals = _Totals(*comm.allreduce(np.array([store.rows, store.nbytes, weight])).tolist())
-        if not totals.rows:
-            return Store(memory)
-        ranges = _partitioned(job, step, store, store is not pipeline.store, key, totals)
-        del store
-        step.mine["pairs"] = ranges.rows
-        with step.phase("group"):
-            return Store(memory, job.progress.through("sort", ranges.rows, ranges.sorted()))
+        sorting = Sorting(key.order, key.empty(), may_drain=store is not pipeline.store)
+        return sorted_across_ranks(job, step, store, sorting)
+
+
+def sorted_across_ranks(job: Job, step: Step, store: Store, sorting: Sorting) -> Store:
+    """Collective: this rank's part of all ranks' rows, in order."""
+    step.mine["mapped"] = store.rows
+    weight = external_sort.weight_of(store, sorting.order, job.memory)
+    totals = _Totals(*job.comm.allreduce(np.array([store.rows, store.nbytes, weight])).tolist())
+    if not totals.rows:
+        return Store(job.memory)
+    ranges = _partitioned(job, step, store, sorting, totals)
+    step.mine["pairs"] = ranges.rows
+    with step.phase("group"):
+        return Store(job.memory, job.progress.through("sort", ranges.rows, ranges.sorted()))
 
 
 def _prepare_keys(job: Job, pipeline: Pipeline, key: SortKey) -> None:
@@ -63,7 +77,7 @@ def _prepare_keys(job: Job, pipeline: Pipeline, key: SortKey) -> None:
         return
     if job.moves() != "nothing" and not pipeline.pinned:
         job.scheduler.share(key.work_kind)
-    job.save_calls(NAME, [key.work_kind], pipeline.datatype)
+    job.save_calls(key.name, [key.work_kind], pipeline.datatype)
 
 
 def _records(job: Job, pipeline: Pipeline, key: SortKey, task: str) -> Iterable[Column]:
@@ -78,28 +92,24 @@ def _records(job: Job, pipeline: Pipeline, key: SortKey, task: str) -> Iterable[
 
 def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
     """Collective: this rank's rows, with keys of the kind that all ranks agree on."""
-    store, kind = Store(job.memory), key.kind
-    for rows in key.rows(_records(job, pipeline, key, "sort: map")):
-        if kind != key.kind:
-            store, kind = Store(job.memory, key.widened(store.drain(), kind)), key.kind
-        for piece in rows.pieces(max(BATCH_BYTES, job.memory.round // 2)):  # Smaller ones would be joined again.
-            store.append(piece)
+    store = key.stored(_records(job, pipeline, key, "sort: map"))
+    kind = key.kind
     key.agree(job.comm)
     return store if kind == key.kind else Store(job.memory, key.widened(store.drain(), kind))
 
 
-def _partitioned(job: Job, step: Step, store: Store, ours: bool, key: SortKey, totals: _Totals) -> external_sort.Ranges:
-    """Collective: the rows of this rank's part of the order, in ranges. A store that is `ours` is drained."""
-    comm, memory, order, weight = job.comm, job.memory, key.order, totals.weight // job.comm.size
+def _partitioned(job: Job, step: Step, store: Store, sorting: Sorting, totals: _Totals) -> external_sort.Ranges:
+    """Collective: the rows of this rank's part of the order, in ranges."""
+    comm, memory, order, weight = job.comm, job.memory, sorting.order, totals.weight // job.comm.size
     room = min(memory.round, int(memory.working / totals.expansion))
     batch = min(room, max(_SMALLEST_BATCH, _BATCH_PER_RANK * comm.size))
     # Ranks start at different places, or files that are each sorted would all go to one rank after another.
     first = len(store) * comm.rank // comm.size if store.nbytes > batch else 0
 
     def stored() -> Iterator[Column]:
-        return chain([key.empty()], map(store.__getitem__, range(first - len(store), first)))
+        return chain([sorting.empty], map(store.__getitem__, range(first - len(store), first)))
 
-    columns = store.drain(first) if ours else stored()
+    columns = store.drain(first) if sorting.may_drain else stored()
     with job.sending(step, "balance"):
         affordable = external_sort.affordable(totals.rows, totals.weight, memory)
         sample = Sample.of(stored(), store.rows, store.rows * comm.size / totals.rows, affordable, order, comm.rank)
@@ -109,7 +119,7 @@ def _partitioned(job: Job, step: Step, store: Store, ours: bool, key: SortKey, t
             if external_sort.range_count(weight, memory) > 1:
                 keys = _sample_of_arrivals(job, sample, splitters)
             batches = job.progress.through("sort: exchange", store.rows, external_sort.batches(columns, batch, room))
-            columns = _routed(job, batches, splitters, key)
+            columns = _routed(job, batches, splitters, sorting)
         del sample
     with job.sending(step, "exchange"):
         return external_sort.Ranges(columns, keys, weight, order, memory, totals.expansion)
@@ -121,15 +131,15 @@ def _sample_of_arrivals(job: Job, sample: Sample, splitters: Splitters) -> Colum
     return exchange_all(job.comm, sample.keys[rows], counts, job.memory.round)
 
 
-def _routed(job: Job, columns: Iterable[Column], splitters: Splitters, key: SortKey) -> Iterator[Column]:
+def _routed(job: Job, columns: Iterable[Column], splitters: Splitters, sorting: Sorting) -> Iterator[Column]:
     """Collective: send these rows to their ranks, and give those that arrive."""
-    order, sent = key.order, 0
+    sent = 0
 
     def ranks(column: Column) -> GroupIds:
         nonlocal sent
-        return splitters.ranges(order.keys(column), np.arange(sent, sent := sent + len(column)))
+        return splitters.ranges(sorting.order.keys(column), np.arange(sent, sent := sent + len(column)))
 
-    return redistribute(job.comm, columns, key.empty(), ranks, job.memory.round)
+    return redistribute(job.comm, columns, sorting.empty, ranks, job.memory.round)
 
 
 def top(job: Job, pipeline: Pipeline, wanted: int, function: Callable[[Any], Any] | None) -> list[Any]:

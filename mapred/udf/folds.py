@@ -25,6 +25,9 @@ def fold_of(reducer: BoundReducer) -> Fold | None:
     types = reducer.types
     if reducer.options.fold:
         fold = _named(reducer.options.fold, types.value)
+    elif reducer.options.members:
+        takes_values = reducer.has_state and reducer.function is not reducer.options.merge
+        fold = _of_members(reducer) if takes_values else None
     elif types.gives.many or types.gives.datatype != types.value or reducer.options.ordered:
         return None
     elif types.form == "groups":
@@ -45,6 +48,18 @@ def _named(name: str, value: DataType) -> Fold | None:
     if isinstance(value, StructType):  # Records are compared whole.
         return None
     return Fold(value, ["sum"], "sums for a mean") if name == "mean" else Fold(value, [cast("Operation", name)])
+
+
+def _of_members(reducer: BoundReducer) -> Fold | None:
+    """Give the fold of `each`, if all its members have one."""
+    value = reducer.types.value
+    folds = []
+    for member, field in zip(reducer.options.members, value.children, strict=True):
+        fold = _named(member.options.fold, field)
+        if fold is None:
+            return None
+        folds.append(fold)
+    return Fold(value, (), "fields", members=folds)
 
 
 def _of_groups(function: Any, value: DataType) -> Fold | None:

@@ -17,7 +17,7 @@ from mapred.batch.groups import Groups
 from mapred.compiler.interface import stood_for
 from mapred.errors import brief, require_flag
 from mapred.types.datatype import DataType
-from mapred.udf.fit import require_merge_fit
+from mapred.udf.fit import require_merge_fit, require_one_argument
 from mapred.udf.side_inputs import SideInputs, unborrowed
 from mapred.udf.signatures import (
     Call,
@@ -105,7 +105,7 @@ class Options:
     combinable: bool = False
     cost: Cost | None = None
     merge: Callable[..., Any] | None = None
-    ordered: bool = False
+    ordered: bool | Callable[[Any], Any] = False
     finish: Callable[[Any], Any] | None = None
     distinct: bool = False
     weigh: str = "values"
@@ -113,12 +113,16 @@ class Options:
     """The quantile that the reducer gives, if that is all it does. A key then need not fit in memory."""
     fold: str = ""
     """Which of the ready-made reducers it is, if a kernel knows that: "sum", "min", "max", "mean" or "count"."""
+    members: Sequence["Reducer[Any, Any]"] = ()
+    """The ready-made reducer for each field of the values, if that is all the reducer does."""
     balancer: str | None = None
     partition: Callable[[Batch[Any], int], Any] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("combinable", "ordered", "distinct"):
+        for name in ("combinable", "distinct"):
             require_flag(name, getattr(self, name))
+        if not callable(self.ordered):
+            require_flag("ordered", self.ordered)
 
 
 class Finish(NamedTuple):
@@ -173,6 +177,8 @@ class Reducer(Function[F_co], Generic[F_co, Finish_co]):
         function = call.function if call else signature.function
         finish = self._finish(types.gives.datatype if call or not types.generic else None)
         bound = BoundReducer(signature.name, function, types, options, self._merge_form(), finish)
+        if call and callable(options.ordered):
+            require_one_argument(options.ordered, "ordered=", types.value)
         if call and options.combinable and options.merge:
             require_merge_fit(options.merge, signature.name, types.gives.datatype)
         return bound

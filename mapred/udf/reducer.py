@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from mapred.batch.fold_table import Fold, FoldTable
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import (
     Column,
-    Ints,
     Primitive,
     Struct,
     array_of,
@@ -23,9 +23,8 @@ from mapred.errors import JobError, OutOfRange, brief, user_code
 from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.work import WorkKind
 from mapred.shuffle.reader import LargeKey
-from mapred.storage.store import Store
-from mapred.storage.workspace import WORST_EXPANSION, workspace
-from mapred.types.order import Order, sorted_rows
+from mapred.storage.workspace import WORST_EXPANSION
+from mapred.types.order import sorted_rows
 from mapred.types.scalars import FLOAT, INT
 from mapred.types.strings import BINARY
 from mapred.udf.closure import Closure
@@ -37,6 +36,9 @@ from mapred.udf.reducer_work import Keys, Results
 from mapred.udf.result_columns import evenly
 from mapred.udf.task import STAYS, Sharing, TaskContext
 from mapred.udf.vectorized import bounds_of, is_vectorized
+
+if TYPE_CHECKING:
+    from mapred.udf.value_order import ValueOrder
 
 _MOST_COMBINED = 1 << 15  # values in one call, so that their list stays small however heavy the key is
 _FEW_SINGLES = 64  # With fewer keys of one value than one in so many values, calls cost less than taking them out.
@@ -60,16 +62,30 @@ class ReducerRunner:
         """Be ready to run this reducer for other ranks. All ranks must call this alike."""
         self._kind.is_checked = is_checked
         self.task.scheduler.share(self._kind)
-        if self._finishing:
-            self.task.scheduler.share(self._finishing.kind)
+        for kind in self._option_kinds:
+            self.task.scheduler.share(kind)
         if self.options.merge and not self._is_merge:
             self.merging.share(is_checked=is_checked)
 
     @property
     def kinds(self) -> list[WorkKind]:
-        """The kind of its calls, and then those of its `merge` and its `finish`."""
+        """The kind of its calls, and then those of its `merge`, its `finish` and its `ordered`."""
         merging = [self.merging._kind] if self.options.merge and not self._is_merge else []
-        return [self._kind, *merging, *([self._finishing.kind] if self._finishing else [])]
+        return [self._kind, *merging, *self._option_kinds]
+
+    @property
+    def _option_kinds(self) -> list[WorkKind]:
+        finishing = self._finishing and self._finishing.kind
+        ordering = self._value_order and self._value_order.work_kind
+        return [kind for kind in (finishing, ordering) if kind]
+
+    @cached_property
+    def _value_order(self) -> "ValueOrder | None":
+        if not self.options.ordered:
+            return None
+        from mapred.udf.value_order import ValueOrder
+
+        return ValueOrder(self.task, self.reducer)
 
     def let_move(self, sharing: Sharing) -> None:
         """Say how the keys that come from now on may be divided among the ranks."""
@@ -89,7 +105,7 @@ class ReducerRunner:
 
     @cached_property
     def _is_vectorized(self) -> bool:
-        return is_vectorized(self.function)
+        return bool(self.options.members) or is_vectorized(self.function)
 
     @cached_property
     def merging(self) -> "ReducerRunner":
@@ -222,25 +238,10 @@ class ReducerRunner:
             encoded = encode_rows(values)
             order = sorted_rows(BINARY, encoded)
             group_ids, values = group_ids[order], values[order]
-        if self.options.ordered:
-            order = self._sorted_rows(values)
+        if self._value_order:
+            order = self._value_order.sorted_rows(values)
             group_ids, values = group_ids[order], values[order]
         return GroupedValues(grouped.keys, [TaggedValues(group_ids, values)]).runs()
-
-    def _sorted_rows(self, values: Column) -> Ints:
-        """The stable order of the values. If comparing them takes more objects than fit, it is found in ranges."""
-        from mapred.storage import external_sort
-
-        memory, order = self.task.memory, Order.of(self.types.value)
-        if (
-            self.types.value.fixed
-            or WORST_EXPANSION * values.nbytes <= memory.objects
-            or workspace(order.sorted_rows, [values], values.nbytes) <= memory.objects + memory.working
-        ):
-            return order.sorted_rows(values)
-        numbered = Store(memory, [Struct(values, Primitive(np.arange(len(values))))])
-        numbers = Order(lambda rows: order.keys(fields_of(rows)[0]), kept=lambda rows: fields_of(rows)[1])
-        return np.concatenate(list(map(array_of, external_sort.sort(numbered, numbers, memory))))
 
     def of_runs(
         self, runs: Runs, spans: Sequence[slice] = (), *, counted: bool = False, combining: bool = False
@@ -262,12 +263,9 @@ class ReducerRunner:
 
     def of_large_key(self, large: LargeKey) -> Iterator[Results]:
         """The results of a reducer that takes an Iterator, for a key whose values stay on disk."""
-        from mapred.storage import external_sort
-
-        memory, datatype = self.task.memory, self.types.value
         columns: Iterable[Column] = (runs.values for runs in large.pieces())
-        if self.options.ordered:
-            columns = external_sort.sort(Store(memory, columns), Order.of(datatype), memory)
+        if self._value_order:
+            columns = self._value_order.sorted(columns)
         traced = self._calls.call_each(
             self.keys.decode(large.key), None, lambda _: [self._calls.streamed(columns)], WorkRange(0, 1)
         )

@@ -16,13 +16,14 @@ from mapred.comm.communicator import Communicator
 from mapred.errors import user_code
 from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.work import WorkKind
+from mapred.storage.store import Store
 from mapred.types import inference
 from mapred.types.datatype import DataType
 from mapred.types.inference import NOTHING, OBJECT, Kind
 from mapred.types.order import Order
 from mapred.udf.calls import Traced
 from mapred.udf.closure import Closure
-from mapred.udf.sort_key_work import NAME, KeyCall, SortKeys
+from mapred.udf.sort_key_work import KeyCall, SortKeys
 from mapred.udf.task import TaskContext
 
 _FEWEST_KEYS, _MOST_KEYS = 16, 1 << 16  # that are worked out at once
@@ -36,23 +37,30 @@ class SortKey:
     """
 
     def __init__(
-        self, task: TaskContext, datatype: DataType, function: Callable[[Any], Any] | None, reverse: bool
+        self,
+        task: TaskContext,
+        datatype: DataType,
+        function: Callable[[Any], Any] | None,
+        *,
+        reverse: bool = False,
+        name: str = "the sort key",
     ) -> None:
+        self.name = name
         self._task, self._datatype, self._function, self._reverse = task, datatype, function, bool(reverse)
         self.kind: Kind = OBJECT if function is None else NOTHING
         self._at_once = _FEWEST_KEYS
         self._call: KeyCall | None = None
         self.work_kind: WorkKind | None = None
         if function is not None:
-            self._call = KeyCall(task, datatype, function)
-            self.work_kind = WorkKind(NAME, partial(SortKeys.unpacked, self._call), [Closure(NAME, function)])
+            self._call = KeyCall(task, datatype, function, name)
+            self.work_kind = WorkKind(name, partial(SortKeys.unpacked, self._call), [Closure(name, function)])
 
     @property
     def order(self) -> Order:
         if self._function is None:
             return Order.of(self._datatype, self._reverse)
         if self.kind == OBJECT:
-            return _ObjectOrder(lambda records: records, self._reverse, objects=self._comparable)
+            return _ObjectOrder(lambda records: records, self._reverse, objects=self._comparable, name=self.name)
         return Order(lambda rows: ordered_keys(fields_of(rows)[0]), self._reverse, lambda rows: fields_of(rows)[1])
 
     def empty(self) -> Column:
@@ -73,6 +81,19 @@ class SortKey:
                     yield rows
             if len(records):
                 yield records
+
+    def stored(self, columns: Iterable[Column]) -> Store:
+        """Store the rows for these records, all of the kind that holds at their end."""
+        memory = self._task.memory
+        store = Store(memory)
+        kind = self.kind
+        for rows in self.rows(columns):
+            if kind != self.kind:
+                store = Store(memory, self.widened(store.drain(), kind))
+                kind = self.kind
+            for piece in rows.pieces(max(BATCH_BYTES, memory.round // 2)):  # Smaller ones would be joined again.
+                store.append(piece)
+        return store if kind == self.kind else Store(memory, self.widened(store.drain(), kind))
 
     def widened(self, columns: Iterable[Column], kind: Kind) -> Iterator[Column]:
         """Rows that were given when the keys were of an earlier kind."""
@@ -96,7 +117,7 @@ class SortKey:
     def _keys(self, records: Column) -> Column | None:
         """Widen the kind to hold these records' keys, and give them unless it has become OBJECT."""
         assert self._call and self.work_kind
-        with user_code(NAME):
+        with user_code(self.name):
             work = SortKeys(self._call, self.work_kind, records)
             outputs = list(work.outputs(self._task.scheduler, movable=True))
             self.kind = reduce(inference.unified, (output.note for output in outputs), self.kind)
@@ -128,15 +149,16 @@ class _ObjectOrder(Order):
     """Objects cannot be stored or sent, so a record stands for its key, and the function is called anew each time."""
 
     objects: Callable[[Column], list[Any]]
+    name: str
 
     def argsort(self, keys: Column) -> Ints:
-        with user_code(NAME):
+        with user_code(self.name):
             return np.array(
                 sorted(range(len(keys)), key=self.objects(keys).__getitem__, reverse=self.reverse), np.int64
             )
 
     def search(self, bounds: Column, keys: Column) -> NDArray[np.int32]:
-        with user_code(NAME):
+        with user_code(self.name):
             rising = self.objects(bounds)[:: -1 if self.reverse else 1]
             places = [(bisect_left(rising, key), bisect_right(rising, key)) for key in self.objects(keys)]
         first, last = np.array(places, np.int32).reshape(-1, 2).T

@@ -23,18 +23,18 @@ from mapred.udf import call_ids
 from mapred.udf.calls import Calls, Returned, slice_seconds
 from mapred.udf.task import TaskContext
 
-NAME = "the sort key"
 _DECODED_RECORDS, _DECODED_BYTES = 512, 1 << 16  # More live records would keep the garbage collector busy.
 
 
 class KeyCall:
     """A key function for records of one type."""
 
-    def __init__(self, task: TaskContext, datatype: DataType, function: Callable[[Any], Any]) -> None:
+    def __init__(self, task: TaskContext, datatype: DataType, function: Callable[[Any], Any], name: str) -> None:
         self.task = task
+        self.name = name
         self._datatype = datatype
         self._function = function
-        self.tiers = Tiers(task.compiler, NAME, RowCall(function, [datatype], None))
+        self.tiers = Tiers(task.compiler, name, RowCall(function, [datatype], None))
 
     def interpreted(self, records: Column, unstarted: WorkRange, seconds: float = math.inf) -> list[Any]:
         """The keys of as many records as it can claim in so many seconds, and at least of one."""
@@ -54,7 +54,7 @@ class KeyCall:
             values = self._datatype.decode(piece)
             done = len(keys)
             due = takewhile(has_time, values) if seconds < math.inf else values
-            with user_code(NAME, lambda: f"record {brief(values[len(keys) - done])}"):  # noqa: B023
+            with user_code(self.name, lambda: f"record {brief(values[len(keys) - done])}"):  # noqa: B023
                 keys.extend(map(self._function, takewhile(unstarted.claim, due)))
                 if len(keys) < unstarted.start - first:
                     raise BadValue("it raised StopIteration, as next() does when nothing is left")
@@ -93,7 +93,7 @@ class SortKeys(Calls):
 
     def returned(self, unstarted: WorkRange) -> Iterator[Returned]:
         seconds = slice_seconds(self.log)
-        with user_code(NAME):
+        with user_code(self._call.name):
             while unstarted:
                 start = unstarted.start
                 if not self._call.tiers.is_compiled():

@@ -46,6 +46,11 @@ class Pairs(NamedTuple):
     grouped: bool = False
     """Whether any of several equal keys, such as 0.0 and -0.0, may stand for them all."""
 
+    @property
+    def has_union(self):
+        """Whether its positions go side by side of a union, where `collect` goes rank by rank."""
+        return len(self.dataset._pipeline._branches()) > 1
+
 
 def operator(function):
     """Register a function from a Context, a random.Random and Pairs to Pairs, or to None if it does not apply."""
@@ -232,6 +237,47 @@ def first_values(ctx, chance, data):
 
     if data.value.is_key:
         return reduced(data, first, list_of(data.value), oracle)
+
+
+@operator
+def shortest_first(ctx, chance, data):
+    value = data.value.annotation
+
+    @reducer(ordered=lambda value: dawdle() or (len(spelled(value)), spelled(value)))
+    def first(key: data.key.annotation, values: Iterator[value]) -> value:
+        return next(values)
+
+    return reduced(
+        data, first, data.value, lambda values: min(sorted(values, key=spelled), key=lambda v: len(spelled(v)))
+    )
+
+
+@operator
+def several_aggregates(ctx, chance, data):
+    last, oracle = chance.choice([(reducers.max, max), (reducers.distinct_count, lambda lengths: len(set(lengths)))])
+    value = pair(data.value, INT)
+    rows = [(k, (v, len(spelled(v)))) for k, v in data.rows]
+    dataset = data.dataset.map(lambda row: (row[0], (row[1], len(spelled(row[1])))), pair(data.key, value).annotation)
+    both = reducers.each(reducers.count, last)
+    return reduced(
+        Pairs(dataset, data.key, value, rows), both, pair(INT, INT), lambda vs: (len(vs), oracle([n for _, n in vs]))
+    )
+
+
+@operator
+def by_position(ctx, chance, data):
+    seed = chance.randrange(9)
+    choose = chance.choice(
+        [
+            lambda dataset: dataset.sample(0.7, seed=seed),
+            lambda dataset: dataset.split([1, 4, 1], seed=seed)[1],
+            lambda dataset: dataset.shuffle(seed=seed),
+        ]
+    )
+    dataset = data.dataset.cache() if data.has_union else data.dataset
+    assert spelled(dataset.enumerate().collect()) == spelled(list(enumerate(data.rows)))
+    positions = choose(ctx.range(len(data.rows))).collect()
+    return data._replace(dataset=choose(dataset), rows=[data.rows[position] for position in positions])
 
 
 @operator

@@ -199,10 +199,12 @@ def test_they_pass_check_and_explain():
     @job
     def main(ctx: Context) -> Dataset[int]:
         data = ctx.range(500).filter(lambda n: n % 7).map(lambda n: (n % 3, n % 5 or None), tuple[int, int | None])
-        for name in sorted(set(reducers.__all__) - {"quantile"}):
+        for name in sorted(set(reducers.__all__) - {"each", "quantile"}):
             data.reduce(getattr(reducers, name))
+        twice = data.map(lambda row: (row[0], (row[1], row[1])), tuple[int, tuple[int | None, int | None]])
+        twice.shuffle(seed=1).reduce(reducers.each(reducers.min, reducers.mean))
         return data.reduce(reducers.quantile(0.5)).keys().distinct()
     """)
     assert "mean: merge held" in succeeded(mapred("check", source, ranks=None)).stdout
     explained = succeeded(mapred("explain", source, "--ranks", 8)).stdout
-    assert all(name in explained for name in ("mean", "quantile(0.5)", "distinct_count: distinct"))
+    assert all(name in explained for name in ("mean", "quantile(0.5)", "distinct_count: distinct", "each(min, mean)"))

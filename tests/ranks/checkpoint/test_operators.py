@@ -58,6 +58,18 @@ def paired(data):
     return data.key_by(lambda i: i % 2, int)
 
 
+def twice_paired(data):
+    return data.map(lambda i: (i % 2, (i, i)), tuple[int, tuple[int, int]])
+
+
+def first_in_order(data, n):
+    @reducer(ordered=lambda i: i * (-1) ** n)
+    def first(key: int, values: list[int]) -> int:
+        return values[0]
+
+    return paired(data).reduce(first)
+
+
 JOBS = {
     "a closure": lambda data, n: data.filter(lambda i: i > n),
     "a closure that changes later": rebound_before_the_step,
@@ -84,6 +96,17 @@ JOBS = {
     "a ready-made reducer": lambda data, n: paired(data).reduce([reducers.min, reducers.max][n - 1]),
     "a quantile": lambda data, n: paired(data).reduce(reducers.quantile(1 / n)),
     "a distinct count": lambda data, n: paired(data.map(lambda i: i // n, int)).reduce(reducers.distinct_count),
+    "a member of each": lambda data, n: twice_paired(data).reduce(
+        reducers.each(reducers.sum, [reducers.min, reducers.max][n - 1])
+    ),
+    "a quantile in each": lambda data, n: twice_paired(data).reduce(
+        reducers.each(reducers.sum, reducers.quantile(1 / n))
+    ),
+    "an order of values": first_in_order,
+    "a fraction": lambda data, n: data.sample(1 / n, seed=1),
+    "a seed": lambda data, n: data.shuffle(seed=n).enumerate(),
+    "a weight": lambda data, n: data.split([1, n - 1], seed=1)[0],
+    "a part": lambda data, n: data.split([1, 1], seed=1)[n - 1],
     "a finish": finished,
     "a frozen array": with_frozen_array,
 }
