@@ -15,15 +15,28 @@ _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = _brief.maxlong = 80
 # C0 and C1 controls, line separators, marks that reorder text, and the surrogates that stand for a name's odd bytes.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_stand_ins: dict[str, str] = {}
 
 
 def brief(value: object) -> str:
     """A value as a message shows it: its repr, cut to about a line."""
-    return _brief.repr(value)
+    return _brief.repr(without_secrets(value) if type(value) is str else value)
+
+
+def keep_secret(secret: str, stand_in: str) -> None:
+    """Have messages show something else for this text, as where a traceback quotes a URL with its password."""
+    _stand_ins[secret] = stand_in
+
+
+def without_secrets(text: str) -> str:
+    for secret in sorted(_stand_ins, key=len, reverse=True):
+        text = text.replace(secret, _stand_ins[secret])
+    return text
 
 
 def printable(text: str, keep: str = "") -> str:
     """Text that cannot steer a terminal: its control characters, except those to `keep`, are spelled as in a repr."""
+    text = without_secrets(text)
     return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
@@ -50,13 +63,14 @@ class JobError(Exception):
         where: str | None = None,
         traceback: str = "",
     ) -> None:
+        message = without_secrets(message) if isinstance(message, str) else message
         super().__init__(message)
         self.message = message
         self.rank = rank
         self.host = host
         self.function = function
         self.where = where
-        self.traceback = traceback
+        self.traceback = without_secrets(traceback)
 
     def __str__(self) -> str:
         text = str(self.message)

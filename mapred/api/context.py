@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mapred.api.dataset import Dataset
-from mapred.api.usage import require_count, require_path
+from mapred.api.usage import require_count, require_inputs, require_path
 from mapred.balance import BalancerName, require_balancer
 from mapred.batch.batch import Batch, column_of
 from mapred.batch.frames import Frame, columns_of_frame, is_frame
@@ -31,8 +31,10 @@ from mapred.execution.observer import Observer
 from mapred.execution.pipeline import Pipeline
 from mapred.execution.scan import SplitInput
 from mapred.io.files import open_source
+from mapred.io.filesystem import packed_file, unpacked_file
 from mapred.io.hosts import require_same_input
 from mapred.io.rejects import MOST_REJECTS
+from mapred.io.urls import require_local
 from mapred.metrics.counters import Counter
 from mapred.metrics.units import parse_duration, parse_timeout, parse_whole
 from mapred.report.functions import slow_functions
@@ -177,7 +179,7 @@ class Context:
         footer: int | None = None,
         escape: str | None = None,
     ) -> Dataset[T]:
-        """Lazy: the records of type `t` in files, folders or globs. An option left out comes from the command line."""
+        """Lazy: the records of type `t` in files, folders, globs or URLs. The command line may give options."""
         job = self._job
         given: dict[str, Any] = {"format": format, "sep": sep, "header": header, "comment": comment, "quote": quote}
         given |= {"encoding": encoding, "errors": errors, "decimal": decimal, "dates": dates, "group": group}
@@ -185,13 +187,10 @@ class Context:
         with job.call("read"):
             datatype = datatype_for(t)
             options = replace(job.settings.reading, **{name: v for name, v in given.items() if v is not None})
-            several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
-            names = [require_path("read", path) for path in (cast("Iterable[object]", paths) if several else [paths])]
+            names = require_inputs(paths)
             job.comm.agree(repr([names, options]))
-            if not names:
-                raise UsageError("there is no input; name files, folders or globs")
-            found = job.comm.broadcast(lambda: list(map(os.fsencode, job.own_files.inputs(names))))
-            files = list(map(os.fsdecode, found))
+            found = job.comm.broadcast(lambda: list(map(packed_file, job.own_files.inputs(names))))
+            files = list(map(unpacked_file, found))
             job.rejects.require_unread(files)
             require_same_input(job.comm, names, files)
             identity = job.checkpointer.note_files(names, files, " ".join([datatype.name, *options.departures()]))
@@ -274,6 +273,7 @@ def _variable(name: str, parse: Callable[[str], T], default: T) -> T:
 
 def _path(option: str, given: object) -> Path | None:
     path = "" if given is None else require_path(option, given)
+    require_local(path, option)
     return Path(path) if path else None
 
 

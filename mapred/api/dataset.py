@@ -430,7 +430,13 @@ class Dataset(Described, Generic[T]):
         return self
 
     def write(
-        self, path: str | os.PathLike[str], /, *, partition_by: str | Sequence[str] = (), mode: Mode | None = None
+        self,
+        path: str | os.PathLike[str],
+        /,
+        *,
+        partition_by: str | Sequence[str] = (),
+        mode: Mode | None = None,
+        rows_per_part: SupportsIndex | None = None,
     ) -> None:
         """Write a file in the format of its suffix or, if the path ends in /, a folder with a part for each rank.
 
@@ -439,11 +445,14 @@ class Dataset(Described, Generic[T]):
             mode: what becomes of a folder's earlier parts. By default they are replaced, but the write is refused if
                 that would remove a partition that it has no rows for. "overwrite" removes such partitions,
                 "overwrite_partitions" keeps them, and "append" removes nothing.
+            rows_per_part: the rows in each part of a folder, but for the last part of each partition.
 
         Example:
             sales.write("sales.parquet/", partition_by="day", mode="overwrite_partitions")
         """
-        self._write(Target(require_path("write", path), require_names("partition_by", partition_by), mode))
+        fields = require_names("partition_by", partition_by)
+        size = None if rows_per_part is None else require_count(rows_per_part, "rows_per_part", least=1)
+        self._write(Target(require_path("write", path), fields, mode, size))
 
     def _write(self, target: Target) -> None:
         with self._deriving("write", {}), self._pipeline.recorded(self._job, "write"):
@@ -462,7 +471,21 @@ class Dataset(Described, Generic[T]):
     def take(self, n: SupportsIndex, /) -> list[T]:
         """The first n records, on every rank."""
         with self._action(f"take({n})"):
-            return actions.take(self._job, self._pipeline, require_count(n, "take"))
+            return self._pipeline.datatype.decode(actions.take(self._job, self._pipeline, require_count(n, "take")))
+
+    def show(self, n: SupportsIndex = 10) -> None:
+        """Print the first n records as a table. Every rank must call it, and rank 0 prints.
+
+        Example:
+            ctx.read("sales.parquet", Sale).show(3)
+        """
+        from mapred.report.rows import as_table
+
+        with self._action(f"show({n})"):
+            rows = actions.take(self._job, self._pipeline, require_count(n, "show"))
+        if self._job.comm.rank == 0:
+            self._job.progress.clear()
+            print(as_table(self._pipeline.datatype, rows), flush=True)
 
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
         """The n largest records, from the largest down, on every rank."""

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, SupportsIndex, TypeGuard, cast, get_origin
 
 from mapred.errors import UsageError, brief
+from mapred.io.urls import public_name
 from mapred.types.annotations import datatype_for
 from mapred.types.datatype import DataType
 from mapred.types.keys import KeyEncoder
@@ -51,9 +52,10 @@ def require_keywords(function: Function[Any], positional: tuple[object, ...]) ->
         raise function.signature.error("takes its side inputs by keyword only")
 
 
-def require_count(n: SupportsIndex, method: str) -> int:
-    if isinstance(n, bool) or not isinstance(n, SupportsIndex) or not 0 <= operator.index(n) < 1 << 63:
-        raise UsageError(f"{method} needs a whole number that is not negative, not {brief(n)}")
+def require_count(n: SupportsIndex, method: str, *, least: int = 0) -> int:
+    if isinstance(n, bool) or not isinstance(n, SupportsIndex) or not least <= operator.index(n) < 1 << 63:
+        limit = f"is at least {least}" if least else "is not negative"
+        raise UsageError(f"{method} needs a whole number that {limit}, not {brief(n)}")
     return operator.index(n)
 
 
@@ -87,11 +89,20 @@ def _is_number(value: object) -> TypeGuard[Real]:
 
 
 def require_path(name: str, path: object) -> str:
-    """The text of a path that was given to the method or the option of this name."""
+    """The text of a path, or the public name of a URL, that was given to the method or the option of this name."""
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(text, str):
         raise UsageError(f"{name} needs a path, as a str or a Path, not {brief(path)}")
-    return text
+    return public_name(text)
+
+
+def require_inputs(paths: object) -> list[str]:
+    """The names of an input: one path alone, or several."""
+    are_several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
+    names = [require_path("read", path) for path in (cast("Iterable[object]", paths) if are_several else [paths])]
+    if not names:
+        raise UsageError("there is no input; name files, folders or globs")
+    return names
 
 
 def require_names(option: str, names: object) -> tuple[str, ...]:

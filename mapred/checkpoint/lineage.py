@@ -19,7 +19,7 @@ from mapred.checkpoint.files import accesses
 from mapred.checkpoint.files.accesses import Access
 from mapred.checkpoint.files.dependencies import FileDependencies, FileReport
 from mapred.checkpoint.files.fingerprints import fingerprint, fingerprints, portable, stamp
-from mapred.checkpoint.files.keys import Key
+from mapred.checkpoint.files.keys import FileKind, Key
 from mapred.checkpoint.files.loop_outputs import LoopOutputs
 from mapred.checkpoint.files.named import possible_names
 from mapred.checkpoint.files.step_files import StepFiles
@@ -35,6 +35,8 @@ from mapred.execution.job import Job
 from mapred.inspection.source.idle_code import is_idle_line
 from mapred.inspection.values.fingerprints import Inspection
 from mapred.inspection.values.reach import Kind
+from mapred.io.filesystem import real_path
+from mapred.io.urls import is_url
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 from mapred.udf.user_modules import code_files
@@ -214,14 +216,15 @@ class LineageRecorder(Checkpointer, ABC):
             output = self.job.own_files.written_as(file)
             if output:
                 self._outputs.note_read(file)
-            self._files.note("read", file if output is None or self._files.is_mixed(file) else output)
+            kind: FileKind = "object" if is_url(file) else "read"
+            self._files.note(kind, file if output is None or self._files.is_mixed(file) else output)
 
     def note_output(self, path: str, *, added: str | None = None) -> None:
         self._files.note_access(Access("write", path), by_step=True)
         if added is not None:
             self._files.note_mixed(path)
         if not self.inside:
-            target = portable(os.path.realpath(path))
+            target = portable(real_path(path))
             self._values.add_text(f"the dataset that goes into {target}", str(next(self._output_numbers)), "output")
         elif self.comm.rank == 0:
             self._outputs.note_written(path, added)
@@ -376,7 +379,7 @@ class LineageRecorder(Checkpointer, ABC):
 
     def take_on(self, saved: Lineage) -> None:
         """A saved point holds, so go on as if it had just run."""
-        self.job.own_files.written.update(map(os.path.realpath, saved.outputs))
+        self.job.own_files.written.update(map(real_path, saved.outputs))
         self._files.rely_on(set(map(Key.parse, saved.files)))
 
 

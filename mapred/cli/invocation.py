@@ -12,7 +12,7 @@ from mapred.api.context import Context
 from mapred.api.dataset import Dataset
 from mapred.balance import require_balancer
 from mapred.checkpoint.options import SAVE_EVERY, CheckpointOptions
-from mapred.cli.options import COMMANDS, HelpShown, Parser, may_have, resolved
+from mapred.cli.options import COMMANDS, WITHOUT_APP, HelpShown, Parser, may_have, resolved
 from mapred.cli.parameters import Parameters
 from mapred.cli.stopping import save_nothing, stop_requests
 from mapred.cli.terminal import terminal_width
@@ -42,7 +42,7 @@ class Invocation:
             listen_early()  # A restart must know which files the app reads while it is imported.
         self._driver = load_driver(self.name)
         parameters = Parameters(self._driver.signature)
-        parser = Parser(f"python -m mapred {command} {self.name}".replace("%", "%%"), parameters.description)
+        parser = Parser(f"python -m mapred {command} {self.name}".rstrip().replace("%", "%%"), parameters.description)
         taken = parameters.add_to(parser)
         parser.add_engine_options(command, taken)
         self._help_if_asked(parser, set(words) - set(taken))
@@ -51,6 +51,8 @@ class Invocation:
 
     def _split(self, command: str, words: list[str]) -> tuple[str, list[str]]:
         """The app's name, and the other words. Only the engine's flags can come before it."""
+        if command in WITHOUT_APP:
+            return "", words
         if words and not words[0].startswith("-"):
             return words[0], words[1:]
         parser = Parser(f"python -m mapred {command}", COMMANDS[command])

@@ -15,6 +15,7 @@ from mapred.comm import mpi
 from mapred.comm.channel import launcher_channel
 from mapred.comm.launchers import launched, skip_memory_hooks
 from mapred.errors import JobError, Stopped, UsageError
+from mapred.io.urls import hide_secrets_in
 from mapred.metrics.log import log
 
 _INTERRUPTED = 130
@@ -25,6 +26,8 @@ _USAGE = "usage: python -m mapred COMMAND ...\n\n{}\n\nEach command has a --help
 
 def dispatch(argv: list[str]) -> int:
     command, words = argv[0] if argv else "", argv[1:]
+    for word in argv:
+        hide_secrets_in(word)
     launch = launched()
     first = launch is None or launch.rank == 0
     listen_for_stop(may_save=may_have("checkpoint", words))

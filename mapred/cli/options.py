@@ -8,21 +8,32 @@ from typing import Any, NamedTuple, NoReturn
 
 from mapred.balance import BALANCERS
 from mapred.errors import UsageError
+from mapred.io.urls import public_name, require_local
 from mapred.metrics.units import parse_duration, parse_timeout, parse_whole
 
 COMMANDS = {
     "run": "run an app",
     "explain": "predict how evenly an app's work would spread over any number of ranks",
     "check": "try an app's signatures and reducers on a sample",
+    "schema": "print a class that reads some files",
+    "head": "print the first rows of some files",
     "generate": "write a random graph, points or keys",
 }
 _ALL, _RUNS = tuple(COMMANDS), ("run", "explain")  # explain writes nothing, but takes the flags of the run it predicts.
-_WRITING, _READING = (*_RUNS, "generate"), (*_RUNS, "check")
+WITHOUT_APP = ("schema", "head")
+_WRITING = (*_RUNS, "generate")
+_COMPILING = (*_RUNS, "check")
+_READING = (*_COMPILING, *WITHOUT_APP)
 _BOOLEANS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 
 
 def _whole(least: int, most: int) -> Callable[[str], int]:
     return partial(parse_whole, least=least, most=most)
+
+
+def _local(text: str) -> str:
+    require_local(text, "it")
+    return text
 
 
 def _boolean(text: str) -> bool:
@@ -61,9 +72,12 @@ PROCESSES = Option(
     "processes", _ALL, "RANKS", "start this many ranks; leave it out under mpiexec or srun", _whole(1, 1 << 20), "-n"
 )
 OPTIONS = (
-    Option("output", _WRITING, "OUT", "a .tsv, .csv, .jsonl, .parquet, .npy or .txt file or folder/", short="-o"),
+    Option(
+        "output", _WRITING, "OUT", "a .tsv, .csv, .jsonl, .parquet, .npy or .txt file or folder/", public_name, "-o"
+    ),
     Option("partition-by", _WRITING, "A,B", "the fields that become name=value subfolders", lambda t: t.split(",")),
     Option("mode", _WRITING, "HOW", "if the folder has parts: overwrite, overwrite_partitions or append"),
+    Option("rows-per-part", _WRITING, "N", "cut a folder into parts of this many rows", _whole(1, 1 << 62)),
     Option("sort", _WRITING, None, "sort the output"),
     PROCESSES,
     Option("ranks", ("explain",), "P", "the number of ranks to predict for", _whole(1, 1 << 16)),
@@ -71,19 +85,19 @@ OPTIONS = (
     Option("sample", ("check",), "N", "the records to take from each input (default 10000)", _whole(1, 1 << 40)),
     Option("balancer", _RUNS, "NAME", f"one of {', '.join(BALANCERS)} (default auto)"),
     Option("exchange", _RUNS, "HOW", "direct, grid (two hops, for many ranks) or auto (default)"),
-    Option("compile", _READING, "WHEN", "compile functions to machine code: auto (default), always or never"),
+    Option("compile", _COMPILING, "WHEN", "compile functions to machine code: auto (default), always or never"),
     Option("no-combine", _RUNS, None, "shuffle every pair, even for a combinable reducer"),
-    Option("stats", _RUNS, "FILE.json", "write each step's figures for each rank"),
-    Option("report", _RUNS, "FILE.html", "write a page that shows loads, times and heavy keys"),
+    Option("stats", _RUNS, "FILE.json", "write each step's figures for each rank", _local),
+    Option("report", _RUNS, "FILE.html", "write a page that shows loads, times and heavy keys", _local),
     Option("quiet", _ALL, None, "leave out progress and the summary"),
     Option("memory", _ALL, "SIZE", "each rank's budget, like 256M or 4G; past it, data spills"),
-    Option("scratch", _ALL, "DIR", "where data spills to"),
-    Option("checkpoint", _RUNS, "DIR", "save the job's work here, and continue from it"),
+    Option("scratch", _ALL, "DIR", "where data spills to", _local),
+    Option("checkpoint", _RUNS, "DIR", "save the job's work here, and continue from it", _local),
     Option("save-every", ("run",), "T", "how often to save the work inside a step (default 5m)", parse_duration),
     Option("retries", ("run",), "N", "with -n, start again this often after a failure", _whole(0, 1 << 20)),
     Option("time-limit", ("run",), "T", "after this long, like 90s or 2h, save the work and stop", parse_duration),
     Option("host-timeout", _ALL, "T", "fail once a host has been silent for this long (default 2m)", parse_timeout),
-    Option("rejects", _RUNS, "FILE.jsonl", "list bad records here, and go on without them"),
+    Option("rejects", _RUNS, "FILE.jsonl", "list bad records here, and go on without them", _local),
     Option("max-rejects", _RUNS, "N", "fail past this many bad records (default 1000)", _whole(0, 1 << 40)),
     Option("format", _READING, "NAME", "the input's format, if not that of its suffix"),
     Option("encoding", _READING, "E", "the input's text encoding (default utf-8)"),

@@ -11,6 +11,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from mapred.cli.options import Parser
+from mapred.io.urls import as_path
 from mapred.types.annotations import spelled, unaliased
 from mapred.udf.signatures import Signature
 
@@ -114,6 +115,8 @@ def _documented(signature: Signature, names: list[str]) -> tuple[str, dict[str, 
 
 
 def _parsed(hint: Any, word: str) -> Any:
+    if hint is Path:
+        return as_path(word)
     if hint not in (date, datetime):
         return hint(word)
     from mapred.types.time_text import parse_iso_date, parse_iso_datetime

@@ -139,10 +139,14 @@ class Communicator:
 
     def exscan(self, number: float) -> float:
         """The exclusive prefix sum: the total of the lower ranks' numbers."""
-        self._start("exscan", 8)
-        mine, before = np.array([number], np.float64), np.zeros(1)
-        mpi.complete(self._comm.Iexscan, mine, before)
-        return float(before[0]) if self.rank else 0.0
+        return float(self.exscan_each(np.array([number], np.float64))[0])
+
+    def exscan_each(self, numbers: NDArray[S]) -> NDArray[S]:
+        """Do as `exscan`, for each of as many numbers on every rank."""
+        self._start(f"exscan {numbers.shape}", numbers.nbytes)
+        before = np.zeros_like(numbers)
+        mpi.complete(self._comm.Iexscan, numbers, before)
+        return before if self.rank else np.zeros_like(numbers)
 
     def broadcast(self, compute: Callable[[], T]) -> T:
         """What `compute` gives on rank 0, on every rank. It travels as msgpack, so tuples arrive as lists."""

@@ -27,6 +27,7 @@ from mapred.io.rejects import MOST_REJECTS, Rejects, crash_file
 from mapred.io.source import Source
 from mapred.metrics.counters import Counters
 from mapred.metrics.history import History
+from mapred.metrics.log import forget_warnings
 from mapred.metrics.log import log as log
 from mapred.metrics.progress import Progress
 from mapred.metrics.steps import Step
@@ -90,6 +91,7 @@ class Job:
 
         self.comm, self.settings, self.observer = comm, settings, observer
         comm.exchange = settings.exchange
+        forget_warnings()
         alike, in_ram = comm.isame(settings.exchange.encode()), comm.iany(_is_in_ram(settings.scratch))
         hash_alike = comm.isame(str(hash("mapred")).encode())
         on_node = comm.hosts.ranks_on_node
@@ -139,7 +141,6 @@ class Job:
         """The collective method of a dataset that is running, if any."""
         self._runs: dict[str, int] = {}
         self._appends = 0
-        self._warned: set[str] = set()
         if comm.rank == 0:
             comm.agreement.watchers.append(self.progress.show)
         self._scratch_in_ram = in_ram()
@@ -268,9 +269,8 @@ class Job:
 
     def warn(self, about: str, message: str) -> None:
         """Log a warning on rank 0, once for each thing that it is about."""
-        if self.comm.rank == 0 and about not in self._warned:
-            self._warned.add(about)
-            log.warning("%s", message)
+        if self.comm.rank == 0:
+            log.warning("%s", message, extra={"about": about})
 
     def _warn_of_scratch(self, used: bool) -> None:
         if used:

@@ -93,9 +93,8 @@ class Pipeline:
         """The records of both, as this pipeline's type."""
         wanted, given = self.datatype, other.datatype
         if not wanted.compatible(given):
-            raise UsageError(
-                f"a union needs records of one type, not {wanted.name} and {given.name}; convert one with map(f, T)"
-            )
+            remedy = wanted.remedy_for(given, "convert one with map(f, T)")
+            raise UsageError(f"a union needs records of one type, not {wanted.name} and {given.name}{remedy}")
 
         def cast(chunk: Chunk) -> Iterator[Chunk]:
             yield Chunk(wanted.cast(given, chunk.column), chunk.origin)

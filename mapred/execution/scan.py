@@ -135,6 +135,8 @@ class _BranchScan:
         for column in columns:
             self._job.comm.poll()
             yield column
+        if isinstance(self._input, SplitInput):
+            self._input.source.require_unchanged_in(split for split, _ in self._splits)
         self._job.progress.advance(0, 0)
 
     def _mapped(self) -> Iterator[Column]:

@@ -2,7 +2,8 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from functools import cached_property, partial
 from itertools import accumulate
@@ -10,21 +11,28 @@ from itertools import accumulate
 from mapred.columns.chunk import Chunk, Origin
 from mapred.columns.column import BATCH_BYTES, Column, concat, require_shape
 from mapred.comm.communicator import Communicator
+from mapred.errors import JobError, UsageError
+from mapred.io.filesystem import remote_object
 from mapred.io.hive import named_paths
 from mapred.io.options import ReadOptions
 from mapred.io.pushdown import READ_ALL, Pushdown
 from mapred.io.reader import FileRange, Reader, Reading, ReadRange, Rows, input_error, naming
 from mapred.io.rejects import Rejects
 from mapred.io.skipped_files import ruled_out_folders, skipping
-from mapred.io.source import Source
+from mapred.io.source import SPLITS_PER_RANK, Source
 from mapred.io.splits import Splits
 from mapred.io.text.streams import compression_of
+from mapred.io.urls import is_url
 from mapred.io.versions import FileVersions, changed
+from mapred.metrics.log import log
 from mapred.storage.memory import Memory
 from mapred.types.datatype import DataType
 from mapred.types.fields import rows_per_chunk, shapes_of
 from mapred.types.strings import BINARY, PATH, TEXT
 
+SPLIT_BYTES = 4 << 20
+_REMOTE_SPLIT_BYTES = 16 << 20  # Finding where a split starts may take a request.
+_UNKNOWN_SIZE = 1 << 20
 _INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
 _MANY_ROWS = 1 << 12  # Enough for a chunk, however small they are. Joining chunks would undo a dictionary.
 _OBJECT_BYTES = 1 << 10  # About what a small file's rows keep alive beside their values.
@@ -61,6 +69,13 @@ def open_source(
     return _Files(files, datatype, options, memory, names, rejects)
 
 
+def first_columns(
+    files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory, names: Sequence[str] = ()
+) -> Iterator[Column]:
+    """The same records on one rank, for a caller that soon stops. No file is opened before its turn."""
+    return _Files(files, datatype, options, memory, names, None).in_turn()
+
+
 class _Files(Source):
     def __init__(
         self,
@@ -73,6 +88,12 @@ class _Files(Source):
     ) -> None:
         self._files = files
         self._reading = Reading(datatype, options, memory, self._count_bad, files, named_paths(names), rejects)
+        self._objects = {index: remote_object(path) for index, path in enumerate(files) if is_url(path)}
+        """The files that are at URLs, by their index."""
+        for each in self._objects.values():
+            if datatype == PATH:
+                raise UsageError(f"{each}: a Path cannot stand for a URL; hand the URLs to from_local, as str")
+            each.scratch = memory.scratch
         self._shapes: list[tuple[int, ...]] = []
         self._versions = FileVersions(files)
         self._is_watched = datatype != PATH  # The user's own code opens those, and may change them.
@@ -86,7 +107,7 @@ class _Files(Source):
     @cached_property
     def takes_pushdown(self) -> bool:
         options = self._reading.options
-        return any("=" in path or _format_of(path, options) in _COLUMNAR for path in self._files)
+        return any("=" in path or format_of(path, options) in _COLUMNAR for path in self._files)
 
     def scan(self, comm: Communicator, pushdown: Pushdown) -> Source:
         scan = copy(self)
@@ -99,6 +120,13 @@ class _Files(Source):
             self._size(index)
             comm.poll()
 
+    def require_unchanged_in(self, splits: Iterable[int]) -> None:
+        if self._objects:
+            from mapred.io.remote.requests import concurrently
+
+            indexes = {index for split in splits for index, _ in self._splits[split]}
+            concurrently(lambda index: self._objects[index].require_unchanged(), indexes & self._objects.keys())
+
     def share_bytes(self, comm: Communicator) -> int:
         return sum(map(self._size, comm.share_of(range(len(self._files)))))
 
@@ -108,11 +136,18 @@ class _Files(Source):
         else:
             sizes = comm.parallel_map(self._size, range(len(self._files)))
             most_readers = max(_FEWEST_READERS, self._reading.memory.budget // _BUDGET_PER_READER)
+            whole = {index for index, each in self._objects.items() if not each.takes_ranges}
             self._prepared.clear()
             # The splits outlive this scan, and must not keep its file open.
-            self._prepared[self._ruled_out] = Splits(comm, sizes, copy(self)._inspected_reader, most_readers, splits)
+            self._prepared[self._ruled_out] = Splits(
+                comm, sizes, copy(self)._inspected_reader, most_readers, splits or self._count_for(comm, sizes), whole
+            )
         self._splits = self._prepared[self._ruled_out]
         return self._splits.count
+
+    def _count_for(self, comm: Communicator, sizes: Sequence[int]) -> int:
+        split_bytes = _REMOTE_SPLIT_BYTES if self._objects else SPLIT_BYTES
+        return comm.size * max(SPLITS_PER_RANK, -(-sum(sizes) // (comm.size * split_bytes)))
 
     def size(self, split: int) -> int:
         return sum(max(1, file_range.size) for _, file_range in self._splits[split])
@@ -122,7 +157,7 @@ class _Files(Source):
         nbytes = 0
         file_ranges = self._splits[split]
         for index, file_range in file_ranges:
-            for column, origin in self._rows(index, file_range):
+            for column, origin in self._rows(index, self._splits.reader(index), file_range):
                 held.append((column, origin))
                 if len(file_ranges) > 1 and len(column) < _MANY_ROWS:
                     nbytes += column.nbytes + _OBJECT_BYTES
@@ -135,10 +170,17 @@ class _Files(Source):
         if held:
             yield self._joined(held)
 
-    def _rows(self, index: int, file_range: FileRange) -> Iterator[Rows]:
+    def in_turn(self) -> Iterator[Column]:
+        for index in range(len(self._files)):
+            reader = self._inspected_reader(index, self._size(index))
+            if reader.notice:
+                log.warning("%s: %s", reader.path, reader.notice)
+            for file_range in reader.split(0, reader.size):
+                yield from (column for column, _ in self._rows(index, reader, file_range))
+
+    def _rows(self, index: int, reader: Reader, file_range: FileRange) -> Iterator[Rows]:
         """The records in a range of the file with this index, in columns that are not empty."""
-        reader = self._splits.reader(index)
-        with naming(reader.path):
+        with self._blaming_changes(index), naming(reader.path):
             step = rows_per_chunk(reader.fields)
             if self._latest is None or self._latest[0] is not reader:
                 self._latest = reader, reader.reading(self._pushdown)
@@ -167,22 +209,36 @@ class _Files(Source):
         """About how many bytes of records a file holds. Raises JobError if a watched file has changed."""
         path = self._files[index]
         with naming(path):
-            size = self._versions.size(index) if self._is_watched else os.stat(path).st_size
+            if index in self._objects:  # A request for each range would be too many. See `require_unchanged_in`.
+                known = self._objects[index].status.size
+                size = _UNKNOWN_SIZE if known is None else known
+            else:
+                size = self._versions.size(index) if self._is_watched else os.stat(path).st_size
         return max(1, size * (_INFLATION if compression_of(path) else 1))
 
     def _inspected_reader(self, index: int, size: int) -> Reader:
         reader = self._reader(index, size)
         if os.path.dirname(reader.path) in self._ruled_out:
             return skipping(reader, self._reading)
-        with naming(reader.path):
+        with self._blaming_changes(index), naming(reader.path):
             reader.inspect()
         return reader
+
+    @contextmanager
+    def _blaming_changes(self, index: int) -> Iterator[None]:
+        """A block that reads a file. If that is an object that has changed, this is the cause of any fault."""
+        try:
+            yield
+        except JobError:
+            if index in self._objects:
+                self._objects[index].require_unchanged()
+            raise
 
     def _reader(self, index: int, size: int) -> Reader:
         path, datatype, options = self._files[index], self._reading.datatype, self._reading.options
         if self._is_watched and self._size(index) != size:
             raise changed(path)
-        format = _format_of(path, options)
+        format = format_of(path, options)
         kind: type[Reader]
         # Each import waits until its format is met, because it may take longer than a small job does.
         if datatype == PATH:
@@ -207,7 +263,7 @@ class _Files(Source):
         self.bad_records += 1
 
 
-def _format_of(path: str, options: ReadOptions) -> str:
+def format_of(path: str, options: ReadOptions) -> str:
     name = os.path.splitext(path)[0] if compression_of(path) else path
     return options.format or _SUFFIXES.get(os.path.splitext(name)[1].lower(), "text")
 

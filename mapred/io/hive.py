@@ -1,5 +1,6 @@
 """Folders as Hive lays out a table, and as Spark, DuckDB and Polars do after it: `year=2024/city=Oslo/`."""
 
+import fnmatch
 import glob
 import os
 import re
@@ -20,6 +21,7 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 _SPECIAL = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 _SIDE_FILE = re.compile(r"_(temporary|SUCCESS|metadata|common_metadata|started_.*|committed_.*)")
 _DELETED_ROWS = "table, whose files may hold deleted rows"
+_ICEBERG_LOG = "*.metadata.json*"
 _TABLE_LOGS = {
     "_delta_log": f"a Delta Lake {_DELETED_ROWS}",
     ".hoodie": f"a Hudi {_DELETED_ROWS}",
@@ -69,9 +71,24 @@ def with_path_values(fields: list[Field], path: str, options: ReadOptions, named
     return fields
 
 
+def partition_values(path: str, named: Collection[str]) -> dict[str, str | None]:
+    """The text of each `name=value` folder above a file, as far as those are inside what the user has named."""
+    values: dict[str, str | None] = {}
+    is_inside = False
+    for folder in reversed(PurePath(path).parents):
+        if is_inside and is_partition(folder.name):
+            name, _, text = folder.name.partition("=")
+            values[unquote(name)] = None if text == _NULL else unquote(text, errors="replace")
+        is_inside |= str(folder) in named
+    return values
+
+
 def named_paths(names: Iterable[str]) -> frozenset[str]:
     """The paths that the names of an input spell out. For a glob, that is the folder in which its pattern starts."""
-    literal = (takewhile(lambda part: glob.escape(part) == part, PurePath(name).parts) for name in names)
+    literal = (
+        takewhile(lambda part: glob.escape(part) == part or part.startswith("***"), PurePath(name).parts)
+        for name in names
+    )
     return frozenset(str(PurePath(*parts)) for parts in literal)
 
 
@@ -92,8 +109,14 @@ def _value(field: Field, text: str, path: str, options: ReadOptions) -> Any:
 
 def require_no_table_log(folder: str) -> None:
     """Refuse a table whose log says which of its files count, and which of their rows."""
-    kind = next((kind for name, kind in _TABLE_LOGS.items() if os.path.isdir(os.path.join(folder, name))), None)
-    if kind or glob.glob("metadata/*.metadata.json*", root_dir=folder):
+    folders = [name for name in _TABLE_LOGS if os.path.isdir(os.path.join(folder, name))]
+    require_no_log_among(folder, folders, glob.glob(f"metadata/{_ICEBERG_LOG}", root_dir=folder))
+
+
+def require_no_log_among(folder: str, folders: Collection[str], metadata: Iterable[str]) -> None:
+    """Do the same, given the names of the folders inside, and of the files in the one that is called `metadata`."""
+    kind = next((kind for name, kind in _TABLE_LOGS.items() if name in folders), None)
+    if kind or fnmatch.filter(metadata, _ICEBERG_LOG):
         remedy = "export it to plain Parquet, or name the files to read one by one"
         raise JobError(f"{folder}: is {kind or f'an Iceberg {_DELETED_ROWS}'}; {remedy}", where=folder)
 

@@ -14,6 +14,7 @@ from mapred.errors import JobError, UsageError
 from mapred.io.atomic import refresh_folder
 from mapred.io.paths import find_files
 from mapred.io.reader import input_error, naming
+from mapred.io.urls import is_url
 
 _FEW_FILES = 1000  # Of more, one in each folder shows whether the hosts share that.
 _BLOCK = 1 << 20
@@ -39,6 +40,8 @@ def require_same_input(comm: Communicator, names: Sequence[str], files: Sequence
     """Collective: refuse an input unless every host has the `files` that rank 0 has found for the user's `names`."""
     if not comm.hosts.are_several:
         return
+    names = [name for name in names if not is_url(name)]
+    files = [file for file in files if not is_url(file)]
     samples = files if len(files) <= _FEW_FILES else list({os.path.dirname(file): file for file in files}.values())
     first = comm.broadcast(lambda: list(map(_status, samples)))
     is_shared = not comm.hosts.is_first_here or list(map(tuple, first)) == list(map(_status, samples))

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from mapred.io.reader import input_error
+from mapred.io.urls import is_url
 
 
 def without_aliases(files: Sequence[str]) -> list[str]:
@@ -15,7 +17,7 @@ def without_aliases(files: Sequence[str]) -> list[str]:
     """
     first_names: dict[tuple[int, int], str] = {}
     shared: dict[tuple[int, int], list[str]] = {}
-    for file in files:
+    for file in filterfalse(is_url, files):
         status = os.stat(file)
         inode = status.st_dev, status.st_ino
         first = first_names.setdefault(inode, file)

@@ -13,6 +13,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from mapred.errors import JobError
+from mapred.io.filesystem import open_file
 from mapred.io.hive import is_partition, is_side_file
 from mapred.io.reader import input_error
 from mapred.io.targets import part_name, part_number, parts_suffix, suffix_of
@@ -71,8 +72,9 @@ class Listing(NamedTuple):
 
 
 def _old_manifest(folder: str) -> tuple[list[str], bool]:
+    path = os.path.join(folder, _OLD_MANIFEST)
     try:
-        with open(path := os.path.join(folder, _OLD_MANIFEST), "rb") as file:
+        with open_file(path) as file:
             manifest = json.load(file)
         return [name for name in manifest["parts"] if re.fullmatch(r"part-\d{5,}\.tsv", name)], manifest["complete"]
     except (ValueError, KeyError, TypeError):
@@ -90,8 +92,14 @@ def marks_for(numbers: Iterable[int], suffix: str, append_id: str | None) -> lis
     return marks or [f"{start}-0-0"]
 
 
-def entries_to_read(folder: str, listing: Listing) -> list[str]:
-    """The entries of a folder that hold its records. If mapred wrote it, those are its parts or its partitions."""
+def entries_of(folder: str, names: Sequence[str], *, is_output: bool) -> list[str]:
+    """Of a folder's entries, those that hold its records. If mapred wrote it, those are its parts or its partitions.
+
+    If it `is_output` of this job, the parts are from an earlier run, and the input may lie beside them.
+    """
+    listing = Listing.of(folder, names)
+    if is_output:
+        return sorted({*listing.others, *set(listing.parts).intersection(names)})
     if listing.is_mixed or (listing.is_begun and not listing.marks):
         raise unfinished(folder)
     if not listing.marks:

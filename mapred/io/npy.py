@@ -1,13 +1,12 @@
 """numpy's own format: a record for each entry of the array's first axis."""
 
 import io
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +15,19 @@ from mapred.batch.bad_rows import from_array
 from mapred.columns.column import Column, Primitive
 from mapred.errors import BadValue, brief
 from mapred.io import arrays
+from mapred.io.filesystem import open_file, read_at, size_of
 from mapred.io.reader import FileRange, Reader, Rows
 from mapred.io.text.streams import compression_of
+from mapred.io.urls import is_url
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field, Header, by_position, is_named, is_vector, nested, shaped, takes_all
 from mapred.types.nested import required
 from mapred.types.records import StructType
 from mapred.types.scalars import ScalarType
+from mapred.types.spelling import nearest
 
 _LONGEST_HEADER = 1 << 20  # numpy's own limit is passed by a few hundred fields.
+_NOT_WHOLE = "is not a whole .npy file of fixed-width values"
 
 Convert = Callable[[NDArray[Any]], Column]
 
@@ -33,7 +36,7 @@ class NpyReader(Reader):
     why_uncut = "a row cannot be cut, and this array has large ones"
 
     def inspect(self) -> None:
-        array = _open(self.path)
+        array = outline(self.path)
         self._rows = len(array)
         if self._rows and not array.dtype.names:
             self._require_upright(array.shape)
@@ -47,8 +50,7 @@ class NpyReader(Reader):
         return self.rows_in(start, stop, self._rows)
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
-        # Mapped anew for each range, so that its pages are let go.
-        array = _open(self.path)[file_range.start : file_range.stop]
+        array = _rows_of(self.path, slice(file_range.start, file_range.stop))
         convert, without_columns = self._converter(array)
         row_bytes = self._row_bytes(array) + arrays.default_bytes(without_columns)
         step = arrays.batch_rows(row_bytes, len(self.fields))
@@ -57,7 +59,7 @@ class NpyReader(Reader):
             yield from self.bisect_bad_rows(convert, rows, file_range.start + start)
 
     def has_column(self, position: int) -> bool:
-        _, without_columns = self._converter(_open(self.path))
+        _, without_columns = self._converter(outline(self.path))
         return self.fields[position] not in without_columns
 
     def _require_upright(self, shape: arrays.ArrayShape) -> None:
@@ -81,7 +83,7 @@ class NpyReader(Reader):
     def _other_shapes(self) -> Iterator[arrays.ArrayShape]:
         for path in self.inputs[: arrays.OTHERS_ASKED]:
             with suppress(BadValue, OSError):  # The file's own reader reports it.
-                yield _open(path).shape
+                yield outline(path).shape
 
     def _row_bytes(self, array: NDArray[Any]) -> int:
         """The size of a row in the file or in its columns, whichever is larger."""
@@ -97,9 +99,21 @@ class NpyReader(Reader):
             header = Header(list(members))
             if self._goes_by_header(header):
                 return self._by_name(header, list(members.values()))
+        elif array.ndim != 2 and array.shape[1:2] != (1,) and self._is_one_column():
+            return self._as_one_column, [field for field in self.fields if field.from_path]
         elif isinstance(self.datatype, StructType) and array.ndim == 2:
             return self._by_position(array.shape[1])
         return self._whole_rows, []
+
+    def _is_one_column(self) -> bool:
+        """Whether the record has one field that a folder does not give, which then takes the array's whole rows."""
+        return isinstance(self.datatype, StructType) and sum(not field.from_path for field in self.fields) == 1
+
+    def _as_one_column(self, array: NDArray[Any]) -> Column:
+        def leaf(field: Field) -> Column:
+            return field.without_column(len(array)) if field.from_path else from_array(field.datatype, array)
+
+        return nested(self.datatype, map(leaf, self.fields))
 
     def _goes_by_header(self, header: Header) -> bool:
         """Whether a structured array's names are matched as a table's are, because they do not fit as they stand."""
@@ -114,7 +128,8 @@ class NpyReader(Reader):
         lacking = [field for field, position in zip(self.fields, positions, strict=True) if position is None]
         for field in lacking:
             if field.needs_column:
-                raise BadValue(f"the array has no field {field.name!r}, only {brief(header.names)}; rename the field")
+                remedy = f"rename the field{nearest([field.name], header.unused_by(self.fields))}"
+                raise BadValue(f"the array has no field {field.name!r}, only {brief(header.names)}; {remedy}")
 
         def leaf(array: NDArray[Any], field: Field, position: int | None) -> Column:
             if position is None:
@@ -142,18 +157,62 @@ class NpyReader(Reader):
         return from_array(self.datatype, array)
 
 
-def _open(path: str) -> NDArray[Any]:
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype[Any]
+    nbytes: int
+
+
+def _header_of(path: str) -> _Header:
     if compression_of(path):
         raise BadValue("a compressed .npy file cannot be read in pieces; unpack it first")
     try:
-        array = np.lib.format.open_memmap(path, "r", max_header_size=_LONGEST_HEADER)
+        with open_file(path) as file:
+            header = _Header(*_read_header(file), nbytes=file.tell())
     except (ValueError, EOFError) as error:
-        raise BadValue(f"is not a whole .npy file of fixed-width values ({error})") from None
-    if extra := os.path.getsize(path) - array.offset - array.nbytes:
+        raise BadValue(f"{_NOT_WHOLE} ({error})") from None
+    extra = size_of(path) - header.nbytes - prod(header.shape) * header.dtype.itemsize
+    if header.dtype.hasobject or extra < 0 or min(header.shape, default=0) < 0:
+        raise BadValue(f"{_NOT_WHOLE} ({'it holds Python objects' if header.dtype.hasobject else 'it is too short'})")
+    if extra:
         raise BadValue(f"has {extra:,} bytes after its array, which would be lost; save one array in each file")
-    if not array.ndim:
+    if not header.shape:
         raise BadValue("holds a single value, not an array of records")
-    return np.asarray(array)
+    return header
+
+
+def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    major, _ = np.lib.format.read_magic(file)
+    if major == 1:
+        return np.lib.format.read_array_header_1_0(file, _LONGEST_HEADER)
+    if major == 3:  # It is version 2 in UTF-8, for which numpy has no public reader.
+        length = min(int.from_bytes(file.read(4), "little"), _LONGEST_HEADER)
+        text = file.read(length).decode().encode("ascii", "backslashreplace")
+        file = io.BytesIO(len(text).to_bytes(4, "little") + text)
+    return np.lib.format.read_array_header_2_0(file, _LONGEST_HEADER)
+
+
+def outline(path: str) -> NDArray[Any]:
+    """Give an array of the shape and the dtype of a file's. Only the header is read, so its values mean nothing."""
+    header = _header_of(path)
+    return np.broadcast_to(np.zeros((), header.dtype), header.shape)
+
+
+def _rows_of(path: str, rows: slice) -> NDArray[Any]:
+    """A file is mapped anew for each range, so that its pages are let go. An object's range is fetched."""
+    shape, is_fortran, dtype, offset = _header_of(path)
+    order: Literal["C", "F"] = "F" if is_fortran else "C"
+    if not is_url(path):
+        return np.asarray(np.memmap(path, dtype, "r", offset, shape, order))[rows]
+    start, stop, _ = rows.indices(shape[0])
+    width = prod(shape[1:])
+    if is_fortran:
+        runs = [(column * shape[0] + start, stop - start) for column in range(width)]
+    else:
+        runs = [(start * width, (stop - start) * width)]
+    data = b"".join(read_at(path, offset + first * dtype.itemsize, count * dtype.itemsize) for first, count in runs)
+    return np.ndarray((stop - start, *shape[1:]), dtype, data, order=order)
 
 
 def _numbered(array: NDArray[Any], field: Field, columns: list[int]) -> Column:

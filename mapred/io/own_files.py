@@ -3,17 +3,16 @@
 Only rank 0 looks at the file system for this, so only its instance is used.
 """
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from mapred.errors import UsageError
+from mapred.io.filesystem import real_path
 from mapred.io.links import without_aliases
 from mapred.io.paths import find_files
 from mapred.io.targets import folders_of_part
-
-log = logging.getLogger("mapred")
+from mapred.metrics.log import log
 
 
 class OwnFiles:
@@ -25,11 +24,10 @@ class OwnFiles:
         self._targets: set[str] = set()
         self._swept_up: dict[str, tuple[str, str]] = {}
         """For each real path that was read only as one of many in a folder or a glob: its name, and theirs."""
-        self._warned: set[str] = set()
 
     def will_write(self, path: str) -> None:
         """The job ends by writing this file, or this folder of parts."""
-        self._targets.add(os.path.realpath(path))
+        self._targets.add(real_path(path))
 
     def is_written(self, path: str) -> bool:
         return self.written_as(path) is not None
@@ -38,13 +36,13 @@ class OwnFiles:
         """The real path of this file or folder, or of the folder of parts that it is in, if the job wrote that."""
         if not self.written:
             return None
-        real = os.path.realpath(path)
+        real = real_path(path)
         return next((output for output in (real, *folders_of_part(real)) if output in self.written), None)
 
     @contextmanager
     def as_written(self, paths: Iterable[str]) -> Iterator[None]:
         """A block in which these count as written too."""
-        added = set(map(os.path.realpath, paths)) - self.written
+        added = set(map(real_path, paths)) - self.written
         self.written |= added
         try:
             yield
@@ -53,7 +51,7 @@ class OwnFiles:
 
     def is_own(self, path: str) -> bool:
         """Whether the job writes this file, as far as is known."""
-        real = os.path.realpath(path)
+        real = real_path(path)
         return self.is_checkpoint(real) or _is_among(real, self._targets) or _is_among(real, self.written)
 
     def inputs(self, names: Sequence[str]) -> list[str]:
@@ -61,7 +59,7 @@ class OwnFiles:
         files: list[str] = []
         for name in names:
             if os.path.isfile(name):
-                if len(names) > 1 and self._is_left_over(os.path.realpath(name)):
+                if len(names) > 1 and self._is_left_over(real_path(name)):
                     raise UsageError(
                         f"{name} is among the input files, and this job would replace it; if a shell's glob brought in "
                         "an earlier run's output, remove that or quote the glob, and otherwise write to another name"
@@ -77,10 +75,8 @@ class OwnFiles:
         kept = {file: real for file, real in found.items() if not self._is_left_over(real)}
         if not kept:  # Nothing but the output is named, so the job updates it in place.
             return [file for file in find_files([name]) if file in found]
-        for file in sorted(found.keys() - kept.keys())[:1]:
-            if file not in self._warned:
-                self._warned.add(file)
-                log.warning("%s is not read, because this job writes it", file)
+        if len(kept) < len(found):
+            log.warning("%s is not read, because this job writes it", min(found.keys() - kept.keys()))
         # As above, a job may replace the one file, or the one folder of parts, that a name stands for.
         wholes = {file: _whole(real) for file, real in kept.items()}
         if len(set(wholes.values())) > 1:
@@ -92,7 +88,7 @@ class OwnFiles:
 
     def require_unread(self, path: str) -> None:
         """Refuse to replace what was taken for input only because it lay among the input."""
-        if found := self._swept_up.get(os.path.realpath(path)):
+        if found := self._swept_up.get(real_path(path)):
             raise UsageError(
                 f"cannot write {path}: this job has read {found[0]} as part of {found[1]}, so the output of an earlier "
                 "run would count as input; remove it, write elsewhere, or name the input files one by one"
@@ -101,9 +97,9 @@ class OwnFiles:
 
 def _real_paths(files: Sequence[str]) -> dict[str, str]:
     """Each folder is resolved once, as there may be very many files in it."""
-    folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, files))}
+    folders = {folder: real_path(folder) for folder in set(map(os.path.dirname, files))}
     return {
-        file: os.path.realpath(file)
+        file: real_path(file)
         if os.path.islink(file)
         else os.path.join(folders[os.path.dirname(file)], os.path.basename(file))
         for file in files

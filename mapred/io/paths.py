@@ -8,8 +8,9 @@ from pathlib import Path
 
 from mapred.io.hive import is_side_file, require_no_table_log, with_tables
 from mapred.io.links import leads_inside
-from mapred.io.marks import UNFINISHED, Listing, entries_to_read, unfinished
+from mapred.io.marks import UNFINISHED, entries_of, unfinished
 from mapred.io.reader import input_error
+from mapred.io.urls import is_url
 
 _NO_PIPES = "every rank opens the input itself, so it cannot be standard input, a pipe or a device; save it to a file"
 
@@ -30,6 +31,10 @@ def find_files(paths: Sequence[str | Path], output_folders: Collection[str] = ()
 
 
 def _expand(path: str, output_folders: Collection[str]) -> list[str]:
+    if is_url(path):
+        from mapred.io.remote.listing import find_objects
+
+        return list(find_objects(path, output_folders))
     if path in ("-", "/dev/stdin") or path.startswith(("/dev/fd/", "/proc/self/")):
         raise input_error(path, _NO_PIPES)
     if os.path.lexists(path):
@@ -95,11 +100,5 @@ def _files(path: str, output_folders: Collection[str], above: tuple[str, ...] = 
     if real in above or (above and leads_inside(path, above[0])):
         return
     require_no_table_log(path)
-    names = os.listdir(path)
-    listing = Listing.of(path, names)
-    if real in output_folders:
-        names = sorted({*listing.others, *set(listing.parts).intersection(names)})
-    else:
-        names = entries_to_read(path, listing)
-    for name in names:
+    for name in entries_of(path, os.listdir(path), is_output=real in output_folders):
         yield from _files(os.path.join(path, name), output_folders, (*above, real))

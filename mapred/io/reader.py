@@ -1,6 +1,5 @@
 """What the readers of all formats have in common."""
 
-import logging
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -25,8 +24,6 @@ from mapred.types.fields import Field, flatten
 
 Rows: TypeAlias = tuple[Column, Origin]
 """Records that were read, and where in the file each is."""
-
-log = logging.getLogger("mapred")
 
 
 class FileRange(NamedTuple):
@@ -66,6 +63,8 @@ class Reader(ABC):
     declared_rows: int | None = None
     """How many rows a text file says that it has. If it does, `count_rows` must find as many."""
     why_uncut = "a compressed file, or one in a multi-byte encoding other than UTF-8, cannot be cut"
+    least_noticed = 1 << 20
+    """The size of a range below which that is not worth a warning."""
 
     def __init__(self, path: str, size: int, format: str, reading: Reading) -> None:
         self.path, self.size, self.format = path, size, format

@@ -1,7 +1,7 @@
 """Input that any rank can read any part of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from mapred.columns.chunk import Chunk
 from mapred.comm.communicator import Communicator
@@ -19,6 +19,9 @@ class Source(ABC):
 
     def require_unchanged(self, comm: Communicator) -> None:  # noqa: B027
         """Raise JobError if this rank's share of the input has changed since the first call."""
+
+    def require_unchanged_in(self, splits: Iterable[int]) -> None:  # noqa: B027
+        """Raise JobError if these splits, which have all been read by now, may not be of one version of the input."""
 
     @abstractmethod
     def share_bytes(self, comm: Communicator) -> int:

@@ -5,18 +5,17 @@ files, and any rank can work out which from the files' sizes. A rank opens only 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mapred.columns.column import offsets_of
 from mapred.comm.communicator import Communicator
-from mapred.io.reader import FileRange, Reader, input_error, log, naming
-from mapred.io.source import SPLITS_PER_RANK
+from mapred.io.reader import FileRange, Reader, input_error, naming
 from mapred.kernels.csv import STATES
+from mapred.metrics.log import log
 
-SPLIT_BYTES = 4 << 20
-_WORTH_A_NOTICE = 1 << 20
+_NO_RANGES = "its server sends no ranges, so one rank downloads all of it"
 
 
 class _Findings(NamedTuple):
@@ -68,12 +67,12 @@ class Splits:
         sizes: Sequence[int],
         new_reader: Callable[[int, int], Reader],
         most_readers: int,
-        count: int | None = None,
+        count: int,
+        whole: Container[int] = (),
     ) -> None:
         """Collective. `new_reader` is given a file's index and its size, and inspects the file.
 
-        No more than `most_readers` are kept. The `count` of splits follows from the sizes and the ranks, unless it
-        is given.
+        No more than `most_readers` are kept. The files with an index in `whole` are opened for only one split.
         """
         self._comm = comm
         self._offsets = offsets_of(sizes)
@@ -81,7 +80,8 @@ class Splits:
         self._new_reader = new_reader
         self._most_readers = most_readers
         self._readers: dict[int, Reader] = {}
-        self.count = count or comm.size * max(SPLITS_PER_RANK, -(-self._total // (comm.size * SPLIT_BYTES)))
+        self.count = count
+        self._whole = whole
         self._states = b""
         """The quoting state at the start of each split, unless all are 0."""
         survey = _Survey()
@@ -129,7 +129,10 @@ class Splits:
         first, last = self._offsets.searchsorted([start, stop - 1], "right").tolist()
         for index in range(first - 1, last) if start < stop else ():
             begin, end = self._offsets[index : index + 2].tolist()
-            yield index, self.reader(index).split(max(start, begin) - begin, min(stop, end) - begin)
+            if index not in self._whole:
+                yield index, self.reader(index).split(max(start, begin) - begin, min(stop, end) - begin)
+            elif begin >= start:
+                yield index, self.reader(index).split(0, end - begin)
 
     def _surveyed_ranges(self, split: int, survey: _Survey) -> list[tuple[int, FileRange]]:
         """The ranges of one of this rank's splits. All that other ranks must know of them goes into `survey`."""
@@ -149,19 +152,21 @@ class Splits:
                         survey.found_rows[index] += reader.count_rows(file_range)
                 survey.is_quoted |= bool(step)
                 ends = [step[STATES.index(state)] if step else 0 for state in ends]
-                self._note_if_uncut(reader, file_range, survey)
+                self._note_if_uncut(index, file_range, survey)
                 found.append((index, file_range))
                 self._comm.poll()
         for chain in survey.chains:
             chain.append(ends[STATES.index(chain[-1])])
         return found
 
-    def _note_if_uncut(self, reader: Reader, file_range: FileRange, survey: _Survey) -> None:
+    def _note_if_uncut(self, index: int, file_range: FileRange, survey: _Survey) -> None:
         """Keep a notice about the largest range that is far more than a rank's share."""
-        largest = survey.uncut[0] if survey.uncut else max(1.5 * self._total / self._comm.size, _WORTH_A_NOTICE)
-        if reader.why_uncut and file_range.size > largest:
+        reader = self.reader(index)
+        largest = survey.uncut[0] if survey.uncut else 1.5 * self._total / self._comm.size
+        size = reader.size if index in self._whole else file_range.size
+        if reader.why_uncut and size > max(largest, reader.least_noticed):
             notice = f"{reader.why_uncut}, so other ranks are idle while one reads it"
-            survey.uncut = file_range.size, _message(reader, notice)
+            survey.uncut = size, _message(reader, _NO_RANGES if index in self._whole else notice)
 
     def _require_declared_rows(self, findings: list[_Findings]) -> None:
         found: Counter[tuple[int, int]] = Counter()

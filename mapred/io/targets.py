@@ -29,6 +29,7 @@ class Target:
     """A file, a folder that ends in a slash, or None for standard output."""
     partition_by: tuple[str, ...] = ()
     mode: Mode | None = None
+    rows_per_part: int | None = None
     append_id: str | None = None
     """16 hexadecimal digits that are the same when a restart repeats this append, which then replaces its parts."""
 
@@ -40,6 +41,8 @@ class Target:
         remedy = f"end its name in /, as in {self.path or 'out.parquet'}/"
         if self.partition_by:
             raise UsageError(f"partitions need a folder for the output; {remedy}")
+        if self.rows_per_part:
+            raise UsageError(f"parts of a given size need a folder for the output; {remedy}")
         if self.keeps_parts:
             raise UsageError(f"the mode {self.mode} needs a folder for the output; {remedy}")
 

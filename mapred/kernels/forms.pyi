@@ -12,6 +12,11 @@ class Form:
     ) -> None: ...
     def holds(self, value: object) -> bool: ...
 
+class JsonForm(Form):
+    """Values of exactly the classes that `json.loads` gives, with up to so many levels of lists and dicts."""
+
+    def __init__(self, levels: int) -> None: ...
+
 class Packing:
     """`pack(value)` if the value has the form and that gives at most `longest` bytes. If not, `otherwise(value)`."""
 

@@ -28,11 +28,8 @@ cdef class Form:
             PyLong_AsLongLongAndOverflow(value, &overflow)
             return not overflow
         if self.cls is str:
-            try:
-                PyUnicode_AsUTF8AndSize(value, &i)
-            except UnicodeEncodeError:
-                return False
-        elif self.cls is dict:
+            return is_unicode(value)
+        if self.cls is dict:
             for key, item in (<dict>value).items():
                 if not (self.part(0).holds(key) and self.part(1).holds(item)):
                     return False
@@ -47,6 +44,44 @@ cdef class Form:
                 if not self.part(i).holds(<object>PyTuple_GET_ITEM(value, i)):
                     return False
         return True
+
+
+cdef bint is_unicode(text) except -1:
+    cdef Py_ssize_t size
+    try:
+        PyUnicode_AsUTF8AndSize(text, &size)
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+cdef bint is_json(value, int levels) except -1:
+    cls = type(value)
+    if cls is str:
+        return is_unicode(value)
+    if cls is not list and cls is not dict:
+        return cls is int or cls is float or cls is bool or value is None
+    if not levels:
+        return False
+    if cls is list:
+        for item in <list>value:
+            if not is_json(item, levels - 1):
+                return False
+        return True
+    for key, item in (<dict>value).items():
+        if not (type(key) is str and is_unicode(key) and is_json(item, levels - 1)):
+            return False
+    return True
+
+
+cdef class JsonForm(Form):
+    cdef int levels
+
+    def __init__(self, int levels):
+        self.levels = levels
+
+    cpdef bint holds(self, value) except -1:
+        return is_json(value, self.levels)
 
 
 cdef class Packing:

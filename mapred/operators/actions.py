@@ -125,7 +125,7 @@ def collect(job: Job, pipeline: Pipeline, *, local: bool = False) -> Column:
     return mine if local else allgathered(job.comm, mine)
 
 
-def take(job: Job, pipeline: Pipeline, wanted: int) -> list[Any]:
+def take(job: Job, pipeline: Pipeline, wanted: int) -> Column:
     columns, held = [pipeline.datatype.empty()], 0
     moves: Moves = "nothing" if job.moves() == "nothing" else "due calls"
     for column in pipeline.columns(job, "take", moves, consumer=Consumer(may_end_early=True)):
@@ -133,4 +133,4 @@ def take(job: Job, pipeline: Pipeline, wanted: int) -> list[Any]:
         if (held := held + len(column)) >= wanted:
             break
     needed = max(0, wanted - int(job.comm.exscan(held)))
-    return pipeline.datatype.decode(allgathered(job.comm, concat(columns)[:needed]))
+    return allgathered(job.comm, concat(columns)[:needed])

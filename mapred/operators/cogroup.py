@@ -73,9 +73,10 @@ def require_sides(operator: str, left: Pipeline, right: Pipeline) -> tuple[Seque
             )
     left_key, right_key = left.datatype.children[0], right.datatype.children[0]
     if not never_null(left_key).compatible(never_null(right_key)):
+        remedy = left_key.remedy_for(right_key, "convert one side's keys with map(f, U)")
         raise UsageError(
             f"a {operator} needs keys of one type, but has {left_key.name} on its left and {right_key.name} on its "
-            "right; convert one side's keys with map(f, U)"
+            f"right{remedy}"
         )
     return left.datatype.children, right.datatype.children
 

@@ -19,10 +19,11 @@ def rebalance(job: Job, datatype: DataType, stores: Sequence[Store]) -> Store:
     """
     comm = job.comm
     memory = job.memory
-    totals = comm.allreduce(np.array([store.rows for store in stores]))
+    counts = np.array([store.rows for store in stores])
+    totals = comm.allreduce(counts)
     total = int(totals.sum())
     bounds = np.array([total * rank // comm.size for rank in range(comm.size + 1)])
-    firsts = offsets_of(totals)[:-1] + [int(comm.exscan(store.rows)) for store in stores]
+    firsts = offsets_of(totals)[:-1] + comm.exscan_each(counts)
 
     def outgoing(store: Store, first: int) -> Iterator[Outgoing]:
         for column in job.progress.through("rebalance", store.rows, coalesced(store, memory.round)):

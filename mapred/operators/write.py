@@ -1,12 +1,13 @@
 """Writing a dataset as a job's output."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from mapred.columns.column import Column
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
+from mapred.io.filesystem import real_path
 from mapred.io.output import write as output
 from mapred.io.targets import Target
 
@@ -23,10 +24,18 @@ def write(job: Job, pipeline: Pipeline, target: Target) -> None:
     job.comm.broadcast(lambda: _check_target(job, target))
     output.require_shared_target(job.comm, target)
     columns = _checked(job, pipeline.columns(job, "write"))
-    added = output.write(job.comm, job.memory, pipeline.datatype, columns, target)
+    added = output.write(job.comm, job.memory, pipeline.datatype, columns, target, _cutter(job, target))
     if target.path is not None:
-        job.own_files.written.add(os.path.realpath(target.path))
+        job.own_files.written.add(real_path(target.path))
         job.checkpointer.note_output(target.path, added=added if target.keeps_parts else None)
+
+
+def _cutter(job: Job, target: Target) -> output.Cutter | None:
+    if target.rows_per_part is None:
+        return None
+    from mapred.operators.part_sizes import cut_into_parts
+
+    return partial(cut_into_parts, job, target.rows_per_part)
 
 
 def _checked(job: Job, columns: Iterator[Column]) -> Iterator[Column]:

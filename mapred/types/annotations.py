@@ -1,7 +1,7 @@
 """The data type for an annotation."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -17,6 +17,7 @@ from mapred.types.arrays import FixedArrayType, Shape
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType, Digits
+from mapred.types.documents import JSON, TypedDictType
 from mapred.types.enums import LiteralType, enum_type
 from mapred.types.nested import ListType, optional
 from mapred.types.records import Alias, StructType
@@ -32,8 +33,8 @@ _SIMPLE = {bool: BOOL, int: INT, float: FLOAT, str: TEXT, bytes: BINARY, Path: P
 _SIMPLE |= {date: DATE, datetime: DATETIME, time: TIME, timedelta: DURATION}
 _ALLOWED = (
     "use bool, int, float, str, bytes, a date or a time, Decimal, UUID, a numpy scalar or array, an Enum, a Literal, "
-    "X | None, "
-    "or a list, set, dict, tuple, NamedTuple or dataclass of those, with its item types spelled out"
+    "X | None, Any for a JSON value, or a list, set, dict, tuple, NamedTuple, dataclass or TypedDict of those, "
+    "with its item types spelled out"
 )
 
 
@@ -85,6 +86,8 @@ def _parse(annotation: Any, bound: Bound, depth: int, marks: tuple[object, ...] 
         return optional(_parse(arguments[arguments[0] is NoneType], bound, depth + 1, marks))
     if mark := next((mark for mark in marks if isinstance(mark, Shape | Digits | Zone)), None):
         return _marked(annotation, mark, inner)
+    if annotation is Any:
+        return JSON
     if origin is Literal:
         return _literal(arguments)
     if origin in (set, frozenset) and len(arguments) == 1:
@@ -110,11 +113,38 @@ def _parse(annotation: Any, bound: Bound, depth: int, marks: tuple[object, ...] 
             )
         if (dtype := _dtype(annotation)) is not None:
             return _numpy_scalar(dtype)
-    if isinstance(cls := origin or annotation, type) and (fields := record_fields(cls)):
+    cls = origin or annotation
+    if isinstance(cls, type) and (_is_typed_dict(cls) or record_fields(cls)):
         own = dict(zip(getattr(cls, "__parameters__", ()), map(inner, arguments), strict=False))
-        children = [_parse(field, own, depth + 1) for field in fields.values()]
-        return StructType(children, cls, list(fields), _labels(cls, fields))
+        return _class_type(cls, lambda field: _parse(field, own, depth + 1))
     raise UsageError(f"{spelled(annotation)} is not a type that mapred can carry; {_ALLOWED}")
+
+
+def _class_type(cls: type, parse: Callable[[Any], DataType]) -> DataType:
+    if _is_typed_dict(cls):
+        return _typed_dict(cls, parse)
+    fields = record_fields(cls)
+    return StructType(list(map(parse, fields.values())), cls, list(fields), _labels(cls, fields))
+
+
+def _is_typed_dict(cls: type) -> bool:
+    """`typing.is_typeddict` does not know that of typing_extensions."""
+    return issubclass(cls, dict) and hasattr(cls, "__required_keys__")
+
+
+def _typed_dict(cls: Any, parse: Callable[[Any], DataType]) -> DataType:
+    declared = {}
+    required = []
+    for key, annotation in _hints(cls, list(cls.__annotations__)).items():
+        qualifiers = []
+        while (qualifier := getattr(get_origin(annotation), "_name", None)) in ("Required", "NotRequired", "ReadOnly"):
+            qualifiers.append(qualifier)
+            (annotation,) = get_args(annotation)
+        declared[key] = parse(annotation)
+        # `__required_keys__` does not see the qualifiers in annotations that are strings.
+        if "Required" in qualifiers or (key in cls.__required_keys__ and "NotRequired" not in qualifiers):
+            required.append(key)
+    return TypedDictType(cls, declared, required)
 
 
 def _dtype(scalar: Any) -> np.dtype[Any] | None:
@@ -181,6 +211,10 @@ def record_fields(cls: type) -> dict[str, Any]:
         names = [field.name for field in dataclasses.fields(cls)]
     else:
         names = getattr(cls, "_fields", []) if issubclass(cls, tuple) else []
+    return _hints(cls, names)
+
+
+def _hints(cls: type, names: Sequence[str]) -> dict[str, Any]:
     try:
         scope = {each.__name__: each for each in (cls, *getattr(cls, "__type_params__", ()))}
         hints = get_type_hints(cls, localns=scope, include_extras=True) if names else {}

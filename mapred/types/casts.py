@@ -30,7 +30,9 @@ def cast(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
     except OverflowError:
         raise BadValue(f"expected {name}, got values of dtype {array.dtype} that it cannot hold") from None
     if changed.any():
-        raise BadValue(f"expected {name}, got {array[changed][0]}, which {name} cannot hold")
+        first = array[changed][0]
+        remedy = f"; declare it as {_type_that_holds(int(first))}" if dtype.kind in "iu" else ""
+        raise BadValue(f"expected {name}, got {first}, which {name} cannot hold{remedy}")
     return result
 
 
@@ -56,3 +58,14 @@ def require_plain(value: object, name: str) -> None:
         masked = isinstance(value, np.ma.MaskedArray)
         lost, remedy = ("mask", ".filled(x) or .compressed()") if masked else ("class", "np.asarray(x)")
         raise BadValue(f"expected {name}, got a {type(value).__name__}, whose {lost} would be lost; use {remedy}")
+
+
+def past_the_range(number: float, dtype: np.dtype[Any]) -> str:
+    """Give the end of a message about a whole number that an integer type cannot hold."""
+    return f", which is past the range of {dtype}; declare it as {_type_that_holds(number)}"
+
+
+def _type_that_holds(number: float) -> str:
+    if -(2**63) <= number < 2**63:
+        return "int"
+    return "np.uint64" if 0 <= number < 2**64 else "str, or as a Decimal with up to 38 Digits"

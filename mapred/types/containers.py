@@ -25,7 +25,7 @@ class MsgpackType(VariableWidthType):
 
     def __init__(self, name: str, *children: DataType) -> None:
         self.name, self.children = name, children
-        self._pack: Callable[[Any], bytes] = msgpack.Packer().pack
+        self._pack: Callable[[Any], bytes] = msgpack.Packer(default=_packed_integer).pack
 
     def _identity(self) -> object:
         return self.name.partition("[")[0]
@@ -34,11 +34,15 @@ class MsgpackType(VariableWidthType):
         return self._pack(self.plain(value))
 
     def from_bytes(self, data: bytes) -> Any:
-        return self.restore(msgpack.unpackb(data, strict_map_key=False))
+        return self.restore(_unpacked(data))
+
+    def form(self) -> Form:
+        """Give the values that are their own plain form, which spares them the checks in Python."""
+        return Form(None)
 
     def packing(self) -> Callable[[Any], bytes]:
         """Give a quicker `to_bytes`, which also checks the size."""
-        return Packing(_form(self), self._pack, self._limited, LONGEST_VALUE)
+        return Packing(self.form(), self._pack, self._limited, LONGEST_VALUE)
 
     def builder(self) -> Builder:
         return BinaryBuilder(False, self.packing(), LONGEST_VALUE)
@@ -46,19 +50,32 @@ class MsgpackType(VariableWidthType):
     def decode(self, column: Column) -> list[Any]:
         # One array of all the rows takes one call to unpack.
         header = b"\xdd" + len(column).to_bytes(4, "big")
-        plain = msgpack.unpackb(header + binary_of(column).dense().data.tobytes(), strict_map_key=False)
+        plain = _unpacked(header + binary_of(column).dense().data.tobytes())
         return list(self.restore_all(plain))
 
 
+def _packed_integer(number: int) -> msgpack.ExtType:
+    """JSON has integers of any size, and msgpack's own stop at 64 bits."""
+    return msgpack.ExtType(0, number.to_bytes(number.bit_length() // 8 + 1, "big", signed=True))
+
+
+def _unpacked_integer(code: int, data: bytes) -> int:
+    return int.from_bytes(data, "big", signed=True)
+
+
+def _unpacked(data: bytes) -> Any:
+    return msgpack.unpackb(data, strict_map_key=False, ext_hook=_unpacked_integer)
+
+
 def _form(datatype: DataType) -> Form:
-    """The values that are their own plain form, which spares them the checks in Python."""
+    """Do as `MsgpackType.form`, for any type inside one."""
+    if isinstance(datatype, MsgpackType):
+        return datatype.form()
     inner = map(_form, datatype.children)
     if isinstance(datatype, OptionalType):
         return Form(None, inner, optional=True)
     if isinstance(datatype, ListType):
         return Form(datatype.cls, inner, repeated=True)
-    if isinstance(datatype, MapType) and datatype.as_map:
-        return Form(dict, inner)
     if isinstance(datatype, StructType) and issubclass(datatype.cls, tuple):
         return Form(datatype.cls, inner)
     return Form(_NATIVE.get(datatype))
@@ -91,6 +108,9 @@ class MapType(MsgpackType):
         self.key, self.value, self.as_map = key, value, key in _NATIVE
         self.comes_back_plain = self.as_map and value.comes_back_plain
 
+    def form(self) -> Form:
+        return Form(dict, map(_form, self.children)) if self.as_map else Form(None)
+
     def plain(self, value: Any) -> Any:
         if not isinstance(value, Mapping):
             raise self.type_error(value)
@@ -105,12 +125,14 @@ class MapType(MsgpackType):
 class NdArrayType(MsgpackType):
     """`NDArray[dtype]` with no Shape. With no dtype either, each array keeps its own."""
 
-    def __init__(self, dtype: np.dtype[Any] | None) -> None:
+    def __init__(self, dtype: np.dtype[Any] | None, axes: int = 0) -> None:
         super().__init__("NDArray" if dtype is None else f"NDArray[np.{dtype.type.__name__}]")
         self.dtype = dtype
+        self.axes = axes
+        """How many axes every array has, where a look at all of them has shown that. Otherwise 0."""
 
     def _identity(self) -> object:
-        return self.name
+        return self.name, self.axes
 
     def plain(self, value: Any) -> list[Any]:
         if not isinstance(value, np.ndarray):

@@ -107,7 +107,17 @@ class DataType:  # Not an ABC, whose isinstance takes several times as long.
     def type_error(self, value: object, why: str = "") -> BadValue:
         if value is None and not why:
             why = f"; to allow that, declare {self.name} | None"
+        if not why and _are_namesakes(getattr(self, "cls", None), type(value)):
+            why = _defined_again(type(value))
         return BadValue(f"expected {self.name}, got {brief(value)}{why or f' of type {type(value).__name__}'}")
+
+    def remedy_for(self, other: "DataType", usual: str) -> str:
+        """Give the end of a message which says that the two types differ, and might show them alike."""
+        for mine, theirs in zip(self.walk(), other.walk(), strict=False):
+            cls: Any = getattr(mine, "cls", None)
+            if _are_namesakes(cls, getattr(theirs, "cls", None)):
+                return _defined_again(cls)
+        return f"; {usual}"
 
     def range_error(self, value: object, why: str) -> OutOfRange:
         return OutOfRange(*self.type_error(value, why).args)
@@ -117,6 +127,17 @@ class DataType:  # Not an ABC, whose isinstance takes several times as long.
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+
+def _are_namesakes(first: type | None, second: type | None) -> bool:
+    return first is not None and second is not None and first is not second and first.__name__ == second.__name__
+
+
+def _defined_again(cls: type) -> str:
+    return (
+        f"; two classes are named {cls.__name__}, as when a notebook has defined one again; "
+        "run the cells again that declare functions or make datasets with it"
+    )
 
 
 class VariableWidthType(DataType):

@@ -21,6 +21,7 @@ from mapred.types.records import StructType
 from mapred.types.strings import BinaryType, StringType
 
 NO_DEFAULT: Any = dataclasses.MISSING
+SEE_SCHEMA = "`python -m mapred schema FILE` prints a type that reads it"
 _DEFAULTS_PER_CHUNK = 4 * BATCH_BYTES
 _LONGEST_NAME = 1000  # Any row may be tried as a header, however long its cells.
 _JOINTS = re.compile(r"[\s_-]+")
@@ -208,6 +209,11 @@ class Header:
             numbered.append(position)
         whole = self.position(field.name)
         return numbered or ([] if whole is None else [whole])
+
+    def unused_by(self, fields: Sequence[Field]) -> list[str]:
+        """The names that none of these fields has."""
+        taken = {folded(field.name) for field in fields}
+        return [name for name in self.names if folded(name) not in taken]
 
     def lacks(self, fields: Sequence[Field]) -> list[str]:
         """The names that it would need to be the header of these fields."""

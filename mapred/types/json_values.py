@@ -21,12 +21,14 @@ from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
+from mapred.types.documents import DEEPEST_JSON, JSON, TypedDictType, is_free_form, too_deep
 from mapred.types.enums import EnumType, FlagType, LiteralType
 from mapred.types.fields import NO_DEFAULT, Header, column_names, defaults_of, inner_names
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
-from mapred.types.scalars import BooleanType, FloatType, IntegerType
-from mapred.types.strings import BinaryType, PathType, StringType, UuidType
+from mapred.types.scalars import FLOAT, BooleanType, FloatType, IntegerType
+from mapred.types.spelling import nearest
+from mapred.types.strings import TEXT, BinaryType, PathType, StringType, UuidType
 from mapred.types.temporal import TemporalType
 from mapred.types.time_text import duration_text, parse_nanoseconds, parse_temporal
 
@@ -73,6 +75,49 @@ def dump(value: Any) -> Any:
     if labels := record_labels(cls):
         return {label: dump(getattr(value, name)) for name, label in labels.items()}
     return str(value)  # A UUID.
+
+
+def dumper(datatype: DataType) -> Callable[[Any], Any]:
+    """Give `dump` for one type. What is declared as Any is JSON already, and stays as it is, even a NaN."""
+    if not is_free_form(datatype):
+        return dump
+    if takes_json_as_it_is(datatype):
+        return _unchanged
+    children = list(map(dumper, datatype.children))
+    if isinstance(datatype, TypedDictType):
+        by_key = dict(zip(datatype.declared, children, strict=True))
+        return lambda value: {key: by_key.get(key, _unchanged)(item) for key, item in value.items()}
+    if isinstance(datatype, OptionalType):
+        return lambda value: None if value is None else children[0](value)
+    if isinstance(datatype, MapType):
+        return lambda value: {to_text(key): children[1](item) for key, item in value.items()}
+    if isinstance(datatype, StructType):
+        return partial(_dumped_record, datatype, children)
+    return lambda value: list(map(children[0], value))
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def _dumped_record(record: StructType, dumpers: list[Callable[[Any], Any]], value: Any) -> Any:
+    fields = [dumped(field) for dumped, field in zip(dumpers, record.fields(value), strict=True)]
+    return dict(zip(record.labels, fields, strict=True)) if record.labels else fields
+
+
+def takes_json_as_it_is(datatype: DataType) -> bool:
+    """Tell whether a type is Any, or a dict of such a type with keys that are str."""
+    if isinstance(datatype, MapType):
+        return datatype.key == TEXT and takes_json_as_it_is(datatype.value)
+    return datatype == JSON
+
+
+def speller(datatype: DataType) -> Callable[[Any], str]:
+    """Give `to_text` for one type. A str that is declared as Any keeps its quotes, or "1" would read back as 1."""
+    if not is_free_form(datatype):
+        return to_text
+    dumped = dumper(datatype)
+    return lambda value: to_json(dumped(value))
 
 
 def _set_order(item: Any) -> tuple[int, Any]:
@@ -169,6 +214,10 @@ def loader(datatype: DataType, dates: str | None, from_path: FromPath | None = N
     if isinstance(datatype, ListType | SetType):
         item = loader(datatype.item, dates)
         return lambda found: datatype.cls(map(item, _expect(datatype, found, list)))
+    if datatype == JSON:
+        return _any_value
+    if isinstance(datatype, TypedDictType):
+        return _typed_dict_loader(datatype, dates)
     if isinstance(datatype, MapType):
         return _dictionary_loader(datatype, dates)
     if isinstance(datatype, FixedArrayType | NdArrayType):
@@ -290,7 +339,8 @@ def _record_loader(datatype: StructType, dates: str | None, from_path: FromPath)
         positions = list(map(Header(keys).position, names))
         for name, position, default in zip(names, positions, defaults, strict=True):
             if position is None and not default:
-                raise BadValue(f"{datatype.name} needs {name!r}, but the object has only {brief(list(keys))}")
+                hint = nearest([name], (key for index, key in enumerate(keys) if index not in positions))
+                raise BadValue(f"{datatype.name} needs {name!r}, but the object has only {brief(list(keys))}{hint}")
         return [None if position is None else keys[position] for position in positions]
 
     def load(found: Any) -> Any:
@@ -323,6 +373,36 @@ def _dictionary_loader(datatype: MapType, dates: str | None) -> Loader:
         if isinstance(found, list) and all(type(item) is tuple for item in found):  # An Arrow map.
             return {key(name): value(item) for name, item in found}
         return {key(unquoted(name)): value(item) for name, item in _expect(datatype, found, dict).items()}
+
+    return load
+
+
+def _any_value(found: Any, depth: int = 1) -> Any:
+    if isinstance(found, str):
+        return found if found.isascii() else _text(TEXT, found)
+    if isinstance(found, _Real):
+        return _number(FLOAT, found)
+    if not isinstance(found, dict | list):
+        return found
+    if depth > DEEPEST_JSON:
+        raise too_deep()
+    if isinstance(found, list):
+        return [_any_value(item, depth + 1) for item in found]
+    return {_any_value(key): _any_value(item, depth + 1) for key, item in found.items()}
+
+
+def _typed_dict_loader(datatype: TypedDictType, dates: str | None) -> Loader:
+    loaders = {key: loader(child, dates) for key, child in datatype.declared.items()}
+
+    def load(found: Any) -> Any:
+        datatype.require_keys(_expect(datatype, found, dict))
+        loaded = {}
+        for key, item in found.items():
+            try:
+                loaded[_any_value(key)] = loaders.get(key, _any_value)(item)
+            except BadValue as error:
+                raise BadValue(f"in {key!r}, {error}") from None
+        return loaded
 
     return load
 

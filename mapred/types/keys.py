@@ -7,6 +7,7 @@ from mapred.columns.keys import decode_keys, encode_keys
 from mapred.errors import UsageError
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
+from mapred.types.documents import is_free_form
 
 
 class KeyEncoder:
@@ -15,6 +16,8 @@ class KeyEncoder:
     def __init__(self, datatype: DataType) -> None:
         if any(isinstance(part, MapType | SetType) for part in datatype.walk()):
             raise UsageError(f"{datatype.name} cannot be a key: dicts and sets have no order; use a sorted tuple")
+        if is_free_form(datatype):
+            raise UsageError(f"{datatype.name} cannot be a key: it holds any JSON; pick a field, and declare its type")
         self.datatype = datatype
         self._like = datatype.empty()
 

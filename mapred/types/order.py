@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from mapred.columns.column import Binary, Column, Ints, Primitive, Struct, array_of, offsets_of
 from mapred.columns.keys import ordered_keys
 from mapred.columns.nested import List
+from mapred.errors import UsageError
 from mapred.kernels import sort
 from mapred.types.containers import MapType, MsgpackType, NdArrayType, SetType
 from mapred.types.datatype import DataType
+from mapred.types.documents import is_free_form
 from mapred.types.nested import ListType
 from mapred.types.records import StructType, pair_of
 from mapred.types.scalars import FLOAT, INT
@@ -89,6 +91,10 @@ def _comparable(datatype: DataType, column: Column) -> Column:
 
 
 def _as_lists(datatype: DataType, column: Column) -> Column:
+    if is_free_form(datatype) and len(column):
+        raise UsageError(f"{datatype.name} holds any JSON, which has no order; go by a field, as with sort(key=...)")
+    if is_free_form(datatype):
+        return column
     values = datatype.decode(column)
     if isinstance(datatype, SetType):
         return _sorted_lists(datatype.item, list(map(list, values)))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mapred.columns.column import Column, Primitive, array_of
 from mapred.errors import BadValue
 from mapred.kernels.builders import Builder, PrimitiveBuilder
-from mapred.types.casts import cast
+from mapred.types.casts import cast, past_the_range
 from mapred.types.datatype import DataType
 
 
@@ -84,7 +84,7 @@ class IntegerType(ScalarType):
                 raise self.type_error(value)
             value = int(value)
         if not self.least <= value <= self.most:
-            raise self.range_error(value, f", which is past the range of {self.dtype}")
+            raise self.range_error(value, past_the_range(value, self.dtype))
         return int(value)
 
 

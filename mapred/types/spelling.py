@@ -1,13 +1,26 @@
-"""Noticing a slip in the name of a field that needs no column, which would give every record its default."""
+"""Slips in the names of fields: the column that was likely meant, and those that a default would hide."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from mapred.errors import BadValue
 from mapred.types.fields import folded
 
 _LONGEST_NAME = 64
+_MOST_LOOKED_UP = 9
 _SHORTEST_NAME = 4
 _SHORTEST_WITH_ANOTHER_LETTER = 6  # Among shorter names, one letter mostly makes another word: score and store.
+
+
+def nearest(lacking: Iterable[str], names: Iterable[str]) -> str:
+    """Give the end of a message about some lacking fields, with the likest name for the first that has one."""
+    from difflib import get_close_matches
+
+    by_spelling = {folded(name): name for name in names if len(name) <= _LONGEST_NAME}
+    for field in islice(lacking, _MOST_LOOKED_UP):
+        for match in get_close_matches(folded(field), by_spelling, n=1):
+            return f"; for {field!r}, did you mean {by_spelling[match]!r}?"
+    return ""
 
 
 def misspellings(lacking: Sequence[str], unused: Iterable[str]) -> Iterator[tuple[str, str]]:

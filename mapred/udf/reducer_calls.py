@@ -18,6 +18,7 @@ from mapred.metrics.units import amount
 from mapred.storage.limits import room_under_peak
 from mapred.storage.workspace import WORST_EXPANSION, workspace
 from mapred.types.containers import MapType, SetType
+from mapred.types.documents import is_free_form
 from mapred.types.keys import KeyEncoder
 from mapred.types.nested import ListType
 from mapred.udf.calls import CallLog, Returned
@@ -42,6 +43,7 @@ class ReducerCalls:
         self.types = types
         self.keys = KeyEncoder(types.key)
         has_containers = any(isinstance(part, ListType | MapType | SetType) for part in types.value.walk())
+        has_containers |= is_free_form(types.value)
         self._batch_bytes = _DECODED_BYTES if has_containers else BATCH_BYTES // 2
         self.is_compilable = types.form in ("list", "iterator")
         takes = [types.key, ListType(list, types.value)]

@@ -18,6 +18,7 @@ from mapred.types.scalars import INT
 from mapred.udf.generics import bindings, type_variables
 
 Form = Literal["list", "batch", "iterator", "part", "groups"]
+_CONVERT = "change its annotation, or convert them with map"
 _STREAMS = (Iterator, Iterable, Generator)
 _FORMS: dict[object, Form] = {list: "list", Batch: "batch", Iterator: "iterator", Iterable: "iterator", Part: "part"}
 
@@ -175,7 +176,7 @@ class _Resolver:
                 choices = " or ".join(each.name for each in allowed)
                 raise self._mismatch(f"{part}{_spelled(annotation)}, with {variable.__name__} as {choices}")
         if not _accepts(taken := self._datatype(annotation), given):
-            raise self._mismatch(f"{part}{taken.name}")
+            raise self._mismatch(f"{part}{taken.name}", taken.remedy_for(given, _CONVERT))
         return taken
 
     def result(self, no_rows: Callable[[], object] | None) -> Result:
@@ -207,10 +208,10 @@ class _Resolver:
         except UsageError as error:
             raise self._signature.error(f"cannot be used: {error}") from None
 
-    def _mismatch(self, taken: str) -> UsageError:
+    def _mismatch(self, taken: str, remedy: str = f"; {_CONVERT}") -> UsageError:
         assert self._call is not None
         given = f"{self._call.producer} {self._call.datatype.name}"
-        return self._signature.error(f"takes {taken}, but {given}; change its annotation, or convert them with map")
+        return self._signature.error(f"takes {taken}, but {given}{remedy}")
 
 
 def _accepts(taken: DataType, given: DataType) -> bool:

@@ -12,7 +12,7 @@ def test_plain_text_does_not_load_arrow():
     script = app("""
     with Context() as ctx:
         ctx.read("in.txt", str).write("out.tsv")
-    print("pyarrow" in sys.modules)
+    print("pyarrow" in sys.modules or "fsspec" in sys.modules)
     """)
     write("in.txt", "a line\n")
     assert succeeded(python(script, ranks=None)).stdout == "False\n"

@@ -7,7 +7,7 @@ import pytest
 
 from mapred.comm.communicator import Communicator
 from mapred.errors import JobError
-from mapred.io import files, splits
+from mapred.io import files
 from mapred.io.options import ReadOptions
 from mapred.io.output.write import check_target, write
 from mapred.io.own_files import OwnFiles
@@ -56,7 +56,7 @@ def read(paths, record, *, split=None, **options):
     datatype = datatype_for(record)
     names = list(map(str, paths if isinstance(paths, list) else [paths]))
     source = files.open_source(OwnFiles().inputs(names), datatype, ReadOptions(**options), Memory(1 << 26), names)
-    with mock.patch.multiple(splits, SPLIT_BYTES=split or 1 << 40, SPLITS_PER_RANK=1):
+    with mock.patch.multiple(files, SPLIT_BYTES=split or 1 << 40, SPLITS_PER_RANK=1):
         count = source.prepare(Alone())
     return [item for split in range(count) for column, _ in source.read(split) for item in datatype.decode(column)]
 

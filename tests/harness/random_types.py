@@ -11,7 +11,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, Flag, IntEnum
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, NamedTuple, Optional, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, Optional, TypedDict, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -77,8 +77,25 @@ def _several(kind, chance):
     return [kind.draw(chance) for _ in range(chance.choice([0, 1, 1, 2, 4]))]
 
 
+def _json(chance, depth=2):
+    if depth and chance.random() < 0.5:
+        items = [_json(chance, depth - 1) for _ in range(chance.randrange(3))]
+        return chance.choice([items, {_text(chance): item for item in items}])
+    return chance.choice([None, True, _int(chance) * chance.choice([1, 2, 10**30]), _float(chance), _text(chance), "1"])
+
+
+class Document(TypedDict):
+    day: date
+    size: NotRequired[int | None]
+
+
+def _document(chance):
+    others = {f"key {i}": _json(chance) for i in range(chance.randrange(3))}
+    return others | {"day": date(2024, 2, chance.randrange(1, 29))} | chance.choice([{}, {"size": None}, {"size": 7}])
+
+
 INT, TEXT = Kind(int, _int), Kind(str, _text)
-LEAVES = [
+SCALARS = [
     INT,
     TEXT,
     Kind(float, _float),
@@ -100,10 +117,18 @@ LEAVES = [
     Kind(timedelta, lambda c: timedelta(microseconds=_int(c) // 2)),
     Kind(time, lambda c: time(c.choice([0, 23]), 59, 59, c.choice([0, 999_999]))),
     Kind(UUID, lambda c: UUID(int=_int(c) % 2**128)),
+]
+LEAVES = [
+    *SCALARS,
     Kind(Annotated[NDArray[np.float64], Shape(None)], lambda c: np.array([_float(c), _float(c)])),
     Kind(Annotated[NDArray[np.int16], Shape(2, 2)], lambda c: np.int16(c.choices([-1, 0, 256], k=4)).reshape(2, 2)),
     Kind(NDArray[np.float64], lambda c: np.array([_float(c) for _ in range(c.randrange(3))])),
     Kind(set[int], lambda c: set(_several(INT, c)), is_key=False),
+]
+FREE_FORM = [
+    Kind(dict[str, Any], lambda c: {_text(c): _json(c) for _ in range(c.randrange(3))}, is_key=False),
+    Kind(Any, _json, is_key=False),
+    Kind(Document, _document, is_key=False),
 ]
 
 
@@ -136,12 +161,12 @@ CONTAINERS = [
 ]
 
 
-def random_kind(chance, *, key=False, depth=3):
+def random_kind(chance, *, key=False, depth=3, leaves=LEAVES):
     while True:
         if depth and chance.random() < 0.5:
-            kind = chance.choice(CONTAINERS)(*(random_kind(chance, depth=depth - 1) for _ in range(2)))
+            kind = chance.choice(CONTAINERS)(*(random_kind(chance, depth=depth - 1, leaves=leaves) for _ in range(2)))
         else:
-            kind = chance.choice(LEAVES)
+            kind = chance.choice(leaves)
         if kind.is_key or not key:
             return kind
 

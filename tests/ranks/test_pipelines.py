@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from harness import full, on_ranks
 from harness.delays import counting_helpers, dawdle, delayed
-from harness.random_types import INT, Kind, list_of, optional, pair, random_kind, sort_key, spelled
+from harness.random_types import FREE_FORM, INT, LEAVES, Kind, list_of, optional, pair, random_kind, sort_key, spelled
 
 from mapred import Batch, Context, Groups, mapper, pairs, reducer, reducers
 from mapred import Counter as Calls
@@ -401,7 +401,7 @@ def run_pipeline(seed):
     chance = random.Random(seed)
     balancer = chance.choice([*get_args(BalancerName), *["auto"] * 8])
     settings = {"balancer": balancer, "memory": chance.choice(BUDGETS)}
-    key, value, history = random_kind(chance, key=True), random_kind(chance), ["source"]
+    key, value, history = random_kind(chance, key=True), random_kind(chance, leaves=LEAVES + FREE_FORM), ["source"]
     size = None
     if settings["memory"] and chance.random() < 0.5:
         value, size = pair(value, BULK), BULKY_ROWS

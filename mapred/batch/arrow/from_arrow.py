@@ -6,6 +6,7 @@ entries of a dictionary. They may hold anything, are not checked, and come out a
 
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from math import prod
 from typing import Any
 
@@ -25,12 +26,14 @@ from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
+from mapred.types.documents import JSON, TypedDictType
 from mapred.types.enums import CategoricalType, FlagType, LiteralType
 from mapred.types.fields import NO_DEFAULT, Field, Header, defaults_of, is_vector, shaped
 from mapred.types.keys import KeyEncoder
-from mapred.types.nested import ListType, OptionalType
+from mapred.types.nested import ListType, OptionalType, required
 from mapred.types.records import StructType, pair_of
 from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, IntegerType
+from mapred.types.spelling import nearest
 from mapred.types.strings import BINARY, TEXT, BinaryType, UuidType
 from mapred.types.temporal import DURATION
 
@@ -51,6 +54,8 @@ class _Converter:
         self._dates = dates
 
     def column(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
+        if required(datatype) == JSON:
+            return self._any_values(datatype, array, wanted)
         array = _unwrapped(array)
         valid = validity(array)
         present = wanted if valid is None else valid if wanted is None else wanted & valid
@@ -69,7 +74,9 @@ class _Converter:
         if not len(array) or (wanted is not None and not wanted.any()):
             return _spread(datatype.empty(), np.zeros(len(array), np.bool_))
         kind, column = array.type, None
-        if pa.types.is_dictionary(kind):
+        if isinstance(datatype, TypedDictType) and (pa.types.is_struct(kind) or pa.types.is_map(kind)):
+            column = self._through_python(datatype, array, wanted, _loader(datatype, self._dates))
+        elif pa.types.is_dictionary(kind):
             column = self._from_dictionary(datatype, array, wanted)
         elif pa.types.is_struct(kind):
             column = self._from_struct(datatype, array, wanted)
@@ -87,6 +94,29 @@ class _Converter:
             complaint = f"expected {datatype.name}, got a column of {kind}; declare it as {_suggestion(kind)}"
             raise BadRows(complaint, np.ones(len(array), np.bool_) if wanted is None else wanted)
         return column
+
+    def _any_values(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
+        """Text is parsed only in a column that says that it is JSON."""
+        from mapred.types.json_values import from_json
+
+        load = _loader(datatype, self._dates)
+        is_json = isinstance(array.type, pa.JsonType)
+
+        def parsed(value: Any) -> Any:
+            return load(from_json(value) if is_json and value is not None else value)
+
+        return self._through_python(datatype, array, wanted, parsed)
+
+    def _through_python(
+        self, datatype: DataType, array: pa.Array, wanted: Bools | None, load: Callable[[Any], Any]
+    ) -> Column:
+        try:
+            values = array.to_pylist(maps_as_pydicts="strict")
+        except (KeyError, ValueError, OverflowError) as error:
+            raise BadValue(f"expected {datatype.name}, got a column of {array.type} ({error})") from None
+        with among(wanted):
+            present = values if wanted is None else list(compress(values, wanted))
+            return _spread(encoded(datatype, present, load), wanted)
 
     def _from_dictionary(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
         """Each entry is converted once, and text is not copied."""
@@ -186,7 +216,8 @@ class _Converter:
             if position is not None:
                 return field(child, position)
             if default is NO_DEFAULT and not isinstance(child, OptionalType):
-                raise BadValue(f"{datatype.name} needs {label!r}, but the struct has only {brief(names)}")
+                hint = nearest([label], (name for name in names if name not in datatype.labels))
+                raise BadValue(f"{datatype.name} needs {label!r}, but the struct has only {brief(names)}{hint}")
             filler = Field(label, child, None if default is NO_DEFAULT else default)
             return _spread(filler.without_column(len(array) if wanted is None else int(wanted.sum())), wanted)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa  # type: ignore[import-untyped]
 
+from mapred.batch.arrow.ragged import array_kinds, has_ragged_arrays, with_axes
 from mapred.batch.arrow.table import TableConverter, range_indexes
 from mapred.batch.arrow.to_arrow import arrow_schema, to_record_batch
 from mapred.columns.column import Column
@@ -18,6 +19,8 @@ _LARGEST_BATCH = 1 << 28  # Well under the 2 GiB that Arrow's 32-bit offsets rea
 
 def to_stream(datatype: DataType, column: Column, requested_schema: object) -> object:
     """The capsule of a stream with a column for each field."""
+    if has_ragged_arrays(datatype):
+        datatype = with_axes(datatype, array_kinds(datatype, [column]))
     schema = arrow_schema(datatype)
     batches = [to_record_batch(datatype, piece, schema) for piece in column.pieces(_LARGEST_BATCH)]
     return pa.Table.from_batches(batches, schema).__arrow_c_stream__(requested_schema)

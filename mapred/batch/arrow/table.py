@@ -16,8 +16,9 @@ from mapred.batch.bad_rows import each_field, prefixed
 from mapred.columns.column import Column, array_of
 from mapred.errors import BadValue, brief
 from mapred.types.datatype import DataType
-from mapred.types.fields import Field, Header, by_position, is_named, is_vector, nested, shaped, takes_all
+from mapred.types.fields import SEE_SCHEMA, Field, Header, by_position, is_named, is_vector, nested, shaped, takes_all
 from mapred.types.scalars import INT
+from mapred.types.spelling import nearest
 
 Path: TypeAlias = tuple[str, ...]
 """A column's name, and then those of the fields that lead into it if it is a struct."""
@@ -68,6 +69,7 @@ class TableConverter:
             raise BadValue(
                 f"{self._datatype.name} needs {', '.join(lacking[:9])}, but the columns are {_names(columns)}; "
                 "rename the fields, give them an Alias, or read a file by position with --no-header"
+                + nearest(lacking, header.unused_by(self._fields))
             )
         return None
 
@@ -80,7 +82,9 @@ class TableConverter:
         positions = by_position(fields, len(paths))
         needed = sum(map(len, positions))
         if needed > len(paths) or (needed < len(paths) and takes_all(self._datatype)):
-            raise BadValue(f"has the columns {_names(columns)}, which do not make a {self._datatype.name}")
+            raise BadValue(
+                f"has the columns {_names(columns)}, which do not make a {self._datatype.name}; {SEE_SCHEMA}"
+            )
         return [[paths[position] for position in each] for each in positions]
 
     def with_index(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:

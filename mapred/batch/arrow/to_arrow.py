@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
 from mapred.batch.arrow.buffers import bitmap, fixed_width, offsets_buffer, variable_width
+from mapred.batch.arrow.ragged import as_lists, lists_for
 from mapred.columns.column import Bools, Column, array_of, binary_of, fields_of, offsets_of, spans_of
 from mapred.columns.nested import Nullable, list_of, nullable_of
 from mapred.types.arrays import FixedArrayType
-from mapred.types.containers import MapType, NdArrayType, SetType
+from mapred.types.containers import MapType, MsgpackType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
+from mapred.types.documents import JSON, is_free_form
 from mapred.types.enums import CategoricalType, EnumType, FlagType
 from mapred.types.fields import flatten
 from mapred.types.nested import ListType, OptionalType, required
@@ -36,6 +38,8 @@ def to_record_batch(datatype: DataType, column: Column, schema: pa.Schema) -> pa
 @lru_cache(maxsize=256)
 def arrow_type(datatype: DataType) -> pa.DataType:
     datatype = required(datatype)
+    if datatype == JSON:  # A plain string would read back as a str.
+        return pa.json_()
     if datatype == TEXT or isinstance(datatype, FlagType) or _is_json(datatype):
         return pa.string()
     if isinstance(datatype, CategoricalType):
@@ -57,6 +61,8 @@ def arrow_type(datatype: DataType) -> pa.DataType:
         return pa.timestamp("us", datatype.zone.name)
     if isinstance(datatype, TimeType):
         return pa.time64("us")
+    if isinstance(datatype, NdArrayType):
+        return arrow_type(lists_for(datatype))
     assert isinstance(datatype, ScalarType | FixedArrayType)
     kind = pa.from_numpy_dtype(datatype.dtype)
     for _ in datatype.dims if isinstance(datatype, FixedArrayType) else ():
@@ -67,8 +73,8 @@ def arrow_type(datatype: DataType) -> pa.DataType:
 @lru_cache(maxsize=256)
 def _is_json(datatype: DataType) -> bool:
     """Whether Arrow has no type for it or for a part of it, so that it is stored as a cell of a CSV file is."""
-    return any(
-        isinstance(part, NdArrayType)
+    return is_free_form(datatype) or any(
+        (isinstance(part, NdArrayType) and not part.axes)
         or (isinstance(part, FixedArrayType) and part.dtype.kind == "c")
         or (isinstance(part, MapType) and isinstance(part.key, OptionalType))
         for part in datatype.walk()
@@ -97,10 +103,13 @@ def _array(datatype: DataType, column: Column, valid: Bools | None) -> pa.Array:
         nullable = nullable_of(column)
         return _array(datatype.inner, nullable.values, nullable.valid)
     kind = arrow_type(datatype)
-    if _is_json(datatype) or isinstance(datatype, FlagType | SetType | MapType):
+    if isinstance(datatype, FlagType | MsgpackType) or _is_json(datatype):
         stored, present = _restated(datatype, column if valid is None else column[np.flatnonzero(valid)])
         column = present if valid is None else Nullable.of_present(valid, present).values
-        return _list(kind, stored.item, column, valid) if isinstance(stored, ListType) else _array(TEXT, column, valid)
+        if isinstance(stored, ListType):
+            return _list(kind, stored.item, column, valid)
+        text = _array(TEXT, column, valid)
+        return pa.ExtensionArray.from_storage(kind, text) if datatype == JSON else text
     if isinstance(datatype, CategoricalType):
         stored, members = stored_members(datatype)
         return _array(stored, stored.encode(members)[array_of(column)], valid)
@@ -122,14 +131,16 @@ def _array(datatype: DataType, column: Column, valid: Bools | None) -> pa.Array:
 
 def _restated(datatype: DataType, column: Column) -> tuple[DataType, Column]:
     """Values that only Python can take apart, as text or as lists."""
-    from mapred.types.json_values import to_text
+    from mapred.types.json_values import speller, to_text
 
     if isinstance(datatype, FlagType):
         bits, rows = np.unique(array_of(column), return_inverse=True)
         return TEXT, TEXT.encode(map(str, bits.tolist()))[rows]
     values = datatype.decode(column)
     if _is_json(datatype):
-        return TEXT, TEXT.encode(map(to_text, values))
+        return TEXT, TEXT.encode(map(speller(datatype), values))
+    if isinstance(datatype, NdArrayType):
+        return lists_for(datatype), as_lists(datatype, values)
     if isinstance(datatype, MapType):
         entries = ListType(list, pair_of(datatype.key, datatype.value))
         return entries, entries.encode(list(value.items()) for value in values)

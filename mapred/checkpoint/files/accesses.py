@@ -7,6 +7,7 @@ wrappers.
 import glob
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from types import FrameType
@@ -52,6 +53,7 @@ _EXISTENCE = {"exists", "lexists", "isfile", "isdir", "islink", "is_file", "is_d
 _STATUS = {"stat", "lstat", "getsize", "getmtime"}
 _LOOKUPS = {"get", "getenv", "__contains__", "expandvars", "setdefault"}
 _GLOBS = {"glob", "rglob", "_iglob"}
+_FSSPEC_THREAD = "fsspecIO"
 _RUNNERS = os.path.join(PACKAGE, "udf", "")
 _COMPILER = os.path.join(_RUNNERS, "compiler", "")
 _listeners: "WeakSet[Listener]" = WeakSet()
@@ -196,6 +198,8 @@ def _users_call(frame: FrameType | None) -> _Call | None:
             return None
         if not _is_library(file, frame.f_globals.get("__name__", "")):
             return _Call(frame, through)
+        if frame.f_back is None and threading.current_thread().name == _FSSPEC_THREAD:
+            return None  # A store's client looks for its keys, which may well change from run to run.
         through.append(frame.f_code.co_name)
         frame = frame.f_back
     return _Call(None, through)

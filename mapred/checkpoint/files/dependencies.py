@@ -25,6 +25,7 @@ from mapred.checkpoint.files.fingerprints import (
 from mapred.checkpoint.files.keys import FileKind, Key
 from mapred.comm.communicator import Communicator
 from mapred.errors import JobError
+from mapred.io.filesystem import real_path
 from mapred.io.own_files import OwnFiles
 from mapred.io.paths import find_files
 from mapred.udf.user_modules import code_files, installed_folders
@@ -98,7 +99,7 @@ class FileDependencies:
 
     def note_mixed(self, folder: str) -> None:
         """The job has written parts into this folder, and left others that it did not write."""
-        key = Key.of("mixed", os.path.realpath(folder))
+        key = Key.of("mixed", real_path(folder))
         self._marked.add(key)
         self._new_mixed.add(key)
 
@@ -187,7 +188,12 @@ class FileDependencies:
         return saved | dict.fromkeys(map(str, sorted(marks)))
 
     def _saved_as(self, key: Key, value: str) -> str:
-        if value == MISSING and self._comm.rank == 0 and key.kind != "glob" and not hidden_names.is_hidden(key.name):
+        if (
+            value == MISSING
+            and self._comm.rank == 0
+            and key.kind not in ("glob", "object")
+            and not hidden_names.is_hidden(key.name)
+        ):
             return str(Key(key.kind, hidden_names.hide(key.name)))
         return str(key)
 
@@ -237,7 +243,9 @@ class FileDependencies:
         if hidden_names.is_hidden(name):
             return MISSING
         if self._own.is_written(name) and not self.is_mixed(name):
-            return _OUTPUT if kind == "read" else None
+            return _OUTPUT if kind in ("read", "object") else None
+        if kind == "object":
+            return stamp(name)
         if kind == "glob":
             return self._inputs_named(name)
         if kind == "folder":

@@ -3,11 +3,15 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 
 from xxhash import xxh3_128
 
 from mapred.comm.communicator import Communicator
+from mapred.errors import JobError
+from mapred.io.filesystem import remote_object
+from mapred.io.paths import find_files
+from mapred.io.urls import is_url
 
 _PIECE, _BLOCK = 1 << 26, 1 << 20
 _SMALL_FILE = 1 << 20
@@ -24,12 +28,38 @@ def fingerprint(path: str) -> str:
 
 def fingerprints(comm: Communicator, paths: Sequence[str]) -> dict[str, str]:
     """Collective: the fingerprint of each file, with the reading shared out."""
+    urls = list(filter(is_url, paths))
+    paths = list(filterfalse(is_url, paths))
+    of_objects = dict(zip(urls, comm.parallel_map(_of_object, urls), strict=True)) if urls else {}
     if not paths:
-        return {}
+        return of_objects
     starts = comm.broadcast(lambda: [list(_starts(path)) for path in paths])
     pieces = [(path, start) for path, some in zip(paths, starts, strict=True) for start in some]
     digests = iter(comm.parallel_map(lambda piece: _piece(*piece), pieces))
-    return {path: _joined([next(digests) for _ in some]) for path, some in zip(paths, starts, strict=True)}
+    return of_objects | {path: _joined([next(digests) for _ in some]) for path, some in zip(paths, starts, strict=True)}
+
+
+def _of_object(url: str) -> str:
+    """An object is read only if its server tells of no version."""
+    found = remote_object(url)
+    state = xxh3_128(ascii(tuple(found.status)).encode())
+    if not found.status.version:
+        with found.open() as file:
+            while block := file.read(_BLOCK):
+                state.update(block)
+    return state.hexdigest()
+
+
+def _stamp_at(url: str) -> str:
+    """Do as `stamp`, for an object or the objects in a folder."""
+    try:
+        return xxh3_128(ascii([(str(each), _of_object(each)) for each in find_files([url])]).encode()).hexdigest()
+    except JobError:
+        return MISSING
+
+
+def exists(path: str) -> bool:
+    return _stamp_at(path) != MISSING if is_url(path) else os.path.exists(path)
 
 
 def _starts(path: str) -> range:
@@ -53,6 +83,8 @@ def _joined(digests: list[bytes]) -> str:
 
 def stamp(path: str) -> str:
     """What changes when a file, or one in a folder, is written. It reads no content."""
+    if is_url(path):
+        return _stamp_at(path)
     if os.path.isdir(path):
         return xxh3_128(ascii([(file, stamp(file)) for file in files_in(path)]).encode()).hexdigest()
     try:
@@ -92,6 +124,8 @@ def _entries(folder: str) -> Iterator[str]:
 
 def portable(path: str) -> str:
     """Relative to the working folder if it is in there, so that a project can move with its checkpoint."""
+    if is_url(path):
+        return str(path)
     folder = os.path.join(os.getcwd(), "")
     absolute = os.path.abspath(path)
     return "." if os.path.join(absolute, "") == folder else absolute.removeprefix(folder)

@@ -9,6 +9,7 @@ from mapred.checkpoint.files.fingerprints import MISSING, portable, stamp
 
 FileKind: TypeAlias = Literal[
     "read",  # a file that a function or a round reads, or a module that is imported late
+    "object",  # an object at a URL that a round reads
     "driver",  # a file that the driver reads
     "file",  # a file that a value names
     "folder",  # a folder that a side input names, with all the files in it
@@ -53,7 +54,7 @@ class Key(NamedTuple):
             return dict.fromkeys(self._listed(), "")
         if self.kind == "environment":
             return {self.name: os.environ[self.name]} if self.name in os.environ else {}
-        if self.kind == "glob":
+        if self.kind in ("glob", "object"):
             return {}
         if self.kind == "folder":
             return {self.name: stamp(self.name)} if os.path.isdir(self.name) else {}

@@ -3,10 +3,9 @@
 A restart skips the saved rounds, so it relies on what they wrote. That is sound only if nothing has replaced it since.
 """
 
-import os
-
-from mapred.checkpoint.files.fingerprints import MISSING, portable, stamp
+from mapred.checkpoint.files.fingerprints import MISSING, exists, portable, stamp
 from mapred.checkpoint.manifest import Lineage
+from mapred.io.filesystem import real_path
 from mapred.io.own_files import OwnFiles
 
 _MUST_STAY = "must stay"
@@ -22,8 +21,8 @@ class LoopOutputs:
     def note_written(self, path: str, added: str | None) -> None:
         """A round has written this output. If it kept earlier parts there, `added` stands for its own."""
         if added is not None:
-            self._written[portable(os.path.realpath(added))] = _MUST_STAY
-        path = portable(os.path.realpath(path))
+            self._written[portable(real_path(added))] = _MUST_STAY
+        path = portable(real_path(path))
         self._written[path] = stamp(path)
 
     def note_read(self, file: str) -> None:
@@ -42,7 +41,7 @@ class LoopOutputs:
         carried = set(saved.carried)
         for path, earlier in saved.outputs.items():
             if earlier == _MUST_STAY:
-                if not os.path.exists(path):
+                if not exists(path):
                     return f"{path}, which the saved rounds added to an output, is gone"
                 continue
             matters = path in carried or (finished and self._own.is_written(path))

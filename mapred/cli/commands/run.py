@@ -28,7 +28,7 @@ def execute(comm: Communicator, invocation: Invocation) -> None:
 def perform(comm: Communicator, invocation: Invocation, observer: Observer, **changes: Any) -> Context:
     """Collective: run the driver, and write its output and the files about the run."""
     options = invocation.options
-    target = Target(options["output"], tuple(options["partition-by"] or ()), options["mode"])
+    target = Target(options["output"], tuple(options["partition-by"] or ()), options["mode"], options["rows-per-part"])
     comm.broadcast(lambda: _check_targets(target, options))
     require_shared_target(comm, target)
     ctx = invocation.open(comm, observer, **changes)

@@ -12,6 +12,7 @@ from mapred.columns.nested import Nullable
 from mapred.errors import BadValue
 from mapred.io.json.columns import JsonConverter
 from mapred.io.options import ReadOptions
+from mapred.types.casts import past_the_range
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.enums import LiteralType
@@ -146,8 +147,8 @@ def _real(datatype: FloatType, text: str, decimal: str | None) -> float:
 def _integer(datatype: IntegerType, text: str, decimal: str | None) -> int:
     """Also 1.0 and 1e+05, as pandas, numpy and R write whole numbers."""
     standard = _standard(datatype, text, decimal)
-    if abs(float(standard)) > 2 * datatype.most:
-        raise datatype.type_error(text, f", which is past the range of {datatype.dtype}")
+    if abs(float(standard)) > 2**65:
+        raise datatype.type_error(text, past_the_range(float(standard), datatype.dtype))
     number = _exact(datatype, text, decimal)
     if number != int(number):
         raise datatype.type_error(text, ", which is not a whole number; declare it as float")

@@ -14,7 +14,7 @@ from mapred.io.csv.sample import ROWS, Row, Sample
 from mapred.io.options import WHITESPACE, ReadOptions
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field, Header, is_named, is_text
-from mapred.types.spelling import require_no_misspelling
+from mapred.types.spelling import nearest, require_no_misspelling
 
 _USUAL = {"csv": ",", "tsv": "\t"}
 _PART = re.compile(r"part-\d{5}")
@@ -60,16 +60,16 @@ class Sniffer:
             return self._of_matrix()
         if self._options.header is False:
             return self._positional.dialect()
-        nearest = self._nearest_header()
-        if nearest and not Header(nearest.row.cells).lacks(self._fields):
-            return self._by_name(nearest)
-        if nearest and is_named(self._datatype) and self._positional.needs_header():
-            raise self._no_header(nearest.row)
+        best = self._best_header()
+        if best and not Header(best.row.cells).lacks(self._fields):
+            return self._by_name(best)
+        if best and is_named(self._datatype) and self._positional.needs_header():
+            raise self._no_header(best.row)
         return self._positional.dialect()
 
-    def _nearest_header(self) -> _Candidate | None:
+    def _best_header(self) -> _Candidate | None:
         """The first of the rows that name the most fields, under any separator."""
-        nearest = None
+        best = None
         wanted = [field for field in self._fields if not field.from_path]
         for sep in self._options.sep or dict.fromkeys(self._usual.strip(" ") + ",\t;| "):
             comment = self._sample.comment(sep) if sep == WHITESPACE else self._options.comment or ""
@@ -77,11 +77,11 @@ class Sniffer:
             for row in islice(self._sample.rows(sep, comment), ROWS if is_named(self._datatype) else 1):
                 header = Header(row.cells)
                 lacking = sum(not header.holds(field) for field in wanted)
-                if nearest is None or lacking < nearest.lacking:
-                    nearest = _Candidate(lacking, sep, comment, row)
+                if best is None or lacking < best.lacking:
+                    best = _Candidate(lacking, sep, comment, row)
                 if not lacking:
-                    return nearest
-        return nearest
+                    return best
+        return best
 
     def _by_name(self, candidate: _Candidate) -> Dialect:
         _, sep, comment, row = candidate
@@ -101,14 +101,15 @@ class Sniffer:
             return dialect.noting(as_header(row))
         return dialect
 
-    def _no_header(self, nearest: Row) -> BadValue:
-        lacking = ", ".join(Header(nearest.cells).lacks(self._fields))
+    def _no_header(self, row: Row) -> BadValue:
+        header = Header(row.cells)
+        lacking = header.lacks(self._fields)
         remedy = "rename the fields, give the separator with --sep, or read by position with --no-header"
-        if "\ufffd" in nearest.text:
+        if "\ufffd" in row.text:
             remedy = "name the file's encoding with --encoding"
         return BadValue(
             f"none of the first {ROWS} rows is a header with all the fields of {self._datatype.name}; the nearest, "
-            f"{brief(nearest.text)}, lacks {lacking}; {remedy}"
+            f"{brief(row.text)}, lacks {', '.join(lacking)}; {remedy}{nearest(lacking, header.unused_by(self._fields))}"
         )
 
     def _of_matrix(self) -> Dialect:

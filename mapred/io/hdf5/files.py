@@ -6,13 +6,15 @@ HDF5 can follow links itself, but then a link that leads nowhere looks like a na
 import errno
 import os
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import h5py  # type: ignore[import-untyped]
 
 from mapred.errors import BadValue
+from mapred.io.filesystem import open_file, read_at
+from mapred.io.urls import is_url
 
 T = TypeVar("T")
 
@@ -27,6 +29,10 @@ _OTHER_FORMATS = {
     b"\x0e\x03\x13\x01": "is HDF4, which is not HDF5; convert it with h4toh5",
 }
 _H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
+
+
+_urls: dict[str, str] = {}
+"""The objects that have been opened, by the names that HDF5 has for them."""
 
 
 class _LockingFails(Exception):
@@ -112,6 +118,10 @@ def with_files(work: Callable[[OpenFiles], T]) -> T:
 def _open(path: str, locking: bool | None) -> h5py.File:
     try:
         # A cache of chunks would take memory for each dataset, and slabs end where chunks do.
+        if is_url(path):
+            file = open_file(path)
+            _urls[repr(file)] = path
+            return h5py.File(file, "r", rdcc_nbytes=0, rdcc_nslots=1)
         return h5py.File(path, "r", locking=locking, rdcc_nbytes=0, rdcc_nslots=1)
     except BlockingIOError:
         raise BadValue("is locked by a program that is writing it; wait until that has closed it") from None
@@ -135,8 +145,7 @@ def _why_not_opened(path: str, error: OSError) -> BadValue:
 def read_start(path: str, nbytes: int) -> bytes:
     """The first bytes of a file, which shows that it can be opened."""
     try:
-        with open(path, "rb") as file:
-            return file.read(nbytes)
+        return read_at(path, 0, nbytes)
     except OSError as error:
         remedies = {
             errno.EMFILE: "; raise the limit with ulimit -n",
@@ -147,6 +156,7 @@ def read_start(path: str, nbytes: int) -> bytes:
 
 def locate(name: str, origin: str, prefixes: Sequence[str]) -> str | None:
     """The file that `name` means in the file `origin`. The places and their order are those of H5F_prefix_open_file."""
+    require_local_origin(origin, name)
     places = []
     if os.path.isabs(name):
         places.append(name)
@@ -160,6 +170,12 @@ def locate(name: str, origin: str, prefixes: Sequence[str]) -> str | None:
     return beside_real_file if os.path.exists(beside_real_file) else None
 
 
+def require_local_origin(origin: str, name: str) -> None:
+    """Refuse an object that names another file. HDF5 would look for that on this machine."""
+    if is_url(origin):
+        raise BadValue(f"takes values from {name}, which cannot be followed at a URL; name that file, or download both")
+
+
 def missing(user: str, name: str) -> BadValue:
     """The error for a file that `locate` did not find."""
     return BadValue(f"{user} {name}, which is missing; put it beside the file that names it")
@@ -167,10 +183,13 @@ def missing(user: str, name: str) -> BadValue:
 
 def path_of(node: Any) -> str:
     """The file that a group or a dataset is in. This is several times as fast as `node.file.filename`."""
-    return os.fsdecode(h5py.h5f.get_name(node.id))
+    name = os.fsdecode(h5py.h5f.get_name(node.id))
+    return _urls.get(name, name)
 
 
-def identity(path: str) -> tuple[int, int]:
+def identity(path: str) -> Hashable:
     """What all names of one file share."""
+    if is_url(path):
+        return path
     status = os.stat(path)
     return status.st_dev, status.st_ino

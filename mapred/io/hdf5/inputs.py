@@ -1,6 +1,6 @@
 """What the reader of one HDF5 file needs to know about the other files of its input."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
@@ -29,7 +29,7 @@ class Inputs:
         return cls._latest
 
     @cached_property
-    def _identities(self) -> set[tuple[int, int]]:
+    def _identities(self) -> set[Hashable]:
         return set(map(identity, self._paths))
 
     def holds_another(self, path: str, own: str) -> bool:

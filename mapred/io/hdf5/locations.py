@@ -17,6 +17,7 @@ from mapred.io.hdf5.files import OpenFiles
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field, Header, by_position, is_named, is_vector, takes_all
 from mapred.types.records import StructType
+from mapred.types.spelling import nearest
 
 
 class Location(NamedTuple):
@@ -167,6 +168,8 @@ class Finder:
             return BadValue(f"{cause}; leave it out of {datatype.name}, or name a variable")
         needs = f"needs {', '.join(lacking[:9]) or 'a dataset'}" if is_named(datatype) else "names no dataset"
         remedy = "name the group or the dataset with --group, or give the fields an Alias"
+        names = list(node) if _is_group(node) else node.dtype.names or []
+        remedy += nearest(lacking, Header(names).unused_by(self._fields))
         return BadValue(f"{datatype.name} {needs}, and {_contents(node)}; {remedy}")
 
 

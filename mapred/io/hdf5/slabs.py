@@ -1,6 +1,5 @@
 """Reading rows of one dataset, and no more of them than fit."""
 
-import os
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from mapred.columns.column import Ints
 from mapred.errors import BadValue
 from mapred.io.arrays import too_large
+from mapred.io.filesystem import size_of
 from mapred.io.hdf5 import netcdf, variable_length
 from mapred.io.hdf5.conventions import Coding
 from mapred.io.hdf5.files import OpenFiles, path_of
@@ -94,7 +94,7 @@ def _heap_bytes(dataset: h5py.Dataset, held: Held) -> Ints:
     for source, stored_rows, shift in held.stored:
         if shift is None or not source.dtype.hasobject:
             nbytes += variable_length.guess(dataset)
-        elif os.path.getsize(path_of(source)) > _SMALL_FILE and prod(source.shape):
+        elif size_of(path_of(source)) > _SMALL_FILE and prod(source.shape):
             stored_rows = range(stored_rows.start, min(stored_rows.stop, rows.stop + shift))
             first = stored_rows.start - shift - rows.start
             if stored_rows:

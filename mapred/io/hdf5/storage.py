@@ -7,7 +7,7 @@ import h5py  # type: ignore[import-untyped]
 
 from mapred.errors import BadValue
 from mapred.io.arrays import too_large
-from mapred.io.hdf5.files import path_of, read_start
+from mapred.io.hdf5.files import path_of, read_start, require_local_origin
 from mapred.io.hdf5.variable_length import count_in
 
 
@@ -47,6 +47,7 @@ def _require_raw_files(dataset: h5py.Dataset) -> None:
             continue
         path = os.path.join(prefix, name)
         user = f"{dataset.name} is stored in {name}"
+        require_local_origin(path_of(dataset), name)
         beside = os.path.join(os.path.dirname(path_of(dataset)), name)
         if not prefix and os.path.exists(beside) and not (os.path.exists(path) and os.path.samefile(path, beside)):
             remedy = "to read the one beside this file, set HDF5_EXTFILE_PREFIX='${ORIGIN}'"

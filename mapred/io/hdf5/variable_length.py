@@ -1,7 +1,6 @@
 """Strings and lists of variable length: how long they are before they are read, and their byte order after."""
 
 import io
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -14,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.columns.column import Ints
+from mapred.io.filesystem import read_at
+from mapred.io.hdf5.files import path_of
 
 _DESCRIPTOR_BYTES = 16
 """In a dataset, such a value is a 4-byte count of its items, and the 12 bytes that locate those in a heap."""
@@ -95,7 +96,7 @@ def _stored_elements(dataset: h5py.Dataset, rows: range, element_bytes: int) -> 
     if offset is None or dataset.id.get_storage_size() != dataset.size * element_bytes:
         return None
     row_bytes = prod(dataset.shape[1:]) * element_bytes
-    data = os.pread(dataset.file.id.get_vfd_handle(), len(rows) * row_bytes, offset + rows.start * row_bytes)
+    data = read_at(path_of(dataset), offset + rows.start * row_bytes, len(rows) * row_bytes)
     return np.frombuffer(data, np.uint8)
 
 

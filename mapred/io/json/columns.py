@@ -1,11 +1,15 @@
 """Texts of JSON as a column, with no Python object for a value. Texts that are out of the ordinary are left over."""
 
+import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from mapred.columns.column import Binary, Bytes, Column, Ints, Struct, array_of, offsets_of
+import msgpack  # type: ignore[import-untyped, unused-ignore]
+
+from mapred.columns.column import Binary, Bytes, Column, Ints, Struct, array_of, binary_of, offsets_of
 from mapred.columns.nested import List, Nullable, list_of
 from mapred.errors import BadValue
 from mapred.io.options import ReadOptions
@@ -14,7 +18,7 @@ from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.datatype import DataType
 from mapred.types.fields import folded, is_vector
-from mapred.types.json_values import FromPath, Loader, from_json, loader, members
+from mapred.types.json_values import FromPath, Loader, from_json, loader, members, takes_json_as_it_is
 from mapred.types.nested import ListType, OptionalType, required
 from mapred.types.parsing import Partial, plain_scalars
 from mapred.types.records import StructType
@@ -108,6 +112,8 @@ class JsonConverter:
         return Binary(data, found)
 
     def _from_tokens(self, datatype: DataType, tokens: Binary) -> Column:
+        if takes_json_as_it_is(datatype):
+            return _free_form(datatype, tokens)
         if datatype not in self._loaders:
             self._loaders[datatype] = loader(datatype, self._options.dates)
         load, padding = self._loaders[datatype], " " if isinstance(datatype, IntegerType | FloatType) else '"'
@@ -130,6 +136,17 @@ class _Keys:
     def member_of(self, key: bytes) -> int | None:
         """The position of the field, or -1 if there is none. None if it takes the rule to tell."""
         return self._positions.get(folded(from_json(key.decode())), -1) if self._is_named else None
+
+
+def _free_form(datatype: DataType, tokens: Binary) -> Column:
+    """Parse values that the scan has found whole, all in one call."""
+    items = render.rows([tokens, b","], len(tokens))[:-1].tobytes().decode()
+    column = datatype.encode(json.loads(f"[{items}]"))
+    # The scan lets no Infinity through, so one is from a number like 1e999.
+    packed = binary_of(column).data.tobytes()
+    if any(msgpack.packb(infinity) in packed for infinity in (math.inf, -math.inf)):
+        raise BadValue("a number past the range of a float")
+    return column
 
 
 def _stacked(vector: FixedArrayType, lists: Column) -> Column:

@@ -10,23 +10,16 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from mapred.io.atomic import refresh_folder, replace_file, sync_folder, temporary_path
 from mapred.io.locks import is_locked, lock, lock_file
 from mapred.io.marks import STAGING, UNFINISHED
+from mapred.io.output.folder import Rename
 
 _COMMIT_LOCK = ".mapred-lock"
 # The files of a staging folder have no suffix, so that no reader's glob finds them.
 _STAGING_LOCK = "lock"
 _UNDO_LOG = "renames"
-
-
-class Rename(NamedTuple):
-    """Both paths are relative to the output folder."""
-
-    source: str
-    target: str
 
 
 @contextmanager

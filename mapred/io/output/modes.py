@@ -4,19 +4,17 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 
 from mapred.errors import UsageError
-from mapred.io.hive import partition_name, require_no_table_log
-from mapred.io.marks import Listing, listings, unfinished
+from mapred.io.hive import partition_name
+from mapred.io.marks import Listing, unfinished
 from mapred.io.targets import Target, is_part, parts_suffix, suffix_of
 
 
-def earlier_output(target: Target) -> dict[str, Listing]:
-    """What the folder holds of the same table, by partition. The top has the name "".
+def earlier_output(target: Target, found: dict[str, Listing]) -> dict[str, Listing]:
+    """Of the listings of a folder and its partitions, those of the same table. The top has the name "".
 
     Raises UsageError if the write cannot go ahead, whichever partitions its rows turn out to have.
     """
     folder = target.folder
-    require_no_table_log(folder)
-    found = dict(listings(folder))
     _require_own_parts(target, found)
     if not (target.partition_by or found[""].has_partitions):
         found = {"": found[""]}  # It never had partitions, so a name=value folder in it is the output of another job.

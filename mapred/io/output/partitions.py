@@ -24,6 +24,7 @@ from mapred.types.nested import ListType, required
 from mapred.types.order import Order, sort_keys
 from mapred.types.records import StructType
 from mapred.types.scalars import INT
+from mapred.types.spelling import nearest
 from mapred.types.strings import TEXT
 
 T = TypeVar("T")
@@ -38,7 +39,8 @@ class Partitioning:
         known = [field.name for field in fields]
         for name in names:
             if name not in known:
-                raise UsageError(f"cannot partition by {name!r}: the fields of {datatype.name} are {brief(known)}")
+                found = f"the fields of {datatype.name} are {brief(known)}{nearest([name], known)}"
+                raise UsageError(f"cannot partition by {name!r}: {found}")
             inner = required(fields[known.index(name)].datatype)
             if isinstance(inner, ListType | StructType | MsgpackType) or is_vector(inner):
                 raise UsageError(f"cannot partition by {name!r}: a folder's name holds one value, not {inner.name}")

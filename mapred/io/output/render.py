@@ -26,7 +26,7 @@ from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.enums import CategoricalType
 from mapred.types.fields import column_names, flatten, is_text, is_vector
-from mapred.types.json_values import dump, to_json, to_text
+from mapred.types.json_values import dumper, speller, to_json
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
@@ -94,7 +94,7 @@ def texts(datatype: DataType, column: Column) -> Binary:
     if isinstance(datatype, ListType | StructType) or is_vector(datatype):
         return _joined(_json(datatype, column), len(column))
     scalars = _scalars(datatype, column)
-    return _spelled(datatype, column, to_text) if scalars is None else scalars
+    return _spelled(datatype, column, speller(datatype)) if scalars is None else scalars
 
 
 def _scalars(datatype: DataType, column: Column, reals: str = "real") -> Binary | None:
@@ -192,7 +192,8 @@ def _json(datatype: DataType, column: Column, names: Sequence[str] = ()) -> Iter
     elif datatype == TEXT:
         yield Binary(*render.json_strings(binary_of(column).data, binary_of(column).spans))
     elif (scalars := _scalars(datatype, column, "json real")) is None:
-        yield _spelled(datatype, column, lambda value: to_json(dump(value)))
+        dumped = dumper(datatype)
+        yield _spelled(datatype, column, lambda value: to_json(dumped(value)))
     elif isinstance(datatype, BooleanType | IntegerType | FloatType):
         yield scalars
     else:

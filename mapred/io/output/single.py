@@ -4,7 +4,7 @@ import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import chain
 from typing import BinaryIO
 
@@ -16,19 +16,21 @@ from mapred.comm.launchers import stdout_is_terminal
 from mapred.errors import printable
 from mapred.io.atomic import is_pipe_or_device, refresh_folder, replace_file, start_writeback, sync_file, writing
 from mapred.io.output.formats import Format
+from mapred.io.urls import is_url
+from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 
 _LARGE_FILE = 8 << 20  # A smaller one is through rank 0 before all ranks have opened it.
 _EDGE_BYTES = 64
 
 
-def concatenate(comm: Communicator, path: str, opening: bytes, chunks: Store, nbytes: int) -> None:
+def concatenate(comm: Communicator, memory: Memory, path: str, opening: bytes, chunks: Store, nbytes: int) -> None:
     """Collective: fill a temporary file, which then replaces `path`. `nbytes` is that of all ranks' chunks."""
     with ExitStack() as stack:
-        file = stack.enter_context(replace_file(path)) if comm.rank == 0 else None
+        file = stack.enter_context(_replacing(path, memory)) if comm.rank == 0 else None
         if file:
             file.write(opening)
-        large = comm.size > 1 and nbytes >= _LARGE_FILE
+        large = comm.size > 1 and nbytes >= _LARGE_FILE and not is_url(path)
         if not (large and _write_ranges(comm, file, len(opening), chunks, nbytes)):
             arriving = comm.stream_to_root(map(array_of, chunks))
             if file:
@@ -38,7 +40,9 @@ def concatenate(comm: Communicator, path: str, opening: bytes, chunks: Store, nb
     _publish(comm, path)
 
 
-def save_on_root(comm: Communicator, path: str, format: Format, chunks: Iterator[Bytes], waiting: Store) -> None:
+def save_on_root(
+    comm: Communicator, memory: Memory, path: str, format: Format, chunks: Iterator[Bytes], waiting: Store
+) -> None:
     """Collective: `concatenate`, for a format that one rank must put together. `chunks` ends once all ranks' have.
 
     Rank 0's own come first, so if they are many, it saves them as they are made.
@@ -49,12 +53,20 @@ def save_on_root(comm: Communicator, path: str, format: Format, chunks: Iterator
             break
     mine = map(array_of, waiting.drain())
     if comm.rank == 0:
-        with replace_file(path) as file:
+        with _replacing(path, memory) as file:
             format.save(file, _with_writeback(file, chain(mine, chunks, comm.stream_to_root(()))))
     else:
         for _ in comm.stream_to_root(mine):
             pass
     _publish(comm, path)
+
+
+def _replacing(path: str, memory: Memory) -> AbstractContextManager[BinaryIO]:
+    if not is_url(path):
+        return replace_file(path)
+    from mapred.io.remote.folder import uploading
+
+    return uploading(path, memory.scratch)
 
 
 def _with_writeback(file: BinaryIO, chunks: Iterable[Bytes]) -> Iterator[Bytes]:

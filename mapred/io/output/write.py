@@ -3,19 +3,21 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
-from typing import BinaryIO
+from itertools import chain, starmap
+from typing import BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
+from mapred.batch.arrow.ragged import ArrayKind, array_kinds, has_ragged_arrays, with_axes
 from mapred.columns.column import Bytes, Column, Primitive, require_shape
 from mapred.comm.communicator import Communicator
 from mapred.errors import BadValue, JobError, UsageError
-from mapred.io.atomic import remove_leftovers, writing
+from mapred.io.atomic import remove_leftovers
 from mapred.io.hosts import require_shared
 from mapred.io.output.formats import Format, Shapes, format_for
 from mapred.io.output.single import concatenate, save_on_root, write_standard_output
 from mapred.io.targets import COMPRESSIONS, SUFFIXES, Target, names_other_format, parts_suffix, suffix_of
+from mapred.io.urls import is_url, is_web
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
@@ -23,6 +25,25 @@ from mapred.types.fields import flatten, shapes_of
 from mapred.types.strings import BINARY, TEXT
 
 _FORMATS = f"{', '.join(SUFFIXES)}; {', '.join(COMPRESSIONS)} may follow a format of text"
+
+
+class PartitionRows(NamedTuple):
+    """One rank's rows of a partition, which is a relative path or ""."""
+
+    partition: str
+    columns: Iterable[Column]
+
+
+class PartRows(NamedTuple):
+    """The rows of one file in a partition."""
+
+    partition: str
+    number: int
+    columns: Iterable[Column]
+
+
+Cutter: TypeAlias = Callable[[Column, Iterable[PartitionRows]], Iterable[PartRows]]
+"""Collective: turns this rank's rows into the parts that it writes. The column is one of no rows."""
 
 
 def check_target(target: Target) -> None:
@@ -36,45 +57,68 @@ def check_target(target: Target) -> None:
         raise UsageError(f"{path} is a folder; write {path}/ for a file per rank in it, or name a file")
     if not target.is_folder and not suffix_of(path):
         raise UsageError(f"cannot tell a format from {path!r}; end it in / for a folder, or in one of {_FORMATS}")
+    if is_web(path):
+        raise UsageError(f"cannot write {path}: a web server can only be read; write to a file or an object store")
+    if not is_url(path):
+        _require_writable(path, is_folder=target.is_folder)
+    if target.is_folder:
+        from mapred.io.output.parts import check_folder
+
+        check_folder(target)
+
+
+def _require_writable(path: str, *, is_folder: bool) -> None:
     real = os.path.realpath(path)
-    if target.is_folder and os.path.exists(real) and not os.path.isdir(real):
+    if is_folder and os.path.exists(real) and not os.path.isdir(real):
         raise UsageError(f"cannot write {path}: it is a file, not a folder")
     folder = real if os.path.isdir(real) else os.path.dirname(real)
     if not os.path.isdir(folder):
         raise UsageError(f"cannot write {path}: there is no folder {folder}")
     if not os.access(folder, os.W_OK | os.X_OK) or (os.path.exists(real) and not os.access(real, os.W_OK)):
         raise UsageError(f"cannot write {path}: permission denied")
-    if os.path.isdir(real):
-        from mapred.io.output.commit import exclusive
-        from mapred.io.output.modes import earlier_output
-
-        with writing(path), exclusive(path):
-            earlier_output(target)
 
 
 def require_shared_target(comm: Communicator, target: Target) -> None:
     """Collective. One file needs no shared file system, as it can pass through rank 0."""
-    if target.is_folder:
+    if target.is_folder and not is_url(target.folder):
         require_shared(comm, target.folder, "a folder of parts", "name a folder on one that they do, or write one file")
 
 
 def write(
-    comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], target: Target
+    comm: Communicator,
+    memory: Memory,
+    datatype: DataType,
+    columns: Iterable[Column],
+    target: Target,
+    cut: Cutter | None = None,
 ) -> str | None:
     """Collective: write every rank's rows to a file, a folder of parts or standard output.
 
-    For a folder, it gives what `write_parts` does.
+    A folder gets the parts that `cut` makes or else one from each rank, and then it gives what `write_parts` does.
     """
     path = target.path
-    if path is not None and comm.rank == 0:
+    if path is not None and comm.rank == 0 and not is_url(path):
         remove_leftovers(path)
+    if path is not None and (parts_suffix(path) if target.is_folder else suffix_of(path)) == ".parquet":
+        datatype, columns = _with_known_axes(comm, memory, datatype, columns)
     try:
         if target.is_folder:
-            return _write_folder(comm, memory, datatype, columns, target)
+            return _write_folder(comm, memory, datatype, columns, target, cut)
         _write_single(comm, memory, datatype, columns, path)
         return None
     except BadValue as error:
         raise JobError(f"cannot write {path or 'the output'}: {error}", where=path) from None
+
+
+def _with_known_axes(
+    comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column]
+) -> tuple[DataType, Iterable[Column]]:
+    """Collective if there are arrays with no Shape. A Parquet schema needs their axes, so the rows wait for that."""
+    if not has_ragged_arrays(datatype):
+        return datatype, columns
+    stored = Store(memory, columns)
+    of_each_rank = comm.allgather(list(array_kinds(datatype, stored)))
+    return with_axes(datatype, {ArrayKind(*kind) for kinds in of_each_rank for kind in kinds}), stored.drain()
 
 
 class _Tally:
@@ -115,7 +159,7 @@ def _write_single(
     chunks = Store(memory)
     rendered = format.chunks(tally.watch(columns))
     if path is not None and not format.is_concatenation:
-        save_on_root(comm, path, format, _agreed(comm, rendered, partial(tally.shapes, datatype)), chunks)
+        save_on_root(comm, memory, path, format, _agreed(comm, rendered, partial(tally.shapes, datatype)), chunks)
         return
     for chunk in rendered:
         chunks.append(Primitive(chunk))
@@ -124,7 +168,7 @@ def _write_single(
         write_standard_output(comm, chunks)
     else:
         rows, nbytes = comm.allreduce(np.array([tally.rows, chunks.nbytes], np.int64)).tolist()
-        concatenate(comm, path, format.opening(rows, shapes), chunks, nbytes)
+        concatenate(comm, memory, path, format.opening(rows, shapes), chunks, nbytes)
 
 
 def _agreed(comm: Communicator, chunks: Iterable[Bytes], check: Callable[[], object]) -> Iterator[Bytes]:
@@ -135,29 +179,37 @@ def _agreed(comm: Communicator, chunks: Iterable[Bytes], check: Callable[[], obj
 
 
 def _write_folder(
-    comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], target: Target
+    comm: Communicator,
+    memory: Memory,
+    datatype: DataType,
+    columns: Iterable[Column],
+    target: Target,
+    cut: Cutter | None,
 ) -> str:
-    groups: Iterable[tuple[str, Iterable[Column]]]
-    tally = _Tally(comm)
-    if target.partition_by:
-        from mapred.io.output.partitions import Partitioning
+    from mapred.io.output.partitions import Partitioning
+    from mapred.io.output.parts import Part, write_parts
 
-        partitioning = Partitioning(datatype, target.partition_by)
-        suffix = _suffix_for(partitioning.rest, target.folder)
-        format = format_for(partitioning.rest, suffix, memory.budget)
-        groups = partitioning.group(tally.watch(columns), memory)
+    partitions: Iterable[PartitionRows]
+    tally = _Tally(comm)
+    partitioning = Partitioning(datatype, target.partition_by) if target.partition_by else None
+    in_files = partitioning.rest if partitioning else datatype
+    suffix = _suffix_for(in_files, target.folder)
+    format = format_for(in_files, suffix, memory.budget)
+    if partitioning:
+        partitions = starmap(PartitionRows, partitioning.group(tally.watch(columns), memory))
         shapes = partitioning.kept(tally.shapes(datatype))
     else:
-        suffix = _suffix_for(datatype, target.folder)
-        format = format_for(datatype, suffix, memory.budget)
         # Rows go straight to their part, unless its header depends on those of other ranks.
-        groups = [("", Store(memory, tally.watch(columns)) if _has_open_shape(datatype) else columns)]
+        partitions = [PartitionRows("", Store(memory, tally.watch(columns)) if _has_open_shape(datatype) else columns)]
         shapes = tally.shapes(datatype)
-
-    from mapred.io.output.parts import write_parts
-
-    parts = ((partition, partial(_save_part, comm, format, shapes, rows)) for partition, rows in groups)
-    return write_parts(comm, target, suffix, parts)
+    if cut:
+        rows = cut(in_files.empty(), partitions)
+    else:
+        rows = (PartRows(partition, comm.rank, columns) for partition, columns in partitions)
+    parts = (
+        Part(each.partition, each.number, partial(_save_part, comm, format, shapes, each.columns)) for each in rows
+    )
+    return write_parts(comm, target, suffix, parts, memory.scratch)
 
 
 def _save_part(comm: Communicator, format: Format, shapes: Shapes, columns: Iterable[Column], file: BinaryIO) -> None:

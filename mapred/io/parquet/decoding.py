@@ -20,6 +20,7 @@ def open_reader(source: pa.NativeFile, footer: FileMetaData | None = None, unit:
         source,
         metadata=footer,
         pre_buffer=False,
+        arrow_extensions_enabled=True,
         coerce_int96_timestamp_unit=unit,
         page_checksum_verification=True,
         **options,

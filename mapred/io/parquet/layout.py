@@ -1,6 +1,5 @@
 """Where the fields of one record type are in a Parquet file, and which of its parts a pass can do without."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -12,6 +11,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from mapred.batch.arrow.table import Path, TableConverter
 from mapred.columns.column import Column, Struct
 from mapred.columns.nested import Nullable
+from mapred.io.filesystem import arrow_file
 from mapred.io.options import ReadOptions
 from mapred.io.parquet.calendar import old_calendar
 from mapred.io.parquet.decoding import open_reader
@@ -31,7 +31,7 @@ class Layout:
     """What a file's footer says, for one record type. It holds nothing open."""
 
     def __init__(self, path: str, datatype: DataType, fields: Sequence[Field], options: ReadOptions) -> None:
-        with pa.OSFile(os.fsencode(path)) as source:
+        with arrow_file(path) as source:
             file = open_reader(source)
         self._path = path
         self._fields = fields
@@ -109,7 +109,7 @@ class Layout:
             )
             if len(leaves) == 1
         }
-        with pa.OSFile(os.fsencode(self._path)) as source:
+        with arrow_file(self._path) as source:
             return statistics_of(source, self.footer, stored, has_old_calendar=self.calendar is not None)
 
 

@@ -24,6 +24,7 @@ from mapred.io.parquet.row_group import NANOSECONDS, RowGroup, batch_bytes
 from mapred.io.pushdown import READ_ALL, Pushdown
 from mapred.io.reader import FileRange, Reader, ReadRange, Rows
 from mapred.io.text.streams import compression_of
+from mapred.io.urls import is_url
 from mapred.metrics.skipped import ROW_GROUPS
 
 _CHUNK_ROWS = 1 << 17  # More than other sources give at once, since a row costs so little to read.
@@ -32,9 +33,10 @@ _SHORT_TEXT = 100
 
 class ParquetReader(Reader):
     why_uncut = "a row group cannot be cut, and this file has a large one"
+    least_noticed = 32 << 20  # Most small files have one row group, which takes no time to read.
 
     def inspect(self) -> None:
-        with _explaining_damage():
+        with explaining_damage():
             footer = self._layout().footer
             groups = map(footer.row_group, range(footer.num_row_groups))
             sizes = [(group.num_rows, max(0, group.total_byte_size)) for group in groups]
@@ -49,14 +51,14 @@ class ParquetReader(Reader):
         return [FileRange(self._ends[i] - (self._ends[i - 1] if i else 0), i) for i in groups]
 
     def has_column(self, position: int) -> bool:
-        with _explaining_damage():
+        with explaining_damage():
             return self._layout().converter.has_values_for(position)
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         return self.reading(READ_ALL)(file_range)
 
     def reading(self, pushdown: Pushdown) -> ReadRange:
-        with _explaining_damage():
+        with explaining_damage():
             layout = self._layout()
             if pushdown.predicate and layout.is_needed_throughout(pushdown.predicate):
                 pushdown = pushdown._replace(predicate=None)
@@ -65,7 +67,7 @@ class ParquetReader(Reader):
     def _row_group(self, file: OpenFile, layout: Layout, pushdown: Pushdown, file_range: FileRange) -> Iterator[Rows]:
         group = file_range.start
         first, stop = self._firsts[group : group + 2]
-        with _explaining_damage():
+        with explaining_damage():
             if pushdown.predicate and layout.rules_out(group, stop - first, pushdown.predicate):
                 pushdown.skipped[ROW_GROUPS] += 1
                 return
@@ -89,12 +91,14 @@ class ParquetReader(Reader):
     def _layout(self) -> Layout:
         if compression_of(self.path):
             raise BadValue("Parquet compresses itself, and cannot be read from an archive; unpack it first")
+        if is_url(self.path):
+            return _layout(self, None)
         status = os.stat(self.path)  # Its error is clearer than Arrow's.
         return _layout(self, (status.st_ino, status.st_size, status.st_mtime_ns))
 
 
 @contextmanager
-def _explaining_damage() -> Iterator[None]:
+def explaining_damage() -> Iterator[None]:
     try:
         yield
     except (PermissionError, FileNotFoundError, MemoryError):

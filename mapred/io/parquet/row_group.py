@@ -61,6 +61,7 @@ class RowGroup:
         group = footer.row_group(index)
         self._rows = range(first, first + group.num_rows)
         self._chunks = {column: group.column(column) for column in columns}
+        file.prefetch(self._chunks.values(), memory.working)
         self._dictionaries = {column for column, chunk in self._chunks.items() if _is_all_dictionary(chunk)}
         self._batch_bytes = batch_bytes(memory, len(columns))
         self._with_large_pages: set[int] = set()

@@ -5,6 +5,7 @@ import re
 import struct
 import zlib
 
+from mapred.io.filesystem import read_at, size_of
 from mapred.io.reader import input_error
 
 _UNPACK = "unpack it first, or pack the text as .gz, .bz2 or .zst"
@@ -78,12 +79,12 @@ def require_text(path: str, encoding: str, head: bytes) -> None:
     require_unpacked(path, head)
 
 
-def require_whole_bgzip(path: str, descriptor: int) -> None:
+def require_whole_bgzip(path: str) -> None:
     """Refuse a bgzip file that lacks its last, empty block. Cut between two blocks, it is still valid gzip."""
-    if not _BGZIP_HEADER.match(os.pread(descriptor, len(_BGZIP_END), 0)):
+    if not _BGZIP_HEADER.match(read_at(path, 0, len(_BGZIP_END))):
         return
-    last_block = max(0, os.fstat(descriptor).st_size - len(_BGZIP_END))
-    if os.pread(descriptor, len(_BGZIP_END), last_block) != _BGZIP_END:
+    last_block = max(0, size_of(path) - len(_BGZIP_END))
+    if read_at(path, last_block, len(_BGZIP_END)) != _BGZIP_END:
         remedy = "get a whole copy or, if you know that it is whole, unpack it with gunzip"
         raise input_error(path, f"is truncated: it lacks the EOF block with which bgzip ends a file; {remedy}")
 

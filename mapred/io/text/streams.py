@@ -10,6 +10,7 @@ from functools import cache
 from operator import itemgetter
 from typing import Protocol
 
+from mapred.io.filesystem import arrow_file, open_file, size_of
 from mapred.io.reader import input_error
 from mapred.io.text.signatures import require_known_suffix, require_unpacked, require_whole_bgzip
 
@@ -82,24 +83,24 @@ def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
     """The stream from its byte `start`. An encoding that does not extend ASCII is turned into UTF-8."""
     require_known_suffix(path)
     compression = compression_of(path)
-    with open(path, "rb", buffering=0) as file, ExitStack() as stack:
+    with open_file(path) as file, ExitStack() as stack:
         if can_seek(path, encoding):
             file.seek(start)
             yield file
             return
         try:
             stream: Stream = file
-            if compression and not os.fstat(file.fileno()).st_size:
+            if compression and not size_of(path):
                 raise EOFError("it is empty")
             if compression == "gzip":
                 import gzip
 
-                require_whole_bgzip(path, file.fileno())
+                require_whole_bgzip(path)
                 stream = stack.enter_context(gzip.GzipFile(fileobj=file))
             elif compression:  # Python's bz2 takes a damaged later member for the end of the file.
                 import pyarrow as pa  # type: ignore[import-untyped]
 
-                stream = stack.enter_context(pa.CompressedInputStream(pa.OSFile(os.fsencode(path)), compression))
+                stream = stack.enter_context(pa.CompressedInputStream(arrow_file(path), compression))
             if not extends_ascii(encoding):
                 stream = _Transcoded(path, stream, encoding)
             for _ in chunks(stream, start):

@@ -1,13 +1,11 @@
 """What the decorators refuse, and what they leave as it was."""
 
-from typing import Any
-
 import pytest
 
 from mapred import Groups, JobError, Part, mapper, reducer
 
 
-@pytest.mark.parametrize("t", [Any, object, list, int | str, complex, dict[str, Any]], ids=str)
+@pytest.mark.parametrize("t", [object, list, dict, int | str, complex, dict[str, object]], ids=str)
 def test_an_unsupported_annotation_is_refused_by_name(t):
     with pytest.raises(JobError, match=r"test_decorators.py:\d+: vague cannot be used"):
 

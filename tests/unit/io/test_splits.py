@@ -20,7 +20,7 @@ def test_a_rank_looks_only_at_its_own_share(files):
         opened.append(index)
         return LineReader(f"{index}.txt", size, "text", Reading(TEXT, ReadOptions(), None, None, ()))
 
-    splits = Splits(comm, sizes, reader, most_readers=16)
+    splits = Splits(comm, sizes, reader, most_readers=16, count=64 * 16_384)
     own = [item for split in range(9_999 * 64, 10_000 * 64) for _, item in splits[split]]
-    assert splits.count == 64 * 16_384 and len(opened) <= 2
+    assert len(opened) <= 2
     assert sum(item.size for item in own) == pytest.approx(1 << 28, abs=1)

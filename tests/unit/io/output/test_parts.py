@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 from harness import full, write
 from harness.formats import read, refusal, save
-from harness.random_types import LEAVES, optional, spelled
+from harness.random_types import SCALARS, optional, spelled
 from numpy.typing import NDArray
 
 from mapred import Alias, Digits, Shape
@@ -68,7 +68,7 @@ def test_duckdb_and_polars_read_our_partitions(format):
 @pytest.mark.parametrize("format", ["jsonl", full("csv"), full("parquet")])
 def test_any_scalar_can_name_a_folder(format):
     chance = random.Random(1)
-    for n, kind in enumerate(map(optional, LEAVES[:-4])):
+    for n, kind in enumerate(map(optional, SCALARS)):
         record = NamedTuple("Row", [("x", Annotated[kind.annotation, Alias(".a/b=c")]), ("n", int)])  # noqa: UP014
         rows = [record(kind.draw(chance), n) for n in range(4)]
         assert spelled(by_units(read(save(f"{n}.{format}/", record, rows, [".a/b=c"]), record))) == spelled(rows)

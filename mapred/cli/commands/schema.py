@@ -1,0 +1,25 @@
+"""The schema command."""
+
+from pathlib import Path
+
+from mapred.api.context import Context
+from mapred.cli.looking import Input, look
+from mapred.udf.functions import Driver
+from mapred.udf.signatures import Signature
+
+__all__ = ["execute", "load_driver"]
+
+execute = look
+
+
+def schema(ctx: Context, inputs: list[Path]) -> None:
+    """Print a class that reads the input, with its imports.
+
+    Args:
+        inputs: files, folders, globs or URLs
+    """
+    print(Input(ctx, inputs).schema.text, flush=True)
+
+
+def load_driver(name: str) -> Driver:
+    return Driver(Signature(schema, {}))
