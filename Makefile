@@ -21,7 +21,7 @@ run: ready-mpich
 test: ready-test
 	$(RUN) -m pytest $(ARGS)
 
-test-full: ready-test
+test-full: ready-test ready-test-full
 	$(RUN) -m pytest -m '' $(ARGS)
 
 # The tests make their hosts out of namespaces, and take them down again.

@@ -17,6 +17,12 @@ from mapred.cli.options import OPTIONS
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|output)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SHELL = "import os, sys; os.execvp('bash', ['bash', '-ec', sys.argv[1]])"
+NOTEBOOK = """
+import sys, IPython
+shell = IPython.InteractiveShell.instance()
+for cell in sys.argv[1:]:
+    shell.run_cell(cell).raise_error()
+"""
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name)
@@ -31,6 +37,13 @@ def test_the_examples_run(page):
         else:
             words = [code] if kind == "python" else [SHELL, code]
             printed = succeeded(python("-c", *words, ranks=None, env=env)).stdout
+
+
+@pytest.mark.full
+def test_the_cells_of_the_notebook_run():
+    cells = re.findall(r"^```ipython\n(.*?)^```$", (ROOT / "docs/recipes.md").read_text("utf-8"), re.M | re.S)
+    env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "IPYTHONDIR": os.getcwd()}
+    assert "  1    500" in succeeded(python("-c", NOTEBOOK, *cells, ranks=None, env=env, timeout=200)).stdout
 
 
 @on_ranks(1)

@@ -121,7 +121,8 @@ class NpyReader(Reader):
         if any(field.from_path for field in self.fields) and len(names) != len(self.fields):
             return True
         is_respelled = any(field.name not in names and header.holds(field) for field in self.fields)
-        return is_named(self.datatype) and is_respelled
+        is_misspelt = bool(header.lacks(self.fields)) and any(map(header.holds, self.fields))
+        return is_named(self.datatype) and (is_respelled or is_misspelt)
 
     def _by_name(self, header: Header, paths: list[tuple[str, ...]]) -> tuple[Convert, list[Field]]:
         positions = [header.position(field.name) for field in self.fields]

@@ -28,7 +28,7 @@ class _Candidate(NamedTuple):
 
 
 _NUMBERS = [
-    _Candidate(guess.BOOL, bool, "true|false|yes|no"),
+    _Candidate(guess.BOOL, bool, "true|false"),
     _Candidate(guess.INT, int, r"-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)"),
     _Candidate(guess.UINT64, np.uint64, r"0|[1-9]\d*"),
     # A float would round an integer of over 15 digits.

@@ -104,7 +104,7 @@ def _about_the_sample(found: Sequence[FileGuess], files: int) -> list[str]:
     counts = [each.sampled_rows for each in found if each.sampled_rows is not None]
     is_whole = len(found) == files and all(each.is_whole for each in found)
     if is_whole:
-        return [f"Inferred from a sample that held all {sum(counts):,} rows."] if counts else []
+        return ["Inferred from a sample that held every row."] if counts else []
     rows = f"the first {sum(counts):,} rows" if counts else "the metadata"
     of_files = f" of {len(found):,} of the {files:,} files" if files > 1 else ""
     return [f"Inferred from a sample: {rows}{of_files}. Other rows may need a wider type, or | None."]

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from mapred.columns.column import fields_of
-from mapred.errors import brief
+from mapred.errors import BadValue, brief
 from mapred.io.csv import matrix_market
 from mapred.io.csv.sample import ROWS, Row, Sample
 from mapred.io.options import ReadOptions
@@ -55,6 +55,8 @@ def of_text(sampler: Sampler, format: str) -> FileGuess:
     if not layout.rows:
         return FileGuess(guess.UNSEEN, sampled_rows=0, mixed=guess.STR)
     has_header = _has_header(layout.rows, format) if options.header is None else options.header
+    if has_header and "\ufffd" in layout.rows[0].text:
+        raise BadValue(f"its header is not {options.encoding.upper()}; name the file's encoding with --encoding")
     names, notes = _usable_names(layout.rows[0].cells) if has_header else ([], [])
     datatype = StructType([_CELL] * len(names), _Cells, names) if names else StructType([_CELL] * layout.width)
     rows = sampler.read(datatype, sep=layout.sep, header=has_header)

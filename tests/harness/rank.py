@@ -59,7 +59,7 @@ def _isolated(folder, env):
             chdir(folder),
             mock.patch.dict(os.environ, env),
             mock.patch.object(sys, "path", [folder, *sys.path]),
-            mock.patch.multiple(log, handlers=[], filters=[], propagate=True),
+            mock.patch.multiple(log, handlers=[], propagate=True),
         ):
             yield
     finally:

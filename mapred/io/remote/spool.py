@@ -1,14 +1,16 @@
 """Bytes from a server that are too many to hold, and wait in the scratch file."""
 
+import io
 import os
 import weakref
 from pathlib import Path
+from typing import Any
 
 from mapred.io.atomic import writing
 from mapred.storage.scratch import PAGE_BYTES, extents, scratch_file, scratch_folder
 
 
-class Spool:
+class Spool(io.RawIOBase):
     """It is written once from start to end, and then sliced as bytes are."""
 
     def __init__(self, scratch: Path | None) -> None:
@@ -21,7 +23,7 @@ class Spool:
     def __len__(self) -> int:
         return self._size
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: Any, /) -> int:
         while len(self._pages) * PAGE_BYTES < self._size + len(data):
             self._pages.append(self._file.allocate())
         rest = memoryview(data)
@@ -31,6 +33,7 @@ class Spool:
                 written = os.pwrite(self._file.descriptor, rest[:size], offset)
                 self._size += written
                 rest = rest[written:]
+        return len(data)
 
     def __getitem__(self, span: slice) -> bytes:
         start, stop, _ = span.indices(self._size)

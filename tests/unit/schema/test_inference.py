@@ -40,7 +40,7 @@ def fields(name, **options):
 def test_the_whole_text():
     text, rows = schema(write("in.csv", "Order Id,class,Price ($),shipDate\n1,a,,2024-01-03\n2,b,0.5,2024-01-04\n"))
     assert text == (
-        "# Inferred from a sample that held all 2 rows.\n\n"
+        "# Inferred from a sample that held every row.\n\n"
         "from datetime import date\n"
         "from typing import Annotated, NamedTuple\n\n"
         "from mapred import Alias\n\n\n"

@@ -95,7 +95,7 @@ def test_a_connection_that_drops_is_tried_again(web, takes_ranges):
 
 def test_a_fault_in_an_object_that_has_changed_is_put_down_to_that(web):
     def shortened(request):
-        if len(web.gets) > 3:
+        if len(web.gets) > 1:
             write("in.csv", "n,text\n")
 
     web.status_for = shortened
