@@ -88,6 +88,28 @@ def payments_with_emails(ctx: Context) -> Dataset:
     return payments.join(emails)
 
 
+def product_figures(ctx: Context) -> Dataset:
+    figures = ctx.read("sales.parquet", Sale).map(
+        lambda sale: (sale.product, (sale.units, sale.price, sale.stars)), tuple[int, tuple[int, float, int | None]]
+    )
+    return figures.reduce(reducers.each(reducers.sum, reducers.max, reducers.mean))
+
+
+@reducer(ordered=lambda visit: (visit[1], visit[0]))
+def running_units(customer: int, visits: Iterator[tuple[int, int]]) -> Iterator[int]:
+    total = 0
+    for units, _ in visits:
+        total += units
+        yield total
+
+
+def running_totals(ctx: Context) -> Dataset:
+    visits = ctx.read("recent.parquet", Sale).map(
+        lambda sale: (sale.customer, (sale.units, sale.minute)), tuple[int, tuple[int, int]]
+    )
+    return visits.reduce(running_units)
+
+
 def city_then_dearest(receipt: tuple[str, date, int, float]) -> tuple[str, float]:
     city, _, _, price = receipt
     return city, -price
@@ -103,6 +125,9 @@ JOBS = {
     "distinct": lambda ctx: receipts(ctx).distinct(),
     "join": payments_with_emails,
     "sort": lambda ctx: receipts(ctx).sort(key=city_then_dearest),
+    "several": product_figures,
+    "running": running_totals,
+    "numbered": lambda ctx: receipts(ctx).enumerate().shuffle(seed=1),
 }
 
 

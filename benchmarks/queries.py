@@ -20,6 +20,9 @@ TITLES = {
     "distinct": "distinct rows of 5M",
     "join": "join 5M rows to 1M",
     "sort": "sort 5M rows by a key function",
+    "several": "three aggregates by 50,000 keys, 20M rows",
+    "running": "running total for each of 1M customers, 5M rows",
+    "numbered": "number 5M rows, and shuffle them",
 }
 PEERS = {"DuckDB": HERE / "others/everyday_duckdb.py", "Polars": HERE / "others/everyday_polars.py"}
 

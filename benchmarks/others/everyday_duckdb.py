@@ -27,6 +27,11 @@ QUERIES = {
     "distinct": "select distinct city, day, units, price from 'recent.parquet'",
     "join": "select customer, price, email from 'recent.parquet' join 'customers.parquet' using (customer)",
     "sort": "select city, day, units, price from 'recent.parquet' order by city, price desc",
+    "several": "select product, sum(units), max(price), avg(stars) from 'sales.parquet' group by product",
+    "running": """select customer, sum(units) over (partition by customer order by minute, units
+        rows unbounded preceding) from 'recent.parquet'""",
+    "numbered": """select file_row_number, city, day, units, price
+        from read_parquet('recent.parquet', file_row_number = true) order by random()""",
 }
 
 name, threads = sys.argv[1:]

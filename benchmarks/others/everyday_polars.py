@@ -58,4 +58,21 @@ def sort():
     return scan_parquet("recent.parquet").select(SALE).sort("city", "price", descending=[False, True])
 
 
+def several():
+    return (
+        scan_parquet("sales.parquet")
+        .group_by("product")
+        .agg(col("units").sum(), col("price").max(), col("stars").mean())
+    )
+
+
+def running():
+    total = col("units").cum_sum().over("customer", order_by=["minute", "units"])
+    return scan_parquet("recent.parquet").select("customer", total)
+
+
+def numbered():
+    return scan_parquet("recent.parquet").select(SALE).with_row_index().sort(col("index").hash(1))
+
+
 globals()[name]().sink_parquet("Polars.parquet", compression="snappy")

@@ -19,6 +19,7 @@ from mapred.execution.resuming import with_saved_work
 from mapred.execution.saved_work import Aggregate
 from mapred.execution.scan import Branch, LocalInput, SplitInput, scan
 from mapred.io.pushdown import READ_ALL, Pushdown
+from mapred.io.source import Source
 from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 from mapred.udf.closure import bind_alike
@@ -111,10 +112,12 @@ class Pipeline:
         return _store_of(self._parts[0])
 
     @property
-    def is_plain_input(self) -> bool:
-        """Whether its records are all those of some files or a range, so that a pass leaves no trace."""
+    def plain_source(self) -> Source | None:
+        """The files or the range that it gives all records of, if it does no more. A pass then leaves no trace."""
         first, *others = self._parts
-        return self._stage is None and not others and isinstance(first, SplitInput) and not first.on_bad_record
+        if self._stage is not None or others or not isinstance(first, SplitInput) or first.on_bad_record:
+            return None
+        return first.source
 
     @property
     def pinned(self) -> str:

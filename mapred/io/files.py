@@ -109,6 +109,10 @@ class _Files(Source):
         options = self._reading.options
         return any("=" in path or format_of(path, options) in _COLUMNAR for path in self._files)
 
+    @cached_property
+    def knows_its_rows(self) -> bool:
+        return all(format_of(path, self._reading.options) in _COLUMNAR for path in self._files)
+
     def scan(self, comm: Communicator, pushdown: Pushdown) -> Source:
         scan = copy(self)
         scan._pushdown = pushdown

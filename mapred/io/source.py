@@ -32,6 +32,11 @@ class Source(ABC):
         """Whether `scan` may read less than all."""
         return False
 
+    @property
+    def knows_its_rows(self) -> bool:
+        """Whether its rows can be counted from metadata."""
+        return False
+
     def scan(self, comm: Communicator, pushdown: Pushdown) -> "Source":
         """Collective: the source for one pass. It has the same splits, less what the pass does not need."""
         return self

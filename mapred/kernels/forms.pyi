@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 class Form:
@@ -16,6 +16,11 @@ class JsonForm(Form):
     """Values of exactly the classes that `json.loads` gives, with up to so many levels of lists and dicts."""
 
     def __init__(self, levels: int) -> None: ...
+
+class ObjectForm(Form):
+    """Dicts with keys that are str, among them the `required`. A key that is not `declared` has the form `others`."""
+
+    def __init__(self, declared: Mapping[str, Form], required: Iterable[str], others: Form) -> None: ...
 
 class Packing:
     """`pack(value)` if the value has the form and that gives at most `longest` bytes. If not, `otherwise(value)`."""

@@ -84,6 +84,32 @@ cdef class JsonForm(Form):
         return is_json(value, self.levels)
 
 
+cdef class ObjectForm(Form):
+    cdef dict declared
+    cdef tuple required
+    cdef Form others
+
+    def __init__(self, declared, required, Form others):
+        self.declared = dict(declared)
+        self.required = tuple(required)
+        self.others = others
+
+    cpdef bint holds(self, value) except -1:
+        cdef Form form
+        if type(value) is not dict:
+            return False
+        for key in self.required:
+            if key not in <dict>value:
+                return False
+        for key, item in (<dict>value).items():
+            if not (type(key) is str and is_unicode(key)):
+                return False
+            form = self.declared.get(key, self.others)
+            if not form.holds(item):
+                return False
+        return True
+
+
 cdef class Packing:
     cdef Form form
     cdef object pack, otherwise

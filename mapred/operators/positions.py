@@ -120,14 +120,21 @@ def _counted(job: Job, pipeline: Pipeline, task: str) -> tuple[int, Callable[[],
     """Collective: how many records this rank has, and a function that gives them."""
     if pipeline.store is not None:
         return pipeline.store.rows, partial(pipeline.columns, job, task)
-    if pipeline.is_plain_input and not job.task.rejects and job.comm.any(pipeline.input_bytes(job) > job.memory.free):
-        # Reading twice is quicker than spilling all, and a small sample of a huge input then needs no scratch.
+    if _is_better_read_twice(job, pipeline):
         count = sum(map(len, pipeline.columns(job, task, consumer=Consumer("nothing"))))
         return count, partial(pipeline.columns, job, task)
     stores = [Store(job.memory, columns) for columns in pipeline.columns_by_input(job, task)]
     # Each rank has a share of both sides of a union, so its order would depend on the number of ranks.
     store = stores[0] if len(stores) == 1 else rebalance(job, pipeline.datatype, stores)
     return store.rows, store.drain
+
+
+def _is_better_read_twice(job: Job, pipeline: Pipeline) -> bool:
+    """Collective: tell whether a pass that only counts the records costs less than storing them."""
+    source = pipeline.plain_source
+    if source is None or job.task.rejects:
+        return False
+    return source.knows_its_rows or job.comm.any(pipeline.input_bytes(job) > job.memory.free)
 
 
 def _random_words(positions: Ints, stream: str) -> NDArray[np.uint64]:

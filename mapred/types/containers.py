@@ -67,11 +67,11 @@ def _unpacked(data: bytes) -> Any:
     return msgpack.unpackb(data, strict_map_key=False, ext_hook=_unpacked_integer)
 
 
-def _form(datatype: DataType) -> Form:
+def form_of(datatype: DataType) -> Form:
     """Do as `MsgpackType.form`, for any type inside one."""
     if isinstance(datatype, MsgpackType):
         return datatype.form()
-    inner = map(_form, datatype.children)
+    inner = map(form_of, datatype.children)
     if isinstance(datatype, OptionalType):
         return Form(None, inner, optional=True)
     if isinstance(datatype, ListType):
@@ -109,7 +109,7 @@ class MapType(MsgpackType):
         self.comes_back_plain = self.as_map and value.comes_back_plain
 
     def form(self) -> Form:
-        return Form(dict, map(_form, self.children)) if self.as_map else Form(None)
+        return Form(dict, map(form_of, self.children)) if self.as_map else Form(None)
 
     def plain(self, value: Any) -> Any:
         if not isinstance(value, Mapping):

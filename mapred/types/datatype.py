@@ -10,6 +10,8 @@ from mapred.columns.column import Binary, Column
 from mapred.errors import BadValue, OutOfRange, brief
 from mapred.kernels.builders import BinaryBuilder, Builder
 
+FEW_OBJECTS = 512
+"""How many rows to hold as Python objects at once. More would keep the garbage collector busy."""
 LONGEST_VALUE = 1 << 30
 """The most bytes in one encoded value, which keeps every message under MPI's 2 GiB."""
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mapred.errors import BadValue, brief
-from mapred.kernels.forms import Form, JsonForm
-from mapred.types.containers import MsgpackType
+from mapred.kernels.forms import Form, JsonForm, ObjectForm
+from mapred.types.containers import MsgpackType, form_of
 from mapred.types.datatype import DataType
 from mapred.types.strings import TEXT
 
@@ -76,6 +76,9 @@ class TypedDictType(MsgpackType):
 
     def _identity(self) -> object:
         return self.cls
+
+    def form(self) -> Form:
+        return ObjectForm({key: form_of(child) for key, child in self.declared.items()}, self.required, _FORM)
 
     def require_keys(self, value: Mapping[str, Any]) -> None:
         for key in self.required:

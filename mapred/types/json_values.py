@@ -26,7 +26,7 @@ from mapred.types.enums import EnumType, FlagType, LiteralType
 from mapred.types.fields import NO_DEFAULT, Header, column_names, defaults_of, inner_names
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
-from mapred.types.scalars import FLOAT, BooleanType, FloatType, IntegerType
+from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, IntegerType
 from mapred.types.spelling import nearest
 from mapred.types.strings import TEXT, BinaryType, PathType, StringType, UuidType
 from mapred.types.temporal import TemporalType
@@ -79,14 +79,15 @@ def dump(value: Any) -> Any:
 
 def dumper(datatype: DataType) -> Callable[[Any], Any]:
     """Give `dump` for one type. What is declared as Any is JSON already, and stays as it is, even a NaN."""
+    if _is_its_own_json(datatype):
+        return _unchanged
     if not is_free_form(datatype):
         return dump
-    if takes_json_as_it_is(datatype):
-        return _unchanged
     children = list(map(dumper, datatype.children))
     if isinstance(datatype, TypedDictType):
-        by_key = dict(zip(datatype.declared, children, strict=True))
-        return lambda value: {key: by_key.get(key, _unchanged)(item) for key, item in value.items()}
+        by_key = zip(datatype.declared, children, strict=True)
+        changed = [(key, dumped) for key, dumped in by_key if dumped is not _unchanged]
+        return lambda value: value | {key: dumped(value[key]) for key, dumped in changed if key in value}
     if isinstance(datatype, OptionalType):
         return lambda value: None if value is None else children[0](value)
     if isinstance(datatype, MapType):
@@ -105,11 +106,13 @@ def _dumped_record(record: StructType, dumpers: list[Callable[[Any], Any]], valu
     return dict(zip(record.labels, fields, strict=True)) if record.labels else fields
 
 
-def takes_json_as_it_is(datatype: DataType) -> bool:
-    """Tell whether a type is Any, or a dict of such a type with keys that are str."""
-    if isinstance(datatype, MapType):
-        return datatype.key == TEXT and takes_json_as_it_is(datatype.value)
-    return datatype == JSON
+def _is_its_own_json(datatype: DataType) -> bool:
+    """Tell whether the encoder can take every value of a type as it is. A declared float may be a NaN, so it cannot."""
+    if isinstance(datatype, MapType) and datatype.key != TEXT:
+        return False
+    if isinstance(datatype, MapType | TypedDictType | ListType | OptionalType):
+        return all(map(_is_its_own_json, datatype.children))
+    return datatype in (JSON, TEXT, INT, BOOL)
 
 
 def speller(datatype: DataType) -> Callable[[Any], str]:

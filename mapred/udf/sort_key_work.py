@@ -17,13 +17,13 @@ from mapred.errors import BadValue, brief, user_code
 from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.work import Packed, WorkKind
 from mapred.types import inference
-from mapred.types.datatype import DataType
+from mapred.types.datatype import FEW_OBJECTS, DataType
 from mapred.types.inference import OBJECT, Kind
 from mapred.udf import call_ids
 from mapred.udf.calls import Calls, Returned, slice_seconds
 from mapred.udf.task import TaskContext
 
-_DECODED_RECORDS, _DECODED_BYTES = 512, 1 << 16  # More live records would keep the garbage collector busy.
+_DECODED_BYTES = 1 << 16
 
 
 class KeyCall:
@@ -48,7 +48,7 @@ class KeyCall:
         def has_time(_: object) -> bool:
             return not keys or time.monotonic() < deadline
 
-        limit = min(_DECODED_BYTES, _DECODED_RECORDS * records.nbytes // max(1, len(records)))
+        limit = min(_DECODED_BYTES, FEW_OBJECTS * records.nbytes // max(1, len(records)))
         for piece in takewhile(lambda _: unstarted and has_time(_), records.pieces(max(1, limit))):
             self.task.poll()
             values = self._datatype.decode(piece)

@@ -5,9 +5,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
+import numpy as np
 
 from mapred.columns.column import Binary, Bytes, Column, Ints, Struct, array_of, binary_of, offsets_of
 from mapred.columns.nested import List, Nullable, list_of
@@ -16,9 +18,11 @@ from mapred.io.options import ReadOptions
 from mapred.kernels import parse, render
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
-from mapred.types.datatype import DataType
+from mapred.types.containers import MapType, MsgpackType
+from mapred.types.datatype import FEW_OBJECTS, DataType
+from mapred.types.documents import JsonType, TypedDictType
 from mapred.types.fields import folded, is_vector
-from mapred.types.json_values import FromPath, Loader, from_json, loader, members, takes_json_as_it_is
+from mapred.types.json_values import FromPath, Loader, from_json, loader, members
 from mapred.types.nested import ListType, OptionalType, required
 from mapred.types.parsing import Partial, plain_scalars
 from mapred.types.records import StructType
@@ -112,12 +116,14 @@ class JsonConverter:
         return Binary(data, found)
 
     def _from_tokens(self, datatype: DataType, tokens: Binary) -> Column:
-        if takes_json_as_it_is(datatype):
-            return _free_form(datatype, tokens)
         if datatype not in self._loaders:
             self._loaders[datatype] = loader(datatype, self._options.dates)
-        load, padding = self._loaders[datatype], " " if isinstance(datatype, IntegerType | FloatType) else '"'
-        plain = plain_scalars(datatype, tokens, padding, self._options.decimal, self._options.dates)
+        load = self._loaders[datatype]
+        if isinstance(datatype, JsonType | MapType | TypedDictType):
+            plain = _plain_objects(datatype, tokens)
+        else:
+            padding = " " if isinstance(datatype, IntegerType | FloatType) else '"'
+            plain = plain_scalars(datatype, tokens, padding, self._options.decimal, self._options.dates)
         column, faults = plain.completed(datatype, tokens, lambda token: load(from_json(token)))
         if faults:
             raise BadValue(faults.popitem()[1])
@@ -138,15 +144,31 @@ class _Keys:
         return self._positions.get(folded(from_json(key.decode())), -1) if self._is_named else None
 
 
-def _free_form(datatype: DataType, tokens: Binary) -> Column:
-    """Parse values that the scan has found whole, all in one call."""
-    items = render.rows([tokens, b","], len(tokens))[:-1].tobytes().decode()
-    column = datatype.encode(json.loads(f"[{items}]"))
+def _plain_objects(datatype: MsgpackType, tokens: Binary) -> Partial:
+    """Convert the values that are of their type just as `json.loads` gives them."""
+    form = datatype.form()
+    builder = datatype.builder()
+    are_plain: list[bool] = []
+    for start in range(0, len(tokens), FEW_OBJECTS):
+        values = _parsed(tokens[start : start + FEW_OBJECTS])
+        are_plain += map(form.holds, values)
+        builder.extend(compress(values, are_plain[start:]))
+    column = datatype.column(builder.take())
     # The scan lets no Infinity through, so one is from a number like 1e999.
     packed = binary_of(column).data.tobytes()
     if any(msgpack.packb(infinity) in packed for infinity in (math.inf, -math.inf)):
         raise BadValue("a number past the range of a float")
-    return column
+    return Partial(np.array(are_plain, bool), column)
+
+
+def _parsed(tokens: Binary) -> list[Any]:
+    """Parse values that the scan has found whole, all in one call."""
+    items = render.rows([tokens, b","], len(tokens))[:-1].tobytes().decode()
+    try:
+        values: list[Any] = json.loads(f"[{items}]")
+    except ValueError as error:  # An integer has thousands of digits.
+        raise BadValue(str(error)) from None
+    return values
 
 
 def _stacked(vector: FixedArrayType, lists: Column) -> Column:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mapred.io.atomic import refresh_folder, replace_file, sync_folder, temporary_path
+from mapred.io.atomic import refresh_folder, remove_leftovers, replace_file, sync_folder, temporary_path
 from mapred.io.locks import is_locked, lock, lock_file
 from mapred.io.marks import STAGING, UNFINISHED
 from mapred.io.output.folder import Rename
@@ -28,6 +28,7 @@ def staging_folder(folder: str) -> Iterator[str]:
     name = STAGING + os.urandom(6).hex()
     path = os.path.join(folder, name)
     is_new = _create(folder, name)
+    remove_leftovers(folder)  # Any sooner, it might take the temporary folder of a job that is making this one.
     try:
         with exclusive(folder):  # No other job must see it before it is locked, and take it for a killed job's.
             os.makedirs(path, exist_ok=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ from mapred.columns.nested import List, Nullable, list_of, nullable_of
 from mapred.errors import BadValue, brief
 from mapred.kernels import render, text
 from mapred.types.annotations import datatype_for
-from mapred.types.datatype import DataType
+from mapred.types.datatype import FEW_OBJECTS, DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.enums import CategoricalType
 from mapred.types.fields import column_names, flatten, is_text, is_vector
@@ -148,7 +149,8 @@ def _offset_text(micros: int) -> str:
 def _spelled(datatype: DataType, column: Column, spell: Callable[[Any], str]) -> Binary:
     """By a function of one value."""
     if not isinstance(datatype, CategoricalType):
-        return _strings(map(spell, datatype.decode(column)))
+        pieces = (column[start : start + FEW_OBJECTS] for start in range(0, len(column), FEW_OBJECTS))
+        return _strings(map(spell, chain.from_iterable(map(datatype.decode, pieces))))
     spellings = list(map(spell, datatype.members))
     if len(set(spellings)) < len(spellings):
         raise BadValue(f"two values of {datatype.name} would be written alike; rename one")

@@ -97,7 +97,7 @@ def write(
     A folder gets the parts that `cut` makes or else one from each rank, and then it gives what `write_parts` does.
     """
     path = target.path
-    if path is not None and comm.rank == 0 and not is_url(path):
+    if path is not None and comm.rank == 0 and not (is_url(path) or target.is_folder):
         remove_leftovers(path)
     if path is not None and (parts_suffix(path) if target.is_folder else suffix_of(path)) == ".parquet":
         datatype, columns = _with_known_axes(comm, memory, datatype, columns)

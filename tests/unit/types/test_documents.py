@@ -56,8 +56,13 @@ def test_a_typed_dict_checks_the_keys_that_it_declares():
 
 @pytest.mark.parametrize(
     ("value", "said"),
-    [("1e999", "range of a float"), ('"\\ud800"', "lone surrogate"), (json.dumps(nested(201)), "200 levels")],
-    ids=["float", "surrogate", "depth"],
+    [
+        ("1e999", "range of a float"),
+        ('"\\ud800"', "lone surrogate"),
+        (json.dumps(nested(201)), "200 levels"),
+        ("1" * 5000, "thousands of digits"),
+    ],
+    ids=["float", "surrogate", "depth", "digits"],
 )
 def test_what_would_change_is_refused_with_its_line(value, said):
     found = refusal(write("in.jsonl", f'{{"a": 1}}\n{{"a": {value}}}\n'), dict[str, Any])
