@@ -479,13 +479,13 @@ class Dataset(Described, Generic[T]):
         Example:
             ctx.read("sales.parquet", Sale).show(3)
         """
-        from mapred.report.rows import as_table
+        from mapred.report.rows import as_table, print_escaped
 
         with self._action(f"show({n})"):
             rows = actions.take(self._job, self._pipeline, require_count(n, "show"))
         if self._job.comm.rank == 0:
             self._job.progress.clear()
-            print(as_table(self._pipeline.datatype, rows), flush=True)
+            print_escaped(as_table(self._pipeline.datatype, rows))
 
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
         """The n largest records, from the largest down, on every rank."""

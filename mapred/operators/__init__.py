@@ -1,1 +1,1 @@
-"""What Dataset's methods do across ranks: reduce, join, sort, rebalance, iterate and the actions."""
+"""What Dataset's methods do across ranks: reduce, join, sort, sample, rebalance, iterate and the actions."""

@@ -1,5 +1,6 @@
 """Some records as a table for a person to read."""
 
+import sys
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
@@ -15,6 +16,12 @@ from mapred.types.json_values import speller
 
 _WIDEST_CELL = 40
 _WIDEST_LONE_CELL = 120
+
+
+def print_escaped(text: str) -> None:
+    """Print a text, with escapes for any letters that standard output cannot encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def as_table(datatype: DataType, rows: Column) -> str:

@@ -14,7 +14,7 @@ from mapred.io.csv.sample import ROWS, Row, Sample
 from mapred.io.options import ReadOptions
 from mapred.schema import guess
 from mapred.schema.cells import of_cells
-from mapred.schema.guess import FileGuess, Guess
+from mapred.schema.guess import FileGuess
 from mapred.schema.sampling import Sampler
 from mapred.types.nested import optional
 from mapred.types.records import StructType
@@ -26,6 +26,7 @@ _USUAL = {"csv": ",", "tsv": "\t"}
 _LEAST_EVEN = {"csv": 0.5, "tsv": 0.5, "text": 0.9}
 """The share of the first rows that a separator must cut into equally many cells."""
 _YEAR = re.compile(r" *(1[89]|20)\d\d *")
+_DATE_PATTERNS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d")
 _MATRIX_VALUES = {"pattern": {}, "integer": {"value": guess.INT}, "complex": {"real": guess.FLOAT, "imag": guess.FLOAT}}
 
 
@@ -63,7 +64,9 @@ def of_text(sampler: Sampler, format: str) -> FileGuess:
     columns = [_CELL.decode(column) for column in fields_of(rows.column)]
     guesses = [of_cells(cells, options) for cells in columns]
     row = guess.record(dict(zip(names, guesses, strict=True))) if names else guess.unnamed_record(guesses)
-    notes += _about_decimal_marks(row, columns, options)
+    texts = [cells for field, cells in zip(guesses, columns, strict=True) if field.annotation == "str"]
+    notes += _about_decimal_marks(texts, options)
+    notes += _about_dates(texts, options)
     return FileGuess(row, len(rows.column), rows.is_whole, tuple(notes), mixed=guess.STR)
 
 
@@ -123,10 +126,21 @@ def _usable_names(header: Sequence[str]) -> tuple[list[str], list[str]]:
     return [name for name in counts if name and counts[name] == 1], notes
 
 
-def _about_decimal_marks(row: Guess, columns: Sequence[Sequence[str | None]], options: ReadOptions) -> list[str]:
+def _about_decimal_marks(texts: Sequence[Sequence[str | None]], options: ReadOptions) -> list[str]:
     """Tell of text that would be numbers if the user named its decimal mark."""
-    texts = [cells for field, cells in zip(row.children, columns, strict=True) if field.annotation == "str"]
     for mark in "" if options.decimal else ",.":
         if any(of_cells(cells, replace(options, decimal=mark)).annotation in ("int", "float") for cells in texts):
             return [f"With --decimal {mark} more columns are numbers."]
     return []
+
+
+def _about_dates(texts: Sequence[Sequence[str | None]], options: ReadOptions) -> list[str]:
+    """Tell of text that would be dates if the user named their pattern. Where two patterns fit, both are told."""
+    if options.dates:
+        return []
+    flags = [
+        f"--dates {pattern}"
+        for pattern in _DATE_PATTERNS
+        if any(of_cells(cells, replace(options, dates=pattern)).annotation == "date" for cells in texts)
+    ]
+    return [f"With {' or '.join(flags)} more columns are dates."] if flags else []

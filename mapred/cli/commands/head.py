@@ -5,7 +5,7 @@ from pathlib import Path
 from mapred.api.context import Context
 from mapred.api.usage import require_count
 from mapred.cli.looking import Input, look
-from mapred.report.rows import as_table
+from mapred.report.rows import as_table, print_escaped
 from mapred.udf.functions import Driver
 from mapred.udf.signatures import Signature
 
@@ -22,7 +22,7 @@ def head(ctx: Context, inputs: list[Path], *, rows: int = 10) -> None:
         rows: how many to print
     """
     count = require_count(rows, "--rows")
-    print(as_table(*Input(ctx, inputs, count).first_rows(count)), flush=True)
+    print_escaped(as_table(*Input(ctx, inputs, count).first_rows(count)))
 
 
 def load_driver(name: str) -> Driver:

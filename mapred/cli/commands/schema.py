@@ -4,6 +4,7 @@ from pathlib import Path
 
 from mapred.api.context import Context
 from mapred.cli.looking import Input, look
+from mapred.report.rows import print_escaped
 from mapred.udf.functions import Driver
 from mapred.udf.signatures import Signature
 
@@ -18,7 +19,7 @@ def schema(ctx: Context, inputs: list[Path]) -> None:
     Args:
         inputs: files, folders, globs or URLs
     """
-    print(Input(ctx, inputs).schema.text, flush=True)
+    print_escaped(Input(ctx, inputs).schema.text)
 
 
 def load_driver(name: str) -> Driver:

@@ -22,6 +22,11 @@ def test_head_prints_the_first_rows_under_the_names_of_the_file(ranks):
     ]
 
 
+def test_a_letter_that_the_terminal_lacks_is_escaped():
+    done = mapred("head", write("in.csv", "n,name\n1,Zoë\n"), ranks=None, env={"PYTHONIOENCODING": "ascii"})
+    assert succeeded(done).stdout.endswith("Zo\\xeb\n")
+
+
 def test_schema_takes_the_options_for_reading():
     write("in.dat", "né;b\n1,5;2\n".encode("latin-1"))
     assert "--encoding" in mapred("schema", "in.dat", ranks=None).stderr

@@ -111,6 +111,12 @@ def test_a_decimal_mark_is_left_to_the_user():
     assert fields(name, decimal=",") == ["a: float", "b: int"]
 
 
+def test_the_order_of_day_and_month_is_left_to_the_user():
+    name = write("in.csv", "n,day\n1,01/02/2024\n")
+    assert "With --dates %d/%m/%Y or --dates %m/%d/%Y more" in schema(name)[0]
+    assert fields(name, dates="%d/%m/%Y") == ["n: int", "day: date"]
+
+
 @pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
 def test_any_name_stays_text(format):
     names = [
