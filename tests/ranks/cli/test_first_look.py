@@ -1,5 +1,7 @@
 """The commands schema and head, `show`, and the messages that a first job meets."""
 
+from contextlib import redirect_stdout
+from io import BytesIO, TextIOWrapper
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from harness import app, mapred, on_ranks, succeeded, write
 from harness.formats import read, refusal, save
 
 from mapred import Context, JobError, mapper
+from mapred.report.rows import print_escaped
 
 
 @pytest.mark.parametrize("ranks", [None, 3])
@@ -23,8 +26,9 @@ def test_head_prints_the_first_rows_under_the_names_of_the_file(ranks):
 
 
 def test_a_letter_that_the_terminal_lacks_is_escaped():
-    done = mapred("head", write("in.csv", "n,name\n1,Zoë\n"), ranks=None, env={"PYTHONIOENCODING": "ascii"})
-    assert succeeded(done).stdout.endswith("Zo\\xeb\n")
+    with redirect_stdout(TextIOWrapper(BytesIO(), "ascii")) as terminal:
+        print_escaped("Zoë")
+    assert terminal.buffer.getvalue() == b"Zo\\xeb\n"
 
 
 def test_schema_takes_the_options_for_reading():
