@@ -18,7 +18,7 @@ from benchmarks.stand_in import StandIn, context
 from mapred.balance import auto, fragment, heavy
 from mapred.balance.census import Census
 from mapred.balance.workload import Workload
-from mapred.checkpoint.folder import Folder
+from mapred.checkpoint.folder import CheckpointFolder
 from mapred.checkpoint.manifest import DataFiles
 from mapred.columns.column import Primitive, Struct
 from mapred.execution.pipeline import Pipeline
@@ -103,7 +103,7 @@ def find_splitters(ranks):
     comm, order, targets = StandIn(1), Order.of(FLOAT), np.arange(1, ranks) * rows
 
     def locate(keys, stands_for):
-        sample = splitters.Sample(order.keys(Primitive(keys)), np.arange(len(keys)), stands_for)
+        sample = splitters.KeySample(order.keys(Primitive(keys)), np.arange(len(keys)), stands_for)
         found, _ = splitters.locate(comm, order, sample, rows * ranks, targets, splitters._TOLERANCE * rows, 1 << 20)
         return found.origins
 
@@ -137,7 +137,10 @@ def place_heavy_keys(ranks):
 
 def remove_checkpoint(ranks):
     """remove an old point's files"""
-    folder, files = Folder(StandIn(ranks), Path(tempfile.mkdtemp(dir=".")), {}), DataFiles("point-0-round-0-0", ranks)
+    folder, files = (
+        CheckpointFolder(StandIn(ranks), Path(tempfile.mkdtemp(dir=".")), {}),
+        DataFiles("point-0-round-0-0", ranks),
+    )
     for rank in range(ranks):
         (folder.path / files.name(rank)).touch()
 

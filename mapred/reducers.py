@@ -79,10 +79,10 @@ _partial_sums.__name__ = "sum"  # Stats and messages know a step by this name.
 _in_steps = reducer(combinable=True, merge=_added, finish=totals)(_partial_sums)
 
 
-class Reducer(functions.Reducer[Any, None]):
+class _SumReducer(functions.Reducer[Any, None]):
     """The class of `sum`, which a step runs by way of partial sums that may pass the range of the values' type.
 
-    Its own function gives totals, for those who call it. Checkpoints know it by that, and by the name of this class.
+    Its own function gives totals, for those who call it. Checkpoints know it by that function.
     """
 
     def in_steps(self) -> functions.Reducer[Any, Any]:
@@ -95,8 +95,11 @@ class Reducer(functions.Reducer[Any, None]):
         return bound._replace(finish=bound.finish and bound.finish._replace(name=bound.name))
 
 
+_SumReducer.__name__ = _SumReducer.__qualname__ = "Reducer"  # Checkpoints know `sum` by this name.
+
+
 def _run_by_partial_sums(plain: functions.Reducer[Any, None]) -> functions.Reducer[_Sum, None]:
-    return Reducer(plain.signature, plain.options)
+    return _SumReducer(plain.signature, plain.options)
 
 
 @_run_by_partial_sums
@@ -171,5 +174,5 @@ def each(*members: *Members) -> Each[tuple[*Members]]:
     for member in members:
         if not (isinstance(member, functions.Reducer) and member.signature.is_mapreds):
             raise UsageError(f"each takes only ready-made reducers, {example}, and {name_of(member)} is none")
-        ready_made.append(member.in_steps() if isinstance(member, Reducer) else member)
+        ready_made.append(member.in_steps() if isinstance(member, _SumReducer) else member)
     return Each(ready_made)

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -69,3 +70,9 @@ def test_the_public_names_are_those_in_the_reference():
     documented = re.findall(r"^## `@?(\w+)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
     assert sorted(documented) == sorted(mapred.__all__)
     assert all(getattr(mapred, name).__doc__ for name in documented)
+
+
+def test_no_two_classes_share_a_name():
+    trees = [ast.parse(path.read_text("utf-8")) for path in MODULES.values()]
+    names = Counter(node.name.lstrip("_") for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

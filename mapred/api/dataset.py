@@ -183,30 +183,30 @@ class Dataset(Described, Generic[T]):
         self: Pairs[K, V], f: Finished[K, V, P, U, Callable[[U], R]], /, *args: P.args, **side_inputs: P.kwargs
     ) -> Pairs[K, R]: ...
     @overload
-    def reduce(self: Side[K, tuple[V1]], f: Each[tuple[OfField[V1, R1]]], /) -> Pairs[K, tuple[R1]]: ...
+    def reduce(self: JoinSide[K, tuple[V1]], f: Each[tuple[OfField[V1, R1]]], /) -> Pairs[K, tuple[R1]]: ...
     @overload
     def reduce(
-        self: Side[K, tuple[V1, V2]], f: Each[tuple[OfField[V1, R1], OfField[V2, R2]]], /
+        self: JoinSide[K, tuple[V1, V2]], f: Each[tuple[OfField[V1, R1], OfField[V2, R2]]], /
     ) -> Pairs[K, tuple[R1, R2]]: ...
     @overload
     def reduce(
-        self: Side[K, tuple[V1, V2, V3]], f: Each[tuple[OfField[V1, R1], OfField[V2, R2], OfField[V3, R3]]], /
+        self: JoinSide[K, tuple[V1, V2, V3]], f: Each[tuple[OfField[V1, R1], OfField[V2, R2], OfField[V3, R3]]], /
     ) -> Pairs[K, tuple[R1, R2, R3]]: ...
     @overload
     def reduce(
-        self: Side[K, tuple[V1, V2, V3, V4]],
+        self: JoinSide[K, tuple[V1, V2, V3, V4]],
         f: Each[tuple[OfField[V1, R1], OfField[V2, R2], OfField[V3, R3], OfField[V4, R4]]],
         /,
     ) -> Pairs[K, tuple[R1, R2, R3, R4]]: ...
     @overload
     def reduce(
-        self: Side[K, tuple[V1, V2, V3, V4, V5]],
+        self: JoinSide[K, tuple[V1, V2, V3, V4, V5]],
         f: Each[tuple[OfField[V1, R1], OfField[V2, R2], OfField[V3, R3], OfField[V4, R4], OfField[V5, R5]]],
         /,
     ) -> Pairs[K, tuple[R1, R2, R3, R4, R5]]: ...
     @overload
     def reduce(
-        self: Side[K, tuple[V1, V2, V3, V4, V5, V6]],
+        self: JoinSide[K, tuple[V1, V2, V3, V4, V5, V6]],
         f: Each[
             tuple[OfField[V1, R1], OfField[V2, R2], OfField[V3, R3], OfField[V4, R4], OfField[V5, R5], OfField[V6, R6]]
         ],
@@ -214,7 +214,7 @@ class Dataset(Described, Generic[T]):
     ) -> Pairs[K, tuple[R1, R2, R3, R4, R5, R6]]: ...
     @overload
     def reduce(
-        self: Side[K, tuple[V1, V2, V3, V4, V5, V6, V7]],
+        self: JoinSide[K, tuple[V1, V2, V3, V4, V5, V6, V7]],
         f: Each[
             tuple[
                 OfField[V1, R1],
@@ -230,7 +230,7 @@ class Dataset(Described, Generic[T]):
     ) -> Pairs[K, tuple[R1, R2, R3, R4, R5, R6, R7]]: ...
     @overload
     def reduce(
-        self: Side[K, tuple[V1, V2, V3, V4, V5, V6, V7, V8]],
+        self: JoinSide[K, tuple[V1, V2, V3, V4, V5, V6, V7, V8]],
         f: Each[
             tuple[
                 OfField[V1, R1],
@@ -246,7 +246,7 @@ class Dataset(Described, Generic[T]):
         /,
     ) -> Pairs[K, tuple[R1, R2, R3, R4, R5, R6, R7, R8]]: ...
     @overload
-    def reduce(self: Side[K, tuple[Any, ...]], f: Each[PastEight], /) -> Pairs[K, tuple[Any, ...]]: ...
+    def reduce(self: JoinSide[K, tuple[Any, ...]], f: Each[PastEight], /) -> Pairs[K, tuple[Any, ...]]: ...
     @overload  # mypy words its error after this one, as it has no ParamSpec.
     def reduce(self: Pairs[K, V], f: Reducer[Callable[[K, list[V]], R], None], /) -> Pairs[K, R]: ...
     def reduce(self, reducer: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
@@ -279,11 +279,11 @@ class Dataset(Described, Generic[T]):
 
     @overload
     def join(
-        self: Pairs[K, V], other: Side[K | None, W], /, *, how: Literal["inner"] = ..., nulls_match: bool = ...
+        self: Pairs[K, V], other: JoinSide[K | None, W], /, *, how: Literal["inner"] = ..., nulls_match: bool = ...
     ) -> Pairs[K, tuple[V, W]]: ...
     @overload
     def join(
-        self: Pairs[K, V], other: Side[K | None, W], /, *, how: Literal["left"], nulls_match: bool = ...
+        self: Pairs[K, V], other: JoinSide[K | None, W], /, *, how: Literal["left"], nulls_match: bool = ...
     ) -> Pairs[K, tuple[V, W | None]]: ...
     @overload
     def join(
@@ -301,15 +301,15 @@ class Dataset(Described, Generic[T]):
     ) -> Pairs[K | None, tuple[V, W]]: ...
     @overload
     def join(
-        self: Pairs[K, V], other: Side[K, W], /, *, how: Literal["outer"], nulls_match: bool = ...
+        self: Pairs[K, V], other: JoinSide[K, W], /, *, how: Literal["outer"], nulls_match: bool = ...
     ) -> Pairs[K, tuple[V | None, W | None]]: ...
     @overload
     def join(
-        self: Pairs[K, V], other: Side[K | None, W], /, *, how: Literal["outer"], nulls_match: bool = ...
+        self: Pairs[K, V], other: JoinSide[K | None, W], /, *, how: Literal["outer"], nulls_match: bool = ...
     ) -> Pairs[K | None, tuple[V | None, W | None]]: ...
     @overload
     def join(
-        self: Pairs[K, V], other: Side[K | None, W], /, *, how: Literal["semi", "anti"], nulls_match: bool = ...
+        self: Pairs[K, V], other: JoinSide[K | None, W], /, *, how: Literal["semi", "anti"], nulls_match: bool = ...
     ) -> Pairs[K, V]: ...
     def join(self, other: Any, /, *, how: str = "inner", default: Any = None, nulls_match: bool = True) -> Dataset[Any]:
         """Each pair here with each one of the same key there.
@@ -327,9 +327,9 @@ class Dataset(Described, Generic[T]):
             return Dataset(self._job, join(self._job, self._pipeline, right, how, default, nulls_match))
 
     @overload
-    def cogroup(self: Pairs[K, V], other: Side[K, W], /) -> Pairs[K, tuple[list[V], list[W]]]: ...
+    def cogroup(self: Pairs[K, V], other: JoinSide[K, W], /) -> Pairs[K, tuple[list[V], list[W]]]: ...
     @overload
-    def cogroup(self: Pairs[K, V], other: Side[K | None, W], /) -> Pairs[K | None, tuple[list[V], list[W]]]: ...
+    def cogroup(self: Pairs[K, V], other: JoinSide[K | None, W], /) -> Pairs[K | None, tuple[list[V], list[W]]]: ...
     def cogroup(self, other: Any, /) -> Dataset[Any]:
         """Each key of either dataset, with a list of its values here and a list of its values there."""
         from mapred.operators.cogroup import cogroup
@@ -587,7 +587,7 @@ class Dataset(Described, Generic[T]):
 Pairs: TypeAlias = Dataset[tuple[K, V]]
 
 
-class Side(Protocol[K_co, W_co]):
+class JoinSide(Protocol[K_co, W_co]):
     """A Dataset of pairs, to a type checker that should let its keys be of a narrower type, as int is to int | None."""
 
     def collect(self) -> Sequence[tuple[K_co, W_co]]: ...

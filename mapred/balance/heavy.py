@@ -16,7 +16,7 @@ _GOAL = 1.002
 _WORTH_SPLITTING = 1.005
 
 
-class _Packing(NamedTuple):
+class _Placement(NamedTuple):
     pieces: Ints
     """Of each key."""
     firsts: Ints
@@ -48,7 +48,7 @@ def room_left(loads: Floats, light: float) -> Floats:
     return room
 
 
-def _pack_with_fewest_pieces(sizes: Sizes, light: float, work: Workload, ranks: int) -> _Packing:
+def _pack_with_fewest_pieces(sizes: Sizes, light: float, work: Workload, ranks: int) -> _Placement:
     """Splitting costs traffic and a merge, so the largest piece is halved only until the ranks are level."""
     costs, most = work.cost(sizes), work.most_pieces(sizes, ranks)
     limit = (costs.sum() + light) / ranks
@@ -75,7 +75,7 @@ def _pieces_under(limit: float, sizes: Sizes, most: Ints, work: Workload) -> Int
     return pieces
 
 
-def _pack(sizes: Sizes, pieces: Ints, light: float, work: Workload, ranks: int) -> _Packing:
+def _pack(sizes: Sizes, pieces: Ints, light: float, work: Workload, ranks: int) -> _Placement:
     """Largest first onto the least loaded rank, then swaps of whole keys between full and empty ranks."""
     costs = work.piece_cost(sizes, pieces)
     # A key's pieces need different ranks, so the split keys go first, while there is a choice.
@@ -88,4 +88,4 @@ def _pack(sizes: Sizes, pieces: Ints, light: float, work: Workload, ranks: int) 
         bin_packing.swap(placed[fixed:], owners[fixed:], loads, goal)
     firsts = np.empty(len(costs), np.int64)
     firsts[order] = offsets_of(pieces[order])[:-1]
-    return _Packing(pieces, firsts, owners, loads, loads.max() / mean)
+    return _Placement(pieces, firsts, owners, loads, loads.max() / mean)

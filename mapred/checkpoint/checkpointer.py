@@ -29,7 +29,7 @@ from mapred.checkpoint.retention import Retention
 from mapred.checkpoint.work.saver import LogSaver
 from mapred.columns.column import Column, Primitive, array_of
 from mapred.errors import BadValue, Stopped, UsageError
-from mapred.execution.checkpointer import Loop
+from mapred.execution.checkpointer import LoopProgress
 from mapred.execution.job import Job, log
 from mapred.execution.pipeline import Pipeline
 from mapred.operators.iterate import replaced
@@ -50,8 +50,8 @@ class _Dropped(Store):
         self._needed()
 
 
-class _SavedLoop(Loop):
-    def __init__(self, save: Callable[[Loop], None], state: Any, rounds: int = 0, done: bool = False) -> None:
+class _SavedLoop(LoopProgress):
+    def __init__(self, save: Callable[[LoopProgress], None], state: Any, rounds: int = 0, done: bool = False) -> None:
         super().__init__(state, rounds, done)
         self._save = save
 
@@ -212,18 +212,18 @@ class FolderCheckpointer(LineageRecorder):
                 self._save(visit, Point(name), [store])
             return store
 
-    def loop(self, first: Any, max_rounds: int) -> AbstractContextManager[Loop]:
+    def loop(self, first: Any, max_rounds: int) -> AbstractContextManager[LoopProgress]:
         return super().loop(first, max_rounds) if self.inside else self._saved_loop([first], max_rounds)
 
     @contextmanager
-    def _saved_loop(self, first: list[Any], max_rounds: int) -> Iterator[Loop]:
+    def _saved_loop(self, first: list[Any], max_rounds: int) -> Iterator[LoopProgress]:
         """The first state is taken out of its list, so that nothing here keeps its datasets alive."""
         like = replaced(first[0], Pipeline, self._emptied)
         datatypes = [value.datatype for value in loop_state.walk(like) if isinstance(value, Pipeline)]
         with self._point("iterate", datatypes, max_rounds) as visit:
             originals = FirstState(like)
 
-            def save(loop: Loop) -> None:
+            def save(loop: LoopProgress) -> None:
                 self._save_round(visit, loop, datatypes, originals)
                 self._round = visit.number, loop.rounds
                 self._work.move_to(2 * visit.number + 1, loop.rounds)
@@ -239,7 +239,9 @@ class FolderCheckpointer(LineageRecorder):
     def _emptied(self, pipeline: Pipeline) -> Pipeline:
         return Pipeline.of(pipeline.datatype, Store(self.job.memory), pinned=pipeline.pinned)
 
-    def _save_round(self, visit: _Visit, loop: Loop, datatypes: Sequence[DataType], originals: FirstState) -> None:
+    def _save_round(
+        self, visit: _Visit, loop: LoopProgress, datatypes: Sequence[DataType], originals: FirstState
+    ) -> None:
         """Collective. A restart takes the datasets' types from `datatypes`, which are those of the first state."""
         if visit.is_repeated:
             self._work.pace.decline_to_stop(self.comm.any(self._must_stop()))

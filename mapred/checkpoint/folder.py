@@ -29,12 +29,12 @@ _MANIFEST_FILE = re.compile(rf"journal-[0-9a-f]{{12}}\.jsonl|\.{re.escape(HEAD)}
 _PATTERNS = _DATA_FILE, _LOG, _MANIFEST_FILE
 
 
-class Folder:
+class CheckpointFolder:
     def __init__(self, comm: Communicator, path: Path, facts: dict[str, str]) -> None:
         """Collective: open or make the folder, refusing one that is in use, damaged or saved by another job."""
         self._comm, self.path, self._real_path = comm, path, os.path.realpath(path)
         self._lock: Lock | None = None
-        self.old_facts: format1.Facts | None = None
+        self.old_facts: format1.Format1Facts | None = None
         """What a manifest of format 1 knows, until the first commit replaces it."""
         self.inputs: dict[str, str] = {}
         """The fingerprints of the input files, as far as they are known."""
@@ -51,7 +51,7 @@ class Folder:
         format, content = json.loads(head)
         if format == 1:
             self.manifest = format1.manifest(content)
-            self.old_facts = format1.Facts(self._comm, self.path, content, facts)
+            self.old_facts = format1.Format1Facts(self._comm, self.path, content, facts)
             self.inputs |= self.old_facts.inputs
             for name in self.old_facts.edited:
                 del self.manifest.facts[name]

@@ -33,7 +33,7 @@ _APPS: dict[str, list[tuple[str, list[str]]]] = {
 }
 """By the fingerprint of each bundled app as it was released: its points, with the types of their datasets.
 
-An app whose step keeps its name and its type must keep its meaning, or be listed in `Facts._is_outdated`.
+An app whose step keeps its name and its type must keep its meaning, or be listed in `Format1Facts._is_outdated`.
 """
 _KMEANS = "c315136c04888894b3acac9c4ce37726"
 
@@ -58,7 +58,7 @@ def _is_the_drivers(fact: str) -> bool:
     return fact.startswith(("input ", "the files of input ", "the way input ", "step "))
 
 
-class Facts:
+class Format1Facts:
     """Compares what the driver does with what it did. A difference is refused, unless a bundled app was edited."""
 
     def __init__(self, comm: Communicator, folder: Path, content: dict[str, Any], now: dict[str, str]) -> None:

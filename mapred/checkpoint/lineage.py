@@ -19,11 +19,11 @@ from mapred.checkpoint.files import accesses
 from mapred.checkpoint.files.accesses import Access
 from mapred.checkpoint.files.dependencies import FileDependencies, FileReport
 from mapred.checkpoint.files.fingerprints import fingerprint, fingerprints, portable, stamp
-from mapred.checkpoint.files.keys import FileKind, Key
+from mapred.checkpoint.files.keys import FileKey, FileKind
 from mapred.checkpoint.files.loop_outputs import LoopOutputs
 from mapred.checkpoint.files.named import possible_names
 from mapred.checkpoint.files.step_files import StepFiles
-from mapred.checkpoint.folder import Folder
+from mapred.checkpoint.folder import CheckpointFolder
 from mapred.checkpoint.manifest import LINEAGE_VERSION, Difference, Lineage
 from mapred.checkpoint.options import CheckpointOptions
 from mapred.checkpoint.values.dependencies import ValueDependencies
@@ -50,16 +50,16 @@ class LineageRecorder(Checkpointer, ABC):
         self.job = job
         self.comm = job.comm
         code = _code_facts(code_files()) if job.comm.rank == 0 else {}
-        self.folder = Folder(job.comm, options.folder, {**options.arguments, **code})
+        self.folder = CheckpointFolder(job.comm, options.folder, {**options.arguments, **code})
         self.inside = False
         """Whether the driver is within a point. A restart skips what it does there, and so cannot compare it."""
         job.own_files.is_checkpoint = self.folder.owns
         lineages = [point.lineage for point in self.folder.manifest.points.values()]
         self._values = ValueDependencies(self._note_named, is_first_rank=job.comm.rank == 0)
-        self._old_values: version1.ValueDependencies | None = None
+        self._old_values: version1.Format1Dependencies | None = None
         """The same values as version 1 has them, if any saved point is of that version."""
         if not self.folder.old_facts and any(lineage.version == 1 for lineage in lineages):
-            self._old_values = version1.ValueDependencies()
+            self._old_values = version1.Format1Dependencies()
         self._files = FileDependencies(job.comm, job.own_files, (lineage.files for lineage in lineages))
         self._outputs = LoopOutputs(job.own_files)
         self._step_files = StepFiles()
@@ -141,7 +141,7 @@ class LineageRecorder(Checkpointer, ABC):
 
     def note_skipped(self, keys: Iterable[str], written: Iterable[str]) -> None:
         """Saved work that this run skips has used these keys, and written these files."""
-        self._files.note_skipped(map(Key.parse, keys))
+        self._files.note_skipped(map(FileKey.parse, keys))
         for path in written:
             self._files.note_access(Access("write", path), by_step=True)
             self._step_files.note_written(path)
@@ -380,7 +380,7 @@ class LineageRecorder(Checkpointer, ABC):
     def take_on(self, saved: Lineage) -> None:
         """A saved point holds, so go on as if it had just run."""
         self.job.own_files.written.update(map(real_path, saved.outputs))
-        self._files.rely_on(set(map(Key.parse, saved.files)))
+        self._files.rely_on(set(map(FileKey.parse, saved.files)))
 
 
 def allgather_unless_equal(comm: Communicator, value: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from mapred.cli.stopping import take_signals
-from mapred.comm.channel import SAVING, Listener
+from mapred.comm.channel import SAVING, ChannelListener
 from mapred.kernels.process import die_with_parent
 
 _LOOK_SECONDS = 0.05
@@ -40,7 +40,7 @@ class Signals:
 class Attempt:
     def __init__(self, line: Sequence[str], env: Mapping[str, str], launch: str, signals: Signals) -> None:
         self._signals = signals
-        self._listener = Listener(launch)
+        self._listener = ChannelListener(launch)
         self._due: dict[int, float] = {}
         """When mpiexec is to get each signal."""
         self._text, theirs = os.pipe()

@@ -39,7 +39,7 @@ def launcher_channel() -> Channel:
     return Channel(os.environ.pop(LAUNCH_VARIABLE, None))  # A job that this one starts is another job.
 
 
-class Listener:
+class ChannelListener:
     """The end in -n. It takes the words out of what the job prints."""
 
     def __init__(self, launch: str) -> None:

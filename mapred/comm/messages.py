@@ -28,7 +28,7 @@ class Message(NamedTuple):
     data: NDArray[np.uint8]
 
 
-class _Transfer(NamedTuple):
+class _PendingMessage(NamedTuple):
     request: mpi.Request
     message: Message
 
@@ -42,7 +42,7 @@ class Messages:
         self._received = 0
         self._in_flight: list[tuple[mpi.Request, int]] = []
         """Each send that is not complete, with its bytes."""
-        self._arriving: dict[int, _Transfer] = {}
+        self._arriving: dict[int, _PendingMessage] = {}
         """By its tag, a message of which only a part has come."""
         self.may_be_late = False
         """Whether some message was sent that its receiver need not wait for."""
@@ -96,7 +96,7 @@ class Messages:
             self._received += 1
             return transfer.message
 
-    def _start_receiving(self, tag: int, sender: int | None) -> _Transfer | None:
+    def _start_receiving(self, tag: int, sender: int | None) -> _PendingMessage | None:
         library = mpi.library()
         status = library.Status()
         source = library.ANY_SOURCE if sender is None else sender
@@ -105,7 +105,7 @@ class Messages:
         if found is None:
             return None
         data = np.empty(status.Get_count(), np.uint8)
-        return _Transfer(found.Irecv([data, library.BYTE]), Message(status.source, data))
+        return _PendingMessage(found.Irecv([data, library.BYTE]), Message(status.source, data))
 
     def discard_all(self) -> None:
         """Collective: take and drop every message that was sent and never received."""

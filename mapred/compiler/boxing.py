@@ -12,8 +12,8 @@ from mapred.compiler.patterns.matchers import matcher_of
 from mapred.compiler.types import (
     BOXED,
     ArrayType,
-    EnumType,
-    ListType,
+    ListPointer,
+    MemberType,
     NumpyScalar,
     PatternType,
     RecordType,
@@ -41,7 +41,7 @@ def boxing_of(held_as: Type, depth: int = 0) -> boxing.Boxing:
             return boxing.ScalarBoxing(int, "i", held_as.width)
         case RecordType():
             return boxing.RecordBoxing(held_as.python, map(inner, held_as.fields), held_as.names)
-        case ListType():
+        case ListPointer():
             return boxing.ListBoxing(held_as.python, inner(held_as.item.type))
         case TableType():
             key = held_as.key.type
@@ -70,7 +70,7 @@ def _custom(held_as: Type) -> boxing.Boxing:
     match held_as:
         case Static(target=target):
             return custom(partial(operator.is_, target), lambda _: (), lambda: target)
-        case EnumType(members=members):
+        case MemberType(members=members):
             return custom(has_class, lambda member: [members.index(member)], members.__getitem__)
         case NumpyScalar():
             plain = boxing_of(held_as.plain)

@@ -9,14 +9,14 @@ from types import BuiltinMethodType, FunctionType, MethodDescriptorType, MethodT
 from typing import Any
 
 from mapred.compiler import types
-from mapred.compiler.closures import Closure
-from mapred.compiler.emitter import UNCAUGHT, Emitter, Frame
+from mapred.compiler.closures import InnerFunction
+from mapred.compiler.emitter import UNCAUGHT, CallFrame, Emitter
 from mapred.compiler.interface import Unsupported, stood_for
 from mapred.compiler.library import enums, iteration, lists, records
 from mapred.compiler.library.integers import narrowed
 from mapred.compiler.library.overloads import Overload, overloads_of
 from mapred.compiler.library.python_calls import unboxed
-from mapred.compiler.library.spreading import Spread
+from mapred.compiler.library.spreading import StarArguments
 from mapred.compiler.source import Definition, definition_of, in_library, is_generator, local_names, signature_of
 from mapred.compiler.statements import Statements
 from mapred.compiler.types import (
@@ -28,7 +28,7 @@ from mapred.compiler.types import (
     REFUSED,
     STR,
     ArrayType,
-    ListType,
+    ListPointer,
     Method,
     Opaque,
     RecordType,
@@ -39,7 +39,7 @@ from mapred.compiler.types import (
     WideInt,
     unify,
 )
-from mapred.compiler.values import NO_VALUE, REFUSED_VALUE, Stream, Value, record
+from mapred.compiler.values import NO_VALUE, REFUSED_VALUE, InlinedGenerator, Value, record
 
 _JSON_SCALARS = STR, INT, FLOAT
 Keywords = dict[str, Value]
@@ -66,7 +66,7 @@ class Translator(Emitter):
         def consume(items: Value) -> None:
             if items.type is REFUSED:
                 self.check_only(partial(body, items))
-            elif isinstance(items.type, Transient) and isinstance(items.type.target, Stream):
+            elif isinstance(items.type, Transient) and isinstance(items.type.target, InlinedGenerator):
                 items.type.target.run(turn)
             else:
                 self.each(self.call(iteration.elements, items), body)
@@ -75,7 +75,7 @@ class Translator(Emitter):
 
     def _watch_classes(self, values: list[Value]) -> None:
         for value in values:
-            if isinstance(value.type, RecordType | types.EnumType) and value.type.python is not tuple:
+            if isinstance(value.type, RecordType | types.MemberType) and value.type.python is not tuple:
                 self.watch.add_class(value.type.python)
 
     def _as_value(self, argument: object) -> Value:
@@ -96,7 +96,7 @@ class Translator(Emitter):
         outside = partial(self.constant, literal=False)
         if overloads_of(callee):
             return self._call_builtin(callee, given, named)
-        if isinstance(callee, Closure):
+        if isinstance(callee, InnerFunction):
             return self._inline(callee.definition, callee.frame.function, callee.frame, callee.defaults, given, named)
         if isinstance(callee, FunctionType):
             return self._call_function(callee, given, named)
@@ -187,7 +187,7 @@ class Translator(Emitter):
         self,
         definition: Definition,
         function: FunctionType,
-        enclosing: Frame | None,
+        enclosing: CallFrame | None,
         defaults: Mapping[str, object],
         given: list[Value],
         named: Keywords,
@@ -199,7 +199,9 @@ class Translator(Emitter):
 
         def run(consumer: Callable[[Value], object] | None = None) -> Value:
             depth = len(self.frames)
-            frame = Frame(self.site(), local_names(definition), function, enclosing, (*callers, definition), library)
+            frame = CallFrame(
+                self.site(), local_names(definition), function, enclosing, (*callers, definition), library
+            )
             self.frames.append(frame.site)
             self.variables |= {(frame.site, name): value for name, value in arguments.items()}
             result = Statements(self, frame, consumer).result_of(definition)
@@ -222,7 +224,7 @@ class Translator(Emitter):
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 rest = found.get(name, ())
-                found[name] = rest[0].inner if rest and rest[0].type.python is Spread else record(rest)
+                found[name] = rest[0].inner if rest and rest[0].type.python is StarArguments else record(rest)
             elif name not in found:
                 if name not in defaults:
                     raise Unsupported(f"the argument {name} is missing", "correct the call")
@@ -254,7 +256,7 @@ def _scalars_taken(callee: object, arguments: list[Value], position: int, named:
 def _raises_for_none(callee: Any, given: list[Value]) -> bool:
     """Whether Python is sure to raise an exception for these arguments, among which is None."""
     if callee in _OF_CONTAINERS:
-        return given[0].type is NONE or (callee is not operator.contains and isinstance(given[0].type, ListType))
+        return given[0].type is NONE or (callee is not operator.contains and isinstance(given[0].type, ListPointer))
     may_define_it = any(isinstance(each.type, Static | Opaque | ArrayType) or each.type is BYTES for each in given)
     return not may_define_it and (callee in _OF_NUMBERS or getattr(callee, "__module__", None) == "math")
 

@@ -3,15 +3,15 @@
 import ast
 from dataclasses import dataclass
 
-from mapred.compiler.emitter import Frame
+from mapred.compiler.emitter import CallFrame
 from mapred.compiler.source import Definition, local_names
 from mapred.compiler.values import Value
 
 
 @dataclass(frozen=True, eq=False)
-class Closure:
+class InnerFunction:
     definition: Definition
-    frame: Frame
+    frame: CallFrame
     defaults: dict[str, Value]
 
     @property
@@ -19,7 +19,7 @@ class Closure:
         """Whether it uses no variable of the functions around it, so that any of their calls may run it."""
         used = {node.id for node in ast.walk(self.definition) if isinstance(node, ast.Name)}
         used -= local_names(self.definition)
-        frame: Frame | None = self.frame
+        frame: CallFrame | None = self.frame
         while frame and used.isdisjoint(frame.names):
             frame = frame.enclosing
         return frame is None and not self.defaults

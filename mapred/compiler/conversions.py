@@ -31,7 +31,7 @@ def stored_word(e: Emitter, value: Value, datatype: Any) -> Word:
     held_as = value.type.plain if isinstance(value.type, NumpyScalar) else value.type
     if isinstance(datatype, CategoricalType):
         return _code(e, value, datatype)
-    if isinstance(held_as, types.EnumType) and issubclass(held_as.python, int) and datatype.dtype.kind in "iuf":
+    if isinstance(held_as, types.MemberType) and issubclass(held_as.python, int) and datatype.dtype.kind in "iuf":
         return stored_word(e, e.call(int, value), datatype)
     is_whole = held_as in (BOOL, INT) or isinstance(held_as, WideInt)
     if isinstance(datatype, IntegerType) and is_whole:

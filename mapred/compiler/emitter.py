@@ -19,11 +19,11 @@ from typing import Any, NamedTuple, NoReturn
 from mapred.compiler.bounds import Bounds
 from mapred.compiler.facts import Facts
 from mapred.compiler.interface import TooLong, Unsupported
-from mapred.compiler.ir import Block, Code, Operand, Variable, Word
+from mapred.compiler.ir import BasicBlock, Code, Operand, StackSlot, Word
 from mapred.compiler.place import Place
-from mapred.compiler.ranges import Ranges
+from mapred.compiler.ranges import RangeAnalysis
 from mapred.compiler.snapshot import Snapshot
-from mapred.compiler.types import BOOL, REFUSED, UNBOUND, Cell, EnumType, Packed, Scalar, Type, Union, WideInt, unify
+from mapred.compiler.types import BOOL, REFUSED, UNBOUND, Cell, MemberType, Packed, Scalar, Type, Union, WideInt, unify
 from mapred.compiler.values import NO_VALUE, Value, widened
 
 TOP, END, BASE, ROW, STOP, ODD_ROWS, PLACE, RESULTS = range(8)
@@ -40,14 +40,14 @@ class Unreachable(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class CallFrame:
     """One call of a function, or one comprehension. Every call is compiled into its caller."""
 
     site: int
     names: frozenset[str]
     function: FunctionType
     """The outermost function around its source, which has the globals."""
-    enclosing: Frame | None
+    enclosing: CallFrame | None
     callers: tuple[ast.AST, ...]
     in_library: bool
 
@@ -62,12 +62,12 @@ class Clause(NamedTuple):
 UNCAUGHT = Clause((BaseException,))
 
 
-class Tally(Variable):
+class Tally(StackSlot):
     """A count that goes back to what it was before the record, if the record is given up."""
 
     def __init__(self, code: Code, slot: int) -> None:
         super().__init__(code)
-        self._committed, self.slot, self.total = Variable(code), slot, 0
+        self._committed, self.slot, self.total = StackSlot(code), slot, 0
         """A run leaves its `total` in the parameter `slot`."""
 
     def commit(self) -> None:
@@ -81,14 +81,14 @@ class Emitter(ABC):
     def __init__(self, facts: Facts, snapshot: Snapshot, place: str, most_instructions: float) -> None:
         """`place` is the file and line of the function. Past `most_instructions`, it raises TooLong."""
         self.facts = facts
-        self.ranges = Ranges(facts)
+        self.ranges = RangeAnalysis(facts)
         self.snapshot = snapshot
         self.watch = snapshot.watch
         self.code = Code("state", "parameters", "start")
         self.state = self.code.arguments[0]
         self.variables: Variables = {}
         self.frames: list[int] = []
-        self.frame: Frame | None = None
+        self.frame: CallFrame | None = None
         self.parameter_count = 0
         self.constants: list[tuple[int, object, Type]] = []
         """The parameters that hold values from outside."""
@@ -99,7 +99,7 @@ class Emitter(ABC):
         self.tallies: list[Tally] = []
         self.counters: dict[Any, Tally] = {}
         """The tally of each Counter."""
-        self.places: dict[Place, tuple[int, Block]] = {}
+        self.places: dict[Place, tuple[int, BasicBlock]] = {}
         """The number and the way out of each place at which a record may be given up."""
         self.obstacles: dict[str, None] = {}
         self.finds_all_obstacles = False
@@ -114,10 +114,10 @@ class Emitter(ABC):
         self.catches_everything = False
         self.clauses: tuple[Clause, ...] = ()
         """Those that an exception would come to from here, from the innermost."""
-        self.closable = Variable(self.code)
+        self.closable = StackSlot(self.code)
         """How many generators wait at a `yield` whose `try` would catch the GeneratorExit that closes them."""
         self._most_instructions = most_instructions
-        self._turns = Variable(self.code)
+        self._turns = StackSlot(self.code)
         self._node: ast.AST | None = None
         self._place = Place(place, None)
         self._visits: Counter[Hashable] = Counter()
@@ -137,7 +137,7 @@ class Emitter(ABC):
     # Where in the source
 
     @contextmanager
-    def at(self, frame: Frame, node: ast.AST) -> Iterator[None]:
+    def at(self, frame: CallFrame, node: ast.AST) -> Iterator[None]:
         before = self.frame, self._node, self._place
         self.frame, self._node = frame, node
         if not frame.in_library:
@@ -191,7 +191,7 @@ class Emitter(ABC):
         """Unless it is `literal`, it is a parameter, so that the same machine code serves when it has changed."""
         held_as = self.snapshot.type_of(target, self.site())
         words: list[Word] = []
-        if isinstance(held_as, Scalar | WideInt | EnumType):
+        if isinstance(held_as, Scalar | WideInt | MemberType):
             numbers = self.snapshot.words(target, held_as)  # This refuses it here, where its line is known.
             words = list(map(self.code.word, numbers))
             parameters = _parameter_words(held_as, literal)
@@ -274,7 +274,7 @@ class Emitter(ABC):
         for handlers in self.handlers:
             handlers.reach()
 
-    def _way_out(self) -> Block:
+    def _way_out(self) -> BasicBlock:
         if self._place not in self.places:
             self.places[self._place] = len(self.places), self.code.new_block()
             number, block = self.places[self._place]
@@ -321,7 +321,7 @@ class Emitter(ABC):
 
     def repeat(self, count: Word, body: Callable[[Word], None]) -> None:
         """A plain loop over the positions below `count`, for a body that changes no variable."""
-        code, position = self.code, Variable(self.code)
+        code, position = self.code, StackSlot(self.code)
         top, inside, done = code.new_block(), code.new_block(), code.new_block()
         position.set(0)
         code.jump(top)
@@ -349,7 +349,7 @@ class Emitter(ABC):
         return self.split(value, lambda each: self.raises(error) if each.type == excluded else each)
 
 
-def _parameter_words(held_as: Scalar | WideInt | EnumType, literal: bool) -> int:
+def _parameter_words(held_as: Scalar | WideInt | MemberType, literal: bool) -> int:
     """Count the first words of a constant that are parameters. The code gains too much from knowing the others."""
     if held_as is BOOL or not isinstance(held_as, Scalar):
         return 0
@@ -363,7 +363,7 @@ class Join:
 
     def __init__(self, emitter: Emitter) -> None:
         self._emitter, self._frames = emitter, set(emitter.frames)
-        self._paths: list[tuple[Block, Variables, Value]] = []
+        self._paths: list[tuple[BasicBlock, Variables, Value]] = []
 
     def arrive(self, value: Value = NO_VALUE) -> None:
         self._paths.append((self._emitter.code.block, dict(self._emitter.variables), value))

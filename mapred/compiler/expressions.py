@@ -9,12 +9,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mapred.compiler.closures import Closure
-from mapred.compiler.emitter import Emitter, Frame, Unreachable
+from mapred.compiler.closures import InnerFunction
+from mapred.compiler.emitter import CallFrame, Emitter, Unreachable
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.ir import Word
 from mapred.compiler.library import dicts, formatting, iteration, lists, sets, sorting, spreading
-from mapred.compiler.library.spreading import Spread
+from mapred.compiler.library.spreading import StarArguments
 from mapred.compiler.place import is_installed
 from mapred.compiler.source import Comprehension, Definition, target_names
 from mapred.compiler.types import BOOL, CAUGHT, CONFLICT, NONE, REFUSED, UNBOUND, Union, alternatives_of
@@ -38,7 +38,7 @@ _OTHER_NODES: dict[type[ast.AST], list[str]] = {
 class Expressions:
     """The expressions of one frame. There is a method for each kind of node, by its name."""
 
-    def __init__(self, emitter: Emitter, frame: Frame) -> None:
+    def __init__(self, emitter: Emitter, frame: CallFrame) -> None:
         self.e, self.frame = emitter, frame
 
     def visit(self, node: ast.AST) -> Any:
@@ -81,10 +81,10 @@ class Expressions:
 
     # Names
 
-    def _owner(self, name: str) -> Frame | None:
+    def _owner(self, name: str) -> CallFrame | None:
         if name.startswith("__") and not name.endswith("__"):
             raise Unsupported("a private name is not compiled", "begin it with one underscore")
-        frame: Frame | None = self.frame
+        frame: CallFrame | None = self.frame
         while frame and name not in frame.names:
             frame = frame.enclosing
         return frame
@@ -236,8 +236,8 @@ class Expressions:
         arguments = self._spread(node.args)
         return spreading.call(self.e, callee, arguments, self._keywords(node.keywords))
 
-    def _spread(self, nodes: list[ast.expr]) -> list[Value | Spread]:
-        found: list[Value | Spread] = []
+    def _spread(self, nodes: list[ast.expr]) -> list[Value | StarArguments]:
+        found: list[Value | StarArguments] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
                 found += spreading.spread(self.e, self.value(node.value))
@@ -255,7 +255,9 @@ class Expressions:
         positional = reversed(arguments.posonlyargs + arguments.args)
         pairs = [*zip(positional, reversed(arguments.defaults), strict=False)][::-1]
         defaults = [*pairs, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)]
-        return transient(Closure(node, self.frame, {name.arg: self.value(each) for name, each in defaults if each}))
+        return transient(
+            InnerFunction(node, self.frame, {name.arg: self.value(each) for name, each in defaults if each})
+        )
 
     _Lambda = closure
 

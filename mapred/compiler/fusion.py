@@ -23,7 +23,7 @@ Fresh = Callable[[], Value]
 """Gives the record at hand. Each function gets lists of its own, as it may change them."""
 
 
-class Fusion:
+class FusedBody:
     def __init__(self, e: Emitter, inputs: Inputs, outputs: Outputs) -> None:
         self._e = e
         self._inputs = inputs
@@ -107,6 +107,6 @@ class Fusion:
 
 def _is_list_of_scalars(held_as: types.Type, datatype: ListType) -> bool:
     """Tell whether the items of a list are sure to be of its declared type, with no conversion."""
-    if not isinstance(held_as, types.ListType) or held_as.python is not datatype.cls:
+    if not isinstance(held_as, types.ListPointer) or held_as.python is not datatype.cls:
         return False
     return datatype.item in (BOOL, INT, FLOAT, TEXT, BINARY) and held_as.item.type is SCALAR_TYPES[datatype.item]

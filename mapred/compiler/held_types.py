@@ -50,7 +50,7 @@ def _built_from(e: Emitter, datatype: DataType, type_of_child: Callable[[DataTyp
         case DecimalType():
             return types.DECIMAL
         case EnumType():
-            return types.EnumType.of(datatype.cls)
+            return types.MemberType.of(datatype.cls)
         case CategoricalType():
             return unify(*(e.constant(member).type for member in datatype.members))
     if datatype in SCALAR_TYPES:

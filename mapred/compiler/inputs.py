@@ -40,10 +40,10 @@ def column_at(root: Column, path: Path) -> Column:
 
 
 def is_mutable(held_as: types.Type) -> bool:
-    return any(isinstance(each, types.ListType | types.TableType) for each in held_as.walk())
+    return any(isinstance(each, types.ListPointer | types.TableType) for each in held_as.walk())
 
 
-class Source(NamedTuple):
+class ColumnRow(NamedTuple):
     """The column that a value was read from, and its row there. For a Dictionary, that is a row of its `values`."""
 
     path: Path
@@ -55,8 +55,8 @@ class Inputs:
     def __init__(self, e: Emitter) -> None:
         self._emitter = e
         self._bindings: list[tuple[slice, Path, Callable[[Any], Sequence[int]]]] = []
-        self._sources: dict[tuple[Word, ...], Source] = {}
-        self._fields: dict[tuple[types.Type, tuple[Word, ...]], Source] = {}
+        self._sources: dict[tuple[Word, ...], ColumnRow] = {}
+        self._fields: dict[tuple[types.Type, tuple[Word, ...]], ColumnRow] = {}
         self._row: Word | None = None
         self.texts: dict[Path, tuple[Word, Word]] = {}
         """The address and the size of the data of each column of text."""
@@ -65,10 +65,10 @@ class Inputs:
         for slots, path, describe in self._bindings:
             parameters[slots] = describe(column_at(root, path))
 
-    def source_of(self, value: Value) -> Source | None:
+    def source_of(self, value: Value) -> ColumnRow | None:
         """For text or an array that is just as it was read, or a value that can only be passed on."""
         if type(value.type) is Opaque:
-            return Source(value.type.source, value.type.datatype, value.word)
+            return ColumnRow(value.type.source, value.type.datatype, value.word)
         return self._sources.get(value.words)
 
     def _parameters(self, path: Path, count: int, describe: Callable[[Any], Sequence[int]]) -> list[Word]:
@@ -86,14 +86,14 @@ class Inputs:
         start, stride = self._parameters(path, 2, describe)
         return start + row * stride
 
-    def field_of(self, value: Value) -> Source | None:
+    def field_of(self, value: Value) -> ColumnRow | None:
         """For a value that is a field of the record at hand, or the whole record, and cannot have been changed."""
         return self._fields.get((value.type, value.words))
 
     def load(self, datatype: DataType, path: Path, row: Word) -> Value:
         value = self._loaded(datatype, path, row)
         if row is self._row and value.words and not is_mutable(value.type):
-            self._fields[value.type, value.words] = Source(path, datatype, row)
+            self._fields[value.type, value.words] = ColumnRow(path, datatype, row)
         return value
 
     def arguments(self, datatypes: Sequence[DataType], row: Word) -> list[Value]:
@@ -145,7 +145,7 @@ class Inputs:
         row = code.load(indices + row * stride, "i", 4) + row * step
         start, stop = (spans + row * 16).load(2)
         value = Value(SCALAR_TYPES[datatype], (data + start, stop - start))
-        self.texts[path], self._sources[value.words] = (data, size), Source(path, datatype, row)
+        self.texts[path], self._sources[value.words] = (data, size), ColumnRow(path, datatype, row)
         return value
 
     def _container(self, datatype: MapType | SetType, path: Path, row: Word) -> Value:
@@ -163,7 +163,7 @@ class Inputs:
 
         held_as = ArrayType(np.ndarray, NumpyScalar.of(datatype.dtype), len(datatype.dims))
         value = Value(held_as, (self._address(path, "array", row), *self._parameters(path, 2 * held_as.axes, describe)))
-        self._sources[value.words] = Source(path, datatype, row)
+        self._sources[value.words] = ColumnRow(path, datatype, row)
         return value
 
     def _list(self, datatype: ListType, path: Path, row: Word) -> Value:

@@ -98,20 +98,20 @@ class Phi:
     """A word that depends on the block which control came from."""
 
     word: Word
-    incoming: list[tuple[Word, Block]] = field(default_factory=list)
+    incoming: list[tuple[Word, BasicBlock]] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"{self.word} = phi i64 " + ", ".join(f"[{word}, %{block.label}]" for word, block in self.incoming)
 
 
 @dataclass
-class Block:
+class BasicBlock:
     label: str
     lines: list[str | Phi] = field(default_factory=list)
     end: str = "unreachable"
 
 
-class Variable:
+class StackSlot:
     """A word that can be set from anywhere in the function."""
 
     def __init__(self, code: Code) -> None:
@@ -131,7 +131,7 @@ class Code:
     def __init__(self, *arguments: str) -> None:
         self.arguments = [Word(self, f"%{name}") for name in arguments]
         self.size = 0
-        self._blocks: list[Block] = []
+        self._blocks: list[BasicBlock] = []
         self._declarations: dict[str, None] = {}
         self.entry = self.block = self.new_block()
 
@@ -148,7 +148,7 @@ class Code:
     def write(self, instruction: str) -> None:
         self.block.lines.append(instruction)
 
-    def emit(self, instruction: str, block: Block | None = None) -> str:
+    def emit(self, instruction: str, block: BasicBlock | None = None) -> str:
         """Write an instruction, and give the register of its result."""
         self.size += 1
         (block or self.block).lines.append(f"%r{self.size} = {instruction}")
@@ -165,12 +165,12 @@ class Code:
 
     # Control
 
-    def new_block(self) -> Block:
-        self._blocks.append(Block(f"b{len(self._blocks)}"))
+    def new_block(self) -> BasicBlock:
+        self._blocks.append(BasicBlock(f"b{len(self._blocks)}"))
         return self._blocks[-1]
 
     @contextmanager
-    def inside(self, block: Block) -> Iterator[None]:
+    def inside(self, block: BasicBlock) -> Iterator[None]:
         """Add to another block for a while."""
         current, self.block = self.block, block
         try:
@@ -178,14 +178,14 @@ class Code:
         finally:
             self.block = current
 
-    def jump(self, target: Block) -> None:
+    def jump(self, target: BasicBlock) -> None:
         self.block.end = f"br label %{target.label}"
 
-    def branch(self, condition: Word, if_true: Block, if_false: Block, *, likely: bool = False) -> None:
+    def branch(self, condition: Word, if_true: BasicBlock, if_false: BasicBlock, *, likely: bool = False) -> None:
         weights = ", !prof !0" if likely else ""
         self.block.end = f"br i1 {self.bit(condition)}, label %{if_true.label}, label %{if_false.label}{weights}"
 
-    def phi(self, block: Block) -> Phi:
+    def phi(self, block: BasicBlock) -> Phi:
         self.size += 1
         block.lines.insert(0, phi := Phi(Word(self, f"%r{self.size}")))
         return phi

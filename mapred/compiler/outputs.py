@@ -76,7 +76,7 @@ def _sorting_alike(held_as: Type) -> DataType:
             return OptionalType(scalars.FLOAT) if NONE in held_as.alternatives else scalars.FLOAT
     elif isinstance(held_as, RecordType) and held_as.fields and issubclass(held_as.python, tuple):
         return StructType(list(map(_sorting_alike, held_as.fields)))
-    elif isinstance(held_as, types.ListType):
+    elif isinstance(held_as, types.ListPointer):
         return ListType(held_as.python, _sorting_alike(held_as.item.type))
     plain = held_as.plain if isinstance(held_as, NumpyScalar) else held_as
     if plain is DECIMAL:

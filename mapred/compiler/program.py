@@ -11,10 +11,10 @@ from mapred.compiler import library
 from mapred.compiler.calls import Translator
 from mapred.compiler.emitter import BASE, ODD_ROWS, ROW, STOP, TOP, Unreachable
 from mapred.compiler.facts import Facts
-from mapred.compiler.fusion import Fusion
+from mapred.compiler.fusion import FusedBody
 from mapred.compiler.inputs import Inputs, Path
 from mapred.compiler.interface import NotCompiled, RowCall, Run, Unsupported
-from mapred.compiler.ir import LARGEST, Variable, Word
+from mapred.compiler.ir import LARGEST, StackSlot, Word
 from mapred.compiler.outputs import Outputs
 from mapred.compiler.snapshot import Snapshot
 from mapred.kernels.runtime import PROJECTION, Runtime, address_of
@@ -38,7 +38,7 @@ class Limits(NamedTuple):
 _NO_LIMITS = Limits()
 
 
-class Program:
+class CompiledFunction:
     def __init__(self, call: RowCall, place: str, limits: Limits = _NO_LIMITS) -> None:
         """Raises NotCompiled, or past one of the limits TooManyItems or TooLong."""
         library.register_all()
@@ -123,9 +123,9 @@ class Program:
         self._ends_slot = e.new_parameters(1)
         self._counts_slot = e.new_parameters(1)
         top, record, finished, done = (code.new_block() for _ in range(4))
-        cursor = Variable(code)
+        cursor = StackSlot(code)
         cursor.set(start)
-        last_row = Variable(code)
+        last_row = StackSlot(code)
         last_row.set(LARGEST)
         base = state[BASE]
         code.jump(top)
@@ -179,7 +179,7 @@ class Program:
         e = self._emitter
         call = self._call
         if call.stages:
-            Fusion(e, self._inputs, self._outputs).write(call.stages, row)
+            FusedBody(e, self._inputs, self._outputs).write(call.stages, row)
             return
         *others, last = self._inputs.arguments(call.takes, row)
         result = e.call(call.function, *others, e.call(iter, last) if call.streamed else last)

@@ -16,7 +16,7 @@ from mapred.compiler.values import UNKNOWN, Value
 from mapred.compiler.wide import literal_of
 
 
-class Origin(NamedTuple):
+class Derivation(NamedTuple):
     operations: frozenset[Hashable]
     """Those that a value has come through since it was last read or reduced."""
     words: int
@@ -28,11 +28,11 @@ def known_int(number: Value) -> int | None:
     return literal_of(number.words) if number.known is UNKNOWN else int(number.known)
 
 
-class Ranges:
+class RangeAnalysis:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._bounds: dict[tuple[Word, ...], Bounds] = {}
-        self._origins: dict[Word, Origin] = {}
+        self._origins: dict[Word, Derivation] = {}
         """By a value's lowest word, which stays the same in a tuple or in a wider type."""
 
     def bounds(self, number: Value) -> Bounds:
@@ -44,13 +44,13 @@ class Ranges:
             return number.type.bounds
         return Bounds(0, 1) if number.type is BOOL else Bounds.of_words(1)
 
-    def origin(self, numbers: Iterable[Value]) -> Origin:
+    def origin(self, numbers: Iterable[Value]) -> Derivation:
         """Give what the result of an operation on these numbers comes from."""
-        origins = [self._origins.get(each.words[-1], Origin(frozenset(), each.type.width)) for each in numbers]
+        origins = [self._origins.get(each.words[-1], Derivation(frozenset(), each.type.width)) for each in numbers]
         operations = frozenset().union(*(each.operations for each in origins))
-        return Origin(operations, max(each.words for each in origins))
+        return Derivation(operations, max(each.words for each in origins))
 
-    def note(self, result: Value, bounds: Bounds, origin: Origin | None = None) -> Value:
+    def note(self, result: Value, bounds: Bounds, origin: Derivation | None = None) -> Value:
         """Remember what holds for a result in new registers, and give it."""
         self._bounds[result.words] = bounds
         if origin:

@@ -21,8 +21,8 @@ from mapred.compiler.types import (
     SCALARS,
     ArrayType,
     Cell,
-    EnumType,
-    ListType,
+    ListPointer,
+    MemberType,
     NumpyScalar,
     PatternType,
     RecordType,
@@ -68,7 +68,7 @@ class Snapshot:
         if cls is re.RegexFlag:
             return Static(cls, target)
         if isinstance(target, Enum):
-            return EnumType.of(cls)
+            return MemberType.of(cls)
         if isinstance(target, np.number | np.bool_):
             return NumpyScalar.of(target.dtype)
         if cls is np.ndarray and target.ndim:
@@ -78,7 +78,7 @@ class Snapshot:
             return self._record(target, site)
         if cls in (list, tuple):
             self._note(target)
-            return ListType(cls, self._cell((site, "item"), target))
+            return ListPointer(cls, self._cell((site, "item"), target))
         if cls in (set, frozenset):
             self._note(target)
             return TableType(cls, self._cell((site, "key"), target), self._cell((site, "value"), [None]))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from mapred.compiler.classes import is_handwritten
-from mapred.compiler.emitter import UNCAUGHT, Clause, Emitter, Frame, Handlers, Join, Unreachable
+from mapred.compiler.emitter import UNCAUGHT, CallFrame, Clause, Emitter, Handlers, Join, Unreachable
 from mapred.compiler.expressions import OPERATORS, Expressions
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.ir import Word
@@ -28,7 +28,7 @@ class _Exits(NamedTuple):
 class Statements(Expressions):
     """The body of one call. A generator's values go to `consumer`."""
 
-    def __init__(self, emitter: Emitter, frame: Frame, consumer: Callable[[Value], object] | None = None) -> None:
+    def __init__(self, emitter: Emitter, frame: CallFrame, consumer: Callable[[Value], object] | None = None) -> None:
         super().__init__(emitter, frame)
         self._consumer, self._returned = consumer, Join(emitter)
         self._loops: list[_Exits] = []

@@ -24,7 +24,7 @@ from mapred.storage.memory import Memory
 
 if TYPE_CHECKING:
     from mapred.compiler.jit import MachineCode
-    from mapred.compiler.program import Program
+    from mapred.compiler.program import CompiledFunction
     from mapred.kernels.runtime import Runtime
 
 MODES = ("auto", "always", "never")
@@ -132,7 +132,7 @@ def is_traced() -> bool:
 
 @dataclass
 class _Compiled:
-    program: Program
+    program: CompiledFunction
     code: MachineCode | None
     call: int
     impure_runs: int
@@ -279,7 +279,7 @@ class Tiers:
         compiler = self._compiler
         if obstacle := compiler.obstacle():
             return self._refuse(f"{self._place}: {obstacle}")
-        from mapred.compiler.program import Limits, Program
+        from mapred.compiler.program import CompiledFunction, Limits
 
         fitting = compiler.memory.objects / costs.ITEM_BYTES
         if compiler.mode == "auto":
@@ -288,7 +288,7 @@ class Tiers:
         else:
             limits = Limits(fitting, lists_all_obstacles=True)
         try:
-            program = Program(self.call, self._place, limits)
+            program = CompiledFunction(self.call, self._place, limits)
             code = None if program.is_projection else compiler.machine_code(program.code)
             self._compiled = _Compiled(program, code, compiler.calls, compiler.impure_runs)
             self._stats.reason = None

@@ -157,7 +157,7 @@ class ArrayType(Type):
 
 
 @dataclass(frozen=True)
-class EnumType(Type):
+class MemberType(Type):
     """The position of a member."""
 
     @cached_property
@@ -165,11 +165,11 @@ class EnumType(Type):
         return tuple(self.python)
 
     @staticmethod
-    def of(cls: type[Enum]) -> EnumType:
+    def of(cls: type[Enum]) -> MemberType:
         if issubclass(cls, Flag):
             raise Unsupported("a Flag is not compiled", "use its value")
         require_no_operators(cls)
-        return EnumType(cls)
+        return MemberType(cls)
 
 
 @dataclass(frozen=True)
@@ -252,7 +252,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class ListType(Type):
+class ListPointer(Type):
     """The address of a list, or of a tuple whose length is not fixed."""
 
     item: Cell
@@ -265,7 +265,7 @@ class ListType(Type):
     def parts(self) -> Sequence[Type]:
         return [self.item.type]
 
-    def merged(self, other: ListType) -> Type:
+    def merged(self, other: ListPointer) -> Type:
         self.item.merge(other.item)
         return self
 

@@ -97,7 +97,7 @@ def widened(code: Code, value: Value, wider: Type) -> Value:
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class InlinedGenerator:
     """A generator. It is compiled into the loop that consumes it, whose body `run` writes at each `yield`."""
 
     run: Callable[[Callable[[Value], object]], object]

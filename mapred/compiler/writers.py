@@ -230,7 +230,7 @@ class _Unchanged(Writer):
         return self.datatype.empty() if self._source is None else column_at(arguments, self._source)[rows]
 
 
-class _Struct(Writer):
+class _StructWriter(Writer):
     def _prepare(self) -> None:
         children = enumerate(self.datatype.children)
         self._fields = [writer_for(self.outputs, child, (*self.path, i), self.extent) for i, child in children]
@@ -258,7 +258,7 @@ class _Optional(Writer):
         return Nullable.of_present(self._valid.take(), self._present.column(arguments))
 
 
-class _List(Writer):
+class _ListWriter(Writer):
     def _prepare(self) -> None:
         self._spans = Buffer(self.e, self.extent, "2i8")
         self._items = writer_for(self.outputs, self.datatype.item, (*self.path, 0), Extent(self.outputs))
@@ -276,9 +276,9 @@ class _List(Writer):
 
 
 _WRITERS: dict[type, type[Writer]] = {
-    StructType: _Struct,
+    StructType: _StructWriter,
     OptionalType: _Optional,
-    ListType: _List,
+    ListType: _ListWriter,
     DecimalType: _Decimal,
     MapType: _Container,
     SetType: _Container,

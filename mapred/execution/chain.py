@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import Column
 from mapred.compiler.tiers import Compiler
-from mapred.execution.chunk_work import Chunks, Mapping
+from mapred.execution.chunk_work import ChunkMapping, Chunks
 from mapred.scheduling.work import Output, WorkKind
 from mapred.udf.closure import Closure
 from mapred.udf.stage_node import StageNode
@@ -66,7 +66,9 @@ def closures_of(stages: Sequence[Stage]) -> list[Closure]:
 class Chain:
     """Some stages. The chunks that wait for one can move, with all later stages, if there is a kind for that."""
 
-    def __init__(self, task: TaskContext, stages: Sequence[Stage], later: dict[int, tuple[WorkKind, Mapping]]) -> None:
+    def __init__(
+        self, task: TaskContext, stages: Sequence[Stage], later: dict[int, tuple[WorkKind, ChunkMapping]]
+    ) -> None:
         """`later` has the kind for the chunks before some of the stages, by the number of stages that are left."""
         self._task = task
         self._stages = stages
@@ -75,12 +77,12 @@ class Chain:
     @staticmethod
     def shared(task: TaskContext, stages: Sequence[Stage]) -> "Chain":
         """A chain whose waiting chunks idle ranks may take. All ranks must make it alike."""
-        later: dict[int, tuple[WorkKind, Mapping]] = {}
+        later: dict[int, tuple[WorkKind, ChunkMapping]] = {}
         for first in reversed(range(min(len(stages), _SHORT_CHAIN))):
             rest = stages[first:]
             closures = closures_of(rest)
             if closures:
-                mapping = Mapping(task, Chain(task, rest, dict(later)).results)
+                mapping = ChunkMapping(task, Chain(task, rest, dict(later)).results)
                 name = f"chunks for {' '.join(closure.name for closure in closures)}"
                 kind = WorkKind(name, partial(Chunks.unpacked, mapping), closures, is_call=False)
                 task.scheduler.share(kind)
@@ -88,7 +90,7 @@ class Chain:
         return Chain(task, stages, later)
 
     @property
-    def first_kind(self) -> tuple[WorkKind, Mapping] | None:
+    def first_kind(self) -> tuple[WorkKind, ChunkMapping] | None:
         """The kind and the mapping of the chunks before its first stage."""
         return self._later.get(len(self._stages))
 
@@ -125,7 +127,7 @@ class Chain:
         return self._until_slow(waiting, *self._later[left], clock)
 
     def _until_slow(
-        self, waiting: Iterator[_Waiting], kind: WorkKind, mapping: Mapping, clock: _StageClock
+        self, waiting: Iterator[_Waiting], kind: WorkKind, mapping: ChunkMapping, clock: _StageClock
     ) -> Iterator[_Waiting | Output]:
         for each in waiting:
             started = clock.now()

@@ -8,7 +8,7 @@ from mapred.storage.store import Store
 from mapred.types.datatype import DataType
 
 
-class Loop:
+class LoopProgress:
     """How far an `iterate` has come."""
 
     def __init__(self, state: Any, rounds: int = 0, done: bool = False) -> None:
@@ -74,6 +74,6 @@ class Checkpointer:
         """Collective: the result of a reduce, from `run` or from an earlier run of the job."""
         return run()
 
-    def loop(self, first: Any, max_rounds: int) -> AbstractContextManager[Loop]:
+    def loop(self, first: Any, max_rounds: int) -> AbstractContextManager[LoopProgress]:
         """Collective: an `iterate` with this first state, at its start or where an earlier run of the job left it."""
-        return nullcontext(Loop(first))
+        return nullcontext(LoopProgress(first))

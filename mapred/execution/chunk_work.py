@@ -13,13 +13,13 @@ from mapred.columns.weights import estimated_bytes
 from mapred.execution.saved_work import SplitLog
 from mapred.io.source import Source
 from mapred.kernels.work_range import WorkRange
-from mapred.scheduling.work import Output, Packed, Work, WorkKind, claimed
+from mapred.scheduling.work import Output, PackedItems, Work, WorkKind, claimed
 from mapred.storage.store import Store
 from mapred.udf import origins
 from mapred.udf.task import Sharing, TaskContext
 
 
-class Mapping(NamedTuple):
+class ChunkMapping(NamedTuple):
     """What becomes of the chunks of some work."""
 
     task: TaskContext
@@ -30,7 +30,7 @@ class Mapping(NamedTuple):
 class SplitReading(NamedTuple):
     """How the splits of one input are read in one pass."""
 
-    mapping: Mapping
+    mapping: ChunkMapping
     source: Source
     log: SplitLog | None
 
@@ -48,15 +48,15 @@ class InputSplits(Work):
         self._sharing = sharing
 
     @staticmethod
-    def unpacked(reading: SplitReading, kind: WorkKind, packed: Packed) -> "InputSplits":
+    def unpacked(reading: SplitReading, kind: WorkKind, packed: PackedItems) -> "InputSplits":
         splits, sharing = packed.label
         return InputSplits(reading, kind, splits, Sharing(*sharing))
 
     def __len__(self) -> int:
         return len(self._splits)
 
-    def packed(self, items: slice) -> Packed:
-        return Packed((self._splits[items], self._sharing))
+    def packed(self, items: slice) -> PackedItems:
+        return PackedItems((self._splits[items], self._sharing))
 
     def nbytes(self, items: slice) -> int:
         return 0
@@ -90,14 +90,14 @@ def read_split(task: TaskContext, source: Source, split: int, size: int) -> Iter
 class _ChunkWork(Work):
     """An item is a chunk. On another rank, they are `Chunks`."""
 
-    def __init__(self, mapping: Mapping, kind: WorkKind, sharing: Sharing) -> None:
+    def __init__(self, mapping: ChunkMapping, kind: WorkKind, sharing: Sharing) -> None:
         self._mapping = mapping
         self.kind = kind
         self._sharing = sharing
 
-    def packed(self, items: slice) -> Packed:
+    def packed(self, items: slice) -> PackedItems:
         chunks = list(map(self._chunk, range(items.start, items.stop)))
-        return Packed((origins.form_of(chunks[0].origin), self._sharing), [chunk.column for chunk in chunks])
+        return PackedItems((origins.form_of(chunks[0].origin), self._sharing), [chunk.column for chunk in chunks])
 
     def run(self, unstarted: WorkRange) -> Iterator[Output]:
         for item in claimed(unstarted, self._mapping.task.poll):
@@ -114,12 +114,12 @@ class _ChunkWork(Work):
 class Chunks(_ChunkWork):
     """An item is a chunk that is at hand. If there are several, none has an origin."""
 
-    def __init__(self, mapping: Mapping, kind: WorkKind, chunks: Sequence[Chunk], sharing: Sharing) -> None:
+    def __init__(self, mapping: ChunkMapping, kind: WorkKind, chunks: Sequence[Chunk], sharing: Sharing) -> None:
         super().__init__(mapping, kind, sharing)
         self._chunks = chunks
 
     @staticmethod
-    def unpacked(mapping: Mapping, kind: WorkKind, packed: Packed) -> "Chunks":
+    def unpacked(mapping: ChunkMapping, kind: WorkKind, packed: PackedItems) -> "Chunks":
         form, sharing = packed.label
         chunks = [Chunk(column, origins.stand_in(form, 0)) for column in packed.columns]
         return Chunks(mapping, kind, chunks, Sharing(*sharing))
@@ -144,7 +144,7 @@ class Chunks(_ChunkWork):
 class StoredChunks(_ChunkWork):
     """An item is a column of a Store, which is loaded only when it runs or moves."""
 
-    def __init__(self, mapping: Mapping, kind: WorkKind, store: Store, sharing: Sharing) -> None:
+    def __init__(self, mapping: ChunkMapping, kind: WorkKind, store: Store, sharing: Sharing) -> None:
         super().__init__(mapping, kind, sharing)
         self._store = store
         self._rows, self._nbytes = store.sizes()

@@ -7,7 +7,7 @@ import numpy as np
 from mapred.columns.column import Column, Primitive, array_of
 from mapred.columns.group_ids import TaggedValues
 from mapred.columns.grouping import GroupedValues
-from mapred.scheduling.work import Packed
+from mapred.scheduling.work import PackedItems
 from mapred.shuffle.accumulator import Accumulator, States
 from mapred.shuffle.writer import ShuffleWriter
 
@@ -24,16 +24,16 @@ class Combining:
     def state_bytes(self) -> int:
         return self._writer.content_bytes
 
-    def state(self) -> Iterator[Packed]:
+    def state(self) -> Iterator[PackedItems]:
         for grouped in self._writer.contents():
             parts = [part for part in grouped.parts if len(part.values)]
             columns: list[Column] = [grouped.keys]
             for ids, values, repeats in parts:
                 columns += Primitive(ids), Primitive(np.empty(0, np.int64) if repeats is None else repeats), values
             if parts:
-                yield Packed([isinstance(part, States) for part in parts], columns)
+                yield PackedItems([isinstance(part, States) for part in parts], columns)
 
-    def merge(self, state: Packed) -> None:
+    def merge(self, state: PackedItems) -> None:
         keys, *columns = state.columns
         parts = []
         for position, are_states in enumerate(state.label):

@@ -28,11 +28,11 @@ def fused(task: TaskContext, stages: Sequence[Stage], chain_of: Callable[[Sequen
     members = stages[start:stop]
     if sum(stage.kind is not None for stage in members) < 2:
         return stages
-    fusion = _Fusion(task, [stage.node for stage in members if stage.node], chain_of(members))
+    fusion = _FusedStages(task, [stage.node for stage in members if stage.node], chain_of(members))
     return [*stages[:start], Stage(fusion.results, members=members), *stages[stop:]]
 
 
-class _Fusion:
+class _FusedStages:
     def __init__(self, task: TaskContext, nodes: Sequence[StageNode], one_by_one: Chain) -> None:
         self._task = task
         self._one_by_one = one_by_one

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from mapred.columns.column import Column, Primitive
-from mapred.scheduling.work import Output, Packed, WorkKind
+from mapred.scheduling.work import Output, PackedItems, WorkKind
 from mapred.udf.closure import Closure
 from mapred.udf.task import Sharing
 
@@ -28,10 +28,10 @@ class Aggregate(Protocol):
     @property
     def state_bytes(self) -> int: ...
 
-    def state(self) -> Iterable[Packed]:
+    def state(self) -> Iterable[PackedItems]:
         """All that it holds. Giving this changes nothing in it."""
 
-    def merge(self, state: Packed) -> None:
+    def merge(self, state: PackedItems) -> None:
         """Take in one message of a state, as if the rows that went into that had come now."""
 
 

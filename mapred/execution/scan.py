@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import BATCH_BYTES, Column
 from mapred.execution.chain import Chain, Stage, closures_of
-from mapred.execution.chunk_work import InputSplits, Mapping, SplitReading, StoredChunks, read_split
+from mapred.execution.chunk_work import ChunkMapping, InputSplits, SplitReading, StoredChunks, read_split
 from mapred.execution.fusion import fused
 from mapred.execution.job import Job, Moves
 from mapred.execution.saved_work import SplitLog
@@ -115,7 +115,7 @@ class _BranchScan:
     def _as_work(self, stages: Sequence[Stage], *, is_checked: bool) -> Work | None:
         task = self._job.task
         if isinstance(self._input, SplitInput):
-            reading = SplitReading(Mapping(task, self._chain.results), self._input.source, self._log)
+            reading = SplitReading(ChunkMapping(task, self._chain.results), self._input.source, self._log)
             closures = closures_of(stages)
             name = f"splits for {' '.join(closure.name for closure in closures)}"
             unpack = partial(InputSplits.unpacked, reading)

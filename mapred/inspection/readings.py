@@ -19,7 +19,7 @@ from xxhash import xxh3_128_hexdigest
 from mapred.batch.batch import Batch
 from mapred.inspection.values import free_variables
 from mapred.inspection.values.fingerprints import ATOMS, Inspection
-from mapred.inspection.values.free_variables import Variable
+from mapred.inspection.values.free_variables import FreeVariable
 from mapred.inspection.values.object_parts import identity_of, is_a
 from mapred.inspection.values.reach import Reach, Reached
 from mapred.udf.closure import Closure
@@ -116,8 +116,10 @@ class Readings(Reach):
     def _add_text(self, name: str, text: str) -> None:
         self.fingerprints[name] = xxh3_128_hexdigest(os.fsencode(text))
 
-    def _inspect(self, variable: Variable) -> tuple[Inspection, str]:
-        return _Inspection(variable.value, self._borrowed, self._budget, self.identities, self._is_for_any_thread), ""
+    def _inspect(self, variable: FreeVariable) -> tuple[Inspection, str]:
+        return _BudgetedInspection(
+            variable.value, self._borrowed, self._budget, self.identities, self._is_for_any_thread
+        ), ""
 
     def add_function(self, function: FunctionType) -> None:
         if function in self._functions:
@@ -127,7 +129,7 @@ class Readings(Reach):
         for method in free_variables.methods_named(function, free_variables.attributes_named_in(function.__code__)):
             self.add_function(method)
 
-    def _add_variable(self, variable: Variable) -> None:
+    def _add_variable(self, variable: FreeVariable) -> None:
         if variable.key and variable.key in self.identities:
             return
         self.identities.add(variable.key)
@@ -151,7 +153,7 @@ def _imports_at_top(file: str, module: str) -> bool:
     return any(map(pattern.match, getlines(file)))
 
 
-class _Inspection(Inspection):
+class _BudgetedInspection(Inspection):
     """An inspection that passes over what is borrowed, and pays for each large value before it looks at it."""
 
     def __init__(

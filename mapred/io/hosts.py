@@ -21,7 +21,7 @@ _BLOCK = 1 << 20
 _REMEDY = "put it on a file system that all hosts share, or give each an equal copy"
 
 
-class _Status(NamedTuple):
+class _FileIdentity(NamedTuple):
     """It is equal on two hosts if they see the very same file."""
 
     size: int
@@ -30,10 +30,10 @@ class _Status(NamedTuple):
     inode: int
 
 
-def _status(path: str) -> _Status:
+def _status(path: str) -> _FileIdentity:
     with naming(path), open(path, "rb", buffering=0) as file:  # NFS asks its server only when a file is opened.
         found = os.fstat(file.fileno())
-    return _Status(found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+    return _FileIdentity(found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
 
 
 def require_same_input(comm: Communicator, names: Sequence[str], files: Sequence[str]) -> None:
@@ -63,7 +63,7 @@ def _require_no_more(comm: Communicator, names: Sequence[str]) -> None:
 def _require_equal_copies(comm: Communicator, files: Sequence[str]) -> None:
     """Collective. The ranks of each host share the reading. Copies with one time are compared only at their ends."""
     local = comm.hosts.local_ranks
-    first = [_Status(*fields) for fields in comm.broadcast(lambda: list(map(_status, files)))]
+    first = [_FileIdentity(*fields) for fields in comm.broadcast(lambda: list(map(_status, files)))]
     mine = {index: _status(files[index]) for index in range(local.index(comm.rank), len(files), len(local))}
     depths = np.zeros(len(files), np.int8)  # 1 to compare a file's ends, and 2 for all of it.
     for index, status in mine.items():
@@ -82,7 +82,7 @@ def _require_equal_copies(comm: Communicator, files: Sequence[str]) -> None:
 
 
 @lru_cache(maxsize=_FEW_FILES)  # A loop may read its input in every round.
-def _digest(path: str, status: _Status, *, is_whole: bool) -> bytes:
+def _digest(path: str, status: _FileIdentity, *, is_whole: bool) -> bytes:
     state = xxh3_128()
     with naming(path), open(path, "rb", buffering=0) as file:
         for start in range(0, status.size, _BLOCK) if is_whole else (0, max(0, status.size - _BLOCK)):

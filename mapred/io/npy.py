@@ -158,19 +158,19 @@ class NpyReader(Reader):
         return from_array(self.datatype, array)
 
 
-class _Header(NamedTuple):
+class _NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     is_fortran: bool
     dtype: np.dtype[Any]
     nbytes: int
 
 
-def _header_of(path: str) -> _Header:
+def _header_of(path: str) -> _NpyHeader:
     if compression_of(path):
         raise BadValue("a compressed .npy file cannot be read in pieces; unpack it first")
     try:
         with open_file(path) as file:
-            header = _Header(*_read_header(file), nbytes=file.tell())
+            header = _NpyHeader(*_read_header(file), nbytes=file.tell())
     except (ValueError, EOFError) as error:
         raise BadValue(f"{_NOT_WHOLE} ({error})") from None
     extra = size_of(path) - header.nbytes - prod(header.shape) * header.dtype.itemsize

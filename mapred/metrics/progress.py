@@ -17,7 +17,7 @@ _LINE_SECONDS, _BAR_SECONDS, _SHORT_SECONDS = 3.0, 0.2, 0.5
 
 
 @dataclass
-class Task:
+class ProgressTask:
     name: str
     total: float
     unit: str
@@ -44,13 +44,13 @@ class Progress:
         self._awaited = awaited
         self._columns, self._drawn = columns, False
         self._due = time.monotonic() + (_SHORT_SECONDS if columns else _LINE_SECONDS)
-        self.rounds: Task | None = None
+        self.rounds: ProgressTask | None = None
         """Shown in place of tasks that are too short to follow."""
         self._is_aside = False
         self.begin("", 0, "")
 
     def begin(self, name: str, total: float, unit: str) -> None:
-        self.task = Task(name, total, f"{unit}/s a rank")
+        self.task = ProgressTask(name, total, f"{unit}/s a rank")
         self._weight = self._count = 0.0
         self._position: Callable[[], float] | None = None
 

@@ -13,7 +13,7 @@ from mapred.columns.shapes import row_shapes
 from mapred.errors import UsageError
 from mapred.execution.job import Job, Moves
 from mapred.execution.pipeline import Pipeline
-from mapred.scheduling.work import Packed
+from mapred.scheduling.work import PackedItems
 from mapred.shuffle.exchange import allgathered, exchange_all
 from mapred.types.datatype import DataType
 from mapred.udf.stage_node import Consumer
@@ -32,14 +32,14 @@ class _Count:
     def __init__(self) -> None:
         self.rows = 0
 
-    def state(self) -> list[Packed]:
-        return [Packed(self.rows)]
+    def state(self) -> list[PackedItems]:
+        return [PackedItems(self.rows)]
 
-    def merge(self, state: Packed) -> None:
+    def merge(self, state: PackedItems) -> None:
         self.rows += state.label
 
 
-class _Sum:
+class _PartialSums:
     """Partial sums of the rows so far, as an aggregate."""
 
     name = "sum"
@@ -61,10 +61,10 @@ class _Sum:
     def total(self) -> Column:
         return _added(self._datatype, self._held).column if self._held else self._datatype.empty()
 
-    def state(self) -> list[Packed]:
-        return [Packed(None, self._held)]
+    def state(self) -> list[PackedItems]:
+        return [PackedItems(None, self._held)]
 
-    def merge(self, state: Packed) -> None:
+    def merge(self, state: PackedItems) -> None:
         for column in state.columns:
             self.add(column)
 
@@ -84,7 +84,7 @@ def total(job: Job, pipeline: Pipeline) -> Any:
         raise UsageError(
             f"sum needs numbers, or arrays or records of them, but {pipeline.producer} {pipeline.datatype.name}"
         ) from None
-    summed = _Sum(datatype)
+    summed = _PartialSums(datatype)
     for column in pipeline.columns(job, "sum", aggregate=summed):
         summed.add(_added(pipeline.datatype, [column]).column)
     mine = summed.total()

@@ -23,7 +23,7 @@ from mapred.udf.reducer import ReducerRunner
 def reduced_from_disk(runner: ReducerRunner, large: LargeKey) -> Column:
     """Give the one result of a quantile or of `each`. It reads the values once for each field."""
     options = runner.options
-    key = _Key(runner, large)
+    key = _LargeKeyValues(runner, large)
     with user_code(runner.name, lambda: f"key {brief(key.batch[0])}"):
         if options.quantile is not None:
             result = key.quantile(runner.types.value, key.values(), options.quantile)
@@ -32,7 +32,7 @@ def reduced_from_disk(runner: ReducerRunner, large: LargeKey) -> Column:
         return column_of(result, runner.types.gives.datatype)
 
 
-class _Key:
+class _LargeKeyValues:
     def __init__(self, runner: ReducerRunner, large: LargeKey) -> None:
         self._task = runner.task
         self._large = large

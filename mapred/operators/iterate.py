@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mapred.errors import JobError, UsageError, brief
-from mapred.execution.checkpointer import Loop
+from mapred.execution.checkpointer import LoopProgress
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
-from mapred.metrics.progress import Task
+from mapred.metrics.progress import ProgressTask
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def iterate(job: Job, step: Callable[[Any, int], tuple[Any, Any]], state: Any, m
         job.iterating = True
         with job.checkpointer.loop(state, max_rounds) as loop:
             del state  # The loop lets go of each state once it has the next.
-            shown = job.progress.rounds = Task("", max_rounds - loop.rounds, "rounds/s")
+            shown = job.progress.rounds = ProgressTask("", max_rounds - loop.rounds, "rounds/s")
             while not loop.done and loop.rounds < max_rounds:
                 shown.name = f"round {loop.rounds} of at most {max_rounds}"
                 _run_round(job, step, loop)
@@ -39,7 +39,7 @@ def iterate(job: Job, step: Callable[[Any, int], tuple[Any, Any]], state: Any, m
         job.iterating, job.progress.rounds = outer
 
 
-def _run_round(job: Job, step: Callable[[Any, int], tuple[Any, Any]], loop: Loop) -> None:
+def _run_round(job: Job, step: Callable[[Any, int], tuple[Any, Any]], loop: LoopProgress) -> None:
     state, done = step(loop.state, loop.rounds)
     state = replaced(state, Pipeline, lambda pipeline: pipeline.cached(job))
     loop.finish_round(state, _end_round(job, done, loop.rounds))

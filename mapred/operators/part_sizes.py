@@ -36,7 +36,7 @@ def cut_into_parts(job: Job, size: int, empty: Column, partitions: Iterable[Part
         own_counts[name] = stored.rows - before
     names = _all_names(job, list(own_counts))
     counts = np.array([own_counts.get(name, 0) for name in names], np.int64)
-    layout = _Layout(names, comm.allreduce(counts), size, comm.size)
+    layout = _PartLayout(names, comm.allreduce(counts), size, comm.size)
     first_positions = dict(zip(names, layout.partition_starts[:-1] + comm.exscan_each(counts), strict=True))
     numbered = _numbered(stored.drain(), [first_positions[name] for name in own_counts], list(own_counts.values()))
     no_rows = Struct(Primitive(np.arange(0)), empty)
@@ -67,7 +67,7 @@ def _numbered(columns: Iterable[Column], firsts: Sequence[int], counts: Sequence
         yield Struct(Primitive(rows + shifts[starts.searchsorted(rows, "right") - 1]), column)
 
 
-class _Layout:
+class _PartLayout:
     """Where each part starts among the rows of all partitions, and which rank writes it."""
 
     def __init__(self, names: Sequence[str], totals: Ints, size: int, ranks: int) -> None:

@@ -27,7 +27,7 @@ from mapred.storage.store import Store
 from mapred.udf.folding import accumulator_for
 from mapred.udf.functions import BoundReducer, Options
 from mapred.udf.reducer import ReducerRunner
-from mapred.udf.reducer_work import Results
+from mapred.udf.reducer_work import KeyResults
 from mapred.udf.stage_node import USES_ALL, Consumer
 from mapred.udf.task import STAYS, Sharing
 from mapred.udf.vectorized import batches_for
@@ -214,7 +214,7 @@ class _ReduceSide:
             return runner.loaded(large)
         return None
 
-    def _keep(self, keys: Column, results: Iterator[Results], partial: bool = False) -> None:
+    def _keep(self, keys: Column, results: Iterator[KeyResults], partial: bool = False) -> None:
         for rows, column in results:
             if partial:
                 self._partial.extend(Struct(keys[rows], column))

@@ -11,7 +11,7 @@ from mapred.columns.group_ids import GroupIds, counting_sort
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.metrics.steps import Step
-from mapred.operators.splitters import Sample, Splitters, even_splitters, locate
+from mapred.operators.splitters import KeySample, Splitters, even_splitters, locate
 from mapred.shuffle.exchange import allgathered, exchange_all, redistribute
 from mapred.storage import external_sort
 from mapred.storage.store import Store
@@ -98,7 +98,7 @@ def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
     return store if kind == key.kind else Store(job.memory, key.widened(store.drain(), kind))
 
 
-def _partitioned(job: Job, step: Step, store: Store, sorting: Sorting, totals: _Totals) -> external_sort.Ranges:
+def _partitioned(job: Job, step: Step, store: Store, sorting: Sorting, totals: _Totals) -> external_sort.SortRanges:
     """Collective: the rows of this rank's part of the order, in ranges."""
     comm, memory, order, weight = job.comm, job.memory, sorting.order, totals.weight // job.comm.size
     room = min(memory.round, int(memory.working / totals.expansion))
@@ -112,7 +112,7 @@ def _partitioned(job: Job, step: Step, store: Store, sorting: Sorting, totals: _
     columns = store.drain(first) if sorting.may_drain else stored()
     with job.sending(step, "balance"):
         affordable = external_sort.affordable(totals.rows, totals.weight, memory)
-        sample = Sample.of(stored(), store.rows, store.rows * comm.size / totals.rows, affordable, order, comm.rank)
+        sample = KeySample.of(stored(), store.rows, store.rows * comm.size / totals.rows, affordable, order, comm.rank)
         keys = sample.keys
         if comm.size > 1:
             splitters = even_splitters(comm, order, sample, totals.rows, affordable)
@@ -122,10 +122,10 @@ def _partitioned(job: Job, step: Step, store: Store, sorting: Sorting, totals: _
             columns = _routed(job, batches, splitters, sorting)
         del sample
     with job.sending(step, "exchange"):
-        return external_sort.Ranges(columns, keys, weight, order, memory, totals.expansion)
+        return external_sort.SortRanges(columns, keys, weight, order, memory, totals.expansion)
 
 
-def _sample_of_arrivals(job: Job, sample: Sample, splitters: Splitters) -> Column:
+def _sample_of_arrivals(job: Job, sample: KeySample, splitters: Splitters) -> Column:
     """Collective: the keys of all ranks' samples that fall to this rank."""
     rows, counts = counting_sort(splitters.ranges(sample.keys, sample.rows), job.comm.size)
     return exchange_all(job.comm, sample.keys[rows], counts, job.memory.round)
@@ -171,6 +171,6 @@ def _contenders(job: Job, best: Column, wanted: int, order: Order) -> Column:
     """Collective: this rank's rows among about the first `1.5 * wanted` of all ranks'."""
     if (total := job.comm.allreduce_sum(len(best))) <= 2 * wanted:
         return best
-    everything = Sample(order.keys(best), np.arange(len(best)), len(best))
+    everything = KeySample(order.keys(best), np.arange(len(best)), len(best))
     cut, before = locate(job.comm, order, everything, total, np.array([wanted + wanted // 2]), wanted // 2, total)
     return best[np.flatnonzero(cut.ranges(everything.keys, everything.rows) == 0)] if before[0] >= wanted else best

@@ -25,7 +25,7 @@ _PROBES_PER_TARGET, _FEWEST_PROBES = 8, 128  # in a round
 _MOST_ROUNDS = 8
 
 
-class Sample(NamedTuple):
+class KeySample(NamedTuple):
     """Evenly spread rows of one rank."""
 
     keys: Column
@@ -35,10 +35,10 @@ class Sample(NamedTuple):
     """How many rows they stand for."""
 
     @staticmethod
-    def of(columns: Iterable[Column], total: int, shares: float, most: int, order: Order, seed: int) -> "Sample":
+    def of(columns: Iterable[Column], total: int, shares: float, most: int, order: Order, seed: int) -> "KeySample":
         """Up to `most` of the `total` rows in one or more columns, which are so many times a mean rank's."""
         rows = spread(total, min(ceil(_SAMPLE_PER_RANK * shares), _LARGEST_SAMPLE, most), seed)
-        return Sample(keys_at(columns, rows, order), rows, total)
+        return KeySample(keys_at(columns, rows, order), rows, total)
 
 
 class Splitters:
@@ -70,14 +70,14 @@ class Splitters:
         return ranges
 
 
-def even_splitters(comm: Communicator, order: Order, sample: Sample, total: int, most_probes: int) -> Splitters:
+def even_splitters(comm: Communicator, order: Order, sample: KeySample, total: int, most_probes: int) -> Splitters:
     """Collective: splitters that give each rank about as many of all `total` rows."""
     targets = np.arange(1, comm.size) * total // comm.size
     return locate(comm, order, sample, total, targets, int(_TOLERANCE * total / comm.size), most_probes)[0]
 
 
 def locate(
-    comm: Communicator, order: Order, sample: Sample, total: int, targets: Ints, tolerance: int, most_probes: int
+    comm: Communicator, order: Order, sample: KeySample, total: int, targets: Ints, tolerance: int, most_probes: int
 ) -> tuple[Splitters, Ints]:
     """Collective: for each target, the splitter with about so many of all `total` rows before it, and how many it has.
 

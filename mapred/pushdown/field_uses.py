@@ -14,7 +14,15 @@ from typing import Any
 
 from mapred.batch.batch import pairs
 from mapred.compiler.source import is_generator
-from mapred.pushdown.scopes import Known, Opaque, Scope, attribute_of, is_plain_tuple, member_of, statements_of
+from mapred.pushdown.scopes import (
+    FunctionScope,
+    Known,
+    NotUnderstood,
+    attribute_of,
+    is_plain_tuple,
+    member_of,
+    statements_of,
+)
 from mapred.pushdown.shapes import Leaf, Many, Record, Shape, is_taken_as, leaves_in, tuple_of
 from mapred.types.datatype import DataType
 from mapred.types.records import StructType, is_named_tuple
@@ -50,22 +58,22 @@ class FieldUses:
     def result_of(self, closure: Closure, *arguments: Shape) -> Shape:
         """Follow a call of a stage's or a step's function."""
         try:
-            return self.call(Scope(closure), arguments, {})
-        except Opaque:
+            return self.call(FunctionScope(closure), arguments, {})
+        except NotUnderstood:
             self.use(*arguments)
             return None
 
-    def call(self, scope: Scope, arguments: Sequence[Shape], keywords: Mapping[str, Shape]) -> Shape:
+    def call(self, scope: FunctionScope, arguments: Sequence[Shape], keywords: Mapping[str, Shape]) -> Shape:
         self._calls += 1
         if self._calls > _MOST_CALLS:
-            raise Opaque
-        return _Call(self, scope, scope.arguments(arguments, keywords)).result()
+            raise NotUnderstood
+        return _TracedCall(self, scope, scope.arguments(arguments, keywords)).result()
 
 
-class _Call:
+class _TracedCall:
     """One call of a function. The names of its inner functions and comprehensions count as its own."""
 
-    def __init__(self, uses: FieldUses, scope: Scope, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, uses: FieldUses, scope: FunctionScope, arguments: Mapping[str, Any]) -> None:
         self._uses = uses
         self._scope = scope
         self._variables: dict[str, Shape] = {}
@@ -196,7 +204,7 @@ class _Call:
             self._consume(*loop.ifs)
 
     def _attribute(self, shape: Shape, name: str) -> Shape:
-        with suppress(Opaque):
+        with suppress(NotUnderstood):
             member = member_of(shape.kind, name) if isinstance(shape, Record) else None
             if isinstance(shape, Record) and isinstance(member, int):
                 return shape.fields[member]
@@ -230,7 +238,7 @@ class _Call:
             return self._method(self._shape(node.func.value), node.func.attr, arguments, options)
         self._consume(node.func)
         if callee is not None and any(list(leaves_in(each)) for each in arguments):
-            with suppress(Opaque):
+            with suppress(NotUnderstood):
                 return self._known_call(callee.value, arguments, options)
         self._uses.use(*arguments)
         self._consume(*options.values())
@@ -269,7 +277,7 @@ class _Call:
             case Many("groups"), "count", [] if not options:
                 return None
             case Record(_, kind), _, _ if not options:
-                with suppress(Opaque):
+                with suppress(NotUnderstood):
                     if isinstance(method := member_of(kind, name), FunctionType):
                         self._uses.use(*arguments)  # The variable may also hold an object of another class.
                         return self._followed(method, [shape, *[None] * len(arguments)], {})
@@ -289,7 +297,7 @@ class _Call:
 
     def _followed(self, function: object, arguments: Sequence[Shape], options: Mapping[str, ast.expr]) -> Shape:
         keywords = {name: self._shape(value) for name, value in options.items()}
-        return self._uses.call(Scope(self._scope.closure, function, self._scope), arguments, keywords)
+        return self._uses.call(FunctionScope(self._scope.closure, function, self._scope), arguments, keywords)
 
     def _known(self, node: ast.expr) -> Known | None:
         """Find the object that a name, or a module's attribute, stands for throughout the pass."""
@@ -299,7 +307,7 @@ class _Call:
                 return None if variable is None or variable.key in self._uses.rebound else self._scope.outer(name)
             case ast.Attribute(value, name):
                 owner = self._known(value)
-                with suppress(Opaque):
+                with suppress(NotUnderstood):
                     return attribute_of(owner.value, name) if owner and ismodule(owner.value) else None
         return None
 

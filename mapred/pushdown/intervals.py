@@ -1,6 +1,6 @@
 """Python's operators on values of which only an interval or a type is known.
 
-Each gives all the results that are possible, or raises Opaque where Python might raise or run the user's code.
+Each gives all the results that are possible, or raises NotUnderstood where Python might raise or run the user's code.
 """
 
 import ast
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mapred.io.pushdown import Interval
-from mapred.pushdown.scopes import Known, Opaque
+from mapred.pushdown.scopes import Known, NotUnderstood
 
 
 class AnyLike(NamedTuple):
@@ -62,7 +62,7 @@ def is_plain(value: Any) -> bool:
 def ends_of(value: object) -> tuple[Any, Any]:
     """Give the least and the greatest value, or an example twice."""
     if not isinstance(value, Known | Interval | AnyLike) or not is_plain(value[0]):
-        raise Opaque
+        raise NotUnderstood
     return value[0], value[-1]
 
 
@@ -101,9 +101,9 @@ def contained(value: object, container: object) -> Outcomes:
         hull = Interval(*sorted([items[0], items[-1]]))
         return EITHER if True in compared(ast.Eq, value, hull) else [False]
     if type(items) not in (set, frozenset, list, tuple, dict):
-        raise Opaque
+        raise NotUnderstood
     if not set(map(type, items)) <= {int, str, date} and not all(map(is_plain, items)):
-        raise Opaque
+        raise NotUnderstood
     if least != least:  # A container finds a NaN that is the very same object.
         return EITHER if any(item != item for item in items) else [False]
     if isinstance(value, Known):
@@ -118,7 +118,7 @@ def contained(value: object, container: object) -> Outcomes:
 def truth_of(value: object) -> Outcomes:
     least, greatest = ends_of(value)
     if isinstance(least, Enum):
-        raise Opaque
+        raise NotUnderstood
     if isinstance(value, Known):
         return [bool(least)]
     if isinstance(value, Interval) and type(least) in (bool, int):
@@ -129,7 +129,7 @@ def truth_of(value: object) -> Outcomes:
 def started_with(text: object, prefix: object) -> Outcomes:
     least, greatest = ends_of(text)
     if not (type(least) is str and isinstance(prefix, Known) and type(prefix.value) is str):
-        raise Opaque
+        raise NotUnderstood
     if isinstance(text, AnyLike):
         return EITHER
     size = len(prefix.value)
@@ -142,14 +142,14 @@ def calculated(kind: type[ast.operator], left: object, right: object) -> list[Sc
     right_ends = ends_of(right)
     kinds = {type(left_ends[0]), type(right_ends[0])}
     if kind not in _ARITHMETIC or not kinds <= _PLAIN - {str, bytes}:
-        raise Opaque
+        raise NotUnderstood
     calculate = _ARITHMETIC[kind]
     corners = [calculate(one, other) for one in left_ends for other in right_ends]
     if isinstance(left, Known) and isinstance(right, Known):
         return [Known(corners[0])]
     is_division = kind in (ast.Div, ast.FloorDiv, ast.Mod)
     if not kinds <= {int, float} or (is_division and not isinstance(right, Known)):
-        raise Opaque
+        raise NotUnderstood
     if type(corners[0]) is float:
         return [AnyLike(0.0), Known(float("nan"))]
     if kind is ast.Mod:

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from mapred.io.pushdown import Predicate, Pushdown
 from mapred.pushdown.field_uses import FieldUses
-from mapred.pushdown.scopes import Opaque, Scope
+from mapred.pushdown.scopes import FunctionScope, NotUnderstood
 from mapred.pushdown.shapes import Many, Record, Shape, leaves_in, shape_of, tuple_of
 from mapred.types.datatype import DataType
 from mapred.udf.code_names import names_in
@@ -103,7 +103,7 @@ def _takes_records(node: StageNode | None) -> bool:
     if node is None or not node.takes_records:
         return False
     try:
-        node.closure and Scope(node.closure)
-    except Opaque:
+        node.closure and FunctionScope(node.closure)
+    except NotUnderstood:
         return False
     return True

@@ -17,7 +17,15 @@ from mapred.compiler.source import is_generator
 from mapred.io.pushdown import Cases, Interval
 from mapred.pushdown import intervals
 from mapred.pushdown.intervals import EITHER, AnyLike, ends_of
-from mapred.pushdown.scopes import Known, Opaque, Scope, attribute_of, is_plain_tuple, member_of, statements_of
+from mapred.pushdown.scopes import (
+    FunctionScope,
+    Known,
+    NotUnderstood,
+    attribute_of,
+    is_plain_tuple,
+    member_of,
+    statements_of,
+)
 from mapred.pushdown.shapes import Leaf, Record, is_taken_as, shape_of, tuple_of
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field
@@ -41,7 +49,7 @@ class StagePredicate:
 
     def __init__(self, nodes: Sequence[StageNode], key_range: tuple[Any, Any] | None) -> None:
         """With a `key_range`, the nodes are all the stages, and pairs with other keys are dropped after them."""
-        self._stages = [(node, Scope(node.closure) if node.closure else None) for node in nodes]
+        self._stages = [(node, FunctionScope(node.closure) if node.closure else None) for node in nodes]
         self._key_range = key_range
 
     def __call__(self, record: DataType, cases: Callable[[int], Cases]) -> bool:
@@ -53,7 +61,7 @@ class StagePredicate:
             try:
                 if self._is_kept(path, shape_of(record), 0):
                     return True
-            except Exception:  # It is Opaque, or what Python would raise for some of the rows.
+            except Exception:  # It is NotUnderstood, or what Python would raise for some of the rows.
                 return True
             choices = path.next_choices()
         return True
@@ -64,7 +72,7 @@ class StagePredicate:
             if scope is None or node.types is None:
                 record = record.fields[node.method == "values"]
                 continue
-            call = _Call(path, scope, [path.declared(record, node.types.takes)], {})
+            call = _PathCall(path, scope, [path.declared(record, node.types.takes)], {})
             gives = node.types.gives.datatype
             if node.types.gives.many:
                 return any(self._is_kept(path, path.declared(each, gives), position + 1) for each in call.yielded())
@@ -134,7 +142,7 @@ class _Path:
         is_int = inner == INT and type(least) is int and INT.least <= least <= greatest <= INT.most
         is_text = inner == TEXT and type(least) is str and (not isinstance(value, Known) or least.isascii())
         if not (is_null or is_int or is_text or type(least) is _ALWAYS_FITTING.get(inner)):
-            raise Opaque
+            raise NotUnderstood
         return value
 
 
@@ -151,10 +159,10 @@ def _any_value(datatype: DataType) -> Cases:
     return [AnyLike(example), *nans, *nulls]
 
 
-class _Call:
+class _PathCall:
     """One call of a function on one path."""
 
-    def __init__(self, path: _Path, scope: Scope, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
+    def __init__(self, path: _Path, scope: FunctionScope, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
         self._path = path
         self._scope = scope
         self._variables = scope.arguments(arguments, keywords)
@@ -162,13 +170,13 @@ class _Call:
 
     def result(self) -> Any:
         if is_generator(self._scope.definition):
-            raise Opaque
+            raise NotUnderstood
         list(self._run(statements_of(self._scope.definition)))
         return Known(None) if self._returned is None else self._returned
 
     def yielded(self) -> Iterator[Any]:
         if not is_generator(self._scope.definition):
-            raise Opaque
+            raise NotUnderstood
         return self._run(statements_of(self._scope.definition))
 
     def _run(self, statements: Sequence[ast.stmt]) -> Iterator[Any]:
@@ -185,7 +193,7 @@ class _Call:
                 case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                     self._assign(target, self._found(value))
                 case _:
-                    raise Opaque
+                    raise NotUnderstood
             if self._returned is not None:
                 return
 
@@ -197,7 +205,7 @@ class _Call:
                 for each, field in zip(targets, fields, strict=True):
                     self._assign(each, field)
             case _:
-                raise Opaque
+                raise NotUnderstood
 
     def _value(self, node: ast.expr) -> Any:
         return self._path.value(self._found(node))
@@ -207,7 +215,7 @@ class _Call:
         if isinstance(found, Record) and found.kind.cls is tuple and all(isinstance(f, Known) for f in found.fields):
             return tuple(field.value for field in found.fields)  # type: ignore[union-attr]
         if not isinstance(found, Known):
-            raise Opaque
+            raise NotUnderstood
         return found.value
 
     def _found(self, node: ast.expr) -> Any:
@@ -245,7 +253,7 @@ class _Call:
                 return self._method(self._value(value), name, arguments, keywords)
             case ast.Call(callee, arguments, keywords):
                 return self._called(self._constant(callee), list(map(self._found, arguments)), keywords)
-        raise Opaque
+        raise NotUnderstood
 
     def _chain_holds(self, first: ast.expr, operators: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> bool:
         left = self._value(first)
@@ -274,7 +282,7 @@ class _Call:
             return found.fields[member] if isinstance(member, int) else self._called(member.fget, [found], [])  # type: ignore[union-attr]
         least, greatest = ends_of(found)
         if not isinstance(least, date) or name not in ("year", "month", "day"):
-            raise Opaque
+            raise NotUnderstood
         if isinstance(found, AnyLike):
             return Interval(1, date.max.year)
         larger = ("year", "month", "day").index(name)
@@ -291,7 +299,7 @@ class _Call:
                 return Known(found.value.fromisoformat(self._constant(nodes[0])))
             return self._called(attribute_of(found.value, name).value, arguments, keywords)
         if type(ends_of(found)[0]) is not str or keywords:
-            raise Opaque
+            raise NotUnderstood
         match name, list(map(self._path.value, arguments)):
             case "startswith", [prefix]:
                 return Known(self._path.choose(intervals.started_with(found, prefix)))
@@ -299,7 +307,7 @@ class _Call:
                 return Known(self._path.choose([found.value.endswith(suffix)] if isinstance(found, Known) else EITHER))
             case _, [] if name in _TEXT_TO_TEXT:
                 return Known(getattr(found.value, name)()) if isinstance(found, Known) else AnyLike("")
-        raise Opaque
+        raise NotUnderstood
 
     def _called(self, callee: Any, arguments: list[Any], keywords: Sequence[ast.keyword]) -> Any:
         named = {each.arg or "**": self._found(each.value) for each in keywords}
@@ -309,19 +317,19 @@ class _Call:
         if callee is len and len(arguments) == 1 and type(ends_of(self._path.value(arguments[0]))[0]) in (str, bytes):
             return Interval(0, INT.most)
         if not callable(callee):
-            raise Opaque
-        return _Call(self._path, Scope(self._scope.closure, callee, self._scope), arguments, named).result()
+            raise NotUnderstood
+        return _PathCall(self._path, FunctionScope(self._scope.closure, callee, self._scope), arguments, named).result()
 
 
 def _required(found: Known | None) -> Known:
     if found is None:
-        raise Opaque
+        raise NotUnderstood
     return found
 
 
 def _plain(found: object) -> Any:
     if not isinstance(found, Known) or isinstance(found.value, Enum):
-        raise Opaque
+        raise NotUnderstood
     return ends_of(found)[0]
 
 
@@ -330,13 +338,13 @@ def _item(found: object, index: object) -> Any:
         return found.fields[index]
     if isinstance(found, Known) and type(found.value) in (dict, list, tuple) and intervals.is_plain(index):
         return Known(found.value[index])
-    raise Opaque
+    raise NotUnderstood
 
 
 def _identical(left: Any, right: Any) -> list[bool]:
     """Only None, bools and the members of enums are sure to be one object whenever they are equal."""
     if not isinstance(right, Known) or not (right.value is None or isinstance(right.value, bool | Enum)):
-        raise Opaque
+        raise NotUnderstood
     if isinstance(left, Known):
         return [left.value is right.value]
     return [False] if right.value is None else EITHER

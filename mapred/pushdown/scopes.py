@@ -21,7 +21,7 @@ _FIELD_GETTERS = (type(NamedTuple("Pair", [("first", int)]).first), MemberDescri
 _DEEPEST_CALL = 8
 
 
-class Opaque(Exception):
+class NotUnderstood(Exception):
     """The code does something that is not understood."""
 
 
@@ -31,10 +31,10 @@ class Known(NamedTuple):
     value: Any
 
 
-class Scope:
-    """One call of a function. It raises Opaque if the function's source is not at hand."""
+class FunctionScope:
+    """One call of a function. It raises NotUnderstood if the function's source is not at hand."""
 
-    def __init__(self, closure: Closure, function: object = None, caller: "Scope | None" = None) -> None:
+    def __init__(self, closure: Closure, function: object = None, caller: "FunctionScope | None" = None) -> None:
         """The function is the closure's own, or one that its `caller` calls."""
         self.closure = closure
         self._bindings = {variable.key: value for variable, value in (*closure.bindings, *closure.copies)}
@@ -45,9 +45,9 @@ class Scope:
             self._keywords = function.keywords
             function = stood_for(function.func)
         if type(function) is not FunctionType or self._depth > _DEEPEST_CALL:
-            raise Opaque
+            raise NotUnderstood
         if caller and not is_users(function.__globals__.get("__name__", "__main__")):
-            raise Opaque
+            raise NotUnderstood
         self._function = function
         self.definition = _definition(function)
 
@@ -59,14 +59,14 @@ class Scope:
         try:
             given = signature.bind_partial(*positional, **{**side_inputs, **keywords}).arguments
         except TypeError:
-            raise Opaque from None
+            raise NotUnderstood from None
         code = function.__code__
         names = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(names, reversed(function.__defaults__ or ()), strict=False))
         defaults |= function.__kwdefaults__ or {}
         given = {name: Known(value) for name, value in defaults.items()} | given
         if len(given) < len(signature.parameters):
-            raise Opaque
+            raise NotUnderstood
         return given
 
     def variable(self, name: str) -> Variable | None:
@@ -93,9 +93,9 @@ def _definition(function: FunctionType) -> Definition:
     try:
         definition = definition_of(function)
     except Unsupported:
-        raise Opaque from None
+        raise NotUnderstood from None
     if definition.args.vararg or definition.args.kwarg:
-        raise Opaque
+        raise NotUnderstood
     return definition
 
 
@@ -114,13 +114,13 @@ def member_of(record: StructType, name: str) -> int | FunctionType | property:
     """Find what an attribute of a record is: the position of a field, a method or a property."""
     cls: Any = record.cls
     if type(cls.__getattribute__) is FunctionType:
-        raise Opaque
+        raise NotUnderstood
     found = inspect.getattr_static(cls, name, None)
     if name in record.names and (isinstance(found, _FIELD_GETTERS) or not hasattr(type(found), "__get__")):
         return record.names.index(name)
     if type(found) in (FunctionType, property):
         return found  # type: ignore[no-any-return]
-    raise Opaque
+    raise NotUnderstood
 
 
 def is_plain_tuple(record: StructType) -> bool:
@@ -135,10 +135,10 @@ def attribute_of(target: object, name: str) -> Known:
         return Known(target.__members__[name])
     found = inspect.getattr_static(target, name, UNSET)
     if found is UNSET or type(type(target).__getattribute__) is FunctionType:
-        raise Opaque
+        raise NotUnderstood
     is_stored = isinstance(found, (*_FIELD_GETTERS, GetSetDescriptorType))
     if is_stored and hasattr(target, name):
         return Known(getattr(target, name))
     if hasattr(type(found), "__get__") and not inspect.ismodule(target):
-        raise Opaque
+        raise NotUnderstood
     return Known(found)

@@ -24,7 +24,7 @@ _WEIGHING_SECONDS = 0.05
 _RECENT_SECONDS = 0.02  # So much new work halves the weight of what came before.
 
 
-class _Sample(NamedTuple):
+class _Measurement(NamedTuple):
     log_size: float
     log_seconds: float
 
@@ -62,7 +62,7 @@ class Costs:
     """An item takes `factor * size ** exponent` seconds, as in Gufler's reducer complexity, unless it is known."""
 
     def __init__(self) -> None:
-        self._samples: deque[_Sample] = deque(maxlen=_SAMPLES)
+        self._samples: deque[_Measurement] = deque(maxlen=_SAMPLES)
         self._law: _PowerLaw | None = _PowerLaw(0.0, 1.0)
         self.output = OutputRate()
         self.passes = 0
@@ -77,7 +77,7 @@ class Costs:
         if each < _SHORTEST_SAMPLE and expected / _AS_EXPECTED < each < expected * _AS_EXPECTED:
             return
         if seconds >= _SHORTEST_SAMPLE or each < expected:
-            self._samples.append(_Sample(math.log(size), math.log(each)))
+            self._samples.append(_Measurement(math.log(size), math.log(each)))
             self._law = None
 
     def seconds(self, size: float) -> float:

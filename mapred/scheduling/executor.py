@@ -19,7 +19,7 @@ from mapred.metrics.timeline import Effort, State, Timeline
 from mapred.scheduling.backlog import Backlog
 from mapred.scheduling.results import (
     Receipt,
-    Results,
+    WaitingResults,
     addressee,
     failure_message,
     locate,
@@ -32,7 +32,7 @@ from mapred.scheduling.work import Output, Work
 from mapred.storage.memory import Memory
 
 
-class Counts(Protocol):
+class TaskCounters(Protocol):
     """What running a task adds to, beside its results."""
 
     def mark(self) -> Any: ...
@@ -46,7 +46,7 @@ class Executor:
     """Only the main thread calls this."""
 
     def __init__(
-        self, comm: Communicator, memory: Memory, timeline: Timeline, progress: Progress, counts: Counts
+        self, comm: Communicator, memory: Memory, timeline: Timeline, progress: Progress, counts: TaskCounters
     ) -> None:
         self._comm = comm
         self._memory = memory
@@ -61,12 +61,12 @@ class Executor:
         self.lock = threading.RLock()
         """It guards the backlog, the costs and the state of work stealing."""
         self.backlog = Backlog()
-        self.awaited: dict[int, Results] = {}
+        self.awaited: dict[int, WaitingResults] = {}
 
     @contextmanager
-    def awaiting(self) -> Iterator[Results]:
+    def awaiting(self) -> Iterator[WaitingResults]:
         """A block in which results may come for a new home."""
-        results = Results(Home(self._comm.rank, next(self._numbers)), self._early_memory)
+        results = WaitingResults(Home(self._comm.rank, next(self._numbers)), self._early_memory)
         self.awaited[results.home.number] = results
         try:
             yield results

@@ -17,7 +17,7 @@ from mapred.scheduling.kinds import Kinds
 from mapred.scheduling.permissions import Mobility
 from mapred.scheduling.task import Home, Task
 from mapred.scheduling.wire import from_message, to_message
-from mapred.scheduling.work import Packed
+from mapred.scheduling.work import PackedItems
 
 _NEIGHBOURS = 8  # on each side, which are all lifelines. So up to 17 ranks all hear of each other.
 
@@ -135,7 +135,7 @@ class Mailbox:
         columns = grant.columns
         for granted in map(_Granted._make, grant.tasks):
             kind = self._kinds[granted.kind]
-            work = kind.unpack(kind, Packed(granted.label, columns[: granted.columns]))
+            work = kind.unpack(kind, PackedItems(granted.label, columns[: granted.columns]))
             columns = columns[granted.columns :]
             costs = self._kinds.costs(kind)
             task = Task(work, range(len(work)), Home(*granted.home), granted.offset, costs, granted.known)
@@ -159,7 +159,7 @@ class Mailbox:
         return to_message([verb, self.epoch, len(self._kinds), load, digest, mobilities, tasks], columns)
 
 
-def _granted(task: Task, packed: Packed) -> _Granted:
+def _granted(task: Task, packed: PackedItems) -> _Granted:
     assert task.work.kind.number is not None
     return _Granted(
         kind=task.work.kind.number,

@@ -31,22 +31,22 @@ class Receipt(NamedTuple):
     """What it added to counters."""
 
 
-class _Header(NamedTuple):
+class _MessageHeader(NamedTuple):
     """The first words of a message."""
 
     number: int
-    """The number of the `Results` at home."""
+    """The number of the `WaitingResults` at home."""
     first: int
     """The task's first item there."""
     content: int
 
 
 _OUTPUTS, _RECEIPT, _FAILURE = range(3)
-_HEADER_BYTES = 8 * len(_Header._fields)
+_HEADER_BYTES = 8 * len(_MessageHeader._fields)
 
 
 def _message(task: Task, content: int, body: Bytes | bytes) -> Bytes:
-    header = np.array(_Header(task.home.number, task.at_home.start, content), np.int64)
+    header = np.array(_MessageHeader(task.home.number, task.at_home.start, content), np.int64)
     return np.concatenate([header.view(np.uint8), np.frombuffer(body, np.uint8)])
 
 
@@ -79,15 +79,15 @@ def failure_message(task: Task, error: Failure) -> Bytes:
 
 
 def addressee(message: Bytes) -> int:
-    """The number of the `Results` that a message is for."""
+    """The number of the `WaitingResults` that a message is for."""
     return _header(message).number
 
 
-def _header(message: Bytes) -> _Header:
-    return _Header(*message[:_HEADER_BYTES].view(np.int64).tolist())
+def _header(message: Bytes) -> _MessageHeader:
+    return _MessageHeader(*message[:_HEADER_BYTES].view(np.int64).tolist())
 
 
-class Results:
+class WaitingResults:
     """The results of consecutive works that are ready before their turn. They spill."""
 
     def __init__(self, home: Home, memory: Memory) -> None:

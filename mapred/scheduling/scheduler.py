@@ -16,7 +16,7 @@ from mapred.scheduling.executor import Executor
 from mapred.scheduling.kinds import Kinds
 from mapred.scheduling.permissions import Permissions
 from mapred.scheduling.responder import RESPONSE_SECONDS, Responder
-from mapred.scheduling.results import Results
+from mapred.scheduling.results import WaitingResults
 from mapred.scheduling.stealing import Stealing
 from mapred.scheduling.task import COSTLY_SECONDS, Home, Task
 from mapred.scheduling.work import Output, Work, WorkKind
@@ -121,7 +121,7 @@ class Scheduler:
                     else:
                         last = self._add(results, work)
 
-    def _add(self, results: Results, work: Work) -> Task:
+    def _add(self, results: WaitingResults, work: Work) -> Task:
         task = Task(work, range(len(work)), results.home, results.add(work), self._kinds.costs(work.kind))
         task.is_movable = True
         with self._lock:
@@ -131,7 +131,7 @@ class Scheduler:
                 self._rank(task)
         return task
 
-    def _wants_more(self, results: Results, last: Task, seconds: float) -> bool:
+    def _wants_more(self, results: WaitingResults, last: Task, seconds: float) -> bool:
         """Whether to take the work after `last` now, when the earlier ones have taken so many seconds."""
         held = results.open_works
         if not held:
@@ -144,7 +144,7 @@ class Scheduler:
             has_room = 2 * held * last.bytes_each() <= self._most_bytes
             return has_room and self._kinds.permissions.allows_any_order(last.work.kind, seconds)
 
-    def _advance(self, results: Results) -> Iterator[Output]:
+    def _advance(self, results: WaitingResults) -> Iterator[Output]:
         """Pass on the results that are due, or else run one task, or else wait."""
         if results.failure:
             raise results.failure
@@ -168,7 +168,7 @@ class Scheduler:
             self._remember(results, list(task.timed.items()))
             results.advance(task.at_home.stop)
 
-    def _remember(self, results: Results, timed: list[tuple[int, float]]) -> None:
+    def _remember(self, results: WaitingResults, timed: list[tuple[int, float]]) -> None:
         """Keep the times of some items of one task, which go by their numbers at home, for a later round."""
         if not timed:
             return
@@ -185,7 +185,7 @@ class Scheduler:
         if long.seconds and self._kinds.permissions.allows_any_order(task.work.kind, sum(long.seconds.values())):
             self._backlog.replace_unstarted(task, ranking.singled_out(task, long))
 
-    def _wait_for(self, results: Results) -> None:
+    def _wait_for(self, results: WaitingResults) -> None:
         """Wait until results that are due have come, or a task of another rank's."""
 
         def can_go_on() -> bool:

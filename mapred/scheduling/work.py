@@ -25,7 +25,7 @@ class Output(NamedTuple):
     """Anything that msgpack can carry."""
 
 
-class Packed(NamedTuple):
+class PackedItems(NamedTuple):
     """Some items on their way to another rank."""
 
     label: Any
@@ -39,7 +39,7 @@ class WorkKind:
 
     name: str
     """Kinds of one name share what has been learned of their costs."""
-    unpack: Callable[[WorkKind, Packed], Work]
+    unpack: Callable[[WorkKind, PackedItems], Work]
     closures: Sequence[Any] = ()
     """The user's functions that it runs."""
     is_call: bool = True
@@ -67,7 +67,7 @@ class Work(ABC):
         """Claim items one by one until none is left, and give their results in order."""
 
     @abstractmethod
-    def packed(self, items: slice) -> Packed:
+    def packed(self, items: slice) -> PackedItems:
         """What the `unpack` of its kind needs to make a work of just these items. Another thread may call this."""
 
     @abstractmethod

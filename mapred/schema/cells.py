@@ -20,7 +20,7 @@ from mapred.types.temporal import Zone
 _FIRST_CELLS = 20  # Most types fail on these, which spares converting the rest.
 
 
-class _Candidate(NamedTuple):
+class _CellType(NamedTuple):
     guess: Guess
     annotation: Any
     spelling: str
@@ -28,19 +28,19 @@ class _Candidate(NamedTuple):
 
 
 _NUMBERS = [
-    _Candidate(guess.BOOL, bool, "true|false"),
-    _Candidate(guess.INT, int, r"-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)"),
-    _Candidate(guess.UINT64, np.uint64, r"0|[1-9]\d*"),
+    _CellType(guess.BOOL, bool, "true|false"),
+    _CellType(guess.INT, int, r"-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)"),
+    _CellType(guess.UINT64, np.uint64, r"0|[1-9]\d*"),
     # A float would round an integer of over 15 digits.
-    _Candidate(guess.FLOAT, float, r"(?!\+\d+$|-?0\d|-?\d{16,}$)[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf|infinity)"),
+    _CellType(guess.FLOAT, float, r"(?!\+\d+$|-?0\d|-?\d{16,}$)[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf|infinity)"),
 ]
 _TIMES = [
-    _Candidate(guess.DATE, date, r"[^:]*[-/. ][^:]*"),
-    _Candidate(guess.INSTANT, Annotated[datetime, Zone("UTC")], r".*:.*"),
-    _Candidate(guess.DATETIME, datetime, r".*[-/. ].*"),
-    _Candidate(guess.TIME, time, r"\d\d?:\d\d(:.*)?"),
-    _Candidate(guess.TIMEDELTA, timedelta, r"-?\d+:\d\d:\d\d.*"),
-    _Candidate(guess.UUID, UUID, r"\w{8}(-\w{4}){3}-\w{12}"),
+    _CellType(guess.DATE, date, r"[^:]*[-/. ][^:]*"),
+    _CellType(guess.INSTANT, Annotated[datetime, Zone("UTC")], r".*:.*"),
+    _CellType(guess.DATETIME, datetime, r".*[-/. ].*"),
+    _CellType(guess.TIME, time, r"\d\d?:\d\d(:.*)?"),
+    _CellType(guess.TIMEDELTA, timedelta, r"-?\d+:\d\d:\d\d.*"),
+    _CellType(guess.UUID, UUID, r"\w{8}(-\w{4}){3}-\w{12}"),
 ]
 
 
@@ -67,8 +67,8 @@ def of_strings(strings: Iterable[str], options: ReadOptions) -> Guess:
 
 
 def _first_that_reads(
-    texts: Sequence[str], candidates: Iterable[_Candidate], options: ReadOptions, padding: str = " "
-) -> _Candidate | None:
+    texts: Sequence[str], candidates: Iterable[_CellType], options: ReadOptions, padding: str = " "
+) -> _CellType | None:
     cells = [text.strip(padding) for text in texts]
     for candidate in candidates:
         if _reads(candidate, cells[:_FIRST_CELLS], options) and _reads(candidate, cells, options):
@@ -76,7 +76,7 @@ def _first_that_reads(
     return None
 
 
-def _reads(candidate: _Candidate, cells: Sequence[str], options: ReadOptions) -> bool:
+def _reads(candidate: _CellType, cells: Sequence[str], options: ReadOptions) -> bool:
     if not all(map(re.compile(candidate.spelling, re.IGNORECASE).fullmatch, cells)):
         return False
     converter = CellConverter(datatype_for(candidate.annotation), options)

@@ -10,7 +10,7 @@ from mapred.storage.memory import Memory
 from mapred.types.datatype import DataType
 
 
-class FirstRows(NamedTuple):
+class SampledRows(NamedTuple):
     column: Column
     is_whole: bool
 
@@ -22,15 +22,15 @@ class Sampler(NamedTuple):
     most_rows: int
     most_bytes: int
 
-    def read(self, datatype: DataType, **changes: Any) -> FirstRows:
+    def read(self, datatype: DataType, **changes: Any) -> SampledRows:
         """Read as `Context.read` would, with these changes to the options."""
         columns = [datatype.empty()]
         rows = 0
         nbytes = 0
         for column in first_columns([self.path], datatype, replace(self.options, **changes), self.memory):
             if rows >= self.most_rows or nbytes >= self.most_bytes:
-                return FirstRows(concat(columns), is_whole=False)
+                return SampledRows(concat(columns), is_whole=False)
             columns.append(column.compact())
             rows += len(column)
             nbytes += column.nbytes
-        return FirstRows(concat(columns), is_whole=True)
+        return SampledRows(concat(columns), is_whole=True)

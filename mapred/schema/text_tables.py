@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mapred.columns.column import fields_of
 from mapred.errors import BadValue, brief
 from mapred.io.csv import matrix_market
-from mapred.io.csv.sample import ROWS, Row, Sample
+from mapred.io.csv.sample import ROWS, Row, TableSample
 from mapred.io.options import ReadOptions
 from mapred.schema import guess
 from mapred.schema.cells import of_cells
@@ -30,7 +30,7 @@ _DATE_PATTERNS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%
 _MATRIX_VALUES = {"pattern": {}, "integer": {"value": guess.INT}, "complex": {"real": guess.FLOAT, "imag": guess.FLOAT}}
 
 
-class _Layout(NamedTuple):
+class _TableShape(NamedTuple):
     sep: str
     rows: Sequence[Row]
     """The first ones, without any titles."""
@@ -38,16 +38,16 @@ class _Layout(NamedTuple):
     evenness: float
 
 
-class _Cells(tuple[object, ...]):
+class _TextRow(tuple[object, ...]):
     """A row whose fields are all text. Its name is what messages call it."""
 
 
-_Cells.__name__ = "Row"
+_TextRow.__name__ = "Row"
 
 
 def of_text(sampler: Sampler, format: str) -> FileGuess:
     options = sampler.options
-    sample = Sample(sampler.path, options)
+    sample = TableSample(sampler.path, options)
     if format == "mtx" or matrix_market.has_banner(sample.first_line):
         return _of_matrix(sample.first_line)
     layout = _layout(sample, format, options)
@@ -59,7 +59,7 @@ def of_text(sampler: Sampler, format: str) -> FileGuess:
     if has_header and "\ufffd" in layout.rows[0].text:
         raise BadValue(f"its header is not {options.encoding.upper()}; name the file's encoding with --encoding")
     names, notes = _usable_names(layout.rows[0].cells) if has_header else ([], [])
-    datatype = StructType([_CELL] * len(names), _Cells, names) if names else StructType([_CELL] * layout.width)
+    datatype = StructType([_CELL] * len(names), _TextRow, names) if names else StructType([_CELL] * layout.width)
     rows = sampler.read(datatype, sep=layout.sep, header=has_header)
     columns = [_CELL.decode(column) for column in fields_of(rows.column)]
     guesses = [of_cells(cells, options) for cells in columns]
@@ -76,7 +76,7 @@ def _of_matrix(banner: str) -> FileGuess:
     return FileGuess(guess.record({"row": guess.INT, "column": guess.INT, **values}))
 
 
-def _layout(sample: Sample, format: str, options: ReadOptions) -> _Layout | None:
+def _layout(sample: TableSample, format: str, options: ReadOptions) -> _TableShape | None:
     """Find the separator that cuts the rows most evenly. It gives None for text that is no table."""
     layouts = [_cut_at(sample, sep) for sep in options.sep or _SEPARATORS[format]]
     if options.sep:
@@ -89,18 +89,18 @@ def _layout(sample: Sample, format: str, options: ReadOptions) -> _Layout | None
     return max(tables, key=lambda each: (each.width > 1, each.evenness), default=None)
 
 
-def _cut_at(sample: Sample, sep: str) -> _Layout:
+def _cut_at(sample: TableSample, sep: str) -> _TableShape:
     rows = list(islice(sample.rows(sep, sample.comment(sep)), ROWS))
     if not rows:
-        return _Layout(sep, rows, width=0, evenness=0)
+        return _TableShape(sep, rows, width=0, evenness=0)
     widths = Counter(len(row.cells) for row in rows)
     width = max(widths, key=lambda width: (widths[width], width))
     is_full = [2 * sum(map(bool, row.cells)) > width for row in rows]
     rows = rows[is_full.index(True) if any(is_full) else 0 :]
-    return _Layout(sep, rows, width, sum(len(row.cells) == width for row in rows) / len(rows))
+    return _TableShape(sep, rows, width, sum(len(row.cells) == width for row in rows) / len(rows))
 
 
-def _has_numbers(layout: _Layout) -> bool:
+def _has_numbers(layout: _TableShape) -> bool:
     data = layout.rows[1:] or layout.rows
     is_even = layout.evenness >= _LEAST_EVEN["text"]
     return is_even and any(all(row.has_number_at(position) for row in data) for position in range(layout.width))

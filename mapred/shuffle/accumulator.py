@@ -10,7 +10,7 @@ from mapred.columns.group_ids import TaggedValues, count_groups
 from mapred.types.datatype import DataType
 
 
-class Keys(Protocol):
+class NumberedKeys(Protocol):
     """The distinct keys so far, which group ids number."""
 
     def __len__(self) -> int: ...
@@ -48,19 +48,19 @@ class Accumulator:
     def nbytes(self) -> int:
         return self._nbytes
 
-    def update(self, part: TaggedValues, keys: Keys) -> None:
+    def update(self, part: TaggedValues, keys: NumberedKeys) -> None:
         """Take in some pairs, whose values it may not hold on to as they are."""
         self.merge([part._replace(values=part.values.with_constants().compact())], keys)
 
-    def merge(self, parts: Sequence[TaggedValues], keys: Keys) -> None:
+    def merge(self, parts: Sequence[TaggedValues], keys: NumberedKeys) -> None:
         """Take in what an accumulator like this one has emitted."""
         self._parts += parts
         self._nbytes += sum(part.nbytes for part in parts)
 
-    def combine(self, keys: Keys) -> None:
+    def combine(self, keys: NumberedKeys) -> None:
         """Hold as little as can be. Only states are left then, if there are such."""
 
-    def emit(self, keys: Keys) -> list[TaggedValues]:
+    def emit(self, keys: NumberedKeys) -> list[TaggedValues]:
         """Give all that it holds. This changes nothing."""
         return self._parts
 

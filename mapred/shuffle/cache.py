@@ -93,7 +93,7 @@ class DistinctKeys:
 
 
 @dataclass
-class _Recording:
+class _GroupingRecording:
     batches: list[tuple[bytes, GroupIds, int]] = field(default_factory=list)
     """Each batch's digest and group ids, and the number of distinct keys after it."""
     nbytes: int = 0
@@ -108,8 +108,8 @@ class CachedKeyTable:
 
     def __init__(self, like: Column, cache: Cache | None) -> None:
         self._table, self._cache = KeyTable(like), cache
-        self._earlier: _Recording | None = None
-        self._now = _Recording()
+        self._earlier: _GroupingRecording | None = None
+        self._now = _GroupingRecording()
         self._count = 0
 
     def __len__(self) -> int:
@@ -139,7 +139,7 @@ class CachedKeyTable:
         self._now.nbytes += group_ids.nbytes
         if self._now.nbytes > self._cache.budget:
             self._stop_following()
-            self._cache, self._now = None, _Recording()
+            self._cache, self._now = None, _GroupingRecording()
         return group_ids
 
     def _stop_following(self) -> None:

@@ -48,12 +48,12 @@ def sort(store: Store, order: Order, memory: Memory, expansion: float | None = N
         yield from map(column.__getitem__, np.array_split(rows, min(len(rows), column.nbytes // BATCH_BYTES + 1)))
     else:
         rows = spread(store.rows, min(_SAMPLE_ROWS, affordable(store.rows, weight, memory)))
-        ranges = Ranges(store.drain(), keys_at(store, rows, order), weight, order, memory, expansion)
+        ranges = SortRanges(store.drain(), keys_at(store, rows, order), weight, order, memory, expansion)
         del store
         yield from ranges.sorted()
 
 
-class Ranges:
+class SortRanges:
     """Rows that weigh about `weight` in all, partitioned by a sample of their keys.
 
     Rows that are equal to a bound have a range of their own, which needs no sorting. So every pass makes headway.

@@ -16,7 +16,7 @@ _FEWEST_CONSTANT = 1 << 10  # Fewer rows weigh little more than the objects that
 _SHORT_BYTES = BATCH_BYTES // 8  # A pass spends more on a shorter column itself than on its rows.
 
 
-class _Entry:
+class _HeldColumn:
     """A stored column. It takes from the memory for stored data until no Store has it.
 
     A leaf that repeats one word, as counts and sizes often do, takes neither memory nor disk.
@@ -69,7 +69,7 @@ class Store:
 
     def __init__(self, memory: Memory, columns: Iterable[Column] = ()) -> None:
         self._memory = memory
-        self._columns: list[_Entry] = []
+        self._columns: list[_HeldColumn] = []
         self._file: SpillFile | None = None
         self.rows = self.nbytes = 0
         self.packed_bytes = 0
@@ -100,9 +100,9 @@ class Store:
         else:
             self._file = self._file or SpillFile(self._memory)
             rest = self._file.write(column)
-        self._add(_Entry(self._memory, rest, constants, len(column), nbytes, packed_bytes))
+        self._add(_HeldColumn(self._memory, rest, constants, len(column), nbytes, packed_bytes))
 
-    def _add(self, entry: _Entry) -> None:
+    def _add(self, entry: _HeldColumn) -> None:
         self._columns.append(entry)
         self.rows += entry.rows
         self.nbytes += entry.nbytes

@@ -22,7 +22,7 @@ class Binding(NamedTuple):
     value: object
 
 
-class _History:
+class _VariableHistory:
     """What the uses of one function that are still alive have seen of one of its variables."""
 
     def __init__(self, first: Binding, code: object) -> None:
@@ -34,7 +34,7 @@ class _History:
 class Use:
     """One call of a lazy method with a function."""
 
-    def __init__(self, seen: list[tuple[Binding, _History]], assigned: list[Variable]) -> None:
+    def __init__(self, seen: list[tuple[Binding, _VariableHistory]], assigned: list[Variable]) -> None:
         self._seen = seen
         self._assigned = assigned  # The registry knows these only while they are alive.
 
@@ -48,7 +48,7 @@ class Uses:
     """The uses of functions in one job's lazy datasets."""
 
     def __init__(self) -> None:
-        self._histories: WeakValueDictionary[object, _History] = WeakValueDictionary()
+        self._histories: WeakValueDictionary[object, _VariableHistory] = WeakValueDictionary()
         self._assigned: WeakValueDictionary[object, Variable] = WeakValueDictionary()
 
     def add(self, function: object) -> Use:
@@ -61,7 +61,7 @@ class Uses:
             if variable.key in self._assigned:
                 continue  # The job's own functions keep state in it, and must see each other's values.
             binding = Binding(variable, variable.get())
-            history = self._histories.setdefault((id(code), variable.key), _History(binding, code))
+            history = self._histories.setdefault((id(code), variable.key), _VariableHistory(binding, code))
             history.was_rebound |= history.first.value is not binding.value
             seen.append((binding, history))
         return Use(seen, assigned)

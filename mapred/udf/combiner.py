@@ -7,7 +7,7 @@ import numpy as np
 from mapred.columns.column import Column, Ints, concat
 from mapred.columns.group_ids import TaggedValues, count_groups
 from mapred.columns.grouping import GroupedValues, Runs
-from mapred.shuffle.accumulator import Accumulator, Keys, States
+from mapred.shuffle.accumulator import Accumulator, NumberedKeys, States
 from mapred.udf.reducer import ReducerRunner
 
 _FIRST_COMBINE_BYTES = 2 << 20
@@ -31,7 +31,7 @@ class Combiner(Accumulator):
     def nbytes(self) -> int:
         return self._nbytes + self._combined_away.nbytes
 
-    def merge(self, parts: Sequence[TaggedValues], keys: Keys) -> None:
+    def merge(self, parts: Sequence[TaggedValues], keys: NumberedKeys) -> None:
         self._parts += parts
         # A state may be many times as wide as its value, as that of a mean of bytes is.
         self._nbytes += sum(max(part.nbytes, len(part.ids) * self._state_bytes // 2) for part in parts)
@@ -40,10 +40,10 @@ class Combiner(Accumulator):
         if self._nbytes - self._combined_bytes > max(few, 2 * self._combined_bytes):
             self._combine(keys, thorough=False)
 
-    def combine(self, keys: Keys) -> None:
+    def combine(self, keys: NumberedKeys) -> None:
         self._combine(keys, thorough=True)
 
-    def _combine(self, keys: Keys, *, thorough: bool) -> None:
+    def _combine(self, keys: NumberedKeys, *, thorough: bool) -> None:
         if not len(keys):
             return
         grouped = GroupedValues(keys.keys, self._parts)

@@ -7,7 +7,7 @@ import numpy as np
 from mapred.batch.fold_table import Fold, FoldTable
 from mapred.columns.column import Ints
 from mapred.columns.group_ids import TaggedValues
-from mapred.shuffle.accumulator import Accumulator, Keys, States
+from mapred.shuffle.accumulator import Accumulator, NumberedKeys, States
 from mapred.udf.combiner import Combiner
 from mapred.udf.reducer import ReducerRunner
 
@@ -33,12 +33,12 @@ class Folding(Combiner):
     def nbytes(self) -> int:
         return self._table.nbytes if self._table else super().nbytes
 
-    def update(self, part: TaggedValues, keys: Keys) -> None:
+    def update(self, part: TaggedValues, keys: NumberedKeys) -> None:
         rest = self._without_folded(part, len(keys))
         if len(rest.ids):
             super().update(rest, keys)
 
-    def merge(self, parts: Sequence[TaggedValues], keys: Keys) -> None:
+    def merge(self, parts: Sequence[TaggedValues], keys: NumberedKeys) -> None:
         if self._fold.gives == "value":
             parts = [self._without_folded(part, len(keys)) for part in parts]
         if any(len(part.ids) for part in parts):
@@ -63,11 +63,11 @@ class Folding(Combiner):
             self._note_combined_away(np.maximum(self._table.counts - 1, 0))
             self._table = None
 
-    def combine(self, keys: Keys) -> None:
+    def combine(self, keys: NumberedKeys) -> None:
         if self._table is None:
             super().combine(keys)
 
-    def emit(self, keys: Keys) -> list[TaggedValues]:
+    def emit(self, keys: NumberedKeys) -> list[TaggedValues]:
         return [self._folded(self._table)] if self._table else super().emit(keys)
 
     def _folded(self, table: FoldTable) -> TaggedValues:

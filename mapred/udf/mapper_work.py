@@ -13,7 +13,7 @@ from mapred.columns.weights import estimated_bytes
 from mapred.compiler.tiers import Tiers
 from mapred.errors import brief, user_code
 from mapred.kernels.work_range import WorkRange
-from mapred.scheduling.work import Packed, WorkKind
+from mapred.scheduling.work import PackedItems, WorkKind
 from mapred.types.datatype import DataType
 from mapred.udf import call_ids, origins
 from mapred.udf.bindings import Binding, with_bindings
@@ -61,7 +61,7 @@ class Records(Calls):
         """The rows that the mapper has been given last."""
 
     @staticmethod
-    def unpacked(call: MapperCall, kind: WorkKind, packed: Packed) -> "Records":
+    def unpacked(call: MapperCall, kind: WorkKind, packed: PackedItems) -> "Records":
         form, first, bounds, unit, is_traced = packed.label
         (column,) = packed.columns
         chunk = Chunk(column, origins.stand_in(form, first))
@@ -70,11 +70,11 @@ class Records(Calls):
     def __len__(self) -> int:
         return len(self._items)
 
-    def packed(self, items: slice) -> Packed:
+    def packed(self, items: slice) -> PackedItems:
         rows = self._items.rows_of(items)
         form = origins.form_of(self._chunk.origin)
         label = form, self._first + rows.start, self._items.bounds_within(items), self.unit, self.is_traced
-        return Packed(label, [self._chunk.column[rows]])
+        return PackedItems(label, [self._chunk.column[rows]])
 
     def picked(self, items: Ints) -> "Records":
         rows, bounds = self._items.picked(items)

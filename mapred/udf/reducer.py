@@ -32,7 +32,7 @@ from mapred.udf.folds import fold_of
 from mapred.udf.functions import BoundReducer
 from mapred.udf.mapper import MapperPass, MapperRunner
 from mapred.udf.reducer_calls import ReducerCalls
-from mapred.udf.reducer_work import Keys, Results
+from mapred.udf.reducer_work import KeyResults, ReducerWork
 from mapred.udf.result_columns import evenly
 from mapred.udf.task import STAYS, Sharing, TaskContext
 from mapred.udf.vectorized import bounds_of, is_vectorized
@@ -56,7 +56,7 @@ class ReducerRunner:
         self.keys = self._calls.keys
         self.empty = Runs(self.keys.empty(), np.empty(0, np.int64), types.value.empty())
         self.closure = Closure(self.name, self.function, reducer.borrowed)
-        self._kind = WorkKind(f"keys of {self.name}", partial(Keys.unpacked, self._calls), [self.closure])
+        self._kind = WorkKind(f"keys of {self.name}", partial(ReducerWork.unpacked, self._calls), [self.closure])
 
     def share(self, *, is_checked: bool) -> None:
         """Be ready to run this reducer for other ranks. All ranks must call this alike."""
@@ -217,14 +217,14 @@ class ReducerRunner:
                 longest = min(longest, max(2, len(values) * room // needed))
         return longest
 
-    def of_grouped(self, grouped: GroupedValues) -> Iterator[Results]:
+    def of_grouped(self, grouped: GroupedValues) -> Iterator[KeyResults]:
         """The results for whole keys, each of which has values."""
         if self.types.form == "groups" and self._takes_all_groups and not self.options.ordered:
             self.task.progress.advance(sum(len(part.values) for part in grouped.parts), len(grouped.keys))
-            return iter([Results(slice(None), self._calls.of_groups(grouped))] if len(grouped.keys) else [])
+            return iter([KeyResults(slice(None), self._calls.of_groups(grouped))] if len(grouped.keys) else [])
         if (folded := self._folded(grouped)) is not None:
             self.task.progress.advance(sum(len(part.values) for part in grouped.parts), len(grouped.keys))
-            return iter([Results(slice(None), folded)])
+            return iter([KeyResults(slice(None), folded)])
         return self.of_runs(self.in_order(grouped), counted=True)
 
     def in_order(self, grouped: GroupedValues) -> Runs:
@@ -245,7 +245,7 @@ class ReducerRunner:
 
     def of_runs(
         self, runs: Runs, spans: Sequence[slice] = (), *, counted: bool = False, combining: bool = False
-    ) -> Iterator[Results]:
+    ) -> Iterator[KeyResults]:
         """The results for runs that are in order.
 
         If the keys are split, `spans` has each one's Part. With `counted`, the work shows in the progress.
@@ -255,13 +255,13 @@ class ReducerRunner:
         bounds = None
         if self.types.form == "groups":
             bounds = bounds_of(len(runs), self._sharing.batches if self._takes_small_batches else 1)
-        work = Keys(
+        work = ReducerWork(
             self._calls, self._kind, runs, bounds=bounds, spans=spans, is_counted=counted, is_combining=combining
         )
         with user_code(self.name):
             yield from work.results(work.outputs(self.task.scheduler, movable=self._sharing.is_movable))
 
-    def of_large_key(self, large: LargeKey) -> Iterator[Results]:
+    def of_large_key(self, large: LargeKey) -> Iterator[KeyResults]:
         """The results of a reducer that takes an Iterator, for a key whose values stay on disk."""
         columns: Iterable[Column] = (runs.values for runs in large.pieces())
         if self._value_order:
@@ -271,7 +271,7 @@ class ReducerRunner:
         )
         results = (Struct(Primitive(each.sources()), each.column) for each in traced)
         for rows, column in map(fields_of, evenly(results, 1)):
-            yield Results(array_of(rows), column)
+            yield KeyResults(array_of(rows), column)
 
     def loaded(self, large: LargeKey) -> GroupedValues:
         """A large key in memory, for a reducer that needs it whole."""

@@ -25,7 +25,7 @@ from mapred.columns.keys import Hashes, hashes_of
 from mapred.columns.weights import estimated_bytes
 from mapred.errors import JobError, OutOfRange, packed_error, unpacked_error
 from mapred.kernels.work_range import WorkRange
-from mapred.scheduling.work import Output, Packed, WorkKind, claimed
+from mapred.scheduling.work import Output, PackedItems, WorkKind, claimed
 from mapred.udf import call_ids
 from mapred.udf.calls import Calls, Returned, Traced
 from mapred.udf.item_rows import ItemRows
@@ -35,13 +35,13 @@ from mapred.udf.result_columns import evenly
 _WINDOW_BYTES = 4 * BATCH_BYTES  # of keys and values in one run of compiled code
 
 
-class Results(NamedTuple):
+class KeyResults(NamedTuple):
     rows: Ints | slice
     """The key of each result."""
     column: Column
 
 
-class Keys(Calls):
+class ReducerWork(Calls):
     """An item is a key or, if there are `bounds`, the keys from one of those to the next, for one call with Groups."""
 
     def __init__(
@@ -71,27 +71,27 @@ class Keys(Calls):
         self._is_combining = is_combining
 
     @staticmethod
-    def unpacked(calls: ReducerCalls, kind: WorkKind, packed: Packed) -> "Keys":
+    def unpacked(calls: ReducerCalls, kind: WorkKind, packed: PackedItems) -> "ReducerWork":
         bounds, spans, is_combining, unit = packed.label
         keys, sizes, values = packed.columns
         runs = Runs(keys, array_of(sizes), values)
         parts = [slice(*span) for span in spans]
-        return Keys(calls, kind, runs, bounds=bounds, spans=parts, is_combining=is_combining, unit=unit)
+        return ReducerWork(calls, kind, runs, bounds=bounds, spans=parts, is_combining=is_combining, unit=unit)
 
     def __len__(self) -> int:
         return len(self._items)
 
-    def packed(self, items: slice) -> Packed:
+    def packed(self, items: slice) -> PackedItems:
         rows = self._items.rows_of(items)
         runs = self._runs.take(rows)
         bounds = self._items.bounds_within(items)
         spans = [(span.start, span.stop, span.step) for span in self._spans[rows]]
         label = bounds, spans, self._is_combining, self.unit
-        return Packed(label, [runs.keys, Primitive(runs.sizes), runs.values])
+        return PackedItems(label, [runs.keys, Primitive(runs.sizes), runs.values])
 
-    def picked(self, items: Ints) -> "Keys":
+    def picked(self, items: Ints) -> "ReducerWork":
         rows, bounds = self._items.picked(items)
-        return Keys(
+        return ReducerWork(
             self._calls,
             self.kind,
             self._runs.take(rows),
@@ -124,16 +124,16 @@ class Keys(Calls):
         """The bounds of the runs of keys that are decoded together."""
         return offsets_of([rows.stop - rows.start for rows in slices_by_size(self._runs.key_bytes(), _WINDOW_BYTES)])
 
-    def results(self, outputs: Iterator[Output]) -> Iterator[Results]:
+    def results(self, outputs: Iterator[Output]) -> Iterator[KeyResults]:
         """The outputs for all items, in columns that are the same however the items were divided."""
         outputs = _raising_at_end(outputs)
         if self._items.bounds is not None:
-            yield Results(slice(None), concat([Traced.of(output).column for output in outputs]))
+            yield KeyResults(slice(None), concat([Traced.of(output).column for output in outputs]))
             return
         for window, pieces in groupby(self._by_window(outputs), itemgetter(0)):
             calls = int(self._windows[window] - self._windows[window - 1])
             for rows, column in map(fields_of, evenly(map(itemgetter(1), pieces), calls)):
-                yield Results(array_of(rows), column)
+                yield KeyResults(array_of(rows), column)
 
     def _by_window(self, outputs: Iterator[Output]) -> Iterator[tuple[int, Column]]:
         """Keys' rows with their results, in columns that each lie in one window, with the number of its end."""

@@ -15,7 +15,7 @@ from mapred.compiler.interface import RowCall
 from mapred.compiler.tiers import Tiers
 from mapred.errors import BadValue, brief, user_code
 from mapred.kernels.work_range import WorkRange
-from mapred.scheduling.work import Packed, WorkKind
+from mapred.scheduling.work import PackedItems, WorkKind
 from mapred.types import inference
 from mapred.types.datatype import FEW_OBJECTS, DataType
 from mapred.types.inference import OBJECT, Kind
@@ -72,15 +72,15 @@ class SortKeys(Calls):
         self._records = records
 
     @staticmethod
-    def unpacked(call: KeyCall, kind: WorkKind, packed: Packed) -> "SortKeys":
+    def unpacked(call: KeyCall, kind: WorkKind, packed: PackedItems) -> "SortKeys":
         (records,) = packed.columns
         return SortKeys(call, kind, records, packed.label)
 
     def __len__(self) -> int:
         return len(self._records)
 
-    def packed(self, items: slice) -> Packed:
-        return Packed(self.unit, [self._records[items]])
+    def packed(self, items: slice) -> PackedItems:
+        return PackedItems(self.unit, [self._records[items]])
 
     def picked(self, items: Ints) -> "SortKeys":
         return SortKeys(self._call, self.kind, self._records[items])

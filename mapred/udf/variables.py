@@ -44,7 +44,7 @@ class Variable:
 
 
 @dataclass
-class Reach:
+class OutsideUses:
     """What some functions use from outside."""
 
     read: list[Variable] = field(default_factory=list)
@@ -57,7 +57,7 @@ class Reach:
     """The libraries whose modules, functions or objects they use."""
 
 
-def reach_of(functions: Iterable[object]) -> Reach:
+def reach_of(functions: Iterable[object]) -> OutsideUses:
     """What these callables use. Calls are followed into the user's own functions, modules and classes."""
     return _Walk(functions).reach
 
@@ -72,7 +72,7 @@ class _Walk:
     """Follows functions to the values that they name, and those on to further functions."""
 
     def __init__(self, functions: Iterable[object]) -> None:
-        self.reach = Reach()
+        self.reach = OutsideUses()
         self._pending = list(functions)
         self._homes = {_module_of(function) for function in self._pending}
         self._seen: dict[int, object] = {}

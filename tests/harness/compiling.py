@@ -13,7 +13,7 @@ from mapred import Batch, Counter
 from mapred.columns.column import Primitive, Struct, concat
 from mapred.compiler.interface import RowCall
 from mapred.compiler.jit import machine_code
-from mapred.compiler.program import Program
+from mapred.compiler.program import CompiledFunction
 from mapred.compiler.tiers import Compiler, Tiers
 from mapred.kernels.runtime import Runtime
 from mapred.kernels.work_range import WorkRange
@@ -77,7 +77,7 @@ def module(source):
 def differences(function, takes, gives, rows, many=False):
     """Assert that compiled code gives what Python does. Returns the rows that it gave up though Python succeeds."""
     takes, gives = StructType(list(map(datatype_for, takes))), datatype_for(gives)
-    program, arguments = Program(RowCall(function, takes.children, gives, many), "test"), takes.encode(rows)
+    program, arguments = CompiledFunction(RowCall(function, takes.children, gives, many), "test"), takes.encode(rows)
     code, start, found = None if program.is_projection else machine_code(program.code), 0, {}
     while start < len(rows):
         run = program.run(_RUNTIME, code and code.entry, arguments, start, WorkRange(start + 1, len(rows)), 1 << 22)

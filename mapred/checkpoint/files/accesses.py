@@ -26,12 +26,12 @@ class Access(NamedTuple):
     """A path, a glob's pattern or an environment variable."""
 
 
-class Listener(Protocol):
+class AccessListener(Protocol):
     def note_access(self, access: Access, caller: FrameType | None) -> None:
         """The user's code, which runs in this frame if that is known, makes an access."""
 
 
-class _Call(NamedTuple):
+class _CallSite(NamedTuple):
     """How the user's code came to make an access."""
 
     caller: FrameType | None
@@ -56,7 +56,7 @@ _GLOBS = {"glob", "rglob", "_iglob"}
 _FSSPEC_THREAD = "fsspecIO"
 _RUNNERS = os.path.join(PACKAGE, "udf", "")
 _COMPILER = os.path.join(_RUNNERS, "compiler", "")
-_listeners: "WeakSet[Listener]" = WeakSet()
+_listeners: "WeakSet[AccessListener]" = WeakSet()
 _early = _Recorder()
 
 
@@ -66,7 +66,7 @@ def listen_early() -> None:
     _listeners.add(_early)
 
 
-def listen(listener: Listener) -> None:
+def listen(listener: AccessListener) -> None:
     """Tell a listener of each access, until it is dropped or stops listening."""
     _add_hook()
     _listeners.discard(_early)
@@ -76,7 +76,7 @@ def listen(listener: Listener) -> None:
     _listeners.add(listener)
 
 
-def stop_listening(listener: Listener) -> None:
+def stop_listening(listener: AccessListener) -> None:
     _listeners.discard(listener)
 
 
@@ -187,7 +187,7 @@ _EVENTS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _users_call(frame: FrameType | None) -> _Call | None:
+def _users_call(frame: FrameType | None) -> _CallSite | None:
     """None if mapred or the import system makes the access, which are accounted for in other ways."""
     through: list[str] = []
     while frame:
@@ -197,18 +197,18 @@ def _users_call(frame: FrameType | None) -> _Call | None:
         if file.startswith((PACKAGE, "<frozen importlib")):
             return None
         if not _is_library(file, frame.f_globals.get("__name__", "")):
-            return _Call(frame, through)
+            return _CallSite(frame, through)
         if frame.f_back is None and threading.current_thread().name == _FSSPEC_THREAD:
             return None  # A store's client looks for its keys, which may well change from run to run.
         through.append(frame.f_code.co_name)
         frame = frame.f_back
-    return _Call(None, through)
+    return _CallSite(None, through)
 
 
 def _is_library(file: str, module: str) -> bool:
     return file.startswith(("<frozen ", *installed_folders())) and module not in Signature.modules
 
 
-def _tell(access: Access, call: _Call) -> None:
+def _tell(access: Access, call: _CallSite) -> None:
     for listener in list(_listeners):
         listener.note_access(access, call.caller)

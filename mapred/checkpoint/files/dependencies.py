@@ -22,7 +22,7 @@ from mapred.checkpoint.files.fingerprints import (
     portable,
     stamp,
 )
-from mapred.checkpoint.files.keys import FileKind, Key
+from mapred.checkpoint.files.keys import FileKey, FileKind
 from mapred.comm.communicator import Communicator
 from mapred.errors import JobError
 from mapred.io.filesystem import real_path
@@ -54,22 +54,22 @@ class FileDependencies:
         """`saved` is what each saved point depends on."""
         self._comm = comm
         self._own = own
-        self._noted: dict[Key, dict[str, str] | None] = {}
+        self._noted: dict[FileKey, dict[str, str] | None] = {}
         """The keys that this rank has met since the last save, each with its state at the time if it has looked."""
         self._new_by_steps: set[str] = set()
         """The paths that steps have written on this rank since then, and those that the driver has appended to."""
         self._made_by_steps: set[str] = set()
         """Those among them whose earlier content is gone, so that reading them adds no dependency."""
         self._new_by_driver: set[str] = set()
-        self._saved: set[Key] = set()
+        self._saved: set[FileKey] = set()
         """The keys that the point in progress has already saved."""
-        self._folders: dict[Key, dict[str, str]] = {}
+        self._folders: dict[FileKey, dict[str, str]] = {}
         """On rank 0, the states of the folders that any point so far relies on."""
-        self._marked = {Key.parse(key) for files in saved for key, found in files.items() if found is None}
+        self._marked = {FileKey.parse(key) for files in saved for key, found in files.items() if found is None}
         """The keys whose fingerprint is None, on all ranks."""
         self._by_driver: set[str] = set()
         """The paths that the driver has written on any rank, as of the last save."""
-        self._new_mixed: set[Key] = set()
+        self._new_mixed: set[FileKey] = set()
         self._inputs: set[str] = set()
         self.opaque: str | None = None
         """On rank 0, what a message says of the first folder that is too large to compare."""
@@ -79,7 +79,7 @@ class FileDependencies:
         self._module_count = len(sys.modules)
 
     def note(self, kind: FileKind, name: str, *, look: bool = True) -> None:
-        key = Key.of(kind, name)
+        key = FileKey.of(kind, name)
         if key in self._noted or key in self._saved or (kind in _BY_CONTENT and key.name in self._inputs):
             return
         if look and kind == "folder" and (self.opaque or is_too_large(key.name)):
@@ -87,7 +87,7 @@ class FileDependencies:
             return
         self._noted[key] = key.state() if look and kind != "environment" else None
 
-    def note_skipped(self, keys: Iterable[Key]) -> None:
+    def note_skipped(self, keys: Iterable[FileKey]) -> None:
         """Saved work that is not redone was made from these, which have not changed since."""
         for key in keys:
             if key not in self._saved and not (key.kind in _BY_CONTENT and key.name in self._inputs):
@@ -99,13 +99,13 @@ class FileDependencies:
 
     def note_mixed(self, folder: str) -> None:
         """The job has written parts into this folder, and left others that it did not write."""
-        key = Key.of("mixed", real_path(folder))
+        key = FileKey.of("mixed", real_path(folder))
         self._marked.add(key)
         self._new_mixed.add(key)
 
     def is_mixed(self, path: str) -> bool:
         output = self._own.written_as(path)
-        return output is not None and Key.of("mixed", output) in self._marked
+        return output is not None and FileKey.of("mixed", output) in self._marked
 
     def note_named(self, names: Iterable[str], *, folders: bool) -> None:
         """Note what a value may name. Only rank 0 looks, as all ranks at once would swamp a shared file system."""
@@ -158,24 +158,24 @@ class FileDependencies:
 
     def _outlasts_the_step(self, path: str) -> bool:
         """Whether a file that a step wrote is not just a temporary one."""
-        return os.path.lexists(path) or Key("read", path) in self._saved
+        return os.path.lexists(path) or FileKey("read", path) in self._saved
 
     def of_all_ranks(self, reports: Sequence[FileReport]) -> Fingerprints:
         """Collective if anything was noted: the fingerprints to save, some in the place of earlier ones."""
-        keys = {Key.parse(key) for report in reports for key in report.keys}
-        changes = [(Key.parse(key), paths) for report in reports for key, paths in report.changes.items()]
+        keys = {FileKey.parse(key) for report in reports for key in report.keys}
+        changes = [(FileKey.parse(key), paths) for report in reports for key, paths in report.changes.items()]
         by_steps = {path for report in reports for path in report.written_by_steps}
         self._by_driver.update(path for report in reports for path in report.written_by_driver)
-        marks = {Key("file", path) for path in by_steps}
+        marks = {FileKey("file", path) for path in by_steps}
         for key, _ in changes:
-            is_read = Key("read", key.name) in keys or Key("read", key.name) in self._saved
+            is_read = FileKey("read", key.name) in keys or FileKey("read", key.name) in self._saved
             if key.kind == "folder" or (key.kind == "file" and not is_read and key.name not in self._by_driver):
                 marks.add(key)  # The job's C code writes to it, for all that is known.
         marks = {key for key in marks | self._new_mixed if key not in self._saved or key not in self._marked}
         self._new_mixed = set()
         self._marked |= marks
         # What a step both reads and writes must be as the step has left it.
-        keys.update(self._saved.intersection(Key("read", path) for path in by_steps))
+        keys.update(self._saved.intersection(FileKey("read", path) for path in by_steps))
         found = self._fingerprints_of(sorted(keys - self._marked))
         for key, paths in changes:
             is_expected = self._is_by_steps if key.kind == "read" else self._is_the_jobs
@@ -187,17 +187,17 @@ class FileDependencies:
         }
         return saved | dict.fromkeys(map(str, sorted(marks)))
 
-    def _saved_as(self, key: Key, value: str) -> str:
+    def _saved_as(self, key: FileKey, value: str) -> str:
         if (
             value == MISSING
             and self._comm.rank == 0
             and key.kind not in ("glob", "object")
             and not hidden_names.is_hidden(key.name)
         ):
-            return str(Key(key.kind, hidden_names.hide(key.name)))
+            return str(FileKey(key.kind, hidden_names.hide(key.name)))
         return str(key)
 
-    def rely_on(self, keys: Collection[Key]) -> None:
+    def rely_on(self, keys: Collection[FileKey]) -> None:
         """These are saved with the point in progress, which answers for all that has been noted."""
         self._saved.update(keys)
         if self._comm.rank == 0:
@@ -217,13 +217,13 @@ class FileDependencies:
         if not saved:
             return None
         visible = self._comm.broadcast(lambda: [(os.fsencode(key), value) for key, value in revealed(saved).items()])
-        earlier = {Key.parse(os.fsdecode(key)): value for key, value in visible}
+        earlier = {FileKey.parse(os.fsdecode(key)): value for key, value in visible}
         for key, found in self._fingerprints_of([key for key in earlier if key not in self._marked]).items():
             if found != earlier[key]:
                 return f"{key.subject} has changed"
         return None
 
-    def _fingerprints_of(self, keys: Sequence[Key]) -> dict[Key, str]:
+    def _fingerprints_of(self, keys: Sequence[FileKey]) -> dict[FileKey, str]:
         """Collective. A file is read again only if its size or its time has changed since this job last read it."""
         if not keys:
             return {}
@@ -235,7 +235,7 @@ class FileDependencies:
             self._fingerprints[path] = stale[path], checksum
         return found | {key: self._fingerprints[key.name][1] for key in files}
 
-    def _look(self, key: Key) -> str | None:
+    def _look(self, key: FileKey) -> str | None:
         """On rank 0: a file's stamp, or another key's fingerprint. None if the step does not depend on it."""
         kind, name = key
         if kind == "environment":
@@ -267,7 +267,7 @@ class FileDependencies:
             return MISSING
 
     def _is_by_steps(self, path: str) -> bool:
-        return Key("file", path) in self._marked or self._own.is_own(path)
+        return FileKey("file", path) in self._marked or self._own.is_own(path)
 
     def _is_the_jobs(self, path: str) -> bool:
         return path in self._by_driver or self._is_by_steps(path)
@@ -278,7 +278,7 @@ def is_of_the_system(path: str) -> bool:
     return "\0" in path or os.path.abspath(path).startswith((*_KERNELS, *installed_folders()))
 
 
-def _names_nothing(key: Key, fingerprint: str) -> bool:
+def _names_nothing(key: FileKey, fingerprint: str) -> bool:
     """Whether a string that was tried as a name has turned out to be none. An empty file is taken for a marker."""
     return key.kind in ("file", "folder") and fingerprint in (MISSING, EMPTY)
 
@@ -288,9 +288,9 @@ def revealed(saved: Fingerprints) -> Fingerprints:
     listings: dict[str, dict[str, str]] = {}
     found: Fingerprints = {}
     for text, value in saved.items():
-        key = Key.parse(text)
+        key = FileKey.parse(text)
         if (path := hidden_names.reveal(key.name, listings)) is not None:
-            found[str(Key(key.kind, path))] = value
+            found[str(FileKey(key.kind, path))] = value
     return found
 
 

@@ -23,18 +23,18 @@ FileKind: TypeAlias = Literal[
 ]
 
 
-class Key(NamedTuple):
+class FileKey(NamedTuple):
     kind: FileKind
     name: str
 
     @staticmethod
-    def of(kind: FileKind, name: str) -> "Key":
-        return Key(kind, name if kind == "environment" else portable(name))
+    def of(kind: FileKind, name: str) -> "FileKey":
+        return FileKey(kind, name if kind == "environment" else portable(name))
 
     @staticmethod
-    def parse(text: str) -> "Key":
+    def parse(text: str) -> "FileKey":
         kind, _, name = text.partition(":")
-        return Key(kind, name)  # type: ignore[arg-type]
+        return FileKey(kind, name)  # type: ignore[arg-type]
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.name}"

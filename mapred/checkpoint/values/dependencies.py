@@ -20,12 +20,12 @@ from mapred.inspection.values.fingerprints import Inspection
 from mapred.inspection.values.reach import Kind, Reach, Reached
 
 Entries: TypeAlias = dict[str, Sequence[Any]]
-"""For each name, the fields of an `Entry` or of a `SavedEntry`."""
+"""For each name, the fields of an `SavedValue` or of a `SavedEntry`."""
 
 _SMALL_VALUE = 1000  # parts
 
 
-class Entry(NamedTuple):
+class SavedValue(NamedTuple):
     """One rank's fingerprint of a value."""
 
     kind: Kind
@@ -53,7 +53,7 @@ class ValueDependencies:
         """`on_value` is shown each value, for the files that it may name."""
         self._on_value = on_value
         self._is_first_rank = is_first_rank
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, SavedValue] = {}
         self.opaque: str | None = None
         """What a message says of the first value that cannot be compared."""
         self.reads_counters = False
@@ -69,7 +69,7 @@ class ValueDependencies:
         self._in_side_inputs: WeakKeyDictionary[FunctionType, None] = WeakKeyDictionary()
 
     def add_text(self, name: str, text: str, kind: Kind = "fact") -> None:
-        self._add(name, Entry(kind, text))
+        self._add(name, SavedValue(kind, text))
 
     def add_values(self, values: Mapping[str, object], *, same_call: bool = False) -> None:
         """Add the arguments of a call of the driver's, and all that they can reach."""
@@ -92,7 +92,7 @@ class ValueDependencies:
         for reached in reach:
             name = reached.variable.name
             found = reached.inspection
-            entry = Entry(
+            entry = SavedValue(
                 reached.kind, found.digest, reached.caches, self._unfilled.get(reached.caches, reached.caches)
             )
             key = self._add(name, entry)
@@ -108,7 +108,7 @@ class ValueDependencies:
                 self._in_side_inputs.update(dict.fromkeys(found.functions))
         self.reads_counters |= "value" in reach.attributes
 
-    def _add(self, name: str, entry: Entry) -> str:
+    def _add(self, name: str, entry: SavedValue) -> str:
         self._uses[name] += 1
         key = name if self._uses[name] == 1 else f"{name} (use {self._uses[name]})"
         self.entries[key] = entry
@@ -153,7 +153,7 @@ class ValueDependencies:
         saved: Entries = {}
         for name in dict.fromkeys(name for entries in ranks for name in entries):
             kind = next(entries[name][0] for entries in ranks if name in entries)
-            each = [Entry(*entries.get(name, (kind, ""))) for entries in ranks]
+            each = [SavedValue(*entries.get(name, (kind, ""))) for entries in ranks]
             saved[name] = SavedEntry(
                 kind,
                 _joined([entry.digest for entry in each]),

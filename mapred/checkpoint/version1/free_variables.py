@@ -17,7 +17,7 @@ _CLOCKS = {clock: clock() for clock in (time.time, time.monotonic, time.perf_cou
 _START_UP = 60.0  # How many seconds the program may have run before this module was loaded.
 
 
-class Variable(NamedTuple):
+class Format1Variable(NamedTuple):
     name: str
     lookup: Callable[[], object]
 
@@ -30,19 +30,25 @@ class Variable(NamedTuple):
         return None
 
 
-def variables_of(function: FunctionType) -> Iterator[Variable]:
+def variables_of(function: FunctionType) -> Iterator[Format1Variable]:
     code, owner = function.__code__, function.__qualname__.replace(".<locals>", "")
     if function.__defaults__ or function.__kwdefaults__:
-        yield Variable(f"a default argument of {owner}", lambda: (function.__defaults__, function.__kwdefaults__))
+        yield Format1Variable(
+            f"a default argument of {owner}", lambda: (function.__defaults__, function.__kwdefaults__)
+        )
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        yield Variable(f"the variable {name} of {owner}", partial(getattr, cell, "cell_contents"))
+        yield Format1Variable(f"the variable {name} of {owner}", partial(getattr, cell, "cell_contents"))
     loaded, attributes = _names(code)
     for name in filter(function.__globals__.__contains__, loaded):
-        yield Variable(f"the variable {function.__module__}.{name}", partial(getitem, function.__globals__, name))
+        yield Format1Variable(
+            f"the variable {function.__module__}.{name}", partial(getitem, function.__globals__, name)
+        )
         module = function.__globals__[name]
         if isinstance(module, ModuleType) and module.__name__ in sys.modules and is_users(module.__name__):
             for attribute in filter(vars(module).__contains__, attributes):
-                yield Variable(f"the variable {module.__name__}.{attribute}", partial(getitem, vars(module), attribute))
+                yield Format1Variable(
+                    f"the variable {module.__name__}.{attribute}", partial(getitem, vars(module), attribute)
+                )
 
 
 @lru_cache(maxsize=1024)

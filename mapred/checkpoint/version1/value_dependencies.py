@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 
 from mapred.checkpoint.manifest import Difference, changed
 from mapred.checkpoint.version1.free_variables import variables_of
-from mapred.checkpoint.version1.value_fingerprints import Fingerprint, Inspection
+from mapred.checkpoint.version1.value_fingerprints import Fingerprint, Format1Inspection
 from mapred.inspection.values.reach import Kind
 
 Entries: TypeAlias = dict[str, Sequence[Any]]
 """For each name, its kind and then its fingerprint's fields."""
 
 
-class ValueDependencies:
+class Format1Dependencies:
     """One rank's, since the last saved point."""
 
     def __init__(self) -> None:
@@ -47,8 +47,8 @@ class ValueDependencies:
                     found = self._inspect(variable.name, "variable", value)
                     pending += found.functions
 
-    def _inspect(self, name: str, kind: Kind, value: object) -> Inspection:
-        found = Inspection(value)
+    def _inspect(self, name: str, kind: Kind, value: object) -> Format1Inspection:
+        found = Format1Inspection(value)
         self._add(name, kind, found.fingerprint)
         return found
 

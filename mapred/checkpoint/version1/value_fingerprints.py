@@ -58,7 +58,7 @@ class Fingerprint(NamedTuple):
         )
 
 
-class Inspection:
+class Format1Inspection:
     """A value's fingerprint, and the functions in it."""
 
     def __init__(self, value: object, *, seen: MutableMapping[int, Any] | None = None) -> None:
@@ -131,7 +131,7 @@ class Inspection:
         return order
 
     def _member(self, item: object) -> bytes:
-        inner = Inspection(item, seen=ChainMap({}, self._seen))
+        inner = Format1Inspection(item, seen=ChainMap({}, self._seen))
         self.functions += inner.functions
         return repr(inner.fingerprint).encode()
 

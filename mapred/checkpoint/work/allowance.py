@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from mapred.columns.column import Primitive
 from mapred.scheduling.wire import to_message
-from mapred.scheduling.work import Packed
+from mapred.scheduling.work import PackedItems
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 
@@ -51,14 +51,14 @@ class Allowance:
     def store(self) -> Store:
         return Store(self._memory)
 
-    def frames(self, messages: Iterable[Packed] = ()) -> Store:
+    def frames(self, messages: Iterable[PackedItems] = ()) -> Store:
         """A Store for a piece's messages."""
         frames = self.store()
         for message in messages:
             self.add_frame(frames, message)
         return frames
 
-    def add_frame(self, frames: Store, message: Packed) -> None:
+    def add_frame(self, frames: Store, message: PackedItems) -> None:
         frames.append(Primitive(to_message(*message)))
 
     def note_kept(self, nbytes: int) -> None:

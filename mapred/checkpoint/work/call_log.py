@@ -26,7 +26,7 @@ _LEAST_SECONDS = 1e-3  # Likewise for keeping any at all.
 _HASHED_PER_SECOND = 1e9  # bytes of arguments
 
 
-class _Place(NamedTuple):
+class _CallScope(NamedTuple):
     """Where calls are looked for: in one split of an input or, with no split, among all of a rank's for that input."""
 
     branch: int
@@ -40,42 +40,42 @@ class StepCalls(CallLog):
         self._log = log
         self._function = function
         self.rank = job.comm.rank
-        self._pieces: defaultdict[_Place, list[Piece]] = defaultdict(list)
-        self._loaded: dict[_Place, SavedCalls] = {}
+        self._pieces: defaultdict[_CallScope, list[Piece]] = defaultdict(list)
+        self._loaded: dict[_CallScope, SavedCalls] = {}
         for piece in log.saved:
             label = piece.label
             if label.content == "calls" and label.function == function:
-                self._pieces[_Place(label.branch, label.first if label.splits else None)].append(piece)
+                self._pieces[_CallScope(label.branch, label.first if label.splits else None)].append(piece)
         for place in [place for place in self._pieces if place.split is None and not log.is_of_other_ranks]:
             self._load(place, [(piece, None) for piece in self._pieces.pop(place) if piece.label.owner == self.rank])
 
     def has_own_calls(self, branch: int) -> bool:
-        return _Place(branch) in self._loaded
+        return _CallScope(branch) in self._loaded
 
     def is_elsewhere(self, branch: int = 0) -> bool:
-        return _Place(branch) in self._pieces
+        return _CallScope(branch) in self._pieces
 
     def fetch(self, wanted: Iterable[CallIds], branch: int = 0) -> None:
-        pieces = self._pieces.pop(_Place(branch))
+        pieces = self._pieces.pop(_CallScope(branch))
         assert self._log.values
         if not self._log.values.reads_rank:  # Its result for a record on one rank says nothing of that on another.
-            self._load(_Place(branch), placing.fetched(self._job, self._log, pieces, wanted))
+            self._load(_CallScope(branch), placing.fetched(self._job, self._log, pieces, wanted))
 
     def send_to(self, owners: Callable[[CallIds], Any]) -> None:
-        self._load(_Place(0), placing.sent(self._job, self._log, self._pieces.pop(_Place(0)), owners))
+        self._load(_CallScope(0), placing.sent(self._job, self._log, self._pieces.pop(_CallScope(0)), owners))
 
     def open_split(self, branch: int, split: int) -> int | None:
         """Have a split's saved calls at hand. It gives into how many batches that was cut, if there are any."""
-        pieces = self._pieces.get(_Place(branch, split))
+        pieces = self._pieces.get(_CallScope(branch, split))
         if not pieces:
             return None
-        self._load(_Place(branch, split), [(piece, None) for piece in pieces])
+        self._load(_CallScope(branch, split), [(piece, None) for piece in pieces])
         return pieces[0].label.batches
 
     def close_split(self, branch: int, split: int) -> None:
-        self._loaded.pop(_Place(branch, split), None)
+        self._loaded.pop(_CallScope(branch, split), None)
 
-    def _load(self, place: _Place, pieces: Sequence[tuple[Piece, Ints | None]]) -> None:
+    def _load(self, place: _CallScope, pieces: Sequence[tuple[Piece, Ints | None]]) -> None:
         saved = SavedCalls(Store(self._job.memory))
         for piece, calls in pieces:
             if saved.count * BYTES_PER_CALL > self._job.memory.saved_calls:
@@ -89,7 +89,7 @@ class StepCalls(CallLog):
         if not self._loaded:
             return None
         assert calls.unit
-        saved = self._loaded.get(_Place(calls.unit.branch, calls.unit.split))
+        saved = self._loaded.get(_CallScope(calls.unit.branch, calls.unit.split))
         if saved is None or (calls.unit.split is None and calls.unit.rank != self.rank):
             return None
         found = saved.take(calls.call_ids(slice(0, len(calls))))

@@ -16,7 +16,7 @@ from mapred.checkpoint.files import hidden_names
 from mapred.checkpoint.files.accesses import Access
 from mapred.checkpoint.files.dependencies import is_of_the_system, revealed
 from mapred.checkpoint.files.fingerprints import MISSING, files_in, fingerprint, is_too_large, portable, stamp
-from mapred.checkpoint.files.keys import Key
+from mapred.checkpoint.files.keys import FileKey
 from mapred.checkpoint.files.named import possible_names
 from mapred.io.own_files import OwnFiles
 from mapred.udf.user_modules import code_files
@@ -31,8 +31,8 @@ class WorkFiles:
         self._own = own
         self._job_start = job_start
         self._start = time.time()
-        self._known: set[Key] = set()
-        self._new: dict[Key, dict[str, str]] = {}
+        self._known: set[FileKey] = set()
+        self._new: dict[FileKey, dict[str, str]] = {}
         """The keys that have been used since the last save, each with its state at the time."""
         self._written: set[str] = set()
         self._newly_written: list[str] = []
@@ -55,7 +55,7 @@ class WorkFiles:
                 self._written.add(portable(name))
                 self._newly_written.append(portable(name))
             return
-        key = Key.of(action, name)
+        key = FileKey.of(action, name)
         if key not in self._known:
             self._known.add(key)
             self._new[key] = key.state()
@@ -67,7 +67,7 @@ class WorkFiles:
         self._newly_written = []
         return {"files": {_saved_as(key, value): value for key, value in found.items()}, "written": written}
 
-    def _used(self) -> Iterable[tuple[Key, str]]:
+    def _used(self) -> Iterable[tuple[FileKey, str]]:
         new = self._new
         self._new = {}
         for key, state in new.items():
@@ -79,7 +79,7 @@ class WorkFiles:
             elif is_unchanged or (key.kind == "read" and os.path.lexists(key.name)):
                 yield key, _of_state(key, state)
 
-    def _named(self) -> Iterable[tuple[Key, str]]:
+    def _named(self) -> Iterable[tuple[FileKey, str]]:
         """One that has changed since the step began is taken for its output."""
         given = possible_names(self._given_names)
         named = [*possible_names(self._names), *given]
@@ -87,32 +87,32 @@ class WorkFiles:
         self._given_names = []
         for name in filter(os.path.isfile, named):
             if not (is_of_the_system(name) or self._own.is_own(name) or _modified(name) >= self._start):
-                yield Key.of("file", name), self._of_file(name)
+                yield FileKey.of("file", name), self._of_file(name)
         for name in filter(os.path.isdir, given):
             if is_of_the_system(name):
                 continue
-            key = Key.of("folder", name)
+            key = FileKey.of("folder", name)
             if is_too_large(name) or all(_modified(file) < self._start for file in _files_in(name, self._own)):
                 yield key, _now(key, "", self._own)
 
-    def _code(self) -> Iterable[tuple[Key, str]]:
+    def _code(self) -> Iterable[tuple[FileKey, str]]:
         if self._modules == len(sys.modules):
             return
         self._modules = len(sys.modules)
-        for key in {Key.of("read", file) for file in code_files().values()} - self._known:
+        for key in {FileKey.of("read", file) for file in code_files().values()} - self._known:
             self._known.add(key)
             yield key, _BY_CONTENT + fingerprint(key.name)
 
     def _of_file(self, path: str) -> str:
         """A file that the driver writes has another time in every run, so it goes by its content."""
         is_by_driver = self._job_start <= _modified(path) < self._start
-        return _now(Key.of("read", path), _BY_CONTENT * is_by_driver, self._own)
+        return _now(FileKey.of("read", path), _BY_CONTENT * is_by_driver, self._own)
 
 
 def first_change(saved: Mapping[str, str], written: Collection[str], own: OwnFiles) -> str | None:
     """What a message says of the first of these keys that has changed, and that the saved work has not written."""
     for text, value in revealed(dict(saved)).items():
-        key = Key.parse(text)
+        key = FileKey.parse(text)
         assert value is not None
         is_output = key.name in written and key.kind != "environment"
         if not is_output and (value == _TOO_LARGE or _now(key, value, own) != value):
@@ -120,7 +120,7 @@ def first_change(saved: Mapping[str, str], written: Collection[str], own: OwnFil
     return None
 
 
-def _now(key: Key, like: str, own: OwnFiles) -> str:
+def _now(key: FileKey, like: str, own: OwnFiles) -> str:
     """The fingerprint of a key, of the same sort as another."""
     if like.startswith(_BY_CONTENT):
         return _BY_CONTENT + fingerprint(key.name)
@@ -131,12 +131,12 @@ def _now(key: Key, like: str, own: OwnFiles) -> str:
     return _digest([(file, stamp(file)) for file in _files_in(key.name, own)])
 
 
-def _of_state(key: Key, state: dict[str, str]) -> str:
+def _of_state(key: FileKey, state: dict[str, str]) -> str:
     return MISSING if state == {key.name: MISSING} and key.kind != "environment" else _digest(state)
 
 
-def _saved_as(key: Key, value: str) -> str:
-    return str(Key(key.kind, hidden_names.hide(key.name)) if value == MISSING else key)
+def _saved_as(key: FileKey, value: str) -> str:
+    return str(FileKey(key.kind, hidden_names.hide(key.name)) if value == MISSING else key)
 
 
 def _files_in(folder: str, own: OwnFiles) -> list[str]:

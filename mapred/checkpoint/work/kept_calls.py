@@ -7,7 +7,7 @@ import numpy as np
 from mapred.checkpoint.work.allowance import Allowance
 from mapred.checkpoint.work.pieces import KeptPiece, Label
 from mapred.columns.column import BATCH_BYTES, Column, Ints, Primitive, Struct, coalesced
-from mapred.scheduling.work import Packed
+from mapred.scheduling.work import PackedItems
 from mapred.udf.call_ids import CallIds
 
 _PIECE_BYTES = BATCH_BYTES
@@ -62,8 +62,8 @@ class KeptCalls:
         for name, calls, numbers in self._counts:
             counts[calls, counters.index(name)] = numbers
         heads = Struct(*map(Primitive, [np.concatenate(self._ids), np.concatenate(self._sizes), counts]))
-        frames = self._allowance.frames([Packed(counters, [heads])])
+        frames = self._allowance.frames([PackedItems(counters, [heads])])
         for column in coalesced(self._results.drain()):
-            self._allowance.add_frame(frames, Packed(None, [column]))
+            self._allowance.add_frame(frames, PackedItems(None, [column]))
         self._pieces.append(KeptPiece(self._label, frames))
         self._begin_piece()

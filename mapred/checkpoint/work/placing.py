@@ -17,7 +17,7 @@ from mapred.shuffle.exchange import redistribute
 from mapred.udf.call_ids import CallIds
 
 
-class _Calls(NamedTuple):
+class _NumberedCalls(NamedTuple):
     """Calls, each with its id and two numbers."""
 
     ids: CallIds
@@ -26,8 +26,8 @@ class _Calls(NamedTuple):
     positions: Ints
 
     @staticmethod
-    def of(column: Column) -> "_Calls":
-        return _Calls(*map(array_of, fields_of(column)))
+    def of(column: Column) -> "_NumberedCalls":
+        return _NumberedCalls(*map(array_of, fields_of(column)))
 
 
 def _column(ids: CallIds, group: int) -> Column:
@@ -45,13 +45,13 @@ def sent(job: Job, log: StepLog, pieces: Sequence[Piece], owners: Callable[[Call
 def fetched(job: Job, log: StepLog, pieces: Sequence[Piece], wanted: Iterable[CallIds]) -> list[tuple[Piece, Ints]]:
     """Collective: likewise, the calls that have these ids. Of equal ones, no two ranks get the same."""
 
-    def homes(calls: _Calls) -> Any:
+    def homes(calls: _NumberedCalls) -> Any:
         return calls.ids[:, 1] % np.uint64(job.comm.size)
 
     here = concat([_NONE, *_routed(job, _saved(job, log, pieces), homes)])
-    index = CallIndex(_Calls.of(here).ids)
+    index = CallIndex(_NumberedCalls.of(here).ids)
     targets = np.full(len(here), -1)
-    for asked in map(_Calls.of, _routed(job, (_column(ids, job.comm.rank) for ids in wanted), homes)):
+    for asked in map(_NumberedCalls.of, _routed(job, (_column(ids, job.comm.rank) for ids in wanted), homes)):
         found = index.take(asked.ids)
         targets[found[found >= 0]] = asked.groups[found >= 0]
     rows = np.flatnonzero(targets >= 0)
@@ -64,15 +64,15 @@ def _saved(job: Job, log: StepLog, pieces: Sequence[Piece]) -> Iterator[Column]:
         yield _column(Heads.of(next(log.messages(pieces[number]))).ids, number)
 
 
-def _routed(job: Job, columns: Iterable[Column], targets: Callable[[_Calls], Any]) -> Iterator[Column]:
+def _routed(job: Job, columns: Iterable[Column], targets: Callable[[_NumberedCalls], Any]) -> Iterator[Column]:
     def ranks(column: Column) -> Any:
-        return targets(_Calls.of(column)).astype(np.int32)
+        return targets(_NumberedCalls.of(column)).astype(np.int32)
 
     return redistribute(job.comm, columns, _NONE, ranks, job.memory.round)
 
 
 def _by_piece(pieces: Sequence[Piece], columns: Iterable[Column]) -> list[tuple[Piece, Ints]]:
-    calls = _Calls.of(concat([_NONE, *columns]))
+    calls = _NumberedCalls.of(concat([_NONE, *columns]))
     order = np.lexsort((calls.positions, calls.groups))
     numbers, starts = np.unique(calls.groups[order], return_index=True)
     positions = np.split(calls.positions[order], starts)[1:]

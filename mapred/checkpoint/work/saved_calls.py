@@ -66,7 +66,7 @@ def _as_keys(ids: CallIds) -> Any:
     return np.ascontiguousarray(ids).view("S16").reshape(-1)
 
 
-class _Part(NamedTuple):
+class _PieceCalls(NamedTuple):
     """The calls that have come from one piece."""
 
     first: int
@@ -81,7 +81,7 @@ class SavedCalls:
     def __init__(self, results: Store) -> None:
         """Their results go into this Store."""
         self._results = results
-        self._parts: list[_Part] = []
+        self._parts: list[_PieceCalls] = []
         self._ids: list[CallIds] = []
         self._sizes: list[Ints] = []
         self._index: CallIndex | None = None
@@ -91,7 +91,7 @@ class SavedCalls:
         """Add the calls of a piece, or those at these rising positions in it."""
         heads = Heads.of(next(messages))
         chosen = np.arange(len(heads.ids)) if calls is None else calls
-        self._parts.append(_Part(self.count, note, heads.counters, heads.counts[chosen]))
+        self._parts.append(_PieceCalls(self.count, note, heads.counters, heads.counts[chosen]))
         self._ids.append(heads.ids[chosen])
         self._sizes.append(heads.sizes[chosen])
         self.count += len(chosen)

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn, Protocol
 
 from mapred.checkpoint.files import accesses
 from mapred.checkpoint.files.accesses import Access
-from mapred.checkpoint.folder import Folder
+from mapred.checkpoint.folder import CheckpointFolder
 from mapred.checkpoint.manifest import FORMAT
 from mapred.checkpoint.options import CheckpointOptions
 from mapred.checkpoint.work import log_file
@@ -54,7 +54,7 @@ class _Timing(NamedTuple):
 class LogSaver(WorkSaver):
     """A step is known by its place in the driver's course: after so many points, in some round, after so many calls."""
 
-    def __init__(self, job: Job, folder: Folder, options: CheckpointOptions, points: Points) -> None:
+    def __init__(self, job: Job, folder: CheckpointFolder, options: CheckpointOptions, points: Points) -> None:
         """Collective."""
         self._job = job
         self._folder = folder

@@ -19,7 +19,7 @@ from mapred.execution.job import Job
 from mapred.execution.saved_work import END_OF_SPLIT, Aggregate, SplitLog
 from mapred.execution.side_counts import ACCESS
 from mapred.scheduling.wire import from_message
-from mapred.scheduling.work import Output, Packed
+from mapred.scheduling.work import Output, PackedItems
 from mapred.storage.store import Store
 from mapred.udf.calls import Unit
 from mapred.udf.task import Sharing
@@ -67,9 +67,9 @@ class StepSplits(SplitLog):
             for calls in self._calls:
                 calls.close_split(self._branch, split)
 
-    def _replayed(self, piece: Piece, counts: Counter[str]) -> Iterator[Packed]:
+    def _replayed(self, piece: Piece, counts: Counter[str]) -> Iterator[PackedItems]:
         """The messages of a piece. What it has counted is added to the job's counts, and to `counts`."""
-        messages = (Packed(*from_message(message)) for message in self._log.messages(piece))
+        messages = (PackedItems(*from_message(message)) for message in self._log.messages(piece))
         counted = json.loads(next(messages).label)
         self._job.counts.add(counted)
         counts.update(counted)
@@ -118,11 +118,11 @@ class StepSplits(SplitLog):
         if not self._pace.has_time_for(frames.nbytes + estimated_bytes(column), seconds):
             return None
         with allowance.spending():
-            allowance.add_frame(frames, Packed(None, [column]))
+            allowance.add_frame(frames, PackedItems(None, [column]))
         return frames
 
     def _keep(self, label: Label, counts: Counter[str], frames: Store, seconds: float) -> None:
-        piece = self._log.allowance.frames([Packed(json.dumps(counts))])
+        piece = self._log.allowance.frames([PackedItems(json.dumps(counts))])
         piece.share(frames, joining=False)
         self._log.keep(KeptPiece(label, piece), seconds)
         self._pace.end_piece()

@@ -11,21 +11,21 @@ from xxhash import xxh3_128_hexdigest
 from mapred.checkpoint.values.loose import Loose
 from mapred.inspection.readings import Budget, Readings
 from mapred.inspection.values.fingerprints import Inspection
-from mapred.inspection.values.free_variables import Variable
+from mapred.inspection.values.free_variables import FreeVariable
 from mapred.inspection.values.reach import Reach, Reached
 from mapred.udf.closure import Closure
 
 _COUNTERS = "a counter"
 
 
-class Entry(NamedTuple):
+class ValueDigests(NamedTuple):
     digest: str
     caches: str = ""
     """The digest of the value's caches as the driver has filled them."""
     loose: str = ""
 
 
-class _Readings(Readings):
+class _RestartReadings(Readings):
     """For a restart, in which seeds and caches count too, and the environment is watched as it is read."""
 
     _is_for_any_thread = False
@@ -40,7 +40,7 @@ class _Readings(Readings):
     def _add_states_of_modules(self) -> None:
         Reach._add_states_of_modules(self)
 
-    def _inspect(self, variable: Variable) -> tuple[Inspection, str]:
+    def _inspect(self, variable: FreeVariable) -> tuple[Inspection, str]:
         found, _ = super()._inspect(variable)
         return found, found.digest_of_caches()
 
@@ -57,8 +57,8 @@ class WorkValues:
         """`first_caches` has, for each variable, the digest of its caches before any step of this run has used it."""
         context = decimal.getcontext()
         self.entries = {
-            "the step": Entry(xxh3_128_hexdigest(description.encode(errors="backslashreplace"))),
-            "the context of decimal": Entry(f"{context.prec} {context.rounding}"),
+            "the step": ValueDigests(xxh3_128_hexdigest(description.encode(errors="backslashreplace"))),
+            "the context of decimal": ValueDigests(f"{context.prec} {context.rounding}"),
         }
         self.opaque = ""
         """What a message says of the first value that cannot be compared."""
@@ -67,7 +67,7 @@ class WorkValues:
         """The strings in the functions and their variables, which may name files."""
         self.given_names: list[str] = []
         """Those in the side inputs, which may name folders too."""
-        self._strict: dict[str, Variable] = {}
+        self._strict: dict[str, FreeVariable] = {}
         """The variables whose floats or dicts may come out otherwise on another number of ranks."""
         self._first_caches = first_caches
         self._counters: list[tuple[str, int | None]] = []
@@ -76,10 +76,10 @@ class WorkValues:
                 self._add_closure(closure)
             except Exception as error:  # A value's own methods may run, and the job does without saving.
                 self.opaque = f"what {closure.name} reads cannot be compared ({type(error).__name__}: {error})"
-        self.entries[_COUNTERS] = Entry(ascii(self._counters))
+        self.entries[_COUNTERS] = ValueDigests(ascii(self._counters))
 
     def _add_closure(self, closure: Closure) -> None:
-        readings = _Readings(closure)
+        readings = _RestartReadings(closure)
         self.reads_rank |= not readings.attributes.isdisjoint(("rank", "Get_rank"))
         for name, reached in readings.reached.items():
             self._add(self._free_key(closure.name if name == "its code" else f"{name} of {closure.name}"), reached)
@@ -92,7 +92,7 @@ class WorkValues:
     def _add(self, key: str, reached: Reached) -> None:
         found = reached.inspection
         caches = self._first_caches.setdefault(reached.variable.name, reached.caches) if reached.variable.key else ""
-        self.entries[key] = Entry(found.digest, caches)
+        self.entries[key] = ValueDigests(found.digest, caches)
         if found.is_strict:
             self._strict[key] = reached.variable
         if found.opaque and not self.opaque:
@@ -105,7 +105,7 @@ class WorkValues:
         changed = (key for key, entry in self.entries.items() if later.entries.get(key, entry).digest != entry.digest)
         return next((key for key in changed if key != _COUNTERS), None)  # The end of a step shares those.
 
-    def to_json(self) -> dict[str, Entry]:
+    def to_json(self) -> dict[str, ValueDigests]:
         entries = dict(self.entries)
         for key, variable in self._strict.items():
             if loose := Loose.of(variable.value):
@@ -115,12 +115,12 @@ class WorkValues:
     def difference(self, saved: dict[str, Sequence[Any]], *, same_ranks: bool) -> str | None:
         """What a message says of the first value that is not as it was saved."""
         for key, entry in self.entries.items():
-            old = Entry(*saved.get(key, [""]))
+            old = ValueDigests(*saved.get(key, [""]))
             is_equal = old.digest == entry.digest or (not same_ranks and self._is_alike(key, old))
             if not is_equal or old.caches != entry.caches:
                 return f"{key} has changed"
         return self.opaque or None
 
-    def _is_alike(self, key: str, old: Entry) -> bool:
+    def _is_alike(self, key: str, old: ValueDigests) -> bool:
         loose = Loose.of(self._strict[key].value) if key in self._strict else None
         return loose is not None and loose.matches(old.loose)

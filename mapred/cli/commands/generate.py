@@ -48,7 +48,7 @@ class Customer(NamedTuple):
     c_acctbal: Money
 
 
-class Order(NamedTuple):
+class Purchase(NamedTuple):
     o_orderkey: int
     o_custkey: int
     o_orderdate: date
@@ -202,10 +202,10 @@ def sales(
             c_acctbal=_money(chance.integers(-99_999, 1_000_000, len(rows))),
         )
 
-    def order(chance: np.random.Generator, rows: Ints) -> Batch[Order]:
+    def order(chance: np.random.Generator, rows: Ints) -> Batch[Purchase]:
         buyers = 1 + (customers * chance.random(len(rows)) ** 3).astype(np.int64)
         days = _FIRST_DAY + chance.integers(_DAYS, size=len(rows))
-        return Batch.of(Order, o_orderkey=rows + 1, o_custkey=buyers, o_orderdate=days)
+        return Batch.of(Purchase, o_orderkey=rows + 1, o_custkey=buyers, o_orderdate=days)
 
     def item(chance: np.random.Generator, rows: Ints) -> Batch[Item]:
         quantities = chance.integers(1, 51, len(rows))
@@ -223,7 +223,7 @@ def sales(
     tables: list[tuple[str, type, int, Callable[..., Any]]] = [
         ("nation", Nation, len(_NATIONS), nation),
         ("customer", Customer, customers, customer),
-        ("orders", Order, orders, order),
+        ("orders", Purchase, orders, order),
         ("lineitem", Item, orders * _ITEMS_PER_ORDER, item),
     ]
     for stream, (name, t, count, make) in enumerate(tables, 1):

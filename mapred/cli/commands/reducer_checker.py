@@ -36,13 +36,13 @@ class ReducerChecker(Observer):
 
     def reducing(self, runner: ReducerRunner, keys: GroupedValues) -> None:
         runs = keys.runs()
-        laws = {"combinable": _Key.combined} if runner.options.combinable else {}
-        laws |= {"merge": _Key.merged} if runner.options.merge else {}
+        laws = {"combinable": _CheckedKey.combined} if runner.options.combinable else {}
+        laws |= {"merge": _CheckedKey.merged} if runner.options.merge else {}
         largest = np.argsort(-runs.sizes, kind="stable")[: _KEYS // 2].tolist()
         for row in sorted({*largest, *self._chance.sample(range(len(runs)), min(len(runs), _KEYS // 2))}):
             one = runs.take(slice(row, row + 1))
             picks = np.array(self._chance.sample(range(len(one.values)), min(len(one.values), _VALUES)))
-            key, values = _Key(runner, one), runner.types.value.decode(one.values[picks])
+            key, values = _CheckedKey(runner, one), runner.types.value.decode(one.values[picks])
             for name, law in laws.items():
                 self.tried[runner.name, name] += 1
                 # A sample may hold few of a key's values, where the whole input has many.
@@ -56,7 +56,7 @@ class ReducerChecker(Observer):
             yield [values[start:stop] for start, stop in pairwise([0, *sorted(cuts), len(values)])]
 
 
-class _Key:
+class _CheckedKey:
     def __init__(self, runner: ReducerRunner, runs: Runs) -> None:
         self._runner, self._encoded = runner, runs.keys
         (self._key,) = runner.keys.values(runs.keys)
@@ -94,7 +94,7 @@ class _Key:
             partial[:2] = [self._merged(partial[:2])]
         return self._outcome(subsets, self._merged(partial))
 
-    def require(self, name: str, law: Callable[["_Key", Subsets], _Outcome], subsets: Subsets) -> None:
+    def require(self, name: str, law: Callable[["_CheckedKey", Subsets], _Outcome], subsets: Subsets) -> None:
         def broken(subsets: Subsets) -> bool:
             return not _same_items(*law(self, subsets))
 

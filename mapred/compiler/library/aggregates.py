@@ -22,7 +22,7 @@ from mapred.compiler.types import (
     BOXED,
     FLOAT,
     INT,
-    ListType,
+    ListPointer,
     NumpyScalar,
     RecordType,
     TableType,
@@ -38,7 +38,7 @@ _SUM_IS_COMPENSATED = sys.version_info >= (3, 12)
 _INTS_ARE_COMPENSATED = sys.version_info >= (3, 14)
 
 
-@inline(operator.contains, (ListType, Transient, Cursor), ANY)
+@inline(operator.contains, (ListPointer, Transient, Cursor), ANY)
 def search(items: Any, wanted: Any) -> Any:
     return any(same_item(item, wanted) for item in items)
 

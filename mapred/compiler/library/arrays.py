@@ -18,7 +18,7 @@ from mapred.compiler.library.integers import narrowed, within
 from mapred.compiler.library.list_memory import position_in
 from mapred.compiler.library.numbers import COMPARISONS, as_float, is_finite
 from mapred.compiler.library.overloads import ANY, INTEGER, REAL, native
-from mapred.compiler.types import FLOAT, INT, ArrayType, ListType, NumpyScalar, RecordType, WideInt
+from mapred.compiler.types import FLOAT, INT, ArrayType, ListPointer, NumpyScalar, RecordType, WideInt
 from mapred.compiler.values import Value, record, widened
 
 
@@ -80,7 +80,7 @@ def _as_index(index: Any) -> Any:
     return index if index is None or type(index) is bool else operator.index(index)
 
 
-@native(operator.getitem, (ArrayType, ListType, RecordType, str, bytes), NumpyScalar)
+@native(operator.getitem, (ArrayType, ListPointer, RecordType, str, bytes), NumpyScalar)
 def _item_at_numpy_index(e: Emitter, container: Value, index: Value) -> Value:
     return e.call(operator.getitem, container, _index(e, index))
 

@@ -76,17 +76,17 @@ def _made(e: Emitter, coefficient: Wide, exponent: Word, is_negative: Word) -> V
 # The context
 
 
-class _Context(NamedTuple):
+class _DecimalContext(NamedTuple):
     precision: int
     rounding: str
     is_usual: bool
     """Whether an exact result of few digits is what the default context gives."""
 
 
-_interned = cache(_Context)  # The watch compares by identity.
+_interned = cache(_DecimalContext)  # The watch compares by identity.
 
 
-def _current_context() -> _Context:
+def _current_context() -> _DecimalContext:
     context = decimal.getcontext()
     has_room = context.Emin < -10 * LARGEST_EXPONENT and context.Emax > 10 * LARGEST_EXPONENT and not context.clamp
     may_round = not (context.traps[decimal.Inexact] or context.traps[decimal.Rounded])
@@ -95,8 +95,8 @@ def _current_context() -> _Context:
     return _interned(context.prec, context.rounding, is_usual)
 
 
-def _context(e: Emitter) -> _Context:
-    context: _Context = e.watch.read("the decimal context", _current_context)
+def _context(e: Emitter) -> _DecimalContext:
+    context: _DecimalContext = e.watch.read("the decimal context", _current_context)
     if not context.is_usual:
         raise Unsupported("the decimal context has unusual limits, traps or rounding", "keep to the default")
     return context._replace(precision=min(context.precision, MOST_DIGITS))

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from functools import partial
 from typing import Any
 
-from mapred.compiler.closures import Closure
+from mapred.compiler.closures import InnerFunction
 from mapred.compiler.emitter import Emitter
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.library.aggregates import search
@@ -57,7 +57,7 @@ native(Counter)(partial(new_table, Counter))
 def _new_defaultdict(e: Emitter, factory: Value) -> Value:
     target = factory.type.target
     if isinstance(factory.type, Transient):
-        if not (isinstance(target, Closure) and target.stands_alone):
+        if not (isinstance(target, InnerFunction) and target.stands_alone):
             raise Unsupported(
                 "the factory of a defaultdict uses a variable of the function", "use `get` or `setdefault`"
             )
@@ -74,7 +74,7 @@ def _set_item(e: Emitter, table: Value, key: Value, value: Value) -> None:
 @intrinsic(TableType)
 def _factory_of(e: Emitter, table: Value) -> Value:
     factory = table.type.factory
-    return static(factory) if isinstance(factory, Closure) else e.constant(factory)
+    return static(factory) if isinstance(factory, InnerFunction) else e.constant(factory)
 
 
 @exact_errors

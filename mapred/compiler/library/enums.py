@@ -13,7 +13,7 @@ from mapred.compiler.interface import Unsupported
 from mapred.compiler.library.attributes import class_member, in_class, in_instance, name_of
 from mapred.compiler.library.numbers import COMPARISONS
 from mapred.compiler.library.overloads import REAL, native
-from mapred.compiler.types import BOOL, INT, EnumType, Static
+from mapred.compiler.types import BOOL, INT, MemberType, Static
 from mapred.compiler.values import UNKNOWN, Value
 
 
@@ -40,7 +40,7 @@ def _member_with_name(e: Emitter, cls: Value, name: Value) -> Value:
     return e.call(operator.getitem, dict(cls.type.target.__members__), name)
 
 
-@native(getattr, EnumType, str)
+@native(getattr, MemberType, str)
 def _attribute(e: Emitter, member: Value, attribute: Value) -> Value:
     name = name_of(attribute)
     cls = member.type.python
@@ -67,15 +67,15 @@ def _converted(function: Any, e: Emitter, member: Value, *arguments: Value) -> V
 
 _function: Any
 for _function in bool, str, repr:
-    native(_function, EnumType)(partial(_converted, _function))
-native(format, EnumType, str)(partial(_converted, format))
+    native(_function, MemberType)(partial(_converted, _function))
+native(format, MemberType, str)(partial(_converted, format))
 
 
 def _as_mixed_in(function: Any, e: Emitter, *operands: Value) -> Value:
     """The members of an IntEnum or a StrEnum stand for their values. Others equal only themselves."""
 
     def plain(operand: Value) -> Value:
-        if isinstance(operand.type, EnumType):
+        if isinstance(operand.type, MemberType):
             for base, convert in (int, int.__int__), (str, str.__str__), (float, float.__float__):
                 if issubclass(operand.type.python, base):
                     return _looked_up(e, operand, convert)
@@ -86,14 +86,14 @@ def _as_mixed_in(function: Any, e: Emitter, *operands: Value) -> Value:
     if function is operator.eq and operands[0].type == operands[1].type:
         return e.value(BOOL, operands[0].word.eq(operands[1].word))
     converted = list(map(plain, operands))
-    if any(isinstance(each.type, EnumType) for each in converted):
+    if any(isinstance(each.type, MemberType) for each in converted):
         return e.constant(False) if function is operator.eq else e.raises()
     return e.call(function, *converted)
 
 
 _OTHERS = (*REAL, str)
 for _function in *COMPARISONS, operator.add, operator.sub, operator.mul, operator.truediv:
-    native(_function, EnumType, (EnumType, *_OTHERS))(partial(_as_mixed_in, _function))
-    native(_function, _OTHERS, EnumType)(partial(_as_mixed_in, _function))
+    native(_function, MemberType, (MemberType, *_OTHERS))(partial(_as_mixed_in, _function))
+    native(_function, _OTHERS, MemberType)(partial(_as_mixed_in, _function))
 for _function in int, float:
-    native(_function, EnumType)(partial(_as_mixed_in, _function))
+    native(_function, MemberType)(partial(_as_mixed_in, _function))

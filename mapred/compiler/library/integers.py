@@ -11,7 +11,7 @@ from mapred.compiler.emitter import Emitter
 from mapred.compiler.ir import SMALLEST, Word, compared
 from mapred.compiler.library.overloads import INTEGER, WHOLE, exact_errors, inline, intrinsic, native
 from mapred.compiler.library.python_calls import ask_python, python_call
-from mapred.compiler.ranges import Origin, known_int
+from mapred.compiler.ranges import Derivation, known_int
 from mapred.compiler.types import BOOL, INT, WideInt, int_type
 from mapred.compiler.values import Value, record
 from mapred.compiler.wide import Wide
@@ -61,14 +61,14 @@ def allowed_words(e: Emitter, usual: int) -> int:
     return MOST_WORDS if e.position in e.facts.widened else usual
 
 
-def noted(e: Emitter, result: Value, limits: Bounds, origin: Origin) -> Value:
+def noted(e: Emitter, result: Value, limits: Bounds, origin: Derivation) -> Value:
     """Remember the bounds of the result of the operation at hand, and that a mask further on may widen it."""
     if e.frame and not e.frame.in_library:
         origin = origin._replace(operations=origin.operations | {e.position})
     return e.ranges.note(result, limits, origin)
 
 
-def _result(e: Emitter, compute: Callable[[int], Sequence[Word]], limits: Bounds, origin: Origin) -> Value:
+def _result(e: Emitter, compute: Callable[[int], Sequence[Word]], limits: Bounds, origin: Derivation) -> Value:
     """Write an operation whose result has these bounds. `compute` gives the lowest so many words of it."""
     allowed = allowed_words(e, origin.words)
     if limits.words > allowed:
@@ -112,7 +112,7 @@ def _bitwise(function: Any, e: Emitter, a: Value, b: Value) -> Value:
     return _result(e, partial(_on_low_words, function, a, b), limits, origin)
 
 
-def _reduced(e: Emitter, *operands: Value) -> Origin:
+def _reduced(e: Emitter, *operands: Value) -> Derivation:
     """Note that the operation at hand makes these smaller, and give the origin of its result."""
     e.ranges.note_reduced(*operands)
     return e.ranges.origin(operands)._replace(operations=frozenset())

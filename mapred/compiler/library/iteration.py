@@ -11,7 +11,7 @@ from typing import Any
 
 from mapred.compiler.bounds import Bounds
 from mapred.compiler.emitter import UNCAUGHT, Clause, Emitter
-from mapred.compiler.ir import LARGEST, Variable, Word
+from mapred.compiler.ir import LARGEST, StackSlot, Word
 from mapred.compiler.library.overloads import (
     ANY,
     MISSING,
@@ -29,14 +29,14 @@ from mapred.compiler.library.overloads import (
 from mapred.compiler.types import (
     INT,
     ArrayType,
-    ListType,
+    ListPointer,
     NumpyScalar,
     RecordType,
     Transient,
     Type,
     alternatives_of,
 )
-from mapred.compiler.values import Stream, Value, transient
+from mapred.compiler.values import InlinedGenerator, Value, transient
 
 Cursor: Any = type(iter([]))
 """An iterator of a sequence: that, and a list that holds its position."""
@@ -50,14 +50,14 @@ advance = operation("iterating over")
 """The item of a sequence at a cursor's position, and the next position."""
 changes_of = operation("iterating over")
 """How often a container has changed in a way that its iterators refuse."""
-_INDEXED = (ListType, RecordType, bytes, range, ArrayType)
+_INDEXED = (ListPointer, RecordType, bytes, range, ArrayType)
 """The sequences whose cursors count items."""
 _LEAVES_A_GENERATOR = Clause((StopIteration,))
 
 
 def stream(e: Emitter, run: Callable[[Callable[[Value], object]], object], items: Value | None = None) -> Value:
     """Make a generator. `items` is a tuple of all that it gives, if their number is fixed."""
-    consumed = Variable(e.code)
+    consumed = StackSlot(e.code)
     consumed.set(0)
     barrier = UNCAUGHT if UNCAUGHT in e.clauses else _LEAVES_A_GENERATOR
 
@@ -71,7 +71,7 @@ def stream(e: Emitter, run: Callable[[Callable[[Value], object]], object], items
         with e.catching((barrier, *e.clauses)):
             run(body)
 
-    return transient(Stream(once, take_all if items else None))
+    return transient(InlinedGenerator(once, take_all if items else None))
 
 
 def stream_of(e: Emitter, items: Value) -> Value:
@@ -97,7 +97,7 @@ def started(e: Emitter, items: Value) -> Value:
 
 def _iterable(e: Emitter, items: Value) -> Value:
     is_dataclass = isinstance(items.type, RecordType) and not issubclass(items.type.python, tuple)
-    is_stream = isinstance(items.type, Transient) and isinstance(items.type.target, Stream)
+    is_stream = isinstance(items.type, Transient) and isinstance(items.type.target, InlinedGenerator)
     if is_dataclass:
         e.raises()
     if not is_stream and not any(overload.accepts([items], {}) for overload in overloads_of(elements)):
@@ -128,7 +128,7 @@ def _itself(items: Any) -> Any:
     return items
 
 
-@inline(elements, (ListType, ArrayType, bytes))
+@inline(elements, (ListPointer, ArrayType, bytes))
 def _by_index(items: Any) -> Any:
     i = 0
     while i < len(items):
@@ -141,7 +141,7 @@ def _fields(fields: Any) -> Any:
     return _by_index(fields)
 
 
-@inline(reversed, (ListType, RecordType, str, bytes, range, ArrayType))
+@inline(reversed, (ListPointer, RecordType, str, bytes, range, ArrayType))
 def _reversed(items: Any) -> Any:
     return (items[i] for i in range(len(items) - 1, -1, -1))
 
@@ -260,7 +260,7 @@ def _zip(first: Any, second: Any, third: Any = MISSING, fourth: Any = MISSING, /
 
 @intrinsic(Type)
 def _has_cursor(e: Emitter, items: Value) -> Value:
-    sequence = isinstance(items.type, ArrayType | ListType | RecordType)
+    sequence = isinstance(items.type, ArrayType | ListPointer | RecordType)
     return e.constant(sequence or items.type.python in (str, bytes, range, Cursor))
 
 

@@ -3,7 +3,7 @@
 from mapred.compiler.emitter import Emitter
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.ir import Operand, Word
-from mapred.compiler.types import NOTHING, Cell, ListType, Type
+from mapred.compiler.types import NOTHING, Cell, ListPointer, Type
 from mapred.compiler.values import Value
 
 HEADER_WORDS = 4
@@ -12,12 +12,12 @@ SIZE, ROOM, ITEMS, FRONT = range(HEADER_WORDS)
 
 def new_list(e: Emitter, room: Operand = 4, cls: type = list) -> Value:
     cell = e.cell()
-    return e.value(ListType(cls, cell), e.routine("list_new", room, cell.type.width))
+    return e.value(ListPointer(cls, cell), e.routine("list_new", room, cell.type.width))
 
 
 def filled_by_routine(e: Emitter, address: Word, item: Type) -> Value:
     """A list that a routine made. If the function adds items of other types, it is copied to make room for them."""
-    made, narrow = ListType(list, e.cell()), ListType(list, e.cell())
+    made, narrow = ListPointer(list, e.cell()), ListPointer(list, e.cell())
     if made.item.widen(item) == item:
         return e.value(made, address)
     narrow.item.assume(item)

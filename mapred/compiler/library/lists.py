@@ -20,8 +20,8 @@ from mapred.compiler.library.list_memory import (
 from mapred.compiler.library.numbers import ORDERINGS
 from mapred.compiler.library.objects import same_item
 from mapred.compiler.library.overloads import ANY, WHOLE, exact_errors, inline, intrinsic, native, operation, require
-from mapred.compiler.types import BOOL, INT, REFUSED, ListType, RecordType, Transient, Type
-from mapred.compiler.values import Stream, Value
+from mapred.compiler.types import BOOL, INT, REFUSED, ListPointer, RecordType, Transient, Type
+from mapred.compiler.values import InlinedGenerator, Value
 
 sliced = operation("slicing")
 """It takes a container, a start, a stop and a step."""
@@ -39,18 +39,18 @@ def _empty(e: Emitter) -> Value:
     return new_list(e)
 
 
-@native(len, ListType)
+@native(len, ListPointer)
 def _length(e: Emitter, items: Value) -> Value:
     return e.value(INT, items.word[SIZE])
 
 
-@native(bool, ListType)
+@native(bool, ListPointer)
 def _truth(e: Emitter, items: Value) -> Value:
     return e.value(BOOL, items.word[SIZE].ne(0))
 
 
 @exact_errors
-@native(operator.getitem, ListType, WHOLE)
+@native(operator.getitem, ListPointer, WHOLE)
 def _item(e: Emitter, items: Value, index: Value) -> Value:
     return loaded(e, items.type.item.type, _address(items, position_in(e, index.word, items.word[SIZE])))
 
@@ -114,7 +114,7 @@ def _truncate(e: Emitter, items: Value, size: Value) -> None:
     items.word[SIZE] = size.word
 
 
-@intrinsic(ListType, int, int)
+@intrinsic(ListPointer, int, int)
 def _copy_of(e: Emitter, items: Value, start: Value, stop: Value) -> Value:
     """The items between two positions that are in range, as a list."""
     item, end = items.type.item.type, items.word[SIZE] + 1
@@ -122,10 +122,10 @@ def _copy_of(e: Emitter, items: Value, start: Value, stop: Value) -> Value:
     return filled_by_routine(e, e.routine("list_slice", items.word, start.word, stop.word, item.width), item)
 
 
-@intrinsic(ListType, list)
+@intrinsic(ListPointer, list)
 def _like(e: Emitter, model: Value, fresh: Value) -> Value:
     """A list that nothing else refers to, as the model's class."""
-    return Value(ListType(model.type.python, fresh.type.item), fresh.words)
+    return Value(ListPointer(model.type.python, fresh.type.item), fresh.words)
 
 
 @exact_errors
@@ -139,13 +139,13 @@ def _tuple(e: Emitter, items: Value) -> Value:
 def as_sequence(e: Emitter, items: Value) -> Value:
     """Any iterable as a tuple whose length is not fixed."""
     fresh = e.call(list, items)
-    return Value(ListType(tuple, fresh.type.item), fresh.words)
+    return Value(ListPointer(tuple, fresh.type.item), fresh.words)
 
 
 def unpacked(e: Emitter, value: Value, count: int, star: int | None) -> list[Value]:
     """What `count` targets are assigned, of which the one at `star` takes a list of the rest."""
     stream = value.type.target if isinstance(value.type, Transient) else None
-    if isinstance(stream, Stream) and stream.take_all:
+    if isinstance(stream, InlinedGenerator) and stream.take_all:
         value = stream.take_all()
     if value.type.is_fixed_tuple:
         fields = value.fields
@@ -157,7 +157,7 @@ def unpacked(e: Emitter, value: Value, count: int, star: int | None) -> list[Val
                 append(e, rest, field)
             fields[star:stop] = [rest]
         return fields
-    if isinstance(value.type, ListType):
+    if isinstance(value.type, ListPointer):
         items = value
     else:
         items = e.call(_at_most, value, count + 1) if star is None else e.call(list, value)
@@ -190,7 +190,7 @@ def _collected(items: Any) -> Any:
     return result
 
 
-@native((list, list.copy), ListType)
+@native((list, list.copy), ListPointer)
 def _copy(e: Emitter, items: Value) -> Value:
     return e.call(_copy_of, items, 0, _length(e, items))
 
@@ -220,7 +220,7 @@ def _clipped_backwards(index: Any, length: Any, default: Any) -> Any:
     return max(index + length, -1) if index < 0 else min(index, length - 1)
 
 
-@inline(sliced, ListType, ANY)
+@inline(sliced, ListPointer, ANY)
 def _slice(items: Any, start: Any, stop: Any, step: Any) -> Any:
     if step is None:
         return _like(items, _copy_of(items, clipped(start, len(items), 0), clipped(stop, len(items), len(items))))
@@ -237,12 +237,12 @@ def joined(first: Any, second: Any) -> Any:
     return _like(first, result)
 
 
-@inline(operator.mul, ListType, WHOLE)
+@inline(operator.mul, ListPointer, WHOLE)
 def _repeated(items: Any, times: Any) -> Any:
     return _like(items, [item for _ in range(times if items else 0) for item in items])
 
 
-@inline(operator.mul, WHOLE, ListType)
+@inline(operator.mul, WHOLE, ListPointer)
 def _repeated_from_the_left(times: Any, items: Any) -> Any:
     return items * times
 
@@ -276,7 +276,7 @@ for _compare in ORDERINGS:
 # Methods
 
 
-@inline(list.extend, list, ListType)
+@inline(list.extend, list, ListPointer)
 def _extend_from_list(items: Any, more: Any) -> None:
     for i in range(len(more)):  # They may be the same list.
         items.append(more[i])
@@ -320,7 +320,7 @@ def _insert(items: Any, index: Any, item: Any) -> None:
 
 
 @exact_errors
-@inline((list.index, tuple.index), (ListType, RecordType), ANY)
+@inline((list.index, tuple.index), (ListPointer, RecordType), ANY)
 def _index(items: Any, wanted: Any) -> Any:
     for i, item in enumerate(items):
         if same_item(item, wanted):
@@ -328,7 +328,7 @@ def _index(items: Any, wanted: Any) -> Any:
     raise ValueError
 
 
-@inline((list.count, tuple.count), (ListType, RecordType), ANY)
+@inline((list.count, tuple.count), (ListPointer, RecordType), ANY)
 def _count(items: Any, wanted: Any) -> Any:
     return sum(same_item(item, wanted) for item in items)
 

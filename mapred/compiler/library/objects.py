@@ -21,8 +21,8 @@ from mapred.compiler.types import (
     BOXED,
     NONE,
     Boxed,
-    EnumType,
-    ListType,
+    ListPointer,
+    MemberType,
     Method,
     NumpyScalar,
     Opaque,
@@ -38,7 +38,7 @@ from mapred.compiler.types import (
 from mapred.compiler.values import Value
 from mapred.metrics.counters import Counter
 
-DATA = (Scalar, WideInt, EnumType, RecordType, ListType, TableType)
+DATA = (Scalar, WideInt, MemberType, RecordType, ListPointer, TableType)
 _FAMILIES = (int, float, Decimal, str, bytes, datetime, date, timedelta, tuple, list, dict, set, frozenset)
 _SAME_FAMILY = {float: int, Decimal: int, frozenset: set}
 
@@ -70,7 +70,7 @@ def _unequal(a: Any, b: Any) -> Any:
 @native(operator.is_, Type)
 def _identical(e: Emitter, a: Value, b: Value) -> Value:
     def is_unique(held_as: Type) -> bool:
-        return held_as in (NONE, BOOL) or isinstance(held_as, EnumType) or type(held_as) is Static
+        return held_as in (NONE, BOOL) or isinstance(held_as, MemberType) or type(held_as) is Static
 
     opaque = isinstance(a.type, Opaque) or isinstance(b.type, Opaque)
     if not (is_unique(a.type) or is_unique(b.type)) or (opaque and NONE not in (a.type, b.type)):
@@ -93,7 +93,9 @@ for _cls in bool, int, float, str, bytes, tuple, Decimal:
 
 @exact_errors
 def _not_in_place(function: Any, e: Emitter, a: Value, b: Value) -> Value:
-    if (isinstance(a.type, ListType | TableType) and a.type.python not in (tuple, frozenset)) or a.type.python is deque:
+    if (
+        isinstance(a.type, ListPointer | TableType) and a.type.python not in (tuple, frozenset)
+    ) or a.type.python is deque:
         raise Unsupported(f"changing a {a.type} with this operator is not compiled", "call a method of it")
     return e.call(function, a, b)
 

@@ -11,7 +11,7 @@ from mapred.compiler.library.integers import allowed_words, noted
 from mapred.compiler.library.overloads import ANY, exact_errors, native
 from mapred.compiler.library.python_calls import python_call
 from mapred.compiler.library.text import TEXT
-from mapred.compiler.ranges import Origin
+from mapred.compiler.ranges import Derivation
 from mapred.compiler.types import SCALARS, Type, int_type
 from mapred.compiler.values import UNKNOWN, Value, widened
 from mapred.compiler.wide import Wide
@@ -62,7 +62,7 @@ def _in_a_format(e: Emitter, text: Value, template: Value) -> Value:
 def _decimal_digits(e: Emitter, text: Value) -> Value:
     limits = Bounds.of_words(min(2, allowed_words(e, 1)))  # `int(seconds) // 60` is common, and must stay quick.
     is_read = e.routine("text_to_int", *text.words, guarded=False) >= 0
-    return noted(e, _read_or_python(e, is_read, int_type(limits), int, text), limits, Origin(frozenset(), 1))
+    return noted(e, _read_or_python(e, is_read, int_type(limits), int, text), limits, Derivation(frozenset(), 1))
 
 
 def _from_digits(e: Emitter, text: Value, bits: int, is_little: bool, in_python: Any, *, signed: bool) -> Value:
@@ -77,7 +77,7 @@ def _from_digits(e: Emitter, text: Value, bits: int, is_little: bool, in_python:
     is_read &= text.words[1] <= limits.bits // bits
     held_as = int_type(limits)
     number = e.choose(is_read, lambda: Value(held_as, words.load(count)), partial(in_python, limits))
-    return noted(e, number, limits, Origin(frozenset(), usual.words))
+    return noted(e, number, limits, Derivation(frozenset(), usual.words))
 
 
 def _bounded_call(e: Emitter, function: Any, given: list[Value], limits: Bounds) -> Value:

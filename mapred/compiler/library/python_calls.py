@@ -17,7 +17,7 @@ from mapred.compiler.types import (
     BOXED,
     NOTHING,
     SCALARS,
-    ListType,
+    ListPointer,
     NumpyScalar,
     RecordType,
     Scalar,
@@ -93,12 +93,12 @@ def container_type(e: Emitter, cls: Any, *parts: Type) -> Type:
     cells = [e.cell(), e.cell()]
     for cell, part in zip(cells, parts, strict=False):
         cell.widen(part)
-    return ListType(cls, cells[0]) if cls in (list, tuple) else TableType(cls, *cells)
+    return ListPointer(cls, cells[0]) if cls in (list, tuple) else TableType(cls, *cells)
 
 
 def is_immutable(held_as: Type) -> bool:
     """Tell whether Python may keep a copy of such a value, or the very object, and nobody could tell."""
-    return all(_is_plain(each) and not isinstance(each, ListType | TableType) for each in held_as.walk())
+    return all(_is_plain(each) and not isinstance(each, ListPointer | TableType) for each in held_as.walk())
 
 
 def require_plain_data(e: Emitter, function: Any, *arguments: Value) -> None:
@@ -112,6 +112,6 @@ def require_plain_data(e: Emitter, function: Any, *arguments: Value) -> None:
 
 
 def _is_plain(held_as: Type) -> bool:
-    if isinstance(held_as, RecordType | ListType | TableType):
+    if isinstance(held_as, RecordType | ListPointer | TableType):
         return issubclass(held_as.python, tuple | list | dict)
     return isinstance(held_as, Scalar | WideInt | NumpyScalar | Union) or held_as in (BOXED, NOTHING)

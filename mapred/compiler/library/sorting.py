@@ -23,8 +23,8 @@ from mapred.compiler.types import (
     NONE,
     NOTHING,
     ArrayType,
-    EnumType,
-    ListType,
+    ListPointer,
+    MemberType,
     NumpyScalar,
     RecordType,
     Scalar,
@@ -63,7 +63,7 @@ def _sort_key(e: Emitter, key: Value) -> Value:
         return e.split(key, lambda number: e.value(FLOAT, as_float(e, number, exactly=True)))
     if isinstance(key.type, Union) and set(key.type.alternatives) == {INT, DECIMAL}:
         return e.call(Decimal, key)
-    if isinstance(key.type, EnumType) and issubclass(key.type.python, int | str):
+    if isinstance(key.type, MemberType) and issubclass(key.type.python, int | str):
         return e.call(getattr, key, "value")
     if isinstance(key.type, RecordType):
         if not issubclass(key.type.python, tuple):
@@ -149,12 +149,12 @@ def _largest(count: Any, items: Any, key: Any = None) -> Any:
 # Sorted lists and heaps
 
 
-@inline(bisect.bisect_right, (ListType, RecordType, ArrayType), ANY)
+@inline(bisect.bisect_right, (ListPointer, RecordType, ArrayType), ANY)
 def _after_equals(items: Any, wanted: Any) -> Any:
     return _first_position(len(items), lambda i: wanted < items[i])
 
 
-@inline(bisect.bisect_left, (ListType, RecordType, ArrayType), ANY)
+@inline(bisect.bisect_left, (ListPointer, RecordType, ArrayType), ANY)
 def _before_equals(items: Any, wanted: Any) -> Any:
     return _first_position(len(items), lambda i: not items[i] < wanted)
 

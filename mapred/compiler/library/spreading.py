@@ -9,7 +9,7 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from mapred.compiler.closures import Closure
+from mapred.compiler.closures import InnerFunction
 from mapred.compiler.emitter import UNCAUGHT, Emitter
 from mapred.compiler.interface import Unsupported, stood_for
 from mapred.compiler.library import lists
@@ -21,7 +21,7 @@ from mapred.compiler.source import signature_of
 from mapred.compiler.types import (
     NOTHING,
     REFUSED,
-    ListType,
+    ListPointer,
     Method,
     Scalar,
     Static,
@@ -37,36 +37,36 @@ _IN_PYTHON: dict[Any, type] = {str.format: str, math.hypot: float, math.gcd: int
 """The builtins that take any number of scalars, with their results."""
 
 
-class Spread(NamedTuple):
+class StarArguments(NamedTuple):
     """The arguments that a `*` stands for, in a list of their own."""
 
     items: Value
 
 
-def spread(e: Emitter, iterable: Value) -> Sequence[Value | Spread]:
+def spread(e: Emitter, iterable: Value) -> Sequence[Value | StarArguments]:
     if iterable.type.is_fixed_tuple:
         return iterable.fields
-    return [Spread(e.call(list, iterable))]
+    return [StarArguments(e.call(list, iterable))]
 
 
-def as_tuple(e: Emitter, items: Sequence[Value | Spread]) -> Value:
+def as_tuple(e: Emitter, items: Sequence[Value | StarArguments]) -> Value:
     single = [each for each in items if isinstance(each, Value)]
     if len(single) == len(items):
         return record(single)
     joined = e.call(list)
     for item in items:
-        if isinstance(item, Spread):
+        if isinstance(item, StarArguments):
             e.call(list.extend, joined, item.items)
         else:
             e.call(list.append, joined, item)
     return lists.as_sequence(e, joined)
 
 
-def call(e: Emitter, callee: Value, arguments: Sequence[Value | Spread], named: dict[str, Value]) -> Value:
-    spreads = [position for position, each in enumerate(arguments) if isinstance(each, Spread)]
+def call(e: Emitter, callee: Value, arguments: Sequence[Value | StarArguments], named: dict[str, Value]) -> Value:
+    spreads = [position for position, each in enumerate(arguments) if isinstance(each, StarArguments)]
     if not spreads:
         return e.call(callee, *arguments, **named)
-    values = [each.items if isinstance(each, Spread) else each for each in arguments]
+    values = [each.items if isinstance(each, StarArguments) else each for each in arguments]
     if any(each.type is REFUSED for each in [callee, *values]):
         return REFUSED_VALUE
     if isinstance(callee.type, Method):
@@ -92,10 +92,10 @@ def _counts(target: Any, named: Sequence[str] | dict[str, Value] = ()) -> tuple[
     if overloads_of(target) and target in _COUNTS:
         return _COUNTS[target], False
     try:
-        signature = signature_of(target.definition) if isinstance(target, Closure) else inspect.signature(target)
+        signature = signature_of(target.definition) if isinstance(target, InnerFunction) else inspect.signature(target)
     except (TypeError, ValueError):
         return range(0), True
-    defaults = target.defaults if isinstance(target, Closure) else {}
+    defaults = target.defaults if isinstance(target, InnerFunction) else {}
     parameters = signature.parameters.values()
     positional = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     positional = list(itertools.takewhile(lambda each: each.name not in named, positional))
@@ -123,7 +123,7 @@ def _by_length(
 
 
 def _with_the_rest(
-    e: Emitter, callee: Value, arguments: Sequence[Value | Spread], named: dict[str, Value], count: int
+    e: Emitter, callee: Value, arguments: Sequence[Value | StarArguments], named: dict[str, Value], count: int
 ) -> Value:
     """Call a function that has `*args` after so many other parameters."""
     leading: list[Any] = list(itertools.takewhile(lambda each: isinstance(each, Value), arguments[:count]))
@@ -132,10 +132,10 @@ def _with_the_rest(
     e.guard(rest.word[SIZE] >= missing)
     leading += [e.call(operator.getitem, rest, index) for index in range(missing)]
     rest = e.call(lists.sliced, rest, missing, None, None)
-    return e.call(callee, *leading, Value(Wrapper(Spread, rest.type), rest.words), **named)
+    return e.call(callee, *leading, Value(Wrapper(StarArguments, rest.type), rest.words), **named)
 
 
-def _in_python(e: Emitter, function: Any, arguments: Sequence[Value | Spread], named: dict[str, Value]) -> Value:
+def _in_python(e: Emitter, function: Any, arguments: Sequence[Value | StarArguments], named: dict[str, Value]) -> Value:
     items = as_tuple(e, arguments)
     for each in items.type.item.type, *(argument.type for argument in named.values()):
         if not all(isinstance(part, Scalar | WideInt | Union) or part is NOTHING for part in each.walk()):
@@ -170,7 +170,7 @@ def _chained(function: Any, iterables: Any) -> Any:
     return function.from_iterable(iterables)
 
 
-@intrinsic(Static, ListType)
+@intrinsic(Static, ListPointer)
 def _transposed(e: Emitter, function: Value, rows: Value, *, strict: Value | None = None) -> Value:
     """`zip(*rows)`. Rows of one length may have a type for each field, which the columns keep."""
     row = rows.type.item.type

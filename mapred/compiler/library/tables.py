@@ -23,8 +23,8 @@ from mapred.compiler.types import (
     INT,
     NONE,
     STR,
-    EnumType,
-    ListType,
+    ListPointer,
+    MemberType,
     NumpyScalar,
     RecordType,
     Scalar,
@@ -60,7 +60,7 @@ def _require_comparable_words(key: Type) -> None:
     elif isinstance(key, RecordType) and not issubclass(key.python, tuple):
         require_compared_by_fields(key.python, "eq")
         require_compared_by_fields(key.python, "frozen")
-    elif not isinstance(key, Scalar | WideInt | NumpyScalar | EnumType | RecordType):
+    elif not isinstance(key, Scalar | WideInt | NumpyScalar | MemberType | RecordType):
         raise Unsupported(f"a key that is a {key} is not compiled", "use numbers, text, dates or tuples of those")
     for part in getattr(key, "alternatives", None) or getattr(key, "fields", ()):
         _require_comparable_words(part)
@@ -76,7 +76,7 @@ def _with_key(routine: str, e: Emitter, table: Value, key: Value) -> Value:
 
 def _without_boxes(e: Emitter, key: Value) -> Value:
     """Give a key with each JSON value in it as a str, an int or None."""
-    if isinstance(key.type, ListType | TableType) or BOXED not in key.type.walk():
+    if isinstance(key.type, ListPointer | TableType) or BOXED not in key.type.walk():
         return key
     if isinstance(key.type, RecordType):
         return record([_without_boxes(e, field) for field in key.fields], key.type.python)

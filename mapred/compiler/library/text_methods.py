@@ -12,7 +12,7 @@ from mapred.compiler.library.lists import clipped
 from mapred.compiler.library.overloads import ANY, WHOLE, exact_errors, inline, intrinsic, native, require
 from mapred.compiler.library.python_calls import ask_python, unboxed
 from mapred.compiler.library.text import TEXT, for_both, from_byte, made, offset_of, piece, position_of, size_of
-from mapred.compiler.types import BOOL, BOXED, INT, NOTHING, STR, ListType, RecordType, Scalar, Type
+from mapred.compiler.types import BOOL, BOXED, INT, NOTHING, STR, ListPointer, RecordType, Scalar, Type
 from mapred.compiler.values import UNKNOWN, Value
 
 _LEFT, _RIGHT = 1, 2
@@ -169,10 +169,10 @@ def _same_class(e: Emitter, text: Value, other: Value) -> Value:
 
 @intrinsic(TEXT, ANY)
 def _is_list_of(e: Emitter, text: Value, parts: Value) -> Value:
-    return e.constant(isinstance(parts.type, ListType) and parts.type.item.type is text.type)
+    return e.constant(isinstance(parts.type, ListPointer) and parts.type.item.type is text.type)
 
 
-@intrinsic(TEXT, ListType)
+@intrinsic(TEXT, ListPointer)
 def _join_list(e: Emitter, separator: Value, parts: Value) -> Value:
     if parts.type.item.type not in (separator.type, NOTHING):
         raise Unsupported(f"joining {parts.type.item.type} is not compiled", "convert the parts with str()")

@@ -3,8 +3,8 @@
 from collections import Counter
 from types import CodeType, FunctionType, ModuleType
 
-from mapred.inspection.effects.frames import Frame
-from mapred.inspection.effects.heap import Heap, stored_in
+from mapred.inspection.effects.frames import FollowedScope
+from mapred.inspection.effects.heap import AbstractHeap, stored_in
 from mapred.inspection.effects.library import call_library
 from mapred.inspection.effects.scopes import Scope
 from mapred.inspection.effects.things import (
@@ -34,7 +34,7 @@ _MOST_CALLS = 3000  # They take about two seconds.
 _LONGEST_PATH = 3  # Without source, so many attributes or items in a row are followed.
 
 
-class Effects(Heap):
+class Effects(AbstractHeap):
     """What one closure may do outside itself."""
 
     def __init__(self, closure: Closure) -> None:
@@ -130,7 +130,7 @@ class Effects(Heap):
         self._depths[code] += 1
         definition = definition_of(code.co_filename, code)
         if definition:
-            frame = Frame(self, function)
+            frame = FollowedScope(self, function)
             self._results[key] = frame.run(definition, arguments, frame.defaults())
         else:
             self._results[key] = self._call_without_source(function, arguments)

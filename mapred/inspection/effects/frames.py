@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mapred.inspection.effects.heap import CONTAINERS, Heap
+from mapred.inspection.effects.heap import CONTAINERS, AbstractHeap
 from mapred.inspection.effects.scopes import Scope
 from mapred.inspection.effects.things import (
     ANY,
@@ -29,10 +29,10 @@ from mapred.inspection.source.syntax import Definition, called_name
 from mapred.udf.user_modules import is_users
 
 
-class Frame(Scope):
+class FollowedScope(Scope):
     """A scope whose source is followed."""
 
-    def __init__(self, heap: Heap, function: FunctionType, outer: Scope | None = None) -> None:
+    def __init__(self, heap: AbstractHeap, function: FunctionType, outer: Scope | None = None) -> None:
         super().__init__(heap, function, outer)
         self._jumps: list[dict[str, Things]] = []
         """The local variables at each `break` and `continue` of the loops in progress."""
@@ -210,7 +210,7 @@ class Frame(Scope):
             return NOTHING
         self._uncalled.pop(node, None)
         self._running.add(node)
-        given = Frame(self._heap, self._function, self).run(node, arguments, defaults)
+        given = FollowedScope(self._heap, self._function, self).run(node, arguments, defaults)
         self._running.remove(node)
         return given
 
@@ -321,7 +321,7 @@ class Frame(Scope):
         return made
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Things:
-        frame = Frame(self._heap, self._function, self)
+        frame = FollowedScope(self._heap, self._function, self)
         frame._declared = self._declared.copy()
         frame._uncalled = self._uncalled
         for clause in node.generators:

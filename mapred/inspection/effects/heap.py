@@ -29,8 +29,8 @@ from mapred.inspection.effects.things import (
     Bound,
     Library,
     Made,
-    Origin,
     Outside,
+    ReachedBy,
     Thing,
     Things,
     class_of,
@@ -58,7 +58,7 @@ _LOOKED_AT = 256  # So many items of a container stand for all,
 _OF_A_CLASS = 8  # and so many of those for the others of their class, unless they can be called.
 
 
-class Heap(ABC):
+class AbstractHeap(ABC):
     """What is known of the objects of one closure."""
 
     def __init__(self, closure: Closure) -> None:
@@ -72,7 +72,7 @@ class Heap(ABC):
         """It grows whenever a made object comes to hold more."""
         self._bindings = {variable.key: value for variable, value in closure.bindings}
         self._borrowed = set(map(id, closure.borrowed))
-        self._outside: dict[tuple[int, Origin], Outside] = {}
+        self._outside: dict[tuple[int, ReachedBy], Outside] = {}
         self._made: dict[object, Made] = {}
 
     @abstractmethod
@@ -85,9 +85,9 @@ class Heap(ABC):
 
     def root(self, value: object, name: str) -> Things:
         """An outside value that a message knows by this name."""
-        return self.outside(value, Origin(name, id(value)))
+        return self.outside(value, ReachedBy(name, id(value)))
 
-    def outside(self, value: Any, origin: Origin) -> Things:
+    def outside(self, value: Any, origin: ReachedBy) -> Things:
         """What stands for a real value. A wrapper, a bound method and a `partial` are taken apart."""
         cls = type(value)
         if cls is Borrowed or id(value) in self._borrowed:
@@ -223,7 +223,7 @@ class Heap(ABC):
         if home is None:
             return self.special(only(thing), "__getattr__") | self._library_member(thing, name)
         found = vars(home)[name]
-        origin = Origin(f"the attribute {home.__name__}.{name}", id(found))
+        origin = ReachedBy(f"the attribute {home.__name__}.{name}", id(found))
         is_class = issubclass(class_of(thing), type)
         if isinstance(found, MemberDescriptorType) or type(found).__name__ == "_tuplegetter":
             if isinstance(thing, Outside) and not is_class:
@@ -366,7 +366,7 @@ def _namespace_of(thing: Outside | Made) -> type:
     return class_of(thing)
 
 
-def _origin_of_attribute(holder: Outside, name: str) -> Origin:
+def _origin_of_attribute(holder: Outside, name: str) -> ReachedBy:
     if holder.origin.name == "its object":
         return holder.origin._replace(name=f"the attribute {name}")
     return holder.origin

@@ -7,7 +7,7 @@ from types import ModuleType
 
 import numpy as np
 
-from mapred.inspection.effects.heap import CONTAINERS, GENERATORS, Heap, stored_in
+from mapred.inspection.effects.heap import CONTAINERS, GENERATORS, AbstractHeap, stored_in
 from mapred.inspection.effects.things import (
     ANY,
     CACHE,
@@ -66,7 +66,7 @@ _VIEWING = _names("""
 _GIVING_INDICES = _names("array arange argsort flatnonzero nonzero where isin isnan isfinite unique ix_")
 
 
-def call_library(heap: Heap, callee: Library, arguments: Arguments, site: object) -> Things:
+def call_library(heap: AbstractHeap, callee: Library, arguments: Arguments, site: object) -> Things:
     """Note what a call of a library changes, and give what it may return."""
     owner = callee.owner
     if callee.name in _ONLY_LOOKING:
@@ -92,7 +92,7 @@ def call_library(heap: Heap, callee: Library, arguments: Arguments, site: object
     return called_back | _result(heap, callee, arguments, site)
 
 
-def _change_owner(heap: Heap, owner: Outside, name: str, arguments: Arguments) -> None:
+def _change_owner(heap: AbstractHeap, owner: Outside, name: str, arguments: Arguments) -> None:
     value = owner.value
     cls = class_of(owner)
     module = module_of_generator(value)
@@ -123,7 +123,7 @@ def _is_changed_by(owner: Outside, name: str) -> bool:
     return name in _CHANGING_A_CONTAINER or bool(_CHANGING_AN_OBJECT.fullmatch(name))
 
 
-def _change_arguments(heap: Heap, callee: Library, arguments: Arguments) -> None:
+def _change_arguments(heap: AbstractHeap, callee: Library, arguments: Arguments) -> None:
     heap.consume(arguments.every())
     outputs = arguments.keywords.get("out", NOTHING) | arguments.keywords.get("output", NOTHING)
     outputs |= heap.items(frozenset(each for each in outputs if class_of(each) is tuple))
@@ -135,7 +135,7 @@ def _change_arguments(heap: Heap, callee: Library, arguments: Arguments) -> None
         heap.change(frozenset(each for each in arguments.at(ufunc.nin) if class_of(each) is np.ndarray))
 
 
-def _note_process(heap: Heap, callee: Library, arguments: Arguments) -> None:
+def _note_process(heap: AbstractHeap, callee: Library, arguments: Arguments) -> None:
     """Note what a call reads or changes that belongs to the whole process."""
     name = callee.name
     if name in _OF_THE_HOST or (callee.module, name) == ("platform", "node"):
@@ -158,7 +158,7 @@ def _draws_from_numpy(name: str, arguments: Arguments) -> bool:
     return is_drawing and arguments.keywords.keys().isdisjoint(["random_state", "seed", "k"])
 
 
-def _reflected(heap: Heap, name: str, arguments: Arguments, site: object) -> Things | None:
+def _reflected(heap: AbstractHeap, name: str, arguments: Arguments, site: object) -> Things | None:
     """What a function gives that works on attributes, classes or functions. It is None for any other."""
     first = arguments.at(0)
     attribute = arguments.literals[1]
@@ -196,7 +196,7 @@ def _attribute_names(things: Things) -> set[str]:
     return {name for name in names if not name.startswith("__")}
 
 
-def _copied(heap: Heap, originals: Things, site: object, *, is_deep: bool) -> Things:
+def _copied(heap: AbstractHeap, originals: Things, site: object, *, is_deep: bool) -> Things:
     copies = NOTHING
     for original in originals:
         copy = only(heap.make(site, class_of(original)))
@@ -210,7 +210,7 @@ def _copied(heap: Heap, originals: Things, site: object, *, is_deep: bool) -> Th
     return copies
 
 
-def _call_back(heap: Heap, name: str, arguments: Arguments, site: object) -> Things:
+def _call_back(heap: AbstractHeap, name: str, arguments: Arguments, site: object) -> Things:
     """Call the functions among the arguments with the items of the others. Only `map` gives their results."""
     if name == "map":
         items = tuple(map(heap.iterated, arguments.positional[1:]))
@@ -230,7 +230,7 @@ def _is_function(thing: object) -> bool:
     return True
 
 
-def _result(heap: Heap, callee: Library, arguments: Arguments, site: object) -> Things:
+def _result(heap: AbstractHeap, callee: Library, arguments: Arguments, site: object) -> Things:
     """The outside objects that a call may pass on, as they are or in a new container."""
     name = callee.name
     subject = arguments.at(0)
@@ -270,7 +270,7 @@ def _result(heap: Heap, callee: Library, arguments: Arguments, site: object) -> 
     return only(heap.make(site, list, row))
 
 
-def _collected(heap: Heap, callee: Library, subject: Things, arguments: Arguments, site: object) -> Things:
+def _collected(heap: AbstractHeap, callee: Library, subject: Things, arguments: Arguments, site: object) -> Things:
     sources = subject
     if callee.owner is None:
         sources = union([*arguments.positional, arguments.rest])

@@ -7,13 +7,13 @@ from contextlib import suppress
 from importlib.util import resolve_name
 from types import FunctionType
 
-from mapred.inspection.effects.heap import Heap
+from mapred.inspection.effects.heap import AbstractHeap
 from mapred.inspection.effects.things import (
     CACHE,
     NOTHING,
     Bound,
     Library,
-    Origin,
+    ReachedBy,
     Things,
     class_of,
     only,
@@ -27,7 +27,7 @@ from mapred.udf.variables import UNSET, Variable
 class Scope:
     """The variables of one call of a function, or of a function or a comprehension inside it."""
 
-    def __init__(self, heap: Heap, function: FunctionType, outer: "Scope | None" = None) -> None:
+    def __init__(self, heap: AbstractHeap, function: FunctionType, outer: "Scope | None" = None) -> None:
         self._heap = heap
         self._function = function
         self._outer = outer
@@ -54,7 +54,7 @@ class Scope:
         if variable.get() is UNSET and name in vars(builtins):
             return self._heap.root(vars(builtins)[name], name)
         if self._is_cache(name):
-            return self._heap.outside(CACHE, Origin(f"the variable {name}", id(variable.get())))
+            return self._heap.outside(CACHE, ReachedBy(f"the variable {name}", id(variable.get())))
         return self._heap.variable(variable, f"the variable {name}")
 
     def _scope_of(self, name: str) -> "Scope | None":

@@ -14,7 +14,7 @@ CACHE = object()
 """The value of a cache, whether it is filled or not."""
 
 
-class Origin(NamedTuple):
+class ReachedBy(NamedTuple):
     """The variable by which an outside object was reached."""
 
     name: str
@@ -26,7 +26,7 @@ class Origin(NamedTuple):
 class Outside:
     """An object that outlives the call."""
 
-    def __init__(self, value: Any, origin: Origin) -> None:
+    def __init__(self, value: Any, origin: ReachedBy) -> None:
         self.value = value
         self.origin = origin
 

@@ -17,7 +17,7 @@ from xxhash import xxh3_128
 
 from mapred.inspection.described import Described
 from mapred.inspection.values import object_parts
-from mapred.inspection.values.object_parts import Cache, Opaque
+from mapred.inspection.values.object_parts import CachePart, OpaqueObject
 from mapred.inspection.values.shared_generators import module_of_generator
 from mapred.metrics.counters import Counter
 
@@ -94,7 +94,7 @@ class Inspection:
         if kind is tuple:
             self._add("tuple")
             return self._items(value)
-        if kind is Cache:
+        if kind is CachePart:
             self._caches.append(value.content)
             self.may_hold_caches = True
             return ()
@@ -143,7 +143,7 @@ class Inspection:
             self.files.append(value)
         try:
             parts = object_parts.parts_of(value)
-        except Opaque:
+        except OpaqueObject:
             self.opaque = self.opaque or f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
             return ()
         return [kind, *parts, _END]

@@ -12,7 +12,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import NamedTuple
 
 from mapred.inspection.source.roles import Role, role_of_variable
-from mapred.inspection.values.object_parts import Cache
+from mapred.inspection.values.object_parts import CachePart
 from mapred.udf.code_names import names_in
 from mapred.udf.user_modules import installed_folders, is_users
 
@@ -20,7 +20,7 @@ _UNSET = b"not set"
 _BY_COMPUTED_NAME = {"getattr", "hasattr", "vars", "__dict__", "attrgetter"}
 
 
-class Variable(NamedTuple):
+class FreeVariable(NamedTuple):
     name: str
     lookup: Callable[[], object]
     role: Role = "data"
@@ -39,33 +39,33 @@ class Variable(NamedTuple):
         if self.role in ("data", "cache"):
             with suppress(KeyError, ValueError):
                 value = self.lookup()
-        return Cache(value) if self.role == "cache" else value
+        return CachePart(value) if self.role == "cache" else value
 
 
-def variables_of(function: FunctionType) -> Iterator[Variable]:
+def variables_of(function: FunctionType) -> Iterator[FreeVariable]:
     code = function.__code__
     owner = function.__qualname__.replace(".<locals>", "")
     role = partial(role_of_variable, code.co_filename, code)
     for name in defaults_of(function):
         lookup = partial(_default, function, name)
-        yield Variable(f"a default argument of {owner}", lookup, role(name), (id(function), name))
+        yield FreeVariable(f"a default argument of {owner}", lookup, role(name), (id(function), name))
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         lookup = partial(getattr, cell, "cell_contents")
-        yield Variable(f"the variable {name} of {owner}", lookup, role(name), (id(cell), name))
+        yield FreeVariable(f"the variable {name} of {owner}", lookup, role(name), (id(cell), name))
     namespace = function.__globals__
     module = namespace.get("__name__", function.__module__)
     loaded = names_in(code).loaded_globals | names_in(code).stored_globals
     if "hash" in loaded and "hash" not in namespace and code.co_name != "__hash__":
-        yield Variable(f"the seed of hash() in {owner}, which PYTHONHASHSEED sets,", partial(hash, "mapred"))
+        yield FreeVariable(f"the seed of hash() in {owner}, which PYTHONHASHSEED sets,", partial(hash, "mapred"))
     if loaded & {"globals", "eval", "exec"}:
         loaded = loaded.union(_public(namespace))
     for name in sorted(loaded):
         if name in namespace or not hasattr(builtins, name):
             lookup = partial(getitem, namespace, name)
-            yield Variable(f"the variable {module}.{name}", lookup, role(name), (id(namespace), name))
+            yield FreeVariable(f"the variable {module}.{name}", lookup, role(name), (id(namespace), name))
 
 
-def variables_in(module: ModuleType, names: set[str]) -> Iterator[Variable]:
+def variables_in(module: ModuleType, names: set[str]) -> Iterator[FreeVariable]:
     """The variables of one of the user's modules that code with these names can reach."""
     namespace = vars(module)
     reached = _public(namespace)
@@ -73,7 +73,7 @@ def variables_in(module: ModuleType, names: set[str]) -> Iterator[Variable]:
         reached = [name for name in reached if name in names]
     for name in sorted(reached):
         lookup = partial(getitem, namespace, name)
-        yield Variable(f"the variable {module.__name__}.{name}", lookup, key=(id(namespace), name))
+        yield FreeVariable(f"the variable {module.__name__}.{name}", lookup, key=(id(namespace), name))
 
 
 def names_set_in(module: ModuleType, names: set[str]) -> list[bytes]:

@@ -26,13 +26,13 @@ from mapred.udf.user_modules import is_users
 
 
 @dataclass
-class Cache:
+class CachePart:
     """A part of a value that a step may fill without changing any result."""
 
     content: object
 
 
-class Opaque(Exception):
+class OpaqueObject(Exception):
     """An object does not show what it holds."""
 
 
@@ -78,7 +78,7 @@ _KEPT_BY_PYTHON = ("_abc_impl", "_value2member_map_", "_inverted_")
 
 
 def parts_of(value: Any) -> Sequence[object]:
-    """The values inside an object, but for its class. Raises Opaque if it has others that cannot be reached."""
+    """The values inside an object, but for its class. Raises OpaqueObject if it has others that cannot be reached."""
     cls: type = type(value)
     if isinstance(value, Function):
         return value.definition
@@ -88,13 +88,13 @@ def parts_of(value: Any) -> Sequence[object]:
         return [value.__func__, value.__self__]
     if isinstance(value, _LRU_CACHE):
         entries = [each for each in gc.get_referents(value) if each is not vars(value)]
-        return [value.__wrapped__, Cache(entries)]
+        return [value.__wrapped__, CachePart(entries)]
     if isinstance(value, cached_property):
         return [value.func]
     if isinstance(value, threading.local):
-        return [Cache(dict(vars(value))), *attributes_of(value, stored={})]
+        return [CachePart(dict(vars(value))), *attributes_of(value, stored={})]
     if isinstance(value, WeakKeyDictionary | WeakValueDictionary):
-        return [Cache(dict(value))]
+        return [CachePart(dict(value))]
     if isinstance(value, GeneratorType):
         frame = value.gi_frame
         held = [each for each in gc.get_referents(value) if each is not frame]
@@ -198,7 +198,7 @@ def _by_role(cls: type, attributes: dict[str, object]) -> list[object]:
             caches += [name.encode(), value]
         elif role != "timer" and name not in _KEPT_BY_PYTHON:
             data += [name.encode(), value]
-    return [*data, Cache(caches)] if caches else data
+    return [*data, CachePart(caches)] if caches else data
 
 
 @lru_cache(maxsize=1024)
@@ -245,7 +245,7 @@ def _file(file: Any) -> list[object]:
     try:
         return [file.name, os.lseek(file.fileno(), 0, os.SEEK_CUR), file.tell()]
     except (OSError, AttributeError):
-        raise Opaque from None
+        raise OpaqueObject from None
 
 
 def _as_copied(value: Any) -> list[object]:
@@ -260,7 +260,7 @@ def _as_copied(value: Any) -> list[object]:
         maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
         parts = [maker, arguments, list(items or ()), list(pairs or ())]
     except Exception:
-        raise Opaque from None
+        raise OpaqueObject from None
     is_own_dict = type(state) is dict and state.keys() == getattr(value, "__dict__", {}).keys()
     if is_users(type(value).__module__):
         return [*parts, None if is_own_dict else state, *attributes_of(value)]

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from mapred.inspection.described import Described
 from mapred.inspection.values import free_variables
 from mapred.inspection.values.fingerprints import Inspection
-from mapred.inspection.values.free_variables import Variable
+from mapred.inspection.values.free_variables import FreeVariable
 from mapred.inspection.values.shared_generators import seeded_generators
 
 Kind: TypeAlias = Literal["fact", "value", "variable", "output", "order"]
@@ -20,7 +20,7 @@ A restart may lack a variable, and may lack or add an output. An order counts on
 
 
 class Reached(NamedTuple):
-    variable: Variable
+    variable: FreeVariable
     kind: Kind
     is_shared: bool
     """Whether the user's functions get this very value, and not a copy, so that the driver sees what they change."""
@@ -35,7 +35,7 @@ class Reach:
     def __init__(self) -> None:
         self.attributes: set[str] = set()
         """The attribute names in all the functions so far."""
-        self._pending: deque[tuple[Variable, Kind, bool]] = deque()
+        self._pending: deque[tuple[FreeVariable, Kind, bool]] = deque()
         self._functions: set[FunctionType] = set()
         self._modules: dict[ModuleType, set[str]] = {}
         """Each with the names of its variables that have been met."""
@@ -44,7 +44,7 @@ class Reach:
         self._datasets: dict[Described, int] = {}
 
     def add_value(self, name: str, value: object, kind: Kind, *, is_shared: bool) -> None:
-        self._pending.append((Variable(name, lambda: value), kind, is_shared))
+        self._pending.append((FreeVariable(name, lambda: value), kind, is_shared))
 
     def add_function(self, function: FunctionType) -> None:
         if function in self._functions:
@@ -76,7 +76,7 @@ class Reach:
             if found.described:
                 self.add_value(variable.name, list(map(self._describe, found.described)), kind, is_shared=True)
 
-    def _inspect(self, variable: Variable) -> tuple[Inspection, str]:
+    def _inspect(self, variable: FreeVariable) -> tuple[Inspection, str]:
         """The inspection of a variable's value, and the digest of its caches."""
         found = Inspection(variable.value)
         return found, found.digest_of_caches()
@@ -91,7 +91,7 @@ class Reach:
         self._datasets[dataset] = len(self._datasets)
         return dataset._description()
 
-    def _add_variable(self, variable: Variable) -> None:
+    def _add_variable(self, variable: FreeVariable) -> None:
         value = variable.value
         if (variable.name, id(value)) not in self._variables:
             self._variables[variable.name, id(value)] = value
@@ -108,6 +108,6 @@ class Reach:
     def _add_states_of_modules(self) -> None:
         for module in filter(free_variables.is_users_module, self._modules):
             names = partial(free_variables.names_set_in, module, self.attributes)
-            self._add_variable(Variable(f"the module {module.__name__}", names))
+            self._add_variable(FreeVariable(f"the module {module.__name__}", names))
         for name, state in seeded_generators(self._modules):
-            self._add_variable(Variable(f"the state of {name}", state))
+            self._add_variable(FreeVariable(f"the state of {name}", state))

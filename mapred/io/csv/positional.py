@@ -10,7 +10,7 @@ from itertools import takewhile
 from mapred.errors import BadValue, brief
 from mapred.io.csv.cells import MISSING, parser
 from mapred.io.csv.dialect import Dialect
-from mapred.io.csv.sample import Row, Sample
+from mapred.io.csv.sample import Row, TableSample
 from mapred.io.options import WHITESPACE, ReadOptions
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field, by_position, is_text, is_vector, takes_all
@@ -28,7 +28,7 @@ _WHICH_HEADER = "--header skips it, and --no-header reads it as data"
 
 class PositionalSniffer:
     def __init__(
-        self, sample: Sample, usual_sep: str, datatype: DataType, fields: list[Field], options: ReadOptions
+        self, sample: TableSample, usual_sep: str, datatype: DataType, fields: list[Field], options: ReadOptions
     ) -> None:
         self._sample = sample
         self._usual = usual_sep

@@ -19,7 +19,7 @@ from mapred.io.text.streams import stream_encoding
 _FOOTER_ROWS = 6  # So many of a table's last rows may be taken for totals and notes.
 
 
-class _Row(NamedTuple):
+class _RowAtOffset(NamedTuple):
     offset: int
     text: str
 
@@ -50,7 +50,7 @@ class TableReader(TextReader):
         filled = partial(Block.filled, blank=blanks(sep), comment=comment, indents=sep == WHITESPACE)
         converter = RowConverter(self.datatype, self.fields, self._dialect, self.options)
         may_have_totals = self.options.footer is None and not self._dialect.is_generated
-        last_rows: deque[_Row] = deque(maxlen=_FOOTER_ROWS)
+        last_rows: deque[_RowAtOffset] = deque(maxlen=_FOOTER_ROWS)
         last_records: deque[int] = deque(maxlen=_FOOTER_ROWS)
         for block in self.blocks(file_range):
             undecoded = filled(block)  # A comment may be in any encoding.
@@ -81,12 +81,15 @@ class TableReader(TextReader):
         if may_have_footer and self._footer_after(block.offset(row)) is not None:
             yield "if the table ends in N rows of totals or notes, drop them with --footer N"
 
-    def _last_rows(self, block: Block) -> list[_Row]:
+    def _last_rows(self, block: Block) -> list[_RowAtOffset]:
         rows = self.rows_of(block.pick(slice(-_FOOTER_ROWS, None)))
         if len(rows.starts) < _FOOTER_ROWS:
             rows = self.rows_of(block).pick(slice(-_FOOTER_ROWS, None))
         encoding = stream_encoding(self.options.encoding)
-        return [_Row(rows.offset(row), rows.record(row).decode(encoding, "replace")) for row in range(len(rows.starts))]
+        return [
+            _RowAtOffset(rows.offset(row), rows.record(row).decode(encoding, "replace"))
+            for row in range(len(rows.starts))
+        ]
 
     def _footer_after(self, offset: int) -> list[str] | None:
         """The rows after the one that starts at this offset, or None if they are too many to be a footer."""
@@ -100,7 +103,7 @@ class TableReader(TextReader):
             return None
         return rows
 
-    def _require_data(self, row: _Row, below: Sequence[_Row], *, ends_the_file: bool) -> None:
+    def _require_data(self, row: _RowAtOffset, below: Sequence[_RowAtOffset], *, ends_the_file: bool) -> None:
         """Refuse a row that adds up those above it, if only notes follow. `below` is the rest of its range."""
         suspect = Suspect.of(row.text, self._dialect, self.options)
         footer = [each.text for each in below]

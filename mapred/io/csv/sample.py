@@ -48,14 +48,14 @@ class Row(NamedTuple):
         return position < len(self.cells) and bool(_NUMBER_OR_DATE.fullmatch(self.cells[position]))
 
 
-class _Record(NamedTuple):
+class _RawRecord(NamedTuple):
     start: int
     data: bytes
     is_stray: bool
     """Whether a stray quote in it swallows other records."""
 
 
-class Sample:
+class TableSample:
     def __init__(self, path: str, options: ReadOptions) -> None:
         self._path = path
         self._options = options
@@ -87,7 +87,7 @@ class Sample:
                 return
             yield Row(start + len(data), line, self._quotes.split(line, sep))
 
-    def _records(self, sep: str, comment: str) -> Iterator[_Record]:
+    def _records(self, sep: str, comment: str) -> Iterator[_RawRecord]:
         """The rows in the first bytes or, if those are too few, in more. What is passed over is not held."""
         quoting = quoting_for(sep, self._quotes, comment)
         base = self.origin
@@ -141,9 +141,9 @@ class Sample:
             raise input_error(self._path, f"starts with empty lines or comments past {limit}; remove them")
 
 
-def _record(start: int, data: bytes, is_broken: bool, is_open: bool) -> _Record:
+def _record(start: int, data: bytes, is_broken: bool, is_open: bool) -> _RawRecord:
     """The record, or only its first line if a stray quote has joined others to it."""
     if not (is_broken or is_open):
-        return _Record(start, data, is_stray=False)
+        return _RawRecord(start, data, is_stray=False)
     first = data.partition(b"\n")[0].partition(b"\r")[0]
-    return _Record(start, first, is_stray=is_open or first != data)
+    return _RawRecord(start, first, is_stray=is_open or first != data)

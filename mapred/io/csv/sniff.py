@@ -10,7 +10,7 @@ from mapred.errors import BadValue, brief
 from mapred.io.csv import matrix_market
 from mapred.io.csv.dialect import MOST_COLUMNS, Dialect
 from mapred.io.csv.positional import PositionalSniffer, as_header, is_padded
-from mapred.io.csv.sample import ROWS, Row, Sample
+from mapred.io.csv.sample import ROWS, Row, TableSample
 from mapred.io.options import WHITESPACE, ReadOptions
 from mapred.types.datatype import DataType
 from mapred.types.fields import Field, Header, is_named, is_text
@@ -20,7 +20,7 @@ _USUAL = {"csv": ",", "tsv": "\t"}
 _PART = re.compile(r"part-\d{5}")
 
 
-class _Candidate(NamedTuple):
+class _HeaderCandidate(NamedTuple):
     """A row that might be the header."""
 
     lacking: int
@@ -37,7 +37,7 @@ class Sniffer:
         self._datatype = datatype
         self._fields = fields
         self._options = options
-        self._sample = Sample(path, options)
+        self._sample = TableSample(path, options)
         self._usual = _USUAL.get(format, WHITESPACE)
 
     @cached_property
@@ -67,7 +67,7 @@ class Sniffer:
             raise self._no_header(best.row)
         return self._positional.dialect()
 
-    def _best_header(self) -> _Candidate | None:
+    def _best_header(self) -> _HeaderCandidate | None:
         """The first of the rows that name the most fields, under any separator."""
         best = None
         wanted = [field for field in self._fields if not field.from_path]
@@ -78,12 +78,12 @@ class Sniffer:
                 header = Header(row.cells)
                 lacking = sum(not header.holds(field) for field in wanted)
                 if best is None or lacking < best.lacking:
-                    best = _Candidate(lacking, sep, comment, row)
+                    best = _HeaderCandidate(lacking, sep, comment, row)
                 if not lacking:
                     return best
         return best
 
-    def _by_name(self, candidate: _Candidate) -> Dialect:
+    def _by_name(self, candidate: _HeaderCandidate) -> Dialect:
         _, sep, comment, row = candidate
         positions = list(map(Header(row.cells).positions, self._fields))
         taken = {position for each in positions for position in each}

@@ -43,7 +43,7 @@ _RULES_OUT_CHANCE = 5
 """If so many numbers add up to a row's own, that is hardly chance."""
 
 
-class _Label(Enum):
+class _TotalLabel(Enum):
     GRAND_TOTAL = auto()
     TOTAL = auto()
     """As in Total or SUM, which may also be a firm."""
@@ -55,7 +55,7 @@ class _Label(Enum):
 
 
 @dataclass
-class _Sum:
+class _SuspectedSum:
     """A number in the suspect row, and what is known so far of those above it."""
 
     claimed: float
@@ -93,14 +93,14 @@ class _Sum:
 class Suspect:
     """A row that may hold totals."""
 
-    def __init__(self, cells: list[str], label: _Label, dialect: Dialect, options: ReadOptions) -> None:
+    def __init__(self, cells: list[str], label: _TotalLabel, dialect: Dialect, options: ReadOptions) -> None:
         self._label = label
         self._dialect = dialect
         self._options = options
         self._quotes = Quotes.of(options)
         amounts = [(position, _amount(cell, options.decimal)) for position, cell in enumerate(cells) if cell]
         numbers = [(position, amount) for position, amount in amounts if isfinite(amount)]
-        self._sums = {position: _Sum(amount) for position, amount in numbers[:_MOST_SUMS]}
+        self._sums = {position: _SuspectedSum(amount) for position, amount in numbers[:_MOST_SUMS]}
         self._gaps = [position for position, cell in enumerate(cells) if not cell][:_MOST_SUMS]
         self._has_only_numbers = len(numbers) == len(amounts)
 
@@ -113,11 +113,11 @@ class Suspect:
         cells = [cell.strip() for cell in Quotes.of(options).split(row, dialect.sep)]
         while len(cells) > dialect.needed and not cells[-1]:
             cells.pop()
-        label = _label_of(cells, dialect) if has_word else _Label.EMPTY
-        if label is _Label.EMPTY and all(cells):
+        label = _label_of(cells, dialect) if has_word else _TotalLabel.EMPTY
+        if label is _TotalLabel.EMPTY and all(cells):
             return None
         suspect = Suspect(cells, label, dialect, options)
-        if not suspect._sums or (label is _Label.EMPTY and not suspect._has_only_numbers):
+        if not suspect._sums or (label is _TotalLabel.EMPTY and not suspect._has_only_numbers):
             return None
         return suspect
 
@@ -133,7 +133,7 @@ class Suspect:
 
     def adds_up(self, blocks: Iterable[Block]) -> bool:
         """Whether it holds the totals of the rows in these blocks, which are all that come before it."""
-        if self._label is _Label.GRAND_TOTAL:
+        if self._label is _TotalLabel.GRAND_TOTAL:
             return True
         wanted = sorted({*self._sums, *self._gaps})
         is_first = True
@@ -142,7 +142,7 @@ class Suspect:
             if not len(block.starts):
                 continue
             tokens = tokenized(block.records, self._quotes, self._dialect, 1 + wanted[-1], wanted)
-            if is_first and self._label is _Label.EMPTY and not self._has_labels(tokens):
+            if is_first and self._label is _TotalLabel.EMPTY and not self._has_labels(tokens):
                 return False
             for position, column in self._sums.items():
                 values = self._amounts(tokens.cells([position])[0])[tokens.widths > position]
@@ -150,7 +150,7 @@ class Suspect:
                 if position == 0 and is_first:
                     column.numbers_the_rows = bool((np.diff(values, append=column.claimed) == 1).all())
             # Many a table ends in a row with a gap. It must not be read twice for that.
-            if self._label is _Label.EMPTY and all(column.is_exceeded for column in self._sums.values()):
+            if self._label is _TotalLabel.EMPTY and all(column.is_exceeded for column in self._sums.values()):
                 return False
             is_first = False
         return self._verdict()
@@ -158,9 +158,9 @@ class Suspect:
     def _verdict(self) -> bool:
         columns = [column for column in self._sums.values() if column.count and not column.numbers_the_rows]
         addends = max((column.nonzero for column in columns if column.is_equal), default=0)
-        if self._label is _Label.MENTION:
+        if self._label is _TotalLabel.MENTION:
             return addends >= _RULES_OUT_CHANCE
-        if self._label is not _Label.TOTAL:
+        if self._label is not _TotalLabel.TOTAL:
             return addends > 1
         is_largest = any(column.nonzero > 1 and column.covers_the_rest for column in columns)
         return addends > 1 or is_largest or (bool(columns) and all(column.is_equal for column in columns))
@@ -177,7 +177,7 @@ class Suspect:
 
     def _without_subtotals(self, block: Block) -> Block:
         spans = block.records.spans
-        if self._label is not _Label.TOTAL or not len(spans):
+        if self._label is not _TotalLabel.TOTAL or not len(spans):
             return block
         mentions = _SUBTOTAL.finditer(block.records.data.data, spans[0, 0], spans[-1, 1])
         rows = np.unique(spans[:, 0].searchsorted([mention.start() for mention in mentions], "right") - 1)
@@ -205,27 +205,27 @@ class Suspect:
         return data.decode(stream_encoding(self._options.encoding), "replace")
 
 
-_SURE_LABELS = (_Label.GRAND_TOTAL, _Label.TOTAL)
+_SURE_LABELS = (_TotalLabel.GRAND_TOTAL, _TotalLabel.TOTAL)
 
 
-def _label_of(cells: Sequence[str], dialect: Dialect) -> _Label:
+def _label_of(cells: Sequence[str], dialect: Dialect) -> _TotalLabel:
     """The strongest label among a row's cells."""
     labels = (_cell_label(cell.strip(_TRIMMING), dialect) for cell in cells if len(cell) <= _LONGEST_LABEL)
-    return min(labels, key=lambda label: label.value, default=_Label.EMPTY)
+    return min(labels, key=lambda label: label.value, default=_TotalLabel.EMPTY)
 
 
-def _cell_label(cell: str, dialect: Dialect) -> _Label:
+def _cell_label(cell: str, dialect: Dialect) -> _TotalLabel:
     lowered = " ".join(cell.lower().split())
     if not _MENTION.search(lowered):
-        return _Label.EMPTY
+        return _TotalLabel.EMPTY
     first, _, rest = lowered.partition(" ")
     is_grand = first == "grand" and _LABEL.fullmatch(rest)
     names_a_column = rest and _LABEL.fullmatch(first) and folded(rest) in map(folded, dialect.names)
     if not (is_grand or names_a_column or _LABEL.fullmatch(lowered)):
-        return _Label.WORD if lowered in ("all", "overall") else _Label.MENTION
+        return _TotalLabel.WORD if lowered in ("all", "overall") else _TotalLabel.MENTION
     if cell[0].islower():
-        return _Label.WORD
-    return _Label.GRAND_TOTAL if is_grand else _Label.TOTAL
+        return _TotalLabel.WORD
+    return _TotalLabel.GRAND_TOTAL if is_grand else _TotalLabel.TOTAL
 
 
 @cache

@@ -12,17 +12,17 @@ from mapred.io.arrays import OTHERS_ASKED, ArrayShape
 from mapred.io.hdf5.files import OpenFiles, identity, with_files
 
 
-class Inputs:
+class InputFiles:
     """All files of an input. Each fact about them is looked up once on a rank, and only if a reader asks."""
 
-    _latest: "Inputs | None" = None
+    _latest: "InputFiles | None" = None
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
         self._real_names: dict[str, str | None] = {}
 
     @classmethod
-    def of(cls, paths: Sequence[str]) -> "Inputs":
+    def of(cls, paths: Sequence[str]) -> "InputFiles":
         """The one that the readers of these paths share."""
         if cls._latest is None or cls._latest._paths is not paths:
             cls._latest = cls(paths)

@@ -14,7 +14,7 @@ from mapred.io.hdf5 import netcdf
 from mapred.io.hdf5.columns import always_fits, holds_times
 from mapred.io.hdf5.conventions import Coding, coding_of
 from mapred.io.hdf5.files import OpenFiles, path_of
-from mapred.io.hdf5.inputs import Inputs, counted_twice
+from mapred.io.hdf5.inputs import InputFiles, counted_twice
 from mapred.io.hdf5.locations import Finder, Location, no_rows_of
 from mapred.io.hdf5.snapshots import is_part_without_records
 from mapred.io.hdf5.sources import Sources
@@ -52,7 +52,7 @@ class DatasetInfo(NamedTuple):
         return prod(self.no_rows.shape[1:]) * (dtype.itemsize + count_in(dtype) * _OBJECT_BYTES)
 
 
-class Layout:
+class Hdf5Layout:
     """Where the records of one file are. It holds nothing open."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Layout:
         datatype: DataType,
         fields: Sequence[Field],
         group: str,
-        inputs: Inputs,
+        inputs: InputFiles,
         limit: int,
     ) -> None:
         """`limit` is the most bytes in a row or a chunk."""
@@ -94,7 +94,7 @@ class Layout:
             self.record_bytes = self._record_bytes()
             self._require_small_rows(limit)
 
-    def without(self, unused: Collection[int]) -> "Layout":
+    def without(self, unused: Collection[int]) -> "Hdf5Layout":
         """Give this layout less the datasets that only these fields need, if no value there can be refused."""
         needed = {
             location.dataset
@@ -140,13 +140,13 @@ class Layout:
     def _stored_fields(self) -> list[tuple[Field, Location]]:
         return [(field, at) for field, at in zip(self.fields, self.locations, strict=True) if at]
 
-    def _require_own_records(self, path: str, inputs: Inputs) -> None:
+    def _require_own_records(self, path: str, inputs: InputFiles) -> None:
         """Refuse a file of links into the input's other files. One with a dataset of its own may share the rest."""
         if all(each.path != path and inputs.holds_another(each.path, path) for each in self.datasets.values()):
             name, dataset = next(iter(self.datasets.items()))
             raise counted_twice(f"{name} is a link to", dataset.path)
 
-    def _require_upright(self, inputs: Inputs) -> None:
+    def _require_upright(self, inputs: InputFiles) -> None:
         """Refuse a dataset whose records seem to be its columns."""
         columns_taken: dict[str, int] = {}
         for field, location in self._stored_fields():

@@ -36,7 +36,7 @@ class Location(NamedTuple):
         return ".".join([self.dataset, *(str(step) for step in self.steps if not isinstance(step, slice))])
 
 
-class _Listing(NamedTuple):
+class _Members(NamedTuple):
     """What is inside a group or a compound type."""
 
     header: Header
@@ -56,7 +56,7 @@ class Finder:
         self._file = file
         self._datatype = datatype
         self._fields = fields
-        self._listings: dict[tuple[str, str], _Listing] = {}
+        self._listings: dict[tuple[str, str], _Members] = {}
         self._latest: dict[str, Any] = {}
         self._bare_dimensions: list[str] = []
 
@@ -120,7 +120,7 @@ class Finder:
         shape = at.pick(no_rows_of(dataset)).shape
         return Location(at.dataset, (*at.steps, int(name))) if len(shape) > 1 and int(name) < shape[1] else None
 
-    def _listing(self, at: Location) -> _Listing:
+    def _listing(self, at: Location) -> _Members:
         key = at.dataset, repr(at.steps)
         if key not in self._listings:
             node = self.node(at.dataset)
@@ -131,7 +131,7 @@ class Finder:
             elif isinstance(node, h5py.Dataset) and node.shape:
                 for member in at.pick(no_rows_of(node)).dtype.names or ():
                     inside[member] = Location(at.dataset, (*at.steps, member))
-            self._listings[key] = _Listing(Header(list(inside)), list(inside.values()))
+            self._listings[key] = _Members(Header(list(inside)), list(inside.values()))
         return self._listings[key]
 
     def _lone_child(self, group: Location) -> str | None:

@@ -52,7 +52,7 @@ class Axis(NamedTuple):
 Hyperslab = tuple[Axis, ...]
 
 
-class Mapping(NamedTuple):
+class VirtualSource(NamedTuple):
     """One source of a virtual dataset, and where its elements go."""
 
     file: str
@@ -133,7 +133,7 @@ class VirtualDataset:
             if not _lies_in(mapping.target, dataset.shape):  # HDF5 ends it at the first source that it cannot open.
                 raise BadValue(f"{self.user} {mapping.file}, which HDF5 could not open; raise ulimit -n")
 
-    def overlapping(self, rows: range) -> list[Mapping]:
+    def overlapping(self, rows: range) -> list[VirtualSource]:
         """The mappings that may fill any of these rows, in the order of their first rows."""
         overlaps = (self._bounds[:, 0] < rows.stop) & (self._bounds[:, 1] > rows.start)
         return [self.mappings[index] for index in np.flatnonzero(overlaps)]
@@ -159,7 +159,7 @@ class VirtualDataset:
     def _located(self, name: str) -> str | None:
         return self.path if name == "." else locate(name, self.path, self._prefixes)
 
-    def _mappings(self, dataset: h5py.Dataset, files: OpenFiles) -> Iterator[Mapping]:
+    def _mappings(self, dataset: h5py.Dataset, files: OpenFiles) -> Iterator[VirtualSource]:
         plist = dataset.id.get_create_plist()
         for index in range(plist.get_virtual_count()):
             target = _hyperslabs(plist.get_virtual_vspace(index))
@@ -168,7 +168,9 @@ class VirtualDataset:
             if not target:
                 continue
             source = _hyperslabs(plist.get_virtual_srcspace(index))
-            mapping = Mapping(plist.get_virtual_filename(index), plist.get_virtual_dsetname(index), target, source)
+            mapping = VirtualSource(
+                plist.get_virtual_filename(index), plist.get_virtual_dsetname(index), target, source
+            )
             if _unlimited_axis(target) is None:
                 yield _numbered(mapping, 0)
             elif source is not None and _unlimited_axis(source) is not None:
@@ -176,7 +178,7 @@ class VirtualDataset:
             else:
                 yield from self._series(mapping, files)
 
-    def _clipped(self, mapping: Mapping, files: OpenFiles) -> Mapping:
+    def _clipped(self, mapping: VirtualSource, files: OpenFiles) -> VirtualSource:
         """A mapping that grows with its source, as far as the source reaches now."""
         assert mapping.source is not None
         with OpenFiles(files.locking) as sources:
@@ -194,7 +196,7 @@ class VirtualDataset:
         target[mine] = target[mine].first(source[theirs].size)
         return mapping._replace(target=[tuple(target)], source=[tuple(source)])
 
-    def _series(self, pattern: Mapping, files: OpenFiles) -> Iterator[Mapping]:
+    def _series(self, pattern: VirtualSource, files: OpenFiles) -> Iterator[VirtualSource]:
         """A mapping for each block, whose source is named by a pattern with its number. They end at the first gap."""
         number = _unlimited_axis(pattern.target) or 0
         axis = pattern.target[0][number]
@@ -209,7 +211,7 @@ class VirtualDataset:
             target[number] = Axis(start, start + axis.block)
             yield mapping._replace(target=[tuple(target)])
 
-    def _exists(self, mapping: Mapping, files: OpenFiles) -> bool:
+    def _exists(self, mapping: VirtualSource, files: OpenFiles) -> bool:
         path = self._located(mapping.file)
         with OpenFiles(files.locking) as sources:
             return path is not None and sources.find(sources.open_other(path, self.user), mapping.dataset) is not None
@@ -224,7 +226,7 @@ class VirtualDataset:
         matches = map(numbered.fullmatch, glob.glob(glob.escape(name).replace("%b", "*"), root_dir=folder or "."))
         return any(match and match.groups() and int(match[1]) >= index for match in matches)
 
-    def misfit(self, mapping: Mapping, shape: object) -> BadValue:
+    def misfit(self, mapping: VirtualSource, shape: object) -> BadValue:
         """The error for a source that lacks elements that are taken from it."""
         return BadValue(
             f"{self.user} {self.source_path(mapping.file)}, whose {mapping.dataset} has the shape {shape}, which is "
@@ -232,7 +234,7 @@ class VirtualDataset:
         )
 
 
-def _numbered(mapping: Mapping, index: int) -> Mapping:
+def _numbered(mapping: VirtualSource, index: int) -> VirtualSource:
     return mapping._replace(file=_spelled(mapping.file, index), dataset=_spelled(mapping.dataset, index))
 
 

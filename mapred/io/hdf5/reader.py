@@ -11,8 +11,8 @@ from mapred.errors import BadValue
 from mapred.io.arrays import batch_rows, size_limit
 from mapred.io.hdf5.columns import to_column
 from mapred.io.hdf5.files import OpenFiles, with_files
-from mapred.io.hdf5.inputs import Inputs
-from mapred.io.hdf5.layout import Layout
+from mapred.io.hdf5.inputs import InputFiles
+from mapred.io.hdf5.layout import Hdf5Layout
 from mapred.io.hdf5.locations import Location
 from mapred.io.hdf5.slabs import Room, Slab, read_slab
 from mapred.io.pushdown import Pushdown
@@ -57,7 +57,7 @@ class Hdf5Reader(Reader):
         pushdown.skipped.update(COLUMN + name.lstrip("/") for name in whole.datasets.keys() - layout.datasets.keys())
         return partial(self._read, layout)
 
-    def _read(self, layout: Layout, file_range: FileRange) -> Iterator[Rows]:
+    def _read(self, layout: Hdf5Layout, file_range: FileRange) -> Iterator[Rows]:
         assert file_range.stop is not None
         most_rows = self._slab_rows(layout)
         start = file_range.start
@@ -73,7 +73,7 @@ class Hdf5Reader(Reader):
             start += rows
             step = min(most_rows, 2 * rows)  # Where fewer rows fit than were wanted, the next ones are likely alike.
 
-    def _slab_rows(self, layout: Layout) -> int:
+    def _slab_rows(self, layout: Hdf5Layout) -> int:
         """How many rows to read at once. A slab grows to end where chunks do, so that each is decompressed once."""
         row_bytes = max(1, layout.stored_bytes)
         nbytes = min(max(_SLAB_BYTES, len(layout.datasets) * _SLAB_BYTES_PER_DATASET), _LARGE_SLAB)
@@ -83,7 +83,7 @@ class Hdf5Reader(Reader):
         largest = min(max(_LARGE_SLAB, self.memory.working), _LARGEST_SLAB)
         return min(whole_chunks, max(1, largest // row_bytes))
 
-    def _slabs(self, layout: Layout, rows: range, files: OpenFiles) -> dict[str, Slab]:
+    def _slabs(self, layout: Hdf5Layout, rows: range, files: OpenFiles) -> dict[str, Slab]:
         """These rows of each dataset, or at least the first of them."""
         with_heap = sum(dataset.no_rows.dtype.hasobject for dataset in layout.datasets.values())
         room = Room(slab=_SLAB_BYTES // max(1, with_heap), row=size_limit(self.memory))
@@ -98,7 +98,7 @@ class Hdf5Reader(Reader):
             rows = rows[: len(slabs[name].array)]
         return slabs
 
-    def _records(self, layout: Layout, slabs: dict[str, Slab], rows: range | Ints) -> Column:
+    def _records(self, layout: Hdf5Layout, slabs: dict[str, Slab], rows: range | Ints) -> Column:
         index = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
 
         def leaf(field: Field, location: Location | None) -> Column:
@@ -120,21 +120,21 @@ class Hdf5Reader(Reader):
 
 
 @lru_cache(maxsize=1)
-def _layout_of(reader: Hdf5Reader) -> Layout:
+def _layout_of(reader: Hdf5Reader) -> Hdf5Layout:
     """Only the latest layout is kept, because a rank keeps a reader for each of its files."""
     fields = reader.fields
     del reader.fields  # It is a cached property.
     group = reader.options.group or "/"
-    inputs = Inputs.of(reader.inputs)
+    inputs = InputFiles.of(reader.inputs)
     limit = size_limit(reader.memory)
-    return with_files(lambda files: Layout(files, reader.path, reader.datatype, fields, group, inputs, limit))
+    return with_files(lambda files: Hdf5Layout(files, reader.path, reader.datatype, fields, group, inputs, limit))
 
 
 def _take(rows: range | Ints, positions: Ints) -> Ints:
     return positions + rows.start if isinstance(rows, range) else rows[positions]
 
 
-def _batches(layout: Layout, slabs: dict[str, Slab], rows: int) -> Iterator[range]:
+def _batches(layout: Hdf5Layout, slabs: dict[str, Slab], rows: int) -> Iterator[range]:
     """The first `rows` rows of the slabs, in runs that are converted at once."""
     row_bytes = max(1, layout.record_bytes)
     step = batch_rows(row_bytes, len(layout.fields))

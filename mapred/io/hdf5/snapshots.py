@@ -8,7 +8,7 @@ import numpy as np
 
 from mapred.errors import BadValue
 from mapred.io.hdf5.files import OpenFiles
-from mapred.io.hdf5.inputs import Inputs
+from mapred.io.hdf5.inputs import InputFiles
 from mapred.types.fields import Field, folded
 
 _PARTICLE_TYPE = re.compile(r"parttype(\d+)")
@@ -17,7 +17,7 @@ _HALO_COUNTS = {"group": ("Ngroups_ThisFile",), "subhalo": ("Nsubgroups_ThisFile
 
 
 def is_part_without_records(
-    files: OpenFiles, file: h5py.File, group: str, fields: Sequence[Field], inputs: Inputs
+    files: OpenFiles, file: h5py.File, group: str, fields: Sequence[Field], inputs: InputFiles
 ) -> bool:
     """Whether the group that the fields lie in is empty or absent because this file has no such records."""
     name = _top_group(file, group, fields)

@@ -15,8 +15,8 @@ import numpy as np
 from mapred.errors import BadValue
 from mapred.io.hdf5.conventions import Coding, coding_of
 from mapred.io.hdf5.files import OpenFiles, path_of, read_start
-from mapred.io.hdf5.inputs import Inputs, counted_twice
-from mapred.io.hdf5.mappings import Mapping, VirtualDataset
+from mapred.io.hdf5.inputs import InputFiles, counted_twice
+from mapred.io.hdf5.mappings import VirtualDataset, VirtualSource
 from mapred.io.hdf5.storage import require_readable
 
 _MOST_OPEN_FILES = 32  # HDF5 takes about half a megabyte for each.
@@ -44,7 +44,7 @@ class Held(NamedTuple):
 class Sources:
     """The sources of the virtual datasets that one file of an input is read by."""
 
-    def __init__(self, path: str, inputs: Inputs, limit: int) -> None:
+    def __init__(self, path: str, inputs: InputFiles, limit: int) -> None:
         """`limit` is the most bytes in a chunk."""
         self._path = path
         self._inputs = inputs
@@ -95,7 +95,7 @@ class Sources:
     def _hold_source(
         self,
         virtual: VirtualDataset,
-        mapping: Mapping,
+        mapping: VirtualSource,
         source: h5py.Dataset,
         rows: range,
         coding: Coding,

@@ -72,7 +72,7 @@ class JsonConverter:
                 nodes.append(_Node(node.inner.item))
             node.children = range(first, len(nodes))
         self._loaders: dict[DataType, Loader] = {}
-        keys = [_Keys([nodes[child].name for child in node.children]) for node in nodes]
+        keys = [_FieldFinder([nodes[child].name for child in node.children]) for node in nodes]
         self._schema = parse.JsonSchema(
             [
                 (n.kind, isinstance(n.datatype, OptionalType), not n.default, n.children.start, len(n.children))
@@ -130,7 +130,7 @@ class JsonConverter:
         return column
 
 
-class _Keys:
+class _FieldFinder:
     """Finds which of a record's fields a key stands for."""
 
     def __init__(self, names: list[str]) -> None:

@@ -21,7 +21,7 @@ class Change(NamedTuple):
     marks: Sequence[str]
 
 
-class Folder(ABC):
+class OutputFolder(ABC):
     @abstractmethod
     def can_be_checked(self) -> bool:
         """Tell whether `listings` shows, before a write starts, the earlier output that its commit will meet."""

@@ -42,7 +42,7 @@ class Format:
         file.writelines(chunk.data for chunk in chunks)
 
 
-class _Table(Format):
+class _TableFormat(Format):
     def __init__(self, to_bytes: Callable[[Column], Bytes], header: Callable[[list[int]], bytes]) -> None:
         """`header` is given the number of columns that each field takes."""
         super().__init__(to_bytes)
@@ -112,7 +112,7 @@ def _text_format(datatype: DataType, suffix: str | None) -> Format:
         return Format(partial(render.delimited, datatype, sep=b"\n" if datatype == TEXT else b"\t", for_eyes=True))
     if suffix in (".tsv", ".csv"):
         sep = b"," if suffix == ".csv" else b"\t"
-        return _Table(partial(render.delimited, datatype, sep=sep), partial(render.header, datatype, sep=sep))
+        return _TableFormat(partial(render.delimited, datatype, sep=sep), partial(render.header, datatype, sep=sep))
     if suffix == ".jsonl":
         return Format(partial(render.json_lines, datatype))
     if suffix == ".txt" and datatype in (TEXT, BINARY):

@@ -10,11 +10,11 @@ from mapred.io.atomic import keep_permissions, refresh_folder, sync_file
 from mapred.io.hive import require_no_table_log
 from mapred.io.marks import SUCCESS, Listing, listings
 from mapred.io.output.commit import commit, exclusive, staging_folder
-from mapred.io.output.folder import Change, Folder, Rename
+from mapred.io.output.folder import Change, OutputFolder, Rename
 from mapred.io.reader import input_error
 
 
-class LocalFolder(Folder):
+class LocalFolder(OutputFolder):
     def __init__(self, path: str) -> None:
         self._path = path
 

@@ -10,14 +10,14 @@ from typing import BinaryIO, NamedTuple, TypeAlias
 from mapred.comm.communicator import Communicator
 from mapred.io.atomic import writing
 from mapred.io.marks import SUCCESS, Listing, marks_for
-from mapred.io.output.folder import Change, Folder, Rename
+from mapred.io.output.folder import Change, OutputFolder, Rename
 from mapred.io.output.local_folder import LocalFolder
 from mapred.io.output.modes import earlier_output, replaced_marks
 from mapred.io.targets import Target, part_name, part_number
 from mapred.io.urls import is_url
 
 
-class Part(NamedTuple):
+class PartFile(NamedTuple):
     partition: str
     """A relative path, or ""."""
     number: int
@@ -29,7 +29,7 @@ _Staged: TypeAlias = dict[str, dict[int, str]]
 """For each partition and the number of each of its parts, the path of the file in the output folder."""
 
 
-def folder_at(path: str, scratch: Path | None = None) -> Folder:
+def folder_at(path: str, scratch: Path | None = None) -> OutputFolder:
     if not is_url(path):
         return LocalFolder(path)
     from mapred.io.remote.folder import RemoteFolder
@@ -45,7 +45,9 @@ def check_folder(target: Target) -> None:
             earlier_output(target, folder.listings())
 
 
-def write_parts(comm: Communicator, target: Target, suffix: str, parts: Iterable[Part], scratch: Path | None) -> str:
+def write_parts(
+    comm: Communicator, target: Target, suffix: str, parts: Iterable[PartFile], scratch: Path | None
+) -> str:
     """Collective: write this rank's parts, with one file open at a time, and commit those of all ranks.
 
     On rank 0, it gives the path of a mark or a partition that stays until a write removes what this one added.
@@ -82,7 +84,7 @@ def _by_partition(staging: str, parts_by_rank: Iterable[list[tuple[str, int]]]) 
     return staged
 
 
-def _commit(folder: Folder, target: Target, suffix: str, staging: str, staged: _Staged) -> str:
+def _commit(folder: OutputFolder, target: Target, suffix: str, staging: str, staged: _Staged) -> str:
     """Commit the staged parts, with their marks, in place of what the write's mode removes.
 
     It gives the last of the marks for an append, and otherwise the last of the partitions.

@@ -121,7 +121,7 @@ def _with_known_axes(
     return with_axes(datatype, {ArrayKind(*kind) for kinds in of_each_rank for kind in kinds}), stored.drain()
 
 
-class _Tally:
+class _RowCounter:
     """Counts the rows that pass, and notes the shapes of their arrays."""
 
     def __init__(self, comm: Communicator) -> None:
@@ -155,7 +155,7 @@ def _write_single(
 ) -> None:
     """A rank's place in the output depends on all ranks before it, so its bytes wait, in memory or spilled."""
     format = format_for(datatype, path and suffix_of(path), memory.budget)
-    tally = _Tally(comm)
+    tally = _RowCounter(comm)
     chunks = Store(memory)
     rendered = format.chunks(tally.watch(columns))
     if path is not None and not format.is_concatenation:
@@ -187,10 +187,10 @@ def _write_folder(
     cut: Cutter | None,
 ) -> str:
     from mapred.io.output.partitions import Partitioning
-    from mapred.io.output.parts import Part, write_parts
+    from mapred.io.output.parts import PartFile, write_parts
 
     partitions: Iterable[PartitionRows]
-    tally = _Tally(comm)
+    tally = _RowCounter(comm)
     partitioning = Partitioning(datatype, target.partition_by) if target.partition_by else None
     in_files = partitioning.rest if partitioning else datatype
     suffix = _suffix_for(in_files, target.folder)
@@ -207,13 +207,13 @@ def _write_folder(
     else:
         rows = (PartRows(partition, comm.rank, columns) for partition, columns in partitions)
     parts = (
-        Part(each.partition, each.number, partial(_save_part, comm, format, shapes, each.columns)) for each in rows
+        PartFile(each.partition, each.number, partial(_save_part, comm, format, shapes, each.columns)) for each in rows
     )
     return write_parts(comm, target, suffix, parts, memory.scratch)
 
 
 def _save_part(comm: Communicator, format: Format, shapes: Shapes, columns: Iterable[Column], file: BinaryIO) -> None:
-    tally, guess = _Tally(comm), format.opening(0, shapes)
+    tally, guess = _RowCounter(comm), format.opening(0, shapes)
     file.write(guess)
     format.save(file, format.chunks(tally.watch(columns)))
     if (opening := format.opening(tally.rows, shapes)) != guess:

@@ -109,7 +109,7 @@ class ChunkScan:
             self._longest_entry = page.nbytes // max(1, page.entries)
 
     def _of_pages(self, allowance: int) -> ChunkSizes:
-        tally = _Tally()
+        tally = _RowBytes()
         largest_page = 0
         limit = arrays.size_limit(self._memory)
         for page in pages.pages_of(self._source, self._chunk):
@@ -233,7 +233,7 @@ class ChunkScan:
         return lambda count: first.read(count).astype(np.int64) + unshared
 
 
-class _Tally:
+class _RowBytes:
     """Adds up the bytes of a chunk's rows in order. It notes where some of them start, and all large ones."""
 
     def __init__(self) -> None:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mapred.io.parquet.statistics import FieldStatistics
 
 
-class Layout:
+class ParquetLayout:
     """What a file's footer says, for one record type. It holds nothing open."""
 
     def __init__(self, path: str, datatype: DataType, fields: Sequence[Field], options: ReadOptions) -> None:

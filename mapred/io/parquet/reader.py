@@ -18,7 +18,7 @@ from mapred.errors import BadValue
 from mapred.io.parquet import int96
 from mapred.io.parquet.calendar import OldCalendar
 from mapred.io.parquet.decoding import damaged
-from mapred.io.parquet.layout import Layout
+from mapred.io.parquet.layout import ParquetLayout
 from mapred.io.parquet.open_file import OpenFile
 from mapred.io.parquet.row_group import NANOSECONDS, RowGroup, batch_bytes
 from mapred.io.pushdown import READ_ALL, Pushdown
@@ -64,7 +64,9 @@ class ParquetReader(Reader):
                 pushdown = pushdown._replace(predicate=None)
             return partial(self._row_group, OpenFile(self.path, layout.footer), layout, pushdown)
 
-    def _row_group(self, file: OpenFile, layout: Layout, pushdown: Pushdown, file_range: FileRange) -> Iterator[Rows]:
+    def _row_group(
+        self, file: OpenFile, layout: ParquetLayout, pushdown: Pushdown, file_range: FileRange
+    ) -> Iterator[Rows]:
         group = file_range.start
         first, stop = self._firsts[group : group + 2]
         with explaining_damage():
@@ -88,7 +90,7 @@ class ParquetReader(Reader):
         if first != stop:
             raise damaged(f"a row group that should end at row {stop:,} ends at {first:,}")
 
-    def _layout(self) -> Layout:
+    def _layout(self) -> ParquetLayout:
         if compression_of(self.path):
             raise BadValue("Parquet compresses itself, and cannot be read from an archive; unpack it first")
         if is_url(self.path):
@@ -108,8 +110,8 @@ def explaining_damage() -> Iterator[None]:
 
 
 @lru_cache(maxsize=1)  # A rank reads a file's row groups one after another, and the footers of many would add up.
-def _layout(reader: ParquetReader, version: object) -> Layout:
-    return Layout(reader.path, reader.datatype, reader.fields, reader.options)
+def _layout(reader: ParquetReader, version: object) -> ParquetLayout:
+    return ParquetLayout(reader.path, reader.datatype, reader.fields, reader.options)
 
 
 def _take(batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:

@@ -39,7 +39,7 @@ class StoredField(NamedTuple):
     """The position of that leaf."""
 
 
-class _Conversion(NamedTuple):
+class _StoredValues(NamedTuple):
     """How the values that a column stores become those of a declared type."""
 
     interval: Callable[[Any, Any], Interval] | None
@@ -50,13 +50,13 @@ class _Conversion(NamedTuple):
     """Which of the values that the column's type can have do fit."""
 
 
-_UNKNOWN = _Conversion(None, fitting="some")
+_UNKNOWN = _StoredValues(None, fitting="some")
 
 
 class FieldStatistics:
     """The statistics of one field in each row group."""
 
-    def __init__(self, field: StoredField, column: Any, footer: bytes, places: Any, conversion: _Conversion) -> None:
+    def __init__(self, field: StoredField, column: Any, footer: bytes, places: Any, conversion: _StoredValues) -> None:
         """`column` is the field's leaf of the schema, and `places` is what the kernel has found for it."""
         self._footer = footer
         self._places = places
@@ -174,7 +174,7 @@ def _allows_null(datatype: DataType) -> bool:
     return not (isinstance(inner, FixedArrayType) and inner.dims)
 
 
-def _conversion(datatype: DataType, kind: pa.DataType) -> _Conversion:
+def _conversion(datatype: DataType, kind: pa.DataType) -> _StoredValues:
     """This states for a range of values what `from_arrow` does to each."""
     datatype = required(datatype)
     if pa.types.is_dictionary(kind):
@@ -182,9 +182,9 @@ def _conversion(datatype: DataType, kind: pa.DataType) -> _Conversion:
     if is_list(kind):
         return _of_lists(datatype, kind)._replace(interval=None)
     if datatype == TEXT and kind in STRINGS:
-        return _Conversion(lambda least, greatest: Interval(least.decode(), greatest.decode()))
+        return _StoredValues(lambda least, greatest: Interval(least.decode(), greatest.decode()))
     if (datatype == BINARY and kind in STRINGS + BINARIES) or (datatype == BOOL and kind == pa.bool_()):
-        return _Conversion(Interval)
+        return _StoredValues(Interval)
     if isinstance(datatype, IntegerType | FloatType):
         return _of_numbers(datatype, kind)
     if isinstance(datatype, DecimalType) and pa.types.is_decimal(kind) and 0 <= kind.scale <= datatype.scale:
@@ -193,11 +193,11 @@ def _conversion(datatype: DataType, kind: pa.DataType) -> _Conversion:
         return _of_times(datatype, kind)
     if isinstance(datatype, FixedArrayType) and not datatype.dims and datatype.dtype.kind == "M":
         is_same = pa.types.is_timestamp(kind) and datatype.dtype == f"M8[{kind.unit}]"
-        return _Conversion(None) if is_same else _UNKNOWN
+        return _StoredValues(None) if is_same else _UNKNOWN
     return _UNKNOWN
 
 
-def _of_lists(datatype: DataType, kind: pa.DataType) -> _Conversion:
+def _of_lists(datatype: DataType, kind: pa.DataType) -> _StoredValues:
     item = kind.field(0).type
     if isinstance(datatype, ListType):
         return _conversion(datatype.item, item)
@@ -207,7 +207,7 @@ def _of_lists(datatype: DataType, kind: pa.DataType) -> _Conversion:
     return _UNKNOWN
 
 
-def _of_numbers(datatype: IntegerType | FloatType, kind: pa.DataType) -> _Conversion:
+def _of_numbers(datatype: IntegerType | FloatType, kind: pa.DataType) -> _StoredValues:
     def interval(least: float, greatest: float) -> Interval:
         number = float if isinstance(datatype, FloatType) else int
         return Interval(datatype.restore(number(least)), datatype.restore(number(greatest)))
@@ -218,12 +218,12 @@ def _of_numbers(datatype: IntegerType | FloatType, kind: pa.DataType) -> _Conver
         if isinstance(datatype, IntegerType):
             limits = Interval(datatype.least, datatype.most)
         all_fit = limits.least <= stored.min and stored.max <= limits.greatest
-        return _Conversion(interval, limits, "all" if all_fit else "within limits")
+        return _StoredValues(interval, limits, "all" if all_fit else "within limits")
     is_float = kind in (pa.float32(), pa.float64()) and isinstance(datatype, FloatType)
-    return _Conversion(interval) if is_float and kind.byte_width <= datatype.dtype.itemsize else _UNKNOWN
+    return _StoredValues(interval) if is_float and kind.byte_width <= datatype.dtype.itemsize else _UNKNOWN
 
 
-def _of_decimals(datatype: DecimalType, kind: pa.DataType) -> _Conversion:
+def _of_decimals(datatype: DecimalType, kind: pa.DataType) -> _StoredValues:
     factor = 10 ** (datatype.scale - kind.scale)
     most = (10**datatype.precision - 1) // factor
 
@@ -233,13 +233,13 @@ def _of_decimals(datatype: DecimalType, kind: pa.DataType) -> _Conversion:
     def interval(least: int, greatest: int) -> Interval:
         return Interval(value(least), value(greatest))
 
-    return _Conversion(interval, Interval(-most, most), "all" if 10**kind.precision - 1 <= most else "within limits")
+    return _StoredValues(interval, Interval(-most, most), "all" if 10**kind.precision - 1 <= most else "within limits")
 
 
-def _of_times(datatype: TemporalType, kind: pa.DataType) -> _Conversion:
+def _of_times(datatype: TemporalType, kind: pa.DataType) -> _StoredValues:
     if datatype == DATE and kind == pa.date32():
         limits = Interval(DATE.least, DATE.most)
-        return _Conversion(lambda *days: Interval(*map(DATE.restore, days)), limits, "within limits")
+        return _StoredValues(lambda *days: Interval(*map(DATE.restore, days)), limits, "within limits")
     is_zoned = isinstance(datatype, ZonedTimestampType)
     if isinstance(datatype, TimestampType):
         is_alike = pa.types.is_timestamp(kind) and (bool(kind.tz) or not is_zoned)
@@ -257,4 +257,4 @@ def _of_times(datatype: TemporalType, kind: pa.DataType) -> _Conversion:
         return Interval(first, last)
 
     limits = Interval(-(-datatype.least * 1000 // unit), datatype.most * 1000 // unit)
-    return _Conversion(interval, limits, "some" if kind.unit == "ns" else "within limits")
+    return _StoredValues(interval, limits, "some" if kind.unit == "ns" else "within limits")

@@ -16,7 +16,7 @@ from typing import BinaryIO
 from mapred.errors import JobError
 from mapred.io.atomic import writing
 from mapred.io.marks import STAGING, SUCCESS, UNFINISHED, Listing
-from mapred.io.output.folder import Change, Folder, Rename
+from mapred.io.output.folder import Change, OutputFolder, Rename
 from mapred.io.remote import requests
 from mapred.io.remote.listing import Tree
 from mapred.io.remote.requests import NoSuchObject
@@ -34,7 +34,7 @@ def uploading(url: str, scratch: Path | None) -> Iterator[BinaryIO]:
         requests.upload(url, file)
 
 
-class RemoteFolder(Folder):
+class RemoteFolder(OutputFolder):
     def __init__(self, url: str, scratch: Path | None) -> None:
         self._url = url.rstrip("/")
         self._scratch = scratch

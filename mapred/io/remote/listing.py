@@ -11,7 +11,7 @@ from mapred.io.marks import UNFINISHED, Listing, entries_of, unfinished
 from mapred.io.reader import input_error
 from mapred.io.remote import requests
 from mapred.io.remote.objects import RemoteObject
-from mapred.io.remote.requests import NoSuchObject, Status
+from mapred.io.remote.requests import NoSuchObject, ObjectStatus
 from mapred.io.urls import is_pattern, is_web
 
 _HADOOP_FOLDER = "_$folder$"
@@ -22,7 +22,7 @@ class Tree:
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self.objects: dict[str, Status] = {}
+        self.objects: dict[str, ObjectStatus] = {}
         self.folders: dict[str, Tree] = {}
 
     @staticmethod

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from mapred.errors import JobError
 from mapred.io.reader import input_error
 from mapred.io.remote import requests
-from mapred.io.remote.requests import NoSuchObject, Status
+from mapred.io.remote.requests import NoSuchObject, ObjectStatus
 from mapred.io.remote.spool import Spool
 from mapred.io.urls import is_web
 
@@ -39,7 +39,7 @@ class RemoteObject(str):
 
     _cached: ClassVar[deque[tuple["RemoteObject", _Range]]] = deque()
     """The latest ranges of all objects, from the oldest on."""
-    status: Status
+    status: ObjectStatus
     takes_ranges: bool
     """If not, whoever reads any of it downloads it all."""
     scratch: Path | None = None
@@ -47,7 +47,7 @@ class RemoteObject(str):
 
     def __new__(cls, url: str, status: Sequence[Any], takes_ranges: bool = True) -> Self:
         made = super().__new__(cls, url)
-        made.status = Status(*status)
+        made.status = ObjectStatus(*status)
         made.takes_ranges = takes_ranges
         made._ranges = []
         return made

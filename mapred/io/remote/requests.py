@@ -28,36 +28,36 @@ class NoSuchObject(JobError):
     """There is nothing at a URL."""
 
 
-class Status(NamedTuple):
+class ObjectStatus(NamedTuple):
     size: int | None
     """A web server need not tell it."""
     version: str
     """Empty if the server tells of none."""
 
     @staticmethod
-    def of(info: Mapping[str, Any]) -> "Status":
-        return Status(info.get("size"), next((str(info[key]) for key in _VERSIONS if info.get(key)), ""))
+    def of(info: Mapping[str, Any]) -> "ObjectStatus":
+        return ObjectStatus(info.get("size"), next((str(info[key]) for key in _VERSIONS if info.get(key)), ""))
 
 
-def status(url: str) -> Status | None:
+def status(url: str) -> ObjectStatus | None:
     """Give the status of an object, or None for a folder."""
     info = _request(url, lambda fs, path: fs.info(path))
-    return None if info["type"] == "directory" else Status.of(info)
+    return None if info["type"] == "directory" else ObjectStatus.of(info)
 
 
-def find(folder: str) -> dict[str, Status]:
+def find(folder: str) -> dict[str, ObjectStatus]:
     """List all objects below a folder, by their paths from there."""
 
-    def listed(fs: Any, path: str) -> dict[str, Status]:
+    def listed(fs: Any, path: str) -> dict[str, ObjectStatus]:
         start = f"{path.rstrip('/')}/"
         found = fs.find(path, detail=True).items()
         inside = ((name, info) for name, info in found if name.startswith(start) and info["type"] != "directory")
-        return {name.removeprefix(start): Status.of(info) for name, info in inside if not name.endswith("/")}
+        return {name.removeprefix(start): ObjectStatus.of(info) for name, info in inside if not name.endswith("/")}
 
     return _request(folder, listed)
 
 
-def entries(folder: str) -> tuple[dict[str, Status], list[str]]:
+def entries(folder: str) -> tuple[dict[str, ObjectStatus], list[str]]:
     """List the objects and the folders just inside a folder, by name. A key may not be allowed to."""
 
     def listed(fs: Any, path: str) -> list[Any]:
@@ -68,7 +68,7 @@ def entries(folder: str) -> tuple[dict[str, Status], list[str]]:
 
     found = {info["name"].rstrip("/").rpartition("/")[2]: info for info in _request(folder, listed)}
     folders = [name for name, info in found.items() if info["type"] == "directory"]
-    return {name: Status.of(info) for name, info in found.items() if info["type"] != "directory"}, folders
+    return {name: ObjectStatus.of(info) for name, info in found.items() if info["type"] != "directory"}, folders
 
 
 def linked_from_index(folder: str, pattern: str) -> list[str]:

@@ -13,9 +13,9 @@ from mapred.operators.join import choice as choices
 from mapred.operators.join.broadcast import BroadcastJoin
 from mapred.operators.join.choice import Choice, JoinStats, SideStats
 from mapred.operators.join.key_filter import KeyFilter
-from mapred.operators.join.matching import LEFT, RIGHT, Matcher
+from mapred.operators.join.matching import LEFT, RIGHT, JoinMatcher
 from mapred.operators.join.partitioned import PartitionedJoin
-from mapred.operators.join.recording import Recording, digest_of_keys
+from mapred.operators.join.recording import JoinRecording, digest_of_keys
 from mapred.operators.join.result import HashJoinResult
 from mapred.operators.join.shuffle_join import shuffle_join
 from mapred.operators.join.side import Side
@@ -26,7 +26,7 @@ _SIDES = "left", "right"
 
 
 class JoinExecution:
-    def __init__(self, shuffle: Shuffle, matcher: Matcher, pipelines: Sequence[Pipeline], unmatched: Store) -> None:
+    def __init__(self, shuffle: Shuffle, matcher: JoinMatcher, pipelines: Sequence[Pipeline], unmatched: Store) -> None:
         """Collective. `unmatched` gets the pairs of a build side that have no match, if the join keeps those."""
         job = shuffle.job
         kind = matcher.kind
@@ -55,7 +55,7 @@ class JoinExecution:
         )
         self._name: SharedName | None = None
         """What a recording goes by, if there is to be one."""
-        self._known: Recording | None = None
+        self._known: JoinRecording | None = None
 
     def run(self) -> LocalInput:
         """Collective: this rank's rows of the result."""

@@ -10,8 +10,8 @@ from mapred.columns.group_ids import GroupIds, KeyTable
 from mapred.columns.packed import PackedColumn
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.join.choice import Choice
-from mapred.operators.join.matching import RIGHT, Matcher
-from mapred.operators.join.recording import Recording, Segment
+from mapred.operators.join.matching import RIGHT, JoinMatcher
+from mapred.operators.join.recording import JoinRecording, Segment
 from mapred.operators.join.result import HashJoinResult
 from mapred.operators.join.side import Side
 from mapred.storage.store import Store
@@ -20,7 +20,7 @@ from mapred.storage.store import Store
 class HashJoin(ABC):
     """To its matcher, the build side is the right one."""
 
-    def __init__(self, shuffle: Shuffle, matcher: Matcher, probe: Side, build: Side, choice: Choice) -> None:
+    def __init__(self, shuffle: Shuffle, matcher: JoinMatcher, probe: Side, build: Side, choice: Choice) -> None:
         self._shuffle = shuffle
         self._step = shuffle.step
         self._memory = shuffle.job.memory
@@ -28,7 +28,7 @@ class HashJoin(ABC):
         self._matcher = matcher
         self._probe = probe
         self._build = build
-        self.recording = Recording(choice)
+        self.recording = JoinRecording(choice)
         self._result = HashJoinResult(self._memory, matcher, probe.pairs)
         self._table = KeyTable(shuffle.keys.empty())
         """The build keys that this rank answers for. A key's id is the row of its value, or the number of its run."""
@@ -55,7 +55,7 @@ class HashJoin(ABC):
             self.recording.nbytes += rows.nbytes + self.recording.unmatched[1].nbytes
         return self._finished(values, unmatched)
 
-    def replay(self, recording: Recording, unmatched: Store) -> HashJoinResult:
+    def replay(self, recording: JoinRecording, unmatched: Store) -> HashJoinResult:
         """Collective: the join of other values under the keys of an earlier one."""
         self.recording = recording
         values = self._placed_values()

@@ -54,7 +54,7 @@ class Conversion(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Matcher:
+class JoinMatcher:
     """Makes the rows of one join's result."""
 
     kind: JoinKind
@@ -71,7 +71,7 @@ class Matcher:
         values = [self.left.result, self.right.result][:: -1 if self.is_mirrored else 1]
         return pair_of(self.key.result, pair_of(*values) if self.kind.right_values else self.left.result)
 
-    def mirrored(self) -> "Matcher":
+    def mirrored(self) -> "JoinMatcher":
         """Give the matcher that makes the same rows from the two sides in the other order."""
         kind = self.kind._replace(unmatched_left=self.kind.unmatched_right, unmatched_right=self.kind.unmatched_left)
         return replace(self, kind=kind, left=self.right, right=self.left, is_mirrored=not self.is_mirrored)

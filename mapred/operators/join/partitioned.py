@@ -21,7 +21,7 @@ from mapred.columns.group_ids import GroupIds, counting_sort, take
 from mapred.columns.keys import hashes_of
 from mapred.columns.packed import PackedColumn
 from mapred.operators.join.hash_join import HashJoin
-from mapred.operators.join.recording import Fetch, Segment, Spread
+from mapred.operators.join.recording import BuildExchange, Fetch, Segment
 from mapred.operators.join.requests import Request, Requests
 from mapred.operators.join.side import footprint
 from mapred.shuffle.exchange import Pattern, exchange_all
@@ -48,13 +48,13 @@ class PartitionedJoin(HashJoin):
         pending = self._build.encoded_keys()
         for columns, order, counts in comm.lockstep(spreads, (0, None, np.zeros(comm.size, np.int64))):
             self._insert(self._exchanged(concat([no_keys, *islice(pending, columns)]), order, counts))
-            spread = Spread(columns, order, Pattern(counts))
+            spread = BuildExchange(columns, order, Pattern(counts))
             self.recording.spreads.append(spread)
             self.recording.nbytes += spread.counts.nbytes + (0 if order is None else order.nbytes)
         return not (self._matcher.kind.right_values and comm.any(len(self._table) < rows[comm.rank]))
 
     def _spreads(self) -> tuple[list[tuple[int, GroupIds | None, Ints]], Ints]:
-        """Give the fields of each Spread, and for each rank its rows, their bytes and those of their keys."""
+        """Give the fields of each BuildExchange, and for each rank its rows, their bytes and those of their keys."""
         sizes = self._build.pairs.packed_sizes()
         pending = self._build.encoded_keys()
         spreads = []

@@ -13,7 +13,7 @@ from mapred.shuffle.exchange import Pattern
 from mapred.storage.store import Store
 
 
-class Spread(NamedTuple):
+class BuildExchange(NamedTuple):
     """One exchange of build rows: those of so many columns, in order of the rank that they hash to."""
 
     columns: int
@@ -52,9 +52,9 @@ class BuildRuns(NamedTuple):
 
 
 @dataclass
-class Recording:
+class JoinRecording:
     choice: Choice
-    spreads: list[Spread] = field(default_factory=list)
+    spreads: list[BuildExchange] = field(default_factory=list)
     runs: BuildRuns | None = None
     segments: list[Segment] = field(default_factory=list)
     unmatched: tuple[GroupIds, Column] | None = None

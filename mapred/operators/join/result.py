@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from mapred.columns.column import Column, Ints, Primitive, array_of, fields_of, offsets_of, spans_of
 from mapred.columns.group_ids import GroupIds
-from mapred.operators.join.matching import Matcher
+from mapred.operators.join.matching import JoinMatcher
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 
@@ -12,7 +12,7 @@ from mapred.storage.store import Store
 class HashJoinResult:
     """The probe side, and the build values that it needs."""
 
-    def __init__(self, memory: Memory, matcher: Matcher, probe: Store) -> None:
+    def __init__(self, memory: Memory, matcher: JoinMatcher, probe: Store) -> None:
         self._matcher = matcher
         self._probe = probe
         self._matches = Store(memory)

@@ -25,7 +25,7 @@ from mapred.columns.grouping import GroupedValues
 from mapred.columns.keys import hashes_of
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.cogroup import KeyOnDisk, cogrouped
-from mapred.operators.join.matching import Matcher
+from mapred.operators.join.matching import JoinMatcher
 from mapred.shuffle.exchange import allgathered
 from mapred.shuffle.plan import Plan
 from mapred.shuffle.reader import LargeKey
@@ -35,7 +35,7 @@ from mapred.storage.store import Store
 _REMEDY = "only the balancers auto, online and steal split keys"
 
 
-def shuffle_join(shuffle: Shuffle, matcher: Matcher, writers: list[ShuffleWriter]) -> "ShuffleJoin":
+def shuffle_join(shuffle: Shuffle, matcher: JoinMatcher, writers: list[ShuffleWriter]) -> "ShuffleJoin":
     """Collective: move both sides. It empties `writers`, so that their memory is free once they are sent."""
     readers, plan = shuffle.move(writers, _workload(shuffle, matcher.kind.right_values, writers), _REMEDY)
     writers.clear()
@@ -74,7 +74,7 @@ class ShuffleJoin:
     They are kept in blocks. A block has keys, each key's run of right values, and left values with their group ids.
     """
 
-    def __init__(self, shuffle: Shuffle, matcher: Matcher, plan: Plan) -> None:
+    def __init__(self, shuffle: Shuffle, matcher: JoinMatcher, plan: Plan) -> None:
         self._shuffle, self._matcher, self._plan = shuffle, matcher, plan
         self._lefts, self._heads, self._rights = (Store(shuffle.job.memory) for _ in range(3))
         self._left_columns: list[range] = []

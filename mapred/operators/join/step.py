@@ -14,7 +14,7 @@ from mapred.execution.scan import LocalInput
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.cogroup import require_sides
 from mapred.operators.join.execution import JoinExecution
-from mapred.operators.join.matching import KINDS, Conversion, Matcher
+from mapred.operators.join.matching import KINDS, Conversion, JoinMatcher
 from mapred.storage.store import Store
 from mapred.types.keys import KeyEncoder
 from mapred.types.nested import optional
@@ -37,7 +37,7 @@ def join(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, null
     return Pipeline(matcher.datatype, (matched, LocalInput(unmatched, unmatched.nbytes, pinned)), "the join gives")
 
 
-def _matcher(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, nulls_match: bool) -> Matcher:
+def _matcher(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, nulls_match: bool) -> JoinMatcher:
     """Check a join's arguments, and work out its types."""
     if not isinstance(how, str) or how not in KINDS:
         raise UsageError(f"a join has no how={brief(how)}; choose from {', '.join(map(repr, KINDS))}")
@@ -51,7 +51,7 @@ def _matcher(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, 
     lefts = Conversion(left_value, optional(left_value) if kind.unmatched_right else left_value)
     chunk_bytes = 2 * job.memory.joined
     if not kind.right_values:
-        return Matcher(kind, key, lefts, Conversion(BOOL, BOOL, default=True), chunk_bytes)
+        return JoinMatcher(kind, key, lefts, Conversion(BOOL, BOOL, default=True), chunk_bytes)
     result = optional(right_value) if kind.unmatched_left and default is None else right_value
     try:
         result.encode([default] if kind.unmatched_left else [])
@@ -59,10 +59,10 @@ def _matcher(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, 
         raise UsageError(
             f"the default of a join must fit the right side's values: {error}; give one that does, or none for None"
         ) from None
-    return Matcher(kind, key, lefts, Conversion(right_value, result, default), chunk_bytes)
+    return JoinMatcher(kind, key, lefts, Conversion(right_value, result, default), chunk_bytes)
 
 
-def _matchable(pipeline: Pipeline, side: int, matcher: Matcher, unmatched: Store) -> Pipeline:
+def _matchable(pipeline: Pipeline, side: int, matcher: JoinMatcher, unmatched: Store) -> Pipeline:
     """One side without the pairs whose keys hold a None that nothing can match. Those that are kept go to `unmatched`.
 
     What is left has keys of the one type that both sides are matched in.

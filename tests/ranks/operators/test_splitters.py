@@ -6,7 +6,7 @@ from harness import full, on_ranks
 
 from mapred import Context
 from mapred.columns.column import Primitive
-from mapred.operators.splitters import Sample, locate
+from mapred.operators.splitters import KeySample, locate
 from mapred.types.order import Order
 
 DRAWS = {
@@ -22,7 +22,7 @@ DRAWS = {
 def test_every_part_is_within_the_tolerance_after_few_rounds(name, parts):
     with Context() as ctx:
         comm, order, count = ctx._job.comm, Order(lambda column: column), 50 * parts * (1 + ctx.rank)
-        sample = Sample(
+        sample = KeySample(
             Primitive(DRAWS[name](np.random.default_rng(ctx.rank), ctx.rank, count)), np.arange(count), count
         )
         rounds, add_up = [], comm.allreduce

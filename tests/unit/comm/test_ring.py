@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from mapred.comm import ring
-from mapred.comm.channel import Channel, Listener
+from mapred.comm.channel import Channel, ChannelListener
 
 TOKENS = bytes(range(32))
 
@@ -44,6 +44,6 @@ def test_words_are_taken_out_of_the_text_however_it_is_cut(step):
     ours = Channel("0123456789abcdef")
     others = b"\x1efedcba9876543210 0\n"
     data = b"half a " + ours.framed("running") + b"line\n" + others + ours.framed(75) + ours.framed(1) + b"\x1eend"
-    listener = Listener(ours.launch)
+    listener = ChannelListener(ours.launch)
     text = b"".join(listener.text_in(data[start : start + step]) for start in range(0, len(data) + step, step))
     assert text == b"half a line\n" + others + b"\x1eend" and listener.status == 75

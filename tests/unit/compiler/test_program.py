@@ -8,7 +8,7 @@ from harness import full
 from harness.compiling import SAMPLES, Running, differences, module
 
 from mapred.compiler.interface import NotCompiled
-from mapred.compiler.program import Program
+from mapred.compiler.program import CompiledFunction
 
 GENERATORS = {
     "try": ("str", "int", """
@@ -266,6 +266,6 @@ def test_every_obstacle_is_listed_with_a_remedy():
 def test_a_function_that_only_picks_fields_needs_no_machine_code(body, is_projection):
     takes = "tuple[int, dict[str, int] | None]"
     running = Running("always", f"def f(a): {body}", f"tuple[dict[str, int] | None, {takes}, int]", takes=takes)
-    assert Program(running.tiers.call, "test").is_projection == is_projection
+    assert CompiledFunction(running.tiers.call, "test").is_projection == is_projection
     records = [(1, None), (2, {"a": 3})]
     assert running.values(records) == list(map(running.scope["f"], records))
