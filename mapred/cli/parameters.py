@@ -119,6 +119,6 @@ def _parsed(hint: Any, word: str) -> Any:
         return as_path(word)
     if hint not in (date, datetime):
         return hint(word)
-    from mapred.types.time_text import parse_iso_date, parse_iso_datetime
+    from mapred.parsing.times import parse_iso_date, parse_iso_datetime
 
     return parse_iso_date(word) if hint is date else parse_iso_datetime(word)

@@ -10,9 +10,9 @@ import numpy as np
 
 from mapred.columns.column import Column
 from mapred.errors import printable
+from mapred.parsing.json_values import speller
 from mapred.types.datatype import DataType
 from mapred.types.fields import flatten
-from mapred.types.json_values import speller
 
 _WIDEST_CELL = 40
 _WIDEST_LONE_CELL = 120

@@ -134,7 +134,7 @@ def _described(error: Exception) -> str:
 
 
 def _as_json(record: object) -> Any:
-    from mapred.types.json_values import dump
+    from mapred.parsing.json_values import dump
 
     try:
         return dump(record)

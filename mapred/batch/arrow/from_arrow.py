@@ -97,7 +97,7 @@ class _Converter:
 
     def _any_values(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
         """Text is parsed only in a column that says that it is JSON."""
-        from mapred.types.json_values import from_json
+        from mapred.parsing.json_values import from_json
 
         load = _loader(datatype, self._dates)
         is_json = isinstance(array.type, pa.JsonType)
@@ -159,8 +159,8 @@ class _Converter:
         return None
 
     def _parsed(self, datatype: DataType, text: Binary) -> Column:
-        from mapred.types.json_values import from_json, is_bare, loader
-        from mapred.types.parsing import plain_scalars
+        from mapred.parsing.cells import plain_scalars
+        from mapred.parsing.json_values import from_json, is_bare, loader
 
         load = loader(datatype, self._dates)
         rule = load if is_bare(datatype) else lambda cell: load(from_json(cell))
@@ -262,7 +262,7 @@ class _Converter:
 
 
 def _loader(datatype: DataType, dates: str | None) -> Callable[[Any], Any]:
-    from mapred.types.json_values import loader
+    from mapred.parsing.json_values import loader
 
     return loader(datatype, dates)
 

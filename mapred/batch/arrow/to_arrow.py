@@ -131,7 +131,7 @@ def _array(datatype: DataType, column: Column, valid: Bools | None) -> pa.Array:
 
 def _restated(datatype: DataType, column: Column) -> tuple[DataType, Column]:
     """Values that only Python can take apart, as text or as lists."""
-    from mapred.types.json_values import speller, to_text
+    from mapred.parsing.json_values import speller, to_text
 
     if isinstance(datatype, FlagType):
         bits, rows = np.unique(array_of(column), return_inverse=True)

@@ -12,14 +12,14 @@ from mapred.columns.nested import Nullable
 from mapred.errors import BadValue
 from mapred.io.json.columns import JsonConverter
 from mapred.io.options import ReadOptions
+from mapred.parsing.cells import Partial, plain_scalars
+from mapred.parsing.json_values import from_json, is_bare, loader, to_text
 from mapred.types.casts import past_the_range
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.enums import LiteralType
 from mapred.types.fields import is_text, is_vector
-from mapred.types.json_values import from_json, is_bare, loader, to_text
 from mapred.types.nested import ListType, OptionalType, required
-from mapred.types.parsing import Partial, plain_scalars
 from mapred.types.records import StructType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType
 from mapred.types.strings import TEXT

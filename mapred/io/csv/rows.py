@@ -15,10 +15,10 @@ from mapred.io.csv.positional import IF_ADJACENCY
 from mapred.io.csv.tokenize import Tokens, tokenized
 from mapred.io.options import WHITESPACE, ReadOptions
 from mapred.io.text.blocks import Block
+from mapred.parsing.cells import Partial
 from mapred.types.datatype import DataType
 from mapred.types.fields import NO_DEFAULT, Field, Header, is_text, is_vector, nested, rows_per_chunk, shaped, takes_all
 from mapred.types.nested import OptionalType
-from mapred.types.parsing import Partial
 
 Reject: TypeAlias = Callable[[Block, int, str], None]
 _Faults: TypeAlias = dict[int, str]

@@ -20,8 +20,8 @@ from mapred.io.options import WHITESPACE, ReadOptions
 from mapred.io.text.blocks import Block
 from mapred.io.text.streams import stream_encoding
 from mapred.kernels import strings
+from mapred.parsing.cells import Partial, plain_scalars
 from mapred.types.fields import folded
-from mapred.types.parsing import Partial, plain_scalars
 from mapred.types.scalars import FLOAT
 
 _WORD = (

@@ -16,15 +16,15 @@ from mapred.columns.nested import List, Nullable, list_of
 from mapred.errors import BadValue
 from mapred.io.options import ReadOptions
 from mapred.kernels import parse, render
+from mapred.parsing.cells import Partial, plain_scalars
+from mapred.parsing.json_values import FromPath, Loader, from_json, loader, members
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, MsgpackType
 from mapred.types.datatype import FEW_OBJECTS, DataType
 from mapred.types.documents import JsonType, TypedDictType
 from mapred.types.fields import folded, is_vector
-from mapred.types.json_values import FromPath, Loader, from_json, loader, members
 from mapred.types.nested import ListType, OptionalType, required
-from mapred.types.parsing import Partial, plain_scalars
 from mapred.types.records import StructType
 from mapred.types.scalars import FloatType, IntegerType
 from mapred.types.strings import TEXT

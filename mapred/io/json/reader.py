@@ -13,8 +13,8 @@ from mapred.io.json.columns import JsonConverter
 from mapred.io.json.first_lines import ONE_ON_EACH_LINE, FirstLines
 from mapred.io.reader import FileRange, Rows
 from mapred.io.text.blocks import Block, TextReader
+from mapred.parsing.json_values import LONE_SURROGATE, FromPath, Loader, from_json, loader
 from mapred.types.fields import rows_per_chunk
-from mapred.types.json_values import LONE_SURROGATE, FromPath, Loader, from_json, loader
 
 # An escaped backslash and a pair of surrogates are matched only to be passed over.
 _SURROGATE = re.compile(rb"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|u([dD][89a-fA-F][0-9a-fA-F]{2}))")

@@ -13,13 +13,13 @@ from mapred.columns.group_ids import KeyTable
 from mapred.errors import BadValue, UsageError, brief
 from mapred.io.hive import partition_name
 from mapred.io.output import render
+from mapred.parsing.json_values import from_json, to_text
 from mapred.storage import external_sort
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 from mapred.types.containers import MsgpackType
 from mapred.types.datatype import DataType
 from mapred.types.fields import column_names, flatten, inner_names, is_vector, nested
-from mapred.types.json_values import from_json, to_text
 from mapred.types.nested import ListType, required
 from mapred.types.order import Order, sort_keys
 from mapred.types.records import StructType

@@ -22,12 +22,12 @@ from mapred.columns.column import (
 from mapred.columns.nested import List, Nullable, list_of, nullable_of
 from mapred.errors import BadValue, brief
 from mapred.kernels import render, text
+from mapred.parsing.json_values import dumper, speller, to_json
 from mapred.types.annotations import datatype_for
 from mapred.types.datatype import FEW_OBJECTS, DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.enums import CategoricalType
 from mapred.types.fields import column_names, flatten, is_text, is_vector
-from mapred.types.json_values import dumper, speller, to_json
 from mapred.types.nested import ListType, OptionalType
 from mapred.types.records import StructType
 from mapred.types.scalars import BooleanType, FloatType, IntegerType

@@ -13,8 +13,8 @@ import pytest
 from mapred import Digits, Zone
 from mapred.io.csv.cells import CellConverter, parser
 from mapred.io.options import ReadOptions
+from mapred.parsing.cells import plain_scalars
 from mapred.types.annotations import datatype_for
-from mapred.types.parsing import plain_scalars
 from mapred.types.scalars import FLOAT
 from mapred.types.strings import TEXT
 

@@ -22,8 +22,8 @@ from numpy.typing import NDArray
 
 from mapred import Alias, Shape, Zone
 from mapred.errors import JobError, UsageError
+from mapred.parsing.json_values import dump
 from mapred.types.annotations import datatype_for
-from mapred.types.json_values import dump
 
 FORMATS = ["csv", "tsv", "jsonl", "parquet"]
 AWKWARD = [

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mapred.errors import BadValue, brief
+from mapred.parsing.times import duration_text, parse_nanoseconds, parse_temporal
 from mapred.types.annotations import datatype_for, record_labels
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
@@ -30,7 +31,6 @@ from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, Integ
 from mapred.types.spelling import nearest
 from mapred.types.strings import TEXT, BinaryType, PathType, StringType, UuidType
 from mapred.types.temporal import TemporalType
-from mapred.types.time_text import duration_text, parse_nanoseconds, parse_temporal
 
 Loader = Callable[[Any], Any]
 
