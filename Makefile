@@ -8,10 +8,8 @@ MPI_VENV := $(if $(filter mpich,$(MPI)),$(VENV),.venv-$(MPI))
 RUN := $(MPI_VENV)/bin/python
 # Python compiles what is used when it is first used, which is far less than all that is installed.
 unexport PYTHONDONTWRITEBYTECODE
-config = $(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_config_var('$(1)'))")
-SUFFIX := $(call config,EXT_SUFFIX)
+SUFFIX := $(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_config_var('EXT_SUFFIX'))")
 KERNELS := $(patsubst %.pyx,%$(SUFFIX),$(wildcard mapred/kernels/*.pyx))
-KERNEL_FLAGS := -O3 -g0
 
 .PHONY: run test test-full test-cluster lint bench
 
@@ -47,11 +45,14 @@ bench: ready-bench
 ready-%:
 	@$(MAKE) --silent --jobs=$(JOBS) $(VENV)/with-$* $(MPI_VENV)/tools $(KERNELS) mapred.egg-info/PKG-INFO
 
+# setuptools builds each as pyproject.toml says, just as it does for pip.
 mapred/kernels/%$(SUFFIX): mapred/kernels/%.pyx $(wildcard mapred/kernels/*.h mapred/kernels/*.pxd) | $(VENV)/tools
 	echo "compiling $<"
-	$(BIN)/cython $<
-	$(call config,LDSHARED) $(call config,CFLAGS) $(call config,CCSHARED) -I"$(call config,INCLUDEPY)" \
-		$(KERNEL_FLAGS) $(<:.pyx=.c) -o $@
+	$(BIN)/python -W ignore -c "import setuptools; \
+		project = setuptools.Distribution({'script_args': '--quiet build_ext --inplace --force'.split()}); \
+		project.parse_config_files(); project.parse_command_line(); \
+		project.ext_modules = [module for module in project.ext_modules if module.sources == ['$<']]; \
+		project.run_commands()"
 
 # --version reads this.
 mapred.egg-info/PKG-INFO: pyproject.toml | $(VENV)/tools

@@ -1,6 +1,5 @@
 """Each way to install gives a mapred that works outside the checkout. The full tests need the package index."""
 
-import re
 import subprocess
 import sys
 import tarfile
@@ -34,11 +33,10 @@ def test_the_source_archive_holds_all_that_a_build_needs():
     assert not needed - packed
 
 
-def test_pip_builds_the_kernels_that_make_does_with_the_same_flags():
+def test_every_kernel_is_built():
     modules = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["ext-modules"]
-    flags = re.search(r"^KERNEL_FLAGS := (.*)", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE)[1].split()
-    assert {module["name"]: (module["sources"], module["extra-compile-args"]) for module in modules} == {
-        f"mapred.kernels.{path.stem}": ([f"mapred/kernels/{path.name}"], flags)
+    assert {module["name"]: module["sources"] for module in modules} == {
+        f"mapred.kernels.{path.stem}": [f"mapred/kernels/{path.name}"]
         for path in (ROOT / "mapred/kernels").glob("*.pyx")
     }
 
