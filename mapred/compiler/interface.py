@@ -50,6 +50,11 @@ class Run(NamedTuple):
     totals: dict[Counter, Ints]
     """What is to be added to each Counter for the rows before each one, and lastly for all."""
 
+    def done_rows(self) -> Ints:
+        """List the rows that are not odd."""
+        rows = np.arange(self.start, self.stop)
+        return np.delete(rows, self.odd - self.start) if len(self.odd) else rows
+
     def add_counts(self) -> None:
         for counter, totals in self.totals.items():
             counter.add(totals[-1])

@@ -28,7 +28,7 @@ class Sorting(NamedTuple):
 
     order: Order
     empty: Column
-    """A column of no rows, of the kind that the store holds."""
+    """A column of no rows, of the key_type that the store holds."""
     may_drain: bool
     """Whether nothing else needs the store."""
 
@@ -91,11 +91,11 @@ def _records(job: Job, pipeline: Pipeline, key: SortKey, task: str) -> Iterable[
 
 
 def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
-    """Collective: this rank's rows, with keys of the kind that all ranks agree on."""
+    """Collective: this rank's rows, with keys of the key_type that all ranks agree on."""
     store = key.stored(_records(job, pipeline, key, "sort: map"))
-    kind = key.kind
+    key_type = key.key_type
     key.agree(job.comm)
-    return store if kind == key.kind else Store(job.memory, key.widened(store.drain(), kind))
+    return store if key_type == key.key_type else Store(job.memory, key.widened(store.drain(), key_type))
 
 
 def _partitioned(job: Job, step: Step, store: Store, sorting: Sorting, totals: _Totals) -> external_sort.SortRanges:
@@ -151,9 +151,13 @@ def top(job: Job, pipeline: Pipeline, wanted: int, function: Callable[[Any], Any
         column = concat(columns)
         return column[key.order.sorted_rows(column)[:wanted]].compact()
 
-    held, kind, unsorted = [key.empty()], key.kind, 0  # The first column is the best so far, in order.
+    held, key_type, unsorted = [key.empty()], key.key_type, 0  # The first column is the best so far, in order.
     for rows in key.rows(coalesced(_records(job, pipeline, key, "top"))):
-        held, kind, order = held if kind == key.kind else list(key.widened(held, kind)), key.kind, key.order
+        held, key_type, order = (
+            held if key_type == key.key_type else list(key.widened(held, key_type)),
+            key.key_type,
+            key.order,
+        )
         if len(held[0]) == wanted:
             rows = rows[np.flatnonzero(order.search(order.keys(held[0][-1:]), order.keys(rows)) == 0)]
         if len(rows):
@@ -161,7 +165,7 @@ def top(job: Job, pipeline: Pipeline, wanted: int, function: Callable[[Any], Any
             if (unsorted := unsorted + len(rows)) >= wanted:
                 held, unsorted = [best_of(held)], 0
     key.agree(comm)
-    best = best_of(list(key.widened(held, kind)))
+    best = best_of(list(key.widened(held, key_type)))
     if wanted * comm.size > _MOST_GATHERED:
         best = _contenders(job, best, wanted, key.order)
     return pipeline.datatype.decode(key.order.kept(best_of([allgathered(comm, best)])))

@@ -4,7 +4,7 @@ The order is that of `types.order`. A class that defines its own `<` keeps it.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -14,150 +14,210 @@ from itertools import chain
 from operator import attrgetter, itemgetter
 from pathlib import PosixPath, PurePosixPath
 from types import NoneType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Column, Struct, array_of, concat, fields_of, offsets_of
+from mapred.columns.column import Bools, Column, Struct, array_of, concat, fields_of, offsets_of
 from mapred.columns.nested import List, Nullable, list_of, nullable_of
 from mapred.errors import BadValue
 from mapred.types.arrays import FixedArrayType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType, Digits
-from mapred.types.nested import ListType, OptionalType
+from mapred.types.nested import ListType, OptionalType, required
 from mapred.types.order import path_parts
 from mapred.types.records import StructType
 from mapred.types.scalars import FLOAT, INT, BooleanType, FloatType, IntegerType
 from mapred.types.strings import BINARY, TEXT
 from mapred.types.temporal import DATE, DATETIME, DURATION, TIME, Zone, ZonedTimestampType
 
-Kind: TypeAlias = Any
-"""An inferred type, in a form that msgpack carries: a name, ["optional", kind], ["list", kind] or ["tuple", *kinds]."""
-
-NOTHING = "nothing"
-"""The kind of no values at all, which widens to any other."""
-OBJECT = "object"
-"""The kind of values that fit no column."""
-
 INFERRED_DECIMAL = DecimalType(Digits(38, 18))
 """The column for Decimals whose digits nobody has declared."""
+NOTHING = IntegerType("nothing", np.int64)
+"""The type of no values at all, which widens to any other."""
 
-_INTEGERS: set[type] = {bool, int, *(np.dtype(code).type for code in "?bhilqBHILQ")}
-_LEAVES: dict[str, tuple[set[type], DataType]] = {
-    NOTHING: (set(), INT),
-    "int": (_INTEGERS, INT),
-    "large int": (set(), INT),  # Some would be rounded as floats.
-    "huge int": (_INTEGERS, DecimalType(Digits(38, 0))),  # such as an unsigned hash
-    "float": ({*_INTEGERS, float, np.float16, np.float32, np.float64}, FLOAT),
-    "str": ({str, np.str_}, TEXT),
-    "bytes": ({bytes, bytearray, np.bytes_}, BINARY),
-    "date": ({date}, DATE),
-    "datetime": ({datetime}, DATETIME),
-    "instant": ({datetime}, ZonedTimestampType(Zone("+00:00"))),
-    "time": ({time}, TIME),
-    "timedelta": ({timedelta}, DURATION),
-    "datetime64": ({np.datetime64}, FixedArrayType(np.dtype("datetime64[ns]"), ())),
-    "Decimal": ({Decimal}, INFERRED_DECIMAL),
-}
+_LARGE_INT = IntegerType("large int", np.int64)  # Some would be rounded as floats.
+_HUGE_INT = DecimalType(Digits(38, 0))  # such as an unsigned hash
+_INTEGERS_BY_WIDTH = (INT, _LARGE_INT, _HUGE_INT)
+_EXACT_FLOATS = 2**53
 _WIDEST_TUPLE = 64  # Longer ones are lists, so that they do not take a column for each item.
 
 
+class _ScalarKey(NamedTuple):
+    name: str
+    """What stands for the type in a checkpoint's log and between ranks."""
+    datatype: DataType
+    classes: set[type]
+    """The classes of the values that it is tried for."""
+
+
+_INTEGERS: set[type] = {bool, int, *(np.dtype(code).type for code in "?bhilqBHILQ")}
+_LEAVES = (
+    _ScalarKey("nothing", NOTHING, set()),
+    _ScalarKey("int", INT, _INTEGERS),
+    _ScalarKey("large int", _LARGE_INT, set()),
+    _ScalarKey("huge int", _HUGE_INT, _INTEGERS),
+    _ScalarKey("float", FLOAT, {*_INTEGERS, float, np.float16, np.float32, np.float64}),
+    _ScalarKey("str", TEXT, {str, np.str_}),
+    _ScalarKey("bytes", BINARY, {bytes, bytearray, np.bytes_}),
+    _ScalarKey("date", DATE, {date}),
+    _ScalarKey("datetime", DATETIME, {datetime}),
+    _ScalarKey("instant", ZonedTimestampType(Zone("+00:00")), {datetime}),
+    _ScalarKey("time", TIME, {time}),
+    _ScalarKey("timedelta", DURATION, {timedelta}),
+    _ScalarKey("datetime64", FixedArrayType(np.dtype("datetime64[ns]"), ()), {np.datetime64}),
+    _ScalarKey("Decimal", INFERRED_DECIMAL, {Decimal}),
+)
+
+
+class Inferred(NamedTuple):
+    """Some values in a column of the narrowest type that holds them."""
+
+    datatype: DataType
+    column: Column
+
+
 class NoColumn(Exception):
-    """The values are of the kind OBJECT."""
+    """The values fit no one type, so they can only be compared as objects."""
 
 
-def infer(values: Sequence[Any]) -> tuple[Kind, Column]:
-    """The narrowest kind of these values, and their column. Raises NoColumn if there is none."""
+def infer(values: Sequence[Any]) -> Inferred:
+    """Put some values in a column, or raise NoColumn."""
     classes = set(map(type, values))
     if NoneType in classes:
-        kind, present = infer([value for value in values if value is not None])
-        return ["optional", kind], Nullable.of_present(np.array([value is not None for value in values]), present)
-    for name, (accepted, datatype) in _LEAVES.items():
-        if classes <= accepted:
+        valid = np.array([value is not None for value in values])
+        return _optional(valid, infer([value for value in values if value is not None]))
+    for leaf in _LEAVES:
+        if classes <= leaf.classes:
             with suppress(BadValue, OverflowError):
-                return _leaf(name, datatype.encode(values))
+                return _scalars(leaf.datatype, leaf.datatype.encode(values))
     if all(map(_is_sequence, classes)):
-        lengths = set(map(len, values))
-        if len(lengths) == 1 and 0 < (width := lengths.pop()) <= _WIDEST_TUPLE and list not in classes:
-            return _tuple([infer(list(map(itemgetter(i), values))) for i in range(width)])
-        kind, items = infer(list(chain.from_iterable(values)))
-        return ["list", kind], List.from_offsets(offsets_of(list(map(len, values))), items)
+        return _infer_sequences(values, may_be_tuples=list not in classes)
     if any(map(_converter, classes)):
         return infer(list(map(_converted, values)))
     raise NoColumn
 
 
-def infer_typed(datatype: DataType, column: Column) -> tuple[Kind, Column]:
-    """What `infer` gives for a column's values, mostly without making them."""
+def _infer_sequences(values: Sequence[Sequence[Any]], *, may_be_tuples: bool) -> Inferred:
+    lengths = list(map(len, values))
+    width = lengths[0]
+    if may_be_tuples and 0 < width <= _WIDEST_TUPLE and len(set(lengths)) == 1:
+        return _tuple([infer(list(map(itemgetter(field), values))) for field in range(width)])
+    items = infer(list(chain.from_iterable(values)))
+    return Inferred(ListType(list, items.datatype), List.from_offsets(offsets_of(lengths), items.column))
+
+
+def infer_typed(datatype: DataType, column: Column) -> Inferred:
+    """Give what `infer` would for a column's values, mostly without making them."""
     if not len(column):
         return infer(())
     if isinstance(datatype, OptionalType):
-        valid = nullable_of(column).valid
-        kind, present = infer_typed(datatype.inner, nullable_of(column).present())
-        return (kind, present) if valid.all() else (["optional", kind], Nullable.of_present(valid, present))
+        nullable = nullable_of(column)
+        present = infer_typed(datatype.inner, nullable.present())
+        return present if nullable.valid.all() else _optional(nullable.valid, present)
     if isinstance(datatype, ListType):
         dense = list_of(column).dense()
-        kind, items = infer_typed(datatype.item, dense.items)
-        return ["list", kind], dense.with_children([items])
+        items = infer_typed(datatype.item, dense.items)
+        return Inferred(ListType(list, items.datatype), dense.with_children([items.column]))
     if isinstance(datatype, StructType) and _is_sequence(datatype.cls):
         return _tuple(list(map(infer_typed, datatype.children, fields_of(column))))
     if isinstance(datatype, BooleanType | IntegerType | FloatType):
-        name = "float" if isinstance(datatype, FloatType) else "int"
+        number = FLOAT if isinstance(datatype, FloatType) else INT
         with suppress(BadValue):
-            return _leaf(name, _LEAVES[name][1].cast(datatype, column))
-    for name, (accepted, leaf) in _LEAVES.items():
-        if accepted and leaf == datatype:
-            return name, column
+            return _scalars(number, number.cast(datatype, column))
+    if any(leaf.datatype == datatype for leaf in _LEAVES):
+        return Inferred(datatype, column)
     return infer(datatype.decode(column))
 
 
-def unified(first: Kind, second: Kind) -> Kind:
-    """The narrowest kind that holds the values of both."""
-    if first == second or NOTHING in (first, second):
-        return second if first == NOTHING else first
-    (head, *parts), (other_head, *other_parts) = ([kind] if isinstance(kind, str) else kind for kind in (first, second))
-    heads = {head, other_head}
-    if heads <= {"int", "large int", "huge int"} or heads == {"int", "float"}:
-        return max(heads, key=list(_LEAVES).index)
-    if "optional" in heads:
-        wider = ["optional", unified(_required(first), _required(second))]
-    elif heads == {"tuple"} and len(parts) == len(other_parts):
-        wider = ["tuple", *map(unified, parts, other_parts)]
-    elif heads <= {"tuple", "list"}:
-        wider = ["list", reduce(unified, parts + other_parts)]
-    else:
-        return OBJECT
-    return OBJECT if OBJECT in wider else wider
+def unified(datatypes: Iterable[DataType | None]) -> DataType | None:
+    """Find the narrowest type that holds the values of all these inferred ones. None stands for objects."""
+    widest: DataType = NOTHING
+    try:
+        for datatype in datatypes:
+            if datatype is None:
+                return None
+            widest = _wider(widest, datatype)
+    except NoColumn:
+        return None
+    return widest
 
 
-def widened(column: Column, kind: Kind, wider: Kind) -> Column:
-    """A column of one kind as another that `unified` gave for it."""
-    if kind == wider:
+def _wider(first: DataType, second: DataType) -> DataType:
+    if first in (second, NOTHING):
+        return second
+    if second == NOTHING:
+        return first
+    both = (first, second)
+    if all(each in _INTEGERS_BY_WIDTH for each in both):
+        return max(both, key=_INTEGERS_BY_WIDTH.index)
+    if INT in both and FLOAT in both:
+        return FLOAT
+    if any(isinstance(each, OptionalType) for each in both):
+        return OptionalType(_wider(required(first), required(second)))
+    if all(isinstance(each, StructType) for each in both) and len(first.children) == len(second.children):
+        return StructType(list(map(_wider, first.children, second.children)))
+    if all(isinstance(each, StructType | ListType) for each in both):
+        return ListType(list, reduce(_wider, [*first.children, *second.children]))
+    raise NoColumn
+
+
+def widened(column: Column, datatype: DataType, wider: DataType) -> Column:
+    """Convert a column of an inferred type to one that `unified` gave for it."""
+    if datatype == wider:
         return column
-    if kind == NOTHING:
-        return empty(wider)
-    if isinstance(wider, str):
-        return _LEAVES[wider][1].cast(INT, column)
-    if wider[0] == "optional":
+    if datatype == NOTHING:
+        return wider.empty()
+    if isinstance(wider, OptionalType):
         nullable = column if isinstance(column, Nullable) else Nullable.of_all(column)
-        return Nullable.of_present(nullable.valid, widened(nullable.present(), _required(kind), wider[1]))
-    if wider[0] == "tuple":
-        return Struct(*map(widened, fields_of(column), kind[1:], wider[1:]))
-    if isinstance(column, List):
-        dense = column.dense()
-        return dense.with_children([widened(dense.items, kind[1], wider[1])])
-    fields = [widened(field, part, wider[1]) for field, part in zip(fields_of(column), kind[1:], strict=True)]
-    row_by_row = np.arange(len(fields) * len(column)).reshape(len(fields), -1).T.reshape(-1)
-    return List.from_offsets(np.arange(len(column) + 1) * len(fields), concat(fields)[row_by_row])
+        return Nullable.of_present(nullable.valid, widened(nullable.present(), required(datatype), wider.inner))
+    if isinstance(wider, StructType):
+        return Struct(*map(widened, fields_of(column), datatype.children, wider.children))
+    if not isinstance(wider, ListType):
+        return column if wider == _LARGE_INT else wider.cast(INT, column)
+    if isinstance(datatype, ListType):
+        dense = list_of(column).dense()
+        return dense.with_children([widened(dense.items, datatype.item, wider.item)])
+    fields = zip(fields_of(column), datatype.children, strict=True)
+    return _as_lists([widened(field, child, wider.item) for field, child in fields])
 
 
-def empty(kind: Kind) -> Column:
-    if isinstance(kind, str):
-        return _LEAVES[kind][1].empty()
-    parts = list(map(empty, kind[1:]))
-    if kind[0] == "tuple":
-        return Struct(*parts)
-    return Nullable.of_all(parts[0]) if kind[0] == "optional" else List.from_offsets(offsets_of([]), parts[0])
+def _as_lists(fields: Sequence[Column]) -> List:
+    """Turn tuples, whose fields are all of one type, into lists."""
+    width = len(fields)
+    count = len(fields[0])
+    row_by_row = np.arange(width * count).reshape(width, -1).T.reshape(-1)
+    return List.from_offsets(np.arange(count + 1) * width, concat(fields)[row_by_row])
+
+
+def describe(datatype: DataType | None) -> Any:
+    """Spell an inferred type in what msgpack and JSON can carry. Checkpoints hold these, so they cannot change."""
+    if datatype is None:
+        return "object"
+    if isinstance(datatype, OptionalType):
+        return ["optional", describe(datatype.inner)]
+    if isinstance(datatype, ListType):
+        return ["list", describe(datatype.item)]
+    if isinstance(datatype, StructType):
+        return ["tuple", *map(describe, datatype.children)]
+    return next(leaf.name for leaf in _LEAVES if leaf.datatype == datatype)
+
+
+def described(description: Any) -> DataType | None:
+    """Undo `describe`."""
+    return None if description == "object" else _described(description)
+
+
+def _described(description: Any) -> DataType:
+    if isinstance(description, str):
+        return next(leaf.datatype for leaf in _LEAVES if leaf.name == description)
+    wrapper, *inside = description
+    children = list(map(_described, inside))
+    if wrapper == "tuple":
+        return StructType(children)
+    if wrapper == "optional":
+        return OptionalType(*children)
+    return ListType(list, *children)
 
 
 def comparable(value: Any) -> tuple[Any, ...]:
@@ -174,19 +234,20 @@ def comparable(value: Any) -> tuple[Any, ...]:
     return 1, value.item() if isinstance(value, np.integer | np.bool_) else value
 
 
-def _leaf(name: str, column: Column) -> tuple[Kind, Column]:
-    if name == "int" and len(column) and not -(2**53) <= array_of(column).min() <= array_of(column).max() <= 2**53:
-        return "large int", column
-    return name, column
+def _scalars(datatype: DataType, column: Column) -> Inferred:
+    if datatype == INT and len(column):
+        numbers = array_of(column)
+        if numbers.min() < -_EXACT_FLOATS or numbers.max() > _EXACT_FLOATS:
+            return Inferred(_LARGE_INT, column)
+    return Inferred(datatype, column)
 
 
-def _tuple(fields: list[tuple[Kind, Column]]) -> tuple[Kind, Column]:
-    kinds, columns = zip(*fields, strict=True)
-    return ["tuple", *kinds], Struct(*columns)
+def _optional(valid: Bools, present: Inferred) -> Inferred:
+    return Inferred(OptionalType(present.datatype), Nullable.of_present(valid, present.column))
 
 
-def _required(kind: Kind) -> Kind:
-    return kind[1] if kind[0] == "optional" else kind
+def _tuple(fields: Sequence[Inferred]) -> Inferred:
+    return Inferred(StructType([field.datatype for field in fields]), Struct(*(field.column for field in fields)))
 
 
 def _is_sequence(cls: Any) -> bool:

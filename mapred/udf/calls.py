@@ -60,6 +60,15 @@ class Traced(NamedTuple):
         sources, column = fields_of(output.column)
         return Traced(output.item + array_of(sources), column)
 
+    @staticmethod
+    def spliced(parts: Sequence[Traced]) -> Traced:
+        """Join the results of different items, such as those of compiled code and of the interpreter."""
+        if len(parts) == 1:
+            return parts[0]
+        items = np.concatenate([part.items for part in parts])
+        order = np.argsort(items, kind="stable")
+        return Traced(items[order], concat([part.column for part in parts])[order])
+
 
 class Replay(NamedTuple):
     """What a checkpoint has of some calls."""
@@ -206,9 +215,7 @@ class _Merging:
             if not len(self._next.items):
                 self._next = next(self._saved, None)
             before = int(np.searchsorted(new.items, saved.items[-1]))
-            items = np.concatenate([new.items[:before], saved.items])
-            order = np.argsort(items, kind="stable")
-            yield Traced(items[order], concat([new.column[:before], saved.column])[order])
+            yield Traced.spliced([new.part(slice(before)), saved])
             new = new.part(slice(before, None))
         yield new
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, concat
+from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct
 from mapred.columns.weights import estimated_bytes
 from mapred.compiler import costs
 from mapred.compiler.interface import Run
@@ -19,7 +19,7 @@ from mapred.kernels.work_range import WorkRange
 from mapred.metrics.counters import Counts, CountTrace
 from mapred.types.datatype import DataType
 from mapred.udf import long_calls
-from mapred.udf.calls import CallLog, Returned, slice_seconds
+from mapred.udf.calls import CallLog, Returned, Traced, slice_seconds
 from mapred.udf.task import TaskContext
 
 Rows: TypeAlias = slice | Ints
@@ -182,10 +182,9 @@ class RowCalls:
         self._task.poll()
 
     def _sources(self, run: Run) -> Ints:
-        rows = np.arange(run.start, run.stop)
         if self._tiers.call.many:
-            return rows.repeat(np.diff(run.ends, prepend=0))
-        return np.delete(rows, run.odd - run.start) if len(run.odd) else rows
+            return np.arange(run.start, run.stop).repeat(np.diff(run.ends, prepend=0))
+        return run.done_rows()
 
     def _counts(self, run: Run, rows: range, of_odd_rows: Callable[[], list[Counts]] | None) -> list[Counts]:
         counts = [each._replace(calls=self._first + each.calls) for each in run.counts(rows)]
@@ -207,11 +206,11 @@ class RowCalls:
                 if stop > run.odd[-1]:
                     stop = run.stop
                 compiled = slice(*np.searchsorted(sources, [done, stop]))
-                joined = np.concatenate([sources[compiled], interpreted.sources()])
-                order = np.argsort(joined, kind="stable")
+                of_compiled = Traced(sources[compiled], run.column[compiled])
+                joined = Traced.spliced([of_compiled, Traced(interpreted.sources(), interpreted.column)])
                 yield interpreted._replace(
-                    column=concat([run.column[compiled], interpreted.column])[order],
-                    sources=joined[order].view,
+                    column=joined.column,
+                    sources=joined.items.view,
                     stop=self._first + stop,
                     counts=partial(self._counts, run, range(done, stop), interpreted.counts),
                 )

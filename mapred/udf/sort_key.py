@@ -3,14 +3,14 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import msgpack  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, concat, fields_of
+from mapred.columns.column import BATCH_BYTES, Column, Ints, Struct, fields_of
 from mapred.columns.keys import decode_keys, ordered_keys
 from mapred.comm.communicator import Communicator
 from mapred.errors import user_code
@@ -19,20 +19,20 @@ from mapred.scheduling.work import WorkKind
 from mapred.storage.store import Store
 from mapred.types import inference
 from mapred.types.datatype import DataType
-from mapred.types.inference import NOTHING, OBJECT, Kind
+from mapred.types.inference import NOTHING, Inferred
 from mapred.types.order import Order
 from mapred.udf.calls import Traced
 from mapred.udf.closure import Closure
-from mapred.udf.sort_key_work import KeyCall, SortKeys
+from mapred.udf.sort_key_work import KeyCall, SortKeys, joined_keys
 from mapred.udf.task import TaskContext
 
 _FEWEST_KEYS, _MOST_KEYS = 16, 1 << 16  # that are worked out at once
 
 
 class SortKey:
-    """Turns records into the rows that are sorted: each beside its key, unless the keys are of the kind OBJECT.
+    """Turns records into the rows that are sorted: each beside its key, unless the keys fit no column.
 
-    The kind widens as more keys are seen, and rows from before must then be `widened`. With no function, rows are
+    The keys' type widens as more are seen, and rows from before must then be `widened`. With no function, rows are
     just the records.
     """
 
@@ -47,7 +47,8 @@ class SortKey:
     ) -> None:
         self.name = name
         self._task, self._datatype, self._function, self._reverse = task, datatype, function, bool(reverse)
-        self.kind: Kind = OBJECT if function is None else NOTHING
+        self.key_type: DataType | None = None if function is None else NOTHING
+        """The type of the keys so far. It is None where the rows hold no keys."""
         self._at_once = _FEWEST_KEYS
         self._call: KeyCall | None = None
         self.work_kind: WorkKind | None = None
@@ -59,21 +60,21 @@ class SortKey:
     def order(self) -> Order:
         if self._function is None:
             return Order.of(self._datatype, self._reverse)
-        if self.kind == OBJECT:
+        if self.key_type is None:
             return _ObjectOrder(lambda records: records, self._reverse, objects=self._comparable, name=self.name)
         return Order(lambda rows: ordered_keys(fields_of(rows)[0]), self._reverse, lambda rows: fields_of(rows)[1])
 
     def empty(self) -> Column:
         records = self._datatype.empty()
-        return records if self.kind == OBJECT else Struct(_packed(inference.empty(self.kind)), records)
+        return records if self.key_type is None else Struct(_packed(self.key_type.empty()), records)
 
     def rows(self, columns: Iterable[Column]) -> Iterator[Column]:
-        """The rows for these records. Each column is of the kind that holds as it is given.
+        """The rows for these records. Each column has the key type that holds as it is given.
 
         The cuts between columns do not depend on when the function is compiled, so neither does the order of ties.
         """
         for records in columns:
-            while len(records) and self.kind != OBJECT:
+            while len(records) and self.key_type is not None:
                 if (keys := self._keys(some := records[: self._at_once])) is not None:
                     records, rows = records[len(some) :], Struct(_packed(keys), some)
                     fitting = max(2 * BATCH_BYTES, self._task.memory.round // 2) * len(some) // rows.nbytes
@@ -83,51 +84,53 @@ class SortKey:
                 yield records
 
     def stored(self, columns: Iterable[Column]) -> Store:
-        """Store the rows for these records, all of the kind that holds at their end."""
+        """Store the rows for these records, all with the key type that holds at their end."""
         memory = self._task.memory
         store = Store(memory)
-        kind = self.kind
+        earlier = self.key_type
         for rows in self.rows(columns):
-            if kind != self.kind:
-                store = Store(memory, self.widened(store.drain(), kind))
-                kind = self.kind
+            if earlier != self.key_type:
+                store = Store(memory, self.widened(store.drain(), earlier))
+                earlier = self.key_type
             for piece in rows.pieces(max(BATCH_BYTES, memory.round // 2)):  # Smaller ones would be joined again.
                 store.append(piece)
-        return store if kind == self.kind else Store(memory, self.widened(store.drain(), kind))
+        return store if earlier == self.key_type else Store(memory, self.widened(store.drain(), earlier))
 
-    def widened(self, columns: Iterable[Column], kind: Kind) -> Iterator[Column]:
-        """Rows that were given when the keys were of an earlier kind."""
-        if kind == self.kind:
+    def widened(self, columns: Iterable[Column], earlier: DataType | None) -> Iterator[Column]:
+        """Convert rows that were given when the keys had an earlier type."""
+        if earlier is None or earlier == self.key_type:
             yield from columns
             return
-        like = inference.empty(kind)
+        like = earlier.empty()
         for packed, records in map(fields_of, columns):
-            if self.kind == OBJECT:
+            if self.key_type is None:
                 yield records
             else:
                 keys = decode_keys(packed, like) if _is_composite(like) else packed
-                yield Struct(_packed(inference.widened(keys, kind, self.kind)), records)
+                yield Struct(_packed(inference.widened(keys, earlier, self.key_type)), records)
 
     def agree(self, comm: Communicator) -> None:
-        """Collective: widen the kind to one that holds every rank's keys."""
+        """Collective: widen the keys' type to one that holds those of every rank."""
         if self._function is not None:
-            kinds = sorted(set(comm.allgather_bytes(msgpack.packb(self.kind))))
-            self.kind = reduce(inference.unified, map(msgpack.unpackb, kinds))
+            mine = msgpack.packb(inference.describe(self.key_type))
+            descriptions = map(msgpack.unpackb, sorted(set(comm.allgather_bytes(mine))))
+            self.key_type = inference.unified(map(inference.described, descriptions))
 
     def _keys(self, records: Column) -> Column | None:
-        """Widen the kind to hold these records' keys, and give them unless it has become OBJECT."""
+        """Widen the keys' type to hold those of these records, and give them unless they fit no column."""
         assert self._call and self.work_kind
         with user_code(self.name):
             work = SortKeys(self._call, self.work_kind, records)
             outputs = list(work.outputs(self._task.scheduler, movable=True))
-            self.kind = reduce(inference.unified, (output.note for output in outputs), self.kind)
-            if self.kind == OBJECT:
+            datatypes = [inference.described(output.note) for output in outputs]
+            self.key_type = inference.unified([self.key_type, *datatypes])
+            if self.key_type is None:
                 return None
-            parts = [(Traced.of(output), output.note) for output in outputs if len(output.column)]
-            keys = concat([inference.widened(part.column, kind, self.kind) for part, kind in parts])
-            if len(parts) == 1:
-                return keys
-            return keys[np.argsort(np.concatenate([part.items for part, _ in parts]), kind="stable")]
+            parts = []
+            for keys, datatype in zip(map(Traced.of, outputs), datatypes, strict=True):
+                if datatype and len(keys.column):
+                    parts.append((keys.items, Inferred(datatype, keys.column)))
+            return joined_keys(parts, self.key_type)
 
     def _comparable(self, records: Column) -> list[Any]:
         assert self._call

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from mapred.columns.column import Column, Ints, Struct, concat
+from mapred.columns.column import Column, Ints, Struct
 from mapred.columns.weights import estimated_bytes
 from mapred.compiler.interface import RowCall
 from mapred.compiler.tiers import Tiers
@@ -18,9 +18,9 @@ from mapred.kernels.work_range import WorkRange
 from mapred.scheduling.work import PackedItems, WorkKind
 from mapred.types import inference
 from mapred.types.datatype import FEW_OBJECTS, DataType
-from mapred.types.inference import OBJECT, Kind
+from mapred.types.inference import Inferred
 from mapred.udf import call_ids
-from mapred.udf.calls import Calls, Returned, slice_seconds
+from mapred.udf.calls import Calls, Returned, Traced, slice_seconds
 from mapred.udf.task import TaskContext
 
 _DECODED_BYTES = 1 << 16
@@ -63,7 +63,7 @@ class KeyCall:
 
 
 class SortKeys(Calls):
-    """An item is a record. An output's note is the kind of its keys, and for OBJECT it has none."""
+    """An item is a record. An output's note describes the type of its keys. If they are objects, it has no rows."""
 
     def __init__(self, call: KeyCall, kind: WorkKind, records: Column, unit: Sequence[Any] | None = None) -> None:
         super().__init__(call.task.logs.get(kind), unit, is_traced=True)
@@ -98,40 +98,47 @@ class SortKeys(Calls):
                 start = unstarted.start
                 if not self._call.tiers.is_compiled():
                     records = self._records[start : unstarted.stop]
-                    kind, keys = _inferred(self._call.interpreted(records, unstarted, seconds))
+                    keys = _inferred(inference.infer, self._call.interpreted(records, unstarted, seconds))
                     self._call.tiers.end_trial(Struct(self._records), range(start, unstarted.start))
                 elif unstarted.claim():
-                    kind, keys = self._compiled(start, unstarted, seconds)
+                    keys = self._compiled(start, unstarted, seconds)
                 else:
                     return
-                yield Returned(keys, start, partial(np.arange, len(keys)), unstarted.start, note=kind)
+                column = inference.NOTHING.empty() if keys is None else keys.column
+                note = inference.describe(keys and keys.datatype)
+                yield Returned(column, start, partial(np.arange, len(column)), unstarted.start, note=note)
 
-    def _compiled(self, start: int, unstarted: WorkRange, seconds: float) -> tuple[Kind, Column]:
+    def _compiled(self, start: int, unstarted: WorkRange, seconds: float) -> Inferred | None:
         run = self._call.tiers.run(Struct(self._records), start, unstarted, seconds)
         run.add_counts()
         self._call.task.poll()
-        try:
-            parts = [inference.infer_typed(run.datatype, run.column)]
-        except inference.NoColumn:
-            parts = [(OBJECT, run.column[:0])]
+        compiled = _inferred(inference.infer_typed, run.datatype, run.column)
         if not len(run.odd):
-            return parts[0]
+            return compiled
         odd = WorkRange(0, len(run.odd))
         try:
-            parts.append(_inferred(self._call.interpreted(self._records[run.odd], odd)))
+            interpreted = _inferred(inference.infer, self._call.interpreted(self._records[run.odd], odd))
         except Exception:
             run.take_back_counts(int(run.odd[odd.start - 1]))
             raise
-        kind = reduce(inference.unified, (kind for kind, _ in parts))
-        if kind == OBJECT:
-            return kind, run.column[:0]
-        keys = concat([inference.widened(column, narrower, kind) for narrower, column in parts])
-        rows = np.concatenate([np.delete(np.arange(start, run.stop), run.odd - start), run.odd])
-        return kind, keys[np.argsort(rows, kind="stable")]
+        if compiled is None or interpreted is None:
+            return None
+        datatype = inference.unified([compiled.datatype, interpreted.datatype])
+        if datatype is None:
+            return None
+        parts = [(run.done_rows(), compiled), (run.odd, interpreted)]
+        return Inferred(datatype, joined_keys(parts, datatype))
 
 
-def _inferred(keys: list[Any]) -> tuple[Kind, Column]:
+def joined_keys(parts: Iterable[tuple[Ints, Inferred]], datatype: DataType) -> Column:
+    """Put the keys of different records, each part beside the numbers of its records, in one column of this type."""
+    widened = [Traced(rows, inference.widened(keys.column, keys.datatype, datatype)) for rows, keys in parts]
+    return Traced.spliced(widened).column
+
+
+def _inferred(infer: Callable[..., Inferred], *arguments: Any) -> Inferred | None:
+    """Give None where the keys fit no column."""
     try:
-        return inference.infer(keys)
+        return infer(*arguments)
     except inference.NoColumn:
-        return OBJECT, inference.empty(inference.NOTHING)
+        return None

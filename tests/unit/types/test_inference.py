@@ -6,7 +6,6 @@ import random
 from datetime import datetime
 from enum import Enum
 from fractions import Fraction
-from functools import reduce
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -17,7 +16,7 @@ from harness.random_types import random_kind
 from mapred.columns.column import concat
 from mapred.columns.keys import ordered_keys
 from mapred.types.annotations import datatype_for
-from mapred.types.inference import OBJECT, NoColumn, comparable, infer, infer_typed, unified, widened
+from mapred.types.inference import NoColumn, comparable, describe, described, infer, infer_typed, unified, widened
 from mapred.types.order import Order, sorted_rows
 
 
@@ -26,14 +25,18 @@ def as_objects(values):
 
 
 def in_a_column(inferences):
-    """The order of parts whose kinds are inferred apart, or None if they fit no column."""
+    """The order of parts whose types are inferred apart, or None if they fit no column."""
     try:
         parts = list(inferences)
     except NoColumn:
         return None
-    if (wider := reduce(unified, (kind for kind, _ in parts))) == OBJECT:
+    wider = unified(datatype for datatype, _ in parts)
+    assert described(describe(wider)) == wider
+    if wider is None:
         return None
-    return Order(ordered_keys).sorted_rows(concat([widened(keys, kind, wider) for kind, keys in parts])).tolist()
+    return (
+        Order(ordered_keys).sorted_rows(concat([widened(keys, datatype, wider) for datatype, keys in parts])).tolist()
+    )
 
 
 @pytest.mark.parametrize("seeds", [range(200), full(range(200, 5000))])
