@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks import common
 from benchmarks.stand_in import StandIn, context
+from mapred.api.context import job_of
 from mapred.balance import auto, fragment, heavy
 from mapred.balance.census import Census
 from mapred.balance.workload import Workload
@@ -52,8 +53,8 @@ def list_splits(ranks):
     with open(names[0], "wb") as file:  # The others are for other ranks to open.
         file.write(b"some words\n" * 100_000)
         file.truncate(256 << 20)
-    source = open_source(names, TEXT, ReadOptions(), ctx._job.memory)
-    return partial(Pipeline(TEXT, (SplitInput(source, TEXT),)).columns, ctx._job, "list")
+    source = open_source(names, TEXT, ReadOptions(), job_of(ctx).memory)
+    return partial(Pipeline(TEXT, (SplitInput(source, TEXT),)).columns, job_of(ctx), "list")
 
 
 def sum_numbers(ranks):
@@ -71,7 +72,7 @@ def broadcast(ranks):
 def prepare_range(ranks):
     """prepare `range()`"""
     ctx = context(ranks)
-    return partial(ctx.range(10**12)._pipeline.columns, ctx._job, "range")
+    return partial(ctx.range(10**12)._pipeline.columns, job_of(ctx), "range")
 
 
 def share_new_counters(ranks):
@@ -82,7 +83,7 @@ def share_new_counters(ranks):
         before = ctx.counter("odd").value
         for name in "read", "kept", "odd":
             ctx.counter(name).add(1)
-        ctx._job.counters.share(ctx._job.comm)
+        job_of(ctx).counters.share(job_of(ctx).comm)
         assert ctx.counter("odd").value == before + ranks
 
     return run
@@ -158,7 +159,7 @@ def keep_stats(ranks):
 
     def step(state, round):
         for name in "join", "inflow", "update":
-            with ctx._job.call(name), ctx._job.step(name, "auto") as step:
+            with job_of(ctx).call(name), job_of(ctx).step(name, "auto") as step:
                 step.mine["pairs"] = round
         return state, False
 
@@ -185,7 +186,7 @@ def offer_work(ranks):
 
     def run():
         numbers.count()
-        return Remark(f"{ctx._job.comm.messages_sent} messages", less_seconds=0.2)
+        return Remark(f"{job_of(ctx).comm.messages_sent} messages", less_seconds=0.2)
 
     return run
 
@@ -193,7 +194,7 @@ def offer_work(ranks):
 def find_nothing(ranks):
     """as an idle rank, ask each rank that has made an offer, in vain"""
     ctx = context(ranks)
-    comm, scheduler = ctx._job.comm, ctx._job.scheduler
+    comm, scheduler = job_of(ctx).comm, job_of(ctx).scheduler
     scheduler.share(WorkKind("anything", unpack=None))
 
     def note(verb, seconds):

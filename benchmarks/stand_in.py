@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from mapred import Context
+from mapred.api.opening import open_job
 from mapred.comm import mpi
 from mapred.comm.agreement import HEADER_WORDS
 from mapred.comm.communicator import Communicator
@@ -108,6 +109,4 @@ class StandIn(Communicator):
 
 
 def context(ranks, **settings):
-    ctx = Context.__new__(Context)
-    ctx._open(StandIn(ranks), Settings(memory=2 << 30, **settings), Observer(), None)
-    return ctx
+    return Context(open_job(StandIn(ranks), Settings(memory=2 << 30, **settings), Observer(), None))

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
 
@@ -15,32 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.api.dataset import Dataset
-from mapred.api.usage import require_count, require_inputs, require_path
-from mapred.balance import BalancerName, require_balancer
+from mapred.api.opening import open_programs_job, programs_settings
+from mapred.api.usage import require_count, require_inputs
+from mapred.balance import BalancerName
 from mapred.batch.batch import Batch, column_of
 from mapred.batch.frames import Frame, columns_of_frame, is_frame
-from mapred.checkpoint.options import SAVE_EVERY, CheckpointOptions
 from mapred.columns.column import BATCH_BYTES, Column
-from mapred.comm import mpi
-from mapred.comm.communicator import Communicator
-from mapred.comm.ring import HOST_TIMEOUT
-from mapred.compiler.tiers import require_mode
 from mapred.errors import BadValue, UsageError, brief, wrap_error
-from mapred.execution.job import Job, Settings, log
-from mapred.execution.observer import Observer
+from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.execution.scan import SplitInput
 from mapred.io.files import open_source
 from mapred.io.filesystem import packed_file, unpacked_file
 from mapred.io.hosts import require_same_input
-from mapred.io.rejects import MOST_REJECTS
-from mapred.io.urls import require_local
 from mapred.metrics.counters import Counter
-from mapred.metrics.units import parse_duration, parse_timeout, parse_whole
-from mapred.report.functions import slow_functions
-from mapred.report.summary import summary
-from mapred.shuffle.transfer import ExchangeName, require_exchange
-from mapred.storage.memory import parse_size
+from mapred.report.ending import log_summary
+from mapred.shuffle.transfer import ExchangeName
 from mapred.storage.store import Store
 from mapred.types.annotations import datatype_for
 from mapred.types.scalars import INT
@@ -63,7 +50,7 @@ class Context:
 
     def __init__(
         self,
-        comm: MPI.Comm | None = None,
+        comm: MPI.Comm | Job | None = None,
         *,
         balancer: BalancerName | None = None,
         exchange: ExchangeName | None = None,
@@ -79,39 +66,14 @@ class Context:
             checkpoint: a folder in which the work is saved, and from which the same program continues.
             rejects: a JSON Lines file for the records that a reader or a mapper fails on. The job goes on without them.
         """
-        memory = _option(memory, "MAPRED_MEMORY", None)
-        scratch = _option(scratch, "MAPRED_SCRATCH", None)
-        settings = Settings(
-            balancer=require_balancer(_option(balancer, "MAPRED_BALANCER", "auto")),
-            exchange=require_exchange(_option(exchange, "MAPRED_EXCHANGE", "auto")),
-            compile=require_mode(os.environ.get("MAPRED_COMPILE") or "auto"),
-            memory=None if memory is None else parse_size(memory),
-            scratch=_path("scratch", scratch),
-            host_timeout=_variable("MAPRED_HOST_TIMEOUT", parse_timeout, HOST_TIMEOUT),
-            rejects=_path("rejects", _option(rejects, "MAPRED_REJECTS", None)),
-            most_rejects=_variable("MAPRED_MAX_REJECTS", partial(parse_whole, least=0, most=1 << 40), MOST_REJECTS),
-        )
-        arguments = {"the program's command line": repr(sys.argv[1:])}
-        folder = _path("checkpoint", checkpoint)
-        save_every = _variable("MAPRED_SAVE_EVERY", parse_duration, SAVE_EVERY)
-        saving = CheckpointOptions(folder, arguments, save_every) if folder else None
-        given: Any = mpi.world() if comm is None else comm
-        if not (isinstance(given, mpi.library().Intracomm) and given):
-            raise UsageError(f"a Context needs an mpi4py intracommunicator that this rank is in, not {brief(comm)}")
-        ranks = Communicator(given)
-        with ranks.call("Context()"):
-            self._open(ranks, settings, Observer(), saving)
-
-    def _open(
-        self, comm: Communicator, settings: Settings, observer: Observer, checkpoint: CheckpointOptions | None
-    ) -> None:
-        self._job, self._user_comm = Job(comm, settings, observer), comm.duplicate()
-        if settings.rejects:
-            self._job.own_files.will_write(os.fspath(settings.rejects))
-        if checkpoint:
-            from mapred.checkpoint.checkpointer import FolderCheckpointer
-
-            self._job.checkpointer = FolderCheckpointer(self._job, checkpoint)
+        if isinstance(comm, Job):  # The command line has settings that a program has not, so it opens the job itself.
+            self._job = comm
+        else:
+            settings = programs_settings(
+                balancer=balancer, exchange=exchange, memory=memory, scratch=scratch, rejects=rejects
+            )
+            self._job = open_programs_job(comm, settings, checkpoint)
+        self._user_comm = self._job.comm.duplicate()
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -134,18 +96,7 @@ class Context:
             if self._user_comm:
                 self._user_comm.Free()
         if error is None:
-            self._summarize()
-
-    def _summarize(self) -> None:
-        if self.rank == 0:
-            job = self._job
-            for line in (
-                *summary(job.history.series, job.counters.values),
-                *slow_functions(job.compiler.functions.values()),
-            ):
-                log.info("%s", line)
-            if count := job.rejects.count:
-                log.warning("set aside %s bad record%s; see %s", f"{count:,}", "s" * (count > 1), job.rejects.path)
+            log_summary(self._job)
 
     @property
     def comm(self) -> MPI.Intracomm:
@@ -256,25 +207,9 @@ class Context:
         return last
 
 
-def _option(given: Any, variable: str, default: Any) -> Any:
-    """An option of `Context` as it was given, or else from the environment."""
-    if given is None or (isinstance(given, str) and not given):
-        return os.environ.get(variable) or default
-    return given
-
-
-def _variable(name: str, parse: Callable[[str], T], default: T) -> T:
-    """A setting that a program takes only from the environment."""
-    try:
-        return parse(os.environ[name]) if os.environ.get(name) else default
-    except UsageError as error:
-        raise UsageError(f"{name}: {error}") from None
-
-
-def _path(option: str, given: object) -> Path | None:
-    path = "" if given is None else require_path(option, given)
-    require_local(path, option)
-    return Path(path) if path else None
+def job_of(ctx: Context) -> Job:
+    """Give the engine behind a context. This is for mapred's own commands, tests and benchmarks."""
+    return ctx._job
 
 
 def _columns(data: Any, t: Any) -> Iterator[Column]:

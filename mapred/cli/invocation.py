@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin
 
 from mapred.api.context import Context
 from mapred.api.dataset import Dataset
+from mapred.api.opening import open_job
 from mapred.balance import require_balancer
 from mapred.checkpoint.options import SAVE_EVERY, CheckpointOptions
 from mapred.cli.options import COMMANDS, WITHOUT_APP, HelpShown, Parser, may_have, resolved
@@ -113,9 +114,7 @@ class Invocation:
             save_nothing()
         if comm.rank == 0:
             launcher_channel().say(SAVING if checkpoint else RUNNING)
-        ctx = Context.__new__(Context)
-        ctx._open(comm, settings, observer, checkpoint)
-        return ctx
+        return Context(open_job(comm, settings, observer, checkpoint))
 
     def drive(self, ctx: Context) -> Dataset[Any] | None:
         """Run the driver. A plain value that it returns is one row of output, and a list is a row for each item."""

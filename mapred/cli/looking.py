@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mapred.api.context import Context
+from mapred.api.context import Context, job_of
 from mapred.api.usage import require_inputs
 from mapred.cli.invocation import Invocation
 from mapred.columns.column import Column, concat
@@ -23,7 +23,7 @@ def look(comm: Communicator, invocation: Invocation) -> None:
 class Input:
     def __init__(self, ctx: Context, paths: list[Path], least_rows: int = 0) -> None:
         """The schema goes by at least so many of the first rows."""
-        job = ctx._job
+        job = job_of(ctx)
         self._memory = job.memory
         self._options = job.settings.reading
         self._names = require_inputs(paths)

@@ -13,9 +13,10 @@ from mapred.storage.limits import is_in_ram
 SIZE = "@job\ndef main(ctx: Context) -> int:\n    return ctx.size"
 BUDGET = """
     from mpi4py import MPI
+    from mapred.api.context import job_of
     with Context({comm}) as ctx:
         if MPI.COMM_WORLD.rank == 0:
-            print(ctx._job.memory.budget >> 20)
+            print(job_of(ctx).memory.budget >> 20)
 """
 
 

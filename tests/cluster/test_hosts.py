@@ -62,7 +62,13 @@ def test_one_file_needs_no_shared_folder(cluster):
     assert "out.tsv" in cluster.files_on("n1")
 
 
-BUDGET = "@job\ndef main(ctx: Context) -> int:\n    return ctx._job.memory.budget >> 20"
+BUDGET = """
+    from mapred.api.context import job_of
+
+    @job
+    def main(ctx: Context) -> int:
+        return job_of(ctx).memory.budget >> 20
+"""
 
 
 def test_the_budget_is_that_of_the_step(cluster):

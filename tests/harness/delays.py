@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager
 
 from mapred import borrow
+from mapred.api.context import job_of
 from mapred.execution import chain
 from mapred.inspection import readings
 from mapred.scheduling import backlog, permissions, ranking, scheduler, task, thief, victim
@@ -45,7 +46,7 @@ def eager(monkeypatch):
 @contextmanager
 def counting_helpers(ctx):
     """Gives a list that afterwards holds the ranks which have run tasks of others in the block."""
-    seconds = ctx._job.history.timeline.seconds
+    seconds = job_of(ctx).history.timeline.seconds
     before = seconds["helping"]
     helpers = []
     yield helpers

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mpi4py import MPI
 
 from mapred import Context, borrow
+from mapred.api.context import job_of
 from mapred.checkpoint.work import call_log, pace, split_log, step_log
 from mapred.errors import Stopped
 from mapred.udf import calls
@@ -53,7 +54,7 @@ def run(driver, ranks, stop_after=None, **options):
         try:
             with Context(comm, **options) as ctx:
                 if stop_after is not None:
-                    state["requests"] = ctx._job.saver.pace._requests
+                    state["requests"] = job_of(ctx).saver.pace._requests
                 result = driver(ctx)
         except Stopped:
             pass

@@ -17,6 +17,7 @@ from harness.random_tables import HEADERS, PRELUDE, columns, condition, value
 from harness.seeds import seeds
 
 from mapred import Context, JobError
+from mapred.api.context import job_of
 from mapred.comm import mpi
 from mapred.compiler.fused_tiers import FusedTiers
 from mapred.execution import pipeline, scan
@@ -132,7 +133,7 @@ def outcome(main):
     except JobError as error:
         # On several ranks, timing decides which bad record is met first.
         return re.sub(r"0x\w+", "", str(error).splitlines()[0]) if mpi.world().size == 1 else JobError, set()
-    return found, {name.split()[0] for step in ctx._job.history.steps for name in step.skipped}
+    return found, {name.split()[0] for step in job_of(ctx).history.steps for name in step.skipped}
 
 
 @on_ranks(1)

@@ -1,5 +1,6 @@
 """The check command: an app's faults, found on a sample and on one rank."""
 
+from mapred.api.context import job_of
 from mapred.cli.app import load_driver
 from mapred.cli.commands.reducer_checker import ReducerChecker
 from mapred.cli.invocation import Invocation
@@ -27,5 +28,5 @@ def execute(comm: Communicator, invocation: Invocation) -> None:
     print(f"{app}: the signatures fit, and up to {sample:,} records of each input gave {rows:,} rows")
     for (name, law), keys in checker.tried.items():
         print(f"{printable(name)}: {law} held on random splits of {keys:,} key{'s' if keys > 1 else ''}")
-    for stats in ctx._job.compiler.functions.values():
+    for stats in job_of(ctx).compiler.functions.values():
         print(*with_all_obstacles(stats), sep="\n")

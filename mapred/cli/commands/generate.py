@@ -1,5 +1,7 @@
 """The generate command."""
 
+from typing import Any
+
 from mapred.cli.commands.run import execute
 from mapred.errors import UsageError
 from mapred.generators.documents import documents
@@ -10,10 +12,18 @@ from mapred.udf.functions import Driver
 
 __all__ = ["execute", "load_driver"]
 
-_KINDS = {"rmat": rmat, "gnm": gnm, "points": points, "zipf": zipf, "sales": sales, "documents": documents}
+_KINDS: dict[str, Any] = {
+    "rmat": rmat,
+    "gnm": gnm,
+    "points": points,
+    "zipf": zipf,
+    "sales": sales,
+    "documents": documents,
+}
 
 
 def load_driver(name: str) -> Driver:
     if name not in _KINDS:
         raise UsageError(f"cannot generate {name!r}; choose from rmat, gnm, points, zipf, sales and documents")
-    return _KINDS[name]
+    driver: Driver = _KINDS[name]
+    return driver

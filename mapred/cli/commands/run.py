@@ -4,55 +4,59 @@ import os
 from contextlib import closing
 from typing import Any
 
-from mapred.api.context import Context
+from mapred.api.context import job_of
 from mapred.cli.app import load_driver
 from mapred.cli.figures import check_figures, write_figures
 from mapred.cli.invocation import Invocation
 from mapred.cli.stopping import commit_regardless, finish_regardless
 from mapred.comm.communicator import Communicator
 from mapred.errors import UsageError
+from mapred.execution.job import Job
 from mapred.execution.observer import Observer
 from mapred.io.atomic import is_pipe_or_device
 from mapred.io.output.write import check_target, require_shared_target
 from mapred.io.targets import Target
 from mapred.metrics.functions import gathered
+from mapred.report.ending import log_summary
 from mapred.report.observers import LoadObserver
 
 __all__ = ["execute", "load_driver", "perform"]
 
 
 def execute(comm: Communicator, invocation: Invocation) -> None:
-    perform(comm, invocation, LoadObserver() if invocation.options["report"] else Observer())._summarize()
+    observer = LoadObserver() if invocation.options["report"] else Observer()
+    log_summary(perform(comm, invocation, observer))
 
 
-def perform(comm: Communicator, invocation: Invocation, observer: Observer, **changes: Any) -> Context:
+def perform(comm: Communicator, invocation: Invocation, observer: Observer, **changes: Any) -> Job:
     """Collective: run the driver, and write its output and the files about the run."""
     options = invocation.options
     target = Target(options["output"], tuple(options["partition-by"] or ()), options["mode"], options["rows-per-part"])
     comm.broadcast(lambda: _check_targets(target, options))
     require_shared_target(comm, target)
     ctx = invocation.open(comm, observer, **changes)
+    job = job_of(ctx)
     for path in filter(None, (options["output"], options["stats"], options["report"])):
-        ctx._job.own_files.will_write(path)
-    with closing(ctx._job.checkpointer):
+        job.own_files.will_write(path)
+    with closing(job.checkpointer):
         result = invocation.drive(ctx)
         if result is not None:
             result = result.sort() if options["sort"] else result
             if target.path and not is_pipe_or_device(target.path):  # A reader that never comes must not hold a job up.
-                ctx._job.before_commit = commit_regardless
+                job.before_commit = commit_regardless
             result._write(target)
         elif target.path:
             raise UsageError(f"the driver returned nothing to write to {target.path}; return a result, or leave out -o")
         finish_regardless()
-        with ctx._job.call("the end of the driver"):
-            ctx._job.progress.clear()
-        ctx._job.checkpointer.note_success()
+        with job.call("the end of the driver"):
+            job.progress.clear()
+        job.checkpointer.note_success()
     if options["stats"] or options["report"]:
-        ctx._job.history.close()
-    functions = gathered(comm, ctx._job.compiler.functions.values()) if options["stats"] else []
+        job.history.close()
+    functions = gathered(comm, job.compiler.functions.values()) if options["stats"] else []
     if comm.rank == 0:
-        write_figures(ctx._job, invocation.name, options, functions)
-    return ctx
+        write_figures(job, invocation.name, options, functions)
+    return job
 
 
 def _check_targets(target: Target, options: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import Batch, Context, mapper, pairs, reducer
+from mapred.api.context import job_of
 from mapred.metrics.steps import imbalance
 
 CHUNKS, ROWS = 90, 500
@@ -28,7 +29,7 @@ def run(keys_of):
         found = dict(ctx.range(CHUNKS).map(emit).reduce(size).collect())
     keys, counts = np.unique(np.concatenate(list(map(keys_of, range(CHUNKS)))), return_counts=True)
     assert found == dict(zip(keys.tolist(), (200 * counts).tolist(), strict=True))
-    return ctx._job.steps[0] if ctx.rank == 0 else None
+    return job_of(ctx).steps[0] if ctx.rank == 0 else None
 
 
 @pytest.mark.smoke

@@ -11,6 +11,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import Context, JobError, borrow, reducers
+from mapred.api.context import job_of
 
 
 @on_ranks(3)
@@ -52,7 +53,7 @@ def test_an_append_has_one_name_in_every_unfinished_run_from_a_folder():
             failing = borrow(failing_rounds)
 
             def name(place):
-                found.update({place: ctx._job.checkpointer.name_append()})
+                found.update({place: job_of(ctx).checkpointer.name_append()})
 
             def step(state, round):
                 name(round)
@@ -82,7 +83,7 @@ def test_a_new_folder_and_all_files_are_private():
         Path("existing").mkdir(exist_ok=True)
         for folder in "new/saved", "existing":
             with Context(checkpoint=folder) as ctx:
-                ctx._job.checkpointer.name_append()
+                job_of(ctx).checkpointer.name_append()
                 ctx.range(9).distinct()
             assert {stat.S_IMODE(path.stat().st_mode) for path in Path(folder).iterdir()} == {0o600}
     finally:

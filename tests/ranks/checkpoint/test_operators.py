@@ -13,6 +13,7 @@ import numpy as np
 from harness import on_ranks
 
 from mapred import Context, borrow, mapper, reducer, reducers
+from mapred.api.context import job_of
 
 
 @dataclass
@@ -116,7 +117,7 @@ def outcome(job, n, checkpoint):
     """The result, and whether any step ran."""
     with Context(checkpoint=checkpoint) as ctx:
         found = repr(sorted(job(ctx.range(6), n).distinct().collect(), key=repr))
-        return found, ctx.comm.bcast(bool(ctx._job.steps))
+        return found, ctx.comm.bcast(bool(job_of(ctx).steps))
 
 
 @on_ranks(1)

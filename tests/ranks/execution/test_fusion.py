@@ -8,6 +8,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import Context, Digits, JobError, mapper
+from mapred.api.context import job_of
 from mapred.compiler import fused_tiers
 from mapred.compiler.tiers import Compiler
 
@@ -43,7 +44,7 @@ def test_many_stages_are_compiled_once_and_count_as_compiled(monkeypatch):
         assert data.collect() == expected and seen.value == 3000
         assert len(texts) == 1
         assert all(
-            each.reason is None and not each.interpreted_records for each in ctx._job.compiler.functions.values()
+            each.reason is None and not each.interpreted_records for each in job_of(ctx).compiler.functions.values()
         )
 
 

@@ -11,6 +11,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import Batch, Context, JobError, borrow, mapper
+from mapred.api.context import job_of
 
 
 def on_root(ctx, action):
@@ -159,9 +160,9 @@ def test_a_state_that_grows_by_union_keeps_its_order_in_few_chunks(memory):
         return state.union(new) if at else new.union(state), False
 
     with Context(memory=memory) as ctx:
-        free = ctx._job.memory.free
+        free = job_of(ctx).memory.free
         state = ctx.iterate(step, ctx.from_local([], int), max_rounds=60)
         assert state.collect_local() == expected
         assert len(state._pipeline.store) <= 2 * len(expected) // 20_000 + 2
         del state
-        assert ctx._job.memory.free == free
+        assert job_of(ctx).memory.free == free

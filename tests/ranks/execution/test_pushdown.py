@@ -15,6 +15,7 @@ from harness.joins import filter_any_input
 from harness.stopping import run, save_eagerly, work
 
 from mapred import Batch, Context, JobError, mapper, pairs, reducer, reducers
+from mapred.api.context import job_of
 from mapred.comm import mpi
 from mapred.metrics.skipped import Skipped
 
@@ -33,7 +34,7 @@ def on_rank_0(make):
 
 def skipped(ctx):
     """Give what the last step or pass has not read."""
-    return Skipped(*ctx.comm.bcast(ctx.rank or tuple(Skipped.of(ctx._job.history.steps[-1].skipped))))
+    return Skipped(*ctx.comm.bcast(ctx.rank or tuple(Skipped.of(job_of(ctx).history.steps[-1].skipped))))
 
 
 def sales():

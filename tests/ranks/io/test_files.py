@@ -13,6 +13,7 @@ import pytest
 from harness import app, failure, full, mapred, on_ranks, rows, succeeded, write
 
 from mapred import Context
+from mapred.api.context import job_of
 from mapred.io.files import open_source
 from mapred.io.options import ReadOptions
 from mapred.types.annotations import datatype_for
@@ -96,6 +97,6 @@ def test_any_rank_can_read_any_split_wherever_quotes_are_cut():
     with Context() as ctx:
         for name, some in (("a.csv", notes[:20]), ("b.csv", []), ("c.csv.gz", notes[20:22]), ("d.csv", notes[22:])):
             ctx.from_local(some if ctx.rank == 0 else [], tuple[str, int]).write(name)
-        source = open_source(sorted(os.listdir()), datatype, ReadOptions(), ctx._job.memory)
-        splits = range(source.prepare(ctx._job.comm))
+        source = open_source(sorted(os.listdir()), datatype, ReadOptions(), job_of(ctx).memory)
+        splits = range(source.prepare(job_of(ctx).comm))
         assert [row for split in splits for rows, _ in source.read(split) for row in datatype.decode(rows)] == notes

@@ -11,6 +11,7 @@ from harness import app, failure, mapred, on_ranks, python, succeeded, write
 from harness.formats import read
 
 from mapred import Context, JobError, mapper
+from mapred.api.context import job_of
 from mapred.io.output import single
 
 SQUARES = """
@@ -98,7 +99,9 @@ def test_a_large_file_is_written_by_all_ranks_where_that_works(file_system, targ
         rows = ctx.from_local(range(5000) if ctx.rank != 1 else [], int)
         with (
             mock.patch.object(os, "open", open_elsewhere if ctx.rank and file_system != "shared" else real_open),
-            mock.patch.object(ctx._job.comm, "stream_to_root", wraps=ctx._job.comm.stream_to_root) as through_root,
+            mock.patch.object(
+                job_of(ctx).comm, "stream_to_root", wraps=job_of(ctx).comm.stream_to_root
+            ) as through_root,
         ):
             rows.write(target)
         assert through_root.called == (file_system != "shared")

@@ -4,6 +4,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import Context, JobError, reducers
+from mapred.api.context import job_of
 from mapred.metrics import history
 
 
@@ -22,6 +23,6 @@ def test_old_steps_are_let_go_but_still_count_and_a_failed_one_does_not(monkeypa
     with Context() as ctx:
         ctx.iterate(step, None, max_rounds=4)
     if ctx.rank == 0:
-        (series,) = ctx._job.history.series
-        assert len(ctx._job.steps) == 2 and len(series.runs) == 12
+        (series,) = job_of(ctx).history.series
+        assert len(job_of(ctx).steps) == 2 and len(series.runs) == 12
         assert series.total("mapped").tolist() == [3 * sum(range(5))] * 3

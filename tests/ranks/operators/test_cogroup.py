@@ -6,6 +6,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import Context, JobError
+from mapred.api.context import job_of
 
 
 def oracle(left, right):
@@ -37,7 +38,7 @@ def test_each_key_of_either_side_has_two_lists(memory):
             found, expected = grouped.collect(), oracle(left, right)
             assert {key: (sorted(ours), sorted(theirs)) for key, (ours, theirs) in found} == expected
             assert len(found) == len(expected)
-        assert all(step.name == "cogroup" for step in ctx._job.steps)
+        assert all(step.name == "cogroup" for step in job_of(ctx).steps)
 
 
 @on_ranks(1)

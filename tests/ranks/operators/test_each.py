@@ -9,6 +9,7 @@ import pytest
 from harness import full, on_ranks
 
 from mapred import Context, Digits, JobError, UsageError, reducer, reducers
+from mapred.api.context import job_of
 
 COMBINABLE = [reducers.sum, reducers.min, reducers.max, reducers.count, reducers.mean]
 NUMBERS = [*COMBINABLE, reducers.distinct_count, reducers.quantile(0.3)]
@@ -73,7 +74,7 @@ def test_it_combines_before_the_exchange():
         sales = ctx.range(90_000).map(lambda i: (i % 2, Sale(i, f"{i}")), tuple[int, Sale])
         for last, expected in (reducers.count, 45_000), (reducers.max, "9998"):
             assert min(sales.reduce(reducers.each(reducers.mean, last)).collect()) == (0, (44_999, expected))
-            assert ctx._job.comm.bytes_sent < 1 << 19
+            assert job_of(ctx).comm.bytes_sent < 1 << 19
 
 
 @on_ranks(3)

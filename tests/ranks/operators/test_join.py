@@ -10,6 +10,7 @@ from harness import app, full, mapred, on_ranks, steps, succeeded
 from harness.joins import filter_any_input, force
 
 from mapred import Batch, Context, JobError, mapper, pairs, reducers
+from mapred.api.context import job_of
 from mapred.balance import auto
 from mapred.operators.join import choice
 from mapred.operators.join.choice import Choice
@@ -150,7 +151,7 @@ def test_other_values_under_the_same_keys_reuse_the_lookup(memory, keys):
                 right = [(key << 20, f"{key}-{round}") for key in range(keys)]
                 lefts, rights = spread(ctx, left, right, int, int)
                 assert Counter(lefts.join(rights, how=how).collect()) == oracle(left, right, how)
-        found = [(step.balancer, step.plan_reused) for step in ctx._job.steps]
+        found = [(step.balancer, step.plan_reused) for step in job_of(ctx).steps]
         assert ctx.rank or found == [("lookup", False), ("lookup", True)] * 2
 
 
@@ -162,7 +163,7 @@ def test_a_lookup_of_left_keys_that_hardly_repeat_and_then_do():
         lefts, rights = spread(ctx, left, right, int, int)
         found = lefts.join(rights, how="outer").collect()
         assert ctx.rank or Counter(found) == oracle(left, right, "outer")
-        assert ctx.rank or ctx._job.steps[0].balancer == "lookup"
+        assert ctx.rank or job_of(ctx).steps[0].balancer == "lookup"
 
 
 @on_ranks(3)
@@ -174,7 +175,7 @@ def test_a_long_value_is_fetched_once_though_a_sample_misses_that_its_key_repeat
         lefts, rights = spread(ctx, left, right, int, int)
         found = lefts.join(rights).collect()
         assert ctx.rank or Counter(found) == oracle(left, right, "inner")
-        assert ctx.rank or ctx._job.steps[0].ranks["bytes_sent"].sum() < 10_000_000
+        assert ctx.rank or job_of(ctx).steps[0].ranks["bytes_sent"].sum() < 10_000_000
 
 
 @on_ranks(3)
@@ -185,8 +186,8 @@ def test_semi_and_anti_joins_send_no_right_values(monkeypatch):
             force(monkeypatch, Choice(method))
             right = ctx.from_local([(i % keys, "x" * 1000) for i in range(15_000)], tuple[int, str])
             assert [left.join(right, how=how).collect() for how in ("semi", "anti")] == [[(1, 1)] * 3, [(-1, 1)] * 3]
-        assert ctx.rank or [step.balancer for step in ctx._job.steps] == ["lookup", "lookup", "auto", "auto"]
-        assert all(step.ranks["bytes_sent"].max() < 200_000 for step in ctx._job.steps)
+        assert ctx.rank or [step.balancer for step in job_of(ctx).steps] == ["lookup", "lookup", "auto", "auto"]
+        assert all(step.ranks["bytes_sent"].max() < 200_000 for step in job_of(ctx).steps)
 
 
 @on_ranks(3)
@@ -198,7 +199,7 @@ def test_against_unique_keys_the_left_side_stays_and_a_second_round_reuses():
             right = ctx.from_local([(key, key * round) for key in range(first, 50)][ctx.rank :: 3], tuple[int, int])
             expected = [(key, (rank, key * round)) for key, rank in mine if key >= first]
             assert left.join(right).collect_local() == expected
-        if steps := ctx._job.steps:
+        if steps := job_of(ctx).steps:
             assert [step.plan_reused for step in steps] == [False, True, False]
             assert all(step.ranks["bytes_sent"].sum() < 10_000 for step in steps)
 
@@ -251,7 +252,7 @@ def test_a_large_join_with_heavy_keys_on_either_side_is_even(how):
             ctx.from_local(pairs(Batch.of(int, keys[ctx.rank :: 3]), 1), tuple[int, int]) for keys in (left, right)
         ]
         assert sides[0].join(sides[1], how=how).count() == lefts @ rights + unmatched[how]
-        for step in ctx._job.steps:
+        for step in job_of(ctx).steps:
             assert step.load.max() < 1.02 * step.load.mean()
             assert step.load.sum() == pytest.approx(lefts @ rights + 2 * count, rel=0.03)
             assert [key.label for key in step.skew.heaviest[:2]] in (["0", "1"], ["1", "0"])
@@ -269,7 +270,7 @@ def test_a_small_right_side_with_repeated_keys_is_broadcast_if_that_leaves_the_r
             lefts, rights = spread(ctx, left, right := [(k, f"{v}-{round}") for k, v in right], int, int)
             found = lefts.join(rights, how=how).collect()
             assert ctx.rank or Counter(found) == oracle(left, right, how)
-        steps = [(step.balancer, step.plan_reused) for step in ctx._job.steps]
+        steps = [(step.balancer, step.plan_reused) for step in job_of(ctx).steps]
         assert ctx.rank or steps == [("lookup", False), ("lookup", True), ("auto", False)]
 
 
@@ -298,7 +299,7 @@ def test_every_way_gives_the_same_rows(monkeypatch, forced, first):
                 if forced.side == RIGHT or how not in ("semi", "anti"):
                     found = lefts.join(rights, how=how, default=default).collect()
                     assert Counter(found) == oracle(left, right, how, default), how
-        assert ctx.rank or ctx._job.steps[0].join.startswith(forced.method)
+        assert ctx.rank or job_of(ctx).steps[0].join.startswith(forced.method)
 
 
 def lazy_pairs(ctx, count, keys):
@@ -312,7 +313,7 @@ def test_a_small_left_side_is_the_build_side(how):
         joined = lazy_pairs(ctx, 100, 100).join(lazy_pairs(ctx, 30_000, 90), how=how)
         left, right = [(i, i) for i in range(100)], [(i % 90, i) for i in range(30_000)]
         assert Counter(joined.collect()) == oracle(left, right, how)
-        for step in ctx._job.steps:
+        for step in job_of(ctx).steps:
             assert step.join == "broadcast left side" and step.ranks["bytes_sent"].sum() < 20_000
 
 
@@ -323,7 +324,7 @@ def test_unique_left_keys_are_built_on_if_a_right_side_of_that_size_repeats(monk
         joined = lazy_pairs(ctx, 3000, 3000).join(lazy_pairs(ctx, 3000, 90), how="left")
         left, right = [(i, i) for i in range(3000)], [(i % 90, i) for i in range(3000)]
         assert Counter(joined.collect()) == oracle(left, right, "left")
-        assert all(step.join == "broadcast left side" for step in ctx._job.steps)
+        assert all(step.join == "broadcast left side" for step in job_of(ctx).steps)
 
 
 @on_ranks(1)
@@ -342,7 +343,7 @@ def test_a_small_left_side_keeps_its_order_against_unique_keys_and_its_ranks_if_
         assert small.join(lazy_pairs(ctx, 200_000, 10**6)).keys().collect() == list(range(999, 949, -1))
         pinned = ctx.from_local([(ctx.rank, 0)], tuple[int, int])
         assert set(pinned.join(lazy_pairs(ctx, 60_000, 3)).keys().collect()) == {0, 1, 2}
-        assert all("left" not in step.join and step.ranks["bytes_sent"].sum() < 10**6 for step in ctx._job.steps)
+        assert all("left" not in step.join and step.ranks["bytes_sent"].sum() < 10**6 for step in job_of(ctx).steps)
 
 
 @on_ranks(3)
@@ -353,11 +354,11 @@ def test_a_large_probe_side_streams_past_a_broadcast_and_is_shuffled_if_that_is_
     with Context() as ctx:
         left = [(i, i) for i in range(9000)]
         for keys, way in (500, "broadcast right side"), (2, "shuffle of both sides"):
-            ctx._job._runs.clear()
+            job_of(ctx)._runs.clear()
             right = [(i % keys, i) for i in range(500)]
             joined = lazy_pairs(ctx, 9000, 9000).join(lazy_pairs(ctx, 500, keys))
             assert Counter(joined.collect()) == oracle(left, right, "inner")
-            assert ctx.rank or ctx._job.steps[-1].join == way
+            assert ctx.rank or job_of(ctx).steps[-1].join == way
 
 
 @pytest.mark.parametrize("keys", [[-(2**63), 5 - 2**63], [2**63 - 1, 2**63 - 65], [-64, 0, 63], [-(2**63), 2**63 - 1]])
@@ -378,7 +379,7 @@ def test_the_result_of_a_reduce_is_already_where_a_partitioned_join_needs_it(mon
     with Context() as ctx:
         totals = lazy_pairs(ctx, 60_000, 30_000).reduce(reducers.sum)
         assert lazy_pairs(ctx, 3, 3).join(totals, how="outer").count() == 30_000
-        assert ctx.rank or ctx._job.steps[-1].ranks["bytes_sent"].sum() < 5000
+        assert ctx.rank or job_of(ctx).steps[-1].ranks["bytes_sent"].sum() < 5000
 
 
 @pytest.mark.parametrize(("left", "way"), [(900_000, "broadcast right side"), full(300_000, "partitioned right side")])

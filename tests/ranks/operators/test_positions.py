@@ -7,6 +7,7 @@ import pytest
 from harness import on_ranks
 
 from mapred import Context, JobError, UsageError
+from mapred.api.context import job_of
 from mapred.comm import mpi
 
 
@@ -75,7 +76,7 @@ def test_the_functions_before_them_run_once():
 def test_a_sample_of_a_large_input_needs_no_scratch():
     with Context(memory="1M") as ctx:
         assert ctx.range(3_000_000).sample(0.001, seed=1).count() == pytest.approx(3000, abs=300)
-        assert not ctx._job.memory.spilled
+        assert not job_of(ctx).memory.spilled
 
 
 @on_ranks(3)

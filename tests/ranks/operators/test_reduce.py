@@ -10,6 +10,7 @@ import pytest
 from harness import full, on_ranks
 
 from mapred import Batch, Context, Digits, Groups, JobError, Part, mapper, pairs, reducer
+from mapred.api.context import job_of
 from mapred.balance import BALANCERS
 from mapred.kernels import strings
 from mapred.udf import combiner
@@ -97,7 +98,7 @@ def test_spilled(balancer, stride):
     reducers = REDUCERS[list(BALANCERS).index(balancer) % stride :: stride]
     with Context(balancer=balancer, memory="1M") as ctx:
         check_reducers(ctx, 120_000, reducers)
-        assert ctx.comm.allreduce(ctx._job.memory.spilled) > 10e6 / stride
+        assert ctx.comm.allreduce(job_of(ctx).memory.spilled) > 10e6 / stride
 
 
 @pytest.mark.parametrize("memory", [full("1M"), "1G"])
@@ -120,7 +121,7 @@ def test_combining_leaves_one_value_a_key_on_each_rank_even_from_constant_column
         data = ctx.range(300_000).map(ones).cache()
         for function in map(reducer(combinable=True), WHOLE):
             assert dict(data.reduce(function).collect()) == {str(key): 900 for key in range(500)}
-        assert all(step.ranks["pairs"].sum() == 3 * 500 for step in ctx._job.steps)
+        assert all(step.ranks["pairs"].sum() == 3 * 500 for step in job_of(ctx).steps)
 
 
 @pytest.mark.parametrize("period", [1, 7])

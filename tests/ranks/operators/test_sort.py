@@ -10,6 +10,7 @@ from harness import full, on_ranks
 from harness.random_types import sort_key
 
 from mapred import Context, JobError
+from mapred.api.context import job_of
 
 
 def spread(ctx, rows, t):
@@ -83,7 +84,7 @@ def test_a_compiled_key_gives_the_same_order_even_of_ties(count, monkeypatch):
         monkeypatch.setenv("MAPRED_COMPILE", mode)
         with Context(memory="1G") as ctx:
             found.append(ctx.range(count).sort(key=mostly_compiled).collect())
-            (stats,) = ctx._job.compiler.functions.values()
+            (stats,) = job_of(ctx).compiler.functions.values()
     assert stats.reason is None and 0 < stats.interpreted_records <= count // 1000, stats
     assert found[0] == found[1] and sorted(found[0]) == list(range(count))
     keys = [sort_key(mostly_compiled(i)) for i in found[0]]

@@ -5,6 +5,7 @@ import pytest
 from harness import full, on_ranks
 
 from mapred import Context
+from mapred.api.context import job_of
 from mapred.columns.column import Primitive
 from mapred.operators.splitters import KeySample, locate
 from mapred.types.order import Order
@@ -21,7 +22,7 @@ DRAWS = {
 @on_ranks(3)
 def test_every_part_is_within_the_tolerance_after_few_rounds(name, parts):
     with Context() as ctx:
-        comm, order, count = ctx._job.comm, Order(lambda column: column), 50 * parts * (1 + ctx.rank)
+        comm, order, count = job_of(ctx).comm, Order(lambda column: column), 50 * parts * (1 + ctx.rank)
         sample = KeySample(
             Primitive(DRAWS[name](np.random.default_rng(ctx.rank), ctx.rank, count)), np.arange(count), count
         )

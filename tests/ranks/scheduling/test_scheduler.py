@@ -12,6 +12,7 @@ from harness import full, on_ranks
 from harness.delays import counting_helpers, eager
 
 from mapred import Batch, Context, Counter, Groups, Part, borrow, mapper, pairs, reducer, reducers
+from mapred.api.context import job_of
 from mapred.comm import mpi
 from mapred.scheduling.responder import Responder
 
@@ -282,7 +283,7 @@ def test_a_compiled_function_gives_records_away_in_the_middle_of_a_run(monkeypat
         factor = pow(31, 1_000_000, 1_000_003)
         assert found == [(i * factor + 7 * (factor - 1) * pow(30, -1, 1_000_003)) % 1_000_003 for i in range(COUNT)]
         assert helpers and ctx.counter("calls").value == COUNT
-        assert not any(stats.interpreted_records for stats in ctx._job.compiler.functions.values())
+        assert not any(stats.interpreted_records for stats in job_of(ctx).compiler.functions.values())
 
 
 @on_ranks(3)
@@ -326,7 +327,7 @@ def test_large_results_wait_on_disk_for_their_turn(monkeypatch):
         data = ctx.read("in.txt.gz", int).map(lambda i: slow() or bytes([i]) * 300_000, bytes)
         found = data.map(lambda data: data[0] + len(data), int).collect()
         assert found == [300_000 + i for i in range(COUNT)]
-        assert not PAUSE["seconds"] or ctx.comm.allreduce(ctx._job.memory.spilled) > 0
+        assert not PAUSE["seconds"] or ctx.comm.allreduce(job_of(ctx).memory.spilled) > 0
 
     require_help_and_no_change(monkeypatch, job, 0.01, memory="8M")
 

@@ -12,6 +12,7 @@ from harness import app, mapred, on_ranks, succeeded
 from harness.delays import counting_helpers, eager
 
 from mapred import Batch, Context, borrow, mapper, reducer
+from mapred.api.context import job_of
 
 
 def slow(value):
@@ -94,7 +95,7 @@ def test_work_stays(monkeypatch, name):
     eager(monkeypatch)
     with Context() as ctx:
         STAYING[name](ctx).count()
-        assert not any(step.ranks["lent_seconds"].sum() > 0.03 for step in ctx._job.history.steps)
+        assert not any(step.ranks["lent_seconds"].sum() > 0.03 for step in job_of(ctx).history.steps)
 
 
 @pytest.mark.parametrize("balancer", ["hash", "prefix", "fine", "fragment"])

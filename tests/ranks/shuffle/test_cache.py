@@ -6,6 +6,7 @@ import pytest
 from harness import full, on_ranks
 
 from mapred import Batch, Context, Groups, reducer
+from mapred.api.context import job_of
 
 
 def of_groups(groups: Groups[str, int]) -> Batch[int]:
@@ -32,7 +33,7 @@ def test_reuse_moves_only_values_and_is_never_stale(balancer):
 
     with Context(balancer=balancer) as ctx:
         ctx.iterate(step, None, max_rounds=9)
-        if steps := ctx._job.steps:
+        if steps := job_of(ctx).steps:
             assert [i for i, step in enumerate(steps) if step.plan_reused] == [1, 2, 4, 8]
             assert steps[1].ranks["balance_bytes"].sum() == 0
             assert steps[1].ranks["bytes_sent"].sum() < steps[0].ranks["bytes_sent"].sum() - 700 * 2 * 20

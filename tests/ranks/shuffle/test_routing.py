@@ -4,6 +4,7 @@ import numpy as np
 from harness import on_ranks
 
 from mapred import Context, mapper, reducer
+from mapred.api.context import job_of
 from mapred.shuffle.reader import ShuffleReader
 
 
@@ -25,5 +26,5 @@ def test_a_rank_takes_in_the_keys_of_many_senders_in_rounds():
             found = ctx.range(700).map(emit).reduce(on_rank_0).collect()
     finally:
         ShuffleReader.add_runs = add_runs
-    assert max(sizes) <= 4 * ctx._job.memory.round
+    assert max(sizes) <= 4 * job_of(ctx).memory.round
     assert ctx.rank or dict(found) == {f"{k:05}" * 1000: sum(range(k, 700, 70)) for k in range(70)}
