@@ -15,6 +15,7 @@ from mapred.checkpoint.lock import NAME as LOCK
 from mapred.checkpoint.lock import Lock
 from mapred.checkpoint.manifest import DataFiles, Manifest, changed, concealed, refusal
 from mapred.checkpoint.private_files import FOLDER_MODE, replace_private
+from mapred.checkpoint.released_apps import without_replaced_code
 from mapred.columns.column import Column
 from mapred.comm.communicator import Communicator
 from mapred.io.atomic import writing
@@ -56,7 +57,7 @@ class CheckpointFolder:
             for name in self.old_facts.edited:
                 del self.manifest.facts[name]
         else:
-            self.manifest = Manifest(content["facts"])
+            self.manifest = Manifest(without_replaced_code(content["facts"]))
             for change in content["changes"]:
                 self.manifest.apply(change)
         for name, value in facts.items():

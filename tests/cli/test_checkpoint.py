@@ -275,3 +275,19 @@ def test_an_edited_bundled_app_continues_where_its_points_fit(edit, kept):
     write("wordcount.py", source.replace(edit, "renamed") if edit else source)
     assert table("wordcount.py", "in.txt", "--checkpoint", "saved", "--stats", "stats.json") == {"a": 2, "b": 1}
     assert bool(steps()) != kept
+
+
+@pytest.mark.parametrize(("code", "is_released"), [("7fd10ce46048d117c4ef32cd7b4b93ad", True), full("0" * 32, False)])
+def test_a_bundled_app_that_an_upgrade_has_changed_continues(code, is_released):
+    job = "apps.pagerank", write("edges.txt", "1 2\n2 3\n3 1\n3 4\n"), "--iterations", 2, "--checkpoint", "saved"
+    expected = table(*job, ranks=None)
+    (journal,) = Path("saved").glob("journal-*")
+    facts = json.loads(Path("saved", HEAD).read_text())["content"]["facts"]
+    manifest = Manifest(facts | {"the code of apps.graphs (graphs.py)": code})
+    for line in journal.read_text().splitlines():
+        manifest.apply(line)
+    JournalWriter(Path("saved"), journal.name).commit(manifest)
+    if is_released:
+        assert table(*job, ranks=None) == expected
+    else:
+        assert "apps.graphs (graphs.py) has changed" in mapred("run", *job, ranks=None).stderr
