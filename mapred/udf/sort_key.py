@@ -127,8 +127,9 @@ class SortKey:
             if self.key_type is None:
                 return None
             parts = []
-            for keys, datatype in zip(map(Traced.of, outputs), datatypes, strict=True):
-                if datatype and len(keys.column):
+            for output, datatype in zip(outputs, datatypes, strict=True):
+                if datatype and len(output.column):
+                    keys = Traced.of(output)
                     parts.append((keys.items, Inferred(datatype, keys.column)))
             return joined_keys(parts, self.key_type)
 
