@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import ROOT, on_ranks, python, succeeded, write
+from harness import ROOT, full, on_ranks, python, succeeded, write
 
 from mapred import Context, Dataset
 from mapred.cli.options import OPTIONS
@@ -25,7 +25,14 @@ for cell in sys.argv[1:]:
 """
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name)
+def with_examples(pages):
+    """The examples on the page of commands are slow, and `tests/ranks/test_apps.py` runs the same apps."""
+    return [
+        full(page) if page.name == "commands.md" else page for page in pages if BLOCK.search(page.read_text("utf-8"))
+    ]
+
+
+@pytest.mark.parametrize("page", with_examples(PAGES), ids=lambda page: page.name)
 def test_the_examples_run(page):
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     printed = None

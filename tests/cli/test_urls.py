@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import app, failure, finish, mapred, python, start, succeeded, table, wait_for, write
+from harness import app, failure, finish, full, mapred, python, start, succeeded, table, wait_for, write
 from harness.processes import ranks_of
 from harness.servers import NO_PROXY, s3_server, web_server
 
@@ -28,7 +28,7 @@ def web():
         yield server
 
 
-@pytest.mark.parametrize("takes_ranges", [True, False])
+@pytest.mark.parametrize("takes_ranges", [True, full(False)])
 def test_a_job_reads_from_the_web_and_keeps_no_secret(web, takes_ranges):
     web.takes_ranges = takes_ranges
     write("in.txt", "to be\n" * 400_000)

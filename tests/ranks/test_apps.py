@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import failure, mapred, steps, succeeded, table, write
+from harness import failure, full, mapred, steps, succeeded, table, write
 
 
 @pytest.mark.parametrize("name", ["wordcount", "pagerank", "kmeans", "index", "components", "dedup"])
@@ -51,7 +51,9 @@ def pagerank(edges, rounds, classic, isolated=()):
     return ranks
 
 
-@pytest.mark.parametrize("flags", [[], ["--classic"], ["--undirected", "--balancer", "steal"], ["--memory", "1M"]])
+@pytest.mark.parametrize(
+    "flags", [[], ["--classic"], full(["--undirected", "--balancer", "steal"]), full(["--memory", "1M"])]
+)
 def test_pagerank(flags):
     edges = random_graph(9000, 30_000)
     edges += [edge[::-1] for edge in edges if "--undirected" in flags]
@@ -161,7 +163,7 @@ def test_components():
     assert table("apps.components", "graph.txt") == labels
 
 
-@pytest.mark.parametrize("order", ["rising", "shuffled", "zigzag"])
+@pytest.mark.parametrize("order", [full("rising"), "shuffled", full("zigzag")])
 def test_a_long_path_takes_few_rounds(order):
     vertices = list(range(4096))
     if order == "shuffled":

@@ -22,7 +22,8 @@ from mapred import Counter as Calls
 from mapred.balance import BalancerName
 from mapred.comm import mpi
 
-QUICK_SEEDS, ALL_SEEDS = 17, 600
+QUICK_SEEDS = 12
+ALL_SEEDS = 600
 RANKS = [1, 3, 3, 5]
 BUDGETS = [None, "1M"]
 SIZES = [0, 1, 7, 60, 60, 400, 400, 1500]
@@ -446,7 +447,7 @@ def test_a_random_pipeline_agrees_with_python(seed):
 
 def test_the_delays_make_work_move():
     """They do in about half of all pipelines on several ranks, but none is sure to."""
-    for seed in range(1, QUICK_SEEDS, 2):
+    for seed in range(1, 17, 2):
         test_a_random_pipeline_agrees_with_python(seed)
         if Path("helped").exists():
             return

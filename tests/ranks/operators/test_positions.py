@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import pairwise
 
 import pytest
-from harness import on_ranks
+from harness import full, on_ranks
 
 from mapred import Context, JobError, UsageError
 from mapred.api.context import job_of
@@ -21,7 +21,7 @@ def on_one_rank(rows, t):
         return outcomes(ctx.from_local(rows, t))
 
 
-@pytest.mark.parametrize("memory", ["1M", "1G"])
+@pytest.mark.parametrize("memory", ["1M", full("1G")])
 @on_ranks(3)
 def test_only_the_seed_and_the_positions_count(memory):
     rows = list(range(400_000))

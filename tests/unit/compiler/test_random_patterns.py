@@ -34,7 +34,7 @@ USUAL = [
 ]
 
 
-@pytest.mark.parametrize("seed", seeds(3, stop=40))
+@pytest.mark.parametrize("seed", seeds(2, stop=40))
 def test_random_patterns_on_random_texts(seed):
     chance = random.Random(seed)
     cls = bytes if seed % 5 == 2 else str

@@ -15,7 +15,7 @@ SHORT_PER_SEED = 6
 WORDS = ["A" * size for size in range(1, 33)]
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_short_programs_give_the_same_in_both_tiers_as_the_program_around_them_changes(seed):
     numbers = range(SHORT_PER_SEED * seed, SHORT_PER_SEED * (seed + 1))
     reasons = [compare_tiers(number).reason for number in numbers]
@@ -36,7 +36,7 @@ def compare_tiers(number):
 
 # A program may yield in a bare `except`, of which Python complains if it closes the generator after an error.
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("seed", seeds(12))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_a_random_program_gives_what_python_gives(seed):
     source, chance = random_program(seed), random.Random(seed)
     print(source)
