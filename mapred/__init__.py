@@ -1,4 +1,8 @@
-"""MapReduce for Python on MPI that stays fast when the data is skewed."""
+"""MapReduce for Python on MPI that stays fast when the data is skewed.
+
+Declare typed functions with `@mapper` and `@reducer`, chain them on the `Dataset`s of a `Context`, and run the module
+with `mpiexec python -m mapred run app.py`. The names below are all that is public; docs/architecture.md has the rest.
+"""
 
 from importlib import import_module
 

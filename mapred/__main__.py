@@ -1,4 +1,4 @@
-"""python -m mapred"""
+"""The entry point of `python -m mapred`: what must be set up before anything else is imported."""
 
 import os
 import signal
@@ -23,11 +23,21 @@ def _fix_hash_seed() -> None:
     if os.environ.get("PYTHONHASHSEED"):
         return
     os.environ["PYTHONHASHSEED"] = "0"
-    # A debugger, a profiler or a notebook that runs this module must not be started again.
-    *flags, program = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1] or [""]
-    is_plain = flags.count("-m") == (program == "mapred") and "-c" not in flags
-    if is_plain and os.path.basename(program) in ("mapred", "-mmapred"):
+    if _is_run_directly():
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+def _is_run_directly() -> bool:
+    """Tell whether Python was started for mapred, and not for a debugger, a profiler or a notebook that runs it."""
+    first_argument = len(sys.orig_argv) - len(sys.argv) + 1
+    before_arguments = sys.orig_argv[1:first_argument]
+    if not before_arguments:
+        return False
+    *flags, program = before_arguments
+    own_module_flags = 1 if program == "mapred" else 0
+    if "-c" in flags or flags.count("-m") != own_module_flags:
+        return False
+    return os.path.basename(program) in ("mapred", "-mmapred")
 
 
 if __name__ == "__main__":

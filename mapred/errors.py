@@ -12,15 +12,19 @@ from typing import TypeAlias
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = _brief.maxlong = 80
+_brief.maxstring = 80
+_brief.maxother = 80
+_brief.maxlong = 80
 # C0 and C1 controls, line separators, marks that reorder text, and the surrogates that stand for a name's odd bytes.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _stand_ins: dict[str, str] = {}
 
 
 def brief(value: object) -> str:
-    """A value as a message shows it: its repr, cut to about a line."""
-    return _brief.repr(without_secrets(value) if type(value) is str else value)
+    """Spell a value for a message: its repr, cut to about a line."""
+    if type(value) is str:
+        value = without_secrets(value)
+    return _brief.repr(value)
 
 
 def keep_secret(secret: str, stand_in: str) -> None:
@@ -29,21 +33,31 @@ def keep_secret(secret: str, stand_in: str) -> None:
 
 
 def without_secrets(text: str) -> str:
+    """Replace each text that was given to `keep_secret`. The longest go first, as one may hold another."""
     for secret in sorted(_stand_ins, key=len, reverse=True):
         text = text.replace(secret, _stand_ins[secret])
     return text
 
 
 def printable(text: str, keep: str = "") -> str:
-    """Text that cannot steer a terminal: its control characters, except those to `keep`, are spelled as in a repr."""
-    text = without_secrets(text)
-    return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+    """Spell a text's control characters as in a repr, except those to `keep`, so that it cannot steer a terminal."""
+
+    def spelled(found: re.Match[str]) -> str:
+        character = found[0]
+        if character in keep:
+            return character
+        return ascii(character).strip("'")
+
+    return _CONTROL.sub(spelled, without_secrets(text))
 
 
 class JobError(Exception):
     """A failure in user code, a value or a file. Every rank raises the same one.
 
+    Raise one yourself to end a job with a message and no traceback: `raise JobError("--k must be at least 1")`.
+
     Attributes:
+        message: what happened, in a line.
         rank: the rank that failed, or None if the fault is not one rank's.
         host: the host of that rank, if the job has several.
         function: the mapper, reducer or driver that was running, if any.
@@ -63,7 +77,8 @@ class JobError(Exception):
         where: str | None = None,
         traceback: str = "",
     ) -> None:
-        message = without_secrets(message) if isinstance(message, str) else message
+        if isinstance(message, str):  # A user may pass anything, as to any exception.
+            message = without_secrets(message)
         super().__init__(message)
         self.message = message
         self.rank = rank
@@ -86,7 +101,7 @@ class JobError(Exception):
 
 
 class UsageError(JobError):
-    """The call itself is wrong: an option, an argument or a signature."""
+    """The JobError for a wrong call: an option, an argument or a signature. The command ends with status 2 on it."""
 
     status = 2
 
@@ -96,9 +111,10 @@ class Crash(JobError):
 
 
 def require_flag(name: str, value: object) -> bool:
-    """An option's value, which must be a bool of Python's or numpy's. Otherwise "no" would be taken for true."""
+    """Check that an option's value is a bool of Python's or numpy's. Otherwise "no" would be taken for true."""
     kind = type(value)
-    if kind is not bool and (kind.__module__, kind.__name__) != ("numpy", "bool"):  # This module loads before numpy.
+    is_numpy_bool = kind.__module__ == "numpy" and kind.__name__ == "bool"  # This module loads before numpy.
+    if kind is not bool and not is_numpy_bool:
         raise UsageError(f"{name} is {brief(value)}, but must be True or False")
     return bool(value)
 
@@ -118,7 +134,7 @@ class Stopped(BaseException):
 
 
 Failure: TypeAlias = JobError | Stopped
-"""What one rank raises, and then all do."""
+"""An exception that one rank raises, and that the next agreement has all the others raise."""
 
 
 class user_code:
@@ -151,19 +167,24 @@ _blocks: dict[FrameType | None, user_code] = {}
 
 
 def running_block(frame: FrameType | None) -> user_code | None:
-    """The innermost `user_code` block that a frame runs in."""
-    return next((_blocks[each] for each, _ in walk_stack(frame) if each in _blocks), None)
+    """Find the innermost `user_code` block that a frame runs in."""
+    for caller, _line in walk_stack(frame):
+        if caller in _blocks:
+            return _blocks[caller]
+    return None
 
 
 def wrap_error(error: BaseException, function: str | None = None, where: str | None = None) -> JobError:
-    """The JobError that reports an exception, with the function and the record or key it was at."""
+    """Make the JobError that reports an exception, with the function and the record or key it was at."""
     if isinstance(error, JobError):
         return error
     place = f"{where}: " if where else ""
     if isinstance(error, BadValue):
-        return JobError(f"{place}{f'{function}: ' if function else ''}{error}", function=function, where=where)
+        culprit = f"{function}: " if function else ""
+        return JobError(f"{place}{culprit}{error}", function=function, where=where)
     if isinstance(error, SystemExit):
-        event = f"called sys.exit({'' if error.code is None else brief(error.code)})"
+        argument = "" if error.code is None else brief(error.code)
+        event = f"called sys.exit({argument})"
     else:
         event = f"raised {type(error).__name__}: {error}"
     message = f"{place}{function or 'the job'} {event}"
@@ -174,12 +195,13 @@ def as_failure(error: BaseException) -> Failure:
     return error if isinstance(error, Stopped) else wrap_error(error)
 
 
-_FAILURES = Stopped, UsageError, Crash, JobError
+_FAILURES = Stopped, UsageError, Crash, JobError  # A subclass comes before its base.
+_ERROR_FIELDS = "message", "rank", "host", "function", "where", "traceback"
 
 
 def packed_error(error: Failure) -> bytes:
-    """An error as a message to another rank."""
-    names = () if isinstance(error, Stopped) else ("message", "rank", "host", "function", "where", "traceback")
+    """Turn an error into bytes for another rank, which calls `unpacked_error`."""
+    names = () if isinstance(error, Stopped) else _ERROR_FIELDS
     kind = next(kind for kind in _FAILURES if isinstance(error, kind))
     fields = {name: getattr(error, name) for name in names}
     return json.dumps([kind.__name__, fields]).encode()  # Unlike msgpack, JSON takes a file name's lone surrogates.
@@ -187,12 +209,15 @@ def packed_error(error: Failure) -> bytes:
 
 def unpacked_error(data: bytes | bytearray) -> Failure:
     name, fields = json.loads(data)
-    return next(kind for kind in _FAILURES if kind.__name__ == name)(**fields)
+    kind = next(kind for kind in _FAILURES if kind.__name__ == name)
+    return kind(**fields)
 
 
 def _users_traceback(error: BaseException) -> str:
-    """The traceback from the first frame that is not mapred's own, or all of it if there is none."""
+    """Format the traceback from the first frame that is not mapred's own, or all of it if there is none."""
     trace = TracebackException.from_exception(error)
-    theirs = (not frame.filename.startswith((_PACKAGE, "mapred/", "<frozen")) for frame in trace.stack)
-    del trace.stack[: next((i for i, found in enumerate(theirs) if found), 0)]
+    for position, frame in enumerate(trace.stack):
+        if not frame.filename.startswith((_PACKAGE, "mapred/", "<frozen")):
+            del trace.stack[:position]
+            break
     return "".join(trace.format())

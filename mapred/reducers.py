@@ -1,6 +1,9 @@
 # mypy: disable-error-code="overload-overlap"
 # pyright: reportOverlappingOverload=false
-"""Ready-made reducers for any key. All but `count` pass over None, and give None for a key that has nothing else."""
+"""Ready-made reducers for any key, as in `pairs.reduce(reducers.sum)`.
+
+All but `count` pass over None. For a key that has nothing else, `distinct_count` gives 0 and the others give None.
+"""
 
 from copy import copy
 from dataclasses import replace
@@ -30,7 +33,7 @@ Time = TypeVar("Time", bound=timedelta | datetime | None)
 
 
 class _Sum(Protocol):
-    """The type of a sum, which at run time follows from a call with no rows."""
+    """The type of `sum`, for a type checker. At run time, the result's type follows from a call with no rows."""
 
     @overload
     def __call__(self, groups: Groups[K, bool], /) -> Batch[int]: ...
@@ -41,7 +44,7 @@ class _Sum(Protocol):
 
 
 class _Average(Protocol):
-    """The same for a mean or a quantile."""
+    """The type of `mean` and of a `quantile`, for a type checker."""
 
     @overload
     def __call__(self, groups: Groups[K, NDArray[Any]], /) -> Batch[NDArray[np.float64]]: ...
@@ -91,11 +94,17 @@ class _SumReducer(functions.Reducer[Any, None]):
         return in_steps
 
     def bound(self, call: Call | None) -> functions.BoundReducer:
-        bound = self.in_steps().bound(call and call._replace(function=_partial_sums))
-        return bound._replace(finish=bound.finish and bound.finish._replace(name=bound.name))
+        if call:
+            call = call._replace(function=_partial_sums)
+        bound = self.in_steps().bound(call)
+        if bound.finish:  # An error in it must name `sum`.
+            bound = bound._replace(finish=bound.finish._replace(name=bound.name))
+        return bound
 
 
-_SumReducer.__name__ = _SumReducer.__qualname__ = "Reducer"  # Checkpoints know `sum` by this name.
+# Checkpoints know `sum` by this name of its class.
+_SumReducer.__name__ = "Reducer"
+_SumReducer.__qualname__ = "Reducer"
 
 
 def _run_by_partial_sums(plain: functions.Reducer[Any, None]) -> functions.Reducer[_Sum, None]:
@@ -106,34 +115,34 @@ def _run_by_partial_sums(plain: functions.Reducer[Any, None]) -> functions.Reduc
 @_folded
 @reducer(combinable=True, merge=_added)
 def sum(groups: Groups[K, V]) -> Batch[Any]:
-    """The sum, in the values' own type or for bools as an int. It is an error if that does not fit."""
+    """Add up each key's values, in their own type or for bools as an int. It is an error if the sum does not fit."""
     return groups.sum()
 
 
 @_folded
 @reducer(combinable=True)
 def min(groups: Groups[K, V]) -> Batch[V]:
-    """The least value."""
+    """Give each key's least value, in the order of `sort`."""
     return groups.min(skip_none=True)
 
 
 @_folded
 @reducer(combinable=True)
 def max(groups: Groups[K, V]) -> Batch[V]:
-    """The greatest value."""
+    """Give each key's greatest value, in the order of `sort`."""
     return groups.max()
 
 
 @_folded
 @reducer(combinable=True, merge=_added)
 def count(groups: Groups[K, V]) -> Batch[int]:
-    """The number of values, with any that are None."""
+    """Count each key's values, with any that are None."""
     return groups.count()
 
 
 @reducer(combinable=True, merge=_added, distinct=True)
 def distinct_count(groups: Groups[K, V]) -> Batch[int]:
-    """The number of different values."""
+    """Count each key's different values, exactly."""
     return groups.count(skip_none=True)
 
 
@@ -141,12 +150,16 @@ def distinct_count(groups: Groups[K, V]) -> Batch[int]:
 @_folded
 @reducer(combinable=True, merge=_added, finish=_divided)
 def mean(groups: Groups[K, V]) -> Batch[Any]:
-    """A float for numbers, an array of floats for arrays, and a duration for durations."""
+    """Give the mean of each key's values: a float, an array of floats for arrays, or a duration for durations."""
     return pairs(partial_sums_for_mean(groups), groups.count(skip_none=True))
 
 
 def quantile(q: float, /) -> functions.Reducer[_Average, None]:
-    """The reducer for an exact quantile, linear as in numpy."""
+    """Make the reducer that gives each key's exact quantile `q`, from 0 to 1. It interpolates as numpy does.
+
+    Example:
+        medians = prices_by_shop.reduce(reducers.quantile(0.5))
+    """
     require_quantile(q)
 
     def of_groups(groups: Groups[K, V]) -> Batch[Any]:
@@ -174,5 +187,7 @@ def each(*members: *Members) -> Each[tuple[*Members]]:
     for member in members:
         if not (isinstance(member, functions.Reducer) and member.signature.is_mapreds):
             raise UsageError(f"each takes only ready-made reducers, {example}, and {name_of(member)} is none")
-        ready_made.append(member.in_steps() if isinstance(member, _SumReducer) else member)
+        if isinstance(member, _SumReducer):
+            member = member.in_steps()
+        ready_made.append(member)
     return Each(ready_made)

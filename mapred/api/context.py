@@ -46,7 +46,15 @@ _FROM_LOCAL = "its records are from from_local"
 
 
 class Context:
-    """A job on some ranks. Every rank makes one, and calls the same methods on it in the same order."""
+    """A job on some ranks, and the source of its datasets.
+
+    A `@job` driver is given one. In a program of your own, every rank makes one and calls the same methods on it in
+    the same order.
+
+    Example:
+        with Context(memory="2G") as ctx:
+            lines = ctx.read("books/", str).count()
+    """
 
     def __init__(
         self,
@@ -62,6 +70,8 @@ class Context:
         """Work on a duplicate of `comm`, by default the world.
 
         Args:
+            balancer: how keys are placed on ranks. The default, "auto", needs no tuning.
+            exchange: "direct" or "grid" overrules the choice of how messages travel between ranks.
             memory: each rank's budget, in bytes or like "4G". Past it, data spills to the folder `scratch`.
             checkpoint: a folder in which the work is saved, and from which the same program continues.
             rejects: a JSON Lines file for the records that a reader or a mapper fails on. The job goes on without them.
@@ -87,7 +97,8 @@ class Context:
             return
         self._job.progress.clear()
         try:
-            failure = None if isinstance(error, SystemExit) and not error.code else error
+            is_clean_exit = isinstance(error, SystemExit) and not error.code
+            failure = None if is_clean_exit else error
             self._job.comm.close(failure)
             if failure is None:
                 self._job.checkpointer.note_success()
@@ -100,15 +111,17 @@ class Context:
 
     @property
     def comm(self) -> MPI.Intracomm:
-        """These ranks, for the driver's own messages. mapred's never travel on it."""
+        """A communicator of this job's ranks, for the driver's own messages. mapred sends nothing on it."""
         return self._user_comm
 
     @property
     def rank(self) -> int:
+        """The number of this rank, from 0."""
         return self._job.comm.rank
 
     @property
     def size(self) -> int:
+        """The number of ranks in the job."""
         return self._job.comm.size
 
     def read(
@@ -130,28 +143,72 @@ class Context:
         footer: int | None = None,
         escape: str | None = None,
     ) -> Dataset[T]:
-        """Lazy: the records of type `t` in files, folders, globs or URLs. The command line may give options."""
+        """Lazy: read the records of type `t` in files, folders, globs or URLs.
+
+        The type picks what a record is: a line for `str`, a file for `Path`, a row by column name for a NamedTuple or a
+        dataclass, and a row by position for a tuple. An option that is not given here is taken from the command line.
+
+        Args:
+            format: "text", "csv", "tsv", "jsonl", "parquet", "hdf5", "npy" or "mtx", if not that of the suffix.
+            sep: the separator of cells: one character, "tab", or "space" for any run of white space.
+            header: whether a table has one. With none, a named record is read by position.
+            comment: the characters that start a comment line.
+            encoding: the text's encoding, if not UTF-8.
+            errors: "skip" leaves bad records out, and "replace" also keeps a line with bad bytes.
+            decimal: the decimal mark, "." or ",".
+            dates: a `strptime` pattern, such as "%d/%m/%Y".
+            quote: the quote character, or "" for none.
+            group: the group, or the one dataset, to read in an HDF5 file.
+            footer: how many rows to drop at the end of each file.
+            escape: the character that escapes a quote inside quotes.
+
+        Example:
+            sales = ctx.read("sales/*.csv", Sale, sep=";", decimal=",")
+        """
         job = self._job
-        given: dict[str, Any] = {"format": format, "sep": sep, "header": header, "comment": comment, "quote": quote}
-        given |= {"encoding": encoding, "errors": errors, "decimal": decimal, "dates": dates, "group": group}
-        given |= {"footer": footer, "escape": escape}
+        arguments: dict[str, Any] = {
+            "format": format,
+            "sep": sep,
+            "header": header,
+            "comment": comment,
+            "quote": quote,
+            "encoding": encoding,
+            "errors": errors,
+            "decimal": decimal,
+            "dates": dates,
+            "group": group,
+            "footer": footer,
+            "escape": escape,
+        }
+        given = {name: value for name, value in arguments.items() if value is not None}
         with job.call("read"):
             datatype = datatype_for(t)
-            options = replace(job.settings.reading, **{name: v for name, v in given.items() if v is not None})
+            options = replace(job.settings.reading, **given)
             names = require_inputs(paths)
             job.comm.agree(repr([names, options]))
+
             found = job.comm.broadcast(lambda: list(map(packed_file, job.own_files.inputs(names))))
             files = list(map(unpacked_file, found))
             job.rejects.require_unread(files)
             require_same_input(job.comm, names, files)
-            identity = job.checkpointer.note_files(names, files, " ".join([datatype.name, *options.departures()]))
+
+            how_read = " ".join([datatype.name, *options.departures()])
+            identity = job.checkpointer.note_files(names, files, how_read)
             source = open_source(files, datatype, options, job.memory, names, job.task.rejects)
             source.require_unchanged(job.comm)
         start = SplitInput(source, datatype, _ON_BAD_RECORD[options.errors], identity)
         return Dataset(job, Pipeline(datatype, (start,), "the input holds"))
 
     def from_local(self, data: Iterable[T] | NDArray[Any] | Frame, t: TypeForm[T], /) -> Dataset[T]:
-        """A dataset of each rank's own items, array rows, frame or batch, which are copied."""
+        """Make a dataset of what each rank already holds.
+
+        Args:
+            data: this rank's records, which are copied: items, the rows of an array, a data frame or a Batch.
+            t: the records' type.
+
+        Example:
+            energies = ctx.from_local(my_energies, float)
+        """
         job = self._job
         with job.call("from_local"):
             try:
@@ -162,15 +219,24 @@ class Context:
         return Dataset(job, Pipeline.of(datatype_for(t), store, pinned=_FROM_LOCAL))
 
     def range(self, n: SupportsIndex, /) -> Dataset[int]:
-        """Lazy: the integers from 0 up to n, in consecutive shares."""
+        """Lazy: give the integers from 0 up to, but not including, n.
+
+        Example:
+            trials = ctx.range(1000).map(simulate, float)
+        """
         from mapred.io.range import RangeSource
 
         source = RangeSource(require_count(n, "range"))
         self._job.checkpointer.note_input(f"range({n})")
-        return Dataset(self._job, Pipeline(INT, (SplitInput(source, INT, identity=f"range({n})"),), "range gives"))
+        start = SplitInput(source, INT, identity=f"range({n})")
+        return Dataset(self._job, Pipeline(INT, (start,), "range gives"))
 
     def counter(self, name: str, /) -> Counter:
-        """The counter of this name, which starts at 0."""
+        """Give the job's counter of this name, which starts at 0. Pass it to a mapper or a reducer as a side input.
+
+        Example:
+            rows = lines.map(parse, skipped=ctx.counter("skipped"))
+        """
         if not isinstance(name, str):
             raise UsageError(f"counter needs a name, as a str, not {brief(name)}")
         return self._job.counters[name]
@@ -178,9 +244,20 @@ class Context:
     def iterate(
         self, step: Callable[[State, int], tuple[State, bool | np.bool_]], state: State, *, max_rounds: int
     ) -> State:
-        """Call `step(state, round)`, which gives the next state and whether it is the last, for rounds from 0.
+        """Run a loop whose rounds a checkpoint can save, and give its last state.
 
-        The state is datasets, encodable values or a tuple of those. Its datasets are cached after each round.
+        Args:
+            step: `step(state, round)` gives the next state and whether it is the last. Rounds count from 0.
+            state: the first state, which is a dataset, a value of a type that mapred carries, or a tuple of those.
+                Its datasets are cached after each round.
+            max_rounds: the loop ends after this many, whatever the step says.
+
+        Example:
+            def halve(numbers: Dataset[float], round: int) -> tuple[Dataset[float], bool]:
+                halves = numbers.map(lambda number: number / 2, float)
+                return halves, halves.sum() < 1
+
+            small = ctx.iterate(halve, numbers, max_rounds=50)
         """
         from mapred.operators.iterate import iterate, replaced
 
@@ -203,7 +280,8 @@ class Context:
                 raise UsageError(f"iterate needs a function of the state and the round, not {brief(step)}")
             job.checkpointer.note_values("iterate", {"the first state": state})
             job.checkpointer.note_step(step)
-            last: State = datasets(iterate(job, run, pipelines(state), require_count(max_rounds, "max_rounds")))
+            most_rounds = require_count(max_rounds, "max_rounds")
+            last: State = datasets(iterate(job, run, pipelines(state), most_rounds))
         return last
 
 
@@ -213,7 +291,7 @@ def job_of(ctx: Context) -> Job:
 
 
 def _columns(data: Any, t: Any) -> Iterator[Column]:
-    """The rows of `from_local`, a batch at a time, so that no copy of them all is held beside the stored one."""
+    """Convert the data of `from_local` a batch at a time, so that no whole copy is held beside the stored one."""
     datatype = datatype_for(t)
     if isinstance(data, Batch):
         yield column_of(Batch.of(t, data), datatype)
@@ -230,6 +308,6 @@ def _slices_of(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     if array.nbytes <= BATCH_BYTES or not array.ndim:
         yield array
         return
-    step = max(1, len(array) * BATCH_BYTES // array.nbytes)
-    for start in range(0, len(array), step):
-        yield array[start : start + step]
+    rows_per_batch = max(1, len(array) * BATCH_BYTES // array.nbytes)
+    for start in range(0, len(array), rows_per_batch):
+        yield array[start : start + rows_per_batch]

@@ -92,10 +92,20 @@ W_co = TypeVar("W_co", covariant=True)
 
 
 class Dataset(Described, Generic[T]):
-    """Records of type T. Every rank must call the same methods in the same order."""
+    """Records of type T, spread over the ranks. A `Context` makes the first, and each method derives another.
+
+    Every rank must call the same methods in the same order. A method that is called lazy only describes its result,
+    which is worked out anew for each step that uses it. The others run at the call.
+
+    Example:
+        lines = ctx.read("books/", str)
+        lengths = lines.map(lambda line: (len(line), 1), tuple[int, int])
+        lengths.reduce(reducers.sum).write("lengths.csv")
+    """
 
     def __init__(self, job: Job, pipeline: Pipeline) -> None:
-        self._job, self._pipeline = job, pipeline
+        self._job = job
+        self._pipeline = pipeline
         self._number = job.checkpointer.number_dataset()
 
     @overload
@@ -111,15 +121,26 @@ class Dataset(Described, Generic[T]):
     @overload
     def map(self, f: Callable[[T], U], t: TypeForm[U], /) -> Dataset[U]: ...
     def map(self, f: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
-        """Lazy: a mapper's results, with a snapshot of these side inputs; or `f(record)`, of type `t`, for each."""
-        task, pipeline = self._job.task, self._pipeline
-        if len(args) == 1 and not side_inputs and (not isinstance(f, Mapper) or not f.signature.keywords):
+        """Lazy: replace each record with what a function gives for it.
+
+        Args:
+            f: a `@mapper`, or any function of one record followed by the type of its result.
+            side_inputs: the values of the mapper's keyword-only parameters. They are copied now, unless borrowed.
+
+        Example:
+            lines.map(words, stop_words={"a", "the"})
+            lines.map(len, int)
+        """
+        pipeline = self._pipeline
+        takes_side_inputs = isinstance(f, Mapper) and f.signature.keywords
+        if len(args) == 1 and not side_inputs and not takes_side_inputs:
             runner = self._runner("map", f, result_type("map", args[0]))
         elif isinstance(f, Mapper):
             require_keywords(f, args)
             copied = f.snapshot(side_inputs)
             call = Call(pipeline.datatype, pipeline.producer, f.bind(copied))
-            runner = MapperRunner(task, f.signature.name, call.function, f.types_in(call), pipeline.datatype, copied)
+            types = f.types_in(call)
+            runner = MapperRunner(self._job.task, f.signature.name, call.function, types, pipeline.datatype, copied)
         else:
             raise UsageError(
                 f"{name_of(f)} is not a mapper; give its result's type after it, as in map(f, int), "
@@ -132,7 +153,11 @@ class Dataset(Described, Generic[T]):
     @overload
     def filter(self, f: Callable[[T], object], /) -> Dataset[T]: ...
     def filter(self, f: Callable[..., Any], /) -> Dataset[T]:
-        """Lazy: the records for which `f` is true."""
+        """Lazy: keep the records for which `f(record)` is true.
+
+        Example:
+            large = sales.filter(lambda sale: sale.units > 10)
+        """
         return self._then_call(stages.Filter, f, self._runner("filter", f, TRUTH))
 
     @overload
@@ -140,19 +165,27 @@ class Dataset(Described, Generic[T]):
     @overload
     def key_by(self, f: Callable[[T], K], t: TypeForm[K], /) -> Dataset[tuple[K, T]]: ...
     def key_by(self, f: Callable[..., Any], t: Any = None, /) -> Dataset[Any]:
-        """Lazy: `(f(record), record)` for each record, with keys of type `t`."""
+        """Lazy: turn each record into the pair `(f(record), record)`, for a reduce or a join. `t` is the keys' type.
+
+        Example:
+            by_shop = sales.key_by(lambda sale: sale.shop, str)
+        """
         return self._then_call(stages.KeyBy, f, self._runner("key_by", f, result_type("key_by", t, key=True)))
 
     def keys(self: Dataset[tuple[K, V]]) -> Dataset[K]:
-        """Lazy: the first half of each pair."""
+        """Lazy: keep the key of each pair, as in `counts.keys()` for the words."""
         return self._then(stages.Half("keys", self._pipeline))
 
     def values(self: Dataset[tuple[K, V]]) -> Dataset[V]:
-        """Lazy: the second half of each pair."""
+        """Lazy: keep the value of each pair, as in `counts.values().sum()`."""
         return self._then(stages.Half("values", self._pipeline))
 
     def distinct(self) -> Dataset[T]:
-        """Each record once, by the equality of keys."""
+        """Keep one of each set of equal records. The records must be of a type that can be a key.
+
+        Example:
+            vocabulary = words.distinct()
+        """
         from mapred.operators.distinct import distinct
 
         with self._deriving("distinct", {}):
@@ -250,10 +283,19 @@ class Dataset(Described, Generic[T]):
     @overload  # mypy words its error after this one, as it has no ParamSpec.
     def reduce(self: Pairs[K, V], f: Reducer[Callable[[K, list[V]], R], None], /) -> Pairs[K, R]: ...
     def reduce(self, reducer: Any, /, *args: Any, **side_inputs: Any) -> Dataset[Any]:
-        """Each key with the reducer's result for its values."""
+        """Group pairs by key, and pair each key with what the reducer gives for its values.
+
+        Args:
+            reducer: a `@reducer`, or one of `mapred.reducers`.
+            side_inputs: the values of its keyword-only parameters. They are copied now, unless borrowed.
+
+        Example:
+            counts = words.map(lambda word: (word, 1), tuple[str, int]).reduce(reducers.sum)
+        """
         from mapred.operators.distinct import distinct
 
-        job, pipeline = self._job, self._pipeline
+        job = self._job
+        pipeline = self._pipeline
         if not isinstance(reducer, Reducer):
             raise UsageError(
                 f"{name_of(reducer)} is not a reducer; decorate a function of a key and a list of its values with "
@@ -271,11 +313,14 @@ class Dataset(Described, Generic[T]):
             datatype = pair_of(bound.types.key, bound.result)
 
             def run() -> Store:
-                pairs = distinct(job, pipeline, f"{name}: distinct") if bound.options.distinct else pipeline
+                pairs = pipeline
+                if bound.options.distinct:
+                    pairs = distinct(job, pipeline, f"{name}: distinct")
                 return reduce(job, pairs, bound)
 
             store = job.checkpointer.reduce(name, datatype, run)
-        return Dataset(job, Pipeline.of(datatype, store, f"{name} gives", PLACED if bound.options.partition else ""))
+        pinned = PLACED if bound.options.partition else ""
+        return Dataset(job, Pipeline.of(datatype, store, f"{name} gives", pinned))
 
     @overload
     def join(
@@ -312,17 +357,24 @@ class Dataset(Described, Generic[T]):
         self: Pairs[K, V], other: JoinSide[K | None, W], /, *, how: Literal["semi", "anti"], nulls_match: bool = ...
     ) -> Pairs[K, V]: ...
     def join(self, other: Any, /, *, how: str = "inner", default: Any = None, nulls_match: bool = True) -> Dataset[Any]:
-        """Each pair here with each one of the same key there.
+        """Give `(key, (value, other_value))` for each two pairs, one from each dataset, whose keys are equal.
 
-        A left join also keeps the unmatched pairs here, with `default`, and an outer join those of both sides. Semi and
-        anti joins give the pairs here that have a match, or have none. Without `nulls_match`, a key that is or holds
-        None matches nothing.
+        Args:
+            how: "left" also keeps this dataset's unmatched pairs, and "outer" those of both. "semi" gives just this
+                dataset's pairs that have a match, and "anti" those that have none.
+            default: what stands for the missing value in a left join.
+            nulls_match: if False, a key that is or holds None matches nothing, as in SQL.
+
+        Example:
+            orders_by_customer.join(names_by_customer, how="left", default="unknown")
         """
         from mapred.operators.join.step import join
 
         nulls_match = require_flag("nulls_match", nulls_match)
         arguments = {"the right side": other, "the kind": how, "the default": default}
-        with self._deriving("join", arguments if nulls_match else arguments | {"nulls_match": nulls_match}):
+        if not nulls_match:  # Older checkpoints lack the option, so its default is not recorded.
+            arguments["nulls_match"] = nulls_match
+        with self._deriving("join", arguments):
             right = self._pipeline_of(other, "join")
             return Dataset(self._job, join(self._job, self._pipeline, right, how, default, nulls_match))
 
@@ -331,32 +383,54 @@ class Dataset(Described, Generic[T]):
     @overload
     def cogroup(self: Pairs[K, V], other: JoinSide[K | None, W], /) -> Pairs[K | None, tuple[list[V], list[W]]]: ...
     def cogroup(self, other: Any, /) -> Dataset[Any]:
-        """Each key of either dataset, with a list of its values here and a list of its values there."""
+        """Give `(key, (values, other_values))` for each key of either dataset. One of the two lists may be empty.
+
+        Example:
+            orders_by_customer.cogroup(refunds_by_customer)
+        """
         from mapred.operators.cogroup import cogroup
 
         with self._deriving("cogroup", {"the right side": other}):
             return Dataset(self._job, cogroup(self._job, self._pipeline, self._pipeline_of(other, "cogroup")))
 
     def union(self, other: Dataset[T], /) -> Dataset[T]:
-        """Lazy: the records of both."""
+        """Lazy: give the records of this dataset and of another of the same type, with any duplicates.
+
+        Example:
+            sales = online.union(in_shops)
+        """
         pipeline = self._pipeline.union(self._pipeline_of(other, "union"))
         self._job.checkpointer.note_values("union", {"a side": (self._number, other._number)})
         return Dataset(self._job, pipeline)
 
     def rebalance(self) -> Dataset[T]:
-        """The same records in the same order, with an equal number on each rank."""
+        """Move the records so that each rank has as many, in the order that they have.
+
+        Example:
+            mine = matches.rebalance().collect_local()
+        """
         from mapred.operators.rebalance import rebalance
 
-        job, pipeline = self._job, self._pipeline
+        job = self._job
+        pipeline = self._pipeline
         with self._deriving("rebalance", {}), pipeline.recorded(job, "rebalance"):
             store = rebalance(job, pipeline.datatype, [pipeline.stored(job, "rebalance")])
         return Dataset(job, Pipeline.of(pipeline.datatype, store, pipeline.producer))
 
     def sort(self, *, key: Callable[[T], Any] | None = None, reverse: bool = False) -> Dataset[T]:
-        """The records in one order across all ranks, from rank 0 up. Ties come in any order."""
+        """Put the records in one order across all ranks, from rank 0 up. Ties come in any order.
+
+        Args:
+            key: gives what a record is compared by, as for `sorted`. By default, that is the record itself.
+            reverse: the largest come first.
+
+        Example:
+            counts.sort(key=lambda pair: pair[1], reverse=True)
+        """
         from mapred.operators.sort import sort
 
-        job, pipeline = self._job, self._pipeline
+        job = self._job
+        pipeline = self._pipeline
         reverse = require_flag("reverse", reverse)
         require_one_argument(key, "sort", pipeline.datatype)
         job.require_one_hash("the key of sort", [key])
@@ -423,7 +497,10 @@ class Dataset(Described, Generic[T]):
     def cache(self) -> Dataset[T]:
         """Work the records out now and keep them, so that no later use reads and maps them again.
 
-        That includes the lazy datasets that were derived from this one before.
+        That includes the lazy datasets that were derived from this one before. It gives this same dataset.
+
+        Example:
+            edges = ctx.read("graph.txt", tuple[int, int]).cache()
         """
         with self._deriving("cache", {}):
             self._pipeline.cache(self._job)
@@ -451,7 +528,9 @@ class Dataset(Described, Generic[T]):
             sales.write("sales.parquet/", partition_by="day", mode="overwrite_partitions")
         """
         fields = require_names("partition_by", partition_by)
-        size = None if rows_per_part is None else require_count(rows_per_part, "rows_per_part", least=1)
+        size = None
+        if rows_per_part is not None:
+            size = require_count(rows_per_part, "rows_per_part", least=1)
         self._write(Target(require_path("write", path), fields, mode, size))
 
     def _write(self, target: Target) -> None:
@@ -459,19 +538,25 @@ class Dataset(Described, Generic[T]):
             write(self._job, self._pipeline, target)
 
     def count(self) -> int:
+        """Give the number of records, on every rank."""
         with self._action("count"):
             return actions.count(self._job, self._pipeline)
 
     def sum(self) -> T:
-        """The sum of numbers, of arrays element by element, or of records field by field."""
+        """Add up the records, and give the sum on every rank. Arrays add element by element, and tuples field by field.
+
+        Example:
+            units, revenue = sales.map(lambda sale: (sale.units, sale.price), tuple[int, float]).sum()
+        """
         with self._action("sum"):
             result: T = actions.total(self._job, self._pipeline)
         return result
 
     def take(self, n: SupportsIndex, /) -> list[T]:
-        """The first n records, on every rank."""
+        """Give a list of the first n records, on every rank."""
         with self._action(f"take({n})"):
-            return self._pipeline.datatype.decode(actions.take(self._job, self._pipeline, require_count(n, "take")))
+            rows = actions.take(self._job, self._pipeline, require_count(n, "take"))
+            return self._pipeline.datatype.decode(rows)
 
     def show(self, n: SupportsIndex = 10) -> None:
         """Print the first n records as a table. Every rank must call it, and rank 0 prints.
@@ -488,7 +573,11 @@ class Dataset(Described, Generic[T]):
             print_escaped(as_table(self._pipeline.datatype, rows))
 
     def top(self, n: SupportsIndex, /, *, key: Callable[[T], Any] | None = None) -> list[T]:
-        """The n largest records, from the largest down, on every rank."""
+        """Give a list of the n largest records, from the largest down, on every rank. `key` is as for `sort`.
+
+        Example:
+            commonest = counts.top(10, key=lambda pair: pair[1])
+        """
         from mapred.operators.sort import top
 
         require_one_argument(key, "top", self._pipeline.datatype)
@@ -497,17 +586,22 @@ class Dataset(Described, Generic[T]):
             return top(self._job, self._pipeline, require_count(n, "top"), key)
 
     def collect(self) -> list[T]:
-        """All the records, on every rank."""
+        """Give a list of all the records, on every rank. They must fit in one rank's memory."""
         with self._action("collect"):
             return self._pipeline.datatype.decode(actions.collect(self._job, self._pipeline))
 
     def to_batch(self, *, local: bool = False) -> Batch[T]:
-        """All the records, on every rank, or with `local` only this rank's. pandas and Polars take it as a frame."""
-        with self._action("to_batch(local=True)" if require_flag("local", local) else "to_batch"):
+        """Give all the records as one Batch on every rank or, with `local`, only each rank's own.
+
+        Example:
+            frame = polars.DataFrame(totals.to_batch())
+        """
+        method = "to_batch(local=True)" if require_flag("local", local) else "to_batch"
+        with self._action(method):
             return Batch(self._pipeline.datatype, actions.collect(self._job, self._pipeline, local=local))
 
     def collect_local(self) -> list[T]:
-        """This rank's records."""
+        """Give a list of this rank's own records. Every rank must call it."""
         pipeline = self._pipeline
         with self._action("collect_local"):
             return [
@@ -522,12 +616,16 @@ class Dataset(Described, Generic[T]):
     def _then_call(
         self, kind: type[stages.UserStage], f: object, runner: MapperRunner, side_inputs: Mapping[str, object] = {}
     ) -> Dataset[Any]:
+        """Derive the dataset that has one more lazy stage, which calls the user's function `f`."""
         self._job.require_one_hash(runner.name, [f, *side_inputs.values()])
-        return self._then(kind(f, runner, self._job.uses.add(f)), _labelled(side_inputs))
+        stage = kind(f, runner, self._job.uses.add(f))
+        return self._then(stage, _labelled(side_inputs))
 
     def _then(self, stage: stages.LazyStage, arguments: Mapping[str, object] = {}) -> Dataset[Any]:
+        """Derive the dataset that has one more lazy stage. A checkpoint records its `arguments`."""
         self._job.checkpointer.note_values(stage.name, {"the dataset": self._number, **arguments})
-        return Dataset(self._job, self._pipeline.then(stage, stage.datatype, stage.producer or self._pipeline.producer))
+        producer = stage.producer or self._pipeline.producer
+        return Dataset(self._job, self._pipeline.then(stage, stage.datatype, producer))
 
     @contextmanager
     def _call(self, method: str) -> Iterator[None]:
@@ -548,7 +646,8 @@ class Dataset(Described, Generic[T]):
     @contextmanager
     def _action(self, method: str) -> Iterator[None]:
         """Run a collective method that gives the driver a value."""
-        with self._call(method), self._pipeline.recorded(self._job, method.partition("(")[0]):
+        name, _, _arguments = method.partition("(")
+        with self._call(method), self._pipeline.recorded(self._job, name):
             yield
 
     @contextmanager
@@ -560,7 +659,7 @@ class Dataset(Described, Generic[T]):
                 yield
 
     def _description(self) -> object:
-        """Which dataset this is, and the stages that have yet to run for it."""
+        """Tell a checkpoint which dataset this is, and which stages have yet to run for it."""
         pending = self._pipeline.pending_stages()
         return self._number, [stage.definition for stage in pending if isinstance(stage, stages.LazyStage)]
 
@@ -594,4 +693,5 @@ class JoinSide(Protocol[K_co, W_co]):
 
 
 def _labelled(side_inputs: Mapping[str, object]) -> dict[str, object]:
+    """Key the side inputs by what a checkpoint calls them."""
     return {f"the side input {name}": side_inputs[name] for name in sorted(side_inputs)}

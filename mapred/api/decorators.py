@@ -23,11 +23,23 @@ Merge: TypeAlias = Callable[[Any, list[Any]], Any] | Callable[[Groups[Any, Any]]
 
 
 class _Decorator(Protocol[Finish_co]):
+    """The type of `reducer(options)`, which remembers the type of `finish` for `Dataset.reduce`."""
+
     def __call__(self, f: F, /) -> Reducer[F, Finish_co]: ...
 
 
 def mapper(f: F, /) -> Mapper[F]:
-    """Declare a function of one record, or of a Batch of them, for `Dataset.map`. Its annotations give the types."""
+    """Declare a function for `Dataset.map`. Its annotations give the types of its records and its results.
+
+    It takes one record or a Batch of them, and returns a result or yields any number. Its keyword-only parameters are
+    side inputs.
+
+    Example:
+        @mapper
+        def words(line: str) -> Iterator[tuple[str, int]]:
+            for word in line.split():
+                yield word, 1
+    """
     return Mapper(Signature(f, _callers_names()))
 
 
@@ -76,8 +88,16 @@ def reducer(
         finish: `finish(state)` turns what the reducer or `merge` last gave for a key into its result.
         distinct: equal values of a key reach the reducer once.
         weigh: whether a key's size, which is balanced and is the `n` of `cost`, is its number of values or its bytes.
+
+    Example:
+        @reducer(combinable=True)
+        def total(word: str, counts: list[int]) -> int:
+            return sum(counts)
     """
-    options, names = Options(combinable, cost, merge, ordered, finish, distinct, weigh), _callers_names()
+    options = Options(
+        combinable=combinable, cost=cost, merge=merge, ordered=ordered, finish=finish, distinct=distinct, weigh=weigh
+    )
+    names = _callers_names()
 
     def decorate(f: Callable[..., Any]) -> Reducer[Any, Any]:
         return Reducer(Signature(f, names), options)
@@ -86,11 +106,22 @@ def reducer(
 
 
 def job(f: Callable[Concatenate[Context, P], R], /) -> Callable[Concatenate[Context, P], R]:
-    """Declare a module's driver. Its parameters become the command line, and what it returns is the output."""
+    """Declare a module's driver, which `mapred run` calls on every rank. What it returns is the job's output.
+
+    Its parameters after the Context become positional arguments of the command or, after a `*`, flags.
+
+    Example:
+        @job
+        def main(ctx: Context, inputs: list[Path], *, top: int = 10) -> list[tuple[str, int]]:
+            counts = ctx.read(inputs, str).map(words).reduce(reducers.sum)
+            return counts.top(top, key=lambda pair: pair[1])
+    """
     return cast("Callable[Concatenate[Context, P], R]", Driver(Signature(f, _callers_names())))
 
 
 def _callers_names() -> Mapping[str, Any]:
-    """The local names where a decorator is used. An annotation that is a string may need them."""
+    """Give the local variables where a decorator is used. An annotation that is a string may need them."""
     frame = sys._getframe(2)
-    return frame.f_globals if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+    if frame.f_locals is frame.f_globals:
+        return frame.f_globals
+    return dict(frame.f_locals)

@@ -19,24 +19,24 @@ P = ParamSpec("P")
 Finish = TypeVar("Finish")
 
 MapperOf: TypeAlias = Mapper[Callable[Concatenate[T, P], R]] | Mapper[Callable[Concatenate[Batch[T], P], R]]
-"""Takes a T or a Batch of them, and the side inputs P, and returns R."""
+"""A mapper that takes a T or a Batch of them, and the side inputs P, and returns R."""
 OfBatch: TypeAlias = Mapper[Callable[[Batch[T]], Batch[R]]]
-"""Stands in for a function from one T to one R."""
+"""A mapper of batches that stands in for a function from one T to one R."""
 PerKey: TypeAlias = (
     Reducer[Callable[Concatenate[K, list[V], P], R], Finish]
     | Reducer[Callable[Concatenate[K, Batch[V], P], R], Finish]
     | Reducer[Callable[Concatenate[K, Iterator[V], P], R], Finish]
     | Reducer[Callable[Concatenate[K, Part[V], P], R], Finish]
 )
-"""Takes one K, its values of V and the side inputs P, and returns R."""
+"""A reducer that takes one K, its values of V and the side inputs P, and returns R."""
 ManyKeys: TypeAlias = Reducer[Callable[Concatenate[Groups[K, V], P], Batch[R]], Finish]
-"""Takes Groups and the side inputs P, and returns one R for each key."""
+"""A reducer that takes Groups and the side inputs P, and returns one R for each key."""
 Finished: TypeAlias = ManyKeys[K, V, P, R, Finish] | PerKey[K, V, P, Iterator[R], Finish] | PerKey[K, V, P, R, Finish]
 """A reducer of any form, whose states of R go through Finish."""
 OfField: TypeAlias = Reducer[Callable[[Groups[Any, V]], Batch[R]], None]
 """A member of `reducers.each`, which turns a field of V into one of R."""
 PastEight: TypeAlias = tuple[Any, Any, Any, Any, Any, Any, Any, Any, Any, *tuple[Any, ...]]
-"""More members than `Dataset.reduce` has overloads for."""
+"""The members of an `each` that has more than `Dataset.reduce` has overloads for."""
 
 # The fields of a tuple that `reducers.each` takes, and of the one that it gives.
 V1 = TypeVar("V1")

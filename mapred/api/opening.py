@@ -60,6 +60,7 @@ def programs_settings(
 ) -> Settings:
     """Complete the arguments of `Context` from the environment."""
     budget = _option(memory, "MAPRED_MEMORY", None)
+    parse_count = partial(parse_whole, least=0, most=1 << 40)
     return Settings(
         balancer=require_balancer(_option(balancer, "MAPRED_BALANCER", "auto")),
         exchange=require_exchange(_option(exchange, "MAPRED_EXCHANGE", "auto")),
@@ -68,26 +69,32 @@ def programs_settings(
         scratch=_path("scratch", _option(scratch, "MAPRED_SCRATCH", None)),
         host_timeout=_variable("MAPRED_HOST_TIMEOUT", parse_timeout, HOST_TIMEOUT),
         rejects=_path("rejects", _option(rejects, "MAPRED_REJECTS", None)),
-        most_rejects=_variable("MAPRED_MAX_REJECTS", partial(parse_whole, least=0, most=1 << 40), MOST_REJECTS),
+        most_rejects=_variable("MAPRED_MAX_REJECTS", parse_count, MOST_REJECTS),
     )
 
 
 def _option(given: Any, variable: str, default: Any) -> Any:
-    """An option of `Context` as it was given, or else from the environment."""
+    """Give an option of `Context` as it was passed or, if it was not, as the environment has it."""
     if given is None or (isinstance(given, str) and not given):
         return os.environ.get(variable) or default
     return given
 
 
 def _variable(name: str, parse: Callable[[str], T], default: T) -> T:
-    """A setting that a program takes only from the environment."""
+    """Read a setting that a program takes only from the environment."""
+    text = os.environ.get(name)
+    if not text:
+        return default
     try:
-        return parse(os.environ[name]) if os.environ.get(name) else default
+        return parse(text)
     except UsageError as error:
         raise UsageError(f"{name}: {error}") from None
 
 
 def _path(option: str, given: object) -> Path | None:
-    path = "" if given is None else require_path(option, given)
+    """Check an option that names a local file or folder. None and "" both turn it off."""
+    if given is None:
+        return None
+    path = require_path(option, given)
     require_local(path, option)
     return Path(path) if path else None

@@ -32,17 +32,23 @@ _INSTEAD = {
 
 
 def no_such_method(name: str) -> str:
+    """Word the error for an attribute that a Dataset lacks, with our method if the name is one of Spark's."""
+    message = f"'Dataset' object has no attribute {name!r}"
     instead = _INSTEAD.get(name.replace("_", "").lower())
-    return f"'Dataset' object has no attribute {name!r}{f'; use {instead}' if instead else ''}"
+    if instead:
+        message += f"; use {instead}"
+    return message
 
 
 def result_type(method: str, t: object, *, key: bool = False) -> DataType:
+    """Check the type that follows a plain function in a call of this method. With `key`, it must be fit for a key."""
     if t is None:
         raise UsageError(f"{method} takes a function and then its result's type, as in {method}(f, int)")
     if get_origin(t) in (Iterator, Iterable):
         raise UsageError(f"{method} gives one result for each record; for more or fewer, map a @mapper that yields")
     try:
-        return KeyEncoder(datatype_for(t)).datatype if key else datatype_for(t)
+        datatype = datatype_for(t)
+        return KeyEncoder(datatype).datatype if key else datatype
     except UsageError as error:
         raise UsageError(f"{method} takes a function and then its result's type, but {error}") from None
 
@@ -53,14 +59,14 @@ def require_keywords(function: Function[Any], positional: tuple[object, ...]) ->
 
 
 def require_count(n: SupportsIndex, method: str, *, least: int = 0) -> int:
-    if isinstance(n, bool) or not isinstance(n, SupportsIndex) or not least <= operator.index(n) < 1 << 63:
+    if not (_is_whole_number(n) and least <= operator.index(n) < 1 << 63):
         limit = f"is at least {least}" if least else "is not negative"
         raise UsageError(f"{method} needs a whole number that {limit}, not {brief(n)}")
     return operator.index(n)
 
 
 def require_seed(seed: object) -> int:
-    if isinstance(seed, bool) or not isinstance(seed, SupportsIndex):
+    if not _is_whole_number(seed):
         raise UsageError(f"a seed is a whole number, as in seed=1, not {brief(seed)}")
     return operator.index(seed)
 
@@ -84,12 +90,16 @@ def require_weights(weights: object) -> list[float]:
     return found
 
 
+def _is_whole_number(value: object) -> TypeGuard[SupportsIndex]:
+    return isinstance(value, SupportsIndex) and not isinstance(value, bool)
+
+
 def _is_number(value: object) -> TypeGuard[Real]:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def require_path(name: str, path: object) -> str:
-    """The text of a path, or the public name of a URL, that was given to the method or the option of this name."""
+    """Give a path as text, or a URL without its secrets. `name` is the method or the option that was given it."""
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(text, str):
         raise UsageError(f"{name} needs a path, as a str or a Path, not {brief(path)}")
@@ -97,16 +107,17 @@ def require_path(name: str, path: object) -> str:
 
 
 def require_inputs(paths: object) -> list[str]:
-    """The names of an input: one path alone, or several."""
+    """List the paths that `read` was given, which are one alone or several."""
     are_several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
-    names = [require_path("read", path) for path in (cast("Iterable[object]", paths) if are_several else [paths])]
+    listed = cast("Iterable[object]", paths) if are_several else [paths]
+    names = [require_path("read", path) for path in listed]
     if not names:
         raise UsageError("there is no input; name files, folders or globs")
     return names
 
 
 def require_names(option: str, names: object) -> tuple[str, ...]:
-    """The names that an option was given: one alone, or several in order."""
+    """List the names that an option was given, which are one alone or several in order."""
     listed = [names] if isinstance(names, str) else names
     if isinstance(listed, Iterable) and not isinstance(listed, Set):
         found = tuple(listed)
