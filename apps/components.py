@@ -64,7 +64,9 @@ def main(ctx: Context, edges: list[Path]) -> Labels:
     """
     if not edges and ctx.rank == 0:
         print("No input, so using a made-up graph of 1,000 vertices.", file=sys.stderr)
-    labels = components(ctx, ctx.read(edges, Edge) if edges else ctx.range(1000).map(made_up))
-    if declared := declared_vertices(ctx, edges, labels):
+    graph = ctx.read(edges, Edge) if edges else ctx.range(1000).map(made_up)
+    labels = components(ctx, graph)
+    declared = declared_vertices(ctx, edges, labels)
+    if declared is not None:
         return labels.union(declared).reduce(reducers.min)
     return labels

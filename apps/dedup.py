@@ -32,7 +32,9 @@ def is_prose(document: Document) -> bool:
     mean_length = sum(map(len, words)) / len(words)
     with_letters = sum(any(character.isalpha() for character in word) for word in words)
     lines = [line for line in document.text.split("\n") if line.strip()]
-    return 3 <= mean_length <= 10 and with_letters >= 0.8 * len(words) and len(set(lines)) >= 0.7 * len(lines)
+    has_usual_words = 3 <= mean_length <= 10 and with_letters >= 0.8 * len(words)
+    has_few_repeats = len(set(lines)) >= 0.7 * len(lines)
+    return has_usual_words and has_few_repeats
 
 
 def shingles(text: str, width: int) -> set[int]:

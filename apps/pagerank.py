@@ -1,4 +1,8 @@
-"""PageRank."""
+"""PageRank, by power iteration.
+
+In a round, each vertex shares its rank equally among its edges. A join takes the shares along the edges, and a reduce
+adds up what each vertex receives. The rank of vertices with no edge out is spread over all.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -14,12 +18,16 @@ Edge = tuple[int, int]
 
 
 class Vertex(NamedTuple):
+    """A vertex's number of edges out, its rank, and how far that moved in the last round."""
+
     degree: int
     rank: float
     change: float
 
 
 class Totals(NamedTuple):
+    """Sums over all vertices, which the driver needs for the next round."""
+
     dangling: float
     """The rank of vertices with no way out."""
     change: float
@@ -35,6 +43,7 @@ def both_ways(edges: Batch[Edge]) -> Iterator[Batch[Edge]]:
     yield pairs(targets, sources)
 
 
+# A target counts 0, so that a vertex with no edge out gets a degree too.
 @mapper
 def ends(edges: Batch[Edge]) -> Iterator[Batch[tuple[int, int]]]:
     sources, targets = edges.unzip()
@@ -58,12 +67,14 @@ def start(degrees: Batch[tuple[int, int]], *, rank: float) -> Batch[tuple[int, V
     return pairs(ids, Batch.of(Vertex, degree=counts, rank=rank, change=0.0))
 
 
+# Each vertex is paired with what it sends along each of its edges.
 @mapper
 def shares(vertices: Batch[tuple[int, Vertex]]) -> Batch[tuple[int, float]]:
     ids, known = vertices.unzip()
     return pairs(ids, Batch.of(float, known["rank"].array / np.maximum(known["degree"].array, 1)))
 
 
+# The join gives (source, (target, share)), and the share is for the target.
 @mapper
 def along_edge(joined: Batch[tuple[int, tuple[int, float]]]) -> Batch[tuple[int, float]]:
     return joined.unzip()[1]
@@ -74,6 +85,7 @@ def inflow(groups: Groups[int, float]) -> Batch[float]:
     return groups.sum()
 
 
+# A vertex's new rank is the base that all get, plus the damped sum of what it has received.
 @mapper
 def update(
     joined: Batch[tuple[int, tuple[Vertex, float]]], *, base: float, damping: float
@@ -128,9 +140,13 @@ def main(
     if not edges and ctx.rank == 0:
         print("No input, so ranking a made-up graph of 10,000 vertices.", file=sys.stderr)
     graph = ctx.read(edges, Edge) if edges else ctx.range(10_000).map(made_up)
-    graph = (graph.map(both_ways) if undirected else graph).cache()
+    if undirected:
+        graph = graph.map(both_ways)
+    graph = graph.cache()
+
     degrees = graph.map(ends).reduce(degree)
-    if declared := declared_vertices(ctx, edges, degrees):
+    declared = declared_vertices(ctx, edges, degrees)
+    if declared is not None:
         degrees = degrees.union(declared.map(no_edges)).reduce(degree)
     count = max(degrees.count(), 1)
 
@@ -142,6 +158,7 @@ def main(
         found = vertices.map(totals).sum()
         return (vertices, found), found.change < tolerance
 
-    first = degrees.map(start, rank=1 if classic else 1 / count).cache()
+    first_rank = 1 if classic else 1 / count
+    first = degrees.map(start, rank=first_rank).cache()
     last, _ = ctx.iterate(step, (first, first.map(totals).sum()), max_rounds=iterations)
     return last.map(ranks)

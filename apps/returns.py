@@ -82,13 +82,18 @@ def main(
     buyers = placed.map(lambda order: (order.o_orderkey, order.o_custkey), tuple[int, int])
     returned = items.filter(lambda item: item.l_returnflag == "R").key_by(lambda item: item.l_orderkey, int)
     refunds = returned.join(buyers).values().map(refund)
-    accounts = customers.key_by(lambda customer: customer.c_custkey, int).join(refunds.reduce(reducers.sum)).values()
+
+    customers_by_key = customers.key_by(lambda customer: customer.c_custkey, int)
+    accounts = customers_by_key.join(refunds.reduce(reducers.sum)).values()
     by_nation = accounts.key_by(lambda account: account[0].c_nationkey, int)
-    losses = by_nation.join(nations.key_by(lambda nation: nation.n_nationkey, int)).values().map(loss)
+    nations_by_key = nations.key_by(lambda nation: nation.n_nationkey, int)
+    losses = by_nation.join(nations_by_key).values().map(loss)
     return losses.top(top, key=lambda row: (row.revenue, -row.customer))
 
 
 def read(ctx: Context, folder: Path) -> Tables:
+    """Read the four tables from a folder."""
+
     def files(table: str) -> Path:
         found = [*folder.glob(table), *folder.glob(f"{table}.*")]
         if len(found) != 1:
@@ -104,6 +109,7 @@ def read(ctx: Context, folder: Path) -> Tables:
 
 
 def example(ctx: Context, since: date) -> Tables:
+    """Make up four small tables, whose orders start on the day `since`."""
     if ctx.rank == 0:
         print("No input, so using a small example. `mapred generate sales FOLDER` makes a larger one.", file=sys.stderr)
     return (

@@ -8,6 +8,8 @@ it goes by the lineage of each point alone: a point whose functions are the same
 _REPLACED_FILES = {
     "1ca955afa7601815a27d8bca50fe6881": "components.py",
     "7fd10ce46048d117c4ef32cd7b4b93ad": "graphs.py",
+    "a7a064027d66f41b67566a4fb7de35de": "kmeans.py",
+    "07b15126338812360f23e8c59c732f4a": "pagerank.py",
     "1e98a402cc6c146a368e9c411e9172f6": "returns.py",
 }
 
