@@ -14,7 +14,7 @@ from harness import ROOT, full, on_ranks, python, succeeded, write
 from mapred import Context, Dataset
 from mapred.cli.options import OPTIONS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|output)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SHELL = "import os, sys; os.execvp('bash', ['bash', '-ec', sys.argv[1]])"
 NOTEBOOK = """

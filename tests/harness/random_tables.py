@@ -42,7 +42,9 @@ def gross(row, rate=2):
 LIMIT = 150
 NAMES = {{"n03", "n17"}}
 """
-HEADERS = "class Row(NamedTuple):", "@dataclass\nclass Row:"
+NAMED_TUPLE = "class Row(NamedTuple):"
+DATACLASS = "@dataclass\nclass Row:"
+HEADERS = NAMED_TUPLE, DATACLASS
 FIELDS = {
     "id": "int",
     "small": "np.int16",

@@ -351,10 +351,9 @@ def test_a_large_probe_side_streams_past_a_broadcast_and_is_shuffled_if_that_is_
     monkeypatch.setattr(choice, "ALWAYS_RECORDED", 0)
     filter_any_input(monkeypatch)
     monkeypatch.setattr("mapred.operators.join.side._SAMPLE", 1)  # It misses the repeats.
-    with Context() as ctx:
-        left = [(i, i) for i in range(9000)]
-        for keys, way in (500, "broadcast right side"), (2, "shuffle of both sides"):
-            job_of(ctx)._runs.clear()
+    left = [(i, i) for i in range(9000)]
+    for keys, way in (500, "broadcast right side"), (2, "shuffle of both sides"):
+        with Context() as ctx:
             right = [(i % keys, i) for i in range(500)]
             joined = lazy_pairs(ctx, 9000, 9000).join(lazy_pairs(ctx, 500, keys))
             assert Counter(joined.collect()) == oracle(left, right, "inner")

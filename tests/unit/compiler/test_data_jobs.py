@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from harness import full
+from harness import mostly_full
 from harness.compiling import SAMPLES, differences, module
 
 DEFINITIONS = r"""
@@ -195,7 +195,7 @@ CASES = [
 CASES += [(gives, body) for gives, bodies in BODIES.items() for body in bodies]
 
 
-@pytest.mark.parametrize("gives, body", [full(*case) if i % 6 else case for i, case in enumerate(CASES)])
+@pytest.mark.parametrize("gives, body", mostly_full(CASES, one_in=6))
 def test_a_function_is_compiled_and_keeps_its_records(gives, body):
     used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
     names = [name for name in PARAMETERS if name in used] or ["k"]

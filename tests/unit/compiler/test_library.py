@@ -4,7 +4,7 @@ import ast
 import itertools
 
 import pytest
-from harness import full
+from harness import mostly_full
 from harness.compiling import SAMPLES, differences, module
 
 DEFINITIONS = """
@@ -146,7 +146,7 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("gives, expression", [full(*case) if i % 8 else case for i, case in enumerate(CASES)])
+@pytest.mark.parametrize("gives, expression", mostly_full(CASES, one_in=8))
 def test_an_expression_gives_what_python_gives(gives, expression):
     used = {node.id for node in ast.walk(ast.parse(expression)) if isinstance(node, ast.Name)}
     names = [name for name in PARAMETERS if name in used] or ["p"]

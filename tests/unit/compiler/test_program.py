@@ -4,7 +4,7 @@ import itertools
 import re
 
 import pytest
-from harness import full
+from harness import full, mostly_full
 from harness.compiling import SAMPLES, Running, differences, module
 
 from mapred.compiler.interface import NotCompiled
@@ -164,11 +164,7 @@ ORDERS = [
 """
 
 
-def some_in_full(cases):
-    return [full(case) if i % 4 else case for i, case in enumerate(cases)]
-
-
-@pytest.mark.parametrize("name", some_in_full(GENERATORS))
+@pytest.mark.parametrize("name", mostly_full(GENERATORS, one_in=4))
 def test_a_generator_gives_what_python_gives(name):
     takes, gives, body = GENERATORS[name]
     rows = [(sample,) for sample in SAMPLES[takes]]

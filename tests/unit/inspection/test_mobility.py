@@ -659,10 +659,6 @@ f = lambda x: generator().normal()
 np.random.seed(0)
 f = lambda x: np.random.rand()
 
-from random import choice
-random.seed(0)
-f = lambda x: choice(x)
-
 ids = itertools.count()
 f = lambda x: next(ids)
 
@@ -683,6 +679,12 @@ f = lambda x: out.writerow(x)
 
 source = io.StringIO("a")
 f = lambda x: source.getvalue() + source.readline()
+""")
+
+DRAW_AS_ONLY_THE_SOURCE_SHOWS = cases("""
+from random import choice
+random.seed(0)
+f = lambda x: choice(x)
 """)
 
 BELONG_TO_A_RANK = cases("""
@@ -774,12 +776,12 @@ def test_a_function_that_changes_something_outside_stays(source):
     assert mobility(loaded(source).f).obstacle.startswith("changes ")
 
 
-@pytest.mark.parametrize("source", DRAW + BELONG_TO_A_RANK)
+@pytest.mark.parametrize("source", DRAW + DRAW_AS_ONLY_THE_SOURCE_SHOWS + BELONG_TO_A_RANK)
 def test_a_function_that_depends_on_its_rank_or_on_earlier_calls_stays(source):
     assert mobility(loaded(source).f).obstacle
 
 
-@pytest.mark.parametrize("source", CHANGE_SOMETHING + DRAW[:5] + DRAW[6:] + BELONG_TO_A_RANK)
+@pytest.mark.parametrize("source", CHANGE_SOMETHING + DRAW + BELONG_TO_A_RANK)
 def test_a_function_stays_without_its_source_too(source):
     assert mobility(loaded(source, has_source=False).f).obstacle
 

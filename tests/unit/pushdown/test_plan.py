@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 from harness.compiling import module
-from harness.random_tables import HEADERS, PRELUDE, columns, condition
+from harness.random_tables import DATACLASS, HEADERS, NAMED_TUPLE, PRELUDE, columns, condition
 from harness.seeds import seeds
 
 from mapred.io.pushdown import Interval
@@ -23,7 +23,7 @@ from mapred.udf.stage_node import Consumer, StageNode
 ALL = "all"
 
 
-def defined(source, header=HEADERS[0]):
+def defined(source, header=NAMED_TUPLE):
     scope = module(PRELUDE.format(header=header) + source)
     return scope["f"], datatype_for(scope["Row"])
 
@@ -76,9 +76,9 @@ def test_the_fields_that_a_function_uses(body, used):
 
 
 def test_a_record_that_is_changed_or_looks_its_fields_up_itself_is_used_whole():
-    function, row = defined("def f(r):\n    r.id = 1", HEADERS[1])
+    function, row = defined("def f(r):\n    r.id = 1", DATACLASS)
     assert names_of_used(row, filtered_by(function, row)) == ALL
-    function, row = defined("f = lambda r: r.id\nRow.__getattribute__ = lambda self, name: 1", HEADERS[1])
+    function, row = defined("f = lambda r: r.id\nRow.__getattribute__ = lambda self, name: 1", DATACLASS)
     assert names_of_used(row, filtered_by(function, row)) == ALL
 
 
