@@ -15,17 +15,19 @@ from mapred.kernels.process import die_with_parent
 _LOOK_SECONDS = 0.05
 _SAVING_SECONDS = 5.0  # Some launchers kill their ranks on SIGTERM, so those are first asked to stop for so long.
 # After a lost host, mpiexec may wait for good. It has so long to end once the job has, and then once it is told to.
-_AFTER_FAILURE, _AFTER_SUCCESS, _AFTER_SIGTERM = 10.0, 600.0, 40.0
+_AFTER_FAILURE = 10.0
+_AFTER_SUCCESS = 600.0
+_AFTER_SIGTERM = 40.0
 _AFTER_GIVING_UP = 3.0
 
 
 class Signals:
-    """Those that this process has got and has not yet passed on."""
+    """The signals that this process has got and has not yet passed on to mpiexec."""
 
     def __init__(self) -> None:
         self.pending: list[int] = []
         self.fatal: int | None = None
-        """The first that is meant to end the job, and so the retrying too."""
+        """The first signal that is meant to end the job, and so the retrying too."""
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGUSR1:
             signal.signal(number, self._note)
         for earlier in take_signals():
@@ -38,6 +40,8 @@ class Signals:
 
 
 class Attempt:
+    """One mpiexec, which starts when this is made. Its standard error passes through this process."""
+
     def __init__(self, line: Sequence[str], env: Mapping[str, str], launch: str, signals: Signals) -> None:
         self._signals = signals
         self._listener = ChannelListener(launch)
@@ -50,34 +54,48 @@ class Attempt:
         os.close(theirs)
 
     def status(self) -> int:
-        """Wait for the end. A run is done only if the job says so."""
+        """Wait for mpiexec to end, and give the job's exit status. A run is done only if the job says so."""
+        launcher_status = self._wait()
+        if self._listener.status is not None:
+            return self._listener.status
+        if not self._listener.words and launcher_status in (0, 2):
+            return launcher_status  # With no word at all, the launcher has been set to send standard error elsewhere.
+        return 1
+
+    def _wait(self) -> int:
+        """Pass on text and signals until mpiexec ends, and give its own exit status."""
         has_text = True
-        while not (found := os.waitpid(self._pid, os.WNOHANG))[0]:
+        while True:
+            ended, wait_status = os.waitpid(self._pid, os.WNOHANG)
+            if ended:
+                break
             if not has_text:
                 time.sleep(_LOOK_SECONDS / 50)
-            elif select.select([self._text], [], [], _LOOK_SECONDS)[0]:
+            elif self._is_readable(within=_LOOK_SECONDS):
                 has_text = self._relay()
             self._plan_signals()
             self._send_signals()
-        while has_text and select.select([self._text], [], [], 0)[0]:  # What it has started may still hold the pipe.
+        while has_text and self._is_readable(within=0):  # What it has started may still hold the pipe.
             has_text = self._relay()
         os.close(self._text)
-        if self._listener.status is not None:
-            return self._listener.status
-        status = os.waitstatus_to_exitcode(found[1])
-        # With no word at all, the launcher has been set to send standard error elsewhere.
-        return 1 if status not in (0, 2) or self._listener.words else status
+        return os.waitstatus_to_exitcode(wait_status)
+
+    def _is_readable(self, *, within: float) -> bool:
+        readable, _, _ = select.select([self._text], [], [], within)
+        return bool(readable)
 
     def _relay(self) -> bool:
-        """Pass on some of the job's standard error. It gives whether more may come."""
+        """Pass on some of the job's standard error, and tell whether more may come."""
         data = os.read(self._text, 1 << 16)
         text = self._listener.text_in(data)
         with suppress(OSError):  # A reader that has left is no reason to end the job.
             while text:
-                text = text[os.write(2, text) :]
+                written = os.write(2, text)
+                text = text[written:]
         return bool(data)
 
     def _plan_signals(self) -> None:
+        """Decide when mpiexec gets the signals that have come, and those that end it if it outlives the job."""
         words = self._listener.words
         pending = self._signals.pending
         for number in list(pending):
@@ -106,6 +124,7 @@ class Attempt:
 
 
 def _become(line: Sequence[str], env: Mapping[str, str], stderr: int) -> None:
+    """Replace this forked process with mpiexec. It never returns."""
     try:
         die_with_parent()
         os.dup2(stderr, 2)

@@ -22,7 +22,8 @@ def check_figures(options: dict[str, Any]) -> None:
         path = options[flag]
         if not path:
             continue
-        if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        folder = os.path.dirname(path) or "."
+        if os.path.isdir(path) or not os.path.isdir(folder):
             raise UsageError(f"cannot write {path}: name a file in a folder that exists")
         if os.path.exists(path) and not os.path.isfile(path):
             continue  # A pipe or a device loses nothing.

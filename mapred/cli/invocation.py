@@ -33,6 +33,8 @@ from mapred.udf.functions import Driver
 
 
 class Invocation:
+    """The words after a command, parsed: `name` is the app's, `arguments` its driver's and `options` the engine's."""
+
     def __init__(self, command: str, words: list[str], load_driver: Callable[[str], Driver], speaking: bool) -> None:
         """`load_driver` finds what the first word names. Only a `speaking` rank prints help."""
         self._speaking = speaking
@@ -43,27 +45,38 @@ class Invocation:
             listen_early()  # A restart must know which files the app reads while it is imported.
         self._driver = load_driver(self.name)
         parameters = Parameters(self._driver.signature)
-        parser = Parser(f"python -m mapred {command} {self.name}".rstrip().replace("%", "%%"), parameters.description)
+
+        program = f"python -m mapred {command} {self.name}".rstrip()
+        parser = Parser(program.replace("%", "%%"), parameters.description)
         taken = parameters.add_to(parser)
         parser.add_engine_options(command, taken)
         self._help_if_asked(parser, set(words) - set(taken))
         parsed = parser.parse_intermixed_args(words)
-        self.arguments, self.options = parameters.values(parsed), resolved(command, parsed)
+        self.arguments = parameters.values(parsed)
+        self.options = resolved(command, parsed)
 
     def _split(self, command: str, words: list[str]) -> tuple[str, list[str]]:
-        """The app's name, and the other words. Only the engine's flags can come before it."""
+        """Take the app's name out of the words, and give both. Only the engine's flags can come before it."""
         if command in WITHOUT_APP:
             return "", words
         if words and not words[0].startswith("-"):
             return words[0], words[1:]
         parser = Parser(f"python -m mapred {command}", COMMANDS[command])
-        kinds = "rmat, gnm, points, zipf or sales" if command == "generate" else "a module name or a .py file"
-        parser.add_argument("name", metavar="KIND" if command == "generate" else "APP", nargs="?", help=kinds)
+        if command == "generate":
+            metavar = "KIND"
+            kinds = "rmat, gnm, points, zipf or sales"
+        else:
+            metavar = "APP"
+            kinds = "a module name or a .py file"
+        parser.add_argument("name", metavar=metavar, nargs="?", help=kinds)
         parser.add_engine_options(command)
-        if (name := parser.parse_known_args(words)[0].name) is None:
+        known, _ = parser.parse_known_args(words)
+        if known.name is None:
             self._help_if_asked(parser, set(words))
             parser.error(f"name what to {command}: {kinds}")
-        return name, words[: (at := words.index(name))] + words[at + 1 :]
+        others = list(words)
+        others.remove(known.name)
+        return known.name, others
 
     def _help_if_asked(self, parser: Parser, words: set[str]) -> None:
         if words & {"-h", "--help"}:
@@ -72,7 +85,24 @@ class Invocation:
             raise HelpShown
 
     def open(self, comm: Communicator, observer: Observer, **changes: Any) -> Context:
-        """Collective: a Context with the options of this call, and these changes to its settings."""
+        """Collective: open a Context with the options of this call, and these changes to its settings."""
+        self._check_options()
+        log.setLevel(logging.WARNING if self.options["quiet"] else logging.INFO)
+        settings = replace(self._settings(), **changes)
+        if settings.rejects and settings.dry_run:
+            settings = replace(settings, rejects=Path(os.devnull))
+
+        checkpoint = None
+        if self.options["checkpoint"] and not settings.dry_run:
+            checkpoint = self._checkpoint_options()
+        else:
+            save_nothing()
+        if comm.rank == 0:
+            launcher_channel().say(SAVING if checkpoint else RUNNING)
+        return Context(open_job(comm, settings, observer, checkpoint))
+
+    def _check_options(self) -> None:
+        """Refuse an option that means nothing without another."""
         options = self.options
         for name in "time-limit", "save-every":
             if options[name] is not None and not options["checkpoint"]:
@@ -81,10 +111,11 @@ class Invocation:
             raise UsageError("--max-rejects limits the records that are set aside, so it needs --rejects")
         if options["retries"] and not options["processes"]:
             raise UsageError("--retries needs -n, because only the process that started the ranks can do so again")
-        log.setLevel(logging.WARNING if options["quiet"] else logging.INFO)
+
+    def _settings(self) -> Settings:
+        options = self.options
         reading = {field.name: options[field.name] for field in fields(ReadOptions)}
-        arguments = {f"the argument {name}": _shown(value) for name, value in self.arguments.items()}
-        settings = Settings(
+        return Settings(
             balancer=require_balancer(options["balancer"] or "auto"),
             exchange=require_exchange(options["exchange"] or "auto"),
             compile=require_mode(options["compile"] or "auto"),
@@ -99,22 +130,14 @@ class Invocation:
             most_rejects=MOST_REJECTS if options["max-rejects"] is None else options["max-rejects"],
             launch_id=launcher_channel().launch if options["retries"] else None,
         )
-        settings = replace(settings, **changes)
-        if settings.rejects and settings.dry_run:
-            settings = replace(settings, rejects=Path(os.devnull))
-        checkpoint = None
-        if options["checkpoint"] and not settings.dry_run:
-            checkpoint = CheckpointOptions(
-                Path(options["checkpoint"]),
-                {"the app": Path(self.name).name, **arguments},
-                SAVE_EVERY if options["save-every"] is None else options["save-every"],
-                stop_requests(options["time-limit"]),
-            )
-        if checkpoint is None:
-            save_nothing()
-        if comm.rank == 0:
-            launcher_channel().say(SAVING if checkpoint else RUNNING)
-        return Context(open_job(comm, settings, observer, checkpoint))
+
+    def _checkpoint_options(self) -> CheckpointOptions:
+        options = self.options
+        facts = {"the app": Path(self.name).name}
+        for name, value in self.arguments.items():
+            facts[f"the argument {name}"] = _shown(value)
+        save_every = SAVE_EVERY if options["save-every"] is None else options["save-every"]
+        return CheckpointOptions(Path(options["checkpoint"]), facts, save_every, stop_requests(options["time-limit"]))
 
     def drive(self, ctx: Context) -> Dataset[Any] | None:
         """Run the driver. A plain value that it returns is one row of output, and a list is a row for each item."""
@@ -125,9 +148,17 @@ class Invocation:
         if result is None or isinstance(result, Dataset):
             return result
         hint = signature.hint("return")
-        rows, hint = (result, get_args(hint)[0]) if get_origin(hint) is list else ([result], hint)
-        return ctx.from_local(rows if ctx.rank == 0 else [], hint)
+        if get_origin(hint) is list:
+            rows = result
+            row_type = get_args(hint)[0]
+        else:
+            rows = [result]
+            row_type = hint
+        return ctx.from_local(rows if ctx.rank == 0 else [], row_type)
 
 
 def _shown(value: object) -> str:
-    return f"[{', '.join(map(_shown, value))}]" if isinstance(value, list | tuple) else ascii(str(value))
+    """Spell an argument of the driver as checkpoints record it."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    return ascii(str(value))

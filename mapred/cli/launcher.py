@@ -13,7 +13,7 @@ from mapred.cli.terminal import WIDTH_VARIABLE, terminal_width
 from mapred.comm import launchers, mpi
 from mapred.errors import Stopped, UsageError
 
-_FINAL = (0, UsageError.status, Stopped.status)
+_FINAL = (0, UsageError.status, Stopped.status)  # No retry follows these statuses.
 # Open MPI refuses more ranks than cores unless told: version 4 by the first, and version 5 by the second.
 # That must name the usual mapping too, or it puts all ranks on the first node.
 _OVERSUBSCRIBE = {
@@ -23,11 +23,13 @@ _OVERSUBSCRIBE = {
 
 
 def ranks_to_start(words: list[str]) -> int:
-    """The N of -n N, or 0 if there is none or this process is one of those ranks."""
+    """Give the N of -n N, or 0 if there is none or this process is one of those ranks."""
     parser = Parser("python -m mapred run")
     parser.add_argument("-n", dest=PROCESSES.name)
-    given = parser.parse_known_args(words)[0].processes
-    ranks, launched = PROCESSES.value(given) or 0, launchers.launched()
+    known, _ = parser.parse_known_args(words)
+    given = known.processes
+    ranks = PROCESSES.value(given) or 0
+    launched = launchers.launched()
     if not ranks or not launched:
         return ranks
     if launched.size == 1 and ranks > 1:  # A step of one task, which may hold many cores.
@@ -38,12 +40,10 @@ def ranks_to_start(words: list[str]) -> int:
 
 
 def launch(ranks: int, command: str, words: list[str]) -> int:
+    """Run a command on so many ranks, again after a failure if --retries allows, and give its exit status."""
     from mapred.cli.attempt import Attempt, Signals
 
-    mpiexec = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]))
-    if mpiexec is None:
-        raise UsageError("-n needs mpiexec; run `pip install mpich`, or on a cluster load its MPI module")
-    line = [mpiexec, "-n", str(ranks), sys.executable, "-m", "mapred", command, *_without_colons(words)]
+    line = [_mpiexec(), "-n", str(ranks), sys.executable, "-m", "mapred", command, *_without_colons(words)]
     launchers.leave_slurm_step()
     env = {
         **_OVERSUBSCRIBE,
@@ -55,13 +55,17 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # mpiexec would swallow the standard input of a shell loop.
     if stat.S_ISFIFO(os.fstat(1).st_mode):
         _relay_output()
-    launch = env[launchers.LAUNCH_VARIABLE] = os.urandom(8).hex()
+    launch = os.urandom(8).hex()
+    env[launchers.LAUNCH_VARIABLE] = launch
+
     signals = Signals()
     started = time.monotonic()
     status = Attempt(line, env, launch, signals).status()
-    may_retry = may_have("retries", words)
-    # Only the app can tell whether --retries is the engine's, and it is not loaded here without need.
-    options = _options(command, words) if may_retry and status not in _FINAL and not signals.fatal else {}
+
+    options: dict[str, Any] = {}
+    if may_have("retries", words) and status not in _FINAL and not signals.fatal:
+        # Only the app can tell whether --retries is the engine's, and it is not loaded here without need.
+        options = _options(command, words)
     retries = options.get("retries") or 0
     for retry in range(1, retries + 1):
         from mapred.cli.allocation import without_lost_nodes
@@ -81,28 +85,44 @@ def launch(ranks: int, command: str, words: list[str]) -> int:
         crash_file(options["rejects"], launch).unlink(missing_ok=True)
     if status in _FINAL or not signals.fatal:
         return status
-    return Stopped.status if signals.fatal == signal.SIGTERM and may_have("checkpoint", words) else 128 + signals.fatal
+    if signals.fatal == signal.SIGTERM and may_have("checkpoint", words):
+        return Stopped.status
+    return 128 + signals.fatal  # This is what a shell gives for a process that a signal has ended.
+
+
+def _mpiexec() -> str:
+    """Find the mpiexec beside Python, where an MPI wheel puts it, or else on the PATH."""
+    folders = [os.path.dirname(sys.executable), *os.get_exec_path()]
+    mpiexec = shutil.which("mpiexec", path=os.pathsep.join(folders))
+    if mpiexec is None:
+        raise UsageError("-n needs mpiexec; run `pip install mpich`, or on a cluster load its MPI module")
+    return mpiexec
 
 
 def _without_colons(words: list[str]) -> list[str]:
-    """To mpiexec, a lone colon starts another program, so one that is a flag's value is joined to the flag."""
-    joined = [""]
+    """Join a colon that is a flag's value to its flag. To mpiexec, a lone colon starts another program."""
+    joined: list[str] = []
     for word in words:
-        if word == ":" and not (joined[-1].startswith("--") and "=" not in joined[-1]):
+        if word != ":":
+            joined.append(word)
+        elif joined and joined[-1].startswith("--") and "=" not in joined[-1]:
+            joined[-1] += "=:"
+        else:
             raise UsageError("mpiexec cannot pass on a lone ':'; for a file of that name, write ./:")
-        joined += [f"{joined.pop()}=:" if word == ":" else word]
-    return joined[1:]
+    return joined
 
 
 def _relay_output() -> None:
     """Put a reader that never leaves between mpiexec and the pipe. If `head` closed that, mpiexec would fail loudly."""
     ours, theirs = os.pipe()
     relay = ["sh", "-c", "exec 3<&0; (cat; cat >/dev/null) <&3 2>/dev/null &"]
-    os.waitpid(os.posix_spawnp("sh", relay, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, ours, 0)]), 0)
+    shell = os.posix_spawnp("sh", relay, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, ours, 0)])
+    os.waitpid(shell, 0)
     os.dup2(theirs, 1)
 
 
 def _options(command: str, words: list[str]) -> dict[str, Any]:
+    """Load the app to learn the engine's options. There are none if that fails."""
     from mapred.cli.app import load_driver
     from mapred.cli.invocation import Invocation
 

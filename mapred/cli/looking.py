@@ -16,11 +16,16 @@ from mapred.types.datatype import DataType
 
 
 def look(comm: Communicator, invocation: Invocation) -> None:
+    """Run a command's driver on rank 0 alone, in a job that writes nothing."""
     if comm.rank == 0:
-        invocation.drive(invocation.open(Communicator(mpi.library().COMM_SELF), Observer(), dry_run=True))
+        alone = Communicator(mpi.library().COMM_SELF)
+        ctx = invocation.open(alone, Observer(), dry_run=True)
+        invocation.drive(ctx)
 
 
 class Input:
+    """Files that have no declared record type, with the `schema` that is inferred for them."""
+
     def __init__(self, ctx: Context, paths: list[Path], least_rows: int = 0) -> None:
         """The schema goes by at least so many of the first rows."""
         job = job_of(ctx)
@@ -31,7 +36,7 @@ class Input:
         self.schema = infer_schema(self._names, self._files, self._options, self._memory, least_rows)
 
     def first_rows(self, count: int) -> tuple[DataType, Column]:
-        """Read no more than it takes. The fields go by the names that the files have for them."""
+        """Read the first rows, and no more than that takes. The fields go by the names that the files have for them."""
         datatype = datatype_of(self.schema.row, always_alias=True)
         columns = [datatype.empty()]
         for column in first_columns(self._files, datatype, self._options, self._memory, self._names):

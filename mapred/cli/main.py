@@ -25,7 +25,9 @@ _USAGE = "usage: python -m mapred COMMAND ...\n\n{}\n\nEach command has a --help
 
 
 def dispatch(argv: list[str]) -> int:
-    command, words = argv[0] if argv else "", argv[1:]
+    """Run the command that these words give, and give its exit status."""
+    command = argv[0] if argv else ""
+    words = argv[1:]
     for word in argv:
         hide_secrets_in(word)
     launch = launched()
@@ -40,14 +42,21 @@ def dispatch(argv: list[str]) -> int:
 
 
 def _status_of(command: str, words: list[str], *, first: bool) -> int:
+    """Start the ranks, or do this rank's part. Only the `first` process of a launch prints."""
     try:
-        if command in ("-h", "--help", "--version"):
+        if command in ("-h", "--help"):
             if first:
-                print(_USAGE if command != "--version" else import_module("importlib.metadata").version("mapred"))
+                print(_USAGE)
+            return 0
+        if command == "--version":
+            if first:
+                print(import_module("importlib.metadata").version("mapred"))
             return 0
         if command not in COMMANDS:
-            raise UsageError(f"{f'there is no command {command!r}' if command else 'name a command'}\n{_USAGE}")
-        if ranks := launcher.ranks_to_start(words):
+            fault = f"there is no command {command!r}" if command else "name a command"
+            raise UsageError(f"{fault}\n{_USAGE}")
+        ranks = launcher.ranks_to_start(words)
+        if ranks:
             return launcher.launch(ranks, command, words)
         return _on_every_rank(command, words)
     except JobError as error:
@@ -64,6 +73,7 @@ def _status_of(command: str, words: list[str], *, first: bool) -> int:
 
 
 def _on_every_rank(command: str, words: list[str]) -> int:
+    """Collective: start MPI, run the command, and give its exit status."""
     # What loads now lives to the end, so the garbage collector need never look at it. That saves a tenth of the start.
     gc.disable()
     from mapred.cli.invocation import Invocation
@@ -80,7 +90,8 @@ def _on_every_rank(command: str, words: list[str]) -> int:
         with comm.call(CLOSING):
             module = import_module(f"mapred.cli.commands.{command}")
             invocation = Invocation(command, words, module.load_driver, speaking=comm.rank == 0)
-            with nullcontext() if invocation.options["checkpoint"] else warning_of_stops(comm):
+            warning = nullcontext() if invocation.options["checkpoint"] else warning_of_stops(comm)
+            with warning:
                 module.execute(comm, invocation)
     except HelpShown:
         pass
@@ -91,12 +102,14 @@ def _on_every_rank(command: str, words: list[str]) -> int:
     except JobError as error:
         if comm.rank == 0:
             _say(error)
-        # To `check`, a wrong signature is a finding and not a wrong call.
-        return JobError.status if command == "check" and error.function else error.status
+        if command == "check" and error.function:
+            return JobError.status  # To `check`, a wrong signature is a finding and not a wrong call.
+        return error.status
     return 0
 
 
 def _give_up(error: JobError) -> NoReturn:
+    """Report an error that the other ranks cannot be told of in time, and abort them all."""
     _say(error)
     launcher_channel().say(error.status)
     mpi.abort(error.status)
@@ -114,5 +127,5 @@ def _say(message: object) -> None:
 
 
 def _line_start() -> str:
-    """On a terminal, what wipes out a progress bar."""
+    """Give what a message starts with: on a terminal, the codes that wipe out a progress bar."""
     return "\r\x1b[K" if terminal_width() else ""

@@ -19,7 +19,8 @@ COMMANDS = {
     "head": "print the first rows of some files",
     "generate": "write a random graph, points or keys",
 }
-_ALL, _RUNS = tuple(COMMANDS), ("run", "explain")  # explain writes nothing, but takes the flags of the run it predicts.
+_ALL = tuple(COMMANDS)
+_RUNS = ("run", "explain")  # explain writes nothing, but takes the flags of the run it predicts.
 WITHOUT_APP = ("schema", "head")
 _WRITING = (*_RUNS, "generate")
 _COMPILING = (*_RUNS, "check")
@@ -43,10 +44,12 @@ def _boolean(text: str) -> bool:
 
 
 class Option(NamedTuple):
+    """One of the engine's flags, with the commands that take it."""
+
     name: str
     commands: tuple[str, ...]
     metavar: str | None
-    """None for a switch."""
+    """What the help calls its value. A switch has None."""
     help: str
     parse: Callable[[str], Any] = str
     short: str | None = None
@@ -56,14 +59,20 @@ class Option(NamedTuple):
         return f"MAPRED_{self.name.upper().replace('-', '_')}"
 
     def value(self, given: str | bool | None) -> Any:
-        """From what the command line gave or else from the environment."""
+        """Parse what the command line gave or else the option's variable. Give None if neither is set."""
         if isinstance(given, bool):
             return given
-        text, source = os.environ.get(self.variable) or None, self.variable
         if given is not None:
-            text, source = given, self.short or f"--{self.name}"
+            text = given
+            source = self.short or f"--{self.name}"
+        elif os.environ.get(self.variable):
+            text = os.environ[self.variable]
+            source = self.variable
+        else:
+            return None
+        parse = self.parse if self.metavar else _boolean
         try:
-            return None if text is None else (self.parse if self.metavar else _boolean)(text)
+            return parse(text)
         except UsageError as error:
             raise UsageError(f"{source}: {error}") from None
 
@@ -119,7 +128,7 @@ class HelpShown(BaseException):
 
 
 class Parser(argparse.ArgumentParser):
-    """Raises in place of exiting, so that only one rank speaks."""
+    """An argument parser that raises in place of exiting, so that only one rank speaks."""
 
     def __init__(self, prog: str = "", description: str | None = None) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
@@ -129,7 +138,7 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}; see {self.prog} --help")
 
     def add_engine_options(self, command: str, taken: Collection[str] = ()) -> None:
-        """The command's flags, except those that the app has taken for itself."""
+        """Add the command's flags, except those that the app has taken for itself."""
         group = self.add_argument_group("engine options (each is also a MAPRED_* variable)")
         group.add_argument(
             *(flag for flag in ("-h", "--help") if flag not in taken),
@@ -138,21 +147,38 @@ class Parser(argparse.ArgumentParser):
             help="show this help",
         )
         for option in OPTIONS:
-            # -n has no long form, as the launcher reads it without knowing which flags the app has taken.
-            spellings = (option.short, None if option is PROCESSES else f"--{option.name}")
-            flags = [flag for flag in spellings if flag and flag not in taken]
+            flags = [flag for flag in _flags_of(option) if flag not in taken]
             if command in option.commands and flags:
-                switch = argparse.BooleanOptionalAction if option.name == "header" else "store_true"
-                kind: Any = {"metavar": option.metavar} if option.metavar else {"action": switch}
-                group.add_argument(*flags, dest=option.name, default=None, help=option.help, **kind)
+                group.add_argument(*flags, dest=option.name, default=None, help=option.help, **_kind_of(option))
+
+
+def _flags_of(option: Option) -> list[str]:
+    flags = [option.short] if option.short else []
+    # -n has no long form, as the launcher reads it without knowing which flags the app has taken.
+    if option is not PROCESSES:
+        flags.append(f"--{option.name}")
+    return flags
+
+
+def _kind_of(option: Option) -> dict[str, Any]:
+    """Give the keywords that tell argparse whether an option takes a value or is a switch."""
+    if option.metavar:
+        return {"metavar": option.metavar}
+    if option.name == "header":
+        return {"action": argparse.BooleanOptionalAction}
+    return {"action": "store_true"}
 
 
 def may_have(name: str, words: Iterable[str]) -> bool:
-    """Whether an option is given, unless the app has a parameter of its name. That is not known before it is loaded."""
+    """Tell whether an option seems to be given. Once the app is loaded, the flag may turn out to be the app's own."""
     (option,) = (option for option in OPTIONS if option.name == name)
     return bool(os.environ.get(option.variable)) or any(word.partition("=")[0] == f"--{name}" for word in words)
 
 
 def resolved(command: str, parsed: argparse.Namespace) -> dict[str, Any]:
-    """Every option's value by name: None if it was not given, or is not the command's."""
-    return {o.name: o.value(getattr(parsed, o.name, None)) if command in o.commands else None for o in OPTIONS}
+    """Give every option's value by name: None if it was not given, or is not the command's."""
+    values = dict.fromkeys(option.name for option in OPTIONS)
+    for option in OPTIONS:
+        if command in option.commands:
+            values[option.name] = option.value(getattr(parsed, option.name, None))
+    return values

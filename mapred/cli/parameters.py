@@ -8,7 +8,7 @@ from datetime import date, datetime
 from enum import Enum
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from mapred.cli.options import Parser
 from mapred.io.urls import as_path
@@ -19,56 +19,101 @@ _PARSED = int, float, str, Path, date, datetime
 _PREFIX = "app:"  # Keeps the app's names apart from the engine's.
 
 
+class _ArgumentType(NamedTuple):
+    """What a parameter's annotation asks of the command line."""
+
+    item: Any
+    """The type of one word."""
+    container: type | None
+    """`list` or `tuple`, if the parameter takes several words."""
+
+
 class Parameters:
-    """Those before a * are positional, and those after it are flags."""
+    """A driver's parameters after its Context. Those before a * are positional, and those after it are flags."""
 
     def __init__(self, signature: Signature) -> None:
         if not signature.positional:
             raise signature.error("must take a Context first")
         self._signature = signature
         self._parameters = [*signature.positional[1:], *signature.keywords]
-        self.description, self._help = _documented(signature, [parameter.name for parameter in self._parameters])
+        names = [parameter.name for parameter in self._parameters]
+        self.description, self._help = _documented(signature, names)
 
     def add_to(self, parser: Parser) -> list[str]:
-        """Add them to a parser, and give the flags that they take."""
+        """Add the parameters to a parser, and give the flags that they take."""
         group = parser.add_argument_group("app arguments")
-        return [flag for parameter in self._parameters for flag in self._add(group, parameter).option_strings]
+        flags: list[str] = []
+        for parameter in self._parameters:
+            if parameter.kind is parameter.KEYWORD_ONLY:
+                flags += self._add_flag(group, parameter).option_strings
+            else:
+                self._add_positional(group, parameter)
+        return flags
 
-    def _add(self, group: argparse._ArgumentGroup, parameter: inspect.Parameter) -> argparse.Action:
-        name, default = parameter.name, parameter.default
-        optional, flag = default is not parameter.empty, parameter.kind is parameter.KEYWORD_ONLY
+    def _add_positional(self, group: argparse._ArgumentGroup, parameter: inspect.Parameter) -> None:
         item, container = self._type(parameter)
-        shown = (optional and default not in (None, False, [], ())) or (default == 0 and default is not False)
-        text = self._help.get(name, "") + (f" (default {getattr(default, 'name', default)})" if shown else "")
-        how: dict[str, Any] = {"help": text.strip().replace("%", "%%"), "default": None}
-        if item is bool and flag and not container:
-            how["action"] = argparse.BooleanOptionalAction if default else "store_true"
-        else:
-            how["type"], how["metavar"] = self._converter(name, item)
-            how["nargs"] = ("+" if flag else "*") if container else "?" if optional and not flag else None
-        if not flag:
-            how["metavar"] = name.upper()
-            action = group.add_argument(_PREFIX + name, **how)
-            action.required = not optional and not container
-            return action
+        convert, _ = self._converter(parameter.name, item)
+        nargs = None
         if container:
-            how["action"] = "extend"
-        spelling, required = f"--{name.rstrip('_').replace('_', '-')}", not optional and item is not bool
-        return group.add_argument(spelling, dest=_PREFIX + name, required=required, **how)
+            nargs = "*"
+        elif parameter.default is not parameter.empty:
+            nargs = "?"
+        action = group.add_argument(
+            _PREFIX + parameter.name,
+            type=convert,
+            nargs=nargs,
+            default=None,
+            metavar=parameter.name.upper(),
+            help=self._help_for(parameter),
+        )
+        action.required = nargs is None
 
-    def _type(self, parameter: inspect.Parameter) -> tuple[Any, type | None]:
-        """The type of one word, and the container if the parameter takes several."""
+    def _add_flag(self, group: argparse._ArgumentGroup, parameter: inspect.Parameter) -> argparse.Action:
+        item, container = self._type(parameter)
+        how: dict[str, Any] = {}
+        if item is bool and not container:
+            how["action"] = argparse.BooleanOptionalAction if parameter.default else "store_true"
+        else:
+            how["type"], how["metavar"] = self._converter(parameter.name, item)
+        if container:
+            how |= {"action": "extend", "nargs": "+"}
+        spelling = parameter.name.rstrip("_").replace("_", "-")
+        return group.add_argument(
+            f"--{spelling}",
+            dest=_PREFIX + parameter.name,
+            required=parameter.default is parameter.empty and item is not bool,
+            default=None,
+            help=self._help_for(parameter),
+            **how,
+        )
+
+    def _help_for(self, parameter: inspect.Parameter) -> str:
+        """Give a parameter's line of help, with its default unless that is None, False or empty."""
+        text = self._help.get(parameter.name, "")
+        default = parameter.default
+        is_zero = default == 0 and default is not False
+        if is_zero or default not in (parameter.empty, None, False, [], ()):
+            text += f" (default {getattr(default, 'name', default)})"
+        return text.strip().replace("%", "%%")
+
+    def _type(self, parameter: inspect.Parameter) -> _ArgumentType:
         hint = _bare(self._signature.hint(parameter.name))
-        origin, arguments = get_origin(hint), get_args(hint)
+        origin = get_origin(hint)
+        arguments = get_args(hint)
         if parameter.kind is parameter.VAR_POSITIONAL:
-            return hint, tuple
-        if origin in (list, Sequence) or (origin is tuple and arguments[1:] == (...,)):
-            return _bare(arguments[0]), tuple if origin is tuple else list
-        return hint, None
+            return _ArgumentType(hint, tuple)
+        if origin in (list, Sequence):
+            return _ArgumentType(_bare(arguments[0]), list)
+        if origin is tuple and arguments[1:] == (...,):
+            return _ArgumentType(_bare(arguments[0]), tuple)
+        return _ArgumentType(hint, None)
 
     def _converter(self, name: str, hint: Any) -> tuple[Callable[[str], Any], str]:
-        choices = {str(choice): choice for choice in get_args(hint)} if get_origin(hint) is Literal else {}
-        if isinstance(hint, type) and issubclass(hint, Enum):
+        """Give the function that turns a word into a value of this type, and what the help calls such a word."""
+        choices = {}
+        if get_origin(hint) is Literal:
+            choices = {str(choice): choice for choice in get_args(hint)}
+        elif isinstance(hint, type) and issubclass(hint, Enum):
             choices = dict(hint.__members__)
         if not choices and hint not in _PARSED:
             raise self._signature.error(
@@ -83,35 +128,46 @@ class Parameters:
                 expected = f"one of {', '.join(choices)}" if choices else spelled(hint)
                 raise argparse.ArgumentTypeError(f"expected {expected}, got {word!r}") from None
 
-        return convert, f"{{{','.join(choices)}}}" if choices else name.upper()
+        metavar = "{" + ",".join(choices) + "}" if choices else name.upper()
+        return convert, metavar
 
     def values(self, parsed: argparse.Namespace) -> dict[str, Any]:
+        """Give the driver's arguments by name, with its defaults for those that the command line lacks."""
         found = {}
         for parameter in self._parameters:
-            value, (item, container) = getattr(parsed, _PREFIX + parameter.name), self._type(parameter)
+            value = getattr(parsed, _PREFIX + parameter.name)
+            item, container = self._type(parameter)
             if value in (None, []) and parameter.default is not parameter.empty:
                 value = parameter.default
-            elif container or item is bool:
-                value = (container or bool)(value or ())
+            elif container:
+                value = container(value or ())
+            elif item is bool:
+                value = bool(value)
             found[parameter.name] = value
         return found
 
 
 def _bare(hint: Any) -> Any:
-    """Without Annotated and without `| None`."""
+    """Strip `Annotated` and `| None` from an annotation."""
     hint = unaliased(hint)
     arguments = get_args(hint)
     if get_origin(hint) in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
-        return _bare(arguments[arguments[0] is NoneType])
-    return _bare(arguments[0]) if get_origin(hint) is Annotated else hint
+        first, second = arguments
+        return _bare(second if first is NoneType else first)
+    if get_origin(hint) is Annotated:
+        return _bare(arguments[0])
+    return hint
 
 
 def _documented(signature: Signature, names: list[str]) -> tuple[str, dict[str, str]]:
-    """The docstring without its "name: meaning" entries, and those by name."""
+    """Split a driver's docstring, or else its module's, into its description and its "name: meaning" entries."""
     text = inspect.getdoc(signature.function) or inspect.getdoc(inspect.getmodule(signature.function)) or ""
-    entry = re.compile(rf"^( *)({'|'.join(names) or '(?!)'}): +(.*(?:\n\1 +\S.*)*)\n?", re.MULTILINE)
-    meanings = {match[2]: " ".join(match[3].split()) for match in entry.finditer(text)}
-    return re.sub(r"(?m)^ *Args:$", "", entry.sub("", text)).strip(), meanings
+    any_name = "|".join(names) or "(?!)"
+    # An entry goes on in the lines that are indented further.
+    entry = re.compile(rf"^(?P<indent> *)(?P<name>{any_name}): +(?P<meaning>.*(?:\n(?P=indent) +\S.*)*)\n?", re.M)
+    meanings = {match["name"]: " ".join(match["meaning"].split()) for match in entry.finditer(text)}
+    description = re.sub(r"(?m)^ *Args:$", "", entry.sub("", text))
+    return description.strip(), meanings
 
 
 def _parsed(hint: Any, word: str) -> Any:

@@ -25,7 +25,7 @@ _requests = StopRequests()
 
 
 def listen_for_stop(*, may_save: bool) -> None:
-    """Until now, `__main__` has held both signals back. SIGTERM ends a job with no checkpoint as any process."""
+    """Take the signals that `__main__` has held back. Unless the job `may_save`, SIGTERM ends it as any process."""
     signal.signal(signal.SIGUSR1, _ask)
     if may_save:
         _handle_sigterm()
@@ -33,33 +33,39 @@ def listen_for_stop(*, may_save: bool) -> None:
 
 
 def take_signals() -> Sequence[int]:
-    """Those that have come so far. From now on, the caller sees to both."""
+    """Give the signals that have come so far. From now on, the caller handles SIGUSR1 and SIGTERM."""
     _requests.is_committing = True
-    return [signal.SIGUSR1] * _requests.is_asked + [signal.SIGTERM] * _requests.is_terminated
+    signals = []
+    if _requests.is_asked:
+        signals.append(signal.SIGUSR1)
+    if _requests.is_terminated:
+        signals.append(signal.SIGTERM)
+    return signals
 
 
 def stop_requests(time_limit: float | None) -> StopRequests:
-    """Those of a job with a checkpoint."""
+    """Give a job with a checkpoint its view of the requests to stop, with a deadline if it has a time limit."""
     if time_limit is not None:
-        _requests.deadline = _START + time_limit - float(os.environ.pop(ELAPSED_VARIABLE, 0))
+        earlier_attempts = float(os.environ.pop(ELAPSED_VARIABLE, 0))
+        _requests.deadline = _START + time_limit - earlier_attempts
     return _requests
 
 
 def save_nothing() -> None:
-    """The job has turned out to have no checkpoint."""
+    """Let SIGTERM end the process, as the job has turned out to have no checkpoint."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if _requests.is_terminated:
         signal.raise_signal(signal.SIGTERM)
 
 
 def commit_regardless() -> None:
-    """This rank has worked out all its rows of the job's output. It now stops only in work that it does for others."""
+    """Stop only in work for other ranks from now on, as this rank has worked out all its rows of the job's output."""
     _requests.is_committing = True
     _handle_sigterm()
 
 
 def finish_regardless() -> None:
-    """The job has ended, and no signal may keep it from saying how."""
+    """Ignore both signals. The job has ended, and neither may keep it from saying how."""
     _requests.is_committing = True
     for number in signal.SIGUSR1, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)  # Unlike a handler, this lasts while Python shuts down.
@@ -98,7 +104,7 @@ def _terminate(number: int, frame: FrameType | None) -> None:
 
 
 def _is_in_users_code(frame: FrameType | None) -> bool:
-    """Whether a frame runs the user's code or a library for that, and not mapred or a library for mapred."""
+    """Tell whether a frame runs the user's code or a library for that, and not mapred or a library for mapred."""
     from mapred.udf.user_modules import PACKAGE, is_users  # It loads numpy, which -n does without.
 
     for each, _ in walk_stack(frame):
@@ -111,8 +117,11 @@ def _is_in_users_code(frame: FrameType | None) -> bool:
 
 def _repeat_sigterm(signals: int) -> None:
     """Wait for SIGTERM in the pipe `signals`, and after a time of grace keep sending it to the main thread."""
-    while signal.SIGTERM not in os.read(signals, 256) or signal.getsignal(signal.SIGTERM) is not _terminate:
-        pass
+    while True:
+        arrived = os.read(signals, 256)
+        is_ours = signal.getsignal(signal.SIGTERM) is _terminate
+        if signal.SIGTERM in arrived and is_ours:
+            break
     time.sleep(_GRACE_SECONDS)
     _requests.is_overdue = True
     while not _requests.is_committing:
@@ -122,7 +131,7 @@ def _repeat_sigterm(signals: int) -> None:
 
 @contextmanager
 def warning_of_stops(comm: "Communicator") -> Iterator[None]:
-    """Collective: a job with no checkpoint. It goes on after SIGUSR1, as stopping would lose its work, and says so."""
+    """Collective: run a job with no checkpoint. After SIGUSR1 it warns and goes on, as stopping would lose its work."""
     warned = False
 
     def warn(signalled: bool) -> None:

@@ -9,7 +9,9 @@ WIDTH_VARIABLE = "_MAPRED_COLUMNS"
 
 
 def terminal_width() -> int:
-    """The number of columns, or 0 if there is no terminal."""
+    """Give the terminal's number of columns, or 0 if there is no terminal."""
     if launched():
         return int(os.environ.get(WIDTH_VARIABLE, 0))
-    return os.get_terminal_size(2).columns or 80 if os.isatty(2) else 0
+    if not os.isatty(2):
+        return 0
+    return os.get_terminal_size(2).columns or 80

@@ -1,1 +1,4 @@
-"""The commands. Each module has `load_driver` and `execute`."""
+"""A module for each command, which is loaded only when that command is given. Start with `run.py`.
+
+Each has `load_driver(name)`, which finds the driver that the command's first word names, and `execute`, which runs it.
+"""

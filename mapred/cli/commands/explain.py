@@ -17,5 +17,6 @@ def execute(comm: Communicator, invocation: Invocation) -> None:
     ranks = invocation.options["ranks"] or comm.size
     steps = perform(comm, invocation, ForecastObserver(ranks), dry_run=True).steps
     if comm.rank == 0:
-        lines = [json.dumps(as_json(steps, ranks))] if invocation.options["json"] else as_text(steps, ranks)
+        wants_json = invocation.options["json"]
+        lines = [json.dumps(as_json(steps, ranks))] if wants_json else as_text(steps, ranks)
         print("\n".join(map(printable, lines)), flush=True)

@@ -1,4 +1,4 @@
-"""The generate command."""
+"""The generate command: `run`, with one of mapred's own generators as the driver."""
 
 from typing import Any
 

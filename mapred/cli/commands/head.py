@@ -1,4 +1,4 @@
-"""The head command."""
+"""The head command: the first rows of files whose record type nobody has declared."""
 
 from pathlib import Path
 
@@ -22,7 +22,8 @@ def head(ctx: Context, inputs: list[Path], *, rows: int = 10) -> None:
         rows: how many to print
     """
     count = require_count(rows, "--rows")
-    print_escaped(as_table(*Input(ctx, inputs, count).first_rows(count)))
+    datatype, first_rows = Input(ctx, inputs, least_rows=count).first_rows(count)
+    print_escaped(as_table(datatype, first_rows))
 
 
 def load_driver(name: str) -> Driver:

@@ -1,4 +1,4 @@
-"""The run command."""
+"""The run command: an app's driver, its output, and the files about the run."""
 
 import os
 from contextlib import closing
@@ -31,17 +31,20 @@ def execute(comm: Communicator, invocation: Invocation) -> None:
 def perform(comm: Communicator, invocation: Invocation, observer: Observer, **changes: Any) -> Job:
     """Collective: run the driver, and write its output and the files about the run."""
     options = invocation.options
-    target = Target(options["output"], tuple(options["partition-by"] or ()), options["mode"], options["rows-per-part"])
+    partition_by = tuple(options["partition-by"] or ())
+    target = Target(options["output"], partition_by, options["mode"], options["rows-per-part"])
     comm.broadcast(lambda: _check_targets(target, options))
     require_shared_target(comm, target)
     ctx = invocation.open(comm, observer, **changes)
     job = job_of(ctx)
-    for path in filter(None, (options["output"], options["stats"], options["report"])):
+    for path in _outputs(options):
         job.own_files.will_write(path)
+
     with closing(job.checkpointer):
         result = invocation.drive(ctx)
         if result is not None:
-            result = result.sort() if options["sort"] else result
+            if options["sort"]:
+                result = result.sort()
             if target.path and not is_pipe_or_device(target.path):  # A reader that never comes must not hold a job up.
                 job.before_commit = commit_regardless
             result._write(target)
@@ -51,6 +54,7 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
         with job.call("the end of the driver"):
             job.progress.clear()
         job.checkpointer.note_success()
+
     if options["stats"] or options["report"]:
         job.history.close()
     functions = gathered(comm, job.compiler.functions.values()) if options["stats"] else []
@@ -59,11 +63,16 @@ def perform(comm: Communicator, invocation: Invocation, observer: Observer, **ch
     return job
 
 
+def _outputs(options: dict[str, Any]) -> list[str]:
+    """List the paths that the command writes once the driver has ended."""
+    return [options[name] for name in ("output", "stats", "report") if options[name]]
+
+
 def _check_targets(target: Target, options: dict[str, Any]) -> None:
     """Refuse now what would otherwise fail when the work is done."""
     check_target(target)
     check_figures(options)
-    others = map(os.path.realpath, filter(None, (options["output"], options["stats"], options["report"])))
+    others = map(os.path.realpath, _outputs(options))
     if options["rejects"] and os.path.realpath(options["rejects"]) in others:
         raise UsageError(
             f"{options['rejects']} is named for the rejects and for another output; give each its own file"

@@ -1,4 +1,4 @@
-"""The schema command."""
+"""The schema command: the source of a record type that reads some files."""
 
 from pathlib import Path
 
