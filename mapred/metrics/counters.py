@@ -13,13 +13,26 @@ from mapred.comm.communicator import Communicator
 
 
 class Counter:
-    """A count that every rank adds to. Get one from `Context.counter`, and pass it as a side input."""
+    """A count that every rank adds to. Get one from `Context.counter`, and pass it as a side input.
+
+    Example:
+        @mapper
+        def numbers(line: str, *, blank: Counter) -> Iterator[int]:
+            if line:
+                yield int(line)
+            else:
+                blank.add()
+
+        total = lines.map(numbers, blank=ctx.counter("blank")).sum()
+    """
 
     def __init__(self, name: str = "") -> None:
         self._name = name
-        self._value = self._unshared = 0
+        self._value = 0
+        self._unshared = 0  # What this rank has added since the ranks last summed their counts.
 
     def add(self, n: SupportsIndex = 1) -> None:
+        """Add n to the count. It shows in `value` once the step has finished."""
         number = operator.index(n)
         self._unshared += number
         if _trace:
@@ -87,10 +100,12 @@ _trace: CountTrace | None = None
 
 
 class Counters:
+    """A job's counters by name. Asking for one makes it."""
+
     def __init__(self) -> None:
         self._by_name: dict[str, Counter] = {}
         self._common: dict[str, Counter] = {}
-        """Those that all ranks know, in one order, so that their counts can be summed without their names."""
+        """The counters that all ranks know, in one order, so that their counts can be summed without their names."""
 
     def __getitem__(self, name: str) -> Counter:
         return self._by_name.setdefault(name, Counter(name))
@@ -101,11 +116,11 @@ class Counters:
 
     @property
     def names(self) -> KeysView[str]:
-        """A view, which shows later counters too."""
+        """A view of the counters' names, which shows later ones too."""
         return self._by_name.keys()
 
     def unshared(self) -> list[int]:
-        """What this rank has added to each counter since the ranks last shared them, in the order of their names."""
+        """List what this rank has added to each counter since the ranks last shared them, in the order of `names`."""
         return [counter._unshared for counter in self._by_name.values()]
 
     def share(self, comm: Communicator) -> None:
@@ -131,5 +146,8 @@ class Counters:
         return finish
 
     def restore(self, values: dict[str, int]) -> None:
+        """Set the counters to these totals, and any others to 0."""
         for name in [*self._by_name, *values]:
-            self[name]._value, self[name]._unshared = values.get(name, 0), 0
+            counter = self[name]
+            counter._value = values.get(name, 0)
+            counter._unshared = 0

@@ -9,31 +9,33 @@ from mapred.comm.communicator import Communicator
 
 @dataclass
 class FunctionStats:
+    """How one of the user's functions has run on one rank."""
+
     name: str
     place: str
     reason: str | None
     """Why it is not compiled, if it is not."""
     interpreted_records: int = 0
     seconds: float = 0.0
-    """In the interpreter."""
+    """The time that it has spent in the interpreter."""
     refusals: int = 0
     """How often compiling it was tried in vain."""
     other_obstacles: Sequence[str] = ()
-    """Those after the one in `reason`."""
+    """What else keeps it from being compiled, after the obstacle in `reason`."""
 
 
 def gathered(comm: Communicator, functions: Iterable[FunctionStats]) -> list[dict[str, object]]:
-    """Collective: on rank 0, the entries of the stats file. A function counts as compiled if any rank compiled it."""
+    """Collective: give rank 0 the stats file's entry for each function."""
     found: dict[tuple[str, str], list[FunctionStats]] = {}
-    for line in comm.gather_bytes(
-        "".join(f"{json.dumps(astuple(each))}\n" for each in functions).encode()
-    ).splitlines():
+    own_lines = "".join(f"{json.dumps(astuple(each))}\n" for each in functions)
+    for line in comm.gather_bytes(own_lines.encode()).splitlines():
         stats = FunctionStats(*json.loads(line))
         found.setdefault((stats.name, stats.place), []).append(stats)
     return list(map(_entry, found.values()))
 
 
 def _entry(ranks: list[FunctionStats]) -> dict[str, object]:
+    """Join the ranks' figures for one function. It counts as compiled if any rank has compiled it."""
     telling = max(ranks, key=lambda stats: (stats.reason is None, stats.refusals))
     return {
         "name": telling.name,

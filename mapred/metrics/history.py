@@ -20,6 +20,8 @@ _STEP_BYTES = 4 << 10  # What a step's own objects take, beside its numbers.
 
 
 class History:
+    """A job's steps. Each rank records its own figures, and rank 0 gathers those of several steps at a time."""
+
     def __init__(self, comm: Communicator, keep_all: bool) -> None:
         self._comm = comm
         self._keep_all = keep_all
@@ -27,7 +29,8 @@ class History:
         comm.agreement.waiting = partial(self.timeline.state, "idle")
         self._explained: set[str] = set()
         """The names of the steps whose obstacle rank 0 has been told of."""
-        self._room = max(1, _KEPT_BYTES // (_STEP_BYTES + 8 * comm.size * len(MEASURES + PHASES + SCHEDULING)))
+        bytes_per_step = _STEP_BYTES + 8 * comm.size * len(MEASURES + PHASES + SCHEDULING)
+        self._room = max(1, _KEPT_BYTES // bytes_per_step)
         self.skipped: Counter[str] = Counter()
         """What this rank's sources have left out so far."""
         self.waiting: list[Step] = []
@@ -36,15 +39,18 @@ class History:
         """On rank 0, the steps with each rank's figures. Without `keep_all`, only the latest 4 MB of them."""
         self.series: list[Series] = []
         """On rank 0, all steps, added up."""
-        self.seconds, self.peak_memory = 0.0, np.zeros(0, np.int64)
-        """On rank 0 after `close`, the job's time, and the most bytes that each rank has had resident."""
+        self.seconds = 0.0
+        """On rank 0 after `close`, the job's time."""
+        self.peak_memory = np.zeros(0, np.int64)
+        """On rank 0 after `close`, the most bytes that each rank has had resident."""
         self.idle_seconds = np.zeros(0)
+        """On rank 0 after `close`, each rank's idle time."""
         self.shares = np.zeros((0, 2, SLOTS), np.uint8)
-        """On rank 0 after `close`, each rank's idle time, and the `shares` of its timeline."""
+        """On rank 0 after `close`, the `Timeline.shares` of each rank."""
 
     @contextmanager
     def recording(self, name: str, balancer: str, place: str) -> Iterator[Step]:
-        """A step whose phases leave out the time in which this rank waits for others or helps them."""
+        """Record a step. Its phases leave out the time in which this rank waits for others or helps them."""
         timeline = self.timeline
         step = Step(name, balancer, place=place, start=timeline.now(), clock=timeline.busy_seconds)
         busy = timeline.busy_seconds()
@@ -63,9 +69,12 @@ class History:
 
     def gather(self) -> None:
         """Collective: bring the figures of the steps that wait to rank 0."""
-        steps, self.waiting = self.waiting, []
-        if not self._keep_all:
-            del self.steps[: max(0, len(self.steps) + len(steps) - self._room)]
+        steps = self.waiting
+        self.waiting = []
+        surplus = len(self.steps) + len(steps) - self._room
+        if surplus > 0 and not self._keep_all:
+            del self.steps[:surplus]
+
         obstacles = {step.name: step.obstacle for step in steps if step.obstacle and step.name not in self._explained}
         has_obstacles = self._comm.iany(bool(obstacles))
         has_skipped = self._comm.iany(any(step.skipped for step in steps))
@@ -83,8 +92,9 @@ class History:
 
     def _add_up_skipped(self, steps: list[Step]) -> None:
         """Collective: give each step on rank 0 what all ranks have left out."""
-        lines = self._comm.gather_bytes(json.dumps([step.skipped for step in steps]).encode() + b"\n").splitlines()
-        for line in lines[1:]:
+        own_line = json.dumps([step.skipped for step in steps]) + "\n"
+        lines = self._comm.gather_bytes(own_line.encode()).splitlines()
+        for line in lines[1:]:  # The first is that of rank 0, which its steps already have.
             for step, counts in zip(steps, json.loads(line), strict=True):
                 step.skipped.update(counts)
 
@@ -99,7 +109,8 @@ class History:
 
     def close(self) -> None:
         """Collective: take the figures of the job as a whole."""
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        unit = 1 if sys.platform == "darwin" else 1024
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
         figures = self._comm.gather(np.array([peak, self.timeline.seconds["idle"]]))
         self.peak_memory = figures[:, 0].astype(np.int64)
         self.idle_seconds = figures[:, 1]
@@ -107,7 +118,7 @@ class History:
         self.shares = self._comm.gather(self.timeline.shares(self.seconds))
 
     def stats(self) -> dict[str, object]:
-        """The content of the stats file."""
+        """Give the content of the stats file."""
         return {
             "format": STATS_FORMAT,
             "ranks": self._comm.size,

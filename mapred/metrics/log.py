@@ -8,7 +8,8 @@ from mapred.errors import printable
 
 
 def _escape(record: logging.LogRecord) -> bool:
-    record.msg, record.args = printable(record.getMessage()), ()
+    record.msg = printable(record.getMessage())
+    record.args = ()
     return True
 
 
@@ -23,13 +24,13 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 def forget_warnings() -> None:
-    """A new job starts, which has warned of nothing."""
+    """Let each warning through once more, as a new job starts."""
     _warned.clear()
 
 
 @contextmanager
 def without_warnings() -> Iterator[None]:
-    """A block whose work is only a trial, so that nothing in it is worth telling."""
+    """Log nothing below an error in a block, whose work is only a trial."""
     level = log.level
     log.setLevel(logging.ERROR)
     try:

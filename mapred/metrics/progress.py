@@ -13,11 +13,18 @@ from mapred.metrics.units import amount, duration
 
 S = TypeVar("S", bound=Sized)
 
-_LINE_SECONDS, _BAR_SECONDS, _SHORT_SECONDS = 3.0, 0.2, 0.5
+_LINE_SECONDS = 3.0
+_BAR_SECONDS = 0.2
+_SHORT_SECONDS = 0.5  # A task is not shown before it has run for so long.
+_NARROWEST_BAR = 5
+_WIDEST_BAR = 30
+_FIGURES_WIDTH = 55
 
 
 @dataclass
 class ProgressTask:
+    """Some work whose progress is shown: a pass, a phase of a step, or the rounds of a loop."""
+
     name: str
     total: float
     unit: str
@@ -27,13 +34,16 @@ class ProgressTask:
     """What the rate counts. `done` is a part of `total`."""
 
     def figures(self, done: float, items: float) -> tuple[float, str]:
-        """The fraction that is done, and that with the rate and the time left in words."""
-        elapsed, fraction = max(time.monotonic() - self.start, 1e-6), min(1.0, done / self.total) if self.total else 1.0
-        left = f"{duration(elapsed * (1 - fraction) / fraction)} left" if fraction else "starting"
-        return (
-            fraction,
-            f"{fraction:.0%}, {amount(items / elapsed)} {self.unit}, {left if fraction < 1 else 'finishing'}",
-        )
+        """Give the fraction that is done, and a text with that, the rate and the time left."""
+        elapsed = max(time.monotonic() - self.start, 1e-6)
+        fraction = min(1.0, done / self.total) if self.total else 1.0
+        if fraction >= 1:
+            left = "finishing"
+        elif fraction:
+            left = f"{duration(elapsed * (1 - fraction) / fraction)} left"
+        else:
+            left = "starting"
+        return fraction, f"{fraction:.0%}, {amount(items / elapsed)} {self.unit}, {left}"
 
 
 class Progress:
@@ -42,21 +52,23 @@ class Progress:
     def __init__(self, columns: int = 0, awaited: Callable[[], str] = str) -> None:
         """`awaited` gives the hosts that this rank has long been waiting for, if any."""
         self._awaited = awaited
-        self._columns, self._drawn = columns, False
+        self._columns = columns
+        self._drawn = False
         self._due = time.monotonic() + (_SHORT_SECONDS if columns else _LINE_SECONDS)
         self.rounds: ProgressTask | None = None
-        """Shown in place of tasks that are too short to follow."""
+        """The loop in progress, which is shown in place of tasks that are too short to follow."""
         self._is_aside = False
         self.begin("", 0, "")
 
     def begin(self, name: str, total: float, unit: str) -> None:
         self.task = ProgressTask(name, total, f"{unit}/s a rank")
-        self._weight = self._count = 0.0
+        self._weight = 0.0  # The share of the total that the current unit of work has.
+        self._count = 0.0  # The items in that unit.
         self._position: Callable[[], float] | None = None
 
     @contextmanager
     def aside(self) -> Iterator[None]:
-        """A block whose work is another rank's, and so no part of the task."""
+        """Leave a block out of the task, because its work is another rank's."""
         outer = self._is_aside
         self._is_aside = True
         try:
@@ -65,12 +77,14 @@ class Progress:
             self._is_aside = outer
 
     def advance(self, weight: float, items: int) -> None:
-        """The last unit of work is done, and one with this share of the total and so many items starts."""
+        """Count the last unit of work as done, and start one with this share of the total and so many items."""
         if self._is_aside:
             return
         self.task.done += self._weight
         self.task.items += self._count
-        self._weight, self._count, self._position = weight, items, None
+        self._weight = weight
+        self._count = items
+        self._position = None
 
     @property
     def reached(self) -> float:
@@ -78,10 +92,12 @@ class Progress:
         if self._is_aside:
             return 1.0
         within = max(0.0, self._position()) if self._position else 1.0
-        return min(1.0, (self.task.done + within * self._weight) / self.task.total) if self.task.total else 1.0
+        if not self.task.total:
+            return 1.0
+        return min(1.0, (self.task.done + within * self._weight) / self.task.total)
 
     def through(self, name: str, total: int, batches: Iterable[S]) -> Iterator[S]:
-        """A task that is done once batches with so many rows in all have passed."""
+        """Pass batches on, as a task that is done once they have had `total` rows."""
         self.begin(name, total, "rows")
         for batch in batches:
             self.advance(len(batch), len(batch))
@@ -93,27 +109,40 @@ class Progress:
             self._position = self._position or position
 
     def show(self) -> None:
-        now, task, rounds = time.monotonic(), self.task, self.rounds
+        """Draw the bar or log a line, if one is due."""
+        now = time.monotonic()
         if now < self._due:
             return
-        if hosts := self._awaited():
-            shown = rounds or task
-            name, fraction, figures = shown.name or "the job", 1.0, f"waiting for {hosts}"
+        task = self.task
+        rounds = self.rounds
+        hosts = self._awaited()
+        if hosts:
+            name = (rounds or task).name or "the job"
+            fraction = 1.0
+            figures = f"waiting for {hosts}"
         elif task.name and now - task.start >= _SHORT_SECONDS:
             within = max(0.0, self._position()) if self._position else 0.0
             name = f"{rounds.name}: {task.name}" if rounds else task.name
             fraction, figures = task.figures(task.done + within * self._weight, task.items + within * self._count)
         elif rounds:
-            name, (fraction, figures) = rounds.name, rounds.figures(rounds.done, rounds.done)
+            name = rounds.name
+            fraction, figures = rounds.figures(rounds.done, rounds.done)
         else:
             return
-        self._due = now + (_BAR_SECONDS if self._columns else _LINE_SECONDS)
-        if not self._columns:
+
+        if self._columns:
+            self._due = now + _BAR_SECONDS
+            self._draw_bar(printable(name), fraction, figures)
+        else:
+            self._due = now + _LINE_SECONDS
             log.info("%s: %s", name, figures)
-            return
-        name = printable(name)
-        width = min(30, max(5, self._columns - len(name) - 55))
-        self._draw(f"{name} [{'#' * round(width * fraction):.<{width}}] {figures}"[: self._columns - 1])
+
+    def _draw_bar(self, name: str, fraction: float, figures: str) -> None:
+        room = self._columns - len(name) - _FIGURES_WIDTH
+        width = min(_WIDEST_BAR, max(_NARROWEST_BAR, room))
+        filled = "#" * round(width * fraction)
+        line = f"{name} [{filled.ljust(width, '.')}] {figures}"
+        self._draw(line[: self._columns - 1])
         self._drawn = True
 
     def clear(self) -> None:

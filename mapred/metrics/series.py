@@ -10,7 +10,8 @@ class Series:
     """All the runs of the steps with one name, balancer and place."""
 
     def __init__(self, first: Step) -> None:
-        self.name, self.balancer = first.name, first.balancer
+        self.name = first.name
+        self.balancer = first.balancer
         self.place = first.place
         self.skipped: Counter[str] = Counter()
         self.runs: list[list[float]] = []
@@ -18,15 +19,16 @@ class Series:
         self.is_pass = first.is_pass
         self.static_balancer = first.static_balancer
         self.elapsed = 0.0
+        """The seconds of all runs."""
         self.best = 0.0
-        """The seconds of all runs, and the least that they could have been."""
+        """The least that those could have been."""
         self.pinned = ""
         self.obstacle = ""
         self.reused = 0
         self.worst = first
         """The run in which the fullest rank was furthest over the mean."""
         self.forecast: Forecast | None = None
-        """That of the run which hashing would spread worst."""
+        """The forecast for the run which hashing would spread worst."""
         self.heaviest: list[HeavyKey] = []
         self.warning = ""
         """The first advice that a plan gave."""
@@ -50,28 +52,32 @@ class Series:
 
     @property
     def title(self) -> str:
-        if self.is_pass:
-            return f"{self.name} ({len(self.runs)} times)" if len(self.runs) > 1 else self.name
-        times = f", {len(self.runs)} times, {self.reused} with a reused plan" if len(self.runs) > 1 else ""
-        return f"{self.name} ({self.balancer}{times})"
+        """What the summary calls the series, as in "total (auto, 3 times, 2 with a reused plan)"."""
+        details = [] if self.is_pass else [self.balancer]
+        if len(self.runs) > 1:
+            details.append(f"{len(self.runs)} times")
+            if not self.is_pass:
+                details.append(f"{self.reused} with a reused plan")
+        return f"{self.name} ({', '.join(details)})" if details else self.name
 
     @property
     def over_best(self) -> float:
-        """Its time over the best possible."""
+        """The time of all runs over the best possible."""
         return max(1.0, self.elapsed / self.best) if self.best else 1.0
 
     def total(self, measure: str) -> Floats:
-        """For each rank."""
+        """Give each rank's sum of a measure over all runs."""
         return self._totals[measure]
 
     def seconds(self, phase: str) -> float:
-        """Of the slowest rank in each run."""
+        """Give the time in a phase, as the sum over the runs of the slowest rank's."""
         return sum(run[PHASES.index(phase)] for run in self.runs)
 
 
 def by_name(steps: Iterable[Step], earlier: Iterable[Series] = ()) -> list[Series]:
-    """The series of these steps, which go on from any earlier ones."""
+    """Add each step to the series of its name, balancer and place, and give all series, with the earlier ones."""
     found = {(series.name, series.balancer, series.place): series for series in earlier}
     for step in steps:
-        found.setdefault((step.name, step.balancer, step.place), Series(step)).add(step)
+        key = step.name, step.balancer, step.place
+        found.setdefault(key, Series(step)).add(step)
     return list(found.values())

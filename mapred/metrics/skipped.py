@@ -10,8 +10,10 @@ COLUMN = "column "
 
 
 class Skipped(NamedTuple):
+    """What a step has not read, as the stats file and the summary show it."""
+
     columns: list[str]
-    """Those that were left out of at least one row group or file."""
+    """The columns that were left out of at least one row group or file."""
     row_groups: int
     files: int
 

@@ -22,9 +22,11 @@ STATS_FORMAT = 1
 
 
 class HeavyKey(NamedTuple):
+    """One of a step's heaviest keys, with the number of pieces that the plan has split it into."""
+
     label: str
     pairs: int
-    """Before any combining."""
+    """Its number of values before any combining."""
     cost: float
     pieces: int
 
@@ -77,12 +79,14 @@ class Step:
     plan_reused: bool = False
     skew: Skew = field(default_factory=Skew)
     mine: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*MEASURES, *PHASES, *SCHEDULING), 0.0))
+    """This rank's figure for each measure and phase."""
     ranks: dict[str, Floats] = field(default_factory=dict)
+    """On rank 0 once the step is gathered, the same figures with an entry for each rank."""
     start: float = 0.0
     end: float = 0.0
-    """With `start`, in seconds since the job began. Once the step is gathered, it is when the slowest rank ended."""
+    """The end, like `start` in seconds since the job began. Once the step is gathered, it is the slowest rank's."""
     clock: Callable[[], float] = time.perf_counter
-    """What times the phases."""
+    """The clock that times the phases."""
     _phase: str | None = None
     _since: float = 0.0
 
@@ -96,32 +100,36 @@ class Step:
             self._switch(outer)
 
     def _switch(self, name: str | None) -> str | None:
-        now, outer = self.clock(), self._phase
+        """Charge the time so far to the current phase, enter another, and give the one that is left."""
+        now = self.clock()
+        outer = self._phase
         if outer:
             self.mine[outer] += now - self._since
-        self._phase, self._since = name, now
+        self._phase = name
+        self._since = now
         return outer
 
     @property
     def load(self) -> Floats:
+        """Each rank's share of the work: its planned cost, or else its pairs."""
         if self.balancer == "lookup":  # The work stays where the left side is.
             return self.ranks["mapped"]
         return self.ranks["pairs"] if self.skew.load is None else self.skew.load
 
     @property
     def seconds(self) -> float:
-        """Until the last rank had all its results."""
+        """The step's time, until the last rank had all its results."""
         return float(self.ranks["elapsed"].max())
 
     @property
     def best_seconds(self) -> float:
-        """What it would have taken with its work spread evenly, or its longest call if that is more."""
+        """The time that the step would have taken with its work spread evenly, or its longest call if that is more."""
         work = self.ranks["busy"] + self.ranks["lent_seconds"]
         return float(max(work.mean(), self.ranks["longest_call"].max()))
 
     def stats(self) -> dict[str, object]:
-        """Its entry in the stats file."""
-        entry = {
+        """Give the step's entry in the stats file."""
+        entry: dict[str, object] = {
             "name": self.name,
             "place": self.place,
             "skipped": Skipped.of(self.skipped)._asdict(),
@@ -134,15 +142,17 @@ class Step:
         }
         if self.is_pass:
             return entry
-        return entry | {
-            "balancer": self.balancer,
-            **({"join": self.join} if self.join else {}),
-            "plan_reused": self.plan_reused,
-            **{name: self.ranks[name].astype(np.int64).tolist() for name in MEASURES if name != "mapped"},
-            "seconds": {name: self.ranks[name].round(6).tolist() for name in PHASES},
-        }
+        entry["balancer"] = self.balancer
+        if self.join:
+            entry["join"] = self.join
+        entry["plan_reused"] = self.plan_reused
+        for name in MEASURES:
+            if name != "mapped":
+                entry[name] = self.ranks[name].astype(np.int64).tolist()
+        entry["seconds"] = {name: self.ranks[name].round(6).tolist() for name in PHASES}
+        return entry
 
 
 def imbalance(loads: Floats) -> float:
-    """The most loaded rank over the mean."""
+    """Give the load of the fullest rank over the mean."""
     return float(loads.max() / loads.mean()) if loads.any() else 1.0

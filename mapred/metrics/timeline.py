@@ -24,7 +24,7 @@ class Effort:
     lent_seconds: float = 0.0
     """The time that other ranks have put into it."""
     moved_bytes: int = 0
-    """What went to those ranks and came back."""
+    """The bytes that went to those ranks and came back."""
     longest_call: float = 0.0
     """The seconds of the longest call of a function."""
 
@@ -38,14 +38,14 @@ class Effort:
 
 
 class Timeline:
-    """A rank is busy with its own work, helping with another's, or idle while it waits."""
+    """When one rank was busy with its own work, helping with another's, or idle while it waited."""
 
     def __init__(self) -> None:
         self._start = time.perf_counter()
         self._state: State = "busy"
         self._since = 0.0
         self.seconds: dict[State, float] = {"busy": 0.0, "idle": 0.0, "helping": 0.0}
-        """Up to the last change of state."""
+        """The time in each state, up to the last change of state."""
         self._outer: list[State] = []
         """The states to go back to."""
         self._spans: dict[State, list[float]] = {"idle": [], "helping": []}
@@ -56,17 +56,17 @@ class Timeline:
         """The effort of the innermost block of `measuring`."""
 
     def now(self) -> float:
-        """The seconds since the job began."""
+        """Give the seconds since the job began."""
         return time.perf_counter() - self._start
 
     def busy_seconds(self) -> float:
-        """A clock that runs only while this rank does its own work."""
+        """Read a clock that runs only while this rank does its own work."""
         if self._state != "busy":
             return self.seconds["busy"]
         return self.seconds["busy"] + self.now() - self._since
 
     def state(self, state: State) -> AbstractContextManager[None]:
-        """A block in this state. There is one around each wait, so it must take next to no time."""
+        """Enter a state for a `with` block. There is one around each wait, so it must take next to no time."""
         self._outer.append(self._state)
         self._change_to(state)
         return self
@@ -79,7 +79,7 @@ class Timeline:
 
     @contextmanager
     def measuring(self) -> Iterator[Effort]:
-        """A block whose effort is kept apart from that around it."""
+        """Measure the effort of a block, apart from that of the block around it."""
         outer = self.effort
         self.effort = Effort()
         try:
@@ -88,7 +88,7 @@ class Timeline:
             self.effort = outer
 
     def shares(self, seconds: float) -> NDArray[np.uint8]:
-        """For each slot of a job so long, how many 255ths of it were idle (first row) and spent helping (second)."""
+        """Cut a job so long into SLOTS. Row 0 has the 255ths of each that were idle, and row 1 those spent helping."""
         self._fill_slots()
         edges = np.linspace(0, seconds, SLOTS + 1)
         own_edges = np.arange(2 * SLOTS + 1) * self._slot_seconds
