@@ -8,21 +8,27 @@ from numpy.typing import NDArray
 from mapred.errors import BadValue, brief
 
 _SOURCES = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc", "M": "M", "m": "m"}
-_NO_FIXED_LENGTH = ("Y", "M", "generic")
+"""For each kind of dtype, in numpy's letters, the kinds that may be cast to it."""
+_NO_FIXED_LENGTH = ("Y", "M", "generic")  # units of timedelta64: years, months, and none at all
 
 
 def cast(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
-    """An array as another dtype, if no value changes. Only a narrower float may round."""
+    """Convert an array to another dtype, or raise BadValue if a value would change. Only a narrower float may round.
+
+    `name` is what the error calls the wanted type.
+    """
     if array.dtype.kind == "b":  # A view of other bytes may hold a True that is not 1, which would be another key.
         array = np.asarray(array.view(np.uint8) != 0)
     if array.dtype == dtype:
         return array
     if not array.size:
         return np.empty(array.shape, dtype)
+
     if array.dtype.kind not in _SOURCES[dtype.kind]:
         raise BadValue(f"expected {name}, got {_first(array)} of dtype {array.dtype}")
     if dtype.kind == "m" and np.datetime_data(array.dtype)[0] in _NO_FIXED_LENGTH and not np.isnat(array).all():
         raise BadValue(f"expected {name}, got {_first(array)}, which has no fixed length; give it in days or less")
+
     try:
         with np.errstate(all="ignore"):
             result = array.astype(dtype)
@@ -37,6 +43,7 @@ def cast(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
 
 
 def _changed(array: NDArray[Any], result: NDArray[Any]) -> Any:
+    """Mark the elements that a cast from `array` to `result` has changed. A float counts only if it overflowed."""
     if array.dtype.kind in "fc":
         return np.isinf(result) & ~np.isinf(array)
     if result.dtype.kind in "iu":
@@ -45,8 +52,11 @@ def _changed(array: NDArray[Any], result: NDArray[Any]) -> Any:
 
 
 def _first(array: NDArray[Any]) -> str:
+    """Show an array's first element, for a message."""
     first = array.reshape(-1)[:1]
-    return brief(first[0] if array.dtype.kind in "mM" else first.tolist()[0])
+    if array.dtype.kind in "mM":
+        return brief(first[0])
+    return brief(first.tolist()[0])
 
 
 def require_plain(value: object, name: str) -> None:
@@ -55,8 +65,12 @@ def require_plain(value: object, name: str) -> None:
         for item in value:
             require_plain(item, name)
     elif isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
-        masked = isinstance(value, np.ma.MaskedArray)
-        lost, remedy = ("mask", ".filled(x) or .compressed()") if masked else ("class", "np.asarray(x)")
+        if isinstance(value, np.ma.MaskedArray):
+            lost = "mask"
+            remedy = ".filled(x) or .compressed()"
+        else:
+            lost = "class"
+            remedy = "np.asarray(x)"
         raise BadValue(f"expected {name}, got a {type(value).__name__}, whose {lost} would be lost; use {remedy}")
 
 
@@ -66,6 +80,9 @@ def past_the_range(number: float, dtype: np.dtype[Any]) -> str:
 
 
 def _type_that_holds(number: float) -> str:
+    """Name a type that can hold a whole number, for a message."""
     if -(2**63) <= number < 2**63:
         return "int"
-    return "np.uint64" if 0 <= number < 2**64 else "str, or as a Decimal with up to 38 Digits"
+    if 0 <= number < 2**64:
+        return "np.uint64"
+    return "str, or as a Decimal with up to 38 Digits"

@@ -18,13 +18,16 @@ from mapred.types.strings import BINARY, TEXT
 
 _NATIVE = {BOOL: bool, INT: int, FLOAT: float, TEXT: str, BINARY: bytes}
 """The scalars that msgpack knows."""
+_ARRAY_32 = b"\xdd"  # In msgpack, this starts an array whose length is in the next four bytes.
+_INTEGER_EXTENSION = 0  # the code of the msgpack extension type for an integer past 64 bits
 
 
 class MsgpackType(VariableWidthType):
     """A type whose column holds the msgpack of each value's plain form."""
 
     def __init__(self, name: str, *children: DataType) -> None:
-        self.name, self.children = name, children
+        self.name = name
+        self.children = children
         self._pack: Callable[[Any], bytes] = msgpack.Packer(default=_packed_integer).pack
 
     def _identity(self) -> object:
@@ -34,10 +37,11 @@ class MsgpackType(VariableWidthType):
         return self._pack(self.plain(value))
 
     def from_bytes(self, data: bytes) -> Any:
+        """Give the value that one row's bytes hold. This is the inverse of `to_bytes`."""
         return self.restore(_unpacked(data))
 
     def form(self) -> Form:
-        """Give the values that are their own plain form, which spares them the checks in Python."""
+        """Describe the values that are their own plain form, which spares them the checks in Python."""
         return Form(None)
 
     def packing(self) -> Callable[[Any], bytes]:
@@ -45,18 +49,19 @@ class MsgpackType(VariableWidthType):
         return Packing(self.form(), self._pack, self._limited, LONGEST_VALUE)
 
     def builder(self) -> Builder:
-        return BinaryBuilder(False, self.packing(), LONGEST_VALUE)
+        return BinaryBuilder(text=False, convert=self.packing(), longest=LONGEST_VALUE)
 
     def decode(self, column: Column) -> list[Any]:
         # One array of all the rows takes one call to unpack.
-        header = b"\xdd" + len(column).to_bytes(4, "big")
+        header = _ARRAY_32 + len(column).to_bytes(4, "big")
         plain = _unpacked(header + binary_of(column).dense().data.tobytes())
         return list(self.restore_all(plain))
 
 
 def _packed_integer(number: int) -> msgpack.ExtType:
-    """JSON has integers of any size, and msgpack's own stop at 64 bits."""
-    return msgpack.ExtType(0, number.to_bytes(number.bit_length() // 8 + 1, "big", signed=True))
+    """Pack a long integer as an extension type. JSON has integers of any size, and msgpack's own stop at 64 bits."""
+    nbytes = number.bit_length() // 8 + 1
+    return msgpack.ExtType(_INTEGER_EXTENSION, number.to_bytes(nbytes, "big", signed=True))
 
 
 def _unpacked_integer(code: int, data: bytes) -> int:
@@ -86,7 +91,8 @@ class SetType(MsgpackType):
 
     def __init__(self, cls: type, item: DataType) -> None:
         super().__init__(f"{cls.__name__}[{item.name}]", item)
-        self.cls, self.item = cls, item
+        self.cls = cls
+        self.item = item
 
     def plain(self, value: Any) -> list[Any]:
         if not isinstance(value, set | frozenset):
@@ -99,26 +105,37 @@ class SetType(MsgpackType):
 
 
 class MapType(MsgpackType):
-    """`dict[K, V]`: a map if the keys are scalars that msgpack knows, and otherwise the keys and the values."""
+    """`dict[K, V]`. Its plain form is a map if msgpack knows the keys as scalars, and otherwise `[keys, values]`."""
 
     cls = dict
 
     def __init__(self, key: DataType, value: DataType) -> None:
         super().__init__(f"dict[{key.name}, {value.name}]", key, value)
-        self.key, self.value, self.as_map = key, value, key in _NATIVE
+        self.key = key
+        self.value = value
+        self.as_map = key in _NATIVE
         self.comes_back_plain = self.as_map and value.comes_back_plain
 
     def form(self) -> Form:
-        return Form(dict, map(form_of, self.children)) if self.as_map else Form(None)
+        if self.as_map:
+            return Form(dict, map(form_of, self.children))
+        return Form(None)
 
     def plain(self, value: Any) -> Any:
         if not isinstance(value, Mapping):
             raise self.type_error(value)
-        keys, values = list(map(self.key.plain, value)), list(map(self.value.plain, value.values()))
-        return dict(zip(keys, values, strict=True)) if self.as_map else [keys, values]
+        keys = list(map(self.key.plain, value))
+        values = list(map(self.value.plain, value.values()))
+        if self.as_map:
+            return dict(zip(keys, values, strict=True))
+        return [keys, values]
 
     def restore(self, plain: Any) -> Any:
-        keys, values = (plain, plain.values()) if self.as_map else plain
+        if self.as_map:
+            keys = plain
+            values = plain.values()
+        else:
+            keys, values = plain
         return dict(zip(self.key.restore_all(keys), self.value.restore_all(values), strict=True))
 
 
@@ -126,7 +143,8 @@ class NdArrayType(MsgpackType):
     """`NDArray[dtype]` with no Shape. With no dtype either, each array keeps its own."""
 
     def __init__(self, dtype: np.dtype[Any] | None, axes: int = 0) -> None:
-        super().__init__("NDArray" if dtype is None else f"NDArray[np.{dtype.type.__name__}]")
+        name = "NDArray" if dtype is None else f"NDArray[np.{dtype.type.__name__}]"
+        super().__init__(name)
         self.dtype = dtype
         self.axes = axes
         """How many axes every array has, where a look at all of them has shown that. Otherwise 0."""
@@ -138,9 +156,10 @@ class NdArrayType(MsgpackType):
         if not isinstance(value, np.ndarray):
             raise self.type_error(value)
         require_plain(value, self.name)
-        if value.dtype.kind not in "biufcmMSU":
+        if value.dtype.kind not in "biufcmMSU":  # bools, numbers, times, bytes and text
             raise self.type_error(value, f" of dtype {value.dtype}")
-        array = cast(value, value.dtype if self.dtype is None else self.dtype, self.name)
+        dtype = value.dtype if self.dtype is None else self.dtype
+        array = cast(value, dtype, self.name)
         return [array.dtype.str, array.shape, array.tobytes()]
 
     def restore(self, plain: Any) -> Any:
@@ -148,11 +167,12 @@ class NdArrayType(MsgpackType):
         return np.frombuffer(data, dtype).reshape(shape).copy()
 
     def canonical(self, column: Column) -> Column:
-        """The same arrays with one zero and one NaN, so that equal ones have equal bytes."""
+        """Give the same arrays with only one kind of zero and of NaN, so that equal arrays have equal bytes."""
         if self.dtype is not None and self.dtype.kind not in "fc":
             return column
         with np.errstate(invalid="ignore"):
             return self.encode(
+                # Adding 0 turns -0.0 into 0.0.
                 np.where(np.isnan(array), array.dtype.type(np.nan), array + 0) if array.dtype.kind in "fc" else array
                 for array in self.decode(column)
             )

@@ -20,14 +20,25 @@ _EXACT = Context(prec=MOST_DIGITS, traps=[Inexact, InvalidOperation])
 
 @dataclass(frozen=True)
 class Digits:
-    """Gives a Decimal its size: `Annotated[Decimal, Digits(15, 2)]` has 15 digits, of which 2 follow the point."""
+    """Gives a Decimal its size, which every Decimal in a record must declare.
+
+    A value with more digits, before or after the point, is refused and never rounded.
+
+    Args:
+        precision: how many digits there are in all, from 1 to 38.
+        scale: how many of those follow the point.
+
+    Example:
+        class Sale(NamedTuple):
+            price: Annotated[Decimal, Digits(15, 2)]  # up to 9999999999999.99
+    """
 
     precision: int
     scale: int
 
     def __post_init__(self) -> None:
-        whole = type(self.precision) is int and type(self.scale) is int
-        if not (whole and 0 < self.precision <= MOST_DIGITS and 0 <= self.scale <= self.precision):
+        are_ints = type(self.precision) is int and type(self.scale) is int
+        if not (are_ints and 0 < self.precision <= MOST_DIGITS and 0 <= self.scale <= self.precision):
             raise UsageError(f"{self} needs from 1 to {MOST_DIGITS} digits in all, and then how many follow the point")
 
     def __repr__(self) -> str:
@@ -35,21 +46,29 @@ class Digits:
 
 
 class DecimalType(DataType):
+    """`Annotated[Decimal, Digits(precision, scale)]`. A value's plain form is the 16 bytes of its row."""
+
     def __init__(self, digits: Digits) -> None:
-        self.name, self.precision, self.scale = f"Annotated[Decimal, {digits}]", digits.precision, digits.scale
-        self._whole_digits, self._unit = self.precision - self.scale, Decimal((0, (1,), -self.scale))
+        self.name = f"Annotated[Decimal, {digits}]"
+        self.precision = digits.precision
+        self.scale = digits.scale
+        self._whole_digits = self.precision - self.scale
+        self._unit = Decimal((0, (1,), -self.scale))  # 0.01, for a scale of 2
 
     def plain(self, value: Any) -> bytes:
         if type(value) is not Decimal:
+            if isinstance(value, float):
+                raise self.type_error(value, ", which is a float and so not exact; use Decimal(str(x))")
             if not isinstance(value, Decimal | int | np.integer) or isinstance(value, np.timedelta64):
-                inexact = ", which is a float and so not exact; use Decimal(str(x))"
-                raise self.type_error(value, inexact if isinstance(value, float) else "")
-            value = Decimal(value if isinstance(value, Decimal) else int(value))
+                raise self.type_error(value)
+            value = Decimal(value) if isinstance(value, Decimal) else Decimal(int(value))
+
         if not value.is_finite():
             raise self.type_error(value, ", which is not a finite number")
         if value and value.adjusted() >= self._whole_digits:
             why = f", which has over {self._whole_digits} digits before the point; declare more"
             raise self.range_error(value, why)
+
         try:
             unscaled = int(value.quantize(self._unit, context=_EXACT).scaleb(self.scale, _EXACT))
         except DecimalException:
@@ -71,38 +90,35 @@ class DecimalType(DataType):
             return decoders.decimals(array_of(column).tobytes(), self._unit)
 
     def holds(self, column: Column) -> Bools:
-        """Which rows have no more digits than are declared."""
+        """Mark the rows that have no more digits than this type declares."""
         assert isinstance(column, Primitive)
         return aggregate.within_digits(column.data, self.precision)
 
     def to_floats(self, column: Column) -> NDArray[np.float64]:
-        """The values, rounded."""
+        """Give a column's values, rounded to floats."""
         low, high = halves(column)
-        signed = low.view(np.int64)
-        floats: NDArray[np.float64] = ((high + (signed < 0)) * 2.0**64 + signed) / 10.0**self.scale
+        # Taken as signed, the low half of a small negative number is not rounded. The high half makes up for its sign.
+        signed_low = low.view(np.int64)
+        floats: NDArray[np.float64] = ((high + (signed_low < 0)) * 2.0**64 + signed_low) / 10.0**self.scale
         return floats
 
     def cast(self, source: DataType, column: Column) -> Column:
-        if (
-            self != source
-            and isinstance(source, DecimalType)
-            and source.scale == self.scale
-            and self.holds(column).all()
-        ):
+        differs_only_in_precision = self != source and isinstance(source, DecimalType) and source.scale == self.scale
+        if differs_only_in_precision and self.holds(column).all():
             return column
         return super().cast(source, column)
 
 
 def halves(column: Column) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
-    """The low and the high 64 bits of each 128-bit integer."""
+    """Give the low and the high 64 bits of each 128-bit integer."""
     assert isinstance(column, Primitive)
     words = column.data.view(np.uint64)
     return words[::2], words[1::2].view(np.int64)
 
 
 def to_limbs(column: Column) -> NDArray[np.int64]:
-    """Each 128-bit integer as four of 32 bits, from the lowest. They can be added up without a carry."""
+    """Split each 128-bit integer into four limbs of 32 bits, from the lowest. Limbs can be added up without a carry."""
     assert isinstance(column, Primitive)
     limbs = column.data.view(np.uint32).reshape(-1, 4).astype(np.int64)
-    limbs[:, 3] = limbs[:, 3].astype(np.int32)
+    limbs[:, 3] = limbs[:, 3].astype(np.int32)  # The highest limb holds the sign.
     return limbs

@@ -28,13 +28,16 @@ class JsonType(MsgpackType):
         return _FORM
 
     def plain(self, value: Any) -> Any:
-        return value if _FORM.holds(value) else _checked(value, depth=1)
+        if _FORM.holds(value):
+            return value
+        return _checked(value, depth=1)
 
 
 JSON = JsonType()
 
 
 def too_deep() -> BadValue:
+    """Make the error for a JSON value that nests past `DEEPEST_JSON` levels."""
     return BadValue(f"a JSON value holds itself or nests deeper than the limit of {DEEPEST_JSON} levels; flatten it")
 
 
@@ -46,6 +49,7 @@ def _checked(value: Any, depth: int) -> Any:
         return [_checked(item, depth + 1) for item in value]
     if isinstance(value, Mapping):
         return {_key(key): _checked(item, depth + 1) for key, item in value.items()}
+
     if isinstance(value, np.bool_ | np.integer | np.floating) and not isinstance(value, np.timedelta64):
         value = value.item()
     if value is None or isinstance(value, bool):
@@ -59,6 +63,7 @@ def _checked(value: Any, depth: int) -> Any:
 
 
 def _key(key: object) -> str:
+    """Check a key of a JSON object, and give it as a plain str."""
     if not isinstance(key, str):
         raise BadValue(f"the keys of a JSON object are str, not {brief(key)}; convert them")
     return TEXT.plain(key)
@@ -81,6 +86,7 @@ class TypedDictType(MsgpackType):
         return ObjectForm({key: form_of(child) for key, child in self.declared.items()}, self.required, _FORM)
 
     def require_keys(self, value: Mapping[str, Any]) -> None:
+        """Raise BadValue if a dict lacks one of the required keys."""
         for key in self.required:
             if key not in value:
                 remedy = "if it may be missing, declare it as NotRequired"

@@ -12,13 +12,16 @@ from mapred.types.datatype import DataType
 
 
 class CategoricalType(DataType):
-    """Its column holds int32 codes: positions in `members`, which are in the order that they sort in."""
+    """A type with a fixed list of `members`, in sorted order. Its column holds each value's position, as an int32."""
 
     def __init__(self, name: str, members: Sequence[Any]) -> None:
-        self.name, self.members = name, tuple(members)
+        self.name = name
+        self.members = tuple(members)
+        # The class is part of the key, as True and 1 are equal but may be different members.
         self._codes = {(type(member), member): code for code, member in enumerate(self.members)}
 
     def code(self, value: Any) -> int:
+        """Give a value's position among the members. Raises BadValue if it is none of them."""
         plain = value.item() if isinstance(value, np.generic) else value
         try:
             return self._codes[type(plain), plain]
@@ -26,7 +29,7 @@ class CategoricalType(DataType):
             raise self.type_error(value) from None
 
     def builder(self) -> Builder:
-        return PrimitiveBuilder(None, self.code)
+        return PrimitiveBuilder(trusted=None, check=self.code)
 
     def column(self, buffers: Any) -> Column:
         return Primitive(buffers.view(np.int64).astype(np.int32))
@@ -36,11 +39,13 @@ class CategoricalType(DataType):
 
 
 class EnumType(CategoricalType):
-    """Members sort as they were defined, unless they are also ints or strs. Their plain form is their name."""
+    """An Enum. Members sort as they were defined, unless they are also ints or strs. Their plain form is their name."""
 
     def __init__(self, cls: type[Enum]) -> None:
         members: list[Any] = list(cls)
-        super().__init__(cls.__name__, sorted(members) if issubclass(cls, int | str) else members)
+        if issubclass(cls, int | str):
+            members.sort()
+        super().__init__(cls.__name__, members)
         self.cls = cls
 
     def _identity(self) -> object:
@@ -54,7 +59,7 @@ class EnumType(CategoricalType):
 
 
 class LiteralType(CategoricalType):
-    """Values sort as Python sorts them, with numbers before text and text before bytes."""
+    """A Literal. Its values sort as Python sorts them, with numbers before text and text before bytes."""
 
     def __init__(self, values: Sequence[bool | int | str | bytes]) -> None:
         members = sorted(values, key=lambda value: (isinstance(value, bytes), isinstance(value, str), value))
@@ -66,10 +71,11 @@ class LiteralType(CategoricalType):
 
 
 class FlagType(DataType):
-    """A Flag, by its bits."""
+    """A Flag, stored as its bits in a uint64."""
 
     def __init__(self, cls: type[Flag]) -> None:
-        self.name, self.cls = cls.__name__, cls
+        self.name = cls.__name__
+        self.cls = cls
 
     def _identity(self) -> object:
         return self.cls
@@ -85,11 +91,12 @@ class FlagType(DataType):
         return self.cls(plain)
 
     def builder(self) -> Builder:
-        return PrimitiveBuilder(None, self._signed)
+        return PrimitiveBuilder(trusted=None, check=self._signed)
 
     def _signed(self, value: Any) -> int:
+        """Give a flag's bits as an int64, which is what the builder takes."""
         bits = self.plain(value)
-        return bits - 2**64 * (bits >= 2**63)
+        return bits - 2**64 if bits >= 2**63 else bits
 
     def column(self, buffers: Any) -> Column:
         return Primitive(buffers.view(np.uint64))

@@ -1,6 +1,6 @@
-"""Sort keys that have no declared type: a column for them where one fits, and else objects in the same order.
+"""Inferring a type for sort keys that have none declared. If no type fits, they are compared as objects.
 
-The order is that of `types.order`. A class that defines its own `<` keeps it.
+Either way, the order is that of `types.order`. A class that defines its own `<` keeps it.
 """
 
 import dataclasses
@@ -36,14 +36,16 @@ INFERRED_DECIMAL = DecimalType(Digits(38, 18))
 NOTHING = IntegerType("nothing", np.int64)
 """The type of no values at all, which widens to any other."""
 
-_LARGE_INT = IntegerType("large int", np.int64)  # Some would be rounded as floats.
-_HUGE_INT = DecimalType(Digits(38, 0))  # such as an unsigned hash
+_LARGE_INT = IntegerType("large int", np.int64)  # for ints of which some would be rounded as floats
+_HUGE_INT = DecimalType(Digits(38, 0))  # for ints past 64 signed bits, such as an unsigned hash
 _INTEGERS_BY_WIDTH = (INT, _LARGE_INT, _HUGE_INT)
 _EXACT_FLOATS = 2**53
 _WIDEST_TUPLE = 64  # Longer ones are lists, so that they do not take a column for each item.
 
 
 class _ScalarKey(NamedTuple):
+    """A type with no parts that sort keys may be inferred to have."""
+
     name: str
     """What stands for the type in a checkpoint's log and between ranks."""
     datatype: DataType
@@ -52,6 +54,7 @@ class _ScalarKey(NamedTuple):
 
 
 _INTEGERS: set[type] = {bool, int, *(np.dtype(code).type for code in "?bhilqBHILQ")}
+# `infer` takes the first of these that holds all the values.
 _LEAVES = (
     _ScalarKey("nothing", NOTHING, set()),
     _ScalarKey("int", INT, _INTEGERS),
@@ -87,10 +90,12 @@ def infer(values: Sequence[Any]) -> Inferred:
     if NoneType in classes:
         valid = np.array([value is not None for value in values])
         return _optional(valid, infer([value for value in values if value is not None]))
+
     for leaf in _LEAVES:
         if classes <= leaf.classes:
             with suppress(BadValue, OverflowError):
                 return _scalars(leaf.datatype, leaf.datatype.encode(values))
+
     if all(map(_is_sequence, classes)):
         return _infer_sequences(values, may_be_tuples=list not in classes)
     if any(map(_converter, classes)):
@@ -99,16 +104,18 @@ def infer(values: Sequence[Any]) -> Inferred:
 
 
 def _infer_sequences(values: Sequence[Sequence[Any]], *, may_be_tuples: bool) -> Inferred:
+    """Put sequences in a column: of tuples if they may be and all have one small length, and else of lists."""
     lengths = list(map(len, values))
     width = lengths[0]
     if may_be_tuples and 0 < width <= _WIDEST_TUPLE and len(set(lengths)) == 1:
-        return _tuple([infer(list(map(itemgetter(field), values))) for field in range(width)])
+        fields = [infer(list(map(itemgetter(field), values))) for field in range(width)]
+        return _tuple(fields)
     items = infer(list(chain.from_iterable(values)))
     return Inferred(ListType(list, items.datatype), List.from_offsets(offsets_of(lengths), items.column))
 
 
 def infer_typed(datatype: DataType, column: Column) -> Inferred:
-    """Give what `infer` would for a column's values, mostly without making them."""
+    """Give what `infer` would for a column's values, mostly without making Python objects of them."""
     if not len(column):
         return infer(())
     if isinstance(datatype, OptionalType):
@@ -144,10 +151,12 @@ def unified(datatypes: Iterable[DataType | None]) -> DataType | None:
 
 
 def _wider(first: DataType, second: DataType) -> DataType:
+    """Find the narrowest type that holds the values of two inferred ones, or raise NoColumn."""
     if first in (second, NOTHING):
         return second
     if second == NOTHING:
         return first
+
     both = (first, second)
     if all(each in _INTEGERS_BY_WIDTH for each in both):
         return max(both, key=_INTEGERS_BY_WIDTH.index)
@@ -173,8 +182,10 @@ def widened(column: Column, datatype: DataType, wider: DataType) -> Column:
         return Nullable.of_present(nullable.valid, widened(nullable.present(), required(datatype), wider.inner))
     if isinstance(wider, StructType):
         return Struct(*map(widened, fields_of(column), datatype.children, wider.children))
+    if wider == _LARGE_INT:  # Its column is that of an int.
+        return column
     if not isinstance(wider, ListType):
-        return column if wider == _LARGE_INT else wider.cast(INT, column)
+        return wider.cast(INT, column)
     if isinstance(datatype, ListType):
         dense = list_of(column).dense()
         return dense.with_children([widened(dense.items, datatype.item, wider.item)])
@@ -221,7 +232,10 @@ def _described(description: Any) -> DataType:
 
 
 def comparable(value: Any) -> tuple[Any, ...]:
-    """An object that compares under `<` as the value would in a column."""
+    """Give an object that compares under `<` as the value would in a column.
+
+    It is a tuple, whose first item is 0 for None, 2 for a NaN or NaT, and 1 for all that lies between.
+    """
     if value is None:
         return (0,)
     value = _converted(value)
@@ -231,10 +245,13 @@ def comparable(value: Any) -> tuple[Any, ...]:
         return (2,)
     if type(value) is datetime and value.utcoffset() is not None:  # Within one zone, Python compares wall clocks.
         return 1, value.astimezone(UTC)
-    return 1, value.item() if isinstance(value, np.integer | np.bool_) else value
+    if isinstance(value, np.integer | np.bool_):
+        return 1, value.item()
+    return 1, value
 
 
 def _scalars(datatype: DataType, column: Column) -> Inferred:
+    """Pair a column of scalars with its type. Ints count as large if a float might not hold one of them exactly."""
     if datatype == INT and len(column):
         numbers = array_of(column)
         if numbers.min() < -_EXACT_FLOATS or numbers.max() > _EXACT_FLOATS:
@@ -243,41 +260,64 @@ def _scalars(datatype: DataType, column: Column) -> Inferred:
 
 
 def _optional(valid: Bools, present: Inferred) -> Inferred:
+    """Put None in the rows that are not `valid`, among the values that are `present`."""
     return Inferred(OptionalType(present.datatype), Nullable.of_present(valid, present.column))
 
 
 def _tuple(fields: Sequence[Inferred]) -> Inferred:
+    """Join the columns of some fields into one of tuples."""
     return Inferred(StructType([field.datatype for field in fields]), Struct(*(field.column for field in fields)))
 
 
 def _is_sequence(cls: Any) -> bool:
+    """Tell whether a class compares as a tuple or a list does."""
     return cls.__lt__ is tuple.__lt__ or cls.__lt__ is list.__lt__
 
 
 def _converted(value: Any) -> Any:
+    """Give a plainer value that sorts in the same place, or the value itself if there is none."""
     convert = _converter(value.__class__)
     return convert(value) if convert else value
 
 
 @lru_cache(maxsize=256)
 def _converter(cls: Any) -> Callable[[Any], Any] | None:
-    """How to get plainer values in the same order, if there are any."""
-    owner = next(base for base in cls.__mro__ if "__lt__" in vars(base))
-    if owner in (int, str):
-        return None if cls in (bool, int, str) else int.__index__ if owner is int else str.__str__
+    """Give a function that turns the values of a class into plainer ones in the same order, if there is one."""
+    owner = next(base for base in cls.__mro__ if "__lt__" in vars(base))  # the class that defines its `<`
+    if cls in (bool, int, str):
+        return None
+    if owner is int:
+        return int.__index__
+    if owner is str:
+        return str.__str__
+
     if issubclass(cls, Enum) and owner is object:
-        return attrgetter("value") if issubclass(cls, Flag) else {member: i for i, member in enumerate(cls)}.__getitem__
-    generated = getattr(vars(owner).get("__dataclass_params__"), "order", False)
-    if generated or (dataclasses.is_dataclass(cls) and owner is object):
-        fields = dataclasses.fields(owner if generated else cls)
-        names = [field.name for field in fields if field.compare or not generated]
-        return lambda record: tuple([getattr(record, name) for name in names])
-    if owner in (set, frozenset, dict):
-        return lambda items: sorted(items.items() if owner is dict else items, key=comparable)
+        if issubclass(cls, Flag):
+            return attrgetter("value")
+        positions = {member: position for position, member in enumerate(cls)}
+        return positions.__getitem__
+
+    has_generated_order = getattr(vars(owner).get("__dataclass_params__"), "order", False)
+    if has_generated_order:
+        return _tuple_of_attributes([field.name for field in dataclasses.fields(owner) if field.compare])
+    if dataclasses.is_dataclass(cls) and owner is object:
+        return _tuple_of_attributes([field.name for field in dataclasses.fields(cls)])
+
+    if owner is dict:
+        return lambda mapping: sorted(mapping.items(), key=comparable)
+    if owner in (set, frozenset):
+        return lambda items: sorted(items, key=comparable)
     if cls is np.ndarray:
         return lambda array: list(array.flat)
     if cls in (complex, np.complex64, np.complex128):
         return lambda number: (number.real, number.imag) if number == number else (np.nan, 0.0)
     if cls in (PosixPath, PurePosixPath):
         return path_parts
-    return attrgetter("bytes") if (cls.__module__, cls.__name__) == ("uuid", "UUID") else None
+    if (cls.__module__, cls.__name__) == ("uuid", "UUID"):
+        return attrgetter("bytes")
+    return None
+
+
+def _tuple_of_attributes(names: Sequence[str]) -> Callable[[Any], Any]:
+    """Give a function that turns a record into the tuple of its attributes with these names."""
+    return lambda record: tuple([getattr(record, name) for name in names])

@@ -19,7 +19,7 @@ class KeyEncoder:
         if is_free_form(datatype):
             raise UsageError(f"{datatype.name} cannot be a key: it holds any JSON; pick a field, and declare its type")
         self.datatype = datatype
-        self._like = datatype.empty()
+        self._like = datatype.empty()  # It shows `decode_keys` how a column of keys is laid out.
 
     def encode(self, column: Column) -> Column:
         return encode_keys(self.datatype.replaced(column, NdArrayType, NdArrayType.canonical))
@@ -28,8 +28,9 @@ class KeyEncoder:
         return decode_keys(encoded, self._like)
 
     def values(self, encoded: Column) -> list[Any]:
-        """The keys as Python values."""
+        """Give encoded keys as Python values."""
         return self.datatype.decode(self.decode(encoded))
 
     def empty(self) -> Column:
+        """Give a column of encoded keys with no rows."""
         return self.encode(self._like)

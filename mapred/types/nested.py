@@ -17,7 +17,9 @@ class OptionalType(DataType):
     """`T | None`. It accepts and refuses exactly what `T` does, and None."""
 
     def __init__(self, inner: DataType) -> None:
-        self.name, self.children, self.inner = f"{inner.name} | None", (inner,), inner
+        self.name = f"{inner.name} | None"
+        self.children = (inner,)
+        self.inner = inner
         self.comes_back_plain = inner.comes_back_plain
 
     def _identity(self) -> object:
@@ -35,8 +37,8 @@ class OptionalType(DataType):
         present = self.inner.decode(nullable.present())
         if len(present) == len(column):
             return present
-        following = iter(present).__next__
-        return [following() if valid else None for valid in nullable.valid.tolist()]
+        next_present = iter(present).__next__
+        return [next_present() if valid else None for valid in nullable.valid.tolist()]
 
     def plain(self, value: Any) -> Any:
         return None if value is None else self.inner.plain(value)
@@ -66,11 +68,12 @@ class OptionalType(DataType):
 
 
 def optional(datatype: DataType) -> OptionalType:
+    """Give a type with `| None`, unless it has that already."""
     return datatype if isinstance(datatype, OptionalType) else OptionalType(datatype)
 
 
 def required(datatype: DataType) -> DataType:
-    """A type without its `| None`, if it has one."""
+    """Give a type without its `| None`, if it has one."""
     return datatype.inner if isinstance(datatype, OptionalType) else datatype
 
 
@@ -78,19 +81,25 @@ class ListType(DataType):
     """`list[T]` or, with `cls` as tuple, `tuple[T, ...]`."""
 
     def __init__(self, cls: type, item: DataType) -> None:
-        self.name = f"{cls.__name__}[{item.name}{', ...' if cls is tuple else ''}]"
-        self.cls, self.item, self.children = cls, item, (item,)
+        ellipsis = ", ..." if cls is tuple else ""
+        self.name = f"{cls.__name__}[{item.name}{ellipsis}]"
+        self.cls = cls
+        self.item = item
+        self.children = (item,)
         self.comes_back_plain = cls is list and item.comes_back_plain
 
     def _identity(self) -> object:
         return self.cls
 
     def _require(self, value: Any) -> None:
+        """Raise BadValue unless a value is of the declared class, list or tuple."""
         if not isinstance(value, self.cls):
             raise self.type_error(value)
 
     def builder(self) -> Builder:
-        return ListBuilder(self.item.builder(), self.cls, self._require, self.too_long, LONGEST_VALUE)
+        return ListBuilder(
+            self.item.builder(), trusted=self.cls, check=self._require, too_long=self.too_long, longest=LONGEST_VALUE
+        )
 
     def column(self, buffers: Any) -> Column:
         offsets, items = buffers
@@ -99,8 +108,9 @@ class ListType(DataType):
     def decode(self, column: Column) -> list[Any]:
         dense = list_of(column).dense()
         items = self.item.decode(dense.items)
-        whole = tuple(items) if self.cls is tuple else items
-        return list(map(whole.__getitem__, map(slice, *dense.spans.T.tolist())))
+        all_items = tuple(items) if self.cls is tuple else items  # Its slices are then of the declared class.
+        starts, stops = dense.spans.T.tolist()
+        return list(map(all_items.__getitem__, map(slice, starts, stops)))
 
     def plain(self, value: Any) -> list[Any]:
         self._require(value)

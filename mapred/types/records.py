@@ -16,7 +16,16 @@ from mapred.types.datatype import DataType
 
 @dataclass(frozen=True)
 class Alias:
-    """A field's name in files and frames, where that is no Python name: `Annotated[int, Alias("@count")]`."""
+    """Gives a field another name in files and frames, as when a column's name is no Python name.
+
+    Args:
+        name: the name of the column, or the key in a JSON object. Python code still uses the field's own name.
+
+    Example:
+        class Hit(NamedTuple):
+            url: str
+            visits: Annotated[int, Alias("@count")]
+    """
 
     name: str
 
@@ -33,18 +42,25 @@ class StructType(DataType):
     ) -> None:
         self.labels = tuple(labels or names)
         """The fields' names in files and frames: each one's Alias, or else its own."""
-        self.children, self.cls, self.names = tuple(children), cls, tuple(names)
-        self.name = cls.__name__ if names else f"tuple[{', '.join(child.name for child in children)}]"
+        self.children = tuple(children)
+        self.cls = cls
+        self.names = tuple(names)
+        if names:
+            self.name = cls.__name__
+        else:
+            self.name = f"tuple[{', '.join(child.name for child in children)}]"
         self.fixed = all(child.fixed for child in children)
 
     @property
     def is_pair(self) -> bool:
+        """Whether this is a plain tuple of two, as a key with its value is."""
         return self.cls is tuple and len(self.children) == 2
 
     def _identity(self) -> object:
         return self.cls
 
     def fields(self, value: Any) -> tuple[Any, ...]:
+        """Give the values of a record's fields. Raises BadValue if it is of another class or length."""
         if is_dataclass(self.cls):
             if type(value) is self.cls:
                 return tuple(getattr(value, name) for name in self.names)
@@ -68,29 +84,35 @@ class StructType(DataType):
         return Struct(*(child.column(taken) for child, taken in zip(self.children, buffers, strict=True)))
 
     def decode(self, column: Column) -> list[Any]:
-        return self.build([child.decode(field) for child, field in zip(self.children, fields_of(column), strict=True)])
+        fields = [child.decode(field) for child, field in zip(self.children, fields_of(column), strict=True)]
+        return self.build(fields)
 
     def plain(self, value: Any) -> list[Any]:
         return [child.plain(field) for child, field in zip(self.children, self.fields(value), strict=True)]
 
     def restore(self, plain: Any) -> Any:
-        return self.build([[child.restore(field)] for child, field in zip(self.children, plain, strict=True)])[0]
+        fields = [[child.restore(field)] for child, field in zip(self.children, plain, strict=True)]
+        return self.build(fields)[0]
 
     def restore_all(self, plain: Iterable[Any]) -> Iterable[Any]:
         fields = list(zip(*plain, strict=True))
         if not fields:
             return []
-        return self.build([list(child.restore_all(field)) for child, field in zip(self.children, fields, strict=True)])
+        restored = [list(child.restore_all(field)) for child, field in zip(self.children, fields, strict=True)]
+        return self.build(restored)
 
     def from_array(self, array: NDArray[Any]) -> Column:
-        """From a structured array, by name if it has this record's names, or from one with a column for each field."""
-        found = array.dtype.names
-        names = self.labels if set(self.labels) <= set(found or ()) else self.names
-        if found and names and set(names) <= set(found):
+        """Make a column of records from a structured array, or from an array with a column for each field.
+
+        A structured array is read by name if it has this record's names, and by position if it has none of them.
+        """
+        array_names = array.dtype.names or ()
+        names = self.labels if set(self.labels) <= set(array_names) else self.names
+        if names and set(names) <= set(array_names):
             fields = [array[name] for name in names]
-        elif found and len(found) == len(self.children) and not set(self.names) & set(found):
-            fields = [array[name] for name in found]
-        elif not found and array.ndim >= 2 and array.shape[1] == len(self.children):
+        elif array_names and len(array_names) == len(self.children) and set(self.names).isdisjoint(array_names):
+            fields = [array[name] for name in array_names]
+        elif not array_names and array.ndim >= 2 and array.shape[1] == len(self.children):
             fields = list(array.swapaxes(0, 1))
         elif array.dtype.kind == "O" or not len(array):
             return self.encode(array)
@@ -102,7 +124,8 @@ class StructType(DataType):
         if not self.fixed:
             return super().to_array(column)
         arrays = [child.to_array(field) for child, field in zip(self.children, fields_of(column), strict=True)]
-        named = list(zip(self.names or [f"f{i}" for i in range(len(arrays))], arrays, strict=True))
+        names = self.names or [f"f{index}" for index in range(len(arrays))]
+        named = list(zip(names, arrays, strict=True))
         result = np.empty(len(column), [(name, array.dtype, array.shape[1:]) for name, array in named])
         for name, array in named:
             result[name] = array
@@ -111,11 +134,12 @@ class StructType(DataType):
     def cast(self, source: DataType, column: Column) -> Column:
         if source is self:
             return column
-        if not (
+        matches_field_by_field = (
             isinstance(source, StructType)
             and len(source.children) == len(self.children)
             and (tuple in (self.cls, source.cls) or self.cls is source.cls)
-        ):
+        )
+        if not matches_field_by_field:
             return super().cast(source, column)
         fields = zip(self.children, source.children, fields_of(column), strict=True)
         return Struct(*(mine.cast(theirs, field) for mine, theirs, field in fields))
@@ -126,5 +150,5 @@ def pair_of(key: DataType, value: DataType) -> StructType:
 
 
 def is_named_tuple(cls: object) -> bool:
-    """A subclass of one is not, as it could construct or look up its fields in another way."""
+    """Tell whether a class is a NamedTuple. A subclass is not: it could construct or look up fields in another way."""
     return isinstance(cls, type) and cls.__bases__ == (tuple,) and hasattr(cls, "_fields")

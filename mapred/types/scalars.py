@@ -11,25 +11,30 @@ from mapred.kernels.builders import Builder, PrimitiveBuilder
 from mapred.types.casts import cast, past_the_range
 from mapred.types.datatype import DataType
 
+_MOST_FLOAT_BITS = 1023  # A longer integer may overflow a float.
+_NOT_EXACT = ", which a float cannot hold exactly"
+
 
 class ScalarType(DataType):
     """A type that is stored as one number: what `plain` gives for it."""
 
     fixed = True
     _trusted: type | None = None
+    """The class whose values the builder may copy without a check by `plain`, if the dtype has 8 bytes."""
 
     def __init__(self, name: str, dtype: Any, *, native: bool = True) -> None:
-        self.name, self.dtype = name, np.dtype(dtype)
+        self.name = name
+        self.dtype = np.dtype(dtype)
         self._native = native  # Values come back as Python's types, not numpy's.
         self.comes_back_plain = native
 
     def builder(self) -> Builder:
-        return PrimitiveBuilder(self._trusted if self.dtype.itemsize == 8 else None, self.plain)
+        trusted = self._trusted if self.dtype.itemsize == 8 else None
+        return PrimitiveBuilder(trusted, self.plain)
 
     def column(self, buffers: Any) -> Column:
-        return Primitive(
-            buffers.view(np.float64 if self.dtype.kind == "f" else np.int64).astype(self.dtype, copy=False)
-        )
+        built_as = np.float64 if self.dtype.kind == "f" else np.int64  # The builder gives every number 8 bytes.
+        return Primitive(buffers.view(built_as).astype(self.dtype, copy=False))
 
     def decode(self, column: Column) -> list[Any]:
         array = array_of(column)
@@ -44,7 +49,9 @@ class ScalarType(DataType):
     def from_array(self, array: NDArray[Any]) -> Column:
         if array.ndim != 1:
             raise BadValue(f"expected one {self.name} in each row, got an array of shape {array.shape}")
-        return self.encode(array) if array.dtype.kind == "O" else Primitive(cast(array, self.dtype, self.name))
+        if array.dtype.kind == "O":
+            return self.encode(array)
+        return Primitive(cast(array, self.dtype, self.name))
 
     def to_array(self, column: Column) -> NDArray[Any]:
         return array_of(column)
@@ -56,6 +63,8 @@ class ScalarType(DataType):
 
 
 class BooleanType(ScalarType):
+    """`bool` or `np.bool_`. It takes no other value, not even 0 or 1."""
+
     def plain(self, value: Any) -> bool:
         if not isinstance(value, bool | np.bool_):
             raise self.type_error(value)
@@ -69,14 +78,18 @@ class TruthType(BooleanType):
         return bool(value)
 
     def builder(self) -> Builder:
-        return PrimitiveBuilder(bool, bool)
+        return PrimitiveBuilder(trusted=bool, check=bool)
 
 
 class IntegerType(ScalarType):
+    """`int` or a numpy integer, whose values lie from `least` to `most`."""
+
     def __init__(self, name: str, dtype: Any, *, native: bool = True) -> None:
         super().__init__(name, dtype, native=native)
-        self.least, self.most = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-        self._trusted = int if self.least else None
+        self.least = int(np.iinfo(dtype).min)
+        self.most = int(np.iinfo(dtype).max)
+        is_signed = self.least < 0
+        self._trusted = int if is_signed else None
 
     def plain(self, value: Any) -> int:
         if type(value) is not int:
@@ -89,6 +102,8 @@ class IntegerType(ScalarType):
 
 
 class FloatType(ScalarType):
+    """`float` or a numpy float. It takes an integer only if a 64-bit float holds that exactly."""
+
     _trusted = float
 
     def plain(self, value: Any) -> float:
@@ -97,10 +112,19 @@ class FloatType(ScalarType):
         else:
             if not isinstance(value, int | np.integer | np.bool_) or isinstance(value, np.timedelta64):
                 raise self.type_error(value)
-            if int(value).bit_length() > 1023 or (real := float(value)) != int(value):
-                raise self.type_error(value, ", which a float cannot hold exactly")
-        return real if self.dtype.itemsize == 8 else float(cast(np.array([real]), self.dtype, self.name)[0])
+            whole = int(value)
+            if whole.bit_length() > _MOST_FLOAT_BITS:
+                raise self.type_error(value, _NOT_EXACT)
+            real = float(value)
+            if real != whole:
+                raise self.type_error(value, _NOT_EXACT)
+
+        if self.dtype.itemsize == 8:
+            return real
+        return float(cast(np.array([real]), self.dtype, self.name)[0])
 
 
-BOOL, INT, FLOAT = BooleanType("bool", np.bool_), IntegerType("int", np.int64), FloatType("float", np.float64)
+BOOL = BooleanType("bool", np.bool_)
+INT = IntegerType("int", np.int64)
+FLOAT = FloatType("float", np.float64)
 TRUTH = TruthType("bool", np.bool_)

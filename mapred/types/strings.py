@@ -11,11 +11,13 @@ from mapred.types.datatype import LONGEST_VALUE, VariableWidthType
 
 
 class StringType(VariableWidthType):
+    """`str`, stored as UTF-8."""
+
     name = "str"
     comes_back_plain = True
 
     def builder(self) -> Builder:
-        return BinaryBuilder(True, self._limited, LONGEST_VALUE)
+        return BinaryBuilder(text=True, convert=self._limited, longest=LONGEST_VALUE)
 
     def to_bytes(self, value: Any) -> bytes:
         if not isinstance(value, str):
@@ -31,10 +33,14 @@ class StringType(VariableWidthType):
         return strings.to_str(binary.data, binary.spans)
 
     def plain(self, value: Any) -> str:
-        return value if type(value) is str and value.isascii() else self.to_bytes(value).decode()
+        if type(value) is str and value.isascii():
+            return value
+        return self.to_bytes(value).decode()
 
 
 class BinaryType(VariableWidthType):
+    """`bytes`. It also takes a bytearray or a memoryview."""
+
     name = "bytes"
     comes_back_plain = True
 
@@ -52,6 +58,8 @@ class BinaryType(VariableWidthType):
 
 
 class PathType(BinaryType):
+    """`Path`, stored in the file system's encoding."""
+
     name = "Path"
     comes_back_plain = False
 
@@ -68,10 +76,12 @@ class PathType(BinaryType):
 
 
 class UuidType(VariableWidthType):
+    """`UUID`, stored as its 16 bytes."""
+
     name = "UUID"
 
     def __init__(self, cls: type) -> None:
-        """It is given the class, so that a job with no UUID need not import it."""
+        """`cls` is `uuid.UUID`. The caller passes it, so that a job with no UUID need not import that module."""
         self.cls = cls
 
     def to_bytes(self, value: Any) -> bytes:
@@ -89,4 +99,6 @@ class UuidType(VariableWidthType):
         return self.cls(bytes=plain)
 
 
-TEXT, BINARY, PATH = StringType(), BinaryType(), PathType()
+TEXT = StringType()
+BINARY = BinaryType()
+PATH = PathType()

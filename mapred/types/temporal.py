@@ -16,28 +16,44 @@ from mapred.types.scalars import ScalarType
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_DAY = timedelta(1) // _MICROSECOND
+_DAY = timedelta(days=1) // _MICROSECOND  # in microseconds
 _NANOSECONDS = ", whose nanoseconds would be lost; declare it as np.{}, or round it"
 
 
 @dataclass(frozen=True)
 class Zone:
-    """Makes a datetime an instant, which comes back in this time zone: `Annotated[datetime, Zone("Europe/Oslo")]`."""
+    """Makes a datetime an instant. It is stored in UTC, and comes back and is written in this time zone.
+
+    Every value must then have a time zone, though it may be another one. A plain `datetime` must have none.
+
+    Args:
+        name: a name in the IANA database, such as "Europe/Oslo" or "UTC", or an offset such as "+02:00".
+
+    Example:
+        class Login(NamedTuple):
+            user: str
+            at: Annotated[datetime, Zone("Europe/Oslo")]
+    """
 
     name: str
-    """A name in the IANA database, or an offset like +02:00."""
 
     def __post_init__(self) -> None:
-        _tzinfo(self.name)
+        _tzinfo(self.name)  # It refuses an unknown name.
 
     def __repr__(self) -> str:
         return f"Zone({self.name!r})"
 
 
 def _tzinfo(name: str) -> tzinfo:
+    """Find the time zone with this name or offset. Raises UsageError if there is none."""
     try:
-        if offset := re.fullmatch(r"([+-])(\d\d):([0-5]\d)", name):
-            return timezone(int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3])))
+        offset = re.fullmatch(r"([+-])(\d\d):([0-5]\d)", name)
+        if offset:
+            sign, hours, minutes = offset.groups()
+            distance = timedelta(hours=int(hours), minutes=int(minutes))
+            if sign == "-":
+                distance = -distance
+            return timezone(distance)
         from zoneinfo import ZoneInfo
 
         return ZoneInfo(name)
@@ -46,11 +62,12 @@ def _tzinfo(name: str) -> tzinfo:
 
 
 class TemporalType(ScalarType):
-    """A type whose counts must stay from `least` to `most`, which Python can hold."""
+    """A type that is stored as a count of days or microseconds, from `least` to `most` so that Python can hold it."""
 
     least: int
     most: int
     _range = "the years 1 to 9999"
+    """How a message describes the values from `least` to `most`."""
 
     def __init__(self, name: str, dtype: str) -> None:
         super().__init__(name, dtype)
@@ -61,7 +78,9 @@ class TemporalType(ScalarType):
         counts = array_of(column).view(np.int64)
         if len(counts) and not self.least <= counts.min() <= counts.max() <= self.most:
             first = array_of(column)[(counts < self.least) | (counts > self.most)][0]
-            raise self._missing(first) if np.isnat(first) else self._outside(first)
+            if np.isnat(first):
+                raise self._missing(first)
+            raise self._outside(first)
         return column
 
     def cast(self, source: DataType, column: Column) -> Column:
@@ -72,25 +91,32 @@ class TemporalType(ScalarType):
         return super().cast(source, column)
 
     def _require(self, value: Any, cls: type) -> None:
+        """Raise BadValue unless a value is of this class, and is not NaT."""
         if not isinstance(value, cls):
             raise self.type_error(value)
         if value != value:  # pandas' NaT passes for a datetime.
             raise self._missing(value)
 
     def _in_range(self, value: Any, count: int) -> int:
+        """Give back the `count` that stands for a value, or raise OutOfRange if it is past this type's range."""
         if not self.least <= count <= self.most:
             raise self._outside(value)
         return count
 
     def _missing(self, value: object) -> BadValue:
+        """Make the error for a NaT."""
         return self.type_error(value, f"; for a missing value, give None and declare it as {self.name} | None")
 
     def _outside(self, value: object) -> BadValue:
+        """Make the error for a value past this type's range."""
         return self.range_error(value, f", which is not in {self._range}")
 
 
 class DateType(TemporalType):
-    least, most = (date.min - _EPOCH.date()).days, (date.max - _EPOCH.date()).days
+    """A date. Its column holds the days since 1970."""
+
+    least = (date.min - _EPOCH.date()).days
+    most = (date.max - _EPOCH.date()).days
 
     def plain(self, value: Any) -> int:
         if not isinstance(value, date) or isinstance(value, datetime):
@@ -104,9 +130,11 @@ class DateType(TemporalType):
 class TimestampType(TemporalType):
     """A datetime with no zone: what a clock on the wall shows."""
 
-    least, most = (datetime.min - _EPOCH) // _MICROSECOND, (datetime.max - _EPOCH) // _MICROSECOND
+    least = (datetime.min - _EPOCH) // _MICROSECOND
+    most = (datetime.max - _EPOCH) // _MICROSECOND
 
     def _datetime(self, value: Any) -> datetime:
+        """Check a value and give it as a plain datetime. It may be of a subclass, such as pandas' Timestamp."""
         if type(value) is datetime:
             return value
         self._require(value, datetime)
@@ -117,7 +145,8 @@ class TimestampType(TemporalType):
         return datetime.combine(value.date(), value.timetz())
 
     def plain(self, value: Any) -> int:
-        if (moment := self._datetime(value)).tzinfo is not None:
+        moment = self._datetime(value)
+        if moment.tzinfo is not None:
             remedy = "declare it as Annotated[datetime, Zone('UTC')], or use .astimezone(UTC).replace(tzinfo=None)"
             raise self.type_error(value, f", whose time zone would be lost; {remedy}")
         return (moment - _EPOCH) // _MICROSECOND
@@ -133,12 +162,16 @@ class ZonedTimestampType(TimestampType):
 
     def __init__(self, zone: Zone) -> None:
         super().__init__(f"Annotated[datetime, {zone}]", "datetime64[us]")
-        self.zone, self.tzinfo = zone, _tzinfo(zone.name)
-        first, last = (edge.replace(tzinfo=self.tzinfo) - _UTC_EPOCH for edge in (datetime.min, datetime.max))
-        self.least, self.most = max(self.least, first // _MICROSECOND), min(self.most, last // _MICROSECOND)
+        self.zone = zone
+        self.tzinfo = _tzinfo(zone.name)
+        first = datetime.min.replace(tzinfo=self.tzinfo) - _UTC_EPOCH
+        last = datetime.max.replace(tzinfo=self.tzinfo) - _UTC_EPOCH
+        self.least = max(self.least, first // _MICROSECOND)
+        self.most = min(self.most, last // _MICROSECOND)
 
     def plain(self, value: Any) -> int:
-        if (moment := self._datetime(value)).utcoffset() is None:
+        moment = self._datetime(value)
+        if moment.utcoffset() is None:
             raise self.type_error(value, ", which has no time zone; give it one with .replace(tzinfo=...)")
         return self._in_range(value, (moment - _UTC_EPOCH) // _MICROSECOND)
 
@@ -150,7 +183,10 @@ class ZonedTimestampType(TimestampType):
 
 
 class DurationType(TemporalType):
-    least, most = -(2**63) + 1, 2**63 - 1
+    """A timedelta. Its column holds microseconds."""
+
+    least = -(2**63) + 1  # The one below is NaT.
+    most = 2**63 - 1
     _range = "the 292,000 years that 64 bits of microseconds reach"
 
     def plain(self, value: Any) -> int:
@@ -166,7 +202,8 @@ class DurationType(TemporalType):
 class TimeType(TemporalType):
     """A time of day. Its column, and so its array, is the time since midnight."""
 
-    least, most = 0, _DAY - 1
+    least = 0
+    most = _DAY - 1
     _range = "one day"
 
     def plain(self, value: Any) -> int:
@@ -182,5 +219,7 @@ class TimeType(TemporalType):
         return list(map(datetime.time, array_of(column).view(DATETIME.dtype).tolist()))
 
 
-DATE, DATETIME = DateType("date", "datetime64[D]"), TimestampType("datetime", "datetime64[us]")
-DURATION, TIME = DurationType("timedelta", "timedelta64[us]"), TimeType("time", "timedelta64[us]")
+DATE = DateType("date", "datetime64[D]")
+DATETIME = TimestampType("datetime", "datetime64[us]")
+DURATION = DurationType("timedelta", "timedelta64[us]")
+TIME = TimeType("time", "timedelta64[us]")
