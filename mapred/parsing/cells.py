@@ -1,4 +1,7 @@
-"""Cells of text as a column. A kernel takes the plain spellings, and Python each distinct one of the others."""
+"""Converting cells of text to a column.
+
+A kernel converts the cells that are plainly spelled. Python converts the others, once for each distinct text.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,57 +18,71 @@ from mapred.types.scalars import FloatType, IntegerType
 from mapred.types.strings import TEXT, UuidType
 from mapred.types.temporal import DateType, DurationType, TemporalType, TimestampType, TimeType, ZonedTimestampType
 
-_TEMPORAL = {DateType: "date", TimestampType: "datetime", ZonedTimestampType: "instant"}
-_TEMPORAL |= {TimeType: "time", DurationType: "duration"}
+_TEMPORAL = {
+    DateType: "date",
+    TimestampType: "datetime",
+    ZonedTimestampType: "instant",
+    TimeType: "time",
+    DurationType: "duration",
+}
+"""What the kernel calls each of these types."""
 
 
 class Partial(NamedTuple):
     """What a quick conversion made of some cells."""
 
     done: Bools
+    """For each cell, whether it was converted."""
     column: Column
     """The values of the cells that are done."""
 
     @staticmethod
     def nothing(datatype: DataType, count: int) -> "Partial":
+        """Give the result in which none of `count` cells is done."""
         return Partial(np.zeros(count, np.bool_), datatype.empty())
 
     def filled_with(self, others: Column, picks: Any) -> Column:
-        """A row for every cell. Those that are not done get `others[picks]`."""
+        """Give a column with a row for every cell. The cells that are not done get `others[picks]`."""
         rows = np.cumsum(self.done) - 1
         rows[~self.done] = len(self.column) + picks
         return concat([self.column, others])[rows]
 
     def completed(self, datatype: DataType, cells: Binary, rule: Callable[[str], Any]) -> tuple[Column, dict[int, str]]:
-        """The values of all cells, by `rule` for those not done, and what is wrong with each one that it refuses.
+        """Convert the cells that are not done, by calling `rule` on each distinct text.
 
-        The column lacks the rows that are refused.
+        It gives the values of all cells but those that `rule` refuses, and for each refused row what is wrong with it.
         """
         if self.done.all():
             return self.column, {}
-        rest, table = np.flatnonzero(~self.done), KeyTable(cells)
-        ids, values, complaints = table.intern(cells[rest]), [], {}
-        for index, text in enumerate(TEXT.decode(table.keys)):
+
+        rest = np.flatnonzero(~self.done)
+        texts = KeyTable(cells)
+        text_ids = texts.intern(cells[rest])
+        values = []
+        complaints = {}
+        for text_id, text in enumerate(TEXT.decode(texts.keys)):
             try:
                 values.append(rule(text))
             except BadValue as error:
-                complaints[index] = str(error)
+                complaints[text_id] = str(error)
         if not complaints:
-            return self.filled_with(datatype.encode(values), ids), {}
-        good = np.ones(len(table), np.bool_)
-        good[list(complaints)] = False
-        refused = ~good[ids]
+            return self.filled_with(datatype.encode(values), text_ids), {}
+
+        is_good_text = np.ones(len(texts), np.bool_)
+        is_good_text[list(complaints)] = False
+        refused = ~is_good_text[text_ids]
+        value_of_text = np.cumsum(is_good_text) - 1  # `values` has no place for a text that was refused.
         kept = Partial(np.delete(self.done, rest[refused]), self.column)
-        column = kept.filled_with(datatype.encode(values), (np.cumsum(good) - 1)[ids[~refused]])
-        return column, dict(
-            zip(rest[refused].tolist(), map(complaints.__getitem__, ids[refused].tolist()), strict=True)
-        )
+        column = kept.filled_with(datatype.encode(values), value_of_text[text_ids[~refused]])
+
+        reasons = map(complaints.__getitem__, text_ids[refused].tolist())
+        return column, dict(zip(rest[refused].tolist(), reasons, strict=True))
 
 
 def plain_scalars(
     datatype: DataType, cells: Binary, padding: str, decimal: str | None = None, dates: str | None = None
 ) -> Partial:
-    """The numbers, times and UUIDs that are spelled in the plainest way, but for `padding` at their ends.
+    """Convert the numbers, times and UUIDs that are spelled in the plainest way, but for `padding` at their ends.
 
     `decimal` is the decimal mark, and `dates` a strptime pattern, which leaves dates to Python.
     It takes nothing that the rules in Python refuse or read otherwise, so a value never depends on its neighbours.
@@ -98,4 +115,7 @@ def plain_scalars(
         return Partial(done, Binary.from_offsets(data, np.arange(0, len(data) + 1, INT128.itemsize)))
     else:
         return Partial.nothing(datatype, len(cells))
-    return Partial(done, Primitive(values if done.all() else values[done]))
+
+    if not done.all():
+        values = values[done]
+    return Partial(done, Primitive(values))

@@ -1,4 +1,8 @@
-"""Values as JSON holds them, and back."""
+"""Values as JSON holds them, and back.
+
+The first part writes values: `dump` gives any value in JSON's types, and `to_text` gives it as a cell. The second,
+from `_Real` on, reads them: `from_json` parses text, and a `loader` turns the result into a value of a declared type.
+"""
 
 import json
 import os
@@ -25,7 +29,7 @@ from mapred.types.decimals import DecimalType
 from mapred.types.documents import DEEPEST_JSON, JSON, TypedDictType, is_free_form, too_deep
 from mapred.types.enums import EnumType, FlagType, LiteralType
 from mapred.types.fields import NO_DEFAULT, Header, column_names, defaults_of, inner_names
-from mapred.types.nested import ListType, OptionalType
+from mapred.types.nested import ListType, OptionalType, required
 from mapred.types.records import StructType
 from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, IntegerType
 from mapred.types.spelling import nearest
@@ -33,24 +37,29 @@ from mapred.types.strings import TEXT, BinaryType, PathType, StringType, UuidTyp
 from mapred.types.temporal import TemporalType
 
 Loader = Callable[[Any], Any]
+"""Turns what was found in JSON or in Arrow into a value of one type, or raises BadValue."""
 
 to_json = json.JSONEncoder(ensure_ascii=False).encode
 LONE_SURROGATE = "which holds a lone surrogate, and so is not Unicode; correct it"
-_ESCAPE = re.compile(rb"\\(\\|x[0-9a-f]{2})")
+_ESCAPE = re.compile(rb"\\(\\|x[0-9a-f]{2})")  # how `dump` spells a backslash, and a byte that is not UTF-8
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _UUID = re.compile(r"(urn:uuid:|\{)?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?", re.IGNORECASE | re.ASCII)
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")  # JSON has no such numbers, so they are strings, as in Spark.
-_EXACT_FLOATS = 2**53
+_EXACT_FLOATS = 2**53  # A float holds every integer up to here.
 
 
 def dump(value: Any) -> Any:
-    """A value of any declared type in the types that JSON has."""
+    """Give a value of any declared type in the types that JSON has."""
     if isinstance(value, Enum):
         return value.value if isinstance(value, Flag) else value.name
     if isinstance(value, np.ndarray | np.generic):
-        if value.ndim and (value.dtype.kind in "cMmS" or (value.dtype.kind == "f" and not np.isfinite(value).all())):
+        kind = value.dtype.kind
+        if not value.ndim:
+            return str(value) if kind in "cM" else dump(value.item())  # Complex numbers and times become strings.
+        if kind in "cMmS" or (kind == "f" and not np.isfinite(value).all()):  # JSON lacks some of its elements.
             return [dump(item) for item in np.asarray(value)]
-        return str(value) if value.dtype.kind in "cM" else dump(value.item()) if not value.ndim else value.tolist()
+        return value.tolist()
+
     if isinstance(value, float) and not isfinite(value):
         return to_json(value)
     if value is None or isinstance(value, str | int | float):
@@ -63,6 +72,7 @@ def dump(value: Any) -> Any:
         return duration_text(value)
     if isinstance(value, Decimal):  # Most readers would round a number.
         return f"{value:f}"
+
     if isinstance(value, dict):
         if None in value and "null" in value:
             raise BadValue("JSON cannot tell the keys None and 'null' of one dict apart")
@@ -72,7 +82,8 @@ def dump(value: Any) -> Any:
     if type(value) in (list, tuple):
         return list(map(dump, value))
     cls: type = type(value)
-    if labels := record_labels(cls):
+    labels = record_labels(cls)
+    if labels:
         return {label: dump(getattr(value, name)) for name, label in labels.items()}
     return str(value)  # A UUID.
 
@@ -83,18 +94,21 @@ def dumper(datatype: DataType) -> Callable[[Any], Any]:
         return _unchanged
     if not is_free_form(datatype):
         return dump
+
     children = list(map(dumper, datatype.children))
     if isinstance(datatype, TypedDictType):
         by_key = zip(datatype.declared, children, strict=True)
         changed = [(key, dumped) for key, dumped in by_key if dumped is not _unchanged]
         return lambda value: value | {key: dumped(value[key]) for key, dumped in changed if key in value}
-    if isinstance(datatype, OptionalType):
-        return lambda value: None if value is None else children[0](value)
-    if isinstance(datatype, MapType):
-        return lambda value: {to_text(key): children[1](item) for key, item in value.items()}
     if isinstance(datatype, StructType):
         return partial(_dumped_record, datatype, children)
-    return lambda value: list(map(children[0], value))
+
+    dump_item = children[-1]  # for what an optional type holds, the values of a dict, or the items of a list or a set
+    if isinstance(datatype, OptionalType):
+        return lambda value: None if value is None else dump_item(value)
+    if isinstance(datatype, MapType):
+        return lambda value: {to_text(key): dump_item(item) for key, item in value.items()}
+    return lambda value: list(map(dump_item, value))
 
 
 def _unchanged(value: Any) -> Any:
@@ -102,6 +116,7 @@ def _unchanged(value: Any) -> Any:
 
 
 def _dumped_record(record: StructType, dumpers: list[Callable[[Any], Any]], value: Any) -> Any:
+    """Dump each field of a record with its own dumper, into an object or, for a plain tuple, an array."""
     fields = [dumped(field) for dumped, field in zip(dumpers, record.fields(value), strict=True)]
     return dict(zip(record.labels, fields, strict=True)) if record.labels else fields
 
@@ -124,17 +139,21 @@ def speller(datatype: DataType) -> Callable[[Any], str]:
 
 
 def _set_order(item: Any) -> tuple[int, Any]:
-    return (0, item) if isinstance(item, int | float) else (1, item if isinstance(item, str) else to_json(item))
+    """Give the sort key for a dumped item of a set: numbers come first, and then all others by their text."""
+    if isinstance(item, int | float):
+        return 0, item
+    text = item if isinstance(item, str) else to_json(item)
+    return 1, text
 
 
 def to_text(value: Any) -> str:
-    """A value as a cell or a JSON key holds it: JSON, but with no quotes around a string."""
+    """Spell a value as a cell or a JSON key holds it: as JSON, but with no quotes around a string."""
     document = dump(value)
     return document if isinstance(document, str) else to_json(document)
 
 
 def is_bare(datatype: DataType) -> bool:
-    """Whether `dump` makes strings of its values, so that `to_text` does not give JSON."""
+    """Tell whether `dump` makes strings of a type's values, so that `to_text` does not give JSON."""
     if isinstance(datatype, LiteralType):
         return any(isinstance(member, str | bytes) for member in datatype.members)
     if isinstance(datatype, FixedArrayType):
@@ -159,10 +178,12 @@ _decode = json.JSONDecoder(parse_float=_Real).decode
 
 
 def from_json(text: str) -> Any:
+    """Parse JSON, or raise BadValue. Its floats are `_Real`s, which keep their digits."""
     try:
         return _decode(text)
     except json.JSONDecodeError as error:
-        raise BadValue(f"{brief(text)} is not JSON ({error.msg.removesuffix(' at')} at column {error.colno})") from None
+        problem = error.msg.removesuffix(" at")
+        raise BadValue(f"{brief(text)} is not JSON ({problem} at column {error.colno})") from None
     except RecursionError:
         raise BadValue("the JSON nests too deeply; the limit is several hundred levels") from None
     except ValueError:
@@ -177,38 +198,54 @@ class FromPath(NamedTuple):
     """What those names start with, in a record inside another."""
 
     def inside(self, name: str) -> "FromPath":
+        """Keep only the fields that lie inside the nested record with this name."""
         prefix = f"{self.prefix}{name}."
-        return FromPath({dotted: value for dotted, value in self.values.items() if dotted.startswith(prefix)}, prefix)
+        values = {dotted: value for dotted, value in self.values.items() if dotted.startswith(prefix)}
+        return FromPath(values, prefix)
 
 
 class Member(NamedTuple):
-    """A record's field, as an object holds it."""
+    """A record's field, as a JSON object holds it."""
 
     datatype: DataType
     name: str
-    """Empty if the record must be an array."""
+    """Its key in the object. It is empty if the record must be an array."""
     default: Callable[[], Any] | None
     """Gives its value where an object lacks it."""
     from_path: FromPath
+    """If the field is itself a record, the fields inside it that the file's path gives."""
 
 
 def members(record: StructType, from_path: FromPath) -> list[Member]:
-    names = inner_names(record) if from_path.prefix and from_path.values else column_names(record)
-    named = record.names or record.is_pair or from_path.values
+    """Describe how each field of a record is read from a JSON object, and what it is where the object lacks it."""
+    is_inner = from_path.prefix and from_path.values
+    names = inner_names(record) if is_inner else column_names(record)
+    may_be_object = record.names or record.is_pair or from_path.values
+
     found = []
-    for name, child, value in zip(names, record.children, defaults_of(record), strict=True):
+    for name, child, declared_default in zip(names, record.children, defaults_of(record), strict=True):
         inside = from_path.inside(name) if isinstance(child, StructType) else FromPath()
         default = from_path.values.get(from_path.prefix + name)
         if inside.values and isinstance(child, StructType) and all(each.default for each in members(child, inside)):
-            default = partial(_record_loader(child, None, inside), {})
-        elif not default and (value is not NO_DEFAULT or isinstance(child, OptionalType)):
-            default = partial(lambda value: value, None if value is NO_DEFAULT else value)
-        found.append(Member(child, name, default, inside) if named else Member(child, "", None, inside))
+            # The path and the defaults give all of this inner record, so it can be loaded from an empty object.
+            default = partial(_record_loader(child, dates=None, from_path=inside), {})
+        elif not default and declared_default is not NO_DEFAULT:
+            default = partial(_unchanged, declared_default)
+        elif not default and isinstance(child, OptionalType):
+            default = partial(_unchanged, None)
+
+        if may_be_object:
+            found.append(Member(child, name, default, inside))
+        else:
+            found.append(Member(child, name="", default=None, from_path=inside))
     return found
 
 
 def loader(datatype: DataType, dates: str | None, from_path: FromPath | None = None) -> Loader:
-    """The inverse of `dump` for one type. It also takes the values that Arrow gives, and raises BadValue."""
+    """Give the inverse of `dump` for one type. It also takes the values that Arrow gives, and raises BadValue.
+
+    `dates` is a strptime pattern for dates, and `from_path` has the fields of a record that the file's path gives.
+    """
     if isinstance(datatype, OptionalType):
         inner = loader(datatype.inner, dates)
         return lambda found: None if found is None else inner(found)
@@ -225,6 +262,7 @@ def loader(datatype: DataType, dates: str | None, from_path: FromPath | None = N
         return _dictionary_loader(datatype, dates)
     if isinstance(datatype, FixedArrayType | NdArrayType):
         return _array_loader(datatype, dates)
+
     if isinstance(datatype, TemporalType):
         return lambda found: parse_temporal(datatype, _expect(datatype, found, object), dates)
     if isinstance(datatype, DecimalType):
@@ -246,6 +284,7 @@ def loader(datatype: DataType, dates: str | None, from_path: FromPath | None = N
 
 
 def _expect(datatype: DataType, found: Any, kind: Any) -> Any:
+    """Give back what was found, if it is of the class `kind`. It refuses None, and with `object` nothing else."""
     if found is None:
         raise datatype.null_error()
     if not isinstance(found, kind):
@@ -254,10 +293,12 @@ def _expect(datatype: DataType, found: Any, kind: Any) -> Any:
 
 
 def _number(datatype: IntegerType | FloatType, found: Any) -> Any:
+    """Load an integer or a float. A whole number that was written with a point counts as an integer."""
     if isinstance(found, _Real) and isinf(found):
         raise BadValue(f"{brief(found.text)} is past the range of a float")
     if isinstance(datatype, FloatType) and isinstance(found, str) and found in _NOT_FINITE:
         found = float(found)
+
     if type(found) is not int:
         _expect(datatype, found, float | Decimal)
         if isinstance(found, Decimal) and found == int(found):
@@ -270,12 +311,14 @@ def _number(datatype: IntegerType | FloatType, found: Any) -> Any:
 
 
 def _decimal(datatype: DecimalType, found: Any) -> Any:
+    """Load a Decimal from a number or a string. A number in JSON is read from its digits, and so is not rounded."""
     text = found.text if isinstance(found, _Real) else _expect(datatype, found, object)
     if isinstance(found, bool) or (type(found) is float and not isfinite(found)):
         raise datatype.type_error(found, ", which is not a finite number")
-    with suppress(InvalidOperation):
-        found = Decimal(text) if isinstance(text, str) and _DECIMAL.fullmatch(text) else found
-    datatype.plain(found)
+    if isinstance(text, str) and _DECIMAL.fullmatch(text):
+        with suppress(InvalidOperation):
+            found = Decimal(text)
+    datatype.plain(found)  # It refuses a value that does not fit.
     return found
 
 
@@ -288,26 +331,30 @@ def _uuid(datatype: UuidType, found: Any) -> Any:
 
 
 def _literal_loader(datatype: LiteralType) -> Loader:
-    known: dict[tuple[type, Any], Any] = {(str, to_text(each)): each for each in datatype.members if is_bare(datatype)}
+    known: dict[tuple[type, Any], Any] = {}  # each member, by the class and the value of what may be found for it
+    if is_bare(datatype):
+        known |= {(str, to_text(member)): member for member in datatype.members}
     known |= {(_Real, member): member for member in datatype.members if type(member) is int}
     known |= {(type(member), member): member for member in datatype.members}
 
     def load(found: Any) -> Any:
+        _expect(datatype, found, object)
         with suppress(KeyError, TypeError):
-            return known[type(_expect(datatype, found, object)), found]
+            return known[type(found), found]
         raise datatype.type_error(found, ", which is none of those")
 
     return load
 
 
 def _text(datatype: StringType, found: Any) -> str:
-    if isinstance(_expect(datatype, found, object), str) and not found.isascii():
-        _utf8(datatype, found)
+    _expect(datatype, found, object)
+    if isinstance(found, str) and not found.isascii():
+        _utf8(datatype, found)  # It refuses a lone surrogate.
     return datatype.plain(found)
 
 
 def _utf8(datatype: DataType, text: str) -> bytes:
-    """The text's bytes. JSON can spell half of a character, as is left when a program cuts text inside an emoji."""
+    """Encode text, or raise BadValue. JSON can spell half of a character, as when a program cuts inside an emoji."""
     try:
         return text.encode()
     except UnicodeEncodeError:
@@ -315,34 +362,52 @@ def _utf8(datatype: DataType, text: str) -> bytes:
 
 
 def _binary(datatype: BinaryType, found: Any) -> bytes | Path:
-    if isinstance(_expect(datatype, found, str | bytes), str):
-        found = _ESCAPE.sub(lambda match: bytes.fromhex(match[1][1:].decode()) or b"\\", _utf8(datatype, found))
-    return datatype.restore(found) if isinstance(datatype, PathType) else bytes(found)
+    """Load bytes or a path. In a string, it undoes the escapes that `dump` has made."""
+    _expect(datatype, found, str | bytes)
+    if isinstance(found, str):
+        found = _ESCAPE.sub(_unescaped, _utf8(datatype, found))
+    if isinstance(datatype, PathType):
+        return datatype.restore(found)
+    return bytes(found)
+
+
+def _unescaped(match: re.Match[bytes]) -> bytes:
+    """Give the byte that a match of `_ESCAPE` stands for."""
+    hex_digits = match[1][1:]
+    return bytes.fromhex(hex_digits.decode()) if hex_digits else b"\\"
 
 
 def _member(datatype: EnumType | FlagType, found: Any) -> Enum:
-    members = datatype.cls.__members__
-    if isinstance(_expect(datatype, found, object), str) and found in members:
-        return members[found]
-    for member in members.values():
+    """Load a member of an Enum or a Flag, by its name or else by its value."""
+    _expect(datatype, found, object)
+    by_name = datatype.cls.__members__
+    if isinstance(found, str) and found in by_name:
+        return by_name[found]
+    for member in by_name.values():
         if str(member.value) == str(found):
             return member
+
     try:
-        return datatype.cls(int(found) if issubclass(datatype.cls, Flag) and isinstance(found, str) else found)
+        if issubclass(datatype.cls, Flag) and isinstance(found, str):
+            return datatype.cls(int(found))
+        return datatype.cls(found)
     except (ValueError, TypeError):
-        raise datatype.type_error(found, f", which is none of {brief(list(members))}") from None
+        raise datatype.type_error(found, f", which is none of {brief(list(by_name))}") from None
 
 
 def _record_loader(datatype: StructType, dates: str | None, from_path: FromPath) -> Loader:
+    """Give a loader that reads a record from an object by name, or from an array by position."""
     children, names, defaults, inside = zip(*members(datatype, from_path), strict=True)
     loaders = [loader(child, dates, given) for child, given in zip(children, inside, strict=True)]
 
     @lru_cache(maxsize=256)
     def keys_for(keys: tuple[str, ...]) -> list[str | None]:
+        """Find each field's key among those of an object. It is None for a field that gets its default."""
         positions = list(map(Header(keys).position, names))
         for name, position, default in zip(names, positions, defaults, strict=True):
             if position is None and not default:
-                hint = nearest([name], (key for index, key in enumerate(keys) if index not in positions))
+                unused = (key for index, key in enumerate(keys) if index not in positions)
+                hint = nearest([name], unused)
                 raise BadValue(f"{datatype.name} needs {name!r}, but the object has only {brief(list(keys))}{hint}")
         return [None if position is None else keys[position] for position in positions]
 
@@ -354,33 +419,43 @@ def _record_loader(datatype: StructType, dates: str | None, from_path: FromPath)
             keys = keys_for(tuple(found))
         elif len(_expect(datatype, found, list | tuple)) != len(loaders):
             raise datatype.type_error(found, f" of length {len(found)}")
+
         values = []
-        for key, field, default in zip(keys, loaders, defaults, strict=True):
+        for key, load_field, default in zip(keys, loaders, defaults, strict=True):
             try:
-                values.append(default() if key is None else field(found[key]))
+                value = default() if key is None else load_field(found[key])
             except BadValue as error:
                 raise BadValue(f"in {key!r}, {error}") from None
+            values.append(value)
         return datatype.build([[value] for value in values])[0]
 
     return load
 
 
 def _dictionary_loader(datatype: MapType, dates: str | None) -> Loader:
-    key, value = loader(datatype.key, dates), loader(datatype.value, dates)
-    inner = datatype.key.inner if isinstance(datatype.key, OptionalType) else datatype.key
+    load_key = loader(datatype.key, dates)
+    load_value = loader(datatype.value, dates)
+    key_may_be_none = isinstance(datatype.key, OptionalType)
+    key_is_bare = is_bare(required(datatype.key))
 
-    def unquoted(text: str) -> Any:
-        return text if is_bare(inner) and (inner is datatype.key or text != "null") else from_json(text)
+    def parsed_key(text: str) -> Any:
+        """Undo `to_text`, which has spelled the key as JSON unless it was a string."""
+        is_none = key_may_be_none and text == "null"
+        if key_is_bare and not is_none:
+            return text
+        return from_json(text)
 
     def load(found: Any) -> Any:
         if isinstance(found, list) and all(type(item) is tuple for item in found):  # An Arrow map.
-            return {key(name): value(item) for name, item in found}
-        return {key(unquoted(name)): value(item) for name, item in _expect(datatype, found, dict).items()}
+            return {load_key(key): load_value(item) for key, item in found}
+        _expect(datatype, found, dict)
+        return {load_key(parsed_key(text)): load_value(item) for text, item in found.items()}
 
     return load
 
 
 def _any_value(found: Any, depth: int = 1) -> Any:
+    """Load a value that is declared as Any. `depth` is the level that it has if it is a list or a dict."""
     if isinstance(found, str):
         return found if found.isascii() else _text(TEXT, found)
     if isinstance(found, _Real):
@@ -411,19 +486,23 @@ def _typed_dict_loader(datatype: TypedDictType, dates: str | None) -> Loader:
 
 
 def _array_loader(datatype: FixedArrayType | NdArrayType, dates: str | None) -> Loader:
+    """Give a loader that reads a numpy array from nested lists."""
     dtype = datatype.dtype
     element: Loader = _any_element
     if dtype is not None and dtype.kind in "biuf":
-        element = loader(datatype_for(dtype.type), None)
+        element = loader(datatype_for(dtype.type), dates=None)
     elif dtype is not None and dtype.kind == "M":
         element = partial(_nanoseconds, datatype, dates)
 
     def elements(found: Any) -> Any:
-        return list(map(elements, found)) if isinstance(found, list) else element(found)
+        if isinstance(found, list):
+            return list(map(elements, found))
+        return element(found)
 
     def load(found: Any) -> Any:
         try:
             array = np.array(elements(_expect(datatype, found, object)), dtype)
+            # A NaN or an infinity is a string in JSON, and has then made text of all the floats beside it.
             if dtype is None and array.dtype.kind == "U" and all(map(_is_real, np.array(found, object).flat)):
                 array = array.astype(np.float64)
         except BadValue:
@@ -436,12 +515,15 @@ def _array_loader(datatype: FixedArrayType | NdArrayType, dates: str | None) -> 
 
 
 def _any_element(found: Any) -> Any:
+    """Load an element that numpy is left to convert. A `_Real` becomes a plain float."""
     return float(found) if isinstance(found, _Real) else found
 
 
 def _is_real(found: Any) -> bool:
+    """Tell whether an element is a float, or a string that stands for a NaN or an infinity."""
     return isinstance(found, float) or found in _NOT_FINITE
 
 
 def _nanoseconds(datatype: DataType, dates: str | None, found: Any) -> Any:
+    """Load an element of an array of datetime64."""
     return parse_nanoseconds(datatype, found, dates) if isinstance(found, str) else found

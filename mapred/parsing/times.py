@@ -12,6 +12,7 @@ from mapred.types.datatype import DataType
 from mapred.types.temporal import DateType, DurationType, TemporalType, TimeType, ZonedTimestampType
 
 _NANOSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
+# The patterns that leave no doubt about which is the day and which the month.
 _SURE_DATES = ("%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 _ISO_DAY = re.compile(r"\d{4}(?:-\d\d-\d\d|\d{4}|-W\d\d-\d|W\d{3})", re.ASCII)
 # Python's fromisoformat takes far more, and misreads it: any character before the time, or 14.30 as 14:00:00.30.
@@ -23,58 +24,67 @@ _ISO_MOMENT = re.compile(
 )
 _TIME = re.compile(r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?", re.ASCII)
 _STARTS_AS_ISO = re.compile(r"\d{4}-\d\d-\d\d.")
-_PAST_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})(\d*)")
+_PAST_MICROSECONDS = re.compile(r"[.,]\d{6}(?P<nanoseconds>\d{1,3})(?P<rest>\d*)")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_COUNT, _SECONDS = r"\d{1,20}", r"(?:\.\d{1,99})?"
-# As Python, pandas, DuckDB and PostgreSQL write it. The days and the clock each have their own sign.
+_COUNT = r"\d{1,20}"
+_FRACTION = r"(?:\.\d{1,99})?"
+# A length of time as Python, pandas, DuckDB and PostgreSQL write it. The days and the clock each have their own sign.
 _CLOCK = re.compile(
-    rf"(?:([+-]?{_COUNT}) days?(?:,? |$))?(?:([+-]?)({_COUNT}):([0-5]\d):([0-5]\d{_SECONDS}))?", re.ASCII
+    rf"(?:([+-]?{_COUNT}) days?(?:,? |$))?(?:([+-]?)({_COUNT}):([0-5]\d):([0-5]\d{_FRACTION}))?", re.ASCII
 )
 _ISO_DURATION = re.compile(
-    rf"([+-]?)P(?:({_COUNT})D)?(?:T(?:({_COUNT})H)?(?:({_COUNT})M)?(?:({_COUNT}{_SECONDS})S)?)?(?<![PT])", re.ASCII
+    rf"([+-]?)P(?:({_COUNT})D)?(?:T(?:({_COUNT})H)?(?:({_COUNT})M)?(?:({_COUNT}{_FRACTION})S)?)?(?<![PT])", re.ASCII
 )
 _MICROSECOND = timedelta(microseconds=1)
+_SECONDS_PER_DAY = 86400
 
 
 def parse_temporal(datatype: TemporalType, found: Any, dates: str | None) -> Any:
-    """A value of this type from text, or from a date or a time that says the same. `dates` is a strptime pattern."""
+    """Give a value of this type from text, or from a date or a time that says the same.
+
+    `dates` is a strptime pattern, which is tried before the standard spellings.
+    """
     if isinstance(found, str) and _NANOSECONDS.search(found):
         exact = "np.datetime64" if datatype.dtype.kind == "M" else "str"
         raise datatype.type_error(found, f", whose nanoseconds would be lost; declare it as {exact}")
+
     if isinstance(datatype, DurationType):
         value = _duration(datatype, found) if isinstance(found, str) else found
     elif isinstance(datatype, TimeType):
         value = _time(datatype, found) if isinstance(found, str) else found
     else:
         value = _moment(datatype, found, dates)
-    datatype.plain(value)
+    datatype.plain(value)  # It refuses a value that does not fit.
     return value
 
 
 def parse_nanoseconds(datatype: DataType, text: str, dates: str | None) -> np.datetime64:
-    """A time in a datetime's spellings, with three more digits. numpy's own parser takes 1999 and "today" too."""
+    """Parse a time in a datetime's spellings, with three more digits. numpy's parser would take 1999 and "today"."""
     if text.lower() in ("", "nat"):
         return np.datetime64("NaT", "ns")
     moment = _datetime(datatype, text, dates)
-    count = 1000 * ((moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND)
-    if finer := _PAST_MICROSECONDS.search(text):
-        if finer[2].strip("0"):
+    instant = moment.replace(tzinfo=moment.tzinfo or UTC)
+    count = 1000 * ((instant - _EPOCH) // _MICROSECOND)
+
+    finer = _PAST_MICROSECONDS.search(text)
+    if finer:
+        if finer["rest"].strip("0"):
             raise datatype.type_error(text, ", whose digits past nanoseconds would be lost; declare it as str")
-        count += int(finer[1].ljust(3, "0"))
+        count += int(finer["nanoseconds"].ljust(3, "0"))
     if abs(count) >= 1 << 63:
         raise datatype.type_error(text, ", which is not in the years 1678 to 2262; declare it as datetime")
     return np.datetime64(count, "ns")
 
 
 def parse_iso_date(text: str) -> date:
-    """The day in a spelling of ISO 8601. Python's own function reads ten digits as the day in their first eight."""
+    """Parse a day in ISO 8601. Python's own function alone would read ten digits as the day in their first eight."""
     if not _ISO_DAY.fullmatch(text):
         raise ValueError(f"{text!r} is not like 2024-01-31")
     return date.fromisoformat(text)
 
 
 def parse_iso_datetime(text: str) -> datetime:
-    """The time in one of the spellings of ISO 8601 that leave no doubt. Raises ValueError for any other."""
+    """Parse a time in one of the spellings of ISO 8601 that leave no doubt. Raises ValueError for any other."""
     iso = _ISO_MOMENT.fullmatch(text)
     if not iso:
         raise ValueError(f"{text!r} is not like 2024-01-31 14:30:00+01:00")
@@ -83,11 +93,13 @@ def parse_iso_datetime(text: str) -> datetime:
 
 
 def _moment(datatype: TemporalType, found: Any, dates: str | None) -> date:
+    """Give a value for a date or datetime type, from text, a date or a datetime. A plain datetime is given in UTC."""
     moment = _datetime(datatype, found, dates) if isinstance(found, str) else found
     if not isinstance(moment, date):
         raise datatype.type_error(found)
     if not isinstance(moment, datetime):
         moment = datetime.combine(moment, time())
+
     if isinstance(datatype, DateType):
         if moment.time() != time():
             raise datatype.type_error(found, ", whose time of day would be lost; declare it as datetime")
@@ -97,12 +109,14 @@ def _moment(datatype: TemporalType, found: Any, dates: str | None) -> date:
             raise datatype.type_error(found, ", which has no offset from UTC; declare it as a plain datetime")
         return moment
     try:
-        return datetime.combine((utc := moment.astimezone(UTC) if moment.tzinfo else moment).date(), utc.time())
+        utc = moment.astimezone(UTC) if moment.tzinfo else moment
+        return datetime.combine(utc.date(), utc.time())
     except OverflowError:
         raise datatype.type_error(found, ", which is not in the years 1 to 9999") from None
 
 
 def _datetime(datatype: DataType, text: str, dates: str | None) -> datetime:
+    """Parse a datetime by the pattern `dates`, or as ISO 8601, or by a pattern that leaves no doubt."""
     if dates:
         with suppress(ValueError):
             return datetime.strptime(text, dates)
@@ -111,6 +125,7 @@ def _datetime(datatype: DataType, text: str, dates: str | None) -> datetime:
     for pattern in _SURE_DATES:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
+
     if dates:
         raise datatype.type_error(text, f", which does not match --dates {dates}")
     if text.isdigit():
@@ -122,31 +137,42 @@ def _datetime(datatype: DataType, text: str, dates: str | None) -> datetime:
 
 
 def _time(datatype: TimeType, text: str) -> time:
+    """Parse a time of day on the 24-hour clock. The hour may have one digit."""
     if _TIME.fullmatch(text):  # ISO 8601 would also read 12 and 1230 as times.
         with suppress(ValueError):
-            return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
+            padded = f"0{text}" if text[1] == ":" else text
+            return time.fromisoformat(padded)
     raise datatype.type_error(text, "; write it on the 24-hour clock, like 09:30 or 21:30:05.25")
 
 
 def _duration(datatype: DurationType, text: str) -> timedelta:
+    """Parse a length of time, as days and a clock or in ISO 8601."""
     if text and (match := _CLOCK.fullmatch(text)):
         days, sign, *clock = match.groups("0")
-        seconds = 86400 * int(days) + int(f"{sign}1") * _seconds("0", *clock)
+        clock_sign = -1 if sign == "-" else 1
+        seconds = _SECONDS_PER_DAY * int(days) + clock_sign * _seconds("0", *clock)
     elif match := _ISO_DURATION.fullmatch(text):
-        seconds = int(f"{match[1]}1") * _seconds(*match.groups("0")[1:])
+        sign, *days_and_clock = match.groups("0")
+        seconds = _seconds(*days_and_clock)
+        if sign == "-":
+            seconds = -seconds
     else:
         raise datatype.type_error(text, "; write it like 26:30:00, 1 day 02:30:00 or P1DT2H30M, or declare a number")
-    if not datatype.least <= (count := int(seconds * 10**6)) <= datatype.most:
+
+    microseconds = int(seconds * 10**6)
+    if not datatype.least <= microseconds <= datatype.most:
         raise datatype.type_error(text, ", which is past the range of 64 bits of microseconds")
-    return count * _MICROSECOND
+    return microseconds * _MICROSECOND
 
 
 def _seconds(days: str, hours: str, minutes: str, seconds: str) -> Fraction:
+    """Add up the parts of a length of time to an exact number of seconds."""
     return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + Fraction(seconds)
 
 
 def duration_text(value: timedelta) -> str:
-    """Hours, however many, then minutes and seconds. DuckDB and pandas read that."""
+    """Spell a length of time as hours, however many, then minutes and seconds. DuckDB and pandas read that."""
     seconds, fraction = divmod(abs(value // _MICROSECOND), 10**6)
-    clock = f"{'-' * (value.days < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    sign = "-" if value.days < 0 else ""
+    clock = f"{sign}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return f"{clock}.{fraction:06}" if fraction else clock
