@@ -39,7 +39,7 @@ class Use:
         self._assigned = assigned  # The registry knows these only while they are alive.
 
     def kept(self) -> list[Binding]:
-        """The values from the call that this use keeps, where the variables now hold others."""
+        """List the values that this use keeps from its call, for the variables that now hold other values."""
         rebound = (binding for binding, history in self._seen if history.was_rebound)
         return [binding for binding in rebound if binding.variable.get() is not binding.value]
 
@@ -52,23 +52,25 @@ class Uses:
         self._assigned: WeakValueDictionary[object, Variable] = WeakValueDictionary()
 
     def add(self, function: object) -> Use:
-        """Note that this function is handed to a lazy method now."""
+        """Note that this function is handed to a lazy method now, with the values that its variables have."""
         reach = reach_of([function])
         assigned = [self._assigned.setdefault(variable.key, variable) for variable in reach.assigned]
         code = _code_of(function)
+
         seen = []
         for variable in reach.read:
             if variable.key in self._assigned:
                 continue  # The job's own functions keep state in it, and must see each other's values.
             binding = Binding(variable, variable.get())
-            history = self._histories.setdefault((id(code), variable.key), _VariableHistory(binding, code))
+            history_key = id(code), variable.key
+            history = self._histories.setdefault(history_key, _VariableHistory(binding, code))
             history.was_rebound |= history.first.value is not binding.value
             seen.append((binding, history))
         return Use(seen, assigned)
 
 
 def _code_of(function: object) -> object:
-    """What the functions that one `def` or `lambda` makes have in common."""
+    """Give what all functions from one `def` or `lambda` have in common: their code, or another callable's class."""
     while isinstance(function, partial):
         function = function.func
     if inspect.isfunction(function) or "__wrapped__" in getattr(function, "__dict__", ()):
@@ -77,7 +79,7 @@ def _code_of(function: object) -> object:
 
 
 def with_bindings(bindings: Sequence[Binding], items: Iterator[T]) -> Iterator[T]:
-    """The items of an iterator that runs with these values in their variables. Its consumer sees the usual ones."""
+    """Yield the items of an iterator that runs with these values in their variables. The consumer sees the usual."""
     while True:
         outer = [Binding(variable, variable.get()) for variable, _ in bindings]
         _bind(bindings)

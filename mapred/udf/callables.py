@@ -23,31 +23,39 @@ def runner_for(
     gives: DataType,
     producer: str,
 ) -> MapperRunner:
-    """A runner that gives one result of type `gives` for each record. A mapper may do that a Batch at a time.
+    """Make a runner that gives one result of type `gives` for each record. A mapper may do that a Batch at a time.
 
-    Raises UsageError, which names the `method` of Dataset, if it is plain that the function cannot.
+    Raises UsageError, which names the `method` of Dataset, if it is plain that the function cannot. `producer` is how
+    a message introduces the type that the function is `given`.
     """
     if isinstance(function, Mapper):
         call = Call(given, producer, function.bind(function.snapshot({})))
         types = function.types_in(call)
         wanted = BOOL if gives is TRUTH else gives
         if types.gives.many or types.gives.batched != types.batched or not wanted.compatible(types.gives.datatype):
-            each = f"{'any number of ' * types.gives.many}{types.gives.datatype.name}"
-            raise function.signature.error(f"gives {each}, but {method} needs one {wanted.name} for each record")
+            how_many = "any number of " if types.gives.many else ""
+            raise function.signature.error(
+                f"gives {how_many}{types.gives.datatype.name}, but {method} needs one {wanted.name} for each record"
+            )
         return MapperRunner(task, function.signature.name, call.function, types, given)
+
     if not callable(function) or isinstance(function, Function):
         raise UsageError(f"{method} needs a function of one record, such as a lambda, not {name_of(function)}")
     require_fit(function, method, given, gives)
     name = name_of(function)
-    types = MapperTypes(None, given, False, Result(gives, many=False, batched=False))
-    return MapperRunner(task, name if name.isidentifier() else f"{method}({name})", function, types, given)
+    if not name.isidentifier():
+        name = f"{method}({name})"
+    types = MapperTypes(annotation=None, takes=given, batched=False, gives=Result(gives, many=False, batched=False))
+    return MapperRunner(task, name, function, types, given)
 
 
 def name_of(function: object) -> str:
-    """What a message calls a function. A lambda goes by its place."""
+    """Give the name by which a message calls a function. A lambda goes by its file and line."""
     name = getattr(function, "__name__", None)
     if name == "<lambda>" and inspect.isfunction(function):
         return f"lambda at {os.path.basename(function.__code__.co_filename)}:{function.__code__.co_firstlineno}"
     if isinstance(name, str):
         return name
-    return f"<{type(function).__name__}>" if callable(function) else brief(function)
+    if callable(function):
+        return f"<{type(function).__name__}>"
+    return brief(function)

@@ -26,27 +26,33 @@ class Returned(NamedTuple):
     first: int
     """The item that `sources` counts from."""
     sources: Callable[[], Ints]
-    """Gives the item of each row."""
+    """Gives the item of each row, counted from `first`."""
     stop: int
     """The calls before this item have ended, and have no further results."""
     is_open: bool = False
-    """Whether the call for that item has begun."""
+    """Whether the call for the item `stop` has begun."""
     counts: Callable[[], list[Counts]] | None = None
     """Gives what each item has counted since the last results, if that is known."""
     rejected: Sequence[tuple[int, int]] = ()
-    """The records that were set aside, each as its item and its row in that."""
+    """The records that were set aside, each as its item and its row within that item."""
     note: Any = None
+    """What else the owner must know of these results, such as the type of sort keys. It becomes the Output's note."""
 
     @staticmethod
     def of_item(column: Column, item: int, *, is_last: bool) -> Returned:
-        return Returned(column, item, lambda: np.zeros(len(column), np.int64), item + is_last, is_open=not is_last)
+        """Wrap results that all came from one item. If they are its last, its call has ended."""
+        stop = item + 1 if is_last else item
+        return Returned(
+            column, first=item, sources=lambda: np.zeros(len(column), np.int64), stop=stop, is_open=not is_last
+        )
 
     def items(self) -> Ints:
+        """Give the item that each row came from."""
         return self.first + self.sources()
 
 
 class Traced(NamedTuple):
-    """Results in the order of their items."""
+    """Results, each beside the item that it came from, in the order of those items."""
 
     items: Ints
     column: Column
@@ -56,7 +62,7 @@ class Traced(NamedTuple):
 
     @staticmethod
     def of(output: Output) -> Traced:
-        """From an output of calls that are traced."""
+        """Take apart an output of `Calls` that are traced."""
         sources, column = fields_of(output.column)
         return Traced(output.item + array_of(sources), column)
 
@@ -74,9 +80,9 @@ class Replay(NamedTuple):
     """What a checkpoint has of some calls."""
 
     missing: Ints
-    """The items that it lacks."""
+    """The items whose calls the checkpoint lacks."""
     results: Sequence[tuple[Any, Iterator[Traced]]]
-    """The results of the others, for each note that they have."""
+    """The results of the other items, grouped by their note: each note with the results that have it."""
 
 
 class Unit(NamedTuple):
@@ -84,7 +90,7 @@ class Unit(NamedTuple):
 
     rank: int
     branch: int = 0
-    """Which input of the pass it is from."""
+    """Which input of the pass the call's record is from."""
     split: int | None = None
     batches: int = 1
     """Into how many batches the split is cut. A restart must do the same to find their calls."""
@@ -99,19 +105,19 @@ class CallLog(ABC):
 
     @abstractmethod
     def keeping(self, calls: Calls, first: int, results: Iterator[Returned]) -> Iterator[Returned]:
-        """The same results, which start at the item `first`. It keeps them for the next save, and may raise Stopped."""
+        """Pass on results that start at the item `first`, and keep them for the next save. It may raise Stopped."""
 
     @abstractmethod
     def take(self, calls: Calls) -> Replay | None:
-        """The saved ones among these calls, whose counts it adds. Each is given just once."""
+        """Give the saved ones among these calls, and add their counts to the counters. Each is given just once."""
 
     @abstractmethod
     def has_own_calls(self, branch: int) -> bool:
-        """Whether it has saved calls of this rank's that are not those of a split."""
+        """Tell whether the log has saved calls of this rank's that are not those of a split."""
 
     @abstractmethod
     def is_elsewhere(self, branch: int = 0) -> bool:
-        """Whether such calls were saved by another number of ranks, and so must be sent to those that need them."""
+        """Tell whether another number of ranks saved the calls that are in no split, so that they must be sent on."""
 
     @abstractmethod
     def fetch(self, wanted: Iterable[CallIds], branch: int = 0) -> None:
@@ -123,12 +129,15 @@ class CallLog(ABC):
 
 
 def slice_seconds(log: CallLog | None) -> float:
-    """For how long calls may run before their results are passed on."""
+    """Give the seconds for which calls may run before their results are passed on. With no log there is no limit."""
     return _SLICE_SECONDS if log else math.inf
 
 
 class Calls(Work):
-    """If it `is_traced`, an output's column is a Struct of each result's item, counted from the output's, and itself.
+    """Work whose items are calls of one function, some of which a checkpoint's log may have saved.
+
+    If it `is_traced`, an output's column is a Struct of two fields: the item of each result, counted from the output's
+    item, and the result itself.
 
     An output without rows only carries a note. For a record that was set aside, that is its row in the output's item.
     """
@@ -145,38 +154,40 @@ class Calls(Work):
 
     @abstractmethod
     def call_ids(self, items: slice) -> CallIds:
-        """For each of these items, a digest of what the function is given."""
+        """Give, for each of these items, a digest of what the function is called with."""
 
     @abstractmethod
     def picked(self, items: Ints) -> Self:
-        """A work of just these items."""
+        """Make a work of just these items."""
 
     def run(self, unstarted: WorkRange) -> Iterator[Output]:
         results = self.returned(unstarted)
         if self.log:
             results = self.log.keeping(self, unstarted.start, results)
-        for each in results:
-            for item, row in each.rejected:
-                yield Output(item, each.column[:0], row)
-            if len(each.column) and self.is_traced:
-                yield Output(each.first, Struct(Primitive(each.sources()), each.column), each.note)
-            elif len(each.column) or each.note is not None:
-                yield Output(each.first, each.column, each.note)
+        for returned in results:
+            for item, row in returned.rejected:
+                yield Output(item, returned.column[:0], note=row)
+            if len(returned.column) and self.is_traced:
+                yield Output(returned.first, Struct(Primitive(returned.sources()), returned.column), returned.note)
+            elif len(returned.column) or returned.note is not None:
+                yield Output(returned.first, returned.column, returned.note)
 
     def outputs(self, scheduler: Scheduler, *, movable: bool) -> Iterator[Output]:
-        """The outputs for all items. They are in order, but for saved ones that have a note."""
+        """Give the outputs for all items, saved or new. They are in order, but for saved ones that have a note."""
         replay = self.log.take(self) if self.log else None
         if replay is None:
             return scheduler.results(self, movable=movable)
         return self._resumed(replay, scheduler, movable)
 
     def _resumed(self, replay: Replay, scheduler: Scheduler, movable: bool) -> Iterator[Output]:
+        """Run only the calls that are missing from the checkpoint, and merge their results with the saved ones."""
         saved = _Merging(())
         for note, results in replay.results:
             if note is None:
                 saved = _Merging(results)
             else:
                 yield from (self._output(each, note) for each in results)
+
         if len(replay.missing):
             rest = self.picked(replay.missing)
             rest.is_traced = True
@@ -187,16 +198,23 @@ class Calls(Work):
                 items, column = Traced.of(output)
                 for each in saved.merged(Traced(replay.missing[items], column)):
                     yield self._output(each, output.note)
-        yield from (self._output(each, None) for each in saved.rest())
+
+        yield from (self._output(each, note=None) for each in saved.rest())
 
     def _output(self, results: Traced, note: Any) -> Output:
+        """Turn traced results into an output of the form that this work gives."""
         if self.is_traced:
             return Output(0, Struct(Primitive(results.items), results.column), note)
         return Output(int(results.items[-1]), results.column, note)
 
 
 def _as_unit(fields: Sequence[Any] | None, rank: int) -> Unit:
-    return fields if isinstance(fields, Unit) else Unit(*(fields or [rank]))
+    """Make a Unit from its fields, as another rank sends them. With no fields, it is this rank's own."""
+    if isinstance(fields, Unit):
+        return fields
+    if not fields:
+        return Unit(rank)
+    return Unit(*fields)
 
 
 class _Merging:
@@ -207,19 +225,21 @@ class _Merging:
         self._next = next(self._saved, None)
 
     def merged(self, new: Traced) -> Iterator[Traced]:
-        """These results, with all the saved ones that come before their last."""
+        """Yield these new results in order with all the saved ones that come before the last of them."""
         while self._next is not None and self._next.items[0] < new.items[-1]:
             count = int(np.searchsorted(self._next.items, new.items[-1]))
             saved = self._next.part(slice(count))
             self._next = self._next.part(slice(count, None))
             if not len(self._next.items):
                 self._next = next(self._saved, None)
+
             before = int(np.searchsorted(new.items, saved.items[-1]))
             yield Traced.spliced([new.part(slice(before)), saved])
             new = new.part(slice(before, None))
         yield new
 
     def rest(self) -> Iterator[Traced]:
+        """Yield the saved results that come after all new ones."""
         if self._next is not None:
             yield self._next
             yield from self._saved

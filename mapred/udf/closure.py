@@ -24,10 +24,14 @@ class Closure:
 def bind_alike(closures: Sequence[Closure]) -> None:
     """Where one function of a pass has its own value for a variable, note the usual value for all the others.
 
-    What they read is then known even while that one runs.
+    What the others read is then known even while that one runs.
     """
-    usual = {variable.key: Binding(variable, variable.get()) for each in closures for variable, _ in each.bindings}
-    for closure in closures if usual else ():
+    usual = {
+        variable.key: Binding(variable, variable.get()) for closure in closures for variable, _ in closure.bindings
+    }
+    if not usual:
+        return
+    for closure in closures:
         own = {variable.key for variable, _ in closure.bindings}
         others = [binding for key, binding in usual.items() if key not in own]
         closure.bindings = [*closure.bindings, *others]

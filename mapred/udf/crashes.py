@@ -12,24 +12,31 @@ from mapred.udf import call_ids
 
 
 class CrashedRecords:
-    """They are in a file with a line of JSON for each crash: the function, and digests of the records of its call."""
+    """The file of crashes. It has a line of JSON for each: the function, and digests of the records of its call."""
 
     def __init__(self, comm: Communicator, path: Path) -> None:
-        """Collective."""
+        """Collective: read the crashes of earlier runs on one rank, and broadcast them."""
         self._path = path
         self._crashes: defaultdict[str, Counter[int]] = defaultdict(Counter)
-        for line in comm.broadcast(lambda: path.read_text("ascii") if path.exists() else "").split("\n")[:-1]:
+
+        def read() -> str:
+            return path.read_text("ascii") if path.exists() else ""
+
+        text = comm.broadcast(read)
+        whole_lines = text.split("\n")[:-1]
+        for line in whole_lines:
             function, digests = json.loads(line)
             self._crashes[function].update(digests)
 
     def add(self, function: str, records: Column) -> None:
         """Tell later runs that this process dies in a call with these records."""
-        line = json.dumps([function, sorted(set(call_ids.of_records(records)[:, 0].tolist()))])
+        digests = call_ids.of_records(records)[:, 0]
+        line = json.dumps([function, sorted(set(digests.tolist()))])
         with open(self._path, "a", encoding="ascii") as file:
             file.write(f"{line}\n")
 
     def counts(self, function: str, records: Column) -> Ints | None:
-        """How often each record has been in a call of this function that crashed, or None if none has."""
+        """Count how often each record has been in a call of this function that crashed. Give None if none has."""
         crashes = self._crashes.get(function)
         if not crashes:
             return None

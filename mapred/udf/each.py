@@ -16,7 +16,10 @@ Member: TypeAlias = Reducer[Any, Any]
 
 
 class Each(Reducer[Callable[[Never], Never], None], Generic[Members_co]):
-    """For a type checker, its parameter is the tuple of its members, which `Dataset.reduce` matches with the fields."""
+    """A reducer of records that has a member, a ready-made reducer, for each field.
+
+    For a type checker, its parameter is the tuple of its members, which `Dataset.reduce` matches with the fields.
+    """
 
     def __init__(self, members: Sequence[Member]) -> None:
         self._members = members
@@ -53,38 +56,47 @@ class Each(Reducer[Callable[[Never], Never], None], Generic[Members_co]):
 
         states.__name__ = self.signature.name
         options = replace(self.options, combinable=True, merge=merge, finish=finish)
-        bound = Reducer[Any, Any](Signature(states, {}), options).bound(call._replace(function=states))
-        return bound._replace(finish=bound.finish and bound.finish._replace(name=bound.name))
+        reducer = Reducer[Any, Any](Signature(states, {}), options)
+        bound = reducer.bound(call._replace(function=states))
+        assert bound.finish
+        return bound._replace(finish=bound.finish._replace(name=bound.name))
 
 
 def _combines(member: Member) -> bool:
+    """Tell whether a member can reduce a key's values in subsets."""
     return member.options.combinable and not member.options.distinct
 
 
 def _by_field(
     apply: Callable[[Member, Any], Batch[Any]], members: Iterable[Member], fields: Iterable[Any]
 ) -> Batch[Any]:
+    """Call `apply` with each member and its field, and zip the results into a Batch of tuples."""
     return zipped(list(map(apply, members, fields)))
 
 
 def result_of(member: Member, groups: Groups[Any, Any]) -> Batch[Any]:
-    """Reduce whole keys."""
-    return finished(member, state_of(member, distinct_groups(groups) if member.options.distinct else groups))
+    """Reduce all of each key's values to its result."""
+    if member.options.distinct:
+        return finished(member, state_of(member, distinct_groups(groups)))
+    return finished(member, state_of(member, groups))
 
 
 def state_of(member: Member, groups: Groups[Any, Any]) -> Batch[Any]:
-    """Reduce some of each key's values."""
+    """Reduce some of each key's values to a state."""
     states: Batch[Any] = member.signature.function(groups)
     return states
 
 
 def merged(member: Member, states: Groups[Any, Any]) -> Batch[Any]:
     """Join each key's states."""
-    joined: Batch[Any] = (member.options.merge or member.signature.function)(states)
+    merge = member.options.merge or member.signature.function
+    joined: Batch[Any] = merge(states)
     return joined
 
 
 def finished(member: Member, states: Batch[Any]) -> Batch[Any]:
     """Turn each key's last state into its result."""
-    results: Batch[Any] = member.options.finish(states) if member.options.finish else states
+    if not member.options.finish:
+        return states
+    results: Batch[Any] = member.options.finish(states)
     return results

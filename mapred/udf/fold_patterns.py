@@ -24,13 +24,17 @@ class _Update(NamedTuple):
 
 
 class FoldPatterns:
-    """Both public methods give an operation for each field of the values, or None if the code does anything else."""
+    """Matches the syntax tree of a reducer, whose values are of type `value`, against those spellings.
+
+    Both public methods give an operation for each field of the values, or None if the code does anything else.
+    """
 
     def __init__(self, function: FunctionType, value: DataType) -> None:
         self._function = function
         self._record = value if isinstance(value, StructType) else None
         self._fields = value.children if self._record else [value]
         self._values = function.__code__.co_varnames[1]
+        """The name of the reducer's parameter that holds a key's values."""
 
     def of_builtins(self, result: ast.expr) -> list[Operation] | None:
         """Match what a reducer returns, such as `sum(values)`."""
@@ -46,34 +50,48 @@ class FoldPatterns:
                 returned = [part.id if isinstance(part, ast.Name) else "" for part in self._parts(result)]
             case _:
                 return None
+
+        # Each statement updates a variable of its own, and the same variables are set, updated and returned.
         if len(updates) < len(body) or not starts.keys() == updates.keys() == set(returned):
             return None
         if not starts.keys().isdisjoint([self._values, *_names_in(target)]):
             return None
-        operations: list[Operation | None] = []
-        for position, variable in enumerate(returned[: len(self._fields)]):
+        if len(returned) != len(self._fields):
+            return None
+
+        operations = []
+        for position, variable in enumerate(returned):
             _, operation, item = updates[variable]
             start = starts[variable]
             is_first_value = operation != "sum" and not is_streamed and self._is_first_value(start, position)
             starts_well = is_first_value or self._is_neutral(start, operation, position)
-            operations.append(operation if starts_well and self._picks(item, target, position) else None)
-        return self._for_all_fields(operations) if len(returned) == len(operations) else None
+            if not (starts_well and self._picks(item, target, position)):
+                return None
+            operations.append(operation)
+        return operations
 
     def _for_all_fields(self, found: Sequence[Operation | None]) -> list[Operation] | None:
+        """Give the operations that were found if there is exactly one for each field, and else None."""
         operations = list(filter(None, found))
         return operations if len(operations) == len(found) == len(self._fields) else None
 
     def _global(self, node: ast.expr) -> object:
+        """Give the global or the builtin that an expression names, or None if it names none."""
         code = self._function.__code__
         if not isinstance(node, ast.Name) or node.id in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             return None
         return self._function.__globals__.get(node.id, vars(builtins).get(node.id))
 
     def _builtin(self, callee: ast.expr) -> Operation | None:
-        return next((name for name in _OPERATIONS if getattr(builtins, name) is self._global(callee)), None)
+        """Say which of Python's own `sum`, `min` and `max` an expression names, if any."""
+        function = self._global(callee)
+        for name in _OPERATIONS:
+            if function is getattr(builtins, name):
+                return name
+        return None
 
     def _parts(self, result: ast.expr) -> Sequence[ast.expr]:
-        """Give the expression for each field."""
+        """Split a returned expression into one for each field. It gives none if it cannot tell them apart."""
         match self._record, result:
             case None, _:
                 return [result]
@@ -81,11 +99,13 @@ class FoldPatterns:
                 return parts
             case StructType(cls=cls, names=names), ast.Call(callee, parts, keywords) if is_named_tuple(cls):
                 by_name = {keyword.arg: keyword.value for keyword in keywords}
-                if self._global(callee) is cls and by_name.keys() == set(names[len(parts) :]):
-                    return [*parts, *map(by_name.__getitem__, names[len(parts) :])]
+                remaining = names[len(parts) :]
+                if self._global(callee) is cls and by_name.keys() == set(remaining):
+                    return [*parts, *(by_name[name] for name in remaining)]
         return ()
 
     def _builtin_over(self, node: ast.expr, position: int) -> Operation | None:
+        """Match a call of `sum`, `min` or `max` over the field at this position of all the values."""
         match node:
             case ast.Call(callee, [items], []) if self._goes_over(items, position):
                 return self._builtin(callee)
@@ -117,7 +137,10 @@ class FoldPatterns:
         return False
 
     def _update(self, statement: ast.stmt) -> _Update | None:
-        """Of two equal values, such as 0.0 and -0.0, these all keep the earlier one, as a kernel does."""
+        """Match a statement that adds an item to a variable, or keeps the lesser or the greater of the two.
+
+        Of two equal values, such as 0.0 and -0.0, these spellings all keep the earlier one, as a kernel does.
+        """
         match statement:
             case ast.AugAssign(ast.Name(variable), ast.Add(), item):
                 return _Update(variable, "sum", item)
@@ -125,28 +148,35 @@ class FoldPatterns:
                 return _Update(variable, "sum", item)
             case ast.Assign([ast.Name(variable)], ast.Call(callee, [ast.Name(same), item], [])) if same == variable:
                 operation = self._builtin(callee)
-                return _Update(variable, operation, item) if operation and operation != "sum" else None
+                if operation and operation != "sum":
+                    return _Update(variable, operation, item)
             case ast.If(
                 ast.Compare(item, [ast.Lt() | ast.Gt() as operator], [ast.Name(same)]),
                 [ast.Assign([ast.Name(variable)], assigned)],
                 [],
             ) if same == variable and ast.dump(assigned) == ast.dump(item):
-                return _Update(variable, "min" if isinstance(operator, ast.Lt) else "max", item)
+                operation = "min" if isinstance(operator, ast.Lt) else "max"
+                return _Update(variable, operation, item)
         return None
 
     def _is_neutral(self, start: ast.expr, operation: Operation, position: int) -> bool:
         """Tell whether a variable starts from the number that changes no result, nor its type."""
         number = self._number(start)
-        if operation != "sum":
-            return number == (math.inf if operation == "min" else -math.inf)
+        if operation == "min":
+            return number == math.inf
+        if operation == "max":
+            return number == -math.inf
+        # `repr` tells 0 from 0.0, -0.0 and False, which are all equal to it.
         return repr(number) == "0" or (repr(number) == "0.0" and self._fields[position] == FLOAT)
 
     def _number(self, node: ast.expr) -> float | None:
+        """Evaluate a number that is written out, or one of the usual spellings of infinity. Give None for all else."""
         match node:
             case ast.Constant(int(number) | float(number)):
                 return number
-            case ast.UnaryOp(ast.USub(), operand) if (positive := self._number(operand)) is not None:
-                return -positive
+            case ast.UnaryOp(ast.USub(), operand):
+                positive = self._number(operand)
+                return None if positive is None else -positive
             case ast.Attribute(module, "inf") if self._global(module) is math:
                 return math.inf
             case ast.Call(callee, [ast.Constant("inf" | "-inf" as text)], []) if self._global(callee) is float:
@@ -154,12 +184,17 @@ class FoldPatterns:
         return None
 
     def _is_first_value(self, start: ast.expr, position: int) -> bool:
+        """Tell whether a variable starts from `values[0]` or, of records, from its field at this position."""
         first = f"{self._values}[0]"
         if self._record is None:
             return ast.unparse(start) == first
-        by_name = f"{first}.{self._record.names[position]}" if is_named_tuple(self._record.cls) else ""
-        by_index = f"{first}[{position}]" if issubclass(self._record.cls, tuple) else ""
-        return ast.unparse(start) in (by_name, by_index)
+
+        spellings = []
+        if is_named_tuple(self._record.cls):
+            spellings.append(f"{first}.{self._record.names[position]}")
+        if issubclass(self._record.cls, tuple):
+            spellings.append(f"{first}[{position}]")
+        return ast.unparse(start) in spellings
 
 
 def _assigned(statements: Sequence[ast.stmt]) -> dict[str, ast.expr]:

@@ -15,19 +15,26 @@ from mapred.udf.reducer import ReducerRunner
 def accumulator_for(runner: ReducerRunner, *, knows_sizes: bool) -> Accumulator:
     """Choose the accumulator of a combinable reducer."""
     fold = runner.fold
+    if fold is None:
+        return Combiner(runner, knows_sizes=knows_sizes)
+    wants_interpreter = fold.spelling != "columns" and runner.task.compiler.objection()
     # Where the user wants the interpreter, a sum of floats is folded all the same, so that it rounds alike.
-    if fold is None or (fold.spelling != "columns" and runner.task.compiler.objection() and not fold.adds_floats):
+    if wants_interpreter and not fold.adds_floats:
         return Combiner(runner, knows_sizes=knows_sizes)
     return Folding(runner, fold)
 
 
 class Folding(Combiner):
-    """From the first NaN or likely overflow, it leaves the rest of a table to the reducer, as any Combiner does."""
+    """Folds each value into its key's state with a kernel, without calling the reducer.
+
+    From the first NaN or likely overflow, it leaves the rest of a table to the reducer, as any Combiner does.
+    """
 
     def __init__(self, runner: ReducerRunner, fold: Fold) -> None:
         super().__init__(runner, knows_sizes=True)
         self._fold = fold
         self._table: FoldTable | None = FoldTable(fold)
+        """Each key's state. It is None from when folding stops until the next `clear`."""
 
     @property
     def nbytes(self) -> int:
@@ -57,6 +64,7 @@ class Folding(Combiner):
         return type(part)(group_ids[done:], part.values[done:])
 
     def _stop_folding(self) -> None:
+        """Hand the states so far to the Combiner, which takes all further values."""
         if self._table:
             self._parts.append(self._folded(self._table))
             self._nbytes = self._parts[-1].nbytes
@@ -68,13 +76,18 @@ class Folding(Combiner):
             super().combine(keys)
 
     def emit(self, keys: NumberedKeys) -> list[TaggedValues]:
-        return [self._folded(self._table)] if self._table else super().emit(keys)
+        if self._table:
+            return [self._folded(self._table)]
+        return super().emit(keys)
 
     def _folded(self, table: FoldTable) -> TaggedValues:
+        """Give the state of each key that has had a value."""
         group_ids = np.flatnonzero(table.counts).astype(np.int32)
         results = table.results()
+        if len(group_ids) != len(results):
+            results = results[group_ids]
         kind = States if self.state else TaggedValues
-        return kind(group_ids, results if len(group_ids) == len(results) else results[group_ids])
+        return kind(group_ids, results)
 
     def sizes(self, keys: int) -> Ints:
         return self._table.counts if self._table else super().sizes(keys)

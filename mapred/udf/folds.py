@@ -42,12 +42,18 @@ def fold_of(reducer: BoundReducer) -> Fold | None:
 def _named(name: str, value: DataType) -> Fold | None:
     """Give the fold of one of the ready-made reducers."""
     if name == "count":
-        return Fold(value, (), "count")
+        return Fold(value, operations=(), gives="count")
     if name == "sum":
-        return Fold(value, ["sum"] * len(flatten(value)), "partial sums")
+        return Fold(value, _sum_of_each_field(value), gives="partial sums")
     if isinstance(value, StructType):  # Records are compared whole.
         return None
-    return Fold(value, ["sum"], "sums for a mean") if name == "mean" else Fold(value, [cast("Operation", name)])
+    if name == "mean":
+        return Fold(value, ["sum"], gives="sums for a mean")
+    return Fold(value, [cast("Operation", name)])
+
+
+def _sum_of_each_field(value: DataType) -> list[Operation]:
+    return ["sum"] * len(flatten(value))
 
 
 def _of_members(reducer: BoundReducer) -> Fold | None:
@@ -59,45 +65,54 @@ def _of_members(reducer: BoundReducer) -> Fold | None:
         if fold is None:
             return None
         folds.append(fold)
-    return Fold(value, (), "fields", members=folds)
+    return Fold(value, operations=(), gives="fields", members=folds)
 
 
 def _of_groups(function: Any, value: DataType) -> Fold | None:
+    """Give the fold of a reducer that only returns `groups.sum()`, `groups.min()` or `groups.max()`."""
     match _body_of(function, parameters=1):
         case [ast.Return(ast.Call(ast.Attribute(ast.Name(groups), name), [], []))]:
             if groups != function.__code__.co_varnames[0]:
                 return None
             if name == "sum":
-                return Fold(value, ["sum"] * len(flatten(value))) if _can_be_added(value) else None
+                return Fold(value, _sum_of_each_field(value)) if _can_be_added(value) else None
             if name == "max" or (name == "min" and not isinstance(value, OptionalType)):
                 return _named(name, value)
     return None
 
 
 def _can_be_added(value: DataType) -> bool:
+    """Tell whether `Groups.sum` takes values of this type, by trying it on none."""
     try:
-        sums.partials(value, [TaggedValues(np.zeros(0, np.int32), value.empty())], 0)
+        no_values = TaggedValues(np.zeros(0, np.int32), value.empty())
+        sums.partials(value, [no_values], 0)
     except TypeError:
         return False
     return True
 
 
 def _of_plain(function: Any, value: DataType, *, is_streamed: bool) -> Fold | None:
+    """Give the fold of a reducer that takes a key and its values: in a list or, if it `is_streamed`, an iterator."""
     fields = value.children if isinstance(value, StructType) else [value]
-    statements = _body_of(function, parameters=2) if all(field in (INT, FLOAT) for field in fields) else []
+    if not all(field in (INT, FLOAT) for field in fields):
+        return None
+
+    statements = _body_of(function, parameters=2)
     match statements:
         case []:
             return None
         case [ast.Return(ast.expr() as result)]:
-            is_spent = is_streamed and len(fields) > 1  # The first builtin would leave nothing for the others.
-            operations = None if is_spent else FoldPatterns(function, value).of_builtins(result)
+            if is_streamed and len(fields) > 1:  # The first builtin would leave nothing for the others.
+                return None
+            operations = FoldPatterns(function, value).of_builtins(result)
             return Fold(value, operations, spelling="builtins") if operations else None
-    operations = FoldPatterns(function, value).of_loop(statements, is_streamed=is_streamed)
-    return Fold(value, operations, spelling="loop") if operations else None
+        case _:
+            operations = FoldPatterns(function, value).of_loop(statements, is_streamed=is_streamed)
+            return Fold(value, operations, spelling="loop") if operations else None
 
 
 def _body_of(function: object, parameters: int) -> list[ast.stmt]:
-    """Give the statements of a function that takes so many parameters, without its docstring."""
+    """Give a function's statements without its docstring, or none if it lacks source or so many parameters."""
     if not isinstance(function, FunctionType):
         return []
     if function.__code__.co_argcount != parameters or function.__code__.co_kwonlyargcount:
@@ -107,7 +122,7 @@ def _body_of(function: object, parameters: int) -> list[ast.stmt]:
     except Unsupported:
         return []
     match body:
-        case ast.expr():
+        case ast.expr():  # It is a lambda.
             return [ast.Return(body)]
         case [ast.Expr(ast.Constant()), *rest]:
             return rest

@@ -43,7 +43,7 @@ class Function(Generic[F_co]):
         self.signature = signature
         if not signature.is_mapreds:
             Signature.modules.add(signature.module)
-        with suppress(NotYetDefined):
+        with suppress(NotYetDefined):  # An annotation may name a class that the module defines further down.
             self.check()
 
     def check(self) -> None:
@@ -62,7 +62,7 @@ class Function(Generic[F_co]):
         return [self.signature.function]
 
     def snapshot(self, side_inputs: Mapping[str, Any]) -> SideInputs:
-        """A copy of these side inputs. Raises UsageError if the function cannot take them."""
+        """Make a deep copy of these side inputs. Raises UsageError if the function cannot take them."""
         signature = self.signature
         try:
             signature.python.bind(*signature.positional, **side_inputs)
@@ -71,13 +71,16 @@ class Function(Generic[F_co]):
         try:
             return SideInputs(side_inputs)
         except (TypeError, ValueError, copy.Error) as error:
+            # The error for a Dataset has its own remedy.
             remedy = "" if "Dataset" in str(error) else "; pass what cannot be copied as borrow(x)"
             raise signature.error(f"cannot take these side inputs: {error}{remedy}") from None
 
     def bind(self, side_inputs: SideInputs) -> Callable[..., Any]:
-        """The function with these side inputs."""
+        """Give the function with these side inputs bound as keywords."""
         function = self.signature.function
-        return partial(function, **side_inputs.values) if side_inputs.values else function
+        if side_inputs.values:
+            return partial(function, **side_inputs.values)
+        return function
 
 
 stood_for.register(Function, lambda function: function.signature.function)
@@ -88,20 +91,25 @@ class Driver(Function[Any]):
 
 
 class Mapper(Function[F_co]):
+    """A function that `@mapper` has decorated. It takes one record or one Batch."""
+
     @cached_property
     def types(self) -> MapperTypes:
+        """The types in its annotations. One that is generic is given as int, until `types_in` settles it."""
         return mapper_types(self.signature)
 
     def check(self) -> None:
         _ = self.types
 
     def types_in(self, call: Call) -> MapperTypes:
-        """Its types, with those that are generic settled. Raises UsageError if it cannot take these records."""
+        """Give its types for one call, with generic ones settled. Raises UsageError if it cannot take the records."""
         return mapper_types(self.signature, call)
 
 
 @dataclass(frozen=True)
 class Options:
+    """The options of a reducer: the keywords of `@reducer` and `using`, and what a ready-made one says of itself."""
+
     combinable: bool = False
     cost: Cost | None = None
     merge: Callable[..., Any] | None = None
@@ -126,6 +134,8 @@ class Options:
 
 
 class Finish(NamedTuple):
+    """A reducer's `finish`, which runs as a mapper over each key's last state."""
+
     name: str
     function: Callable[[Any], Any]
     types: MapperTypes
@@ -139,13 +149,16 @@ class BoundReducer(NamedTuple):
     types: ReducerTypes
     options: Options
     merge_form: Form = "list"
+    """How its `merge` takes the results that it joins."""
     finish: Finish | None = None
     borrowed: Sequence[object] = ()
     """The values among its side inputs that were given with `borrow`."""
 
     @property
     def result(self) -> DataType:
-        return (self.finish or self).types.gives.datatype
+        """The type of a key's final result, after any `finish`."""
+        last_step = self.finish or self
+        return last_step.types.gives.datatype
 
     @property
     def has_state(self) -> bool:
@@ -153,7 +166,7 @@ class BoundReducer(NamedTuple):
         return self.options.combinable and self.options.merge is not None
 
     def merging(self) -> "BoundReducer":
-        """Its `merge`, as a reducer that may be applied again to its own results."""
+        """Give this reducer's `merge`, as a reducer that may be applied again to its own results."""
         assert self.options.merge is not None
         gives = self.types.gives._replace(batched=self.merge_form == "groups")
         types = self.types._replace(value=gives.datatype, form=self.merge_form, gives=gives)
@@ -163,20 +176,31 @@ class BoundReducer(NamedTuple):
 
 
 class Reducer(Function[F_co], Generic[F_co, Finish_co]):
-    """For a type checker, its parameters are the types of its function and of its `finish`."""
+    """A function that `@reducer` has decorated, with its options.
+
+    For a type checker, its parameters are the types of its function and of its `finish`.
+    """
 
     def __init__(self, signature: Signature, options: Options) -> None:
         self.options = options
         super().__init__(signature)
 
     def bound(self, call: Call | None) -> BoundReducer:
-        """Raises UsageError if it cannot take the records of this call or, with none, if it can never work."""
-        signature, options = self.signature, self.options
+        """Settle the reducer's types for one call.
+
+        Raises UsageError if it cannot take the records of this call or, with no call, if it can never work.
+        """
+        signature = self.signature
+        options = self.options
         types = reducer_types(signature, call)
-        self._check_options(types, settled=call is not None or not types.generic)
+        settled = call is not None or not types.generic
+        self._check_options(types, settled=settled)
+
         function = call.function if call else signature.function
-        finish = self._finish(types.gives.datatype if call or not types.generic else None)
-        bound = BoundReducer(signature.name, function, types, options, self._merge_form(), finish)
+        state = types.gives.datatype if settled else None
+        finish = self._finish(state)
+        bound = BoundReducer(signature.name, function, types, options, merge_form=self._merge_form(), finish=finish)
+
         if call and callable(options.ordered):
             require_one_argument(options.ordered, "ordered=", types.value)
         if call and options.combinable and options.merge:
@@ -184,7 +208,9 @@ class Reducer(Function[F_co], Generic[F_co, Finish_co]):
         return bound
 
     def _check_options(self, types: ReducerTypes, settled: bool) -> None:
-        options, error = self.options, self.signature.error
+        """Refuse options that do not go together. Types are compared only if they are `settled`, and not generic."""
+        options = self.options
+        error = self.signature.error
         if settled and options.combinable and not options.merge and not types.gives.datatype.compatible(types.value):
             raise error(
                 f"is combinable, so it must give what it takes, {types.value.name}, not {types.gives.datatype.name}; "
@@ -202,7 +228,7 @@ class Reducer(Function[F_co], Generic[F_co, Finish_co]):
             raise error(f'has weigh={options.weigh!r}; give "values" or "bytes"')
 
     def _merge_form(self) -> Form:
-        """A `merge` takes a key and a list, unless its annotation says Groups."""
+        """Find how the `merge` takes its results: as a key and a list, unless its annotation says Groups."""
         with suppress(TypeError, ValueError):  # There is none, or it is a builtin with no signature.
             merge = Signature(self.options.merge, self.signature.scope)  # type: ignore[arg-type]
             if len(merge.positional) == 1 and merge.positional[0].kind is not Parameter.VAR_POSITIONAL:
@@ -213,12 +239,16 @@ class Reducer(Function[F_co], Generic[F_co, Finish_co]):
         return "list"
 
     def _finish(self, state: DataType | None) -> Finish | None:
-        if (function := self.options.finish) is None:
+        """Check the `finish`, if there is one, and find its types for this type of state. None leaves that open."""
+        function = self.options.finish
+        if function is None:
             return None
         if not getattr(function, "__annotations__", None):
             raise self.signature.error("needs a finish= with annotations, which give its result's type; use a def")
+
         signature = Signature(function, self.signature.scope)
-        types = mapper_types(signature, Call(state, f"{self.signature.name} gives", function) if state else None)
+        call = Call(state, f"{self.signature.name} gives", function) if state else None
+        types = mapper_types(signature, call)
         if types.gives.many or types.gives.batched != types.batched:
             raise signature.error("is a finish=, so it must turn one state into one result, or a Batch into a Batch")
         return Finish(f"the finish= of {self.signature.name}", function, types)
@@ -244,7 +274,16 @@ class Reducer(Function[F_co], Generic[F_co, Finish_co]):
         balancer: BalancerName | None = None,
         partition: Callable[[Batch[Any], int], NDArray[np.integer[Any]] | Batch[int] | list[int]] | None = None,
     ) -> Self:
-        """This reducer with its keys placed by a given balancer, or by `partition(keys, ranks)`: a rank for each."""
+        """Give a copy of this reducer whose keys are placed on the ranks in another way.
+
+        Args:
+            balancer: the name of the balancer to use in place of the job's.
+            partition: a function of a Batch of keys and the number of ranks, which gives a rank for each key. It
+                cannot be given together with a balancer.
+
+        Example:
+            pairs.reduce(total.using(balancer="hash"))
+        """
         if balancer is not None and partition is not None:
             raise self.signature.error("can use a balancer or a partition, not both")
         if partition is not None and not callable(partition):
@@ -253,6 +292,7 @@ class Reducer(Function[F_co], Generic[F_co, Finish_co]):
             )
         if balancer is not None:
             require_balancer(balancer)
+
         placed = copy.copy(self)
         placed.options = replace(self.options, balancer=balancer, partition=partition)
         return placed

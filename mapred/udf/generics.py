@@ -10,7 +10,7 @@ from mapred.types.nested import required
 
 
 def type_variables(annotation: Any) -> Iterator[Any]:
-    """The TypeVars in an annotation, at any depth."""
+    """Yield the TypeVars in an annotation, at any depth."""
     annotation = unaliased(annotation)
     if isinstance(annotation, TypeVar):
         yield annotation
@@ -19,9 +19,10 @@ def type_variables(annotation: Any) -> Iterator[Any]:
 
 
 def bindings(annotation: Any, datatype: DataType) -> Iterator[tuple[Any, DataType]]:
-    """Each TypeVar of an annotation with the part of a type that lies in its place. It does not check the rest."""
+    """Pair each TypeVar of an annotation with the part of a type that lies in its place. The rest is not checked."""
     annotation = unaliased(annotation)
-    origin, arguments = get_origin(annotation), [each for each in get_args(annotation) if each not in (NoneType, ...)]
+    origin = get_origin(annotation)
+    arguments = [each for each in get_args(annotation) if each not in (NoneType, ...)]
     if isinstance(annotation, TypeVar):
         yield annotation, datatype
     elif origin is Annotated:
@@ -29,10 +30,11 @@ def bindings(annotation: Any, datatype: DataType) -> Iterator[tuple[Any, DataTyp
     elif origin in (Union, UnionType):
         yield from bindings(arguments[0], required(datatype))
     elif isinstance(origin, type) and (fields := record_fields(origin)):
-        own = dict(zip(getattr(origin, "__parameters__", ()), arguments, strict=False))
+        # A generic record's fields use the class's own TypeVars, each of which stands for one of the arguments.
+        argument_for = dict(zip(getattr(origin, "__parameters__", ()), arguments, strict=False))
         for field, child in zip(fields.values(), datatype.children, strict=False):
             for variable, found in bindings(field, child):
-                yield from bindings(own.get(variable), found)
+                yield from bindings(argument_for.get(variable), found)
     else:
         for argument, child in zip(arguments, datatype.children, strict=False):
             yield from bindings(argument, child)

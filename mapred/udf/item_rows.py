@@ -10,7 +10,7 @@ from mapred.kernels import aggregate
 
 @dataclass(frozen=True)
 class ItemRows:
-    """An item is one row or, if there are `bounds`, the rows from one of those to the next."""
+    """Maps items to rows. An item is one row or, if there are `bounds`, the rows from one bound to the next."""
 
     rows: int
     bounds: list[int] | None = None
@@ -24,20 +24,20 @@ class ItemRows:
         return slice(self.bounds[items.start], self.bounds[items.stop])
 
     def first_rows(self, items: Ints) -> Ints:
-        """The row at which each of these items starts."""
+        """Give the row at which each of these items starts."""
         if self.bounds is None:
             return items
         return np.array(self.bounds)[items]
 
     def picked(self, items: Ints) -> tuple[Ints, list[int] | None]:
-        """The rows of these items, and the bounds for a work that has only those."""
+        """Give the rows of these items, and the bounds for a work that has only those rows."""
         if self.bounds is None:
             return items, None
         sizes = np.diff(self.bounds)[items]
         return aggregate.ranges(self.first_rows(items), sizes), offsets_of(sizes).tolist()
 
     def bounds_within(self, items: slice) -> list[int] | None:
-        """The bounds for a work that has only these items."""
+        """Give the bounds for a work that has only these items."""
         if self.bounds is None:
             return None
         first = self.bounds[items.start]

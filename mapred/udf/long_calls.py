@@ -25,20 +25,24 @@ class CallTimer:
     """
 
     def __init__(self, tiers: Tiers, loop: RowLoop, has_given_results: bool) -> None:
-        """If the loop's call at hand `has_given_results` that were passed on, it must run to its end."""
+        """`has_given_results` says that the loop's current call has passed results on, and so must run to its end."""
         self._tiers = tiers
         self._loop = loop
-        self._first_call = loop.position + has_given_results
+        self._first_call = loop.position + 1 if has_given_results else loop.position
+        """The position of the first call that may be broken off."""
         self._call = -1
+        """The position of the call that was running at the last tick."""
         self._seconds = 0.0
+        """For how long that call has run."""
         self._caller: FrameType | None = None
+        """The frame that runs the loop, while the timer is on."""
 
     def __enter__(self) -> None:
         is_unused = signal.getsignal(signal.SIGVTALRM) in (signal.SIG_DFL, signal.SIG_IGN)
         if is_unused and threading.current_thread() is threading.main_thread():
             self._caller = sys._getframe(1)
             signal.signal(signal.SIGVTALRM, self._on_tick)
-            signal.siginterrupt(signal.SIGVTALRM, False)
+            signal.siginterrupt(signal.SIGVTALRM, False)  # A system call that a tick interrupts starts again.
             signal.setitimer(signal.ITIMER_VIRTUAL, _TICK_SECONDS, _TICK_SECONDS)
 
     def __exit__(self, *exception: object) -> None:
@@ -48,6 +52,7 @@ class CallTimer:
             signal.signal(signal.SIGVTALRM, signal.SIG_IGN)  # A last tick may be on its way, and would end the process.
 
     def _on_tick(self, number: int, frame: FrameType | None) -> None:
+        """Handle the timer's signal: time the running call, and break it off if machine code can take over."""
         if self._loop.position != self._call:
             self._call = self._loop.position
             self._seconds = 0.0

@@ -28,7 +28,7 @@ _LONGEST_CHUNK = 1 << 17  # rows
 
 
 class MapperRunner:
-    """A function for chunks of type `given`. Mappers, filters and key functions all go through here."""
+    """Runs a function over chunks of type `given`. Mappers, filters and key functions all go through here."""
 
     def __init__(
         self,
@@ -42,19 +42,24 @@ class MapperRunner:
         """`function` has its side inputs bound, if there are any."""
         self._side_inputs = side_inputs
         self._last_copy: dict[str, Any] = {}
-        self.task, self.name, self.function, self.types, self.given = task, name, function, types, given
-        call = RowCall(function, [types.takes], types.gives.datatype, types.gives.many)
+        self.task = task
+        self.name = name
+        self.function = function
+        self.types = types
+        self.given = given
+        call = RowCall(function, takes=[types.takes], gives=types.gives.datatype, many=types.gives.many)
         self.tiers = Tiers(task.compiler, name, call, listed=not types.batched)
 
     def open(self, kept: Sequence[Binding] = ()) -> "MapperPass":
         """Start a pass, in which some of the function's variables have these values."""
         borrowed = self._side_inputs.borrowed if self._side_inputs else ()
         copies = self._side_inputs_for_pass()
-        return MapperPass(self, Closure(self.name, self.function, borrowed, kept, copies), [*kept, *copies])
+        closure = Closure(self.name, self.function, borrowed=borrowed, bindings=kept, copies=copies)
+        return MapperPass(self, closure, bindings=[*kept, *copies])
 
     @property
     def is_eager(self) -> bool:
-        """Whether it makes all its calls for a chunk before it gives a result."""
+        """Whether the function makes all its calls for a chunk before it gives a result."""
         gives = self.types.gives
         return not (gives.many or gives.batched or self.types.batched) and is_one_column(gives.datatype)
 
@@ -64,7 +69,7 @@ class MapperRunner:
         return self.types.batched and not is_vectorized(self.function)
 
     def _side_inputs_for_pass(self) -> list[Binding]:
-        """The function's side inputs for one pass, as they were at the call whatever other passes do to theirs."""
+        """Copy the side inputs for one pass, so that they are as at the call whatever other passes do to theirs."""
         if self._side_inputs is None or not isinstance(self.function, partial):
             return []
         # Machine code changes nothing outside itself, and would have to be made again for another copy.
@@ -83,24 +88,30 @@ class MapperPass:
         self._runner = runner
         self._types = runner.types
         self.closure = closure
-        self._call = MapperCall(runner.task, runner.name, runner.tiers, runner.types, runner.given, bindings)
+        self._call = MapperCall(
+            task=runner.task,
+            name=runner.name,
+            tiers=runner.tiers,
+            types=runner.types,
+            given=runner.given,
+            bindings=bindings,
+        )
         self.kind = WorkKind(f"records of {runner.name}", partial(Records.unpacked, self._call), [closure])
 
     def results(self, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
-        """The results for a chunk that has rows, in chunks of a bounded size."""
+        """Give the results for a chunk that has rows, in chunks of a bounded size."""
         return self._results(chunk, sharing, Survivors(len(chunk.column)))
 
     def _results(self, chunk: Chunk, sharing: Sharing, survivors: Survivors) -> Iterator[Chunk]:
+        """Do as `results`, and note in `survivors` the rows that are set aside."""
         task = self._runner.task
         types = self._types
-        bounds = None
-        if types.batched:
-            is_cut = sharing.batches > 1 and self._runner.takes_small_batches
-            bounds = bounds_of(len(chunk.column), sharing.batches if is_cut else 1)
+        bounds = self._batch_bounds(chunk, sharing)
         # A later function may fail on one of a record's results, and the list of rejects then needs the record's line.
         is_flat_map = not types.batched and (types.gives.many or types.gives.batched)
         is_traced = is_flat_map and bool(task.rejects and chunk.origin)
         work = Records(self._call, self.kind, chunk, bounds, sharing.unit, is_traced=is_traced)
+
         outputs = work.outputs(task.scheduler, movable=sharing.is_movable)
         if task.rejects:
             outputs = survivors.noting(outputs, bounds)
@@ -110,27 +121,42 @@ class MapperPass:
             chunks = self._from_batches(chunk, outputs, len(work))
         else:
             chunks = self._from_records(chunk, outputs, len(work), survivors)
+
         with user_code(self._runner.name, work.where):
             for column, origin in chunks:
+                if not len(column):
+                    continue
                 first = 0
-                for piece in column.pieces() if len(column) > _LONGEST_CHUNK else filter(len, [column]):
+                pieces = column.pieces() if len(column) > _LONGEST_CHUNK else [column]
+                for piece in pieces:
                     yield Chunk(piece, origin and origins.starting_at(origin, first))
                     first += len(piece)
 
+    def _batch_bounds(self, chunk: Chunk, sharing: Sharing) -> list[int] | None:
+        """Give the rows at which a chunk is cut into batches, or None for a function that takes single records."""
+        if not self._types.batched:
+            return None
+        is_cut = sharing.batches > 1 and self._runner.takes_small_batches
+        batches = sharing.batches if is_cut else 1
+        return bounds_of(len(chunk.column), batches)
+
     def aligned(self, chunk: Chunk, sharing: Sharing) -> Iterator[tuple[slice | Ints, Column]]:
-        """For a function that gives one result for each record: some rows at a time, with their results."""
+        """Run a function that gives one result for each record. Yield some of the chunk's rows with their results."""
         if not len(chunk.column):
             return
         survivors = Survivors(len(chunk.column))
         results = self._results(chunk, sharing, survivors)
         if self._types.batched:
             results = iter(self._one_for_each(list(results), len(survivors)))
-        stop = 0
+
+        start = 0
         for column, _ in results:
-            stop += len(column)
-            yield survivors.rows(stop - len(column), stop), column
+            stop = start + len(column)
+            yield survivors.rows(start, stop), column
+            start = stop
 
     def _one_for_each(self, results: list[Chunk], count: int) -> list[Chunk]:
+        """Give back the results if there is one for each of `count` records, and else raise."""
         found = sum(len(column) for column, _ in results)
         if found != count:
             with user_code(self._runner.name):
@@ -138,7 +164,7 @@ class MapperPass:
         return results
 
     def _from_traced(self, chunk: Chunk, outputs: Iterator[Output]) -> Iterator[Chunk]:
-        """The results of a mapper of single records, each with the very record that it came from."""
+        """Make chunks of traced outputs, in which each result's origin is the very record that it came from."""
         assert chunk.origin
         columns = (Struct(Primitive(items), column) for items, column in map(Traced.of, outputs))
         for items, column in map(fields_of, evenly(columns, len(chunk.column))):
@@ -147,7 +173,7 @@ class MapperPass:
     def _from_records(
         self, chunk: Chunk, outputs: Iterator[Output], calls: int, survivors: Survivors
     ) -> Iterator[Chunk]:
-        """The results of a mapper that gives records."""
+        """Make chunks, with their origins, of the outputs of a mapper that gives records."""
         origin = chunk.origin
         first = 0
         for column in evenly((output.column for output in outputs), calls):
@@ -158,10 +184,10 @@ class MapperPass:
                 first += len(column)
 
     def _from_batches(self, chunk: Chunk, outputs: Iterator[Output], calls: int) -> Iterator[Chunk]:
-        """The results of a mapper that gives batches."""
+        """Make chunks, with their origins, of the outputs of a mapper that gives batches. Small ones are joined."""
         origin = chunk.origin
         first = 0
-        last = len(chunk.column) - 1
+        last = len(chunk.column) - 1  # The results at hand came from the records from `first` to `last`.
         if self._types.batched and calls == 1 and not self._types.gives.many:
             for output in outputs:
                 yield Chunk(output.column, origin and origins.anywhere_in(origin, first, last))

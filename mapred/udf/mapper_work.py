@@ -37,7 +37,7 @@ class MapperCall(NamedTuple):
 
 
 class Records(Calls):
-    """An item is a record or, if there are `bounds`, the batch from one of those to the next."""
+    """A mapper's calls. An item is a record or, if there are `bounds`, the batch from one bound to the next."""
 
     def __init__(
         self,
@@ -58,10 +58,11 @@ class Records(Calls):
         self._items = ItemRows(len(chunk.column), bounds)
         self._first = first
         self._rows_at_hand: Callable[[], slice] = lambda: slice(0, 1)
-        """The rows that the mapper has been given last."""
+        """Gives the rows that the mapper has been called with last."""
 
     @staticmethod
     def unpacked(call: MapperCall, kind: WorkKind, packed: PackedItems) -> "Records":
+        """Rebuild the work that another rank has `packed`."""
         form, first, bounds, unit, is_traced = packed.label
         (column,) = packed.columns
         chunk = Chunk(column, origins.stand_in(form, first))
@@ -73,7 +74,9 @@ class Records(Calls):
     def packed(self, items: slice) -> PackedItems:
         rows = self._items.rows_of(items)
         form = origins.form_of(self._chunk.origin)
-        label = form, self._first + rows.start, self._items.bounds_within(items), self.unit, self.is_traced
+        first = self._first + rows.start
+        bounds = self._items.bounds_within(items)
+        label = form, first, bounds, self.unit, self.is_traced
         return PackedItems(label, [self._chunk.column[rows]])
 
     def picked(self, items: Ints) -> "Records":
@@ -86,7 +89,7 @@ class Records(Calls):
         return estimated_bytes(self._chunk.column[self._items.rows_of(items)])
 
     def identities(self, items: Ints) -> Hashes:
-        """A batch goes by its first record."""
+        """Give a hash of each item. A batch goes by its first record."""
         return hashes_of(encode_rows(self._chunk.column[self._items.first_rows(items)]))
 
     def call_ids(self, items: slice) -> call_ids.CallIds:
@@ -97,10 +100,13 @@ class Records(Calls):
         return origins.filled_in(text, self._chunk.origin)
 
     def _note_crash(self) -> None:
-        if crashed := self._call.task.crashed:
+        """Tell later runs that the process dies at the rows at hand, if such records are set aside."""
+        crashed = self._call.task.crashed
+        if crashed:
             crashed.add(self._call.name, self._chunk.column[self._rows_at_hand()])
 
     def where(self) -> str | None:
+        """Say where the mapper is, for a message: at a place in the input or, if that is not exact, at a record."""
         origin = self._chunk.origin
         rows = self._rows_at_hand()
         if self._items.bounds is not None:
@@ -118,10 +124,13 @@ class Records(Calls):
         else:
             results = self._records(unstarted, rejecting)
         with user_code(call.name, self.where, self._note_crash):
-            yield from with_bindings(call.bindings, results) if call.bindings else results
+            if call.bindings:
+                results = with_bindings(call.bindings, results)
+            yield from results
 
     @cached_property
     def _batch(self) -> Batch[Any]:
+        """The chunk's records, in the type that the mapper declares."""
         takes = self._call.types.takes
         return Batch(takes, takes.cast(self._call.given, self._chunk.column))
 
@@ -130,33 +139,43 @@ class Records(Calls):
         return self._call.types.gives.datatype.empty()
 
     def _records(self, unstarted: WorkRange, rejecting: Rejecting | None) -> Iterator[Returned]:
-        """The results of a mapper that gives records."""
+        """Run a mapper that gives records, as machine code where that can be."""
         call = self._call
         batch = self._batch
         items = self._items
 
         def objects(rows: Rows) -> list[Iterable[Any]]:
             arguments = _arguments(batch, items.bounds, rows)
-            return [rejecting.without_crashes(arguments, rows) if rejecting else arguments]
+            if rejecting:
+                arguments = rejecting.without_crashes(arguments, rows)
+            return [arguments]
 
         is_compilable = items.bounds is None and not (rejecting and rejecting.has_crashed_records)
         arguments = Struct(column_of(batch, call.types.takes)) if is_compilable else None
         reject = rejecting.reject if rejecting else None
         calls = RowCalls(
-            call.task, call.tiers, len(self), arguments, objects, traced=self.is_traced, log=self.log, reject=reject
+            call.task,
+            call.tiers,
+            count=len(self),
+            arguments=arguments,
+            objects=objects,
+            traced=self.is_traced,
+            log=self.log,
+            reject=reject,
         )
         self._rows_at_hand = lambda: items.rows_of(slice(calls.position, calls.position + 1))
         results = calls.results(unstarted)
         return rejecting.whole_calls(results) if rejecting else results
 
     def _item_by_item(self, unstarted: WorkRange, rejecting: Rejecting | None) -> Iterator[Returned]:
-        """The results of a mapper that gives batches, or whose batches may have to be halved."""
+        """Run, one call at a time, a mapper that gives batches or whose batches may have to be halved."""
         task = self._call.task
         items = self._items
         count = len(self)
         gives = self._call.types.gives
         gives_one = not (rejecting or gives.many)
         task.progress.follow(lambda: max(0, unstarted.start - 1) / count)
+
         arguments = _arguments(self._batch, items.bounds, slice(unstarted.start, unstarted.stop))
         for item, argument in enumerate(takewhile(unstarted.claim, arguments), unstarted.start):
             task.poll()
@@ -164,27 +183,30 @@ class Records(Calls):
             if rejecting:
                 columns, rejected = rejecting.results_for(rows, self._called_with_rows)
                 if rejected:
-                    yield Returned.of_item(self._no_results, item, is_last=False)._replace(
-                        rejected=[(item, row - rows.start) for row in rejected]
-                    )
+                    nothing = Returned.of_item(self._no_results, item, is_last=False)
+                    yield nothing._replace(rejected=[(item, row - rows.start) for row in rejected])
             else:
                 columns = self._called(argument, rows)
+
             for column in columns:
                 yield Returned.of_item(column, item, is_last=gives_one)
-            if self.log and not gives_one:
+            if self.log and not gives_one:  # The log must learn that the call has ended.
                 yield Returned.of_item(self._no_results, item, is_last=True)
 
     def _called_with_rows(self, rows: slice) -> Iterator[Column]:
-        return self._called(self._batch[rows if self._call.types.batched else rows.start], rows)
+        """Call the mapper with these rows as a Batch or, if it takes single records, with the only one of them."""
+        argument = self._batch[rows] if self._call.types.batched else self._batch[rows.start]
+        return self._called(argument, rows)
 
     def _called(self, argument: Any, rows: slice) -> Iterator[Column]:
-        """The results of one call."""
+        """Call the mapper once, with an `argument` that was made from these `rows`, and yield its results."""
         task, _, tiers, types, *_ = self._call
         gives = types.gives
         self._rows_at_hand = lambda: rows
         result = tiers.call.function(argument)
         results = result if gives.many else [result]
-        for column in _columns(results, gives.datatype) if gives.batched else encoded(results, gives.datatype):
+        columns = _columns(results, gives.datatype) if gives.batched else encoded(results, gives.datatype)
+        for column in columns:
             task.compiler.note_impure_code()
             yield column
             if gives.many:
@@ -197,10 +219,10 @@ def _columns(batches: Iterable[Any], datatype: DataType) -> Iterator[Column]:
 
 
 def _arguments(batch: Batch[Any], bounds: list[int] | None, items: Rows) -> Iterable[Any]:
-    """What the function is given for each of these items."""
+    """Give the function's argument for each of these items: a record or, if there are `bounds`, a Batch."""
     if bounds is None:
         return batch[items]
-    if len(bounds) == 2:
+    if len(bounds) == 2:  # The whole chunk is one batch.
         return [batch]
     assert isinstance(items, slice)  # Nothing that takes batches is compiled, so none is left over by compiled code.
     return (batch[bounds[item] : bounds[item + 1]] for item in range(items.start, items.stop))

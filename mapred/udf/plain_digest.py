@@ -22,8 +22,9 @@ from mapred.udf.variables import reach_of
 
 _ATOMS = {type(None), bool, int, float, str, bytes}
 _MOST_ITEMS = 1 << 14
+_MARSHAL_VERSION = 2  # Later versions depend on which objects are shared.
 _REVEALING_NAMES = {"environ", "getenv", "random", "globals", "vars", "eval", "exec", "__import__", "modules"}
-"""Code with these may read what no variable of its shows."""
+"""Code that uses one of these names may read things that none of its variables shows."""
 
 
 class _NotPlain(Exception):
@@ -31,28 +32,35 @@ class _NotPlain(Exception):
 
 
 def plain_digest(closure: Closure) -> str | None:
-    """A function has none unless it reads only small tables of numbers and text, libraries, and such functions."""
+    """Give a digest of a function and all that it reads, or None if that is not plain.
+
+    Plain are small tables of numbers and text, libraries, and functions that read only those.
+    """
     state = xxh3_128(os.fsencode(os.getcwd()))
     try:
         for part in _parts(closure):
-            state.update(marshal.dumps(part, 2))  # Later versions depend on which objects are shared.
+            state.update(marshal.dumps(part, _MARSHAL_VERSION))
     except (_NotPlain, RuntimeError):  # A function that is running may change the size of a dict.
         return None
     return state.hexdigest()
 
 
 def _parts(closure: Closure) -> Iterator[Any]:
+    """Yield what goes into the digest: the code, the bound arguments and the variables. It may raise _NotPlain."""
     function = closure.function
     reach = reach_of([function])
     if closure.bindings or closure.borrowed or "random" in reach.packages:
         raise _NotPlain
+
     for code in reach.codes:
         names = names_in(code)
         if names.imports or not _REVEALING_NAMES.isdisjoint(names.loaded_globals | names.attributes):
             raise _NotPlain
         yield _code(code)
+
     if type(function) is partial:
-        yield [(name, _plain(value)) for name, value in [*enumerate(function.args), *function.keywords.items()]]
+        arguments = [*enumerate(function.args), *function.keywords.items()]
+        yield [(name, _plain(value)) for name, value in arguments]
         function = function.func
     yield _plain(function)
     for variable in reach.read:
@@ -60,7 +68,7 @@ def _parts(closure: Closure) -> Iterator[Any]:
 
 
 def _plain(value: object) -> object:
-    """What `marshal` can take in a value's place."""
+    """Give something that `marshal` can take in a value's place, or raise _NotPlain."""
     kind = type(value)
     if kind in _ATOMS:
         return value
@@ -83,16 +91,18 @@ def _plain(value: object) -> object:
 
 
 def _code(code: CodeType) -> object:
+    """Give what sets a code object apart, in a form that `marshal` writes alike on every rank."""
     constants = [_code(each) if isinstance(each, CodeType) else each for each in code.co_consts]
     return code.co_filename, code.co_firstlineno, code.co_code, code.co_names, constants
 
 
 def _is_followed(function: FunctionType) -> bool:
-    """Whether `reach_of` lists what a function reads, or else the function holds nothing that could differ."""
+    """Tell whether `reach_of` lists what a function reads, or else the function holds nothing that could differ."""
     return is_users(function.__globals__.get("__name__", "")) or function.__closure__ is None
 
 
 def _table(table: object) -> object:
+    """Give back a list, a tuple or a dict if it is small and holds only `_ATOMS`, and else raise _NotPlain."""
     assert isinstance(table, list | tuple | dict)
     if len(table) > _MOST_ITEMS:
         raise _NotPlain

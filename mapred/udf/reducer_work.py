@@ -36,13 +36,18 @@ _WINDOW_BYTES = 4 * BATCH_BYTES  # of keys and values in one run of compiled cod
 
 
 class KeyResults(NamedTuple):
+    """A reducer's results for some keys."""
+
     rows: Ints | slice
-    """The key of each result."""
+    """For each result, the row of its key."""
     column: Column
 
 
 class ReducerWork(Calls):
-    """An item is a key or, if there are `bounds`, the keys from one of those to the next, for one call with Groups."""
+    """A reducer's calls for some runs.
+
+    An item is a key or, if there are `bounds`, the keys from one bound to the next, for one call with Groups.
+    """
 
     def __init__(
         self,
@@ -72,6 +77,7 @@ class ReducerWork(Calls):
 
     @staticmethod
     def unpacked(calls: ReducerCalls, kind: WorkKind, packed: PackedItems) -> "ReducerWork":
+        """Rebuild the work that another rank has `packed`."""
         bounds, spans, is_combining, unit = packed.label
         keys, sizes, values = packed.columns
         runs = Runs(keys, array_of(sizes), values)
@@ -91,12 +97,13 @@ class ReducerWork(Calls):
 
     def picked(self, items: Ints) -> "ReducerWork":
         rows, bounds = self._items.picked(items)
+        spans = [self._spans[row] for row in rows.tolist()] if self._spans else ()
         return ReducerWork(
             self._calls,
             self.kind,
             self._runs.take(rows),
             bounds=bounds,
-            spans=[self._spans[row] for row in rows.tolist()] if self._spans else (),
+            spans=spans,
             is_counted=self._is_counted,
             is_combining=self._is_combining,
         )
@@ -112,6 +119,7 @@ class ReducerWork(Calls):
 
     @cached_property
     def sizes(self) -> Ints:
+        """How many values each item has."""
         if self._items.bounds is None:
             return self._runs.sizes
         return np.diff(self._runs.offsets[self._items.bounds])
@@ -121,53 +129,70 @@ class ReducerWork(Calls):
 
     @cached_property
     def _windows(self) -> Ints:
-        """The bounds of the runs of keys that are decoded together."""
-        return offsets_of([rows.stop - rows.start for rows in slices_by_size(self._runs.key_bytes(), _WINDOW_BYTES)])
+        """The bounds of the windows. A window is consecutive keys that are decoded together."""
+        windows = slices_by_size(self._runs.key_bytes(), _WINDOW_BYTES)
+        return offsets_of([rows.stop - rows.start for rows in windows])
 
     def results(self, outputs: Iterator[Output]) -> Iterator[KeyResults]:
-        """The outputs for all items, in columns that are the same however the items were divided."""
+        """Turn the outputs for all items into results, in columns that are the same however the items were divided."""
         outputs = _raising_at_end(outputs)
         if self._items.bounds is not None:
             yield KeyResults(slice(None), concat([Traced.of(output).column for output in outputs]))
             return
-        for window, pieces in groupby(self._by_window(outputs), itemgetter(0)):
+
+        for window, numbered in groupby(self._by_window(outputs), key=itemgetter(0)):
             calls = int(self._windows[window] - self._windows[window - 1])
-            for rows, column in map(fields_of, evenly(map(itemgetter(1), pieces), calls)):
+            columns = map(itemgetter(1), numbered)
+            for rows, column in map(fields_of, evenly(columns, calls)):
                 yield KeyResults(array_of(rows), column)
 
     def _by_window(self, outputs: Iterator[Output]) -> Iterator[tuple[int, Column]]:
-        """Keys' rows with their results, in columns that each lie in one window, with the number of its end."""
+        """Cut the outputs where a window ends.
+
+        It yields the index of the window's end in `_windows`, and a Struct of the rows of keys and their results.
+        """
         for rows, column in map(Traced.of, outputs):
             while len(rows):
                 window = int(np.searchsorted(self._windows, rows[0], "right"))
                 count = int(np.searchsorted(rows, self._windows[window]))
-                yield window, Struct(Primitive(rows[:count]), column if count == len(rows) else column[:count])
+                if count == len(rows):
+                    yield window, Struct(Primitive(rows), column)
+                else:
+                    yield window, Struct(Primitive(rows[:count]), column[:count])
                 rows = rows[count:]
                 column = column[count:]
 
     def returned(self, unstarted: WorkRange) -> Iterator[Returned]:
         first = unstarted.start
         try:
-            yield from self._keys(unstarted) if self._items.bounds is None else self._batches(unstarted)
+            if self._items.bounds is None:
+                yield from self._keys(unstarted)
+            else:
+                yield from self._batches(unstarted)
         except JobError as error:
             if not (self._is_combining and isinstance(error.__cause__, OutOfRange)):
                 raise
             unstarted.skip()
-            yield Returned.of_item(self._runs.keys[:0], first, is_last=False)._replace(note=packed_error(error))
+            nothing = Returned.of_item(self._runs.keys[:0], first, is_last=False)
+            yield nothing._replace(note=packed_error(error))
 
     def _keys(self, unstarted: WorkRange) -> Iterator[Returned]:
+        """Call the reducer for each key that can be claimed, a window at a time."""
         while unstarted:
             start = unstarted.start
             end_of_window = int(self._windows[np.searchsorted(self._windows, start, "right")])
-            rows = slice(start, min(end_of_window, max(unstarted.stop, start + 1)))
+            end_of_task = max(unstarted.stop, start + 1)
+            rows = slice(start, min(end_of_window, end_of_task))
             yield from self._calls.of_each_key(self._counted(rows), self._spans[rows], unstarted, self.log)
 
     def _batches(self, unstarted: WorkRange) -> Iterator[Returned]:
+        """Call the reducer with Groups for each batch of keys that can be claimed."""
         for item in claimed(unstarted, self._calls.task.poll):
             runs = self._counted(self._items.rows_of(slice(item, item + 1)))
             yield Returned.of_item(self._calls.of_groups(runs.grouped()), item, is_last=True)
 
     def _counted(self, rows: slice) -> Runs:
+        """Give the runs of these keys, and count them in the progress if this work shows there."""
         runs = self._runs.take(rows)
         if self._is_counted:
             self._calls.task.progress.advance(len(runs.values), len(runs))
@@ -175,7 +200,7 @@ class ReducerWork(Calls):
 
 
 def _raising_at_end(outputs: Iterator[Output]) -> Iterator[Output]:
-    """The outputs up to the first that notes an error. That is raised once all have come."""
+    """Yield the outputs up to the first whose note is an error, and raise that once all outputs have come."""
     note = None
     for output in outputs:
         note = note or output.note

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,12 +29,25 @@ Objects: TypeAlias = Callable[[Rows], Sequence[Iterable[Any]]]
 # Rows that become objects at once. Those that are left are wasted if the function is compiled, as a new one may be.
 _FIRST_DECODED = 1 << 9
 _MOST_DECODED = 1 << 14
-_FEW_RECORDS = 16
+_FEW_RECORDS = 16  # Up to so many, the size of the records may get a new function compiled before its first call.
 _ODD_SECONDS = 0.02  # If the rows that compiled code left over take longer, the rest of its run is put back.
 
 
+class _Filled(NamedTuple):
+    """How one stretch of the interpreter's loop has ended."""
+
+    more: bool
+    """Whether the loop goes on."""
+    rejected: list[tuple[int, int]]
+    """Any record that was set aside, as in `Returned.rejected`."""
+
+
 class RowCalls:
-    """One function at work on `count` rows. Compiled code reads them from `arguments`, if those are given."""
+    """Calls one function for each of `count` rows.
+
+    Compiled code reads the rows from `arguments`, if those are given, and the interpreter gets them from `objects`.
+    The rows that compiled code gives up are called odd, and go to the interpreter.
+    """
 
     def __init__(
         self,
@@ -61,6 +74,7 @@ class RowCalls:
         self._reject = reject
         self._traced = traced or bool(log or reject)
         self._first = 0
+        """The item that row 0 is."""
         self._position: Callable[[], int] = lambda: 0
 
     @property
@@ -69,13 +83,16 @@ class RowCalls:
         return min(max(self._position(), 0), self._count - 1)
 
     def results(self, unstarted: WorkRange, first: int = 0) -> Iterator[Returned]:
-        """The results for the rows that it can claim, in order. Row 0 is the item `first` of `unstarted`.
+        """Yield the results for the rows that can be claimed, in order. Row 0 is the item `first` of `unstarted`.
 
         Where the columns end depends on timing. `evenly` cuts them anew.
         """
         self._first = first
         self._task.progress.follow(lambda: self.position / self._count)
-        while unstarted and (start := unstarted.start - first) < self._count:
+        while unstarted:
+            start = unstarted.start - first
+            if start >= self._count:
+                break
             most = _FIRST_DECODED if self._tiers.is_new else _MOST_DECODED
             rows = slice(start, min(self._count, start + most, start + len(unstarted)))
             if self._arguments is None:
@@ -87,7 +104,7 @@ class RowCalls:
                 yield from self._compiled(start, unstarted)
 
     def _guessed_seconds(self) -> float:
-        """What the interpreter may take for very long records, if it has yet to show what a call takes."""
+        """Guess the interpreter's time for a few very long records, if no call has been timed yet. Else give 0."""
         assert self._arguments is not None
         if self._count > _FEW_RECORDS or not self._tiers.is_new:
             return 0.0
@@ -97,13 +114,16 @@ class RowCalls:
     def _interpreted(
         self, rows: Rows, unstarted: WorkRange, should_pause: Callable[[float], bool]
     ) -> Iterator[Returned]:
-        """It claims an item for each row. `should_pause` is given the seconds since the last column."""
+        """Run these rows in the interpreter, claiming an item of `unstarted` for each, and yield their results.
+
+        `should_pause` is given the seconds since the last column. If it returns True, the other rows stay unstarted.
+        """
         task = self._task
         call = self._tiers.call
         gives = call.gives
         assert gives
-        numbers: Any = range(rows.start, rows.stop) if isinstance(rows, slice) else rows
         are_odd = not isinstance(rows, slice)
+        numbers: Any = range(rows.start, rows.stop) if isinstance(rows, slice) else rows  # the row at each position
         first_item = unstarted.start
         started = 0.0
 
@@ -120,37 +140,57 @@ class RowCalls:
         traced = self._traced or are_odd or is_new
         started = time.thread_time()
         loop = RowLoop(
-            map(call.function, *self._objects(rows)), call.many, builder, poll, traced, unstarted, len(numbers)
+            map(call.function, *self._objects(rows)),
+            many=call.many,
+            builder=builder,
+            poll=poll,
+            traced=traced,
+            unstarted=unstarted,
+            most=len(numbers),
         )
         self._position = lambda: int(numbers[min(max(loop.position, 0), len(numbers) - 1)])
+
         more = True
         is_open = False
         while more:
-            ended = loop.ended
-            trace = self._count_trace(loop, are_odd, is_new)
-            timer = long_calls.CallTimer(self._tiers, loop, is_open) if is_new else nullcontext()
+            ended_before = loop.ended
+            trace = self._count_trace(loop, are_odd=are_odd, is_new=is_new)
+            timer: AbstractContextManager[None] = nullcontext()
+            if is_new:
+                timer = long_calls.CallTimer(self._tiers, loop, has_given_results=is_open)
             more, rejected = self._filled(loop, trace, timer)
-            self._tiers.note_interpreted(loop.ended - ended, time.thread_time() - started)
+            self._tiers.note_interpreted(loop.ended - ended_before, time.thread_time() - started)
             if not more:
                 unstarted.restart_at(first_item + loop.ended)
+
             sources = partial(_rows_at, rows, loop.take_sources()) if traced else _untraced
-            stop = self._first + int(numbers[loop.ended] if loop.ended < len(numbers) else numbers[-1] + 1)
+            next_row = numbers[loop.ended] if loop.ended < len(numbers) else numbers[-1] + 1
             is_open = more and loop.position == loop.ended
             column = gives.column(builder.take())
             counts = partial(_traced_counts, trace, rows, self._first) if trace else None
-            yield Returned(column, self._first, sources, stop, is_open, counts, rejected)
+            yield Returned(
+                column,
+                first=self._first,
+                sources=sources,
+                stop=self._first + int(next_row),
+                is_open=is_open,
+                counts=counts,
+                rejected=rejected,
+            )
             started = time.thread_time()
 
-    def _count_trace(self, loop: RowLoop, are_odd: bool, is_new: bool) -> CountTrace | None:
-        """A trace slows a quick function that counts. It is needed to undo a call, or to save one."""
-        if not (is_new or self._reject or (self._log and (are_odd or self._log.is_slow))):
-            return None
-        return CountTrace(partial(getattr, loop, "position"))
+    def _count_trace(self, loop: RowLoop, *, are_odd: bool, is_new: bool) -> CountTrace | None:
+        """Make a trace of what each call counts, if a call may have to be undone or saved.
 
-    def _filled(
-        self, loop: RowLoop, trace: CountTrace | None, timer: AbstractContextManager[None]
-    ) -> tuple[bool, list[tuple[int, int]]]:
-        """Fill the loop's builder. It gives whether the loop goes on, and any record that was set aside."""
+        There is none otherwise, as a trace slows a quick function that counts.
+        """
+        may_be_undone = is_new or self._reject
+        if may_be_undone or (self._log and (are_odd or self._log.is_slow)):
+            return CountTrace(partial(getattr, loop, "position"))
+        return None
+
+    def _filled(self, loop: RowLoop, trace: CountTrace | None, timer: AbstractContextManager[None]) -> _Filled:
+        """Run the loop until its builder has a column's worth of results, or a call fails or is broken off."""
         try:
             with trace or nullcontext(), timer:
                 more = loop.fill(BATCH_BYTES, slice_seconds(self._log))
@@ -160,16 +200,17 @@ class RowCalls:
             assert trace
             trace.undo(loop.position)
             loop.drop_call(has_ended=False)
-            return False, []
+            return _Filled(more=False, rejected=[])
         except Exception as error:
             if self._reject is None:
                 raise
             self._reject(self.position, error)
             loop.drop_call(has_ended=True)
-            return True, [(self._first + self.position, 0)]
-        return more, []
+            return _Filled(more=True, rejected=[(self._first + self.position, 0)])
+        return _Filled(more, rejected=[])
 
     def _compiled(self, start: int, unstarted: WorkRange) -> Iterator[Returned]:
+        """Run machine code from the row `start`, which has been claimed, and yield its results."""
         assert self._arguments is not None
         self._position = partial(getattr, self._task.compiler.runtime, "row")
         run = self._tiers.run(self._arguments, start, unstarted, slice_seconds(self._log))
@@ -177,25 +218,34 @@ class RowCalls:
         if len(run.odd):
             yield from self._spliced(run, unstarted)
         else:
-            counts = partial(self._counts, run, range(start, run.stop), None)
-            yield Returned(run.column, self._first, partial(self._sources, run), self._first + run.stop, counts=counts)
+            yield Returned(
+                run.column,
+                first=self._first,
+                sources=partial(self._sources, run),
+                stop=self._first + run.stop,
+                counts=partial(self._counts, run, range(start, run.stop), of_odd_rows=None),
+            )
         self._task.poll()
 
     def _sources(self, run: Run) -> Ints:
+        """Give the row that each result of a compiled run came from."""
         if self._tiers.call.many:
             return np.arange(run.start, run.stop).repeat(np.diff(run.ends, prepend=0))
         return run.done_rows()
 
     def _counts(self, run: Run, rows: range, of_odd_rows: Callable[[], list[Counts]] | None) -> list[Counts]:
+        """Give what each of these rows of a compiled run has counted, by item, with the counts of its odd rows."""
         counts = [each._replace(calls=self._first + each.calls) for each in run.counts(rows)]
-        return counts + of_odd_rows() if of_odd_rows else counts
+        if of_odd_rows:
+            counts += of_odd_rows()
+        return counts
 
     def _spliced(self, run: Run, unstarted: WorkRange) -> Iterator[Returned]:
-        """The results of a run, with the interpreter's for the odd rows in their places."""
+        """Yield the results of a compiled run, with the interpreter's for the odd rows in their places."""
         sources = self._sources(run)
         odd = WorkRange(0, len(run.odd))
         deadline = time.monotonic() + _ODD_SECONDS
-        done = run.start
+        done = run.start  # The results of the rows before this one have been yielded.
 
         def is_late(_: float) -> bool:
             return odd.start > 1 and time.monotonic() > deadline
@@ -203,7 +253,7 @@ class RowCalls:
         try:
             for interpreted in self._interpreted(run.odd, odd, is_late):
                 stop = interpreted.stop - self._first
-                if stop > run.odd[-1]:
+                if stop > run.odd[-1]:  # No odd row is left.
                     stop = run.stop
                 compiled = slice(*np.searchsorted(sources, [done, stop]))
                 of_compiled = Traced(sources[compiled], run.column[compiled])
@@ -224,9 +274,9 @@ class RowCalls:
 
 
 def encoded(values: Iterable[Any], datatype: DataType) -> Iterator[Column]:
-    """Values as columns, a batch at a time."""
+    """Encode values into columns of about `BATCH_BYTES` each."""
     builder = datatype.builder()
-    loop = RowLoop(iter(values), many=False, builder=builder, poll=bool, traced=False)
+    loop = RowLoop(iter(values), many=False, builder=builder, poll=bool, traced=False)  # `bool()` never pauses it.
     more = True
     while more:
         more = loop.fill(BATCH_BYTES)
@@ -234,15 +284,17 @@ def encoded(values: Iterable[Any], datatype: DataType) -> Iterator[Column]:
 
 
 def _traced_counts(trace: CountTrace, rows: Rows, first_item: int) -> list[Counts]:
-    """The counts of a loop over these rows, by item."""
+    """Give what each call in a loop over these rows has counted, by item."""
     return [each._replace(calls=first_item + _rows_at(rows, each.calls)) for each in trace.counts()]
 
 
 def _rows_at(rows: Rows, positions: Ints) -> Ints:
+    """Give the rows at these positions of a loop over `rows`."""
     return positions + rows.start if isinstance(rows, slice) else rows[positions]
 
 
 def _untraced() -> Ints:
+    """Stand in for `Returned.sources` where nothing may ask for them."""
     raise AssertionError("these calls are not traced")
 
 

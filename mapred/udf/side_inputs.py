@@ -27,7 +27,7 @@ class Borrowed:
         self._value = value
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> object:
-        memo.get(Borrowed, []).append(self._value)
+        memo.get(Borrowed, []).append(self._value)  # `SideInputs` puts a list there, to learn what is borrowed.
         return self._value
 
     def __getattr__(self, name: str) -> Any:
@@ -62,11 +62,24 @@ class Borrowed:
 
 
 def borrow(value: T, /) -> T:
-    """`value` as a side input that is neither copied nor fingerprinted: a model, a connection or a large table."""
+    """Mark `value` as a side input that is neither copied nor fingerprinted: a model, a connection or a large table.
+
+    A mapper or a reducer that is given the result as a keyword gets `value` itself. A lambda may also close over the
+    result, and then use its attributes and items or call it. A checkpoint does not notice if the value changes, and it
+    counts as equal on all ranks.
+
+    Example:
+        @mapper
+        def looked_up(word: str, *, table: dict[str, int]) -> int:
+            return table.get(word, 0)
+
+        words.map(looked_up, table=borrow(large_table))
+    """
     return value if isinstance(value, Borrowed) else cast("T", Borrowed(value))
 
 
 def unborrowed(value: object) -> object:
+    """Give the value that a Borrowed stands for. Any other value is given as it is."""
     return value._value if isinstance(value, Borrowed) else value
 
 
@@ -81,7 +94,7 @@ class SideInputs:
         self.values = self._copied(given)
 
     def copy(self) -> dict[str, Any]:
-        """A further copy, which a function may change."""
+        """Make a further copy of the values, which a function may change."""
         return self._copied(self.values)
 
     def _copied(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,6 +108,7 @@ def _add_shortcuts(side_inputs: Mapping[str, Any], memo: dict[Any, Any]) -> None
     """Tell `deepcopy` which arrays to share, and give it quick copies of large containers of numbers and text."""
     pending = list(side_inputs.values())
     seen = set(memo)
+
     while pending:
         value = pending.pop()
         if id(value) in seen or callable(value):
@@ -112,7 +126,7 @@ def _add_shortcuts(side_inputs: Mapping[str, Any], memo: dict[Any, Any]) -> None
 
 
 def _is_flat(value: Any) -> bool:
-    """Whether this is a plain container, none of whose items can change."""
+    """Tell whether a value is a plain container, none of whose items can change."""
     if type(value) not in (*_CONTAINERS, set, frozenset):
         return False
     items = chain(value, value.values()) if isinstance(value, dict) else value
@@ -120,12 +134,16 @@ def _is_flat(value: Any) -> bool:
 
 
 def _is_frozen(array: Any) -> bool:
-    """Whether an array is read-only, and so is all that it is a view of."""
-    while isinstance(array, np.ndarray | memoryview):
-        if isinstance(array, np.ndarray) and (array.flags.writeable or array.dtype.hasobject):
+    """Tell whether an array is read-only, and so is all that it is a view of."""
+    owner = array
+    while isinstance(owner, np.ndarray | memoryview):
+        if isinstance(owner, memoryview):
+            owner = owner.obj
+        elif owner.flags.writeable or owner.dtype.hasobject:
             return False
-        array = array.base if isinstance(array, np.ndarray) else array.obj
+        else:
+            owner = owner.base
     try:
-        return array is None or memoryview(array).readonly
+        return owner is None or memoryview(owner).readonly
     except TypeError:  # Some other library owns the memory, and does not say who may write it.
         return False

@@ -26,7 +26,9 @@ from mapred.udf.closure import Closure
 from mapred.udf.sort_key_work import KeyCall, SortKeys, joined_keys
 from mapred.udf.task import TaskContext
 
-_FEWEST_KEYS, _MOST_KEYS = 16, 1 << 16  # that are worked out at once
+# How many keys are worked out at once: at first, and at most.
+_FEWEST_KEYS = 16
+_MOST_KEYS = 1 << 16
 
 
 class SortKey:
@@ -46,7 +48,10 @@ class SortKey:
         name: str = "the sort key",
     ) -> None:
         self.name = name
-        self._task, self._datatype, self._function, self._reverse = task, datatype, function, bool(reverse)
+        self._task = task
+        self._datatype = datatype
+        self._function = function
+        self._reverse = bool(reverse)
         self.key_type: DataType | None = None if function is None else NOTHING
         """The type of the keys so far. It is None where the rows hold no keys."""
         self._at_once = _FEWEST_KEYS
@@ -58,28 +63,44 @@ class SortKey:
 
     @property
     def order(self) -> Order:
+        """The order of the rows, for the type that the keys have now."""
         if self._function is None:
             return Order.of(self._datatype, self._reverse)
         if self.key_type is None:
-            return _ObjectOrder(lambda records: records, self._reverse, objects=self._comparable, name=self.name)
-        return Order(lambda rows: ordered_keys(fields_of(rows)[0]), self._reverse, lambda rows: fields_of(rows)[1])
+            return _ObjectOrder(
+                keys=lambda records: records, reverse=self._reverse, objects=self._comparable, name=self.name
+            )
+        return Order(
+            keys=lambda rows: ordered_keys(fields_of(rows)[0]),
+            reverse=self._reverse,
+            kept=lambda rows: fields_of(rows)[1],
+        )
 
     def empty(self) -> Column:
+        """Give a column with no rows, laid out for the type that the keys have now."""
         records = self._datatype.empty()
-        return records if self.key_type is None else Struct(_packed(self.key_type.empty()), records)
+        if self.key_type is None:
+            return records
+        return Struct(_packed(self.key_type.empty()), records)
 
     def rows(self, columns: Iterable[Column]) -> Iterator[Column]:
-        """The rows for these records. Each column has the key type that holds as it is given.
+        """Yield the rows for these records. A column's keys have the `key_type` of the moment at which it is yielded.
 
         The cuts between columns do not depend on when the function is compiled, so neither does the order of ties.
         """
         for records in columns:
             while len(records) and self.key_type is not None:
-                if (keys := self._keys(some := records[: self._at_once])) is not None:
-                    records, rows = records[len(some) :], Struct(_packed(keys), some)
-                    fitting = max(2 * BATCH_BYTES, self._task.memory.round // 2) * len(some) // rows.nbytes
-                    self._at_once = max(1, min(fitting, 4 * self._at_once, _MOST_KEYS))
-                    yield rows
+                some = records[: self._at_once]
+                keys = self._keys(some)
+                if keys is None:  # From here on, the rows are just the records.
+                    break
+                records = records[len(some) :]
+                rows = Struct(_packed(keys), some)
+
+                room = max(2 * BATCH_BYTES, self._task.memory.round // 2)
+                fitting = room * len(some) // rows.nbytes
+                self._at_once = max(1, min(fitting, 4 * self._at_once, _MOST_KEYS))
+                yield rows
             if len(records):
                 yield records
 
@@ -94,7 +115,10 @@ class SortKey:
                 earlier = self.key_type
             for piece in rows.pieces(max(BATCH_BYTES, memory.round // 2)):  # Smaller ones would be joined again.
                 store.append(piece)
-        return store if earlier == self.key_type else Store(memory, self.widened(store.drain(), earlier))
+
+        if earlier == self.key_type:
+            return store
+        return Store(memory, self.widened(store.drain(), earlier))
 
     def widened(self, columns: Iterable[Column], earlier: DataType | None) -> Iterator[Column]:
         """Convert rows that were given when the keys had an earlier type."""
@@ -126,6 +150,7 @@ class SortKey:
             self.key_type = inference.unified([self.key_type, *datatypes])
             if self.key_type is None:
                 return None
+
             parts = []
             for output, datatype in zip(outputs, datatypes, strict=True):
                 if datatype and len(output.column):
@@ -134,37 +159,48 @@ class SortKey:
             return joined_keys(parts, self.key_type)
 
     def _comparable(self, records: Column) -> list[Any]:
+        """Call the function for each record, and give its keys as objects that can be compared."""
         assert self._call
-        return list(map(inference.comparable, self._call.interpreted(records, WorkRange(0, len(records)))))
+        keys = self._call.interpreted(records, WorkRange(0, len(records)))
+        return list(map(inference.comparable, keys))
 
 
 def _packed(keys: Column) -> Column:
-    """Composite keys are encoded just once, as a byte string is its own encoding."""
+    """Encode composite keys as byte strings. That is then done just once, as a byte string is its own encoding."""
     return ordered_keys(keys) if _is_composite(keys) else keys
 
 
 def _is_composite(keys: Column) -> bool:
+    """Tell whether keys have several fields, or one that is optional or a list."""
     first, *others = keys.leaves()
     return bool(others or first.children)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _ObjectOrder(Order):
-    """Objects cannot be stored or sent, so a record stands for its key, and the function is called anew each time."""
+    """The order of keys that fit no column, and so are compared as objects.
+
+    Objects cannot be stored or sent, so a record stands for its key, and the function is called anew each time.
+    """
 
     objects: Callable[[Column], list[Any]]
+    """Gives the key of each record."""
     name: str
 
     def argsort(self, keys: Column) -> Ints:
         with user_code(self.name):
-            return np.array(
-                sorted(range(len(keys)), key=self.objects(keys).__getitem__, reverse=self.reverse), np.int64
-            )
+            rows = sorted(range(len(keys)), key=self.objects(keys).__getitem__, reverse=self.reverse)
+            return np.array(rows, np.int64)
 
     def search(self, bounds: Column, keys: Column) -> NDArray[np.int32]:
         with user_code(self.name):
-            rising = self.objects(bounds)[:: -1 if self.reverse else 1]
+            rising = self.objects(bounds)
+            if self.reverse:
+                rising = rising[::-1]
             places = [(bisect_left(rising, key), bisect_right(rising, key)) for key in self.objects(keys)]
-        first, last = np.array(places, np.int32).reshape(-1, 2).T
-        slots: NDArray[np.int32] = 2 * (len(rising) - last if self.reverse else first) + (last > first)
+
+        left, right = np.array(places, np.int32).reshape(-1, 2).T
+        bounds_before = len(rising) - right if self.reverse else left
+        equals_a_bound = right > left
+        slots: NDArray[np.int32] = 2 * bounds_before + equals_a_bound
         return slots

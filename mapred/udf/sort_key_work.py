@@ -34,36 +34,41 @@ class KeyCall:
         self.name = name
         self._datatype = datatype
         self._function = function
-        self.tiers = Tiers(task.compiler, name, RowCall(function, [datatype], None))
+        self.tiers = Tiers(task.compiler, name, RowCall(function, takes=[datatype], gives=None))
 
     def interpreted(self, records: Column, unstarted: WorkRange, seconds: float = math.inf) -> list[Any]:
-        """The keys of as many records as it can claim in so many seconds, and at least of one."""
+        """Give the keys of as many records as the interpreter can claim in so many seconds, and at least of one."""
         started = time.thread_time()
         deadline = time.monotonic() + seconds
         first = unstarted.start
-        done = 0
-        values: list[Any] = []
+        done = 0  # how many keys there were before the piece at hand
+        values: list[Any] = []  # the records of that piece
         keys: list[Any] = []
 
         def has_time(_: object) -> bool:
             return not keys or time.monotonic() < deadline
 
-        limit = min(_DECODED_BYTES, FEW_OBJECTS * records.nbytes // max(1, len(records)))
-        for piece in takewhile(lambda _: unstarted and has_time(_), records.pieces(max(1, limit))):
+        piece_bytes = min(_DECODED_BYTES, FEW_OBJECTS * records.nbytes // max(1, len(records)))
+        for piece in records.pieces(max(1, piece_bytes)):
+            if not (unstarted and has_time(piece)):
+                break
             self.task.poll()
             values = self._datatype.decode(piece)
             done = len(keys)
             due = takewhile(has_time, values) if seconds < math.inf else values
             with user_code(self.name, lambda: f"record {brief(values[len(keys) - done])}"):  # noqa: B023
                 keys.extend(map(self._function, takewhile(unstarted.claim, due)))
-                if len(keys) < unstarted.start - first:
+                if len(keys) < unstarted.start - first:  # A record was claimed, but `extend` ended without its key.
                     raise BadValue("it raised StopIteration, as next() does when nothing is left")
         self.tiers.note_interpreted(len(keys), time.thread_time() - started)
         return keys
 
 
 class SortKeys(Calls):
-    """An item is a record. An output's note describes the type of its keys. If they are objects, it has no rows."""
+    """The calls of a key function. An item is a record.
+
+    An output's note describes the type of its keys. If they fit no column, the output has no rows.
+    """
 
     def __init__(self, call: KeyCall, kind: WorkKind, records: Column, unit: Sequence[Any] | None = None) -> None:
         super().__init__(call.task.logs.get(kind), unit, is_traced=True)
@@ -73,8 +78,9 @@ class SortKeys(Calls):
 
     @staticmethod
     def unpacked(call: KeyCall, kind: WorkKind, packed: PackedItems) -> "SortKeys":
+        """Rebuild the work that another rank has `packed`."""
         (records,) = packed.columns
-        return SortKeys(call, kind, records, packed.label)
+        return SortKeys(call, kind, records, unit=packed.label)
 
     def __len__(self) -> int:
         return len(self._records)
@@ -104,23 +110,35 @@ class SortKeys(Calls):
                     keys = self._compiled(start, unstarted, seconds)
                 else:
                     return
-                column = inference.NOTHING.empty() if keys is None else keys.column
-                note = inference.describe(keys and keys.datatype)
-                yield Returned(column, start, partial(np.arange, len(column)), unstarted.start, note=note)
+
+                if keys is None:
+                    column = inference.NOTHING.empty()
+                    note = inference.describe(None)
+                else:
+                    column = keys.column
+                    note = inference.describe(keys.datatype)
+                sources = partial(np.arange, len(column))
+                yield Returned(column, first=start, sources=sources, stop=unstarted.start, note=note)
 
     def _compiled(self, start: int, unstarted: WorkRange, seconds: float) -> Inferred | None:
+        """Run machine code from the record `start`, and the interpreter for the records that it gives up.
+
+        It gives the keys of both in order, or None if they fit no column.
+        """
         run = self._call.tiers.run(Struct(self._records), start, unstarted, seconds)
         run.add_counts()
         self._call.task.poll()
         compiled = _inferred(inference.infer_typed, run.datatype, run.column)
         if not len(run.odd):
             return compiled
+
         odd = WorkRange(0, len(run.odd))
         try:
             interpreted = _inferred(inference.infer, self._call.interpreted(self._records[run.odd], odd))
         except Exception:
             run.take_back_counts(int(run.odd[odd.start - 1]))
             raise
+
         if compiled is None or interpreted is None:
             return None
         datatype = inference.unified([compiled.datatype, interpreted.datatype])
@@ -137,7 +155,7 @@ def joined_keys(parts: Iterable[tuple[Ints, Inferred]], datatype: DataType) -> C
 
 
 def _inferred(infer: Callable[..., Inferred], *arguments: Any) -> Inferred | None:
-    """Give None where the keys fit no column."""
+    """Call `infer` with these arguments, but give None where the keys fit no column."""
     try:
         return infer(*arguments)
     except inference.NoColumn:

@@ -19,16 +19,16 @@ class StageNode(NamedTuple):
     closure: Closure | None = None
     types: MapperTypes | None = None
     tiers: Tiers | None = None
-    """These three are the user's function, which `keys` and `values` do without."""
+    """`closure`, `types` and `tiers` describe the user's function. `keys` and `values` have none."""
 
     @property
     def takes_records(self) -> bool:
-        """Whether it has to do with single records only, and with no Batch."""
+        """Whether the stage takes and gives single records only, and no Batch."""
         return self.types is None or not (self.types.batched or self.types.gives.batched)
 
     @property
     def gives_any_number(self) -> bool:
-        """Whether its results cannot be told apart by the records that they came from."""
+        """Whether the stage may give any number of results, so that they cannot be matched with their records."""
         if self.types is None or self.method != "map":
             return False
         return self.types.batched or self.types.gives.batched or self.types.gives.many
@@ -38,8 +38,9 @@ class Consumer(NamedTuple):
     """What a step or an action does with the results of a pass."""
 
     uses: Literal["records", "keys", "nothing"] = "records"
+    """Which part of the results it reads."""
     reducer: tuple[Closure, ReducerTypes] | None = None
-    """The function that gets the values of those keys, if there is one."""
+    """The function that gets each key's values, if there is one."""
     key_range: tuple[Any, Any] | None = None
     """The least and the greatest key that it has a use for, if it drops all other pairs."""
     may_end_early: bool = False

@@ -19,15 +19,19 @@ class Survivors:
         return self._rows - len(self._rejected)
 
     def noting(self, outputs: Iterator[Output], bounds: list[int] | None) -> Iterator[Output]:
-        """The outputs that hold results. An item is a row, unless `bounds` says where each one starts."""
+        """Yield the outputs that hold results, and note the rows that the others set aside.
+
+        An item is a row, unless `bounds` says where each one starts.
+        """
         for output in outputs:
             if output.note is None:
                 yield output
             else:
-                self._rejected.append((bounds[output.item] if bounds else output.item) + output.note)
+                first_row = bounds[output.item] if bounds else output.item
+                self._rejected.append(first_row + output.note)
 
     def rows(self, start: int, stop: int) -> slice | Ints:
-        """The rows that have these places among the survivors."""
+        """Give the chunk's rows for the survivors from number `start` up to `stop`."""
         if not self._rejected:
             return slice(start, stop)
         return np.delete(np.arange(self._rows), self._rejected)[start:stop]

@@ -26,7 +26,7 @@ class Sharing(NamedTuple):
     """Whether this rank has saved calls for them. Whole chunks then stay, as another rank would repeat those."""
 
     def for_chunks(self) -> Iterator["Sharing"]:
-        """The sharing of each chunk that these records give. Later ones are cut less, as there are many then."""
+        """Give the sharing of each chunk that these records give. Later ones are cut less, as there are many then."""
         if self.batches == 1:
             return repeat(self)
         return (self._replace(batches=max(1, self.batches // number)) for number in count(1))
@@ -36,6 +36,8 @@ STAYS = Sharing(batches=1, is_movable=False)
 
 
 class TaskContext(NamedTuple):
+    """The services of this rank that running a user's function needs."""
+
     memory: Memory
     progress: Progress
     poll: Callable[[], None]

@@ -15,7 +15,7 @@ _PACKAGE_FOLDERS = "site-packages", "dist-packages"
 
 @cache
 def installed_folders() -> tuple[str, ...]:
-    """Where Python, its installed packages and mapred lie. Each ends in a separator."""
+    """Give the folders in which Python, its installed packages and mapred lie. Each ends in a separator."""
     stdlib = os.path.dirname(os.__file__)  # sysconfig would take milliseconds to load its tables.
     platform_stdlib = os.path.join(sys.exec_prefix, sys.platlibdir, os.path.basename(stdlib))
     # A cluster's modules put further folders of packages on the path.
@@ -25,7 +25,7 @@ def installed_folders() -> tuple[str, ...]:
 
 
 def is_users(module: str) -> bool:
-    """Whether a module is neither Python's nor an installed package's, or uses mapred's decorators."""
+    """Tell whether a module is the user's: it is neither Python's nor installed, or it uses mapred's decorators."""
     if module == "__main__" or module in Signature.modules:
         return True
     file = _file_of(module)
@@ -44,15 +44,18 @@ def calling_place() -> str | None:
 
 
 def code_files() -> dict[str, str]:
-    """The file of each loaded module that is the user's. mapred's own reducers are left out, so it can be upgraded."""
-    files = {name: file for name in list(sys.modules) if (file := _file_of(name))}
-    return {
-        name: file
-        for name, file in files.items()
-        if not file.startswith(PACKAGE if name in Signature.modules else installed_folders())
-    }
+    """Give the file of each loaded module that is the user's. mapred's own are left out, so it can be upgraded."""
+    files = {}
+    for name in list(sys.modules):
+        file = _file_of(name)
+        # A module that uses the decorators is the user's even if it is installed.
+        left_out = PACKAGE if name in Signature.modules else installed_folders()
+        if file and not file.startswith(left_out):
+            files[name] = file
+    return files
 
 
 def _file_of(module: str) -> str | None:
+    """Give the file of a loaded module, if it has one."""
     file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
     return file if isinstance(file, str) else None

@@ -16,7 +16,10 @@ from mapred.udf.task import TaskContext
 
 
 class ValueOrder:
-    """The ranks need not agree on the type of the sort keys, because a key's values are all compared on one rank."""
+    """Sorts a reducer's values, by themselves or by the function that is its `ordered=`.
+
+    The ranks need not agree on the type of the sort keys, because a key's values are all compared on one rank.
+    """
 
     def __init__(self, task: TaskContext, reducer: BoundReducer) -> None:
         ordered = reducer.options.ordered
@@ -38,10 +41,13 @@ class ValueOrder:
             or workspace(order.sorted_rows, [rows], rows.nbytes) <= memory.objects + memory.working
         ):
             return order.sorted_rows(rows)
+
         numbered = Store(memory, [Struct(rows, Primitive(np.arange(len(rows))))])
-        return np.concatenate(list(map(array_of, external_sort.sort(numbered, _keeping_numbers(order), memory))))
+        sorted_numbers = external_sort.sort(numbered, _keeping_numbers(order), memory)
+        return np.concatenate(list(map(array_of, sorted_numbers)))
 
     def _with_keys(self, values: Column) -> Column:
+        """Give the rows that are sorted: the values, each beside its sort key where there is one."""
         if self.work_kind is None:
             return values
         stored = self._key.stored([values])

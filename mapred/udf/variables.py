@@ -22,9 +22,10 @@ class Variable:
         self.name = name
         self._home = home
         self.key = id(home), name
-        """What is equal for two objects that stand for the same variable, while they live."""
+        """It is equal for two Variables that stand for the same variable, as long as they are alive."""
 
     def get(self) -> Any:
+        """Give the variable's value, or UNSET if it has none."""
         if isinstance(self._home, dict):
             return self._home.get(self.name, UNSET)
         try:
@@ -33,6 +34,7 @@ class Variable:
             return UNSET
 
     def set(self, value: object) -> None:
+        """Give the variable a value, or delete it for UNSET."""
         if isinstance(self._home, dict) and value is UNSET:
             del self._home[self.name]
         elif isinstance(self._home, dict):
@@ -52,20 +54,23 @@ class OutsideUses:
     """The variables that they rebind, by way of `global` or `nonlocal`."""
     calls_hash: bool = False
     codes: list[CodeType] = field(default_factory=list)
-    """Those of the user's functions among them, and of all that they call."""
+    """The code of the user's functions among them, and of all the user's functions that those call."""
     packages: set[str] = field(default_factory=set)
     """The libraries whose modules, functions or objects they use."""
 
 
 def reach_of(functions: Iterable[object]) -> OutsideUses:
-    """What these callables use. Calls are followed into the user's own functions, modules and classes."""
+    """Find what these callables use. Calls are followed into the user's own functions, modules and classes."""
     return _Walk(functions).reach
 
 
 def _module_of(function: object) -> str:
+    """Give the name of the module that defines a callable, or "" if there is none."""
     while isinstance(function, partial):
         function = function.func
-    return str(getattr(function, "__module__", "")) if callable(function) else ""
+    if not callable(function):
+        return ""
+    return str(getattr(function, "__module__", ""))
 
 
 class _Walk:
@@ -75,18 +80,21 @@ class _Walk:
         self.reach = OutsideUses()
         self._pending = list(functions)
         self._homes = {_module_of(function) for function in self._pending}
+        """The modules of the functions that the walk starts from."""
         self._seen: dict[int, object] = {}
         self._owners: list[object] = []
         """The user's modules, classes and objects that were met. Only attributes that some code names are followed."""
         self._attributes = {"__call__", "__init__", "__post_init__", "__wrapped__"}
         self._followed: set[tuple[int, str]] = set()
+        """The attributes that have been followed, each as its owner's id and its name."""
+
         while self._pending:
             while self._pending:
                 self._visit(self._pending.pop())
             self._follow_attributes()
 
     def _is_users(self, module: object) -> bool:
-        """Whether to look into the code of a module. That of a function that was handed over may be installed."""
+        """Tell whether to look into a module's code. The module of a function that was handed over may be installed."""
         if not isinstance(module, str):
             return module is None  # The code was run by `exec`.
         package = module.partition(".")[0]
@@ -95,11 +103,13 @@ class _Walk:
         return (module in self._homes and package not in sys.stdlib_module_names) or is_users(module)
 
     def _visit(self, value: Any) -> None:
+        """Note what a value is, and queue the functions and objects that it leads to."""
         if id(value) in self._seen:
             return
         self._seen[id(value)] = value
         kind = type(value)  # isinstance would run a proxy's code.
         self._note_package(value, kind)
+
         if value is hash:
             self.reach.calls_hash = True
         elif kind is FunctionType:
@@ -122,6 +132,7 @@ class _Walk:
             self._owners.append(value)
 
     def _note_package(self, value: Any, kind: type) -> None:
+        """Note the library that a value comes from, unless it is the user's."""
         if kind is ModuleType:
             module = value.__name__
         elif kind in (FunctionType, BuiltinFunctionType) or issubclass(kind, type):
@@ -134,12 +145,14 @@ class _Walk:
             self.reach.packages.add(str(module).partition(".")[0])
 
     def _visit_function(self, function: FunctionType) -> None:
+        """Note the variables that a function reads and assigns, and queue their values and its defaults."""
         code = function.__code__
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
         closure = [Variable(name, cell) for name, cell in cells]
         if not self._is_users(function.__globals__.get("__name__")):
             self._pending += map(Variable.get, closure)  # A library's decorator may hold the user's function.
             return
+
         self.reach.codes.append(code)
         names = names_in(code)
         namespace = function.__globals__
@@ -152,6 +165,7 @@ class _Walk:
         self._pending += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
     def _read(self, variables: Iterable[Variable]) -> None:
+        """Note that these variables are read, if they are set, and queue their values."""
         for variable in variables:
             value = variable.get()
             if value is not UNSET:
@@ -159,6 +173,7 @@ class _Walk:
                 self._pending.append(value)
 
     def _follow_attributes(self) -> None:
+        """Queue those attributes of the user's modules, classes and objects that some code names."""
         for owner in self._owners:
             try:
                 namespace = object.__getattribute__(owner, "__dict__")

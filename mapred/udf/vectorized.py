@@ -17,18 +17,18 @@ _MOST_BATCHES = 128
 
 
 def batches_for(ranks: int) -> int:
-    """How many batches a rank's share should make at least, in case all the costly records are there."""
+    """Give the least number of batches for a rank's share, in case all the costly records are there."""
     return min(_BATCHES_PER_RANK * ranks, _MOST_BATCHES)
 
 
 def is_vectorized(function: object) -> bool:
-    """Whether a function has no loop and calls only numpy. It then takes little time for a whole chunk."""
+    """Tell whether a function has no loop and calls only numpy. It then takes little time for a whole chunk."""
     reach = reach_of([function])
     return reach.packages <= _WHOLE_COLUMN_PACKAGES and not any(map(_may_loop, reach.codes))
 
 
 def bounds_of(rows: int, batches: int) -> list[int]:
-    """Where each of up to so many equal batches starts, and where the last one stops."""
+    """Cut some rows into up to so many equal batches. Give where each starts, and where the last one stops."""
     count = min(rows, batches)
     if count <= 1:
         return [0, rows]
@@ -37,6 +37,7 @@ def bounds_of(rows: int, batches: int) -> list[int]:
 
 @lru_cache(maxsize=1024)
 def _may_loop(code: CodeType) -> bool:
+    """Tell whether some code, or a function that it defines, has a loop, an import, or a call that hides a loop."""
     names = names_in(code)
     if names.imports or not _HIDDEN_LOOPS.isdisjoint(names.loaded_globals | names.attributes):
         return True
