@@ -10,9 +10,10 @@ from mapred.udf.closure import Closure
 
 
 def examine(closures: Sequence[Closure], seconds: float) -> list[Mobility] | None:
-    """The mobility of each function of one step, or None if their values would take well over `seconds` to compare.
+    """Give the mobility of each function of a step, or None if their values would take well over `seconds` to compare.
 
-    It changes nothing, so another thread may be in a call of these functions. One with an obstacle has no fingerprints.
+    It changes nothing, so another thread may be in a call of these functions. A function with an obstacle has no
+    fingerprints.
     """
     effects = list(map(_effects_of, closures))
     seeded = {module for each in effects for module in each.seeded}
@@ -22,6 +23,7 @@ def examine(closures: Sequence[Closure], seconds: float) -> list[Mobility] | Non
         for closure, each in zip(closures, effects, strict=True)
         for identity, name in each.changed.items()
     }
+
     budget = Budget(seconds)
     found = []
     for closure, own in zip(closures, effects, strict=True):
@@ -30,20 +32,21 @@ def examine(closures: Sequence[Closure], seconds: float) -> list[Mobility] | Non
             if obstacle:
                 found.append(Mobility(obstacle, {}))
             else:
-                found.append(_compared(Readings(closure, budget), changers))
+                found.append(_mobility_of(Readings(closure, budget), changers))
         except TooSlow:
             return None
         except Exception as error:
-            found.append(Mobility(_failure(error), {}))
+            found.append(Mobility(_failure_obstacle(error), {}))
     return found
 
 
 def _effects_of(closure: Closure) -> Effects:
+    """Find the effects of a closure. A failure to follow its source is an obstacle too."""
     effects = Effects(closure)
     try:
         effects.find()
     except Exception as error:
-        effects.obstacles.add(_failure(error))
+        effects.obstacles.add(_failure_obstacle(error))
     return effects
 
 
@@ -66,7 +69,8 @@ def _shared_seed(effects: Effects, drawn_by_others: set[str]) -> str:
     return f"seeds the generator of {min(shared).removesuffix('.mtrand')}, which another function draws from"
 
 
-def _compared(readings: Readings, changers: dict[object, str]) -> Mobility:
+def _mobility_of(readings: Readings, changers: dict[object, str]) -> Mobility:
+    """Give the mobility of a function with no effects. `changers` describes what the step's other functions change."""
     changed = [words for identity, words in changers.items() if identity in readings.identities]
     if changed:
         return Mobility(f"reads {min(changed)}", {})
@@ -75,5 +79,5 @@ def _compared(readings: Readings, changers: dict[object, str]) -> Mobility:
     return Mobility("", readings.fingerprints)
 
 
-def _failure(error: Exception) -> str:
+def _failure_obstacle(error: Exception) -> str:
     return f"could not be examined ({type(error).__name__}: {error})"

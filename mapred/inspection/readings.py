@@ -21,16 +21,16 @@ from mapred.inspection.values import free_variables
 from mapred.inspection.values.fingerprints import ATOMS, Inspection
 from mapred.inspection.values.free_variables import FreeVariable
 from mapred.inspection.values.object_parts import identity_of, is_a
-from mapred.inspection.values.reach import Reach, Reached
+from mapred.inspection.values.reach import PendingValue, Reach, Reached
 from mapred.udf.closure import Closure
 from mapred.udf.side_inputs import Borrowed, unborrowed
 
-# The seconds that it takes to fingerprint these, on the low side.
-_BYTE = 1e-10
-_ATOM = 4e-8
-_SORTED_ATOM = 2e-7
-_ROW = 3e-7
-_OBJECT = 6e-6
+# The seconds that it takes to fingerprint one of each, on the low side.
+_BYTE_SECONDS = 1e-10
+_ATOM_SECONDS = 4e-8
+_SORTED_ATOM_SECONDS = 2e-7
+_ROW_SECONDS = 3e-7
+_OBJECT_SECONDS = 6e-6
 _FREE_SECONDS = 2e-3  # So much is never refused, as code alone takes some of it.
 _SERIALIZED_WHOLE = ("polars.dataframe.frame.DataFrame", "polars.series.series.Series")
 _BORROWED = Borrowed(None)
@@ -53,7 +53,7 @@ class Budget:
 
 
 class Readings(Reach):
-    """What one closure reads. Raises TooSlow if that is too much for the budget."""
+    """The fingerprints of what one closure reads. Making them raises TooSlow if that is too much for the budget."""
 
     _is_for_any_thread = True
     """Whether the fingerprints must hold in every thread, which those of a thread's own values do not."""
@@ -62,8 +62,9 @@ class Readings(Reach):
         super().__init__()
         self.fingerprints: dict[str, str] = {}
         self.obstacle = ""
+        """Why the values cannot be compared between ranks, or empty if they can."""
         self.identities: set[object] = set(map(identity_of, closure.borrowed))
-        """The keys of the variables that it reads, and the ids of the objects."""
+        """The keys of the variables that the closure reads, and the ids of the objects."""
         self._budget = budget
         self._bindings = {variable.key: value for variable, value in closure.bindings}
         self._borrowed = set(map(id, closure.borrowed))
@@ -73,17 +74,21 @@ class Readings(Reach):
     def _add_process(self, inspections: Sequence[Inspection]) -> None:
         """Add what the functions may read of the process that they run in."""
         self._add_text("the working directory", os.getcwd())
-        if self.attributes & {"environ", "getenv"} or not self.identities.isdisjoint(map(id, (os.environ, os.getenv))):
+        names_environment = not self.attributes.isdisjoint(("environ", "getenv"))
+        holds_environment = id(os.environ) in self.identities or id(os.getenv) in self.identities
+        if names_environment or holds_environment:
             named = {text for found in inspections for text in (*found.constants, *found.strings)}
             for name in sorted(named.intersection(os.environ)):
                 self._add_text(f"the environment variable {name}", os.environ[name])
 
     def _add_callable(self, function: object) -> None:
+        """Add a callable to the walk: its code, and the arguments or the object that it is bound to."""
         if type(function) is partial:
             self._add_callable(function.func)
             self._add_input("an argument of its partial", *function.args)
             for name, value in list(function.keywords.items()):
-                self._add_input(f"the side input {name}", self._bindings.get((id(function.keywords), name), value))
+                bound = self._bindings.get((id(function.keywords), name), value)
+                self._add_input(f"the side input {name}", bound)
         elif type(function) is MethodType:
             self._add_input("its code", function.__func__)
             self._add_input("its object", function.__self__)
@@ -100,6 +105,7 @@ class Readings(Reach):
             self.add_value(name, value, "value", is_shared=True)
 
     def _take(self, reached: Reached) -> Inspection:
+        """Record the fingerprint of a value that the walk has reached, and give its inspection."""
         name = reached.variable.short_name
         found = reached.inspection
         key = name
@@ -117,9 +123,10 @@ class Readings(Reach):
         self.fingerprints[name] = xxh3_128_hexdigest(os.fsencode(text))
 
     def _inspect(self, variable: FreeVariable) -> tuple[Inspection, str]:
-        return _BudgetedInspection(
-            variable.value, self._borrowed, self._budget, self.identities, self._is_for_any_thread
-        ), ""
+        found = _BudgetedInspection(
+            variable.value, self._borrowed, self._budget, self.identities, is_for_any_thread=self._is_for_any_thread
+        )
+        return found, ""
 
     def add_function(self, function: FunctionType) -> None:
         if function in self._functions:
@@ -135,10 +142,10 @@ class Readings(Reach):
         self.identities.add(variable.key)
         if variable.key in self._bindings:
             variable = variable._replace(lookup=partial(self._bindings.get, variable.key))
-        self._pending.append((variable, "variable", True))
+        self._pending.append(PendingValue(variable, "variable", is_shared=True))
 
     def _imported_by(self, function: FunctionType) -> Iterable[ModuleType]:
-        """Of the modules that a function imports, only those are loaded on all ranks that a file imports at its top."""
+        """Give the modules that a function imports and that a file imports at its top. Only those are on all ranks."""
         files = (function.__code__.co_filename, getattr(sys.modules["__main__"], "__file__", ""))
         modules = super()._imported_by(function)
         return [module for module in modules if any(_imports_at_top(file, module.__name__) for file in files)]
@@ -149,6 +156,7 @@ class Readings(Reach):
 
 @lru_cache(maxsize=256)
 def _imports_at_top(file: str, module: str) -> bool:
+    """Whether a file has an unindented import that names the last part of this module's name."""
     pattern = re.compile(rf"(from|import) .*\b{re.escape(module.rpartition('.')[2])}\b")
     return any(map(pattern.match, getlines(file)))
 
@@ -157,7 +165,7 @@ class _BudgetedInspection(Inspection):
     """An inspection that passes over what is borrowed, and pays for each large value before it looks at it."""
 
     def __init__(
-        self, value: object, borrowed: set[int], budget: Budget, identities: set[object], is_for_any_thread: bool
+        self, value: object, borrowed: set[int], budget: Budget, identities: set[object], *, is_for_any_thread: bool
     ) -> None:
         self._is_for_any_thread = is_for_any_thread
         self._borrowed = borrowed
@@ -173,7 +181,7 @@ class _BudgetedInspection(Inspection):
         if id(value) not in self._objects:
             self._budget.spend(_seconds_for(value))
         parts = super()._visit(value)
-        self._budget.spend(len(parts) * _OBJECT)
+        self._budget.spend(len(parts) * _OBJECT_SECONDS)
         return parts
 
     def _object(self, value: Any) -> Sequence[object]:
@@ -187,23 +195,24 @@ class _BudgetedInspection(Inspection):
 
     def _items(self, items: Sequence[Any]) -> Sequence[object]:
         if items and type(items[0]) in (list, tuple):  # Rows are taken in at once, and not visited.
-            self._budget.spend(len(items) * _ROW)
+            self._budget.spend(len(items) * _ROW_SECONDS)
             if not self._borrowed.isdisjoint(map(id, items)):
                 return items
-            self._budget.spend(sum(len(row) for row in items if type(row) in (list, tuple)) * _ATOM)
+            self._budget.spend(sum(len(row) for row in items if type(row) in (list, tuple)) * _ATOM_SECONDS)
             self._identities.update(map(id, items))
         return super()._items(items)
 
 
 def _seconds_for(value: Any) -> float:
-    """The least time that a value takes, apart from the objects in it."""
+    """The least time that it takes to fingerprint a value, apart from the objects in it."""
     cls = type(value)
     if issubclass(cls, np.ndarray):
-        return float(value.nbytes * _BYTE + value.dtype.hasobject * value.size * _ATOM)
+        objects = value.size if value.dtype.hasobject else 0
+        return float(value.nbytes * _BYTE_SECONDS + objects * _ATOM_SECONDS)
     if cls in (str, bytes, bytearray) or is_a(cls, "array.array", "mmap.mmap", "pyarrow.lib.Buffer"):
-        return len(value) * _BYTE
+        return len(value) * _BYTE_SECONDS
     if issubclass(cls, set | frozenset):
-        return len(value) * _SORTED_ATOM
+        return len(value) * _SORTED_ATOM_SECONDS
     if issubclass(cls, list | tuple | dict | deque | Batch) or is_a(cls, *_SERIALIZED_WHOLE):
-        return len(value) * _ATOM
+        return len(value) * _ATOM_SECONDS
     return 0

@@ -4,8 +4,9 @@ from collections import Counter
 from types import CodeType, FunctionType, ModuleType
 
 from mapred.inspection.effects.frames import FollowedScope
-from mapred.inspection.effects.heap import AbstractHeap, stored_in
+from mapred.inspection.effects.heap import AbstractHeap
 from mapred.inspection.effects.library import call_library
+from mapred.inspection.effects.real_values import stored_in
 from mapred.inspection.effects.scopes import Scope
 from mapred.inspection.effects.things import (
     ANY,
@@ -41,11 +42,14 @@ class Effects(AbstractHeap):
         super().__init__(closure)
         self._function = closure.function
         self._results: dict[object, Things] = {}
+        """What each call that has been followed may give, by its function and its arguments."""
         self._depths: Counter[CodeType] = Counter()
+        """How many calls of each function are being followed, one inside the other."""
 
     def find(self) -> None:
         """Follow one call with any record, and note its effects."""
-        self.consume(self.call(self.root(self._function, "its object"), Arguments(), self))
+        callees = self.root(self._function, "its object")
+        self.consume(self.call(callees, Arguments(), site=self))
 
     def call(self, callees: Things, arguments: Arguments, site: object) -> Things:
         return union(self._call(callee, arguments, site) for callee in callees)
@@ -64,9 +68,11 @@ class Effects(AbstractHeap):
         return self._call_object(callee, arguments, site)
 
     def _call_object(self, callee: Thing, arguments: Arguments, site: object) -> Things:
+        """Call an object through its `__call__`."""
         return self.call(self.attribute(only(callee), "__call__"), arguments, site)
 
     def _call_outside(self, callee: Outside, arguments: Arguments, site: object) -> Things:
+        """Call a real object: a function, a class or an instance of the user's, or else something of a library's."""
         value = callee.value
         cls = type(value)
         if cls is FunctionType and is_users_function(value):
@@ -77,14 +83,17 @@ class Effects(AbstractHeap):
             return call_library(self, Library(""), arguments, site)
         if is_users(cls.__module__):
             return self._call_object(callee, arguments, site)
+
         wrapped = self._wrapped_by(callee)
         if wrapped:
             given = self.call(wrapped, arguments, site)
             if hasattr(cls, "cache_info"):  # All calls share what an `lru_cache` gives.
                 given |= self.outside(UNKNOWN, callee.origin._replace(name=f"a result of {value.__name__}"))
             return given
+
         module = str(getattr(value, "__module__", cls.__module__))
-        return call_library(self, Library(str(getattr(value, "__name__", "")), module=module), arguments, site)
+        name = str(getattr(value, "__name__", ""))
+        return call_library(self, Library(name, module=module), arguments, site)
 
     def _wrapped_by(self, wrapper: Outside) -> Things:
         """The user's functions that a library's decorator may call."""
@@ -98,11 +107,14 @@ class Effects(AbstractHeap):
         return union(self.outside(each, wrapper.origin) for each in own)
 
     def _construct(self, cls: type, arguments: Arguments, site: object) -> Things:
+        """Make an instance of a class of the user's, and follow its `__init__`."""
         made = only(self.make(site, cls))
         code = getattr(cls.__init__, "__code__", None)  # type: ignore[misc]
-        if code and not code.co_filename.startswith("<string>") and not hasattr(cls, "_fields"):
+        has_written_init = code and not code.co_filename.startswith("<string>")
+        if has_written_init and not hasattr(cls, "_fields"):
             self.call(self.attribute(made, "__init__"), arguments, site)
             return made
+
         # A dataclass or a named tuple keeps its arguments.
         for position, name in enumerate(getattr(cls, "__match_args__", ())):
             self.store(made, name, arguments.at(position))
@@ -114,6 +126,7 @@ class Effects(AbstractHeap):
         return made
 
     def _call_function(self, function: FunctionType, arguments: Arguments) -> Things:
+        """Follow a call of a function of the user's, unless one with the same arguments has been followed."""
         code = function.__code__
         version = 0
         if not all(isinstance(each, Outside | Library) for each in arguments.every()):
@@ -126,6 +139,7 @@ class Effects(AbstractHeap):
         if len(self._results) > _MOST_CALLS:
             self.obstacles.add("calls too much code to be examined")
             return NOTHING
+
         self._results[key] = NOTHING
         self._depths[code] += 1
         definition = definition_of(code.co_filename, code)
@@ -146,19 +160,22 @@ class Effects(AbstractHeap):
             variable = scope.outside_variable(name)
             if variable:
                 self.rebind(variable)
+
         reached = arguments.every() | union(scope.defaults().values())
         reached |= union(map(scope.load, [*names.loaded_globals, *code.co_freevars]))
         reached |= union(map(scope.module, names.imports))
         reached |= union(scope.attribute(NOTHING, name) for name in names.attributes)
         if "globals" in names.loaded_globals:
             reached |= scope.globals()
+
         data = NOTHING
         for _ in range(_LONGEST_PATH):
             objects = frozenset(each for each in reached if isinstance(each, Outside | Made))
             reached |= self.iterated(objects) | self.subscript(objects, ANY, [NOTHING])
             reached |= union(self.attribute(objects, name) for name in names.attributes)
             data = frozenset(filter(_is_data, reached))
-            reached |= self.call(reached - data, Arguments(rest=data), code)
+            reached |= self.call(reached - data, Arguments(rest=data), site=code)
+
         writes = writes_in(code)
         obstacle = "may change {}, and has no source to show that it does not; put the function in a file"
         if writes.items:
@@ -169,6 +186,7 @@ class Effects(AbstractHeap):
 
 
 def _is_data(thing: Thing) -> bool:
+    """Whether a thing is an object that is neither callable nor a module."""
     if isinstance(thing, Outside):
         return not callable(thing.value) and class_of(thing) is not ModuleType
     return isinstance(thing, Made) and not any("__call__" in vars(cls) for cls in thing.cls.__mro__)

@@ -7,7 +7,8 @@ from types import ModuleType
 
 import numpy as np
 
-from mapred.inspection.effects.heap import CONTAINERS, GENERATORS, AbstractHeap, stored_in
+from mapred.inspection.effects.heap import AbstractHeap
+from mapred.inspection.effects.real_values import CONTAINERS, GENERATORS, stored_in
 from mapred.inspection.effects.things import (
     ANY,
     CACHE,
@@ -53,17 +54,22 @@ _CHANGING_AN_OBJECT = re.compile(
 )
 _CHANGING_A_TABLE = re.compile(r"insert(_column)?|pop|update|extend|drop_in_place|write(_table|_batch)?")
 _PICKING = _names("next min max choice get pop popleft setdefault heappop getitem __getitem__")
+"""The functions that give an item of their first argument or their owner."""
 _COLLECTING = _names("""
     list tuple set frozenset dict deque defaultdict OrderedDict SimpleNamespace sorted reversed iter filter values
     chain islice cycle takewhile dropwhile sample choices nlargest nsmallest tqdm array_split split nditer
 """)
+"""The functions that give a new container with the items of their arguments."""
 _HASHABLE: dict[str, type] = {"tuple": tuple, "frozenset": frozenset}
 _GROUPING = _names("product combinations permutations pairwise zip_longest batched")
+"""The functions that give tuples of their arguments' items."""
 _VIEWING = _names("""
     asarray asanyarray ascontiguousarray atleast_1d atleast_2d reshape ravel view transpose squeeze swapaxes moveaxis
     expand_dims flip memoryview frombuffer from_numpy
 """)
+"""The functions that give a view of an array, through which it can be changed."""
 _GIVING_INDICES = _names("array arange argsort flatnonzero nonzero where isin isnan isfinite unique ix_")
+"""The functions that give a new array, which may serve as an index."""
 
 
 def call_library(heap: AbstractHeap, callee: Library, arguments: Arguments, site: object) -> Things:
@@ -75,6 +81,7 @@ def call_library(heap: AbstractHeap, callee: Library, arguments: Arguments, site
         others = arguments._replace(positional=arguments.positional[1:])  # This is like `list.append(items, item)`.
         owners = [each for each in arguments.at(0) if isinstance(each, Outside | Made)]
         return union(call_library(heap, Library(callee.name, each), others, site) for each in owners)
+
     if isinstance(owner, Outside):
         _change_owner(heap, owner, callee.name, arguments)
     elif owner and callee.name in _CHANGING_A_CONTAINER:
@@ -83,16 +90,18 @@ def call_library(heap: AbstractHeap, callee: Library, arguments: Arguments, site
             added = heap.iterated(added) | union(arguments.keywords.values())
         heap.store(only(owner), ANY, added)
     _change_arguments(heap, callee, arguments)
-    _note_process(heap, callee, arguments)
+    _note_process_effects(heap, callee, arguments)
+
     if owner is None:
-        given = _reflected(heap, callee.name, arguments, site)
+        given = _call_reflective(heap, callee.name, arguments, site)
         if given is not None:
             return given
     called_back = _call_back(heap, callee.name, arguments, site)
-    return called_back | _result(heap, callee, arguments, site)
+    return called_back | _result_of_call(heap, callee, arguments, site)
 
 
 def _change_owner(heap: AbstractHeap, owner: Outside, name: str, arguments: Arguments) -> None:
+    """Note what a call of a library's method does to the outside object that it is called on."""
     value = owner.value
     cls = class_of(owner)
     module = module_of_generator(value)
@@ -105,6 +114,7 @@ def _change_owner(heap: AbstractHeap, owner: Outside, name: str, arguments: Argu
 
 
 def _is_changed_by(owner: Outside, name: str) -> bool:
+    """Whether the method with this name changes this outside object."""
     cls = class_of(owner)
     if owner.value is CACHE and name == "setdefault":
         return False
@@ -124,18 +134,23 @@ def _is_changed_by(owner: Outside, name: str) -> bool:
 
 
 def _change_arguments(heap: AbstractHeap, callee: Library, arguments: Arguments) -> None:
+    """Note the arguments that a call uses up or writes into, as NumPy does with `out=`."""
     heap.consume(arguments.every())
     outputs = arguments.keywords.get("out", NOTHING) | arguments.keywords.get("output", NOTHING)
+    # An output may be a tuple of arrays. A class there is a dtype, which is not changed.
     outputs |= heap.items(frozenset(each for each in outputs if class_of(each) is tuple))
     heap.change(frozenset(each for each in outputs if class_of(each) is not type))
+
     if callee.name in _CHANGING_THE_FIRST and (callee.owner is None or callee.name in ("shuffle", "at")):
-        heap.store(arguments.at(0) | arguments.keywords.get("dst", NOTHING), ANY, arguments.at(1))
+        targets = arguments.at(0) | arguments.keywords.get("dst", NOTHING)
+        heap.store(targets, ANY, arguments.at(1))
+
     ufunc = vars(np).get(callee.name)
-    if callee.module == "numpy" and isinstance(ufunc, np.ufunc):
+    if callee.module == "numpy" and isinstance(ufunc, np.ufunc):  # The argument after its inputs is its output.
         heap.change(frozenset(each for each in arguments.at(ufunc.nin) if class_of(each) is np.ndarray))
 
 
-def _note_process(heap: AbstractHeap, callee: Library, arguments: Arguments) -> None:
+def _note_process_effects(heap: AbstractHeap, callee: Library, arguments: Arguments) -> None:
     """Note what a call reads or changes that belongs to the whole process."""
     name = callee.name
     if name in _OF_THE_HOST or (callee.module, name) == ("platform", "node"):
@@ -158,8 +173,8 @@ def _draws_from_numpy(name: str, arguments: Arguments) -> bool:
     return is_drawing and arguments.keywords.keys().isdisjoint(["random_state", "seed", "k"])
 
 
-def _reflected(heap: AbstractHeap, name: str, arguments: Arguments, site: object) -> Things | None:
-    """What a function gives that works on attributes, classes or functions. It is None for any other."""
+def _call_reflective(heap: AbstractHeap, name: str, arguments: Arguments, site: object) -> Things | None:
+    """Follow a function that works on attributes, classes or functions, and give its result. Any other gives None."""
     first = arguments.at(0)
     attribute = arguments.literals[1]
     match name:
@@ -197,6 +212,7 @@ def _attribute_names(things: Things) -> set[str]:
 
 
 def _copied(heap: AbstractHeap, originals: Things, site: object, *, is_deep: bool) -> Things:
+    """Give what stands for copies of these objects. A shallow copy holds what its original does."""
     copies = NOTHING
     for original in originals:
         copy = only(heap.make(site, class_of(original)))
@@ -230,7 +246,7 @@ def _is_function(thing: object) -> bool:
     return True
 
 
-def _result(heap: AbstractHeap, callee: Library, arguments: Arguments, site: object) -> Things:
+def _result_of_call(heap: AbstractHeap, callee: Library, arguments: Arguments, site: object) -> Things:
     """The outside objects that a call may pass on, as they are or in a new container."""
     name = callee.name
     subject = arguments.at(0)
@@ -238,6 +254,7 @@ def _result(heap: AbstractHeap, callee: Library, arguments: Arguments, site: obj
     if callee.owner and not is_a(class_of(callee.owner), *GENERATORS):
         subject = only(callee.owner)
         key = arguments.literals[0]
+
     if name in _VIEWING:
         return frozenset(each for each in subject if issubclass(class_of(each), np.ndarray | bytearray))
     if name in _GIVING_INDICES:
@@ -255,6 +272,11 @@ def _result(heap: AbstractHeap, callee: Library, arguments: Arguments, site: obj
         return heap.items(subject, key) | others
     if name in _COLLECTING:
         return _collected(heap, callee, subject, arguments, site)
+    return _rows(heap, name, subject, arguments, site)
+
+
+def _rows(heap: AbstractHeap, name: str, subject: Things, arguments: Arguments, site: object) -> Things:
+    """Give the result of a function that makes tuples of its arguments' items, like `zip`. Any other gives nothing."""
     if name in _GROUPING:
         columns = {ANY: heap.iterated(arguments.every())}
     elif name == "zip":
@@ -264,6 +286,7 @@ def _result(heap: AbstractHeap, callee: Library, arguments: Arguments, site: obj
         columns = {0: NOTHING, 1: heap.iterated(subject)}
     else:
         return NOTHING
+
     row = only(heap.make(site, tuple))
     for position, column in columns.items():
         heap.store(row, position, column)
@@ -271,6 +294,7 @@ def _result(heap: AbstractHeap, callee: Library, arguments: Arguments, site: obj
 
 
 def _collected(heap: AbstractHeap, callee: Library, subject: Things, arguments: Arguments, site: object) -> Things:
+    """Give the container that one of the `_COLLECTING` functions makes."""
     sources = subject
     if callee.owner is None:
         sources = union([*arguments.positional, arguments.rest])
@@ -278,11 +302,13 @@ def _collected(heap: AbstractHeap, callee: Library, subject: Things, arguments: 
         made = only(heap.make(site, dict))
         tables = frozenset(each for each in sources if issubclass(class_of(each), dict))
         heap.copy_items(made, tables)
-        heap.store(made, ANY, heap.items(heap.iterated(sources - tables), 1))
+        pairs = heap.iterated(sources - tables)
+        heap.store(made, ANY, heap.items(pairs, key=1))
     elif callee.module.startswith("numpy"):  # The pieces of an array are views of it.
         made = only(heap.make(site, list, subject))
     else:
         made = only(heap.make(site, _HASHABLE.get(callee.name, list), heap.iterated(sources)))
+
     if callee.name == "defaultdict":
         heap.store(made, ANY, only(heap.make(site, dict)))
     if callee.name in ("dict", "SimpleNamespace"):

@@ -58,6 +58,7 @@ class Scope:
         return self._heap.variable(variable, f"the variable {name}")
 
     def _scope_of(self, name: str) -> "Scope | None":
+        """The innermost scope that has this name as a local variable, if any has."""
         scope: Scope | None = self
         while scope and name not in scope._locals:
             if isinstance(scope._declared.get(name), ast.Global):
@@ -84,6 +85,7 @@ class Scope:
         return role_of_variable(code.co_filename, code, name) == "cache"
 
     def _set(self, name: str, things: Things) -> None:
+        """Assign to a name, which is a local variable unless it was declared `global` or `nonlocal`."""
         if name not in self._declared:
             self._locals[name] = things
             return
@@ -102,10 +104,13 @@ class Scope:
         return NOTHING
 
     def attribute(self, owners: Things, name: str) -> Things:
-        """An attribute of some objects. That of a record may be a method of any class in the function's module."""
+        """Give an attribute of some objects.
+
+        A record's attribute may be a method of any class in the function's module.
+        """
         heap = self._heap
         found = heap.attribute(owners, name)
         if all(class_of(each) is object for each in owners):
             for method in methods_named(self._function, {name}):
-                found |= only(Bound(heap.root(method, method.__qualname__), (owners,)))
+                found |= only(Bound(heap.root(method, method.__qualname__), positional=(owners,)))
         return found or only(Library(name))

@@ -1,4 +1,7 @@
-"""What an expression may stand for. A record, a number and all else that cannot lead outside the call is nothing."""
+"""The abstract values: an expression stands for a set of things, of which it may be any.
+
+A record, a number and all else that cannot lead outside the call is no thing at all, and so is the empty set.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -37,7 +40,7 @@ class Made:
     def __init__(self, cls: type) -> None:
         self.cls = cls
         self.parts: dict[object, Things] = {}
-        """What they hold, by attribute, key or position."""
+        """What the objects hold, by attribute, key or position."""
 
 
 class Library(NamedTuple):
@@ -54,16 +57,18 @@ class Arguments(NamedTuple):
     positional: tuple[Things, ...] = ()
     keywords: Mapping[str, Things] = {}
     rest: Things = NOTHING
-    """What any other parameter may get."""
+    """What any other parameter may get, as from `*args` or `**kwargs`."""
     literals: tuple[object, ...] = (ANY, ANY)
     """The first two arguments, where the source spells them out."""
 
     def at(self, position: int) -> Things:
+        """What the argument at this position may stand for."""
         if position < len(self.positional):
             return self.positional[position]
         return self.rest
 
     def every(self) -> Things:
+        """What any of the arguments may stand for."""
         return union([*self.positional, *self.keywords.values(), self.rest])
 
 

@@ -14,15 +14,17 @@ def is_cache(syntax: Syntax, uses: Sequence[Use], homes: Sequence[Scope]) -> boo
     for use in uses:
         if not is_logged(syntax, use):
             by_scope[syntax.scope_of(use)].append(use)
-    users = [
-        _CacheUser(syntax, scope, some)
-        for scope, some in by_scope.items()
-        if not (scope in homes and all(_is_write(syntax, use) for use in some))
-    ]
+
+    users = []
+    for scope, uses_in_scope in by_scope.items():
+        only_fills = scope in homes and all(_is_write(syntax, use) for use in uses_in_scope)
+        if not only_fills:
+            users.append(_CacheUser(syntax, scope, uses_in_scope))
     return bool(users) and all(user.memoizes() or user.loads_once() for user in users)
 
 
 def _is_write(syntax: Syntax, use: Use) -> bool:
+    """Whether a use assigns to the variable or to an item of it, or calls its `update` or `clear`."""
     parent = syntax.parents[use]
     if isinstance(parent, ast.Subscript):
         return parent.value is use and syntax.assigned_to(parent) is not None
@@ -30,7 +32,7 @@ def _is_write(syntax: Syntax, use: Use) -> bool:
 
 
 class _CacheUser:
-    """One function, and the places where it uses the variable."""
+    """One function, and the places where it uses a variable that may be a cache."""
 
     def __init__(self, syntax: Syntax, scope: Scope, uses: list[Use]) -> None:
         self._syntax = syntax
@@ -38,7 +40,7 @@ class _CacheUser:
         self._uses = uses
 
     def memoizes(self) -> bool:
-        """Whether it only looks one key up, and stores a value under it that follows from it."""
+        """Whether the function only looks one key up, and stores a value under that key which follows from it."""
         syntax = self._syntax
         keys: list[ast.expr] = []
         stored: list[ast.expr | None] = []
@@ -61,14 +63,16 @@ class _CacheUser:
                 keys.append(parent.left)
             else:
                 return False
-        if len(set(map(ast.unparse, keys))) > 1 or not lookups or any(map(self._is_changed_in_place, lookups)):
+
+        has_several_keys = len(set(map(ast.unparse, keys))) > 1
+        if has_several_keys or not lookups or any(map(self._is_changed_in_place, lookups)):
             return False
         if all(isinstance(value, ast.Constant) for value in stored):  # It marks the keys that it has seen.
             return False
         return all(value is not None and self._follows_from(keys[0], value, lookups) for value in stored)
 
     def loads_once(self) -> bool:
-        """Whether it only sets the variable while that is None, to a value that none of its arguments decides."""
+        """Whether the function only sets the variable while that is None, to a value that no argument decides."""
         syntax = self._syntax
         stores = [use for use in self._uses if not is_load(use)]
         for store in stores:
@@ -76,20 +80,21 @@ class _CacheUser:
             tests = [outer.test for outer in syntax.ancestors(store) if isinstance(outer, ast.If)]
             if not any(map(self._asks_if_unset, tests)):
                 return False
-            if not isinstance(value, ast.expr) or not self._follows_from(None, value, []):
+            if not isinstance(value, ast.expr) or not self._follows_from(key=None, value=value, lookups=[]):
                 return False
             if isinstance(value, ast.Constant):  # It is a flag, which tells the first call from the others.
                 return False
         return bool(stores) and not any(map(self._is_changed_in_place, self._uses))
 
     def _asks_if_unset(self, test: ast.expr) -> bool:
+        """Whether a condition is `variable is None`, and only guards the filling of the variable."""
         match test:
             case ast.Compare(left=tested, ops=[ast.Is()], comparators=[ast.Constant(value=None)]):
                 return tested in self._uses and self._only_guards(test, (ast.Is,))
         return False
 
     def _only_guards(self, test: ast.AST, operators: tuple[type[ast.cmpop], ...]) -> bool:
-        """Whether this is the condition of an `if` that yields nothing, and so does not tell a hit from a miss."""
+        """Whether a test is the condition of an `if` that yields nothing, and so does not tell a hit from a miss."""
         branch = self._syntax.parents[test]
         if not (isinstance(test, ast.Compare) and isinstance(test.ops[0], operators) and isinstance(branch, ast.If)):
             return False
@@ -106,6 +111,7 @@ class _CacheUser:
         return self._is_changed_here(node)
 
     def _is_changed_here(self, node: ast.AST) -> bool:
+        """Whether this very expression is assigned into, or has a method called on it that changes a container."""
         parent = self._syntax.parents[node]
         if isinstance(parent, ast.Subscript | ast.Attribute) and parent.value is node and not is_load(parent):
             return True
@@ -118,6 +124,7 @@ class _CacheUser:
         pending: list[ast.AST] = [value]
         if isinstance(value, ast.Name) and value.id not in keys and not self._is_argument(value):
             pending = [source for source in self._sources(value) if source not in lookups]
+
         followed: set[str] = set()
         while pending:
             node = pending.pop()

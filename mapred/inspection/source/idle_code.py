@@ -38,7 +38,8 @@ def is_idle_use(syntax: Syntax, node: ast.AST, followed: frozenset[ast.AST] = fr
             function = syntax.parents[statement]
             if not isinstance(function, ast.FunctionDef):
                 return False
-            return _is_idle_block(syntax, function.body[function.body.index(statement) + 1 :])
+            rest = function.body[function.body.index(statement) + 1 :]  # What the early return skips.
+            return _is_idle_block(syntax, rest)
     return _is_idle(syntax, statement)
 
 
@@ -49,6 +50,7 @@ def is_logged(syntax: Syntax, node: ast.AST) -> bool:
 
 
 def _is_idle(syntax: Syntax, statement: ast.AST) -> bool:
+    """Whether a statement only reports, checks, waits or ends the job."""
     match statement:
         case ast.Pass():
             return True
@@ -76,6 +78,7 @@ def _ends_the_job(syntax: Syntax, statement: ast.AST) -> bool:
 
 
 def _may_be_caught(syntax: Syntax, statement: ast.AST) -> bool:
+    """Whether a statement is inside a `try` with handlers, in the same function."""
     scope = syntax.scope_of(statement)
     tries = (outer for outer in syntax.ancestors(statement) if isinstance(outer, ast.Try))
     return any(outer.handlers and syntax.scope_of(outer) is scope for outer in tries)

@@ -41,11 +41,12 @@ def role_of_variable(file: str, code: CodeType, name: str) -> Role:
     binders = set(map(syntax.binder_of, own))
     if len(binders) != 1:
         return "data"
+
     (home,) = binders
     uses = syntax.uses_of(own[0])
-    values = _assigned(syntax, uses)
+    values = _assigned_values(syntax, uses)
     values += [_default_of(home, parameter) for parameter in parameters_of(home) if parameter.arg == name]
-    role = _role(syntax, uses, own, values, [home])
+    role = _role_from_uses(syntax, uses, own=own, values=values, homes=[home])
     if role != "data" and home is syntax.tree and _is_used_outside(file, name):
         return "data"
     return role
@@ -54,17 +55,20 @@ def role_of_variable(file: str, code: CodeType, name: str) -> Role:
 @lru_cache(maxsize=4096)
 def role_of_attribute(cls: type, name: str) -> Role:
     """The role of an attribute of this class or of its instances."""
-    if isinstance(next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None), cached_property):
+    in_class = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+    if isinstance(in_class, cached_property):
         return "cache"
     modules = {base.__module__ for base in cls.__mro__ if is_users(base.__module__)}
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     if modules != {cls.__module__} or not file:
         return "data"
+
     syntax = syntax_of(file)
     uses = syntax.attributes[name]
     homes = [scope for scope in map(syntax.scope_of, uses) if getattr(scope, "name", "").endswith("init__")]
     in_classes = [use for use in syntax.names[name] if isinstance(syntax.parents[syntax.parents[use]], ast.ClassDef)]
-    role = _role(syntax, uses, uses, _assigned(syntax, [*uses, *in_classes]), homes)
+    values = _assigned_values(syntax, [*uses, *in_classes])
+    role = _role_from_uses(syntax, uses, own=uses, values=values, homes=homes)
     if role == "tally":  # An attribute can be read without its name, as by `repr`.
         return "data"
     if role != "data" and _is_used_outside(file, name):
@@ -72,10 +76,14 @@ def role_of_attribute(cls: type, name: str) -> Role:
     return role
 
 
-def _role(
+def _role_from_uses(
     syntax: Syntax, uses: Sequence[Use], own: Sequence[Use], values: list[ast.expr | None], homes: Sequence[Scope]
 ) -> Role:
-    """`own` are the uses in the function in question, and `values` all that the variable is bound to."""
+    """Give the role of a variable with these uses.
+
+    `own` are the uses in the function in question, `values` all that the variable is bound to, and `homes` the scopes
+    that set it up.
+    """
     if not values or not uses:
         return "data"
     if _is_timer(syntax, own, values):
@@ -88,13 +96,14 @@ def _role(
     return "data"
 
 
-def _assigned(syntax: Syntax, uses: Sequence[Use]) -> list[ast.expr | None]:
+def _assigned_values(syntax: Syntax, uses: Sequence[Use]) -> list[ast.expr | None]:
     """What these uses bind a variable to, with None for a value that the source does not show."""
     stores = [use for use in uses if not is_load(use) and not isinstance(syntax.parents[use], ast.AugAssign)]
     return list(map(syntax.assigned_to, stores))
 
 
 def _default_of(function: Scope, parameter: ast.arg) -> ast.expr | None:
+    """Give a parameter's default if that is a dict display, and else None."""
     assert not isinstance(function, ast.Module)
     arguments = function.args
     defaults = dict(zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True))
@@ -104,6 +113,7 @@ def _default_of(function: Scope, parameter: ast.arg) -> ast.expr | None:
 
 
 def _is_timer(syntax: Syntax, uses: Sequence[Use], values: list[ast.expr | None]) -> bool:
+    """Whether a variable holds only readings of the clock, which are only held against later ones or reported."""
     readings = [value for value in values if not (isinstance(value, ast.Constant) and value.value is None)]
     if not readings or not all(_is_clock(syntax, value) or _is_deadline(value) for value in readings):
         return False
@@ -111,6 +121,7 @@ def _is_timer(syntax: Syntax, uses: Sequence[Use], values: list[ast.expr | None]
 
 
 def _is_held_against_clock(syntax: Syntax, use: Use) -> bool:
+    """Whether a use is subtracted from or compared with a new reading of the clock, either way round."""
     match syntax.parents[use]:
         case ast.BinOp(left=left, op=ast.Sub(), right=right) | ast.Compare(left=left, comparators=[right]):
             other = right if left is use else left
@@ -126,11 +137,12 @@ def _is_clock(syntax: Syntax, node: ast.expr | None) -> bool:
     """Whether an expression reads the clock, or is a variable that holds nothing but such readings."""
     if not isinstance(node, ast.Name):
         return _reads_clock(node)
-    values = _assigned(syntax, syntax.uses_of(node))
+    values = _assigned_values(syntax, syntax.uses_of(node))
     return bool(values) and all(map(_reads_clock, values))
 
 
 def _reads_clock(node: ast.expr | None) -> bool:
+    """Whether an expression is a call of a clock, like `time.time()`."""
     if not isinstance(node, ast.Call) or not _CLOCK.fullmatch(called_name(node)):
         return False
     return called_name(node) == "now" or not (node.args or node.keywords)
@@ -152,6 +164,7 @@ def _is_tally(syntax: Syntax, uses: Sequence[Use], own: Sequence[Use]) -> bool:
 
 
 def _is_added_to(syntax: Syntax, use: Use) -> bool:
+    """Whether a use is `x += ...`, `x[key] += ...` or `x.append(...)`, or has another operator of that sort."""
     call = syntax.method_call_on(use)
     if call and called_name(call) == "append":
         return isinstance(syntax.parents[call], ast.Expr)
@@ -164,6 +177,7 @@ def _is_added_to(syntax: Syntax, use: Use) -> bool:
 
 
 def _is_used_outside(file: str, name: str) -> bool:
+    """Whether another of the user's files may use this name, as an attribute or in an import."""
     return is_in_code(rf"\.{name}\b(?!\()|import\b.*\b{name}\b", but=file)
 
 

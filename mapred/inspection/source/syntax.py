@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import TypeAlias
 
-from mapred.inspection.threads import without_warnings
+from mapred.inspection.threads import hide_warnings_in_main_thread
 from mapred.udf.code_names import names_in
 from mapred.udf.user_modules import code_files
 
@@ -20,6 +20,8 @@ Use: TypeAlias = ast.Name | ast.Attribute
 
 
 class Syntax:
+    """A file's syntax tree, with each node's parent and an index of its names, attributes and functions."""
+
     def __init__(self, tree: ast.Module) -> None:
         self.tree = tree
         self.parents: dict[ast.AST, ast.AST] = {}
@@ -77,7 +79,7 @@ class Syntax:
         return self.tree
 
     def uses_of(self, name: ast.Name) -> list[ast.Name]:
-        """Every place that stands for the same variable as this name."""
+        """Give every place that stands for the same variable as this name."""
         binder = self.binder_of(name)
         return [other for other in self.names[name.id] if self.binder_of(other) is binder]
 
@@ -102,7 +104,7 @@ class Syntax:
 
 
 def syntax_of(file: str) -> Syntax:
-    """The syntax of a file. It is empty if there is no source."""
+    """Give the syntax of a file, which is empty if there is no source."""
     linecache.checkcache(file)
     return _parsed("".join(linecache.getlines(file)))
 
@@ -110,7 +112,7 @@ def syntax_of(file: str) -> Syntax:
 @lru_cache(maxsize=64)
 def _parsed(text: str) -> Syntax:
     try:
-        with without_warnings():
+        with hide_warnings_in_main_thread():
             return Syntax(ast.parse(text))
     except (SyntaxError, ValueError, RecursionError):
         return Syntax(ast.parse(""))
@@ -118,12 +120,13 @@ def _parsed(text: str) -> Syntax:
 
 @lru_cache(maxsize=1024)
 def definition_of(file: str, code: CodeType) -> Definition | None:
-    """The source of a function. It is None if there is none, or if the file no longer has the names that it uses."""
+    """Give a function's syntax tree, or None if it has no source or its file no longer has the names that it uses."""
     candidates = syntax_of(file).definitions.get((code.co_name, code.co_firstlineno), [])
     if len(candidates) > 1:
         candidates = [node for node in candidates if isinstance(node, ast.Lambda) and _spans(node.body, code)]
     if not candidates:
         return None
+
     definition = candidates[-1]
     text = "".join(linecache.getlines(file)[code.co_firstlineno - 1 : definition.end_lineno])
     names = names_in(code)

@@ -32,32 +32,32 @@ class Inspection:
 
     def __init__(self, value: object) -> None:
         self.functions: list[FunctionType] = []
-        """The user's functions in it. The variables that those read are no part of the fingerprint."""
+        """The user's functions in the value. The variables that those read are no part of the fingerprint."""
         self.modules: list[ModuleType] = []
         self.described: list[Described] = []
         self.counters: list[Counter] = []
         self.paths: list[str] = []
         self.constants: list[str] = []
-        """The strings in its functions' code."""
+        """The strings in the code of the value's functions."""
         self.files: list[Any] = []
-        """The open files in it."""
+        """The open files in the value."""
         self.opaque = ""
-        """The class of the first object in it that cannot be compared."""
+        """The class of the first object in the value that cannot be compared."""
         self.is_strict = False
-        """Whether it has floats or the order of a dict, which may change with the number of ranks."""
+        """Whether the value has floats or the order of a dict, which may change with the number of ranks."""
         self.size = 0
         """How many parts were visited one by one, or had to be sorted."""
         self.may_hold_caches = False
-        """Whether it has caches, or objects that may get some."""
+        """Whether the value has caches, or objects that may get some."""
         self._caches: list[object] = []
-        self._runs: list[Sequence[object]] = []
+        self._runs_with_strings: list[Sequence[object]] = []
         self._objects: dict[int, tuple[int, object]] = {}
-        """Each object in it by its id, with its number. They are held, so that no id is used again."""
+        """Each object in the value by its id, with its number. They are held, so that no id is used again."""
         self.digest = self._walk(value)
 
     @property
     def strings(self) -> list[str]:
-        return [atom for run in self._runs for atom in run if type(atom) is str]
+        return [atom for run in self._runs_with_strings for atom in run if type(atom) is str]
 
     def digest_of_caches(self) -> str:
         """The fingerprint of the caches in the value, which `digest` leaves out. It is empty if there are none."""
@@ -73,9 +73,10 @@ class Inspection:
     def release(self) -> None:
         """Let go of the value's parts, some of which were copied to be looked at."""
         self._objects = {}
-        self._runs = []
+        self._runs_with_strings = []
 
     def _walk(self, value: object) -> str:
+        """Visit a value and all that is inside it, depth first, and give their digest."""
         self._state = xxh3_128()
         pending = [value]  # A stack, as values may nest deeper than calls can.
         while pending:
@@ -116,6 +117,7 @@ class Inspection:
         return self._object(value)
 
     def _object(self, value: Any) -> Sequence[object]:
+        """Take in an object that is met for the first time, and give the values inside it."""
         kind = type(value)
         if kind is list:
             return self._items(value)
@@ -136,8 +138,10 @@ class Inspection:
         if isinstance(value, Counter):
             self.counters.append(value)
             return ()
-        if module := module_of_generator(value):
+        module = module_of_generator(value)
+        if module:
             return [module]
+
         self.may_hold_caches = True
         if object_parts.is_file(value):
             self.files.append(value)
@@ -149,6 +153,7 @@ class Inspection:
         return [kind, *parts, _END]
 
     def _code(self, value: type | FunctionType | CodeType | ModuleType) -> Sequence[object]:
+        """Take in a module, a code object, a class or a function, and give the values inside it."""
         if isinstance(value, ModuleType):
             self._add(value.__name__, object_parts.module_label(value.__name__))
             self.modules.append(value)
@@ -157,7 +162,8 @@ class Inspection:
             texts = [each for each in value.co_consts if type(each) is str]
             self._add(value.co_code, value.co_exceptiontable, value.co_names, texts)
             self.constants += texts
-            return [tuple(None if type(each) is str else each for each in value.co_consts)]
+            other_constants = tuple(None if type(each) is str else each for each in value.co_consts)
+            return [other_constants]
         self._add(object_parts.label_of(value))
         if isinstance(value, type):
             return [*object_parts.parts_of_class(value), _END]
@@ -166,32 +172,39 @@ class Inspection:
         return object_parts.parts_of_function(value)
 
     def _items(self, items: Sequence[Any]) -> Sequence[object]:
-        """Take in a sequence. One of atoms, or of rows of atoms, is taken in at once."""
+        """Take in a sequence, and give the values left to visit. Atoms, or rows of atoms, are taken in at once."""
         kinds = set(map(type, items))
         if kinds <= ATOMS:
             self._add_atoms(items, kinds)
             return ()
         self._add(len(items))
-        if len(kinds) == 1 and _is_row(row_class := kinds.pop()):
-            cells = list(chain.from_iterable(items))
-            kinds = set(map(type, cells))
-            if kinds <= ATOMS:
-                self._add("rows", list(map(len, items)))
-                self._add_atoms(cells, kinds)
-                return [row_class]
+        if len(kinds) > 1:
+            return items
+        row_class = kinds.pop()
+        if not _is_row(row_class):
+            return items
+
+        cells = list(chain.from_iterable(items))
+        kinds = set(map(type, cells))
+        if kinds <= ATOMS:
+            self._add("rows", list(map(len, items)))
+            self._add_atoms(cells, kinds)
+            return [row_class]
         return items
 
     def _add_atoms(self, atoms: Sequence[object], kinds: set[type]) -> None:
         self._state.update(marshalled(atoms))
         self.is_strict |= float in kinds
         if str in kinds:
-            self._runs.append(atoms)
+            self._runs_with_strings.append(atoms)
 
     def _dict(self, mapping: dict[Any, Any]) -> Sequence[object]:
+        """Give the keys and the values of a dict, in the order in which they count."""
         self.is_strict |= len(mapping) > 1
         return [list(mapping), list(mapping.values())]
 
     def _array(self, array: NDArray[Any]) -> Sequence[object]:
+        """Take in an array, or give its fields or its items if its bytes do not stand for its values."""
         self._add(str(array.dtype), array.shape)
         if array.dtype.names:
             return [array[name] for name in array.dtype.names]
@@ -234,14 +247,17 @@ def in_order(members: Iterable[Any]) -> list[Any]:
     kinds = set(map(type, members))
     if kinds in ({str}, {int}):
         return sorted(members)
-    return sorted(members, key=_place)
+    return sorted(members, key=_sort_key)
 
 
-def _place(member: object) -> bytes:
-    return marshalled(member) if _is_flat(member) else _OrderInspection(member).digest.encode()
+def _sort_key(member: object) -> bytes:
+    if _is_flat(member):
+        return marshalled(member)
+    return _OrderInspection(member).digest.encode()
 
 
 def _is_flat(value: Any) -> bool:
+    """Whether a value is an atom or a tuple of atoms."""
     return type(value) in ATOMS or (type(value) is tuple and set(map(type, value)) <= ATOMS)
 
 

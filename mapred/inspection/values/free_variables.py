@@ -21,6 +21,8 @@ _BY_COMPUTED_NAME = {"getattr", "hasattr", "vars", "__dict__", "attrgetter"}
 
 
 class FreeVariable(NamedTuple):
+    """A variable outside a function, with what a message calls it and what looks its value up."""
+
     name: str
     lookup: Callable[[], object]
     role: Role = "data"
@@ -29,12 +31,12 @@ class FreeVariable(NamedTuple):
 
     @property
     def short_name(self) -> str:
-        """What a message calls it where the function is known."""
+        """What a message calls the variable where the function is known."""
         return f"the variable {self.key[1]}" if self.key else self.name
 
     @property
     def value(self) -> object:
-        """What a restart compares of what it holds now."""
+        """The variable's value now, as a restart compares it: a timer or a tally counts as not set."""
         value: object = _UNSET
         if self.role in ("data", "cache"):
             with suppress(KeyError, ValueError):
@@ -43,6 +45,7 @@ class FreeVariable(NamedTuple):
 
 
 def variables_of(function: FunctionType) -> Iterator[FreeVariable]:
+    """Yield the default arguments, the variables of the closure and the globals that a function may use."""
     code = function.__code__
     owner = function.__qualname__.replace(".<locals>", "")
     role = partial(role_of_variable, code.co_filename, code)
@@ -52,6 +55,7 @@ def variables_of(function: FunctionType) -> Iterator[FreeVariable]:
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         lookup = partial(getattr, cell, "cell_contents")
         yield FreeVariable(f"the variable {name} of {owner}", lookup, role(name), (id(cell), name))
+
     namespace = function.__globals__
     module = namespace.get("__name__", function.__module__)
     loaded = names_in(code).loaded_globals | names_in(code).stored_globals
@@ -77,7 +81,7 @@ def variables_in(module: ModuleType, names: set[str]) -> Iterator[FreeVariable]:
 
 
 def names_set_in(module: ModuleType, names: set[str]) -> list[bytes]:
-    """Which of those variables exist. Submodules are left out, as a skipped step may be what imports them."""
+    """Give the names of those `variables_in` a module that exist, but no submodules: a skipped step may import them."""
     variables = variables_in(module, names)
     return [variable.name.encode() for variable in variables if not isinstance(variable.value, ModuleType)]
 
@@ -95,11 +99,16 @@ def imported_by(function: FunctionType) -> list[ModuleType]:
 def methods_named(function: FunctionType, names: Collection[str]) -> list[FunctionType]:
     """The methods and properties with these names, in the user's classes that are globals of a function's module."""
     classes = [value for value in list(function.__globals__.values()) if issubclass(type(value), type)]
-    members = [
-        vars(cls)[name] for cls in classes for name in sorted(vars(cls).keys() & names) if is_users(cls.__module__)
-    ]
-    methods = [member.fget if type(member) is property else member for member in members]
-    return [method for method in methods if type(method) is FunctionType]
+    methods = []
+    for cls in classes:
+        for name in sorted(vars(cls).keys() & names):
+            if not is_users(cls.__module__):
+                continue
+            member = vars(cls)[name]
+            method = member.fget if type(member) is property else member
+            if type(method) is FunctionType:
+                methods.append(method)
+    return methods
 
 
 def is_users_module(module: ModuleType) -> bool:

@@ -20,7 +20,7 @@ import numpy as np
 
 from mapred.batch.batch import Batch
 from mapred.inspection.source.roles import role_of_attribute
-from mapred.inspection.threads import without_warnings
+from mapred.inspection.threads import hide_warnings_in_main_thread
 from mapred.udf.functions import Function
 from mapred.udf.user_modules import is_users
 
@@ -71,7 +71,7 @@ _BY_CLASS: dict[str, Callable[[Any], Iterable[object]]] = {
     "re.Match": lambda found: [found.re, found.string, found.span()],
     "weakref.ReferenceType": lambda reference: [reference()],
 }
-"""What `copy` cannot take apart, or not rightly. A name saves importing the module."""
+"""How to take apart what `copy` cannot, or not rightly. Knowing a class by its name saves importing its module."""
 _LRU_CACHE: type[Any] = type(lru_cache(len))
 _PLAIN_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
 _KEPT_BY_PYTHON = ("_abc_impl", "_value2member_map_", "_inverted_")
@@ -98,18 +98,21 @@ def parts_of(value: Any) -> Sequence[object]:
     if isinstance(value, GeneratorType):
         frame = value.gi_frame
         held = [each for each in gc.get_referents(value) if each is not frame]
-        return [frame.f_lasti, *held] if frame else []
+        if frame is None:  # The generator has ended.
+            return []
+        return [frame.f_lasti, *held]
     if isinstance(value, CellType):
-        return _contents(value)
+        return _parts_of_cell(value)
     if isinstance(value, Enum):
         return attributes_of(value)
     if is_file(value):
-        return _file(value)
-    if take_apart := _BY_CLASS.get(_name(cls)):
+        return _parts_of_file(value)
+    take_apart = _BY_CLASS.get(_full_name(cls))
+    if take_apart:
         return list(take_apart(value))
     if _is_plain_class(cls):
         return attributes_of(value)
-    return _as_copied(value)
+    return _parts_as_copied(value)
 
 
 @lru_cache(maxsize=1024)
@@ -125,11 +128,11 @@ def is_a(cls: type, *names: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _names_of_bases(cls: type) -> frozenset[str]:
-    return frozenset(map(_name, cls.__mro__))
+    return frozenset(map(_full_name, cls.__mro__))
 
 
 def identity_of(value: Any) -> int:
-    """The id of an object. All views of an array have that of the array."""
+    """The id of an object. A view of an array has the id of that array."""
     while issubclass(type(value), np.ndarray) and isinstance(value.base, np.ndarray):
         value = value.base
     return id(value)
@@ -153,13 +156,16 @@ def label_of(value: Any) -> bytes:
 
 @lru_cache(maxsize=1024)
 def module_label(module: str) -> str:
+    """How a module is known: by its package if it is mapred's or the user's, and else by its name and version."""
     package = module.partition(".")[0]
     if package == "mapred" or is_users(module):
         return package
-    return f"{module} {getattr(sys.modules.get(package), '__dict__', {}).get('__version__', '')}"
+    namespace = getattr(sys.modules.get(package), "__dict__", {})
+    return f"{module} {namespace.get('__version__', '')}"
 
 
 def parts_of_class(cls: type) -> Sequence[object]:
+    """The metaclass, the bases and the attributes of a class of the user's. Any other class has no parts."""
     if not is_users(cls.__module__):
         return []
     found = {name: value for name, value in vars(cls).items() if not name.startswith("__") or _is_method(value)}
@@ -167,7 +173,7 @@ def parts_of_class(cls: type) -> Sequence[object]:
 
 
 def parts_of_function(function: FunctionType) -> Sequence[object]:
-    """What a function holds. The variables that one of the user's reads are followed apart from this."""
+    """The values that a function holds. The variables that a user's function reads are followed apart from this."""
     attributes = {name: value for name, value in vars(function).items() if not name.startswith("__")}
     wrapped = vars(function).get("__wrapped__")
     if is_users_function(function):
@@ -180,7 +186,9 @@ def parts_of_function(function: FunctionType) -> Sequence[object]:
 def attributes_of(value: Any, stored: dict[str, object] | None = None) -> list[object]:
     """The names and values of an object's slots, and of the attributes in its `__dict__`, unless those are given."""
     cls: type = type(value)
-    found = dict(getattr(value, "__dict__", {}) if stored is None else stored)
+    if stored is None:
+        stored = getattr(value, "__dict__", {})
+    found = dict(stored)
     for name, slot in _slots(cls).items():
         with suppress(AttributeError):  # It is not set.
             found[name] = slot.__get__(value)
@@ -190,6 +198,7 @@ def attributes_of(value: Any, stored: dict[str, object] | None = None) -> list[o
 
 
 def _by_role(cls: type, attributes: dict[str, object]) -> list[object]:
+    """Give the name and the value of each attribute in turn, without timers, and with the caches in a `CachePart`."""
     data: list[object] = []
     caches: list[object] = []
     for name, value in attributes.items():
@@ -212,7 +221,7 @@ def _slots(cls: type) -> dict[str, MemberDescriptorType]:
 @lru_cache(maxsize=1024)
 def _is_plain_class(cls: type) -> bool:
     """Whether an instance is nothing but its attributes, whatever its `__getstate__` leaves out."""
-    if not all(is_users(base.__module__) or _name(base) in _PLAIN_BASES for base in cls.__mro__):
+    if not all(is_users(base.__module__) or _full_name(base) in _PLAIN_BASES for base in cls.__mro__):
         return False
     files = (getattr(sys.modules.get(base.__module__), "__file__", None) or "" for base in cls.__mro__)
     return not any(file.endswith((".so", ".pyd")) for file in files)
@@ -228,18 +237,18 @@ def _is_method(value: object) -> bool:
     return isinstance(value, FunctionType | classmethod | staticmethod | property | _LRU_CACHE)
 
 
-def _name(cls: type) -> str:
+def _full_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
-def _contents(cell: CellType) -> list[object]:
+def _parts_of_cell(cell: CellType) -> list[object]:
     with suppress(ValueError):  # It is not set.
         return [cell.cell_contents]
     return []
 
 
-def _file(file: Any) -> list[object]:
-    """A file that is read counts by its name and its position. Its content is watched from when it is opened."""
+def _parts_of_file(file: Any) -> list[object]:
+    """Give the name and the position of a file that is read. Its content is watched from when it is opened."""
     if file.closed or not file.readable():
         return []
     try:
@@ -248,22 +257,25 @@ def _file(file: Any) -> list[object]:
         raise OpaqueObject from None
 
 
-def _as_copied(value: Any) -> list[object]:
-    """What `copy` would make another object from."""
+def _parts_as_copied(value: Any) -> list[object]:
+    """Give the values that `copy` would make another object from. It raises OpaqueObject if `copy` cannot."""
     try:
         reducer: Any = copyreg.dispatch_table.get(type(value))
-        with without_warnings():
+        with hide_warnings_in_main_thread():
             recipe = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(recipe, str):
             module = module_label(str(getattr(value, "__module__", "")))
             return [f"{module} {recipe}".encode(), getattr(value, "__wrapped__", None)]
-        maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        padded = (*recipe, None, None, None)  # The last three parts are optional.
+        maker, arguments, state, items, pairs = padded[:5]
         parts = [maker, arguments, list(items or ()), list(pairs or ())]
     except Exception:
         raise OpaqueObject from None
+
     is_own_dict = type(state) is dict and state.keys() == getattr(value, "__dict__", {}).keys()
     if is_users(type(value).__module__):
-        return [*parts, None if is_own_dict else state, *attributes_of(value)]
+        other_state = None if is_own_dict else state
+        return [*parts, other_state, *attributes_of(value)]
     if is_own_dict and state:
         return [*parts, *_by_role(type(value), state)]
     return [*parts, state]

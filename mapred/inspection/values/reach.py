@@ -19,7 +19,17 @@ A restart may lack a variable, and may lack or add an output. An order counts on
 """
 
 
+class PendingValue(NamedTuple):
+    """A value that a walk has yet to inspect. The fields are the first ones of `Reached`."""
+
+    variable: FreeVariable
+    kind: Kind
+    is_shared: bool
+
+
 class Reached(NamedTuple):
+    """A value that a walk has inspected."""
+
     variable: FreeVariable
     kind: Kind
     is_shared: bool
@@ -35,16 +45,17 @@ class Reach:
     def __init__(self) -> None:
         self.attributes: set[str] = set()
         """The attribute names in all the functions so far."""
-        self._pending: deque[tuple[FreeVariable, Kind, bool]] = deque()
+        self._pending: deque[PendingValue] = deque()
         self._functions: set[FunctionType] = set()
         self._modules: dict[ModuleType, set[str]] = {}
-        """Each with the names of its variables that have been met."""
+        """The modules that have been met, each with the names of its variables that have."""
         self._variables: dict[tuple[str, int], object] = {}
         """The values by name and id. They are held, so that no id is used again."""
         self._datasets: dict[Described, int] = {}
 
     def add_value(self, name: str, value: object, kind: Kind, *, is_shared: bool) -> None:
-        self._pending.append((FreeVariable(name, lambda: value), kind, is_shared))
+        variable = FreeVariable(name, lambda: value)
+        self._pending.append(PendingValue(variable, kind, is_shared))
 
     def add_function(self, function: FunctionType) -> None:
         if function in self._functions:
@@ -65,6 +76,7 @@ class Reach:
             yield from self._drain()
 
     def _drain(self) -> Iterator[Reached]:
+        """Inspect and yield each pending value, and add the functions, modules and datasets in it to the walk."""
         while self._pending:
             variable, kind, is_shared = self._pending.popleft()
             found, caches = self._inspect(variable)
@@ -85,7 +97,7 @@ class Reach:
         return free_variables.imported_by(function)
 
     def _describe(self, dataset: Described) -> object:
-        """What a dataset is or, if it was met before, when that was."""
+        """Give a dataset's description or, if it was met before, its number in the walk."""
         if dataset in self._datasets:
             return self._datasets[dataset]
         self._datasets[dataset] = len(self._datasets)
@@ -95,10 +107,10 @@ class Reach:
         value = variable.value
         if (variable.name, id(value)) not in self._variables:
             self._variables[variable.name, id(value)] = value
-            self._pending.append((variable, "variable", True))
+            self._pending.append(PendingValue(variable, "variable", is_shared=True))
 
     def _add_variables_of_modules(self) -> None:
-        """Add those that the functions so far can reach."""
+        """Add the variables of the user's modules that the functions so far can reach."""
         for module in filter(free_variables.is_users_module, self._modules):
             for variable in free_variables.variables_in(module, self.attributes):
                 if variable.name not in self._modules[module]:
@@ -106,6 +118,7 @@ class Reach:
                     self._add_variable(variable)
 
     def _add_states_of_modules(self) -> None:
+        """Add which variables are set in each of the user's modules, and the states of the seeded generators."""
         for module in filter(free_variables.is_users_module, self._modules):
             names = partial(free_variables.names_set_in, module, self.attributes)
             self._add_variable(FreeVariable(f"the module {module.__name__}", names))

@@ -11,6 +11,7 @@ from types import ModuleType
 from mapred.inspection.source.syntax import is_in_code
 
 _GENERATORS = {"random": "_inst", "numpy.random.mtrand": "_rand"}
+"""The name of the shared generator in each module that has one."""
 
 
 def module_of_generator(value: object) -> ModuleType | None:
