@@ -14,15 +14,16 @@ from mapred.columns.column import Column
 from mapred.columns.serialize import frame_parts, from_frame
 from mapred.io.atomic import sync_file, writing
 
+_LENGTH_BYTES = 8
 _CHECKSUM_BYTES = 16
-_BLOCK = 1 << 20
+_BLOCK_BYTES = 1 << 20
 
 
 def write(path: Path, columns: Iterable[Column]) -> None:
     checksum = xxh3_128(path.name.encode())
     with writing(path), open(path, "wb", opener=open_private) as file:
         for parts in map(frame_parts, columns):
-            length = memoryview(sum(map(len, parts)).to_bytes(8, "little"))
+            length = memoryview(sum(map(len, parts)).to_bytes(_LENGTH_BYTES, "little"))
             for data in length, *(part.data for part in parts):
                 checksum.update(data)
                 file.write(data)
@@ -31,10 +32,12 @@ def write(path: Path, columns: Iterable[Column]) -> None:
 
 
 def is_intact(path: Path) -> bool:
-    checksum, end = xxh3_128(path.name.encode()), path.stat().st_size - _CHECKSUM_BYTES
+    """Whether the checksum at the end of a data file matches its name and its content."""
+    checksum = xxh3_128(path.name.encode())
+    end = path.stat().st_size - _CHECKSUM_BYTES
     with open(path, "rb") as file:
-        for start in range(0, end, _BLOCK):
-            checksum.update(file.read(min(_BLOCK, end - start)))
+        for start in range(0, end, _BLOCK_BYTES):
+            checksum.update(file.read(min(_BLOCK_BYTES, end - start)))
         return file.read() == checksum.digest()
 
 
@@ -42,4 +45,5 @@ def read(path: Path) -> Iterator[Column]:
     end = path.stat().st_size - _CHECKSUM_BYTES
     with open(path, "rb") as file:
         while file.tell() < end:
-            yield from_frame(np.frombuffer(file.read(int.from_bytes(file.read(8), "little")), np.uint8))
+            length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+            yield from_frame(np.frombuffer(file.read(length), np.uint8))

@@ -14,13 +14,16 @@ from mapred.inspection.values.fingerprints import Inspection
 
 
 class WithChanges(NamedTuple):
-    """What is saved in the place of a state. Saved folders know it by this name and this module."""
+    """A state, with the contents of the first state's changed objects. Saved folders know it by name and module."""
 
     state: object
     contents: dict[int, object]
+    """A shallow copy of each changed object, by its number."""
 
 
 class FirstState:
+    """Numbers the mutable objects in a loop's first state, and finds out which of them the rounds have changed."""
+
     def __init__(self, state: object) -> None:
         self.objects = list(_mutable(state))
         self._digests = [Inspection(each).digest for each in self.objects]
@@ -30,6 +33,7 @@ class FirstState:
         return self._numbers.get(id(value))
 
     def to_save(self, state: object) -> object:
+        """Give what to save for a state: the state itself, or a `WithChanges` if a first object has changed."""
         contents: dict[int, object] = {
             number: copy.copy(each)
             for number, each in enumerate(self.objects)
@@ -38,7 +42,7 @@ class FirstState:
         return WithChanges(state, contents) if contents else state
 
     def restored(self, saved: object) -> object:
-        """The state in what `to_save` gave. The objects get the contents that they had then."""
+        """Give the state in what `to_save` gave, and put the contents that the objects had then back into them."""
         if not isinstance(saved, WithChanges):
             return saved
         for number, content in saved.contents.items():
@@ -47,6 +51,7 @@ class FirstState:
 
 
 def _mutable(state: object) -> Iterator[Any]:
+    """Yield the mutable objects that a state is, or that it holds in tuples."""
     if isinstance(state, tuple):
         for part in state:
             yield from _mutable(part)
@@ -55,6 +60,7 @@ def _mutable(state: object) -> Iterator[Any]:
 
 
 def _overwrite(target: Any, content: Any) -> None:
+    """Make `target` equal to `content`, in place."""
     if isinstance(target, np.ndarray):
         target[...] = content
     elif isinstance(target, list):

@@ -46,11 +46,16 @@ def read_journal(folder: Path, head: dict[str, Any]) -> list[str]:
 
 
 class JournalWriter:
+    """Writes a manifest's changes to the folder's journal, and commits them by replacing the head."""
+
     def __init__(self, folder: Path, name: str) -> None:
-        """`name` is that of the folder's journal, if it has one."""
-        self._folder, self.name = folder, name
+        """`name` is the name of the folder's journal, or empty if it has none."""
+        self._folder = folder
+        self.name = name
         self._checksum = xxh3_128()
-        self._length = self._longest = 0
+        self._length = 0
+        self._longest = 0
+        """The length at which the journal is replaced by a new one, which starts with a snapshot."""
 
     def commit(self, manifest: Manifest) -> None:
         """Write the manifest's changes. A job starts a journal of its own, and another when that has doubled."""
@@ -58,9 +63,12 @@ class JournalWriter:
         if self._length < self._longest:
             self._append(manifest.changes)
         else:
-            self.name, self._checksum, self._length = f"journal-{os.urandom(6).hex()}.jsonl", xxh3_128(), 0
+            self.name = f"journal-{os.urandom(6).hex()}.jsonl"
+            self._checksum = xxh3_128()
+            self._length = 0
             self._append(manifest.snapshot())
             self._longest = 2 * self._length + _SLACK
+
         content = {
             "facts": manifest.facts,
             "journal": self.name,
@@ -69,6 +77,7 @@ class JournalWriter:
         }
         head = {"format": FORMAT, "checksum": _checksum(content), "content": content}
         replace_private(self._folder / HEAD, json.dumps(head).encode())
+
         if earlier not in ("", self.name):
             with suppress(OSError):
                 os.unlink(self._folder / earlier)

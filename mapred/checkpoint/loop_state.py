@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
-from functools import reduce
 from pathlib import Path, PurePath
 from typing import Any
 from uuid import UUID
@@ -30,33 +29,41 @@ _ARRAY = NdArrayType(None)
 
 
 def pack(state: object, stand_in: Callable[[object], Any]) -> bytes:
-    """`stand_in` gives what to save in place of a value, or None for one that it does not know."""
+    """Encode a state as msgpack. `stand_in` gives what to save in place of a value, or None to save the value."""
 
     def plain(value: Any, depth: int) -> list[Any]:
         if depth > DEEPEST:
             raise BadValue(f"it nests deeper than {DEEPEST} levels")
-        kind = type(value).__name__ if not isinstance(value, PurePath) else "Path"
+        kind = "Path" if isinstance(value, PurePath) else type(value).__name__
         if value is None:
             return ["None", None]
-        if (known := stand_in(value)) is not None:
+        known = stand_in(value)
+        if known is not None:
             return ["stand-in", known]
+
         if isinstance(value, np.ndarray | np.generic):
-            return ["array" if isinstance(value, np.ndarray) else "scalar", _ARRAY.plain(np.asarray(value))]
+            tag = "array" if isinstance(value, np.ndarray) else "scalar"
+            return [tag, _ARRAY.plain(np.asarray(value))]
         if isinstance(value, Enum):
-            return ["enum", [_name(type(value)), enum_type(type(value)).plain(value)]]
+            return ["enum", [_class_name(type(value)), enum_type(type(value)).plain(value)]]
         if type(value) is int:
             return ["int", hex(value)]
         if type(value) is Decimal:
             return ["Decimal", str(value)]
         if type(value) is datetime and value.tzinfo is not None:
             return ["zoned", _plain_zoned(value)]
-        if (fields := _fields(value)) is not None:
-            return ["record", [_name(type(value)), {name: plain(field, depth + 1) for name, field in fields.items()}]]
+
+        fields = _record_fields(value)
+        if fields is not None:
+            plain_fields = {name: plain(field, depth + 1) for name, field in fields.items()}
+            return ["record", [_class_name(type(value)), plain_fields]]
         if type(value) is dict:
             return ["dict", [plain(item, depth) for item in value.items()]]
         if type(value) is _CONTAINERS.get(kind):
             items = [plain(item, depth + 1) for item in value]
-            return [kind, sorted(items, key=msgpack.packb) if isinstance(value, set | frozenset) else items]
+            if isinstance(value, set | frozenset):
+                items.sort(key=msgpack.packb)
+            return [kind, items]
         if kind in _SCALARS:
             return [kind, datatype_for(_SCALARS[kind]).plain(value)]
         raise BadValue(f"it holds {brief(value)} of type {kind}, which mapred cannot encode")
@@ -65,39 +72,56 @@ def pack(state: object, stand_in: Callable[[object], Any]) -> bytes:
 
 
 def unpack(data: bytes, like: object, stood_for: Callable[[Any], object]) -> Any:
-    """Classes are found among those in `like` or in the modules that are loaded."""
-    classes = {_name(type(value)): type(value) for value in walk(like)}
+    """Decode what `pack` gave. `stood_for` gives the value for a stand-in.
+
+    Classes are found among those in `like`, or in the modules that are loaded.
+    """
+    classes = {_class_name(type(value)): type(value) for value in walk(like)}
 
     def restored(plain: list[Any]) -> Any:
         tag, content = plain
         if tag in ("enum", "record"):
-            return _instance(classes.get(content[0]) or _loaded(content[0]), content[1], restored)
-        if tag in ("array", "scalar"):
-            return _ARRAY.restore(content)[... if tag == "array" else ()]
-        if tag == "dict" or tag in _CONTAINERS:
-            return _CONTAINERS.get(tag, dict)(map(restored, content))
+            name, members = content
+            return _restore_instance(classes.get(name) or _find_loaded_class(name), members, restored)
+        if tag == "array":
+            return _ARRAY.restore(content)[...]
+        if tag == "scalar":
+            return _ARRAY.restore(content)[()]
+        if tag == "dict":
+            return dict(map(restored, content))
+        if tag in _CONTAINERS:
+            return _CONTAINERS[tag](map(restored, content))
         if tag in _SCALARS:
             return datatype_for(_SCALARS[tag]).restore(content)
         if tag == "Decimal":
             return Decimal(content)
         if tag == "zoned":
             return _restored_zoned(*content)
-        return stood_for(content) if tag == "stand-in" else int(content, 16) if tag == "int" else None
+        if tag == "stand-in":
+            return stood_for(content)
+        if tag == "int":
+            return int(content, 16)
+        return None
 
     return restored(msgpack.unpackb(data))
 
 
 def walk(value: object) -> Iterator[object]:
-    """A value and all those inside it."""
+    """Yield a value, and all those inside its records, dicts, tuples and lists."""
     yield value
-    inside = _fields(value) or value
-    for item in inside.values() if isinstance(inside, dict) else inside if isinstance(inside, tuple | list) else ():
-        yield from walk(item)
+    inside = _record_fields(value) or value
+    if isinstance(inside, dict):
+        for item in inside.values():
+            yield from walk(item)
+    elif isinstance(inside, tuple | list):
+        for item in inside:
+            yield from walk(item)
 
 
 def _plain_zoned(value: datetime) -> list[Any]:
-    """The wall clock, which of a repeated hour it is, and the zone's name or offset."""
-    zone, clock = value.tzinfo, [DATETIME.plain(value.replace(tzinfo=None)), value.fold]
+    """Give a zoned datetime as its wall clock, its `fold` within a repeated hour, and its zone's name or offset."""
+    zone = value.tzinfo
+    clock = [DATETIME.plain(value.replace(tzinfo=None)), value.fold]
     if isinstance(zone, ZoneInfo) and zone.key:
         return [*clock, zone.key]
     if isinstance(zone, timezone):
@@ -110,22 +134,31 @@ def _restored_zoned(clock: int, fold: int, zone: str | int) -> datetime:
     return DATETIME.restore(clock).replace(tzinfo=tzinfo, fold=fold)
 
 
-def _fields(value: Any) -> dict[str, Any] | None:
+def _record_fields(value: Any) -> dict[str, Any] | None:
+    """The fields of a dataclass or a named tuple by name, or None for any other value."""
     if dataclasses.is_dataclass(type(value)):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else None
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        fields: dict[str, Any] = value._asdict()
+        return fields
+    return None
 
 
-def _name(cls: type) -> str:
+def _class_name(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"
 
 
-def _loaded(name: str) -> Any:
+def _find_loaded_class(name: str) -> Any:
+    """Find the class with this "module:qualified.name" without importing anything, or give None."""
     module, _, path = name.partition(":")
-    return reduce(lambda holder, part: getattr(holder, part, None), path.split("."), sys.modules.get(module))
+    found: object = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, part, None)
+    return found
 
 
-def _instance(cls: Any, content: Any, restored: Callable[[Any], Any]) -> Any:
+def _restore_instance(cls: Any, content: Any, restored: Callable[[Any], Any]) -> Any:
+    """Make a member of an enum, a named tuple or a dataclass from its saved content, without calling `__init__`."""
     if isinstance(cls, type) and issubclass(cls, Enum):
         return enum_type(cls).restore(content)
     if isinstance(cls, type) and issubclass(cls, tuple):

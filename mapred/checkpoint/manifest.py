@@ -16,6 +16,7 @@ from mapred.errors import UsageError
 
 FORMAT = 3
 LINEAGE_VERSION = 2
+_LONGEST_SHOWN = 200  # A message shows a fact of up to so many characters.
 
 
 class Difference(NamedTuple):
@@ -23,6 +24,7 @@ class Difference(NamedTuple):
 
     reason: str
     refused: bool = False
+    """Whether the restart ends with an error. Otherwise it redoes the point."""
 
 
 class DataFiles(NamedTuple):
@@ -31,7 +33,7 @@ class DataFiles(NamedTuple):
     stem: str
     ranks: int
     fingerprints: tuple[str, ...] = ()
-    """Only for files of format 1, which do not hold their own checksum."""
+    """The fingerprint of each file, only for format 1, whose files do not hold their own checksum."""
 
     def name(self, rank: int) -> str:
         return f"{self.stem}-rank-{rank}.frames"
@@ -46,24 +48,27 @@ class Lineage:
     values: dict[str, Any] = field(default_factory=dict)
     """The fingerprints of what the driver gave mapred since the point before."""
     inputs: dict[str, str] = field(default_factory=dict)
-    """The fingerprints of the files that the driver read since then, which must not change."""
+    """The fingerprints of the files that the driver read since the point before, which must not change."""
     files: dict[str, str | None] = field(default_factory=dict)
     """The fingerprints of other files, folders and environment variables. None for what the job itself changes."""
     outputs: dict[str, str] = field(default_factory=dict)
-    """What its rounds wrote, each with its stamp."""
+    """The outputs that the point's rounds wrote, each with its stamp."""
     carried: list[str] = field(default_factory=list)
     """What a round read of the job's output without having written it itself."""
     changed_variables: list[str] = field(default_factory=list)
-    """In version 1, those that the user's functions changed while it ran."""
+    """Only in version 1: the variables that the user's functions changed while the point ran."""
     version: int = 1
-    """How `values` was fingerprinted."""
+    """The version of the method by which `values` was fingerprinted."""
     redone_for: str = ""
     """Why the point that this one has replaced did not hold."""
     written: list[str] = field(default_factory=list)
-    """The files that its functions wrote from Python."""
+    """The files that the point's functions wrote from Python."""
 
     def to_json(self) -> dict[str, Any]:
-        """What version 1 lacks goes inside `values`. A mapred that knows only that version then redoes the point."""
+        """Give the fields to save, with those that version 1 lacks inside `values`.
+
+        A mapred that knows only that version then redoes the point.
+        """
         fields = dict(vars(self))
         added = {name: fields.pop(name) for name in ("version", "redone_for", "written")}
         if self.version > 1:
@@ -91,20 +96,23 @@ class Point:
 
     name: str
     counters: dict[str, int] = field(default_factory=dict)
-    """What it added to each."""
+    """What the point added to each counter."""
     datasets: list[DataFiles] | None = None
-    """None once no restart can need them."""
+    """The files of each dataset of the result, or None once no restart can need them."""
     state: DataFiles | None = None
-    """The rest of a round's state."""
+    """The file of the plain values in a round's state."""
     rounds: int = 0
     done: bool = False
     lineage: Lineage = field(default_factory=Lineage)
     rejects: dict[str, int] = field(default_factory=dict)
-    """The records that it has set aside."""
+    """The records that the point has set aside."""
 
     @property
     def files(self) -> list[DataFiles]:
-        return [*(self.datasets or ()), *([self.state] if self.state else ())]
+        files = list(self.datasets or ())
+        if self.state:
+            files.append(self.state)
+        return files
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "lineage": self.lineage.to_json()}
@@ -112,25 +120,27 @@ class Point:
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Point":
         def files(plain: Any) -> DataFiles:
-            return DataFiles(plain[0], plain[1], tuple(plain[2]))
+            stem, ranks, fingerprints = plain[:3]
+            return DataFiles(stem, ranks, tuple(fingerprints))
 
         point = Point(**{**fields, "lineage": Lineage.from_json(fields["lineage"])})
         datasets = None if point.datasets is None else list(map(files, point.datasets))
-        return replace(point, datasets=datasets, state=files(point.state) if point.state else None)
+        state = files(point.state) if point.state else None
+        return replace(point, datasets=datasets, state=state)
 
 
 class Manifest:
-    """Every change takes time in proportion to itself, and not to the number of points."""
+    """The saved points of a job. A change takes time in proportion to its own size, not to the number of points."""
 
     def __init__(self, facts: dict[str, str]) -> None:
         self.facts = facts
         """What the job was started with: its code and its arguments."""
         self.points: dict[int, Point] = {}
-        """By their number in the driver's order, which they are also listed in."""
+        """The points by their number in the driver's order, which they are also listed in."""
         self.changes: list[str] = []
-        """Each as a line of JSON."""
+        """The changes that have yet to be written, each as a line of JSON."""
         self.files: Counter[DataFiles] = Counter()
-        """How many points use each."""
+        """How many points use each set of files."""
         self.unused: set[DataFiles] = set()
         """The files that the changes have left without a point."""
 
@@ -139,7 +149,7 @@ class Manifest:
         self._change({"add": number, "point": point.to_json()})
 
     def add_round(self, number: int, point: Point) -> None:
-        """Move a loop on. The lineage of `point` has only what is new."""
+        """Replace a loop's point by that of its next round. The lineage of `point` has only what is new."""
         self._change({"round": number, "point": point.to_json()})
 
     def drop_datasets(self, number: int) -> None:
@@ -150,7 +160,7 @@ class Manifest:
         self._change({"cut": number})
 
     def snapshot(self) -> list[str]:
-        """The changes that lead from nothing to this."""
+        """Give the changes that would build this manifest from an empty one."""
         return [json.dumps({"add": number, "point": point.to_json()}) for number, point in self.points.items()]
 
     def _change(self, change: dict[str, Any]) -> None:
@@ -158,6 +168,7 @@ class Manifest:
         self.apply(self.changes[-1])
 
     def apply(self, line: str) -> None:
+        """Make the change that a line of the journal describes."""
         match json.loads(line):
             case {"cut": number}:
                 self._cut(number)
@@ -168,13 +179,15 @@ class Manifest:
                 self._put(number, Point.from_json(fields))
             case {"round": number, "point": fields}:
                 self._cut(number + 1)
-                point, lineage = Point.from_json(fields), self.points[number].lineage
+                point = Point.from_json(fields)
+                lineage = self.points[number].lineage
                 lineage.extend(point.lineage)
                 self._put(number, replace(point, lineage=lineage))
 
     def _cut(self, number: int) -> None:
         while self.points and next(reversed(self.points)) >= number:
-            self._release(self.points.popitem()[1])
+            _, point = self.points.popitem()
+            self._release(point)
 
     def _put(self, number: int, point: Point) -> None:
         if number in self.points:
@@ -184,6 +197,7 @@ class Manifest:
         self.unused.difference_update(point.files)
 
     def _release(self, point: Point) -> None:
+        """Count one use less of each of a point's files, and note those that are left without any."""
         for files in point.files:
             self.files[files] -= 1
             if not self.files[files]:
@@ -192,13 +206,16 @@ class Manifest:
 
 
 def refusal(folder: Path, reason: str, remedy: str = "remove that folder to start afresh") -> UsageError:
+    """Make the error for a checkpoint that a job cannot continue from."""
     return UsageError(f"cannot continue from the checkpoint in {folder}: {reason}; {remedy}")
 
 
 def changed(name: str, earlier: str, value: str) -> str:
-    """How a message says that a fact has changed. It shows the two values, unless they are long or are checksums."""
-    readable = max(len(earlier), len(value)) <= 200 and not (is_digest(earlier) or is_digest(value))
-    return f"{name} has changed{f' from {earlier} to {value}' if readable else ''}"
+    """Say that a fact has changed. The text shows the two values, unless they are long or are checksums."""
+    is_long = max(len(earlier), len(value)) > _LONGEST_SHOWN
+    if is_long or is_digest(earlier) or is_digest(value):
+        return f"{name} has changed"
+    return f"{name} has changed from {earlier} to {value}"
 
 
 def is_digest(text: str) -> bool:
@@ -206,7 +223,7 @@ def is_digest(text: str) -> bool:
 
 
 def concealed(fact: str) -> str:
-    """A fact as it is saved. An argument may be a password, so only a short number or a flag is saved in clear."""
+    """Give a fact as it is saved. An argument may be a password, so only a short number or a flag is saved in clear."""
     if is_digest(fact) or re.fullmatch(r"'(-?\d{1,3}(\.\d{1,3})?|True|False|None)'", fact):
         return fact
     return xxh3_128_hexdigest(fact.encode(errors="backslashreplace"))

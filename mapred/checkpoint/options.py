@@ -10,6 +10,8 @@ SAVE_EVERY = 300.0
 
 @dataclass(frozen=True)
 class CheckpointOptions:
+    """Where a job keeps its checkpoint, how often it saves, and what asks it to stop."""
+
     folder: Path
     arguments: dict[str, str]
     """What the job was called with, by the name that a refusal gives it. A restart must have the same."""

@@ -11,7 +11,7 @@ FILE_MODE = 0o600
 
 
 def open_private(path: str | os.PathLike[str], flags: int) -> int:
-    """An `opener` for `open`, which makes a new file private."""
+    """Open a file, and make it private if it is new. This is an `opener` for `open`."""
     return os.open(path, flags, FILE_MODE)
 
 

@@ -21,14 +21,18 @@ Action: TypeAlias = Literal["read", "write", "append", "empty", "list", "match",
 
 
 class Access(NamedTuple):
+    """One use of a file, a folder or an environment variable by the user's code."""
+
     action: Action
     name: str
     """A path, a glob's pattern or an environment variable."""
 
 
 class AccessListener(Protocol):
+    """An object that is told of each access while it listens."""
+
     def note_access(self, access: Access, caller: FrameType | None) -> None:
-        """The user's code, which runs in this frame if that is known, makes an access."""
+        """Note an access by the user's code. `caller` is the frame of that code, if it is known."""
 
 
 class _CallSite(NamedTuple):
@@ -36,10 +40,10 @@ class _CallSite(NamedTuple):
 
     caller: FrameType | None
     through: list[str]
-    """The library's functions between it and the access, from the inside out."""
+    """The names of the library functions between the caller and the access, from the inside out."""
 
 
-class _Recorder:
+class _EarlyListener:
     """Keeps what is accessed before the job has a checkpoint."""
 
     def __init__(self) -> None:
@@ -55,13 +59,12 @@ _LOOKUPS = {"get", "getenv", "__contains__", "expandvars", "setdefault"}
 _GLOBS = {"glob", "rglob", "_iglob"}
 _FSSPEC_THREAD = "fsspecIO"
 _RUNNERS = os.path.join(PACKAGE, "udf", "")
-_COMPILER = os.path.join(_RUNNERS, "compiler", "")
 _listeners: "WeakSet[AccessListener]" = WeakSet()
-_early = _Recorder()
+_early = _EarlyListener()
 
 
 def listen_early() -> None:
-    """Keep the accesses from now on for the next listener, as those of an app while it is imported."""
+    """Keep the accesses from now on for the next listener, such as those that an app makes while it is imported."""
     _add_hook()
     _listeners.add(_early)
 
@@ -85,6 +88,7 @@ class _Wrapping:
 
     def __init__(self) -> None:
         self._open = 0
+        """How many blocks are open."""
 
     def __enter__(self) -> None:
         self._open += 1
@@ -105,12 +109,17 @@ wrapping = _Wrapping()
 
 @cache
 def _wrapped(function: Callable[..., os.stat_result]) -> Callable[..., os.stat_result]:
+    """Wrap `os.stat` or `os.lstat` in a function that tells the listeners when the user's code looks at a path."""
+
     @wraps(function)
     def watched(path: Any, **options: Any) -> os.stat_result:
-        if not isinstance(path, int) and (call := _users_call(sys._getframe(1))):
+        call = None if isinstance(path, int) else _call_site(sys._getframe(1))
+        if call:
             called = call.through[-1] if call.through else "stat"
-            if called in _EXISTENCE or called in _STATUS:
-                _tell(Access("exists" if called in _EXISTENCE else "status", os.fsdecode(path)), call)
+            if called in _EXISTENCE:
+                _tell_listeners(Access("exists", os.fsdecode(path)), call)
+            elif called in _STATUS:
+                _tell_listeners(Access("status", os.fsdecode(path)), call)
         return function(path, **options)
 
     for supported in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks:
@@ -120,9 +129,13 @@ def _wrapped(function: Callable[..., os.stat_result]) -> Callable[..., os.stat_r
 
 
 class _WatchedEnvironment(os._Environ):  # type: ignore[type-arg]
-    """A copy of the whole environment is not watched, as it holds the launcher's variables, which always differ."""
+    """The class of `os.environ` while it is watched, which tells the listeners of each variable that is looked up.
+
+    A copy of the whole environment is not watched, as it holds the launcher's variables, which always differ.
+    """
 
     _copying_at: object = None
+    """The code and the instruction that last asked for all keys."""
 
     def keys(self) -> Any:
         caller = sys._getframe(1)
@@ -131,53 +144,58 @@ class _WatchedEnvironment(os._Environ):  # type: ignore[type-arg]
 
     def __getitem__(self, name: str) -> Any:
         frame = sys._getframe(1)
-        call = _users_call(frame)
-        is_lookup = call and (not call.through or call.through[-1] in _LOOKUPS)
-        if call and is_lookup and isinstance(name, str) and self._copying_at != (frame.f_code, frame.f_lasti):
-            _tell(Access("environment", name), call)
+        call = _call_site(frame)
+        if call and isinstance(name, str):
+            is_lookup = not call.through or call.through[-1] in _LOOKUPS
+            if is_lookup and self._copying_at != (frame.f_code, frame.f_lasti):
+                _tell_listeners(Access("environment", name), call)
         return super().__getitem__(name)
 
 
 @cache
 def _add_hook() -> None:
-    """Once for a process, because an audit hook cannot be removed."""
+    """Add the audit hook, just once for a process, because it cannot be removed."""
     sys.addaudithook(_on_event)
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    """The audit hook: tell the listeners of the accesses that an event stands for, if the user's code caused it."""
     if event not in _EVENTS or not _listeners:
         return
-    call = _users_call(sys._getframe().f_back)
+    call = _call_site(sys._getframe().f_back)
     if call is None:
         return
     for action, path in _EVENTS[event](*arguments):
         is_part_of_a_glob = action == "list" and not _GLOBS.isdisjoint(call.through)
-        if not (isinstance(path, int) or is_part_of_a_glob):
-            _tell(Access(action, os.fsdecode("." if path is None else path)), call)
+        if isinstance(path, int) or is_part_of_a_glob:
+            continue
+        name = "." if path is None else os.fsdecode(path)
+        _tell_listeners(Access(action, name), call)
 
 
-def _opened(path: Any, mode: str | None, flags: int) -> Iterator[tuple[Action, Any]]:
+def _accesses_of_open(path: Any, mode: str | None, flags: int) -> Iterator[tuple[Action, Any]]:
     if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
         yield "read", path
     if flags & os.O_APPEND:
         yield "append", path
     elif flags & (os.O_WRONLY | os.O_RDWR):
-        yield "empty" if flags & (os.O_TRUNC | os.O_EXCL) else "write", path
+        action: Action = "empty" if flags & (os.O_TRUNC | os.O_EXCL) else "write"
+        yield action, path
 
 
 def _escaped(folder: Any) -> str:
     return glob.escape(os.fsdecode(folder))
 
 
-def _globbed(pattern: Any, recursive: bool, root: Any, descriptor: int | None) -> list[tuple[Action, Any]]:
+def _accesses_of_glob(pattern: Any, recursive: bool, root: Any, descriptor: int | None) -> list[tuple[Action, Any]]:
     return [("match", os.path.join(_escaped(root or ""), os.fsdecode(pattern)))]
 
 
 _EVENTS: dict[str, Callable[..., Any]] = {
-    "open": _opened,
+    "open": _accesses_of_open,
     "os.listdir": lambda path: [("list", path)],
     "os.scandir": lambda path: [("list", path)],
-    "glob.glob/2": _globbed,
+    "glob.glob/2": _accesses_of_glob,
     "pathlib.Path.glob": lambda folder, pattern: [("match", os.path.join(_escaped(folder), pattern))],
     "pathlib.Path.rglob": lambda folder, pattern: [("match", os.path.join(_escaped(folder), "**", pattern))],
     "os.mkdir": lambda path, *_: [("write", path)],
@@ -185,14 +203,18 @@ _EVENTS: dict[str, Callable[..., Any]] = {
     "os.rename": lambda source, target, *_: [("empty", source), ("empty", target)],
     "shutil.rmtree": lambda path, *_: [("empty", path)],
 }
+"""For each audit event, a function from its arguments to the actions and the paths that it stands for."""
 
 
-def _users_call(frame: FrameType | None) -> _CallSite | None:
-    """None if mapred or the import system makes the access, which are accounted for in other ways."""
+def _call_site(frame: FrameType | None) -> _CallSite | None:
+    """Find the user's code that makes an access, by going up the stack from this frame.
+
+    It gives None if mapred or the import system makes the access, as those are accounted for in other ways.
+    """
     through: list[str] = []
     while frame:
         file = frame.f_code.co_filename
-        if file.startswith(_RUNNERS) and not file.startswith(_COMPILER):  # It calls a library's function for the user.
+        if file.startswith(_RUNNERS):  # mapred calls a library's function for the user.
             break
         if file.startswith((PACKAGE, "<frozen importlib")):
             return None
@@ -209,6 +231,6 @@ def _is_library(file: str, module: str) -> bool:
     return file.startswith(("<frozen ", *installed_folders())) and module not in Signature.modules
 
 
-def _tell(access: Access, call: _CallSite) -> None:
+def _tell_listeners(access: Access, call: _CallSite) -> None:
     for listener in list(_listeners):
         listener.note_access(access, call.caller)

@@ -13,78 +13,92 @@ from mapred.io.filesystem import remote_object
 from mapred.io.paths import find_files
 from mapred.io.urls import is_url
 
-_PIECE, _BLOCK = 1 << 26, 1 << 20
+_PIECE_BYTES = 1 << 26
+_BLOCK_BYTES = 1 << 20
 _SMALL_FILE = 1 << 20
 _MOST_READ_IN_FOLDER = 10_000
 MOST_IN_FOLDER = 100_000
 MISSING = "missing"
 EMPTY = xxh3_128(xxh3_128().digest()).hexdigest()
+"""The fingerprint of an empty file."""
 
 
 def fingerprint(path: str) -> str:
-    """xxh3-128 of the xxh3-128 digests of each 64 MiB of a file."""
-    return _joined([_piece(path, start) for start in _starts(path)])
+    """Give a file's fingerprint: xxh3-128 of the xxh3-128 digests of each 64 MiB of it."""
+    return _joined_digest([_digest_of_piece(path, start) for start in _piece_starts(path)])
 
 
 def fingerprints(comm: Communicator, paths: Sequence[str]) -> dict[str, str]:
     """Collective: the fingerprint of each file, with the reading shared out."""
     urls = list(filter(is_url, paths))
     paths = list(filterfalse(is_url, paths))
-    of_objects = dict(zip(urls, comm.parallel_map(_of_object, urls), strict=True)) if urls else {}
+    found: dict[str, str] = {}
+    if urls:
+        found.update(zip(urls, comm.parallel_map(_fingerprint_of_object, urls), strict=True))
     if not paths:
-        return of_objects
-    starts = comm.broadcast(lambda: [list(_starts(path)) for path in paths])
-    pieces = [(path, start) for path, some in zip(paths, starts, strict=True) for start in some]
-    digests = iter(comm.parallel_map(lambda piece: _piece(*piece), pieces))
-    return of_objects | {path: _joined([next(digests) for _ in some]) for path, some in zip(paths, starts, strict=True)}
+        return found
+
+    starts_by_file = comm.broadcast(lambda: [list(_piece_starts(path)) for path in paths])
+    pieces = [(path, start) for path, starts in zip(paths, starts_by_file, strict=True) for start in starts]
+    digests = iter(comm.parallel_map(lambda piece: _digest_of_piece(*piece), pieces))
+    for path, starts in zip(paths, starts_by_file, strict=True):
+        found[path] = _joined_digest([next(digests) for _ in starts])
+    return found
 
 
-def _of_object(url: str) -> str:
-    """An object is read only if its server tells of no version."""
+def _fingerprint_of_object(url: str) -> str:
+    """Give the fingerprint of the object at a URL. Its content is read only if its server tells of no version."""
     found = remote_object(url)
     state = xxh3_128(ascii(tuple(found.status)).encode())
     if not found.status.version:
         with found.open() as file:
-            while block := file.read(_BLOCK):
+            while block := file.read(_BLOCK_BYTES):
                 state.update(block)
     return state.hexdigest()
 
 
-def _stamp_at(url: str) -> str:
-    """Do as `stamp`, for an object or the objects in a folder."""
+def _stamp_of_url(url: str) -> str:
+    """Give the stamp of the object at a URL, or of the objects in a folder there."""
     try:
-        return xxh3_128(ascii([(str(each), _of_object(each)) for each in find_files([url])]).encode()).hexdigest()
+        listing = [(str(each), _fingerprint_of_object(each)) for each in find_files([url])]
+        return xxh3_128(ascii(listing).encode()).hexdigest()
     except JobError:
         return MISSING
 
 
 def exists(path: str) -> bool:
-    return _stamp_at(path) != MISSING if is_url(path) else os.path.exists(path)
+    if is_url(path):
+        return _stamp_of_url(path) != MISSING
+    return os.path.exists(path)
 
 
-def _starts(path: str) -> range:
-    return range(0, max(1, os.path.getsize(path)), _PIECE) if os.path.isfile(path) else range(0)
+def _piece_starts(path: str) -> range:
+    """The offset of each piece of a file. An empty file has one piece, and a missing file has none."""
+    if not os.path.isfile(path):
+        return range(0)
+    return range(0, max(1, os.path.getsize(path)), _PIECE_BYTES)
 
 
-def _piece(path: str, start: int) -> bytes:
+def _digest_of_piece(path: str, start: int) -> bytes:
     state = xxh3_128()
     # A file that cannot be read is for its reader to report, if it has one.
     with suppress(OSError), open(path, "rb", buffering=0) as file:
-        for at in range(start, start + _PIECE, _BLOCK):
-            if not (block := os.pread(file.fileno(), _BLOCK, at)):
+        for offset in range(start, start + _PIECE_BYTES, _BLOCK_BYTES):
+            block = os.pread(file.fileno(), _BLOCK_BYTES, offset)
+            if not block:
                 break
             state.update(block)
     return state.digest()
 
 
-def _joined(digests: list[bytes]) -> str:
+def _joined_digest(digests: list[bytes]) -> str:
     return xxh3_128(b"".join(digests)).hexdigest() if digests else MISSING
 
 
 def stamp(path: str) -> str:
-    """What changes when a file, or one in a folder, is written. It reads no content."""
+    """Give a text that changes when a file, or one in a folder, is written. It reads no local file's content."""
     if is_url(path):
-        return _stamp_at(path)
+        return _stamp_of_url(path)
     if os.path.isdir(path):
         return xxh3_128(ascii([(file, stamp(file)) for file in files_in(path)]).encode()).hexdigest()
     try:
@@ -95,13 +109,17 @@ def stamp(path: str) -> str:
 
 
 def fingerprint_of_folder(folder: str, is_left_out: Callable[[str], bool]) -> str:
-    """A folder's files may never be read, so only the first small ones count by content, and the others by stamp."""
+    """Give the fingerprint of the files under a folder.
+
+    They may never be read, so only the first small ones count by content, and the others by their stamps.
+    """
     files = [file for file in files_in(folder) if not is_left_out(file)]
     listing = []
     for position, file in enumerate(files):
         with suppress(OSError):  # It has just been removed.
             is_read = position < _MOST_READ_IN_FOLDER and os.path.getsize(file) <= _SMALL_FILE
-            listing.append((file, fingerprint(file) if is_read else stamp(file)))
+            found = fingerprint(file) if is_read else stamp(file)
+            listing.append((file, found))
     return xxh3_128(ascii(listing).encode()).hexdigest()
 
 
@@ -123,9 +141,11 @@ def _entries(folder: str) -> Iterator[str]:
 
 
 def portable(path: str) -> str:
-    """Relative to the working folder if it is in there, so that a project can move with its checkpoint."""
+    """Make a path relative if it is in the working folder, so that a project can move with its checkpoint."""
     if is_url(path):
         return str(path)
     folder = os.path.join(os.getcwd(), "")
     absolute = os.path.abspath(path)
-    return "." if os.path.join(absolute, "") == folder else absolute.removeprefix(folder)
+    if os.path.join(absolute, "") == folder:
+        return "."
+    return absolute.removeprefix(folder)

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 
 
 def hide(path: str) -> str:
+    """Give the form in which a missing path is saved."""
     digests: list[str] = []
     while path.strip("/") and not os.path.lexists(path):
         path, name = os.path.split(path)
@@ -22,7 +23,7 @@ def is_hidden(saved: str) -> bool:
 
 
 def reveal(saved: str, listings: dict[str, dict[str, str]]) -> str | None:
-    """The path that `hide` was given, or None if it still does not exist. `listings` is a cache for this function."""
+    """Give the path that `hide` was given, or None if it still does not exist. `listings` caches folders' names."""
     path, *digests = saved.split("\0")
     for digest in digests:
         if path not in listings:

@@ -24,12 +24,17 @@ FileKind: TypeAlias = Literal[
 
 
 class FileKey(NamedTuple):
+    """One thing outside the process that a step depends on."""
+
     kind: FileKind
     name: str
 
     @staticmethod
     def of(kind: FileKind, name: str) -> "FileKey":
-        return FileKey(kind, name if kind == "environment" else portable(name))
+        """Make a key, with its name made portable if that is a path."""
+        if kind == "environment":
+            return FileKey(kind, name)
+        return FileKey(kind, portable(name))
 
     @staticmethod
     def parse(text: str) -> "FileKey":
@@ -41,7 +46,7 @@ class FileKey(NamedTuple):
 
     @property
     def subject(self) -> str:
-        """What a message calls it."""
+        """What a message calls the thing that the key stands for."""
         if self.kind in ("glob", "list", "match"):
             return f"the list of files in {self.name}"
         if self.kind == "environment":
@@ -49,7 +54,7 @@ class FileKey(NamedTuple):
         return self.name
 
     def state(self) -> dict[str, str]:
-        """What can be seen of it without reading any file: a text for each path that it covers."""
+        """Give what can be seen of the key without reading any file: a text for each path that it covers."""
         if self.kind in ("list", "match"):
             return dict.fromkeys(self._listed(), "")
         if self.kind == "environment":
@@ -59,10 +64,13 @@ class FileKey(NamedTuple):
         if self.kind == "folder":
             return {self.name: stamp(self.name)} if os.path.isdir(self.name) else {}
         if os.path.isfile(self.name):
-            return {self.name: "file" if self.kind == "exists" else stamp(self.name)}
-        return {self.name: "folder" if os.path.isdir(self.name) else MISSING}
+            found = "file" if self.kind == "exists" else stamp(self.name)
+        else:
+            found = "folder" if os.path.isdir(self.name) else MISSING
+        return {self.name: found}
 
     def _listed(self) -> list[str]:
+        """The paths that match the key's pattern, or that are in its folder."""
         if self.kind == "match":
             return sorted(glob.glob(self.name, recursive=True, include_hidden=True))
         with suppress(OSError):

@@ -8,18 +8,18 @@ from mapred.checkpoint.files.fingerprints import portable
 
 
 class StepFiles:
-    """One rank's."""
+    """The files that one rank's steps have written, and those that its driver has emptied or removed."""
 
     def __init__(self) -> None:
         self._written: set[str] = set()
         self._emptied: set[str] = set()
 
     def note_written(self, path: str) -> None:
-        """Work that may be saved writes this file."""
+        """Note that work which may be saved writes this file."""
         self._written.add(portable(path))
 
     def note_emptied(self, path: str) -> None:
-        """Work that a restart repeats empties or removes this file or folder."""
+        """Note that work which a restart repeats empties or removes this file or folder."""
         self._emptied.add(portable(os.path.realpath(path)))
 
     def take(self) -> list[str]:
@@ -29,7 +29,7 @@ class StepFiles:
         return files
 
     def first_emptied(self, paths: Iterable[str]) -> str | None:
-        """The first of these that this run has emptied or removed, alone or with a folder."""
+        """The first of these paths that this run has emptied or removed, alone or with a folder."""
         for path in paths:
             if not self._emptied.isdisjoint([path, *map(str, PurePath(path).parents)]):
                 return path

@@ -20,7 +20,7 @@ from mapred.inspection.values.fingerprints import Inspection
 from mapred.inspection.values.reach import Kind, Reach, Reached
 
 Entries: TypeAlias = dict[str, Sequence[Any]]
-"""For each name, the fields of an `SavedValue` or of a `SavedEntry`."""
+"""For each name, the fields of a `SavedValue` or of a `SavedEntry`."""
 
 _SMALL_VALUE = 1000  # parts
 
@@ -31,6 +31,7 @@ class SavedValue(NamedTuple):
     kind: Kind
     digest: str
     caches: str = ""
+    """The digest of the caches in the value, which `digest` leaves out."""
     unfilled_caches: str = ""
     """What `caches` was before steps filled them, and so is in a restart that has skipped those steps."""
 
@@ -47,7 +48,7 @@ class SavedEntry(NamedTuple):
 
 
 class ValueDependencies:
-    """One rank's, since the last saved point."""
+    """The values that the driver has given mapred on one rank, since the last saved point."""
 
     def __init__(self, on_value: Callable[[Inspection, Kind], None], *, is_first_rank: bool) -> None:
         """`on_value` is shown each value, for the files that it may name."""
@@ -60,13 +61,15 @@ class ValueDependencies:
         """Whether a function may read the value of a counter."""
         self._loose: dict[str, Loose] = {}
         self._uses: Counter[str] = Counter()
+        """How many entries have each name."""
         self._shared: list[Reached] = []
-        """What the functions of the call in progress can change."""
+        """The values that the functions of the call in progress can change."""
         self._quick_digests: dict[int, str | None] = {}
-        """By their position there, those of the large ones at the end of the last round."""
+        """The quick digests of the large shared values at the end of the last round, by their position in `_shared`."""
         self._unfilled: dict[str, str] = {}
-        """For the digest of caches as steps have left them, the digest from before."""
+        """The digests of caches before steps filled them, by their digests as those steps have left them."""
         self._in_side_inputs: WeakKeyDictionary[FunctionType, None] = WeakKeyDictionary()
+        """The functions that were found in side inputs."""
 
     def add_text(self, name: str, text: str, kind: Kind = "fact") -> None:
         self._add(name, SavedValue(kind, text))
@@ -79,27 +82,29 @@ class ValueDependencies:
         for name, value in values.items():
             is_copied = name.startswith(("the side input", "the first state"))
             reach.add_value(name, value, "value", is_shared=not is_copied)
-        self._take(reach)
+        self._add_reached(reach)
 
     def add_functions_in_side_inputs(self) -> None:
         """Add the variables of functions that were side inputs of lazy methods. Those are read when a step runs."""
         reach = Reach()
         for function in reversed(list(self._in_side_inputs)):
             reach.add_function(function)
-        self._take(reach)
+        self._add_reached(reach)
 
-    def _take(self, reach: Reach) -> None:
+    def _add_reached(self, reach: Reach) -> None:
+        """Add an entry for each value that a walk reaches."""
         for reached in reach:
             name = reached.variable.name
             found = reached.inspection
-            entry = SavedValue(
-                reached.kind, found.digest, reached.caches, self._unfilled.get(reached.caches, reached.caches)
-            )
-            key = self._add(name, entry)
-            if self._is_first_rank and found.is_strict and (loose := Loose.of(reached.variable.value)):
-                self._loose[key] = loose
+            unfilled = self._unfilled.get(reached.caches, reached.caches)
+            key = self._add(name, SavedValue(reached.kind, found.digest, reached.caches, unfilled))
+            if self._is_first_rank and found.is_strict:
+                loose = Loose.of(reached.variable.value)
+                if loose:
+                    self._loose[key] = loose
             if found.opaque and not self.opaque:
                 self.opaque = f"{name} holds an object of the class {found.opaque}, which cannot be compared"
+
             self._on_value(found, reached.kind)
             found.release()
             if reached.is_shared:
@@ -109,6 +114,7 @@ class ValueDependencies:
         self.reads_counters |= "value" in reach.attributes
 
     def _add(self, name: str, entry: SavedValue) -> str:
+        """Add an entry, and give its key: the name, with the number of its use from the second on."""
         self._uses[name] += 1
         key = name if self._uses[name] == 1 else f"{name} (use {self._uses[name]})"
         self.entries[key] = entry
@@ -119,7 +125,9 @@ class ValueDependencies:
         for position, reached in enumerate(self._shared):
             value = reached.variable.value
             before = reached.inspection
-            quick = quick_digest(value) if is_loop and before.size > _SMALL_VALUE else None
+            quick = None
+            if is_loop and before.size > _SMALL_VALUE:
+                quick = quick_digest(value)
             if quick and quick == self._quick_digests.get(position):
                 continue
             now = Inspection(value)
@@ -135,10 +143,11 @@ class ValueDependencies:
 
     def end_call(self, *, is_saved: bool) -> None:
         """Let go of the values of the call in progress. If it `is_saved`, a restart lacks what it put in caches."""
-        for reached in self._shared if is_saved else ():
-            if reached.inspection.may_hold_caches:
-                filled = Inspection(reached.variable.value).digest_of_caches()
-                self._unfilled[filled] = self._unfilled.get(reached.caches, reached.caches)
+        if is_saved:
+            for reached in self._shared:
+                if reached.inspection.may_hold_caches:
+                    filled = Inspection(reached.variable.value).digest_of_caches()
+                    self._unfilled[filled] = self._unfilled.get(reached.caches, reached.caches)
         self._shared = []
         self._quick_digests = {}
 
@@ -149,38 +158,42 @@ class ValueDependencies:
         self._uses = Counter()
 
     def of_all_ranks(self, ranks: Sequence[Entries]) -> Entries:
-        """The entries to save, from those of each rank. Only on rank 0 do they have loose fingerprints."""
+        """Combine the entries of each rank into those to save. Only rank 0 adds loose fingerprints."""
         saved: Entries = {}
         for name in dict.fromkeys(name for entries in ranks for name in entries):
-            kind = next(entries[name][0] for entries in ranks if name in entries)
-            each = [SavedValue(*entries.get(name, (kind, ""))) for entries in ranks]
+            kind = next(SavedValue(*entries[name]).kind for entries in ranks if name in entries)
+            absent = SavedValue(kind, digest="")
+            by_rank = [SavedValue(*entries.get(name, absent)) for entries in ranks]
+            loose = self._loose[name].saved() if name in self._loose else ""
             saved[name] = SavedEntry(
-                kind,
-                _joined([entry.digest for entry in each]),
-                _joined([entry.caches for entry in each]),
-                _joined([entry.unfilled_caches for entry in each]),
-                self._loose[name].saved() if name in self._loose else "",
+                kind=kind,
+                digests=_digests_to_save([value.digest for value in by_rank]),
+                caches=_digests_to_save([value.caches for value in by_rank]),
+                unfilled_caches=_digests_to_save([value.unfilled_caches for value in by_rank]),
+                loose=loose,
             )
         return saved
 
     def difference(self, earlier: Entries, now: Entries, *, same_ranks: bool) -> Difference | None:
-        """On rank 0: the first thing that the driver has given otherwise than before."""
+        """On rank 0: find the first thing that the driver has given otherwise than before."""
         for key, fields in now.items():
             new = SavedEntry(*fields)
             if key not in earlier:
                 if new.kind == "output":
                     continue
-                return Difference(f"{_name(key)} is new")
+                return Difference(f"{_name_of_key(key)} is new")
             old = SavedEntry(*earlier[key])
-            if _is_equal(old, new) if same_ranks else self._is_alike(key, old, new):
+            is_same = _is_equal(old, new) if same_ranks else self._is_alike(key, old, new)
+            if is_same:
                 continue
             if new.kind == "fact":
                 return Difference(changed(key, old.digests[0], new.digests[0]), refused=True)
-            return Difference(f"{_name(key)} has changed")
+            return Difference(f"{_name_of_key(key)} has changed")
+
         # Skipped steps import no modules and fill no caches, so a restart may reach fewer variables.
         gone = [key for key, (kind, *_) in earlier.items() if key not in now and kind in ("fact", "value")]
         if gone:
-            return Difference(f"{_name(gone[0])} is gone")
+            return Difference(f"{_name_of_key(gone[0])} is gone")
         return Difference(self.opaque) if self.opaque else None
 
     def _is_alike(self, key: str, old: SavedEntry, new: SavedEntry) -> bool:
@@ -203,11 +216,13 @@ def _has_equal_caches(old: SavedEntry, new: SavedEntry) -> bool:
     return old.caches == new.caches or old.unfilled_caches == new.unfilled_caches
 
 
-def _joined(digests: list[str]) -> list[str]:
+def _digests_to_save(digests: list[str]) -> list[str]:
+    """Give rank 0's digest and then, if the ranks' digests differ, a digest of them all."""
     if len(set(digests)) == 1:
         return digests[:1]
     return [digests[0], xxh3_128_hexdigest(ascii(digests).encode())]
 
 
-def _name(key: str) -> str:
+def _name_of_key(key: str) -> str:
+    """An entry's key without the number of its use."""
     return re.sub(r" \(use \d+\)$", "", key)

@@ -15,16 +15,19 @@ class Loose(NamedTuple):
 
     digest: str
     cells: NDArray[np.int64]
-    """Those of the floats, which the digest leaves out."""
+    """The cells of the value's floats, which the digest leaves out."""
 
     @staticmethod
     def of(value: object) -> "Loose | None":
-        """None for a value with too many floats."""
+        """Give the loose fingerprint of a value, or None if it has too many floats."""
         found = _LooseInspection(value)
         cells = np.concatenate([float_sketch.cells_of(np.array(found.floats)), *found.cells])
-        return Loose(found.digest, cells) if found.count + len(found.floats) <= float_sketch.MOST_FLOATS else None
+        if found.count + len(found.floats) > float_sketch.MOST_FLOATS:
+            return None
+        return Loose(found.digest, cells)
 
     def saved(self) -> str:
+        """Give the text that is saved for this fingerprint, and that `matches` takes."""
         return f"{self.digest} {float_sketch.sketch(self.cells)}"
 
     def matches(self, saved: str) -> bool:
@@ -33,10 +36,12 @@ class Loose(NamedTuple):
 
 
 class _LooseInspection(Inspection):
+    """An inspection that takes a dict's keys in sorted order, and collects floats instead of hashing them."""
+
     def __init__(self, value: object) -> None:
         self.floats: list[float] = []
         self.cells: list[NDArray[np.int64]] = []
-        """Those of the arrays' floats."""
+        """The cells of the floats in arrays."""
         self.count = 0
         """How many floats the arrays hold."""
         super().__init__(value)

@@ -32,7 +32,7 @@ class _Pickler(pickle.Pickler):
 
 
 def quick_digest(value: object) -> str | None:
-    """None for a value that nests too deeply."""
+    """Give a digest that shows a value to be unchanged if it is equal, or None if the value nests too deeply."""
     state = xxh3_128()
     pickler = _Pickler(SimpleNamespace(write=state.update))
     try:

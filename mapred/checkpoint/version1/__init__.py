@@ -1,4 +1,4 @@
-"""All that is needed only to compare values with a lineage of version 1.
+"""All that is needed only to compare values with a lineage of version 1. Start with `value_dependencies.py`.
 
-It must give the fingerprints that are in folders that exist, so it must not change.
+This code must give the fingerprints that are in existing folders, so its results must not change.
 """

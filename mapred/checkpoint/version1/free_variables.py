@@ -18,12 +18,14 @@ _START_UP = 60.0  # How many seconds the program may have run before this module
 
 
 class Format1Variable(NamedTuple):
+    """A variable outside a function, with what looks its value up."""
+
     name: str
     lookup: Callable[[], object]
 
     @property
     def value(self) -> object:
-        """What it holds now. A reading of the clock, as jobs keep to time themselves, counts as nothing."""
+        """The variable's value now. A reading of the clock, as jobs keep to time themselves, counts as None."""
         with suppress(KeyError, ValueError):  # It is not set.
             value = self.lookup()
             return None if _is_clock_reading(value) else value
@@ -31,13 +33,15 @@ class Format1Variable(NamedTuple):
 
 
 def variables_of(function: FunctionType) -> Iterator[Format1Variable]:
-    code, owner = function.__code__, function.__qualname__.replace(".<locals>", "")
+    code = function.__code__
+    owner = function.__qualname__.replace(".<locals>", "")
     if function.__defaults__ or function.__kwdefaults__:
         yield Format1Variable(
             f"a default argument of {owner}", lambda: (function.__defaults__, function.__kwdefaults__)
         )
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         yield Format1Variable(f"the variable {name} of {owner}", partial(getattr, cell, "cell_contents"))
+
     loaded, attributes = _names(code)
     for name in filter(function.__globals__.__contains__, loaded):
         yield Format1Variable(
@@ -58,12 +62,14 @@ def _names(code: CodeType) -> tuple[list[str], list[str]]:
     names = set(code.co_names)
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            loaded.update(_names(inner)[0])
-            names.update(_names(inner)[1])
+            inner_loaded, inner_names = _names(inner)
+            loaded.update(inner_loaded)
+            names.update(inner_names)
     return sorted(loaded), sorted(names)
 
 
 def _is_clock_reading(value: object) -> bool:
+    """Whether a value looks like a reading of one of the clocks that was taken during this run."""
     if type(value) is datetime and value.microsecond and 1970 < value.year < 9999:
         value = value.timestamp()
     if type(value) is not float or value == round(value, 3):

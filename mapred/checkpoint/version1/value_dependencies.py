@@ -18,7 +18,7 @@ Entries: TypeAlias = dict[str, Sequence[Any]]
 
 
 class Format1Dependencies:
-    """One rank's, since the last saved point."""
+    """The values that the driver has given mapred on one rank since the last saved point, as version 1 has them."""
 
     def __init__(self) -> None:
         self.entries: Entries = {}
@@ -37,7 +37,8 @@ class Format1Dependencies:
         followed: set[FunctionType] = set()
         known: dict[tuple[str, int], object] = {}  # It holds the values, so that their ids are not used again.
         while pending:
-            if (function := pending.pop()) in followed:
+            function = pending.pop()
+            if function in followed:
                 continue
             followed.add(function)
             for variable in variables_of(function):
@@ -54,7 +55,8 @@ class Format1Dependencies:
 
     def _add(self, name: str, kind: Kind, fingerprint: Fingerprint) -> None:
         self._uses[name] += 1
-        self.entries[name if self._uses[name] == 1 else f"{name} (use {self._uses[name]})"] = kind, *fingerprint
+        key = name if self._uses[name] == 1 else f"{name} (use {self._uses[name]})"
+        self.entries[key] = kind, *fingerprint
 
     def clear(self) -> None:
         self.entries = {}
@@ -62,14 +64,18 @@ class Format1Dependencies:
 
 
 def of_all_ranks(ranks: Sequence[Entries]) -> Entries:
+    """Combine the entries of each rank into those that version 1 saves."""
     each: dict[str, list[Sequence[Any]]] = {}
     for entries in ranks:
         for name, entry in entries.items():
             each.setdefault(name, []).append(entry)
-    return {
-        name: [entries[0][0], *Fingerprint.of_ranks([Fingerprint(*entry[1:]) for entry in entries])]
-        for name, entries in each.items()
-    }
+
+    combined: Entries = {}
+    for name, by_rank in each.items():
+        kind = by_rank[0][0]
+        fingerprints = [Fingerprint(*entry[1:]) for entry in by_rank]
+        combined[name] = [kind, *Fingerprint.of_ranks(fingerprints)]
+    return combined
 
 
 def difference(earlier: Entries, now: Entries, *, same_ranks: bool) -> Difference | None:
@@ -79,11 +85,13 @@ def difference(earlier: Entries, now: Entries, *, same_ranks: bool) -> Differenc
             if kind != "variable":
                 return Difference(f"{name} is new")
             continue
-        old, new = Fingerprint(*earlier[name][1:]), Fingerprint(*fields)
+        old = Fingerprint(*earlier[name][1:])
+        new = Fingerprint(*fields)
         if old.matches(new) or (not same_ranks and (old.ranks or new.ranks)):
             continue  # What is each rank's own cannot be compared on another number of ranks.
         if kind == "fact":
             return Difference(changed(name, old.digest, new.digest), refused=True)
         return Difference(f"{name} has changed")
+
     gone = [name for name, (kind, *_) in earlier.items() if name not in now and kind != "variable"]
     return Difference(f"{gone[0]} is gone") if gone else None

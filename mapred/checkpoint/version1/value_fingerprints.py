@@ -34,6 +34,8 @@ _AT_ONCE = 1 << 16
 
 
 class Fingerprint(NamedTuple):
+    """The digest of a value without its floats, and the number and the weighted sums of those."""
+
     digest: str
     floats: int = 0
     sums: Sequence[int] = ()
@@ -42,12 +44,13 @@ class Fingerprint(NamedTuple):
 
     @staticmethod
     def of_ranks(each: Sequence["Fingerprint"]) -> "Fingerprint":
-        """One fingerprint for a value that every rank has."""
+        """Combine the ranks' fingerprints of a value into one."""
         if all(each[0].matches(other) for other in each):
             return each[0]
         digest = xxh3_128_hexdigest(" ".join(one.digest for one in each).encode())
-        sums = [sum(column) % 2**64 for column in zip(*(one.sums for one in each if one.sums), strict=True)]
-        return Fingerprint(digest, sum(one.floats for one in each), sums, len(each))
+        rank_sums = [one.sums for one in each if one.sums]
+        sums = [sum(column) % 2**64 for column in zip(*rank_sums, strict=True)]
+        return Fingerprint(digest, floats=sum(one.floats for one in each), sums=sums, ranks=len(each))
 
     def matches(self, other: "Fingerprint") -> bool:
         if (self.digest, self.floats) != (other.digest, other.floats):
@@ -63,10 +66,14 @@ class Format1Inspection:
 
     def __init__(self, value: object, *, seen: MutableMapping[int, Any] | None = None) -> None:
         self.functions: list[FunctionType] = []
-        """The user's functions in it. The variables that those read are no part of the fingerprint."""
+        """The user's functions in the value. The variables that those read are no part of the fingerprint."""
         self._seen: MutableMapping[int, Any] = {} if seen is None else seen
-        self._digest, self._sums, self._floats = xxh3_128(), np.zeros(8, np.uint64), 0
+        self._digest = xxh3_128()
+        self._sums = np.zeros(8, np.uint64)
+        self._floats = 0
         self._loose: list[float] = []
+        """The floats outside arrays, which go into the sums last."""
+
         pending = [value]  # A stack, as values may nest deeper than calls can.
         while pending:
             pending += reversed(self._visit(pending.pop()))
@@ -87,7 +94,8 @@ class Format1Inspection:
         if kind in _ATOMS:
             self._add_atoms([value])
             return ()
-        self._add(kind.__qualname__ if not isinstance(value, PurePath) else "Path")
+        name = "Path" if isinstance(value, PurePath) else kind.__qualname__
+        self._add(name)
         if kind is float:
             self._loose.append(value)
             return ()
@@ -108,10 +116,12 @@ class Format1Inspection:
             return ()
         if isinstance(value, dict) and not isinstance(value, OrderedDict):
             values = list(value.values())
-            return [[values[i] for i in self._unordered(list(value))], getattr(value, "__dict__", None)]
+            order = self._unordered(list(value))
+            return [[values[position] for position in order], getattr(value, "__dict__", None)]
         return self._object(value)
 
     def _items(self, items: Sequence[Any]) -> Sequence[object]:
+        """Take in a list or a tuple, and give its items unless they are all atoms or all floats."""
         self._add(len(items))
         kinds = set(map(type, items))
         if kinds <= _ATOMS:
@@ -131,6 +141,7 @@ class Format1Inspection:
         return order
 
     def _member(self, item: object) -> bytes:
+        """The fingerprint, as bytes, of a set's member or a dict's key that is not flat."""
         inner = Format1Inspection(item, seen=ChainMap({}, self._seen))
         self.functions += inner.functions
         return repr(inner.fingerprint).encode()
@@ -153,7 +164,7 @@ class Format1Inspection:
         return ()
 
     def _add_floats(self, floats: NDArray[Any]) -> None:
-        """Neighbouring floats have neighbouring bits, once the sign is set aside."""
+        """Add floats to the weighted sums. Neighbouring floats have neighbouring bits, once the sign is set aside."""
         self._digest.update(np.packbits([floats < 0, np.isfinite(floats)]).tobytes())
         if floats.itemsize == 4:
             bits = np.abs(floats).astype(np.float32).view(np.int32).astype(np.int64) << (_LAST_BITS - 4)
@@ -185,7 +196,9 @@ class Format1Inspection:
             return ()
         if isinstance(value, type):
             self._add(value.__qualname__)
-            return [_attributes(value), value.__bases__] if is_users(value.__module__) else ()
+            if is_users(value.__module__):
+                return [_attributes(value), value.__bases__]
+            return ()
         if type(value).__module__.startswith("mapred.") or value is os.environ:
             return ()  # A Context or a Counter is no data, and the environment is never the same twice.
         return _as_copied(value)
@@ -216,17 +229,23 @@ def _is_flat(value: Any) -> bool:
 
 
 def _attributes(cls: type) -> dict[str, object]:
+    """The public attributes and the functions of a class, with methods and properties as their functions."""
     found = {name: getattr(value, "__func__", getattr(value, "fget", value)) for name, value in vars(cls).items()}
     return {name: value for name, value in found.items() if name[0] != "_" or isinstance(value, FunctionType)}
 
 
 def _as_copied(value: Any) -> Sequence[object]:
-    """What `copy` would make another from. One that cannot be copied, like an open file, counts only by its type."""
+    """Give the values that `copy` would make another object from.
+
+    An object that cannot be copied, like an open file, gives none, and so counts only by its type.
+    """
     try:
         reducer: Any = copyreg.dispatch_table.get(type(value))
         recipe = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(recipe, str):
             return [[recipe.encode()], getattr(value, "__wrapped__", None)]
-        return [type(value), *recipe[1:3], *(list(items or ()) for items in recipe[3:5])]
+        arguments_and_state = recipe[1:3]
+        items_and_pairs = [list(items or ()) for items in recipe[3:5]]
+        return [type(value), *arguments_and_state, *items_and_pairs]
     except Exception:
         return ()

@@ -22,7 +22,7 @@ from mapred.udf.call_ids import CallIds
 from mapred.udf.calls import CallLog, Calls, Replay, Returned
 
 _CALL_SECONDS = 1e-5  # Keeping a call takes a few percent of this.
-_LEAST_SECONDS = 1e-3  # Likewise for keeping any at all.
+_LEAST_SECONDS = 1e-3  # Keeping any calls at all takes a few percent of this.
 _HASHED_PER_SECOND = 1e9  # bytes of arguments
 
 
@@ -34,6 +34,8 @@ class _CallScope(NamedTuple):
 
 
 class StepCalls(CallLog):
+    """The kept and the saved calls of one function of a step, on one rank."""
+
     def __init__(self, job: Job, pace: Pace, log: StepLog, function: int) -> None:
         self._job = job
         self._pace = pace
@@ -41,13 +43,18 @@ class StepCalls(CallLog):
         self._function = function
         self.rank = job.comm.rank
         self._pieces: defaultdict[_CallScope, list[Piece]] = defaultdict(list)
+        """The saved pieces of the function's calls that are loaded only when they are needed."""
         self._loaded: dict[_CallScope, SavedCalls] = {}
         for piece in log.saved:
             label = piece.label
             if label.content == "calls" and label.function == function:
-                self._pieces[_CallScope(label.branch, label.first if label.splits else None)].append(piece)
-        for place in [place for place in self._pieces if place.split is None and not log.is_of_other_ranks]:
-            self._load(place, [(piece, None) for piece in self._pieces.pop(place) if piece.label.owner == self.rank])
+                split = label.first if label.splits else None
+                self._pieces[_CallScope(label.branch, split)].append(piece)
+
+        if not log.is_of_other_ranks:  # Else `fetch` or `send_to` finds the ranks that need these calls.
+            for scope in [scope for scope in self._pieces if scope.split is None]:
+                pieces = self._pieces.pop(scope)
+                self._load(scope, [(piece, None) for piece in pieces if piece.label.owner == self.rank])
 
     def has_own_calls(self, branch: int) -> bool:
         return _CallScope(branch) in self._loaded
@@ -58,14 +65,16 @@ class StepCalls(CallLog):
     def fetch(self, wanted: Iterable[CallIds], branch: int = 0) -> None:
         pieces = self._pieces.pop(_CallScope(branch))
         assert self._log.values
-        if not self._log.values.reads_rank:  # Its result for a record on one rank says nothing of that on another.
+        if not self._log.values.reads_rank:  # Else a record's result on one rank says nothing of that on another.
             self._load(_CallScope(branch), placing.fetched(self._job, self._log, pieces, wanted))
 
     def send_to(self, owners: Callable[[CallIds], Any]) -> None:
-        self._load(_CallScope(0), placing.sent(self._job, self._log, self._pieces.pop(_CallScope(0)), owners))
+        scope = _CallScope(branch=0)
+        pieces = self._pieces.pop(scope)
+        self._load(scope, placing.sent(self._job, self._log, pieces, owners))
 
     def open_split(self, branch: int, split: int) -> int | None:
-        """Have a split's saved calls at hand. It gives into how many batches that was cut, if there are any."""
+        """Load a split's saved calls, and give the number of batches that it was cut into, or None if it has none."""
         pieces = self._pieces.get(_CallScope(branch, split))
         if not pieces:
             return None
@@ -75,7 +84,8 @@ class StepCalls(CallLog):
     def close_split(self, branch: int, split: int) -> None:
         self._loaded.pop(_CallScope(branch, split), None)
 
-    def _load(self, place: _CallScope, pieces: Sequence[tuple[Piece, Ints | None]]) -> None:
+    def _load(self, scope: _CallScope, pieces: Sequence[tuple[Piece, Ints | None]]) -> None:
+        """Read saved calls into memory. Each piece comes with the positions of the calls to read, or None for all."""
         saved = SavedCalls(Store(self._job.memory))
         for piece, calls in pieces:
             if saved.count * BYTES_PER_CALL > self._job.memory.saved_calls:
@@ -83,7 +93,7 @@ class StepCalls(CallLog):
                 break
             saved.add(piece.label.note, self._log.messages(piece), calls)
         if saved.count:
-            self._loaded[place] = saved
+            self._loaded[scope] = saved
 
     def take(self, calls: Calls) -> Replay | None:
         if not self._loaded:
@@ -92,18 +102,20 @@ class StepCalls(CallLog):
         saved = self._loaded.get(_CallScope(calls.unit.branch, calls.unit.split))
         if saved is None or (calls.unit.split is None and calls.unit.rank != self.rank):
             return None
+
         found = saved.take(calls.call_ids(slice(0, len(calls))))
         items = np.flatnonzero(found >= 0)
         if not len(items):
             return None
+
         hits = found[items]
         for name, number in saved.counts(hits).items():
             self._job.counters[name].add(number)
-        results = [(note, saved.results(hits[some], items[some])) for note, some in saved.by_note(hits)]
+        results = [(note, saved.results(hits[positions], items[positions])) for note, positions in saved.by_note(hits)]
         return Replay(np.flatnonzero(found < 0), results)
 
     def keeping(self, calls: Calls, first: int, results: Iterator[Returned]) -> Iterator[Returned]:
-        """This runs for every chunk, so it does as little as it can while calls are quick."""
+        """Pass results on, and keep those of slow calls. It runs for every chunk, so it does little for quick calls."""
         job = self._job
         collector: CallCollector | None = None
         is_open = False
@@ -113,11 +125,15 @@ class StepCalls(CallLog):
             returned = next(results, None)
             if returned is None:
                 return
-            seconds = time.perf_counter() - job.compiler.seconds - started + (collector.seconds if collector else 0.0)
+
+            seconds = time.perf_counter() - job.compiler.seconds - started
+            if collector:
+                seconds += collector.seconds
             if self._is_worth_keeping(calls, first, returned, seconds):
                 collector = collector or CallCollector(first, self._log.allowance.store, is_lost=is_open)
                 collector.seconds = seconds
-                if self._keep(calls, collector, returned, job.counts.since(before)) and not self._pace.awaits_state:
+                has_kept = self._keep(calls, collector, returned, job.counts.since(before))
+                if has_kept and not self._pace.awaits_state:
                     self._pace.end_piece()
             else:
                 collector = None
@@ -127,7 +143,10 @@ class StepCalls(CallLog):
         yield from results
 
     def _is_worth_keeping(self, calls: Calls, first: int, returned: Returned, seconds: float) -> bool:
-        """`first` is the first call that had not ended before these results. From it on, they took so long."""
+        """Whether these results took long enough to keep them. This also updates `is_slow`.
+
+        `first` is the first call that had not ended before them, and `seconds` the time of the calls from it on.
+        """
         ended = returned.stop - first
         if ended or seconds >= _LEAST_SECONDS:
             self.is_slow = seconds >= _LEAST_SECONDS and seconds >= _CALL_SECONDS * ended
@@ -138,15 +157,24 @@ class StepCalls(CallLog):
         return self._pace.has_time_for(estimated_bytes(returned.column), seconds)
 
     def _keep(self, calls: Calls, collector: CallCollector, returned: Returned, counted: dict[str, int]) -> bool:
-        """It gives whether any calls have ended, and are kept."""
+        """Give the next results to the collector, and keep the calls that have ended. Say whether any were kept."""
         with self._log.allowance.spending():
             ended = collector.add(returned, counted)
             if ended is None or not self._log.is_keeping:
                 return False
             assert calls.unit
             owner, branch, split, batches = calls.unit
-            splits = (0, 0) if split is None else (split, split + 1)
-            label = Label("calls", branch, *splits, self._function, owner, batches, returned.note)
+            first, stop = (0, 0) if split is None else (split, split + 1)
+            label = Label(
+                content="calls",
+                branch=branch,
+                first=first,
+                stop=stop,
+                function=self._function,
+                owner=owner,
+                batches=batches,
+                note=returned.note,
+            )
             ids = calls.call_ids(slice(ended.items.start, ended.items.stop))[ended.is_whole]
             self._log.kept_calls(label).add(ids, ended.sizes, ended.counts, ended.results)
             self._log.call_seconds += ended.seconds

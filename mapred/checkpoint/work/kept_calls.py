@@ -15,7 +15,7 @@ _OBJECT_BYTES = 1 << 10  # About what the objects around some calls take.
 
 
 class KeptCalls:
-    """Those with one label. They are joined into pieces of about a batch."""
+    """The kept calls that share one label. They are joined into pieces of about a batch's size."""
 
     def __init__(self, label: Label, allowance: Allowance) -> None:
         self._label = label
@@ -34,12 +34,13 @@ class KeptCalls:
         self._piece_bytes = 0
 
     def add(self, ids: CallIds, sizes: Ints, counts: dict[str, Ints], results: Iterable[Column]) -> None:
-        """`sizes` has the number of each call's results. `counts` has what each call has added, by counter."""
+        """Add some calls. `sizes` has the number of each one's results, and `counts` what each added, by counter."""
         self._ids.append(ids)
         self._sizes.append(sizes)
         calls = slice(self._calls, self._calls + len(ids))
         self._counts += [(name, calls, numbers) for name, numbers in counts.items() if numbers.any()]
         self._calls += len(ids)
+
         before = self._results.nbytes
         for column in filter(len, results):
             self._results.append(column)
@@ -51,16 +52,19 @@ class KeptCalls:
             self._end_piece()
 
     def take(self) -> list[KeptPiece]:
+        """Give all the calls as pieces."""
         self._end_piece()
         return self._pieces
 
     def _end_piece(self) -> None:
+        """Turn the calls since the last piece into a piece, in the layout that `saved_calls.py` reads."""
         if not self._calls:
             return
         counters = sorted({name for name, _, _ in self._counts})
         counts = np.zeros((self._calls, len(counters)), np.int64)
         for name, calls, numbers in self._counts:
             counts[calls, counters.index(name)] = numbers
+
         heads = Struct(*map(Primitive, [np.concatenate(self._ids), np.concatenate(self._sizes), counts]))
         frames = self._allowance.frames([PackedItems(counters, [heads])])
         for column in coalesced(self._results.drain()):

@@ -29,10 +29,13 @@ from mapred.checkpoint.work.pieces import KeptPiece, Label, Piece, needed
 from mapred.columns.column import Bytes, array_of
 from mapred.io.atomic import sync_file, sync_folder, writing
 
-_HEADER_BYTES = 16
+_LENGTH_BYTES = 8
+_HEADER_BYTES = 16  # A frame's length, and its checksum.
 
 
 class Head(NamedTuple):
+    """The first frame of a log: how the run that wrote it was laid out."""
+
     format: int
     ranks: int
     splits: dict[str, int]
@@ -61,27 +64,32 @@ def rank_of(name: str) -> int:
 
 
 def read_head(path: Path) -> Head | None:
+    """Read the head of a log, or give None if the log is gone or its head is not whole."""
     with suppress(FileNotFoundError), open(path, "rb") as file:
-        for frame in islice(_frames(file), 1):
+        frame = next(_frames(file), None)
+        if frame is not None:
             return Head(*json.loads(frame)["head"])
     return None
 
 
 def read_contents(path: Path) -> Contents | None:
-    """None if not even its head is whole."""
+    """Read a log up to its first damaged frame, or give None if not even its head is whole."""
     head = read_head(path)
     if head is None:
         return None
-    contents = Contents(head, [], [])
+    contents = Contents(head, lineage=[], pieces=[])
     with open(path, "rb") as file:
         frames = _frames(file)
-        next(frames)
+        next(frames)  # The head.
         offset = file.tell()
         for entry in map(json.loads, frames):
             if "piece" not in entry:
                 contents.lineage.append(entry)
-            elif sum(1 for _ in islice(frames, entry["frames"])) == entry["frames"]:
-                contents.pieces.append(Piece(Label(*entry["piece"]), path.name, offset, file.tell() - offset))
+            else:
+                whole_frames = sum(1 for _ in islice(frames, entry["frames"]))
+                if whole_frames == entry["frames"]:
+                    label = Label(*entry["piece"])
+                    contents.pieces.append(Piece(label, log=path.name, offset=offset, nbytes=file.tell() - offset))
             offset = file.tell()
     return contents
 
@@ -89,30 +97,34 @@ def read_contents(path: Path) -> Contents | None:
 def read_piece(folder: Path, piece: Piece) -> Iterator[Bytes]:
     """The messages of a piece that `read_contents` has found."""
     path = folder / piece.log
+    end = piece.offset + piece.nbytes
     with suppress(FileNotFoundError), open(path, "rb") as file:
         file.seek(piece.offset)
-        for frame in islice(_frames(file, piece.offset + piece.nbytes), 1, None):
+        for frame in islice(_frames(file, end), 1, None):  # The first frame is the label.
             yield np.frombuffer(frame, np.uint8)
-        if file.tell() == piece.offset + piece.nbytes:
+        if file.tell() == end:
             return
     raise refusal(folder, f"{path} has changed while the job ran", "run the same command again")
 
 
 def _frames(file: BinaryIO, stop: int | None = None) -> Iterator[bytes]:
-    """The frames up to the first that is damaged. The file is left at the end of the last."""
+    """Yield the frames before the offset `stop`, up to the first that is damaged. The file is left after the last."""
     end = os.fstat(file.fileno()).st_size
-    while (start := file.tell()) + _HEADER_BYTES <= min(end, stop or end):
+    limit = min(end, stop or end)
+    while file.tell() + _HEADER_BYTES <= limit:
+        start = file.tell()
         header = file.read(_HEADER_BYTES)
-        length = int.from_bytes(header[:8], "little")
-        data = file.read(length) if start + _HEADER_BYTES + length <= end else b""
-        if xxh3_64_digest(data) != header[8:]:
+        length = int.from_bytes(header[:_LENGTH_BYTES], "little")
+        is_whole = start + _HEADER_BYTES + length <= end
+        data = file.read(length) if is_whole else b""
+        if xxh3_64_digest(data) != header[_LENGTH_BYTES:]:
             file.seek(start)
             return
         yield data
 
 
 def _write_frame(file: BinaryIO, data: bytes | memoryview) -> None:
-    file.write(len(data).to_bytes(8, "little") + xxh3_64_digest(data))
+    file.write(len(data).to_bytes(_LENGTH_BYTES, "little") + xxh3_64_digest(data))
     file.write(data)
 
 
@@ -122,7 +134,7 @@ def _write_entries(file: BinaryIO, entries: Iterable[dict[str, Any]]) -> None:
 
 
 def drop_pieces(path: Path, contents: Contents) -> None:
-    """Cut a log down to its lineage, which the pieces that have replaced its own still rest on."""
+    """Cut a log down to its lineage, which the newer pieces in other logs still depend on."""
     file = BytesIO()
     _write_entries(file, [{"head": contents.head}, *contents.lineage])
     replace_private(path, file.getvalue())
@@ -140,7 +152,7 @@ class Syncer:
         self._started.append(self._thread.submit(_sync, path, replaced))
 
     def wait(self) -> None:
-        """Raises JobError if a sync has failed."""
+        """Wait for all syncs that have been started. It raises JobError if one has failed."""
         while self._started:
             self._started.pop(0).result()
 
@@ -155,6 +167,8 @@ def _sync(path: Path, replaced: Path | None) -> None:
 
 
 class LogWriter:
+    """Appends to one rank's log of one step. Each rewrite of the log is a new file, with the next generation."""
+
     def __init__(self, folder: Path, stem: str, head: Head, syncer: Syncer) -> None:
         """`stem` is the log's name up to its generation."""
         self._folder = folder
@@ -162,7 +176,9 @@ class LogWriter:
         self._syncer = syncer
         self._generation = 0
         self._unwritten: list[dict[str, Any]] = [{"head": head}]
+        """The head and the entries of the lineage that the file does not have yet."""
         self._lineage: list[dict[str, Any]] = []
+        """The head and the entries of the lineage that the file has."""
         self._pieces: list[Piece] = []
 
     @property
@@ -177,18 +193,22 @@ class LogWriter:
         pieces: list[Piece | KeptPiece] = [*self._pieces, *kept]
         live = [piece for piece in needed(pieces) if isinstance(piece, Piece)]
         replaced = None
-        if 2 * sum(piece.nbytes for piece in live) < sum(piece.nbytes for piece in self._pieces):
+        live_bytes = sum(piece.nbytes for piece in live)
+        written_bytes = sum(piece.nbytes for piece in self._pieces)
+        if 2 * live_bytes < written_bytes:
             replaced = self.path
             self._generation += 1
-            self._unwritten[:0] = self._lineage
+            self._unwritten = self._lineage + self._unwritten
             self._lineage = []
             self._pieces = []
+
         with writing(self.path), open(self.path, "ab", opener=open_private) as file:
             _write_entries(file, self._unwritten)
             self._lineage += self._unwritten
             self._unwritten = []
-            for piece in live if replaced else ():
-                self._copy(file, piece)
+            if replaced:
+                for piece in live:
+                    self._copy(file, piece)
             for label, frames in kept:
                 offset = file.tell()
                 _write_entries(file, [{"piece": label, "frames": len(frames)}])
@@ -202,6 +222,7 @@ class LogWriter:
             os.unlink(self.path)
 
     def _copy(self, file: BinaryIO, piece: Piece) -> None:
+        """Copy a piece from the log's previous generation to the end of this file."""
         self._pieces.append(piece._replace(log=self.path.name, offset=file.tell()))
         with open(self._folder / piece.log, "rb") as earlier:
             earlier.seek(piece.offset)

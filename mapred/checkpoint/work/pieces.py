@@ -12,14 +12,16 @@ class Label(NamedTuple):
 
     content: Literal["calls", "rows", "state"]
     branch: int
-    """The input of the pass that it is about."""
+    """The input of the pass that the piece is about."""
     first: int = 0
     stop: int = 0
-    """It is about the splits from `first` up to `stop`. Calls that are not those of a split have none."""
+    """The piece is about the splits from `first` up to `stop`. Calls that are not those of a split have none."""
     function: int = 0
-    """The rest is only for calls. This numbers their function in the step."""
+    """The number of the calls' function in the step. This field and those below are only for calls."""
     owner: int = 0
+    """The rank that owns the calls."""
     batches: int = 1
+    """Into how many batches their split was cut."""
     note: Any = None
 
     @property
@@ -53,23 +55,28 @@ P = TypeVar("P", bound=Piece | KeptPiece)
 
 def needed(pieces: Sequence[P]) -> list[P]:
     """Leave out what is about a split that a state covers, and the calls of a split whose rows are there."""
+    # The states that do not overlap, in order, and the branch and the end of the splits of each.
     states: list[P] = []
     ends: list[tuple[int, int]] = []
-    for piece in sorted((each for each in pieces if each.label.content == "state"), key=_widest_first):
+    all_states = [piece for piece in pieces if piece.label.content == "state"]
+    for piece in sorted(all_states, key=_widest_first):
         if not ends or ends[-1] <= (piece.label.branch, piece.label.first):
             states.append(piece)
             ends.append((piece.label.branch, piece.label.stop))
 
     def is_covered(label: Label) -> bool:
         index = bisect_right(ends, (label.branch, label.first))
-        covering = states[index].label if index < len(states) else None
-        return covering is not None and covering.branch == label.branch and label.first in covering.splits
+        if index == len(states):
+            return False
+        covering = states[index].label
+        return covering.branch == label.branch and label.first in covering.splits
 
     others = [each for each in pieces if each.label.content != "state"]
     others = [each for each in others if not (each.label.splits and is_covered(each.label))]
     rows = {(each.label.branch, each.label.splits): each for each in others if each.label.content == "rows"}
     calls = [each for each in others if each.label.content == "calls"]
-    return [*states, *rows.values(), *(each for each in calls if (each.label.branch, each.label.splits) not in rows)]
+    calls = [each for each in calls if (each.label.branch, each.label.splits) not in rows]
+    return [*states, *rows.values(), *calls]
 
 
 def _widest_first(piece: Piece | KeptPiece) -> tuple[int, int, int]:

@@ -5,7 +5,7 @@ further message is a column of their results.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,22 +47,25 @@ class CallIndex:
         """At the first place of each id: how many calls with that id have been found."""
 
     def take(self, ids: CallIds) -> Ints:
-        """The position of a call with each id, or -1."""
+        """Give the position of a call with each id, or -1 if no such call is left."""
         found = np.full(len(ids), -1)
         if not len(self._sorted):
             return found
+
         order = np.argsort(_as_keys(ids), kind="stable")
         keys = _as_keys(ids)[order]
         firsts = np.searchsorted(self._sorted, keys)
-        repeats = np.arange(len(keys)) - np.searchsorted(keys, keys)
+        repeats = np.arange(len(keys)) - np.searchsorted(keys, keys)  # How many equal keys come before each.
         places = firsts + self._taken.take(firsts, mode="clip") + repeats
         hits = places < np.searchsorted(self._sorted, keys, "right")
+
         np.add.at(self._taken, firsts[hits], 1)
         found[order[hits]] = self._order[places[hits]]
         return found
 
 
 def _as_keys(ids: CallIds) -> Any:
+    """View each id as one string of 16 bytes, which NumPy can sort and search."""
     return np.ascontiguousarray(ids).view("S16").reshape(-1)
 
 
@@ -70,6 +73,7 @@ class _PieceCalls(NamedTuple):
     """The calls that have come from one piece."""
 
     first: int
+    """The number of the piece's first call, among all those that were added."""
     note: Any
     counters: list[str]
     counts: Ints
@@ -79,7 +83,7 @@ class SavedCalls:
     """Some calls of one function. Add them all, and then look them up."""
 
     def __init__(self, results: Store) -> None:
-        """Their results go into this Store."""
+        """The calls' results go into this Store."""
         self._results = results
         self._parts: list[_PieceCalls] = []
         self._ids: list[CallIds] = []
@@ -95,18 +99,20 @@ class SavedCalls:
         self._ids.append(heads.ids[chosen])
         self._sizes.append(heads.sizes[chosen])
         self.count += len(chosen)
+
         ends = np.cumsum(heads.sizes)
         start = 0
         for _, (column,) in map(from_message, messages):
             rows = np.arange(start, start + len(column))
             start += len(column)
             if calls is not None:
-                column = column[np.flatnonzero(np.isin(np.searchsorted(ends, rows, "right"), calls))]
+                call_of_row = np.searchsorted(ends, rows, "right")
+                column = column[np.flatnonzero(np.isin(call_of_row, calls))]
             if len(column):
                 self._results.append(column)
 
     def take(self, ids: CallIds) -> Ints:
-        """The number of a saved call for each id, or -1. None is given twice."""
+        """Give the number of a saved call for each id, or -1. No call is given twice."""
         if self._index is None:
             self._index = CallIndex(np.concatenate(self._ids))
             self._offsets = offsets_of(np.concatenate(self._sizes))
@@ -115,9 +121,11 @@ class SavedCalls:
         return self._index.take(ids)
 
     def by_note(self, calls: Ints) -> Iterator[tuple[Any, Ints]]:
-        """Each note that these calls have, with the positions of those that have it."""
+        """Yield each note that these calls have, with the positions in `calls` of those that have it."""
         notes = [repr(part.note) for part in self._parts]
-        firsts = np.array(list(map(notes.index, notes)))[self._parts_of(calls)]
+        # Each note is known by the position of the first part that has it.
+        first_with_note = np.array(list(map(notes.index, notes)))
+        firsts = first_with_note[self._parts_of(calls)]
         for first in np.unique(firsts).tolist():
             yield self._parts[first].note, np.flatnonzero(firsts == first)
 
@@ -132,25 +140,27 @@ class SavedCalls:
         return totals
 
     def _parts_of(self, calls: Ints) -> Ints:
+        """The position in `_parts` of the piece that each of these calls has come from."""
         return np.searchsorted([part.first for part in self._parts], calls, "right") - 1
 
     def results(self, calls: Ints, items: Ints) -> Iterator[Traced]:
-        """The results of these calls, a batch at a time, as those of these items."""
+        """Yield the results of these calls, a batch at a time, each traced to its call's item in `items`."""
         starts = self._offsets[calls]
         bounds = offsets_of(self._offsets[calls + 1] - starts)
         rows, nbytes = self._results.sizes()
-        step = max(1, int(4 * BATCH_BYTES / (nbytes / rows).max(initial=8)))
+        widest_row = (nbytes / rows).max(initial=8)
+        step = max(1, int(4 * BATCH_BYTES / widest_row))
         for start in range(0, int(bounds[-1]), step):
             places = np.arange(start, min(start + step, bounds[-1]))
-            which = np.searchsorted(bounds, places, "right") - 1
-            yield Traced(items[which], self._rows(starts[which] + places - bounds[which], offsets_of(rows)))
+            call = np.searchsorted(bounds, places, "right") - 1  # For each place, its position in `calls`.
+            yield Traced(items[call], self._rows(starts[call] + places - bounds[call], offsets_of(rows)))
 
     def _rows(self, rows: Ints, offsets: Ints) -> Column:
-        """These rows of the results, whose columns start at `offsets`."""
+        """Give these rows of the results, whose columns start at `offsets`."""
         order = np.argsort(rows, kind="stable")
         cuts = np.searchsorted(rows[order], offsets)
-        parts: Sequence[Column] = [
-            self._results[block][rows[order[cuts[block] : cuts[block + 1]]] - offsets[block]].compact()
-            for block in np.flatnonzero(np.diff(cuts)).tolist()
-        ]
+        parts: list[Column] = []
+        for block in np.flatnonzero(np.diff(cuts)).tolist():
+            in_block = rows[order[cuts[block] : cuts[block + 1]]] - offsets[block]
+            parts.append(self._results[block][in_block].compact())
         return concat(parts)[np.argsort(order)]

@@ -48,14 +48,25 @@ class _Timing(NamedTuple):
     """How long some work took when it last ran, and how long fingerprinting its values took."""
 
     seconds: float
-    looking: float
+    fingerprinting: float
+
+
+class _OpenWork(NamedTuple):
+    """Some work of the call in progress: its description, its start, and how long fingerprinting its values took."""
+
+    description: str
+    started: float
+    fingerprinting: float
 
 
 class LogSaver(WorkSaver):
-    """A step is known by its place in the driver's course: after so many points, in some round, after so many calls."""
+    """Opens a log for the work of each step, and finds the logs that earlier runs have left of it.
+
+    A step is known by its place in the driver's course: after so many points, in some round, after so many calls.
+    """
 
     def __init__(self, job: Job, folder: CheckpointFolder, options: CheckpointOptions, points: Points) -> None:
-        """Collective."""
+        """Collective: read the heads of the logs that earlier runs have left."""
         self._job = job
         self._folder = folder
         self._points = points
@@ -68,17 +79,22 @@ class LogSaver(WorkSaver):
         """Into how many splits those runs have cut each input, by its identity."""
         for name in folder.logs:
             self._earlier[log_file.step_of(name)].append(name)
-        for splits in job.comm.parallel_map(self._splits_in, folder.logs) if folder.logs else ():
-            self._splits |= splits
+        if folder.logs:
+            for splits in job.comm.parallel_map(self._splits_in, folder.logs):
+                self._splits |= splits
+
         self._written: list[StepLog] = []
         """The logs of this run that have ended with a file, or with work to save."""
-        self._open: dict[StepLog, tuple[str, float, float]] = {}
-        """Those of the call in progress, each with its description, its start and how long its fingerprints took."""
+        self._open: dict[StepLog, _OpenWork] = {}
+        """The logs of the call in progress."""
         self._timings: dict[str, _Timing] = {}
+        """The timing of each kind of work, by its description."""
         self._first_caches: dict[str, str] = {}
         job.counts.on_access = lambda text: self.note_access(Access(*json.loads(text)))
         self._watching = ExitStack()
-        self._point = self._round = self._calls = 0
+        self._point = 0
+        self._round = 0
+        self._calls = 0
 
     def _splits_in(self, name: str) -> dict[str, int]:
         head = log_file.read_head(self._folder.path / name)
@@ -90,22 +106,25 @@ class LogSaver(WorkSaver):
     def open(
         self, name: str, describe: Callable[[], str], closures: Sequence[Closure], splits: dict[str, int]
     ) -> SavedWork:
-        """It communicates only if earlier runs have saved some of this work."""
+        """Open the log for some work. It communicates only if earlier runs have saved some of this work."""
         description = describe()
         step = f"step-{self._point}-{self._round}-{self._calls}-{len(self._open)}"
-        log = StepLog(name, step, self._folder.path, self.pace.allowance, partial(self._writer, step, splits))
+        new_writer = partial(self._writer, step, splits)
+        log = StepLog(name, step, self._folder.path, self.pace.allowance, new_writer)
+
         started = time.perf_counter()
         timing = self._timings.get(description)
-        looking = timing.looking if timing else 0.0
-        if step in self._earlier or timing is None or timing.seconds >= max(_WORTH_KEEPING, 2 * looking / SHARE):
+        fingerprinting = timing.fingerprinting if timing else 0.0
+        is_worth_keeping = timing is None or timing.seconds >= max(_WORTH_KEEPING, 2 * fingerprinting / SHARE)
+        if step in self._earlier or is_worth_keeping:
             look = partial(WorkValues, f"{self._arguments} {description}", closures, self._first_caches)
             values = log.start(look, WorkFiles(self._job.own_files, self._start))
-            looking = time.perf_counter() - started
+            fingerprinting = time.perf_counter() - started
             self.pace.logs.append(log)
             self._watching.enter_context(accesses.wrapping)
             if step in self._earlier:
                 self._resume(log, values)
-        self._open[log] = description, time.perf_counter(), looking
+        self._open[log] = _OpenWork(description, time.perf_counter(), fingerprinting)
         return _StepWork(self._job, self.pace, log)
 
     def _writer(self, step: str, splits: dict[str, int], redone_for: str) -> LogWriter:
@@ -114,7 +133,7 @@ class LogSaver(WorkSaver):
         return LogWriter(self._folder.path, f"{step}-{self._folder.tag}-rank-{comm.rank}", head, self.pace.syncer)
 
     def _resume(self, log: StepLog, values: WorkValues) -> None:
-        """Collective."""
+        """Collective: give a log the pieces that earlier runs have saved of its step, or warn that they do not hold."""
         job = self._job
         paths = [self._folder.path / name for name in self._earlier[log.step]]
         earlier = earlier_work(job.comm, paths, values, job.own_files, self._points.first_emptied)
@@ -128,6 +147,7 @@ class LogSaver(WorkSaver):
             self._points.note_redone_again(earlier.change)
 
     def note_access(self, access: Access) -> None:
+        """Note an access in the open logs. While this rank helps another, it is also sent with the side counts."""
         for log in self._open:
             if log.files:
                 log.files.note_access(access)
@@ -144,8 +164,8 @@ class LogSaver(WorkSaver):
         self._open = {}
         self._calls += 1
         self.pace.end_call()
-        for log, (description, started, looking) in ended.items():
-            self._timings[description] = _Timing(time.perf_counter() - started, looking)
+        for log, work in ended.items():
+            self._timings[work.description] = _Timing(time.perf_counter() - work.started, work.fingerprinting)
             with self.pace.allowance.spending():
                 log.end()
             if log.has_unsaved or log.writer:
@@ -153,7 +173,7 @@ class LogSaver(WorkSaver):
         self.pace.forget_ended()
 
     def move_to(self, point: int, round: int = 0) -> None:
-        """The driver has entered or left a point, or begun one of its rounds. `point` counts both of the former."""
+        """Note that the driver has entered or left a point, or begun a round. `point` counts the entries and exits."""
         self._point = point
         self._round = round
         self._calls = 0
@@ -169,11 +189,11 @@ class LogSaver(WorkSaver):
         self.pace.forget_ended()
 
     def discard_point(self) -> None:
-        """The point that the driver is in has been saved, as far as it has come."""
+        """Remove the logs of the point that the driver is in, which has been saved as far as it has come."""
         self.discard(f"step-{self._point}-")
 
     def close(self) -> None:
-        """After a success, no work is left to save."""
+        """Save what is left after a failure, and wait for the syncs. After a success, no work is left to save."""
         self._watching.close()
         self.pace.save_after_failure()
         with suppress(JobError):  # The job has ended, and the next run checks what it finds.
@@ -181,6 +201,8 @@ class LogSaver(WorkSaver):
 
 
 class _StepWork(SavedWork):
+    """Makes the logs of the calls and of the splits that share one `StepLog`."""
+
     def __init__(self, job: Job, pace: Pace, log: StepLog) -> None:
         self._job = job
         self._pace = pace
@@ -193,4 +215,4 @@ class _StepWork(SavedWork):
             self._job.logs[kind] = self._calls[-1]
 
     def splits(self, branch: int, aggregate: Aggregate | None) -> SplitLog:
-        return StepSplits(self._job, self._pace, self._log, branch, self._calls, aggregate)
+        return StepSplits(self._job, self._pace, self._log, branch=branch, calls=self._calls, aggregate=aggregate)

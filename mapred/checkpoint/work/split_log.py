@@ -30,6 +30,8 @@ _WORTH_A_STATE = 0.5  # seconds of a pass that has ended
 
 
 class StepSplits(SplitLog):
+    """Keeps and replays the splits of one input of a pass, on one rank."""
+
     def __init__(
         self, job: Job, pace: Pace, log: StepLog, branch: int, calls: Sequence[StepCalls], aggregate: Aggregate | None
     ) -> None:
@@ -43,11 +45,13 @@ class StepSplits(SplitLog):
         self._rows = {piece.label.first: piece for piece in saved if piece.label.content == "rows"}
         self._states = [piece for piece in saved if piece.label.content == "state"]
         self._are_rows_worth_it = True
-        """Whether those of the last split were."""
+        """Whether the rows of the last split were worth saving, by the time that they took and their size."""
 
     def unsaved(self, splits: Sequence[int]) -> list[int]:
+        if not splits:
+            return []
         covered = [piece.label.splits for piece in self._states]
-        covered = [each for each in covered if splits and each.stop > splits[0] and each.start <= splits[-1]]
+        covered = [each for each in covered if each.stop > splits[0] and each.start <= splits[-1]]
         return [split for split in splits if not any(split in each for each in covered)]
 
     def outputs(
@@ -57,18 +61,24 @@ class StepSplits(SplitLog):
             self._job.progress.advance(size, 0)
             yield from (Output(0, column) for _, (column,) in self._replayed(self._rows[split], Counter()))
             return
+
         saved_batches = list(filter(None, [calls.open_split(self._branch, split) for calls in self._calls]))
         batches = saved_batches[0] if saved_batches else sharing.batches
         unit = Unit(self._job.comm.rank, self._branch, split, batches)
         try:
-            columns = run(Sharing(batches, sharing.is_movable, unit, bool(saved_batches)))
-            yield from self._with_end(columns) if self._aggregate else self._keeping_rows(split, columns)
+            columns = run(
+                Sharing(batches=batches, is_movable=sharing.is_movable, unit=unit, is_resumed=bool(saved_batches))
+            )
+            if self._aggregate:
+                yield from self._with_end(columns)
+            else:
+                yield from self._keeping_rows(split, columns)
         finally:
             for calls in self._calls:
                 calls.close_split(self._branch, split)
 
     def _replayed(self, piece: Piece, counts: Counter[str]) -> Iterator[PackedItems]:
-        """The messages of a piece. What it has counted is added to the job's counts, and to `counts`."""
+        """Give the messages of a saved piece. What it has counted is added to the job's counts, and to `counts`."""
         messages = (PackedItems(*from_message(message)) for message in self._log.messages(piece))
         counted = json.loads(next(messages).label)
         self._job.counts.add(counted)
@@ -76,26 +86,28 @@ class StepSplits(SplitLog):
         return messages
 
     def _counted(self, columns: Iterator[Column], counts: Counter[str]) -> Iterator[Output]:
-        """The columns as outputs. What is counted while they are made goes into `counts`."""
+        """Yield the columns as outputs. What is counted while they are made goes into `counts`."""
         side_counts = self._job.counts
         before = side_counts.mark()
         for column in columns:
-            _add(counts, side_counts.since(before))
+            _add_counts(counts, side_counts.since(before))
             yield Output(0, column)
             before = side_counts.mark()
-        _add(counts, side_counts.since(before))
+        _add_counts(counts, side_counts.since(before))
 
     def _with_end(self, columns: Iterator[Column]) -> Iterator[Output]:
-        """A split's outputs, and one that marks their end and says what it has counted."""
+        """Yield a split's outputs, and then one that marks their end and says what the split has counted."""
         counts: Counter[str] = Counter()
         yield from self._counted(columns, counts)
         yield Output(0, END_OF_SPLIT, json.dumps(counts))
 
     def _keeping_rows(self, split: int, columns: Iterator[Column]) -> Iterator[Output]:
+        """Yield a split's columns as outputs, and keep them if they are slow enough to make and there is time."""
         compiler = self._job.compiler
         allowance = self._log.allowance
         is_wanted = self._log.is_keeping and (self._are_rows_worth_it or self._pace.expects_stop)
         frames = allowance.store() if is_wanted else None
+
         counts: Counter[str] = Counter()
         seconds = 0.0
         nbytes = 0
@@ -107,13 +119,14 @@ class StepSplits(SplitLog):
                 frames = self._with_column(frames, output.column, seconds)
             yield output
             started = time.perf_counter() - compiler.seconds
+
         seconds += time.perf_counter() - compiler.seconds - started
         self._are_rows_worth_it = seconds > _GAIN * nbytes / allowance.bytes_per_second
         if frames is not None and self._log.is_keeping:
             self._keep(Label("rows", self._branch, split, split + 1), counts, frames, seconds)
 
     def _with_column(self, frames: Store, column: Column, seconds: float) -> Store | None:
-        """A split's rows with one more column, or None if there is no time to save them."""
+        """Add a column to a split's kept rows and give those, or give None if there is no time to save them."""
         allowance = self._log.allowance
         if not self._pace.has_time_for(frames.nbytes + estimated_bytes(column), seconds):
             return None
@@ -122,6 +135,7 @@ class StepSplits(SplitLog):
         return frames
 
     def _keep(self, label: Label, counts: Counter[str], frames: Store, seconds: float) -> None:
+        """Keep a split's rows or a state as one piece, behind a message of its counts. The rank may then stop."""
         piece = self._log.allowance.frames([PackedItems(json.dumps(counts))])
         piece.share(frames, joining=False)
         self._log.keep(KeptPiece(label, piece), seconds)
@@ -135,13 +149,15 @@ class StepSplits(SplitLog):
     def _aggregated(
         self, aggregate: Aggregate, own: Sequence[int], splits: Sequence[int], outputs: Iterator[Output]
     ) -> Iterator[Column]:
-        """The columns for an aggregate, which is given the saved states in their places among those."""
+        """Yield the columns for an aggregate, merge the saved states in their places, and keep its state at times."""
         job = self._job
         states = deque(piece for piece in self._states if piece.label.first in own)
         firsts = [*splits[:1], *(piece.label.first for piece in states)]
-        covered = range(min(firsts, default=0), min(firsts, default=0))
+        start = min(firsts, default=0)
+        covered = range(start, start)  # The splits that the aggregate has taken so far.
         counts: Counter[str] = Counter()
-        kept_at = ended_at = time.monotonic()
+        kept_at = time.monotonic()
+        ended_at = kept_at
 
         def merge_states_before(split: float) -> None:
             nonlocal covered
@@ -153,21 +169,25 @@ class StepSplits(SplitLog):
                 covered = range(covered.start, piece.label.stop)
 
         followers = [*splits[1:], math.inf]
-        merge_states_before(splits[0] if splits else math.inf)
+        first_split = splits[0] if splits else math.inf
+        merge_states_before(first_split)
         self._pace.awaits_state = True
         for output in outputs:
             before = job.counts.mark()
             if output.note is None:
                 yield output.column
-                _add(counts, job.counts.since(before))
+                _add_counts(counts, job.counts.since(before))
                 continue
+
+            # This output marks the end of a split.
             counts.update(json.loads(output.note))
             covered = range(covered.start, splits[output.item] + 1)
             merge_states_before(followers[output.item])
             now = time.monotonic()
             self._pace.awaits_state = now - ended_at < _SHORT_SECONDS
             ended_at = now
-            if self._is_state_due(aggregate, now - kept_at, is_last=output.item == len(splits) - 1):
+            is_last = output.item == len(splits) - 1
+            if self._is_state_due(aggregate, now - kept_at, is_last=is_last):
                 self._keep_state(aggregate, covered, counts, now - kept_at)
                 kept_at = time.monotonic()
         self._pace.awaits_state = False
@@ -178,7 +198,10 @@ class StepSplits(SplitLog):
             return False
         if self._pace.would_stop(seconds):
             return True
-        if seconds < (min(_WORTH_A_STATE, self._pace.interval) if is_last else self._pace.interval):
+        least_seconds = self._pace.interval
+        if is_last:
+            least_seconds = min(_WORTH_A_STATE, least_seconds)
+        if seconds < least_seconds:
             return False
         return self._log.allowance.covers(aggregate.state_bytes) or (is_last and self._pace.is_ending)
 
@@ -191,8 +214,8 @@ class StepSplits(SplitLog):
         self._keep(Label("state", self._branch, splits.start, splits.stop), counts, frames, seconds)
 
 
-def _add(counts: Counter[str], added: dict[str, int]) -> None:
-    """The names of files go only into the lineage, which hides those that may be secrets."""
+def _add_counts(counts: Counter[str], added: dict[str, int]) -> None:
+    """Add side counts to `counts`, but no accesses: file names go only into the lineage, which hides secret ones."""
     for key, count in added.items():
         if not key.startswith(ACCESS):
             counts[key] += count

@@ -18,6 +18,8 @@ _LEAST_SECONDS = 0.05  # A step that has kept less work than this is not worth a
 
 
 class StepLog:
+    """Holds the work that one rank has kept of a step, until a save writes it to the rank's log file."""
+
     def __init__(
         self,
         name: str,
@@ -37,7 +39,7 @@ class StepLog:
         self._new_writer = new_writer
         self.writer: LogWriter | None = None
         self.values: WorkValues | None = None
-        """What the functions read as the step began. Nothing is kept without it."""
+        """What the functions read as the step began. Nothing is kept without these values."""
         self.files: WorkFiles | None = None
         self._look_again: Callable[[], WorkValues] | None = None
         self.obstacle = ""
@@ -45,16 +47,18 @@ class StepLog:
         self.saved: list[Piece] = []
         """The pieces of all ranks from earlier runs."""
         self.is_of_other_ranks = False
-        """Whether any of those were saved by another number of ranks."""
+        """Whether any of the saved pieces are from another number of ranks."""
         self.redone_for = ""
+        """Why the logs of earlier runs did not hold, if there were any."""
         self.call_seconds = 0.0
         self._split_seconds = 0.0
         self._pieces: list[KeptPiece] = []
         self._calls: dict[str, tuple[Label, KeptCalls]] = {}
+        """The kept calls with their label, by the label's `repr`."""
         self._lineage: list[dict[str, Any]] = []
 
     def start(self, look: Callable[[], WorkValues], files: WorkFiles) -> WorkValues:
-        """Have it keep work from now on. `look` gives the fingerprints of what the functions read."""
+        """Start to keep work. `look` gives the fingerprints of what the functions read."""
         self.values = look()
         self._look_again = look
         self.files = files
@@ -83,7 +87,8 @@ class StepLog:
         key = repr(label)
         if key not in self._calls:
             self._calls[key] = label, KeptCalls(label, self.allowance)
-        return self._calls[key][1]
+        _, calls = self._calls[key]
+        return calls
 
     def keep(self, piece: KeptPiece, seconds: float) -> None:
         """Keep a split's rows or a state that took so long, in place of what it makes needless."""
@@ -94,7 +99,8 @@ class StepLog:
             return other.branch == label.branch and bool(other.splits) and other.first in label.splits
 
         for key in [key for key, (other, _) in self._calls.items() if is_replaced(other)]:
-            self.allowance.note_kept(-self._calls.pop(key)[1].nbytes)
+            _, calls = self._calls.pop(key)
+            self.allowance.note_kept(-calls.nbytes)
         if label.content == "state":
             self.allowance.note_kept(-sum(each.frames.nbytes for each in self._pieces if is_replaced(each.label)))
             self._pieces = [each for each in self._pieces if not is_replaced(each.label)]
@@ -116,11 +122,12 @@ class StepLog:
         self._lineage.append(self.files.take())
 
     def give_up(self, obstacle: str) -> None:
+        """Drop the unsaved work, and keep no more, for this reason."""
         self.obstacle = obstacle
         self.drop()
 
     def end(self) -> None:
-        """The step has ended, and the driver may now change what its functions read."""
+        """Check the unsaved work a last time, as the driver may now change what the ended step's functions read."""
         if self.seconds < _LEAST_SECONDS and not self.writer:
             self.drop()
         self.check()
@@ -137,15 +144,19 @@ class StepLog:
         for entry in self._lineage:
             self.writer.add_lineage(entry)
         self._lineage = []
-        pieces = [*self._pieces, *(piece for _, calls in self._calls.values() for piece in calls.take())]
+
+        pieces = list(self._pieces)
+        for _, calls in self._calls.values():
+            pieces += calls.take()
         nbytes = sum(piece.frames.nbytes for piece in pieces)
         self.drop()
+
         started = time.perf_counter()
         self.writer.append(pieces)
         self.allowance.note_saved(nbytes, time.perf_counter() - started)
 
     def discard(self) -> None:
-        """Forget all of its work, and keep no more."""
+        """Forget all of the step's work, remove the log's file, and keep no more."""
         self.drop()
         self._look_again = None
         self.values = None
