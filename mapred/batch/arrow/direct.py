@@ -13,10 +13,11 @@ from mapred.types.scalars import FLOAT, INT
 from mapred.types.temporal import DATE
 
 Direct = Callable[[pa.Array], Column | None]
-"""Takes an array that has rows and no nulls. It gives None if some value does not fit."""
+"""A function that converts an array with rows and no nulls. It gives None if some value does not fit."""
 
 
 def direct_for(datatype: DataType, kind: pa.DataType) -> Direct | None:
+    """Find the short way from an Arrow type to a declared type, or None if there is none."""
     if datatype == INT and kind in (pa.int64(), pa.int32()):
         stored = np.dtype(str(kind))
         return lambda array: Primitive(slots(array, stored).astype(np.int64, copy=False))
@@ -31,11 +32,9 @@ def direct_for(datatype: DataType, kind: pa.DataType) -> Direct | None:
 
 def _dates(array: pa.Array) -> Column | None:
     days = slots(array, np.int32)
-    return (
-        Primitive(days.astype(np.int64).view(DATE.dtype))
-        if DATE.least <= days.min() <= days.max() <= DATE.most
-        else None
-    )
+    if not DATE.least <= days.min() <= days.max() <= DATE.most:
+        return None
+    return Primitive(days.astype(np.int64).view(DATE.dtype))
 
 
 def _decimals(datatype: DecimalType, array: pa.Array) -> Column | None:

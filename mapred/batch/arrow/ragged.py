@@ -18,6 +18,8 @@ _DECODED_BYTES = 1 << 17
 
 
 class ArrayKind(NamedTuple):
+    """The dtype and the number of axes of an array that was found at one place in a record."""
+
     place: int
     """Which of the arrays in a record's type it is, in the order of `walk`."""
     dtype: str
@@ -31,11 +33,14 @@ def has_ragged_arrays(datatype: DataType) -> bool:
 def array_kinds(datatype: DataType, columns: Iterable[Column]) -> set[ArrayKind]:
     """Find what kinds of arrays some rows hold."""
     pieces = (piece for column in columns for piece in column.pieces(_DECODED_BYTES))
-    return {kind for piece in pieces for kind in _kinds(datatype, datatype.decode(piece), 0)}
+    kinds: set[ArrayKind] = set()
+    for piece in pieces:
+        kinds.update(_kinds(datatype, datatype.decode(piece), place=0))
+    return kinds
 
 
 def _kinds(datatype: DataType, values: Sequence[Any], place: int) -> Iterator[ArrayKind]:
-    """`place` is that of the first array in this type."""
+    """Give the kind of each array inside these values. `place` is the place of this type's first array."""
     if isinstance(datatype, NdArrayType):
         yield from (ArrayKind(place, array.dtype.newbyteorder("=").str, array.ndim) for array in values)
     for position, child in enumerate(datatype.children):
@@ -46,6 +51,7 @@ def _kinds(datatype: DataType, values: Sequence[Any], place: int) -> Iterator[Ar
 
 
 def _array_count(datatype: DataType) -> int:
+    """Count the places in a type that hold an array with no Shape."""
     return sum(isinstance(part, NdArrayType) for part in datatype.walk())
 
 
@@ -57,16 +63,16 @@ def _inner_values(datatype: DataType, position: int, values: Sequence[Any]) -> l
         return [value for value in values if value is not None]
     if isinstance(datatype, MapType):
         return [item for value in values for item in value.values()]
-    return [item for value in values for item in value] if isinstance(datatype, ListType) else []
+    if isinstance(datatype, ListType):
+        return [item for value in values for item in value]
+    return []
 
 
 def with_axes(datatype: DataType, kinds: Collection[ArrayKind], place: int = 0) -> DataType:
     """Give the same type with a dtype and axes for each place whose arrays are all of one kind that lists can hold."""
     if isinstance(datatype, NdArrayType):
-        found = {kind for kind in kinds if kind.place == place}
-        (_, dtype, axes), *others = found or [ArrayKind(place, (datatype.dtype or np.dtype(float)).str, 1)]
-        allowed = "biuf" if datatype.dtype is None else "biufmM"
-        return NdArrayType(np.dtype(dtype), axes) if not others and np.dtype(dtype).kind in allowed else datatype
+        return _array_with_axes(datatype, {kind for kind in kinds if kind.place == place})
+
     children = []
     for child in datatype.children:
         children.append(with_axes(child, kinds, place))
@@ -77,7 +83,25 @@ def with_axes(datatype: DataType, kinds: Collection[ArrayKind], place: int = 0) 
         return OptionalType(*children)
     if isinstance(datatype, MapType):
         return MapType(*children)
-    return ListType(datatype.cls, *children) if isinstance(datatype, ListType) else datatype
+    if isinstance(datatype, ListType):
+        return ListType(datatype.cls, *children)
+    return datatype
+
+
+def _array_with_axes(datatype: NdArrayType, found: set[ArrayKind]) -> DataType:
+    """Give the type for one place, given the kinds of arrays found there. With no arrays, it has one axis."""
+    if len(found) > 1:
+        return datatype
+
+    if found:
+        (kind,) = found
+        dtype = np.dtype(kind.dtype)
+        axes = kind.axes
+    else:
+        dtype = np.dtype((datatype.dtype or np.dtype(float)).str)
+        axes = 1
+    allowed = "biuf" if datatype.dtype is None else "biufmM"
+    return NdArrayType(dtype, axes) if dtype.kind in allowed else datatype
 
 
 def lists_for(datatype: NdArrayType) -> DataType:
@@ -90,7 +114,7 @@ def lists_for(datatype: NdArrayType) -> DataType:
 
 
 def as_lists(datatype: NdArrayType, arrays: Sequence[NDArray[Any]]) -> Column:
-    """Give the column of the type `lists_for(datatype)`."""
+    """Convert arrays to a column of nested lists, whose type is `lists_for(datatype)`."""
     elements = [np.empty(0, datatype.dtype), *(array.reshape(-1) for array in arrays)]
     column: Column = Primitive(np.concatenate(elements))
     shapes = np.array([array.shape for array in arrays], np.int64).reshape(-1, datatype.axes)

@@ -18,7 +18,7 @@ _LARGEST_BATCH = 1 << 28  # Well under the 2 GiB that Arrow's 32-bit offsets rea
 
 
 def to_stream(datatype: DataType, column: Column, requested_schema: object) -> object:
-    """The capsule of a stream with a column for each field."""
+    """Export rows as the capsule of an Arrow C stream, with a column for each field."""
     if has_ragged_arrays(datatype):
         datatype = with_axes(datatype, array_kinds(datatype, [column]))
     schema = arrow_schema(datatype)
@@ -27,33 +27,43 @@ def to_stream(datatype: DataType, column: Column, requested_schema: object) -> o
 
 
 def from_stream(datatype: DataType, frame: Any) -> Iterator[Column]:
-    """A copy of the frame's rows. Raises BadValue, with the number of a row that does not fit."""
+    """Copy a frame's rows into columns. Raises BadValue, with the number of a row that does not fit."""
     try:
-        stream, rows = _open(frame), None
-        if range_indexes(stream.schema) or not stream.schema.names:
-            table = stream.read_all()
-            stream, rows = table.to_reader(), len(table)
-        if rows == 0:  # A rank with nothing to give need not spell out the columns.
-            return
-        try:
-            converter = TableConverter(datatype, flatten(datatype), stream.schema, rows)
-        except BadValue as error:
-            raise BadValue(f"the frame does not fit: {error}") from None
-        needed, first = list({path[0] for paths in converter.paths for path in paths}), 0
-        for batch in stream:
-            batch = batch.select(needed)
-            step = 1 + _BYTES_AT_ONCE * len(batch) // max(1, batch.nbytes)
-            for start in range(0, len(batch), step):
-                copy = pa.concat_batches([batch.slice(start, step)])  # pandas lends its memory, and may write to it.
-                yield _converted(converter, converter.with_index(copy, first), first)
-                first += len(copy)
+        yield from _columns(datatype, frame)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
         details = "; ".join(map(str, error.args))
         raise BadValue(f"the frame cannot be given as Arrow ({details}); drop or cast that column") from None
 
 
+def _columns(datatype: DataType, frame: Any) -> Iterator[Column]:
+    """Convert a frame a few megabytes at a time. Arrow's own errors pass through."""
+    stream = _open(frame)
+    rows = None
+    if range_indexes(stream.schema) or not stream.schema.names:  # Only then is the number of rows needed.
+        table = stream.read_all()
+        stream = table.to_reader()
+        rows = len(table)
+    if rows == 0:  # A rank with nothing to give need not spell out the columns.
+        return
+
+    try:
+        converter = TableConverter(datatype, flatten(datatype), stream.schema, rows)
+    except BadValue as error:
+        raise BadValue(f"the frame does not fit: {error}") from None
+    needed = list({path[0] for paths in converter.paths for path in paths})
+
+    first = 0
+    for batch in stream:
+        batch = batch.select(needed)
+        step = 1 + _BYTES_AT_ONCE * len(batch) // max(1, batch.nbytes)
+        for start in range(0, len(batch), step):
+            copy = pa.concat_batches([batch.slice(start, step)])  # pandas lends its memory, and may write to it.
+            yield _converted(converter, converter.with_index(copy, first), first)
+            first += len(copy)
+
+
 def _open(frame: Any) -> pa.RecordBatchReader:
-    """A stream of one column, such as a Series, counts as a table with the column `value`."""
+    """Open a frame's stream. A stream of one column, such as a Series, counts as a table with the column `value`."""
     try:
         return pa.RecordBatchReader.from_stream(frame)
     except pa.ArrowInvalid as error:
@@ -63,10 +73,12 @@ def _open(frame: Any) -> pa.RecordBatchReader:
 
 
 def _converted(converter: TableConverter, batch: pa.RecordBatch, first: int) -> Column:
+    """Convert a batch that starts at the frame's row `first`. If that fails, bisect it to name the bad row."""
     try:
         return converter.column(batch)
     except BadValue as error:
-        if half := len(batch) // 2:  # One of the halves fails too, unless they differ in the shape of an array.
+        half = len(batch) // 2
+        if half:  # One of the halves fails too, unless they differ in the shape of an array.
             _converted(converter, batch[:half], first)
             _converted(converter, batch[half:], first + half)
         raise BadValue(f"row {first + half} of the frame: {error}") from None
