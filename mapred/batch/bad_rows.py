@@ -47,7 +47,7 @@ def rows_mapped(outer_rows: Callable[[Bools], Bools]) -> Iterator[None]:
 
 
 def among(picked: Bools | None) -> AbstractContextManager[None]:
-    """Do as `rows_mapped` for work on only the rows in a mask, where None stands for all."""
+    """Turn the mask of a BadRows about only the `picked` rows into a mask of all rows. None picks all."""
 
     def spread(bad: Bools) -> Bools:
         if picked is None:
@@ -67,14 +67,14 @@ def lists_with(items: Bools, offsets: Ints) -> Bools:
 def each_field(convert: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
     """Convert the fields of some rows, as `map` would. The first error is raised with the bad rows of all fields."""
     columns = []
-    first: BadRows | None = None
-    for each in zip(*arguments, strict=True):
+    first_error: BadRows | None = None
+    for field_arguments in zip(*arguments, strict=True):
         try:
-            columns.append(convert(*each))
+            columns.append(convert(*field_arguments))
         except BadRows as error:
-            first = error if first is None else BadRows(first, first.rows | error.rows)
-    if first is not None:
-        raise first
+            first_error = error if first_error is None else BadRows(first_error, first_error.rows | error.rows)
+    if first_error is not None:
+        raise first_error
     return columns
 
 
@@ -87,6 +87,7 @@ def encoded(datatype: DataType, values: Sequence[T], load: Callable[[T], Any] = 
 
 
 def _refused(datatype: DataType, values: Sequence[T], load: Callable[[T], Any]) -> Bools:
+    """Find the values that cannot be loaded or do not fit a type, by trying each on its own."""
     rows = np.zeros(len(values), np.bool_)
     for row, value in enumerate(values):
         try:
@@ -97,8 +98,9 @@ def _refused(datatype: DataType, values: Sequence[T], load: Callable[[T], Any]) 
 
 
 def from_array(datatype: DataType, array: NDArray[Any]) -> Column:
-    """Do what `datatype.from_array` does, but tell which rows do not fit."""
-    if array.dtype.kind == "O" and array.ndim == 1 and not isinstance(required(datatype), FixedArrayType | StructType):
+    """Convert an array as `datatype.from_array` does, but raise a BadRows that tells which rows do not fit."""
+    has_object_rows = array.dtype.kind == "O" and array.ndim == 1
+    if has_object_rows and not isinstance(required(datatype), FixedArrayType | StructType):
         return encoded(datatype, array.tolist())
     try:
         return datatype.from_array(array)
@@ -111,7 +113,8 @@ def _unfit(datatype: DataType, array: NDArray[Any]) -> Bools:
     inner = required(datatype)
     if not isinstance(inner, ScalarType | FixedArrayType):
         return np.zeros(len(array), np.bool_)
-    kinds = array.dtype.kind + inner.dtype.kind
+
+    kinds = array.dtype.kind + inner.dtype.kind  # For example, "if" is from signed integers to floats.
     with np.errstate(all="ignore"):
         if kinds in ("ii", "iu", "ui", "uu"):
             limits = np.iinfo(inner.dtype)
@@ -129,6 +132,7 @@ def _unfit(datatype: DataType, array: NDArray[Any]) -> Bools:
 
 
 def _unfit_times(datatype: DataType, dtype: np.dtype[Any], array: NDArray[Any]) -> Bools:
+    """Find the times or durations that change when they are cast to `dtype`, or are out of the type's range."""
     try:
         converted = array.astype(dtype)
         unfit: Bools = converted.astype(array.dtype) != array

@@ -16,11 +16,15 @@ class Frame(Protocol):
 
 
 def is_frame(data: object) -> TypeGuard[Frame]:
-    """A pandas Series over a numpy array counts as its items, because Arrow would turn its NaNs into nulls."""
+    """Tell whether `data` is to be read through Arrow.
+
+    A pandas Series over a numpy array is not, because Arrow would turn its NaNs into nulls. It counts as its items.
+    """
     return hasattr(type(data), "__arrow_c_stream__") and not isinstance(getattr(data, "dtype", None), np.dtype)
 
 
 def columns_of_frame(datatype: DataType, frame: Frame) -> Iterator[Column]:
+    """Copy a frame's rows into columns of a type. This loads Arrow."""
     from mapred.batch.arrow.stream import from_stream
 
     return from_stream(datatype, frame)

@@ -23,18 +23,20 @@ from mapred.types.scalars import ScalarType
 
 NumberType: TypeAlias = ScalarType | FixedArrayType | DecimalType
 Matrix: TypeAlias = NDArray[Any]
-"""It has a row for each value or key, and a column for each element of an array."""
+"""A matrix has a row for each value or key, and a column for each element of an array."""
 
 FLOAT_UNIT = 2.0**64
 WIDEST = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128, "m": np.int64}
 """For each kind of dtype, the one in which the kernels work on it."""
 _SLAB_ELEMENTS = 1 << 18
 _NARROWEST_SLAB = 16
+_LIMB_BITS = 32
+_LIMB_MASK = (1 << _LIMB_BITS) - 1
 _NAT = np.iinfo(np.int64).min
 
 
 class _CarryType(FixedArrayType):
-    """A carry for each element of a sum, or none at all."""
+    """The type of a partial sum's carries. A row has one for each element of the sum, or none at all."""
 
     def __init__(self, dtype: Any) -> None:
         super().__init__(np.dtype(dtype), (None,))
@@ -62,7 +64,7 @@ class PartialSumType(StructType):
 
     @property
     def limits(self) -> tuple[int, int]:
-        """The least and the greatest total that fits, unless it is a float."""
+        """The least and the greatest total that fits. It is not for floats."""
         if isinstance(self.total, DecimalType):
             return 1 - 10**self.total.precision, 10**self.total.precision - 1
         if self.dtype.kind == "m":
@@ -73,7 +75,10 @@ class PartialSumType(StructType):
         """Give what partial sums of anything but floats stand for, as Python's integers."""
         remainders, carries = map(array_of, fields_of(column))
         integers: Matrix = _integers(_limbs(as_matrix(remainders)))
-        return integers + carries.astype(object) * (self.limits[1] + 1) if carries.size else integers
+        if carries.size:
+            unit = self.limits[1] + 1
+            integers = integers + carries.astype(object) * unit
+        return integers
 
 
 class _Terms(NamedTuple):
@@ -84,6 +89,8 @@ class _Terms(NamedTuple):
 
 
 class _Sums(NamedTuple):
+    """The partial sums of some keys. `carries` may be None if all sums fit."""
+
     remainders: Matrix
     carries: Matrix | None = None
 
@@ -100,29 +107,37 @@ def partial_sums(datatype: PartialSumType, parts: Sequence[TaggedValues], count:
                 carries.append(_Terms(part.group_ids, as_matrix(array_of(carried))))
             part = part._replace(values=remainders)
         array = array_of(part.values)
+
         if array.size:  # Otherwise it has no rows, or only nulls that do not show the width of a Shape(None).
-            shape = array.shape[1:] if shape is None else shape
+            if shape is None:
+                shape = array.shape[1:]
             require_shape(shape, array.shape[1:])
-            part = part.multiplied() if datatype.dtype.kind in "iu" else part
+            if datatype.dtype.kind in "iu":
+                part = part.multiplied()
             terms.append(_Terms(part.group_ids, as_matrix(array_of(part.values))))
     if shape is None:
         zeros = np.zeros((count, *array.shape[1:]), datatype.dtype)
         return _column(datatype, _Sums(zeros))
     sums = _in_slabs(datatype, terms, carries, count)
-    return _column(datatype, sums._replace(remainders=sums.remainders.view(datatype.dtype).reshape(count, *shape)))
+    remainders_in_shape = sums.remainders.view(datatype.dtype).reshape(count, *shape)
+    return _column(datatype, _Sums(remainders_in_shape, sums.carries))
 
 
 def _column(datatype: PartialSumType, sums: _Sums) -> Column:
+    """Make the column of some partial sums. If all carries are 0, they get the width 0."""
     carries = sums.carries
     if carries is None or not carries.any():
-        carries = np.empty((len(sums.remainders), 0), np.float64 if datatype.is_float else np.int64)
+        carry_dtype = np.float64 if datatype.is_float else np.int64
+        carries = np.empty((len(sums.remainders), 0), carry_dtype)
     return Struct(Primitive(sums.remainders), Primitive(carries))
 
 
 def as_matrix(array: NDArray[Any]) -> Matrix:
-    """Give rows of any shape one further axis, on which a complex number is two real ones."""
+    """Flatten each row of an array, whatever its shape. A complex number becomes two real ones."""
     matrix = array.reshape(len(array), prod(array.shape[1:]))
-    return np.ascontiguousarray(matrix).view(array.real.dtype) if array.dtype.kind == "c" else matrix
+    if array.dtype.kind == "c":
+        return np.ascontiguousarray(matrix).view(array.real.dtype)
+    return matrix
 
 
 def slabs(matrix: Matrix, rows: int) -> list[slice]:
@@ -135,11 +150,14 @@ def slabs(matrix: Matrix, rows: int) -> list[slice]:
 
 
 def _in_slabs(datatype: PartialSumType, terms: list[_Terms], carries: list[_Terms], count: int) -> _Sums:
+    """Add up terms and carries by key, a slab of columns at a time."""
     add = _ADDERS.get(datatype.dtype.kind, _add_integers)
     width = terms[0].matrix.shape[1]
-    cuts = slabs(terms[0].matrix, count + max(len(each.matrix) for each in terms))
+    longest_part = max(len(each.matrix) for each in terms)
+    cuts = slabs(terms[0].matrix, count + longest_part)
     if len(cuts) == 1:
         return add(datatype, terms, carries, count)
+
     remainders = np.empty((count, width), _real(datatype.dtype))
     carried = None
     for cut in cuts:
@@ -155,24 +173,31 @@ def _in_slabs(datatype: PartialSumType, terms: list[_Terms], carries: list[_Term
 
 
 def _add_floats(datatype: PartialSumType, terms: list[_Terms], carries: list[_Terms], count: int) -> _Sums:
-    """A sum that is not finite is added up again in units of 2**64, which tells an overflow from an infinite term."""
+    """Add up real or complex floats by key.
+
+    A sum that is not finite is added up again in units of 2**64, which tells an overflow from an infinite term.
+    """
     dtype = _real(datatype.dtype)
     with np.errstate(all="ignore"):
-        sums = _added(terms, count, np.float64)[0].astype(dtype, copy=False)
+        sums = _added(terms, count, np.float64).sums.astype(dtype, copy=False)
         is_settled = np.isfinite(sums)
         if not carries and is_settled.all():
             return _Sums(sums)
-        scaled = _added(_each(terms, lambda matrix: matrix.astype(np.float64) / FLOAT_UNIT), count, np.float64)[0]
+
+        scaled_terms = _each(terms, lambda matrix: matrix.astype(np.float64) / FLOAT_UNIT)
+        scaled = _added(scaled_terms, count, np.float64).sums
         if carries:
-            carried = _added(carries, count, np.float64)[0]
+            carried = _added(carries, count, np.float64).sums
             is_settled &= carried == 0
             scaled += carried
         sums = np.where(is_settled, sums, (scaled * FLOAT_UNIT).astype(dtype))
+
     overflows = np.isfinite(scaled) & ~np.isfinite(sums)
     return _Sums(np.where(overflows, 0, sums), np.where(overflows, scaled, 0))
 
 
 def _add_integers(datatype: PartialSumType, terms: list[_Terms], carries: list[_Terms], count: int) -> _Sums:
+    """Add up integers by key: in 64 bits if every sum fits its type, and otherwise exactly."""
     least, most = datatype.limits
     if not carries:
         sums, has_wrapped = _added(terms, count, WIDEST[datatype.dtype.kind])
@@ -185,15 +210,18 @@ def _add_integers(datatype: PartialSumType, terms: list[_Terms], carries: list[_
 
 
 def _add_durations(datatype: PartialSumType, terms: list[_Terms], carries: list[_Terms], count: int) -> _Sums:
-    """As in numpy, a sum that holds a NaT is NaT."""
-    has_nat = _added(_each(terms, np.isnat), count, np.int64)[0] > 0
+    """Add up durations by key. As in numpy, a sum that holds a NaT is NaT."""
+    has_nat = _added(_each(terms, np.isnat), count, np.int64).sums > 0
     ticks = list(_each(terms, lambda matrix: matrix.view(np.int64) * ~np.isnat(matrix)))
     remainders, carried = _add_integers(datatype, ticks, carries, count)
     remainders[has_nat] = np.timedelta64("NaT", "ns").astype(datatype.dtype)
-    return _Sums(remainders, None if carried is None else carried * ~has_nat)
+    if carried is not None:
+        carried = np.where(has_nat, 0, carried)
+    return _Sums(remainders, carried)
 
 
 def _add_decimals(datatype: PartialSumType, terms: list[_Terms], carries: list[_Terms], count: int) -> _Sums:
+    """Add up decimals by key: in 128 bits if every sum fits its type, and otherwise exactly."""
     assert isinstance(datatype.total, DecimalType)
     if not carries:
         sums = np.zeros(count, INT128)
@@ -211,12 +239,13 @@ _ADDERS = {"f": _add_floats, "c": _add_floats, "m": _add_durations, "V": _add_de
 def _add_exactly(datatype: PartialSumType, terms: list[_Terms], carries: list[_Terms], count: int) -> _Sums:
     """Add up limbs of 32 bits, which cannot overflow. The remainders come as Python's integers."""
     least, most = datatype.limits
-    limb_sums = _added(_each(terms, _flat_limbs), count, np.int64)[0]
+    unit = most + 1
+    limb_sums = _added(_each(terms, _flat_limbs), count, np.int64).sums
     sums = _integers(limb_sums.reshape(count, terms[0].matrix.shape[1], -1))
     if carries:
-        sums += _added(carries, count, np.int64)[0].astype(object) * (most + 1)
-    carried = np.where((sums < least) | (sums > most), sums // (most + 1), 0)
-    return _Sums(sums - carried * (most + 1), carried.astype(np.int64))
+        sums += _added(carries, count, np.int64).sums.astype(object) * unit
+    carried = np.where((sums < least) | (sums > most), sums // unit, 0)
+    return _Sums(sums - carried * unit, carried.astype(np.int64))
 
 
 def _limbs(matrix: Matrix) -> NDArray[np.int64]:
@@ -224,22 +253,31 @@ def _limbs(matrix: Matrix) -> NDArray[np.int64]:
     if matrix.dtype == INT128:
         return to_limbs(Primitive(matrix))[:, None]
     wide: Matrix = matrix.astype(WIDEST[matrix.dtype.kind], copy=False)
-    return np.stack([wide & 0xFFFFFFFF, wide >> 32], axis=2).astype(np.int64, copy=False)
+    return np.stack([wide & _LIMB_MASK, wide >> _LIMB_BITS], axis=2).astype(np.int64, copy=False)
 
 
 def _flat_limbs(matrix: Matrix) -> Matrix:
+    """Cut each number into limbs, and put all limbs of a row side by side."""
     return _limbs(matrix).reshape(len(matrix), -1)
 
 
 def _integers(limbs: NDArray[np.int64]) -> Matrix:
+    """Join limbs, which lie on the third axis, into Python's integers."""
     integers: Matrix = limbs[:, :, 0].astype(object)
     for position in range(1, limbs.shape[2]):
-        integers += limbs[:, :, position].astype(object) << 32 * position
+        integers += limbs[:, :, position].astype(object) << (_LIMB_BITS * position)
     return integers
 
 
-def _added(terms: Iterable[_Terms], count: int, dtype: Any) -> tuple[Matrix, bool]:
-    """Add up one or more matrices by group id, and tell whether an integer wrapped around on the way."""
+class _WrappingSums(NamedTuple):
+    """Sums in machine numbers, and whether an integer wrapped around on the way to them."""
+
+    sums: Matrix
+    has_wrapped: bool
+
+
+def _added(terms: Iterable[_Terms], count: int, dtype: Any) -> _WrappingSums:
+    """Add up one or more matrices by group id, in this dtype."""
     sums = None
     has_wrapped = False
     for group_ids, matrix in terms:
@@ -247,12 +285,14 @@ def _added(terms: Iterable[_Terms], count: int, dtype: Any) -> tuple[Matrix, boo
             sums = np.zeros((count, matrix.shape[1]), dtype)
         has_wrapped |= aggregate.add(sums, group_ids, matrix.astype(dtype, copy=False))
     assert sums is not None
-    return sums, has_wrapped
+    return _WrappingSums(sums, has_wrapped)
 
 
 def _each(terms: Iterable[_Terms], change: Callable[[Matrix], Matrix]) -> Iterator[_Terms]:
+    """Apply a function to the matrix of each of the terms, lazily."""
     return (_Terms(group_ids, change(matrix)) for group_ids, matrix in terms)
 
 
 def _real(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Give the dtype of a complex number's parts. Any other dtype stays as it is."""
     return np.finfo(dtype).dtype if dtype.kind == "c" else dtype

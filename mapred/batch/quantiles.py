@@ -24,6 +24,7 @@ def row_quantiles(matrix: NDArray[Any], q: float) -> NDArray[Any]:
     position, fraction = divmod(q * last, 1)
     below = int(position)
     above = below + 1 if fraction else below
+
     if matrix.dtype.kind == "f":
         matrix.partition(sorted({below, above, last}), axis=1)
         has_nan = np.isnan(matrix[:, last])
@@ -37,22 +38,26 @@ def row_quantiles(matrix: NDArray[Any], q: float) -> NDArray[Any]:
 
 
 def _between_floats(lower: NDArray[Any], upper: NDArray[Any], fraction: float) -> NDArray[Any]:
+    """Interpolate from the nearer of two floats, or by weights where their difference is not finite."""
     with np.errstate(all="ignore"):
         span = upper - lower
-        near = lower + span * fraction if fraction < 0.5 else upper - span * (1 - fraction)
-        weighted = lower * (1 - fraction) + upper * fraction if fraction else lower  # It rounds worse.
-    return np.where(np.isfinite(span), near, weighted)
+        from_nearer = lower + span * fraction if fraction < 0.5 else upper - span * (1 - fraction)
+        # This rounds worse, but cannot overflow.
+        weighted = lower * (1 - fraction) + upper * fraction if fraction else lower
+    return np.where(np.isfinite(span), from_nearer, weighted)
 
 
 def _between_integers(lower: NDArray[Any], upper: NDArray[Any], fraction: float) -> NDArray[Any]:
+    """Interpolate between integers, and give floats. Two large ones of opposite signs are handled exactly."""
     found = _between_floats(lower.astype(np.float64), upper.astype(np.float64), fraction)
-    for row in np.flatnonzero((lower < -_EXACT_IN_A_FLOAT) & (upper > _EXACT_IN_A_FLOAT)):  # These may cancel out.
+    may_cancel_out = (lower < -_EXACT_IN_A_FLOAT) & (upper > _EXACT_IN_A_FLOAT)
+    for row in np.flatnonzero(may_cancel_out):
         found[row] = int(lower[row]) + (int(upper[row]) - int(lower[row])) * Fraction(fraction)
     return found
 
 
 def _between_ticks(lower: NDArray[np.int64], upper: NDArray[np.int64], fraction: float) -> NDArray[np.int64]:
-    """As in numpy, the step is taken from the nearer value, and is rounded down to a whole tick."""
+    """Interpolate between times. As in numpy, the step is from the nearer one, and is rounded down to a tick."""
     spans = upper.view(np.uint64) - lower.view(np.uint64)
     share = min(fraction, 1 - fraction)
     is_long = spans > _EXACT_IN_A_FLOAT

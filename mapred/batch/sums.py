@@ -25,12 +25,14 @@ from mapred.types.temporal import DURATION, TimeType
 
 Parts: TypeAlias = Sequence[TaggedValues]
 Naming: TypeAlias = Callable[[int], str]
-"""Gives what a message calls the sum in a row."""
+"""A function from a row's number to what an error message calls the sum in that row."""
 
 _UINT64 = IntegerType("np.uint64", np.uint64, native=False)
 
 
 class Typed(NamedTuple):
+    """A column with its type."""
+
     datatype: DataType
     column: Column
 
@@ -40,7 +42,9 @@ def sums(datatype: DataType, parts: Parts, count: int, naming: Naming) -> Typed:
 
     def of_leaf(leaf: DataType, parts: Parts) -> Typed:
         partial = _partial(leaf, parts, count)
-        return partial if isinstance(leaf, PartialSumType) else totals(*partial, naming)
+        if isinstance(leaf, PartialSumType):
+            return partial
+        return totals(partial.datatype, partial.column, naming)
 
     return _by_leaf(datatype, parts, count, of_leaf)
 
@@ -51,7 +55,7 @@ def partials(datatype: DataType, parts: Parts, count: int) -> Typed:
 
 
 def partials_for_mean(datatype: DataType, parts: Parts, count: int) -> Typed:
-    """Do as `partials`, in the widest type of the values' kind. That is for `means`, and for `inexact_totals`."""
+    """Add up each key's values into partial sums of the widest type of their kind, for `means` or `inexact_totals`."""
     inner = datatype.inner if isinstance(datatype, OptionalType) else datatype
     if isinstance(inner, DecimalType):
         wide: NumberType = DecimalType(Digits(MOST_DIGITS, inner.scale))
@@ -74,6 +78,7 @@ def count_valid(parts: Parts, count: int) -> Ints:
 
 
 def _by_leaf(datatype: DataType, parts: Parts, count: int, add: Callable[[DataType, Parts], Typed]) -> Typed:
+    """Apply `add` to each leaf inside records and optionals, and nest the results in the same way."""
     if isinstance(datatype, OptionalType):  # A null's slot holds zeros, which add nothing.
         values = [part._replace(values=nullable_of(part.values).values) for part in parts]
         inner = _by_leaf(datatype.inner, values, count, add)
@@ -88,17 +93,20 @@ def _by_leaf(datatype: DataType, parts: Parts, count: int, add: Callable[[DataTy
 
 
 def _record(like: StructType, fields: Sequence[Typed]) -> Typed:
+    """Make records of the class and with the names of `like`, from fields whose types may differ from its own."""
     datatypes, columns = zip(*fields, strict=True)
     return Typed(StructType(datatypes, like.cls, like.names, like.labels), Struct(*columns))
 
 
 def _partial(datatype: DataType, parts: Parts, count: int) -> Typed:
+    """Add up one leaf's values, or its partial sums, into a partial sum for each key."""
     if not isinstance(datatype, PartialSumType):
         datatype = PartialSumType(_type_of_total(datatype))
     return Typed(datatype, partial_sums(datatype, parts, count))
 
 
 def _type_of_total(datatype: DataType) -> NumberType:
+    """Give the type of a sum of such values, which for booleans is integers. Raises TypeError if they have none."""
     if isinstance(datatype, DecimalType):
         return datatype
     is_number = isinstance(datatype, ScalarType | FixedArrayType) and datatype.dtype.kind in WIDEST
@@ -106,7 +114,9 @@ def _type_of_total(datatype: DataType) -> NumberType:
         needs = "numbers or durations, or records of them or arrays with a Shape"
         raise TypeError(f"a sum needs {needs}, not {datatype.name}")
     assert isinstance(datatype, ScalarType | FixedArrayType)
-    return _with_dtype(datatype, np.int64) if datatype.dtype.kind == "b" else datatype
+    if datatype.dtype.kind == "b":
+        return _with_dtype(datatype, np.int64)
+    return datatype
 
 
 def _with_dtype(datatype: NumberType, dtype: Any) -> NumberType:
@@ -130,21 +140,26 @@ def totals(datatype: DataType, column: Column, naming: Naming) -> Typed:
 
 
 def _total(datatype: PartialSumType, column: Column, naming: Naming) -> Column:
+    """Finish one leaf's partial sums. One with a carry is OutOfRange, or infinite if it is of 64-bit floats."""
     remainders, carries = map(array_of, fields_of(column))
     if not carries.any():
         return Primitive(remainders)
     if datatype.dtype in (np.float64, np.complex128):  # As in Python, these overflow to infinity.
         infinite = np.where(carries == 0, as_matrix(remainders), np.copysign(np.inf, carries))
         return Primitive(infinite.view(datatype.dtype).reshape(remainders.shape))
+
     row, element = np.argwhere(carries)[0].tolist()
     if isinstance(datatype.total, DecimalType):
         raise OutOfRange(f"{naming(row)} has more digits than {datatype.total.name} holds; declare more")
     if datatype.dtype.kind == "m":
         raise OutOfRange(f"{naming(row)} overflows {datatype.dtype}; sum the durations as float seconds")
-    total = (
-        carries[row, element] * FLOAT_UNIT if datatype.is_float else datatype.exact(column[row : row + 1])[0, element]
-    )
-    wider = "int" if datatype.dtype.kind in "iu" and datatype.dtype.itemsize < 8 else "float"
+    if datatype.is_float:
+        total = carries[row, element] * FLOAT_UNIT
+    else:
+        exact_row = datatype.exact(column[row : row + 1])
+        total = exact_row[0, element]
+    is_narrow_integer = datatype.dtype.kind in "iu" and datatype.dtype.itemsize < 8
+    wider = "int" if is_narrow_integer else "float"
     raise OutOfRange(f"{naming(row)} is {total}, which overflows {datatype.dtype}; declare the values as {wider}")
 
 
@@ -174,6 +189,7 @@ def means(datatype: DataType, column: Column, counts: Ints) -> Typed:
         ticks = datatype.exact(column)[:, 0]
         truncated = np.sign(ticks) * (abs(ticks) // counts.astype(object))  # As numpy divides a duration.
         return Typed(DURATION, Primitive(truncated.astype(np.int64).view(DURATION.dtype)))
+
     quotients = _quotients(datatype, column, counts[:, None])
     if carries.any():  # Rounding could take a mean of the greatest floats to infinity.
         largest = np.finfo(np.float64).max
