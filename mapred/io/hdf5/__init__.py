@@ -1,4 +1,13 @@
-"""HDF5 and netCDF-4: a field is the dataset of its name, and a record an entry of the datasets' first axis."""
+"""HDF5 and netCDF-4: a field is the dataset of its name, and a record an entry of the datasets' first axis.
+
+Start with `reader.py`. It asks `layout` and `locations` where the fields are, has `slabs` read their rows, and has
+`columns` convert those. The other files each deal with one subject:
+
+- files and links: `files`, and `inputs` for the other files of the input
+- what is stored: `storage` for chunks and filters, and `variable_length` for strings and lists
+- virtual datasets: `mappings` and `sources`
+- the conventions of writers: `conventions` and `times` for CF, `netcdf`, and `snapshots` for simulations
+"""
 
 from mapred.errors import UsageError
 

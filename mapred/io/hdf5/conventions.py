@@ -21,22 +21,28 @@ _ATTRIBUTES = frozenset((*_MISSING, *_BOUNDS, *_PACKING, "_Unsigned", "_Encoding
 
 @dataclass(frozen=True)
 class Coding:
-    """How one dataset's values are stored. As it is made with no arguments, they mean themselves."""
+    """How one dataset's values are stored. With the defaults, each stored value stands for itself."""
 
     is_unsigned: bool = False
     fills: tuple[Any, ...] = ()
     """The stored values that stand for a missing one: numbers, bytes, or elements of a compound type."""
     least: int | float | None = None
     most: int | float | None = None
+    """`least` and `most` bound the valid stored numbers. Any other counts as missing."""
     scale: Any = None
     offset: Any = None
-    """This and `scale` are numpy's numbers, whose type decides that of the unpacked values."""
+    """`scale` and `offset` are numpy's numbers, whose type decides the type of the unpacked values."""
     encoding: str = "utf-8"
     units: str = ""
     calendar: str = ""
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether stored numbers are to be scaled or offset."""
+        return self.scale is not None or self.offset is not None
+
     def member(self, name: str) -> "Coding":
-        """The coding of one member of a compound type. A member that is zero in the fill value has none."""
+        """Give the coding of one member of a compound type. A member that is zero in the fill value has no fill."""
         fills = []
         for fill in self.fills:
             if not isinstance(fill, np.void):
@@ -47,15 +53,20 @@ class Coding:
         return replace(self, fills=tuple(fills))
 
     def missing(self, array: NDArray[Any]) -> Bools | None:
-        """Which stored elements are missing. None if none is."""
+        """Mark the stored elements that are missing, or give None if none is."""
         if not self.fills and self.least is None and self.most is None:
             return None
+
         missing = np.zeros(array.shape, np.bool_)
         if array.dtype.kind in "iuf":
             numbers = self._with_sign(array)
             for fill in self.fills:
-                if isinstance(fill, int | float):
-                    missing |= np.isnan(numbers) if isnan(fill) else numbers == self.as_stored(fill, numbers.dtype)
+                if not isinstance(fill, int | float):
+                    continue
+                if isnan(fill):
+                    missing |= np.isnan(numbers)
+                else:
+                    missing |= numbers == self.as_stored(fill, numbers.dtype)
             if self.least is not None:
                 missing |= numbers < self.as_stored(self.least, numbers.dtype)
             if self.most is not None:
@@ -63,11 +74,12 @@ class Coding:
         elif h5py.check_string_dtype(array.dtype):
             for fill in self.fills:
                 if isinstance(fill, bytes):
-                    missing |= array == np.array(fill, object if array.dtype.hasobject else None)
+                    fill_dtype = object if array.dtype.hasobject else None
+                    missing |= array == np.array(fill, fill_dtype)
         return missing if missing.any() else None
 
     def unpacked(self, array: NDArray[Any]) -> NDArray[Any]:
-        """The numbers that stored ones stand for."""
+        """Give the numbers that stored ones stand for, with the sign, the scale and the offset applied."""
         if array.dtype.kind not in "iuf":
             return array
         array = self._with_sign(array)
@@ -82,22 +94,25 @@ class Coding:
         return array
 
     def _unpacked_integers(self, array: NDArray[Any]) -> NDArray[Any]:
-        """Integers that are packed by integers are unpacked in 64 bits, as their own type would overflow."""
+        """Unpack integers whose scale and offset are integers. That takes 64 bits, as their own type would overflow."""
         scale = 1 if self.scale is None else int(self.scale)
         offset = 0 if self.offset is None else int(self.offset)
-        for extreme in (array.min(), array.max()) if array.size else ():
+        extremes = (array.min(), array.max()) if array.size else ()
+        for extreme in extremes:
             if not -(2**63) <= int(extreme) * scale + offset < 2**63:
                 raise BadValue(f"{extreme} is past the range of int64 once scale_factor and add_offset are applied")
+
         # Unsigned arithmetic wraps around, which does no harm since the result fits.
         return (array.astype(np.uint64) * np.uint64(scale % 2**64) + np.uint64(offset % 2**64)).view(np.int64)
 
     def _with_sign(self, array: NDArray[Any]) -> NDArray[Any]:
+        """View signed integers as unsigned ones if the attribute _Unsigned says that they are."""
         if self.is_unsigned and array.dtype.kind == "i":
             return array.view(array.dtype.str.replace("i", "u"))
         return array
 
     def as_stored(self, number: int | float, dtype: np.dtype[Any]) -> Any:
-        """An attribute's number as a dataset would hold it. Writers often give attributes another type."""
+        """Give an attribute's number as a dataset would hold it. Writers often give attributes another type."""
         if dtype.kind == "f":
             with np.errstate(over="ignore"):
                 return dtype.type(number)
@@ -108,9 +123,8 @@ class Coding:
         return number
 
     def unpacks_unlike(self, other: "Coding") -> bool:
-        """Whether a stored number of this coding would stand for another number or time under the other."""
-        is_packed = self.scale is not None or self.offset is not None
-        if is_packed and (self.scale, self.offset) != (other.scale, other.offset):
+        """Tell whether a stored number of this coding would stand for another number or time under the other."""
+        if self.is_packed and (self.scale, self.offset) != (other.scale, other.offset):
             return True
         has_another_epoch = " since " in self.units and other.units not in ("", self.units)
         return has_another_epoch or (self.is_unsigned and not other.is_unsigned)
@@ -120,7 +134,7 @@ _PLAIN = Coding()
 
 
 def coding_of(dataset: h5py.Dataset) -> Coding:
-    """What a dataset's attributes, and netCDF's defaults, say about its values."""
+    """Find the coding of a dataset from its attributes, and from netCDF's default fill value."""
     attributes = {name: _values(dataset.attrs[name]) for name in _ATTRIBUTES.intersection(dataset.attrs)}
     default_fill = None if attributes.get("_FillValue") else netcdf.default_fill(dataset)
     if not attributes and default_fill is None:
@@ -129,19 +143,24 @@ def coding_of(dataset: h5py.Dataset) -> Coding:
         coding = _parsed(attributes, dataset.dtype.base)
     except BadValue as error:
         raise BadValue(f"{dataset.name} {error}; correct or remove that attribute") from None
-    return coding if default_fill is None else replace(coding, fills=(*coding.fills, default_fill))
+    if default_fill is None:
+        return coding
+    return replace(coding, fills=(*coding.fills, default_fill))
 
 
 def _parsed(attributes: dict[str, list[Any]], dtype: np.dtype[Any]) -> Coding:
+    """Make the coding of a dataset of this dtype from its attributes. Raises BadValue if they make no sense."""
     fills = [_plain(value) for name in _MISSING for value in attributes.get(name, ())]
     if dtype.kind in "iuf":
         fills = [_number(fill) for fill in fills]
+
     scale = _one_number(attributes, "scale_factor")
     offset = _one_number(attributes, "add_offset")
     if scale in (None, 1) and offset in (None, 0):  # GDAL writes these for numbers that are not packed.
         scale = offset = None
     elif dtype.names:
         raise BadValue("has a scale_factor or an add_offset, but is of a compound type")
+
     coding = Coding(
         is_unsigned=_text(attributes, "_Unsigned").lower() in ("true", "1"),
         fills=tuple(fill for fill in fills if fill is not None),
@@ -153,6 +172,7 @@ def _parsed(attributes: dict[str, list[Any]], dtype: np.dtype[Any]) -> Coding:
     )
     if h5py.check_string_dtype(dtype):
         return coding
+
     least, most = _stored_bounds(_valid_range(attributes), coding, dtype)
     if least is not None and most is not None and coding.as_stored(least, dtype) > coding.as_stored(most, dtype):
         raise BadValue(f"has the valid range {least} to {most}, which no value lies in")
@@ -160,7 +180,7 @@ def _parsed(attributes: dict[str, list[Any]], dtype: np.dtype[Any]) -> Coding:
 
 
 def _valid_range(attributes: dict[str, list[Any]]) -> list[Any]:
-    """The least and the greatest valid number, or None for either. An attribute of another form says nothing."""
+    """Give the least and the greatest valid number, or None for either. An attribute of another form is ignored."""
     bounds = attributes.get("valid_range", [])
     if len(bounds) != 2:
         sides = [attributes.get(name, []) for name in ("valid_min", "valid_max")]
@@ -169,32 +189,34 @@ def _valid_range(attributes: dict[str, list[Any]]) -> list[Any]:
 
 
 def _stored_bounds(bounds: list[Any], coding: Coding, dtype: np.dtype[Any]) -> list[Any]:
-    """The valid range in stored units, in which CF wants it given.
+    """Give the valid range in stored units, in which CF wants it given.
 
     Some archives, such as NCEP's, give it unpacked. That shows in floats that the packed integers can reach.
     """
     given = [bound for bound in bounds if bound is not None]
-    is_packed = dtype.kind in "iu" and (coding.scale is not None or coding.offset is not None)
-    if not is_packed or not all(isinstance(bound, float) for bound in given) or coding.scale == 0:
+    has_packed_integers = dtype.kind in "iu" and coding.is_packed
+    if not has_packed_integers or not all(isinstance(bound, float) for bound in given) or coding.scale == 0:
         return bounds
+
     scale = float(coding.scale or 1)
     offset = float(coding.offset or 0)
     stored = [None if bound is None else float(np.rint((bound - offset) / scale)) for bound in bounds]
-    reach = np.iinfo(f"u{dtype.itemsize}" if coding.is_unsigned else dtype.name)
+    stored_dtype = f"u{dtype.itemsize}" if coding.is_unsigned else dtype.name
+    reach = np.iinfo(stored_dtype)
     if not all(bound is None or reach.min - 1 <= bound <= reach.max + 1 for bound in stored):
         return bounds
     return stored if scale > 0 else stored[::-1]
 
 
 def _values(attribute: Any) -> list[Any]:
-    """An attribute's elements. netCDF stores even one number as an array."""
+    """List an attribute's elements. netCDF stores even one number as an array."""
     if isinstance(attribute, h5py.Empty):
         return []
     return list(np.ravel(attribute))
 
 
 def _plain(value: Any) -> Any:
-    """An element as one of Python's numbers or as bytes, unless it is of a compound type."""
+    """Give an element as one of Python's numbers or as bytes, unless it is of a compound type."""
     if isinstance(value, np.generic) and not isinstance(value, np.void):
         value = value.item()
     return value.encode(errors="surrogateescape") if isinstance(value, str) else value
@@ -205,18 +227,21 @@ def _is_not_zero(value: Any) -> bool:
 
 
 def _number(value: Any) -> Any:
-    """A number, which some writers spell as text. None for anything else."""
+    """Give a value as a number, which some writers spell as text. Anything else gives None."""
     if isinstance(value, int | float | np.integer | np.floating):
         return value
+    if not isinstance(value, str | bytes):
+        return None
     for parse in np.int64, np.float64:
         try:
-            return parse(value).item() if isinstance(value, str | bytes) else None
+            return parse(value).item()
         except (ValueError, OverflowError):
             continue
     return None
 
 
 def _one_number(attributes: dict[str, list[Any]], name: str) -> Any:
+    """Give the attribute of this name as a numpy scalar, or None if it is absent. It must hold just one number."""
     values = attributes.get(name)
     if not values:
         return None
@@ -227,12 +252,14 @@ def _one_number(attributes: dict[str, list[Any]], name: str) -> Any:
 
 
 def _text(attributes: dict[str, list[Any]], name: str) -> str:
+    """Give the attribute of this name as text, which is empty if it is absent."""
     values = list(map(_plain, attributes.get(name, ())))
     texts = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
     return "".join(texts).strip()
 
 
 def _encoding(name: str) -> str:
+    """Give Python's name for the encoding in an _Encoding attribute."""
     if name.lower() in ("none", "bytes"):  # netCDF4's words for no encoding.
         return "utf-8"
     try:

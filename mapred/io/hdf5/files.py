@@ -32,7 +32,7 @@ _H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
 
 
 _urls: dict[str, str] = {}
-"""The objects that have been opened, by the names that HDF5 has for them."""
+"""The URL of each remote object that has been opened, by the file name that HDF5 has for it."""
 
 
 class _LockingFails(Exception):
@@ -40,7 +40,7 @@ class _LockingFails(Exception):
 
 
 class OpenFiles(ExitStack):
-    """Files that stay open until its block ends.
+    """HDF5 files that stay open until the `with` block of this object ends.
 
     All are locked or none is: HDF5 opens a source as it opened the virtual file, and only if that agrees with how
     the process has it open already.
@@ -60,14 +60,17 @@ class OpenFiles(ExitStack):
         return self._files[path]
 
     def open_other(self, path: str, user: str) -> h5py.File:
-        """A file that another names. `user` says how, as in "/x is a link to"."""
+        """Open a file that another file names. `user` says how for an error message, as in "/x is a link to"."""
         try:
             return self.open(path)
         except BadValue as error:
             raise BadValue(f"{user} {path}, which {error}") from None
 
     def find(self, group: h5py.Group, path: str, depth: int = 0) -> Any:
-        """The group or the dataset at a path, or None if it has a name that is not there. A broken link is an error."""
+        """Give the group or the dataset at a path, or None if a name in it is not there.
+
+        A broken link is an error. `depth` counts the links that were followed on the way here.
+        """
         node = group
         if path.startswith("/") and not isinstance(group, h5py.File):
             node = group.file
@@ -77,11 +80,13 @@ class OpenFiles(ExitStack):
         return node
 
     def _child(self, group: h5py.Group, name: str, depth: int) -> Any:
+        """Give a group's child, or what it leads to if it is a soft or an external link. None if it is not there."""
         encoded = name.encode(errors="surrogateescape")
         if not group.id.links.exists(encoded):
             return None
         if group.id.links.get_info(encoded).type == h5py.h5l.TYPE_HARD:
             return group[encoded]
+
         link = group.get(name, getlink=True)
         user = f"{posixpath.join(group.name, name)} is a link to"
         if depth == DEEPEST:
@@ -94,6 +99,7 @@ class OpenFiles(ExitStack):
                 raise missing(user, link.filename)
             group = self.open_other(path, user)
             target += f" in {path}"
+
         node = self.find(group, link.path, depth + 1)
         if node is None:
             raise BadValue(f"{user} {target}, which is not there; restore it, or remove the link")
@@ -101,7 +107,10 @@ class OpenFiles(ExitStack):
 
 
 def with_files(work: Callable[[OpenFiles], T]) -> T:
-    """The result of `work`, which is run again without locks if a file system has none. HDF5's errors get a remedy."""
+    """Give the result of `work`, which opens its files in the OpenFiles that it is passed.
+
+    It is run again without locks if a file system has none. HDF5's errors become a BadValue with a remedy.
+    """
     try:
         try:
             with OpenFiles(locking=None) as files:
@@ -135,6 +144,7 @@ def _open(path: str, locking: bool | None) -> h5py.File:
 
 
 def _why_not_opened(path: str, error: OSError) -> BadValue:
+    """Make the error for a file that HDF5 could not open. It names the file's format if that is a related one."""
     try:
         signature = read_start(path, 4)
     except BadValue as unreadable:  # The system's error is clearer than HDF5's.
@@ -143,7 +153,7 @@ def _why_not_opened(path: str, error: OSError) -> BadValue:
 
 
 def read_start(path: str, nbytes: int) -> bytes:
-    """The first bytes of a file, which shows that it can be opened."""
+    """Read the first bytes of a file, which also shows that it can be opened."""
     try:
         return read_at(path, 0, nbytes)
     except OSError as error:
@@ -151,11 +161,15 @@ def read_start(path: str, nbytes: int) -> bytes:
             errno.EMFILE: "; raise the limit with ulimit -n",
             errno.ENOENT: "; every rank must see the input at the same path",
         }
-        raise BadValue(f"cannot be read: {error.strerror}{remedies.get(error.errno or 0, '')}") from None
+        remedy = remedies.get(error.errno or 0, "")
+        raise BadValue(f"cannot be read: {error.strerror}{remedy}") from None
 
 
 def locate(name: str, origin: str, prefixes: Sequence[str]) -> str | None:
-    """The file that `name` means in the file `origin`. The places and their order are those of H5F_prefix_open_file."""
+    """Find the file that `name` means in the file `origin`, or give None.
+
+    The places and their order are those of HDF5's H5F_prefix_open_file.
+    """
     require_local_origin(origin, name)
     places = []
     if os.path.isabs(name):
@@ -163,6 +177,7 @@ def locate(name: str, origin: str, prefixes: Sequence[str]) -> str | None:
         name = os.path.basename(name)
     folders = [*filter(None, prefixes), os.path.dirname(origin), ""]
     places += [os.path.join(folder, name) for folder in folders]
+
     for place in places:
         if os.path.exists(place):
             return place
@@ -171,24 +186,24 @@ def locate(name: str, origin: str, prefixes: Sequence[str]) -> str | None:
 
 
 def require_local_origin(origin: str, name: str) -> None:
-    """Refuse an object that names another file. HDF5 would look for that on this machine."""
+    """Refuse a remote object that names another file. HDF5 would look for that on the local disk."""
     if is_url(origin):
         raise BadValue(f"takes values from {name}, which cannot be followed at a URL; name that file, or download both")
 
 
 def missing(user: str, name: str) -> BadValue:
-    """The error for a file that `locate` did not find."""
+    """Make the error for a file that `locate` did not find. `user` starts it, as in "/x is a link to"."""
     return BadValue(f"{user} {name}, which is missing; put it beside the file that names it")
 
 
 def path_of(node: Any) -> str:
-    """The file that a group or a dataset is in. This is several times as fast as `node.file.filename`."""
+    """Give the file that a group or a dataset is in. This is several times as fast as `node.file.filename`."""
     name = os.fsdecode(h5py.h5f.get_name(node.id))
     return _urls.get(name, name)
 
 
 def identity(path: str) -> Hashable:
-    """What all names of one file share."""
+    """Give a value that is equal for all names of one file."""
     if is_url(path):
         return path
     status = os.stat(path)

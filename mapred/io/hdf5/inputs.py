@@ -23,7 +23,7 @@ class InputFiles:
 
     @classmethod
     def of(cls, paths: Sequence[str]) -> "InputFiles":
-        """The one that the readers of these paths share."""
+        """Give the instance that all readers of these paths share. Only the latest is kept."""
         if cls._latest is None or cls._latest._paths is not paths:
             cls._latest = cls(paths)
         return cls._latest
@@ -33,24 +33,30 @@ class InputFiles:
         return set(map(identity, self._paths))
 
     def holds_another(self, path: str, own: str) -> bool:
-        """Whether `path` is one of the files, and not the file `own`."""
+        """Tell whether `path` is one of the input's files, and not the file `own`."""
         return identity(path) in self._identities and identity(path) != identity(own)
 
     def real_name(self, group: str) -> str | None:
-        """Where a group's name leads, by any links, in the first file that has something in it. None if none has."""
+        """Follow a group's name through any links, in the first file that has something in that group.
+
+        It gives the name at the end of the links, or None if no file has anything there.
+        """
         if group not in self._real_names:
             names = (with_files(partial(_real_name, path, group)) for path in self._paths)
             self._real_names[group] = next(filter(None, names), None)
         return self._real_names[group]
 
     def shapes(self, dataset: str) -> Iterator[ArrayShape]:
-        """The shapes that a dataset has in the first few files."""
+        """Give the shape that a dataset has in each of the first few files."""
         for path in islice(self._paths, OTHERS_ASKED):
             yield with_files(partial(_shape, path, dataset))
 
 
 def counted_twice(user: str, path: str) -> BadValue:
-    """The error for a file whose records are those of another file of the input."""
+    """Make the error for a file whose records are those of another file of the input.
+
+    `user` starts the message, and says how the file refers to `path`, as in "/x is a link to".
+    """
     return BadValue(
         f"{user} {path}, which is in the input too, so its records would count twice; "
         "name either this virtual file or its parts, as by a pattern like 'snap.*.hdf5'"
@@ -58,6 +64,7 @@ def counted_twice(user: str, path: str) -> BadValue:
 
 
 def _real_name(path: str, group: str, files: OpenFiles) -> str | None:
+    """Give the name that a group's name leads to in one file, or None if nothing or an empty group is there."""
     with suppress(BadValue):  # The file's own reader reports it.
         node = files.find(files.open(path), group)
         if isinstance(node, h5py.Dataset) or (isinstance(node, h5py.Group) and len(node)):
@@ -66,6 +73,7 @@ def _real_name(path: str, group: str, files: OpenFiles) -> str | None:
 
 
 def _shape(path: str, dataset: str, files: OpenFiles) -> ArrayShape:
+    """Give the shape of a dataset in one file, or () if it is not there."""
     with suppress(BadValue):  # The file's own reader reports it.
         node = files.find(files.open(path), dataset)
         if isinstance(node, h5py.Dataset):

@@ -65,16 +65,17 @@ class Hdf5Layout:
         inputs: InputFiles,
         limit: int,
     ) -> None:
-        """`limit` is the most bytes in a row or a chunk."""
+        """Find the fields in the file at `path`, and check them. `limit` is the most bytes in a row or a chunk."""
         self.fields = fields
         self.sources = Sources(path, inputs, limit)
         self.locations: list[Location | None] = []
         """The location of each field, or None if its default or the file's path stands in."""
         self.datasets: dict[str, DatasetInfo] = {}
-        """They go by the names in `locations`."""
+        """The datasets that are read, by the names that they have in `locations`."""
         self.rows = 0
         self.record_bytes = 0
         """The size of a record in its columns, without the items of values of variable length."""
+
         file = files.open(path)
         finder = Finder(files, file, datatype, fields)
         try:
@@ -83,9 +84,11 @@ class Hdf5Layout:
             if is_part_without_records(files, file, group, fields, inputs):
                 return
             raise
+
         dimensions = netcdf.Dimensions()
         for name in dict.fromkeys(location.dataset for location in self.locations if location):
             self.datasets[name] = self._describe(name, finder.node(name), dimensions, files, limit)
+
         self._require_own_records(path, inputs)
         self._require_upright(inputs)
         self.rows = self._common_length()
@@ -95,12 +98,15 @@ class Hdf5Layout:
             self._require_small_rows(limit)
 
     def without(self, unused: Collection[int]) -> "Hdf5Layout":
-        """Give this layout less the datasets that only these fields need, if no value there can be refused."""
-        needed = {
-            location.dataset
-            for position, location in enumerate(self.locations)
-            if location and not (position in unused and self._always_fits(self.fields[position].datatype, location))
-        }
+        """Give this layout without the datasets that only `unused` fields need, if no value there can be refused."""
+        needed = set()
+        for position, location in enumerate(self.locations):
+            if location is None:
+                continue
+            can_skip = position in unused and self._always_fits(self.fields[position].datatype, location)
+            if not can_skip:
+                needed.add(location.dataset)
+
         layout = copy(self)
         layout.datasets = {name: dataset for name, dataset in self.datasets.items() if name in needed}
         return layout
@@ -122,6 +128,7 @@ class Hdf5Layout:
     def _describe(
         self, name: str, dataset: h5py.Dataset, dimensions: netcdf.Dimensions, files: OpenFiles, limit: int
     ) -> DatasetInfo:
+        """Check that a dataset can be read as records, and note what the reader needs to know of it."""
         if dataset.is_virtual:
             self.sources.inspect(dataset, files)
         if not dataset.shape:
@@ -138,7 +145,8 @@ class Hdf5Layout:
         )
 
     def _stored_fields(self) -> list[tuple[Field, Location]]:
-        return [(field, at) for field, at in zip(self.fields, self.locations, strict=True) if at]
+        """List the fields that are in the file, each with its location."""
+        return [(field, location) for field, location in zip(self.fields, self.locations, strict=True) if location]
 
     def _require_own_records(self, path: str, inputs: InputFiles) -> None:
         """Refuse a file of links into the input's other files. One with a dataset of its own may share the rest."""
@@ -148,7 +156,7 @@ class Hdf5Layout:
 
     def _require_upright(self, inputs: InputFiles) -> None:
         """Refuse a dataset whose records seem to be its columns."""
-        columns_taken: dict[str, int] = {}
+        columns_taken: dict[str, int] = {}  # For each dataset, how many columns the fields reach to.
         for field, location in self._stored_fields():
             name = location.dataset
             shape = self.datasets[name].shape
@@ -160,17 +168,21 @@ class Hdf5Layout:
             elif isinstance(step, int | slice):
                 stop = step.stop if isinstance(step, slice) else step + 1
                 columns_taken[name] = max(stop, columns_taken.get(name, 0))
+
         suspects = {}
         for name, needed in columns_taken.items():
             shape = self.datasets[name].shape
             if arrays.looks_transposed(shape, needed) and not arrays.is_short_part(shape, needed, inputs.shapes(name)):
                 suspects[name] = needed
+
+        # A suspect is cleared if a dataset that is not one has as many rows.
         confirmed = {dataset.rows for name, dataset in self.datasets.items() if name not in suspects}
         for name, needed in suspects.items():
             if self.datasets[name].rows not in confirmed:
                 raise arrays.transposed(name, self.datasets[name].shape, needed)
 
     def _common_length(self) -> int:
+        """Give the number of rows that all datasets have, or refuse datasets that differ in it."""
         (first_name, first), *others = self.datasets.items()
         for name, dataset in others:
             if dataset.rows != first.rows:
@@ -193,7 +205,9 @@ class Hdf5Layout:
                     raise BadValue(f"{location.dataset} {error}") from None
 
     def _record_bytes(self) -> int:
-        nbytes = arrays.default_bytes(field for field, at in zip(self.fields, self.locations, strict=True) if not at)
+        """Estimate the size of a record in its columns, without the items of values of variable length."""
+        not_stored = (field for field, location in zip(self.fields, self.locations, strict=True) if not location)
+        nbytes = arrays.default_bytes(not_stored)
         for field, location in self._stored_fields():
             stored = location.pick(self.datasets[location.dataset].no_rows)
             is_characters = stored.dtype == "S1" and not field.datatype.children
@@ -202,6 +216,7 @@ class Hdf5Layout:
         return nbytes
 
     def _require_small_rows(self, limit: int) -> None:
+        """Refuse rows that take more than `limit` bytes, as they are stored or once they are converted."""
         nbytes = max(self.stored_bytes, self.record_bytes)
         if nbytes > limit:
             name = max(self.datasets, key=lambda name: self.datasets[name].row_bytes)

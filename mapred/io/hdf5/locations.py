@@ -25,26 +25,28 @@ class Location(NamedTuple):
 
     dataset: str
     steps: tuple[str | int | slice, ...] = ()
-    """From the dataset inwards: members of a compound type by name, and columns of the second axis."""
+    """The way from the dataset inwards: members of a compound type by name, and columns of the second axis."""
 
     def pick(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Take this location's values out of an array of its dataset's rows."""
         for step in self.steps:
             array = array[step] if isinstance(step, str) else array[:, step]
         return array
 
     def __str__(self) -> str:
-        return ".".join([self.dataset, *(str(step) for step in self.steps if not isinstance(step, slice))])
+        named_steps = [str(step) for step in self.steps if not isinstance(step, slice)]
+        return ".".join([self.dataset, *named_steps])
 
 
 class _Members(NamedTuple):
-    """What is inside a group or a compound type."""
+    """The names and the locations of what is inside a group or a compound type."""
 
     header: Header
     locations: list[Location]
 
 
 def no_rows_of(dataset: h5py.Dataset) -> NDArray[Any]:
-    """An empty array with the shape and the type of a dataset's rows."""
+    """Make an empty array with the shape and the type of a dataset's rows."""
     return np.empty((0, *dataset.shape[1:]), dataset.dtype)
 
 
@@ -59,19 +61,26 @@ class Finder:
         self._listings: dict[tuple[str, str], _Members] = {}
         self._latest: dict[str, Any] = {}
         self._bare_dimensions: list[str] = []
+        """The netCDF dimensions without values that a name has led to, for the error message."""
 
     def locations(self, group: str) -> list[Location | None]:
-        """The location of each field, or None if its default or the file's path stands in."""
+        """Find each field under `group`, by name or else by position.
+
+        A field's location is None if its default or the file's path stands in.
+        """
         start = Location("/" + group.strip("/"))
         node = self.node(start.dataset)
         if node is None or isinstance(node, h5py.Datatype):
             parents = map(self.node, map(str, PurePosixPath(start.dataset).parents))
             parent = next(filter(_is_group, parents))
             raise BadValue(f"has no group {group!r}; {_contents(parent)}; name one of those with --group")
+
         found = [self._find(start, field.name) for field in self._fields]
         lacking = [field.name for field, at in zip(self._fields, found, strict=True) if not at and field.needs_column]
         if any(found) and not lacking:
             return found
+
+        # The names do not match, so the fields may be the parts of a single dataset.
         name = start.dataset
         if _is_group(node) and not is_named(self._datatype):
             name = self._lone_child(start) or name
@@ -83,24 +92,30 @@ class Finder:
         raise self._not_found(node, lacking)
 
     def node(self, name: str) -> Any:
-        """The group or the dataset at a path, or None. The latest one stays open, as it is often asked for again."""
+        """Give the group or the dataset at a path, or None. The latest stays open, as it is often asked for again."""
         if name not in self._latest:
             self._latest = {name: self._files.find(self._file, name)}
         return self._latest[name]
 
     def _find(self, at: Location, name: str) -> Location | None:
-        """Dots or slashes in a name lead into a group, into a compound type, or to a numbered column."""
+        """Find the values of this name inside `at`, or give None.
+
+        Dots or slashes in a name lead into a group, into a compound type, or to a numbered column.
+        """
         whole = self._inside(at, name)
         if whole is not None and self._holds_values(whole):
             return whole
-        for joint in re.finditer("[./]", name):
-            outer = self._inside(at, name[: joint.start()])
-            found = outer and self._find(outer, name[joint.end() :])
+        for separator in re.finditer("[./]", name):
+            outer = self._inside(at, name[: separator.start()])
+            if outer is None:
+                continue
+            found = self._find(outer, name[separator.end() :])
             if found:
                 return found
         return None
 
     def _holds_values(self, location: Location) -> bool:
+        """Tell whether a location is a dataset or a part of one, and not a group or a bare netCDF dimension."""
         if location.steps:
             return True
         node = self.node(location.dataset)
@@ -110,17 +125,23 @@ class Finder:
         return isinstance(node, h5py.Dataset)
 
     def _inside(self, at: Location, name: str) -> Location | None:
+        """Go one step in from `at`: to a child or a member of this name, or to the column of this number."""
         listing = self._listing(at)
         if listing.locations:
             position = listing.header.position(name)
             return None if position is None else listing.locations[position]
+
         dataset = self.node(at.dataset)
-        if not re.fullmatch("0|[1-9][0-9]*", name) or not isinstance(dataset, h5py.Dataset) or not dataset.shape:
+        is_number = re.fullmatch("0|[1-9][0-9]*", name)
+        if not is_number or not isinstance(dataset, h5py.Dataset) or not dataset.shape:
             return None
         shape = at.pick(no_rows_of(dataset)).shape
-        return Location(at.dataset, (*at.steps, int(name))) if len(shape) > 1 and int(name) < shape[1] else None
+        if len(shape) > 1 and int(name) < shape[1]:
+            return Location(at.dataset, (*at.steps, int(name)))
+        return None
 
     def _listing(self, at: Location) -> _Members:
+        """List the children of a group, or the members of a compound type. Anything else has none."""
         key = at.dataset, repr(at.steps)
         if key not in self._listings:
             node = self.node(at.dataset)
@@ -135,7 +156,7 @@ class Finder:
         return self._listings[key]
 
     def _lone_child(self, group: Location) -> str | None:
-        """The one child of a group, beside any types, and netCDF dimensions that have no values."""
+        """Give a group's only child, or None. Named types and netCDF dimensions with no values do not count."""
         found = None
         for child in self._listing(group).locations:
             node = self.node(child.dataset)
@@ -146,13 +167,19 @@ class Finder:
         return found
 
     def _by_position(self, name: str, dataset: h5py.Dataset) -> list[Location | None]:
+        """Place the fields in one dataset: as all of it, as its first members, or as its first columns."""
         fields = self._fields
         members = dataset.dtype.names
         if not members and (not isinstance(self._datatype, StructType) or len(fields) == 1):
             return [Location(name)]
-        if members and len(members) >= len(fields) and (len(members) == 1 or not takes_all(self._datatype)):
-            return [Location(name, (member,)) for member in members[: len(fields)]]
-        width = dataset.shape[1] if not members and dataset.ndim == 2 else 0
+
+        if members and len(members) >= len(fields):
+            may_take_first = len(members) == 1 or not takes_all(self._datatype)
+            if may_take_first:
+                return [Location(name, (member,)) for member in members[: len(fields)]]
+
+        is_matrix = not members and dataset.ndim == 2
+        width = dataset.shape[1] if is_matrix else 0
         positions = by_position(fields, width)
         needed = sum(map(len, positions))
         if not 0 < needed <= width or (needed < width and takes_all(self._datatype)):
@@ -162,22 +189,28 @@ class Finder:
         return [_columns(name, field, columns) for field, columns in zip(fields, positions, strict=True)]
 
     def _not_found(self, node: Any, lacking: list[str]) -> BadValue:
+        """Make the error for fields that are not in `node`. `lacking` has the names that were not found."""
         datatype = self._datatype
         if self._bare_dimensions:
             cause = f"{self._bare_dimensions[0]} is a netCDF dimension with no variable, so it has no values"
             return BadValue(f"{cause}; leave it out of {datatype.name}, or name a variable")
-        needs = f"needs {', '.join(lacking[:9]) or 'a dataset'}" if is_named(datatype) else "names no dataset"
+
+        needs = "names no dataset"
+        if is_named(datatype):
+            needs = f"needs {', '.join(lacking[:9]) or 'a dataset'}"
         remedy = "name the group or the dataset with --group, or give the fields an Alias"
-        names = list(node) if _is_group(node) else node.dtype.names or []
+        names = list(node) if _is_group(node) else (node.dtype.names or [])
         remedy += nearest(lacking, Header(names).unused_by(self._fields))
         return BadValue(f"{datatype.name} {needs}, and {_contents(node)}; {remedy}")
 
 
 def _columns(dataset: str, field: Field, columns: list[int]) -> Location | None:
+    """Give the location of a field that takes these consecutive columns of a dataset, or None if it takes none."""
     if not columns:
         return None
-    step = slice(columns[0], columns[-1] + 1) if is_vector(field.datatype) else columns[0]
-    return Location(dataset, (step,))
+    if is_vector(field.datatype):
+        return Location(dataset, (slice(columns[0], columns[-1] + 1),))
+    return Location(dataset, (columns[0],))
 
 
 def _is_group(node: object) -> bool:
@@ -185,6 +218,7 @@ def _is_group(node: object) -> bool:
 
 
 def _contents(node: Any) -> str:
+    """Describe what a group or a dataset holds, for an error message."""
     if _is_group(node):
         names = [f"{name}/" if _is_group(node.get(name)) else name for name in node]
         return f"{node.name} holds {brief(names)}"

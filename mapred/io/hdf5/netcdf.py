@@ -24,7 +24,7 @@ _DEFAULT_FILLS = {
 
 
 def children(group: h5py.Group) -> dict[str, str]:
-    """The name in HDF5 of each child of a group, by its name in netCDF."""
+    """Give the name in HDF5 of each child of a group, by its name in netCDF."""
     names = {name: name for name in group if isinstance(name, str)}
     for name in list(names):
         if name.startswith(_BESIDE_DIMENSION):
@@ -33,7 +33,7 @@ def children(group: h5py.Group) -> dict[str, str]:
 
 
 def is_bare_dimension(node: Any) -> bool:
-    """Whether this is the dataset that stands for a dimension with no variable. It reads as zeros."""
+    """Tell whether this is the dataset that stands for a dimension with no variable. It reads as zeros."""
     if not isinstance(node, h5py.Dataset) or not h5py.h5a.exists(node.id, b"NAME"):
         return False
     name = node.attrs["NAME"]
@@ -43,13 +43,13 @@ def is_bare_dimension(node: Any) -> bool:
 
 
 def is_variable(dataset: h5py.Dataset) -> bool:
-    """Whether netCDF wrote this dataset. Older versions mark only some datasets, and not the file."""
+    """Tell whether netCDF wrote this dataset. Older versions mark only some datasets, and not the file."""
     has = partial(h5py.h5a.exists, dataset.id)
     return bool(has(b"_NCProperties", obj_name=b"/") or has(b"_Netcdf4Dimid") or has(b"_Netcdf4Coordinates"))
 
 
 def default_fill(dataset: h5py.Dataset) -> int | float | None:
-    """The value that means "never written" in a dataset that has no _FillValue, if netCDF wrote it."""
+    """Give the value that means "never written" in a dataset with no _FillValue, or None if netCDF has none for it."""
     dtype = dataset.dtype
     fill = _DEFAULT_FILLS.get(dtype.str[1:])
     if fill is None or dtype.itemsize == 1:  # Bytes have no value to spare.
@@ -60,7 +60,7 @@ def default_fill(dataset: h5py.Dataset) -> int | float | None:
 
 
 def unwritten(dataset: h5py.Dataset) -> Any:
-    """The value that netCDF gives for an entry past the end of a dataset."""
+    """Give the value that netCDF gives for an entry past the end of a dataset."""
     if "_FillValue" in dataset.attrs:
         fill = np.ravel(dataset.attrs["_FillValue"])[0]
         return fill.encode() if isinstance(fill, str) else fill
@@ -77,12 +77,15 @@ class Dimensions:
         self._lengths: dict[h5py.Dataset, int] = {}
 
     def rows(self, dataset: h5py.Dataset) -> int:
-        """The length of a dataset's first axis, as netCDF sees it."""
-        if dataset.maxshape[0] is not None or not is_variable(dataset):
+        """Give the length of a dataset's first axis, as netCDF sees it."""
+        is_unlimited = dataset.maxshape[0] is None
+        if not is_unlimited or not is_variable(dataset):
             return len(dataset)
         scales = [dataset] if dataset.is_scale else dataset.dims[0].values()
         if not scales:
             return len(dataset)
+
+        # The dimension is as long as the longest dataset that uses it.
         scale = scales[0]
         if scale not in self._lengths:
             users = scale.attrs.get("REFERENCE_LIST", ())

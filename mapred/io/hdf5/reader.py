@@ -28,7 +28,10 @@ _LARGEST_SLAB = 512 << 20
 
 
 class Hdf5Reader(Reader):
-    """Nothing stays open from one slab to the next, because HDF5 holds buffers for each dataset and each source."""
+    """Reads the records of one HDF5 or netCDF-4 file.
+
+    Nothing stays open from one slab to the next, because HDF5 holds buffers for each dataset and each source.
+    """
 
     why_uncut = "a compressed chunk cannot be cut, and this file has a large one"
 
@@ -40,9 +43,13 @@ class Hdf5Reader(Reader):
         self._chunk_rows = layout.chunk_rows
 
     def split(self, start: int, stop: int) -> list[FileRange]:
-        step = self._chunk_rows
-        chunks = self.rows_in(start, stop, -(-self._rows // step))
-        return [FileRange(size, first * step, min(self._rows, (last or 0) * step)) for size, first, last, _ in chunks]
+        chunk_rows = self._chunk_rows
+        chunk_count = -(-self._rows // chunk_rows)  # Rounded up.
+        ranges = []
+        for size, first_chunk, stop_chunk, _ in self.rows_in(start, stop, chunk_count):
+            stop_row = min(self._rows, (stop_chunk or 0) * chunk_rows)
+            ranges.append(FileRange(size, first_chunk * chunk_rows, stop_row))
+        return ranges
 
     def has_column(self, position: int) -> bool:
         locations = _layout_of(self).locations
@@ -54,10 +61,12 @@ class Hdf5Reader(Reader):
     def reading(self, pushdown: Pushdown) -> ReadRange:
         whole = _layout_of(self)
         layout = whole.without(pushdown.unused)
-        pushdown.skipped.update(COLUMN + name.lstrip("/") for name in whole.datasets.keys() - layout.datasets.keys())
+        unread = whole.datasets.keys() - layout.datasets.keys()
+        pushdown.skipped.update(COLUMN + name.lstrip("/") for name in unread)
         return partial(self._read, layout)
 
     def _read(self, layout: Hdf5Layout, file_range: FileRange) -> Iterator[Rows]:
+        """Read a range of rows a slab at a time, and convert each slab in batches."""
         assert file_range.stop is not None
         most_rows = self._slab_rows(layout)
         start = file_range.start
@@ -69,12 +78,13 @@ class Hdf5Reader(Reader):
             records = partial(self._records, layout, slabs)
             for batch in _batches(layout, slabs, rows):
                 yield from self.bisect_bad_rows(records, batch, start + batch.start, _take)
+
             del slabs, records  # The next ones would be read beside them.
             start += rows
             step = min(most_rows, 2 * rows)  # Where fewer rows fit than were wanted, the next ones are likely alike.
 
     def _slab_rows(self, layout: Hdf5Layout) -> int:
-        """How many rows to read at once. A slab grows to end where chunks do, so that each is decompressed once."""
+        """Choose how many rows to read at once. A slab grows to end where chunks do, so each is decompressed once."""
         row_bytes = max(1, layout.stored_bytes)
         nbytes = min(max(_SLAB_BYTES, len(layout.datasets) * _SLAB_BYTES_PER_DATASET), _LARGE_SLAB)
         if any(dataset.is_virtual for dataset in layout.datasets.values()):
@@ -84,7 +94,7 @@ class Hdf5Reader(Reader):
         return min(whole_chunks, max(1, largest // row_bytes))
 
     def _slabs(self, layout: Hdf5Layout, rows: range, files: OpenFiles) -> dict[str, Slab]:
-        """These rows of each dataset, or at least the first of them."""
+        """Read these rows of each dataset, or at least the first of them."""
         with_heap = sum(dataset.no_rows.dtype.hasobject for dataset in layout.datasets.values())
         room = Room(slab=_SLAB_BYTES // max(1, with_heap), row=size_limit(self.memory))
         slabs = {}
@@ -99,6 +109,7 @@ class Hdf5Reader(Reader):
         return slabs
 
     def _records(self, layout: Hdf5Layout, slabs: dict[str, Slab], rows: range | Ints) -> Column:
+        """Convert some rows of the slabs to records. The rows are counted from the start of the slabs."""
         index = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
 
         def leaf(field: Field, location: Location | None) -> Column:
@@ -121,30 +132,38 @@ class Hdf5Reader(Reader):
 
 @lru_cache(maxsize=1)
 def _layout_of(reader: Hdf5Reader) -> Hdf5Layout:
-    """Only the latest layout is kept, because a rank keeps a reader for each of its files."""
+    """Give the layout of a reader's file. Only the latest is kept, as a rank has a reader for each of its files."""
     fields = reader.fields
     del reader.fields  # It is a cached property.
     group = reader.options.group or "/"
     inputs = InputFiles.of(reader.inputs)
     limit = size_limit(reader.memory)
-    return with_files(lambda files: Hdf5Layout(files, reader.path, reader.datatype, fields, group, inputs, limit))
+
+    def layout(files: OpenFiles) -> Hdf5Layout:
+        return Hdf5Layout(files, reader.path, reader.datatype, fields, group=group, inputs=inputs, limit=limit)
+
+    return with_files(layout)
 
 
 def _take(rows: range | Ints, positions: Ints) -> Ints:
+    """Pick the row numbers at these positions."""
     return positions + rows.start if isinstance(rows, range) else rows[positions]
 
 
 def _batches(layout: Hdf5Layout, slabs: dict[str, Slab], rows: int) -> Iterator[range]:
-    """The first `rows` rows of the slabs, in runs that are converted at once."""
+    """Cut the first `rows` rows of the slabs into runs that are converted at once."""
     row_bytes = max(1, layout.record_bytes)
     step = batch_rows(row_bytes, len(layout.fields))
     heaps = [slab.heap_bytes[:rows] for slab in slabs.values() if slab.heap_bytes is not None]
     if not heaps:
         yield from (range(first, min(first + step, rows)) for first in range(0, rows, step))
         return
+
+    # The rows differ in size, so each batch takes as many as fit in the bytes of `step` plain rows.
     starts = offsets_of(np.sum(heaps, axis=0) + row_bytes)
     first = 0
     while first < rows:
-        stop = max(first + 1, int(starts.searchsorted(starts[first] + step * row_bytes, "right")) - 1)
+        fitting = int(starts.searchsorted(starts[first] + step * row_bytes, "right")) - 1
+        stop = max(first + 1, fitting)
         yield range(first, stop)
         first = stop

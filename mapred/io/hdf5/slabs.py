@@ -25,26 +25,28 @@ class Slab(NamedTuple):
 
     array: NDArray[Any]
     heap_bytes: Ints | None = None
-    """What each row has in values of variable length, if that was counted."""
+    """The bytes that each row has in values of variable length, if they were counted."""
 
 
 class Room(NamedTuple):
-    """The most bytes in values of variable length."""
+    """The most bytes that values of variable length may take."""
 
     slab: int
-    """For the rows of one slab, unless it has only one."""
+    """The limit for all rows of one slab, unless it has only one row."""
     row: int
+    """The limit for a single row."""
 
 
 def read_slab(
     dataset: h5py.Dataset, rows: range, coding: Coding, room: Room, sources: Sources, files: OpenFiles
 ) -> Slab:
-    """These rows of a dataset, or at least the first of them."""
+    """Read these rows of a dataset, or at least the first of them."""
     if not dataset.is_virtual:
         length = len(dataset)
         if rows.start >= length:
             return Slab(_unwritten(dataset, len(rows)))
         rows = range(rows.start, min(rows.stop, length))
+
     held = sources.hold(dataset, rows, coding, files)
     rows = held.rows
     heap_bytes = None
@@ -59,14 +61,16 @@ def read_slab(
         raise
     if dataset.dtype.hasobject:
         variable_length.correct_byte_order(array, dataset.dtype)
-    for source_coding in {repr(each): each for each in held.codings}.values():
+
+    distinct_codings = {repr(each): each for each in held.codings}
+    for source_coding in distinct_codings.values():
         if _hides_missing(array, coding, source_coding):
             raise attributes_differ(f"a source of {dataset.name}")
     return Slab(array, heap_bytes)
 
 
 def _hides_missing(array: NDArray[Any], coding: Coding, source_coding: Coding) -> bool:
-    """Whether a virtual dataset's coding takes an element for data that a source's calls missing."""
+    """Tell whether a virtual dataset's coding takes an element for data that a source's coding calls missing."""
     if array.dtype.names:
         members = array.dtype.names
         return any(_hides_missing(array[name], coding.member(name), source_coding.member(name)) for name in members)
@@ -76,11 +80,11 @@ def _hides_missing(array: NDArray[Any], coding: Coding, source_coding: Coding) -
     known = coding.missing(array)
     if known is not None:
         hidden &= ~known
-    return bool((hidden & (array == array)).any())  # A NaN passes for no number.
+    return bool((hidden & (array == array)).any())  # A NaN is left out, since nobody takes it for a number.
 
 
 def _unwritten(dataset: h5py.Dataset, rows: int) -> NDArray[Any]:
-    """Rows of a netCDF variable that lie past the end of its dataset."""
+    """Make the rows of a netCDF variable that lie past the end of its dataset."""
     if not netcdf.is_variable(dataset):
         raise BadValue(f"{dataset.name} has become shorter since the job first saw it; wait until it is written")
     array = np.empty((rows, *dataset.shape[1:]), dataset.dtype)
@@ -89,6 +93,7 @@ def _unwritten(dataset: h5py.Dataset, rows: int) -> NDArray[Any]:
 
 
 def _heap_bytes(dataset: h5py.Dataset, held: Held) -> Ints:
+    """Count or guess the bytes that each held row has in values of variable length. In a small file they count as 0."""
     rows = held.rows
     nbytes = np.zeros(len(rows), np.int64)
     for source, stored_rows, shift in held.stored:
@@ -103,7 +108,7 @@ def _heap_bytes(dataset: h5py.Dataset, held: Held) -> Ints:
 
 
 def _fitting(dataset: h5py.Dataset, rows: range, heap_bytes: Ints, room: Room) -> Ints:
-    """The `heap_bytes` of as many of the first rows as there is room for."""
+    """Cut `heap_bytes` to as many of the first rows as there is room for, but at least one."""
     if heap_bytes[0] > room.row:
         raise too_large(f"row {rows.start} of {dataset.name}", int(heap_bytes[0]), room.row, "store it in pieces")
     fitting = np.cumsum(heap_bytes).searchsorted(room.slab, "right")
@@ -111,10 +116,12 @@ def _fitting(dataset: h5py.Dataset, rows: range, heap_bytes: Ints, room: Room) -
 
 
 def _read(dataset: h5py.Dataset, rows: range, held: Held) -> NDArray[Any]:
+    """Read rows of a dataset. Refuse them if some are gone, or if a virtual dataset's type cannot hold a value."""
     dtype = dataset.dtype
     wider = [each.dataset.dtype for each in held.stored if not np.can_cast(each.dataset.dtype, dtype)]
-    kinds = "S" if dtype.kind == "S" else "iuf"
-    if dtype.kind not in "iuS" or not wider or any(each.kind not in kinds for each in wider):
+    comparable_kinds = "S" if dtype.kind == "S" else "iuf"
+    may_be_clipped = dtype.kind in "iuS" and bool(wider) and all(each.kind in comparable_kinds for each in wider)
+    if not may_be_clipped:
         array: NDArray[Any] = dataset[rows.start : rows.stop]
     else:
         # HDF5 would clip or cut what the virtual dataset's type cannot hold. It converts straight from each source.
@@ -123,6 +130,7 @@ def _read(dataset: h5py.Dataset, rows: range, held: Held) -> NDArray[Any]:
         if (array != exact).any():
             cause = f"cannot hold its source's value {exact[array != exact][0]}"
             raise BadValue(f"the virtual dataset {dataset.name} of {dtype} {cause}; give it the sources' type")
+
     if len(array) != len(rows):
         raise BadValue(f"{dataset.name} has lost rows since the job first saw it; wait until its sources are written")
     return array

@@ -19,7 +19,7 @@ _HALO_COUNTS = {"group": ("Ngroups_ThisFile",), "subhalo": ("Nsubgroups_ThisFile
 def is_part_without_records(
     files: OpenFiles, file: h5py.File, group: str, fields: Sequence[Field], inputs: InputFiles
 ) -> bool:
-    """Whether the group that the fields lie in is empty or absent because this file has no such records."""
+    """Tell whether the group that the fields lie in is empty or absent because this file has no such records."""
     name = _top_group(file, group, fields)
     if name is None:
         return False
@@ -27,6 +27,7 @@ def is_part_without_records(
     is_empty = isinstance(node, h5py.Group) and len(node) == 0
     if node is not None and not is_empty:
         return False
+
     count = _declared_count(files, file, name)
     if count is None:
         real_name = inputs.real_name(name)  # SWIFT links names such as StarsParticles to the numbered groups.
@@ -41,28 +42,35 @@ def is_part_without_records(
 
 
 def _top_group(file: h5py.File, group: str, fields: Sequence[Field]) -> str | None:
-    """The one child of the root that all fields are looked for in."""
+    """Name the one child of the root that all fields are looked for in, or give None if there is no such one."""
     if group.strip("/"):
         return group.strip("/").partition("/")[0]
     names = {re.split("[./]", field.name)[0] for field in fields if field.needs_column}
     if len(names) != 1:
         return None
     wanted = names.pop()
-    return next((name for name in file if isinstance(name, str) and _key(name) == _key(wanted)), wanted)
+    spellings = (name for name in file if isinstance(name, str) and _key(name) == _key(wanted))
+    return next(spellings, wanted)
 
 
 def _key(name: str) -> str:
+    """Give the form in which the names of groups are compared."""
     return folded(name.strip("/"))
 
 
 def _declared_count(files: OpenFiles, file: h5py.File, name: str) -> int | None:
-    """How many records the file's header says that a group has, if it says."""
+    """Give the number of records that the file's header declares for a group, or None if it does not say."""
     header = files.find(file, "Header")
     if header is None:
         return None
+
     particle_type = _PARTICLE_TYPE.fullmatch(_key(name))
-    attributes = ("NumPart_ThisFile",) if particle_type else _HALO_COUNTS.get(_key(name), ())
-    index = int(particle_type[1]) if particle_type else 0
+    if particle_type:
+        attributes: tuple[str, ...] = ("NumPart_ThisFile",)
+        index = int(particle_type[1])
+    else:
+        attributes = _HALO_COUNTS.get(_key(name), ())
+        index = 0
     for attribute in attributes:
         counts = np.ravel(header.attrs.get(attribute, []))
         if index < len(counts):

@@ -7,7 +7,7 @@ depth, and stay open while HDF5 reads them.
 import resource
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import h5py  # type: ignore[import-untyped]
 import numpy as np
@@ -38,7 +38,7 @@ class Held(NamedTuple):
     rows: range
     stored: list[Stored]
     codings: list[Coding]
-    """Those of all sources, at any depth."""
+    """The codings of all sources, at any depth."""
 
 
 class Sources:
@@ -68,26 +68,37 @@ class Sources:
     def _hold(
         self, dataset: h5py.Dataset, rows: range, coding: Coding, files: OpenFiles, above: Sequence[object]
     ) -> Held:
+        """Open and check the sources of a virtual dataset's rows. `above` is the chain that has led to it.
+
+        If that would take too many open files, only the first of the rows are held.
+        """
         virtual = self._parsed(dataset, above, files)
         open_limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        most_files = _MOST_OPEN_FILES if open_limit < 0 else min(_MOST_OPEN_FILES, open_limit // 8)
+        most_files = _MOST_OPEN_FILES
+        if open_limit >= 0:  # A negative one is no limit.
+            most_files = min(_MOST_OPEN_FILES, open_limit // 8)
+
         stop = rows.stop
         stored: list[Stored] = []
         codings: list[Coding] = []
         for mapping in virtual.overlapping(rows):
             if len(files) >= most_files and mapping.rows.start > rows.start:
                 stop = min(stop, mapping.rows.start)
-            own = range(max(rows.start, mapping.rows.start), min(stop, mapping.rows.stop))
-            if not own:
+            mapped_rows = range(max(rows.start, mapping.rows.start), min(stop, mapping.rows.stop))
+            if not mapped_rows:
                 break
+
             source = virtual.open_source(mapping.file, mapping.dataset, files)
-            shift, held = self._hold_source(virtual, mapping, source, own, coding, files)
-            if shift is not None and held.rows.stop < own.stop + shift:
+            shift, held = self._hold_source(virtual, mapping, source, mapped_rows, coding, files)
+            if shift is not None and held.rows.stop < mapped_rows.stop + shift:
                 stop = held.rows.stop - shift
             codings += held.codings
             for each in held.stored:
-                is_shifted = shift is not None and each.shift is not None
-                stored.append(each._replace(shift=shift + each.shift if is_shifted else None))
+                total_shift = None
+                if shift is not None and each.shift is not None:
+                    total_shift = shift + each.shift
+                stored.append(each._replace(shift=total_shift))
+
         rows = range(rows.start, stop)
         _require_no_gap(dataset, virtual, rows, coding)
         return Held(rows, stored, codings)
@@ -100,14 +111,15 @@ class Sources:
         rows: range,
         coding: Coding,
         files: OpenFiles,
-    ) -> tuple[Any, Held]:
-        """The mapping's `row_shift`, and what is held of its source for these virtual rows."""
+    ) -> tuple[int | None, Held]:
+        """Check one source, and hold its rows for these virtual rows. Give the mapping's `row_shift` with them."""
         path = path_of(source)
         self._require_no_input(virtual, path)
         if source.is_virtual:
             self._parsed(source, virtual.chain, files)  # This refuses a cycle before HDF5 is asked for its shape.
         if not mapping.fits(source):
             raise virtual.misfit(mapping, source.shape)
+
         shift = mapping.row_shift(source)
         wanted = mapping.source_rows(source, rows)
         try:
@@ -117,21 +129,28 @@ class Sources:
             if not source.is_virtual:
                 require_readable(source, self._limit)
                 return shift, Held(wanted, [Stored(source, wanted, 0)], [own_coding])
+
             held = self._hold(source, wanted, coding, files, virtual.chain)
             while shift is None and held.rows.stop < wanted.stop:  # Any of its rows may be needed.
                 more = self._hold(source, range(held.rows.stop, wanted.stop), coding, files, virtual.chain)
-                held = Held(range(wanted.start, more.rows.stop), held.stored + more.stored, held.codings + more.codings)
+                held = Held(
+                    rows=range(wanted.start, more.rows.stop),
+                    stored=held.stored + more.stored,
+                    codings=held.codings + more.codings,
+                )
             return shift, held._replace(codings=[own_coding, *held.codings])
         except BadValue as error:
             raise BadValue(f"{virtual.user} {path}, where {error}") from None
 
     def _parsed(self, dataset: h5py.Dataset, above: Sequence[object], files: OpenFiles) -> VirtualDataset:
+        """Give the mappings of a virtual dataset, which are read only once."""
         key = path_of(dataset), dataset.name, above
         if key not in self._virtual:
             self._virtual[key] = VirtualDataset(dataset, above, files)
         return self._virtual[key]
 
     def _require_no_input(self, virtual: VirtualDataset, path: str) -> None:
+        """Refuse a source that is another file of the input, as its records would count twice."""
         if self._inputs.holds_another(path, self._path):
             raise counted_twice(virtual.user, path)
 
@@ -140,6 +159,7 @@ def _require_no_gap(dataset: h5py.Dataset, virtual: VirtualDataset, rows: range,
     """Refuse rows with an element that has no source, unless the fill value that it gets stands for a missing one."""
     if dataset.dtype.kind in "iuf" and coding.missing(np.array([dataset.fillvalue], dataset.dtype)) is not None:
         return
+
     step = max(1, _LARGEST_MASK // max(1, prod(dataset.shape[1:])))
     for start in rows[::step]:
         part = range(start, min(start + step, rows.stop))
@@ -155,6 +175,6 @@ def _require_no_gap(dataset: h5py.Dataset, virtual: VirtualDataset, rows: range,
 
 
 def attributes_differ(source: str) -> BadValue:
-    """The error for a source whose values would be misread by the attributes of the virtual dataset."""
+    """Make the error for a source whose values would be misread by the attributes of the virtual dataset."""
     remedy = "give it the same ones, or read the sources themselves"
     return BadValue(f"{source} has CF attributes or a fill value that the virtual dataset lacks; {remedy}")

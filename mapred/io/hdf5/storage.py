@@ -16,7 +16,8 @@ def require_readable(dataset: h5py.Dataset, limit: int) -> None:
     plist = dataset.id.get_create_plist()
     # Only a chunk that has passed through a filter, such as compression, or holds descriptors is read whole.
     if plist.get_nfilters() or (dataset.dtype.hasobject and dataset.chunks):
-        nbytes = prod(dataset.chunks) * (dataset.dtype.itemsize + 8 * count_in(dataset.dtype))
+        element_bytes = dataset.dtype.itemsize + 8 * count_in(dataset.dtype)  # A descriptor takes up to 8 more.
+        nbytes = prod(dataset.chunks) * element_bytes
         if nbytes > limit:
             raise too_large(f"a chunk of {dataset.name}", nbytes, limit, "give it smaller chunks with h5repack")
     if plist.get_external_count():
@@ -24,8 +25,9 @@ def require_readable(dataset: h5py.Dataset, limit: int) -> None:
 
 
 def filtered_rows(dataset: h5py.Dataset) -> int:
-    """How many rows are decompressed together."""
-    return int(dataset.chunks[0]) if dataset.id.get_create_plist().get_nfilters() else 1
+    """Give the number of rows that are decompressed together: those of a chunk if it has filters, and else 1."""
+    has_filters = dataset.id.get_create_plist().get_nfilters() > 0
+    return int(dataset.chunks[0]) if has_filters else 1
 
 
 def require_filters(dataset: h5py.Dataset) -> None:
@@ -37,7 +39,12 @@ def require_filters(dataset: h5py.Dataset) -> None:
             raise BadValue(f"{dataset.name} is compressed with filter {code}, which h5py lacks; {remedy}") from None
 
 
+def _is_same_file(path: str, existing: str) -> bool:
+    return os.path.exists(path) and os.path.samefile(path, existing)
+
+
 def _require_raw_files(dataset: h5py.Dataset) -> None:
+    """Refuse a dataset that is stored in raw files, if one is missing, short, or not where HDF5 looks for it."""
     prefix = os.fsdecode(dataset.id.get_access_plist().get_efile_prefix())
     left = dataset.size * dataset.id.get_type().get_size()
     for name, offset, size in dataset.external:
@@ -45,11 +52,12 @@ def _require_raw_files(dataset: h5py.Dataset) -> None:
         left -= taken
         if not taken:
             continue
+
         path = os.path.join(prefix, name)
         user = f"{dataset.name} is stored in {name}"
         require_local_origin(path_of(dataset), name)
         beside = os.path.join(os.path.dirname(path_of(dataset)), name)
-        if not prefix and os.path.exists(beside) and not (os.path.exists(path) and os.path.samefile(path, beside)):
+        if not prefix and os.path.exists(beside) and not _is_same_file(path, beside):
             remedy = "to read the one beside this file, set HDF5_EXTFILE_PREFIX='${ORIGIN}'"
             raise BadValue(f"{user}, which HDF5 looks for in the working folder; {remedy}")
         if not os.path.exists(path):
