@@ -33,9 +33,9 @@ class OldCalendar(NamedTuple):
     dates: np.datetime64 | None = None
     int96: np.datetime64 | None = None
     instants: np.datetime64 | None = None
-    """For INT64 timestamps that are marked as UTC."""
+    """This time is for INT64 timestamps that are marked as UTC."""
     local_times: np.datetime64 | None = None
-    """For the other INT64 timestamps."""
+    """This time is for the other INT64 timestamps."""
 
     def require_unshifted(self, array: pa.Array, in_nanoseconds: pa.Array) -> None:
         """Refuse the rows that hold a shifted value at any depth.
@@ -52,12 +52,14 @@ class OldCalendar(NamedTuple):
         elif pa.types.is_date(array.type):
             self._require_since(self.dates, array)
         elif pa.types.is_timestamp(array.type):
-            if array.type != in_nanoseconds.type:
+            if array.type != in_nanoseconds.type:  # Only INT96 is read in two units.
                 self._require_since(self.int96, array)
             else:
-                self._require_since(self.instants if array.type.tz else self.local_times, array)
+                first = self.instants if array.type.tz else self.local_times
+                self._require_since(first, array)
 
     def _require_since(self, first: np.datetime64 | None, array: pa.Array) -> None:
+        """Refuse the times that lie before `first`. None means that this kind of column is not shifted."""
         if first is None:
             return
         times = numbers(array)
@@ -85,11 +87,14 @@ def old_calendar(footer: Any) -> OldCalendar | None:
 
 
 def _of_spark(keys: dict[str, str]) -> OldCalendar | None:
+    """Find which values Spark has shifted, from its keys in the footer without their prefix."""
     version = tuple(map(int, re.findall(r"\d{1,9}", keys.get("version", ""))[:2]))
-    is_legacy = "legacyDateTime" in keys or () < version < (3, 0)
-    has_legacy_int96 = "legacyINT96" in keys or () < version < (3, 1)
+    has_version = bool(version)
+    is_legacy = "legacyDateTime" in keys or (has_version and version < (3, 0))
+    has_legacy_int96 = "legacyINT96" in keys or (has_version and version < (3, 1))
     if not is_legacy and not has_legacy_int96:
         return None
+
     first_instant = _first_unshifted(keys.get("timeZone"))
     calendar = OldCalendar("Spark", "with Spark 3.1 or later and the rebase modes CORRECTED")
     if has_legacy_int96:
@@ -102,7 +107,10 @@ def _of_spark(keys: dict[str, str]) -> OldCalendar | None:
 
 
 def _of_hive(keys: dict[str, str]) -> OldCalendar:
-    """Hive's INT96 is always Julian. Hive 3 began to note its zone, and to use Java's new classes unless it says so."""
+    """Find which values Hive has shifted, from the keys in the footer.
+
+    Hive's INT96 is always Julian. Hive 3 began to note its zone, and to use Java's new classes unless it says so.
+    """
     zone = keys.get("writer.time.zone")
     is_new = zone is not None or "writer.date.proleptic" in keys
     calendar = OldCalendar("Hive", "with that column cast to string", int96=_FIRST_GREGORIAN_DAY)
@@ -118,6 +126,17 @@ def _has_schema_of_hive(footer: Any) -> bool:
     return (footer.created_by or "").startswith("parquet-mr") and " hive_schema {" in str(footer.schema)
 
 
+def _regions_in(tables: list[Path]) -> set[str]:
+    """Collect the names of regions from those of these zone1970.tab files that exist. They are the third column."""
+    regions = set()
+    for table in filter(Path.is_file, tables):
+        for line in table.read_text("utf-8").splitlines():
+            cells = line.split("\t")
+            if len(cells) > 2 and not line.startswith("#"):
+                regions.add(cells[2])
+    return regions
+
+
 def _first_unshifted(zone: str | None) -> np.datetime64:
     """Find the instant from which both calendars surely agree, for a writer in this time zone."""
     if zone is None:
@@ -127,9 +146,11 @@ def _first_unshifted(zone: str | None) -> np.datetime64:
     offset = _OFFSET.fullmatch(zone)
     if offset is None:
         return _start_of_standard_time(zone)
+
     minutes = 60 * int(offset["hours"]) + int(offset["minutes"] or 0)
     is_east = (offset["sign"] == "+") != (offset["prefix"] == "Etc/GMT")  # Those names have the opposite sign.
-    return _FIRST_GREGORIAN_DAY + np.timedelta64(-minutes if is_east else minutes, "m")
+    minutes_to_utc = -minutes if is_east else minutes
+    return _FIRST_GREGORIAN_DAY + np.timedelta64(minutes_to_utc, "m")
 
 
 @cache
@@ -141,9 +162,10 @@ def _start_of_standard_time(region: str) -> np.datetime64:
     import zoneinfo
 
     tables = [Path(folder, "zone1970.tab") for folder in zoneinfo.TZPATH]
-    lines = [line for table in tables if table.is_file() for line in table.read_text("utf-8").splitlines()]
-    if not any(line.split("\t")[2:3] == [region] for line in lines if not line.startswith("#")):
+    if region not in _regions_in(tables):
         return _FIRST_TRUE_OFFSET
+
+    # Summer time is ahead of standard time, and one of January and July has none.
     zone = zoneinfo.ZoneInfo(region)
     standard = min(datetime(2025, month, 15, tzinfo=zone).utcoffset() or timedelta() for month in (1, 7))
 
@@ -153,4 +175,5 @@ def _start_of_standard_time(region: str) -> np.datetime64:
     minutes = range(_FIRST_GREGORIAN_DAY.astype(int), _FIRST_TRUE_OFFSET.astype(int))
     if not is_standard(minutes[-1]):
         return _FIRST_TRUE_OFFSET
-    return np.datetime64(minutes[bisect_left(minutes, True, key=is_standard)], "m")
+    first_standard = bisect_left(minutes, True, key=is_standard)
+    return np.datetime64(minutes[first_standard], "m")

@@ -25,6 +25,7 @@ USUAL_PAGE = 5 << 18
 """Writers end a page, and give up on a dictionary, soon after 1 MB."""
 
 _LEVEL_BYTES = 4  # Each entry's definition and repetition level.
+_INDEX_BYTES = 4  # A decoded index into a dictionary.
 _WIDTHS = {"BOOLEAN": 1, "FLOAT": 4, "INT96": 16, "BYTE_ARRAY": SPAN_BYTES}  # Others take 8, once they are widened.
 _LEAST_PAGE_LIMIT = 256 << 20
 _SHORT_TEXT = 64
@@ -37,14 +38,17 @@ class ChunkSizes(NamedTuple):
     """Stretches of rows, within each of which the rows count as equally large."""
 
     starts: Ints
+    """The first row of each stretch."""
     row_bytes: NDArray[np.float64]
+    """The size of a row in each stretch."""
     largest_row: int = 0
     largest_page: int = 0
-    """These two are 0 if they were not looked for."""
+    """`largest_row` and `largest_page` are in bytes, and are 0 if they were not looked for."""
 
     @staticmethod
     @lru_cache(maxsize=64)
     def even(row_bytes: float, largest_page: int = 0) -> "ChunkSizes":
+        """Give the sizes of a chunk whose rows all count as equally large."""
         return ChunkSizes(np.zeros(1, np.int64), np.array([row_bytes], np.float64), largest_page=largest_page)
 
 
@@ -53,6 +57,7 @@ def has_dictionary(chunk: Any) -> bool:
 
 
 def too_large_row(what: str, nbytes: int, memory: Memory) -> BadValue:
+    """Make the error for a row, or a value in one, that is past the limit of size."""
     remedy = "write its lists or strings in pieces, over several rows"
     return arrays.too_large(what, nbytes, arrays.size_limit(memory), remedy)
 
@@ -69,10 +74,11 @@ class ChunkScan:
         self._is_text = chunk.physical_type == "BYTE_ARRAY"
         self._is_list = column.max_repetition_level > 0
         self._entry_bytes = _LEVEL_BYTES + _WIDTHS.get(chunk.physical_type, 8)
+        """What each entry takes once decoded, without the bytes of its string."""
         if chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
             self._entry_bytes = _LEVEL_BYTES + max(16, int(column.length))
         self._dictionary = np.zeros(0, np.int64)
-        """The length of each of its entries."""
+        """The length of each entry of the chunk's dictionary."""
         self._longest_entry = 0
 
     def sizes(self, allowance: int, *, as_dictionary: bool) -> ChunkSizes:
@@ -82,22 +88,34 @@ class ChunkScan:
         """
         chunk = self._chunk
         if as_dictionary and not self._is_list:
-            return ChunkSizes.even(_LEVEL_BYTES + 4)
+            return ChunkSizes.even(_LEVEL_BYTES + _INDEX_BYTES)
         if not self._is_text and not self._is_list:
-            is_large = chunk.total_uncompressed_size > LARGE_PAGE
-            first_pages = islice(pages.pages_of(self._source, chunk), 2 * is_large)
-            return ChunkSizes.even(self._entry_bytes, max((page.nbytes for page in first_pages), default=0))
+            return ChunkSizes.even(self._entry_bytes, self._largest_first_page())
+
         self._require_mean("a value", chunk.num_values * self._entry_bytes // len(self._rows))
         if self._is_text and has_dictionary(chunk):
             self._read_dictionary()
-        most = chunk.num_values * (self._entry_bytes + self._longest_entry)
-        if self._is_text:
-            most += chunk.total_uncompressed_size
+        most = self._most_bytes()
         if most <= allowance and "DELTA_BYTE_ARRAY" not in chunk.encodings:
             return ChunkSizes.even(most / len(self._rows))
         return self._of_pages(allowance)
 
+    def _largest_first_page(self) -> int:
+        """Give the size of the larger of the first two pages, or 0 if the chunk is too small to have a large page."""
+        if self._chunk.total_uncompressed_size <= LARGE_PAGE:
+            return 0
+        first_pages = islice(pages.pages_of(self._source, self._chunk), 2)
+        return max((page.nbytes for page in first_pages), default=0)
+
+    def _most_bytes(self) -> int:
+        """Give the most that the chunk takes once decoded, unless its strings share their prefixes."""
+        most: int = self._chunk.num_values * (self._entry_bytes + self._longest_entry)
+        if self._is_text:
+            most += self._chunk.total_uncompressed_size
+        return most
+
     def _read_dictionary(self) -> None:
+        """Note the lengths of the dictionary's entries. If its page cannot be opened, their mean is the longest."""
         page = next(pages.pages_of(self._source, self._chunk), None)
         if page is None or not page.is_dictionary:
             return
@@ -109,6 +127,7 @@ class ChunkScan:
             self._longest_entry = page.nbytes // max(1, page.entries)
 
     def _of_pages(self, allowance: int) -> ChunkSizes:
+        """Find the sizes page by page, and refuse a row that is past the limit."""
         tally = _RowBytes()
         largest_page = 0
         limit = arrays.size_limit(self._memory)
@@ -118,9 +137,8 @@ class ChunkScan:
             if page.is_dictionary or not page.entries:
                 continue
             if not pages.can_open(page, self._chunk, self._column):
-                text = self._is_text * self._chunk.total_uncompressed_size
-                most = self._chunk.num_values * (self._entry_bytes + self._longest_entry) + text
-                return ChunkSizes.even(most / len(self._rows), largest_page)
+                return ChunkSizes.even(self._most_bytes() / len(self._rows), largest_page)
+
             rows = self._even_rows(page, allowance)
             if rows:
                 tally.add_even_rows(rows, page.entries * self._usual_bytes(page))
@@ -130,6 +148,7 @@ class ChunkScan:
                 if tally.largest_row > limit:
                     what = f"in column {self._column.path!r}, the start of row {self._rows.start + tally.largest_at}"
                     raise too_large_row(what, tally.largest_row, self._memory)
+
         if tally.rows != len(self._rows):
             raise damaged(f"column {self._column.path!r} has {tally.rows:,} rows in a row group of {len(self._rows):,}")
         return tally.sizes(largest_page)
@@ -147,10 +166,12 @@ class ChunkScan:
             )
 
     def _require_mean(self, what: str, nbytes: int) -> None:
+        """Refuse the chunk if `nbytes`, the mean size of its rows or values, is past the limit for one row."""
         if nbytes > arrays.size_limit(self._memory):
             raise too_large_row(self._place(what), nbytes, self._memory)
 
     def _place(self, what: str) -> str:
+        """Say in which column and rows something lies, for an error message."""
         first = self._rows.start
         rows = f"in row {first}" if len(self._rows) == 1 else f"among rows {first} to {self._rows[-1]}"
         return f"in column {self._column.path!r}, {what} {rows}"
@@ -165,7 +186,7 @@ class ChunkScan:
             return 0
         data = self._sections(page).repetition_levels
         levels = Numbers.of_levels(data, page.entries, self._column.max_repetition_level).read(page.entries)
-        return page.entries - int(np.count_nonzero(levels))
+        return page.entries - int(np.count_nonzero(levels))  # A row starts at each repetition level of 0.
 
     def _is_uneven(self, page: Page) -> bool:
         """Tell whether some of a page's byte strings may take far more than `_usual_bytes` leaves room for."""
@@ -180,26 +201,28 @@ class ChunkScan:
         return page.encoding == pages.DELTA_BYTE_ARRAY
 
     def _usual_bytes(self, page: Page) -> int:
+        """Give the decoded size that each entry of a page counts as, unless the page is uneven."""
         if not self._is_text:
             return self._entry_bytes
-        return self._entry_bytes + (
-            self._longest_entry if page.encoding in pages.INDICES else page.nbytes // page.entries
-        )
+        if page.encoding in pages.INDICES:
+            return self._entry_bytes + self._longest_entry
+        return self._entry_bytes + page.nbytes // page.entries
 
     def _sections(self, page: Page) -> pages.Sections:
         return pages.sections(self._source, page, self._chunk, self._column)
 
     def _entries(self, page: Page) -> Iterator[tuple[Ints, int]]:
-        """Go through a page, some entries at a time. Each time, give the bytes at which rows start, and all bytes."""
+        """Go through a page in runs of entries. For each run, give the byte offsets where rows start, and its size."""
         sections = self._sections(page)
         column = self._column
         repetitions = None
         if self._is_list:
             repetitions = Numbers.of_levels(sections.repetition_levels, page.entries, column.max_repetition_level)
         lengths = self._lengths(page, sections) if self._is_uneven(page) else None
+
         for first in range(0, page.entries, _ENTRIES_AT_ONCE):
             count = min(_ENTRIES_AT_ONCE, page.entries - first)
-            starts = np.arange(count) if repetitions is None else np.flatnonzero(repetitions.read(count) == 0)
+            starts = _row_starts(repetitions, count)
             if lengths is None:
                 yield starts * self._usual_bytes(page), count * self._usual_bytes(page)
             else:
@@ -223,14 +246,24 @@ class ChunkScan:
         return of_entries
 
     def _value_lengths(self, page: Page, values: pa.Buffer) -> Callable[[int], NDArray[Any]]:
+        """Make a function that gives the lengths of a page's next values, however those are encoded."""
         if page.encoding in pages.INDICES:
             return Numbers(pages.RLE_DICTIONARY, values.to_pybytes(), page.entries, self._dictionary).read
         if page.encoding == pages.PLAIN:
             return Numbers.of_array(pages.plain_lengths(values, page.entries)).read
+
         # The other two encodings start with the lengths of the values, or of what each shares with the one before.
-        first = Numbers(pages.DELTA_BINARY_PACKED, values[: 9 * page.entries + 4096].to_pybytes(), page.entries)
+        most_length_bytes = 9 * page.entries + 4096
+        lengths = Numbers(pages.DELTA_BINARY_PACKED, values[:most_length_bytes].to_pybytes(), page.entries)
         unshared = page.nbytes // page.entries if page.encoding == pages.DELTA_BYTE_ARRAY else 0
-        return lambda count: first.read(count).astype(np.int64) + unshared
+        return lambda count: lengths.read(count).astype(np.int64) + unshared
+
+
+def _row_starts(repetitions: Numbers | None, count: int) -> Ints:
+    """Find which of the next `count` entries start a row. With no repetition levels, all do."""
+    if repetitions is None:
+        return np.arange(count)
+    return np.flatnonzero(repetitions.read(count) == 0)
 
 
 class _RowBytes:
@@ -246,6 +279,7 @@ class _RowBytes:
         self._noted_starts: list[Ints] = []
 
     def add_even_rows(self, count: int, nbytes: int) -> None:
+        """Add `count` rows that take `nbytes` together, and count as equally large."""
         self._noted_rows.append(np.array([self.rows]))
         self._noted_starts.append(np.array([self._nbytes]))
         self.rows += count
@@ -253,14 +287,16 @@ class _RowBytes:
         self._last_start = self._nbytes
 
     def add(self, starts: Ints, nbytes: int) -> None:
-        """Add `nbytes`, among which rows start at these places. Any before the first are the last row's."""
+        """Add `nbytes`, in which rows start at these offsets. Bytes before the first belong to the previous row."""
         bounds = np.concatenate([[self._last_start], self._nbytes + starts, [self._nbytes + nbytes]])
         row_bytes = np.diff(bounds)
         largest = int(row_bytes.argmax())
         if row_bytes[largest] > self.largest_row:
             self.largest_row = int(row_bytes[largest])
             self.largest_at = self.rows + largest - 1
+
         if len(starts):
+            # A row is noted if it or the one before it crosses into another stretch, and so are the first and last.
             crosses = np.diff(bounds >> _STRETCH_BITS) != 0
             is_noted = crosses[:-1] | crosses[1:]
             is_noted[[0, -1]] = True

@@ -4,7 +4,8 @@ from typing import Any
 
 import pyarrow as pa  # type: ignore[import-untyped]
 
-# The class that pyarrow.parquet wraps. That module also loads the clients of S3, Azure and Google, which takes long.
+# pyarrow.parquet exports these same classes, but importing it also loads pyarrow.fs with the clients of S3, Azure,
+# Google and HDFS, and ssl. That would slow the start of every rank that reads or writes Parquet.
 from pyarrow._parquet import FileMetaData, ParquetReader  # type: ignore[import-untyped]
 
 from mapred.errors import BadValue
@@ -14,7 +15,7 @@ POOL = pa.system_memory_pool()
 
 
 def open_reader(source: pa.NativeFile, footer: FileMetaData | None = None, unit: str = "us", **options: Any) -> Any:
-    """`unit` is that of INT96 timestamps."""
+    """Open Arrow's reader, with the file's `footer` if that has been read. INT96 timestamps are read in `unit`."""
     reader = ParquetReader(POOL)
     reader.open(
         source,
@@ -29,4 +30,5 @@ def open_reader(source: pa.NativeFile, footer: FileMetaData | None = None, unit:
 
 
 def damaged(detail: str) -> BadValue:
+    """Make the error for a file that is not valid Parquet."""
     return BadValue(f"is truncated, damaged or not Parquet ({detail}); get a whole copy")

@@ -33,7 +33,7 @@ def can_read(source: pa.NativeFile, chunk: Any, column: Any) -> bool:
 
 
 class LargePages:
-    """The values of one chunk. `column` is its leaf of the schema."""
+    """Reads the values of one column chunk, a page at a time. `column` is its leaf of the schema."""
 
     def __init__(self, source: pa.NativeFile, chunk: Any, column: Any) -> None:
         self._source = source
@@ -42,14 +42,16 @@ class LargePages:
         self._pages = pages.pages_of(source, chunk)
         self._dictionary_page: Page | None = None
         self._strings: Binary | None = None
-        """Those of the current page, or of the dictionary if that page has indices."""
+        """The strings of the current page, or of the dictionary if that page has indices."""
         self._holds_dictionary = False
         self._definitions: Numbers | None = None
         self._positions: Numbers | None = None
         """Where the page's values are among the strings."""
         self._left = 0
+        """How many entries of the current page are still to be read."""
 
     def batches(self, lengths: Iterable[int]) -> Iterator[pa.RecordBatch]:
+        """Give a batch of this one column for each of these numbers of rows."""
         for wanted in lengths:
             arrays = []
             while wanted:
@@ -61,20 +63,24 @@ class LargePages:
             yield pa.RecordBatch.from_arrays([array], [self._column.name])
 
     def _read(self, count: int) -> pa.Array:
+        """Read the next `count` entries, which must all be in the current page."""
         assert self._strings is not None and self._positions is not None
         self._left -= count
-        valid = np.ones(count, np.bool_) if self._definitions is None else self._definitions.read(count) == 1
+        definitions = self._definitions
+        valid = np.ones(count, np.bool_) if definitions is None else definitions.read(count) == 1
         present = self._strings[self._positions.read(int(valid.sum()))].compact()
         values = binary_of(Nullable.of_present(valid, present).values)
         return buffers.variable_width(_TYPES[self._column.converted_type], values, valid)
 
     def _turn_page(self) -> None:
+        """Go on to the next page. A dictionary page is only noted, and is read once indices refer to it."""
         page = next(self._pages, None)
         if page is None:
             raise damaged(f"column {self._column.path!r} ends early")
         if page.is_dictionary:
             self._dictionary_page = page
             return
+
         has_indices = page.encoding in pages.INDICES
         if not (has_indices and self._holds_dictionary):
             self._strings = None  # The next ones would be read beside them.
@@ -87,12 +93,14 @@ class LargePages:
         else:
             self._strings = _in_place(sections.values, pages.plain_lengths(sections.values, page.entries))
             self._positions = Numbers.of_array(np.arange(len(self._strings)))
+
         if self._column.max_definition_level:
-            self._definitions = Numbers.of_levels(sections.definition_levels, page.entries, 1)
+            self._definitions = Numbers.of_levels(sections.definition_levels, page.entries, most=1)
         self._holds_dictionary = has_indices
         self._left = page.entries
 
     def _dictionary(self) -> Binary:
+        """Read the strings of the chunk's dictionary."""
         if self._dictionary_page is None:
             raise damaged(f"column {self._column.path!r} lacks its dictionary")
         data = self._sections(self._dictionary_page).values

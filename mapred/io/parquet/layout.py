@@ -38,10 +38,12 @@ class ParquetLayout:
         self._schema = file.schema_arrow
         self.footer = file.metadata
         self.calendar = old_calendar(self.footer)
+
         by_name = options.header is not False
         self.converter = TableConverter(
             datatype, fields, self._schema, self.footer.num_rows, by_name=by_name, dates=options.dates
         )
+
         self._leaf_paths = list(map(tuple, file.column_paths))
         leaves_under = _leaves_under(self._leaf_paths)
         self._leaves = [[leaf for path in paths for leaf in leaves_under[path]] for paths in self.converter.paths]
@@ -51,19 +53,20 @@ class ParquetLayout:
         self._selections: dict[frozenset[int], tuple[Selection, list[str]]] = {}
 
     def selection_without(self, unread: frozenset[int]) -> tuple[Selection, list[str]]:
-        """Give what is read for all fields but these, and what a Pushdown counts the other columns under."""
+        """Select what is read for all fields but these. Also give the names under which those count as skipped."""
         if unread not in self._selections:
             read = [position for position in range(len(self._fields)) if position not in unread]
             leaves = {leaf for position in read for leaf in self._leaves[position]}
             datatypes = [self._fields[position].datatype for position in read]
             selection = Selection(
-                self.footer,
-                {leaf: self._leaf_paths[leaf][0] for leaf in sorted(leaves)},
-                sum(_fixed_bytes(datatype.empty()) for datatype in datatypes),
-                any(map(_pads_nulls, datatypes)),
+                footer=self.footer,
+                columns={leaf: self._leaf_paths[leaf][0] for leaf in sorted(leaves)},
+                least_row_bytes=sum(_fixed_bytes(datatype.empty()) for datatype in datatypes),
+                pads_nulls=any(map(_pads_nulls, datatypes)),
             )
             paths = self.converter.paths
-            self._selections[unread] = selection, [COLUMN + ".".join(paths[position][0]) for position in unread]
+            skipped_names = [COLUMN + ".".join(paths[position][0]) for position in unread]
+            self._selections[unread] = (selection, skipped_names)
         return self._selections[unread]
 
     def sound_among(self, group: int, positions: Iterable[int]) -> frozenset[int]:
@@ -72,7 +75,7 @@ class ParquetLayout:
         return frozenset(position for position in known if self._statistics[position].is_sound(group))
 
     def is_needed_throughout(self, predicate: Predicate) -> bool:
-        """Tell whether a pass may need the values that all row groups have in their ranges. None is ruled out then."""
+        """Tell whether a pass may need values that lie in the range of every row group, so that none is ruled out."""
         have_common_values = True
 
         def cases(position: int) -> Cases:
@@ -93,22 +96,25 @@ class ParquetLayout:
                 return self._statistics[position].cases(group, rows)
             return self._cases_by_path(position)
 
-        return not (predicate(cases) or any(each.has_bad_value(group) for each in self._statistics.values()))
+        if predicate(cases):
+            return False
+        return not any(each.has_bad_value(group) for each in self._statistics.values())
 
     def _cases_by_path(self, position: int) -> Cases:
+        """Give what the file's path tells of a field's values, which is nothing if the file stores that field."""
         return [] if self.converter.has_values_for(position) else cases_by_path(self._fields, position)
 
     @cached_property
     def _statistics(self) -> dict[int, "FieldStatistics"]:
+        """The statistics of each field that is a single leaf of the schema, by the field's position."""
         from mapred.io.parquet.statistics import StoredField, statistics_of
 
-        stored = {
-            position: StoredField(field.datatype, _type_at(self._schema, paths[0]), leaves[0])
-            for position, (field, paths, leaves) in enumerate(
-                zip(self._fields, self.converter.paths, self._leaves, strict=True)
-            )
-            if len(leaves) == 1
-        }
+        stored = {}
+        for position, paths in enumerate(self.converter.paths):
+            leaves = self._leaves[position]
+            if len(leaves) == 1:
+                kind = _type_at(self._schema, paths[0])
+                stored[position] = StoredField(self._fields[position].datatype, kind, column=leaves[0])
         with arrow_file(self._path) as source:
             return statistics_of(source, self.footer, stored, has_old_calendar=self.calendar is not None)
 
@@ -123,6 +129,7 @@ def _leaves_under(leaf_paths: Sequence[Path]) -> dict[Path, list[int]]:
 
 
 def _type_at(schema: pa.Schema, path: Path) -> pa.DataType:
+    """Give the Arrow type of a column, or of a field inside one."""
     kind = schema
     for name in path:
         kind = kind.field(name).type

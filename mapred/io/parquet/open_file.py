@@ -14,7 +14,7 @@ _PAST_THE_END = 1 << 12  # The length of a page's header is not known before it 
 
 
 class OpenFile:
-    """It keeps Arrow's readers from one row group to the next, as opening one takes time for every column."""
+    """An open Parquet file. It keeps Arrow's readers, as opening one takes time for every column."""
 
     def __init__(self, path: str, footer: Any) -> None:
         self._remote = remote_object(path).open() if is_url(path) else None
@@ -23,7 +23,7 @@ class OpenFile:
         self._readers: dict[tuple[int, frozenset[int], str], Any] = {}
 
     def prefetch(self, chunks: Iterable[Any], room: int) -> None:
-        """These column chunks are read next. At a URL, each then costs one request, and not one for each page."""
+        """Say that these column chunks are read next. At a URL, each then costs one request, not one for each page."""
         if self._remote:
             self._remote.prefetch(map(_bytes_of, chunks), room)
 
@@ -40,6 +40,7 @@ class OpenFile:
 
 
 def _bytes_of(chunk: Any) -> range:
-    """Some writers give 0 for a page that they lack."""
-    start = min(filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=0)
+    """Give the range of the file that a column chunk lies in, and a little more."""
+    offsets = filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset])  # Some writers give 0 for no page.
+    start = min(offsets, default=0)
     return range(start, start + chunk.total_compressed_size + _PAST_THE_END)

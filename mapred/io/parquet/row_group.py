@@ -18,7 +18,7 @@ from mapred.storage.memory import Memory
 from mapred.storage.spill_file import SpillFile
 
 NANOSECONDS = "\0"
-"""Starts the name of the second copy of a column that has INT96 timestamps. See `int96`."""
+"""This starts the name of the second copy of a column that has INT96 timestamps. See `int96`."""
 
 _BUFFER_BYTES = 1 << 20
 _INDEX_BYTES = 3  # The most that an index into a usual dictionary takes. A plain byte string takes 4 at least.
@@ -47,6 +47,8 @@ def batch_bytes(memory: Memory, columns: int) -> int:
 
 
 class RowGroup:
+    """Decodes the selected columns of one row group, within the memory budget."""
+
     def __init__(self, file: OpenFile, selection: Selection, index: int, first: int, memory: Memory) -> None:
         """`first` is the number that the group's first row has in the file."""
         self._file = file
@@ -54,21 +56,27 @@ class RowGroup:
         self._selection = selection
         self._index = index
         self._memory = memory
-        footer, columns = selection[:2]
+        footer = selection.footer
+        columns = selection.columns
         if columns:
             # Reading no rows raises an error if a chunk's description is damaged. `column` would abort the process.
             next(file.reader(buffer_size=1).iter_batches(0, [index], columns, use_threads=False), None)
+
         group = footer.row_group(index)
         self._rows = range(first, first + group.num_rows)
         self._chunks = {column: group.column(column) for column in columns}
         file.prefetch(self._chunks.values(), memory.working)
         self._dictionaries = {column for column, chunk in self._chunks.items() if _is_all_dictionary(chunk)}
+        """The columns that Arrow gives as a dictionary and indices."""
         self._batch_bytes = batch_bytes(memory, len(columns))
         self._with_large_pages: set[int] = set()
         """The columns that are read without Arrow's reader, each in a pass of its own."""
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """They end early if the file is damaged."""
+        """Give the rows in batches, which end early if the file is damaged.
+
+        If the columns cannot all be read at once, each pass over some of them is spilled, and the batches are joined.
+        """
         sizes = self._sizes(self._chunks)
         self._with_large_pages = {column for column in sizes if self._has_large_pages(column, sizes[column])}
         passes = self._passes(sizes)
@@ -79,11 +87,15 @@ class RowGroup:
         lengths = self._lengths(list(sizes.values()))
         if len(passes) == 1:
             return self._decoded(passes[0], lengths)
+
         file = SpillFile(self._memory)
-        spilled = [[file.write(_serialized(batch)) for batch in self._decoded(columns, lengths)] for columns in passes]
+        spilled = []
+        for columns in passes:
+            spilled.append([file.write(_serialized(batch)) for batch in self._decoded(columns, lengths)])
         return (_side_by_side([part.load() for part in parts]) for parts in zip(*spilled, strict=False))
 
     def _sizes(self, columns: Iterable[int]) -> dict[int, ChunkSizes]:
+        """Predict the decoded sizes of the rows in each of these columns."""
         schema = self._selection.footer.schema
         room = max(self._batch_bytes, self._memory.budget // 64)
         allowance = _UNSCANNED_BATCHES * room // max(1, len(self._chunks))
@@ -96,6 +108,7 @@ class RowGroup:
         return sizes
 
     def _has_large_pages(self, column: int, sizes: ChunkSizes) -> bool:
+        """Tell whether a column has pages that are too large for Arrow's reader, and `LargePages` can read them."""
         from mapred.io.parquet import large_pages
 
         if sizes.largest_page <= max(self._memory.decoded, self._memory.working // 4):
@@ -103,11 +116,11 @@ class RowGroup:
         return large_pages.can_read(self._source, self._chunks[column], self._selection.footer.schema.column(column))
 
     def _passes(self, sizes: Mapping[int, ChunkSizes]) -> list[list[int]]:
-        """The columns in sets that can be read together. Arrow holds a page and a dictionary for each."""
+        """Divide the columns into sets that can be read together. Arrow holds a page and a dictionary for each."""
         passes: list[list[int]] = [[]]
         held = 0
         others = [column for column in self._chunks if column not in self._with_large_pages]
-        for _, leaves in groupby(others, self._selection.columns.__getitem__):
+        for _, leaves in groupby(others, self._selection.columns.__getitem__):  # A column's leaves stay together.
             columns = list(leaves)
             nbytes = sum(_reader_bytes(self._chunks[column], sizes[column].largest_page) for column in columns)
             if held and held + nbytes > self._memory.working + _SPARE_BYTES:
@@ -115,15 +128,21 @@ class RowGroup:
                 held = 0
             passes[-1] += columns
             held += nbytes
+
         alone = [[column] for column in sorted(self._with_large_pages)]
-        return alone if alone and not others else passes + alone
+        if alone and not others:
+            return alone
+        return passes + alone
 
     def _lengths(self, sizes: Sequence[ChunkSizes]) -> list[int]:
         """Cut the rows into batches of equal size, so that the last is not tiny."""
-        starts, row_bytes = _summed(sizes)[:2]
+        summed = _summed(sizes)
+        starts = summed.starts
+        row_bytes = summed.row_bytes
         largest = int(row_bytes.argmax())
         if row_bytes[largest] > size_limit(self._memory):
             raise too_large_row(f"row {self._rows.start + starts[largest]}", int(row_bytes[largest]), self._memory)
+
         least = max(8, self._selection.least_row_bytes)
         if self._selection.pads_nulls:
             least += sum(each.largest_row for each in sizes)
@@ -132,32 +151,39 @@ class RowGroup:
         return _equal_cuts(np.append(starts, len(self._rows)), np.maximum(row_bytes, least), self._batch_bytes)
 
     def _decoded(self, columns: list[int], lengths: list[int]) -> Iterator[pa.RecordBatch]:
+        """Decode some columns in batches of these lengths. A column with INT96 timestamps comes twice."""
         from mapred.io.parquet import large_pages
 
         if self._with_large_pages.intersection(columns):
             leaf = self._selection.footer.schema.column(columns[0])
             yield from large_pages.LargePages(self._source, self._chunks[columns[0]], leaf).batches(lengths)
             return
+
         batches = self._read(columns, lengths, "us")
         names = self._selection.columns
         with_int96 = {names[column] for column in columns if self._chunks[column].physical_type == "INT96"}
         if not with_int96:
             yield from batches
             return
+
         again = [column for column in columns if names[column] in with_int96]
         for batch, fine in zip(batches, self._read(again, lengths, "ns"), strict=True):
             marked = [NANOSECONDS + name for name in fine.schema.names]
             yield pa.RecordBatch.from_arrays(batch.columns + fine.columns, batch.schema.names + marked)
 
     def _read(self, columns: list[int], lengths: list[int], unit: str) -> Iterator[pa.RecordBatch]:
+        """Have Arrow decode some columns in batches of at most these lengths, with INT96 timestamps in `unit`."""
         # With no buffer, Arrow reads a column's whole chunk at once, which spares it a copy.
         is_small = all(self._chunks[column].total_compressed_size <= USUAL_PAGE for column in columns)
-        reader = self._file.reader(0 if is_small else _BUFFER_BYTES, frozenset(self._dictionaries), unit)
+        buffer_size = 0 if is_small else _BUFFER_BYTES
+        reader = self._file.reader(buffer_size, frozenset(self._dictionaries), unit)
+
         batches = None
         for wanted in lengths:
             while wanted > 0:  # Arrow cuts a batch short where a dictionary has changed.
                 reader.set_batch_size(wanted)
-                batches = batches or reader.iter_batches(wanted, [self._index], columns, use_threads=False)
+                if batches is None:
+                    batches = reader.iter_batches(wanted, [self._index], columns, use_threads=False)
                 batch = next(batches, None)
                 if batch is None:
                     return
@@ -166,17 +192,23 @@ class RowGroup:
 
 
 def _equal_cuts(bounds: NDArray[np.int64], row_bytes: NDArray[np.float64], limit: int) -> list[int]:
-    """The rows from each bound to the next take `row_bytes` each. No batch is over the limit by more than a row."""
+    """Give the lengths of batches of equal size, none of which is over `limit` bytes by more than a row.
+
+    The rows from each of the `bounds` to the next take `row_bytes` each.
+    """
     ends = np.append(0, np.cumsum(np.diff(bounds) * row_bytes))
     count = ceil(ends[-1] / limit)
-    stops = np.interp(ends[-1] * (np.arange(count + 1) / count), ends, bounds).round().astype(np.int64)
-    return list(filter(None, np.diff(stops).tolist()))
+    byte_stops = ends[-1] * (np.arange(count + 1) / count)
+    row_stops = np.interp(byte_stops, ends, bounds).round().astype(np.int64)
+    return [length for length in np.diff(row_stops).tolist() if length]
 
 
 def _summed(sizes: Sequence[ChunkSizes]) -> ChunkSizes:
     """Add up the sizes that several columns give the same rows."""
     if all(len(each.starts) == 1 for each in sizes):
         return ChunkSizes.even(sum(each.row_bytes[0] for each in sizes))
+
+    # Each stretch changes the total by the difference from its column's previous stretch.
     row_bytes = np.concatenate([each.row_bytes for each in sizes])
     starts = np.concatenate([each.starts for each in sizes])
     changes = np.where(starts == 0, row_bytes, np.diff(row_bytes, prepend=0))
@@ -185,6 +217,7 @@ def _summed(sizes: Sequence[ChunkSizes]) -> ChunkSizes:
 
 
 def _serialized(batch: pa.RecordBatch) -> Primitive:
+    """Give a batch as bytes in Arrow's IPC format, for the spill file."""
     sink = pa.BufferOutputStream(POOL)
     with pa.ipc.new_stream(sink, batch.schema.remove_metadata()) as writer:
         writer.write_batch(batch)
@@ -192,20 +225,28 @@ def _serialized(batch: pa.RecordBatch) -> Primitive:
 
 
 def _side_by_side(serialized: Sequence[Column]) -> pa.RecordBatch:
+    """Join the columns of serialized batches that have the same rows into one batch."""
     batches = [pa.ipc.open_stream(pa.py_buffer(array_of(each))).read_next_batch() for each in serialized]
     names = [name for batch in batches for name in batch.schema.names]
     return pa.RecordBatch.from_arrays([array for batch in batches for array in batch.columns], names)
 
 
 def _reader_bytes(chunk: Any, largest_page: int) -> int:
-    """A page as it is stored and decompressed, and a dictionary as it is decoded, indexed and handed over."""
-    copies = 1 + has_dictionary(chunk) + 3 * _is_all_dictionary(chunk)
+    """Estimate the memory that Arrow's reader holds for one column chunk.
+
+    That is a page as it is stored and decompressed, and a dictionary as it is decoded, indexed and handed over.
+    """
+    copies = 1
+    if has_dictionary(chunk):
+        copies += 1
+    if _is_all_dictionary(chunk):
+        copies += 3
     page = min(chunk.total_uncompressed_size, max(USUAL_PAGE, largest_page))
     return int(_DECODER_BYTES + min(chunk.total_compressed_size, page) + copies * page)
 
 
 def _is_all_dictionary(chunk: Any) -> bool:
-    """Whether few of its byte strings can be plain ones, which Arrow would have to add to the dictionary."""
+    """Tell whether a chunk has a dictionary, and at most few plain strings, which Arrow would have to add to it."""
     if chunk.physical_type != "BYTE_ARRAY" or not has_dictionary(chunk):
         return False
     is_delta = any(encoding.startswith("DELTA") for encoding in chunk.encodings)

@@ -22,6 +22,7 @@ from mapred.types.scalars import BOOL, FLOAT, FloatType, IntegerType
 from mapred.types.strings import BINARY, TEXT
 from mapred.types.temporal import DATE, DURATION, TIME, TemporalType, TimestampType, ZonedTimestampType
 
+# The fields of Parquet's Statistics, in the order in which the kernel gives them.
 _OLD_MAX, _OLD_MIN, _NULL_COUNT, _DISTINCT_COUNT, _MAX, _MIN = range(6)
 _FORMATS = {"BOOLEAN": "<?", "INT32": "<i", "INT64": "<q", "FLOAT": "<f", "DOUBLE": "<d"}
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -43,14 +44,14 @@ class _StoredValues(NamedTuple):
     """How the values that a column stores become those of a declared type."""
 
     interval: Callable[[Any, Any], Interval] | None
-    """Turns a least and a greatest stored value into an interval of the declared type."""
+    """A function from a least and a greatest stored value to an interval of the declared type, if there is one."""
     limits: Interval | None = None
     """No stored value outside these fits."""
     fitting: Literal["all", "within limits", "some"] = "all"
     """Which of the values that the column's type can have do fit."""
 
 
-_UNKNOWN = _StoredValues(None, fitting="some")
+_UNKNOWN = _StoredValues(interval=None, fitting="some")
 
 
 class FieldStatistics:
@@ -68,14 +69,16 @@ class FieldStatistics:
         self._format = _FORMATS.get(column.physical_type, "")
         self._is_decimal = column.logical_type.type == "DECIMAL"
         self._has_old_order = bool(self._format) and not column.converted_type.startswith("UINT")
-        """Whether the fields that old writers use are right for it. They compared all values as signed ones."""
+        """Whether the old fields for the bounds are right for this column. Their writers compared values as signed."""
         if not self._has_old_order:
-            self._format = self._format.upper()
+            self._format = self._format.upper()  # For integers, that is the unsigned format.
 
     def is_sound(self, group: int) -> bool:
         """Tell whether it is certain that no value in a row group is refused."""
         fitting = self._conversion.fitting
-        if fitting == "some" or (self._null_count(group) != 0 and not self._allows_null):
+        if fitting == "some":
+            return False
+        if self._null_count(group) != 0 and not self._allows_null:
             return False
         return fitting == "all" or self._is_within_limits(self._stored(group))
 
@@ -83,7 +86,9 @@ class FieldStatistics:
         """Tell whether it is certain that some value in a row group is refused."""
         if self._is_flat and self._null_count(group) > 0 and not self._allows_null:
             return True
-        stored = self._conversion.limits and self._stored(group)
+        if self._conversion.limits is None:
+            return False
+        stored = self._stored(group)
         return stored is not None and not self._is_within_limits(stored)
 
     def cases(self, group: int, rows: int) -> Cases:
@@ -100,32 +105,47 @@ class FieldStatistics:
         if not known or len(known) < len(ranges):
             return None
         common = Interval(max(each.least for each in known), min(each.greatest for each in known))
-        return self._cases(common, has_nulls=False) if common.least <= common.greatest else None
+        if common.least <= common.greatest:
+            return self._cases(common, has_nulls=False)
+        return None
 
     def _cases(self, stored: Interval | None, *, has_nulls: bool) -> Cases:
+        """Turn a range of stored values into cases of the declared type. It gives [] if nothing is known."""
         if stored is None or self._conversion.interval is None or not self._is_within_limits(stored):
             return []
         try:
             interval = self._conversion.interval(*stored)
         except (UnicodeDecodeError, OverflowError):  # A writer may cut text short inside a character.
             return []
-        return [interval, *[math.nan] * self._may_be_nan, *[None] * has_nulls]
+
+        cases: list[Any] = [interval]
+        if self._may_be_nan:
+            cases.append(math.nan)
+        if has_nulls:
+            cases.append(None)
+        return cases
 
     def _null_count(self, group: int) -> int:
-        """It is -1 if the file does not say. Some writers count an empty list too."""
+        """Give the number of nulls in a row group, or -1 if the file does not say. Some writers count [] too."""
         return int(self._places[group, _NULL_COUNT, 0]) if self._may_be_null else 0
 
     def _is_within_limits(self, stored: Interval | None) -> bool:
+        """Tell whether a range of stored values is sure to lie within the limits of the declared type."""
         limits = self._conversion.limits
-        return limits is None or (stored is not None and limits.least <= stored.least <= stored.greatest <= limits[1])
+        if limits is None:
+            return True
+        return stored is not None and limits.least <= stored.least <= stored.greatest <= limits.greatest
 
     def _stored(self, group: int) -> Interval | None:
-        places = self._places[group].tolist()
+        """Give the least and the greatest stored value of a row group, or None if the footer has no usable ones."""
+        places = self._places[group].tolist()  # Each is a start and a size in the footer. An absent one's size is < 0.
         bounds = [places[_MIN], places[_MAX]]
-        if bounds[0][1] < 0 and self._has_old_order:
+        _, size_of_min = places[_MIN]
+        if size_of_min < 0 and self._has_old_order:
             bounds = [places[_OLD_MIN], places[_OLD_MAX]]
         if any(size < 0 for _, size in bounds):
             return None
+
         with suppress(struct.error):
             least, greatest = (self._value(self._footer[start : start + size]) for start, size in bounds)
             if least <= greatest:  # It is not if either is NaN.
@@ -133,6 +153,7 @@ class FieldStatistics:
         return None
 
     def _value(self, data: bytes) -> Any:
+        """Decode one bound: a number, a decimal's unscaled integer, or bytes."""
         if self._format:
             return struct.unpack(self._format, data)[0]
         return int.from_bytes(data, "big", signed=True) if self._is_decimal else data
@@ -142,8 +163,10 @@ def statistics_of(
     source: pa.NativeFile, footer: Any, fields: Mapping[int, StoredField], *, has_old_calendar: bool
 ) -> dict[int, FieldStatistics]:
     """Read the statistics of some fields, which go by their positions. `footer` is Arrow's."""
-    size = int.from_bytes(source.read_at(4, source.size() - 8), "little")
-    data = source.read_at(size, source.size() - 8 - size)
+    size_offset = source.size() - 8  # A file ends with the footer, its size in 4 bytes, and the magic number.
+    size = int.from_bytes(source.read_at(4, size_offset), "little")
+    data = source.read_at(size, size_offset - size)
+
     columns = sorted({field.column for field in fields.values()})
     places = np.full(footer.num_columns, -1)
     places[columns] = np.arange(len(columns))
@@ -151,6 +174,7 @@ def statistics_of(
         found = kernel.statistics(data, footer.num_row_groups, places)
     except ValueError:
         return {}
+
     has_unsigned_decimals = (footer.created_by or "").startswith("parquet-cpp version")  # PARQUET-1655
     statistics = {}
     for position, field in fields.items():
@@ -160,7 +184,8 @@ def statistics_of(
         is_decimal = column.logical_type.type == "DECIMAL"
         if column.physical_type == "INT96" or (is_time and has_old_calendar) or (is_decimal and has_unsigned_decimals):
             conversion = _UNKNOWN
-        statistics[position] = FieldStatistics(field, column, data, found[:, places[field.column]], conversion)
+        field_places = found[:, places[field.column]]
+        statistics[position] = FieldStatistics(field, column, footer=data, places=field_places, conversion=conversion)
     return statistics
 
 
@@ -175,7 +200,7 @@ def _allows_null(datatype: DataType) -> bool:
 
 
 def _conversion(datatype: DataType, kind: pa.DataType) -> _StoredValues:
-    """This states for a range of values what `from_arrow` does to each."""
+    """Describe how values of an Arrow type become a declared type. It states for a range what `from_arrow` does."""
     datatype = required(datatype)
     if pa.types.is_dictionary(kind):
         return _conversion(datatype, kind.value_type)
@@ -193,11 +218,12 @@ def _conversion(datatype: DataType, kind: pa.DataType) -> _StoredValues:
         return _of_times(datatype, kind)
     if isinstance(datatype, FixedArrayType) and not datatype.dims and datatype.dtype.kind == "M":
         is_same = pa.types.is_timestamp(kind) and datatype.dtype == f"M8[{kind.unit}]"
-        return _StoredValues(None) if is_same else _UNKNOWN
+        return _StoredValues(interval=None) if is_same else _UNKNOWN
     return _UNKNOWN
 
 
 def _of_lists(datatype: DataType, kind: pa.DataType) -> _StoredValues:
+    """Describe how the items of stored lists become those of a declared list or array."""
     item = kind.field(0).type
     if isinstance(datatype, ListType):
         return _conversion(datatype.item, item)
@@ -208,6 +234,8 @@ def _of_lists(datatype: DataType, kind: pa.DataType) -> _StoredValues:
 
 
 def _of_numbers(datatype: IntegerType | FloatType, kind: pa.DataType) -> _StoredValues:
+    """Describe how stored numbers become declared integers or floats."""
+
     def interval(least: float, greatest: float) -> Interval:
         number = float if isinstance(datatype, FloatType) else int
         return Interval(datatype.restore(number(least)), datatype.restore(number(greatest)))
@@ -219,11 +247,15 @@ def _of_numbers(datatype: IntegerType | FloatType, kind: pa.DataType) -> _Stored
             limits = Interval(datatype.least, datatype.most)
         all_fit = limits.least <= stored.min and stored.max <= limits.greatest
         return _StoredValues(interval, limits, "all" if all_fit else "within limits")
+
     is_float = kind in (pa.float32(), pa.float64()) and isinstance(datatype, FloatType)
-    return _StoredValues(interval) if is_float and kind.byte_width <= datatype.dtype.itemsize else _UNKNOWN
+    if is_float and kind.byte_width <= datatype.dtype.itemsize:
+        return _StoredValues(interval)
+    return _UNKNOWN
 
 
 def _of_decimals(datatype: DecimalType, kind: pa.DataType) -> _StoredValues:
+    """Describe how stored decimals become declared ones, which have at least their scale."""
     factor = 10 ** (datatype.scale - kind.scale)
     most = (10**datatype.precision - 1) // factor
 
@@ -233,28 +265,39 @@ def _of_decimals(datatype: DecimalType, kind: pa.DataType) -> _StoredValues:
     def interval(least: int, greatest: int) -> Interval:
         return Interval(value(least), value(greatest))
 
-    return _StoredValues(interval, Interval(-most, most), "all" if 10**kind.precision - 1 <= most else "within limits")
+    all_fit = 10**kind.precision - 1 <= most
+    return _StoredValues(interval, Interval(-most, most), "all" if all_fit else "within limits")
+
+
+def _divided_up(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
 
 
 def _of_times(datatype: TemporalType, kind: pa.DataType) -> _StoredValues:
+    """Describe how stored dates, times or durations become declared ones, which count days or microseconds."""
     if datatype == DATE and kind == pa.date32():
         limits = Interval(DATE.least, DATE.most)
         return _StoredValues(lambda *days: Interval(*map(DATE.restore, days)), limits, "within limits")
+
     is_zoned = isinstance(datatype, ZonedTimestampType)
     if isinstance(datatype, TimestampType):
         is_alike = pa.types.is_timestamp(kind) and (bool(kind.tz) or not is_zoned)
+    elif datatype == DURATION:
+        is_alike = pa.types.is_duration(kind)
     else:
-        is_alike = pa.types.is_duration(kind) if datatype == DURATION else datatype == TIME and pa.types.is_time(kind)
+        is_alike = datatype == TIME and pa.types.is_time(kind)
     if not is_alike:
         return _UNKNOWN
     unit = _NANOSECONDS[kind.unit]
 
     def interval(least: int, greatest: int) -> Interval:
         first = datatype.restore(least * unit // 1000)
-        last = datatype.restore(-(-greatest * unit // 1000))
+        last = datatype.restore(_divided_up(greatest * unit, 1000))
         if isinstance(datatype, ZonedTimestampType) and datatype.zone.name != "UTC":
             return Interval(first - _DAY, last + _DAY)  # Python compares the times of one zone by their clocks.
         return Interval(first, last)
 
-    limits = Interval(-(-datatype.least * 1000 // unit), datatype.most * 1000 // unit)
-    return _StoredValues(interval, limits, "some" if kind.unit == "ns" else "within limits")
+    limits = Interval(_divided_up(datatype.least * 1000, unit), datatype.most * 1000 // unit)
+    if kind.unit == "ns":  # A value that is no whole number of microseconds is refused.
+        return _StoredValues(interval, limits, "some")
+    return _StoredValues(interval, limits, "within limits")

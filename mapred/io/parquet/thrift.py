@@ -17,6 +17,7 @@ Edits: TypeAlias = Mapping[Path, Callable[[Struct], Struct]]
 MAGIC = b"PAR1"
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
 _RAW_BYTES = {TRUE: 1, FALSE: 1, BYTE: 1, DOUBLE: 8}
+_LONG_LIST = 15  # From this length on, a list's length follows its first byte, which has only 4 bits for it.
 
 
 def decode(data: bytes, edits: Edits | None = None) -> Struct:
@@ -41,18 +42,24 @@ def file_end(footer: Struct) -> bytes:
 
 
 class _Decoder:
+    """Decodes values from an iterator of bytes. A `path` says where in the outermost struct a value lies."""
+
     def __init__(self, data: Iterator[int], edits: Edits) -> None:
         self._data = data
         self._next = data.__next__
         self._edits = edits
 
     def struct(self, path: Path) -> Struct:
+        """Decode the fields of a struct, up to the zero byte that ends it."""
         fields: Struct = {}
         number = 0
         while head := self._next():
             step, kind = divmod(head, 16)
-            number = number + step if step else self._value(I16)
-            fields[number] = kind, None if kind in (TRUE, FALSE) else self._value(kind, (*path, number))
+            number = number + step if step else self._value(I16)  # With no step, the id follows in full.
+            if kind in (TRUE, FALSE):  # A bool's value is in its type.
+                fields[number] = (kind, None)
+            else:
+                fields[number] = (kind, self._value(kind, (*path, number)))
         return fields
 
     def _value(self, kind: int, path: Path = ()) -> Any:
@@ -61,14 +68,21 @@ class _Decoder:
             return (zigzag >> 1) ^ -(zigzag & 1)
         if kind == STRUCT:
             fields = self.struct(path)
-            return encode(self._edits[path](fields)) if path in self._edits else fields
+            if path in self._edits:
+                return encode(self._edits[path](fields))
+            return fields
         if kind in (LIST, SET):
             count, item = divmod(self._next(), 16)
-            return item, [self._value(item, path) for _ in range(self._varint() if count == 15 else count)]
-        return bytes(islice(self._data, self._varint() if kind == BINARY else _RAW_BYTES[kind]))
+            if count == _LONG_LIST:
+                count = self._varint()
+            return item, [self._value(item, path) for _ in range(count)]
+        size = self._varint() if kind == BINARY else _RAW_BYTES[kind]
+        return bytes(islice(self._data, size))
 
     def _varint(self) -> int:
-        number = shift = 0
+        """Decode an unsigned integer, which has 7 bits in each byte. The high bit says that more follow."""
+        number = 0
+        shift = 0
         while (byte := self._next()) >= 0x80:
             number |= (byte & 0x7F) << shift
             shift += 7
@@ -78,8 +92,9 @@ class _Decoder:
 
 
 def encode(fields: Struct) -> bytes:
-    """A struct inside it may be given as the bytes of its own encoding."""
-    out, last = bytearray(), 0
+    """Encode a struct. A struct inside it may be given as the bytes of its own encoding."""
+    out = bytearray()
+    last = 0
     for number, (kind, value) in sorted(fields.items()):
         if number - last < 16:
             out.append((number - last) << 4 | kind)
@@ -94,12 +109,13 @@ def encode(fields: Struct) -> bytes:
 
 
 def _put(out: bytearray, kind: int, value: Any) -> None:
+    """Append the encoding of one value of the type `kind`."""
     if kind in (I16, I32, I64):
-        _put_varint(out, (value << 1) ^ (value >> 63))
+        _put_varint(out, (value << 1) ^ (value >> 63))  # Zigzag encoding, which moves the sign to the lowest bit.
     elif kind in (LIST, SET):
         item, items = value
-        out.append(min(len(items), 15) << 4 | item)
-        if len(items) >= 15:
+        out.append(min(len(items), _LONG_LIST) << 4 | item)
+        if len(items) >= _LONG_LIST:
             _put_varint(out, len(items))
         for each in items:
             _put(out, item, each)

@@ -10,6 +10,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
+
+# pyarrow.parquet has only a wrapper of this class, and importing it loads the clients of cloud stores. See `decoding`.
 from pyarrow._parquet import ParquetWriter  # type: ignore[import-untyped]
 
 from mapred.batch.arrow import buffers
@@ -36,13 +38,24 @@ _SAMPLE = 1024
 _REPEATS = 0.05  # The share of a sample that repeats if a column has about 10,000 distinct values.
 _COMPRESSED = 0.7  # Numbers are compressed if a sample shrinks to this share of its size.
 _NUMBERS = ("INT32", "INT64", "FLOAT", "DOUBLE")
-_OPTIONS: dict[str, Any] = {"version": "2.6", "data_page_version": "1.0", "writer_engine_version": "V2"}
-_OPTIONS |= {"use_dictionary": False, "write_statistics": False}
+_OPTIONS: dict[str, Any] = {
+    "version": "2.6",
+    "data_page_version": "1.0",
+    "writer_engine_version": "V2",
+    "use_dictionary": False,
+    "write_statistics": False,
+}
+_TRAILER_BYTES = 8  # A file ends with the size of its footer in 4 bytes, and the magic number.
 
-_FILE_ROWS, _FILE_GROUPS = 3, 4
-_GROUP_COLUMNS, _GROUP_OFFSET, _GROUP_ORDINAL = 1, 5, 7
-_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
-_PAGE_OFFSETS = (9, 10, 11)  # Those of the first data, index and dictionary page.
+# Fields of FileMetaData, RowGroup, ColumnChunk and ColumnMetaData
+_FILE_ROWS = 3
+_FILE_GROUPS = 4
+_GROUP_COLUMNS = 1
+_GROUP_OFFSET = 5
+_GROUP_ORDINAL = 7
+_CHUNK_OFFSET = 2
+_CHUNK_METADATA = 3
+_PAGE_OFFSETS = (9, 10, 11)  # The offsets of the first data, index and dictionary page.
 
 
 def row_groups(datatype: DataType, columns: Iterable[Column], budget: int = 0) -> Iterator[Bytes]:
@@ -56,6 +69,7 @@ def row_groups(datatype: DataType, columns: Iterable[Column], budget: int = 0) -
     group_bytes = max(_GROUP_BYTES, min(_GROUP_BYTES_PER_COLUMN * len(stored), budget // 16, _LARGEST_GROUP))
     smallest = min(group_bytes // 2, max(_SMALLEST_BATCH, _SMALLEST_ARRAY * len(stored)))
     pieces = (piece for column in columns for piece in column.pieces(group_bytes // _BATCHES_PER_GROUP))
+
     batches: list[pa.RecordBatch] = []
     nbytes = 0
     for piece in coalesced(pieces, smallest):
@@ -75,7 +89,7 @@ class _StoredColumn(NamedTuple):
     path: str
     physical_type: str
     has_dictionary: bool | None
-    """None if each row group decides for itself."""
+    """Whether the column is written with a dictionary, or None if each row group decides for itself."""
 
 
 def _stored_columns(datatype: DataType, schema: pa.Schema) -> list[_StoredColumn]:
@@ -85,7 +99,7 @@ def _stored_columns(datatype: DataType, schema: pa.Schema) -> list[_StoredColumn
     strings of a column that also has a dictionary, be that in another row group or in another file of the folder.
     """
     categorical = {field.name for field in flatten(datatype) if isinstance(required(field.datatype), CategoricalType)}
-    reader = open_reader(pa.BufferReader(pa.py_buffer(_encoded(schema, [], {}))))
+    reader = open_reader(pa.BufferReader(pa.py_buffer(_encoded(schema, batches=[], options={}))))
     stored = []
     for column in reader.metadata.schema:
         has_dictionary = None
@@ -96,6 +110,7 @@ def _stored_columns(datatype: DataType, schema: pa.Schema) -> list[_StoredColumn
 
 
 def _row_group(schema: pa.Schema, stored: Sequence[_StoredColumn], batches: Sequence[pa.RecordBatch]) -> Bytes:
+    """Encode some batches as a Parquet file with one row group."""
     options = _encodings(stored, batches[0])
     options["write_batch_size"] = _values_at_once(batches)
     return _encoded(schema, batches, options)
@@ -156,7 +171,7 @@ def _shrinks(sample: Binary) -> bool:
 
 
 def _encoded(schema: pa.Schema, batches: Sequence[pa.RecordBatch], options: dict[str, Any]) -> Bytes:
-    """A Parquet file with one row group, or with none if there are no batches."""
+    """Encode a Parquet file with one row group, or with none if there are no batches."""
     sink = pa.BufferOutputStream(POOL)
     writer = ParquetWriter(sink, schema, memory_pool=POOL, **_OPTIONS | options)
     if batches:
@@ -167,30 +182,40 @@ def _encoded(schema: pa.Schema, batches: Sequence[pa.RecordBatch], options: dict
 
 def save(file: BinaryIO, datatype: DataType, chunks: Iterable[Bytes]) -> None:
     """Write one file with the chunks that `row_groups` gave, on any ranks."""
-    groups, rows, position = [], 0, file.write(thrift.MAGIC)
+    position = file.write(thrift.MAGIC)
+    groups = []
+    rows = 0
     for chunk in chunks:
         pages, footer = _parts(chunk, _moving(position - len(thrift.MAGIC)))
-        groups += footer[_FILE_GROUPS][1][1]
-        rows += footer[_FILE_ROWS][1]
+        _, (_, chunk_groups) = footer[_FILE_GROUPS]
+        _, chunk_rows = footer[_FILE_ROWS]
+        groups += chunk_groups
+        rows += chunk_rows
         file.write(pages.data)
         position += len(pages)
-    footer = _parts(_encoded(arrow_schema(datatype), [], {}), {})[1]
+
+    empty_file = _encoded(arrow_schema(datatype), batches=[], options={})
+    _, footer = _parts(empty_file, edits={})
     footer |= {_FILE_ROWS: (thrift.I64, rows), _FILE_GROUPS: (thrift.LIST, (thrift.STRUCT, groups))}
     file.write(thrift.file_end(footer))
 
 
 def _parts(file: Bytes, edits: thrift.Edits) -> tuple[Bytes, thrift.Struct]:
-    """A file's pages and its footer."""
-    start = len(file) - 8 - int.from_bytes(file[-8:-4].tobytes(), "little")
-    return file[len(thrift.MAGIC) : start], thrift.decode(file[start:-8].tobytes(), edits)
+    """Cut a file into its pages and its footer, which is decoded with these edits."""
+    footer_stop = len(file) - _TRAILER_BYTES
+    footer_start = footer_stop - int.from_bytes(file[footer_stop : -len(thrift.MAGIC)].tobytes(), "little")
+    footer = thrift.decode(file[footer_start:footer_stop].tobytes(), edits)
+    return file[len(thrift.MAGIC) : footer_start], footer
 
 
 def _moving(distance: int) -> thrift.Edits:
-    """What changes in a footer when its pages lie `distance` bytes further on."""
+    """Give the edits that a footer needs when its pages lie `distance` bytes further on."""
 
-    def moved(numbers: Sequence[int], struct: thrift.Struct) -> thrift.Struct:
-        present = [number for number in numbers if number in struct and struct[number][1]]  # 0 stands for none.
-        return struct | {number: (thrift.I64, struct[number][1] + distance) for number in present}
+    def moved(field_ids: Sequence[int], struct: thrift.Struct) -> thrift.Struct:
+        present = [
+            field_id for field_id in field_ids if field_id in struct and struct[field_id][1]
+        ]  # 0 stands for none.
+        return struct | {field_id: (thrift.I64, struct[field_id][1] + distance) for field_id in present}
 
     def moved_group(group: thrift.Struct) -> thrift.Struct:
         group.pop(_GROUP_ORDINAL, None)  # Only encrypted files need it, and it has just 16 bits.
