@@ -16,4 +16,5 @@ def log_summary(job: Job) -> None:
         log.info("%s", line)
     count = job.rejects.count
     if count:
-        log.warning("set aside %s bad record%s; see %s", f"{count:,}", "s" * (count > 1), job.rejects.path)
+        ending = "s" if count > 1 else ""
+        log.warning("set aside %s bad record%s; see %s", f"{count:,}", ending, job.rejects.path)

@@ -23,7 +23,7 @@ class LoadObserver(Observer):
 
 
 class ForecastObserver(LoadObserver):
-    """Also plans each step again for another number of ranks."""
+    """Records the loads as LoadObserver does, and also plans each step again for another number of ranks."""
 
     tally_every_run = True
 
@@ -38,7 +38,11 @@ class ForecastObserver(LoadObserver):
         skew.forecast = forecast(census, self.ranks, self._seen_online(census, writers))
 
     def _seen_online(self, census: Census, writers: Sequence[ShuffleWriter]) -> float:
-        """Collective. After combining, and with two sides, online plans as auto does."""
+        """Collective: estimate the share of a step's data that the online balancer would see before it plans.
+
+        After combining, and with two sides, online plans as auto does, and so sees all.
+        """
         if census.work.combined or len(writers) > 1:
             return 1
-        return self.ranks * census.memory.online / max(1, census.comm.allreduce_sum(writers[0].nbytes))
+        total_bytes = census.comm.allreduce_sum(writers[0].nbytes)
+        return self.ranks * census.memory.online / max(1, total_bytes)

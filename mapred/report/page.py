@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from mapred.metrics.series import Series, by_name
 from mapred.metrics.steps import PHASES, Floats, Step, imbalance
 from mapred.metrics.units import amount, duration
 from mapred.report.charts import (
+    WHOLE_SHARE,
     deviations,
     load_chart,
     memory_chart,
@@ -21,6 +23,8 @@ from mapred.report.charts import (
 )
 from mapred.report.explain import scaling
 from mapred.report.summary import advice_for, timing
+
+_LEAST_DEVIATION = 0.01  # A chart of loads reaches at least this far each way from the mean.
 
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
@@ -47,15 +51,37 @@ svg text { font-size: 12px; fill: currentColor } svg line { stroke: #888a }
 """
 
 
+class _TimelineRow(NamedTuple):
+    """A lane of the timeline: its name in HTML, its spans of seconds, and its CSS class."""
+
+    name: str
+    spans: list[tuple[float, float]]
+    kind: str
+
+
+class _LoadFigure(NamedTuple):
+    """A chart of loads: what placed the keys, each rank's load, and the bars' CSS class."""
+
+    name: str
+    load: Floats
+    kind: str
+
+
 def page(
     name: str, steps: list[Step], seconds: float, peak_memory: Ints, shares: NDArray[np.uint8], counters: dict[str, int]
 ) -> str:
-    """For a job that took so many seconds, with each rank's most resident bytes and the `shares` of its timeline."""
+    """Give the HTML of the page for a job that took so many seconds.
+
+    `peak_memory` has each rank's most resident bytes, and `shares` its idle and helping share of each slot of time.
+    """
     ranks = len(peak_memory)
     sections = [_timeline(steps, seconds, shares), _memory(peak_memory)]
-    sections += [part for series in by_name(steps) for part in _section(series)]
+    for series in by_name(steps):
+        sections += _section(series)
     if counters:
-        sections += ["<h2>Counters</h2>", _table(("counter", "total"), ((k, f"{n:,}") for k, n in counters.items()))]
+        rows = ((counter, f"{total:,}") for counter, total in counters.items())
+        sections += ["<h2>Counters</h2>", _table(("counter", "total"), rows)]
+
     passes = sum(step.is_pass for step in steps)
     counts = f"{_counted(len(steps) - passes, 'step', 'steps')} and {_counted(passes, 'pass', 'passes')}"
     return (
@@ -72,23 +98,31 @@ def _counted(count: int, one: str, several: str) -> str:
     return f"{count:,} {one if count == 1 else several}"
 
 
-def _timeline(steps: list[Step], seconds: float, shares: NDArray[np.uint8]) -> str:
-    """A lane for each name of a step or a pass, one for the driver's own time, and below those one for each rank."""
-    lanes: dict[str, list[tuple[float, float]]] = {}
-    between, reached = [], 0.0
+def _timeline_rows(steps: list[Step], seconds: float) -> list[_TimelineRow]:
+    """Give a lane for each name of a step or a pass, and one for the time between them, which is the driver's."""
+    spans_by_name: dict[str, list[tuple[float, float]]] = {}
+    gaps = []
+    reached = 0.0
     for step in sorted(steps, key=lambda step: step.start):
-        lanes.setdefault(step.name, []).append((step.start, step.end))
-        between.append((reached, max(reached, step.start)))
+        spans_by_name.setdefault(step.name, []).append((step.start, step.end))
+        gaps.append((reached, max(reached, step.start)))
         reached = max(reached, step.end)
-    rows = [(escape(name), spans, "planned") for name, spans in lanes.items()]
-    rows.append(("the driver", [*between, (reached, seconds)], "hashed"))
-    cells = (
-        f"<span>{name}</span>{timeline_lane(spans, seconds, kind)}"
-        f"<span>{duration(sum(end - start for start, end in spans))}</span>"
-        for name, spans, kind in rows
-    )
+    gaps.append((reached, seconds))
+
+    rows = [_TimelineRow(escape(name), spans, "planned") for name, spans in spans_by_name.items()]
+    return [*rows, _TimelineRow("the driver", gaps, "hashed")]
+
+
+def _timeline(steps: list[Step], seconds: float, shares: NDArray[np.uint8]) -> str:
+    """Draw the lanes of the steps and the driver, and below those a lane for each rank."""
+    cells = []
+    for row in _timeline_rows(steps, seconds):
+        spent = sum(end - start for start, end in row.spans)
+        lane = timeline_lane(row.spans, seconds, row.kind)
+        cells.append(f"<span>{row.name}</span>{lane}<span>{duration(spent)}</span>")
+
     axis = "".join(f"<span>{label}</span>" for label in ("0", duration(seconds / 2), duration(seconds)))
-    idle = shares[:, 0].mean() / 255
+    idle = shares[:, 0].mean() / WHOLE_SHARE
     legend = "".join(f"<span>{_swatch(state)} {state}</span> " for state in ("busy", "helping", "idle"))
     ranks = f"<span>{_span_of_ranks(len(shares))}</span>{ranks_chart(shares, seconds)}<span>{idle:.0%} idle</span>"
     footer = f'<div class="axis">{axis}</div><div class="axis legend"><div>{legend}</div></div>'
@@ -100,16 +134,19 @@ def _span_of_ranks(count: int) -> str:
 
 
 def _swatch(kind: str) -> str:
+    """Draw a legend's small square in the colour of a CSS class."""
     return f'<svg width="10" height="10"><rect class="{kind}" width="10" height="10"/></svg>'
 
 
 def _memory(peaks: Ints) -> str:
+    """Give the section on the ranks' peak memory."""
     most = f"<b>{amount(peaks.max(), 'B')}</b> on rank {peaks.argmax():,}"
     caption = f"The most is {most}, and the mean {amount(peaks.mean(), 'B')}"
     return f"<h3>Peak memory</h3><figure><figcaption>{caption}</figcaption>{memory_chart(peaks)}</figure>"
 
 
 def _section(series: Series) -> Iterator[str]:
+    """Give the parts of the section on all runs of one step or pass."""
     yield f"<h2>{escape(series.title)}</h2>"
     yield f"<p>{timing(series)}.</p>"
     yield from (f'<p class="advice">{escape(advice)}</p>' for advice in advice_for(series))
@@ -118,20 +155,29 @@ def _section(series: Series) -> Iterator[str]:
 
 
 def _shuffle(series: Series) -> Iterator[str]:
-    mapped, moved, sent = (series.total(name).sum() for name in ("mapped", "pairs", "bytes_sent"))
+    """Give what a step's section has beyond that of a pass: its volumes, loads, phases and heaviest keys."""
+    mapped = series.total("mapped").sum()
+    moved = series.total("pairs").sum()
+    sent = series.total("bytes_sent").sum()
+    spilled = series.total("spilled_bytes")
     spills = "nothing spilled"
-    if (spilled := series.total("spilled_bytes")).any():
+    if spilled.any():
         spills = f"{amount(spilled.sum(), 'B')} spilled on {np.count_nonzero(spilled):,} of the ranks"
     yield f"<p>{amount(mapped)} pairs, {amount(moved)} shuffled, {amount(sent, 'B')} sent, {spills}.</p>"
-    if forecast := series.forecast:
+
+    forecast = series.forecast
+    if forecast:
         yield f"<h3>Predicted load on {len(forecast.load):,} ranks</h3>"
         yield _loads("auto", forecast.load, forecast.hash_load)
         ratios = {**forecast.balancers, "lower bound": forecast.lower_bound}
-        yield _table(("balancer", "fullest rank over the mean"), ((name, f"{x:.3f}") for name, x in ratios.items()))
+        ratio_rows = ((name, f"{ratio:.3f}") for name, ratio in ratios.items())
+        yield _table(("balancer", "fullest rank over the mean"), ratio_rows)
         yield f"<p>{scaling(forecast)}</p>"
     else:
-        yield f"<h3>Load{' in the most uneven run' if len(series.runs) > 1 else ''}</h3>"
+        which_run = " in the most uneven run" if len(series.runs) > 1 else ""
+        yield f"<h3>Load{which_run}</h3>"
         yield _loads(series.worst.balancer, series.worst.load, series.worst.skew.hash_load)
+
     yield f'<div class="row"><div>{"".join(_times(series))}</div><div>'
     if series.heaviest:
         rows = ((key.label, f"{key.pairs:,}", amount(key.cost), str(key.pieces)) for key in series.heaviest)
@@ -140,10 +186,14 @@ def _shuffle(series: Series) -> Iterator[str]:
 
 
 def _loads(balancer: str, load: Floats, hashed: Floats | None) -> str:
-    """Side by side, on one scale."""
-    charts = [(balancer, load, "planned")] + ([] if hashed is None else [("hashing alone", hashed, "hashed")])
-    found = np.concatenate([deviations(load) for _, load, _ in charts])
-    low, high = min(found.min(), -0.01), max(found.max(), 0.01)
+    """Draw the loads under a balancer, and beside them on the same scale those under hashing, if they are known."""
+    charts = [_LoadFigure(balancer, load, "planned")]
+    if hashed is not None:
+        charts.append(_LoadFigure("hashing alone", hashed, "hashed"))
+
+    found = np.concatenate([deviations(chart.load) for chart in charts])
+    low = min(found.min(), -_LEAST_DEVIATION)
+    high = max(found.max(), _LEAST_DEVIATION)
     figures = (
         f"<figure><figcaption>{escape(name)}: the fullest rank is {_excess(imbalance(load))} the mean"
         f"</figcaption>{load_chart(load, low, high, kind)}</figure>"
@@ -153,10 +203,12 @@ def _loads(balancer: str, load: Floats, hashed: Floats | None) -> str:
 
 
 def _excess(ratio: float) -> str:
+    """Spell a ratio to the mean as a percentage over it, or from 10 on as a multiple of it."""
     return f"<b>{ratio - 1:.1%}</b> over" if ratio < 10 else f"<b>{ratio:,.0f}</b> times"
 
 
 def _times(series: Series) -> Iterator[str]:
+    """Give the parts that show a step's time by phase, in all and for each run."""
     seconds = [series.seconds(phase) for phase in PHASES]
     yield f'<h3>Time by phase, on the slowest rank</h3>{phase_bar(seconds)}<p class="legend">'
     for phase, spent in zip(PHASES, seconds, strict=True):
@@ -170,4 +222,5 @@ def _times(series: Series) -> Iterator[str]:
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = ["".join(f"<th>{head}</th>" for head in heads)]
     lines += ["".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows]
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+    body = "".join(f"<tr>{line}</tr>" for line in lines)
+    return f"<table>{body}</table>"

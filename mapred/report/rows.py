@@ -36,10 +36,14 @@ def as_table(datatype: DataType, rows: Column) -> str:
 
 
 def _column(name: str, datatype: DataType, values: Sequence[Any], widest: int) -> list[str]:
+    """Give the lines of one column, all of one width: its name, a rule and its values. Numbers align to the right."""
     spell = speller(datatype)
-    cells = [printable(name), *("None" if value is None else _cut(spell(value), widest) for value in values)]
+    cells = [printable(name)]
+    for value in values:
+        cells.append("None" if value is None else _cut(spell(value), widest))
     width = max(map(_width, cells))
     cells.insert(1, "-" * width)
+
     present = [value for value in values if value is not None]
     if present and all(map(_is_number, present)):
         return [" " * (width - _width(cell)) + cell for cell in cells]
@@ -51,6 +55,7 @@ def _is_number(value: object) -> bool:
 
 
 def _cut(text: str, widest: int) -> str:
+    """Make a text printable, and shorten it to `widest` characters with an ellipsis."""
     shown = printable(text[: widest + 1])
     return shown if len(shown) <= widest else f"{shown[: widest - 3]}..."
 
@@ -58,4 +63,5 @@ def _cut(text: str, widest: int) -> str:
 def _width(text: str) -> int:
     """Count the cells of a terminal that a text takes."""
     letters = [letter for letter in text if not unicodedata.combining(letter)]
-    return len(letters) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in letters)
+    double_width = sum(unicodedata.east_asian_width(letter) in "WF" for letter in letters)
+    return len(letters) + double_width
