@@ -11,7 +11,8 @@ from mapred.errors import UsageError
 
 Ints: TypeAlias = NDArray[np.int64]
 
-BLOCK = 1 << 16  # rows, or for points, numbers
+BLOCK = 1 << 16
+"""The rows in a block, by default. A block of points has this many numbers instead."""
 
 
 def generated(
@@ -23,6 +24,11 @@ def generated(
     block: int = BLOCK,
     stream: int = 0,
 ) -> Dataset[Any]:
+    """Give a dataset of `count` rows of the type `t`, which are made in blocks of `block` rows.
+
+    `make` gets a block's random generator and the numbers of its rows, and gives a batch. Datasets that share a seed
+    get other random numbers if they differ in `stream`.
+    """
     require(0 <= count < 1 << 63 and 0 <= seed < 1 << 63, "the count and --seed must be from 0 to 2**63 - 1")
 
     @mapper
@@ -31,9 +37,11 @@ def generated(
         made: Batch[t] = make(np.random.default_rng([seed, number + 1, stream]), rows)
         return made
 
-    return ctx.range(-(-count // block)).map(generate)
+    block_count = -(-count // block)  # Rounded up.
+    return ctx.range(block_count).map(generate)
 
 
 def require(holds: bool, rule: str) -> None:
+    """Raise a UsageError that states the `rule`, unless it holds."""
     if not holds:
         raise UsageError(rule)

@@ -12,9 +12,12 @@ _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "
 _VOCABULARY = 50_000
 _DOCUMENTS_PER_BLOCK = 1 << 10
 _WORDS_PER_LINE = 12
+_EDITED_SHARE = 0.01  # The share of its words that a copy replaces.
 
 
 class Document(NamedTuple):
+    """A row that `documents` makes."""
+
     id: int
     text: str
 
@@ -37,29 +40,33 @@ def documents(
 
     def make(chance: np.random.Generator, rows: Ints) -> Batch[Document]:
         def drawn(length: int) -> NDArray[Any]:
-            return vocabulary[(_VOCABULARY ** chance.random(length)).astype(np.int64) - 1]  # by Zipf's law
+            """Draw so many words by Zipf's law."""
+            return vocabulary[(_VOCABULARY ** chance.random(length)).astype(np.int64) - 1]
 
         texts: list[NDArray[Any]] = []
         for kind in chance.random(len(rows)):
             length = int(chance.integers((words + 1) // 2, words * 3 // 2 + 1))
             if kind < copies and texts:
                 original = texts[chance.integers(len(texts))]
-                texts.append(np.where(chance.random(len(original)) < 0.01, drawn(len(original)), original))
+                is_edited = chance.random(len(original)) < _EDITED_SHARE
+                texts.append(np.where(is_edited, drawn(len(original)), original))
             elif kind >= 1 - junk:
                 texts.append(chance.integers(10**6, size=length).astype(str).astype(object))
             else:
                 texts.append(drawn(length))
         return Batch.of(Document, id=rows, text=list(map(_in_lines, texts)))
 
-    return generated(ctx, Document, count, seed, make, _DOCUMENTS_PER_BLOCK)
+    return generated(ctx, Document, count, seed, make, block=_DOCUMENTS_PER_BLOCK)
 
 
 def _word(number: int) -> str:
     """Spell a number in two syllables or more."""
     rest, last = divmod(number, len(_SYLLABLES))
-    return (_word(rest) if rest >= len(_SYLLABLES) else _SYLLABLES[rest]) + _SYLLABLES[last]
+    start = _word(rest) if rest >= len(_SYLLABLES) else _SYLLABLES[rest]
+    return start + _SYLLABLES[last]
 
 
 def _in_lines(words: NDArray[Any]) -> str:
+    """Lay words out in lines, each of which is a sentence with a capital letter and a full stop."""
     lines = (words[start : start + _WORDS_PER_LINE] for start in range(0, len(words), _WORDS_PER_LINE))
     return "\n".join(f"{' '.join(line).capitalize()}." for line in lines)

@@ -11,6 +11,7 @@ from mapred.kernels.strings import hash_words
 Edge: TypeAlias = tuple[int, int]
 
 _FEISTEL_ROUNDS = 6
+_EDGES_PER_VERTEX = 16
 
 
 @job
@@ -37,14 +38,18 @@ def rmat(
     require(min(a, b, c) >= 0 and a + b + c <= 1, "--a, --b and --c are chances, so they add up to at most 1")
 
     def make(chance: np.random.Generator, rows: Ints) -> Batch[Edge]:
-        source, target = np.zeros((2, len(rows)), np.int64)
-        for _ in range(scale):
+        source = np.zeros(len(rows), np.int64)
+        target = np.zeros(len(rows), np.int64)
+        for _ in range(scale):  # Each choice of a quadrant gives one more bit of both vertices.
             draw = chance.random(len(rows))
-            lower = draw >= a + b
-            source, target = 2 * source + lower, 2 * target + ((draw >= a) ^ lower ^ (draw >= a + b + c))
+            is_lower = draw >= a + b
+            is_right = (draw >= a) ^ is_lower ^ (draw >= a + b + c)
+            source = 2 * source + is_lower
+            target = 2 * target + is_right
         return pairs(Batch.of(int, source), Batch.of(int, target))
 
-    return generated(ctx, Edge, 16 << scale if edges is None else edges, seed, make)
+    count = _EDGES_PER_VERTEX << scale if edges is None else edges
+    return generated(ctx, Edge, count, seed, make)
 
 
 @job
@@ -56,29 +61,36 @@ def gnm(ctx: Context, *, vertices: int = 1 << 16, edges: int | None = None, seed
         edges: how many; by default 16 for each vertex
     """
     possible = vertices * (vertices - 1)
-    count = min(16 * vertices, possible) if edges is None else edges
+    count = min(_EDGES_PER_VERTEX * vertices, possible) if edges is None else edges
     require(2 <= vertices <= 1 << 31, "--vertices must be from 2 to 2147483648")
     require(count <= possible, f"{vertices} vertices have at most {possible} edges")
 
     def make(chance: np.random.Generator, rows: Ints) -> Batch[Edge]:
         source, other = np.divmod(_permuted(rows, possible, seed), vertices - 1)
-        return pairs(Batch.of(int, source), Batch.of(int, other + (other >= source)))
+        target = other + (other >= source)  # `other` counts the vertices without the source, so there is no loop.
+        return pairs(Batch.of(int, source), Batch.of(int, target))
 
     return generated(ctx, Edge, count, seed, make)
 
 
 def _permuted(numbers: Ints, size: int, seed: int) -> Ints:
-    """Where a random permutation of range(size) takes these: a Feistel network, walked until it lands in range."""
-    half = np.uint64((size.bit_length() + 1) // 2)
-    mask, salts = (
-        (np.uint64(1) << half) - np.uint64(1),
-        np.random.default_rng(seed).integers(1 << 63, size=_FEISTEL_ROUNDS, dtype=np.uint64),
-    )
-    result, walking = numbers.astype(np.uint64), np.arange(len(numbers))
-    while len(walking):
-        left, right = result[walking] >> half, result[walking] & mask
+    """Map numbers by a random permutation of range(size).
+
+    A Feistel network permutes a range of a power of two, and is applied again to any result that is not below `size`.
+    """
+    half_bits = np.uint64((size.bit_length() + 1) // 2)
+    mask = (np.uint64(1) << half_bits) - np.uint64(1)
+    salts = np.random.default_rng(seed).integers(1 << 63, size=_FEISTEL_ROUNDS, dtype=np.uint64)
+
+    result = numbers.astype(np.uint64)
+    pending = np.arange(len(numbers))
+    while len(pending):
+        left = result[pending] >> half_bits
+        right = result[pending] & mask
         for salt in salts:
-            left, right = right, left ^ (hash_words(right + salt) & mask)
-        result[walking] = left << half | right
-        walking = walking[result[walking] >= size]
+            mixed = left ^ (hash_words(right + salt) & mask)
+            left = right
+            right = mixed
+        result[pending] = left << half_bits | right
+        pending = pending[result[pending] >= size]
     return result.astype(np.int64)

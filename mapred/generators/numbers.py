@@ -30,9 +30,10 @@ def points(
     def make(chance: np.random.Generator, rows: Ints) -> Batch[Point]:
         if not clusters:
             return Batch.of(Point, chance.random((len(rows), dimensions)))
-        return Batch.of(Point, chance.normal(centres[chance.integers(clusters, size=len(rows))], spread))
+        cluster_of_row = chance.integers(clusters, size=len(rows))
+        return Batch.of(Point, chance.normal(centres[cluster_of_row], spread))
 
-    return generated(ctx, Point, count, seed, make, BLOCK // dimensions)
+    return generated(ctx, Point, count, seed, make, block=BLOCK // dimensions)
 
 
 @job
@@ -47,9 +48,10 @@ def zipf(
     """
     require(1 <= keys <= 1 << 26, "--keys must be from 1 to 67108864")
     require(exponent >= 0, "--exponent must not be negative")
-    ends = np.cumsum(np.arange(1.0, keys + 1) ** -exponent)
+    cumulative_weights = np.cumsum(np.arange(1.0, keys + 1) ** -exponent)
 
     def make(chance: np.random.Generator, rows: Ints) -> Batch[int]:
-        return Batch.of(int, 1 + np.searchsorted(ends, chance.random(len(rows)) * ends[-1]))
+        draws = chance.random(len(rows)) * cumulative_weights[-1]
+        return Batch.of(int, 1 + np.searchsorted(cumulative_weights, draws))
 
     return generated(ctx, int, count, seed, make)

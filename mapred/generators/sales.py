@@ -17,16 +17,22 @@ from mapred.types.decimals import INT128
 Money: TypeAlias = Annotated[Decimal, Digits(15, 2)]
 
 _NATIONS = ("BRAZIL", "CANADA", "EGYPT", "FRANCE", "GERMANY", "INDIA", "JAPAN", "KENYA", "PERU", "VIETNAM")
-_ITEMS_PER_ORDER, _ORDERS_PER_CUSTOMER = 4, 10
-_FIRST_DAY, _DAYS = np.datetime64("1992-01-01"), 2400
+_ITEMS_PER_ORDER = 4
+_ORDERS_PER_CUSTOMER = 10
+_FIRST_DAY = np.datetime64("1992-01-01")
+_DAYS = 2400
 
 
 class Nation(NamedTuple):
+    """A row of the table `nation`."""
+
     n_nationkey: int
     n_name: str
 
 
 class Customer(NamedTuple):
+    """A row of the table `customer`."""
+
     c_custkey: int
     c_name: str
     c_nationkey: int
@@ -34,12 +40,16 @@ class Customer(NamedTuple):
 
 
 class Purchase(NamedTuple):
+    """A row of the table `orders`."""
+
     o_orderkey: int
     o_custkey: int
     o_orderdate: date
 
 
 class Item(NamedTuple):
+    """A row of the table `lineitem`."""
+
     l_orderkey: int
     l_quantity: int
     l_extendedprice: Money
@@ -64,7 +74,7 @@ def sales(
         suffix: the format of the files
     """
     require(1 <= orders <= 1 << 50, "--orders must be from 1 to 2**50")
-    customers = -(-orders // _ORDERS_PER_CUSTOMER)
+    customers = -(-orders // _ORDERS_PER_CUSTOMER)  # Rounded up.
 
     def nation(chance: np.random.Generator, rows: Ints) -> Batch[Nation]:
         return Batch.of(Nation, n_nationkey=rows, n_name=list(_NATIONS))
@@ -79,6 +89,7 @@ def sales(
         )
 
     def order(chance: np.random.Generator, rows: Ints) -> Batch[Purchase]:
+        # The cube of a uniform number is mostly small, so the first customers order most often.
         buyers = 1 + (customers * chance.random(len(rows)) ** 3).astype(np.int64)
         days = _FIRST_DAY + chance.integers(_DAYS, size=len(rows))
         return Batch.of(Purchase, o_orderkey=rows + 1, o_custkey=buyers, o_orderdate=days)
@@ -102,10 +113,11 @@ def sales(
         ("orders", Purchase, orders, order),
         ("lineitem", Item, orders * _ITEMS_PER_ORDER, item),
     ]
-    for stream, (name, t, count, make) in enumerate(tables, 1):
-        generated(ctx, t, count, seed, make, stream=stream).write(folder / f"{name}.{suffix}")
+    for stream, (name, record_type, count, make) in enumerate(tables, start=1):
+        generated(ctx, record_type, count, seed, make, stream=stream).write(folder / f"{name}.{suffix}")
 
 
 def _money(cents: Ints) -> Batch[Money]:
-    halves = np.stack([cents, cents >> 63], axis=1)
+    """Make a batch of decimals from whole cents, with no Python object for each."""
+    halves = np.stack([cents, cents >> 63], axis=1)  # The high half of a 128-bit integer repeats the sign.
     return Batch(datatype_for(Money), Primitive(halves.view(INT128)[:, 0]))
