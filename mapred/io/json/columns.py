@@ -1,4 +1,4 @@
-"""Texts of JSON as a column, with no Python object for a value. Texts that are out of the ordinary are left over."""
+"""Converting JSON texts to a column in bulk, with no Python object for a value. Unusual texts are left over."""
 
 import json
 import math
@@ -32,13 +32,14 @@ from mapred.types.strings import TEXT
 
 @dataclass
 class _Node:
-    """One place in the record type."""
+    """One place in the record type: the record itself, a field at any depth, or the items of a list."""
 
     datatype: DataType
     name: str = ""
     default: Callable[[], Any] | None = None
     from_path: FromPath = field(default_factory=FromPath)
     children: range = range(0)
+    """The indexes of its fields, or of its items, among the converter's nodes."""
 
     @cached_property
     def inner(self) -> DataType:
@@ -53,17 +54,26 @@ class _Node:
 
     @property
     def kind(self) -> str:
-        if isinstance(self.inner, StructType | ListType):
-            return "record" if isinstance(self.inner, StructType) else "list"
+        """What the scanning kernel calls such a node."""
+        if isinstance(self.inner, StructType):
+            return "record"
+        if isinstance(self.inner, ListType):
+            return "list"
         return "string" if self.inner == TEXT else "token"
+
+    def for_kernel(self) -> tuple[str, bool, bool, int, int]:
+        """Describe the node as `parse.JsonSchema` takes it."""
+        may_be_null = isinstance(self.datatype, OptionalType)
+        is_required = not self.default
+        return self.kind, may_be_null, is_required, self.children.start, len(self.children)
 
 
 class JsonConverter:
-    """It gives what `json_values.loader` would, which stays the rule."""
+    """Converts a column of JSON texts to the values that `json_values.loader`, which defines them, would give."""
 
     def __init__(self, datatype: DataType, options: ReadOptions, from_path: FromPath | None = None) -> None:
         self._options = replace(options, decimal=None)
-        self._nodes = nodes = [_Node(datatype, from_path=from_path or FromPath())]
+        nodes = [_Node(datatype, from_path=from_path or FromPath())]
         for node in nodes:  # It grows, so that each node's children lie side by side.
             first = len(nodes)
             if isinstance(node.inner, StructType):
@@ -71,39 +81,48 @@ class JsonConverter:
             elif isinstance(node.inner, ListType):
                 nodes.append(_Node(node.inner.item))
             node.children = range(first, len(nodes))
+        self._nodes = nodes
         self._loaders: dict[DataType, Loader] = {}
-        keys = [_FieldFinder([nodes[child].name for child in node.children]) for node in nodes]
+
+        finders = [_FieldFinder([nodes[child].name for child in node.children]) for node in nodes]
         self._schema = parse.JsonSchema(
-            [
-                (n.kind, isinstance(n.datatype, OptionalType), not n.default, n.children.start, len(n.children))
-                for n in nodes
-            ],
-            lambda index, key: keys[index].member_of(key),
+            [node.for_kernel() for node in nodes], lambda index, key: finders[index].member_of(key)
         )
 
     def convert(self, texts: Binary) -> Partial:
+        """Convert the texts that the kernel can vouch for. The caller gives the others to the loader."""
         data = render.rows([texts, b"\n"], len(texts))
         spans, done = self._schema.scan(data, offsets_of(texts.lengths + 1))
         try:
             return Partial(done, self._column(0, data, spans))
-        except BadValue:  # Only the rule can tell in which text, and say so.
+        except BadValue:  # Only the loader can tell in which text, and say so.
             return Partial.nothing(self._nodes[0].datatype, len(texts))
 
     def _column(self, index: int, data: Bytes, spans: list[Ints]) -> Column:
-        node, found = self._nodes[index], spans[index]
+        """Build the column of the node with this index. `spans` has what the scan found for each node."""
+        node = self._nodes[index]
+        found = spans[index]
         if not len(found):
             return node.datatype.empty()
-        present, given = found[:, 0] >= 0, found[:, 0] != parse.ABSENT
-        column = self._values(node, data, spans, found if present.all() else found.compress(present, axis=0))
-        if isinstance(vector := required(node.datatype), FixedArrayType) and node.kind == "list":
-            column = _stacked(vector, column)
+
+        present = found[:, 0] >= 0  # It has a value, which is not null.
+        given = found[:, 0] != parse.ABSENT  # It has a value or a null.
+        if not present.all():
+            found = found.compress(present, axis=0)
+        column = self._values(node, data, spans, found)
+
+        inner = required(node.datatype)
+        if isinstance(inner, FixedArrayType) and node.kind == "list":
+            column = _stacked(inner, column)
         if isinstance(node.datatype, OptionalType):
-            column = Nullable.of_present(present if given.all() else present[given], column)
+            valid = present if given.all() else present[given]
+            column = Nullable.of_present(valid, column)
         if node.default and not given.all():
             column = Partial(given, column).filled_with(node.datatype.encode([node.default()]), 0)
         return column
 
     def _values(self, node: _Node, data: Bytes, spans: list[Ints], found: Ints) -> Column:
+        """Build the column of a node's values that are not null, whose spans are `found`."""
         children = [self._column(child, data, spans) for child in node.children]
         if node.kind == "record":
             return Struct(*children)
@@ -116,6 +135,7 @@ class JsonConverter:
         return Binary(data, found)
 
     def _from_tokens(self, datatype: DataType, tokens: Binary) -> Column:
+        """Convert values from their JSON texts: the plain ones in bulk, and the others with the loader."""
         if datatype not in self._loaders:
             self._loaders[datatype] = loader(datatype, self._options.dates)
         load = self._loaders[datatype]
@@ -126,7 +146,8 @@ class JsonConverter:
             plain = plain_scalars(datatype, tokens, padding, self._options.decimal, self._options.dates)
         column, faults = plain.completed(datatype, tokens, lambda token: load(from_json(token)))
         if faults:
-            raise BadValue(faults.popitem()[1])
+            _, complaint = faults.popitem()
+            raise BadValue(complaint)
         return column
 
 
@@ -136,12 +157,16 @@ class _FieldFinder:
     def __init__(self, names: list[str]) -> None:
         self._is_named = all(names)
         self._positions: dict[str, int | None] = {}
+        """Each field's position by its folded name, or None where several fields share that."""
         for position, name in enumerate(map(folded, names)):
             self._positions[name] = None if name in self._positions else position
 
     def member_of(self, key: bytes) -> int | None:
-        """The position of the field, or -1 if there is none. None if it takes the rule to tell."""
-        return self._positions.get(folded(from_json(key.decode())), -1) if self._is_named else None
+        """The position of the field, or -1 if there is none. None if it takes the loader to tell."""
+        if not self._is_named:
+            return None
+        name = from_json(key.decode())
+        return self._positions.get(folded(name), -1)
 
 
 def _plain_objects(datatype: MsgpackType, tokens: Binary) -> Partial:
@@ -154,6 +179,7 @@ def _plain_objects(datatype: MsgpackType, tokens: Binary) -> Partial:
         are_plain += map(form.holds, values)
         builder.extend(compress(values, are_plain[start:]))
     column = datatype.column(builder.take())
+
     # The scan lets no Infinity through, so one is from a number like 1e999.
     packed = binary_of(column).data.tobytes()
     if any(msgpack.packb(infinity) in packed for infinity in (math.inf, -math.inf)):
@@ -172,6 +198,7 @@ def _parsed(tokens: Binary) -> list[Any]:
 
 
 def _stacked(vector: FixedArrayType, lists: Column) -> Column:
+    """Turn nested lists into a column of vectors. Raises BadValue if lists at one depth differ in length."""
     shape = [len(lists)]
     for _ in vector.dims:
         lengths = list_of(lists).lengths
@@ -179,4 +206,6 @@ def _stacked(vector: FixedArrayType, lists: Column) -> Column:
         if (lengths != shape[-1]).any():
             raise BadValue("lists of different lengths")
         lists = list_of(lists).items
-    return vector.from_array(array_of(lists).reshape(shape)) if shape[0] else vector.empty()
+    if not shape[0]:
+        return vector.empty()
+    return vector.from_array(array_of(lists).reshape(shape))

@@ -29,6 +29,8 @@ _ITEM_START = re.compile(r"\s*[\[,]\s*")
 
 
 class FirstLines:
+    """The text at the start of a JSON Lines file, and the checks that are made on it."""
+
     def __init__(self, path: str, datatype: DataType, options: ReadOptions, from_path: FromPath) -> None:
         self._path = path
         self._datatype = datatype
@@ -39,23 +41,29 @@ class FirstLines:
         require_text(path, options.encoding, head)
         self._text = head.removeprefix(BOM).decode(stream_encoding(options.encoding), "replace").lstrip()
         self._is_all = len(head) < _HEAD_BYTES
+        """Whether the text is all of the file."""
 
     def require_lines(self) -> None:
         """Refuse a file that is one array or object. Skipping its bad lines would lose records, and parse them all."""
         first, *others = re.split("[\r\n]", self._text, maxsplit=1)
         if first.rstrip() == "{":
             raise BadValue(f"is one JSON object over many lines; {ONE_ON_EACH_LINE}")
-        if first.startswith("[") and self._is_array_of_records(first.rstrip(), is_whole=bool(others) or self._is_all):
+        is_whole = bool(others) or self._is_all
+        if first.startswith("[") and self._is_array_of_records(first.rstrip(), is_whole=is_whole):
             raise BadValue(f"is one JSON array; {ONE_ON_EACH_LINE}")
 
     def _is_array_of_records(self, line: str, *, is_whole: bool) -> bool:
-        """Whether a first line that opens an array holds records, and is not one itself."""
+        """Tell whether a first line that opens an array holds records, and is not one itself.
+
+        `is_whole` says that the line's end has been read. Otherwise only its first items can be judged.
+        """
         if line == "[":
             return True
         record = required(self._datatype)
         if is_whole:
             items = list(islice(_items(self._text), 1))
             return bool(items) and self._is_record(items[0]) and not self._is_record(_parsed(line))
+
         if isinstance(record, StructType):
             count = len(record.children)
             items = list(islice(_items(line), count + 1))
@@ -64,7 +72,9 @@ class FirstLines:
         if isinstance(record, ListType | SetType):
             items = list(islice(_items(line), 1))
             return bool(items) and not self._is_record(items) and self._is_record(items[0])
-        return not isinstance(record, FixedArrayType | NdArrayType) or line[1:].lstrip().startswith("{")
+        if isinstance(record, FixedArrayType | NdArrayType):
+            return line[1:].lstrip().startswith("{")
+        return True
 
     def _is_record(self, value: Any) -> bool:
         return _loads(self._datatype, value, self._options, self._from_path)
@@ -73,7 +83,8 @@ class FirstLines:
         """Refuse a file that nowhere has the key of a field with a default, but has one that is nearly the same."""
         if not any(_lacking_and_unused(self._datatype, self._from_path, [])):  # No field has a default.
             return
-        values = list(map(_parsed, self._text.split("\n", _LINES)[:_LINES]))
+        lines = self._text.split("\n", _LINES)[:_LINES]
+        values = list(map(_parsed, lines))
         for lacking, unused in _lacking_and_unused(self._datatype, self._from_path, values):
             for field, key in misspellings(lacking, unused):
                 if not self._has_key(field):
@@ -96,6 +107,7 @@ class FirstLines:
 
 
 def _key_pattern(name: str) -> re.Pattern[str]:
+    """Give a pattern for a key that stands for this name, whatever its case, spaces, dashes and underscores."""
     letters = map(re.escape, folded(name).replace("_", ""))
     return re.compile(r'"[\s_-]*' + r"[\s_-]*".join(letters) + r'\s*"\s*:', re.IGNORECASE)
 
@@ -103,17 +115,22 @@ def _key_pattern(name: str) -> re.Pattern[str]:
 def _lacking_and_unused(
     datatype: DataType, from_path: FromPath, values: list[Any]
 ) -> Iterator[tuple[list[str], list[str]]]:
-    """For each record in a type: the fields with defaults that all these values lack, and the keys that none takes."""
+    """Give two lists for each record in a type that has fields with defaults that all these values lack.
+
+    The first list names those fields, and the second has the keys in the values that no field takes.
+    """
     datatype = required(datatype)
     if isinstance(datatype, ListType):
         items = [item for value in values if isinstance(value, list) for item in value]
         yield from _lacking_and_unused(datatype.item, FromPath(), items)
     if not isinstance(datatype, StructType):
         return
+
     objects = [value for value in values if isinstance(value, dict)]
     by_name: dict[str, list[str]] = {}
     for key in {key: None for each in objects for key in each}:
         by_name.setdefault(folded(key), []).append(key)
+
     lacking = []
     for member in members(datatype, from_path):
         spellings = by_name.pop(folded(member.name), [])
@@ -130,7 +147,10 @@ def _items(text: str) -> Iterator[Any]:
     decoder = json.JSONDecoder()
     position = 0
     with suppress(ValueError, RecursionError):
-        while start := _ITEM_START.match(text, position):
+        while True:
+            start = _ITEM_START.match(text, position)
+            if not start:
+                return
             _, position = decoder.raw_decode(text, start.end())
             yield from_json(text[start.end() : position])
 
@@ -144,6 +164,7 @@ def _parsed(line: str) -> Any:
 
 
 def _loads(datatype: DataType, value: Any, options: ReadOptions, from_path: FromPath | None = None) -> bool:
+    """Tell whether a parsed value is one of this type."""
     try:
         loader(datatype, options.dates, from_path)(value)
     except BadValue:

@@ -14,6 +14,7 @@ MAY_BE_ESCAPED = (
     "if it does, use --escape '\\', and if it is plain text, --escape '\"'"
 )
 _PAIR = re.compile(rb"\\\\")
+# Two backslashes after an odd number of quotes.
 _QUOTED_PAIR = rb"(?:[^%(quote)s]*+%(quote)s[^%(quote)s]*+%(quote)s)*?[^%(quote)s]*+%(quote)s[^%(quote)s]*?\\\\"
 _SPARK_PART = re.compile(r"part-\d{5,}-.*[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -24,11 +25,13 @@ def first_escaped(path: str, quoting: Quoting, data: bytes, spans: Ints, rows: r
     stop = int(spans[rows[-1], 1])
     if data.find(b"\\", start, stop) < 0:
         return None
+
     doubtful_end, stray_quote = _patterns(quoting.sep, quoting.quote)
     for row in _rows_with(doubtful_end, data, spans, start, stop):
         # Standard quoting ends "a\",b" early, which leaves the true end as a stray quote, perhaps on the next line.
         if any(stray_quote.match(data, *span) for span in spans[row : row + 2].tolist()):
             return row
+
     if _SPARK_PART.match(os.path.basename(path)):  # In other files, two backslashes are far more often just that.
         in_quotes = re.compile(_QUOTED_PAIR % {b"quote": bytes([quoting.quote])})
         for row in _rows_with(_PAIR, data, spans, start, stop):
@@ -38,6 +41,7 @@ def first_escaped(path: str, quoting: Quoting, data: bytes, spans: Ints, rows: r
 
 
 def _rows_with(pattern: re.Pattern[bytes], data: bytes, spans: Ints, start: int, stop: int) -> list[int]:
+    """Give the rows in which a match of the pattern starts, between the offsets `start` and `stop`."""
     found = [match.start() for match in pattern.finditer(data, start, stop)]
     rows: list[int] = np.unique(spans[:, 0].searchsorted(found, "right") - 1).tolist()
     return rows
@@ -45,7 +49,11 @@ def _rows_with(pattern: re.Pattern[bytes], data: bytes, spans: Ints, start: int,
 
 @cache
 def _patterns(sep: int, quote: int) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
-    """One for a backslash where a cell may end, and one for a record with a quote in a cell that has none around it."""
+    """Give two patterns that suggest escaped quotes.
+
+    One finds a backslash and a quote where a cell may end. The other matches a record that has a quote inside an
+    unquoted cell.
+    """
     characters = {b"sep": re.escape(bytes([sep])), b"quote": bytes([quote])}
     doubtful_end = rb"\\%(quote)s+ *(?![^%(sep)s\r\n])"
     quoted = rb" *%(quote)s(?:[^%(quote)s]++|%(quote)s{2})*+%(quote)s *"

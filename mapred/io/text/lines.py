@@ -10,6 +10,8 @@ from mapred.types.strings import BINARY
 
 
 class LineReader(TextReader):
+    """Reads each line as one record, of the type str or bytes."""
+
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         binary = self.datatype == BINARY
         for block in self.blocks(file_range, binary=binary):
@@ -18,6 +20,8 @@ class LineReader(TextReader):
 
 
 class PathReader(Reader):
+    """Gives a file's Path as its one record, without opening the file."""
+
     why_uncut = ""  # The user's own code reads it.
 
     def split(self, start: int, stop: int) -> list[FileRange]:

@@ -21,6 +21,7 @@ TEXT_AFTER_QUOTE = f"text follows a closing quote; double a quote inside quotes;
 
 
 def too_long(cause: str) -> str:
+    """Give the complaint about a record that is past LONGEST_RECORD, with its likely cause."""
     return f"this record is past the limit of {LONGEST_RECORD >> 20} MiB; look for {cause}"
 
 
@@ -29,15 +30,22 @@ class Lookahead(ExitStack):
 
     def __init__(self, path: str, encoding: str) -> None:
         super().__init__()
-        self._path, self._encoding = path, encoding
+        self._path = path
+        self._encoding = encoding
         self._stream: Stream | None = None
-        self._position, self._sound_record = 0, -1
+        self._position = 0
+        self._sound_record = -1
+        """The start of the latest record that was scanned to its end, and had no fault."""
 
     def fault(self, quoting: Quoting, start: int, held: Bytes, state: int = 0) -> str | None:
-        """What is wrong with a record whose bytes from `start` are `held`, and end in quotes. None if it is sound."""
+        """Tell what is wrong with a record whose bytes from `start` are `held`, and end inside quotes.
+
+        Give None if the record is sound, or is not yet long enough to be scanned.
+        """
         position = start + len(held)
         if len(held) < LONG_RECORD or start == self._sound_record:
             return None
+
         [state] = quoting.after(held, [state])
         stream = self._stream_at(position)
         has_line_ends = False
@@ -45,21 +53,25 @@ class Lookahead(ExitStack):
             array = np.frombuffer(data, np.uint8)
             lines = text.lines(array)
             records, broken, unclosed = quoting.records(array, lines, state)
-            length, self._position = self._position + records[0, 1] - start, self._position + len(data)
+            length = self._position + records[0, 1] - start
+            self._position += len(data)
             has_line_ends |= lines[0, 1] < records[0, 1]
             if broken[0] and has_line_ends:
                 return TEXT_AFTER_QUOTE
             if length > LONGEST_RECORD:
                 return too_long(f"a quote that is never closed; {IF_ESCAPED}")
-            if len(records) > 1 or (not unclosed and records[0, 1] < len(data)):
+            has_ended = len(records) > 1 or (not unclosed and records[0, 1] < len(data))
+            if has_ended:
                 break
             [state] = quoting.after(array, [state])
+
         if not data and state in IN_QUOTES:
             return NEVER_CLOSED
         self._sound_record = start
         return None
 
     def _stream_at(self, position: int) -> Stream:
+        """Give the stream, moved forward to this position. One that cannot seek is read up to there."""
         if self._stream is None or can_seek(self._path, self._encoding):
             self.close()
             self._stream = self.enter_context(open_stream(self._path, self._encoding, position))

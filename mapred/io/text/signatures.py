@@ -36,6 +36,9 @@ _OTHER_FORMATS = {
 }
 _ZLIB_HEADERS = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
 _HADOOP_BLOCK_BYTES = 1 << 18
+_HADOOP_HEADER_BYTES = 8
+_ENOUGH_OF_A_BLOCK = 1 << 10
+_INFLATED_BYTES = 1 << 12  # So many of the first bytes are tried as zlib data.
 _BGZIP_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{8}BC\x02\0", re.DOTALL)
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
@@ -48,8 +51,11 @@ class _Signatures:
         self._pattern = re.compile(b"|".join(b"(%s)" % signature for signature in complaints))
 
     def complaint(self, head: bytes) -> str | None:
+        """Give the complaint for the first signature that these bytes match, if any does."""
         found = self._pattern.match(head)
-        return self._complaints[found.lastindex - 1] if found and found.lastindex else None
+        if found and found.lastindex:
+            return self._complaints[found.lastindex - 1]
+        return None
 
 
 _PACKED_SIGNATURES = _Signatures(_PACKED)
@@ -58,13 +64,15 @@ _OTHER_SIGNATURES = _Signatures(_OTHER_FORMATS)
 
 def require_known_suffix(path: str) -> None:
     """Refuse a file whose name says that it is packed in a way that mapred cannot undo."""
-    if found := _PACKED_SUFFIX.search(os.path.splitext(path)[1]):
+    found = _PACKED_SUFFIX.search(os.path.splitext(path)[1])
+    if found:
         raise input_error(path, f"mapred cannot unpack {found[0]} files; {_UNPACK}; if it is plain text, rename it")
 
 
 def require_unpacked(path: str, head: bytes) -> None:
     """Refuse a stream whose first bytes show it to be packed. Not even lines of bytes would mean anything."""
-    if complaint := _PACKED_SIGNATURES.complaint(head):
+    complaint = _PACKED_SIGNATURES.complaint(head)
+    if complaint:
         raise input_error(path, complaint)
     if _is_zlib(head):
         raise input_error(path, f"holds deflated data; {_UNPACK}")
@@ -74,7 +82,8 @@ def require_unpacked(path: str, head: bytes) -> None:
 
 def require_text(path: str, encoding: str, head: bytes) -> None:
     """Refuse a stream whose first bytes show it to be anything but text in this encoding."""
-    if complaint := _OTHER_SIGNATURES.complaint(head):
+    complaint = _OTHER_SIGNATURES.complaint(head)
+    if complaint:
         raise input_error(path, complaint.format(encoding=encoding.upper()))
     require_unpacked(path, head)
 
@@ -95,16 +104,17 @@ def _is_zlib(head: bytes) -> bool:
         return False
     inflater = zlib.decompressobj()
     try:
-        inflater.decompress(head[: 1 << 12])
+        inflater.decompress(head[:_INFLATED_BYTES])
     except zlib.error:
         return False
-    return inflater.eof or b"\0" in head[: 1 << 12]
+    return inflater.eof or b"\0" in head[:_INFLATED_BYTES]
 
 
 def _is_hadoop_block(head: bytes) -> bool:
     """Whether these bytes start with a block's plain and packed sizes, as Hadoop's Snappy, LZ4 and LZO files do."""
-    if len(head) <= 8 or head[8] == 0:  # A zero there would suit UTF-32 instead.
+    if len(head) <= _HADOOP_HEADER_BYTES or head[_HADOOP_HEADER_BYTES] == 0:  # A zero there would suit UTF-32 instead.
         return False
     plain, packed = struct.unpack_from(">II", head)
-    is_whole = len(head) >= min(8 + packed, 1 << 10)
-    return bool(0 < plain <= _HADOOP_BLOCK_BYTES and 0 < packed <= plain + plain // 6 + 32 and is_whole)
+    most_packed = plain + plain // 6 + 32  # Snappy's worst case.
+    is_whole = len(head) >= min(_HADOOP_HEADER_BYTES + packed, _ENOUGH_OF_A_BLOCK)
+    return bool(0 < plain <= _HADOOP_BLOCK_BYTES and 0 < packed <= most_packed and is_whole)

@@ -7,8 +7,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from operator import itemgetter
-from typing import Protocol
+from operator import attrgetter
+from typing import NamedTuple, Protocol
 
 from mapred.io.filesystem import arrow_file, open_file, size_of
 from mapred.io.reader import input_error
@@ -29,11 +29,15 @@ codecs.register_error("mapred.mark", lambda error: ("\udcff", getattr(error, "en
 
 
 class Stream(Protocol):
+    """Bytes that are read from front to back."""
+
     def read(self, size: int, /) -> bytes:
-        """Up to `size` bytes, or about that many. Nothing only at the end."""
+        """Read up to `size` bytes, or about that many. The result is empty only at the end."""
 
 
 class _Transcoded:
+    """A stream in any encoding, turned into UTF-8 as it is read."""
+
     def __init__(self, path: str, stream: Stream, encoding: str) -> None:
         self._stream = stream
         self._decoder = codecs.getincrementaldecoder(encoding)("mapred.mark")
@@ -52,7 +56,7 @@ class _Transcoded:
         return data
 
     def _recoded(self, data: bytes) -> bytes:
-        return self._decoder.decode(data, not data).encode(errors="surrogateescape")
+        return self._decoder.decode(data, final=not data).encode(errors="surrogateescape")
 
 
 @cache
@@ -66,7 +70,7 @@ def extends_ascii(encoding: str) -> bool:
 
 
 def stream_encoding(encoding: str) -> str:
-    """That of the stream of a file in this encoding."""
+    """Give the encoding of the bytes that `open_stream` gives for a file in this encoding."""
     return encoding if extends_ascii(encoding) else "utf-8"
 
 
@@ -75,6 +79,7 @@ def compression_of(path: str) -> str | None:
 
 
 def can_seek(path: str, encoding: str) -> bool:
+    """Tell whether a file's stream is just its bytes, so that it can be opened at any offset."""
     return extends_ascii(encoding) and not compression_of(path)
 
 
@@ -88,6 +93,7 @@ def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
             file.seek(start)
             yield file
             return
+
         try:
             stream: Stream = file
             if compression and not size_of(path):
@@ -103,7 +109,7 @@ def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
                 stream = stack.enter_context(pa.CompressedInputStream(arrow_file(path), compression))
             if not extends_ascii(encoding):
                 stream = _Transcoded(path, stream, encoding)
-            for _ in chunks(stream, start):
+            for _ in chunks(stream, start):  # It cannot seek, so it is read up to the start.
                 pass
             yield stream
         except UnicodeError as error:
@@ -118,27 +124,41 @@ def open_stream(path: str, encoding: str, start: int = 0) -> Iterator[Stream]:
 
 def chunks(stream: Stream, size: int) -> Iterator[bytes]:
     """The next `size` bytes, a little at a time."""
-    while size > 0 and (data := stream.read(min(size, _CHUNK_BYTES))):
+    while size > 0:
+        data = stream.read(min(size, _CHUNK_BYTES))
+        if not data:
+            return
         size -= len(data)
         yield data
 
 
+class _CountedOffset(NamedTuple):
+    """An offset in a stream up to which the lines have been counted."""
+
+    offset: int
+    line: int
+    after_return: bool
+    """Whether a carriage return comes just before it."""
+
+
 class LineCounter:
-    """Finds the lines of a file's bytes. It goes on from the last, as a job with rejects may ask for many."""
+    """Finds the line number of a byte. It goes on from earlier counts, as a job with rejects may ask for many."""
 
     def __init__(self, path: str, encoding: str) -> None:
         self._path = path
         self._encoding = encoding
-        self._known = [(0, 1, False)]
-        """Rising offsets, each with its line and whether a carriage return comes before it."""
+        self._known = [_CountedOffset(offset=0, line=1, after_return=False)]
+        """The offsets that were asked about, in rising order."""
 
     def line_at(self, offset: int) -> int:
         """The number of the line that holds this byte of the stream."""
-        index = bisect_right(self._known, offset, key=itemgetter(0))
+        index = bisect_right(self._known, offset, key=attrgetter("offset"))
         start, line, after_return = self._known[index - 1]
         with open_stream(self._path, self._encoding, start) as stream:
             for data in chunks(stream, offset - start):
-                line += data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n") - (after_return and data[0] == 10)
+                line += data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+                if after_return and data.startswith(b"\n"):  # The two are one line end, which is counted already.
+                    line -= 1
                 after_return = data.endswith(b"\r")
-        self._known.insert(index, (offset, line, after_return))
+        self._known.insert(index, _CountedOffset(offset, line, after_return))
         return line
