@@ -1,4 +1,4 @@
-"""What the text of a table's cells means. `parser` is the rule, and kernels hurry through the plain cases."""
+"""Converting the text of a table's cells. `parser` defines what a cell means, and kernels speed up the plain cases."""
 
 import re
 from collections.abc import Callable
@@ -29,31 +29,37 @@ Parser: TypeAlias = Callable[[str | None], Any]
 MISSING = frozenset(["", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"])
 _TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
-_ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # Like 1,234, where the mark may be of either kind.
+_THOUSANDS_MARKS = " '’\xa0\u202f"  # Beside the point or the comma.
+_PAST_ANY_INTEGER = 2**65
+_LONGEST_EXPONENT = 5  # characters
 _WHICH_MARK = (
     ", which may have a decimal mark or a thousands mark; name the decimal mark with --decimal , or --decimal ."
 )
 
 
 class CellConverter:
-    """Gives what `parser` would, a column at a time."""
+    """Converts cells a column at a time, to the values that `parser` would give."""
 
     def __init__(self, datatype: DataType, options: ReadOptions, gap: str = "") -> None:
-        self._datatype, self._inner, self._options = datatype, required(datatype), options
+        self._datatype = datatype
+        self._inner = required(datatype)
+        self._options = options
         self._rule = parser(datatype, options, gap)
         is_json = isinstance(self._inner, ListType | StructType) or is_vector(self._inner)
         self._json = JsonConverter(self._inner, options) if is_json else None
 
     def convert(self, cells: Binary, present: Bools) -> tuple[Column, dict[int, str]]:
-        """The values of the good cells, and what is wrong with each of the others."""
+        """Give a column of the good cells' values, and what is wrong with each other cell, by its index."""
         is_optional = self._inner is not self._datatype
         if self._inner == TEXT:
-            return Nullable(present, cells) if is_optional else cells, {}
-        plain = (
-            self._json.convert(cells)
-            if self._json
-            else plain_scalars(self._inner, cells, " ", self._options.decimal, self._options.dates)
-        )
+            column = Nullable(present, cells) if is_optional else cells
+            return column, {}
+
+        if self._json:
+            plain = self._json.convert(cells)
+        else:
+            plain = plain_scalars(self._inner, cells, " ", self._options.decimal, self._options.dates)
         if is_optional:
             done = plain.done | ~present
             plain = Partial(done, Nullable.of_present(plain.done[done], plain.column))
@@ -71,9 +77,10 @@ def parser(datatype: DataType, options: ReadOptions, gap: str = "") -> Parser:
     if is_text(datatype):
         return lambda cell: load(cell or "")
 
-    literals = set(map(to_text, datatype.members)) if isinstance(datatype, LiteralType) else ()
+    literals = set(map(to_text, datatype.members)) if isinstance(datatype, LiteralType) else set()
 
     def value_of(text: str) -> Any:
+        """Turn a cell's text into the kind of value that JSON would give, for `load` to check."""
         if isinstance(datatype, IntegerType):
             return _integer(datatype, text, options.decimal)
         if isinstance(datatype, FloatType):
@@ -85,23 +92,28 @@ def parser(datatype: DataType, options: ReadOptions, gap: str = "") -> Parser:
         if isinstance(datatype, LiteralType) and not is_bare(datatype):
             text = text.lower()
         found = text if is_bare(datatype) else from_json(text)
-        return [found] if is_vector(datatype) and not isinstance(found, list) else found
+        if is_vector(datatype) and not isinstance(found, list):
+            return [found]
+        return found
 
     def parse(cell: str | None) -> Any:
-        text = cell if cell and cell in literals else (cell or "").strip()
+        text = cell or ""
+        if text not in literals:  # A literal may have spaces of its own.
+            text = text.strip()
         try:
             return load(value_of(text))
         except BadValue:
             if text.lower() in MISSING:
-                raise datatype.type_error(
-                    text, f"; {gap or f'if a value may be missing, declare it as {datatype.name} | None'}"
-                ) from None
+                remedy = gap or f"if a value may be missing, declare it as {datatype.name} | None"
+                raise datatype.type_error(text, f"; {remedy}") from None
             raise
 
     return parse
 
 
 def _optional(parse: Parser) -> Parser:
+    """Wrap a parser so that it gives None for an empty cell, and for a word like NA that it cannot parse."""
+
     def parse_optional(cell: str | None) -> Any:
         if cell is None:
             return None
@@ -116,19 +128,24 @@ def _optional(parse: Parser) -> Parser:
 
 
 @cache
-def _number(decimal: str | None) -> tuple[re.Pattern[str], dict[int, Any]]:
+def _number_syntax(decimal: str | None) -> tuple[re.Pattern[str], dict[int, Any]]:
     """How numbers are spelled with this decimal mark, and the translation to how Python spells them."""
-    point, groups = (",", ". '’\xa0\u202f") if decimal == "," else (".", ", '’\xa0\u202f")
+    point = "," if decimal == "," else "."
+    other_mark = "." if point == "," else ","
+    groups = other_mark + _THOUSANDS_MARKS
+    # Before the point come plain digits, or digits in groups of three, or nothing.
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+|(?=[{point}]\d)"
     pattern = re.compile(rf"[+−-]?(?:{whole})(?:[{point}]\d*)?(?:[eE][+-]?\d+)?", re.ASCII)
     return pattern, str.maketrans(f"{point}−", ".-", groups)
 
 
 def _standard(datatype: DataType, text: str, decimal: str | None) -> str:
-    pattern, translation = _number(decimal)
+    """Respell a number as Python spells it. Raises BadValue if it is no number, or could be read in two ways."""
+    pattern, translation = _number_syntax(decimal)
     if not pattern.fullmatch(text):
         other = "." if decimal == "," else ","
-        if _number(other)[0].fullmatch(text):
+        other_pattern, _ = _number_syntax(other)
+        if other_pattern.fullmatch(text):
             raise datatype.type_error(text, f"; if the decimal mark is {other!r}, say so with --decimal {other}")
         raise datatype.type_error(text, ", which is not a plain number; take out any unit, note or bracket")
     if not decimal and ("," in text or isinstance(datatype, IntegerType)) and _ONE_GROUP.fullmatch(text):
@@ -139,15 +156,16 @@ def _standard(datatype: DataType, text: str, decimal: str | None) -> str:
 def _real(datatype: FloatType, text: str, decimal: str | None) -> float:
     if _NOT_FINITE.fullmatch(text):
         return float(text)
-    if isinf(number := float(_standard(datatype, text, decimal))):
+    number = float(_standard(datatype, text, decimal))
+    if isinf(number):
         raise datatype.type_error(text, ", which is past the range of a float")
     return number
 
 
 def _integer(datatype: IntegerType, text: str, decimal: str | None) -> int:
-    """Also 1.0 and 1e+05, as pandas, numpy and R write whole numbers."""
+    """Parse a whole number. It may be spelled 1.0 or 1e+05, as pandas, numpy and R do."""
     standard = _standard(datatype, text, decimal)
-    if abs(float(standard)) > 2**65:
+    if abs(float(standard)) > _PAST_ANY_INTEGER:
         raise datatype.type_error(text, past_the_range(float(standard), datatype.dtype))
     number = _exact(datatype, text, decimal)
     if number != int(number):
@@ -156,8 +174,10 @@ def _integer(datatype: IntegerType, text: str, decimal: str | None) -> int:
 
 
 def _exact(datatype: DataType, text: str, decimal: str | None) -> Decimal:
+    """Parse a number with no rounding. Refuse one like 1.23E+15, whose last digits a spreadsheet has dropped."""
     standard = _standard(datatype, text, decimal)
-    if len(standard.lower().partition("e")[2]) > 5:
+    _, _, exponent = standard.lower().partition("e")
+    if len(exponent) > _LONGEST_EXPONENT:
         raise datatype.type_error(text, ", whose exponent is out of range")
     number = Decimal(standard)
     if "E" in text and number.adjusted() >= len(number.as_tuple().digits):

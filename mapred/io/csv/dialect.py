@@ -14,17 +14,21 @@ COMMENTS = "#%"
 
 
 class Dialect(NamedTuple):
+    """What was found out about one file's table, which is all that is needed to read its rows."""
+
     origin: int
     """Where the rows begin, past any header."""
     sep: str
     comment: str
+    """The characters that start a comment."""
     width: int
     """The number of cells in the header or, with none, in most of the first rows."""
     positions: Sequence[Sequence[int]]
-    """Each field's columns. With none it has its default."""
+    """Each field's columns. A field with none gets its default."""
     names: Sequence[str] = ()
     """The header's cells, if fields were found by name."""
     header: str = ""
+    """The text of the header, if there is one."""
     header_is_no_data: bool = False
     """Whether the header has a word above a column of numbers, although every field is text."""
     is_padded: bool = False
@@ -32,10 +36,11 @@ class Dialect(NamedTuple):
     is_generated: bool = False
     """Whether mapred or Spark wrote the file, so that every row below the header is data."""
     length: int = 0
-    """If not 0, the number of cells that rows have, counting all that the fields take."""
+    """The number of cells that rows have, counting all that the fields take. It is 0 if that is not checked."""
     may_be_adjacency: bool = False
     """Whether the cells to spare could be further neighbours. An empty one then makes its row shorter."""
     symmetry: str = ""
+    """The symmetry of a Matrix Market file that holds only one triangle."""
     entries: int | None = None
     """The number of rows, if the file declares it."""
     notice: str = ""
@@ -46,7 +51,9 @@ class Dialect(NamedTuple):
         return 1 + max(max(positions, default=0) for positions in self.positions)
 
     def noting(self, notice: str) -> "Dialect":
-        return self._replace(notice="; ".join(filter(None, [self.notice, notice])))
+        """Give this dialect with one more notice for the user, unless that is empty."""
+        notices = [text for text in (self.notice, notice) if text]
+        return self._replace(notice="; ".join(notices))
 
 
 class Quotes(NamedTuple):
@@ -73,17 +80,23 @@ class Quotes(NamedTuple):
         if not self.quote or self.quote not in row:
             return row.split(sep, MOST_COLUMNS)
         if self.escape:  # The csv module's own escapes would count outside quotes too.
-            row = re.sub(f"{re.escape(self.escape)}(.)", self._standard, row)
-        limit = csv.field_size_limit(len(row))
+            row = re.sub(f"{re.escape(self.escape)}(.)", self._without_escape, row)
+        earlier_limit = csv.field_size_limit(len(row))
         try:
             return next(csv.reader([row], delimiter=sep, quotechar=self.quote))[: MOST_COLUMNS + 1]
         except csv.Error:  # A stray quote hides a line end from the kernel, but not from this reader.
             return row.split(sep, MOST_COLUMNS)
         finally:
-            csv.field_size_limit(limit)
+            csv.field_size_limit(earlier_limit)
 
-    def _standard(self, escaped: re.Match[str]) -> str:
-        return {self.quote: 2 * self.quote, self.escape: self.escape}.get(escaped[1], escaped[0])
+    def _without_escape(self, escaped: re.Match[str]) -> str:
+        """Respell an escape and the character after it as standard CSV has them."""
+        character = escaped[1]
+        if character == self.escape:
+            return self.escape
+        if character == self.quote:
+            return 2 * self.quote
+        return escaped[0]
 
 
 def _code(character: str) -> int:
@@ -92,11 +105,12 @@ def _code(character: str) -> int:
 
 @cache
 def quoting_for(sep: str, quotes: Quotes, comment: str) -> Quoting | None:
+    """Give the automaton that finds the line ends inside quotes, or None if the table has no quoting."""
     if not quotes.quote or sep == WHITESPACE:
         return None
     return Quoting(ord(sep), *quotes.codes, comment.encode())
 
 
 def blanks(sep: str) -> bytes:
-    """What an empty row may hold."""
+    """Give the bytes that a row may hold and still count as empty."""
     return f" \t{sep}".encode()

@@ -24,6 +24,8 @@ _NUMBER_OR_DATE = re.compile(r" *[-+]?\.?\d[-+\d.,:/ ]*")
 
 
 class Row(NamedTuple):
+    """One of a table's first rows, split at some separator."""
+
     stop: int
     """Where it ends in the stream."""
     text: str
@@ -49,6 +51,8 @@ class Row(NamedTuple):
 
 
 class _RawRecord(NamedTuple):
+    """A record's bytes, and where they start in the stream."""
+
     start: int
     data: bytes
     is_stray: bool
@@ -56,6 +60,8 @@ class _RawRecord(NamedTuple):
 
 
 class TableSample:
+    """The start of a file, whose rows it gives under any separator that is to be tried."""
+
     def __init__(self, path: str, options: ReadOptions) -> None:
         self._path = path
         self._options = options
@@ -71,11 +77,12 @@ class TableSample:
         """The characters that start a comment, if this is the separator."""
         if self._options.comment is not None:
             return self._options.comment
-        # Elsewhere a row may well start with #tag or #N/A.
-        return COMMENTS if sep == WHITESPACE or self.first_line.startswith(("# ", "% ", "%%", "##")) else ""
+        if sep == WHITESPACE or self.first_line.startswith(("# ", "% ", "%%", "##")):
+            return COMMENTS
+        return ""  # In other tables, a row may well start with #tag or #N/A.
 
     def rows(self, sep: str, comment: str) -> Iterator[Row]:
-        """Up to ROWS that are neither empty nor comments, nor known to be in the footer.
+        """Give up to ROWS rows that are neither empty nor comments, nor known to be in the footer.
 
         A row in which a stray quote swallows others is the last, and stops where it starts. So even if it is taken
         for a header it is read, and its fault is reported.
@@ -88,29 +95,37 @@ class TableSample:
             yield Row(start + len(data), line, self._quotes.split(line, sep))
 
     def _records(self, sep: str, comment: str) -> Iterator[_RawRecord]:
-        """The rows in the first bytes or, if those are too few, in more. What is passed over is not held."""
+        """Give the records in the first bytes or, if those are too few, in more. What is passed over is not held."""
         quoting = quoting_for(sep, self._quotes, comment)
         base = self.origin
         data = np.frombuffer(self._head, np.uint8)[base:]
         lines = self._lines
-        is_all = len(self._head) < _FIRST_BYTES
+        is_at_end = len(self._head) < _FIRST_BYTES
         count = 0
         stream: Stream | None = None
         with ExitStack() as stack:
             while True:
-                spans, broken, unclosed = lines, np.zeros(len(lines), bool), False
                 if quoting:
                     spans, broken, unclosed = quoting.records(data, lines, 0)
-                rows = filled(data, spans if is_all else spans[:-1], blanks(sep), comment.encode(), sep == WHITESPACE)
-                if is_all and self._options.footer:
-                    rows = rows[: max(len(rows) - self._options.footer, int(count == 0))]
+                else:
+                    spans = lines
+                    broken = np.zeros(len(lines), bool)
+                    unclosed = False
+
+                complete = spans if is_at_end else spans[:-1]  # The last record may go on in what has not been read.
+                rows = filled(data, complete, blanks(sep), comment.encode(), indents=sep == WHITESPACE)
+                if is_at_end and self._options.footer:
+                    fewest_kept = 1 if count == 0 else 0  # The first row may be the header.
+                    rows = rows[: max(len(rows) - self._options.footer, fewest_kept)]
                 for row in rows[: ROWS - count].tolist():
                     start, stop = spans[row].tolist()
                     is_open = unclosed and row == len(spans) - 1
-                    yield _record(base + start, data[start:stop].tobytes(), broken[row], is_open)
+                    yield _record(base + start, data[start:stop].tobytes(), is_broken=broken[row], is_open=is_open)
                 count += len(rows)
-                if is_all or count >= _FEWEST_ROWS:
+                if is_at_end or count >= _FEWEST_ROWS:
                     return
+
+                # Keep only the last record, and read on unless it is faulty or a limit is reached.
                 used = int(spans[-1, 0])
                 base += used
                 data = data[used:]
@@ -120,14 +135,18 @@ class TableSample:
                 if base > LONGEST_RECORD or len(data) > LONGEST_RECORD:
                     self._require_rows(count, base, len(data))
                     return
-                stream = stream or stack.enter_context(open_stream(self._path, self._options.encoding, len(self._head)))
-                wanted = min(max(3 * len(data), _FIRST_BYTES), LONGEST_RECORD + _FIRST_BYTES - len(data))
+
+                if stream is None:
+                    stream = stack.enter_context(open_stream(self._path, self._options.encoding, len(self._head)))
+                room = LONGEST_RECORD + _FIRST_BYTES - len(data)
+                wanted = min(max(3 * len(data), _FIRST_BYTES), room)
                 more = b"".join(chunks(stream, wanted))
-                is_all = len(more) < wanted
+                is_at_end = len(more) < wanted
                 data = np.concatenate([data, np.frombuffer(more, np.uint8)])
                 lines = text.lines(data)
 
     def _is_faulty(self, quoting: Quoting, start: int, held: Bytes) -> bool:
+        """Tell whether a long record, whose `held` bytes end inside quotes, turns out to be badly quoted."""
         with Lookahead(self._path, self._options.encoding) as ahead:
             return ahead.fault(quoting, start, held) is not None
 
@@ -145,5 +164,5 @@ def _record(start: int, data: bytes, is_broken: bool, is_open: bool) -> _RawReco
     """The record, or only its first line if a stray quote has joined others to it."""
     if not (is_broken or is_open):
         return _RawRecord(start, data, is_stray=False)
-    first = data.partition(b"\n")[0].partition(b"\r")[0]
-    return _RawRecord(start, first, is_stray=is_open or first != data)
+    first_line = data.partition(b"\n")[0].partition(b"\r")[0]
+    return _RawRecord(start, first_line, is_stray=is_open or first_line != data)

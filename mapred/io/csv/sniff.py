@@ -16,8 +16,9 @@ from mapred.types.datatype import DataType
 from mapred.types.fields import Field, Header, is_named, is_text
 from mapred.types.spelling import nearest, require_no_misspelling
 
-_USUAL = {"csv": ",", "tsv": "\t"}
+_USUAL_SEPARATORS = {"csv": ",", "tsv": "\t"}
 _PART = re.compile(r"part-\d{5}")
+_ROWS_SHOWING_NUMBERS = 12  # So many of the first rows show whether a header has a word above a column of numbers.
 
 
 class _HeaderCandidate(NamedTuple):
@@ -31,6 +32,8 @@ class _HeaderCandidate(NamedTuple):
 
 
 class Sniffer:
+    """Finds a file's dialect: by its Matrix Market banner, by a header that names the fields, or by position."""
+
     def __init__(self, path: str, format: str, datatype: DataType, fields: list[Field], options: ReadOptions) -> None:
         self._path = path
         self._format = format
@@ -38,11 +41,11 @@ class Sniffer:
         self._fields = fields
         self._options = options
         self._sample = TableSample(path, options)
-        self._usual = _USUAL.get(format, WHITESPACE)
+        self._usual_sep = _USUAL_SEPARATORS.get(format, WHITESPACE)
 
     @cached_property
     def _positional(self) -> PositionalSniffer:
-        return PositionalSniffer(self._sample, self._usual, self._datatype, self._fields, self._options)
+        return PositionalSniffer(self._sample, self._usual_sep, self._datatype, self._fields, self._options)
 
     def dialect(self) -> Dialect:
         dialect = self._dialect()
@@ -50,6 +53,7 @@ class Sniffer:
             raise BadValue(
                 f"has more than the limit of {MOST_COLUMNS:,} columns; look for missing line ends, or use .npy"
             )
+
         names = list(dialect.names)
         has_own_header = bool(names) and (names == ["key", "value"] or not is_named(self._datatype))
         is_part = bool(_PART.match(os.path.basename(self._path)))
@@ -60,6 +64,7 @@ class Sniffer:
             return self._of_matrix()
         if self._options.header is False:
             return self._positional.dialect()
+
         best = self._best_header()
         if best and not Header(best.row.cells).lacks(self._fields):
             return self._by_name(best)
@@ -71,10 +76,14 @@ class Sniffer:
         """The first of the rows that name the most fields, under any separator."""
         best = None
         wanted = [field for field in self._fields if not field.from_path]
-        for sep in self._options.sep or dict.fromkeys(self._usual.strip(" ") + ",\t;| "):
-            comment = self._sample.comment(sep) if sep == WHITESPACE else self._options.comment or ""
-            # The names of a tuple's columns are mapred's own, so no title comes before them.
-            for row in islice(self._sample.rows(sep, comment), ROWS if is_named(self._datatype) else 1):
+        separators = self._options.sep or dict.fromkeys(self._usual_sep.strip(" ") + ",\t;| ")
+        # The names of a tuple's columns are mapred's own, so no title comes before them.
+        most_rows = ROWS if is_named(self._datatype) else 1
+        for sep in separators:
+            comment = self._options.comment or ""
+            if sep == WHITESPACE:
+                comment = self._sample.comment(sep)
+            for row in islice(self._sample.rows(sep, comment), most_rows):
                 header = Header(row.cells)
                 lacking = sum(not header.holds(field) for field in wanted)
                 if best is None or lacking < best.lacking:
@@ -84,17 +93,28 @@ class Sniffer:
         return best
 
     def _by_name(self, candidate: _HeaderCandidate) -> Dialect:
+        """Give the dialect in which each field has the columns that bear its name in this header."""
         _, sep, comment, row = candidate
         positions = list(map(Header(row.cells).positions, self._fields))
-        taken = {position for each in positions for position in each}
-        require_no_misspelling(
-            [field.name for field, each in zip(self._fields, positions, strict=True) if not (each or field.from_path)],
-            [name for position, name in enumerate(row.cells) if position not in taken],
+        placed = list(zip(self._fields, positions, strict=True))
+        taken = {position for columns in positions for position in columns}
+        lacking = [field.name for field, columns in placed if not (columns or field.from_path)]
+        unused = [name for position, name in enumerate(row.cells) if position not in taken]
+        require_no_misspelling(lacking, unused)
+
+        dialect = Dialect(
+            origin=row.stop,
+            sep=sep,
+            comment=comment,
+            width=len(row.cells),
+            positions=positions,
+            names=row.cells,
+            header=row.text,
+            is_padded=is_padded(row.text, sep),
         )
-        dialect = Dialect(row.stop, sep, comment, len(row.cells), positions, row.cells, row.text)
-        dialect = dialect._replace(is_padded=is_padded(row.text, sep))
-        if all(is_text(field.datatype) for field, each in zip(self._fields, positions, strict=True) if each):
-            below = [each for each in islice(self._sample.rows(sep, comment), 12) if each.stop > row.stop]
+        if all(is_text(field.datatype) for field, columns in placed if columns):
+            first_rows = islice(self._sample.rows(sep, comment), _ROWS_SHOWING_NUMBERS)
+            below = [each for each in first_rows if each.stop > row.stop]
             data = [each for each in below if each.text != row.text]
             dialect = dialect._replace(header_is_no_data=bool(data and row.words_above_numbers(data)))
         if not (taken or self._options.header):  # With every field in the path, nothing shows that it is a header.
@@ -102,6 +122,7 @@ class Sniffer:
         return dialect
 
     def _no_header(self, row: Row) -> BadValue:
+        """Make the error for a file in which no row names all the fields. `row` names the most."""
         header = Header(row.cells)
         lacking = header.lacks(self._fields)
         remedy = "rename the fields, give the separator with --sep, or read by position with --no-header"
@@ -113,10 +134,20 @@ class Sniffer:
         )
 
     def _of_matrix(self) -> Dialect:
+        """Give the dialect of a Matrix Market file, whose entries follow its banner, its comments and a size line."""
         symmetry = matrix_market.symmetry(self._sample.first_line, self._fields)
-        size, *entries = list(islice(self._sample.rows(WHITESPACE, "%"), 2)) or [Row(0, "", [])]
+        first_rows = list(islice(self._sample.rows(WHITESPACE, "%"), 2))
+        size = first_rows[0] if first_rows else Row(stop=0, text="", cells=[])
         if len(size.cells) != 3 or not all(map(str.isdecimal, size.cells)):
             raise BadValue(f"expected a size line of rows, columns and entries, got {brief(size.text)}")
-        cells = entries[0].cells if entries else []
-        dialect = Dialect(size.stop, WHITESPACE, "%", len(cells), self._positional.columns(cells))
-        return dialect._replace(symmetry=symmetry, entries=int(size.cells[2]))
+
+        cells = first_rows[1].cells if len(first_rows) > 1 else []
+        return Dialect(
+            origin=size.stop,
+            sep=WHITESPACE,
+            comment="%",
+            width=len(cells),
+            positions=self._positional.columns(cells),
+            symmetry=symmetry,
+            entries=int(size.cells[2]),
+        )

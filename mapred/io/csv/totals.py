@@ -38,20 +38,28 @@ _UNITS = " \t$€£¥%"
 _CLOCK = re.compile(r"(\d{1,9}):([0-5]\d)(?::([0-5]\d))?")
 _MOST_SUMS = 64
 _LONGEST_LABEL = 80
-_ROUNDING = 1e-3
+_ROUNDING = 1e-3  # How far a total may be from the sum, relative to itself, unless both are whole numbers.
+_FLOAT_ERROR = 1e-12  # How far it may be if both are.
+_NEARLY_ALL = 0.99
 _RULES_OUT_CHANCE = 5
 """If so many numbers add up to a row's own, that is hardly chance."""
 
 
 class _TotalLabel(Enum):
+    """How strongly a row's text says that it holds totals, from the strongest label to none."""
+
     GRAND_TOTAL = auto()
     TOTAL = auto()
-    """As in Total or SUM, which may also be a firm."""
+    """A label like Total or SUM, which may also be the name of a firm."""
     WORD = auto()
-    """As in total or All, which a list of words has."""
+    """A label like total or All, which may also be an entry in a list of words."""
     MENTION = auto()
-    """As in Total Wine."""
+    """A text that only contains such a word, like Total Wine."""
     EMPTY = auto()
+    """No label. Such a row is a suspect only if it has an empty cell, and numbers in all others."""
+
+
+_SURE_LABELS = (_TotalLabel.GRAND_TOTAL, _TotalLabel.TOTAL)
 
 
 @dataclass
@@ -76,7 +84,9 @@ class _SuspectedSum:
 
     @property
     def is_equal(self) -> bool:
-        tolerance = 1e-12 if self.claimed.is_integer() and self.total.is_integer() else _ROUNDING
+        """Whether the numbers so far add up to the claimed one."""
+        are_whole = self.claimed.is_integer() and self.total.is_integer()
+        tolerance = _FLOAT_ERROR if are_whole else _ROUNDING
         return self.count > 0 and abs(self.claimed - self.total) <= tolerance * abs(self.claimed)
 
     @property
@@ -86,8 +96,8 @@ class _SuspectedSum:
 
     @property
     def covers_the_rest(self) -> bool:
-        """Whether it is about the sum or more, as when the rows are rounded or only the largest are listed."""
-        return not self.has_negatives and self.claimed >= 0.99 * self.total
+        """Whether the claim is about the sum or more, as when rows are rounded or only the largest are listed."""
+        return not self.has_negatives and self.claimed >= _NEARLY_ALL * self.total
 
 
 class Suspect:
@@ -101,21 +111,25 @@ class Suspect:
         amounts = [(position, _amount(cell, options.decimal)) for position, cell in enumerate(cells) if cell]
         numbers = [(position, amount) for position, amount in amounts if isfinite(amount)]
         self._sums = {position: _SuspectedSum(amount) for position, amount in numbers[:_MOST_SUMS]}
+        """The row's numbers, by their column."""
         self._gaps = [position for position, cell in enumerate(cells) if not cell][:_MOST_SUMS]
+        """The columns in which the row is empty."""
         self._has_only_numbers = len(numbers) == len(amounts)
 
     @staticmethod
     def of(row: str, dialect: Dialect, options: ReadOptions) -> "Suspect | None":
-        """None if the row is not like one of totals, which takes little time to see."""
+        """Give the suspect for a row, or None if it is not like a row of totals. That takes little time to see."""
         has_word = bool(_MENTION.search(row.lower()))
         if not has_word and dialect.sep == WHITESPACE:
             return None
+
         cells = [cell.strip() for cell in Quotes.of(options).split(row, dialect.sep)]
         while len(cells) > dialect.needed and not cells[-1]:
             cells.pop()
         label = _label_of(cells, dialect) if has_word else _TotalLabel.EMPTY
         if label is _TotalLabel.EMPTY and all(cells):
             return None
+
         suspect = Suspect(cells, label, dialect, options)
         if not suspect._sums or (label is _TotalLabel.EMPTY and not suspect._has_only_numbers):
             return None
@@ -132,9 +146,10 @@ class Suspect:
         return True
 
     def adds_up(self, blocks: Iterable[Block]) -> bool:
-        """Whether it holds the totals of the rows in these blocks, which are all that come before it."""
+        """Tell whether this row holds the totals of the rows in these blocks, which are all that come before it."""
         if self._label is _TotalLabel.GRAND_TOTAL:
             return True
+
         wanted = sorted({*self._sums, *self._gaps})
         is_first = True
         for block in blocks:
@@ -144,11 +159,14 @@ class Suspect:
             tokens = tokenized(block.records, self._quotes, self._dialect, 1 + wanted[-1], wanted)
             if is_first and self._label is _TotalLabel.EMPTY and not self._has_labels(tokens):
                 return False
+
             for position, column in self._sums.items():
-                values = self._amounts(tokens.cells([position])[0])[tokens.widths > position]
+                cells, _ = tokens.cells([position])
+                values = self._amounts(cells)[tokens.widths > position]
                 column.add(values)
                 if position == 0 and is_first:
                     column.numbers_the_rows = bool((np.diff(values, append=column.claimed) == 1).all())
+
             # Many a table ends in a row with a gap. It must not be read twice for that.
             if self._label is _TotalLabel.EMPTY and all(column.is_exceeded for column in self._sums.values()):
                 return False
@@ -156,6 +174,7 @@ class Suspect:
         return self._verdict()
 
     def _verdict(self) -> bool:
+        """Decide whether the row holds totals, once all above it are added up. A weaker label needs more evidence."""
         columns = [column for column in self._sums.values() if column.count and not column.numbers_the_rows]
         addends = max((column.nonzero for column in columns if column.is_equal), default=0)
         if self._label is _TotalLabel.MENTION:
@@ -163,7 +182,8 @@ class Suspect:
         if self._label is not _TotalLabel.TOTAL:
             return addends > 1
         is_largest = any(column.nonzero > 1 and column.covers_the_rest for column in columns)
-        return addends > 1 or is_largest or (bool(columns) and all(column.is_equal for column in columns))
+        are_all_equal = bool(columns) and all(column.is_equal for column in columns)
+        return addends > 1 or is_largest or are_all_equal
 
     def _has_labels(self, tokens: Tokens) -> bool:
         """Whether most of these rows have a label where the suspect has a gap: text, or anything in the first cell."""
@@ -176,19 +196,22 @@ class Suspect:
         return False
 
     def _without_subtotals(self, block: Block) -> Block:
+        """Drop a block's rows of subtotals, which would count twice. That is done only for a row labelled Total."""
         spans = block.records.spans
         if self._label is not _TotalLabel.TOTAL or not len(spans):
             return block
         mentions = _SUBTOTAL.finditer(block.records.data.data, spans[0, 0], spans[-1, 1])
-        rows = np.unique(spans[:, 0].searchsorted([mention.start() for mention in mentions], "right") - 1)
+        offsets = [mention.start() for mention in mentions]
+        rows = np.unique(spans[:, 0].searchsorted(offsets, "right") - 1)
         subtotals = [row for row in rows.tolist() if self._is_subtotal(block.record(row))]
-        return block.pick(np.delete(np.arange(len(spans)), subtotals))
+        return block.without(subtotals)
 
     def _is_subtotal(self, row: bytes) -> bool:
         cells = self._quotes.split(self._decoded(row), self._dialect.sep)
         return _label_of(cells, self._dialect) in _SURE_LABELS or any(cell.endswith(" Total") for cell in cells)
 
     def _plain(self, cells: Binary) -> Partial:
+        """Convert the cells that hold plain numbers."""
         return plain_scalars(FLOAT, cells, " ", self._options.decimal)
 
     def _amounts(self, cells: Binary) -> NDArray[np.float64]:
@@ -205,9 +228,6 @@ class Suspect:
         return data.decode(stream_encoding(self._options.encoding), "replace")
 
 
-_SURE_LABELS = (_TotalLabel.GRAND_TOTAL, _TotalLabel.TOTAL)
-
-
 def _label_of(cells: Sequence[str], dialect: Dialect) -> _TotalLabel:
     """The strongest label among a row's cells."""
     labels = (_cell_label(cell.strip(_TRIMMING), dialect) for cell in cells if len(cell) <= _LONGEST_LABEL)
@@ -215,9 +235,11 @@ def _label_of(cells: Sequence[str], dialect: Dialect) -> _TotalLabel:
 
 
 def _cell_label(cell: str, dialect: Dialect) -> _TotalLabel:
+    """Tell how strongly one cell says that its row holds totals."""
     lowered = " ".join(cell.lower().split())
     if not _MENTION.search(lowered):
         return _TotalLabel.EMPTY
+
     first, _, rest = lowered.partition(" ")
     is_grand = first == "grand" and _LABEL.fullmatch(rest)
     names_a_column = rest and _LABEL.fullmatch(first) and folded(rest) in map(folded, dialect.names)
@@ -238,8 +260,9 @@ def _amount(cell: str, decimal: str | None) -> float:
     text = cell.strip(_UNITS)
     if not text[-1:].isdigit():
         return nan
-    if clock := _CLOCK.fullmatch(text):
-        hours, minutes, seconds = map(int, clock.groups("0"))
+    clock = _CLOCK.fullmatch(text)
+    if clock:
+        hours, minutes, seconds = map(int, clock.groups(default="0"))
         return float(3600 * hours + 60 * minutes + seconds)
     for parse in _number_parsers(decimal):
         with suppress(BadValue):
