@@ -24,7 +24,7 @@ _UNDO_LOG = "renames"
 
 @contextmanager
 def staging_folder(folder: str) -> Iterator[str]:
-    """The name of a new hidden folder inside `folder`, for this block. `folder` is made if need be."""
+    """Make a hidden staging folder inside `folder` for a block, and give its name. `folder` is made if need be."""
     name = STAGING + os.urandom(6).hex()
     path = os.path.join(folder, name)
     is_new = _create(folder, name)
@@ -45,7 +45,10 @@ def staging_folder(folder: str) -> Iterator[str]:
 
 
 def _create(folder: str, staging: str) -> bool:
-    """Make a folder unless it exists. It appears with `staging` inside, so it never looks like an empty table."""
+    """Make a folder unless it exists, and tell whether this call made it.
+
+    It appears with `staging` inside, so it never looks like an empty table.
+    """
     if os.path.exists(folder):
         return False
     target = os.path.realpath(folder)
@@ -63,7 +66,7 @@ def _create(folder: str, staging: str) -> bool:
 
 @contextmanager
 def exclusive(folder: str) -> Iterator[None]:
-    """A block in which no other job changes this folder, and no killed job's change is left half done."""
+    """Lock a folder against other jobs for a block, and first undo any change that a killed job left half done."""
     with lock_file(os.path.join(folder, _COMMIT_LOCK)):
         refresh_folder(folder)
         for staging in _staging_folders(folder):
@@ -77,6 +80,7 @@ def commit(folder: str, staging: str, renames: Sequence[Rename]) -> None:
     was_unfinished = os.path.exists(os.path.join(folder, UNFINISHED))
     with replace_file(log) as file:
         file.write(json.dumps({"was_unfinished": was_unfinished, "renames": renames}).encode())
+
     try:
         Path(folder, UNFINISHED).touch()
         sync_folder(folder)
@@ -87,6 +91,8 @@ def commit(folder: str, staging: str, renames: Sequence[Rename]) -> None:
         raise
     sync_folder(folder)
     os.unlink(log)
+
+    # Clear away the staging folders of killed jobs.
     for other in _staging_folders(folder):
         if other != staging and not is_locked(os.path.join(folder, other, _STAGING_LOCK)):
             shutil.rmtree(os.path.join(folder, other), ignore_errors=True)
@@ -121,10 +127,13 @@ def _rename_all(folder: str, renames: Sequence[Rename], *, undoing: bool = False
             continue  # The commit did not get so far.
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.replace(source, target)
+
     changed = {parent for rename in renames for path in rename for parent in Path(path).parents}
     for inside in sorted(changed, reverse=True):  # A folder comes after those inside it.
         place = os.path.join(folder, inside)
-        if os.path.isdir(place) and os.listdir(place):
+        if not os.path.isdir(place):
+            continue
+        if os.listdir(place):
             sync_folder(place)
-        elif os.path.isdir(place):
+        else:
             os.rmdir(place)

@@ -9,6 +9,8 @@ from mapred.io.marks import Listing
 
 
 class Rename(NamedTuple):
+    """A file's move from one path in the folder to another."""
+
     source: str
     target: str
 
@@ -17,11 +19,16 @@ class Change(NamedTuple):
     """What a commit does, beside putting _SUCCESS in place last."""
 
     removed: Sequence[str]
+    """The earlier files to remove."""
     parts: Sequence[Rename]
+    """The new parts, from the staging folder to their places."""
     marks: Sequence[str]
+    """The marks to create."""
 
 
 class OutputFolder(ABC):
+    """A folder that parts are written to, on a file system or in an object store."""
+
     @abstractmethod
     def can_be_checked(self) -> bool:
         """Tell whether `listings` shows, before a write starts, the earlier output that its commit will meet."""
@@ -35,7 +42,7 @@ class OutputFolder(ABC):
 
     @abstractmethod
     def create(self, path: str, final_path: str) -> AbstractContextManager[BinaryIO]:
-        """Give a new file in the staging folder. It is durable once the block has ended."""
+        """Open a new file at `path` in the staging folder, bound for `final_path`. It is durable after the block."""
 
     @abstractmethod
     def exclusive(self) -> AbstractContextManager[None]:

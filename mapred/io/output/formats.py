@@ -17,13 +17,14 @@ from mapred.types.datatype import DataType
 from mapred.types.strings import BINARY, TEXT
 
 Shapes: TypeAlias = Sequence[tuple[int, ...]]
-"""That of each field's values, which for Shape(None) only the rows can tell."""
+"""The shape of each field's values, which for Shape(None) only the rows can tell."""
 
 _GZIP_LEVEL = 4  # Higher levels take twice as long or more, to save a few percent.
+_GZIP_WBITS = 31  # It has zlib write gzip's header and trailer, and use its largest window.
 
 
 class Format:
-    """A file is its opening, and then the chunks of any number of ranks."""
+    """How rows become the bytes of a file, which is an opening and then the chunks of any number of ranks."""
 
     is_concatenation = True
     """Whether `save` adds nothing, so that any rank can put its own chunks in place."""
@@ -32,17 +33,21 @@ class Format:
         self._to_bytes = to_bytes
 
     def opening(self, rows: int, shapes: Shapes) -> bytes:
-        """Its length does not depend on `rows`."""
+        """Give the bytes before the first chunk, such as a header. Their length does not depend on `rows`."""
         return b""
 
     def chunks(self, columns: Iterable[Column]) -> Iterator[Bytes]:
+        """Render the rows as chunks of bytes."""
         return (self._to_bytes(piece) for column in columns for piece in column.pieces())
 
     def save(self, file: BinaryIO, chunks: Iterable[Bytes]) -> None:
+        """Write chunks, which may be those of several ranks, to a file that already has its opening."""
         file.writelines(chunk.data for chunk in chunks)
 
 
 class _TableFormat(Format):
+    """CSV or TSV, which opens with a row of names."""
+
     def __init__(self, to_bytes: Callable[[Column], Bytes], header: Callable[[list[int]], bytes]) -> None:
         """`header` is given the number of columns that each field takes."""
         super().__init__(to_bytes)
@@ -53,6 +58,8 @@ class _TableFormat(Format):
 
 
 class _Npy(Format):
+    """numpy's format: a header, and then the bytes of the rows."""
+
     def __init__(self, datatype: DataType) -> None:
         super().__init__(lambda column: Primitive(datatype.to_array(column)).data)
         self._datatype = datatype
@@ -64,12 +71,15 @@ class _Npy(Format):
 
 
 class _Parquet(Format):
+    """Parquet. Each chunk is a row group, and one rank puts the file together."""
+
     is_concatenation = False
 
     def __init__(self, datatype: DataType, budget: int) -> None:
         from mapred.io.parquet import writer
 
-        self._datatype, self._writer = datatype, writer
+        self._datatype = datatype
+        self._writer = writer
         self._budget = budget
 
     def chunks(self, columns: Iterable[Column]) -> Iterator[Bytes]:
@@ -80,10 +90,14 @@ class _Parquet(Format):
 
 
 class _Compressed(Format):
-    """Each chunk is an archive of its own. All three formats allow those to be joined, so every rank compresses."""
+    """A format of text under gzip, bzip2 or zstd.
+
+    Each chunk is an archive of its own. All three allow archives to be joined, so every rank compresses.
+    """
 
     def __init__(self, inner: Format, compress: Callable[[bytes], bytes]) -> None:
-        self._inner, self._compress = inner, compress
+        self._inner = inner
+        self._compress = compress
 
     def opening(self, rows: int, shapes: Shapes) -> bytes:
         return self._compress(self._inner.opening(rows, shapes))  # Even of nothing: an empty file is no archive.
@@ -94,7 +108,7 @@ class _Compressed(Format):
 
 
 def format_for(datatype: DataType, suffix: str | None, budget: int) -> Format:
-    """With no suffix, that of standard output."""
+    """Give the format of a file with this suffix or, if the suffix is None, that of standard output."""
     if suffix and suffix.endswith(COMPRESSIONS):
         suffix, compression = os.path.splitext(suffix)
         return _Compressed(format_for(datatype, suffix, budget), _compressor(compression))
@@ -108,8 +122,10 @@ def format_for(datatype: DataType, suffix: str | None, budget: int) -> Format:
 def _text_format(datatype: DataType, suffix: str | None) -> Format:
     from mapred.io.output import render
 
-    if suffix is None:  # One string a row has no neighbours to be told from.
-        return Format(partial(render.delimited, datatype, sep=b"\n" if datatype == TEXT else b"\t", for_eyes=True))
+    if suffix is None:
+        # A row of one string has no other cells to be told from, so a tab in it needs no quotes.
+        sep = b"\n" if datatype == TEXT else b"\t"
+        return Format(partial(render.delimited, datatype, sep=sep, for_eyes=True))
     if suffix in (".tsv", ".csv"):
         sep = b"," if suffix == ".csv" else b"\t"
         return _TableFormat(partial(render.delimited, datatype, sep=sep), partial(render.header, datatype, sep=sep))
@@ -127,4 +143,6 @@ def _compressor(compression: str) -> Callable[[bytes], bytes]:
         import pyarrow as pa  # type: ignore[import-untyped]
 
         return partial(pa.compress, codec="zstd", asbytes=True)
-    return bz2.compress if compression == ".bz2" else partial(zlib.compress, level=_GZIP_LEVEL, wbits=31)
+    if compression == ".bz2":
+        return bz2.compress
+    return partial(zlib.compress, level=_GZIP_LEVEL, wbits=_GZIP_WBITS)

@@ -15,6 +15,8 @@ from mapred.io.reader import input_error
 
 
 class LocalFolder(OutputFolder):
+    """A folder that all ranks share, in which a commit is a series of renames under a lock."""
+
     def __init__(self, path: str) -> None:
         self._path = path
 

@@ -10,9 +10,10 @@ from mapred.io.targets import Target, is_part, parts_suffix, suffix_of
 
 
 def earlier_output(target: Target, found: dict[str, Listing]) -> dict[str, Listing]:
-    """Of the listings of a folder and its partitions, those of the same table. The top has the name "".
+    """Pick the listings that belong to the table being written, from those of a folder and its partitions.
 
-    Raises UsageError if the write cannot go ahead, whichever partitions its rows turn out to have.
+    The top of the folder has the name "". Raises UsageError if the write cannot go ahead, whichever partitions its
+    rows turn out to have.
     """
     folder = target.folder
     _require_own_parts(target, found)
@@ -35,8 +36,11 @@ def _require_own_parts(target: Target, found: Mapping[str, Listing]) -> None:
         if partition and is_table and listing.parts and not may_hold_partitions:
             raise UsageError(f"{folder} holds {partition}, the output of another job; move it or pick another folder")
         for name in listing.others:
-            looks_like_part = is_part(name, folder) or (is_table and name.endswith(parts_suffix(folder)))
-            if is_table if partition else looks_like_part:
+            if partition:  # Anything in a table's partition would be taken for its data.
+                is_in_the_way = is_table
+            else:
+                is_in_the_way = is_part(name, folder) or (is_table and name.endswith(parts_suffix(folder)))
+            if is_in_the_way:
                 other = os.path.join(partition, name)
                 raise UsageError(f"{folder} holds {other}, which mapred did not write; move it or pick another folder")
 
@@ -57,9 +61,9 @@ def _require_same_fields(target: Target, found: Mapping[str, Listing]) -> None:
 def replaced_marks(
     target: Target, earlier: Mapping[str, Listing], written: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """The partition and the name of each mark that goes, with its parts, when these partitions are written.
+    """Give the partition and the name of each mark that a write removes, together with the mark's parts.
 
-    The top of the folder is always among those.
+    `written` has the partitions that the write has rows for. The top of the folder is always among them.
     """
     if target.mode is None:
         _require_all_written(target, earlier, written)
@@ -67,11 +71,13 @@ def replaced_marks(
         if target.mode == "overwrite_partitions" and partition not in written:
             continue
         for mark in listing.marks:
-            if target.mode != "append" or (target.append_id and mark.endswith(target.append_id)):
+            is_from_same_append = target.append_id and mark.endswith(target.append_id)
+            if target.mode != "append" or is_from_same_append:
                 yield partition, mark
 
 
 def _require_all_written(target: Target, earlier: Mapping[str, Listing], written: Collection[str]) -> None:
+    """Refuse a write with no mode if the folder holds a partition that it has no rows for."""
     lost = [partition for partition, listing in earlier.items() if listing.parts and partition not in written]
     if lost:
         others = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""

@@ -18,11 +18,14 @@ from mapred.io.urls import is_url
 
 
 class PartFile(NamedTuple):
+    """One part that a rank is to write."""
+
     partition: str
-    """A relative path, or ""."""
+    """The partition's path inside the output folder, or "" for the top."""
     number: int
     """In each partition, the numbers rise from rank to rank."""
     save: Callable[[BinaryIO], None]
+    """Writes the part's bytes to an open file."""
 
 
 _Staged: TypeAlias = dict[str, dict[int, str]]
@@ -30,6 +33,7 @@ _Staged: TypeAlias = dict[str, dict[int, str]]
 
 
 def folder_at(path: str, scratch: Path | None = None) -> OutputFolder:
+    """Give the output folder at a path or a URL."""
     if not is_url(path):
         return LocalFolder(path)
     from mapred.io.remote.folder import RemoteFolder
@@ -54,10 +58,11 @@ def write_parts(
     """
     folder = folder_at(target.folder, scratch)
     added = ""
-    saved: list[tuple[str, int]] = []
+    saved: list[tuple[str, int]] = []  # The partition and the number of each part that this rank has staged.
     with ExitStack() as stack:
         with writing(target.folder):
             staging = comm.broadcast(lambda: stack.enter_context(folder.staging()))
+
         with comm.call("write"), writing(target.folder):  # After a failure, it waits until no rank is still writing.
             folder.require_shared(staging)
             for partition, number, save in parts:
@@ -65,9 +70,11 @@ def write_parts(
                 with folder.create(_staged_path(staging, comm.rank, len(saved)), final_path) as file:
                     save(file)
                 saved.append((partition, number))
+
             lines = comm.gather_bytes(json.dumps(saved).encode() + b"\n").splitlines()
             if comm.rank == 0:
-                added = _commit(folder, target, suffix, staging, _by_partition(staging, map(json.loads, lines)))
+                staged = _by_partition(staging, map(json.loads, lines))
+                added = _commit(folder, target, suffix, staging, staged)
     folder.refresh()
     return os.path.join(target.folder, added)
 
@@ -77,6 +84,7 @@ def _staged_path(staging: str, rank: int, index: int) -> str:
 
 
 def _by_partition(staging: str, parts_by_rank: Iterable[list[tuple[str, int]]]) -> _Staged:
+    """Sort the staged files by partition, given the partition and the number of each rank's parts."""
     staged: _Staged = {"": {}}
     for rank, parts in enumerate(parts_by_rank):
         for index, (partition, number) in enumerate(parts):
@@ -103,6 +111,7 @@ def _commit(folder: OutputFolder, target: Target, suffix: str, staging: str, sta
                 parts.append(Rename(path, os.path.join(partition, part_name(number, suffix))))
             marks += (os.path.join(partition, mark) for mark in marks_for(numbered, suffix, target.append_id))
         folder.commit(staging, Change(removed, parts, marks))
+
     if target.mode == "append" and marks:
         return marks[-1]
     return list(staged)[-1]
@@ -110,7 +119,7 @@ def _commit(folder: OutputFolder, target: Target, suffix: str, staging: str, sta
 
 def _removed_files(target: Target, earlier: Mapping[str, Listing], staged: _Staged) -> list[str]:
     """The paths, in the output folder, of the files that go. _SUCCESS is the first, as it is the last to come back."""
-    paths = {SUCCESS: None}
+    paths = {SUCCESS: None}  # A set that keeps its order.
     for partition, mark in replaced_marks(target, earlier, staged):
         for name in (*earlier[partition].marks[mark], mark):
             paths[os.path.join(partition, name)] = None
@@ -120,7 +129,7 @@ def _removed_files(target: Target, earlier: Mapping[str, Listing], staged: _Stag
 
 
 def _numbered(target: Target, earlier: Listing | None, files: dict[int, str]) -> dict[int, str]:
-    """A partition's new files by the numbers of their parts: their own or, after earlier parts, the next ones."""
+    """Give a partition's new files by their part numbers. In an append, those follow the earlier parts' numbers."""
     if target.mode != "append" or not (earlier and earlier.parts):
         return files
     first = max(map(part_number, earlier.parts)) + 1

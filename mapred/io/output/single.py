@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import chain
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -20,22 +20,36 @@ from mapred.io.urls import is_url
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 
-_LARGE_FILE = 8 << 20  # A smaller one is through rank 0 before all ranks have opened it.
+_LARGE_FILE = 8 << 20  # A smaller file has passed through rank 0 before all ranks could have opened it.
 _EDGE_BYTES = 64
 
 
+class _RangeEdge(NamedTuple):
+    """The first or the last bytes of the range that a rank has written, for rank 0 to check."""
+
+    offset: int
+    size: int
+    checksum: int
+
+
+_EMPTY_EDGE = _RangeEdge(offset=0, size=0, checksum=0)
+_FAILED_EDGE = _RangeEdge(offset=0, size=0, checksum=-1)  # No bytes have this checksum.
+
+
 def concatenate(comm: Communicator, memory: Memory, path: str, opening: bytes, chunks: Store, nbytes: int) -> None:
-    """Collective: fill a temporary file, which then replaces `path`. `nbytes` is that of all ranks' chunks."""
+    """Collective: write all ranks' chunks, `nbytes` in all, to a temporary file that then replaces `path`."""
     with ExitStack() as stack:
         file = stack.enter_context(_replacing(path, memory)) if comm.rank == 0 else None
         if file:
             file.write(opening)
-        large = comm.size > 1 and nbytes >= _LARGE_FILE and not is_url(path)
-        if not (large and _write_ranges(comm, file, len(opening), chunks, nbytes)):
+
+        is_large = comm.size > 1 and nbytes >= _LARGE_FILE and not is_url(path)
+        is_written = is_large and _write_ranges(comm, file, len(opening), chunks, nbytes)
+        if not is_written:
             arriving = comm.stream_to_root(map(array_of, chunks))
             if file:
                 file.writelines(chunk.data for chunk in arriving)
-            for _ in arriving:  # The other ranks' sending.
+            for _ in arriving:  # The other ranks send their chunks by running through this.
                 pass
     _publish(comm, path)
 
@@ -43,14 +57,16 @@ def concatenate(comm: Communicator, memory: Memory, path: str, opening: bytes, c
 def save_on_root(
     comm: Communicator, memory: Memory, path: str, format: Format, chunks: Iterator[Bytes], waiting: Store
 ) -> None:
-    """Collective: `concatenate`, for a format that one rank must put together. `chunks` ends once all ranks' have.
+    """Collective: write a file of a format that rank 0 must put together from all ranks' chunks.
 
-    Rank 0's own come first, so if they are many, it saves them as they are made.
+    `chunks` ends only once every rank has made its own. Until then they go into `waiting`. But rank 0's come first in
+    the file, so if they are many, it saves them as they are made.
     """
     for chunk in chunks:
         waiting.append(Primitive(chunk))
         if comm.rank == 0 and waiting.nbytes >= _LARGE_FILE and not is_pipe_or_device(path):
             break
+
     mine = map(array_of, waiting.drain())
     if comm.rank == 0:
         with _replacing(path, memory) as file:
@@ -62,6 +78,7 @@ def save_on_root(
 
 
 def _replacing(path: str, memory: Memory) -> AbstractContextManager[BinaryIO]:
+    """Open a file that replaces the path or the URL if the block succeeds."""
     if not is_url(path):
         return replace_file(path)
     from mapred.io.remote.folder import uploading
@@ -70,12 +87,14 @@ def _replacing(path: str, memory: Memory) -> AbstractContextManager[BinaryIO]:
 
 
 def _with_writeback(file: BinaryIO, chunks: Iterable[Bytes]) -> Iterator[Bytes]:
+    """Pass the chunks on, and start each on its way to the disk once the caller has written it."""
     for chunk in chunks:
         yield chunk
         start_writeback(file, len(chunk))
 
 
 def _publish(comm: Communicator, path: str) -> None:
+    """Collective: make sure that every rank sees the new file."""
     comm.agree()  # The job may go on to read it.
     refresh_folder(os.path.dirname(os.path.realpath(path)))
 
@@ -87,11 +106,11 @@ def _write_ranges(comm: Communicator, file: BinaryIO | None, start: int, chunks:
     each range, because some file systems, such as mounted object stores, keep only one writer's version.
     """
     start += int(comm.exscan(chunks.nbytes))
-    name = comm.broadcast(lambda: file and _reserve(file, start + nbytes))
+    name = comm.broadcast(lambda: _reserve(file, start + nbytes) if file else None)
     if not name:
         return False
-    ranges = comm.gather(np.array(_write_range(comm, name, start, chunks), np.int64))
-    return comm.broadcast(lambda: _holds(name, ranges.reshape(-1, 3).tolist()))
+    edges = comm.gather(np.array(_write_range(comm, name, start, chunks), np.int64))
+    return comm.broadcast(lambda: _holds(name, edges.reshape(-1, len(_RangeEdge._fields)).tolist()))
 
 
 def _reserve(file: BinaryIO, size: int) -> bytes | None:
@@ -103,57 +122,66 @@ def _reserve(file: BinaryIO, size: int) -> bytes | None:
     return None
 
 
-def _write_range(comm: Communicator, name: bytes, start: int, chunks: Store) -> list[tuple[int, int, int]]:
-    """The place, the length and the checksum of the range's first and last bytes. No bytes match -1, for a failure."""
-    edges, at = [(0, 0, 0)] * 2, start
+def _write_range(comm: Communicator, name: bytes, start: int, chunks: Store) -> list[_RangeEdge]:
+    """Write this rank's chunks into a file from the offset `start` on, and give the two edges of that range."""
+    first = _EMPTY_EDGE
+    last = _EMPTY_EDGE
     if not chunks.nbytes:
-        return edges
+        return [first, last]
+
+    at = start
     try:
         # An NFS client that knows the rest of a page may write that back too, over a neighbour's bytes. It does not
         # know it if the file already has its size, and is not open for reading.
         with open(os.open(name, os.O_WRONLY), "wb") as file:
             file.seek(start)
             for chunk in filter(len, map(array_of, chunks)):
-                head, tail = chunk[:_EDGE_BYTES], chunk[-_EDGE_BYTES:]
+                head = chunk[:_EDGE_BYTES]
+                tail = chunk[-_EDGE_BYTES:]
                 if at == start:
-                    edges[0] = at, len(head), zlib.crc32(head.data)
+                    first = _RangeEdge(at, len(head), zlib.crc32(head.data))
                 at += file.write(chunk.data)
-                edges[1] = at - len(tail), len(tail), zlib.crc32(tail.data)
+                last = _RangeEdge(at - len(tail), len(tail), zlib.crc32(tail.data))
                 comm.poll()
             sync_file(file)
     except OSError:  # If the disk is full, rank 0 will find that too, and say so.
-        return [(0, 0, -1)] * 2
-    return edges
+        return [_FAILED_EDGE, _FAILED_EDGE]
+    return [first, last]
 
 
 def _holds(name: bytes, edges: list[list[int]]) -> bool:
+    """Tell whether a file has the right bytes at all these edges, each given as the fields of a `_RangeEdge`."""
     with suppress(OSError), open(name, "rb", buffering=0) as file:
         return all(zlib.crc32(os.pread(file.fileno(), size, at)) == checksum for at, size, checksum in edges)
     return False
 
 
 def write_standard_output(comm: Communicator, chunks: Store) -> None:
-    """Collective."""
+    """Collective: have rank 0 print the chunks of all ranks, in rank order."""
     arriving = comm.stream_to_root(map(array_of, chunks))
     if comm.rank == 0:
-        _print(map(_escaped, arriving) if stdout_is_terminal() else arriving)
-    for _ in arriving:  # The other ranks' sending, and what a closed pipe did not take.
+        shown = map(_escaped, arriving) if stdout_is_terminal() else arriving
+        _print(shown)
+    for _ in arriving:  # The other ranks send in this loop, and rank 0 drops what a closed pipe did not take.
         pass
 
 
 def _escaped(rows: Bytes) -> Bytes:
+    """Escape the control characters that could steer a terminal, other than line feeds and tabs."""
     return np.frombuffer(printable(rows.tobytes().decode(), keep="\n\t").encode(), np.uint8)
 
 
 def _print(chunks: Iterable[Bytes]) -> None:
+    """Write chunks to standard output. A pipe that its reader has closed is no error."""
     with writing("standard output"):
         try:
             sys.stdout.flush()
             for chunk in chunks:
                 if hasattr(sys.stdout, "buffer"):
                     while len(chunk):  # An unbuffered stream may take only a part.
-                        chunk = chunk[sys.stdout.buffer.write(chunk.data) :]
-                else:  # A notebook's.
+                        written = sys.stdout.buffer.write(chunk.data)
+                        chunk = chunk[written:]
+                else:  # A notebook's standard output takes only text.
                     sys.stdout.write(chunk.tobytes().decode())
             sys.stdout.flush()
         except BrokenPipeError:

@@ -43,7 +43,7 @@ class PartRows(NamedTuple):
 
 
 Cutter: TypeAlias = Callable[[Column, Iterable[PartitionRows]], Iterable[PartRows]]
-"""Collective: turns this rank's rows into the parts that it writes. The column is one of no rows."""
+"""Collective: turns this rank's rows into the parts that it writes. Its first argument is an empty column of them."""
 
 
 def check_target(target: Target) -> None:
@@ -57,6 +57,7 @@ def check_target(target: Target) -> None:
         raise UsageError(f"{path} is a folder; write {path}/ for a file per rank in it, or name a file")
     if not target.is_folder and not suffix_of(path):
         raise UsageError(f"cannot tell a format from {path!r}; end it in / for a folder, or in one of {_FORMATS}")
+
     if is_web(path):
         raise UsageError(f"cannot write {path}: a web server can only be read; write to a file or an object store")
     if not is_url(path):
@@ -74,12 +75,13 @@ def _require_writable(path: str, *, is_folder: bool) -> None:
     folder = real if os.path.isdir(real) else os.path.dirname(real)
     if not os.path.isdir(folder):
         raise UsageError(f"cannot write {path}: there is no folder {folder}")
-    if not os.access(folder, os.W_OK | os.X_OK) or (os.path.exists(real) and not os.access(real, os.W_OK)):
+    may_create = os.access(folder, os.W_OK | os.X_OK)
+    if not may_create or (os.path.exists(real) and not os.access(real, os.W_OK)):
         raise UsageError(f"cannot write {path}: permission denied")
 
 
 def require_shared_target(comm: Communicator, target: Target) -> None:
-    """Collective. One file needs no shared file system, as it can pass through rank 0."""
+    """Collective: refuse a folder that the hosts do not share. A single file can pass through rank 0."""
     if target.is_folder and not is_url(target.folder):
         require_shared(comm, target.folder, "a folder of parts", "name a folder on one that they do, or write one file")
 
@@ -94,13 +96,17 @@ def write(
 ) -> str | None:
     """Collective: write every rank's rows to a file, a folder of parts or standard output.
 
-    A folder gets the parts that `cut` makes or else one from each rank, and then it gives what `write_parts` does.
+    A folder gets the parts that `cut` makes, or else one from each rank. For a folder, the result is that of
+    `write_parts`, and otherwise it is None.
     """
     path = target.path
-    if path is not None and comm.rank == 0 and not (is_url(path) or target.is_folder):
-        remove_leftovers(path)
-    if path is not None and (parts_suffix(path) if target.is_folder else suffix_of(path)) == ".parquet":
-        datatype, columns = _with_known_axes(comm, memory, datatype, columns)
+    if path is not None:
+        if comm.rank == 0 and not (is_url(path) or target.is_folder):
+            remove_leftovers(path)
+        suffix = parts_suffix(path) if target.is_folder else suffix_of(path)
+        if suffix == ".parquet":
+            datatype, columns = _with_known_axes(comm, memory, datatype, columns)
+
     try:
         if target.is_folder:
             return _write_folder(comm, memory, datatype, columns, target, cut)
@@ -113,33 +119,51 @@ def write(
 def _with_known_axes(
     comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column]
 ) -> tuple[DataType, Iterable[Column]]:
-    """Collective if there are arrays with no Shape. A Parquet schema needs their axes, so the rows wait for that."""
+    """Give the type with the axes of its arrays that have no Shape, which a Parquet schema needs, and the rows.
+
+    If there are such arrays, it is collective, and the rows are stored until all ranks have seen theirs.
+    """
     if not has_ragged_arrays(datatype):
         return datatype, columns
     stored = Store(memory, columns)
     of_each_rank = comm.allgather(list(array_kinds(datatype, stored)))
-    return with_axes(datatype, {ArrayKind(*kind) for kinds in of_each_rank for kind in kinds}), stored.drain()
+    all_kinds = {ArrayKind(*kind) for kinds in of_each_rank for kind in kinds}
+    return with_axes(datatype, all_kinds), stored.drain()
 
 
 class _RowCounter:
     """Counts the rows that pass, and notes the shapes of their arrays."""
 
     def __init__(self, comm: Communicator) -> None:
-        self._comm, self.rows = comm, 0
+        self._comm = comm
+        self.rows = 0
         self._seen: list[Shapes] = []
+        """The first two different shapes of columns, which are enough to report a mismatch."""
 
     def watch(self, columns: Iterable[Column]) -> Iterator[Column]:
+        """Pass on the columns that are not empty, and count their rows."""
         for column in filter(len, columns):
             self.rows += len(column)
-            if len(self._seen) < 2 and (shapes := shapes_of(column)) not in self._seen:
-                self._seen.append(shapes)
+            if len(self._seen) < 2:
+                shapes = shapes_of(column)
+                if shapes not in self._seen:
+                    self._seen.append(shapes)
             yield column
             self._comm.poll()
 
     def shapes(self, datatype: DataType) -> list[tuple[int, ...]]:
-        """Collective if there is a Shape(None), which must then be the same in the rows of all ranks."""
-        seen = chain(*self._comm.allgather(self._seen)) if _has_open_shape(datatype) else ()
-        first, *others = [list(map(tuple, found)) for found in seen] or [shapes_of(datatype.empty())]
+        """Give the shape of each field's values.
+
+        If there is a Shape(None), it is collective, and the shape must be the same in the rows of all ranks.
+        """
+        seen = []
+        if _has_open_shape(datatype):
+            for shapes in chain(*self._comm.allgather(self._seen)):
+                seen.append(list(map(tuple, shapes)))
+        if not seen:
+            return shapes_of(datatype.empty())
+
+        first, *others = seen
         for other in others:
             for expected, shape in zip(first, other, strict=True):
                 require_shape(expected, shape)
@@ -147,20 +171,27 @@ class _RowCounter:
 
 
 def _has_open_shape(datatype: DataType) -> bool:
+    """Tell whether some field has a Shape(None), whose size only the rows can tell."""
     return any(field.width is None for field in flatten(datatype))
 
 
 def _write_single(
     comm: Communicator, memory: Memory, datatype: DataType, columns: Iterable[Column], path: str | None
 ) -> None:
-    """A rank's place in the output depends on all ranks before it, so its bytes wait, in memory or spilled."""
-    format = format_for(datatype, path and suffix_of(path), memory.budget)
+    """Collective: write all ranks' rows to one file or, with no path, to standard output.
+
+    A rank's place in the output depends on all ranks before it, so its bytes wait, in memory or spilled.
+    """
+    suffix = suffix_of(path) if path else None
+    format = format_for(datatype, suffix, memory.budget)
     tally = _RowCounter(comm)
     chunks = Store(memory)
     rendered = format.chunks(tally.watch(columns))
     if path is not None and not format.is_concatenation:
-        save_on_root(comm, memory, path, format, _agreed(comm, rendered, partial(tally.shapes, datatype)), chunks)
+        agreed = _agreed(comm, rendered, check=partial(tally.shapes, datatype))
+        save_on_root(comm, memory, path, format, agreed, waiting=chunks)
         return
+
     for chunk in rendered:
         chunks.append(Primitive(chunk))
     shapes = tally.shapes(datatype)
@@ -186,24 +217,29 @@ def _write_folder(
     target: Target,
     cut: Cutter | None,
 ) -> str:
+    """Collective: write every rank's rows as the parts of a folder. The result is that of `write_parts`."""
     from mapred.io.output.partitions import Partitioning
     from mapred.io.output.parts import PartFile, write_parts
 
     partitions: Iterable[PartitionRows]
     tally = _RowCounter(comm)
     partitioning = Partitioning(datatype, target.partition_by) if target.partition_by else None
-    in_files = partitioning.rest if partitioning else datatype
-    suffix = _suffix_for(in_files, target.folder)
-    format = format_for(in_files, suffix, memory.budget)
+    file_datatype = partitioning.rest if partitioning else datatype
+    suffix = _suffix_for(file_datatype, target.folder)
+    format = format_for(file_datatype, suffix, memory.budget)
+
     if partitioning:
         partitions = starmap(PartitionRows, partitioning.group(tally.watch(columns), memory))
         shapes = partitioning.kept(tally.shapes(datatype))
     else:
         # Rows go straight to their part, unless its header depends on those of other ranks.
-        partitions = [PartitionRows("", Store(memory, tally.watch(columns)) if _has_open_shape(datatype) else columns)]
+        if _has_open_shape(datatype):
+            columns = Store(memory, tally.watch(columns))
+        partitions = [PartitionRows("", columns)]
         shapes = tally.shapes(datatype)
+
     if cut:
-        rows = cut(in_files.empty(), partitions)
+        rows = cut(file_datatype.empty(), partitions)
     else:
         rows = (PartRows(partition, comm.rank, columns) for partition, columns in partitions)
     parts = (
@@ -213,15 +249,21 @@ def _write_folder(
 
 
 def _save_part(comm: Communicator, format: Format, shapes: Shapes, columns: Iterable[Column], file: BinaryIO) -> None:
-    tally, guess = _RowCounter(comm), format.opening(0, shapes)
+    """Write one part. Its opening is written again at the end, if that depends on the number of rows."""
+    tally = _RowCounter(comm)
+    guess = format.opening(0, shapes)
     file.write(guess)
     format.save(file, format.chunks(tally.watch(columns)))
-    if (opening := format.opening(tally.rows, shapes)) != guess:
+
+    opening = format.opening(tally.rows, shapes)
+    if opening != guess:
         file.seek(0)
         file.write(opening)
 
 
 def _suffix_for(datatype: DataType, folder: str) -> str:
-    """A folder named like text may hold records of any type, and then its parts are tables."""
+    """Give the suffix of a folder's parts. A folder named .txt gets .tsv parts for a type that .txt cannot hold."""
     suffix = parts_suffix(folder)
-    return ".tsv" if suffix.startswith(".txt") and not (datatype.fixed or datatype in (TEXT, BINARY)) else suffix
+    if suffix.startswith(".txt") and not (datatype.fixed or datatype in (TEXT, BINARY)):
+        return ".tsv"
+    return suffix
