@@ -35,16 +35,20 @@ def uploading(url: str, scratch: Path | None) -> Iterator[BinaryIO]:
 
 
 class RemoteFolder(OutputFolder):
+    """A folder of parts in an object store, in which a commit copies and removes objects under an undo log."""
+
     def __init__(self, url: str, scratch: Path | None) -> None:
         self._url = url.rstrip("/")
         self._scratch = scratch
         self._paths: set[str] = set()
-        """Those of its objects, at the latest listing."""
+        """The relative paths of the folder's objects, at the latest listing."""
 
     def _at(self, path: str) -> str:
+        """Give the URL of a path in the folder."""
         return f"{self._url}/{path}"
 
     def _listed(self) -> Tree:
+        """List the folder anew, and remember its paths for `holds`."""
         tree = Tree.at(self._url)
         self._paths = set(tree.paths())
         return tree
@@ -65,7 +69,10 @@ class RemoteFolder(OutputFolder):
 
     @contextmanager
     def staging(self) -> Iterator[str]:
-        """With no locks, a killed job looks like one that runs. So the latest to start clears all others away."""
+        """Claim a new staging folder for a block, and give its name.
+
+        With no locks, a killed job looks like one that runs. So the latest to start clears all others' folders away.
+        """
         name = STAGING + os.urandom(6).hex()
         requests.put(self._at(f"{name}/{_CLAIM}"))
         try:
@@ -97,21 +104,28 @@ class RemoteFolder(OutputFolder):
     def commit(self, staging: str, change: Change) -> None:
         backups = [Rename(path, f"{staging}/old-{index}") for index, path in enumerate(change.removed)]
         added = [*(part.target for part in change.parts), *change.marks, SUCCESS]
+
+        # Prepare to undo the change.
         self._require_claim(staging)
         self._copy(backups)
         undo = {"added": added, "restored": [(backup, path) for path, backup in backups]}
         requests.put(self._at(f"{staging}/{_UNDO_LOG}"), json.dumps(undo).encode())
+
+        # Make the change, while the mark keeps readers out.
         requests.put(self._at(UNFINISHED))
         self._require_claim(staging)
         requests.remove(self._at(SUCCESS))
         self._remove(set(change.removed) - set(added))
         self._copy(change.parts)
         requests.concurrently(requests.put, map(self._at, change.marks))
+
+        # Make it final.
         self._require_claim(staging)
         requests.put(self._at(SUCCESS))
         requests.remove(self._at(UNFINISHED))
 
     def _require_claim(self, staging: str) -> None:
+        """Raise JobError if a later job has cleared this staging folder away."""
         try:
             requests.status(self._at(f"{staging}/{_CLAIM}"))
         except NoSuchObject:

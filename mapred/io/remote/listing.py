@@ -1,4 +1,4 @@
-"""From a URL to the objects that it means, by the rules for folders and globs. One listing serves for all below it."""
+"""Finding the objects behind a URL, by the rules for folders and globs. One listing serves for all below it."""
 
 import posixpath
 from collections.abc import Collection, Iterator, Sequence
@@ -14,7 +14,7 @@ from mapred.io.remote.objects import RemoteObject
 from mapred.io.remote.requests import NoSuchObject, ObjectStatus
 from mapred.io.urls import is_pattern, is_web
 
-_HADOOP_FOLDER = "_$folder$"
+_HADOOP_FOLDER = "_$folder$"  # Hadoop marks a folder by an object whose name ends in this.
 
 
 class Tree:
@@ -27,6 +27,7 @@ class Tree:
 
     @staticmethod
     def at(url: str) -> "Tree":
+        """List all objects below a URL."""
         top = Tree(url.rstrip("/"))
         for path, status in requests.find(top.url).items():
             *above, name = path.split("/")
@@ -54,7 +55,7 @@ class Tree:
         require_no_log_among(self.url, self.folders, metadata)
 
     def listings(self, inside: str = "") -> Iterator[tuple[str, Listing]]:
-        """Do as `marks.listings`."""
+        """Give the listings of this folder and of all its partitions, by relative path, as `marks.listings` does."""
         listing = Listing.of(self.url, self.names)
         partitions = [name for name in listing.others if name in self.folders and is_partition(name)]
         yield inside, listing._replace(others=sorted(set(listing.others) - set(partitions)))
@@ -62,11 +63,13 @@ class Tree:
             yield from self.folders[name].listings(posixpath.join(inside, name))
 
     def files(self, output_folders: Collection[str]) -> Iterator[RemoteObject]:
+        """Give the objects that hold the records of this folder, and of those inside it."""
         self.require_no_table_log()
         for name in entries_of(self.url, self.names, is_output=self.url in output_folders):
             yield from self._entry(name, output_folders)
 
     def _entry(self, name: str, output_folders: Collection[str]) -> Iterator[RemoteObject]:
+        """Give the object with this name in the folder or, if the name is a folder's, the objects in that."""
         url = f"{self.url}/{name}"
         if name not in self.objects and name not in self.folders:
             raise input_error(url, "is missing from the parts that mapred wrote; write the folder again")
@@ -81,24 +84,31 @@ class Tree:
         first, *rest = patterns
         if first == "**":
             yield from self.matching(rest or ["*"], output_folders)
+
         names = [name for name in self.names if _matches(name, first)]
         if names:
             self.require_whole(output_folders)
         for name in names:
-            if not rest and first != "**":
+            if first == "**":
+                if name in self.folders:
+                    yield from self.folders[name].matching(patterns, output_folders)
+            elif not rest:
                 yield from self._entry(name, output_folders)
             elif name in self.folders:
-                yield from self.folders[name].matching(patterns if first == "**" else rest, output_folders)
+                yield from self.folders[name].matching(rest, output_folders)
 
     def require_whole(self, output_folders: Collection[str]) -> None:
+        """Refuse a table that has a log, and one whose write did not finish, unless this job writes it."""
         self.require_no_table_log()
         if UNFINISHED in self.objects and self.url not in output_folders:
             raise unfinished(self.url)
 
 
 def find_objects(url: str, output_folders: Collection[str]) -> list[RemoteObject]:
+    """Give the objects that a URL stands for, be it that of an object, a folder or a glob."""
     if is_web(url):
         return _on_the_web(url)
+
     if is_pattern(url) and not _exists(url):
         folder, patterns = _split_at_pattern(url)
         _require_whole_table(folder, output_folders)
@@ -106,9 +116,11 @@ def find_objects(url: str, output_folders: Collection[str]) -> list[RemoteObject
         if not found:
             raise input_error(url, "no object matches this pattern")
         return sorted(found)
+
     status = None if url.endswith("/") else requests.status(url)
     if status is not None:
         return [RemoteObject(url, status)]
+
     tree = Tree.at(url)
     if not tree.names:
         raise NoSuchObject(f"{url}: no such object or folder; check its name", where=url)
@@ -117,6 +129,7 @@ def find_objects(url: str, output_folders: Collection[str]) -> list[RemoteObject
 
 
 def _on_the_web(url: str) -> list[RemoteObject]:
+    """Give the file at a web URL or, for a glob, the matching files that the server's index pages link to."""
     if is_pattern(url):
         folder, patterns = _split_at_pattern(url)
         paths = sorted(requests.linked_from_index(f"{folder}/", "/".join(patterns)))
@@ -129,6 +142,7 @@ def _on_the_web(url: str) -> list[RemoteObject]:
 
 
 def _matches(name: str, pattern: str) -> bool:
+    """Tell whether a name matches one level of a glob. Wildcards pass over side files and hidden names."""
     is_passed_over = is_side_file(name) or (name.startswith(".") and not pattern.startswith("."))
     return name == pattern or (fnmatchcase(name, pattern) and not is_passed_over)
 
@@ -150,8 +164,11 @@ def _exists(url: str) -> bool:
 
 
 def _require_whole_table(folder: str, output_folders: Collection[str]) -> None:
-    """A partition leads past the top of its table, which is where the signs of trouble are."""
-    while folder.count("/") > 2:
+    """Refuse a partition or a `data` folder of a table that has a log, or whose write did not finish.
+
+    Only the top of a table shows that, so the folders above this one are listed.
+    """
+    while folder.count("/") > 2:  # With only the two slashes of its scheme, it is the bucket.
         folder, name = folder.rsplit("/", 1)
         if not (is_partition(name) or name == "data"):
             return

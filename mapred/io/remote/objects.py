@@ -19,7 +19,7 @@ _FIRST_BYTES = 1 << 17  # A look at a header or at a split's end needs no more.
 _READ_AHEAD = 8 << 20  # For a read that goes on where another has stopped.
 _CACHED_BYTES = 20 << 20
 _CACHED_RANGES = 1 << 10
-_NEGLIGIBLE_GAP = 1 << 14
+_NEGLIGIBLE_GAP = 1 << 14  # Spans that are no further apart are fetched in one request.
 _FETCHED_AT_ONCE = 32 << 20
 
 
@@ -41,9 +41,10 @@ class RemoteObject(str):
     """The latest ranges of all objects, from the oldest on."""
     status: ObjectStatus
     takes_ranges: bool
-    """If not, whoever reads any of it downloads it all."""
+    """Whether the server sends ranges. If not, whoever reads any of the object downloads it all."""
     scratch: Path | None = None
     _ranges: list[_Range]
+    """This object's ranges in the cache, from the oldest on."""
 
     def __new__(cls, url: str, status: Sequence[Any], takes_ranges: bool = True) -> Self:
         made = super().__new__(cls, url)
@@ -54,14 +55,17 @@ class RemoteObject(str):
 
     @classmethod
     def at(cls, url: str) -> Self:
+        """Ask the server about the object at a URL."""
         status = requests.status(url)
         if status is None:
             raise IsADirectoryError(url)
         if not is_web(url):
             return cls(url, status)
-        return cls(url, status, status.size is not None and status.size > 1 and requests.takes_ranges(url, status.size))
+        takes_ranges = status.size is not None and status.size > 1 and requests.takes_ranges(url, status.size)
+        return cls(url, status, takes_ranges)
 
     def packed(self) -> object:
+        """Give the arguments that rebuild this object on another rank."""
         return str(self), self.status, self.takes_ranges
 
     @property
@@ -70,12 +74,14 @@ class RemoteObject(str):
 
     @cached_property
     def _download(self) -> Spool:
+        """The whole object in the scratch file, for a server that sends no ranges."""
         copy = requests.download(self, partial(Spool, self.scratch))
         if self.status.size not in (None, len(copy)):
             raise self._changed()
         return copy
 
     def require_unchanged(self) -> None:
+        """Ask the server again, and raise JobError if the object has changed or is gone."""
         try:
             if requests.status(self) != self.status:
                 raise self._changed()
@@ -98,8 +104,10 @@ class RemoteObject(str):
         for known in self._ranges:
             if known.start <= start < known.stop:
                 return known
+
         goes_on = any(known.stop == start for known in self._ranges)
-        stop = start + max(size, _READ_AHEAD if goes_on else _FIRST_BYTES)
+        fewest_bytes = _READ_AHEAD if goes_on else _FIRST_BYTES
+        stop = start + max(size, fewest_bytes)
         if self.size <= _SMALL_OBJECT:
             start = 0
             stop = self.size
@@ -108,11 +116,13 @@ class RemoteObject(str):
         return fetched
 
     def holds(self, span: range) -> bool:
-        return not self.takes_ranges or any(
-            each.start <= span.start and span.stop <= each.stop for each in self._ranges
-        )
+        """Tell whether these bytes need no request of their own: they are cached, or all is downloaded anyway."""
+        if not self.takes_ranges:
+            return True
+        return any(each.start <= span.start and span.stop <= each.stop for each in self._ranges)
 
     def _remember(self, fetched: _Range) -> None:
+        """Cache a range, and drop the oldest ranges of any object while the cache is past its limits."""
         cached = self._cached
         self._ranges.append(fetched)
         cached.append((self, fetched))
@@ -124,6 +134,8 @@ class RemoteObject(str):
 
 
 class ObjectFile(io.RawIOBase):
+    """A remote object, open for reading as a binary file that can seek."""
+
     def __init__(self, remote: RemoteObject) -> None:
         self._object = remote
         self._position = 0
@@ -139,13 +151,18 @@ class ObjectFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence != io.SEEK_SET:
-            offset += self._position if whence == io.SEEK_CUR else self._object.size
+        if whence == io.SEEK_CUR:
+            offset += self._position
+        elif whence != io.SEEK_SET:
+            offset += self._object.size
         self._position = offset
         return offset
 
     def read(self, size: int | None = -1, /) -> bytes:
-        stop = self._object.size if size is None or size < 0 else min(self._position + size, self._object.size)
+        stop = self._object.size
+        if size is not None and size >= 0:
+            stop = min(self._position + size, stop)
+
         pieces = []
         while self._position < stop:
             known = self._range_at(self._position, stop - self._position)
@@ -160,8 +177,11 @@ class ObjectFile(io.RawIOBase):
         return len(data)
 
     def _range_at(self, start: int, size: int) -> _Range:
-        found = (known for known in self._prefetched if known.start <= start < known.stop)
-        return next(found, None) or self._object.range_at(start, size)
+        """Give a range that holds the byte at `start`: a prefetched one, or else one from the object."""
+        for known in self._prefetched:
+            if known.start <= start < known.stop:
+                return known
+        return self._object.range_at(start, size)
 
     def prefetch(self, spans: Iterable[range], room: int) -> None:
         """Fetch these bytes in place of those of the last call. What does not fit in `room` goes to scratch."""
@@ -172,7 +192,10 @@ class ObjectFile(io.RawIOBase):
             fetched = requests.concurrently(lambda span: requests.get_range(remote, span.start, span.stop), batch)
             for span, data in zip(batch, fetched, strict=True):
                 room -= len(data)
-                self._prefetched.append(_Range(span.start, data if room >= 0 else _spooled(data, remote.scratch)))
+                if room >= 0:
+                    self._prefetched.append(_Range(span.start, data))
+                else:
+                    self._prefetched.append(_Range(span.start, _spooled(data, remote.scratch)))
 
 
 def _spooled(data: bytes, scratch: Path | None) -> Spool:

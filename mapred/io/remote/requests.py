@@ -1,10 +1,12 @@
 """The requests that mapred makes of an object store or a web server. Each raises a JobError if it fails."""
 
+import os
 import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 from typing import IO, Any, NamedTuple, TypeVar
 
 from mapred.errors import JobError, UsageError
@@ -13,7 +15,7 @@ from mapred.io.urls import is_web, private_url
 T = TypeVar("T")
 U = TypeVar("U")
 
-_AT_ONCE = 8
+_REQUESTS_AT_ONCE = 8
 _WEB_PAUSES = (0.2, 1, 4)  # Seconds before each further try. The clients of object stores try again by themselves.
 _CONNECT_SECONDS = 30
 _SILENT_SECONDS = 120
@@ -29,14 +31,18 @@ class NoSuchObject(JobError):
 
 
 class ObjectStatus(NamedTuple):
+    """What a server says of an object, by which a change to it is noticed."""
+
     size: int | None
-    """A web server need not tell it."""
+    """The size in bytes, or None if a web server does not tell it."""
     version: str
-    """Empty if the server tells of none."""
+    """An ETag, a time or the like. It is empty if the server tells of none."""
 
     @staticmethod
     def of(info: Mapping[str, Any]) -> "ObjectStatus":
-        return ObjectStatus(info.get("size"), next((str(info[key]) for key in _VERSIONS if info.get(key)), ""))
+        """Take the status from the details that fsspec gives of an object."""
+        versions = (str(info[key]) for key in _VERSIONS if info.get(key))
+        return ObjectStatus(info.get("size"), next(versions, ""))
 
 
 def status(url: str) -> ObjectStatus | None:
@@ -50,15 +56,17 @@ def find(folder: str) -> dict[str, ObjectStatus]:
 
     def listed(fs: Any, path: str) -> dict[str, ObjectStatus]:
         start = f"{path.rstrip('/')}/"
-        found = fs.find(path, detail=True).items()
-        inside = ((name, info) for name, info in found if name.startswith(start) and info["type"] != "directory")
-        return {name.removeprefix(start): ObjectStatus.of(info) for name, info in inside if not name.endswith("/")}
+        objects = {}
+        for name, info in fs.find(path, detail=True).items():
+            if name.startswith(start) and info["type"] != "directory" and not name.endswith("/"):
+                objects[name.removeprefix(start)] = ObjectStatus.of(info)
+        return objects
 
     return _request(folder, listed)
 
 
 def entries(folder: str) -> tuple[dict[str, ObjectStatus], list[str]]:
-    """List the objects and the folders just inside a folder, by name. A key may not be allowed to."""
+    """List the objects and the folders just inside a folder, by name. None are listed if that is not allowed."""
 
     def listed(fs: Any, path: str) -> list[Any]:
         try:
@@ -68,7 +76,8 @@ def entries(folder: str) -> tuple[dict[str, ObjectStatus], list[str]]:
 
     found = {info["name"].rstrip("/").rpartition("/")[2]: info for info in _request(folder, listed)}
     folders = [name for name, info in found.items() if info["type"] == "directory"]
-    return {name: ObjectStatus.of(info) for name, info in found.items() if info["type"] != "directory"}, folders
+    objects = {name: ObjectStatus.of(info) for name, info in found.items() if info["type"] != "directory"}
+    return objects, folders
 
 
 def linked_from_index(folder: str, pattern: str) -> list[str]:
@@ -121,12 +130,12 @@ def get(url: str) -> bytes:
 
 
 def put(url: str, data: bytes = b"") -> None:
-    _request(url, lambda fs, path: _with_parent(fs, path).pipe_file(path, data), "written")
+    _request(url, lambda fs, path: _with_parent(fs, path).pipe_file(path, data), verb="written")
 
 
 def upload(url: str, file: IO[bytes]) -> None:
     """Put a file's content at a URL, where it appears whole or not at all."""
-    block_size = max(_UPLOAD_BYTES, file.seek(0, 2) // _MOST_UPLOAD_BLOCKS)
+    block_size = max(_UPLOAD_BYTES, file.seek(0, os.SEEK_END) // _MOST_UPLOAD_BLOCKS)
     file.seek(0)
 
     def copied(fs: Any, path: str) -> None:
@@ -134,26 +143,26 @@ def upload(url: str, file: IO[bytes]) -> None:
             shutil.copyfileobj(file, target)
         target.commit()
 
-    _request(url, copied, "written")
+    _request(url, copied, verb="written")
 
 
 def copy(source: str, target: str) -> None:
     """Have the store copy an object."""
     _, source_path = _file_system(source)
-    _request(target, lambda fs, path: _with_parent(fs, path).cp_file(source_path, path), "written")
+    _request(target, lambda fs, path: _with_parent(fs, path).cp_file(source_path, path), verb="written")
 
 
 def remove(url: str) -> None:
     """Remove an object, if it is there."""
     try:
-        _request(url, lambda fs, path: fs.rm_file(path), "removed")
+        _request(url, lambda fs, path: fs.rm_file(path), verb="removed")
     except NoSuchObject:
         return
 
 
 def concurrently(request: Callable[[T], U], items: Iterable[T]) -> list[U]:
     """Make a request for each item, several at once, as each is mostly a wait."""
-    pool = ThreadPoolExecutor(_AT_ONCE)
+    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
     try:
         return list(pool.map(request, items))
     finally:
@@ -185,6 +194,7 @@ def _file_system(url: str) -> tuple[Any, str]:
 
 
 def _web_options(url: str) -> dict[str, Any]:
+    """Give the options of fsspec's HTTP file system for a URL."""
     from aiohttp import ClientTimeout  # type: ignore[import-not-found, unused-ignore]
 
     return {
@@ -198,6 +208,10 @@ def _web_options(url: str) -> dict[str, Any]:
 
 
 def _request(url: str, call: Callable[[Any, str], T], verb: str = "read") -> T:
+    """Run `call` with a URL's file system and its path there. On the web, a transient failure is tried again.
+
+    `verb` is for the error, which says that the URL cannot be "read", "written" or "removed".
+    """
     pauses = iter(_WEB_PAUSES if is_web(url) else ())
     while True:
         try:
@@ -205,13 +219,14 @@ def _request(url: str, call: Callable[[Any, str], T], verb: str = "read") -> T:
         except JobError:
             raise
         except Exception as error:  # Each client has errors of its own.
-            pause = next(pauses, None) if _may_pass(error) else None
+            pause = next(pauses, None) if _is_transient(error) else None
             if pause is None:
                 raise _explained(url, verb, error) from None
         time.sleep(pause)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Give an error and then its chain of causes."""
     while error is not None:
         yield error
         error = error.__cause__
@@ -222,22 +237,33 @@ def _http_status(error: BaseException) -> int | None:
     return next((code for code in codes if isinstance(code, int)), None)
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     """Tell whether a web request might succeed on another try."""
     code = _http_status(error)
     if code is not None:
-        return code in (408, 429) or code >= 500
+        return (
+            code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+            or code >= HTTPStatus.INTERNAL_SERVER_ERROR
+        )
     return not (isinstance(error, FileNotFoundError) and error.__cause__ is None)
 
 
 def _explained(url: str, verb: str, error: Exception) -> JobError:
+    """Turn a client's error into a JobError that says what to do."""
     code = _http_status(error)
-    cause = [*_causes(error)][-1] if is_web(url) else error  # fsspec calls any failure on the web a missing file.
-    detail = f"HTTP status {code}" if code else _ANY_URL.sub("the URL", str(cause)) or type(cause).__name__
-    if code in (404, 410) or (code is None and isinstance(cause, FileNotFoundError)):
+    cause: BaseException = error
+    if is_web(url):  # fsspec calls any failure on the web a missing file, so the first cause of all counts.
+        *_, cause = _causes(error)
+    detail = f"HTTP status {code}"
+    if not code:
+        detail = _ANY_URL.sub("the URL", str(cause)) or type(cause).__name__
+
+    if code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE) or (code is None and isinstance(cause, FileNotFoundError)):
         what = "no such object or folder" if verb == "read" else f"cannot be {verb}: no such bucket or folder"
         return NoSuchObject(f"{url}: {what}; check its name", where=url)
-    if code in (401, 403) or isinstance(cause, PermissionError) or "Credentials" in type(cause).__name__:
+
+    is_refused = code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) or isinstance(cause, PermissionError)
+    if is_refused or "Credentials" in type(cause).__name__:
         remedy = "check the key or the token that every rank has, and what it allows"
         if url.startswith("s3"):
             remedy += "; for a public bucket, set FSSPEC_S3_ANON=true"

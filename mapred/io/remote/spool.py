@@ -11,7 +11,7 @@ from mapred.storage.scratch import PAGE_BYTES, extents, scratch_file, scratch_fo
 
 
 class Spool(io.RawIOBase):
-    """It is written once from start to end, and then sliced as bytes are."""
+    """Bytes in the scratch file, which are written once from start to end, and then sliced as `bytes` are."""
 
     def __init__(self, scratch: Path | None) -> None:
         self._folder = scratch_folder(scratch)
@@ -26,6 +26,7 @@ class Spool(io.RawIOBase):
     def write(self, data: Any, /) -> int:
         while len(self._pages) * PAGE_BYTES < self._size + len(data):
             self._pages.append(self._file.allocate())
+
         rest = memoryview(data)
         with writing(f"the scratch folder {self._folder}"):
             while rest:
