@@ -1,4 +1,4 @@
-"""What the readers of stored arrays, HDF5 and .npy, have in common: the sizes of rows, and which way up they lie."""
+"""What the readers of HDF5 and .npy share: limits on the size of rows, and checks for transposed arrays."""
 
 from collections.abc import Iterable, Sequence
 from math import ceil, prod
@@ -19,18 +19,18 @@ from mapred.types.scalars import ScalarType
 ArrayShape = tuple[int, ...]
 
 USUAL_SPARE = 2
-"""So many columns are often left over: an edge's weight and time."""
+"""How many columns a record type often leaves unread, such as an edge's weight and time."""
 OTHERS_ASKED = 8
 """How many other files of the input are asked whether an array that looks transposed is merely short."""
 
 _BASE_LIMIT = 16 << 20
 _BATCH_BYTES_PER_FIELD = 4 << 10  # Each field of a batch takes a few calls, which a few rows would not repay.
 _LARGEST_BATCH = 4 << 20
-_MOST_SPARE = 64
+_MOST_SPARE = 64  # An array of very few rows looks transposed only if it has more unread columns than this.
 
 
 def size_limit(memory: Memory) -> int:
-    """The most bytes in a row or a chunk, which has to be read whole. HDF5 holds a chunk up to three times."""
+    """Give the most bytes in a row or a chunk, which must be read whole. HDF5 holds a chunk up to three times."""
     return min(_BASE_LIMIT + memory.budget // 4, LONGEST_VALUE)
 
 
@@ -56,13 +56,14 @@ def element_bytes(datatype: DataType) -> int:
 
 
 def default_bytes(fields: Iterable[Field]) -> int:
-    """What the fields that have no column add to each row."""
+    """Give the bytes that these fields, which have no column in the file, add to each row."""
     return sum(field.without_column(1).nbytes for field in fields)
 
 
 def batch_rows(row_bytes: int, fields: int) -> int:
     """How many rows to convert at once."""
-    nbytes = min(max(BATCH_BYTES, fields * _BATCH_BYTES_PER_FIELD), _LARGEST_BATCH)
+    wanted_bytes = max(BATCH_BYTES, fields * _BATCH_BYTES_PER_FIELD)
+    nbytes = min(wanted_bytes, _LARGEST_BATCH)
     return max(1, nbytes // max(1, row_bytes))
 
 
@@ -76,7 +77,11 @@ def numbers_in(field: Field) -> int | None:
 
 def fits_only_transposed(shape: ArrayShape, needed: int) -> bool:
     """Whether an array has the `needed` numbers of a record in each column, and not in each row."""
-    return len(shape) > 1 and prod(shape[:-1]) == needed and prod(shape[1:]) not in (0, needed)
+    if len(shape) <= 1:
+        return False
+    numbers_in_column = prod(shape[:-1])
+    numbers_in_row = prod(shape[1:])
+    return numbers_in_column == needed and numbers_in_row not in (0, needed)
 
 
 def looks_transposed(shape: ArrayShape, needed: int) -> bool:
@@ -92,7 +97,10 @@ def looks_transposed(shape: ArrayShape, needed: int) -> bool:
 
 
 def is_short_part(shape: ArrayShape, needed: int, others: Iterable[Sequence[int]]) -> bool:
-    """Whether another part of the input has as many columns and does not look transposed, so that this one is not."""
+    """Tell whether an array that looks transposed is merely short.
+
+    It is if another part of the input, whose shape is in `others`, has as many columns and does not look transposed.
+    """
     for other in map(tuple, others):
         if other[1:] == shape[1:] and other[0] > needed and not looks_transposed(other, needed):
             return True

@@ -21,7 +21,7 @@ _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.ER
 
 @contextmanager
 def replace_file(path: str | Path, *, sync: bool = True) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` if the block succeeds. With `sync`, it also survives a power cut.
+    """Open a new file that replaces `path` if the block succeeds. With `sync`, it also survives a power cut.
 
     A link is followed, and an earlier file's permissions are kept. A pipe or a device is written directly.
     """
@@ -30,6 +30,7 @@ def replace_file(path: str | Path, *, sync: bool = True) -> Iterator[BinaryIO]:
             with open(path, "wb") as file:
                 yield file
             return
+
         target = os.path.realpath(path)
         temporary = temporary_path(target)
         try:
@@ -43,12 +44,13 @@ def replace_file(path: str | Path, *, sync: bool = True) -> Iterator[BinaryIO]:
         finally:
             with suppress(OSError):
                 os.unlink(temporary)
+
         if sync:
             sync_folder(os.path.dirname(target))
 
 
 def temporary_path(target: str) -> str:
-    """A new hidden name beside a real path, for what is to take its place."""
+    """Make up a hidden name beside `target`, which is a real path, for the file or folder that will replace it."""
     folder, name = os.path.split(target)
     return os.path.join(folder, f".{_stem(name)}.{os.urandom(6).hex()}.tmp")
 
@@ -67,7 +69,7 @@ def remove_leftovers(path: str) -> None:
 
 
 def _stem(name: str) -> str:
-    """What stands for an output in its temporary names. Long names that start alike get different ones."""
+    """Shorten an output's name for use in its temporary names. Long names that start alike get different stems."""
     if len(name) <= _LONGEST_STEM:
         return name
     return f"{name[:_LONGEST_STEM]}.{zlib.crc32(os.fsencode(name)):08x}"
@@ -82,17 +84,18 @@ def start_writeback(file: BinaryIO, nbytes: int) -> None:
     file.flush()
     if sys.platform == "linux":
         with suppress(OSError):  # It is only advice, which a pipe does not take.
-            os.posix_fadvise(file.fileno(), max(0, file.tell() - nbytes), nbytes, os.POSIX_FADV_DONTNEED)
+            start = max(0, file.tell() - nbytes)
+            os.posix_fadvise(file.fileno(), start, nbytes, os.POSIX_FADV_DONTNEED)
 
 
 def sync_folder(folder: str) -> None:
-    """Bring a folder's names to the disk."""
-    with _where_supported(), _opened(folder) as descriptor:
+    """Flush a folder's entries to the disk."""
+    with _where_supported(), _open_folder(folder) as descriptor:
         os.fsync(descriptor)
 
 
 def sync_file(file: BinaryIO) -> None:
-    """Bring a file to the disk. On NFS and under a quota, this may be the first that is heard of a full one."""
+    """Flush a file to the disk. On NFS and under a quota, a full disk may not be reported until now."""
     file.flush()
     with _where_supported():
         os.fsync(file.fileno())
@@ -100,17 +103,18 @@ def sync_file(file: BinaryIO) -> None:
 
 def refresh_folder(folder: str) -> None:
     """See what other nodes did in a folder. NFS trusts the names that it has cached until the folder is opened."""
-    with suppress(OSError), _opened(folder):
+    with suppress(OSError), _open_folder(folder):
         pass
 
 
 def keep_permissions(old: str, new: str) -> None:
+    """Give the file at `new` the permissions of the file at `old`."""
     with suppress(OSError):  # There is no old file, or the file system has no permissions.
         os.chmod(new, stat.S_IMODE(os.stat(old).st_mode))
 
 
 @contextmanager
-def _opened(folder: str) -> Iterator[int]:
+def _open_folder(folder: str) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         yield descriptor
@@ -120,7 +124,7 @@ def _opened(folder: str) -> Iterator[int]:
 
 @contextmanager
 def _where_supported() -> Iterator[None]:
-    """Let a file system decline to sync, but not fail at it."""
+    """Ignore the errors by which a file system says that it cannot sync. Any other error is raised."""
     try:
         yield
     except OSError as error:

@@ -32,11 +32,12 @@ from mapred.types.strings import BINARY, PATH, TEXT
 
 SPLIT_BYTES = 4 << 20
 _REMOTE_SPLIT_BYTES = 16 << 20  # Finding where a split starts may take a request.
-_UNKNOWN_SIZE = 1 << 20
+_UNKNOWN_SIZE = 1 << 20  # Assumed for an object whose server does not tell its size.
 _INFLATION = 4  # Typical of compressed text. It only steers which rank reads a file.
 _MANY_ROWS = 1 << 12  # Enough for a chunk, however small they are. Joining chunks would undo a dictionary.
 _OBJECT_BYTES = 1 << 10  # About what a small file's rows keep alive beside their values.
-_BUDGET_PER_READER = 1 << 18  # A rank keeps so few readers, and looks at any further file again when its turn comes.
+# A rank keeps one reader for so many bytes of its budget. It inspects any further file again when its turn comes.
+_BUDGET_PER_READER = 1 << 18
 _FEWEST_READERS = 16
 _COLUMNAR = ("parquet", "hdf5")
 _SUFFIXES = {
@@ -65,18 +66,23 @@ def open_source(
     names: Sequence[str] = (),
     rejects: Rejects | None = None,
 ) -> Source:
-    """The records of these files, which the user's `names` stand for. Nothing is read until the source is prepared."""
+    """Give the source of the records in these files. Nothing is read until it is prepared.
+
+    `names` are the files, folders and globs that the user gave, which `files` were found for.
+    """
     return _Files(files, datatype, options, memory, names, rejects)
 
 
 def first_columns(
     files: Sequence[str], datatype: DataType, options: ReadOptions, memory: Memory, names: Sequence[str] = ()
 ) -> Iterator[Column]:
-    """The same records on one rank, for a caller that soon stops. No file is opened before its turn."""
-    return _Files(files, datatype, options, memory, names, None).in_turn()
+    """Read the files' records on one rank, for a caller that soon stops. No file is opened before its turn."""
+    return _Files(files, datatype, options, memory, names, rejects=None).in_turn()
 
 
 class _Files(Source):
+    """The source for a list of files. It picks a reader for each file, and notices a file that changes."""
+
     def __init__(
         self,
         files: Sequence[str],
@@ -87,20 +93,32 @@ class _Files(Source):
         rejects: Rejects | None,
     ) -> None:
         self._files = files
-        self._reading = Reading(datatype, options, memory, self._count_bad, files, named_paths(names), rejects)
+        self._reading = Reading(
+            datatype=datatype,
+            options=options,
+            memory=memory,
+            count_bad=self._count_bad,
+            inputs=files,
+            named=named_paths(names),
+            rejects=rejects,
+        )
         self._objects = {index: remote_object(path) for index, path in enumerate(files) if is_url(path)}
         """The files that are at URLs, by their index."""
-        for each in self._objects.values():
+        for remote in self._objects.values():
             if datatype == PATH:
-                raise UsageError(f"{each}: a Path cannot stand for a URL; hand the URLs to from_local, as str")
-            each.scratch = memory.scratch
+                raise UsageError(f"{remote}: a Path cannot stand for a URL; hand the URLs to from_local, as str")
+            remote.scratch = memory.scratch
+
         self._shapes: list[tuple[int, ...]] = []
+        """The shapes of the arrays in the first column that was read, which all later columns must match."""
         self._versions = FileVersions(files)
-        self._is_watched = datatype != PATH  # The user's own code opens those, and may change them.
+        self._is_watched = datatype != PATH
+        """Whether a changed file is an error. A file read as a Path is opened by user code, which may change it."""
         self._pushdown = READ_ALL
         self._latest: tuple[Reader, ReadRange] | None = None
-        """The file that a scan is at, which may be open."""
+        """The reader of the file that a scan is at, and its function for reading a range. The file may be open."""
         self._ruled_out: frozenset[str] = frozenset()
+        """The partition folders of which this scan needs no row."""
         self._prepared: dict[frozenset[str], Splits] = {}
         """The latest splits, under the folders that they leave out. All scans of the input share this."""
 
@@ -120,8 +138,10 @@ class _Files(Source):
         return scan
 
     def require_unchanged(self, comm: Communicator) -> None:
-        for index in comm.share_of(range(len(self._files))) if self._is_watched else ():
-            self._size(index)
+        if not self._is_watched:
+            return
+        for index in comm.share_of(range(len(self._files))):
+            self._size(index)  # It raises if the file has changed.
             comm.poll()
 
     def require_unchanged_in(self, splits: Iterable[int]) -> None:
@@ -140,23 +160,30 @@ class _Files(Source):
         else:
             sizes = comm.parallel_map(self._size, range(len(self._files)))
             most_readers = max(_FEWEST_READERS, self._reading.memory.budget // _BUDGET_PER_READER)
-            whole = {index for index, each in self._objects.items() if not each.takes_ranges}
+            without_ranges = {index for index, remote in self._objects.items() if not remote.takes_ranges}
             self._prepared.clear()
-            # The splits outlive this scan, and must not keep its file open.
             self._prepared[self._ruled_out] = Splits(
-                comm, sizes, copy(self)._inspected_reader, most_readers, splits or self._count_for(comm, sizes), whole
+                comm,
+                sizes,
+                # The splits outlive this scan and must not keep its file open, so they refer to a copy of it.
+                new_reader=copy(self)._inspected_reader,
+                most_readers=most_readers,
+                count=splits or self._default_split_count(comm, sizes),
+                whole=without_ranges,
             )
         self._splits = self._prepared[self._ruled_out]
         return self._splits.count
 
-    def _count_for(self, comm: Communicator, sizes: Sequence[int]) -> int:
+    def _default_split_count(self, comm: Communicator, sizes: Sequence[int]) -> int:
         split_bytes = _REMOTE_SPLIT_BYTES if self._objects else SPLIT_BYTES
-        return comm.size * max(SPLITS_PER_RANK, -(-sum(sizes) // (comm.size * split_bytes)))
+        splits_per_rank = -(-sum(sizes) // (comm.size * split_bytes))  # Rounded up.
+        return comm.size * max(SPLITS_PER_RANK, splits_per_rank)
 
     def size(self, split: int) -> int:
         return sum(max(1, file_range.size) for _, file_range in self._splits[split])
 
     def read(self, split: int) -> Iterator[Chunk]:
+        """Read a split. The few rows of small files are held, and joined into one chunk."""
         held: list[Rows] = []
         nbytes = 0
         file_ranges = self._splits[split]
@@ -166,7 +193,7 @@ class _Files(Source):
                 if len(file_ranges) > 1 and len(column) < _MANY_ROWS:
                     nbytes += column.nbytes + _OBJECT_BYTES
                 else:
-                    nbytes += BATCH_BYTES
+                    nbytes += BATCH_BYTES  # It counts as a full chunk, so that it is passed on at once.
                 if nbytes >= BATCH_BYTES // 2:
                     yield self._joined(held)
                     held = []
@@ -175,6 +202,7 @@ class _Files(Source):
             yield self._joined(held)
 
     def in_turn(self) -> Iterator[Column]:
+        """Read the files one after another, on this rank alone."""
         for index in range(len(self._files)):
             reader = self._inspected_reader(index, self._size(index))
             if reader.notice:
@@ -185,27 +213,31 @@ class _Files(Source):
     def _rows(self, index: int, reader: Reader, file_range: FileRange) -> Iterator[Rows]:
         """The records in a range of the file with this index, in columns that are not empty."""
         with self._blaming_changes(index), naming(reader.path):
-            step = rows_per_chunk(reader.fields)
+            most_rows = rows_per_chunk(reader.fields)
             if self._latest is None or self._latest[0] is not reader:
                 self._latest = reader, reader.reading(self._pushdown)
-            for column, origin in self._latest[1](file_range):
+            _, read_range = self._latest
+            for column, origin in read_range(file_range):
                 if len(column):
                     self._require_one_shape(column)
-                    yield from _cut(column, origin, step)
+                    yield from _cut(column, origin, most_rows)
         if self._is_watched:
-            self._size(index)
+            self._size(index)  # It raises if the file has changed meanwhile.
 
     def _require_one_shape(self, column: Column) -> None:
-        self._shapes[:] = self._shapes or shapes_of(column)
+        if not self._shapes:
+            self._shapes[:] = shapes_of(column)  # In place, since all scans of the input share the list.
         for expected, found in zip(self._shapes, shapes_of(column), strict=True):
             require_shape(expected, found)
 
     def _joined(self, held: list[Rows]) -> Chunk:
+        """Join columns into one chunk, which still knows the file and the line of each row."""
         starts = [0, *accumulate(len(column) for column, _ in held)]
 
         def origin(row: int) -> str:
             index = bisect_right(starts, row) - 1
-            return held[index][1](row - starts[index])
+            _, origin_in_column = held[index]
+            return origin_in_column(row - starts[index])
 
         return Chunk(concat([column for column, _ in held]), origin)
 
@@ -216,11 +248,16 @@ class _Files(Source):
             if index in self._objects:  # A request for each range would be too many. See `require_unchanged_in`.
                 known = self._objects[index].status.size
                 size = _UNKNOWN_SIZE if known is None else known
+            elif self._is_watched:
+                size = self._versions.size(index)
             else:
-                size = self._versions.size(index) if self._is_watched else os.stat(path).st_size
-        return max(1, size * (_INFLATION if compression_of(path) else 1))
+                size = os.stat(path).st_size
+        if compression_of(path):
+            size *= _INFLATION
+        return max(1, size)
 
     def _inspected_reader(self, index: int, size: int) -> Reader:
+        """Make a file's reader and have it inspect the file. In a folder that is ruled out, it may skip the file."""
         reader = self._reader(index, size)
         if os.path.dirname(reader.path) in self._ruled_out:
             return skipping(reader, self._reading)
@@ -230,7 +267,7 @@ class _Files(Source):
 
     @contextmanager
     def _blaming_changes(self, index: int) -> Iterator[None]:
-        """A block that reads a file. If that is an object that has changed, this is the cause of any fault."""
+        """Wrap a block that reads a file. If it fails on a remote object that has changed, report the change."""
         try:
             yield
         except JobError:
@@ -239,9 +276,13 @@ class _Files(Source):
             raise
 
     def _reader(self, index: int, size: int) -> Reader:
-        path, datatype, options = self._files[index], self._reading.datatype, self._reading.options
+        """Make the reader that suits the format of the file with this index, and the record type."""
+        path = self._files[index]
+        datatype = self._reading.datatype
+        options = self._reading.options
         if self._is_watched and self._size(index) != size:
             raise changed(path)
+
         format = format_of(path, options)
         kind: type[Reader]
         # Each import waits until its format is met, because it may take longer than a small job does.
@@ -259,6 +300,7 @@ class _Files(Source):
             from mapred.io.json.reader import JsonReader as kind
         else:
             from mapred.io.csv.reader import TableReader as kind
+
         if options.footer and not kind.reads_text:
             raise input_error(path, "is not read as text, so it has no footer to drop; give it footer=0 in ctx.read")
         return kind(path, size, format, self._reading)
@@ -268,17 +310,19 @@ class _Files(Source):
 
 
 def format_of(path: str, options: ReadOptions) -> str:
+    """Give the format that the options name or, failing that, the one that the file's suffix stands for."""
     name = os.path.splitext(path)[0] if compression_of(path) else path
-    return options.format or _SUFFIXES.get(os.path.splitext(name)[1].lower(), "text")
+    suffix = os.path.splitext(name)[1].lower()
+    return options.format or _SUFFIXES.get(suffix, "text")
 
 
-def _cut(column: Column, origin: Origin, step: int) -> Iterator[Rows]:
-    """The same records, no more than `step` at once."""
-    if len(column) <= step:
+def _cut(column: Column, origin: Origin, most_rows: int) -> Iterator[Rows]:
+    """Cut a column into pieces of at most `most_rows` rows, each with the origin of its rows."""
+    if len(column) <= most_rows:
         yield column, origin
         return
-    for start in range(0, len(column), step):
-        yield column[start : start + step], partial(_shifted, origin, start)
+    for start in range(0, len(column), most_rows):
+        yield column[start : start + most_rows], partial(_shifted, origin, start)
 
 
 def _shifted(origin: Origin, start: int, row: int) -> str:

@@ -18,14 +18,18 @@ def remote_object(url: str) -> "RemoteObject":
 
 def open_file(path: str) -> BinaryIO:
     """Open a file with no buffer. It can seek."""
-    return cast("BinaryIO", remote_object(path).open()) if is_url(path) else open(path, "rb", buffering=0)
+    if is_url(path):
+        return cast("BinaryIO", remote_object(path).open())
+    return open(path, "rb", buffering=0)
 
 
 def arrow_file(path: str) -> Any:
-    """Do as `open_file`, for Arrow's readers."""
+    """Open a path or a URL as a file for Arrow's readers."""
     import pyarrow as pa  # type: ignore[import-untyped]
 
-    return pa.PythonFile(open_file(path), "r") if is_url(path) else pa.OSFile(os.fsencode(path))
+    if is_url(path):
+        return pa.PythonFile(open_file(path), "r")
+    return pa.OSFile(os.fsencode(path))
 
 
 def read_at(path: str, start: int, size: int) -> bytes:
@@ -39,7 +43,7 @@ def size_of(path: str) -> int:
 
 
 def real_path(path: str) -> str:
-    """Give the one name of all that lead to a file or a folder."""
+    """Give the canonical name of a file or a folder: a path with its links resolved, or a URL with no last slash."""
     return path.rstrip("/") if is_url(path) else os.path.realpath(path)
 
 
@@ -49,6 +53,7 @@ def packed_file(path: str) -> object:
 
 
 def unpacked_file(packed: Any) -> str:
+    """Rebuild the path or the remote object that `packed_file` has packed."""
     if isinstance(packed, bytes):
         return os.fsdecode(packed)
     from mapred.io.remote.objects import RemoteObject

@@ -30,18 +30,28 @@ _TABLE_LOGS = {
 
 
 def is_side_file(name: str) -> bool:
-    """What a job leaves beside a table's data. Any other name that starts with an underscore is data."""
+    """Tell whether a name is that of a file that jobs leave beside a table's data, such as _SUCCESS.
+
+    Any other name that starts with an underscore is data.
+    """
     return bool(_SIDE_FILE.fullmatch(name))
 
 
 def is_partition(name: str) -> bool:
+    """Tell whether a folder's name has the form `name=value`."""
     return "=" in name[1:]
 
 
 def partition_name(field: str, value: str | None) -> str:
-    """The folder for the rows with this text in a field."""
-    text = _NULL if value is None else f"%5F{value[1:]}" if value == _NULL else _escaped(value)
-    return f"{re.sub(r'^[.]', '%2E', _escaped(field))}={text}"  # With a dot first, it would be hidden.
+    """Give the name of the folder for the rows that have this text, or None, in a field."""
+    if value is None:
+        text = _NULL
+    elif value == _NULL:  # With its first underscore escaped, this text does not read back as None.
+        text = f"%5F{value[1:]}"
+    else:
+        text = _escaped(value)
+    name = re.sub(r"^[.]", "%2E", _escaped(field))  # With a dot first, the folder would be hidden.
+    return f"{name}={text}"
 
 
 def _escaped(text: str) -> str:
@@ -49,24 +59,24 @@ def _escaped(text: str) -> str:
 
 
 def with_path_values(fields: list[Field], path: str, options: ReadOptions, named: Collection[str]) -> list[Field]:
-    """The fields, with the values that the folders above a file give them. The innermost counts.
+    """Give the fields with the values of the `name=value` folders above a file. The innermost folder counts.
 
     `named` holds what `named_paths` gives for the input.
     """
     if "=" not in path:
         return fields
-    is_inside = False
+
+    fields = list(fields)
+    is_inside = False  # Whether the folder lies below a path that the user has named.
     for folder in reversed(PurePath(path).parents):
         if is_partition(folder.name):
             name, _, text = folder.name.partition("=")
             header = Header([unquote(name)])
-            outer = "" if is_inside else folder.name
-            fields = [
-                field._replace(from_path=cache(partial(_value, field, text, path, options)), outer_folder=outer)
-                if header.position(field.name) is not None
-                else field
-                for field in fields
-            ]
+            outer_folder = "" if is_inside else folder.name
+            for index, field in enumerate(fields):
+                if header.position(field.name) is not None:
+                    from_path = cache(partial(_folder_value, field, text, path, options))
+                    fields[index] = field._replace(from_path=from_path, outer_folder=outer_folder)
         is_inside |= str(folder) in named
     return fields
 
@@ -85,15 +95,19 @@ def partition_values(path: str, named: Collection[str]) -> dict[str, str | None]
 
 def named_paths(names: Iterable[str]) -> frozenset[str]:
     """The paths that the names of an input spell out. For a glob, that is the folder in which its pattern starts."""
-    literal = (
-        takewhile(lambda part: glob.escape(part) == part or part.startswith("***"), PurePath(name).parts)
-        for name in names
-    )
-    return frozenset(str(PurePath(*parts)) for parts in literal)
+    return frozenset(str(PurePath(*takewhile(_is_literal, PurePath(name).parts))) for name in names)
 
 
-def _value(field: Field, text: str, path: str, options: ReadOptions) -> Any:
-    """It is asked for only if the file has no such column. No record is at fault, so an error cannot be skipped."""
+def _is_literal(part: str) -> bool:
+    """Tell whether a part of a path is no glob pattern. The stars that hide a URL's secrets are no pattern."""
+    return glob.escape(part) == part or part.startswith("***")
+
+
+def _folder_value(field: Field, text: str, path: str, options: ReadOptions) -> Any:
+    """Parse the text in a folder's name as a field's value. It is called only if the file has no such column.
+
+    No single record is at fault for a bad value, so the error cannot be skipped.
+    """
     from mapred.io.csv.cells import parser
 
     datatype = field.datatype
@@ -102,7 +116,8 @@ def _value(field: Field, text: str, path: str, options: ReadOptions) -> Any:
     try:
         if text == _NULL:
             raise datatype.null_error()
-        return parser(datatype, replace(options, decimal=".", sep=None))(unquote(text, errors="surrogateescape"))
+        parse = parser(datatype, replace(options, decimal=".", sep=None))
+        return parse(unquote(text, errors="surrogateescape"))
     except BadValue as error:
         raise JobError(f"{path}: in the folder name that gives {field.name!r}, {error}", where=path) from None
 
@@ -114,19 +129,25 @@ def require_no_table_log(folder: str) -> None:
 
 
 def require_no_log_among(folder: str, folders: Collection[str], metadata: Iterable[str]) -> None:
-    """Do the same, given the names of the folders inside, and of the files in the one that is called `metadata`."""
+    """Refuse a table that has a log, going by a listing of its folder.
+
+    `folders` names the folders inside it, and `metadata` the files in the one that is called `metadata`.
+    """
     kind = next((kind for name, kind in _TABLE_LOGS.items() if name in folders), None)
-    if kind or fnmatch.filter(metadata, _ICEBERG_LOG):
+    if not kind and fnmatch.filter(metadata, _ICEBERG_LOG):
+        kind = f"an Iceberg {_DELETED_ROWS}"
+    if kind:
         remedy = "export it to plain Parquet, or name the files to read one by one"
-        raise JobError(f"{folder}: is {kind or f'an Iceberg {_DELETED_ROWS}'}; {remedy}", where=folder)
+        raise JobError(f"{folder}: is {kind}; {remedy}", where=folder)
 
 
 def with_tables(folders: Iterable[str]) -> list[str]:
-    """These folders, and the tables that they may be the partitions or the data of."""
+    """Give these folders and, above each partition or `data` folder, the folders of the table that it may be in."""
     found: dict[str, None] = {}
     for folder in map(os.path.abspath, dict.fromkeys(folders)):
         while folder not in found:
             found[folder] = None
             above, name = os.path.split(folder)
-            folder = above if is_partition(name) or name == "data" else folder
+            if is_partition(name) or name == "data":
+                folder = above
     return list(map(os.path.relpath, found))

@@ -10,26 +10,27 @@ from mapred.io.urls import is_url
 
 
 def without_aliases(files: Sequence[str]) -> list[str]:
-    """These files without the further names that links give them. A path that is given twice is no alias, and stays.
+    """Drop the further names that links give to these files. A path that is given twice is no alias, and stays.
 
     Of a file's names, the one with the fewest links counts. If none has fewer than the others, they may be meant as
     copies, which tools that store equal files once make of them. That is an error, unless the file is empty.
     """
     first_names: dict[tuple[int, int], str] = {}
-    shared: dict[tuple[int, int], list[str]] = {}
+    names_of_linked: dict[tuple[int, int], list[str]] = {}
     for file in filterfalse(is_url, files):
         status = os.stat(file)
         inode = status.st_dev, status.st_ino
         first = first_names.setdefault(inode, file)
         # Some file systems make up their inode numbers, so equal ones prove nothing.
         if first != file and (status.st_nlink > 1 or os.path.realpath(first) == os.path.realpath(file)):
-            shared.setdefault(inode, [first]).append(file)
-    aliases = {alias for names in shared.values() for alias in _aliases(names)}
+            names_of_linked.setdefault(inode, [first]).append(file)
+
+    aliases = {alias for names in names_of_linked.values() for alias in _aliases(names)}
     return [file for file in files if file not in aliases]
 
 
 def _aliases(names: list[str]) -> list[str]:
-    """The names of one file that do not count."""
+    """Give the names of one file that are to be dropped: those with more links in their path than another has."""
     links = {name: _links_in(name) for name in names}
     fewest = min(links.values())
     best, *equals = (name for name in links if links[name] == fewest)
@@ -41,6 +42,7 @@ def _aliases(names: list[str]) -> list[str]:
 
 
 def _links_in(name: str) -> int:
+    """Count the symbolic links on a path."""
     path = Path(name).absolute()
     return sum(part.is_symlink() for part in (path, *path.parents))
 

@@ -28,7 +28,7 @@ def is_locked(path: str) -> bool:
 
 @contextmanager
 def lock_file(path: str) -> Iterator[None]:
-    """A block that only one process is in at a time. The file at `path` exists meanwhile."""
+    """Let only one process at a time into a block, by locking a file at `path` that exists only meanwhile."""
     while True:
         with open(path, "ab") as file:
             lock(file)
@@ -43,6 +43,7 @@ def lock_file(path: str) -> Iterator[None]:
 
 
 def _is_at(file: BinaryIO, path: str) -> bool:
+    """Tell whether `path` still leads to this open file."""
     try:
         return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
     except FileNotFoundError:

@@ -24,7 +24,7 @@ SUCCESS = "_SUCCESS"
 UNFINISHED = ".mapred-unfinished"
 """The file that is there while old and new parts are mixed."""
 STAGING = ".mapred-staging-"
-"""How the name of a folder starts that holds a job's parts until all are written."""
+"""The start of the name of a folder that holds a job's parts until all are written."""
 _MARK = re.compile(r"\.mapred-(?P<format>[a-z0-9.]+)-(?P<first>\d{1,7})-(?P<stop>\d{1,7})(-[0-9a-f]{16})?")
 _OLD_MANIFEST = ".mapred-parts.json"  # The earliest folders list their parts in this.
 
@@ -43,7 +43,7 @@ class Listing(NamedTuple):
 
     @property
     def parts(self) -> list[str]:
-        """All that the marks stand for, in the order of their rows."""
+        """The names of all parts that the marks stand for, in the order of their rows."""
         names = dict.fromkeys(name for parts in self.marks.values() for name in parts)
         return sorted(names, key=part_number)
 
@@ -62,21 +62,25 @@ class Listing(NamedTuple):
         is_complete = True
         if _OLD_MANIFEST in names:
             marks[_OLD_MANIFEST], is_complete = _old_manifest(folder)
-        ours = {name for parts in marks.values() for name in parts}
+
+        parts = {name for marked in marks.values() for name in marked}
+        visible = (name for name in names if not (name.startswith(".") or is_side_file(name)))
         return Listing(
             marks,
-            others=sorted(name for name in names if not (name in ours or name.startswith(".") or is_side_file(name))),
+            others=sorted(name for name in visible if name not in parts),
             is_mixed=UNFINISHED in names or not is_complete,
             is_begun=any(name.startswith(STAGING) for name in names),
         )
 
 
 def _old_manifest(folder: str) -> tuple[list[str], bool]:
+    """Read a folder's old manifest. Give the names of its parts, and whether its write was complete."""
     path = os.path.join(folder, _OLD_MANIFEST)
     try:
         with open_file(path) as file:
             manifest = json.load(file)
-        return [name for name in manifest["parts"] if re.fullmatch(r"part-\d{5,}\.tsv", name)], manifest["complete"]
+        parts = [name for name in manifest["parts"] if re.fullmatch(r"part-\d{5,}\.tsv", name)]
+        return parts, manifest["complete"]
     except (ValueError, KeyError, TypeError):
         raise input_error(path, "is damaged; remove it") from None
 
@@ -86,6 +90,7 @@ def marks_for(numbers: Iterable[int], suffix: str, append_id: str | None) -> lis
     start = f".mapred-{suffix[1:]}"
     end = f"-{append_id}" if append_id else ""
     marks = []
+    # Within a run of consecutive numbers, a number minus its index stays the same.
     for _, items in groupby(enumerate(numbers), lambda item: item[1] - item[0]):
         run = [number for _, number in items]
         marks.append(f"{start}-{run[0]}-{run[-1] + 1}{end}")
@@ -93,9 +98,10 @@ def marks_for(numbers: Iterable[int], suffix: str, append_id: str | None) -> lis
 
 
 def entries_of(folder: str, names: Sequence[str], *, is_output: bool) -> list[str]:
-    """Of a folder's entries, those that hold its records. If mapred wrote it, those are its parts or its partitions.
+    """Give the entries of a folder that hold its records. If mapred wrote it, those are its parts or partitions.
 
-    If it `is_output` of this job, the parts are from an earlier run, and the input may lie beside them.
+    `is_output` says that this job writes the folder. Its parts are then from an earlier run, and the input may lie
+    beside them.
     """
     listing = Listing.of(folder, names)
     if is_output:
@@ -104,6 +110,7 @@ def entries_of(folder: str, names: Sequence[str], *, is_output: bool) -> list[st
         raise unfinished(folder)
     if not listing.marks:
         return listing.others
+
     wanted = list(filter(is_partition, listing.others)) if listing.has_partitions else listing.parts
     unread = sorted(set(listing.others) - set(wanted))
     for name in unread:

@@ -32,7 +32,17 @@ _NOT_WHOLE = "is not a whole .npy file of fixed-width values"
 Convert = Callable[[NDArray[Any]], Column]
 
 
+class _NpyConversion(NamedTuple):
+    """How an array's rows become records."""
+
+    convert: Convert
+    without_columns: list[Field]
+    """The fields that the array has no column for."""
+
+
 class NpyReader(Reader):
+    """Reads a .npy file, which can be cut between any two rows."""
+
     why_uncut = "a row cannot be cut, and this array has large ones"
 
     def inspect(self) -> None:
@@ -51,7 +61,7 @@ class NpyReader(Reader):
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         array = _rows_of(self.path, slice(file_range.start, file_range.stop))
-        convert, without_columns = self._converter(array)
+        convert, without_columns = self._conversion(array)
         row_bytes = self._row_bytes(array) + arrays.default_bytes(without_columns)
         step = arrays.batch_rows(row_bytes, len(self.fields))
         for start in range(0, len(array), step):
@@ -59,17 +69,11 @@ class NpyReader(Reader):
             yield from self.bisect_bad_rows(convert, rows, file_range.start + start)
 
     def has_column(self, position: int) -> bool:
-        _, without_columns = self._converter(outline(self.path))
-        return self.fields[position] not in without_columns
+        return self.fields[position] not in self._conversion(outline(self.path)).without_columns
 
     def _require_upright(self, shape: arrays.ArrayShape) -> None:
         """Refuse an array whose records seem to be its columns."""
-        if not isinstance(self.datatype, StructType):
-            needed = arrays.numbers_in(self.fields[0])
-        elif len(shape) == 2 and all(field.width for field in self.fields):
-            needed = sum(map(len, by_position(self.fields, shape[1])))
-        else:
-            needed = None
+        needed = self._numbers_per_record(shape)
         if not needed:
             return
         if takes_all(self.datatype) or needed > shape[1]:
@@ -80,7 +84,16 @@ class NpyReader(Reader):
         elif shape[1] > needed + arrays.USUAL_SPARE:
             self.notice = f"has the shape {shape}, and only the first {needed} numbers of each row are read"
 
+    def _numbers_per_record(self, shape: arrays.ArrayShape) -> int | None:
+        """Count the numbers that a record takes from a row of an array of this shape. None if that is not fixed."""
+        if not isinstance(self.datatype, StructType):
+            return arrays.numbers_in(self.fields[0])
+        if len(shape) == 2 and all(field.width for field in self.fields):
+            return sum(map(len, by_position(self.fields, shape[1])))
+        return None
+
     def _other_shapes(self) -> Iterator[arrays.ArrayShape]:
+        """Give the shapes of the arrays in the input's first few files."""
         for path in self.inputs[: arrays.OTHERS_ASKED]:
             with suppress(BadValue, OSError):  # The file's own reader reports it.
                 yield outline(path).shape
@@ -92,18 +105,18 @@ class NpyReader(Reader):
             element_bytes = max(element_bytes, arrays.element_bytes(self.datatype))
         return prod(array.shape[1:]) * element_bytes
 
-    def _converter(self, array: NDArray[Any]) -> tuple[Convert, list[Field]]:
-        """What makes records of this array's rows, and the fields that it has no column for."""
+    def _conversion(self, array: NDArray[Any]) -> _NpyConversion:
+        """Choose how this array's rows become records: by the names of its fields, by position, or whole."""
         if array.dtype.names:
             members = dict(_members(array.dtype))
             header = Header(list(members))
             if self._goes_by_header(header):
                 return self._by_name(header, list(members.values()))
         elif array.ndim != 2 and array.shape[1:2] != (1,) and self._is_one_column():
-            return self._as_one_column, [field for field in self.fields if field.from_path]
+            return _NpyConversion(self._as_one_column, [field for field in self.fields if field.from_path])
         elif isinstance(self.datatype, StructType) and array.ndim == 2:
             return self._by_position(array.shape[1])
-        return self._whole_rows, []
+        return _NpyConversion(self._whole_rows, without_columns=[])
 
     def _is_one_column(self) -> bool:
         """Whether the record has one field that a folder does not give, which then takes the array's whole rows."""
@@ -111,7 +124,9 @@ class NpyReader(Reader):
 
     def _as_one_column(self, array: NDArray[Any]) -> Column:
         def leaf(field: Field) -> Column:
-            return field.without_column(len(array)) if field.from_path else from_array(field.datatype, array)
+            if field.from_path:
+                return field.without_column(len(array))
+            return from_array(field.datatype, array)
 
         return nested(self.datatype, map(leaf, self.fields))
 
@@ -124,7 +139,8 @@ class NpyReader(Reader):
         is_misspelt = bool(header.lacks(self.fields)) and any(map(header.holds, self.fields))
         return is_named(self.datatype) and (is_respelled or is_misspelt)
 
-    def _by_name(self, header: Header, paths: list[tuple[str, ...]]) -> tuple[Convert, list[Field]]:
+    def _by_name(self, header: Header, paths: list[tuple[str, ...]]) -> _NpyConversion:
+        """Match the fields to those of a structured array. `paths` has the names that lead to each of the latter."""
         positions = [header.position(field.name) for field in self.fields]
         lacking = [field for field, position in zip(self.fields, positions, strict=True) if position is None]
         for field in lacking:
@@ -139,18 +155,27 @@ class NpyReader(Reader):
                 array = array[name]
             return from_array(field.datatype, array)
 
-        return lambda array: nested(self.datatype, map(partial(leaf, array), self.fields, positions)), lacking
+        def convert(array: NDArray[Any]) -> Column:
+            return nested(self.datatype, map(partial(leaf, array), self.fields, positions))
 
-    def _by_position(self, width: int) -> tuple[Convert, list[Field]]:
+        return _NpyConversion(convert, lacking)
+
+    def _by_position(self, width: int) -> _NpyConversion:
+        """Match the fields, in their order, to the columns of a two-dimensional array of this width."""
         positions = by_position(self.fields, width)
         needed = sum(map(len, positions))
         lacking = [field for field, columns in zip(self.fields, positions, strict=True) if not columns]
         is_cut_short = needed < width and takes_all(self.datatype)
         if needed > width or is_cut_short or not all(field.from_path for field in lacking):
             raise BadValue(f"has {width} columns, which do not make a {self.datatype.name}")
-        return lambda array: nested(self.datatype, map(partial(_numbered, array), self.fields, positions)), lacking
+
+        def convert(array: NDArray[Any]) -> Column:
+            return nested(self.datatype, map(partial(_field_column, array), self.fields, positions))
+
+        return _NpyConversion(convert, lacking)
 
     def _whole_rows(self, array: NDArray[Any]) -> Column:
+        """Make one value of each row, after adding or dropping an axis of length 1 to suit the type."""
         if array.ndim == 1 and is_vector(self.datatype):
             array = array[:, None]
         elif array.shape[1:] == (1,) and isinstance(required(self.datatype), ScalarType):
@@ -159,13 +184,17 @@ class NpyReader(Reader):
 
 
 class _NpyHeader(NamedTuple):
+    """What a .npy file's header says of its array."""
+
     shape: tuple[int, ...]
     is_fortran: bool
     dtype: np.dtype[Any]
     nbytes: int
+    """The length of the header, which is where the array starts."""
 
 
 def _header_of(path: str) -> _NpyHeader:
+    """Read a file's header. Raises BadValue unless the file holds just one whole array of fixed-width values."""
     if compression_of(path):
         raise BadValue("a compressed .npy file cannot be read in pieces; unpack it first")
     try:
@@ -173,9 +202,12 @@ def _header_of(path: str) -> _NpyHeader:
             header = _NpyHeader(*_read_header(file), nbytes=file.tell())
     except (ValueError, EOFError) as error:
         raise BadValue(f"{_NOT_WHOLE} ({error})") from None
+
     extra = size_of(path) - header.nbytes - prod(header.shape) * header.dtype.itemsize
-    if header.dtype.hasobject or extra < 0 or min(header.shape, default=0) < 0:
-        raise BadValue(f"{_NOT_WHOLE} ({'it holds Python objects' if header.dtype.hasobject else 'it is too short'})")
+    if header.dtype.hasobject:
+        raise BadValue(f"{_NOT_WHOLE} (it holds Python objects)")
+    if extra < 0 or min(header.shape, default=0) < 0:
+        raise BadValue(f"{_NOT_WHOLE} (it is too short)")
     if extra:
         raise BadValue(f"has {extra:,} bytes after its array, which would be lost; save one array in each file")
     if not header.shape:
@@ -184,6 +216,7 @@ def _header_of(path: str) -> _NpyHeader:
 
 
 def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Parse a header of any version into the array's shape, whether it is in Fortran order, and its dtype."""
     major, _ = np.lib.format.read_magic(file)
     if major == 1:
         return np.lib.format.read_array_header_1_0(file, _LONGEST_HEADER)
@@ -201,13 +234,18 @@ def outline(path: str) -> NDArray[Any]:
 
 
 def _rows_of(path: str, rows: slice) -> NDArray[Any]:
-    """A file is mapped anew for each range, so that its pages are let go. An object's range is fetched."""
+    """Give some rows of a file's array.
+
+    A local file is mapped anew for each range, so that its pages are let go. A remote object's range is fetched.
+    """
     shape, is_fortran, dtype, offset = _header_of(path)
     order: Literal["C", "F"] = "F" if is_fortran else "C"
     if not is_url(path):
-        return np.asarray(np.memmap(path, dtype, "r", offset, shape, order))[rows]
+        return np.asarray(np.memmap(path, dtype, mode="r", offset=offset, shape=shape, order=order))[rows]
+
     start, stop, _ = rows.indices(shape[0])
     width = prod(shape[1:])
+    # Each run is the index of its first element in the file, and its number of elements.
     if is_fortran:
         runs = [(column * shape[0] + start, stop - start) for column in range(width)]
     else:
@@ -216,7 +254,8 @@ def _rows_of(path: str, rows: slice) -> NDArray[Any]:
     return np.ndarray((stop - start, *shape[1:]), dtype, data, order=order)
 
 
-def _numbered(array: NDArray[Any], field: Field, columns: list[int]) -> Column:
+def _field_column(array: NDArray[Any], field: Field, columns: list[int]) -> Column:
+    """Make one field's column from these columns of a two-dimensional array."""
     if not columns:
         return field.without_column(len(array))
     if is_vector(field.datatype):
@@ -234,7 +273,7 @@ def _members(dtype: np.dtype[Any], path: tuple[str, ...] = ()) -> Iterator[tuple
 
 
 def _labelled(datatype: DataType, dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """With the names that a record's fields have in files."""
+    """Give a record type's structured dtype with the names that its fields have in files."""
     if not isinstance(datatype, StructType):
         return dtype
     fields = enumerate(zip(datatype.labels or dtype.names or (), datatype.children, strict=True))
@@ -242,16 +281,18 @@ def _labelled(datatype: DataType, dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def header(datatype: DataType, rows: int, shapes: Sequence[tuple[int, ...]]) -> bytes:
-    """What comes before the rows' bytes."""
+    """Give the header of a .npy file that holds so many records. `shapes` has the shape of each field's values."""
     empty = datatype.empty()
     leaves = (
         Primitive(np.empty((0, *shape), leaf.array.dtype))
         for leaf, shape in zip(empty.leaves(), shapes, strict=True)
         if isinstance(leaf, Primitive)
     )
-    array, file = datatype.to_array(empty.with_leaves(leaves)), io.BytesIO()
+    array = datatype.to_array(empty.with_leaves(leaves))
     description = np.lib.format.header_data_from_array_1_0(array.view(_labelled(datatype, array.dtype)))
     description["shape"] = (rows, *array.shape[1:])
+
+    file = io.BytesIO()
     try:
         np.lib.format.write_array_header_1_0(file, description)
     except ValueError:

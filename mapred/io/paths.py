@@ -1,4 +1,4 @@
-"""From what the user typed to the files that it means."""
+"""Finding the files that the user's files, folders and globs stand for."""
 
 import glob
 import os
@@ -31,6 +31,7 @@ def find_files(paths: Sequence[str | Path], output_folders: Collection[str] = ()
 
 
 def _expand(path: str, output_folders: Collection[str]) -> list[str]:
+    """Give the files that one URL, file, folder or glob stands for."""
     if is_url(path):
         from mapred.io.remote.listing import find_objects
 
@@ -38,15 +39,25 @@ def _expand(path: str, output_folders: Collection[str]) -> list[str]:
     if path in ("-", "/dev/stdin") or path.startswith(("/dev/fd/", "/proc/self/")):
         raise input_error(path, _NO_PIPES)
     if os.path.lexists(path):
-        _require_readable_tables([path] * os.path.isdir(path), output_folders)
+        if os.path.isdir(path):
+            _require_readable_tables([path], output_folders)
         return list(_files(path, output_folders))
     if glob.escape(path) == path:
         raise input_error(path or "''", "no such file or folder")
-    matches = sorted(_matches(path))
+    return _expand_glob(path, output_folders)
+
+
+def _expand_glob(pattern: str, output_folders: Collection[str]) -> list[str]:
+    """Give the files that a glob stands for. A side file, such as _SUCCESS, counts only if the glob spells it out."""
+    matches = sorted(_matches(pattern))
     if not matches:
-        raise input_error(path, "no file matches this pattern")
-    named = set(path.split(os.sep))
-    matches = [match for match in matches if not any(map(is_side_file, set(match.split(os.sep)) - named))]
+        raise input_error(pattern, "no file matches this pattern")
+    spelled_out = set(pattern.split(os.sep))
+
+    def leads_through_side_file(match: str) -> bool:
+        return any(map(is_side_file, set(match.split(os.sep)) - spelled_out))
+
+    matches = [match for match in matches if not leads_through_side_file(match)]
     _require_readable_tables(map(os.path.dirname, matches), output_folders)
     # `**` matches a folder and also what is in it.
     return list(dict.fromkeys(file for match in matches for file in _files(match, output_folders)))
@@ -61,13 +72,17 @@ def _matches(pattern: str) -> Iterator[str]:
     position = names.index("**")
     above = "".join(name + os.sep for name in names[:position])
     below = os.sep.join(names[position + 1 :]) or "*"
-    for top in glob.glob(above) if above else [""]:
+    tops = glob.glob(above) if above else [""]
+    for top in tops:
         for folder in _folders(top, top):
             yield from _matches(os.path.join(glob.escape(folder), below))
 
 
 def _folders(folder: str, top: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """A folder and all the visible ones below it, in a walk down from `top`."""
+    """Give a folder and all the visible ones below it, in a walk down from `top`.
+
+    `above` holds the real paths of the folders that led here.
+    """
     real = os.path.realpath(folder)
     if real in above:
         return
@@ -81,7 +96,10 @@ def _folders(folder: str, top: str, above: tuple[str, ...] = ()) -> Iterator[str
 
 
 def _require_readable_tables(folders: Iterable[str], output_folders: Collection[str]) -> None:
-    """A glob or a partition leads past the top of its table, which is where the signs of trouble are."""
+    """Refuse folders that belong to a table with a log, or to one whose write did not finish.
+
+    Only the top of a table shows that, and a glob or the name of a partition leads past the top.
+    """
     for folder in with_tables(folders):
         require_no_table_log(folder)
         if os.path.exists(os.path.join(folder, UNFINISHED)) and os.path.realpath(folder) not in output_folders:
@@ -96,6 +114,7 @@ def _files(path: str, output_folders: Collection[str], above: tuple[str, ...] = 
         return
     if not stat.S_ISDIR(mode):
         raise input_error(path, _NO_PIPES)
+
     real = os.path.realpath(path)
     if real in above or (above and leads_inside(path, above[0])):
         return

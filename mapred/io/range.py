@@ -10,7 +10,12 @@ from mapred.comm.communicator import Communicator
 from mapred.io.source import SPLITS_PER_RANK, Source
 
 _SPLIT_NUMBERS = 1 << 22  # A checkpoint saves quick work only by whole splits.
-_MOST_PER_RANK = 1 << 14
+_MOST_SPLITS_PER_RANK = 1 << 14
+_NUMBER_BYTES = 8
+_CHUNK_NUMBERS = BATCH_BYTES // 16
+# The sizes that a range reports are capped, however long it is.
+_LARGEST_TOTAL_SIZE = 1 << 56
+_LARGEST_SPLIT_SIZE = 1 << 40
 
 
 class RangeSource(Source):
@@ -21,24 +26,28 @@ class RangeSource(Source):
         self._splits = 0
 
     def share_bytes(self, comm: Communicator) -> int:
-        return min(8 * self._stop, 1 << 56) // comm.size
+        return min(_NUMBER_BYTES * self._stop, _LARGEST_TOTAL_SIZE) // comm.size
 
     def prepare(self, comm: Communicator, splits: int | None = None) -> int:
         if self._splits:
             return self._splits
         comm.agree(f"range({self._stop})")
-        per_rank = min(max(SPLITS_PER_RANK, self._stop // (comm.size * _SPLIT_NUMBERS)), _MOST_PER_RANK)
+        wanted_per_rank = self._stop // (comm.size * _SPLIT_NUMBERS)
+        per_rank = min(max(SPLITS_PER_RANK, wanted_per_rank), _MOST_SPLITS_PER_RANK)
         self._splits = splits or per_rank * comm.size
         return self._splits
 
     def _numbers(self, split: int) -> tuple[int, int]:
-        return self._stop * split // self._splits, self._stop * (split + 1) // self._splits
+        """Give the start and the stop of a split's numbers."""
+        start = self._stop * split // self._splits
+        stop = self._stop * (split + 1) // self._splits
+        return start, stop
 
     def size(self, split: int) -> int:
         start, stop = self._numbers(split)
-        return min(8 * (stop - start), 1 << 40)
+        return min(_NUMBER_BYTES * (stop - start), _LARGEST_SPLIT_SIZE)
 
     def read(self, split: int) -> Iterator[Chunk]:
-        step, (first, stop) = BATCH_BYTES // 16, self._numbers(split)
-        for start in range(first, stop, step):
-            yield Chunk(Primitive(np.arange(start, min(start + step, stop))))
+        first, stop = self._numbers(split)
+        for start in range(first, stop, _CHUNK_NUMBERS):
+            yield Chunk(Primitive(np.arange(start, min(start + _CHUNK_NUMBERS, stop))))

@@ -34,7 +34,7 @@ class FileRange(NamedTuple):
     start: int = 0
     stop: int | None = None
     state: int = 0
-    """That of the quoting automaton at `start`."""
+    """The state of the quoting automaton at `start`."""
 
 
 ReadRange: TypeAlias = Callable[[FileRange], Iterator[Rows]]
@@ -47,6 +47,7 @@ class Reading(NamedTuple):
     options: ReadOptions
     memory: Memory
     count_bad: Callable[[], None]
+    """Counts one record that was skipped or repaired."""
     inputs: Sequence[str]
     """All the files of the input."""
     named: Collection[str] = ()
@@ -58,17 +59,26 @@ class Reader(ABC):
     """One file, read as records of one type. Its `size` is at least 1, and for an archive a guess at its contents."""
 
     reads_text = False
+    """Whether the file is read as lines of text, and so may have a footer."""
     notice = ""
     """What the user should know about how the file is read."""
     declared_rows: int | None = None
     """How many rows a text file says that it has. If it does, `count_rows` must find as many."""
     why_uncut = "a compressed file, or one in a multi-byte encoding other than UTF-8, cannot be cut"
     least_noticed = 1 << 20
-    """The size of a range below which that is not worth a warning."""
+    """The size in bytes up to which a range that cannot be cut is not worth a warning."""
 
     def __init__(self, path: str, size: int, format: str, reading: Reading) -> None:
-        self.path, self.size, self.format = path, size, format
-        self.datatype, self.options, self.memory, self.count_bad, self.inputs, self._named, self._rejects = reading
+        self.path = path
+        self.size = size
+        self.format = format
+        self.datatype = reading.datatype
+        self.options = reading.options
+        self.memory = reading.memory
+        self.count_bad = reading.count_bad
+        self.inputs = reading.inputs
+        self._named = reading.named
+        self._rejects = reading.rejects
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -80,38 +90,52 @@ class Reader(ABC):
 
     @abstractmethod
     def split(self, start: int, stop: int) -> list[FileRange]:
-        """The ranges that these of the file's `size` bytes stand for. However it is cut, each record is in one."""
+        """Give the ranges that stand for the bytes from `start` to `stop`, out of the file's `size`.
+
+        However the bytes are cut, each record is in exactly one range.
+        """
 
     def centred_in(self, start: int, stop: int, ends: Sequence[int]) -> range:
-        """Which pieces that cannot be cut have their middle in these bytes, given the byte at which each ends."""
+        """Give the indexes of the file's pieces that have their middle in the bytes from `start` to `stop`.
+
+        A piece is something that cannot be cut. `ends` has the byte at which each one ends.
+        """
 
         def middle(index: int) -> int:
-            return min(self.size - 1, (ends[index] + (ends[index - 1] if index else 0)) // 2)
+            begin = ends[index - 1] if index else 0
+            return min(self.size - 1, (begin + ends[index]) // 2)
 
-        return range(*(bisect_left(range(len(ends)), at, key=middle) for at in (start, stop)))
+        indexes = range(len(ends))
+        return range(bisect_left(indexes, start, key=middle), bisect_left(indexes, stop, key=middle))
 
     def whole(self, start: int, stop: int) -> list[FileRange]:
-        """`split` for a file that cannot be cut at all."""
-        return [FileRange(self.size) for _ in self.centred_in(start, stop, [self.size])]
+        """Do `split` for a file that cannot be cut at all. It goes to the bytes that hold its middle."""
+        has_middle = bool(self.centred_in(start, stop, [self.size]))
+        return [FileRange(self.size)] if has_middle else []
 
     def rows_in(self, start: int, stop: int, rows: int) -> list[FileRange]:
         """`split` for a file of so many rows, which can be cut between any two."""
-        first, last = rows * start // self.size, rows * stop // self.size
-        return [FileRange((last - first) * self.size // rows, first, last)] if first < last else []
+        first_row = rows * start // self.size
+        stop_row = rows * stop // self.size
+        if first_row >= stop_row:
+            return []
+        nbytes = (stop_row - first_row) * self.size // rows
+        return [FileRange(nbytes, first_row, stop_row)]
 
     def transition(self, file_range: FileRange) -> Sequence[int]:
-        """The state at the end of a range for each state at its start. Empty if records do not depend on one."""
+        """Give the quoting state at a range's end for each state at its start. Empty if quotes do not matter."""
         return ()
 
     def count_rows(self, file_range: FileRange) -> int:
-        """The rows in a range, good or bad. Only a reader that sets `declared_rows` is asked."""
+        """Count the rows in a range, good or bad. Only a reader that sets `declared_rows` is asked."""
         raise NotImplementedError
 
     @abstractmethod
-    def read(self, file_range: FileRange) -> Iterator[Rows]: ...
+    def read(self, file_range: FileRange) -> Iterator[Rows]:
+        """Read the records of a range, in their order."""
 
     def reading(self, pushdown: Pushdown) -> ReadRange:
-        """Give a `read` for one pass. It leaves out what that can do without, if the format shows this unread."""
+        """Give the function that reads ranges for one pass. A format may leave out what `pushdown` can do without."""
         return self.read
 
     def has_column(self, position: int) -> bool:
@@ -137,7 +161,7 @@ class Reader(ABC):
     ) -> Iterator[Rows]:
         """Convert a binary file's rows, from its row `first`, and reject those that `convert` refuses.
 
-        If it raises BadRows, and those are to be skipped, it is next given `take(rows, positions)` for the others.
+        If `convert` raises BadRows and those are to be skipped, it is next given `take(rows, positions)` of the others.
         After any other BadValue, the rows are halved until the bad ones stand alone.
         """
         pieces = list(self._good_pieces(convert, rows, range(first, first + len(rows)), take))
@@ -152,14 +176,15 @@ class Reader(ABC):
     ) -> Iterator[tuple[Column, range | Ints]]:
         """Convert the rows that have these numbers in the file. Each piece comes with the numbers of its rows."""
         pending = [(rows, numbers)]
-        is_only_counted = self.options.errors != "raise" and self._rejects is None  # A list needs each one's own error.
+        # Bad rows can be dropped all at once if they are only counted. A file of rejects needs each one's own error.
+        is_only_counted = self.options.errors != "raise" and self._rejects is None
         while pending:
             rows, numbers = pending.pop()
             try:
                 column = convert(rows)
             except BadValue as error:
                 if len(rows) <= 1:
-                    self.reject(partial(self._row_name, numbers), 0, error)
+                    self.reject(partial(self._row_name, numbers), row=0, complaint=error)
                 elif is_only_counted and isinstance(error, BadRows) and error.rows.any():
                     good = np.flatnonzero(~error.rows)
                     for _ in range(len(rows) - len(good)):
@@ -182,6 +207,7 @@ def _as_array(numbers: range | Ints) -> Ints:
 
 
 def input_error(where: str, complaint: str) -> JobError:
+    """Make the error for a fault in the input. `where` is a file, or a place in one."""
     return JobError(f"{where}: {complaint}", where=where)
 
 
@@ -191,7 +217,9 @@ def naming(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        remedy = "; every rank must see the input at the same path" if isinstance(error, FileNotFoundError) else ""
-        raise input_error(path, f"cannot be read: {error.strerror or error}{remedy}") from None
+        complaint = f"cannot be read: {error.strerror or error}"
+        if isinstance(error, FileNotFoundError):
+            complaint += "; every rank must see the input at the same path"
+        raise input_error(path, complaint) from None
     except BadValue as error:
         raise input_error(path, str(error)) from None

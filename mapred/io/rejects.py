@@ -14,19 +14,23 @@ from mapred.io.atomic import sync_file, writing
 
 MOST_REJECTS = 1000
 _LONGEST_RECORD = 1 << 20  # characters of JSON
+_FIRST_LINE_BYTES = 1 << 16
 _PLACE = re.compile(r"(?P<file>.*?)(?::(?P<line>\d+)|, row (?P<row>\d+))?(?: through (?P<through>.*))?", re.DOTALL)
 
 
 class Reject(NamedTuple):
+    """One bad record, with the function that failed on it and the error."""
+
     function: str
     error: str
     record: str
     """The record as JSON."""
     where: str
-    """Its place in the input as a message gives it, or nothing if that is not known."""
+    """The record's place in the input as a message gives it, or "" if that is not known."""
 
     @staticmethod
     def of(function: str, error: str, record: Any, where: str) -> "Reject":
+        """Make the reject for a record that JSON can hold. A very long record is cut short."""
         text = json.dumps(record)
         if len(text) > _LONGEST_RECORD:
             text = json.dumps(f"{text[:_LONGEST_RECORD]}...")
@@ -34,24 +38,27 @@ class Reject(NamedTuple):
 
     @staticmethod
     def parse(text: str) -> "Reject":
+        """Rebuild a reject from its `str`."""
         fields, _, where = text.partition("\n")
         function, error, record = json.loads(fields)
         return Reject(function, error, record, where)
 
     def __str__(self) -> str:
-        """Its place is spelled as it is, because the rank that owns a moved record has yet to fill that in."""
-        return f"{json.dumps(self[:-1])}\n{self.where}"
+        """Give a line of JSON, and then the place as plain text, which a moved record's owner has yet to fill in."""
+        fields = json.dumps([self.function, self.error, self.record])
+        return f"{fields}\n{self.where}"
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """What is the same in every pass. An error's text may not be."""
+        """The fields that are the same in every pass that meets this reject. The error's text may not be."""
         return self.function, self.record, self.where
 
     def row(self) -> dict[str, Any]:
-        """What the file says of it."""
+        """Give the JSON object that lists this reject in the file."""
         place = _PLACE.fullmatch(self.where)
         assert place
-        row: dict[str, Any] = {"file": place["file"] or None, "line": place["line"] and int(place["line"])}
+        line = int(place["line"]) if place["line"] else None
+        row: dict[str, Any] = {"file": place["file"] or None, "line": line}
         if place["row"]:
             row["row"] = int(place["row"])
         if place["through"]:
@@ -63,16 +70,17 @@ class Rejects:
     """The rejects of one job, each as its text. One that several passes meet is listed once."""
 
     def __init__(self, comm: Communicator, path: Path | None, most: int) -> None:
-        """Without a path, a bad record is an error."""
+        """`path` is the file of rejects, without which a bad record is an error. More than `most` end the job."""
         self._comm = comm
         self.path = path
         self._most = most
         self.unshared: list[tuple[str, int]] = []
-        """Those that this rank has met since the ranks last shared theirs, each with how often."""
+        """The rejects that this rank has met since the ranks last shared theirs, each with how often."""
         self._unshared_count = 0
         self.recent: Counter[str] = Counter()
-        """Those that the ranks have shared since this was last cleared."""
+        """The rejects that the ranks have shared since this was last cleared."""
         self._listed: Counter[tuple[str, ...]] = Counter()
+        """How often the file lists each reject's identity."""
         self._must_start = path is not None and comm.rank == 0
         if path and comm.rank == 0:
             _require_replaceable(path)
@@ -87,7 +95,7 @@ class Rejects:
             raise UsageError(f"{self.path} is read, and the rejects would replace it; give --rejects another name")
 
     def start(self) -> None:
-        """The job's work begins. The file starts empty, as a restart lists the saved rejects too."""
+        """Empty the file as the job's work begins. That suits a restart too, which lists the saved rejects again."""
         if self.path and self._must_start:
             self._must_start = False
             with writing(self.path):
@@ -98,21 +106,26 @@ class Rejects:
         self._require_file()
         self.unshared.append((reject, times))
         self._unshared_count += times
+
         # Several passes may have met the same ones, so the count is only a bound, and is checked at each multiple.
-        if times > 0 and self._unshared_count % (self._most + 1) < times:
-            new = self._unlisted({text: number for text, number in self._met().items() if "\0" not in text})
+        has_reached_multiple = times > 0 and self._unshared_count % (self._most + 1) < times
+        if has_reached_multiple:
+            # A NUL marks a moved record, whose place has yet to be filled in.
+            placed = {text: number for text, number in self._met().items() if "\0" not in text}
+            new = self._unlisted(placed)
             if len(new) > self._most:
                 self._append(new)
                 raise self._too_many(new[-1])
 
     def _met(self) -> Counter[str]:
+        """Sum how often this rank has met each unshared reject, leaving out those that were taken back."""
         met: Counter[str] = Counter()
         for reject, times in self.unshared:
             met[reject] += times
-        return +met
+        return +met  # Only the positive counts.
 
     def share(self) -> None:
-        """Collective: list what the ranks have met."""
+        """Collective: list in the file the rejects that all ranks have met since they last shared."""
         if self.path is None or not self._comm.any(self._unshared_count > 0):
             return
         met: Counter[str] = Counter()
@@ -126,7 +139,7 @@ class Rejects:
         self._unshared_count = 0
 
     def restore(self, met: Mapping[str, int]) -> None:
-        """On all ranks alike: list the rejects of one step."""
+        """List the rejects of one step, each given with how often it was met. All ranks must call it alike."""
         if not met:
             return
         self._require_file()
@@ -139,13 +152,14 @@ class Rejects:
             raise self._too_many(new[-1])
 
     def _unlisted(self, met: Mapping[str, int]) -> list[Reject]:
-        """Those that the file lacks, in the order of the input. Only records without a place can be there twice."""
+        """Give the rejects that the file lacks, in the input's order. Only one with no place can be listed twice."""
         seen: Counter[tuple[str, ...]] = Counter()
         new = []
         for reject in sorted(map(Reject.parse, Counter(met).elements()), key=_position):
             seen[reject.identity] += 1
-            times = 1 if reject.where else seen[reject.identity]
-            if times == seen[reject.identity] > self._listed[reject.identity]:
+            times_seen = seen[reject.identity]
+            is_repeat = bool(reject.where) and times_seen > 1
+            if not is_repeat and times_seen > self._listed[reject.identity]:
                 new.append(reject)
         return new
 
@@ -179,15 +193,17 @@ def crash_file(rejects: str | Path, launch: str) -> Path:
 
 
 def _position(reject: Reject) -> tuple[Any, ...]:
+    """Give the key that sorts rejects into the order of the input."""
     row = reject.row()
-    return row["file"] or "", row["line"] or row.get("row", 0), reject
+    line_or_row = row["line"] or row.get("row", 0)
+    return row["file"] or "", line_or_row, reject
 
 
 def _require_replaceable(path: Path) -> None:
-    """A slip on the command line must not empty an input."""
+    """Refuse a file that holds anything but rejects, so that a slip on the command line cannot empty an input."""
     if not os.path.isfile(path):
         return
     with writing(path), open(path, "rb") as file:
-        start = file.readline(1 << 16)
+        start = file.readline(_FIRST_LINE_BYTES)
     if start and not (start.startswith(b'{"file": ') and b', "function": ' in start):
         raise UsageError(f"{path} holds something other than rejects, which would replace it; name another file")

@@ -33,7 +33,7 @@ def ruled_out_folders(comm: Communicator, reading: Reading, predicate: Predicate
 
 
 def cases_by_path(fields: Sequence[Field], position: int) -> Cases:
-    """Give what the folders above a file say of one of its fields."""
+    """Give the value that the folders above a file give to the field at this position, as a list of one or none."""
     field = fields[position]
     if field.from_path:
         with suppress(JobError, BadValue):  # It is raised again if the file is read.
@@ -42,18 +42,24 @@ def cases_by_path(fields: Sequence[Field], position: int) -> Cases:
 
 
 def skipping(reader: Reader, reading: Reading) -> Reader:
-    """Give the reader for a file in such a folder. Its header is read, as a column overrules a folder."""
+    """Give the reader for a file in a folder that is ruled out.
+
+    The file's header is still read, since a column in the file overrules a folder's name.
+    """
     try:
         reader.inspect()
         if any(field.from_path and reader.has_column(position) for position, field in enumerate(reader.fields)):
             return reader
     except (JobError, BadValue, OSError) as fault:
         return _SkippedFile(reader, reading, fault)
-    return _SkippedFile(reader, reading, None)
+    return _SkippedFile(reader, reading, fault=None)
 
 
 class _SkippedFile(Reader):
-    """It stands for the reader of a file in such a folder. `fault` is what was wrong with the file's header."""
+    """Stands in for the reader of a file in a folder that is ruled out.
+
+    `fault` is what was wrong with the file's header. It is raised only if the file is read after all.
+    """
 
     def __init__(self, reader: Reader, reading: Reading, fault: Exception | None) -> None:
         super().__init__(reader.path, reader.size, reader.format, reading)
@@ -73,7 +79,7 @@ class _SkippedFile(Reader):
         return partial(self._read_if_needed, pushdown)
 
     def _read_if_needed(self, pushdown: Pushdown, file_range: FileRange) -> Iterator[Rows]:
-        """The predicate is asked again, since the job may have changed a value that it compares with."""
+        """Ask the predicate again, since the job may have changed a value that it compares with. Then read or skip."""
         if pushdown.predicate is None or pushdown.predicate(partial(cases_by_path, self.fields)):
             return self.read(file_range)
         pushdown.skipped[FILES] += 1

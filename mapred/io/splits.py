@@ -16,21 +16,37 @@ from mapred.kernels.csv import STATES
 from mapred.metrics.log import log
 
 _NO_RANGES = "its server sends no ranges, so one rank downloads all of it"
+_UNCUT_SHARES = 1.5  # A range that cannot be cut gets a warning if it is larger than so many ranks' shares.
+
+
+class _DeclaredRows(NamedTuple):
+    """The rows that one rank has counted in a file that declares how many it has."""
+
+    file_index: int
+    declared: int
+    found: int
+
+
+class _UncutRange(NamedTuple):
+    """A range that is far more than a rank's share, and the warning about it."""
+
+    size: int
+    notice: bytes
 
 
 class _Findings(NamedTuple):
-    """What one rank has seen of its share, and others need to know."""
+    """What one rank has seen of its share, and others need to know. msgpack carries it, so its tuples are plain."""
 
     end_states: bytes
     """The quoting state at the end of the share, for each at its start."""
     is_quoted: bool
-    """Whether it has a cut in a file in which quotes may hold line ends."""
-    rows: list[tuple[int, int, int]]
-    """For each file that declares its number of rows: its index, that number, and the rows in this share."""
+    """Whether the share has a cut in a file in which quotes may hold line ends."""
+    rows: Sequence[tuple[int, int, int]]
+    """The fields of a `_DeclaredRows` for each file that declares its number of rows."""
     notices: tuple[int, bytes] | None
-    """How many files have a notice, and the first."""
+    """How many files have a notice, and the first notice."""
     uncut: tuple[int, bytes] | None
-    """The size of a range that is far more than a share, and a notice about it."""
+    """The fields of the largest `_UncutRange`, if there is one."""
 
 
 @dataclass
@@ -38,22 +54,23 @@ class _Survey:
     """What a rank has seen so far of its share."""
 
     chains: list[list[int]] = field(default_factory=lambda: [[state] for state in STATES])
-    """For each quoting state at the start of the share, those at its splits' bounds."""
+    """For each quoting state that the share may start in, the states at the bounds of its splits."""
     is_quoted: bool = False
     declared_rows: dict[int, int] = field(default_factory=dict)
-    """By the index of each file that says how many rows it has."""
+    """The number of rows that a file says it has, by the file's index."""
     found_rows: Counter[int] = field(default_factory=Counter)
-    """They are counted now because, while the job runs, no rank sees all of a file."""
+    """The rows of those files in this share. They are counted now, because no rank sees all of a file in a pass."""
     noticed_files: int = 0
     first_notice: bytes = b""
-    uncut: tuple[int, bytes] | None = None
+    uncut: _UncutRange | None = None
 
     def findings(self) -> _Findings:
+        notices = (self.noticed_files, self.first_notice) if self.noticed_files else None
         return _Findings(
             end_states=bytes(chain[-1] for chain in self.chains),
             is_quoted=self.is_quoted,
-            rows=[(index, rows, self.found_rows[index]) for index, rows in self.declared_rows.items()],
-            notices=(self.noticed_files, self.first_notice) if self.noticed_files else None,
+            rows=[_DeclaredRows(index, rows, self.found_rows[index]) for index, rows in self.declared_rows.items()],
+            notices=notices,
             uncut=self.uncut,
         )
 
@@ -70,9 +87,10 @@ class Splits:
         count: int,
         whole: Container[int] = (),
     ) -> None:
-        """Collective. `new_reader` is given a file's index and its size, and inspects the file.
+        """Collective: cut files of these sizes into `count` splits, and survey those of this rank.
 
-        No more than `most_readers` are kept. The files with an index in `whole` are opened for only one split.
+        `new_reader` is given a file's index and its size, and inspects the file. No more than `most_readers` readers
+        are kept. The files with an index in `whole` are opened for only one split.
         """
         self._comm = comm
         self._offsets = offsets_of(sizes)
@@ -84,19 +102,15 @@ class Splits:
         self._whole = whole
         self._states = b""
         """The quoting state at the start of each split, unless all are 0."""
+
         survey = _Survey()
-        own = comm.share_of(range(self.count))
-        self._own_ranges = {split: self._surveyed_ranges(split, survey) for split in own}
-        mine = survey.findings()
-        is_news = mine.is_quoted or bool(mine.rows or mine.notices or mine.uncut)
-        findings = [_Findings(*each) for each in comm.allgather(mine)] if comm.any(is_news) else []
+        own_splits = comm.share_of(range(self.count))
+        self._own_ranges = {split: self._surveyed_ranges(split, survey) for split in own_splits}
+
+        findings = _shared_findings(comm, survey.findings())
         self._require_declared_rows(findings)
         if any(each.is_quoted for each in findings):
-            state = 0
-            for each in findings[: comm.rank]:
-                state = each.end_states[STATES.index(state)]
-            # Those of all splits, because a rank may steal any.
-            self._states = b"".join(comm.allgather_bytes(bytes(survey.chains[STATES.index(state)][:-1])))
+            self._states = _start_states(comm, survey, findings)
         if comm.rank == 0:
             _give_notices(findings)
 
@@ -106,8 +120,10 @@ class Splits:
             found = list(self._own_ranges[split])
         else:
             found = [(index, each) for index, ranges in self._ranges_by_file(split) for each in ranges]
-        if self._states and found and found[0][1].start:  # The others start their files.
-            found[0] = found[0][0], found[0][1]._replace(state=self._states[split])
+        if self._states and found:
+            index, first_range = found[0]
+            if first_range.start:  # Only the first range can start inside its file.
+                found[0] = index, first_range._replace(state=self._states[split])
         return found
 
     def reader(self, index: int) -> Reader:
@@ -115,29 +131,35 @@ class Splits:
         if index not in self._readers:
             if len(self._readers) >= self._most_readers:
                 self._readers.popitem()  # The latest goes, because each pass starts with the earliest again.
-            self._readers[index] = self._new_reader(index, int(self._offsets[index + 1] - self._offsets[index]))
+            size = int(self._offsets[index + 1] - self._offsets[index])
+            self._readers[index] = self._new_reader(index, size)
             self._comm.poll()
         return self._readers[index]
 
     def _start(self, split: int) -> int:
+        """Give the offset at which a split starts, in the bytes of all files laid end to end."""
         return self._total * split // self.count
 
     def _ranges_by_file(self, split: int) -> Iterator[tuple[int, list[FileRange]]]:
         """The index of each file that has bytes in a split, with the ranges that those stand for."""
         start = self._start(split)
         stop = self._start(split + 1)
-        first, last = self._offsets.searchsorted([start, stop - 1], "right").tolist()
-        for index in range(first - 1, last) if start < stop else ():
-            begin, end = self._offsets[index : index + 2].tolist()
+        if start >= stop:
+            return
+        first_file, last_file = (self._offsets.searchsorted([start, stop - 1], "right") - 1).tolist()
+        for index in range(first_file, last_file + 1):
+            file_start, file_stop = self._offsets[index : index + 2].tolist()
             if index not in self._whole:
-                yield index, self.reader(index).split(max(start, begin) - begin, min(stop, end) - begin)
-            elif begin >= start:
-                yield index, self.reader(index).split(0, end - begin)
+                start_in_file = max(start, file_start) - file_start
+                stop_in_file = min(stop, file_stop) - file_start
+                yield index, self.reader(index).split(start_in_file, stop_in_file)
+            elif file_start >= start:
+                yield index, self.reader(index).split(0, file_stop - file_start)
 
     def _surveyed_ranges(self, split: int, survey: _Survey) -> list[tuple[int, FileRange]]:
         """The ranges of one of this rank's splits. All that other ranks must know of them goes into `survey`."""
         found = []
-        ends: Sequence[int] = STATES
+        ends: Sequence[int] = STATES  # The quoting state so far, for each state that the split may start in.
         for index, ranges in self._ranges_by_file(split):
             reader = self.reader(index)
             if reader.notice and self._offsets[index] >= self._start(split):
@@ -147,14 +169,18 @@ class Splits:
                 survey.declared_rows[index] = reader.declared_rows
             for file_range in ranges:
                 with naming(reader.path):
-                    step = reader.transition(file_range)
+                    transition = reader.transition(file_range)
                     if reader.declared_rows is not None:
                         survey.found_rows[index] += reader.count_rows(file_range)
-                survey.is_quoted |= bool(step)
-                ends = [step[STATES.index(state)] if step else 0 for state in ends]
+                if transition:
+                    survey.is_quoted = True
+                    ends = [transition[STATES.index(state)] for state in ends]
+                else:
+                    ends = [0] * len(ends)
                 self._note_if_uncut(index, file_range, survey)
                 found.append((index, file_range))
                 self._comm.poll()
+
         for chain in survey.chains:
             chain.append(ends[STATES.index(chain[-1])])
         return found
@@ -162,20 +188,43 @@ class Splits:
     def _note_if_uncut(self, index: int, file_range: FileRange, survey: _Survey) -> None:
         """Keep a notice about the largest range that is far more than a rank's share."""
         reader = self.reader(index)
-        largest = survey.uncut[0] if survey.uncut else 1.5 * self._total / self._comm.size
-        size = reader.size if index in self._whole else file_range.size
-        if reader.why_uncut and size > max(largest, reader.least_noticed):
+        largest = survey.uncut.size if survey.uncut else _UNCUT_SHARES * self._total / self._comm.size
+        if index in self._whole:
+            size = reader.size
+            notice = _NO_RANGES
+        else:
+            size = file_range.size
             notice = f"{reader.why_uncut}, so other ranks are idle while one reads it"
-            survey.uncut = size, _message(reader, _NO_RANGES if index in self._whole else notice)
+        if reader.why_uncut and size > max(largest, reader.least_noticed):
+            survey.uncut = _UncutRange(size, _message(reader, notice))
 
     def _require_declared_rows(self, findings: list[_Findings]) -> None:
+        """Refuse a file in which all ranks together have found another number of rows than it declares."""
         found: Counter[tuple[int, int]] = Counter()
-        for index, declared, rows in (item for each in findings for item in each.rows):
-            found[index, declared] += rows
+        for each in findings:
+            for index, declared, rows in each.rows:
+                found[index, declared] += rows
         for (index, declared), rows in found.items():
             if rows != declared:
                 remedy = "get a whole copy, or correct its size line"
                 raise input_error(self.reader(index).path, f"declares {declared:,} entries, but has {rows:,}; {remedy}")
+
+
+def _shared_findings(comm: Communicator, mine: _Findings) -> list[_Findings]:
+    """Collective: give the findings of every rank, or none if no rank has found anything of note."""
+    is_news = mine.is_quoted or bool(mine.rows or mine.notices or mine.uncut)
+    if not comm.any(is_news):
+        return []
+    return [_Findings(*each) for each in comm.allgather(mine)]
+
+
+def _start_states(comm: Communicator, survey: _Survey, findings: list[_Findings]) -> bytes:
+    """Collective: give the quoting state at the start of every split. A rank needs them all, as it may steal any."""
+    state = 0
+    for earlier in findings[: comm.rank]:
+        state = earlier.end_states[STATES.index(state)]
+    chain = survey.chains[STATES.index(state)]
+    return b"".join(comm.allgather_bytes(bytes(chain[:-1])))
 
 
 def _message(reader: Reader, text: str) -> bytes:
@@ -183,8 +232,15 @@ def _message(reader: Reader, text: str) -> bytes:
 
 
 def _give_notices(findings: list[_Findings]) -> None:
-    if notices := [each.notices for each in findings if each.notices]:
+    """Log the first notice about how a file is read, and the one about the largest range that cannot be cut."""
+    notices = [each.notices for each in findings if each.notices]
+    if notices:
+        _, first_notice = notices[0]
         others = sum(count for count, _ in notices) - 1
-        log.warning("%s%s", notices[0][1].decode(), f" (and likewise in {others} more files)" if others else "")
-    if uncut := [each.uncut for each in findings if each.uncut]:
-        log.warning("%s", max(uncut)[1].decode())
+        likewise = f" (and likewise in {others} more files)" if others else ""
+        log.warning("%s%s", first_notice.decode(), likewise)
+
+    uncut = [each.uncut for each in findings if each.uncut]
+    if uncut:
+        _, notice = max(uncut)
+        log.warning("%s", notice.decode())

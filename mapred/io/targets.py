@@ -63,18 +63,23 @@ class Target:
 
 
 def suffix_of(path: str) -> str | None:
-    """Like .csv or .csv.gz. None if the path does not end in a format that mapred writes."""
-    name, compression = os.path.splitext(path.lower())
-    if compression not in COMPRESSIONS:
-        return compression if compression in SUFFIXES else None
+    """Give a path's suffix, like .csv or .csv.gz. None if it is not that of a format that mapred writes."""
+    name, last = os.path.splitext(path.lower())
+    if last in SUFFIXES:
+        return last
     format = os.path.splitext(name)[1]
-    return format + compression if format in SUFFIXES and format not in _BINARY else None
+    if last in COMPRESSIONS and format in SUFFIXES and format not in _BINARY:
+        return format + last
+    return None
 
 
 def parts_suffix(folder: str) -> str:
-    """That of the folder's name or, if it is a partition, of the table's. Failing that, .tsv."""
+    """Give the suffix of a folder's parts: that of its name or, for a partition, of its table's name, or .tsv."""
     above, name = os.path.split(os.path.normpath(folder))
-    return parts_suffix(above) if is_partition(name) and not suffix_of(name) else suffix_of(name) or ".tsv"
+    suffix = suffix_of(name)
+    if suffix:
+        return suffix
+    return parts_suffix(above) if is_partition(name) else ".tsv"
 
 
 def names_other_format(folder: str) -> bool:
@@ -82,7 +87,8 @@ def names_other_format(folder: str) -> bool:
     above, name = os.path.split(os.path.normpath(folder))
     if is_partition(name):
         return names_other_format(above)
-    return not suffix_of(name) and bool(_OTHER_FORMATS.fullmatch(os.path.splitext(name.lower())[1]))
+    last_suffix = os.path.splitext(name.lower())[1]
+    return not suffix_of(name) and bool(_OTHER_FORMATS.fullmatch(last_suffix))
 
 
 def part_name(number: int, suffix: str) -> str:

@@ -35,12 +35,14 @@ class FileVersions:
         return status.st_size
 
     def _note(self, index: int) -> int:
+        """Remember the version of a file that this rank sees for the first time, and give its size."""
         with open(self._files[index], "rb", buffering=0) as file:  # NFS asks its server only when a file is opened.
             status = os.fstat(file.fileno())
         # A recent file may be replaced within one tick of the clock. Otherwise its inode number is better left out,
         # because some file systems make up a new one from time to time.
         is_recent = time.time() - status.st_mtime < _RECENT_SECONDS
-        self._first[index] = True, status.st_size, status.st_mtime_ns, status.st_ino if is_recent else 0
+        inode = status.st_ino if is_recent else 0
+        self._first[index] = (True, status.st_size, status.st_mtime_ns, inode)  # The fields of _VERSION.
         return status.st_size
 
 
