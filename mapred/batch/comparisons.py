@@ -66,7 +66,7 @@ def _with_number(datatype: DataType, column: Column, number: Real | Decimal) -> 
     if isinstance(datatype, IntegerType) and number < 2**64 and not number <= -(2**64):
         whole = floor(number)
         array = array_of(column)
-        sign_of_whole = -(number != whole)  # A row that equals `whole` is before a number with a fraction.
+        sign_of_whole = 0 if number == whole else -1  # A row that equals `whole` is before a number with a fraction.
         return np.where(array == whole, sign_of_whole, np.where(array < whole, -1, 1)).astype(np.int8)
 
     signs = []

@@ -32,7 +32,7 @@ def test_any_type_compares_in_the_order_of_sort_and_its_gaps_are_filled():
 
 
 @pytest.mark.parametrize("t", [int, np.uint8, float, Annotated[Decimal, Digits(4, 1)]])
-@pytest.mark.parametrize("number", [2, 2.0, 2.55, -300, 10**30 + 1, math.inf, Decimal("1.999")])
+@pytest.mark.parametrize("number", [2, 2.0, 2.55, np.float64(2.5), -300, 10**30 + 1, math.inf, Decimal("1.999")])
 def test_a_number_that_the_type_cannot_hold_is_compared_exactly(t, number):
     for compare in COMPARISONS:
         assert compare(Batch.of(t, [1, 2, 3]), number).tolist() == [compare(own, number) for own in (1, 2, 3)]
