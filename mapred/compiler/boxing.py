@@ -31,6 +31,7 @@ _DEEPEST = 32
 
 
 def boxing_of(held_as: Type, depth: int = 0) -> boxing.Boxing:
+    """Give the converter between Python objects and the words of a type."""
     if depth > _DEEPEST:
         raise Unsupported(f"a container nests more than {_DEEPEST} deep", "flatten it")
     inner = partial(boxing_of, depth=depth + 1)
@@ -54,7 +55,10 @@ def boxing_of(held_as: Type, depth: int = 0) -> boxing.Boxing:
 
 
 def _breadth(held_as: Type) -> int:
-    """One object is tried before a tuple of one length, that before a tuple of any, and any object comes last."""
+    """Rank the alternatives of a union by how many objects they take, so that the narrowest is tried first.
+
+    One object comes before a tuple of one length, that before a tuple of any length, and any object comes last.
+    """
     if isinstance(held_as, Static):
         return 0
     if isinstance(held_as, RecordType):
@@ -63,30 +67,44 @@ def _breadth(held_as: Type) -> int:
 
 
 def _custom(held_as: Type) -> boxing.Boxing:
+    """Give the converter for a type that the kernel does not know, which calls Python functions."""
+
     def has_class(value: object) -> bool:
         return type(value) is held_as.python
 
     custom = partial(boxing.CustomBoxing, held_as.width)
     match held_as:
         case Static(target=target):
-            return custom(partial(operator.is_, target), lambda _: (), lambda: target)
+            return custom(accepts=partial(operator.is_, target), to_words=lambda _: (), from_words=lambda: target)
         case MemberType(members=members):
-            return custom(has_class, lambda member: [members.index(member)], members.__getitem__)
+            return custom(
+                accepts=has_class, to_words=lambda member: [members.index(member)], from_words=members.__getitem__
+            )
         case NumpyScalar():
             plain = boxing_of(held_as.plain)
-            return custom(has_class, lambda number: plain.words(number.item(), boxing.Heap()), _numpy_scalar(held_as))
+            return custom(
+                accepts=has_class,
+                to_words=lambda number: plain.words(number.item(), boxing.Heap()),
+                from_words=_numpy_scalar(held_as),
+            )
         case ArrayType():
-            return custom(partial(_is_array_of, held_as), _words_of_array, None)
+            return custom(accepts=partial(_is_array_of, held_as), to_words=_words_of_array, from_words=None)
         case PatternType():
             matchers = {pattern: matcher_of(pattern) for pattern in held_as.patterns}
-            return custom(lambda value: has_class(value) and value in matchers, lambda each: [id(matchers[each])], None)
+            return custom(
+                accepts=lambda value: has_class(value) and value in matchers,
+                to_words=lambda pattern: [id(matchers[pattern])],
+                from_words=None,
+            )
     raise Unsupported(f"a {held_as} cannot be passed to Python")
 
 
 def _numpy_scalar(held_as: NumpyScalar) -> Callable[..., Any]:
+    """Give a function that makes a numpy scalar of this type from its words."""
+
     def from_words(*words: int) -> Any:
-        is_float = held_as.layout == "f"
-        number = np.array(words[-1:], np.int64).view(np.float64 if is_float else np.int64)
+        word_dtype = np.float64 if held_as.layout == "f" else np.int64
+        number = np.array(words[-1:], np.int64).view(word_dtype)
         return number.astype(held_as.python)[0]
 
     return from_words
@@ -97,5 +115,6 @@ def _is_array_of(held_as: ArrayType, value: Any) -> bool:
 
 
 def _words_of_array(array: Any) -> list[int]:
+    """List an array's address, and then the size and the stride of each axis."""
     axes = zip(array.shape, array.strides, strict=True)
     return [address_of(array), *(number for axis in axes for number in axis)]

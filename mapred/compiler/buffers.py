@@ -17,7 +17,7 @@ _FIRST_ROOM = 1 << 12
 
 
 class Buffers:
-    """All that the writers of one function share."""
+    """The output buffers of one function, and the state that all its writers share."""
 
     def __init__(self, e: Emitter, inputs: Inputs, *, gives_one: bool) -> None:
         self.e = e
@@ -30,24 +30,35 @@ class Buffers:
         self.full_slot = e.new_parameters(1)
         """The parameter in which a run leaves the number of the extent that had no room."""
         self.rows = Extent(self)
+        """The extent that has a position for each result."""
 
     def stop_unless(self, condition: Word, extent: int) -> None:
-        code, rest, full = self.e.code, self.e.code.new_block(), self.e.code.new_block()
+        """Write code that ends the run unless a condition holds, and reports the extent of this number as full."""
+        code = self.e.code
+        rest = code.new_block()
+        full = code.new_block()
         code.branch(condition, rest, full, likely=True)
+
         code.block = full
-        code.arguments[1][self.full_slot] = extent
+        self.e.parameters[self.full_slot] = extent
         code.jump(self.e.interrupted)
+
         code.block = rest
 
 
 class Extent:
-    """How far some buffers are filled: by rows, or for the data of text, by bytes."""
+    """The capacity and the fill level that some buffers share. Both count rows, or bytes for the data of text."""
 
     def __init__(self, outputs: Buffers, room: int = _FIRST_ROOM) -> None:
-        self._outputs, self._number, self.room = outputs, len(outputs.extents), room
-        self.tally, self._slot = outputs.e.tally(), outputs.e.new_parameters(1)
+        self._outputs = outputs
+        self._number = len(outputs.extents)
+        self.room = room
+        """How many positions each buffer has in the next run."""
+        self.tally = outputs.e.tally()
+        """How many positions are filled."""
+        self._slot = outputs.e.new_parameters(1)
         self.buffers: list[Buffer] = []
-        """Those that the code writes to."""
+        """The buffers of this extent that the code writes to. No others are allocated."""
         outputs.extents.append(self)
 
     @property
@@ -56,18 +67,18 @@ class Extent:
 
     @property
     def limit(self) -> Word:
-        """`room`, as the code finds it when it runs."""
+        """The word that holds `room` at run time."""
         return self._outputs.e.parameter(self._slot)
 
     def claim(self, count: Operand = 1) -> Word:
-        """The first of so many further positions. Without room for them, the run ends before this record."""
+        """Take `count` more positions, and give the first. Without room, the run ends before this record."""
         position = self.tally.get()
         self._outputs.stop_unless(position + count <= self.limit, self._number)
         self.tally.set(position + count)
         return position
 
     def next_position(self) -> Word:
-        """One further position, where a run is sure to have room for it."""
+        """Take one more position without a check, where a run is sure to have room for it."""
         position = self.tally.get()
         self.tally.set(position + 1)
         return position
@@ -76,6 +87,7 @@ class Extent:
         self.room = max(_FIRST_ROOM, 2 * self.room)
 
     def allocate(self, parameters: NDArray[np.int64]) -> None:
+        """Give each buffer a new array for a run, and put the addresses and the room into the parameters."""
         parameters[self._slot] = self.room
         for buffer in self.buffers:
             buffer.array = np.empty(self.room, buffer.dtype)
@@ -83,12 +95,19 @@ class Extent:
 
 
 class Buffer:
+    """An array that compiled code fills. It is allocated anew for each run."""
+
     def __init__(self, e: Emitter, extent: Extent, dtype: Any) -> None:
-        self._emitter, self._extent, self.dtype, self.slot = e, extent, np.dtype(dtype), e.new_parameters(1)
+        self._emitter = e
+        self._extent = extent
+        self.dtype = np.dtype(dtype)
+        self.slot = e.new_parameters(1)
+        """The parameter that holds the array's address."""
         self.array: NDArray[Any] = np.empty(0, dtype)
         self.size: int = self.dtype.itemsize
 
     def address(self, position: Word) -> Word:
+        """Give the address of the item at a position, and note that the code writes to this buffer."""
         if self not in self._extent.buffers:
             self._extent.buffers.append(self)
         return self._emitter.parameter(self.slot) + position * self.size
@@ -97,5 +116,7 @@ class Buffer:
         self._emitter.code.store(self.address(position), word, self.size)
 
     def take(self) -> NDArray[Any]:
-        array, self.array = self.array, np.empty(0, self.dtype)
+        """Hand over the items that the last run wrote. The buffer keeps no reference to them."""
+        array = self.array
+        self.array = np.empty(0, self.dtype)
         return array[: self._extent.tally.total]

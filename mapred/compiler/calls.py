@@ -11,13 +11,22 @@ from typing import Any
 from mapred.compiler import types
 from mapred.compiler.closures import InnerFunction
 from mapred.compiler.emitter import UNCAUGHT, CallFrame, Emitter
+from mapred.compiler.facts import LocalVariable
 from mapred.compiler.interface import Unsupported, stood_for
 from mapred.compiler.library import enums, iteration, lists, records
 from mapred.compiler.library.integers import narrowed
 from mapred.compiler.library.overloads import Overload, overloads_of
 from mapred.compiler.library.python_calls import unboxed
 from mapred.compiler.library.spreading import StarArguments
-from mapred.compiler.source import Definition, definition_of, in_library, is_generator, local_names, signature_of
+from mapred.compiler.source import (
+    Definition,
+    defaults_of,
+    definition_of,
+    in_library,
+    is_generator,
+    local_names,
+    signature_of,
+)
 from mapred.compiler.statements import Statements
 from mapred.compiler.types import (
     BOXED,
@@ -45,10 +54,17 @@ _JSON_SCALARS = STR, INT, FLOAT
 Keywords = dict[str, Value]
 _ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor neg pos invert index lt le gt ge"
 _OF_NUMBERS = {abs, divmod, int, float, range, *(getattr(operator, name) for name in _ARITHMETIC.split())}
+"""The builtins that take numbers."""
 _OF_CONTAINERS = {len, iter, reversed, iteration.elements, lists.sliced, operator.getitem, operator.contains}
+"""The builtins whose first argument is a container."""
 
 
 class Translator(Emitter):
+    """The Emitter that can write calls, and loops over iterables.
+
+    In its methods, `given` are the positional arguments of a call, and `named` are its keyword arguments.
+    """
+
     def call(self, callee: object, /, *arguments: object, **keywords: object) -> Value:
         given = [self._as_value(argument) for argument in arguments]
         named = {name: self._as_value(argument) for name, argument in keywords.items()}
@@ -74,6 +90,7 @@ class Translator(Emitter):
         self.split(iterable, consume)
 
     def _watch_classes(self, values: list[Value]) -> None:
+        """Watch the classes of the records and the members of enums among these values."""
         for value in values:
             if isinstance(value.type, RecordType | types.MemberType) and value.type.python is not tuple:
                 self.watch.add_class(value.type.python)
@@ -82,6 +99,7 @@ class Translator(Emitter):
         return argument if isinstance(argument, Value) else self.constant(argument)
 
     def _call_value(self, callee: Value, given: list[Value], named: Keywords) -> Value:
+        """Call a value of one type, which must be a method or an object that is known while compiling."""
         if callee.type is REFUSED:
             return callee
         if isinstance(callee.type, Method):
@@ -93,11 +111,14 @@ class Translator(Emitter):
         raise Unsupported(f"calling a {callee.type} is not compiled")
 
     def _call_object(self, callee: Any, given: list[Value], named: Keywords) -> Value:
+        """Call a Python object, by the rule for its kind of callable."""
         outside = partial(self.constant, literal=False)
         if overloads_of(callee):
             return self._call_builtin(callee, given, named)
         if isinstance(callee, InnerFunction):
-            return self._inline(callee.definition, callee.frame.function, callee.frame, callee.defaults, given, named)
+            return self._inline(
+                callee.definition, callee.frame.function, given, named, defaults=callee.defaults, enclosing=callee.frame
+            )
         if isinstance(callee, FunctionType):
             return self._call_function(callee, given, named)
         if stood_for(callee) is not callee:
@@ -122,14 +143,19 @@ class Translator(Emitter):
         raise Unsupported(f"{_name_of(callee)} is not compiled")
 
     def _picked(self, value: Value, getter: type, keys: tuple[Any, ...]) -> Value:
+        """Call an `itemgetter` or an `attrgetter` of these keys on a value."""
+
         def pick(key: Any) -> Value:
             if getter is operator.itemgetter:
                 return self.call(operator.getitem, value, key)
             return reduce(partial(self.call, getattr), key.split("."), value)
 
-        return pick(keys[0]) if len(keys) == 1 else record(list(map(pick, keys)))
+        if len(keys) == 1:
+            return pick(keys[0])
+        return record(list(map(pick, keys)))
 
     def _call_builtin(self, callee: Any, given: list[Value], named: Keywords) -> Value:
+        """Call a builtin by the first of its overloads that accepts the arguments."""
         if any(each.type is REFUSED for each in [*given, *named.values()]):
             return REFUSED_VALUE
         self._watch_classes(given)
@@ -137,7 +163,8 @@ class Translator(Emitter):
             self.raises()
         for overload in overloads_of(callee):
             if overload.accepts(given, named):
-                with self.catching(self.clauses if overload.has_exact_errors else (UNCAUGHT,)):
+                clauses = self.clauses if overload.has_exact_errors else (UNCAUGHT,)
+                with self.catching(clauses):
                     return self._call_overload(overload, given, named)
         return self._call_with_other_types(callee, given, named)
 
@@ -147,75 +174,101 @@ class Translator(Emitter):
         return self._call_function(overload.function, given, named)
 
     def _call_with_other_types(self, callee: Any, given: list[Value], named: Keywords) -> Value:
-        """Call a builtin that has no definition for the types of its arguments, with types that it may have one for."""
+        """Call a builtin that has no overload for its arguments' types, by narrowing one argument and trying again.
+
+        A union is split, a wide int is cut to one word, and a JSON value is unboxed.
+        """
         arguments = [*given, *named.values()]
 
         def call_with(position: int, replacement: Value) -> Value:
-            changed = [*arguments[:position], replacement, *arguments[position + 1 :]]
-            return self._call_builtin(
-                callee, changed[: len(given)], dict(zip(named, changed[len(given) :], strict=True))
-            )
+            changed = list(arguments)
+            changed[position] = replacement
+            keywords = dict(zip(named, changed[len(given) :], strict=True))
+            return self._call_builtin(callee, changed[: len(given)], keywords)
 
         for position, argument in enumerate(arguments):
             if isinstance(argument.type, Union):
                 return self.split(argument, partial(call_with, position))
+
         if any(argument.type is NONE for argument in arguments):
             # The function may well test for None before it comes here, so this is no reason to refuse it.
             if _raises_for_none(callee, given):
                 self.raises(TypeError)
             self.gives_up()
+
         for position, argument in enumerate(arguments):
             self.unpack_next_time(argument)
             if isinstance(argument.type, WideInt):
                 return call_with(position, narrowed(self, argument))
-            if argument.type is BOXED and (scalars := _scalars_taken(callee, arguments, position, named)):
-                return self.split(unboxed(self, argument, unify(*scalars)), partial(call_with, position))
-        shown = [*(str(each.type) for each in given), *(f"{name}={each.type}" for name, each in named.items())]
+            if argument.type is BOXED:
+                scalars = _scalars_taken(callee, arguments, position, named)
+                if scalars:
+                    scalar = unboxed(self, argument, unify(*scalars))
+                    return self.split(scalar, partial(call_with, position))
+
+        shown = [str(each.type) for each in given]
+        shown += [f"{name}={each.type}" for name, each in named.items()]
         raise Unsupported(f"{_name_of(callee)}({', '.join(shown)}) is not compiled", "convert the arguments")
 
     def _call_function(self, function: FunctionType, given: list[Value], named: Keywords) -> Value:
+        """Call a Python function from outside, or one of the library's, by inlining it."""
         if not in_library(function):
             self.watch.add_function(function)
-        code = function.__code__
-        last_first = zip(
-            reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
-        )
-        defaults = dict(last_first) | (function.__kwdefaults__ or {})
-        return self._inline(_definition(function), function, None, defaults, given, named)
+        defaults = defaults_of(function)
+        return self._inline(_definition(function), function, given, named, defaults=defaults, enclosing=None)
 
     def _inline(
         self,
         definition: Definition,
         function: FunctionType,
-        enclosing: CallFrame | None,
-        defaults: Mapping[str, object],
         given: list[Value],
         named: Keywords,
+        *,
+        defaults: Mapping[str, object],
+        enclosing: CallFrame | None,
     ) -> Value:
-        callers, library = self.frame.callers if self.frame else (), in_library(function)
-        if definition in callers and not library:
+        """Write a function's body in the place of its call. A generator's body is written where it is consumed."""
+        callers = self.frame.callers if self.frame else ()
+        is_builtin = in_library(function)
+        if definition in callers and not is_builtin:
             raise Unsupported("recursion is not compiled", "write a loop")
-        arguments = self._bound(definition, defaults, given, named, literal=library)
+        arguments = self._bound(definition, defaults, given, named, literal=is_builtin)
 
         def run(consumer: Callable[[Value], object] | None = None) -> Value:
             depth = len(self.frames)
             frame = CallFrame(
-                self.site(), local_names(definition), function, enclosing, (*callers, definition), library
+                site=self.site(),
+                names=local_names(definition),
+                function=function,
+                enclosing=enclosing,
+                callers=(*callers, definition),
+                in_library=is_builtin,
             )
             self.frames.append(frame.site)
-            self.variables |= {(frame.site, name): value for name, value in arguments.items()}
+            self.variables |= {LocalVariable(frame.site, name): value for name, value in arguments.items()}
             result = Statements(self, frame, consumer).result_of(definition)
-            if not isinstance(result.type, Transient):  # That may still need the variables.
-                ended = set(self.frames[depth:])
-                self.variables = {name: value for name, value in self.variables.items() if name[0] not in ended}
-                del self.frames[depth:]
+            if not isinstance(result.type, Transient):  # A generator or an inner function may still need the variables.
+                self._end_frames(depth)
             return result
 
         return iteration.stream(self, run) if is_generator(definition) else run()
 
+    def _end_frames(self, depth: int) -> None:
+        """Drop all frames but the first `depth`, with their variables."""
+        ended = set(self.frames[depth:])
+        self.variables = {variable: value for variable, value in self.variables.items() if variable.frame not in ended}
+        del self.frames[depth:]
+
     def _bound(
-        self, definition: Definition, defaults: Mapping[str, object], given: list[Value], named: Keywords, literal: bool
+        self,
+        definition: Definition,
+        defaults: Mapping[str, object],
+        given: list[Value],
+        named: Keywords,
+        *,
+        literal: bool,
     ) -> Keywords:
+        """Give each parameter of a function its value. `literal` is passed to `constant` for the defaults."""
         signature = signature_of(definition)
         try:
             found = signature.bind_partial(*given, **named).arguments
@@ -224,17 +277,22 @@ class Translator(Emitter):
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 rest = found.get(name, ())
-                found[name] = rest[0].inner if rest and rest[0].type.python is StarArguments else record(rest)
+                if rest and rest[0].type.python is StarArguments:
+                    found[name] = rest[0].inner
+                else:
+                    found[name] = record(rest)
             elif name not in found:
                 if name not in defaults:
                     raise Unsupported(f"the argument {name} is missing", "correct the call")
                 default = defaults[name]
-                found[name] = default if isinstance(default, Value) else self.constant(default, literal=literal)
+                if not isinstance(default, Value):
+                    default = self.constant(default, literal=literal)
+                found[name] = default
         return found
 
 
 def _is_method_of(callee: object, first: Value) -> bool:
-    """False if a method of a builtin class is called on a value of another class, as in `set.copy([])`."""
+    """Tell whether a callee fits its first argument. A builtin class's method may not, as in `set.copy([])`."""
     if not isinstance(callee, MethodDescriptorType) or isinstance(first.type, Union | Static | Opaque):
         return True
     return issubclass(first.type.python, callee.__objclass__)
@@ -242,23 +300,26 @@ def _is_method_of(callee: object, first: Value) -> bool:
 
 def _scalars_taken(callee: object, arguments: list[Value], position: int, named: Keywords) -> list[Type]:
     """List the types of JSON's scalars that a builtin takes at a position, with any such type for later JSON values."""
-    count = len(arguments) - len(named)
+    positional = len(arguments) - len(named)
 
     def is_taken(scalar: Type, later: Type) -> bool:
         tried = [Value(later) if each.type is BOXED else each for each in arguments]
         tried[position] = Value(scalar)
-        keywords = dict(zip(named, tried[count:], strict=True))
-        return any(overload.accepts(tried[:count], keywords) for overload in overloads_of(callee))
+        keywords = dict(zip(named, tried[positional:], strict=True))
+        return any(overload.accepts(tried[:positional], keywords) for overload in overloads_of(callee))
 
     return [scalar for scalar in _JSON_SCALARS if any(is_taken(scalar, later) for later in _JSON_SCALARS)]
 
 
 def _raises_for_none(callee: Any, given: list[Value]) -> bool:
-    """Whether Python is sure to raise an exception for these arguments, among which is None."""
+    """Tell whether Python is sure to raise an exception for these arguments, one of which is None."""
     if callee in _OF_CONTAINERS:
-        return given[0].type is NONE or (callee is not operator.contains and isinstance(given[0].type, ListPointer))
-    may_define_it = any(isinstance(each.type, Static | Opaque | ArrayType) or each.type is BYTES for each in given)
-    return not may_define_it and (callee in _OF_NUMBERS or getattr(callee, "__module__", None) == "math")
+        container = given[0].type
+        return container is NONE or (callee is not operator.contains and isinstance(container, ListPointer))
+    may_accept_none = any(isinstance(each.type, Static | Opaque | ArrayType) or each.type is BYTES for each in given)
+    if may_accept_none:
+        return False
+    return callee in _OF_NUMBERS or getattr(callee, "__module__", None) == "math"
 
 
 _library_definition = cache(definition_of)
@@ -269,4 +330,5 @@ def _definition(function: FunctionType) -> Definition:
 
 
 def _name_of(callee: object) -> str:
+    """Name a callee for a message that goes on with "is not compiled"."""
     return str(getattr(callee, "__qualname__", None) or f"calling a {type(callee).__name__}")

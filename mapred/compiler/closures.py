@@ -10,13 +10,15 @@ from mapred.compiler.values import Value
 
 @dataclass(frozen=True, eq=False)
 class InnerFunction:
+    """A `def` or a lambda inside a compiled function, with its defaults and the frame that defined it."""
+
     definition: Definition
     frame: CallFrame
     defaults: dict[str, Value]
 
     @property
     def stands_alone(self) -> bool:
-        """Whether it uses no variable of the functions around it, so that any of their calls may run it."""
+        """Whether the function uses no variable of those around it, so that any of their calls may run it."""
         used = {node.id for node in ast.walk(self.definition) if isinstance(node, ast.Name)}
         used -= local_names(self.definition)
         frame: CallFrame | None = self.frame

@@ -17,7 +17,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 from mapred.compiler.bounds import Bounds
-from mapred.compiler.facts import Facts
+from mapred.compiler.facts import Facts, LocalVariable
 from mapred.compiler.interface import TooLong, Unsupported
 from mapred.compiler.ir import BasicBlock, Code, Operand, StackSlot, Word
 from mapred.compiler.place import Place
@@ -32,7 +32,7 @@ _TURNS_PER_POLL = 256
 _MOST_INSTRUCTIONS = 100_000
 UNBOUND_VALUE = Value(UNBOUND)
 
-Variables = dict[tuple[int, str], Value]
+Variables = dict[LocalVariable, Value]
 
 
 class Unreachable(Exception):
@@ -44,12 +44,17 @@ class CallFrame:
     """One call of a function, or one comprehension. Every call is compiled into its caller."""
 
     site: int
+    """The number that tells this frame from all others, and is the same in every pass."""
     names: frozenset[str]
+    """The names of the frame's own variables."""
     function: FunctionType
-    """The outermost function around its source, which has the globals."""
+    """The outermost function around the frame's source, which has the globals."""
     enclosing: CallFrame | None
+    """For an inner function or a comprehension, the frame that it was defined in."""
     callers: tuple[ast.AST, ...]
+    """The definitions of the calls in progress, this one included, by which recursion is noticed."""
     in_library: bool
+    """Whether the function is one of the compiler's own builtins."""
 
 
 class Clause(NamedTuple):
@@ -62,13 +67,40 @@ class Clause(NamedTuple):
 UNCAUGHT = Clause((BaseException,))
 
 
+class ConstantParameter(NamedTuple):
+    """A value from outside whose words are passed in the parameters from `first` on."""
+
+    first: int
+    target: object
+    held_as: Type
+
+
+class AddressParameter(NamedTuple):
+    """An address that is passed in a parameter."""
+
+    slot: int
+    address: int
+    owner: object
+    """The object that keeps the address valid."""
+
+
+class _WayOut(NamedTuple):
+    """The block that gives a record up at one place in the source, and the number that it reports for the place."""
+
+    number: int
+    block: BasicBlock
+
+
 class Tally(StackSlot):
     """A count that goes back to what it was before the record, if the record is given up."""
 
     def __init__(self, code: Code, slot: int) -> None:
         super().__init__(code)
-        self._committed, self.slot, self.total = StackSlot(code), slot, 0
-        """A run leaves its `total` in the parameter `slot`."""
+        self._committed = StackSlot(code)
+        self.slot = slot
+        """The parameter in which a run leaves its final count."""
+        self.total = 0
+        """The final count of the last run."""
 
     def commit(self) -> None:
         self._committed.set(self.get())
@@ -78,42 +110,49 @@ class Tally(StackSlot):
 
 
 class Emitter(ABC):
+    """The state of one pass, and the means to write control flow. `calls.Translator` adds calls and iteration."""
+
     def __init__(self, facts: Facts, snapshot: Snapshot, place: str, most_instructions: float) -> None:
-        """`place` is the file and line of the function. Past `most_instructions`, it raises TooLong."""
+        """Start a pass. `place` is the function's file and line. Past `most_instructions`, it raises TooLong."""
         self.facts = facts
         self.ranges = RangeAnalysis(facts)
         self.snapshot = snapshot
         self.watch = snapshot.watch
         self.code = Code("state", "parameters", "start")
-        self.state = self.code.arguments[0]
+        self.state, self.parameters, self.start_row = self.code.arguments
+        """The arguments of the machine code: the addresses of `State` and of the parameters, and the first row."""
         self.variables: Variables = {}
         self.frames: list[int] = []
+        """The sites of the frames whose variables are alive."""
         self.frame: CallFrame | None = None
         self.parameter_count = 0
-        self.constants: list[tuple[int, object, Type]] = []
-        """The parameters that hold values from outside."""
-        self.addresses: list[tuple[int, int, object]] = []
-        """The parameters that hold addresses, each with what keeps its address valid."""
+        self.constants: list[ConstantParameter] = []
+        self.addresses: list[AddressParameter] = []
         self.ascii: set[tuple[Word, ...]] = set()
         """The words of text that is sure to be ASCII."""
         self.tallies: list[Tally] = []
         self.counters: dict[Any, Tally] = {}
         """The tally of each Counter."""
-        self.places: dict[Place, tuple[int, BasicBlock]] = {}
-        """The number and the way out of each place at which a record may be given up."""
+        self.places: dict[Place, _WayOut] = {}
+        """The places at which a record may be given up, in the order of their numbers."""
         self.obstacles: dict[str, None] = {}
+        """The messages about what was refused, as an ordered set."""
         self.finds_all_obstacles = False
         """Whether the pass goes on behind what it refuses. Its code is then of no use."""
         self.is_refused = False
         """Whether the path at hand may have ended at an obstacle."""
         self.has_unchecked_code = False
         """Whether the interpreter may come to code that this pass has not seen, and that may have side effects."""
-        self.odd_record, self.interrupted = self.code.new_block(), self.code.new_block()
+        self.odd_record = self.code.new_block()
+        """The block that leaves the current record to the interpreter."""
+        self.interrupted = self.code.new_block()
+        """The block that ends the run before the current record."""
         self.handlers: list[Handlers] = []
-        """Those of each `try` around the code that is being written."""
+        """The handlers of each `try` around the code that is being written."""
         self.catches_everything = False
+        """Whether some `except` catches more than errors, as a bare one does."""
         self.clauses: tuple[Clause, ...] = ()
-        """Those that an exception would come to from here, from the innermost."""
+        """The `except` clauses that an exception from here would come to, innermost first."""
         self.closable = StackSlot(self.code)
         """How many generators wait at a `yield` whose `try` would catch the GeneratorExit that closes them."""
         self._most_instructions = most_instructions
@@ -124,22 +163,30 @@ class Emitter(ABC):
 
     @abstractmethod
     def call(self, callee: object, /, *arguments: object, **keywords: object) -> Value:
-        """Each of these is a Value or a constant."""
+        """Write a call, and give its result. The callee and each argument is a Value or a Python constant."""
 
     @abstractmethod
-    def each(self, iterable: Value, body: Callable[[Value], object]) -> None: ...
+    def each(self, iterable: Value, body: Callable[[Value], object]) -> None:
+        """Write a loop over an iterable. `body` writes the code for an item, and may be called more than once."""
 
     def truth(self, value: Value) -> Word:
+        """Give `bool(value)` as a word of 0 or 1."""
         if value.type is REFUSED:
             return Word(self.code, "undef")
-        return (value if value.type is BOOL else self.call(bool, value)).word
+        if value.type is BOOL:
+            return value.word
+        return self.call(bool, value).word
 
     # Where in the source
 
     @contextmanager
     def at(self, frame: CallFrame, node: ast.AST) -> Iterator[None]:
-        before = self.frame, self._node, self._place
-        self.frame, self._node = frame, node
+        """Write the code for one node of the source. Obstacles and odd records in it are reported at that node."""
+        outer_frame = self.frame
+        outer_node = self._node
+        outer_place = self._place
+        self.frame = frame
+        self._node = node
         if not frame.in_library:
             self._place = self._place.moved_to(frame.function, node)
         try:
@@ -150,15 +197,21 @@ class Emitter(ABC):
                     raise TooLong
                 yield
         finally:
-            self.frame, self._node, self._place = before
+            self.frame = outer_frame
+            self._node = outer_node
+            self._place = outer_place
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
-        """What is unsupported ends only its own path, as a later pass may find that there is no such path."""
+        """Note an Unsupported from the block as an obstacle, and raise Unreachable in its place.
+
+        What is unsupported ends only its own path, as a later pass may find that there is no such path.
+        """
         try:
             yield
         except Unsupported as error:
-            if str(REFUSED) not in str(error):
+            follows_from_earlier_obstacle = str(REFUSED) in str(error)
+            if not follows_from_earlier_obstacle:
                 self.obstacles[f"{self._place}: {self._place.explained(error)}"] = None
             self.is_refused = True
             raise Unreachable from None
@@ -166,56 +219,70 @@ class Emitter(ABC):
     @property
     def position(self) -> Hashable:
         """The construct at hand, in one call of its function. It is the same at this point of every pass."""
-        return self.frame and self.frame.site, self._node
+        frame_site = self.frame.site if self.frame else None
+        return frame_site, self._node
 
     def site(self) -> int:
-        """A new number, which is the same at this point of every pass."""
+        """Give a new number for this point of the pass. Every pass gets the same number here."""
         position = self.position
         self._visits[position] += 1
         return self.facts.sites.setdefault((position, self._visits[position]), len(self.facts.sites))
 
     def cell(self) -> Cell:
+        """Give the cell for the items of a container that is made here."""
         return self.facts.cell(self.site())
 
     # Words from outside
 
     def parameter(self, index: int) -> Word:
+        """Load a parameter. The load goes into the entry block, so it is done once for each run."""
         with self.code.inside(self.code.entry):
-            return self.code.arguments[1][index]
+            return self.parameters[index]
 
     def new_parameters(self, count: int) -> int:
+        """Reserve `count` consecutive parameters, and give the index of the first."""
+        first = self.parameter_count
         self.parameter_count += count
-        return self.parameter_count - count
+        return first
 
     def constant(self, target: object, *, literal: bool = True) -> Value:
-        """Unless it is `literal`, it is a parameter, so that the same machine code serves when it has changed."""
+        """Give a Python object as a value.
+
+        Unless it is `literal`, it is passed in parameters, so that the same machine code serves when it has changed.
+        """
         held_as = self.snapshot.type_of(target, self.site())
         words: list[Word] = []
         if isinstance(held_as, Scalar | WideInt | MemberType):
             numbers = self.snapshot.words(target, held_as)  # This refuses it here, where its line is known.
             words = list(map(self.code.word, numbers))
-            parameters = _parameter_words(held_as, literal)
-            if not parameters:
-                return Value(held_as, tuple(words), target)
+            passed_words = _parameter_words(held_as, literal=literal)
+            if not passed_words:
+                return Value(held_as, tuple(words), known=target)
         else:
-            parameters = held_as.width
+            passed_words = held_as.width
+
         first = self.new_parameters(held_as.width)
-        self.constants.append((first, target, held_as))
-        words[:parameters] = [self.parameter(first + i) for i in range(parameters)]
-        value = Value(held_as, tuple(words), target)
-        return self.ranges.note(value, Bounds(target, target)) if type(target) is int else value
+        self.constants.append(ConstantParameter(first, target, held_as))
+        words[:passed_words] = [self.parameter(first + i) for i in range(passed_words)]
+        value = Value(held_as, tuple(words), known=target)
+        if type(target) is int:
+            self.ranges.note(value, Bounds(target, target))
+        return value
 
     def address(self, owner: object, address: int | None = None) -> Word:
         """Give a parameter with the address of an object, or with another address that the object keeps valid."""
         slot = self.new_parameters(1)
-        self.addresses.append((slot, id(owner) if address is None else address, owner))
+        if address is None:
+            address = id(owner)
+        self.addresses.append(AddressParameter(slot, address, owner))
         return self.parameter(slot)
 
     def value(self, held_as: Type, *words: Operand) -> Value:
+        """Make a value of a type from words and ints."""
         return Value(held_as, tuple(map(self.code.word, words)))
 
     def stored(self, value: Value, cell: Cell) -> Value:
-        """Give a value as a container holds it."""
+        """Convert a value to the type of a container's items, which is first widened to hold it."""
         self.ranges.note_kept(value)
         return widened(self.code, value, cell.widen(value.type))
 
@@ -225,14 +292,19 @@ class Emitter(ABC):
             self.facts.unpacked.add(value.type.source)
 
     def tally(self) -> Tally:
+        """Make a Tally that the loop over rows commits or undoes after each record."""
         self.tallies.append(Tally(self.code, self.new_parameters(1)))
         return self.tallies[-1]
 
     # Giving a record up
 
     def guard(self, condition: Operand, error: type[Exception] | None = None) -> None:
-        """Leave the record to the interpreter unless this holds. If Python is then sure to raise, that is `error`."""
-        if (word := self.code.word(condition)).literal:
+        """Write a check that leaves the record to the interpreter unless a condition holds.
+
+        If Python is sure to raise where it does not hold, `error` is the class raised, which an `except` may catch.
+        """
+        word = self.code.word(condition)
+        if word.literal:
             return
         if self.handler_of(error):
             self.choose(word, lambda: None, partial(self.raises, error))
@@ -243,8 +315,13 @@ class Emitter(ABC):
         self.code.block = rest
 
     def raises(self, error: type[Exception] | None = None) -> NoReturn:
-        """Python raises an exception here. Unless it is an `error` that is caught, the interpreter gets the record."""
-        if start := self.handler_of(error):
+        """End the current path where Python raises an exception.
+
+        If its class is given as `error` and an `except` catches that, the path leads there. If not, the interpreter
+        gets the record.
+        """
+        start = self.handler_of(error)
+        if start:
             start.leave()
         self.reach_handlers()
         self.code.jump(self._way_out())
@@ -252,7 +329,12 @@ class Emitter(ABC):
 
     def handler_of(self, error: type[Exception] | None) -> Join | None:
         """Give the start of the `except` that is sure to catch an exception from here, if there is one."""
-        return next((each.start for each in self.clauses if error and issubclass(error, each.classes)), None)
+        if error is None:
+            return None
+        for clause in self.clauses:
+            if issubclass(error, clause.classes):
+                return clause.start
+        return None
 
     @contextmanager
     def catching(self, clauses: tuple[Clause, ...]) -> Iterator[None]:
@@ -275,13 +357,14 @@ class Emitter(ABC):
             handlers.reach()
 
     def _way_out(self) -> BasicBlock:
+        """Give the block that notes the current place and leaves the record to the interpreter."""
         if self._place not in self.places:
-            self.places[self._place] = len(self.places), self.code.new_block()
-            number, block = self.places[self._place]
-            with self.code.inside(block):
-                self.state[PLACE] = number
+            way_out = _WayOut(number=len(self.places), block=self.code.new_block())
+            self.places[self._place] = way_out
+            with self.code.inside(way_out.block):
+                self.state[PLACE] = way_out.number
                 self.code.jump(self.odd_record)
-        return self.places[self._place][1]
+        return self.places[self._place].block
 
     def routine(self, name: str, *arguments: Operand, guarded: bool = True) -> Word:
         """Call a routine of kernels/runtime.pyx. If `guarded`, a negative result gives the record up."""
@@ -292,25 +375,42 @@ class Emitter(ABC):
         return result
 
     def count_turn(self) -> None:
-        """Every loop calls this, so that Ctrl-C and the failure of another rank get through."""
-        code, poll, rest = self.code, self.code.new_block(), self.code.new_block()
-        self._turns.set(turns := self._turns.get() + 1)
+        """Count a turn of a loop, and poll now and then, so that Ctrl-C and another rank's failure get through.
+
+        Every loop calls this.
+        """
+        code = self.code
+        poll = code.new_block()
+        rest = code.new_block()
+        turns = self._turns.get() + 1
+        self._turns.set(turns)
         code.branch(turns & (_TURNS_PER_POLL - 1), rest, poll, likely=True)
+
         code.block = poll
-        code.branch(self.routine("poll", guarded=False) >= 0, rest, self.interrupted, likely=True)
+        may_go_on = self.routine("poll", guarded=False) >= 0
+        code.branch(may_go_on, rest, self.interrupted, likely=True)
+
         code.block = rest
 
     # Branches
 
     def choose(self, condition: Word, if_true: Callable[[], Any], if_false: Callable[[], Any] = lambda: None) -> Value:
-        """Write both arms, each of which gives a Value or None, and join them."""
+        """Write an `if` whose two arms each give a Value or None, and give the merged value.
+
+        If the condition is a literal, only the arm that is taken is written.
+        """
         if condition.literal is not None:
-            return (if_true if condition.literal else if_false)() or NO_VALUE
-        join, variables = Join(self), self.variables
-        blocks = self.code.new_block(), self.code.new_block()
-        self.code.branch(condition, *blocks)
-        for block, arm in zip(blocks, (if_true, if_false), strict=True):
-            self.code.block, self.variables = block, dict(variables)
+            taken = if_true if condition.literal else if_false
+            return taken() or NO_VALUE
+
+        join = Join(self)
+        variables = self.variables
+        true_block = self.code.new_block()
+        false_block = self.code.new_block()
+        self.code.branch(condition, true_block, false_block)
+        for block, arm in [(true_block, if_true), (false_block, if_false)]:
+            self.code.block = block
+            self.variables = dict(variables)
             with suppress(Unreachable):
                 join.arrive(arm() or NO_VALUE)
         return join.close()
@@ -320,17 +420,24 @@ class Emitter(ABC):
         self.choose(Word(self.code, "0"), action)  # This word is no literal, so it is LLVM that removes the branch.
 
     def repeat(self, count: Word, body: Callable[[Word], None]) -> None:
-        """A plain loop over the positions below `count`, for a body that changes no variable."""
-        code, position = self.code, StackSlot(self.code)
-        top, inside, done = code.new_block(), code.new_block(), code.new_block()
+        """Write a plain loop over the positions below `count`, for a body that changes no variable."""
+        code = self.code
+        position = StackSlot(code)
+        top = code.new_block()
+        inside = code.new_block()
+        done = code.new_block()
         position.set(0)
         code.jump(top)
+
         code.block = top
-        code.branch((current := position.get()) < count, inside, done)
+        current = position.get()
+        code.branch(current < count, inside, done)
+
         code.block = inside
         body(current)
         position.set(current + 1)
         code.jump(top)
+
         code.block = done
 
     def split(self, value: Value, action: Callable[[Value], Any]) -> Value:
@@ -338,6 +445,7 @@ class Emitter(ABC):
         if not isinstance(value.type, Union):
             return action(value) or NO_VALUE
         arms = [partial(action, each) for each in value.alternatives]
+        # Build a chain of if and elif on the tag, from its last `else` backwards.
         rest = arms.pop()
         for position in reversed(range(len(arms))):
             rest = partial(self.choose, value.word.eq(position), arms[position], rest)
@@ -345,58 +453,88 @@ class Emitter(ABC):
         return result
 
     def without(self, value: Value, excluded: Type, error: type[Exception] | None = None) -> Value:
-        """A value as a narrower type, where Python would raise an exception for the other."""
-        return self.split(value, lambda each: self.raises(error) if each.type == excluded else each)
+        """Narrow a value's type by dropping the alternative `excluded`, for which Python would raise `error`."""
+
+        def unless_excluded(alternative: Value) -> Value:
+            if alternative.type == excluded:
+                self.raises(error)
+            return alternative
+
+        return self.split(value, unless_excluded)
 
 
-def _parameter_words(held_as: Scalar | WideInt | MemberType, literal: bool) -> int:
+def _parameter_words(held_as: Scalar | WideInt | MemberType, *, literal: bool) -> int:
     """Count the first words of a constant that are parameters. The code gains too much from knowing the others."""
     if held_as is BOOL or not isinstance(held_as, Scalar):
         return 0
-    if held_as.letter in "sy":
+    if held_as.letter in "sy":  # Text is an address, which is always a parameter, and a size.
         return 1 if literal else 2
     return 0 if literal else min(held_as.width, 2)
+
+
+class _Arrival(NamedTuple):
+    """One path into a Join: the block that it ends in, and its variables and its value there."""
+
+    block: BasicBlock
+    variables: Variables
+    value: Value
 
 
 class Join:
     """A point at which paths meet, each with its variables and a value."""
 
     def __init__(self, emitter: Emitter) -> None:
-        self._emitter, self._frames = emitter, set(emitter.frames)
-        self._paths: list[tuple[BasicBlock, Variables, Value]] = []
+        self._emitter = emitter
+        self._frames = set(emitter.frames)
+        self._paths: list[_Arrival] = []
 
     def arrive(self, value: Value = NO_VALUE) -> None:
-        self._paths.append((self._emitter.code.block, dict(self._emitter.variables), value))
+        """Note that the current path leads here. Its jump is written by `close`."""
+        e = self._emitter
+        self._paths.append(_Arrival(e.code.block, dict(e.variables), value))
 
     def leave(self, value: Value = NO_VALUE) -> NoReturn:
-        """Arrive from the middle of something, as `break` and `return` do."""
+        """Lead the current path here and end it, as `break` and `return` do."""
         self.arrive(value)
         raise Unreachable
 
     def close(self) -> Value:
-        """Go on from here."""
+        """Merge the paths that have arrived, go on writing behind them, and give their merged value."""
         e = self._emitter
-        if not self._paths:
+        paths = self._paths
+        if not paths:
             raise Unreachable
-        if len(self._paths) == 1:
-            e.code.block, e.variables, value = self._paths[0]
-            return value
-        e.code.block = joined = e.code.new_block()
-        names = dict.fromkeys(name for _, variables, _ in self._paths for name in variables if name[0] in self._frames)
-        e.variables = {name: self._merged([path[1].get(name, UNBOUND_VALUE) for path in self._paths]) for name in names}
-        for block, _, _ in self._paths:
-            with e.code.inside(block):
+        if len(paths) == 1:
+            e.code.block = paths[0].block
+            e.variables = paths[0].variables
+            return paths[0].value
+
+        joined = e.code.new_block()
+        e.code.block = joined
+        variables: Variables = {}
+        for variable in dict.fromkeys(variable for path in paths for variable in path.variables):
+            if variable.frame in self._frames:
+                variables[variable] = self._merged([path.variables.get(variable, UNBOUND_VALUE) for path in paths])
+        e.variables = variables
+
+        for path in paths:
+            with e.code.inside(path.block):
                 e.code.jump(joined)
-        return self._merged([value for _, _, value in self._paths])
+        return self._merged([path.value for path in paths])
 
     def _merged(self, values: list[Value]) -> Value:
+        """Merge a value from each path into one of their common type, with a phi for each word that differs."""
         code = self._emitter.code
         if all(value is values[0] for value in values):
             return values[0]
-        common, blocks, converted = unify(*(value.type for value in values)), [path[0] for path in self._paths], []
+
+        common = unify(*(value.type for value in values))
+        blocks = [path.block for path in self._paths]
+        converted = []
         for block, value in zip(blocks, values, strict=True):
             with code.inside(block):
                 converted.append(widened(code, value, common).words)
+
         words = []
         for candidates in zip(*converted, strict=True):
             if len({word.text for word in candidates}) == 1:
@@ -414,9 +552,12 @@ class Handlers(Join):
     """The start of the `except` clauses of one `try`, to which a path leads from wherever its body may raise."""
 
     def reach(self) -> None:
-        if not (self._paths and self._has_variables_of(self._paths[-1][1])):
+        """Add a path from here that is never taken, unless the last such path had the same variables."""
+        is_known = self._paths and self._has_variables_of(self._paths[-1].variables)
+        if not is_known:
             self._emitter.check_only(self.leave)
 
     def _has_variables_of(self, earlier: Variables) -> bool:
-        variables = self._emitter.variables.items()
-        return all(earlier.get(name) is value for name, value in variables if name[0] in self._frames)
+        """Tell whether each variable that the handlers can see still has its earlier value."""
+        current = self._emitter.variables.items()
+        return all(earlier.get(variable) is value for variable, value in current if variable.frame in self._frames)

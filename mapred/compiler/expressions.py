@@ -11,6 +11,7 @@ from typing import Any
 
 from mapred.compiler.closures import InnerFunction
 from mapred.compiler.emitter import CallFrame, Emitter, Unreachable
+from mapred.compiler.facts import LocalVariable
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.ir import Word
 from mapred.compiler.library import dicts, formatting, iteration, lists, sets, sorting, spreading
@@ -26,6 +27,7 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.MatMult: "matmul", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Not: "not", ast.Eq: "eq",
     ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
+"""The name of each operator's special method, without the underscores."""
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 _OTHER_NODES: dict[type[ast.AST], list[str]] = {
     ast.Import: ["`import` is not compiled", "import at the top of the file"],
@@ -33,18 +35,22 @@ _OTHER_NODES: dict[type[ast.AST], list[str]] = {
     ast.ClassDef: ["`class` is not compiled", "define it outside the function"],
     ast.With: ["`with` is not compiled"],
 }
+"""The arguments of Unsupported for the nodes that are refused with a message of their own."""
 
 
 class Expressions:
-    """The expressions of one frame. There is a method for each kind of node, by its name."""
+    """Compiles the expressions of one frame. Each kind of node has a method of its name, such as `_BinOp`."""
 
     def __init__(self, emitter: Emitter, frame: CallFrame) -> None:
-        self.e, self.frame = emitter, frame
+        self.e = emitter
+        self.frame = frame
 
     def visit(self, node: ast.AST) -> Any:
+        """Write the code for a node. A pass that finds all obstacles goes on behind a node that is refused."""
         e = self.e
         if not e.finds_all_obstacles or self.frame.in_library or is_installed(self.frame.function):
             return self._translated(node)
+
         variables = dict(e.variables)
         e.is_refused = False
         try:
@@ -52,6 +58,8 @@ class Expressions:
         except Unreachable:
             if not e.is_refused:
                 raise
+
+        # The node was refused. Go on in a new block, with the variables as they were before it.
         e.is_refused = False
         e.variables = variables
         e.code.block = e.code.new_block()
@@ -59,9 +67,10 @@ class Expressions:
         return REFUSED_VALUE
 
     def go_on_behind(self, refused: ast.AST) -> None:
-        """Prepare to look for further obstacles. An expression needs nothing for that."""
+        """Prepare to look for obstacles behind a refused node. An expression needs no preparation."""
 
     def _translated(self, node: ast.AST) -> Any:
+        """Call the method for a node's kind, or refuse the node if there is none."""
         with self.e.at(self.frame, node):
             method = getattr(self, f"_{type(node).__name__}", None)
             if method is None:
@@ -69,45 +78,61 @@ class Expressions:
             return method(node)
 
     def value(self, node: ast.expr | None) -> Value:
+        """Write the code for an expression, and give its value. A missing expression gives None."""
         return NO_VALUE if node is None else self.visit(node)
 
     def test(self, node: ast.expr) -> Word:
-        """Whether an expression is true. That needs no type for `a or b` as a whole."""
+        """Give the truth of an expression. Unlike its value, that needs no common type for the operands of `a or b`."""
         if not isinstance(node, ast.BoolOp):
             with self.e.at(self.frame, node):
                 return self.e.truth(self.value(node))
-        tests = [partial(lambda each: Value(BOOL, (self.test(each),)), each) for each in node.values]
-        return self._until(tests, isinstance(node.op, ast.Or)).word
+        tests = [partial(self._test_as_bool, each) for each in node.values]
+        return self._until(tests, truth=isinstance(node.op, ast.Or)).word
+
+    def _test_as_bool(self, node: ast.expr) -> Value:
+        return Value(BOOL, (self.test(node),))
 
     # Names
 
-    def _owner(self, name: str) -> CallFrame | None:
+    def _refuse_private(self, name: str) -> None:
+        """Refuse a name with two leading underscores, which Python mangles inside a class."""
         if name.startswith("__") and not name.endswith("__"):
             raise Unsupported("a private name is not compiled", "begin it with one underscore")
+
+    def _owner(self, name: str) -> CallFrame | None:
+        """Find the frame that has a variable of this name. It is None for a name from outside."""
+        self._refuse_private(name)
         frame: CallFrame | None = self.frame
         while frame and name not in frame.names:
             frame = frame.enclosing
         return frame
 
     def _Name(self, node: ast.Name) -> Value:
-        if (owner := self._owner(node.id)) is None:
+        owner = self._owner(node.id)
+        if owner is None:
             return self._from_outside(node.id)
-        value = self.e.variables.get((owner.site, node.id))
+        value = self.e.variables.get(LocalVariable(owner.site, node.id))
         if value is None or value.type is UNBOUND:
             raise Unsupported("the variable has no value here", "assign it first")
         if CAUGHT in alternatives_of(value.type):
             self.e.gives_up()  # Compiled code makes no exception objects.
         if value.type is CONFLICT:
             raise Unsupported(f"the variable holds {CONFLICT.target}", "give each its own variable, or make a list")
-        return self.e.without(value, UNBOUND) if UNBOUND in alternatives_of(value.type) else value
+        if UNBOUND in alternatives_of(value.type):
+            return self.e.without(value, UNBOUND)
+        return value
 
     def _from_outside(self, name: str) -> Value:
+        """Give the value of a closure's variable, a global or a builtin, and watch that it stays so."""
         function = self.frame.function
 
         def lookup() -> object:
             if name in function.__code__.co_freevars:
-                return (function.__closure__ or ())[function.__code__.co_freevars.index(name)].cell_contents
-            return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
+                cells = function.__closure__ or ()
+                return cells[function.__code__.co_freevars.index(name)].cell_contents
+            if name in function.__globals__:
+                return function.__globals__[name]
+            return vars(builtins)[name]
 
         if self.frame.in_library:
             return self.e.constant(lookup())
@@ -118,6 +143,7 @@ class Expressions:
         return self.e.constant(found, literal=False)
 
     def assign(self, target: ast.expr, value: Value) -> None:
+        """Write `target = value`."""
         with self.e.at(self.frame, target):
             match target:
                 case ast.Name(name):
@@ -134,21 +160,26 @@ class Expressions:
                     )
 
     def bind(self, name: str, value: Value) -> None:
-        if (owner := self._owner(name)) is None:
+        """Give a variable a new value."""
+        owner = self._owner(name)
+        if owner is None:
             raise Unsupported("it changes a variable outside the function", "count with a Counter, or yield the change")
-        self.e.variables[owner.site, name] = value
+        self.e.variables[LocalVariable(owner.site, name)] = value
 
     def _unpack(self, targets: list[ast.expr], value: Value) -> None:
+        """Assign the items of a value to several targets, one of which may have a star."""
         if value.type is REFUSED:
-            for target in targets:
-                self.assign(target.value if isinstance(target, ast.Starred) else target, value)
-            return
-        star = next((i for i, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-        for target, item in zip(targets, lists.unpacked(self.e, value, len(targets), star), strict=True):
-            self.assign(target.value if isinstance(target, ast.Starred) else target, item)
+            items = [value] * len(targets)
+        else:
+            star = next((i for i, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+            items = lists.unpacked(self.e, value, len(targets), star)
+        for target, item in zip(targets, items, strict=True):
+            without_star = target.value if isinstance(target, ast.Starred) else target
+            self.assign(without_star, item)
 
     def _NamedExpr(self, node: ast.NamedExpr) -> Value:
-        self.assign(node.target, value := self.value(node.value))
+        value = self.value(node.value)
+        self.assign(node.target, value)
         return value
 
     # Operators
@@ -165,23 +196,28 @@ class Expressions:
         return self.e.call(_function(node.op), self.value(node.operand))
 
     def _BoolOp(self, node: ast.BoolOp) -> Value:
-        return self._until([partial(self.value, each) for each in node.values], isinstance(node.op, ast.Or))
+        operands = [partial(self.value, each) for each in node.values]
+        return self._until(operands, truth=isinstance(node.op, ast.Or))
 
-    def _until(self, operands: Sequence[Callable[[], Value]], truth: bool) -> Value:
-        """The first operand that has this truth, or else the last."""
+    def _until(self, operands: Sequence[Callable[[], Value]], *, truth: bool) -> Value:
+        """Evaluate operands until one has this truth, and give that one or else the last, as `or` and `and` do."""
         first = operands[0]()
         if len(operands) == 1:
             return first
         decides = self.e.truth(first).eq(truth)
         return self.e.choose(
-            decides, partial(self._as_deciding, first, truth), lambda: self._until(operands[1:], truth)
+            decides,
+            lambda: self._as_deciding(first, truth=truth),
+            lambda: self._until(operands[1:], truth=truth),
         )
 
-    def _as_deciding(self, value: Value, truth: bool) -> Value:
-        """Give a value that has this truth, without the types that cannot have it."""
+    def _as_deciding(self, value: Value, *, truth: bool) -> Value:
+        """Narrow a value that is known to have this truth: None is never true, and a match is never false."""
 
         def narrowed(alternative: Value) -> Value:
-            if alternative.type is NONE if truth else alternative.type.python is re.Match:
+            if truth and alternative.type is NONE:
+                raise Unreachable
+            if not truth and alternative.type.python is re.Match:
                 raise Unreachable
             return alternative
 
@@ -191,38 +227,47 @@ class Expressions:
         return self.e.choose(self.test(node.test), lambda: self.value(node.body), lambda: self.value(node.orelse))
 
     def _Compare(self, node: ast.Compare) -> Value:
-        operands = [self.value(node.left)]
+        """Compile a chain such as `a < b < c` as `a < b and b < c`, with each operand evaluated once."""
+        latest = self.value(node.left)
 
-        def link(comparison: ast.cmpop, right: ast.expr) -> Value:
-            membership = isinstance(comparison, ast.In | ast.NotIn)
-            operands.append(self._searched(right) if membership else self.value(right))
-            if membership:
-                result = self.e.call(operator.contains, operands[-1], operands[-2])
+        def link(comparison: ast.cmpop, operand: ast.expr) -> Value:
+            nonlocal latest
+            is_membership = isinstance(comparison, ast.In | ast.NotIn)
+            left = latest
+            right = self._searched(operand) if is_membership else self.value(operand)
+            latest = right
+            if is_membership:
+                result = self.e.call(operator.contains, right, left)
             elif isinstance(comparison, ast.Is | ast.IsNot):
-                result = self.e.call(operator.is_, *operands[-2:])
+                result = self.e.call(operator.is_, left, right)
             else:
-                return self.e.call(_function(comparison), *operands[-2:])
-            return Value(BOOL, (self.e.truth(result) ^ isinstance(comparison, ast.NotIn | ast.IsNot),))
+                return self.e.call(_function(comparison), left, right)
+            is_negated = isinstance(comparison, ast.NotIn | ast.IsNot)
+            return Value(BOOL, (self.e.truth(result) ^ is_negated,))
 
-        return self._until([partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)], False)
+        links = [partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)]
+        return self._until(links, truth=False)
 
     def _searched(self, node: ast.expr) -> Value:
-        """A set of literals after `in` is built once."""
+        """Give the container after `in`. A set of literals is built once, and not for each record."""
         if isinstance(node, ast.Set) and all(isinstance(item, ast.Constant) for item in node.elts):
             return self.e.constant(frozenset(ast.literal_eval(node)))
         return self.value(node)
 
     def _Attribute(self, node: ast.Attribute) -> Value:
-        self._owner(node.attr)
+        self._refuse_private(node.attr)
         return self.e.call(getattr, self.value(node.value), node.attr)
 
     def _Subscript(self, node: ast.Subscript) -> Value:
-        match node.value, node.slice:
-            case ast.Call(ast.Name("sorted") as name, [items], keywords), ast.Slice(
-                None, ast.Constant(int(count)), None
+        match node:
+            case ast.Subscript(
+                value=ast.Call(ast.Name("sorted") as name, [items], keywords),
+                slice=ast.Slice(lower=None, upper=ast.Constant(int(count)), step=None),
             ):
+                # `sorted(items)[:count]` needs only its first items.
                 if self.value(name).known is sorted and count > 0:
                     return self.e.call(sorting.first_sorted, count, self.value(items), **self._keywords(keywords))
+
         container = self.value(node.value)
         if isinstance(node.slice, ast.Slice):
             bounds = map(self.value, (node.slice.lower, node.slice.upper, node.slice.step))
@@ -237,6 +282,7 @@ class Expressions:
         return spreading.call(self.e, callee, arguments, self._keywords(node.keywords))
 
     def _spread(self, nodes: list[ast.expr]) -> list[Value | StarArguments]:
+        """Evaluate the arguments of a call or the items of a tuple, and spread those with a star."""
         found: list[Value | StarArguments] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
@@ -251,13 +297,16 @@ class Expressions:
         return {str(keyword.arg): self.value(keyword.value) for keyword in keywords}
 
     def closure(self, node: Definition) -> Value:
+        """Make an inner function, and evaluate its defaults."""
         arguments = node.args
-        positional = reversed(arguments.posonlyargs + arguments.args)
-        pairs = [*zip(positional, reversed(arguments.defaults), strict=False)][::-1]
-        defaults = [*pairs, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)]
-        return transient(
-            InnerFunction(node, self.frame, {name.arg: self.value(each) for name, each in defaults if each})
-        )
+        positional = arguments.posonlyargs + arguments.args
+        with_defaults = positional[len(positional) - len(arguments.defaults) :]
+        parameters = with_defaults + arguments.kwonlyargs
+        defaults = {}
+        for parameter, default in zip(parameters, [*arguments.defaults, *arguments.kw_defaults], strict=True):
+            if default:
+                defaults[parameter.arg] = self.value(default)
+        return transient(InnerFunction(node, self.frame, defaults))
 
     _Lambda = closure
 
@@ -293,10 +342,10 @@ class Expressions:
     def _JoinedStr(self, node: ast.JoinedStr) -> Value:
         if all(isinstance(part, ast.Constant) for part in node.values):
             return self.e.constant("".join(map(ast.literal_eval, node.values)))
-        first, *others = map(self.value, node.values)
+        text, *others = map(self.value, node.values)
         for part in others:
-            first = self.e.call(operator.add, first, part)
-        return first
+            text = self.e.call(operator.add, text, part)
+        return text
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Value:
         value = self.value(node.value)
@@ -322,11 +371,12 @@ class Expressions:
         return iteration.stream(e, run)
 
     def _clause(self, node: Comprehension, index: int, items: Value, body: Callable[[Value], object]) -> None:
+        """Write the `for` at `index` of a comprehension, over `items`, with all the later ones inside it."""
         clause = node.generators[index]
 
-        def passed(conditions: list[ast.expr]) -> None:
+        def go_on_if(conditions: list[ast.expr]) -> None:
             if conditions:
-                self.e.choose(self.test(conditions[0]), lambda: passed(conditions[1:]))
+                self.e.choose(self.test(conditions[0]), lambda: go_on_if(conditions[1:]))
             elif index + 1 < len(node.generators):
                 self._clause(node, index + 1, self.value(node.generators[index + 1].iter), body)
             elif isinstance(node, ast.DictComp):
@@ -336,7 +386,7 @@ class Expressions:
 
         def turn(item: Value) -> None:
             self.assign(clause.target, item)
-            passed(clause.ifs)
+            go_on_if(clause.ifs)
 
         with self.e.at(self.frame, clause.iter):
             self.e.each(items, turn)
@@ -352,4 +402,5 @@ class Expressions:
 
 
 def _function(node: ast.AST) -> Any:
+    """Give the function of the module `operator` for an operator's node."""
     return getattr(operator, f"__{OPERATORS[type(node)]}__")

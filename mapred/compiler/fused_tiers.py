@@ -10,14 +10,15 @@ from mapred.compiler.tiers import Compiler, Tiers
 from mapred.kernels.work_range import WorkRange
 from mapred.types.datatype import DataType
 
-_LONGEST_RUN = 0.05  # seconds. No other rank can take records from it, so slow ones are left to the stages.
-_SLOW_ROW = 1e-6  # seconds. Beside so much, the columns between stages cost little.
+_LONGEST_RUN = 0.05  # seconds. No other rank can take records from a fused run, so slow ones are left to the stages.
+_SLOW_ROW = 1e-6  # seconds. If a row takes longer, the columns between stages cost little in comparison.
+# A miss is a run that is slow or needs the interpreter. Fusion ends past a few misses, and one more for so many runs.
 _FREE_MISSES = 2
 _RUNS_PER_MISS = 8
 
 
 class FusedTiers(Tiers):
-    """The other tier is the stages one by one, each with `Tiers` of its own.
+    """Consecutive stages that run either as one compiled function, or one by one, each with `Tiers` of its own.
 
     Whenever a record needs the interpreter, the stages take over for the rest of the chunk. So errors come in the same
     order either way.
@@ -26,10 +27,11 @@ class FusedTiers(Tiers):
     def __init__(
         self, compiler: Compiler, stages: Sequence[FusedStage], gives: DataType, members: Sequence[Tiers]
     ) -> None:
-        """`members` are those of the stages' functions."""
+        """`members` are the Tiers of the stages' functions."""
         many = any(member.call.many for member in members)
-        call = RowCall(members[0].call.function, [stages[0].given], gives, many, stages=stages)
-        super().__init__(compiler, " then ".join(member.name for member in members), call, listed=False)
+        call = RowCall(members[0].call.function, takes=[stages[0].given], gives=gives, many=many, stages=stages)
+        name = " then ".join(member.name for member in members)
+        super().__init__(compiler, name, call, listed=False)
         self._members = members
         self._runs = 0
         self._misses = 0
@@ -50,10 +52,13 @@ class FusedTiers(Tiers):
         unstarted = WorkRange(start + 1, len(arguments))
         run = self._run(self._compiled, arguments, start, unstarted, _LONGEST_RUN)
         seconds = time.thread_time() - started
+
         is_whole = not len(run.odd) and run.stop > start
-        is_slow = seconds > costs.TRIAL_SECONDS and seconds > _SLOW_ROW * (run.stop - start + len(run.column))
+        rows_in_and_out = run.stop - start + len(run.column)
+        is_slow = seconds > costs.TRIAL_SECONDS and seconds > _SLOW_ROW * rows_in_and_out
         self._runs += 1
-        self._misses += is_slow or not is_whole
+        if is_slow or not is_whole:
+            self._misses += 1
         if self._misses > _FREE_MISSES + self._runs // _RUNS_PER_MISS:
             self._refuse("the stages do as well one by one")
         return run if is_whole else None

@@ -20,10 +20,12 @@ from mapred.types.scalars import BOOL, FLOAT, INT, TRUTH
 from mapred.types.strings import BINARY, TEXT
 
 Fresh = Callable[[], Value]
-"""Gives the record at hand. Each function gets lists of its own, as it may change them."""
+"""A function that gives the current record with new lists each time, as each stage may change the lists it gets."""
 
 
 class FusedBody:
+    """Writes the code that takes one row through several stages, and appends what comes out to the outputs."""
+
     def __init__(self, e: Emitter, inputs: Inputs, outputs: Outputs) -> None:
         self._e = e
         self._inputs = inputs
@@ -34,17 +36,21 @@ class FusedBody:
         (first,) = self._inputs.arguments([stages[0].given], row)
         if self._outputs.gives_one and any(stage.method == "filter" for stage in stages):
             self._outputs.select(row)
-        reloaded = partial(self._inputs.load, stages[0].given, (0,), row)
-        self._through(stages, reloaded if is_mutable(first.type) else lambda: first)
+        if is_mutable(first.type):
+            self._through(stages, partial(self._inputs.load, stages[0].given, (0,), row))
+        else:
+            self._through(stages, lambda: first)
 
     def _through(self, stages: Sequence[FusedStage], fresh: Fresh) -> None:
+        """Write the first of these stages for the record that `fresh` gives, and inside it the later ones."""
         if not stages:
             self._outputs.append(fresh())
             return
         e = self._e
         (method, given, call), *later = stages
         if call is None:
-            self._through(later, lambda: fresh().fields[method == "values"])
+            field = 1 if method == "values" else 0
+            self._through(later, lambda: fresh().fields[field])
             return
         assert call.gives
         gives = call.gives
@@ -55,20 +61,27 @@ class FusedBody:
             def value() -> Value:
                 return self._copied(stored) if later else stored
 
-            self._through(later, value if method == "map" else lambda: record([value(), fresh()]))
+            if method == "map":
+                self._through(later, value)
+            else:  # key_by pairs the result with the record.
+                self._through(later, lambda: record([value(), fresh()]))
 
         (takes,) = call.takes
-        result = e.call(call.function, fresh() if takes == given else self._stored(fresh(), takes))
+        argument = fresh()
+        if takes != given:
+            argument = self._stored(argument, takes)
+        result = e.call(call.function, argument)
+
         if method == "filter":
-            verdict = e.truth(result if gives is TRUTH else self._stored(result, gives))
-            e.choose(verdict, partial(self._through, later, fresh))
+            verdict = result if gives is TRUTH else self._stored(result, gives)
+            e.choose(e.truth(verdict), partial(self._through, later, fresh))
         elif call.many:
             e.each(result, go_on_with)
         else:
             go_on_with(result)
 
     def _copied(self, value: Value) -> Value:
-        """Give a stored value with new lists."""
+        """Copy the lists inside a value that `_stored` gave."""
         if not is_mutable(value.type):
             return value
         if isinstance(value.type, types.Union):
@@ -85,6 +98,7 @@ class FusedBody:
         return self._e.split(value, partial(self._stored_alternative, datatype))
 
     def _stored_alternative(self, datatype: DataType, value: Value) -> Value:
+        """Do what `_stored` does, for a value that is no union."""
         e = self._e
         if isinstance(datatype, OptionalType):
             return value if value.type is types.NONE else self._stored(value, datatype.inner)
@@ -95,7 +109,8 @@ class FusedBody:
             return record(list(map(self._stored, fields, datatype.children)), datatype.cls)
         if isinstance(datatype, DecimalType):
             high, low = decimal_coefficient(e, value, datatype)
-            return e.value(types.DECIMAL, high, low, -datatype.scale, high < 0)
+            is_negative = high < 0
+            return e.value(types.DECIMAL, high, low, -datatype.scale, is_negative)
         if isinstance(datatype, ListType) and _is_list_of_scalars(value.type, datatype):
             return value
         if datatype in (TEXT, BINARY) and value.type is SCALAR_TYPES[datatype]:

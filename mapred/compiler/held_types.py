@@ -39,6 +39,7 @@ def taken_type(e: Emitter, datatype: DataType) -> Type:
 
 
 def _built_from(e: Emitter, datatype: DataType, type_of_child: Callable[[DataType], Type]) -> Type:
+    """Give the type that holds a declared type. `type_of_child` gives the types of its fields or items."""
     children = list(map(type_of_child, datatype.children))
     match datatype:
         case StructType():

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -32,14 +32,22 @@ from mapred.types.strings import BINARY, TEXT
 Path: TypeAlias = tuple[int, ...]
 """Names a column inside another: the child to take at each level."""
 
+Describe: TypeAlias = Callable[[Any], Sequence[int]]
+"""A function that gives the values of some parameters for a column, such as the address and the stride of its array."""
+
 _ZERO = np.zeros(1, np.int32)
+_SPAN_BYTES = 16  # A span is a start and a stop, of one word each.
 
 
 def column_at(root: Column, path: Path) -> Column:
-    return reduce(lambda column, index: column.children[index], path, root)
+    column = root
+    for index in path:
+        column = column.children[index]
+    return column
 
 
 def is_mutable(held_as: types.Type) -> bool:
+    """Tell whether a type is or holds a list, a dict or a set."""
     return any(isinstance(each, types.ListPointer | types.TableType) for each in held_as.walk())
 
 
@@ -51,10 +59,20 @@ class ColumnRow(NamedTuple):
     row: Word
 
 
+class _ColumnParameters(NamedTuple):
+    """Consecutive parameters that describe the input's column at `path`."""
+
+    slots: slice
+    path: Path
+    describe: Describe
+
+
 class Inputs:
+    """Writes the code that loads values from the input's columns, and remembers where each value came from."""
+
     def __init__(self, e: Emitter) -> None:
         self._emitter = e
-        self._bindings: list[tuple[slice, Path, Callable[[Any], Sequence[int]]]] = []
+        self._bindings: list[_ColumnParameters] = []
         self._sources: dict[tuple[Word, ...], ColumnRow] = {}
         self._fields: dict[tuple[types.Type, tuple[Word, ...]], ColumnRow] = {}
         self._row: Word | None = None
@@ -62,22 +80,24 @@ class Inputs:
         """The address and the size of the data of each column of text."""
 
     def bind(self, root: Column, parameters: NDArray[np.int64]) -> None:
+        """Put the addresses and the strides of an input's columns into the parameters of a run."""
         for slots, path, describe in self._bindings:
             parameters[slots] = describe(column_at(root, path))
 
     def source_of(self, value: Value) -> ColumnRow | None:
-        """For text or an array that is just as it was read, or a value that can only be passed on."""
+        """Find where a value was read, if it is unchanged text, an unchanged array or an Opaque."""
         if type(value.type) is Opaque:
             return ColumnRow(value.type.source, value.type.datatype, value.word)
         return self._sources.get(value.words)
 
-    def _parameters(self, path: Path, count: int, describe: Callable[[Any], Sequence[int]]) -> list[Word]:
+    def _parameters(self, path: Path, count: int, describe: Describe) -> list[Word]:
+        """Give `count` new parameters, which `describe` fills from the column at `path` before each run."""
         first = self._emitter.new_parameters(count)
-        self._bindings.append((slice(first, first + count), path, describe))
+        self._bindings.append(_ColumnParameters(slice(first, first + count), path, describe))
         return [self._emitter.parameter(first + i) for i in range(count)]
 
     def _address(self, path: Path, array: str, row: Word) -> Word:
-        """Of a row in the array that a column has under this name."""
+        """Give the address of a row in one array of the column at `path`. `array` names its attribute."""
 
         def describe(column: Column) -> Sequence[int]:
             found = getattr(column, array)
@@ -87,21 +107,23 @@ class Inputs:
         return start + row * stride
 
     def field_of(self, value: Value) -> ColumnRow | None:
-        """For a value that is a field of the record at hand, or the whole record, and cannot have been changed."""
+        """Find where a value was read, if it is the current record or a field of it, and cannot have changed."""
         return self._fields.get((value.type, value.words))
 
     def load(self, datatype: DataType, path: Path, row: Word) -> Value:
+        """Load a row of the column at `path`."""
         value = self._loaded(datatype, path, row)
         if row is self._row and value.words and not is_mutable(value.type):
             self._fields[value.type, value.words] = ColumnRow(path, datatype, row)
         return value
 
     def arguments(self, datatypes: Sequence[DataType], row: Word) -> list[Value]:
-        """Load the record at hand."""
+        """Load the current record, as a value for each of the function's arguments."""
         self._row = row
         return [self.load(each, (position,), row) for position, each in enumerate(datatypes)]
 
     def _loaded(self, datatype: DataType, path: Path, row: Word) -> Value:
+        """Write the load of a row, by the layout of its declared type."""
         e = self._emitter
         match datatype:
             case StructType():
@@ -112,13 +134,14 @@ class Inputs:
             case ListType():
                 return self._list(datatype, path, row)
             case CategoricalType():
-                code = e.code.load(self._address(path, "array", row), "i", 4)
+                code = e.code.load(self._address(path, "array", row), kind="i", size=4)
                 return e.call(operator.getitem, list(datatype.members), e.value(types.INT, code))
             case FixedArrayType() if datatype.dims and datatype.dtype.kind in "biuf":
                 return self._array(datatype, path, row)
             case DecimalType():
                 low, high = self._address(path, "array", row).load(2)
-                return e.value(types.DECIMAL, high, low, -datatype.scale, high < 0)
+                is_negative = high < 0
+                return e.value(types.DECIMAL, high, low, -datatype.scale, is_negative)
             case MapType() | SetType():
                 return self._container(datatype, path, row)
         if datatype in (TEXT, BINARY):
@@ -131,24 +154,30 @@ class Inputs:
 
     def _optional(self, datatype: OptionalType, path: Path, row: Word) -> Value:
         e = self._emitter
-        valid = e.code.load(self._address(path, "valid", row), "b", 1)
-        present = partial(self.load, datatype.inner, (*path, 0), row)
+        valid = e.code.load(self._address(path, "valid", row), kind="b", size=1)
+        load_present = partial(self.load, datatype.inner, (*path, 0), row)
         if datatype.inner not in SCALAR_TYPES:
-            return e.choose(valid, present)
-        value = present()  # A null's slot holds zero, as a union must.
+            return e.choose(valid, load_present)
+        value = load_present()  # This needs no branch: a null's slot holds zero, as the words of a union must.
         return e.value(unify(NONE, value.type), valid, *value.words)
 
     def _text(self, datatype: DataType, path: Path, row: Word) -> Value:
-        """One formula serves for both layouts, so that the same code runs whichever comes."""
+        """Load a str or a bytes, as the address and the size of its span of the column's data.
+
+        One formula finds the span in a Binary and in a Dictionary, so that the same code runs whichever comes.
+        """
         code = self._emitter.code
-        data, size, spans, indices, stride, step = self._parameters(path, 6, _describe_text)
-        row = code.load(indices + row * stride, "i", 4) + row * step
-        start, stop = (spans + row * 16).load(2)
+        parameters = self._parameters(path, len(_TextParameters._fields), _describe_text)
+        data, size, spans, indices, index_stride, row_step = parameters
+        span_row = code.load(indices + row * index_stride, kind="i", size=4) + row * row_step
+        start, stop = (spans + span_row * _SPAN_BYTES).load(2)
         value = Value(SCALAR_TYPES[datatype], (data + start, stop - start))
-        self.texts[path], self._sources[value.words] = (data, size), ColumnRow(path, datatype, row)
+        self.texts[path] = (data, size)
+        self._sources[value.words] = ColumnRow(path, datatype, span_row)
         return value
 
     def _container(self, datatype: MapType | SetType, path: Path, row: Word) -> Value:
+        """Load a dict or a set. It stays msgpack, unless an earlier pass saw the function look into it."""
         e = self._emitter
         packed = self._text(BINARY, path, row)
         if path in e.facts.unpacked:
@@ -156,34 +185,56 @@ class Inputs:
         return Value(Packed(object, path, datatype), packed.words)
 
     def _array(self, datatype: FixedArrayType, path: Path, row: Word) -> Value:
-        def describe(column: Any) -> Sequence[int]:
-            return [number for axis in zip(column.array.shape, column.array.strides, strict=True) for number in axis][
-                2:
-            ]
-
+        """Load a numpy array of a fixed shape, whose numbers stay in the column."""
         held_as = ArrayType(np.ndarray, NumpyScalar.of(datatype.dtype), len(datatype.dims))
-        value = Value(held_as, (self._address(path, "array", row), *self._parameters(path, 2 * held_as.axes, describe)))
+        address = self._address(path, "array", row)
+        axes = self._parameters(path, 2 * held_as.axes, _describe_axes)
+        value = Value(held_as, (address, *axes))
         self._sources[value.words] = ColumnRow(path, datatype, row)
         return value
 
     def _list(self, datatype: ListType, path: Path, row: Word) -> Value:
-        """The items are copied, as the function may change them."""
+        """Load a list. Its items are copied, as the function may change them."""
         e = self._emitter
         start, stop = self._address(path, "spans", row).load(2)
-        items = new_list(e, size := stop - start, datatype.cls)
-        first, items.word[SIZE] = items.word[ITEMS], size
+        size = stop - start
+        items = new_list(e, size, datatype.cls)
+        first = items.word[ITEMS]
+        items.word[SIZE] = size
 
         def copy(position: Word) -> None:
             item = self.load(datatype.item, (*path, 0), start + position)
             item = e.stored(item, items.type.item)
-            (first + position * (8 * item.type.width)).store(item.words)
+            address = first + position * (8 * item.type.width)
+            address.store(item.words)
 
         e.repeat(size, copy)
         return items
 
 
-def _describe_text(column: Any) -> Sequence[int]:
-    data = address_of(column.data), len(column.data)
+def _describe_axes(column: Any) -> Sequence[int]:
+    """List the size and the stride of each axis of the arrays in a column. The first axis is that of its rows."""
+    axes = zip(column.array.shape[1:], column.array.strides[1:], strict=True)
+    return [number for axis in axes for number in axis]
+
+
+class _TextParameters(NamedTuple):
+    """Where a column of text lies. A row has the span at `indices[row] + row * row_step`."""
+
+    data: int
+    size: int
+    spans: int
+    indices: int
+    index_stride: int
+    row_step: int
+
+
+def _describe_text(column: Any) -> _TextParameters:
+    data = address_of(column.data)
+    size = len(column.data)
     if isinstance(column, Dictionary):
-        return *data, address_of(column.values.spans), address_of(column.indices), column.indices.strides[0], 0
-    return *data, address_of(column.spans), address_of(_ZERO), 0, 1
+        spans = address_of(column.values.spans)
+        indices = address_of(column.indices)
+        return _TextParameters(data, size, spans, indices, index_stride=column.indices.strides[0], row_step=0)
+    spans = address_of(column.spans)
+    return _TextParameters(data, size, spans, indices=address_of(_ZERO), index_stride=0, row_step=1)

@@ -12,18 +12,18 @@ from mapred.types.datatype import DataType
 
 
 class RowCall(NamedTuple):
-    """`function(*row)`, for rows whose fields have the types that it `takes`."""
+    """The call to compile: `function(*row)`, for rows whose fields have the types in `takes`."""
 
     function: Callable[..., Any]
     takes: Sequence[DataType]
     gives: DataType | None
-    """None leaves it to the compiler to find a type whose values sort as the results do."""
+    """The type of the results. With None, the compiler finds a type whose values sort as the results do."""
     many: bool = False
-    """Whether it gives an iterable of results."""
+    """Whether the function gives an iterable of results."""
     streamed: bool = False
-    """Whether its last argument is an iterator over the list that the row holds."""
+    """Whether the function's last argument is an iterator over the list that the row holds."""
     stages: Sequence["FusedStage"] = ()
-    """If there are any, a row goes through all of these, and `function` is only the first that they call."""
+    """The fused stages, if any. A row goes through all of them, and `function` is only the first that they call."""
 
 
 class FusedStage(NamedTuple):
@@ -31,9 +31,9 @@ class FusedStage(NamedTuple):
 
     method: str
     given: DataType
-    """The type of the records that come to it."""
+    """The type of the records that come to this stage."""
     call: RowCall | None
-    """The user's function, which `keys` and `values` do without."""
+    """The call of the user's function. It is None for `keys` and `values`, which have no function."""
 
 
 class Run(NamedTuple):
@@ -44,11 +44,11 @@ class Run(NamedTuple):
     datatype: DataType
     column: Column
     ends: Ints
-    """For a function that gives many: how many results there were after each row."""
+    """How many results there were after each row. It is empty unless the function gives many."""
     odd: Ints
     """The rows that are left to the interpreter."""
     totals: dict[Counter, Ints]
-    """What is to be added to each Counter for the rows before each one, and lastly for all."""
+    """The running total of each Counter: what was counted before each row, and last what all rows have counted."""
 
     def done_rows(self) -> Ints:
         """List the rows that are not odd."""
@@ -56,16 +56,17 @@ class Run(NamedTuple):
         return np.delete(rows, self.odd - self.start) if len(self.odd) else rows
 
     def add_counts(self) -> None:
+        """Add what all the rows have counted to the Counters."""
         for counter, totals in self.totals.items():
             counter.add(totals[-1])
 
     def take_back_counts(self, row: int) -> None:
-        """Undo what the rows from this one on have counted."""
+        """Undo what the rows from `row` on have counted."""
         for counter, totals in self.totals.items():
             counter.add(totals[row - self.start] - totals[-1])
 
     def counts(self, rows: range) -> list[Counts]:
-        """What each of these rows has counted."""
+        """Give what each of these rows has counted, for each Counter."""
         calls = np.arange(rows.start, rows.stop)
         bounds = slice(rows.start - self.start, rows.stop - self.start + 1)
         return [

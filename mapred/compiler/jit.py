@@ -17,21 +17,25 @@ class MachineCode:
             cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), opt=2, jit=True
         )
         module = llvm.parse_assembly(text)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
         module.verify()
+
         builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
         builder.getModulePassManager().run(module, builder)
+
         self._engine = llvm.create_mcjit_compiler(module, machine)
         self._engine.finalize_object()
         self.entry: int = self._engine.get_function_address("run")
 
 
 machine_code = lru_cache(maxsize=64)(MachineCode)
-"""A step that runs again with other side inputs gives the same text."""
+"""MachineCode with a cache, because a step that runs again with other side inputs gives the same text."""
 
 
 @cache
 def _target() -> Any:
+    """Set LLVM up for this processor, tell it where the kernels' routines are, and give its target."""
     if llvm.llvm_version_info < (20,):
         llvm.initialize()
     llvm.initialize_native_target()

@@ -9,37 +9,44 @@ class Loop:
     """The top of a loop. The variables that earlier passes saw it change have a type that holds all their values."""
 
     def __init__(self, e: Emitter) -> None:
-        self._emitter, self._frames = e, set(e.frames)
+        """Start a loop here, with a phi for each word of the variables that it changes."""
+        self._emitter = e
+        self._frames = set(e.frames)
         self._types = e.facts.loops.setdefault(e.site(), {})
         self._header = e.code.new_block()
         self._phis = {}
-        for name in self._types:
-            if name[0] in self._frames:
-                self._types[name] = unify(self._types[name], e.variables.get(name, UNBOUND_VALUE).type)
-                self._phis[name] = [e.code.phi(self._header) for _ in range(self._types[name].width)]
+        for variable in self._types:
+            if variable.frame in self._frames:
+                on_entry = e.variables.get(variable, UNBOUND_VALUE)
+                held_as = unify(self._types[variable], on_entry.type)
+                self._types[variable] = held_as
+                self._phis[variable] = [e.code.phi(self._header) for _ in range(held_as.width)]
         self._enter()
+
         e.code.block = self._header
-        e.variables |= {
-            name: Value(self._types[name], tuple(phi.word for phi in phis)) for name, phis in self._phis.items()
-        }
+        for variable, phis in self._phis.items():
+            e.variables[variable] = Value(self._types[variable], tuple(phi.word for phi in phis))
         self._at_top = dict(e.variables)
         e.count_turn()
 
     def repeat(self) -> None:
+        """Jump back to the top. If a variable has no phis yet or needs a wider type, ask for another pass instead."""
         e = self._emitter
-        for name, value in e.variables.items():
-            if name[0] in self._frames and value is not self._at_top.get(name):
+        for variable, value in e.variables.items():
+            if variable.frame in self._frames and value is not self._at_top.get(variable):
                 e.ranges.note_kept(value)
-                wider = unify(self._at_top.get(name, UNBOUND_VALUE).type, value.type)
-                if name not in self._phis or wider != self._types[name]:
-                    self._types[name], e.facts.changed = wider, True
+                wider = unify(self._at_top.get(variable, UNBOUND_VALUE).type, value.type)
+                if variable not in self._phis or wider != self._types[variable]:
+                    self._types[variable] = wider
+                    e.facts.note_change()
         if not e.facts.changed:
             self._enter()
 
     def _enter(self) -> None:
+        """Jump from the current block to the top, and give the phis the variables' current words."""
         e = self._emitter
-        for name, phis in self._phis.items():
-            value = widened(e.code, e.variables.get(name, UNBOUND_VALUE), self._types[name])
+        for variable, phis in self._phis.items():
+            value = widened(e.code, e.variables.get(variable, UNBOUND_VALUE), self._types[variable])
             for phi, word in zip(phis, value.words, strict=True):
                 phi.incoming.append((word, e.code.block))
         e.code.jump(self._header)

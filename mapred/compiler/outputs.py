@@ -32,24 +32,33 @@ from mapred.types.strings import TEXT
 
 
 class Outputs(Buffers):
+    """Writes the code that stores a function's results, and makes a column of them after each run."""
+
     def __init__(self, e: Emitter, inputs: Inputs, call: RowCall) -> None:
-        """If the call declares no type, there may be just one `append`, whose value then sets it."""
+        """Make the writers. If the call declares no type, only one `append` may follow, whose value sets the type."""
         super().__init__(e, inputs, gives_one=not call.many)
-        self._root = call.gives and writer_for(self, call.gives, (), self.rows)
+        self._root = writer_for(self, call.gives, (), self.rows) if call.gives else None
         self._selected: Buffer | None = None
+        """The input's row of each result, if a filter may drop rows."""
 
     @property
     def datatype(self) -> DataType:
         return self._root.datatype if self._root else TEXT
 
     def select(self, row: Word) -> None:
-        """Note the row at hand, which may give no result. The next one overwrites it then, which takes no branch."""
+        """Note the current row as the origin of the next result.
+
+        If the row gives no result, the next row overwrites the note, so this takes no branch.
+        """
         self._selected = Buffer(self.e, self.rows, np.int64)
         self._selected.store(self.rows.tally.get(), row)
 
     def append(self, value: Value) -> None:
-        self._root = self._root or writer_for(self, _sorting_alike(value.type), (), self.rows)
-        self._root.write(value, self.rows.next_position() if self.gives_one else self.rows.claim())
+        """Write the code that stores one result."""
+        if self._root is None:
+            self._root = writer_for(self, _sorting_alike(value.type), (), self.rows)
+        position = self.rows.next_position() if self.gives_one else self.rows.claim()
+        self._root.write(value, position)
 
     @property
     def writes_nothing(self) -> bool:
@@ -57,17 +66,18 @@ class Outputs(Buffers):
         return self.gives_one and not any(extent.buffers for extent in self.extents)
 
     def column(self, arguments: Column, done: slice | Ints) -> Column:
-        """What the last run wrote, given the column that it read and the rows there that it has done."""
+        """Give the results of the last run, given the column that it read and the rows there that it has done."""
         self.done = done
         if self._selected:
             selected = self._selected.take()
             are_all = isinstance(done, slice) and len(selected) == done.stop - done.start
-            self.done = done if are_all else selected
+            if not are_all:
+                self.done = selected
         return self._root.column(arguments) if self._root else self.datatype.empty()
 
 
 def _sorting_alike(held_as: Type) -> DataType:
-    """A type that holds the values of this one in the same order."""
+    """Find a declared type that holds the values of a compiled type, and sorts them in the same order."""
     if isinstance(held_as, types.Union):
         present = [each for each in held_as.alternatives if each is not NONE]
         if len(present) == 1:
@@ -78,6 +88,7 @@ def _sorting_alike(held_as: Type) -> DataType:
         return StructType(list(map(_sorting_alike, held_as.fields)))
     elif isinstance(held_as, types.ListPointer):
         return ListType(held_as.python, _sorting_alike(held_as.item.type))
+
     plain = held_as.plain if isinstance(held_as, NumpyScalar) else held_as
     if plain is DECIMAL:
         return INFERRED_DECIMAL

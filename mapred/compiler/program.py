@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Column
+from mapred.columns.column import Column, Ints
 from mapred.compiler import library
+from mapred.compiler.buffers import Extent
 from mapred.compiler.calls import Translator
 from mapred.compiler.emitter import BASE, ODD_ROWS, ROW, STOP, TOP, Unreachable
 from mapred.compiler.facts import Facts
 from mapred.compiler.fusion import FusedBody
 from mapred.compiler.inputs import Inputs, Path
 from mapred.compiler.interface import NotCompiled, RowCall, Run, Unsupported
-from mapred.compiler.ir import LARGEST, StackSlot, Word
+from mapred.compiler.ir import LARGEST, BasicBlock, StackSlot, Word
 from mapred.compiler.outputs import Outputs
 from mapred.compiler.snapshot import Snapshot
 from mapred.kernels.runtime import PROJECTION, Runtime, address_of
@@ -24,49 +25,62 @@ _MOST_PASSES = 40
 _MOST_ODD_ROWS = 4096  # in one run
 _USUAL_BYTES = 4 << 20  # Buffers grow past this only for records that give so much that few fit.
 _FEW_ROWS = 16
+_NO_EXTENT = -1  # The parameter `full_slot` keeps this value if no extent has run out of room.
 
 
 class Limits(NamedTuple):
     """How much work compiling a function is worth."""
 
     items: float = math.inf
-    """In the containers that it reads from outside."""
+    """The most items that may be copied from the containers that the function reads from outside."""
     instructions: float = math.inf
     lists_all_obstacles: bool = False
+    """Whether further passes look for the obstacles behind the first one."""
 
 
 _NO_LIMITS = Limits()
 
 
 class CompiledFunction:
+    """The LLVM text of a loop that calls a function for each row, and the means to run its machine code."""
+
     def __init__(self, call: RowCall, place: str, limits: Limits = _NO_LIMITS) -> None:
-        """Raises NotCompiled, or past one of the limits TooManyItems or TooLong."""
+        """Translate a call. This raises NotCompiled, or past one of the limits TooManyItems or TooLong."""
         library.register_all()
         self._call = call
         self._place = place
         self._limits = limits
         self._start_anew(unpacked=set())
         self._settle(finds_all_obstacles=False)
+
         e = self._emitter
         self._parameters = np.zeros(e.parameter_count, np.int64)
-        with suppress(Unreachable), e.refusing():
-            for first, target, held_as in () if e.obstacles else e.constants:
-                self._parameters[first : first + held_as.width] = self.snapshot.words(target, held_as)
+        if not e.obstacles:
+            self._pass_constants()
         if e.obstacles:
             raise NotCompiled(*self._all_obstacles())
-        for slot, address, _ in e.addresses:
-            self._parameters[slot] = address
+
+        for parameter in e.addresses:
+            self._parameters[parameter.slot] = parameter.address
         self.last_place = place
         """Where a record was last given up."""
         self._odd = np.empty(_MOST_ODD_ROWS, np.int64)
         self._parameters[self._odd_slot] = address_of(self._odd)
 
+    def _pass_constants(self) -> None:
+        """Copy the values from outside, and put their words into the parameters. This may add an obstacle."""
+        e = self._emitter
+        with suppress(Unreachable), e.refusing():
+            for first, target, held_as in e.constants:
+                self._parameters[first : first + held_as.width] = self.snapshot.words(target, held_as)
+
     def _start_anew(self, unpacked: set[Path]) -> None:
+        """Forget all that the passes have learned, except which columns must be unpacked."""
         self._facts = Facts(unpacked)
         self.snapshot = Snapshot(self._facts, self._limits.items)
 
     def _settle(self, *, finds_all_obstacles: bool) -> None:
-        """Make passes until one learns nothing."""
+        """Make passes over the function until one learns nothing new."""
         for _ in range(_MOST_PASSES):
             self._facts.changed = False
             unpacked = len(self._facts.unpacked)
@@ -83,6 +97,7 @@ class CompiledFunction:
                 raise Unsupported("the types of its variables do not settle", "keep each variable to one type")
 
     def _all_obstacles(self) -> dict[str, None]:
+        """Give the obstacles that were found, and if the limits ask for it, those behind them."""
         found = self._emitter.obstacles
         if self._limits.lists_all_obstacles:
             with suppress(Exception):  # Behind an obstacle the types are guesses, so this only adds what it can.
@@ -96,11 +111,12 @@ class CompiledFunction:
 
     @property
     def code(self) -> str:
+        """The LLVM text that the last pass wrote."""
         return str(self._emitter.code)
 
     @property
     def is_projection(self) -> bool:
-        """Whether it only picks fields and constants, and so needs no machine code."""
+        """Whether the function only picks fields and constants, and so needs no machine code."""
         e = self._emitter
         return self._outputs.writes_nothing and not (e.places or e.counters or self._facts.loops)
 
@@ -115,54 +131,41 @@ class CompiledFunction:
         return self._emitter.has_unchecked_code
 
     def _write_loop(self) -> None:
-        e, call = self._emitter, self._call
-        code, state, (_, parameters, start) = e.code, e.state, e.code.arguments
+        """Write the whole LLVM function: a loop over rows, which returns the row that it stopped before."""
+        e = self._emitter
+        code = e.code
         self._inputs = Inputs(e)
-        self._outputs = Outputs(e, self._inputs, call)
+        self._outputs = Outputs(e, self._inputs, self._call)
         self._odd_slot = e.new_parameters(1)
         self._ends_slot = e.new_parameters(1)
         self._counts_slot = e.new_parameters(1)
-        top, record, finished, done = (code.new_block() for _ in range(4))
+
+        top = code.new_block()
+        record = code.new_block()
+        finished = code.new_block()
+        done = code.new_block()
         cursor = StackSlot(code)
-        cursor.set(start)
+        cursor.set(e.start_row)
         last_row = StackSlot(code)
         last_row.set(LARGEST)
-        base = state[BASE]
+        arena_base = e.state[BASE]
         code.jump(top)
 
         code.block = top
         row = cursor.get()
-        code.branch(row < state[STOP], record, done, likely=True)
+        code.branch(row < e.state[STOP], record, done, likely=True)
 
         code.block = record
-        state[TOP] = base
-        state[ROW] = row
-        with suppress(Unreachable), e.refusing():
-            e.count_turn()
-            e.closable.set(0)
-            self._write_record(row)
-            if e.catches_everything:
-                e.guard(e.closable.get().eq(0))
-            code.jump(finished)
+        e.state[TOP] = arena_base  # This empties the arena.
+        e.state[ROW] = row
+        self._write_record(row, finished)
 
         code.block = e.odd_record
-        for tally in e.tallies:
-            tally.undo()
-        count = state[ODD_ROWS]
-        (e.parameter(self._odd_slot) + count * 8)[0] = row
-        state[ODD_ROWS] = count + 1
-        most_odd_rows = 1 if self.has_unchecked_code or call.stages else _MOST_ODD_ROWS
-        last_row.set((count + 1 < most_odd_rows).select(LARGEST, row))
+        self._write_giving_up(row, last_row)
         code.jump(finished)
 
         code.block = finished
-        for tally in e.tallies:
-            tally.commit()
-        if call.many:
-            (e.parameter(self._ends_slot) + (row - start) * 8)[0] = self._outputs.rows.tally.get()
-        if e.counters:
-            counts = [tally.get() for tally in e.counters.values()]
-            (e.parameter(self._counts_slot) + (row - start + 1) * (8 * len(counts))).store(counts)
+        self._write_totals(row)
         cursor.set(row + 1)
         code.branch(row < last_row.get(), top, done, likely=True)
 
@@ -172,21 +175,63 @@ class CompiledFunction:
         code.block = done
         for tally in e.tallies:
             tally.undo()
-            parameters[tally.slot] = tally.get()
+            e.parameters[tally.slot] = tally.get()
         code.block.end = f"ret i64 {cursor.get()}"
 
-    def _write_record(self, row: Word) -> None:
+    def _write_record(self, row: Word, finished: BasicBlock) -> None:
+        """Write the code for one row, which ends with a jump to `finished` unless the row is given up."""
+        e = self._emitter
+        with suppress(Unreachable), e.refusing():
+            e.count_turn()
+            e.closable.set(0)
+            if self._call.stages:
+                FusedBody(e, self._inputs, self._outputs).write(self._call.stages, row)
+            else:
+                self._write_call(row)
+            if e.catches_everything:
+                e.guard(e.closable.get().eq(0))
+            e.code.jump(finished)
+
+    def _write_call(self, row: Word) -> None:
+        """Write the code that loads a row, calls the function and stores its results."""
         e = self._emitter
         call = self._call
-        if call.stages:
-            FusedBody(e, self._inputs, self._outputs).write(call.stages, row)
-            return
         *others, last = self._inputs.arguments(call.takes, row)
-        result = e.call(call.function, *others, e.call(iter, last) if call.streamed else last)
+        if call.streamed:
+            last = e.call(iter, last)
+        result = e.call(call.function, *others, last)
         if call.many:
             e.each(result, self._outputs.append)
         else:
             self._outputs.append(result)
+
+    def _write_giving_up(self, row: Word, last_row: StackSlot) -> None:
+        """Write the code that undoes a row and lists it as odd. Once the list is full, the row is the run's last."""
+        e = self._emitter
+        for tally in e.tallies:
+            tally.undo()
+        count = e.state[ODD_ROWS]
+        address = e.parameter(self._odd_slot) + count * 8
+        address.store([row])
+        e.state[ODD_ROWS] = count + 1
+
+        most_odd_rows = 1 if self.has_unchecked_code or self._call.stages else _MOST_ODD_ROWS
+        has_room = count + 1 < most_odd_rows
+        last_row.set(has_room.select(LARGEST, row))
+
+    def _write_totals(self, row: Word) -> None:
+        """Write the code that commits the tallies after a row, and stores them for `Run.ends` and `Run.totals`."""
+        e = self._emitter
+        for tally in e.tallies:
+            tally.commit()
+        if self._call.many:
+            results = self._outputs.rows.tally.get()
+            address = e.parameter(self._ends_slot) + (row - e.start_row) * 8
+            address.store([results])
+        if e.counters:
+            counts = [tally.get() for tally in e.counters.values()]
+            address = e.parameter(self._counts_slot) + (row - e.start_row + 1) * (8 * len(counts))
+            address.store(counts)
 
     def run(
         self,
@@ -200,40 +245,70 @@ class CompiledFunction:
     ) -> Run:
         """Get past the row `start`, which is the last claimed item of `unstarted`, and claim more rows there.
 
-        `entry` is the address of the machine code for `code`, which a projection may do without.
-        It claims no more rows after so many `seconds`, and fused stages then give up the record at hand.
+        `entry` is the address of the machine code for `code`, or None for a projection.
+        The buffers for the results stop growing once they take `most_bytes`.
+        No more rows are claimed after `seconds`, and fused stages then give up the current record.
         """
-        e, outputs, parameters = self._emitter, self._outputs, self._parameters
+        e = self._emitter
+        outputs = self._outputs
+        parameters = self._parameters
         stop = min(len(arguments), start + 1 + len(unstarted))
+
+        # Tell the code where its input is, and where its output goes.
         self._inputs.bind(arguments, parameters)
-        ends = np.empty(stop - start if self._call.many else 0, np.int64)
-        parameters[self._ends_slot], parameters[outputs.full_slot] = address_of(ends), -1
+        end_count = stop - start if self._call.many else 0
+        ends = np.empty(end_count, np.int64)
+        parameters[self._ends_slot] = address_of(ends)
+        parameters[outputs.full_slot] = _NO_EXTENT
         counts = np.zeros((stop - start + 1, len(e.counters)), np.int64)
         parameters[self._counts_slot] = address_of(counts)
         outputs.rows.room = max(outputs.rows.room, stop - start)
         for extent in outputs.extents:
             extent.allocate(parameters)
+
         reached, odd_rows, place = runtime.run(
             entry or PROJECTION, parameters, start, stop, unstarted, seconds, breaks_off=bool(self._call.stages)
         )
+
+        # Collect what it wrote.
         for tally in e.tallies:
             tally.total = int(parameters[tally.slot])
         if entry is None:
             outputs.rows.tally.total = reached - start
         odd = self._odd[:odd_rows].copy()
-        done = np.delete(np.arange(start, reached), odd - start) if odd_rows else slice(start, reached)
-        column = outputs.column(arguments, done)
+        done: slice | Ints = slice(start, reached)
         if odd_rows:
+            done = np.delete(np.arange(start, reached), odd - start)
             self.last_place = str(list(e.places)[place])
-        if (full := parameters[outputs.full_slot]) >= 0:
-            allowed = most_bytes if reached - start < _FEW_ROWS else min(most_bytes, _USUAL_BYTES)
-            if grows := sum(extent.nbytes for extent in outputs.extents) < allowed or not outputs.extents[full].room:
-                outputs.extents[full].grow()
-            if reached == start and grows:
-                return self.run(runtime, entry, arguments, start, unstarted, most_bytes, seconds)
-            if reached == start:  # The interpreter passes results on while it makes them.
+        column = outputs.column(arguments, done)
+
+        full_extent = parameters[outputs.full_slot]
+        if full_extent != _NO_EXTENT:
+            has_grown = self._grow(outputs.extents[full_extent], reached - start, most_bytes)
+            if reached == start:
+                if has_grown:
+                    return self.run(runtime, entry, arguments, start, unstarted, most_bytes=most_bytes, seconds=seconds)
+                # This row's results do not fit. The interpreter passes results on while it makes them.
                 reached = start + 1
                 ends[:1] = 0
                 odd = np.array([start])
+
         totals = dict(zip(e.counters, counts[: reached - start + 1].T, strict=True))
-        return Run(start, reached, outputs.datatype, column, ends[: reached - start], odd, totals)
+        return Run(
+            start=start,
+            stop=reached,
+            datatype=outputs.datatype,
+            column=column,
+            ends=ends[: reached - start],
+            odd=odd,
+            totals=totals,
+        )
+
+    def _grow(self, full: Extent, rows_done: int, most_bytes: int) -> bool:
+        """Grow an extent that was full after `rows_done` rows, if memory allows, and tell whether it has grown."""
+        allowed = most_bytes if rows_done < _FEW_ROWS else min(most_bytes, _USUAL_BYTES)
+        used = sum(extent.nbytes for extent in self._outputs.extents)
+        may_grow = used < allowed or not full.room
+        if may_grow:
+            full.grow()
+        return may_grow

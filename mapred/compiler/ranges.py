@@ -17,10 +17,12 @@ from mapred.compiler.wide import literal_of
 
 
 class Derivation(NamedTuple):
+    """Where an int comes from."""
+
     operations: frozenset[Hashable]
-    """Those that a value has come through since it was last read or reduced."""
+    """The operations that the int has come through since it was last read or reduced."""
     words: int
-    """How many the widest of their inputs had. A result that is not widened gets no more."""
+    """How many words the widest input of those operations had. A result that is not widened gets no more."""
 
 
 def known_int(number: Value) -> int | None:
@@ -29,14 +31,18 @@ def known_int(number: Value) -> int | None:
 
 
 class RangeAnalysis:
+    """The bounds and the derivations of the ints of one pass, which are known by their words."""
+
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._bounds: dict[tuple[Word, ...], Bounds] = {}
         self._origins: dict[Word, Derivation] = {}
-        """By a value's lowest word, which stays the same in a tuple or in a wider type."""
+        """The derivation of each int, by its lowest word, which stays the same in a tuple or in a wider type."""
 
     def bounds(self, number: Value) -> Bounds:
-        if (known := known_int(number)) is not None:
+        """Give the narrowest bounds that are known for an int or a bool."""
+        known = known_int(number)
+        if known is not None:
             return Bounds(known, known)
         if number.words in self._bounds:
             return self._bounds[number.words]
@@ -45,13 +51,16 @@ class RangeAnalysis:
         return Bounds(0, 1) if number.type is BOOL else Bounds.of_words(1)
 
     def origin(self, numbers: Iterable[Value]) -> Derivation:
-        """Give what the result of an operation on these numbers comes from."""
-        origins = [self._origins.get(each.words[-1], Derivation(frozenset(), each.type.width)) for each in numbers]
+        """Give the derivation of the result of an operation on these numbers."""
+        origins = []
+        for number in numbers:
+            as_read = Derivation(operations=frozenset(), words=number.type.width)
+            origins.append(self._origins.get(number.words[-1], as_read))
         operations = frozenset().union(*(each.operations for each in origins))
         return Derivation(operations, max(each.words for each in origins))
 
     def note(self, result: Value, bounds: Bounds, origin: Derivation | None = None) -> Value:
-        """Remember what holds for a result in new registers, and give it."""
+        """Remember the bounds and the derivation of a result in new registers, and give the result back."""
         self._bounds[result.words] = bounds
         if origin:
             self._origins[result.words[-1]] = origin
@@ -63,9 +72,11 @@ class RangeAnalysis:
             self._origins[merged.words[-1]] = self.origin(values)
 
     def note_reduced(self, *numbers: Value) -> None:
+        """Note that these numbers reach a mask, a shift, a quotient or a remainder."""
         self._facts.reduced |= self.origin(numbers).operations
 
     def note_kept(self, value: Value) -> None:
+        """Note that the ints in a value reach a container, or the next turn of a loop."""
         for word in value.words:
             if word in self._origins:
                 self._facts.kept |= self._origins[word].operations

@@ -39,25 +39,30 @@ _LONGEST_RECORD = 16  # A longer tuple is held as a list is.
 
 
 class Snapshot:
+    """Finds the types of the objects that a function reads from outside, copies them, and watches the originals."""
+
     def __init__(self, facts: Facts, most_items: float) -> None:
         self._facts = facts
         self._most_items = most_items
         self._types: dict[int, tuple[object, Type]] = {}
+        """The type of each object, by its id. The object is kept too, so that its id is not reused."""
         self._packed: dict[tuple[int, Type], list[int]] = {}
         self._heap = Heap()
         self._boxings: list[Boxing] = []
-        """Words point into these too."""
+        """The converters that made the copies. They are kept because words point into them, as into the heap."""
         self._record_classes: set[type] = set()
         self.watch = Watch()
         self.items = 0
+        """How many items the containers and records that were seen hold in all."""
 
     def type_of(self, target: object, site: Hashable) -> Type:
-        """A container's cells are those of `site`, which must be the same in every pass."""
+        """Give the type of an object. A container gets the cells of `site`, which must be the same in every pass."""
         if id(target) not in self._types:
             self._types[id(target)] = target, self._inferred(target, site)
         return self._types[id(target)][1]
 
     def _inferred(self, target: Any, site: Hashable) -> Type:
+        """Find the type of an object, and watch what may change in it. Any unknown kind of object is Static."""
         cls = type(target)
         if cls is int:
             return _type_of_ints([target])
@@ -81,7 +86,9 @@ class Snapshot:
             return ListPointer(cls, self._cell((site, "item"), target))
         if cls in (set, frozenset):
             self._note(target)
-            return TableType(cls, self._cell((site, "key"), target), self._cell((site, "value"), [None]))
+            keys = self._cell((site, "key"), target)
+            values = self._cell((site, "value"), [None])
+            return TableType(cls, keys, values)
         if cls in (dict, defaultdict, Counter):
             return self._dict(target, site)
         return Static(object, target)
@@ -92,8 +99,10 @@ class Snapshot:
             require_plain_record(cls)
             self._record_classes.add(cls)
         fields = _fields(target)
-        self._count(len(fields) if isinstance(target, tuple) else 1)
-        if not isinstance(target, tuple) or hasattr(target, "__dict__"):
+        is_tuple = isinstance(target, tuple)
+        items = len(fields) if is_tuple else 1
+        self._count(items)
+        if not is_tuple or hasattr(target, "__dict__"):
             self.watch.add_object(target, _record_parts)
         return RecordType(cls, tuple(self._inferred(field, (site, i)) for i, field in enumerate(fields)))
 
@@ -112,11 +121,13 @@ class Snapshot:
             self.watch.add_container(container)
 
     def _count(self, items: int) -> None:
+        """Add to the number of items, and raise TooManyItems past the limit."""
         self.items += items
         if self.items > self._most_items:
             raise TooManyItems
 
     def _cell(self, site: Hashable, items: Collection[Any]) -> Cell:
+        """Give the cell of a site, marked as from outside and widened to hold these items."""
         cell = self._facts.cell(site)
         cell.mark_outside()
         classes = set(map(type, items))
@@ -131,7 +142,7 @@ class Snapshot:
         return cell
 
     def words(self, target: object, held_as: Type) -> list[int]:
-        """A value as compiled code holds it. What the words point to lives as long as the snapshot."""
+        """Give the words that hold an object as a type. What they point to lives as long as the snapshot."""
         key = id(target), held_as
         if key not in self._packed:
             self._packed[key] = self._unboxed(target, held_as)
@@ -166,7 +177,7 @@ def _type_of_ints(numbers: Collection[int]) -> Type:
 
 
 def _is_record(target: Any) -> bool:
-    """Whether an object is just its fields. One that has further attributes is read as any other object is."""
+    """Tell whether an object is just its fields. One that has further attributes is read as any other object is."""
     cls = type(target)
     if cls is tuple:
         return len(target) <= _LONGEST_RECORD
@@ -183,9 +194,10 @@ def _fields(record: Any) -> list[object]:
 
 
 def _record_parts(record: Any) -> list[object]:
-    """Its class, the names of its own attributes, and its fields."""
+    """List what is watched of a record: its class, the names of its own attributes, and its fields."""
     return [type(record), *getattr(record, "__dict__", ()), *_fields(record)]
 
 
 def _factory(table: defaultdict[Any, Any]) -> list[object]:
+    """List what is watched of a defaultdict beside its items."""
     return [table.default_factory]

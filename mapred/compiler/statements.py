@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from mapred.compiler.classes import is_handwritten
 from mapred.compiler.emitter import UNCAUGHT, CallFrame, Clause, Emitter, Handlers, Join, Unreachable
 from mapred.compiler.expressions import OPERATORS, Expressions
+from mapred.compiler.facts import LocalVariable
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.ir import Word
 from mapred.compiler.loops import Loop
 from mapred.compiler.source import Definition, names_bound_by
-from mapred.compiler.types import BOOL, CAUGHT, UNBOUND, RecordType, Scalar
+from mapred.compiler.types import CAUGHT, UNBOUND, RecordType, Scalar
 from mapred.compiler.values import NO_VALUE, REFUSED_VALUE, Value, record
 
 
@@ -26,16 +27,18 @@ class _Exits(NamedTuple):
 
 
 class Statements(Expressions):
-    """The body of one call. A generator's values go to `consumer`."""
+    """Compiles the body of one call. For a generator, `consumer` writes the code for each value that it yields."""
 
     def __init__(self, emitter: Emitter, frame: CallFrame, consumer: Callable[[Value], object] | None = None) -> None:
         super().__init__(emitter, frame)
-        self._consumer, self._returned = consumer, Join(emitter)
+        self._consumer = consumer
+        self._returned = Join(emitter)
         self._loops: list[_Exits] = []
         self._catches_closing = False
         """Whether a `try` around the statement at hand catches GeneratorExit."""
 
     def result_of(self, definition: Definition) -> Value:
+        """Write a function's body, and give the value that it returns."""
         if isinstance(definition, ast.Lambda):
             return self.value(definition.body)
         with suppress(Unreachable):
@@ -48,7 +51,7 @@ class Statements(Expressions):
             self.visit(statement)
 
     def go_on_behind(self, refused: ast.AST) -> None:
-        """Look into a statement that was refused, and take its variables to have values."""
+        """Give the variables of a refused statement a value, and look for obstacles in its body."""
         for name in names_bound_by(refused):
             self.bind(name, REFUSED_VALUE)
         if isinstance(refused, ast.With | ast.Try):
@@ -69,7 +72,7 @@ class Statements(Expressions):
         self.bind(node.name, self.closure(node))
 
     def _Nonlocal(self, node: ast.Nonlocal) -> None:
-        """Assigning finds the frame that has the name, and refuses if there is none."""
+        """Do nothing: an assignment finds the frame that has the name, and refuses if there is none."""
 
     def _Global(self, node: ast.Global) -> None:
         if any(map(self._owner, node.names)):
@@ -87,13 +90,17 @@ class Statements(Expressions):
             self.assign(node.target, self.value(node.value))
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
-        e, in_place = self.e, getattr(operator, f"i{OPERATORS[type(node.op)]}")
+        e = self.e
+        in_place = getattr(operator, f"i{OPERATORS[type(node.op)]}")
         if isinstance(node.target, ast.Subscript):
-            container, index = self.value(node.target.value), self.value(node.target.slice)
-            result = e.call(in_place, e.call(operator.getitem, container, index), self.value(node.value))
+            container = self.value(node.target.value)
+            index = self.value(node.target.slice)
+            item = e.call(operator.getitem, container, index)
+            result = e.call(in_place, item, self.value(node.value))
             e.call(operator.setitem, container, index, result)
         else:
-            self.assign(node.target, e.call(in_place, self.value(node.target), self.value(node.value)))
+            result = e.call(in_place, self.value(node.target), self.value(node.value))
+            self.assign(node.target, result)
 
     def _Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -102,7 +109,7 @@ class Statements(Expressions):
             elif isinstance(target, ast.Subscript):
                 self.e.call(operator.delitem, self.value(target.value), self.value(target.slice))
             elif isinstance(target, ast.Name):
-                self.value(target)
+                self.value(target)  # The variable must have a value.
                 self.bind(target.id, Value(UNBOUND))
             else:
                 raise Unsupported("deleting this is not compiled", "make a new record")
@@ -117,7 +124,11 @@ class Statements(Expressions):
         return NO_VALUE
 
     def _give(self, item: Value) -> None:
-        """Run the consumer on an item. If it never asks for the next one, Python closes the generator."""
+        """Write a `yield`, as the consumer's code for the item.
+
+        If the consumer never asks for the next item, Python closes the generator. Where a `try` would catch that,
+        `closable` then stays above zero, and the record is given up.
+        """
         assert self._consumer
         if not self._catches_closing:
             self._consumer(item)
@@ -138,26 +149,27 @@ class Statements(Expressions):
 
         def first_of(cases: list[ast.match_case]) -> None:
             if cases:
-                self.e.choose(
-                    self._fits(cases[0], subject), lambda: self._block(cases[0].body), lambda: first_of(cases[1:])
-                )
+                case, *later = cases
+                self.e.choose(self._fits(case, subject), lambda: self._block(case.body), lambda: first_of(later))
 
         first_of(node.cases)
 
     def _fits(self, case: ast.match_case, subject: Value) -> Word:
+        """Test whether a subject matches the pattern of a `case`, and its guard holds."""
         matched = self._matched(case.pattern, subject)
-        if (condition := case.guard) is None:
+        if case.guard is None:
             return matched.word
-        return self.e.choose(matched.word, lambda: Value(BOOL, (self.test(condition),)), lambda: matched).word
+        return self.e.choose(matched.word, partial(self._test_as_bool, case.guard), lambda: matched).word
 
     def _matched(self, pattern: ast.pattern, subject: Value) -> Value:
+        """Give a bool that tells whether a subject matches a pattern, and bind the name that it captures."""
         match pattern:
             case ast.MatchValue(value):
                 return self.e.call(bool, self.e.call(operator.eq, subject, self.value(value)))
             case ast.MatchSingleton(constant):
                 return self.e.call(operator.is_, subject, constant)
             case ast.MatchOr(patterns):
-                return self._until([partial(self._matched, each, subject) for each in patterns], True)
+                return self._until([partial(self._matched, each, subject) for each in patterns], truth=True)
             case ast.MatchAs(None, name):
                 if name:
                     self.bind(name, subject)
@@ -167,7 +179,8 @@ class Statements(Expressions):
     # Loops
 
     def _While(self, node: ast.While) -> None:
-        done, loop = Join(self.e), Loop(self.e)
+        done = Join(self.e)
+        loop = Loop(self.e)
 
         def turn() -> None:
             self._turn(done, partial(self._block, node.body))
@@ -177,15 +190,20 @@ class Statements(Expressions):
         self._finish(done, node, lambda: self.e.choose(self.test(node.test), turn))
 
     def _For(self, node: ast.For) -> None:
-        items, done = self.value(node.iter), Join(self.e)
+        items = self.value(node.iter)
+        done = Join(self.e)
 
         def body(item: Value) -> None:
             self.assign(node.target, item)
             self._block(node.body)
 
-        self._finish(done, node, lambda: self.e.each(items, lambda item: self._turn(done, partial(body, item))))
+        def turn(item: Value) -> None:
+            self._turn(done, partial(body, item))
+
+        self._finish(done, node, lambda: self.e.each(items, turn))
 
     def _turn(self, done: Join, body: Callable[[], None]) -> None:
+        """Write the body of a loop, in which `break` leads to `done` and `continue` to the body's end."""
         again = Join(self.e)
         self._loops.append(_Exits(done, again))
         with suppress(Unreachable):
@@ -195,6 +213,7 @@ class Statements(Expressions):
         again.close()
 
     def _finish(self, done: Join, node: ast.For | ast.While, turns: Callable[[], object]) -> None:
+        """Write a loop by calling `turns`, then its `else`, and go on where that meets the paths of `break`."""
         with suppress(Unreachable):
             turns()
             self._block(node.orelse)
@@ -218,19 +237,27 @@ class Statements(Expressions):
             case _:
                 self._check_exception(node.exc, [node.cause])
                 error = self._error(node.exc) if node.exc else None
-        self.e.raises(None if node.cause else error)
+        if node.cause:
+            error = None
+        self.e.raises(error)
 
     def _Assert(self, node: ast.Assert) -> None:
         if __debug__:
             self._check_exception(None, [node.msg])
             holds = self.test(node.test)
-            self.e.guard(holds, AssertionError if node.msg is None or self._is_simple_text(node.msg) else None)
+            is_simple = node.msg is None or self._is_simple_text(node.msg)
+            error = AssertionError if is_simple else None
+            self.e.guard(holds, error)
 
     def _is_simple_text(self, node: ast.AST) -> bool:
-        """Tell whether an exception's argument is sure to raise no other, so that it need not be made."""
+        """Tell whether evaluating an exception's argument cannot raise, so that it can be skipped."""
         match node:
-            case ast.Name(name) if owner := self._owner(name):
-                return isinstance(self.e.variables.get((owner.site, name), REFUSED_VALUE).type, Scalar)
+            case ast.Name(name):
+                owner = self._owner(name)
+                if owner is None:
+                    return False
+                value = self.e.variables.get(LocalVariable(owner.site, name), REFUSED_VALUE)
+                return isinstance(value.type, Scalar)
             case ast.JoinedStr(parts):
                 return all(map(self._is_simple_text, parts))
             case ast.FormattedValue(value, _, None):
@@ -246,7 +273,7 @@ class Statements(Expressions):
         return cls if takes_any_arguments else None
 
     def _check_exception(self, cls: ast.expr | None, arguments: list[ast.AST | None]) -> None:
-        """Note if making an exception may have a side effect. That is of no account where it ends the job."""
+        """Note if making an exception may have a side effect. Outside a `try`, the job ends anyway."""
         if not self.e.handlers:
             return
         nodes = [node for part in filter(None, [cls, *arguments]) for node in ast.walk(part)]
@@ -255,27 +282,36 @@ class Statements(Expressions):
             self.e.has_unchecked_code = True
 
     def _is_plain_exception(self, node: ast.expr) -> bool:
+        """Tell whether a node names a class of exceptions that runs no user code when it is made."""
         cls = self.value(node).known
         if not (isinstance(cls, type) and issubclass(cls, BaseException)):
             return False
         return not (is_handwritten(cls.__new__) or is_handwritten(cls.__init__))
 
     def _Try(self, node: ast.Try) -> None:
-        """A handler is reached natively where the exception is certain. It is checked for all other places too."""
+        """Compile a `try`.
+
+        Machine code jumps to a handler only where the exception is certain. From all other places that may raise, a
+        path that is never taken leads there, so that the handler is checked for side effects.
+        """
         if node.finalbody:
             raise Unsupported("`finally` is not compiled", "use `except` and `else`")
         e = self.e
         starts = [Join(e) for _ in node.handlers]
         caught = Handlers(e)
         done = Join(e)
+
         with suppress(Unreachable):
-            self._tried(node, caught, list(map(self._clause_of, node.handlers, starts)))
+            clauses = list(map(self._clause_of, node.handlers, starts))
+            self._tried(node, caught, clauses)
             self._block(node.orelse)
             done.arrive()
+
         with suppress(Unreachable):
             caught.close()
             for start in starts:
                 e.check_only(start.leave)
+
         for handler, start in zip(node.handlers, starts, strict=True):
             with suppress(Unreachable):
                 start.close()
@@ -297,6 +333,7 @@ class Statements(Expressions):
             self._catches_closing = caught_outside
 
     def _handle(self, handler: ast.ExceptHandler) -> None:
+        """Write the body of an `except`. Its variable is unbound afterwards, as in Python."""
         if handler.name:
             self.bind(handler.name, Value(CAUGHT))
         self._block(handler.body)
@@ -304,6 +341,7 @@ class Statements(Expressions):
             self.bind(handler.name, Value(UNBOUND))
 
     def _clause_of(self, handler: ast.ExceptHandler, start: Join) -> Clause:
+        """Give the Clause of an `except`, or UNCAUGHT if its classes are not certain while compiling."""
         if handler.type is None:
             return Clause((BaseException,), start)
         if any(isinstance(node, ast.Call | ast.NamedExpr) for node in ast.walk(handler.type)):

@@ -29,16 +29,20 @@ if TYPE_CHECKING:
 
 MODES = ("auto", "always", "never")
 _SAMPLE_SECONDS = 0.005  # A function runs at least this long before its whole time is estimated.
-_FUSED_SAMPLE_SECONDS = 0.05  # So long, if it may yet be compiled together with its neighbours.
+_FUSED_SAMPLE_SECONDS = 0.05  # The same for a function that may yet be compiled together with its neighbours.
 _LLVM_BYTES = 72 << 20  # Most of it is pages of the library's file.
 _FEWEST_FOLDED = 50_000  # With fewer values, the stats say of a fold what they say of any function that ran briefly.
 _FEW_ITEMS = 4096  # So many items from outside are compared with their copies before every run.
 _MOST_CHANGES = 3  # Code is dropped for good once what it reads has changed so often in the middle of a step.
 _RECORDS_PER_RUN = 256  # The interpreter does about so many in the time that ending a run and starting another takes.
-_TRIAL_RECORDS = 10_000  # After so many, code that gives most of them up is dropped.
+_TRIAL_RECORDS = 10_000  # After so many records, code that gives most of them up is dropped.
+_BACKOFF = 4  # After an attempt to compile has failed, this many times as much must be at stake for the next.
+_LEAST_PROGRESS = 1e-6  # A step that reports less progress counts as having got this far.
+_LEAST_WORTH = 0.25  # Compiling a long function may always take this share of the time spent in the interpreter.
 
 
 def require_mode(mode: str) -> str:
+    """Give back a value of --compile, or raise UsageError if it is none of the MODES."""
     if mode not in MODES:
         raise UsageError(f"{mode!r} is not a way to compile; give --compile or MAPRED_COMPILE {', '.join(MODES)}")
     return mode
@@ -48,10 +52,14 @@ class Compiler:
     """What the functions of one job share on one rank."""
 
     def __init__(self, mode: str, memory: Memory, progress: Progress, poll: Callable[[], None]) -> None:
-        self.mode, self.memory, self.progress, self._poll = mode, memory, progress, poll
+        self.mode = mode
+        self.memory = memory
+        self.progress = progress
+        self._poll = poll
         self.functions: dict[tuple[str, str], FunctionStats] = {}
+        """The stats of each function, by its name and its place."""
         self.unlisted: dict[tuple[str, str], FunctionStats] = {}
-        """The same for what the stats say nothing of."""
+        """The stats of the functions that are not reported, such as fused stages."""
         self.calls = 0
         """How many methods of the API have started. Between two, the driver may change what a function reads."""
         self.impure_runs = 0
@@ -59,10 +67,11 @@ class Compiler:
         self.pending_seconds = 0.0
         """The time spent looking for such changes since a function last ran that may have made them."""
         self.loaded = False
+        """Whether LLVM is loaded."""
         self.seconds = 0.0
         """What compiling has taken so far."""
         self.compiling: Callable[[], AbstractContextManager[None]] = nullcontext
-        """Gives a block to be around each attempt to compile."""
+        """A function that gives the context manager to enter around each attempt to compile."""
         self._charge = max(0, _LLVM_BYTES - memory.budget // 8)
         """What LLVM takes from the share for stored data. The shares leave 1/8 of a budget under the promised peak."""
 
@@ -77,7 +86,7 @@ class Compiler:
         self.impure_runs += 1
 
     def objection(self) -> str | None:
-        """Why the user wants every function in the interpreter."""
+        """Give the reason why the user wants every function in the interpreter, if there is one."""
         if self.mode == "never":
             return "--compile is never"
         if self.mode == "auto" and is_traced():
@@ -85,8 +94,9 @@ class Compiler:
         return None
 
     def obstacle(self) -> str | None:
-        """Why nothing may be compiled now."""
-        if objection := self.objection():
+        """Give the reason why nothing may be compiled now, if there is one."""
+        objection = self.objection()
+        if objection:
             return objection
         if not self.loaded and self._charge > max(0, self.memory.free):
             return "--memory leaves no room for the compiler"
@@ -95,6 +105,7 @@ class Compiler:
         return None
 
     def machine_code(self, text: str) -> MachineCode:
+        """Compile LLVM's text. The first call loads LLVM, and charges it to the memory budget."""
         from mapred.compiler import jit
 
         if not self.loaded:
@@ -104,7 +115,10 @@ class Compiler:
 
 
 def _memory_may_be_executable() -> bool:
-    """SELinux's deny_execmem and systemd's MemoryDenyWriteExecute forbid it. LLVM would not say so, but crash."""
+    """Tell whether this process may make memory executable.
+
+    SELinux's deny_execmem and systemd's MemoryDenyWriteExecute forbid it. LLVM would not report that, but crash.
+    """
     try:
         mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC).close()
     except PermissionError:
@@ -114,7 +128,10 @@ def _memory_may_be_executable() -> bool:
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """Modules and syntax trees are many objects that stay, so looking for garbage among them only costs time."""
+    """Turn the garbage collector off for a block.
+
+    Modules and syntax trees are many objects that stay, so looking for garbage among them only costs time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -125,6 +142,7 @@ def _without_collecting() -> Iterator[None]:
 
 
 def is_traced() -> bool:
+    """Tell whether a debugger or a coverage tracer is running."""
     monitoring: Any = getattr(sys, "monitoring", None)  # from Python 3.12
     tools = (monitoring.DEBUGGER_ID, monitoring.COVERAGE_ID) if monitoring else ()
     return sys.gettrace() is not None or any(monitoring.get_tool(tool) for tool in tools)
@@ -132,11 +150,15 @@ def is_traced() -> bool:
 
 @dataclass
 class _Compiled:
+    """A function's machine code, and what has happened since it was made."""
+
     program: CompiledFunction
     code: MachineCode | None
+    """The machine code, which is None for a projection."""
     call: int
+    """`Compiler.calls` when all that the code reads from outside was last compared with its copy."""
     impure_runs: int
-    """The compiler's counts when all that the code reads from outside was last compared with its copy."""
+    """`Compiler.impure_runs` at that same time."""
     comparing_seconds: float = 0.0
     """What those comparisons have taken in the middle of steps."""
     records: int = 0
@@ -145,7 +167,10 @@ class _Compiled:
 
 
 class Tiers:
-    """One function with its side inputs. Unless it is `listed`, the stats say nothing of it."""
+    """Decides whether one function, with its side inputs, runs in the interpreter or as machine code.
+
+    Unless the function is `listed`, the stats say nothing of it.
+    """
 
     def __init__(self, compiler: Compiler, name: str, call: RowCall, listed: bool = True) -> None:
         self._compiler = compiler
@@ -157,10 +182,12 @@ class Tiers:
         self._compiled: _Compiled | None = None
         self._folded_values = 0
         self._changes = 0
+        """How often what the code reads from outside has changed in the middle of a step."""
         self._refused = False
         self._seconds = 0.0
+        """The time spent in the interpreter that counts towards compiling the function."""
         self._least_at_stake = 0.0
-        """What must be at stake before it is tried again, after it was found too large."""
+        """The seconds that must be at stake before compiling is tried again, after the function was found too large."""
 
     @cached_property
     def _stats(self) -> FunctionStats:
@@ -175,17 +202,18 @@ class Tiers:
 
     @property
     def is_new(self) -> bool:
-        """Whether it may yet be compiled, and has run too briefly to tell what a call takes."""
+        """Whether the function may yet be compiled, and has run too briefly to tell what a call takes."""
         is_undecided = not (self._refused or self._compiled)
         return self._compiler.mode == "auto" and is_undecided and self._seconds < self._sample_seconds
 
     def note_fusion(self, *, is_compiled: bool, is_expected: bool) -> None:
-        """Say whether it is compiled together with the stages beside it, or may yet be."""
+        """Note whether the function is compiled together with the stages beside it, or may yet be."""
         self._sample_seconds = _FUSED_SAMPLE_SECONDS if is_expected else _SAMPLE_SECONDS
         if is_compiled:
             self._stats.reason = None
 
     def note_interpreted(self, records: int, seconds: float) -> None:
+        """Note that the interpreter has run the function on some records."""
         if self._compiled and self._compiled.trials.interpreted_seconds is not None:
             self._compiled.trials.interpreted_seconds += seconds
         self._seconds += seconds
@@ -199,28 +227,35 @@ class Tiers:
             compiler.pending_seconds = 0.0
 
     def is_due(self, more_seconds: float = 0.0) -> bool:
-        """Whether to leave the interpreter, after so much more time there."""
+        """Tell whether it is time to leave the interpreter, once `more_seconds` are added to the time spent there."""
         if self._compiled:
-            return (self._compiled.trials.interpreted_seconds or 0.0) + more_seconds >= costs.TRIAL_SECONDS
-        if self._refused or self._compiler.mode != "auto":
-            return not self._refused
+            in_trial = self._compiled.trials.interpreted_seconds or 0.0
+            return in_trial + more_seconds >= costs.TRIAL_SECONDS
+        if self._refused:
+            return False
+        if self._compiler.mode != "auto":
+            return True
+
         spent = self._seconds + more_seconds
         is_cheap = self._compiler.loaded or self._stats.seconds > costs.FIRST_SECONDS
+        cost = costs.LATER_SECONDS if is_cheap else costs.FIRST_SECONDS
         # A step that runs many times must not pay each time to find that its function does not compile.
-        cost = (costs.LATER_SECONDS if is_cheap else costs.FIRST_SECONDS) * 4**self._stats.refusals
+        cost *= _BACKOFF**self._stats.refusals
         return spent >= self._sample_seconds and self._at_stake(spent) >= max(cost, self._least_at_stake)
 
     def _at_stake(self, spent: float) -> float:
-        """The time that is likely still to come, or that which has gone by if it is more."""
-        return spent * max(1.0, 1 / max(self._compiler.progress.reached, 1e-6) - 1)
+        """Estimate the interpreter's time that is still to come, but give at least the time already `spent`."""
+        reached = max(self._compiler.progress.reached, _LEAST_PROGRESS)
+        return spent * max(1.0, 1 / reached - 1)
 
     def _worth(self, spent: float) -> float:
-        """The time that compiling a long function may take. Less is risked on what is only likely."""
+        """Give the time that compiling a long function may take. Less is risked on what is only likely."""
         reached = self._compiler.progress.reached
-        return spent * max(0.25, 1 / reached - 1 if reached else 1.0)
+        left_per_spent = 1 / reached - 1 if reached else 1.0
+        return spent * max(_LEAST_WORTH, left_per_spent)
 
     def is_compiled(self, more_seconds: float = 0.0) -> bool:
-        """Whether `run` can be called now. This compiles the function if that is due, after so much more time."""
+        """Tell whether `run` can be called now. This compiles the function if `is_due(more_seconds)`."""
         if self._compiled:
             self._drop_if_outdated(self._compiled)
         if not self._compiled and self.is_due(more_seconds):
@@ -231,29 +266,34 @@ class Tiers:
         return self._compiled is not None and not self._compiled.trials.is_running
 
     def can_take_over(self, seconds: float) -> bool:
-        """Whether machine code can redo a call that has run for so long. This compiles the function if that is due."""
-        if seconds < costs.FIRST_SECONDS or self._compiled or not (self.is_compiled(seconds) and self.is_pure):
+        """Tell whether machine code can redo a call that has run for `seconds`. This compiles if that is due."""
+        if seconds < costs.FIRST_SECONDS or self._compiled:
+            return False
+        if not (self.is_compiled(seconds) and self.is_pure):
             return False
         assert self._compiled
         return not self._compiled.program.catches_everything
 
     def _drop_if_outdated(self, compiled: _Compiled) -> None:
+        """Drop the code if what it reads from outside has changed, or costs too much to keep comparing."""
         in_same_call = compiled.call == self._compiler.calls
         if not self._is_current(compiled, in_same_call):
             self._compiled = None
             self._seconds = 0.0
-            self._changes += in_same_call
+            if in_same_call:
+                self._changes += 1
             if self._changes >= _MOST_CHANGES:
                 self._refuse(f"{self._place}: what it reads from outside changes while the step runs")
         elif self._compiler.mode == "auto" and compiled.comparing_seconds > self._seconds_saved(compiled):
             self._refuse(f"{self._place}: an interpreted function may change the large containers that it reads")
 
     def _is_current(self, compiled: _Compiled, in_same_call: bool) -> bool:
-        """Whether all that the code reads is as it was. Many items are compared only if they may have been changed."""
+        """Tell whether all that the code reads is as it was. Many items are compared only if they may differ."""
         compiler = self._compiler
         snapshot = compiled.program.snapshot
         if not snapshot.watch.names_are_unchanged():
             return False
+
         are_many = snapshot.items > _FEW_ITEMS
         if are_many and in_same_call and compiled.impure_runs == compiler.impure_runs:
             return True
@@ -261,6 +301,7 @@ class Tiers:
         compiled.impure_runs = compiler.impure_runs
         if not (are_many and in_same_call):
             return snapshot.watch.contents_are_unchanged()
+
         started = time.thread_time()
         unchanged = snapshot.watch.contents_are_unchanged()
         seconds = time.thread_time() - started
@@ -269,24 +310,30 @@ class Tiers:
         return unchanged
 
     def _seconds_saved(self, compiled: _Compiled) -> float:
-        """About what the interpreter would have taken for the compiled code's records, and some more for a trial."""
+        """Estimate what the interpreter would have taken for the code's records, and add some for a trial."""
         return self._in_interpreter(compiled.records) + costs.LATER_SECONDS
 
     def _in_interpreter(self, records: int) -> float:
+        """Estimate the interpreter's time for a number of records, from its speed so far."""
         return records * self._stats.seconds / max(1, self._stats.interpreted_records)
 
     def _compile(self, spent: float) -> None:
+        """Compile the function, which has `spent` seconds in the interpreter, or note why it is not compiled."""
         compiler = self._compiler
-        if obstacle := compiler.obstacle():
-            return self._refuse(f"{self._place}: {obstacle}")
+        obstacle = compiler.obstacle()
+        if obstacle:
+            self._refuse(f"{self._place}: {obstacle}")
+            return
+
         from mapred.compiler.program import CompiledFunction, Limits
 
-        fitting = compiler.memory.objects / costs.ITEM_BYTES
+        items_that_fit = compiler.memory.objects / costs.ITEM_BYTES
         if compiler.mode == "auto":
-            items = min(fitting, self._at_stake(spent) / costs.ITEM_SECONDS)
-            limits = Limits(items, costs.instructions_within(self._worth(spent)))
+            items = min(items_that_fit, self._at_stake(spent) / costs.ITEM_SECONDS)
+            limits = Limits(items, instructions=costs.instructions_within(self._worth(spent)))
         else:
-            limits = Limits(fitting, lists_all_obstacles=True)
+            limits = Limits(items_that_fit, lists_all_obstacles=True)
+
         try:
             program = CompiledFunction(self.call, self._place, limits)
             code = None if program.is_projection else compiler.machine_code(program.code)
@@ -294,7 +341,7 @@ class Tiers:
             self._stats.reason = None
         except TooManyItems:
             self._refuse(f"{self._place}: the containers that it reads are too large to copy; join, or use an array")
-            if limits.items < fitting:
+            if limits.items < items_that_fit:
                 self._postpone(spent)
         except TooLong:
             self._refuse(f"{self._place}: it is so long that compiling it would take more time than it saves")
@@ -305,10 +352,12 @@ class Tiers:
             self._refuse(f"{self._place}: the compiler failed with {type(error).__name__}: {error}")
 
     def _postpone(self, spent: float) -> None:
+        """Take back a refusal, so that compiling is tried again once much more time is at stake."""
         self._refused = False
-        self._least_at_stake = 4 * self._at_stake(spent)
+        self._least_at_stake = _BACKOFF * self._at_stake(spent)
 
     def _refuse(self, reason: str, *other_obstacles: str) -> None:
+        """Leave the function in the interpreter, and put the reason into its stats."""
         self._compiled = None
         self._refused = True
         self._stats.reason = reason
@@ -316,10 +365,10 @@ class Tiers:
         self._stats.refusals += 1
 
     def note_folded(self, values: int) -> None:
-        """Say that a kernel has folded so many values, for which the function was not called."""
+        """Note that a kernel has folded a number of values, for which the function was not called."""
         self._folded_values += values
         is_worth_telling = self._compiler.mode == "always" or self._folded_values >= _FEWEST_FOLDED
-        stats = self._stats  # It is listed in any case.
+        stats = self._stats  # The first look-up lists the function, which must happen in any case.
         if values and is_worth_telling and not self._compiler.objection():
             stats.reason = None
 
@@ -327,35 +376,43 @@ class Tiers:
         """Run the machine code for some seconds from the row `start`, the last claimed item of `unstarted`."""
         compiled = self._compiled
         assert compiled
-        program = compiled.program
         has_trials = self._compiler.mode == "auto"
         if has_trials:
             seconds = min(seconds, compiled.trials.due_at)
+
         started = time.thread_time()
         run = self._run(compiled, arguments, start, unstarted, seconds)
         compiled.records += run.stop - start
         compiled.odd_records += len(run.odd)
         if has_trials:
             compiled.trials.note_run(time.thread_time() - started, self._in_interpreter(compiled.records))
+        self._drop_if_often_odd(compiled)
+        return run
+
+    def _drop_if_often_odd(self, compiled: _Compiled) -> None:
+        """Drop the code if it leaves so many records to the interpreter that it does not pay."""
+        program = compiled.program
         remedy = "move what they need into a stage of its own"
         if program.has_unchecked_code:
             if _RECORDS_PER_RUN * compiled.odd_records > max(compiled.records, _TRIAL_RECORDS):
                 self._refuse(f"{program.last_place}: many records need the interpreter here; {remedy}")
         elif compiled.records >= _TRIAL_RECORDS and 2 * compiled.odd_records > compiled.records:
             self._refuse(f"{program.last_place}: most records need the interpreter here; {remedy}")
-        return run
 
     def _run(self, compiled: _Compiled, arguments: Column, start: int, unstarted: WorkRange, seconds: float) -> Run:
-        runtime = self._compiler.runtime
-        most_bytes = self._compiler.memory.objects // 4
+        """Run the machine code, and count nothing."""
         entry = compiled.code.entry if compiled.code else None
-        return compiled.program.run(runtime, entry, arguments, start, unstarted, most_bytes, seconds)
+        most_bytes = self._compiler.memory.objects // 4
+        return compiled.program.run(
+            self._compiler.runtime, entry, arguments, start, unstarted, most_bytes=most_bytes, seconds=seconds
+        )
 
     def end_trial(self, arguments: Column, rows: range) -> None:
         """If the interpreter has just done these rows for a trial, time the machine code on them too."""
         compiled = self._compiled
         if not (compiled and compiled.trials.is_running and rows):
             return
+
         patience = 2 * (compiled.trials.interpreted_seconds or 0.0) + costs.TRIAL_SECONDS
         started = time.thread_time()
         reached = rows.start
@@ -364,12 +421,17 @@ class Tiers:
             run = self._run(compiled, arguments, reached, WorkRange(reached + 1, rows.stop), patience)
             reached = run.stop
             odd += len(run.odd)
-        if compiled.trials.is_lost(time.thread_time() - started, odd / len(rows)):
+
+        if compiled.trials.is_lost(time.thread_time() - started, odd_share=odd / len(rows)):
             self._refuse(f"{self._place}: its machine code was slower than the interpreter")
 
 
 def place_of(function: Any) -> str | None:
+    """Give the file and the line of a function, as in "app.py:7", or None if it has no Python code."""
     while isinstance(function, partial):
         function = function.func
-    code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
-    return code and f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
+    function = getattr(function, "__wrapped__", function)
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return None
+    return f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"

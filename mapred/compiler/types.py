@@ -27,30 +27,33 @@ _WIDEST = 1024  # words
 
 @dataclass(frozen=True)
 class Type:
+    """The base of the types of compiled code. A type says which words hold a value."""
+
     python: Any
-    """The class of its values."""
+    """The Python class of the type's values."""
 
     @property
     def layout(self) -> str:
-        """A letter for each word: mostly "i". kernels/runtime_table.h has the others."""
+        """A letter for each word of a value: mostly "i". kernels/runtime_table.h has the others."""
         return "i"
 
     @property
     def width(self) -> int:
+        """How many words a value takes."""
         return len(self.layout)
 
     @property
     def shape(self) -> Hashable:
-        """Types of one shape unify to one of that shape. Others make a union."""
+        """The key by which types are unified: types of one shape merge into one, and others make a union."""
         return self
 
     def merged(self, other: Any) -> Type:
-        """The type that holds the values of this one and of another of its shape."""
+        """Give the type that holds the values of this type and of another of the same shape."""
         return self
 
     @property
     def is_fixed_tuple(self) -> bool:
-        """Whether its values are tuples or named tuples, with a type for each field."""
+        """Whether the values are tuples or named tuples, with a type for each field."""
         return isinstance(self, RecordType) and issubclass(self.python, tuple)
 
     @property
@@ -69,26 +72,37 @@ class Type:
         return "None" if self.python is NoneType else str(self.python.__name__)
 
 
+_SCALAR_LAYOUTS = {"f": "f", "s": "s-", "y": "s-", "D": "D---", "n": ""}
+"""The layouts of a float, a str, a bytes, a Decimal and None, by their letters. Any other scalar is one integer."""
+
+
 @dataclass(frozen=True)
 class Scalar(Type):
+    """One of Python's simple types, such as int, str or date. Each has one instance, below."""
+
     letter: str
-    """What the runtime calls it."""
+    """The letter by which the runtime knows this type."""
 
     @property
     def layout(self) -> str:
-        return {"f": "f", "s": "s-", "y": "s-", "D": "D---", "n": ""}.get(self.letter, "i")
+        return _SCALAR_LAYOUTS.get(self.letter, "i")
 
     def merged(self, other: Type) -> Type:
-        """Only an int has the shape of another type: a wide one."""
+        """Merge INT with a WideInt. No other scalar shares its shape with another type."""
         return other.merged(self) if isinstance(other, WideInt) else self
 
 
-NONE, BOOL, INT, FLOAT = Scalar(NoneType, "n"), Scalar(bool, "b"), Scalar(int, "i"), Scalar(float, "f")
-STR, BYTES = Scalar(str, "s"), Scalar(bytes, "y")
-DATE, DATETIME, TIMEDELTA = Scalar(date, "d"), Scalar(datetime, "t"), Scalar(timedelta, "e")
-"""Days since 1970, microseconds since 1970, and microseconds."""
+NONE = Scalar(NoneType, "n")
+BOOL = Scalar(bool, "b")
+INT = Scalar(int, "i")
+FLOAT = Scalar(float, "f")
+STR = Scalar(str, "s")
+BYTES = Scalar(bytes, "y")
+DATE = Scalar(date, "d")  # days since 1970
+DATETIME = Scalar(datetime, "t")  # microseconds since 1970
+TIMEDELTA = Scalar(timedelta, "e")  # microseconds
 DECIMAL = Scalar(Decimal, "D")
-"""A finite one of up to 38 digits, as in kernels/runtime_decimal.h."""
+"""A finite Decimal of up to 38 digits, as in kernels/runtime_decimal.h."""
 LARGEST_EXPONENT = 9999
 """The exponent of a DECIMAL lies between this and its negative."""
 SCALARS = {each.python: each for each in (NONE, BOOL, INT, FLOAT, STR, BYTES, DATE, DATETIME, TIMEDELTA, DECIMAL)}
@@ -96,7 +110,10 @@ SCALARS = {each.python: each for each in (NONE, BOOL, INT, FLOAT, STR, BYTES, DA
 
 @dataclass(frozen=True)
 class WideInt(Type):
-    """An int that may need more than 64 bits: its words, from the highest. Only the builtins that name it take it."""
+    """An int that may need more than 64 bits, held as several words from the highest to the lowest.
+
+    Only the builtins that name this type take it.
+    """
 
     bounds: Bounds
 
@@ -117,6 +134,7 @@ class WideInt(Type):
 
 
 def int_type(bounds: Bounds) -> Type:
+    """Give the type of the ints within these bounds: INT if one word holds them, and otherwise a WideInt."""
     return INT if bounds.words == 1 else WideInt(int, bounds.rounded())
 
 
@@ -125,10 +143,11 @@ UINT64 = int_type(Bounds.of_bits(64))
 
 @dataclass(frozen=True)
 class NumpyScalar(Type):
-    """It is held as the Python number of the same value."""
+    """One of numpy's scalar types. A value is held as the Python number that equals it."""
 
     @property
     def plain(self) -> Type:
+        """The type of the Python number that a value is held as."""
         if np.dtype(self.python) == np.uint64:
             return UINT64
         return {"b": BOOL, "f": FLOAT}.get(np.dtype(self.python).kind, INT)
@@ -146,7 +165,7 @@ class NumpyScalar(Type):
 
 @dataclass(frozen=True)
 class ArrayType(Type):
-    """A numpy array: its address, and then the size and the stride of each axis."""
+    """A numpy array, held as its address and then the size and the stride of each axis."""
 
     item: NumpyScalar
     axes: int
@@ -158,7 +177,7 @@ class ArrayType(Type):
 
 @dataclass(frozen=True)
 class MemberType(Type):
-    """The position of a member."""
+    """An Enum. A value is held as its position in `members`."""
 
     @cached_property
     def members(self) -> tuple[Enum, ...]:
@@ -174,7 +193,7 @@ class MemberType(Type):
 
 @dataclass(frozen=True)
 class RecordType(Type):
-    """A tuple of a fixed length, a NamedTuple or a dataclass: its fields, end to end."""
+    """A tuple of a fixed length, a NamedTuple or a dataclass, held as the words of its fields, end to end."""
 
     fields: tuple[Type, ...]
 
@@ -217,6 +236,7 @@ class Cell:
 
     @property
     def _root(self) -> Cell:
+        """The cell that holds the type for all the cells that were merged with this one, as in union-find."""
         return self if self._parent is self else self._parent._root
 
     @property
@@ -232,6 +252,7 @@ class Cell:
         self._root._outside = True
 
     def widen(self, other: Type) -> Type:
+        """Make the cell hold values of another type too, and give its new type."""
         wider = unify(self.type, storable(other))
         if wider != self.type:
             self._root._type = wider
@@ -239,11 +260,13 @@ class Cell:
         return wider
 
     def assume(self, exactly: Type) -> None:
-        """For a container that is only read, and meets no other."""
+        """Set the type without asking for another pass. The container must only be read, and meet no other."""
         self._type = exactly
 
     def merge(self, other: Cell) -> None:
-        mine, theirs = self._root, other._root
+        """Make two cells share one type from now on."""
+        mine = self._root
+        theirs = other._root
         if mine is not theirs:
             theirs._parent = mine
             self._note_change()
@@ -253,7 +276,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class ListPointer(Type):
-    """The address of a list, or of a tuple whose length is not fixed."""
+    """A list, or a tuple whose length is not fixed, held as its address."""
 
     item: Cell
 
@@ -272,7 +295,7 @@ class ListPointer(Type):
 
 @dataclass(frozen=True)
 class TableType(Type):
-    """The address of a dict or a set. A defaultdict has a `factory`."""
+    """A dict or a set, held as its address. A defaultdict has a `factory`."""
 
     key: Cell
     value: Cell
@@ -311,15 +334,18 @@ class Wrapper(Type):
 
 
 class Method(Wrapper):
-    """The function `python`, with its first argument."""
+    """A bound method: `python` is the function, and `inner` is the type of its first argument."""
 
 
 @dataclass(frozen=True)
 class PatternType(Type):
-    """One of some regular expressions: the address of its Matcher. With no `patterns`, it is made as the code runs."""
+    """A regular expression that is one of `patterns`, held as the address of its Matcher.
+
+    If `patterns` is empty, the expression is made as the code runs.
+    """
 
     text: Scalar
-    """What it searches: STR or BYTES."""
+    """The type of the text that the pattern searches: STR or BYTES."""
     patterns: frozenset[re.Pattern[Any]]
 
     @property
@@ -331,7 +357,7 @@ class PatternType(Type):
 
 
 class Boxed(Type):
-    """The address of a Python object that a library has made for this record, such as parsed JSON."""
+    """A Python object that a library has made for this record, such as parsed JSON, held as its address."""
 
     def __str__(self) -> str:
         return "JSON value"
@@ -342,7 +368,7 @@ BOXED = Boxed(object)
 
 @dataclass(frozen=True)
 class Opaque(Type):
-    """A value that can only be passed on: its row in one of the input's columns."""
+    """A value that can only be passed on, held as its row in the input's column at the path `source`."""
 
     source: tuple[int, ...]
     datatype: Any = field(compare=False)
@@ -352,7 +378,10 @@ class Opaque(Type):
 
 
 class Packed(Opaque):
-    """A dict or a set that is only passed on: its msgpack. One that is looked into is unpacked in the next pass."""
+    """A dict or a set that is only passed on, held as its msgpack.
+
+    If the function looks into it, the next pass unpacks it.
+    """
 
     @property
     def layout(self) -> str:
@@ -385,7 +414,11 @@ class Transient(Static):
 
 @dataclass(frozen=True)
 class Union(Type):
-    """The position of the alternative that it is, and then the words of each. Those of the others are zero."""
+    """A value of one of several types.
+
+    It is held as a tag, which is the position of its current alternative, and then the words of every alternative.
+    The words of the other alternatives are zero.
+    """
 
     alternatives: tuple[Type, ...]
 
@@ -409,6 +442,7 @@ REFUSED: Type = Static(object, "<the result of what was refused>")
 
 
 def storable(candidate: Type) -> Type:
+    """Give a type back if a container or a record may hold its values, and raise Unsupported if not."""
     if isinstance(candidate, Transient):
         raise Unsupported(
             "a generator or an inner function is kept in a container", "keep a list, or an outer function"
@@ -421,7 +455,7 @@ def alternatives_of(whole: Type) -> tuple[Type, ...]:
 
 
 def unify(first: Type, *others: Type) -> Type:
-    """The narrowest type that holds the values of all. It is `first` if that does."""
+    """Give the narrowest type that holds the values of all these types. That is `first` if it holds them."""
     return reduce(_unify_two, others, first)
 
 
@@ -434,9 +468,13 @@ def _unify_two(first: Type, second: Type) -> Type:
         return REFUSED
     if isinstance(first, Transient) or isinstance(second, Transient):
         return CONFLICT
+
     by_shape = {each.shape: each for each in alternatives_of(first)}
     for each in alternatives_of(second):
-        by_shape[each.shape] = by_shape[each.shape].merged(each) if each.shape in by_shape else each
+        if each.shape in by_shape:
+            by_shape[each.shape] = by_shape[each.shape].merged(each)
+        else:
+            by_shape[each.shape] = each
     if len(by_shape) > _MOST_ALTERNATIVES:
         raise Unsupported(
             f"a value may have any of more than {_MOST_ALTERNATIVES} types", "keep each variable to one type"

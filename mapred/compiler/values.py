@@ -11,32 +11,36 @@ from mapred.compiler.types import NONE, REFUSED, RecordType, Static, Transient, 
 from mapred.compiler.wide import extended
 
 UNKNOWN: Any = object()
+"""What `Value.known` holds for a value that is not a constant."""
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
+    """A Python value in compiled code: its type, and the words that hold it at run time."""
+
     type: Any
     words: tuple[Word, ...] = ()
     known: Any = UNKNOWN
-    """The Python object, if it is a constant."""
+    """The Python object, if the value is a constant."""
 
     @property
     def word(self) -> Word:
+        """The first word, which for a number is the number and for a union is its tag."""
         return self.words[0]
 
     @property
     def fields(self) -> list[Value]:
-        """Of a record."""
+        """The fields of a value whose type is a RecordType."""
         return _cut(self.words, self.type.fields)
 
     @property
     def inner(self) -> Value:
-        """Of a wrapper."""
+        """The value inside one whose type is a Wrapper."""
         return Value(self.type.inner, self.words)
 
     @property
     def alternatives(self) -> list[Value]:
-        """Of a union. Only the one that `word` names means anything."""
+        """A value for each alternative of a Union. Only the one at the position in `word` means anything."""
         return _cut(self.words[1:], self.type.alternatives)
 
 
@@ -45,7 +49,9 @@ REFUSED_VALUE = Value(REFUSED)
 
 
 def _cut(words: tuple[Word, ...], types: Sequence[Type]) -> list[Value]:
-    values, start = [], 0
+    """Cut consecutive words into a value for each type."""
+    values = []
+    start = 0
     for each in types:
         values.append(Value(each, words[start : start + each.width]))
         start += each.width
@@ -53,6 +59,7 @@ def _cut(words: tuple[Word, ...], types: Sequence[Type]) -> list[Value]:
 
 
 def record(fields: Sequence[Value], cls: type = tuple) -> Value:
+    """Make a tuple, or a record of the class `cls`, of these fields."""
     words = tuple(word for each in fields for word in each.words)
     return Value(RecordType.of(cls, (each.type for each in fields)), words)
 
@@ -63,11 +70,12 @@ def static(target: object) -> Value:
 
 
 def transient(target: object) -> Value:
+    """Give a generator or an inner function as a value."""
     return Value(Transient(object, target))
 
 
 def widened(code: Code, value: Value, wider: Type) -> Value:
-    """A value as one of a type that its own was unified into. This takes no branch."""
+    """Convert a value to a type that its own type was unified into. This writes no branch."""
     if value.type == wider:
         return value
     if isinstance(wider, Transient) or wider is REFUSED:
@@ -75,25 +83,39 @@ def widened(code: Code, value: Value, wider: Type) -> Value:
     if isinstance(wider, WideInt):
         return Value(wider, extended(value.words, wider.width))
     if isinstance(wider, RecordType):
-        fields = (widened(code, *pair) for pair in zip(value.fields, wider.fields, strict=True))
-        return Value(wider, tuple(word for each in fields for word in each.words))
+        words: list[Word] = []
+        for field, field_type in zip(value.fields, wider.fields, strict=True):
+            words += widened(code, field, field_type).words
+        return Value(wider, tuple(words))
     if isinstance(wider, Wrapper):
         return Value(wider, widened(code, value.inner, wider.inner).words)
-    if not isinstance(wider, Union):
-        return Value(wider, value.words)
-    mixed = isinstance(value.type, Union)
-    given = {each.type.shape: (i, each) for i, each in enumerate(value.alternatives if mixed else [value])}
-    tag, words = code.word(0), list[Word]()
-    for position, alternative in enumerate(wider.alternatives):
-        if alternative.shape not in given:
+    if isinstance(wider, Union):
+        return _as_union(code, value, wider)
+    return Value(wider, value.words)
+
+
+def _as_union(code: Code, value: Value, union: Union) -> Value:
+    """Convert a value to a union that has an alternative for each type that the value may have."""
+    was_union = isinstance(value.type, Union)
+    parts = value.alternatives if was_union else [value]
+    old_positions = {part.type.shape: position for position, part in enumerate(parts)}
+
+    tag = code.word(0)
+    words: list[Word] = []
+    for position, alternative in enumerate(union.alternatives):
+        if alternative.shape not in old_positions:
             words += [code.word(0)] * alternative.width
             continue
-        old_position, part = given[alternative.shape]
-        active = value.word.eq(old_position) if mixed else code.word(1)
-        tag = active.select(position, tag)
+        old_position = old_positions[alternative.shape]
+        part = parts[old_position]
+        is_active = value.word.eq(old_position) if was_union else code.word(1)
+        tag = is_active.select(position, tag)
         converted = widened(code, part, alternative)
-        words += part.words if converted is part else [active.select(word, 0) for word in converted.words]
-    return Value(wider, (tag, *words))
+        if converted is part:
+            words += part.words
+        else:  # The words of an alternative that is not active must stay zero.
+            words += [is_active.select(word, 0) for word in converted.words]
+    return Value(union, (tag, *words))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,4 +124,4 @@ class InlinedGenerator:
 
     run: Callable[[Callable[[Value], object]], object]
     take_all: Callable[[], Value] | None = None
-    """If it has a fixed number of items, this gives them as a tuple, in which each keeps its own type."""
+    """If the generator has a fixed number of items, this gives them as a tuple, in which each keeps its own type."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mapred.kernels import runtime
 
 Parts = Callable[[Any], list[object]]
-"""Lists the objects that another one is made of. That one has changed once any of them is replaced."""
+"""A function that lists the parts of an object. The object has changed once any of its parts is replaced."""
 
 
 class Watch:
@@ -19,15 +19,20 @@ class Watch:
 
     def __init__(self) -> None:
         self._names: dict[Hashable, tuple[Callable[[], object], object]] = {}
+        """The function that looks up each variable or attribute, and the object that it first gave."""
         self._containers: dict[int, tuple[object, list[object]]] = {}
+        """Each container with the items that it had, by its id."""
         self._objects: dict[tuple[int, Parts], tuple[object, Parts, list[object]]] = {}
+        """Each object with the function that lists its parts and the parts that it had, by its id and that function."""
         self._arrays: dict[int, tuple[NDArray[Any], object]] = {}
+        """Each array with the layout that it had, by its id."""
 
     def read(self, name: Hashable, lookup: Callable[[], object]) -> Any:
         """Give what a variable or an attribute stands for, and watch that it stays so."""
         if name not in self._names:
             self._names[name] = lookup, lookup()
-        return self._names[name][1]
+        _, found = self._names[name]
+        return found
 
     def add_container(self, container: Any) -> None:
         """Watch the items of a list, a set or a dict, and their order."""
@@ -35,6 +40,7 @@ class Watch:
             self._containers[id(container)] = container, runtime.items_of(container)
 
     def add_object(self, target: object, parts: Parts) -> None:
+        """Watch that the parts of an object, as `parts` lists them, are not replaced."""
         if (id(target), parts) not in self._objects:
             self._objects[id(target), parts] = target, parts, parts(target)
 
@@ -43,6 +49,7 @@ class Watch:
         self._arrays[id(array)] = array, _layout(array)
 
     def add_function(self, function: FunctionType) -> None:
+        """Watch the code and the defaults of a function."""
         self.add_object(function, _code_and_defaults)
 
     def add_class(self, cls: type) -> None:
@@ -50,13 +57,14 @@ class Watch:
         self.add_object(cls, _special_methods)
 
     def names_are_unchanged(self) -> bool:
+        """Tell whether each variable and attribute that was read still stands for the same object."""
         try:
             return all(_is_same(lookup(), expected) for lookup, expected in self._names.values())
         except (LookupError, AttributeError, ValueError):
             return False
 
     def contents_are_unchanged(self) -> bool:
-        """Whether all else is as it was. This takes time for each item."""
+        """Tell whether the containers, arrays and objects are as they were. This takes time for each item."""
         if not runtime.have_same_items(self._containers.values()):
             return False
         if any(_layout(array) != expected for array, expected in self._arrays.values()):
@@ -68,7 +76,7 @@ class Watch:
 
 
 def _is_same(found: object, expected: object) -> bool:
-    """Each look-up of a method makes a new object, which equals the earlier ones."""
+    """Compare by identity, but methods by equality, as each look-up of a method makes a new object."""
     return found is expected or (isinstance(found, MethodType | BuiltinMethodType) and found == expected)
 
 

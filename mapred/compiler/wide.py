@@ -24,10 +24,13 @@ def extended(words: Sequence[Word], count: int) -> tuple[Word, ...]:
     """Give a number in `count` words: with its sign repeated above it, or without its highest words."""
     if count <= len(words):
         return tuple(words[-count:])
-    return (words[0] >> 63,) * (count - len(words)) + tuple(words)
+    sign = words[0] >> 63
+    return (sign,) * (count - len(words)) + tuple(words)
 
 
 def _instruction(name: str) -> Callable[[Wide, WideOperand], Wide]:
+    """Make an operator of Wide that writes the instruction `name`."""
+
     def apply(left: Wide, right: WideOperand) -> Wide:
         return Wide(left.code, left.code.emit(f"{name} {left.type} {left}, {right}"), left.count)
 
@@ -35,6 +38,8 @@ def _instruction(name: str) -> Callable[[Wide, WideOperand], Wide]:
 
 
 def _comparison(predicate: str) -> Callable[[Wide, WideOperand], Word]:
+    """Make an operator of Wide that compares by a predicate of `icmp`."""
+
     def apply(left: Wide, right: WideOperand) -> Word:
         return left.code.widened(left.code.emit(f"icmp {predicate} {left.type} {left}, {right}"))
 
@@ -57,9 +62,11 @@ class Wide:
     def of(words: Sequence[Word], count: int | None = None) -> Wide:
         """Join words into a number with a sign. It is extended or cut to `count` words."""
         count = count or len(words)
-        highest, *lower = words = words[-count:]
+        words = words[-count:]
+        highest, *lower = words
         code = highest.code
-        if (literal := literal_of(words)) is not None:
+        literal = literal_of(words)
+        if literal is not None:
             return Wide(code, str(literal), count)
         number = Wide(code, highest.text, 1).resized(count)
         for word in lower:
@@ -68,9 +75,11 @@ class Wide:
 
     @staticmethod
     def unsigned(word: Word, count: int) -> Wide:
+        """Extend a word to `count` words with zeros."""
         return Wide(word.code, word.code.emit(f"zext i64 {word} to i{64 * count}"), count)
 
     def resized(self, count: int) -> Wide:
+        """Extend the number to `count` words with its sign, or cut off its highest words."""
         if count == self.count:
             return self
         name = "sext" if count > self.count else "trunc"
@@ -78,14 +87,17 @@ class Wide:
 
     @property
     def words(self) -> tuple[Word, ...]:
-        shifted = [self >> 64 * place if place else self for place in reversed(range(self.count))]
+        """The words of the number, from the highest to the lowest."""
+        shifted = [self >> (64 * place) for place in reversed(range(1, self.count))]
+        shifted.append(self)
         return tuple(Word(self.code, each.resized(1).text) for each in shifted)
 
     def fits(self, count: int) -> Word:
-        """Tell whether so many words hold it."""
+        """Test whether `count` words hold the number."""
         return self.resized(count).resized(self.count).eq(self)
 
     def between(self, least: int, most: int) -> Word:
+        """Test whether the number is from `least` to `most`, both included."""
         return (self - least).below(most - least + 1)
 
     __add__ = _instruction("add")
@@ -112,8 +124,10 @@ def divided(dividend: Sequence[Word], divisor: Word) -> tuple[list[Word], Word]:
     """
     code = divisor.code
     if len(dividend) == 1:
-        quotient, rest = (code.compute(f"{name} i64 {dividend[0]}, {divisor}") for name in ("udiv", "urem"))
+        quotient = code.compute(f"udiv i64 {dividend[0]}, {divisor}")
+        rest = code.compute(f"urem i64 {dividend[0]}, {divisor}")
         return [quotient], rest
+
     shift = Word(code, code.call("llvm.ctlz.i64", "i64", f"i64 {divisor}", "i1 false"))
     divisor = code.compute(f"shl i64 {divisor}, {shift}")
     reciprocal = Word(code, code.call("mapred.reciprocal", "i64", f"i64 {divisor}", pure=True))
@@ -121,7 +135,8 @@ def divided(dividend: Sequence[Word], divisor: Word) -> tuple[list[Word], Word]:
         Word(code, code.call("llvm.fshl.i64", "i64", f"i64 {high}", f"i64 {low}", f"i64 {shift}"))
         for high, low in zip([0, *dividend], [*dividend, 0], strict=True)
     )
-    digits = []
+
+    digits = []  # This is long division, with a word for a digit.
     for word in shifted:
         digit, rest = _two_words_by_one(rest, word, divisor, reciprocal)
         digits.append(digit)
@@ -129,7 +144,9 @@ def divided(dividend: Sequence[Word], divisor: Word) -> tuple[list[Word], Word]:
 
 
 def _two_words_by_one(high: Word, low: Word, divisor: Word, reciprocal: Word) -> tuple[Word, Word]:
-    estimate, fraction = (Wide.unsigned(reciprocal, 2) * Wide.unsigned(high, 2) + Wide.of([high, low])).words
+    """Divide two words by one whose top bit is set, and give the quotient and the remainder."""
+    product = Wide.unsigned(reciprocal, 2) * Wide.unsigned(high, 2)
+    estimate, fraction = (product + Wide.of([high, low])).words
     quotient = estimate + 1
     rest = low - quotient * divisor
     is_too_large = fraction.below(rest)

@@ -15,7 +15,8 @@ _ANCHORED = {SEARCH: "{}", MATCH: r"\G(?:{})", FULLMATCH: r"\G(?:{})\z"}
 @lru_cache(maxsize=512)
 def matcher_of(pattern: re.Pattern[Any]) -> Matcher:
     """Give the Matcher of a pattern that is known while compiling."""
-    return Matcher(pattern, partial(program_for, pattern), translation.closing_order(translation.parsed(pattern)))
+    closing_order = translation.closing_order(translation.parsed(pattern))
+    return Matcher(pattern, partial(program_for, pattern), closing_order)
 
 
 @lru_cache(maxsize=512)
@@ -31,8 +32,10 @@ def program_for(pattern: re.Pattern[Any], mode: int, is_ascii: bool) -> Program 
         return None
     if isinstance(pattern.pattern, bytes):
         alphabet = translation.BYTES
+    elif is_ascii:
+        alphabet = translation.ASCII
     else:
-        alphabet = translation.ASCII if is_ascii else translation.UNICODE
+        alphabet = translation.UNICODE
     try:
         text = translation.translated(pattern, alphabet)
     except translation.Untranslatable:

@@ -19,8 +19,11 @@ import numpy as np
 _parser: Any = import_module("re._parser")
 _compiler: Any = import_module("re._compiler")
 
-ASCII, BYTES, UNICODE = 128, 256, sys.maxunicode + 1
-"""The alphabets, as how many characters they have."""
+# An alphabet is given as the number of its characters.
+ASCII = 128
+BYTES = 256
+UNICODE = sys.maxunicode + 1
+
 _CASED = 0x20000  # No character from here on has a case.
 _SURROGATES = range(0xD800, 0xE000)
 _ONE_CHARACTER = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
@@ -51,23 +54,29 @@ def closing_order(nodes: Any) -> Iterator[int]:
     """Give the numbers of the groups in these nodes, in the order of their closing parentheses."""
     for operation, argument in nodes:
         if operation is _parser.BRANCH:
-            for alternative in argument[1]:
+            _, alternatives = argument
+            for alternative in alternatives:
                 yield from closing_order(alternative)
         elif isinstance(argument, tuple) and argument and isinstance(argument[-1], _parser.SubPattern):
-            yield from closing_order(argument[-1])
-        if operation is _parser.SUBPATTERN and argument[0]:
-            yield argument[0]
+            yield from closing_order(argument[-1])  # The body of a group, a repeat or a look-around comes last.
+        if operation is _parser.SUBPATTERN:
+            group = argument[0]
+            if group:
+                yield group
 
 
 def certain_groups(nodes: Any) -> Iterator[int]:
     """Give the numbers of the groups that take part in every match of these nodes."""
     for operation, argument in nodes:
         if operation is _parser.SUBPATTERN:
-            yield argument[0] or 0
-            yield from certain_groups(argument[-1])
+            group, *_, body = argument
+            yield group or 0  # A group that does not capture has no number.
+            yield from certain_groups(body)
 
 
 class _Translation:
+    """Writes the nodes of `re`'s syntax tree in PCRE2's syntax, for one alphabet, or raises Untranslatable."""
+
     def __init__(self, alphabet: int) -> None:
         self._alphabet = alphabet
 
@@ -80,32 +89,44 @@ class _Translation:
             return _characters((operation, hashable), flags, self._alphabet)
         match operation.name, argument:
             case "BRANCH", (_, alternatives):
-                return f"(?:{'|'.join(self.sequence(each, flags) for each in alternatives)})"
+                choices = "|".join(self.sequence(each, flags) for each in alternatives)
+                return f"(?:{choices})"
             case "SUBPATTERN", (group, added, removed, body) if not added & (re.ASCII | re.UNICODE | re.LOCALE):
-                return f"({'' if group else '?:'}{self.sequence(body, (flags | added) & ~removed)})"
-            case ("MAX_REPEAT" | "MIN_REPEAT") as name, (least, most, body):
-                return self._repeat(least, most, body, flags) + ("?" if name == "MIN_REPEAT" else "")
+                inside = self.sequence(body, (flags | added) & ~removed)
+                return f"({inside})" if group else f"(?:{inside})"
+            case "MAX_REPEAT", (least, most, body):
+                return self._repeat(least, most, body, flags)
+            case "MIN_REPEAT", (least, most, body):
+                return self._repeat(least, most, body, flags) + "?"
             case ("ASSERT" | "ASSERT_NOT") as name, (direction, body) if not any(closing_order(body)):
                 sign = "=" if name == "ASSERT" else "!"
-                return f"(?{'<' if direction < 0 else ''}{sign}{self.sequence(body, flags)})"
+                behind = "<" if direction < 0 else ""
+                return f"(?{behind}{sign}{self.sequence(body, flags)})"
             case "AT", anchor:
                 return self._anchor(anchor.name, flags)
         raise Untranslatable
 
     def _repeat(self, least: int, most: int, body: Any, flags: int) -> str:
+        """Write a greedy repeat of `body`, from `least` to `most` times."""
         groups = list(closing_order(body))
         is_one_group = len(body) == len(groups) == 1 and groups == list(certain_groups(body))
-        may_be_empty = body.getwidth()[0] == 0
-        if most == 0 or (most > 1 and (may_be_empty or (groups and not is_one_group))):
+        has_inner_groups = bool(groups) and not is_one_group
+        shortest, _ = body.getwidth()
+        may_be_empty = shortest == 0
+        if most == 0 or (most > 1 and (may_be_empty or has_inner_groups)):
             raise Untranslatable
+
         inside = self.sequence(body, flags)
-        is_atom = len(body) == 1 and body[0][0].name in (*_ONE_CHARACTER, "BRANCH", "SUBPATTERN")
+        operations = [operation.name for operation, _ in body]
+        is_atom = len(operations) == 1 and operations[0] in (*_ONE_CHARACTER, "BRANCH", "SUBPATTERN")
         atom = inside if is_atom else f"(?:{inside})"
-        return f"{atom}{{{least},{'' if most == _parser.MAXREPEAT else most}}}"
+        limit = "" if most == _parser.MAXREPEAT else most
+        return f"{atom}{{{least},{limit}}}"
 
     def _anchor(self, name: str, flags: int) -> str:
         if name in _ANCHORS:
-            return (_LINE_ANCHORS if flags & re.MULTILINE else _ANCHORS)[name]
+            anchors = _LINE_ANCHORS if flags & re.MULTILINE else _ANCHORS
+            return anchors[name]
         if name != "AT_BOUNDARY":  # Whether \B matches an empty text depends on the version of Python.
             raise Untranslatable
         if self._alphabet == ASCII:
@@ -118,38 +139,51 @@ class _Translation:
 def _characters(node: tuple[Any, Any], flags: int, alphabet: int) -> str:
     """Write a node that matches one character."""
     spans = list(_outside_surrogates(_matching_spans(node, flags, alphabet)))
-    if not spans:
+    if not spans:  # This class matches no character of the alphabet.
         return f"[^{_escaped(0)}-{_escaped(max(alphabet, BYTES) - 1)}]"
-    ranges = [_escaped(first) if first == last else f"{_escaped(first)}-{_escaped(last)}" for first, last in spans]
-    is_single = len(spans) == 1 and spans[0][0] == spans[0][1]
-    return ranges[0] if is_single else f"[{''.join(ranges)}]"
+    first, last = spans[0]
+    if len(spans) == 1 and first == last:
+        return _escaped(first)
+    ranges = "".join(_escaped_range(first, last) for first, last in spans)
+    return f"[{ranges}]"
 
 
 def _matching_spans(node: tuple[Any, Any], flags: int, alphabet: int) -> list[tuple[int, int]]:
-    """Ask `re` for the runs of characters that a node matches. Each is its first and its last."""
+    """Ask `re` for the runs of characters that a node matches, and give the first and the last of each."""
     operation, argument = node
     if operation is _parser.LITERAL and (argument >= _CASED or not flags & re.IGNORECASE):
         return [(argument, argument)] if argument < alphabet else []
+
     state = _parser.State()
     state.flags = flags
     one = _parser.SubPattern(state, [node])
-    run = _compiler.compile(_parser.SubPattern(state, [(_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, one))]), flags)
+    one_or_more = _parser.SubPattern(state, [(_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, one))])
+    run = _compiler.compile(one_or_more, flags)
     size = min(alphabet, _CASED) if operation is _parser.LITERAL else alphabet
     return [(found.start(), found.end() - 1) for found in run.finditer(_all_characters(size))]
 
 
 @cache
 def _all_characters(count: int) -> str:
+    """Give a str of the first `count` code points, in order."""
     return str(np.arange(count, dtype=np.uint32).view(f"U{count}")[0])
 
 
 def _outside_surrogates(spans: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    """UTF-8 has no surrogates, and PCRE2 refuses them as the ends of a range."""
+    """Move the ends of spans out of the surrogates, which UTF-8 lacks and PCRE2 refuses as ends of a range."""
     for first, last in spans:
-        first = _SURROGATES.stop if first in _SURROGATES else first
-        last = _SURROGATES.start - 1 if last in _SURROGATES else last
+        if first in _SURROGATES:
+            first = _SURROGATES.stop
+        if last in _SURROGATES:
+            last = _SURROGATES.start - 1
         if first <= last:
             yield first, last
+
+
+def _escaped_range(first: int, last: int) -> str:
+    if first == last:
+        return _escaped(first)
+    return f"{_escaped(first)}-{_escaped(last)}"
 
 
 def _escaped(character: int) -> str:
