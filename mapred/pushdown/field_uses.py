@@ -23,7 +23,7 @@ from mapred.pushdown.scopes import (
     member_of,
     statements_of,
 )
-from mapred.pushdown.shapes import Leaf, Many, Record, Shape, is_taken_as, leaves_in, tuple_of
+from mapred.pushdown.shapes import Leaf, Many, Record, Shape, has_fields, is_taken_as, leaves_in, tuple_of
 from mapred.types.datatype import DataType
 from mapred.types.records import StructType, is_named_tuple
 from mapred.udf.closure import Closure
@@ -31,23 +31,30 @@ from mapred.udf.closure import Closure
 _MOST_CALLS = 200
 _KEEPING_ITEMS = (list, iter, reversed)
 _ORDERING = (sorted, min, max)
+_NAMES_IN_TEXT = r"(?<=@)\w+|\w+(?=\.\w|\[)"
+"""A pattern for the words of a string that may name variables: those after an @, or before an attribute or an index."""
 
 
 class FieldUses:
-    """It gathers the fields that the functions of one pass use."""
+    """Gathers the fields of the input that the functions of one pass use."""
 
     def __init__(self, rebound: Collection[object]) -> None:
         """`rebound` has the keys of the variables that those functions assign, which may come to hold anything."""
         self.rebound = rebound
         self.used: set[int] = set()
+        """The positions of the fields that were found to be used."""
         self._calls = 0
 
     def use(self, *shapes: object) -> None:
+        """Count all the fields in these shapes as used."""
         for shape in shapes:
             self.used.update(leaves_in(shape))
 
     def declared(self, shape: Shape, datatype: DataType) -> Shape:
-        """Give a value once it has been stored as a declared type. A field that is converted may be refused."""
+        """Give the shape of a value once it has been stored as a declared type.
+
+        A field that must be converted counts as used, since the conversion may refuse it.
+        """
         if isinstance(shape, Leaf) and shape.datatype == datatype:
             return shape
         if isinstance(shape, Record) and isinstance(datatype, StructType) and is_taken_as(shape, datatype):
@@ -56,7 +63,7 @@ class FieldUses:
         return None
 
     def result_of(self, closure: Closure, *arguments: Shape) -> Shape:
-        """Follow a call of a stage's or a step's function."""
+        """Follow a call of a stage's or a step's function, and give the shape of its result."""
         try:
             return self.call(FunctionScope(closure), arguments, {})
         except NotUnderstood:
@@ -64,6 +71,7 @@ class FieldUses:
             return None
 
     def call(self, scope: FunctionScope, arguments: Sequence[Shape], keywords: Mapping[str, Shape]) -> Shape:
+        """Follow one call, and give the shape of its result. Past too many calls, this raises NotUnderstood."""
         self._calls += 1
         if self._calls > _MOST_CALLS:
             raise NotUnderstood
@@ -77,12 +85,15 @@ class _TracedCall:
         self._uses = uses
         self._scope = scope
         self._variables: dict[str, Shape] = {}
+        """The shape of each variable that holds a field. The function's results are under `return` and `yield`."""
         self._outer_names: set[str] = set()
-        """Those that it declares as global or nonlocal."""
+        """The names that the function declares as global or nonlocal."""
         for name, value in arguments.items():
-            self._keep(name, None if isinstance(value, Known) else value)
+            if not isinstance(value, Known):
+                self._keep(name, value)
 
     def result(self) -> Shape:
+        """Go through the body until no further variable gets a shape, and give the shape of the result."""
         known = -1
         while known < len(self._variables):  # A variable may be read above the line that assigns it.
             known = len(self._variables)
@@ -94,13 +105,18 @@ class _TracedCall:
         return self._variables.get("return")
 
     def _keep(self, name: str, shape: Shape) -> None:
-        """A variable keeps the first shape that has a field. The fields of any other count as used."""
-        has_fields = next(leaves_in(shape), None) is not None
-        if has_fields and (name in self._outer_names or self._variables.setdefault(name, shape) != shape):
+        """Assign a shape to a variable, which keeps the first that has a field. The fields of others count as used."""
+        if not has_fields(shape):
+            return
+        if name in self._outer_names:
+            self._uses.use(shape)
+            return
+        kept = self._variables.setdefault(name, shape)
+        if kept != shape:
             self._uses.use(shape)
 
     def _consume(self, *nodes: ast.AST | None) -> None:
-        """Count all that these nodes give as used."""
+        """Trace these nodes, and count the fields in the value of each expression as used."""
         for node in filter(None, nodes):
             if isinstance(node, ast.expr):
                 self._uses.use(self._shape(node))
@@ -132,7 +148,7 @@ class _TracedCall:
                 self._consume(*ast.iter_child_nodes(node))
 
     def _consume_names(self, definition: ast.AST) -> None:
-        """An inner definition is not looked into, so it uses all of each variable that it names."""
+        """Count each variable that an inner definition names as wholly used, since it is not traced."""
         for node in ast.walk(definition):
             if isinstance(node, ast.Name):
                 self._uses.use(self._variables.get(node.id))
@@ -149,17 +165,20 @@ class _TracedCall:
                 self._consume(*ast.iter_child_nodes(target))
 
     def _item_of(self, shape: Shape) -> Shape:
+        """Give the shape of the items of a loop over a value."""
         if isinstance(shape, Many) and shape.container != "groups":
             return shape.item
         self._uses.use(shape)
         return None
 
     def _shape(self, node: ast.expr) -> Shape:
+        """Trace an expression, and give the shape of its value."""
         match node:
             case ast.Name(name):
                 return self._variables.get(name)
             case ast.Constant(str(text)):  # A library may look into its caller, as in frame.query("size > @row.size").
-                self._uses.use(*map(self._variables.get, re.findall(r"(?<=@)\w+|\w+(?=\.\w|\[)", text)))
+                for name in re.findall(_NAMES_IN_TEXT, text):
+                    self._uses.use(self._variables.get(name))
             case ast.Tuple(parts) if not _has_star(parts):
                 return tuple_of(*map(self._shape, parts))
             case ast.Attribute(value, name):
@@ -174,13 +193,14 @@ class _TracedCall:
                 return shape
             case ast.IfExp(test, body, orelse):
                 self._consume(test)
-                name = f"choice {node.lineno} {node.col_offset}"
+                name = f"choice {node.lineno} {node.col_offset}"  # Both arms are assigned to a made-up variable.
                 self._keep(name, self._shape(body))
                 self._keep(name, self._shape(orelse))
                 return self._variables.get(name)
             case ast.Compare(left, [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
                 shape = self._shape(left)
-                self._uses.use(shape if isinstance(shape, Leaf) else None)
+                if isinstance(shape, Leaf):  # Whether a record or a list is None does not depend on its fields.
+                    self._uses.use(shape)
             case ast.Yield(ast.expr() as value):
                 self._keep("yield", self._shape(value))
             case ast.YieldFrom(items):
@@ -199,17 +219,19 @@ class _TracedCall:
         return None
 
     def _loops(self, loops: Sequence[ast.comprehension]) -> None:
+        """Trace the `for` and `if` clauses of a comprehension."""
         for loop in loops:
             self._assign(loop.target, self._item_of(self._shape(loop.iter)))
             self._consume(*loop.ifs)
 
     def _attribute(self, shape: Shape, name: str) -> Shape:
-        with suppress(NotUnderstood):
-            member = member_of(shape.kind, name) if isinstance(shape, Record) else None
-            if isinstance(shape, Record) and isinstance(member, int):
-                return shape.fields[member]
-            if isinstance(member, property):
-                return self._followed(member.fget, [shape], {})
+        if isinstance(shape, Record):
+            with suppress(NotUnderstood):
+                member = member_of(shape.kind, name)
+                if isinstance(member, int):
+                    return shape.fields[member]
+                if isinstance(member, property):
+                    return self._followed(member.fget, [shape], {})
         self._uses.use(shape)
         return None
 
@@ -237,7 +259,7 @@ class _TracedCall:
         if callee is None and isinstance(node.func, ast.Attribute):
             return self._method(self._shape(node.func.value), node.func.attr, arguments, options)
         self._consume(node.func)
-        if callee is not None and any(list(leaves_in(each)) for each in arguments):
+        if callee is not None and any(map(has_fields, arguments)):
             with suppress(NotUnderstood):
                 return self._known_call(callee.value, arguments, options)
         self._uses.use(*arguments)
@@ -245,6 +267,7 @@ class _TracedCall:
         return None
 
     def _known_call(self, callee: Any, arguments: list[Shape], options: dict[str, ast.expr]) -> Shape:
+        """Trace a call of a known object: a builtin that is understood, a NamedTuple or a user's function."""
         match arguments:
             case [Many()] if callee is len:
                 return None
@@ -262,12 +285,14 @@ class _TracedCall:
         return self._followed(callee, arguments, options)
 
     def _rows_of(self, shape: Shape) -> Shape:
+        """Give the shape of the rows of a Batch. Any other value counts as used."""
         if isinstance(shape, Many) and shape.container == "batch":
             return shape.item
         self._uses.use(shape)
         return None
 
     def _method(self, shape: Shape, name: str, arguments: list[Shape], options: dict[str, ast.expr]) -> Shape:
+        """Trace a call of the method `name` on a value of this shape."""
         match shape, name, arguments:
             case Many("items", item), "sort", []:
                 self._order(item, options)
@@ -278,15 +303,17 @@ class _TracedCall:
                 return None
             case Record(_, kind), _, _ if not options:
                 with suppress(NotUnderstood):
-                    if isinstance(method := member_of(kind, name), FunctionType):
+                    method = member_of(kind, name)
+                    if isinstance(method, FunctionType):
                         self._uses.use(*arguments)  # The variable may also hold an object of another class.
-                        return self._followed(method, [shape, *[None] * len(arguments)], {})
+                        without_fields = [None] * len(arguments)
+                        return self._followed(method, [shape, *without_fields], {})
         self._uses.use(shape, *arguments)
         self._consume(*options.values())
         return None
 
     def _order(self, item: Shape, options: Mapping[str, ast.expr]) -> None:
-        """Items are compared whole, unless there is a `key=`."""
+        """Trace a sort, a `min` or a `max`. Its items are used whole, unless `key=` is a lambda."""
         self._consume(*(value for name, value in options.items() if name != "key"))
         key = options.get("key")
         if isinstance(key, ast.Lambda) and len(key.args.args) == 1 and not key.args.posonlyargs:
@@ -296,23 +323,28 @@ class _TracedCall:
         self._consume(key)
 
     def _followed(self, function: object, arguments: Sequence[Shape], options: Mapping[str, ast.expr]) -> Shape:
+        """Follow a call into another of the user's functions, and give the shape of its result."""
         keywords = {name: self._shape(value) for name, value in options.items()}
-        return self._uses.call(FunctionScope(self._scope.closure, function, self._scope), arguments, keywords)
+        scope = FunctionScope(self._scope.closure, function, caller=self._scope)
+        return self._uses.call(scope, arguments, keywords)
 
     def _known(self, node: ast.expr) -> Known | None:
         """Find the object that a name, or a module's attribute, stands for throughout the pass."""
         match node:
             case ast.Name(name):
                 variable = self._scope.variable(name)
-                return None if variable is None or variable.key in self._uses.rebound else self._scope.outer(name)
+                if variable is not None and variable.key not in self._uses.rebound:
+                    return self._scope.outer(name)
             case ast.Attribute(value, name):
                 owner = self._known(value)
                 with suppress(NotUnderstood):
-                    return attribute_of(owner.value, name) if owner and ismodule(owner.value) else None
+                    if owner and ismodule(owner.value):
+                        return attribute_of(owner.value, name)
         return None
 
 
 def _literal(node: ast.expr) -> Any:
+    """Give the int or the str that a node spells, or None if it is no such literal."""
     match node:
         case ast.Constant(int() | str() as value):
             return value
@@ -322,6 +354,7 @@ def _literal(node: ast.expr) -> Any:
 
 
 def _unpacks(kind: StructType, targets: Sequence[ast.expr], fields: Sequence[Shape]) -> bool:
+    """Tell whether assigning a record to these targets gives each target one field."""
     return is_plain_tuple(kind) and len(targets) == len(fields) and not _has_star(targets)
 
 

@@ -1,6 +1,6 @@
 """Python's operators on values of which only an interval or a type is known.
 
-Each gives all the results that are possible, or raises NotUnderstood where Python might raise or run the user's code.
+Each function gives all possible results, or raises NotUnderstood where Python might raise or run the user's code.
 """
 
 import ast
@@ -25,7 +25,9 @@ class AnyLike(NamedTuple):
 
 
 Scalar: TypeAlias = Known | Interval | AnyLike
+"""What is known of a value: the value itself, its range, or only its type."""
 Outcomes: TypeAlias = list[bool]
+"""The results that a test may have."""
 
 EITHER = [True, False]
 _PLAIN = frozenset([NoneType, bool, int, float, str, bytes, Decimal, date, datetime, time, timedelta])
@@ -55,34 +57,46 @@ def is_plain(value: Any) -> bool:
     if issubclass(kind, tzinfo):
         return kind is timezone or kind.__module__ == "zoneinfo"
     if issubclass(kind, Enum):
-        return not any(type(getattr(kind, f"__{each.__name__}__")) is FunctionType for each in _COMPARISONS.values())
+        methods = (getattr(kind, f"__{comparison.__name__}__") for comparison in _COMPARISONS.values())
+        return not any(type(method) is FunctionType for method in methods)
     return kind in _PLAIN or (issubclass(kind, np.integer | np.floating) and kind.__module__ == "numpy")
 
 
 def ends_of(value: object) -> tuple[Any, Any]:
-    """Give the least and the greatest value, or an example twice."""
+    """Give the two ends of an Interval. A Known gives its value twice, and an AnyLike its example twice."""
     if not isinstance(value, Known | Interval | AnyLike) or not is_plain(value[0]):
         raise NotUnderstood
     return value[0], value[-1]
 
 
 def _possible(*, true: object, false: object) -> Outcomes:
-    return [True] * bool(true) + [False] * bool(false)
+    """List the outcomes of a test, given whether it may be true and whether it may be false."""
+    outcomes = []
+    if true:
+        outcomes.append(True)
+    if false:
+        outcomes.append(False)
+    return outcomes
 
 
 def compared(kind: type[ast.cmpop], left: object, right: object) -> Outcomes:
-    """The outcomes follow from the same comparison at the ends, so they hold however Python converts the two."""
+    """Give the outcomes of a comparison such as `left < right`.
+
+    They follow from the same comparison at the ends, so they hold however Python converts the two values.
+    """
     compare = _COMPARISONS[kind]
     left_least, left_greatest = ends_of(left)
     right_least, right_greatest = ends_of(right)
     at_ends = [bool(compare(left_least, right_greatest)), bool(compare(left_greatest, right_least))]
-    is_unordered = any(each is None or each != each for each in (left_least, right_least))
+
+    is_unordered = any(each is None or each != each for each in (left_least, right_least))  # None or NaN
     if is_unordered or (isinstance(left, Known) and isinstance(right, Known)):
         return at_ends[:1]
     if isinstance(left, AnyLike) or isinstance(right, AnyLike):
         return EITHER
     if kind not in (ast.Eq, ast.NotEq):
         return _possible(true=any(at_ends), false=not all(at_ends))
+
     may_be_equal = left_least <= right_greatest and right_least <= left_greatest
     may_differ = not (left_least == right_greatest and left_greatest == right_least)
     if kind is ast.Eq:
@@ -91,31 +105,43 @@ def compared(kind: type[ast.cmpop], left: object, right: object) -> Outcomes:
 
 
 def contained(value: object, container: object) -> Outcomes:
+    """Give the outcomes of `value in container`."""
     least, greatest = ends_of(value)
-    items: Any = container[0] if isinstance(container, Known | Interval | AnyLike) else None
+    if not isinstance(container, Known | Interval | AnyLike):
+        raise NotUnderstood
+    items: Any = container[0]
+
     if type(items) is str and type(least) is str:
-        return [least in items] if isinstance(value, Known) and isinstance(container, Known) else EITHER
+        if isinstance(value, Known) and isinstance(container, Known):
+            return [least in items]
+        return EITHER
     if type(items) is range and type(least) is int:
         if isinstance(value, Known) or not items:
             return [least in items]
         hull = Interval(*sorted([items[0], items[-1]]))
         return EITHER if True in compared(ast.Eq, value, hull) else [False]
+
     if type(items) not in (set, frozenset, list, tuple, dict):
         raise NotUnderstood
-    if not set(map(type, items)) <= {int, str, date} and not all(map(is_plain, items)):
+    are_plain = set(map(type, items)) <= {int, str, date} or all(map(is_plain, items))
+    if not are_plain:
         raise NotUnderstood
+
     if least != least:  # A container finds a NaN that is the very same object.
-        return EITHER if any(item != item for item in items) else [False]
+        holds_nan = any(item != item for item in items)
+        return EITHER if holds_nan else [False]
     if isinstance(value, Known):
         return [least in items]
     if isinstance(value, AnyLike):
         return EITHER
     if not any(item is not None and least <= item <= greatest for item in items):
         return [False]
-    return [True] if type(least) in (int, str, date) and least == greatest else EITHER
+    is_one_value = type(least) in (int, str, date) and least == greatest
+    return [True] if is_one_value else EITHER
 
 
 def truth_of(value: object) -> Outcomes:
+    """Give the outcomes of `bool(value)`."""
     least, greatest = ends_of(value)
     if isinstance(least, Enum):
         raise NotUnderstood
@@ -127,6 +153,7 @@ def truth_of(value: object) -> Outcomes:
 
 
 def started_with(text: object, prefix: object) -> Outcomes:
+    """Give the outcomes of `text.startswith(prefix)`."""
     least, greatest = ends_of(text)
     if not (type(least) is str and isinstance(prefix, Known) and type(prefix.value) is str):
         raise NotUnderstood
@@ -147,6 +174,7 @@ def calculated(kind: type[ast.operator], left: object, right: object) -> list[Sc
     corners = [calculate(one, other) for one in left_ends for other in right_ends]
     if isinstance(left, Known) and isinstance(right, Known):
         return [Known(corners[0])]
+
     is_division = kind in (ast.Div, ast.FloorDiv, ast.Mod)
     if not kinds <= {int, float} or (is_division and not isinstance(right, Known)):
         raise NotUnderstood

@@ -42,24 +42,33 @@ _MOST_PATHS = 256
 _CONSTRUCTORS = (date, datetime, time, timedelta, Decimal, range, int, float, str)
 _TEXT_TO_TEXT = ("lower", "upper", "casefold", "strip", "lstrip", "rstrip")
 _ALWAYS_FITTING: dict[DataType, type] = {BOOL: bool, FLOAT: float, DATE: date}
+"""The declared types that take every value of their class."""
+_DATE_PARTS = ("year", "month", "day")
 
 
 class StagePredicate:
-    """It looks the functions' variables up anew for each answer, as the functions themselves would."""
+    """Tells whether the first stages of a pass may keep any of some rows.
+
+    It looks the functions' variables up anew for each answer, as the functions themselves would.
+    """
 
     def __init__(self, nodes: Sequence[StageNode], key_range: tuple[Any, Any] | None) -> None:
         """With a `key_range`, the nodes are all the stages, and pairs with other keys are dropped after them."""
-        self._stages = [(node, FunctionScope(node.closure) if node.closure else None) for node in nodes]
+        self._stages: list[tuple[StageNode, FunctionScope | None]] = []
+        for node in nodes:
+            scope = FunctionScope(node.closure) if node.closure else None
+            self._stages.append((node, scope))
         self._key_range = key_range
 
     def __call__(self, record: DataType, cases: Callable[[int], Cases]) -> bool:
+        """Tell whether any row may be needed, given the cases of each field. In doubt, the answer is yes."""
         choices: list[int] | None = []
         for _ in range(_MOST_PATHS):
             if choices is None:
                 return False
             path = _Path(cases, choices)
             try:
-                if self._is_kept(path, shape_of(record), 0):
+                if self._is_kept(path, shape_of(record), first=0):
                     return True
             except Exception:  # It is NotUnderstood, or what Python would raise for some of the rows.
                 return True
@@ -70,34 +79,46 @@ class StagePredicate:
         """Tell whether a record gets through the stages from `first` on."""
         for position, (node, scope) in enumerate(self._stages[first:], first):
             if scope is None or node.types is None:
-                record = record.fields[node.method == "values"]
+                key, value = record.fields
+                record = value if node.method == "values" else key
                 continue
-            call = _PathCall(path, scope, [path.declared(record, node.types.takes)], {})
+
+            argument = path.declared(record, node.types.takes)
+            call = _PathCall(path, scope, [argument], keywords={})
             gives = node.types.gives.datatype
             if node.types.gives.many:
                 return any(self._is_kept(path, path.declared(each, gives), position + 1) for each in call.yielded())
-            if node.method != "filter":
-                result = path.declared(call.result(), gives)
-                record = result if node.method == "map" else tuple_of(result, record)
-            elif not path.is_true(call.result() if gives is TRUTH else path.declared(call.result(), gives)):
-                return False
+            result = call.result()
+            if node.method == "filter":
+                verdict = result if gives is TRUTH else path.declared(result, gives)
+                if not path.is_true(verdict):
+                    return False
+            elif node.method == "map":
+                record = path.declared(result, gives)
+            else:  # key_by pairs the result with the record.
+                record = tuple_of(path.declared(result, gives), record)
+
         if self._key_range is None:
             return True
-        return True in intervals.compared(ast.Eq, path.value(record.fields[0]), Interval(*self._key_range))
+        key = path.value(record.fields[0])
+        return True in intervals.compared(ast.Eq, key, Interval(*self._key_range))
 
 
 class _Path:
-    """One way through the functions. It repeats some choices, and after those takes the first option."""
+    """One way through the functions. It repeats the given `choices`, and then always takes the first option."""
 
     def __init__(self, cases: Callable[[int], Cases], choices: list[int]) -> None:
         self._cases = cases
         self._choices = choices
         self._options: list[int] = []
-        """How many there were at each choice so far."""
+        """How many options there were at each choice so far."""
         self._values: dict[int, Any] = {}
+        """The case that each field has on this path, by the field's position."""
         self._truths: dict[int, tuple[bool, object]] = {}
+        """The truth of each tested value, by its id. The value is kept too, so that its id is not reused."""
 
     def choose(self, options: Sequence[T]) -> T:
+        """Pick the option that this path takes."""
         if len(options) == 1:
             return options[0]
         self._options.append(len(options))
@@ -123,18 +144,20 @@ class _Path:
         return self._values[found.position]
 
     def is_true(self, found: Any) -> bool:
-        """An operand of `and` or `or` may be asked twice, and must then give the same answer."""
+        """Choose a value's truth. An operand of `and` or `or` may be asked twice, and then gets the same answer."""
         value = self.value(found)
         if id(value) not in self._truths:
-            self._truths[id(value)] = self.choose(intervals.truth_of(value)), value
-        return self._truths[id(value)][0]
+            self._truths[id(value)] = (self.choose(intervals.truth_of(value)), value)
+        truth, _ = self._truths[id(value)]
+        return truth
 
     def declared(self, found: Any, datatype: DataType) -> Any:
-        """Give a value once it has been stored as a declared type, which must take it as it is."""
+        """Give a value once it has been stored as a declared type. Unless it is sure to fit, raise NotUnderstood."""
         if isinstance(found, Leaf) and found.datatype == datatype:
             return found
         if isinstance(found, Record) and isinstance(datatype, StructType) and is_taken_as(found, datatype):
             return Record(tuple(map(self.declared, found.fields, datatype.children)), datatype)
+
         value = self.value(found)
         least, greatest = ends_of(value)
         inner = required(datatype)
@@ -148,14 +171,17 @@ class _Path:
 
 @cache
 def _any_value(datatype: DataType) -> Cases:
+    """Give the cases of a field of which only the type is known."""
     inner = required(datatype)
     nulls = [None] if isinstance(datatype, OptionalType) else []
     if inner == INT:
         return [Interval(INT.least, INT.most), *nulls]
     if inner in (DATE, DATETIME):
-        return [Interval(*map(inner.restore, (inner.least, inner.most))), *nulls]  # type: ignore[attr-defined]
+        times: Any = inner
+        return [Interval(times.restore(times.least), times.restore(times.most)), *nulls]
     (example,) = inner.decode(Field("", inner).placeholders(1))
-    nans = [type(example)(math.nan)] if getattr(inner, "dtype", "") in ("f2", "f4", "f8") else []
+    is_float = getattr(inner, "dtype", "") in ("f2", "f4", "f8")
+    nans = [type(example)(math.nan)] if is_float else []
     return [AnyLike(example), *nans, *nulls]
 
 
@@ -169,17 +195,20 @@ class _PathCall:
         self._returned: Any = None
 
     def result(self) -> Any:
+        """Interpret a function that is no generator, and give what it returns."""
         if is_generator(self._scope.definition):
             raise NotUnderstood
         list(self._run(statements_of(self._scope.definition)))
         return Known(None) if self._returned is None else self._returned
 
     def yielded(self) -> Iterator[Any]:
+        """Interpret a generator lazily, and give what it yields."""
         if not is_generator(self._scope.definition):
             raise NotUnderstood
         return self._run(statements_of(self._scope.definition))
 
     def _run(self, statements: Sequence[ast.stmt]) -> Iterator[Any]:
+        """Interpret statements until one returns, and yield what they yield."""
         for statement in statements:
             match statement:
                 case ast.Pass() | ast.Expr(ast.Constant()):
@@ -189,7 +218,8 @@ class _PathCall:
                 case ast.Expr(ast.Yield(ast.expr() as value)):
                     yield self._found(value)
                 case ast.If(test, body, orelse):
-                    yield from self._run(body if self._path.is_true(self._found(test)) else orelse)
+                    taken = body if self._holds(test) else orelse
+                    yield from self._run(taken)
                 case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                     self._assign(target, self._found(value))
                 case _:
@@ -207,10 +237,16 @@ class _PathCall:
             case _:
                 raise NotUnderstood
 
+    def _holds(self, test: ast.expr) -> bool:
+        """Tell whether a condition is true on this path."""
+        return self._path.is_true(self._found(test))
+
     def _value(self, node: ast.expr) -> Any:
+        """Evaluate an expression as `_found` does, and replace a field by its case on this path."""
         return self._path.value(self._found(node))
 
     def _constant(self, node: ast.expr) -> Any:
+        """Evaluate an expression to a Python object, or raise NotUnderstood if that is not known exactly."""
         found = self._value(node)
         if isinstance(found, Record) and found.kind.cls is tuple and all(isinstance(f, Known) for f in found.fields):
             return tuple(field.value for field in found.fields)  # type: ignore[union-attr]
@@ -242,13 +278,14 @@ class _PathCall:
                         return found
                 return self._found(last)
             case ast.UnaryOp(ast.Not(), operand):
-                return Known(not path.is_true(self._found(operand)))
+                return Known(not self._holds(operand))
             case ast.UnaryOp(ast.USub(), operand):
                 return path.choose(intervals.calculated(ast.Mult, self._value(operand), Known(-1)))
             case ast.BinOp(left, operator, right):
                 return path.choose(intervals.calculated(type(operator), self._value(left), self._value(right)))
             case ast.IfExp(test, body, orelse):
-                return self._found(body if path.is_true(self._found(test)) else orelse)
+                taken = body if self._holds(test) else orelse
+                return self._found(taken)
             case ast.Call(ast.Attribute(value, name), arguments, keywords):
                 return self._method(self._value(value), name, arguments, keywords)
             case ast.Call(callee, arguments, keywords):
@@ -256,14 +293,17 @@ class _PathCall:
         raise NotUnderstood
 
     def _chain_holds(self, first: ast.expr, operators: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> bool:
+        """Tell whether a chain of comparisons such as `a < b < c` is true on this path."""
         left = self._value(first)
         for operator, node in zip(operators, others, strict=True):
             is_negated = isinstance(operator, ast.NotIn | ast.IsNot)
-            if isinstance(operator, ast.In | ast.NotIn) and isinstance(node, ast.Set | ast.List | ast.Tuple):
+            is_membership = isinstance(operator, ast.In | ast.NotIn)
+            if is_membership and isinstance(node, ast.Set | ast.List | ast.Tuple):
                 right = Known(list(map(self._constant, node.elts)))
             else:
                 right = self._value(node)
-            if isinstance(operator, ast.In | ast.NotIn):
+
+            if is_membership:
                 outcomes = intervals.contained(left, right)
             elif isinstance(operator, ast.Is | ast.IsNot):
                 outcomes = _identical(left, right)
@@ -275,22 +315,18 @@ class _PathCall:
         return True
 
     def _attribute(self, found: Any, name: str) -> Any:
+        """Evaluate an attribute of a known object, of a record or of a date."""
         if isinstance(found, Known):
             return attribute_of(found.value, name)
         if isinstance(found, Record):
             member = member_of(found.kind, name)
-            return found.fields[member] if isinstance(member, int) else self._called(member.fget, [found], [])  # type: ignore[union-attr]
-        least, greatest = ends_of(found)
-        if not isinstance(least, date) or name not in ("year", "month", "day"):
-            raise NotUnderstood
-        if isinstance(found, AnyLike):
-            return Interval(1, date.max.year)
-        larger = ("year", "month", "day").index(name)
-        if least.timetuple()[:larger] == greatest.timetuple()[:larger]:
-            return Interval(getattr(least, name), getattr(greatest, name))
-        return Interval(1, 31)
+            if isinstance(member, int):
+                return found.fields[member]
+            return self._called(member.fget, [found], keywords=[])  # type: ignore[union-attr]
+        return _date_part(found, name)
 
     def _method(self, found: Any, name: str, nodes: Sequence[ast.expr], keywords: Sequence[ast.keyword]) -> Any:
+        """Evaluate a call of a method of a record, of a known object or of a str."""
         arguments = list(map(self._found, nodes))
         if isinstance(found, Record):
             return self._called(member_of(found.kind, name), [found, *arguments], keywords)
@@ -298,27 +334,51 @@ class _PathCall:
             if name == "fromisoformat" and found.value in (date, datetime) and len(nodes) == 1 and not keywords:
                 return Known(found.value.fromisoformat(self._constant(nodes[0])))
             return self._called(attribute_of(found.value, name).value, arguments, keywords)
-        if type(ends_of(found)[0]) is not str or keywords:
+
+        least, _ = ends_of(found)
+        if type(least) is not str or keywords:
             raise NotUnderstood
         match name, list(map(self._path.value, arguments)):
             case "startswith", [prefix]:
                 return Known(self._path.choose(intervals.started_with(found, prefix)))
             case "endswith", [Known(str(suffix))]:
-                return Known(self._path.choose([found.value.endswith(suffix)] if isinstance(found, Known) else EITHER))
+                outcomes = [found.value.endswith(suffix)] if isinstance(found, Known) else EITHER
+                return Known(self._path.choose(outcomes))
             case _, [] if name in _TEXT_TO_TEXT:
-                return Known(getattr(found.value, name)()) if isinstance(found, Known) else AnyLike("")
+                if isinstance(found, Known):
+                    return Known(getattr(found.value, name)())
+                return AnyLike("")
         raise NotUnderstood
 
     def _called(self, callee: Any, arguments: list[Any], keywords: Sequence[ast.keyword]) -> Any:
+        """Evaluate a call of a constructor on known values, of `len` on text, or of one of the user's functions."""
         named = {each.arg or "**": self._found(each.value) for each in keywords}
         if any(callee is each for each in _CONSTRUCTORS):
-            values = {name: _plain(self._path.value(each)) for name, each in named.items()}
-            return Known(callee(*(_plain(self._path.value(each)) for each in arguments), **values))
-        if callee is len and len(arguments) == 1 and type(ends_of(self._path.value(arguments[0]))[0]) in (str, bytes):
-            return Interval(0, INT.most)
+            named_values = {name: _plain(self._path.value(each)) for name, each in named.items()}
+            values = [_plain(self._path.value(each)) for each in arguments]
+            return Known(callee(*values, **named_values))
+        if callee is len and len(arguments) == 1:
+            least, _ = ends_of(self._path.value(arguments[0]))
+            if type(least) in (str, bytes):
+                return Interval(0, INT.most)
+
         if not callable(callee):
             raise NotUnderstood
-        return _PathCall(self._path, FunctionScope(self._scope.closure, callee, self._scope), arguments, named).result()
+        scope = FunctionScope(self._scope.closure, callee, caller=self._scope)
+        return _PathCall(self._path, scope, arguments, named).result()
+
+
+def _date_part(found: object, name: str) -> Interval:
+    """Give an interval that holds the year, the month or the day of a date that is not known exactly."""
+    least, greatest = ends_of(found)
+    if not isinstance(least, date) or name not in _DATE_PARTS:
+        raise NotUnderstood
+    if isinstance(found, AnyLike):
+        return Interval(1, date.max.year)
+    larger_parts = _DATE_PARTS.index(name)
+    if least.timetuple()[:larger_parts] == greatest.timetuple()[:larger_parts]:
+        return Interval(getattr(least, name), getattr(greatest, name))
+    return Interval(1, 31)
 
 
 def _required(found: Known | None) -> Known:
@@ -328,12 +388,14 @@ def _required(found: Known | None) -> Known:
 
 
 def _plain(found: object) -> Any:
+    """Give the object in a Known, if a constructor can take it without running the user's code."""
     if not isinstance(found, Known) or isinstance(found.value, Enum):
         raise NotUnderstood
     return ends_of(found)[0]
 
 
 def _item(found: object, index: object) -> Any:
+    """Evaluate `found[index]`, for a tuple of fields or a known container."""
     if isinstance(found, Record) and is_plain_tuple(found.kind) and type(index) is int:
         return found.fields[index]
     if isinstance(found, Known) and type(found.value) in (dict, list, tuple) and intervals.is_plain(index):
@@ -342,7 +404,10 @@ def _item(found: object, index: object) -> Any:
 
 
 def _identical(left: Any, right: Any) -> list[bool]:
-    """Only None, bools and the members of enums are sure to be one object whenever they are equal."""
+    """Give the outcomes of `left is right`.
+
+    Only None, bools and the members of enums are sure to be one object whenever they are equal.
+    """
     if not isinstance(right, Known) or not (right.value is None or isinstance(right.value, bool | Enum)):
         raise NotUnderstood
     if isinstance(left, Known):

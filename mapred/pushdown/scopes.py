@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptor
 from typing import Any, NamedTuple
 
 from mapred.compiler.interface import Unsupported, stood_for
-from mapred.compiler.source import Definition, definition_of, signature_of
+from mapred.compiler.source import Definition, defaults_of, definition_of, signature_of
 from mapred.types.records import StructType
 from mapred.udf.closure import Closure
 from mapred.udf.side_inputs import unborrowed
@@ -18,28 +18,30 @@ from mapred.udf.user_modules import is_users
 from mapred.udf.variables import UNSET, Variable
 
 _FIELD_GETTERS = (type(NamedTuple("Pair", [("first", int)]).first), MemberDescriptorType)  # type: ignore[attr-defined]
+"""The classes of the descriptors that read a field of a NamedTuple, and a slot."""
 _DEEPEST_CALL = 8
 
 
 class NotUnderstood(Exception):
-    """The code does something that is not understood."""
+    """The user's code does something that the analysis cannot follow."""
 
 
 class Known(NamedTuple):
-    """An object from outside a function."""
+    """A value that is known exactly, such as a constant or an object from outside a function."""
 
     value: Any
 
 
 class FunctionScope:
-    """One call of a function. It raises NotUnderstood if the function's source is not at hand."""
+    """The syntax tree and the names of one call. Making it raises NotUnderstood if the source is not at hand."""
 
     def __init__(self, closure: Closure, function: object = None, caller: "FunctionScope | None" = None) -> None:
-        """The function is the closure's own, or one that its `caller` calls."""
+        """Make the scope of the closure's own function, or of a `function` that `caller` calls."""
         self.closure = closure
         self._bindings = {variable.key: value for variable, value in (*closure.bindings, *closure.copies)}
         self._depth: int = caller._depth + 1 if caller else 0
         self._keywords: dict[str, Any] = {}
+
         function = stood_for(function or closure.function)
         if type(function) is partial and not function.args:
             self._keywords = function.keywords
@@ -53,40 +55,44 @@ class FunctionScope:
 
     def arguments(self, positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, Any]:
         """Give the parameters their values. Side inputs and defaults are `Known`."""
-        function = self._function
         side_inputs = {name: Known(self._value_of(Variable(name, self._keywords))) for name in self._keywords}
         signature = signature_of(self.definition)
         try:
             given = signature.bind_partial(*positional, **{**side_inputs, **keywords}).arguments
         except TypeError:
             raise NotUnderstood from None
-        code = function.__code__
-        names = reversed(code.co_varnames[: code.co_argcount])
-        defaults = dict(zip(names, reversed(function.__defaults__ or ()), strict=False))
-        defaults |= function.__kwdefaults__ or {}
-        given = {name: Known(value) for name, value in defaults.items()} | given
+        defaults = {name: Known(value) for name, value in defaults_of(self._function).items()}
+        given = defaults | given
         if len(given) < len(signature.parameters):
             raise NotUnderstood
         return given
 
     def variable(self, name: str) -> Variable | None:
-        """Find the variable outside the function that a name stands for. It is None for a name of its own."""
+        """Find the variable outside the function that a name stands for. It is None for a local name."""
         function = self._function
         code = function.__code__
         if name in _own_names(code):
             return None
         if name in code.co_freevars:
-            return Variable(name, (function.__closure__ or ())[code.co_freevars.index(name)])
-        return Variable(name, function.__globals__ if name in function.__globals__ else vars(builtins))
+            cells = function.__closure__ or ()
+            return Variable(name, cells[code.co_freevars.index(name)])
+        if name in function.__globals__:
+            return Variable(name, function.__globals__)
+        return Variable(name, vars(builtins))
 
     def outer(self, name: str) -> Known | None:
         """Give the value that a variable outside the function has now."""
         variable = self.variable(name)
-        value = UNSET if variable is None else self._value_of(variable)
+        if variable is None:
+            return None
+        value = self._value_of(variable)
         return None if value is UNSET else Known(value)
 
     def _value_of(self, variable: Variable) -> object:
-        return unborrowed(self._bindings[variable.key] if variable.key in self._bindings else variable.get())
+        """Give the value that the closure binds a variable to during the pass, or else its current one."""
+        if variable.key in self._bindings:
+            return unborrowed(self._bindings[variable.key])
+        return unborrowed(variable.get())
 
 
 def _definition(function: FunctionType) -> Definition:
@@ -100,7 +106,10 @@ def _definition(function: FunctionType) -> Definition:
 
 
 def statements_of(definition: Definition) -> list[ast.stmt]:
-    return definition.body if isinstance(definition.body, list) else [ast.Return(definition.body)]
+    """Give a function's body. That of a lambda becomes one `return`."""
+    if isinstance(definition, ast.Lambda):
+        return [ast.Return(definition.body)]
+    return definition.body
 
 
 @lru_cache(maxsize=256)
@@ -116,7 +125,8 @@ def member_of(record: StructType, name: str) -> int | FunctionType | property:
     if type(cls.__getattribute__) is FunctionType:
         raise NotUnderstood
     found = inspect.getattr_static(cls, name, None)
-    if name in record.names and (isinstance(found, _FIELD_GETTERS) or not hasattr(type(found), "__get__")):
+    is_stored = isinstance(found, _FIELD_GETTERS) or not hasattr(type(found), "__get__")
+    if name in record.names and is_stored:
         return record.names.index(name)
     if type(found) in (FunctionType, property):
         return found  # type: ignore[no-any-return]

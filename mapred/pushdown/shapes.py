@@ -9,7 +9,7 @@ from mapred.types.records import StructType
 
 
 class Leaf(NamedTuple):
-    """A field of the input, as it was read."""
+    """A field of the input, as it was read. `position` counts the leaves of the input's record type."""
 
     position: int
     datatype: DataType
@@ -30,7 +30,7 @@ class Many(NamedTuple):
 
 
 Shape: TypeAlias = Leaf | Record | Many | None
-"""None is any other value. If that was made of fields, those count as used."""
+"""Where a value holds fields of the input. None stands for any other value, whose fields, if any, count as used."""
 
 _TUPLE = StructType(())
 
@@ -40,7 +40,7 @@ def tuple_of(*fields: Shape) -> Record:
 
 
 def shape_of(datatype: DataType, positions: Iterator[int] | None = None) -> Leaf | Record:
-    """Give the shape of the input's records."""
+    """Give the shape of the input's records. `positions` numbers the leaves, from 0 by default."""
     positions = positions or count()
     if isinstance(datatype, StructType):
         return Record(tuple(shape_of(child, positions) for child in datatype.children), datatype)
@@ -56,6 +56,11 @@ def leaves_in(shape: object) -> Iterator[int]:
     elif isinstance(shape, Record):
         for field in shape.fields:
             yield from leaves_in(field)
+
+
+def has_fields(shape: Shape) -> bool:
+    """Tell whether a value holds any field of the input."""
+    return next(leaves_in(shape), None) is not None
 
 
 def is_taken_as(record: Record, datatype: DataType) -> bool:
