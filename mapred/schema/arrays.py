@@ -9,22 +9,25 @@ from mapred.io import npy
 from mapred.schema import guess
 from mapred.schema.guess import FileGuess, Guess
 
-_MOST_COLUMNS = 8  # The rows of a wider array are vectors.
+_MOST_COLUMNS = 8  # A row of a wider array is one vector, and no record with a field for each column.
 _BY_KIND = {"b": guess.BOOL, "i": guess.INT, "u": guess.INT, "f": guess.FLOAT, "U": guess.STR, "S": Guess("bytes")}
 _COARSE_TIMES = {"M": guess.DATETIME, "m": guess.TIMEDELTA}
 
 
 def of_npy(path: str) -> FileGuess:
+    """Guess the type of the rows of a .npy file, from its dtype and its shape."""
     array = npy.outline(path)
     dtype = array.dtype
     if array.ndim == 2 and 1 < array.shape[1] <= _MOST_COLUMNS and not dtype.names:
         return FileGuess(guess.unnamed_record([of_dtype(dtype)] * array.shape[1]))
     row = of_dtype(dtype, array.shape[1:])
-    return FileGuess(row if row.names else guess.record({"value": row}))
+    if not row.names:
+        row = guess.record({"value": row})
+    return FileGuess(row)
 
 
 def of_dtype(dtype: np.dtype[Any], shape: Sequence[int] = ()) -> Guess:
-    """Guess for the rows of an array, each of which has this shape."""
+    """Guess the type of the rows of an array, each of which has this shape."""
     shape = [*shape, *dtype.shape]
     dtype = dtype.base
     if shape and dtype.kind in "biufcmM":
@@ -37,7 +40,11 @@ def of_dtype(dtype: np.dtype[Any], shape: Sequence[int] = ()) -> Guess:
         unit, _ = np.datetime_data(dtype)
         if unit == "ns":
             return Guess(f"np.{dtype.type.__name__}")
-        return guess.DATE if dtype.kind == "M" and unit in "YMWD" else _COARSE_TIMES[dtype.kind]
+        if dtype.kind == "M" and unit in "YMWD":
+            return guess.DATE
+        return _COARSE_TIMES[dtype.kind]
     if dtype.kind == "c":
         return Guess(f"np.{dtype.name}")
-    return guess.UINT64 if dtype.kind == "u" and dtype.itemsize == 8 else _BY_KIND.get(dtype.kind, Guess("bytes"))
+    if dtype.kind == "u" and dtype.itemsize == 8:
+        return guess.UINT64
+    return _BY_KIND.get(dtype.kind, Guess("bytes"))

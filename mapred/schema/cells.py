@@ -21,6 +21,8 @@ _FIRST_CELLS = 20  # Most types fail on these, which spares converting the rest.
 
 
 class _CellType(NamedTuple):
+    """A type to try for some cells."""
+
     guess: Guess
     annotation: Any
     spelling: str
@@ -45,23 +47,26 @@ _TIMES = [
 
 
 def of_cells(cells: Iterable[str | None], options: ReadOptions) -> Guess:
-    """Guess for a table's column, in which None stands for an empty cell with no quotes."""
+    """Guess the type of a table's column. None stands for an empty cell with no quotes."""
     distinct = dict.fromkeys(cells)
     texts = [cell for cell in distinct if cell is not None]
     has_empty = len(texts) < len(distinct)
     if not texts:
         return guess.UNSEEN.optional(has_empty)
+
     is_missing = {text: text.strip().lower() in MISSING for text in texts}
     values = [text for text in texts if not is_missing[text]]
     found = _first_that_reads(values, _NUMBERS + _TIMES, options) if values else None
     if found is None:
         return guess.STR.optional(has_empty)
+
+    # A word such as "NA" makes the column optional, unless the type reads it, as a float reads "nan".
     gaps = [text for text in texts if is_missing[text]]
     return found.guess.optional(has_empty or not _reads(found, gaps, options))
 
 
 def of_strings(strings: Iterable[str], options: ReadOptions) -> Guess:
-    """Guess for strings of JSON, which has other ways to spell a number."""
+    """Guess the type of some JSON strings. They are never numbers, which JSON spells without quotes."""
     found = _first_that_reads(list(dict.fromkeys(strings)), _TIMES, options, padding="")
     return found.guess if found else guess.STR
 
@@ -69,6 +74,7 @@ def of_strings(strings: Iterable[str], options: ReadOptions) -> Guess:
 def _first_that_reads(
     texts: Sequence[str], candidates: Iterable[_CellType], options: ReadOptions, padding: str = " "
 ) -> _CellType | None:
+    """Find the first candidate that reads all the texts, once their `padding` is stripped."""
     cells = [text.strip(padding) for text in texts]
     for candidate in candidates:
         if _reads(candidate, cells[:_FIRST_CELLS], options) and _reads(candidate, cells, options):
@@ -77,7 +83,9 @@ def _first_that_reads(
 
 
 def _reads(candidate: _CellType, cells: Sequence[str], options: ReadOptions) -> bool:
-    if not all(map(re.compile(candidate.spelling, re.IGNORECASE).fullmatch, cells)):
+    """Tell whether every cell has a candidate's spelling, and the CSV reader converts it to that type."""
+    spelling = re.compile(candidate.spelling, re.IGNORECASE)
+    if not all(map(spelling.fullmatch, cells)):
         return False
     converter = CellConverter(datatype_for(candidate.annotation), options)
     _, faults = converter.convert(binary_of(TEXT.encode(cells)), np.ones(len(cells), np.bool_))

@@ -26,8 +26,12 @@ _DEEPEST = 4  # levels of groups
 
 
 def of_hdf5(sampler: Sampler) -> FileGuess:
-    """Attributes only say what may be, so each dataset gets the first of its candidates that reads its first rows."""
+    """Guess the type of the rows of an HDF5 file.
+
+    Attributes only say what a dataset may hold, so each gets the first candidate type that reads its first rows.
+    """
     candidates, notes = with_files(partial(_candidates_by_name, sampler.path, sampler.options.group or "/"))
+
     fields = {}
     sampled_rows = None
     is_whole = True
@@ -42,7 +46,9 @@ def of_hdf5(sampler: Sampler) -> FileGuess:
             sampled_rows = len(rows.column)
             is_whole &= rows.is_whole
             break
-    return FileGuess(guess.record(fields) if fields else guess.UNSEEN, sampled_rows, is_whole, notes)
+
+    row = guess.record(fields) if fields else guess.UNSEEN
+    return FileGuess(row, sampled_rows, is_whole, notes)
 
 
 def _candidates_by_name(path: str, group: str, files: OpenFiles) -> tuple[dict[str, list[Guess]], tuple[str, ...]]:
@@ -51,24 +57,39 @@ def _candidates_by_name(path: str, group: str, files: OpenFiles) -> tuple[dict[s
     if node is None:  # A part of a snapshot may lack the group. If not, reading says so.
         return {}, ()
     if isinstance(node, h5py.Dataset):
-        members = node.dtype.names if node.ndim == 1 else None
-        if not members:
-            return {"value": _candidates(node.dtype, node.shape[1:], coding_of(node))}, ()
-        return {name: _candidates(node.dtype[name], (), coding_of(node).member(name)) for name in members}, ()
+        return _candidates_of_dataset(node), ()
+
+    # Only datasets of one length make records together. Those that hold the most values in all are chosen.
     dimensions = netcdf.Dimensions()
     by_length: dict[int, dict[str, Any]] = defaultdict(dict)
-    for name, dataset in islice(_datasets(files, node, ""), _MOST_DATASETS):
+    for name, dataset in islice(_datasets(files, node, prefix=""), _MOST_DATASETS):
         by_length[dimensions.rows(dataset)][name] = dataset
     if not by_length:
         return {}, ()
-    chosen = max(by_length.values(), key=lambda some: sum(prod(dataset.shape) for dataset in some.values()))
-    others = [name for some in by_length.values() if some is not chosen for name in some]
-    notes = (f"Left out, as their lengths differ: {brief(others)}. Name one, or its group, with --group.",)
+    chosen = max(by_length.values(), key=_value_count)
     found = {name: _candidates(each.dtype, each.shape[1:], coding_of(each)) for name, each in chosen.items()}
-    return found, notes if others else ()
+
+    others = [name for datasets in by_length.values() if datasets is not chosen for name in datasets]
+    if not others:
+        return found, ()
+    note = f"Left out, as their lengths differ: {brief(others)}. Name one, or its group, with --group."
+    return found, (note,)
+
+
+def _value_count(datasets: dict[str, Any]) -> int:
+    return sum(prod(dataset.shape) for dataset in datasets.values())
+
+
+def _candidates_of_dataset(dataset: Any) -> dict[str, list[Guess]]:
+    """Give the types to try for each member of a compound dataset of one axis, or else for the one field `value`."""
+    members = dataset.dtype.names if dataset.ndim == 1 else None
+    if not members:
+        return {"value": _candidates(dataset.dtype, dataset.shape[1:], coding_of(dataset))}
+    return {name: _candidates(dataset.dtype[name], (), coding_of(dataset).member(name)) for name in members}
 
 
 def _datasets(files: OpenFiles, group: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    """Yield the datasets in a group and in the groups below it, each with its path after `prefix`."""
     for name, stored_name in netcdf.children(group).items():
         try:
             node = files.find(group, stored_name)
@@ -88,6 +109,7 @@ def _candidates(dtype: np.dtype[Any], shape: tuple[int, ...], coding: Coding) ->
         dtype = np.dtype(np.float64)
     elif coding.is_unsigned:
         dtype = np.dtype(dtype.str.replace("i", "u"))
+
     may_be_missing = bool(coding.fills) or coding.least is not None or coding.most is not None
     is_characters = dtype == "S1" and len(shape) == 1
     elements = _element_candidates(dtype, coding)
@@ -95,15 +117,18 @@ def _candidates(dtype: np.dtype[Any], shape: tuple[int, ...], coding: Coding) ->
         elements = [variant for element in elements for variant in (element, element.optional())]
     if not shape or is_characters:
         return elements
+
     lists = elements
     for _ in shape:
         lists = list(map(guess.list_of, lists))
     if dtype.kind not in "biufc" or h5py.check_enum_dtype(dtype):
         return lists
-    return [of_dtype(dtype, shape), lists[-1]] if may_be_missing else [of_dtype(dtype, shape)]
+    array = of_dtype(dtype, shape)
+    return [array, lists[-1]] if may_be_missing else [array]
 
 
 def _element_candidates(dtype: np.dtype[Any], coding: Coding) -> list[Guess]:
+    """List the types that a single element may have, from the most telling to the one that reads the most."""
     item = h5py.check_vlen_dtype(dtype)
     if h5py.check_string_dtype(dtype):
         return [guess.STR, Guess("bytes")]
@@ -113,5 +138,9 @@ def _element_candidates(dtype: np.dtype[Any], coding: Coding) -> list[Guess]:
         return [guess.list_of(of_dtype(item))]
     if dtype.names:
         members = {name: _candidates(dtype[name], (), coding.member(name)) for name in dtype.names}
-        return [guess.record({name: found[end] for name, found in members.items()}) for end in (0, -1)]
-    return [guess.DATETIME, of_dtype(dtype)] if " since " in coding.units else [of_dtype(dtype)]
+        narrowest = guess.record({name: found[0] for name, found in members.items()})
+        widest = guess.record({name: found[-1] for name, found in members.items()})
+        return [narrowest, widest]
+    if " since " in coding.units:  # as in "days since 1970-01-01"
+        return [guess.DATETIME, of_dtype(dtype)]
+    return [of_dtype(dtype)]

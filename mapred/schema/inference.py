@@ -29,11 +29,14 @@ MOST_BYTES = 16 << 20
 
 
 class Schema(NamedTuple):
+    """The type that was found for an input's rows, and notes for the user about it."""
+
     row: Guess
     notes: Sequence[str]
 
     @property
     def text(self) -> str:
+        """The Python source that declares `Row`, below the notes as comments."""
         comments = "".join(f"# {printable(note)}\n" for note in self.notes)
         return f"{comments}\n{source_code(self.row)}".lstrip("\n")
 
@@ -47,25 +50,38 @@ def infer_schema(
     """
     if not files:
         raise input_error(names[0], "holds no files")
-    count = min(len(files), MOST_FILES)
-    chosen = [files[index * (len(files) - 1) // max(1, count - 1)] for index in range(count)]
-    samplers = [Sampler(path, options, memory, MOST_ROWS // count, MOST_BYTES // count) for path in chosen]
-    if least_rows > samplers[0].most_rows:
-        samplers[0] = samplers[0]._replace(most_rows=least_rows, most_bytes=sys.maxsize)
+    samplers = _samplers(files, options, memory, least_rows)
     with without_warnings():
         found = list(map(_of_file, samplers))
+
     row = guess.merged((each.row for each in found), found[0].mixed)
     if not row.annotation:
         where = f" in the group {options.group!r}" if options.group else ""
         raise input_error(names[0], f"has no rows or columns{where} to tell a type from")
     row = _with_partitions(row, names, files, options)
-    notes = [*_about_the_sample(found, len(files)), *dict.fromkeys(note for each in found for note in each.notes)]
+
+    notes = _about_the_sample(found, len(files))
+    notes += dict.fromkeys(note for each in found for note in each.notes)
     return Schema(_verified(row, samplers), notes)
 
 
+def _samplers(files: Sequence[str], options: ReadOptions, memory: Memory, least_rows: int) -> list[Sampler]:
+    """Pick files evenly from the first to the last, and share the limits on rows and bytes among them."""
+    count = min(len(files), MOST_FILES)
+    last = len(files) - 1
+    chosen = [files[index * last // max(1, count - 1)] for index in range(count)]
+    samplers = [
+        Sampler(path, options, memory, most_rows=MOST_ROWS // count, most_bytes=MOST_BYTES // count) for path in chosen
+    ]
+    if least_rows > samplers[0].most_rows:
+        samplers[0] = samplers[0]._replace(most_rows=least_rows, most_bytes=sys.maxsize)
+    return samplers
+
+
 def _of_file(sampler: Sampler) -> FileGuess:
+    """Guess the type of one file's rows, by its format."""
     format = format_of(sampler.path, sampler.options)
-    # Arrow and h5py take long to load.
+    # The imports are lazy, because Arrow and h5py take long to load.
     with naming(sampler.path):
         if format == "parquet":
             from mapred.schema.parquet import of_parquet
@@ -79,7 +95,9 @@ def _of_file(sampler: Sampler) -> FileGuess:
             from mapred.schema.arrays import of_npy
 
             return of_npy(sampler.path)
-        return of_json_lines(sampler) if format == "jsonl" else of_text(sampler, format)
+        if format == "jsonl":
+            return of_json_lines(sampler)
+        return of_text(sampler, format)
 
 
 def _with_partitions(row: Guess, names: Sequence[str], files: Sequence[str], options: ReadOptions) -> Guess:
@@ -90,17 +108,21 @@ def _with_partitions(row: Guess, names: Sequence[str], files: Sequence[str], opt
     for file in a_file_in_each_folder:
         for name, value in partition_values(file, named).items():
             values[name].append(value)
+
     fields = row.fields
+    if not fields:
+        return row
     taken = set(map(folded, fields))
-    for name, cells in values.items() if fields else ():
+    for name, cells in values.items():
         if folded(name) not in taken:
             is_absent = len(cells) < len(a_file_in_each_folder)
             found = of_cells(cells, replace(options, decimal=".")).optional(is_absent)
             fields[name] = found._replace(may_be_absent=is_absent)
-    return guess.record(fields) if fields else row
+    return guess.record(fields)
 
 
 def _about_the_sample(found: Sequence[FileGuess], files: int) -> list[str]:
+    """Give a note on how much of the input was looked at. There is none if metadata has settled it all."""
     counts = [each.sampled_rows for each in found if each.sampled_rows is not None]
     is_whole = len(found) == files and all(each.is_whole for each in found)
     if is_whole:
@@ -116,7 +138,8 @@ def _verified(row: Guess, samplers: Sequence[Sampler]) -> Guess:
     if fault is None:
         return row
     if row.names[:1] == ("f0",):
-        by_position = Guess(f"tuple[{', '.join(['{}'] * len(row.children))}]", row.children)
+        placeholders = ", ".join(["{}"] * len(row.children))
+        by_position = Guess(f"tuple[{placeholders}]", row.children)
         if _fault(by_position, samplers) is None:
             return by_position
     log.warning("this type does not read all of the input: %s", fault)
@@ -124,6 +147,7 @@ def _verified(row: Guess, samplers: Sequence[Sampler]) -> Guess:
 
 
 def _fault(row: Guess, samplers: Sequence[Sampler]) -> JobError | None:
+    """Read the samples as this type, and give the first error, if there is one."""
     datatype = datatype_of(row)
     try:
         with without_warnings():

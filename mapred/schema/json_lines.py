@@ -14,28 +14,32 @@ from mapred.types.documents import JSON
 _MOST_KEYS = 1000  # With more, the keys are data and no names of fields.
 _MOST_INNER_KEYS = 100
 _DEEPEST = 8  # A level may take three of the 32 that a type can have.
-_EXACT_FLOATS = 2**53
+_EXACT_FLOATS = 2**53  # A float holds every integer up to this.
 
 
 def of_json_lines(sampler: Sampler) -> FileGuess:
+    """Guess the type of a file's lines. Arrays that all have the same small length become records."""
     rows = sampler.read(JSON)
     values = JSON.decode(rows.column)
     lengths = {len(value) if isinstance(value, list) else 0 for value in values}
     if len(lengths) == 1 and 0 < min(lengths) <= _MOST_INNER_KEYS:
-        row = guess.unnamed_record(_of_values(items, sampler.options, 1) for items in zip(*values, strict=True))
+        columns = zip(*values, strict=True)
+        row = guess.unnamed_record(_of_values(items, sampler.options, depth=1) for items in columns)
     else:
-        row = _of_values(values, sampler.options, 0)
+        row = _of_values(values, sampler.options, depth=0)
     if row == guess.STR:  # That would be the text of a line, with its quotes.
         row = guess.ANY
-    return FileGuess(row, len(values), rows.is_whole)
+    return FileGuess(row, sampled_rows=len(values), is_whole=rows.is_whole)
 
 
 def _of_values(values: Sequence[Any], options: ReadOptions, depth: int) -> Guess:
+    """Guess the type of some JSON values, which lie `depth` levels inside their lines."""
     present = [value for value in values if value is not None]
     return _of_present(present, options, depth).optional(len(present) < len(values))
 
 
 def _of_present(values: Sequence[Any], options: ReadOptions, depth: int) -> Guess:
+    """Guess the type of some JSON values, none of which is null."""
     classes = set(map(type, values))
     if not classes:
         return guess.UNSEEN
@@ -46,13 +50,15 @@ def _of_present(values: Sequence[Any], options: ReadOptions, depth: int) -> Gues
     if classes == {str}:
         return of_strings(values, options)
     if classes == {list} and depth < _DEEPEST:
-        return guess.list_of(_of_values([item for value in values for item in value], options, depth + 1))
+        items = [item for value in values for item in value]
+        return guess.list_of(_of_values(items, options, depth + 1))
     if classes == {dict} and depth < _DEEPEST:
         return _of_objects(values, options, depth)
     return guess.ANY
 
 
 def _of_numbers(numbers: Sequence[float], *, has_floats: bool) -> Guess:
+    """Guess a type that holds all these numbers exactly, or Any if there is none."""
     integers = [number for number in numbers if isinstance(number, int)]
     least = min(integers, default=0)
     most = max(integers, default=0)
@@ -64,13 +70,20 @@ def _of_numbers(numbers: Sequence[float], *, has_floats: bool) -> Guess:
 
 
 def _of_objects(objects: Sequence[dict[str, Any]], options: ReadOptions, depth: int) -> Guess:
+    """Guess a record for JSON objects whose keys can name fields, and a plain dict for any others."""
     by_key = defaultdict(list)
     for each in objects:
         for key, value in each.items():
             by_key[key].append(value)
+
     stripped = set(map(str.strip, by_key))
     are_names = len(stripped) == len(by_key) and "" not in stripped
-    if not (are_names and 0 < len(by_key) <= (_MOST_INNER_KEYS if depth else _MOST_KEYS)):
+    most_keys = _MOST_INNER_KEYS if depth else _MOST_KEYS
+    if not (are_names and 0 < len(by_key) <= most_keys):
         return guess.DOCUMENT
-    fields = {key: _of_values(found, options, depth + 1) for key, found in by_key.items()}
-    return guess.record({key: field.optional(len(by_key[key]) < len(objects)) for key, field in fields.items()})
+
+    fields = {}
+    for key, values in by_key.items():
+        is_sometimes_absent = len(values) < len(objects)
+        fields[key] = _of_values(values, options, depth + 1).optional(is_sometimes_absent)
+    return guess.record(fields)

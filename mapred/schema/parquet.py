@@ -22,6 +22,7 @@ from mapred.types.temporal import Zone
 
 _BATCH_ROWS = 256
 _BUFFER_BYTES = 1 << 20
+_NANOSECONDS_PER_MICROSECOND = 1000
 _BY_TEST = {
     pa.types.is_boolean: guess.BOOL,
     pa.types.is_uint64: guess.UINT64,
@@ -39,6 +40,7 @@ class _Unreadable(Exception):
 
 
 def of_parquet(sampler: Sampler) -> FileGuess:
+    """Guess the type of a file's rows. Only the columns that its footer does not settle are sampled."""
     with explaining_damage(), arrow_file(sampler.path) as source:
         file = open_reader(source, buffer_size=_BUFFER_BYTES)
         schema = file.schema_arrow
@@ -47,9 +49,11 @@ def of_parquet(sampler: Sampler) -> FileGuess:
             leaves[path[0]].append(leaf)
         nulls = {name: _null_count(file.metadata, found) for name, found in leaves.items()}
         unsettled = [field.name for field in schema if not _is_settled(field.type, nulls[field.name])]
-        sample = _first_rows(file, [leaf for name in unsettled for leaf in leaves[name]], sampler)
+        unsettled_leaves = [leaf for name in unsettled for leaf in leaves[name]]
+        sample = _first_rows(file, unsettled_leaves, sampler)
     rows = sum(map(len, sample))
     is_whole = not unsettled or rows == file.metadata.num_rows
+
     fields = dict.fromkeys(range_indexes(schema), guess.INT)
     notes = []
     counts = Counter(schema.names)
@@ -59,19 +63,24 @@ def of_parquet(sampler: Sampler) -> FileGuess:
             if counts[name] > 1 or not name.strip():
                 raise _Unreadable("which has no name of its own")
             arrays = [batch.column(name) for batch in sample] if name in unsettled else []
-            may_be_null = bool(nulls[name]) and not (arrays and is_whole)
+            has_seen_all_rows = bool(arrays) and is_whole
+            may_be_null = bool(nulls[name]) and not has_seen_all_rows
             if not name.startswith("__index_level_"):
                 fields[name] = _of_field(field, arrays, may_be_null=may_be_null)
         except _Unreadable as reason:
             notes.append(f"Left out: the column {brief(name)}, {reason}.")
-    return FileGuess(guess.record(fields), rows if unsettled else None, is_whole, tuple(notes))
+
+    sampled_rows = rows if unsettled else None
+    return FileGuess(guess.record(fields), sampled_rows, is_whole, tuple(notes))
 
 
 def _null_count(footer: Any, leaves: Sequence[int]) -> int | None:
-    """Add up the nulls of a column's leaves, if the footer has them. In a list, an empty one counts too."""
+    """Add up the nulls of a column's leaves, or give None if the footer lacks a count. An empty list counts too."""
     nulls = 0
     for leaf in leaves:
-        for group in range(footer.num_row_groups if footer.schema.column(leaf).max_definition_level else 0):
+        if not footer.schema.column(leaf).max_definition_level:  # The leaf is required, so it has no nulls.
+            continue
+        for group in range(footer.num_row_groups):
             statistics = footer.row_group(group).column(leaf).statistics
             if statistics is None or not statistics.has_null_count:
                 return None
@@ -81,7 +90,11 @@ def _null_count(footer: Any, leaves: Sequence[int]) -> int | None:
 
 def _is_settled(kind: pa.DataType, nulls: int | None) -> bool:
     """Tell whether a column's type follows from the footer alone."""
-    return nulls is not None and not (nulls and pa.types.is_nested(kind)) and not _has_nanoseconds(kind)
+    if nulls is None:
+        return False
+    if nulls and pa.types.is_nested(kind):  # The count does not say at which level the nulls are.
+        return False
+    return not _has_nanoseconds(kind)
 
 
 def _has_nanoseconds(kind: pa.DataType) -> bool:
@@ -90,11 +103,15 @@ def _has_nanoseconds(kind: pa.DataType) -> bool:
 
 
 def _first_rows(file: Any, leaves: list[int], sampler: Sampler) -> list[pa.RecordBatch]:
+    """Read the first rows of some leaf columns, up to the sampler's limits."""
+    groups = range(file.metadata.num_row_groups)
+    if not leaves or not groups:
+        return []
+
     batches = []
     rows = 0
     nbytes = 0
-    groups = range(file.metadata.num_row_groups)
-    for batch in file.iter_batches(_BATCH_ROWS, groups, leaves, use_threads=False) if leaves and groups else ():
+    for batch in file.iter_batches(_BATCH_ROWS, groups, leaves, use_threads=False):
         batches.append(batch)
         rows += len(batch)
         nbytes += batch.nbytes
@@ -104,20 +121,26 @@ def _first_rows(file: Any, leaves: list[int], sampler: Sampler) -> list[pa.Recor
 
 
 def _of_field(field: pa.Field, arrays: Sequence[pa.Array], *, may_be_null: bool) -> Guess:
-    """`may_be_null` says that the column has nulls, at some level, in rows that are not among these."""
+    """Guess the type of a field, of which `arrays` are the sampled rows.
+
+    `may_be_null` says that the column has nulls, at some level, in rows that were not sampled.
+    """
     is_optional = any(array.null_count for array in arrays) or (may_be_null and field.nullable)
     return _of_type(field.type, arrays, may_be_null).optional(is_optional)
 
 
 def _of_type(kind: pa.DataType, arrays: Sequence[pa.Array], may_be_null: bool) -> Guess:
+    """Guess the type for one of Arrow's, without its own `| None`. The other arguments are those of `_of_field`."""
     if isinstance(kind, pa.BaseExtensionType):
         return _of_extension(kind, arrays, may_be_null)
     if pa.types.is_dictionary(kind):
         return _of_type(kind.value_type, [], may_be_null)
     if pa.types.is_nested(kind):
         return _of_nested(kind, [array.drop_null() for array in arrays], may_be_null)
-    if kind in STRINGS or kind in BINARIES:
-        return guess.STR if kind in STRINGS else Guess("bytes")
+    if kind in STRINGS:
+        return guess.STR
+    if kind in BINARIES:
+        return Guess("bytes")
     if pa.types.is_decimal(kind) and 0 <= kind.scale <= MOST_DIGITS:
         return Guess(f"Annotated[Decimal, Digits({min(kind.precision, MOST_DIGITS)}, {kind.scale})]")
     if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
@@ -129,6 +152,7 @@ def _of_type(kind: pa.DataType, arrays: Sequence[pa.Array], may_be_null: bool) -
 
 
 def _of_extension(kind: pa.DataType, arrays: Sequence[pa.Array], may_be_null: bool) -> Guess:
+    """Guess the type for an extension type. One that is not known is read as its storage."""
     if isinstance(kind, pa.FixedShapeTensorType):
         return guess.array_of(_scalar_name(kind.value_type), kind.shape)
     known = {"arrow.uuid": guess.UUID, "arrow.json": guess.ANY, "arrow.bool8": guess.BOOL}
@@ -137,7 +161,7 @@ def _of_extension(kind: pa.DataType, arrays: Sequence[pa.Array], may_be_null: bo
 
 
 def _of_nested(kind: pa.DataType, arrays: Sequence[pa.Array], may_be_null: bool) -> Guess:
-    """None of the arrays' rows is null."""
+    """Guess the type for a struct, a list or a map. None of the arrays' rows is null."""
     if pa.types.is_struct(kind):
         fields = {}
         for position, field in enumerate(kind):
@@ -147,8 +171,11 @@ def _of_nested(kind: pa.DataType, arrays: Sequence[pa.Array], may_be_null: bool)
         return guess.record(fields)
     if not is_list(kind):
         raise _Unreadable(f"which holds {kind}")
+
     field = kind.field(0)
-    lists = [array.view(pa.list_(field)) for array in arrays] if pa.types.is_map(kind) else arrays
+    lists = arrays
+    if pa.types.is_map(kind):
+        lists = [array.view(pa.list_(field)) for array in arrays]
     item = _of_field(field, [each.flatten() for each in lists], may_be_null=may_be_null)
     if pa.types.is_map(kind):
         return Guess("dict[{}, {}]", item.children)
@@ -159,13 +186,14 @@ def _of_nested(kind: pa.DataType, arrays: Sequence[pa.Array], may_be_null: bool)
 
 
 def _scalar_name(kind: pa.DataType) -> str:
+    """Give numpy's name for one of Arrow's types of numbers."""
     return str(np.dtype(kind.to_pandas_dtype()).name)
 
 
 def _of_times(kind: pa.DataType, arrays: Sequence[pa.Array]) -> Guess:
-    """Python's types stop at microseconds, so numpy's are for a column that shows finer times."""
+    """Guess the type for timestamps or durations. Python's stop at microseconds, so finer times get numpy's."""
     ticks = (array.drop_null().view(pa.int64()).to_numpy() for array in arrays)
-    is_fine = kind.unit == "ns" and any((each % 1000).any() for each in ticks)
+    is_fine = kind.unit == "ns" and any((each % _NANOSECONDS_PER_MICROSECOND).any() for each in ticks)
     if pa.types.is_duration(kind):
         return Guess("np.timedelta64") if is_fine else guess.TIMEDELTA
     if is_fine:

@@ -11,11 +11,15 @@ from mapred.types.datatype import DataType
 
 
 class SampledRows(NamedTuple):
+    """The first rows of a file, and whether they are all that it has."""
+
     column: Column
     is_whole: bool
 
 
 class Sampler(NamedTuple):
+    """Reads the start of one file, until it has `most_rows` or `most_bytes`."""
+
     path: str
     options: ReadOptions
     memory: Memory
@@ -23,7 +27,7 @@ class Sampler(NamedTuple):
     most_bytes: int
 
     def read(self, datatype: DataType, **changes: Any) -> SampledRows:
-        """Read as `Context.read` would, with these changes to the options."""
+        """Read the first rows as `Context.read` would, with these changes to the options."""
         columns = [datatype.empty()]
         rows = 0
         nbytes = 0
