@@ -15,7 +15,8 @@ def tune_allocator(budget: int) -> None:
     Left alone, it first returns each batch's temporaries, only to fault them in for the next. Once it has freed a
     large block, such as a page of Parquet, it keeps others of that size, which stay resident as holes in its heap.
     """
-    if mallopt := getattr(_LIBC, "mallopt", None):
+    mallopt = getattr(_LIBC, "mallopt", None)
+    if mallopt:
         threshold = min(max(budget // 16, _LEAST_THRESHOLD), _MOST_THRESHOLD)
         mallopt(_M_MMAP_THRESHOLD, threshold)
         mallopt(_M_TRIM_THRESHOLD, 2 * threshold)
@@ -23,5 +24,6 @@ def tune_allocator(budget: int) -> None:
 
 def release_freed_pages() -> None:
     """Have glibc return the freed pages that it keeps to the kernel."""
-    if malloc_trim := getattr(_LIBC, "malloc_trim", None):
+    malloc_trim = getattr(_LIBC, "malloc_trim", None)
+    if malloc_trim:
         malloc_trim(0)

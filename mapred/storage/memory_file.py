@@ -1,4 +1,4 @@
-"""What a SpillFile is for bytes that are read once, kept in memory."""
+"""A stand-in for a SpillFile that keeps its bytes in memory, where they can be read only once."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -19,11 +19,11 @@ class MemoryFile:
 
     @property
     def nbytes(self) -> int:
-        """All that has been appended."""
+        """The number of bytes that have been appended, read or not."""
         return self._starts[-1]
 
     def append(self, buffers: Iterable[Bytes]) -> int:
-        """Add these end to end, and give where they start."""
+        """Add these buffers end to end, and give the position at which they start."""
         start = self.nbytes
         for buffer in filter(len, buffers):
             self._buffers.append(buffer)
@@ -31,10 +31,13 @@ class MemoryFile:
         return start
 
     def read_into(self, unread: Bytes, start: int) -> None:
+        """Fill `unread` with the bytes from position `start` on."""
         while len(unread):
             which = bisect_right(self._starts, start) - 1
-            found = self._buffers[which][start - self._starts[which] :][: len(unread)]
+            offset = start - self._starts[which]
+            found = self._buffers[which][offset : offset + len(unread)]
             unread[: len(found)] = found
-            unread, start = unread[len(found) :], start + len(found)
+            unread = unread[len(found) :]
+            start = start + len(found)
             if start == self._starts[which + 1]:
                 self._buffers[which] = _GONE

@@ -15,17 +15,22 @@ from mapred.columns.serialize import Layout, layout_of, pack, unpack
 from mapred.storage.memory_file import MemoryFile
 from mapred.storage.spill_file import SpillFile
 
-_START, _ROWS, _SIZES = 0, 1, slice(2, None)  # A partition's entry in an index. It has a size for each buffer.
+# A partition's entry in an index has where it starts in the file, its number of rows, and the size of each buffer.
+_START = 0
+_ROWS = 1
+_SIZES = slice(2, None)
 
 
 class _Spill(NamedTuple):
+    """One spill: its file, where its index starts in that, and the layout of its rows."""
+
     file: SpillFile | MemoryFile
     index_start: int
     layout: Layout
 
 
 class PartitionedSpill:
-    """Write it any number of times, and then read each partition once, from the lowest."""
+    """Partitioned rows in any number of spills. Write them all, and then read each partition once, from the lowest."""
 
     def __init__(self, partitions: int) -> None:
         self._partitions = partitions
@@ -35,49 +40,59 @@ class PartitionedSpill:
         self._stop = 0
 
     def write(self, file: SpillFile | MemoryFile, pieces: Iterable[tuple[Column, Ints]]) -> int:
-        """One spill. Each piece is rows, and how many are in each of the next partitions. Gives an entry's size.
+        """Write one spill, and give the bytes that each partition's entry takes in its index.
 
-        Spills may differ in layout, but not in their number of buffers.
+        Each piece is a column, and the number of its rows in each of the next partitions. Spills may differ in layout,
+        but not in their number of buffers.
         """
         entries = []
         for column, counts in pieces:
             packed, sizes = pack(column, counts)
             starts = file.append([packed]) + offsets_of(sizes.sum(axis=1))[:-1]
             entries.append(np.column_stack([starts, counts, sizes]))
+
         index = np.concatenate(entries)
-        self._spills.append(_Spill(file, file.append([Primitive(index).data]), layout_of(column)))
+        index_start = file.append([Primitive(index).data])
+        self._spills.append(_Spill(file, index_start, layout_of(column)))
         self._entries = np.empty((len(self._spills), 0, index.shape[1]), np.int64)
         return int(index[0].nbytes)
 
     def read(self, partitions: slice, limit: int) -> Iterator[Column]:
-        """The rows of these partitions, in order of spill, and joined into columns of about `limit` bytes."""
+        """Give the rows of these partitions, in order of spill, and joined into columns of about `limit` bytes."""
         if not self._spills:
             return
         entries = self._index(partitions, limit // 2)
         sizes = entries[:, :, _SIZES].sum(axis=(1, 2))
-        for layout, alike in groupby(np.flatnonzero(sizes).tolist(), lambda spill: self._spills[spill].layout):
+        spills_with_rows = np.flatnonzero(sizes).tolist()
+        for layout, alike in groupby(spills_with_rows, lambda spill: self._spills[spill].layout):
             spills = np.array(list(alike))
             for some in slices_by_size(sizes[spills], limit // 2):
-                yield self._joined(spills[some], entries[spills[some]], sizes[spills[some]], layout)
+                chosen = spills[some]
+                yield self._joined(chosen, entries[chosen], sizes[chosen], layout)
 
     def _index(self, partitions: slice, limit: int) -> Ints:
-        """The entries of these partitions in every spill. It reads up to `limit` bytes of later ones with them."""
+        """Give the entries of these partitions in every spill. Up to `limit` bytes of later ones are read ahead."""
         spills, held, width = self._entries.shape
+        entry_bytes = 8 * width
         if partitions.stop > self._stop:
-            count = min(partitions.stop + limit // (8 * spills * width), self._partitions) - self._stop
+            ahead = limit // (spills * entry_bytes)
+            count = min(partitions.stop + ahead, self._partitions) - self._stop
             more = np.empty((spills, count, width), np.int64)
-            for (file, start, _), entries in zip(self._spills, more, strict=True):
-                file.read_into(entries.reshape(-1).view(np.uint8), start + 8 * width * self._stop)
+            for spill, entries in zip(self._spills, more, strict=True):
+                spill.file.read_into(entries.reshape(-1).view(np.uint8), spill.index_start + entry_bytes * self._stop)
             self._entries = np.concatenate([self._entries, more], axis=1)
-            self._stop, held = self._stop + count, held + count
-        first = self._stop - held
-        found, self._entries = np.split(
-            self._entries[:, partitions.start - first :], [partitions.stop - partitions.start], axis=1
-        )
+            self._stop += count
+            held += count
+
+        first_held = self._stop - held
+        found = self._entries[:, partitions.start - first_held : partitions.stop - first_held]
+        self._entries = self._entries[:, partitions.stop - first_held :]
         return found
 
     def _joined(self, spills: Ints, entries: Ints, sizes: Ints, layout: Layout) -> Column:
-        packed, at = np.empty(sizes.sum(), np.uint8), 0
+        """Read the same partitions of several spills as one column. `entries` and `sizes` have a row for each spill."""
+        packed = np.empty(sizes.sum(), np.uint8)
+        at = 0
         for spill, start, size in zip(spills.tolist(), entries[:, 0, _START].tolist(), sizes.tolist(), strict=True):
             self._spills[spill].file.read_into(packed[at : at + size], start)
             at += size

@@ -17,23 +17,25 @@ _fallocate = getattr(ctypes.CDLL(None), "fallocate", None)
 
 
 class ScratchFile:
-    """Closed, and so removed, once nothing refers to it."""
+    """A temporary file that is lent out in pages. It is closed, and so removed, once nothing refers to it."""
 
     def __init__(self, folder: str) -> None:
         file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, file.close)
-        self.descriptor, self._process = file.fileno(), os.getpid()
+        self.descriptor = file.fileno()
+        self._process = os.getpid()
         self._free: list[int] = []
         self._pages = 0
 
     def allocate(self) -> int:
-        """The lowest free page, so that the file grows only when all are in use."""
+        """Take the lowest free page, so that the file grows only when all are in use."""
         if self._free:
             return heapq.heappop(self._free)
         self._pages += 1
         return self._pages - 1
 
     def release(self, pages: Sequence[int]) -> None:
+        """Free these pages for later use, and give their disk space back."""
         if os.getpid() != self._process:  # A forked child shares the file, and its parent still needs the pages.
             return
         if _fallocate:  # A file system that refuses keeps the space until the pages are used again.
@@ -51,17 +53,23 @@ def scratch_folder(named: Path | None) -> str:
 
 
 def scratch_file(folder: str) -> ScratchFile:
-    """This process's file in a folder."""
+    """Give this process's scratch file in a folder, which is made if there is none."""
     key = os.getpid(), os.path.abspath(folder)
-    file = _open[key] = _open.get(key) or ScratchFile(folder)
+    file = _open.get(key) or ScratchFile(folder)
+    _open[key] = file
     return file
 
 
 def extents(pages: Sequence[int], start: int, size: int) -> Iterator[tuple[int, int]]:
-    """With these pages laid end to end, the offsets and sizes in the file of `size` bytes from `start`."""
+    """Give the offset and size of each contiguous extent of the file that holds some of `size` bytes from `start`.
+
+    `start` counts through these pages, laid end to end.
+    """
     stop = start + size
     while start < stop:
-        first = last = start // PAGE_BYTES
+        first = start // PAGE_BYTES
+        last = first
+        # Take in further pages while they are needed, and follow each other in the file.
         while (last + 1) * PAGE_BYTES < stop and pages[last + 1] == pages[last] + 1:
             last += 1
         end = min(stop, (last + 1) * PAGE_BYTES)

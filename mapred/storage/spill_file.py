@@ -21,7 +21,8 @@ class SpillFile:
     """Pages of the scratch file, used as one file. They are given back once nothing refers to it or to its columns."""
 
     def __init__(self, memory: Memory) -> None:
-        self._memory, self._size = memory, 0
+        self._memory = memory
+        self._size = 0
         self._pages: list[int] = []
         try:
             self._scratch = scratch_file(scratch_folder(memory.scratch))
@@ -34,9 +35,10 @@ class SpillFile:
         return SpilledColumn(self, start, self._size - start)
 
     def append(self, buffers: Iterable[Bytes]) -> int:
-        """Write these end to end, and give where they start."""
+        """Write these buffers end to end, and give the position at which they start."""
         parts = deque(buffers)
-        start, size = self._size, sum(map(len, parts))
+        start = self._size
+        size = sum(map(len, parts))
         while len(self._pages) * PAGE_BYTES < start + size:
             self._pages.append(self._scratch.allocate())
         try:
@@ -51,7 +53,8 @@ class SpillFile:
     def _write_extent(self, parts: deque[Bytes], offset: int, stop: int) -> None:
         """Fill an extent from the front of `parts`, and drop what was written from them."""
         while offset < stop:
-            buffers, room = [], stop - offset
+            buffers = []
+            room = stop - offset
             for part in parts:
                 buffers.append(part[:room].data)
                 room -= len(part)
@@ -59,17 +62,22 @@ class SpillFile:
                     break
             written = os.pwritev(self._scratch.descriptor, buffers, offset)
             offset += written
+
             while parts and written >= len(parts[0]):
                 written -= len(parts.popleft())
             if written:
                 parts[0] = parts[0][written:]
 
     def read_into(self, unread: Bytes, start: int) -> None:
+        """Fill `unread` with the bytes from position `start` on."""
         for offset, length in extents(self._pages, start, len(unread)):
             while length:
-                if not (count := os.preadv(self._scratch.descriptor, [unread[:length].data], offset)):
+                count = os.preadv(self._scratch.descriptor, [unread[:length].data], offset)
+                if not count:
                     raise JobError("a scratch file is shorter than what was written to it")
-                unread, offset, length = unread[count:], offset + count, length - count
+                unread = unread[count:]
+                offset += count
+                length -= count
 
     def _failed(self, error: OSError) -> JobError:
         return JobError(
@@ -79,6 +87,8 @@ class SpillFile:
 
 
 class SpilledColumn(NamedTuple):
+    """Where a column lies in a SpillFile."""
+
     file: SpillFile
     start: int
     size: int

@@ -47,6 +47,7 @@ class _HeldColumn:
 
     @property
     def _held(self) -> int:
+        """The bytes that it holds in memory."""
         return self.rest.nbytes if isinstance(self.rest, PackedColumn) else 0
 
     def load(self) -> Column:
@@ -54,14 +55,24 @@ class _HeldColumn:
         return _replaced(rest, self._constants) if self._constants else rest
 
     def load_first_field(self) -> Column:
-        """Do less than `load` for the other fields of a record, where that can be."""
+        """Load the first field of a column of records, and if possible spare the work for the other fields."""
         if self._constants or not isinstance(self.rest, PackedColumn):
             return fields_of(self.load())[0]
         return self.rest.load_first_field()
 
 
 def _replaced(column: Column, leaves: dict[int, Column]) -> Column:
-    return column.with_leaves(leaves.get(i, leaf) for i, leaf in enumerate(column.leaves()))
+    """Give a column with these leaves in place of those at the same positions."""
+    return column.with_leaves(leaves.get(position, leaf) for position, leaf in enumerate(column.leaves()))
+
+
+def _constant_leaves(column: Column) -> dict[int, Column]:
+    """Find the long leaves that repeat one word, by position. Each is given as a copy that holds only that word."""
+    return {
+        position: Primitive(leaf.array[:1].copy()).repeated(len(leaf))
+        for position, leaf in enumerate(column.leaves())
+        if isinstance(leaf, Primitive) and leaf.constant and leaf.is_words and len(leaf) >= _FEWEST_CONSTANT
+    }
 
 
 class Store:
@@ -71,7 +82,8 @@ class Store:
         self._memory = memory
         self._columns: list[_HeldColumn] = []
         self._file: SpillFile | None = None
-        self.rows = self.nbytes = 0
+        self.rows = 0
+        self.nbytes = 0
         self.packed_bytes = 0
         """What the rows take as PackedColumns."""
         for column in columns:
@@ -86,21 +98,22 @@ class Store:
     def append(self, column: Column) -> None:
         """Add a column that comes back in one piece."""
         nbytes = column.nbytes
-        constants: dict[int, Column] = {
-            i: Primitive(leaf.array[:1].copy()).repeated(len(leaf))
-            for i, leaf in enumerate(column.leaves())
-            if isinstance(leaf, Primitive) and leaf.constant and leaf.is_words and len(leaf) >= _FEWEST_CONSTANT
-        }
+        constants = _constant_leaves(column)
         if constants:
-            column = _replaced(column, dict.fromkeys(constants, Primitive(np.empty((len(column), 0), np.uint8))))
-        rest: PackedColumn | SpilledColumn
+            no_width = Primitive(np.empty((len(column), 0), np.uint8))
+            column = _replaced(column, dict.fromkeys(constants, no_width))
+
         packed_bytes = nbytes - saved_by_packing(column)
-        if packed_bytes - 8 * len(column) * len(constants) <= self._memory.free:
+        constant_bytes = 8 * len(column) * len(constants)
+        rest: PackedColumn | SpilledColumn
+        if packed_bytes - constant_bytes <= self._memory.free:
             rest = PackedColumn.of(column)
         else:
             self._file = self._file or SpillFile(self._memory)
             rest = self._file.write(column)
-        self._add(_HeldColumn(self._memory, rest, constants, len(column), nbytes, packed_bytes))
+        self._add(
+            _HeldColumn(self._memory, rest, constants, rows=len(column), nbytes=nbytes, packed_bytes=packed_bytes)
+        )
 
     def _add(self, entry: _HeldColumn) -> None:
         self._columns.append(entry)
@@ -117,7 +130,7 @@ class Store:
                 self.extend(column)
 
     def share(self, other: "Store", *, joining: bool = True) -> None:
-        """Add the rows of another Store. They are not copied, but for `joining` a short column to a short one."""
+        """Add the rows of another Store without a copy. With `joining`, short columns are copied, to be joined."""
         for entry in other._columns:
             if joining and entry.nbytes < _SHORT_BYTES and self._ends_short():
                 self.extend(concat([self._pop(), entry.load()]))
@@ -139,16 +152,17 @@ class Store:
         return any(isinstance(entry.rest, SpilledColumn) for entry in self._columns)
 
     def sizes(self) -> tuple[Ints, Ints]:
-        """The rows of each column, and its bytes."""
+        """Give the number of rows in each column, and the number of bytes."""
         rows = np.array([entry.rows for entry in self._columns], np.int64)
-        return rows, np.array([entry.nbytes for entry in self._columns], np.int64)
+        nbytes = np.array([entry.nbytes for entry in self._columns], np.int64)
+        return rows, nbytes
 
     def packed_sizes(self) -> Ints:
-        """The bytes of each column as a PackedColumn."""
+        """Give the bytes that each column takes as a PackedColumn."""
         return np.array([entry.packed_bytes for entry in self._columns], np.int64)
 
     def first_fields(self) -> Iterator[Column]:
-        """The first field of each column of records, such as the keys of pairs."""
+        """Give the first field of each column of records, such as the keys of pairs."""
         return (entry.load_first_field() for entry in self._columns)
 
     def __len__(self) -> int:
@@ -161,8 +175,12 @@ class Store:
         return map(self.__getitem__, range(len(self)))
 
     def drain(self, first: int = 0) -> Iterator[Column]:
-        """Read it for the last time, from a position to the end and then the rest, giving back memory on the way."""
-        columns, self._columns = deque(self._columns), []
+        """Read the columns for the last time, giving back their memory on the way.
+
+        It reads from position `first` to the end, and then those before that.
+        """
+        columns = deque(self._columns)
+        self._columns = []
         columns.rotate(-first)
         while columns:
             yield columns.popleft().load()
@@ -172,7 +190,8 @@ class StoredRuns:
     """A list of Runs that spills. Their hashes take less time to work out again than to keep."""
 
     def __init__(self, memory: Memory) -> None:
-        self._heads, self._values = Store(memory), Store(memory)
+        self._heads = Store(memory)
+        self._values = Store(memory)
 
     def append(self, runs: Runs) -> None:
         self._heads.append(Struct(runs.keys, Primitive(runs.sizes)).with_constants())
@@ -192,7 +211,7 @@ class StoredRuns:
         return map(_runs, self._heads, self._values)
 
     def drain(self) -> Iterator[Runs]:
-        """Read it for the last time."""
+        """Read the runs for the last time, giving back their memory on the way."""
         return map(_runs, self._heads.drain(), self._values.drain())
 
 
