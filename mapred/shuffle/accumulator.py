@@ -26,7 +26,10 @@ class States(TaggedValues):
 
 
 class Accumulator:
-    """This one keeps every value. Those of a combinable reducer keep fewer, which reduce to the same."""
+    """Holds the values of each key on the map side, as parts that are tagged with group ids.
+
+    This base class keeps every value. The subclasses for a combinable reducer keep fewer, which reduce to the same.
+    """
 
     combines = False
     knows_sizes = True
@@ -37,11 +40,12 @@ class Accumulator:
     def __init__(self, value: DataType, state: DataType | None = None) -> None:
         self.value = value
         self.state = state
-        """The type of what it emits, if that is not more of the values."""
+        """The type of what it emits, if that is not the type of the values."""
         self._clear_parts()
 
     def _clear_parts(self) -> None:
-        self._parts = [TaggedValues(np.empty(0, np.int32), (self.state or self.value).empty())]
+        emitted = self.state or self.value
+        self._parts = [TaggedValues(np.empty(0, np.int32), emitted.empty())]
         self._nbytes = 0
 
     @property
@@ -49,7 +53,7 @@ class Accumulator:
         return self._nbytes
 
     def update(self, part: TaggedValues, keys: NumberedKeys) -> None:
-        """Take in some pairs, whose values it may not hold on to as they are."""
+        """Take in some pairs. Their values are compacted first, as the column that was given may not be held on to."""
         self.merge([part._replace(values=part.values.with_constants().compact())], keys)
 
     def merge(self, parts: Sequence[TaggedValues], keys: NumberedKeys) -> None:
@@ -58,14 +62,14 @@ class Accumulator:
         self._nbytes += sum(part.nbytes for part in parts)
 
     def combine(self, keys: NumberedKeys) -> None:
-        """Hold as little as can be. Only states are left then, if there are such."""
+        """Combine the values that it holds as far as possible. If it has a `state` type, only states are left."""
 
     def emit(self, keys: NumberedKeys) -> list[TaggedValues]:
-        """Give all that it holds. This changes nothing."""
+        """Give all the parts that it holds, and keep them."""
         return self._parts
 
     def sizes(self, keys: int) -> Ints:
-        """Count each key's pairs."""
+        """Count the pairs of each of so many keys."""
         return count_groups(self._parts, keys)
 
     def clear(self) -> None:

@@ -21,6 +21,7 @@ _MOST_ENTRIES = 32
 
 
 def digest(*columns: Column) -> bytes:
+    """Give a 128-bit digest of these columns' buffers and of their sizes."""
     state = xxh3_128()
     for column in columns:
         buffers = buffers_of(column)
@@ -35,46 +36,64 @@ class SharedName(NamedTuple):
 
     kind: Hashable
     digest: bytes
-    """Of what the entry was made from on all ranks."""
+    """A digest of what the entry was made from on all ranks."""
     number: int
-    """That of the `look_up` after which it was made."""
+    """The number of the `look_up` after which the entry was made."""
+
+
+class _CacheEntry(NamedTuple):
+    """Something in the cache, and what it counts for against the budget."""
+
+    value: Any
+    nbytes: int
 
 
 class Cache:
-    """Drops what was used longest ago to stay within its budget."""
+    """A rank's entries by name. It drops the least recently used to stay within its budget."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
-        self._entries: dict[Hashable, tuple[Any, int]] = {}
+        self._entries: dict[Hashable, _CacheEntry] = {}
+        """The entries, in order of last use."""
         self._look_ups = 0
 
     def get(self, name: Hashable) -> Any:
+        """Give the entry of this name, or None."""
         if name not in self._entries:
             return None
         self._entries[name] = self._entries.pop(name)
-        return self._entries[name][0]
+        return self._entries[name].value
 
     def look_up(self, comm: Communicator, kind: Hashable, mine: bytes) -> tuple[SharedName, Any]:
-        """Collective: the name to `put` an entry under, and the entry if all ranks still have it.
+        """Collective: give the name to `put` an entry under, and the entry if all ranks still have it, or else None.
 
         `mine` is what it is made from on this rank. While the ranks hold the same entries, this is one agreement.
         """
         held = [name for name in self._entries if isinstance(name, SharedName) and name.kind == kind]
-        alike = comm.isame(np.array(sorted(name.number for name in held), np.int64))
-        joint = comm.allreduce(np.frombuffer(xxh3_128(mine, seed=comm.rank).digest(), np.uint64)).tobytes()
+        hold_the_same = comm.isame(np.array(sorted(name.number for name in held), np.int64))
+        own_digest = np.frombuffer(xxh3_128(mine, seed=comm.rank).digest(), np.uint64)
+        joint_digest = comm.allreduce(own_digest).tobytes()
         self._look_ups += 1
-        found = next((name for name in held if name.digest == joint), None)
-        if (alike() or comm.isame(np.array([found.number if found else 0]))()) and found:
+
+        found = next((name for name in held if name.digest == joint_digest), None)
+        found_number = found.number if found else 0
+        found_the_same = hold_the_same() or comm.isame(np.array([found_number]))()
+        if found and found_the_same:
             return found, self.get(found)
         self._entries.pop(found, None)
-        return SharedName(kind, joint, self._look_ups), None
+        return SharedName(kind, joint_digest, self._look_ups), None
 
     def put(self, name: Hashable, entry: object, nbytes: int) -> None:
+        """Keep an entry, unless it is larger than the budget. Any earlier one of that name is dropped."""
         self._entries.pop(name, None)
         if nbytes <= self.budget:
-            self._entries[name] = entry, nbytes
-        while len(self._entries) > _MOST_ENTRIES or sum(size for _, size in self._entries.values()) > self.budget:
-            del self._entries[next(iter(self._entries))]
+            self._entries[name] = _CacheEntry(entry, nbytes)
+        while len(self._entries) > _MOST_ENTRIES or self._nbytes() > self.budget:
+            least_recent = next(iter(self._entries))
+            del self._entries[least_recent]
+
+    def _nbytes(self) -> int:
+        return sum(entry.nbytes for entry in self._entries.values())
 
 
 @dataclass
@@ -92,10 +111,20 @@ class DistinctKeys:
         return digest(self.keys)
 
 
+class _RecordedBatch(NamedTuple):
+    """One batch of keys that a table has interned."""
+
+    digest: bytes
+    group_ids: GroupIds
+    distinct_keys: int
+    """The number of keys in the table after this batch."""
+
+
 @dataclass
 class _GroupingRecording:
-    batches: list[tuple[bytes, GroupIds, int]] = field(default_factory=list)
-    """Each batch's digest and group ids, and the number of distinct keys after it."""
+    """The batches that one table has interned. The cache has it under the digest of the first."""
+
+    batches: list[_RecordedBatch] = field(default_factory=list)
     nbytes: int = 0
     distinct: DistinctKeys | None = None
 
@@ -107,8 +136,10 @@ class CachedKeyTable:
     """
 
     def __init__(self, like: Column, cache: Cache | None) -> None:
-        self._table, self._cache = KeyTable(like), cache
+        self._table = KeyTable(like)
+        self._cache = cache
         self._earlier: _GroupingRecording | None = None
+        """The recording that all batches so far have matched. While there is one, the table stays empty."""
         self._now = _GroupingRecording()
         self._count = 0
 
@@ -123,23 +154,31 @@ class CachedKeyTable:
         self._table.reserve(keys, nbytes)
 
     def intern(self, keys: Column) -> GroupIds:
+        """Give the group id of each key in the next batch."""
         if self._cache is None:
             group_ids = self._table.intern(keys)
             self._count = len(self._table)
             return group_ids
-        name, position = digest(keys), len(self._now.batches)
-        earlier = self._earlier = self._earlier if position else self._cache.get(name)
-        if earlier and position < len(earlier.batches) and earlier.batches[position][0] == name:
-            _, group_ids, self._count = earlier.batches[position]
+
+        name = digest(keys)
+        position = len(self._now.batches)
+        if position == 0:
+            self._earlier = self._cache.get(name)
+        recorded = self._earlier.batches if self._earlier else []
+        if position < len(recorded) and recorded[position].digest == name:
+            group_ids = recorded[position].group_ids
+            self._count = recorded[position].distinct_keys
         else:
             self._stop_following()
             group_ids = self._table.intern(keys)
             self._count = len(self._table)
-        self._now.batches.append((name, group_ids, self._count))
+
+        self._now.batches.append(_RecordedBatch(name, group_ids, self._count))
         self._now.nbytes += group_ids.nbytes
-        if self._now.nbytes > self._cache.budget:
+        if self._now.nbytes > self._cache.budget:  # The cache would not keep this recording.
             self._stop_following()
-            self._cache, self._now = None, _GroupingRecording()
+            self._cache = None
+            self._now = _GroupingRecording()
         return group_ids
 
     def _stop_following(self) -> None:
@@ -151,15 +190,20 @@ class CachedKeyTable:
     @property
     def keys(self) -> Column:
         """The distinct keys so far."""
-        earlier = self._earlier and self._earlier.distinct
-        return earlier.keys[: self._count] if earlier else self._table.keys
+        if self._earlier and self._earlier.distinct:
+            return self._earlier.distinct.keys[: self._count]
+        return self._table.keys
 
     def finish(self) -> DistinctKeys:
-        earlier = self._earlier and self._earlier.distinct
+        """Give the distinct keys, and put the recording in the cache unless an earlier one has just those keys."""
+        earlier = self._earlier.distinct if self._earlier else None
         if earlier and len(earlier.keys) == self._count:
             return earlier
-        distinct = self._now.distinct = DistinctKeys(self.keys)
+
+        distinct = DistinctKeys(self.keys)
+        self._now.distinct = distinct
         if self._cache and self._now.batches:
-            nbytes = self._now.nbytes + distinct.keys.nbytes + 8 * self._count
-            self._cache.put(self._now.batches[0][0], self._now, nbytes)
+            hash_bytes = 8 * self._count
+            nbytes = self._now.nbytes + distinct.keys.nbytes + hash_bytes
+            self._cache.put(self._now.batches[0].digest, self._now, nbytes)
         return distinct

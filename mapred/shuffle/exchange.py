@@ -1,6 +1,7 @@
 """All-to-all exchange of a column's rows, in rounds that are bounded in bytes sent and in bytes received."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from mapred.shuffle.transfer import Transfer, alltoall
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store
 
-_ROWS, _LEFT = 0, 1  # What a sender tells each rank with the sizes: the rows for it in this round, and in all to come.
+# The labels that a sender tells each rank with the sizes.
+_ROWS = 0  # the rows for that rank in this round
+_LEFT = 1  # the rows for it in this round and all later ones
 
 
 class Received(NamedTuple):
@@ -37,7 +40,9 @@ class Outgoing(NamedTuple):
 
     @staticmethod
     def to_one(comm: Communicator, rows: Column, rank: int, position: int) -> "Outgoing":
-        return Outgoing(rows, len(rows) * (np.arange(comm.size) == rank), np.full(comm.size, position))
+        """Address all the rows to one rank."""
+        counts = np.where(np.arange(comm.size) == rank, len(rows), 0)
+        return Outgoing(rows, counts, np.full(comm.size, position))
 
 
 class Round(NamedTuple):
@@ -48,14 +53,32 @@ class Round(NamedTuple):
     received: Received
 
 
+class _KnownTransfer(NamedTuple):
+    """The transfer with which one round has moved all the rows of a pattern, in this layout."""
+
+    layout: Layout
+    transfer: Transfer
+
+
+class _NegotiatedRound(NamedTuple):
+    """What the ranks have agreed to move in one round."""
+
+    counts: Ints
+    """How many rows each rank accepts from this one."""
+    buffers: Sequence[Bytes]
+    transfer: Transfer
+    more: bool
+    """Whether another round must follow."""
+
+
 class Pattern:
     """Counts that several exchanges share. For rows of one width, all after the first need not tell their sizes."""
 
     def __init__(self, counts: Ints) -> None:
         self.counts = counts
-        self.known: tuple[Layout, Transfer] | None = None
+        self.known: _KnownTransfer | None = None
         self.nbytes = 8 * counts.nbytes
-        """About what it comes to hold."""
+        """About the bytes that it holds once it has a known transfer."""
 
 
 def exchange(comm: Communicator, column: Column, counts: Ints | Pattern, limit: int) -> Iterator[Received]:
@@ -67,71 +90,97 @@ def exchange(comm: Communicator, column: Column, counts: Ints | Pattern, limit: 
 
 
 def rounds(comm: Communicator, column: Column, counts: Ints | Pattern, limit: int) -> Iterator[Round]:
-    """Collective: `exchange`, with what was sent in each round."""
+    """Collective: do as `exchange`, and also give what this rank has sent in each round."""
     pattern = counts if isinstance(counts, Pattern) else Pattern(counts)
-    column, left = _with_agreed_shapes(comm, column), pattern.counts
-    layout, starts = layout_of(column), offsets_of(left)[:-1]
+    column = _with_agreed_shapes(comm, column)
+    layout = layout_of(column)
+    left = pattern.counts  # how many rows each rank has yet to get
+    starts = offsets_of(left)[:-1]  # the first of those rows
 
-    def received(transfer: Transfer, buffers: Sequence[Bytes], places: Ints | None = None) -> Received:
-        coming = transfer.labels[:, _ROWS].copy()
-        rows = from_buffers(layout, int(coming.sum()), transfer.move(buffers))
-        return Received(rows, coming, slice(None) if places is None else aggregate.ranges(places, coming))
-
-    if pattern.known and pattern.known[0] == layout:
-        yield Round(starts, left, received(pattern.known[1], shares(column, left)[0]))
+    if pattern.known and pattern.known.layout == layout:
+        yield Round(starts, left, _move(pattern.known.transfer, shares(column, left)[0], layout, places=None))
         return
-    ends = offsets_of(column.row_bytes()) if column.nbytes > 2 * limit else None
-    places, more = None, True
+
+    byte_offsets = offsets_of(column.row_bytes()) if column.nbytes > 2 * limit else None
+    places = None  # where each sender's next rows belong, if there are several rounds
+    more = True
     while more:
-        offered = left if ends is None else _offer(ends, starts, starts + left, limit)
+        offered = left if byte_offsets is None else _offer(byte_offsets, starts, starts + left, limit)
         sent, buffers, transfer, more = _negotiate(comm, column, starts, offered, left, limit)
-        if places is None and more:
-            places = offsets_of(transfer.labels[:, _LEFT])[:-1]
-        if places is None and column.width is not None:
-            pattern.known = layout, transfer
-        round = Round(starts, sent, received(transfer, buffers, places))
+        if places is None:  # This is the first round.
+            if more:
+                places = offsets_of(transfer.labels[:, _LEFT])[:-1]
+            elif column.width is not None:
+                pattern.known = _KnownTransfer(layout, transfer)
+        round = Round(starts, sent, _move(transfer, buffers, layout, places))
         del buffers
-        starts, left, places = starts + sent, left - sent, None if places is None else places + round.received.counts
+
+        starts = starts + sent
+        left = left - sent
+        if places is not None:
+            places = places + round.received.counts
         yield round
+
+
+def _move(transfer: Transfer, buffers: Sequence[Bytes], layout: Layout, places: Ints | None) -> Received:
+    """Collective: move the buffers of one round. `places` has the position of the first row from each sender.
+
+    It is None if this is the only round.
+    """
+    counts = transfer.labels[:, _ROWS].copy()
+    rows = from_buffers(layout, int(counts.sum()), transfer.move(buffers))
+    positions = slice(None) if places is None else aggregate.ranges(places, counts)
+    return Received(rows, counts, positions)
 
 
 def _negotiate(
     comm: Communicator, column: Column, starts: Ints, offered: Ints, left: Ints, limit: int
-) -> tuple[Ints, Sequence[Bytes], Transfer, bool]:
-    """Collective: the rows that each rank accepts, their buffers and transfer, and whether a round must follow."""
+) -> _NegotiatedRound:
+    """Collective: offer each rank so many rows from `starts`. A rank that is offered too much refuses some senders."""
 
     def announce(rows: Ints) -> tuple[Sequence[Bytes], Transfer]:
         buffers, sizes = shares(_select(column, starts, rows), rows)
-        return buffers, Transfer(comm, sizes, np.column_stack([rows, left]), limit)
+        labels = np.column_stack([rows, left])
+        return buffers, Transfer(comm, sizes, labels, limit)
 
-    more = comm.iany(bool((offered < left).any()))
+    any_has_more = comm.iany(bool((offered < left).any()))
     buffers, transfer = announce(offered)
     accepted = _within(transfer.receiving.sum(axis=1), 2 * limit)
-    if transfer.total <= 2 * limit or not comm.any(bool((transfer.labels[:, _ROWS] > 0)[accepted == 0].any())):
-        return offered, buffers, transfer, more()
+    if transfer.total <= 2 * limit:  # No rank can have been offered too much.
+        return _NegotiatedRound(offered, buffers, transfer, more=any_has_more())
+    refused_rows = transfer.labels[accepted == 0, _ROWS]
+    if not comm.any(bool((refused_rows > 0).any())):
+        return _NegotiatedRound(offered, buffers, transfer, more=any_has_more())
+
     del buffers
     taken = offered * alltoall(comm, accepted[:, None])[:, 0]
-    return taken, *announce(taken), True
+    buffers, transfer = announce(taken)
+    return _NegotiatedRound(taken, buffers, transfer, more=True)
 
 
 def exchange_all(comm: Communicator, column: Column, counts: Ints | Pattern, limit: int) -> Column:
-    """Collective: all the rows that `exchange` brings, in order of sender."""
+    """Collective: do as `exchange`, and give all the rows that arrive as one column, in order of sender."""
     columns, _, positions = zip(*exchange(comm, column, counts, limit), strict=True)
-    if isinstance(positions[0], slice):
+    if isinstance(positions[0], slice):  # There was only one round.
         return concat(columns)
     return concat(columns)[np.argsort(np.concatenate(positions))]
 
 
 def exchange_in_order(comm: Communicator, memory: Memory, mine: Iterable[Outgoing], empty: Column) -> Iterator[Column]:
-    """Collective: all that arrives, by rising position. Rows that one rank sent for one position keep their order."""
-    arrived, positions = Store(memory), []
-    for outgoing in comm.lockstep(mine, Outgoing.to_one(comm, empty, 0, 0)):
-        from_each = alltoall(comm, outgoing.positions[:, None])[:, 0]
+    """Collective: send these rows, and give all that arrive by rising position.
+
+    Rows that one rank sent for one position keep their order.
+    """
+    arrived = Store(memory)
+    positions = []
+    nothing = Outgoing.to_one(comm, empty, rank=0, position=0)
+    for outgoing in comm.lockstep(mine, nothing):
+        position_by_sender = alltoall(comm, outgoing.positions[:, None])[:, 0]
         for rows, counts, _ in exchange(comm, outgoing.rows, outgoing.counts, memory.round):
             starts = offsets_of(counts)
             for sender in np.flatnonzero(counts):
                 arrived.append(rows[starts[sender] : starts[sender + 1]])
-                positions.append(from_each[sender])
+                positions.append(position_by_sender[sender])
     return coalesced(map(arrived.__getitem__, np.argsort(positions, kind="stable")))
 
 
@@ -140,45 +189,63 @@ def redistribute(
 ) -> Iterator[Column]:
     """Collective: send each row to the rank that `targets` names, and yield what arrives."""
     for column in comm.lockstep(columns, empty):
-        order, counts = counting_sort(targets(column) if len(column) else np.empty(0, np.int32), comm.size)
+        ranks = targets(column) if len(column) else np.empty(0, np.int32)
+        order, counts = counting_sort(ranks, comm.size)
+        del ranks
         for received in exchange(comm, column[order], counts, limit):
             yield received.rows
 
 
 def allgathered(comm: Communicator, column: Column) -> Column:
-    """Collective: all ranks' rows, in rank order."""
+    """Collective: give every rank the rows of all ranks, in rank order."""
     column = _with_agreed_shapes(comm, column)
-    layout, (packed, sizes) = layout_of(column), pack(column, np.array([len(column)]))
-    header = np.append(len(column), sizes).view(np.uint8)
+    layout = layout_of(column)
+    packed, sizes = pack(column, np.array([len(column)]))
+    header = np.append(len(column), sizes).view(np.uint8)  # the number of rows, and the size of each buffer
     joined, offsets = comm.allgatherv(np.concatenate([header, packed]), repr(layout))
-    starts, bodies, stops = offsets[:-1], offsets[:-1] + len(header), offsets[1:]
-    headers = strings.gather(joined, np.column_stack([starts, bodies]))[0].view(np.int64).reshape(comm.size, -1)
-    joined, _ = strings.gather(joined, np.column_stack([bodies, stops]))
+
+    body_starts = offsets[:-1] + len(header)
+    header_bytes, _ = strings.gather(joined, np.column_stack([offsets[:-1], body_starts]))
+    headers = header_bytes.view(np.int64).reshape(comm.size, -1)
+    joined, _ = strings.gather(joined, np.column_stack([body_starts, offsets[1:]]))
     return unpack(layout, int(headers[:, 0].sum()), joined, headers[:, 1:])
 
 
-def _offer(ends: Ints, cursors: Ints, stops: Ints, limit: int) -> Ints:
-    """How many rows to offer each rank: an equal share of the limit, and at least one."""
-    share = 2 * limit // max(1, int(np.count_nonzero(stops > cursors)))
-    reach = np.minimum(np.maximum(np.searchsorted(ends, ends[cursors] + share, "right") - 1, cursors + 1), stops)
-    rows: Ints = (reach - cursors) * _within(ends[reach] - ends[cursors], 2 * limit)
+def _offer(byte_offsets: Ints, starts: Ints, stops: Ints, limit: int) -> Ints:
+    """Choose how many of the rows from `starts[i]` to `stops[i]` to offer rank i.
+
+    Each rank gets an equal share of twice the limit, or one longer row. If that is too much, the last ranks wait.
+    """
+    waiting_ranks = int(np.count_nonzero(stops > starts))
+    share = 2 * limit // max(1, waiting_ranks)
+    share_ends = np.searchsorted(byte_offsets, byte_offsets[starts] + share, "right") - 1
+    ends = np.minimum(np.maximum(share_ends, starts + 1), stops)
+    rows: Ints = (ends - starts) * _within(byte_offsets[ends] - byte_offsets[starts], 2 * limit)
     return rows
 
 
 def _within(sizes: Ints, limit: int) -> Ints:
-    """1 for the leading sizes that fit in the limit together, and for the first that is not zero."""
+    """Give 1 for the leading sizes that fit in the limit together and for the first that is not zero, and else 0."""
     totals = sizes.cumsum()
     fits: Ints = ((totals <= limit) | (totals == sizes)).astype(np.int64)
     return fits
 
 
 def _select(column: Column, starts: Ints, sizes: Ints) -> Column:
-    return column if sizes.sum() == len(column) else column[aggregate.ranges(starts, sizes)]
+    """Give these ranges of a column's rows, end to end."""
+    if sizes.sum() == len(column):
+        return column
+    return column[aggregate.ranges(starts, sizes)]
 
 
 def _with_agreed_shapes(comm: Communicator, column: Column) -> Column:
-    """Collective: a rank with no arrays to show it does not know the width of a Shape(None)."""
-    if not (shapes := row_shapes(column)):
+    """Collective: give the column's arrays the same row shapes on all ranks.
+
+    A rank with no arrays to show it does not know the width of a Shape(None).
+    """
+    shapes = row_shapes(column)
+    if not shapes:
         return column
-    sizes = iter(comm.allreduce(np.concatenate(shapes), "MAX").tolist())
-    return with_row_shapes(column, (tuple(next(sizes) for _ in shape) for shape in shapes))
+    lengths = iter(comm.allreduce(np.concatenate(shapes), "MAX").tolist())
+    agreed = (tuple(islice(lengths, len(shape))) for shape in shapes)
+    return with_row_shapes(column, agreed)

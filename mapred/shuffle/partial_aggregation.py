@@ -11,7 +11,7 @@ from mapred.shuffle.accumulator import Accumulator, States
 from mapred.shuffle.cache import Cache, CachedKeyTable, DistinctKeys
 
 _AFTER_COMBINING = 2 / 3  # A full table is flushed unless combining brings it under this, or it would be full again.
-_UNGROUPED_BYTES = 4 << 20  # flushed at once
+_UNGROUPED_BYTES = 4 << 20  # Pairs that skip the table are flushed once they take so much.
 
 
 class Grouped(NamedTuple):
@@ -21,10 +21,14 @@ class Grouped(NamedTuple):
     tally: Ints
     """The sizes that the runs had before combining, if the accumulator knows those."""
     distinct: DistinctKeys | None = None
+    """The table's keys, or None for pairs that have skipped it."""
 
 
 class PartialAggregation:
-    """Its methods yield what they flush, and must be run to their end. After a flush, a key may have several runs."""
+    """Groups pairs in a key table and an accumulator, and flushes them as runs when those outgrow their room.
+
+    Its methods yield what they flush, and must be run to their end. After a flush, a key may have several runs.
+    """
 
     def __init__(
         self,
@@ -50,6 +54,7 @@ class PartialAggregation:
         return self._table.nbytes + self._accumulator.nbytes + self._ungrouped_bytes
 
     def add(self, keys: Column, values: Column) -> Iterator[Grouped]:
+        """Add pairs, whose keys are encoded."""
         if self.probe.skips(keys):
             yield from self._add_ungrouped(keys, values)
             return
@@ -60,7 +65,7 @@ class PartialAggregation:
         yield from self._make_room(len(keys))
 
     def merge(self, grouped: GroupedValues) -> Iterator[Grouped]:
-        """Add the `contents` of another with the same accumulator."""
+        """Add the `contents` of another aggregation with the same accumulator."""
         yield from self.flush_ungrouped()
         group_ids = self._table.intern(grouped.keys)
         self._accumulator.merge([part._replace(ids=group_ids[part.ids]) for part in grouped.parts], self._table)
@@ -79,8 +84,10 @@ class PartialAggregation:
         parts = accumulator.emit(self._table)
         distinct = self._table.finish()
         grouped = GroupedValues(distinct.keys, parts, distinct.hashes)
+
         is_tallied = accumulator.combines and accumulator.knows_sizes
         tally = accumulator.sizes(len(distinct.keys)) if is_tallied else grouped.sizes
+
         accumulator.clear()
         self._table = CachedKeyTable(self._no_keys, None)
         self.probe.note_new_table()
@@ -93,8 +100,9 @@ class PartialAggregation:
             if self.nbytes > _AFTER_COMBINING * self._room:
                 yield self.finish()
                 return
-        is_due = self._may_skip and len(self._table) + keys > self.probe.next_look
-        if is_due and self.probe.finds_few_repeats(self._accumulator.sizes(len(self._table))):
+
+        is_time_to_look = self._may_skip and len(self._table) + keys > self.probe.next_look
+        if is_time_to_look and self.probe.finds_few_repeats(self._accumulator.sizes(len(self._table))):
             nbytes = self._table.nbytes
             yield self.finish()
             self._table.reserve(self.probe.next_look, nbytes // 2)
@@ -106,6 +114,7 @@ class PartialAggregation:
             yield from self.flush_ungrouped()
 
     def flush_ungrouped(self) -> Iterator[Grouped]:
+        """Flush the pairs that have skipped the table, each as a run of its own."""
         if self._ungrouped:
             keys, values = fields_of(concat(self._ungrouped))
             runs = Runs.of_pairs(keys, values)

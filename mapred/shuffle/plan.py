@@ -23,6 +23,8 @@ class KeySplit(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """Which rank gets which hashes: ranges with an owner each, and overrides for heavy keys."""
+
     starts: Hashes
     """The rising hashes at which ranges start, from 0."""
     owners: GroupIds
@@ -34,6 +36,7 @@ class Plan:
     """The keys that several ranks share, by hash. These override all else."""
 
     def owners_of(self, hashes: Hashes) -> GroupIds:
+        """Give the rank for each hash. It does not look at `splits`."""
         owners = self.owners.take(aggregate.range_of(self.starts, hashes))
         if len(self.heavy):
             nearest = aggregate.range_of(self.heavy, hashes)
@@ -42,7 +45,7 @@ class Plan:
         return owners
 
     def split_rows(self, hashes: Hashes) -> list[tuple[int, KeySplit]]:
-        """The position and the split of each key that has one."""
+        """Find the hashes of keys that are split, and give the position and the split of each."""
         if not self.splits:
             return []
         rows = np.flatnonzero(np.isin(hashes, np.array(list(self.splits), np.uint64)))
@@ -50,11 +53,12 @@ class Plan:
 
     @property
     def nbytes(self) -> int:
+        """The memory that its arrays take, at 8 bytes for a hash and 4 for its owner."""
         return 12 * (len(self.starts) + len(self.heavy))
 
     @staticmethod
     def broadcast(comm: Communicator, make: Callable[[], Plan]) -> Plan:
-        """Collective: the plan that rank 0 makes. Ranks that each made it could differ by a rounding."""
+        """Collective: give all ranks the plan that rank 0 makes. Ranks that each made it could differ by a rounding."""
 
         def packed() -> list[object]:
             plan = make()
@@ -73,10 +77,10 @@ class Plan:
 
 
 def even_starts(count: int) -> Hashes:
-    """The starts of `count` equal ranges of hashes."""
+    """Give the starts of `count` equal ranges of hashes."""
     return np.arange(count, dtype=np.uint64) * np.uint64((2**64 - 1) // count)
 
 
 def hash_plan(ranks: int) -> Plan:
-    """Equal ranges: the thesis's equation 4.1."""
+    """Give each rank an equal range of hashes, as in the thesis's equation 4.1."""
     return Plan(even_starts(ranks), np.arange(ranks, dtype=np.int32))

@@ -27,7 +27,10 @@ def require_exchange(name: str) -> str:
 
 def alltoall(comm: Communicator, table: Ints) -> Ints:
     """Collective: send row i of a table of a few numbers to rank i."""
-    return Grid(comm).alltoall(table)[0] if _may_use_grid(comm) else comm.alltoall(table)
+    if _may_use_grid(comm):
+        arrived, _ = Grid(comm).alltoall(table)
+        return arrived
+    return comm.alltoall(table)
 
 
 def _may_use_grid(comm: Communicator) -> bool:
@@ -35,30 +38,47 @@ def _may_use_grid(comm: Communicator) -> bool:
 
 
 def suits_grid(ranks: int, messages: int, nbytes: int) -> bool:
-    """Whether so many messages, on all ranks, are small, and more than a grid would send."""
-    return nbytes < SMALL_MESSAGE * messages and messages > 2 * isqrt(ranks) * ranks
+    """Tell whether so many messages, of `nbytes` on all ranks together, are small and more than a grid would send."""
+    grid_messages = 2 * isqrt(ranks) * ranks
+    return nbytes < SMALL_MESSAGE * messages and messages > grid_messages
 
 
 class Transfer:
     """The sizes of a round, as all ranks have told each other. It can move any number of sets of such buffers."""
 
     def __init__(self, comm: Communicator, sending: Ints, labels: Ints, limit: int) -> None:
-        """Collective. Rank i is to get `sending[i, j]` bytes of buffer j, and is told the row `labels[i]` with them."""
-        self._comm, self._limit, self.sending = comm, limit, sending
-        sizes, width = sending.sum(axis=1), sending.shape[1]
-        totals = comm.iallreduce(np.array([np.count_nonzero(sizes), sizes.sum()]))
+        """Collective: tell rank i the row `labels[i]`, and that it is to get `sending[i, j]` bytes of buffer j."""
+        self._comm = comm
+        self._limit = limit
+        self.sending = sending
+        buffer_count = sending.shape[1]
+        message_sizes = sending.sum(axis=1)
+        totals = comm.iallreduce(np.array([np.count_nonzero(message_sizes), message_sizes.sum()]))
+
         table = np.column_stack([sending, labels])
-        arrived, relayed = Grid(comm).alltoall(table) if _may_use_grid(comm) else (comm.alltoall(table), None)
-        self.receiving, self.labels = arrived[:, :width], arrived[:, width:]
-        messages, self.total = totals().tolist()
-        self._packing = self.total < LARGE_MESSAGE * messages * width
+        relayed = None
+        if _may_use_grid(comm):
+            arrived, relayed = Grid(comm).alltoall(table)
+        else:
+            arrived = comm.alltoall(table)
+        self.receiving = arrived[:, :buffer_count]
+        self.labels = arrived[:, buffer_count:]
+        """The labels that each rank has told this one."""
+
+        messages, nbytes = totals().tolist()
+        self.total: int = nbytes
+        """The bytes that all ranks send together."""
+        self._packing = self.total < LARGE_MESSAGE * messages * buffer_count
+        """Whether all the buffers for a rank travel as one message."""
         self._relayed: Ints | None = None
+        """The sizes of the messages that this rank relays, if the data takes the grid."""
         if relayed is not None and (comm.exchange == "grid" or suits_grid(comm.size, messages, self.total)):
-            self._relayed = relayed[:, :, :width].sum(axis=2)
-        self._passes = int(self.total <= limit)
+            self._relayed = relayed[:, :, :buffer_count].sum(axis=2)
+        self._passes = 1 if self.total <= limit else None
+        """How many passes the grid takes, or None until the ranks have worked that out."""
 
     def move(self, buffers: Sequence[Bytes]) -> Sequence[Bytes]:
-        """Collective: each buffer as it arrives, in order of sender."""
+        """Collective: send these buffers. Give each buffer as it arrives, in order of sender."""
         if not self.total:
             return buffers
         if self._relayed is None and not self._packing:
@@ -66,9 +86,11 @@ class Transfer:
         return separated(self._move_packed(interleaved(buffers, self.sending)), self.receiving)
 
     def _move_packed(self, packed: Bytes) -> Bytes:
-        sending, receiving = self.sending.sum(axis=1), self.receiving.sum(axis=1)
+        sending = self.sending.sum(axis=1)
+        receiving = self.receiving.sum(axis=1)
         if self._relayed is None:
             return self._comm.alltoallv([packed], sending[:, None], receiving[:, None])[0]
         grid = Grid(self._comm)
-        self._passes = self._passes or grid.passes(sending, self._relayed, self._limit)
+        if self._passes is None:
+            self._passes = grid.passes(sending, self._relayed, self._limit)
         return grid.alltoallv(packed, sending, self._relayed, receiving, self._passes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,23 @@ from mapred.storage.store import Store, StoredRuns
 _CANDIDATES = 16  # heaviest keys that each rank names
 
 
+class KeyStatistics(NamedTuple):
+    """What a writer knows of some of its keys. Each array has an entry for each key."""
+
+    hashes: Hashes
+    sizes: Ints
+    """The number of values after combining."""
+    tally: Ints
+    """The number of values before combining."""
+    weights: Ints | None
+    """The bytes, if the writer weighs its keys."""
+
+
 class ShuffleWriter:
-    """Fill it with `add`, `close` it, read its `statistics` any number of times, and `drain` it."""
+    """Groups one rank's pairs, for one side of a step.
+
+    Fill it with `add`, `close` it, read its `statistics` any number of times, and `drain` it.
+    """
 
     def __init__(
         self,
@@ -39,7 +55,8 @@ class ShuffleWriter:
         If `online`, it is drained after every flush, so flushed runs are not stored.
         With `weigh`, its statistics have each key's bytes.
         """
-        self.empty = Runs(no_keys, np.empty(0, np.int64), (accumulator.state or accumulator.value).empty())
+        emitted = accumulator.state or accumulator.value
+        self.empty = Runs(no_keys, np.empty(0, np.int64), emitted.empty())
         self._accumulator = accumulator
         self._memory = memory
         self._online = online
@@ -58,12 +75,13 @@ class ShuffleWriter:
         """The keys that were heaviest here."""
         self.pairs = 0
         self.pairs_left = 0
-        """How many there are after combining."""
+        """How many pairs are left after combining."""
         self.nbytes = 0
+        """The footprint of the finished runs."""
 
     @property
     def keys_hardly_repeat(self) -> bool:
-        """Whether it has flushed for that reason."""
+        """Whether it has flushed because its keys hardly repeat."""
         return self._aggregation.probe.keys_hardly_repeat
 
     @property
@@ -81,40 +99,50 @@ class ShuffleWriter:
         self._store_all(self._aggregation.merge(grouped))
 
     def contents(self) -> Iterator[GroupedValues]:
-        """All the pairs so far, as far as they are combined. This changes nothing."""
+        """Give all the pairs so far, as far as they are combined. This changes nothing."""
         for runs in chain.from_iterable(self._flushed):
             yield as_emitted(runs, self._accumulator)
         yield from self._aggregation.contents()
 
     @property
     def content_bytes(self) -> int:
-        """About what `contents` takes."""
+        """About the bytes that `contents` gives."""
         return self.nbytes + self._aggregation.nbytes
 
     def close(self) -> None:
+        """Finish the last table. If nothing was flushed before, its pairs stay in memory as `runs`."""
         self._store_all(self._aggregation.flush_ungrouped())
         last = self._aggregation.finish()
         if self.runs is None:
             self._store_all([last])
             return
+
         assert last.distinct
         self.runs = last.runs
         self._whole = self._counted(last)
         self.digest = last.distinct.digest + digest(Primitive(self.runs.sizes))
         if self.weighs:
-            self.digest += digest(fields_of(self._whole)[-1])
+            weights = fields_of(self._whole)[-1]
+            self.digest += digest(weights)
 
     def _counted(self, grouped: Grouped) -> Column:
         """Add finished runs to the totals, and give their statistics."""
         runs, tally, _ = grouped
         self.nbytes += footprint(runs)
         self.pairs_left += len(runs.values)
-        weights = [run_bytes(runs)] if self.weighs else []
+        weights = run_bytes(runs) if self.weighs else None
         if self.tallied:
-            self.candidates.extend(runs.keys[aggregate.largest(weights[0] if weights else tally, _CANDIDATES)])
-        return Struct(*map(Primitive, [runs.hashes, runs.sizes, tally, *weights]))
+            heaviness = tally if weights is None else weights
+            heaviest = aggregate.largest(heaviness, _CANDIDATES)
+            self.candidates.extend(runs.keys[heaviest])
+
+        fields = [Primitive(runs.hashes), Primitive(runs.sizes), Primitive(tally)]
+        if weights is not None:
+            fields.append(Primitive(weights))
+        return Struct(*fields)
 
     def _store_all(self, flushed: Iterable[Grouped]) -> None:
+        """Keep flushed pairs, and their statistics."""
         for grouped in flushed:
             self.runs = None
             self._statistics.append(self._counted(grouped).with_constants())
@@ -132,25 +160,32 @@ class ShuffleWriter:
             last.append(piece)
 
     def drain(self) -> Iterator[Runs]:
-        """The pairs, a round at a time. Flushed ones give up their space as they go, for those that arrive."""
+        """Give the pairs, a round at a time. Flushed ones give up their space as they go, for those that arrive."""
         if self.runs is not None:
             yield from self.runs.pieces(self._memory.round)
         while self._flushed:
             flushed = self._flushed.pop(0)
-            yield from flushed.drain() if isinstance(flushed, StoredRuns) else flushed
+            if isinstance(flushed, StoredRuns):
+                yield from flushed.drain()
+            else:
+                yield from flushed
 
-    def statistics(self) -> Iterator[tuple[Hashes, Ints, Ints, Ints | None]]:
-        """Each key's hash, size, size before combining, and bytes. After a flush, a key may come more than once."""
-        for column in self._statistics if self.runs is None else [self._whole]:
-            hashes, sizes, tally, *weights = map(array_of, fields_of(column))
-            yield hashes, sizes, tally, weights[0] if weights else None
+    def statistics(self) -> Iterator[KeyStatistics]:
+        """Give the statistics of all keys, some at a time. After a flush, a key may come more than once."""
+        columns = self._statistics if self.runs is None else [self._whole]
+        for column in columns:
+            fields = [array_of(field) for field in fields_of(column)]
+            hashes, sizes, tally = fields[:3]
+            weights = fields[3] if self.weighs else None
+            yield KeyStatistics(hashes, sizes, tally, weights)
 
 
 def footprint(runs: Runs) -> int:
-    """About the memory that it takes to group these pairs again: a slot for each key and a group id for each value."""
+    """Estimate the memory that it takes to group these pairs again, with a slot a key and a group id a value."""
     return runs.keys.nbytes + SLOT_BYTES * len(runs) + runs.values.nbytes + 4 * len(runs.values)
 
 
 def key_footprints(runs: Runs) -> Ints:
-    """Each key's part of `footprint`."""
-    return runs.key_bytes() + (SLOT_BYTES + 4 * (1 if runs.single else runs.sizes))
+    """Give each key's part of `footprint`."""
+    sizes = 1 if runs.single else runs.sizes
+    return runs.key_bytes() + (SLOT_BYTES + 4 * sizes)
