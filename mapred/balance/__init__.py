@@ -1,6 +1,8 @@
 """The balancers. Each makes a plan for any number of ranks from a census of hashes and sizes; none sees a key.
 
 A planner is a module here with `plan(census, ranks) -> Plan`. A balancer is a planner, and what may follow its plan.
+Start with `census.py` and `workload.py`, which are what a planner is given, and then read `prefix.py`. The default
+planner is `auto.py`.
 """
 
 from collections.abc import Callable
@@ -13,7 +15,10 @@ BalancerName: TypeAlias = Literal["hash", "prefix", "fine", "fragment", "local",
 
 
 class Balancer(NamedTuple):
+    """How a step is balanced: by which plan, and whether work may move apart from that."""
+
     planner: str
+    """The module whose `plan` it uses."""
     is_dynamic: bool = True
     """Whether idle ranks take work from busy ones."""
     checks_functions: bool = True
@@ -36,8 +41,9 @@ PLANNERS = tuple(dict.fromkeys(balancer.planner for balancer in BALANCERS.values
 
 
 def planner(name: str) -> Callable[..., Any]:
-    """A balancer's `plan`. It is imported late, so that the launcher can list the names without loading numpy."""
-    plan: Callable[..., Any] = import_module(f"{__name__}.{BALANCERS[name].planner}").plan
+    """Give a balancer's `plan`. It is imported late, so that the launcher can list the names without loading numpy."""
+    module = import_module(f"{__name__}.{BALANCERS[name].planner}")
+    plan: Callable[..., Any] = module.plan
     return plan
 
 

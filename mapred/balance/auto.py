@@ -12,30 +12,38 @@ from mapred.balance.workload import Floats, Sizes
 from mapred.metrics.steps import imbalance
 from mapred.shuffle.plan import Plan, hash_plan
 
-_GOOD_ENOUGH = 1.01
-_MOST_HEAVY = 1 << 20  # Every rank holds their places, at 12 bytes each.
-_FEWEST_PER_RANK, _MOST_PER_RANK = 64, 256
+_GOOD_ENOUGH = 1.01  # Plain hashing is kept if it gives no rank more than this times the mean load.
+_MOST_HEAVY = 1 << 20  # Every rank holds the place of each heavy key, at 12 bytes each.
+_FEWEST_PER_RANK = 64
+_MOST_PER_RANK = 256
 
 
 def heavy_per_rank(ranks: int) -> int:
-    """A key is heavy if it costs more than the mean load over this, so there are fewer than this many a rank."""
+    """Give the most heavy keys that a rank can have on average. A key is heavy if it costs over `mean load / this`."""
     return min(max(_MOST_HEAVY // ranks, _FEWEST_PER_RANK), _MOST_PER_RANK)
 
 
 def plan(census: Census, ranks: int) -> Plan:
-    comm, work, hashed = census.comm, census.work, hash_plan(ranks)
+    """Collective: place the heavy keys on rank 0, and then fill each rank's room with ranges of light keys."""
+    comm = census.comm
+    work = census.work
+    hashed = hash_plan(ranks)
     if ranks == 1 or not _worth_planning(census, hashed):
         return hashed
-    if not (total := _least_total(census, ranks)):
+    total = _least_total(census, ranks)
+    if not total:
         return hashed
-    threshold = total / ranks / heavy_per_rank(ranks)
 
-    def light(sizes: Sizes) -> Floats:
+    mean_load = total / ranks
+    threshold = mean_load / heavy_per_rank(ranks)
+
+    def light_cost(sizes: Sizes) -> Floats:
         costs = work.cost(sizes)
         return np.where(costs > threshold, 0, costs)
 
-    light_total, heavy = census.total(light), _gather_heavy(census, threshold)
-    room = np.zeros(ranks)
+    light_total = census.total(light_cost)
+    heavy = _gather_heavy(census, threshold)
+    room = np.zeros(ranks)  # Only rank 0 fills it in, so a sum gives it to all.
 
     def place() -> Plan:
         placed, loads = place_heavy(heavy["hash"], heavy["sizes"], light_total, work, ranks)
@@ -45,40 +53,53 @@ def plan(census: Census, ranks: int) -> Plan:
     placed = Plan.broadcast(comm, place)
     if not light_total:
         return placed
-    filled = filling(census, light, comm.allreduce(room))
+
+    filled = filling(census, light_cost, comm.allreduce(room))
     return replace(placed, starts=filled.starts, owners=filled.owners)
 
 
 def _worth_planning(census: Census, hashed: Plan) -> bool:
-    """With a cost of 1 a pair, a histogram shows what hashing would give. Combining leaves no skew to speak of."""
+    """Collective: tell whether a plan may balance the ranks better than plain hashing does."""
     work = census.work
     if work.formula:
         return True
-    if work.combined:
+    if work.combined:  # Combining leaves no skew to speak of.
         return False
     if work.splittable:
         return True
-    return imbalance(census.comm.allreduce(local_tuples(census, hashed.starts)).sum(axis=1)) > _GOOD_ENOUGH
+    # With a cost of 1 a pair, a histogram shows what hashing would give.
+    pairs_by_rank = census.comm.allreduce(local_tuples(census, hashed.starts)).sum(axis=1)
+    return imbalance(pairs_by_rank) > _GOOD_ENOUGH
 
 
 def _least_total(census: Census, ranks: int) -> float:
-    """The total cost once the giant keys are split, which a quadratic reducer over subsets makes far smaller."""
-    work, total = census.work, census.total(census.work.cost)
+    """Collective: give the total cost once the keys that exceed the mean load are split.
+
+    For a quadratic reducer over subsets, that is far smaller than the cost of the whole keys.
+    """
+    work = census.work
+    total = census.total(work.cost)
+    if not work.cuttable:
+        return total
+    mean_load = total / ranks
 
     def split_cost(sizes: Sizes) -> Floats:
-        costs, pieces = work.cost(sizes), work.most_pieces(sizes, ranks)
-        return np.where(costs > total / ranks, np.minimum(costs, pieces * work.piece_cost(sizes, pieces)), costs)
+        costs = work.cost(sizes)
+        pieces = work.most_pieces(sizes, ranks)
+        least_costs = np.minimum(costs, pieces * work.piece_cost(sizes, pieces))
+        return np.where(costs > mean_load, least_costs, costs)
 
-    return census.total(split_cost) if work.cuttable else total
+    return census.total(split_cost)
 
 
 def _gather_heavy(census: Census, threshold: float) -> np.ndarray[tuple[int, ...], np.dtype[np.void]]:
-    """On rank 0, the hashes and sizes of the heavy keys, by rising hash."""
+    """Collective: give rank 0 the hashes and sizes of the keys that cost over the threshold, by rising hash."""
     dtype = np.dtype([("hash", np.uint64), ("sizes", np.float64, (census.sides,))])
     mine = []
     for hashes, sizes in census.exact():
         heavy = census.work.cost(sizes) > threshold
         rows = np.empty(np.count_nonzero(heavy), dtype)
-        rows["hash"], rows["sizes"] = hashes[heavy], sizes[heavy]
+        rows["hash"] = hashes[heavy]
+        rows["sizes"] = sizes[heavy]
         mine.append(rows.tobytes())
     return np.frombuffer(census.comm.gather_bytes(b"".join(mine)), dtype)

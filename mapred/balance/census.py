@@ -8,6 +8,7 @@ import numpy as np
 
 from mapred.balance.workload import Counts, Floats, Sizes, Workload
 from mapred.columns.column import Column, Primitive, Struct, array_of, coalesced, concat, fields_of
+from mapred.columns.group_ids import GroupIds
 from mapred.columns.keys import Hashes
 from mapred.comm.communicator import Communicator
 from mapred.shuffle.exchange import redistribute
@@ -32,28 +33,41 @@ class Census:
         *,
         has_repeats: bool = False,
     ) -> None:
-        """If this rank's keys are likely to come many times each, it `has_repeats`."""
+        """`has_repeats` says that `local` is likely to give each key many times. Those are then added up first."""
         self._has_repeats = has_repeats
-        self.comm, self.work, self.sides, self.memory = comm, work, sides, memory
+        self.comm = comm
+        self.work = work
+        self.sides = sides
+        self.memory = memory
         self.local = local
-        """This rank's own keys and their sizes here. A key may come more than once."""
+        """Gives the hashes of this rank's own keys, and their sizes here. A key may come more than once."""
 
     def exact(self) -> Counts:
-        """Collective the first time: the global size of each key that hashes to this rank, by rising hash."""
+        """Collective the first time: give the global sizes of the keys that hash to this rank, by rising hash."""
         return map(_arrays, self._exact)
 
     @cached_property
     def _exact(self) -> Store:
-        comm, memory, homes = self.comm, self.memory, hash_plan(self.comm.size)
+        """Collective: send each hash and its sizes to its home, the rank that it hashes to, and add them up there."""
+        memory = self.memory
+        homes = hash_plan(self.comm.size)
+
+        def home_of(column: Column) -> GroupIds:
+            hashes, _ = _arrays(column)
+            return homes.owners_of(hashes)
+
         local = self.work.summarize(self.local) if self.work.summarize else self.local()
-        pieces = (piece for counts in local for piece in _column(*counts).pieces(memory.round))
-        mine = coalesced(self._added_up(pieces) if self._has_repeats else pieces, memory.round // 2)
+        pieces: Iterator[Column] = (piece for counts in local for piece in _column(*counts).pieces(memory.round))
+        if self._has_repeats:
+            pieces = self._added_up(pieces)
+        outgoing = coalesced(pieces, memory.round // 2)
+
         empty = _column(np.empty(0, np.uint64), np.empty((0, self.sides)))
-        here = redistribute(comm, mine, empty, lambda column: homes.owners_of(_arrays(column)[0]), memory.round)
-        return Store(memory, self._added_up(here))
+        arrived = redistribute(self.comm, outgoing, empty, home_of, memory.round)
+        return Store(memory, self._added_up(arrived))
 
     def _added_up(self, columns: Iterable[Column]) -> Iterator[Column]:
-        """One row for each hash, by rising hash."""
+        """Add up the sizes in these columns, and give one row for each hash, by rising hash."""
         from mapred.storage import external_sort
 
         memory = self.memory
@@ -61,27 +75,34 @@ class Census:
         return (piece for column in summed for piece in column.pieces(memory.round))
 
     def without(self, hashes: Hashes) -> "Census":
-        """Collective the first time: a census whose `exact` leaves out the keys with these hashes."""
-        rest, left_out = copy.copy(self), Primitive(np.sort(hashes))
-        found = ((column, _BY_HASH.search(left_out, _BY_HASH.keys(column)) & 1) for column in self._exact)
-        rest._exact = Store(self.memory, (column[np.flatnonzero(named == 0)] for column, named in found))
+        """Collective the first time: give a census whose `exact` leaves out the keys with these hashes."""
+        left_out = Primitive(np.sort(hashes))
+
+        def kept(column: Column) -> Column:
+            is_left_out = _BY_HASH.search(left_out, _BY_HASH.keys(column)) & 1  # The lowest bit marks an equal hash.
+            return column[np.flatnonzero(is_left_out == 0)]
+
+        rest = copy.copy(self)
+        rest._exact = Store(self.memory, map(kept, self._exact))
         return rest
 
     def total(self, weigh: Callable[[Sizes], Floats]) -> float:
-        """Collective: the sum of a weight over all keys."""
+        """Collective: add up a weight over all keys."""
         return float(self.comm.allreduce(np.array([self.subtotal(weigh)]))[0])
 
     def subtotal(self, weigh: Callable[[Sizes], Floats]) -> float:
+        """Collective the first time: add up a weight over the keys that hash to this rank."""
         return sum((float(weigh(sizes).sum()) for _, sizes in self.exact()), 0.0)
 
     def loads(self, plan: Plan, ranks: int) -> Floats:
-        """Collective: the cost that a plan gives each rank."""
+        """Collective: work out the cost that a plan gives each rank."""
         loads = np.zeros(ranks)
         for hashes, sizes in self.exact():
             costs = self.work.cost(sizes).copy()
             for row, split in plan.split_rows(hashes):
-                costs[row] = 0
-                loads[split.ranks] += self.work.piece_cost(sizes[row : row + 1], np.array([len(split.ranks)]))
+                costs[row] = 0  # The key's pieces count in its place.
+                pieces = np.array([len(split.ranks)])
+                loads[split.ranks] += self.work.piece_cost(sizes[row : row + 1], pieces)
             loads += np.bincount(plan.owners_of(hashes), costs, ranks)
         return self.comm.allreduce(loads)
 
@@ -96,12 +117,12 @@ def _arrays(column: Column) -> tuple[Hashes, Sizes]:
 
 
 def _summed(columns: Iterable[Column]) -> Iterator[Column]:
-    """One row for each hash of sorted columns. The last of each column is held back, as the next may add to it."""
+    """Add up the sizes of each hash, in columns that are sorted by hash."""
     last: list[Column] = []
     for column in columns:
         hashes, sizes = _arrays(concat([*last, column]))
         firsts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]]))
         summed = _column(hashes[firsts], np.add.reduceat(sizes, firsts))
-        last = [summed[-1:]]
+        last = [summed[-1:]]  # It is held back, as the next column may add to it.
         yield summed[:-1]
     yield from last

@@ -19,37 +19,55 @@ from mapred.kernels import aggregate
 _BITS = 16
 _BUCKETS = 1 << _BITS
 FEWEST_PAIRS = 8 * _BUCKETS
-"""With fewer, counting every key takes no longer than the sketch."""
+"""With fewer pairs, counting every key takes no longer than the sketch."""
 
 
 def summarized(comm: Communicator, local: Callable[[], Counts], multiplying: bool) -> Counts:
-    """Collective: this rank's keys in the buckets that may hold a heavy one, and stand-ins for the other buckets.
+    """Collective: give this rank's keys in the buckets that may hold a heavy one, and stand-ins for the other buckets.
 
-    A stand-in has its bucket's first hash, and the bucket's whole cost as its size on the left.
+    A stand-in has its bucket's first hash, and the bucket's whole cost as its size on the left. The join is
+    `multiplying` if a key gives a row for each combination of its left and right values.
     """
+    # A key's sign is the lowest bit of its hash. Each bucket has a row for either sign, with a sum for each side.
     sums = np.zeros((2 * _BUCKETS, 2))
     for hashes, sizes in local():
         aggregate.add(sums, 2 * _bucket_of(hashes) + (hashes.astype(np.int32) & 1), sizes)
-    even, odd = comm.allreduce(sums).reshape(_BUCKETS, 2, 2).swapaxes(0, 1)
-    light, costs = light_buckets((even + odd).sum(axis=1), (even - odd) * multiplying, comm.size)
-    for hashes, sizes in () if light.all() else local():
-        rows = np.flatnonzero(~light.take(_bucket_of(hashes)))
-        yield hashes[rows], sizes[rows]
-    mine = np.flatnonzero(light & (costs > 0))[comm.rank :: comm.size]
-    yield mine.astype(np.uint64) << np.uint64(64 - _BITS), np.column_stack([costs[mine], np.zeros(len(mine))])
+    plus, minus = comm.allreduce(sums).reshape(_BUCKETS, 2, 2).swapaxes(0, 1)
+    pairs = (plus + minus).sum(axis=1)
+    signed = plus - minus if multiplying else np.zeros((_BUCKETS, 2))
+    is_light, costs = light_buckets(pairs, signed, comm.size)
+    del pairs, signed
+
+    if not is_light.all():
+        for hashes, sizes in local():
+            rows = np.flatnonzero(~is_light.take(_bucket_of(hashes)))
+            yield hashes[rows], sizes[rows]
+
+    # All ranks know the same costs, so each gives the stand-ins for its share of the buckets.
+    buckets = np.flatnonzero(is_light & (costs > 0))[comm.rank :: comm.size]
+    first_hashes = buckets.astype(np.uint64) << np.uint64(64 - _BITS)
+    yield first_hashes, np.column_stack([costs[buckets], np.zeros(len(buckets))])
 
 
 def light_buckets(pairs: Floats, signed: Floats, ranks: int) -> tuple[Bools, Floats]:
-    """The buckets that can hardly hold a heavy key, and the estimated cost of each of those."""
+    """Tell for each bucket whether it can hardly hold a heavy key, and estimate the cost of each such light bucket.
+
+    `pairs` has each bucket's pairs on both sides together, and `signed` its signed sum on each side.
+    """
     products = signed[:, 0] * signed[:, 1]
-    # Other keys can cancel some of a key's signed size, by about as much as a usual bucket shows.
-    largest = np.abs(signed) + 3 * np.sort(np.abs(signed), axis=0)[len(signed) // 2]
     total = pairs.sum() + max(0, products.sum())
+    heavy_cost = total / ranks / heavy_per_rank(ranks)
+
+    # Other keys can cancel some of a key's signed size, by about as much as a usual bucket shows.
+    median = np.sort(np.abs(signed), axis=0)[len(signed) // 2]
+    largest_sizes = np.abs(signed) + 3 * median
     # The margin keeps a stand-in from passing for a heavy key, should the estimate of the total be too high.
-    light = pairs + largest.prod(axis=1) <= total / ranks / heavy_per_rank(ranks) / 2
-    # A single estimate can be negative, but their sum has no bias.
+    is_light = pairs + largest_sizes.prod(axis=1) <= heavy_cost / 2
+
+    # A single estimate can be negative, but their sum has no bias. So the positive ones are scaled to that sum.
     positive = np.maximum(products, 0)
-    return light, pairs + positive * max(0, products[light].sum()) / max(1, positive[light].sum())
+    result_rows = positive * max(0, products[is_light].sum()) / max(1, positive[is_light].sum())
+    return is_light, pairs + result_rows
 
 
 def _bucket_of(hashes: Hashes) -> GroupIds:

@@ -17,26 +17,31 @@ Sizes: TypeAlias = NDArray[np.float64]
 If keys are weighed by bytes, those follow in a last column.
 """
 Counts: TypeAlias = Iterable[tuple[Hashes, Sizes]]
+"""The hashes and sizes of keys, some at a time."""
 
 
 @dataclass(frozen=True)
 class Workload:
+    """The cost model of one step. Its methods take a row of sizes for each key, and give a number for each."""
+
     formula: Callable[[Sizes], Floats] | None = None
-    """None for a cost of 1 a pair."""
+    """Gives the cost of each key from its sizes. None stands for a cost of 1 a pair."""
     cuttable: tuple[int, ...] = ()
     """The sides whose values may be divided among the pieces of a key."""
     pairwise: bool = False
     """Whether each piece gets all the values and does a share of the work."""
     combined: bool = False
+    """Whether the map side has combined the values."""
     name: Hashable = None
     """Stands for the formula when plans are compared."""
     weighed: bool = False
     """Whether a key's size is its bytes, and not its number of pairs."""
     summarize: Callable[[Callable[[], Counts]], Counts] | None = None
-    """Collective. From a rank's keys, which it may read twice, it gives fewer that lead to as good a plan."""
+    """Collective: from a rank's keys, which it may read twice, it gives fewer keys that lead to as good a plan."""
 
     @property
     def identity(self) -> Hashable:
+        """What two workloads must have in common for one to reuse the other's plan."""
         return self.name, self.cuttable, self.pairwise, self.combined, self.weighed
 
     @property
@@ -44,24 +49,30 @@ class Workload:
         return self.pairwise or bool(self.cuttable)
 
     def size(self, sizes: Sizes) -> Floats:
+        """Give each key's bytes if keys are weighed, and otherwise its pairs on all sides."""
         return sizes[:, -1] if self.weighed else sizes.sum(axis=1)
 
     def cost(self, sizes: Sizes) -> Floats:
-        return self.formula(sizes) if self.formula and len(sizes) else self.size(sizes)
+        """Give each key's cost by the formula or, without one, its size."""
+        if self.formula and len(sizes):
+            return self.formula(sizes)
+        return self.size(sizes)
 
     def cut(self, sizes: Sizes) -> Ints:
-        """The side along which each key would be split: the largest that may be."""
+        """Give the side along which each key would be split: the largest of those that may be cut."""
         sides = np.array(self.cuttable or [0])
         largest: Ints = sides[sizes[:, sides].argmax(axis=1)]
         return largest
 
     def most_pieces(self, sizes: Sizes, ranks: int) -> Ints:
+        """Give the most pieces that each key can be split into. A piece needs a value, and a rank of its own."""
         values = sizes[np.arange(len(sizes)), self.cut(sizes)]
-        most: Ints = values.astype(np.int64).clip(1, ranks if self.splittable else 1)
+        limit = ranks if self.splittable else 1
+        most: Ints = values.astype(np.int64).clip(1, limit)
         return most
 
     def piece_cost(self, sizes: Sizes, pieces: Ints) -> Floats:
-        """The cost of one of so many equal pieces of each key."""
+        """Give the cost of one piece of each key, if the key is split into so many equal pieces."""
         if not self.cuttable:
             return self.cost(sizes) / pieces
         smaller = sizes.copy()
