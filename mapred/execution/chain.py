@@ -35,78 +35,89 @@ class Stage(NamedTuple):
     takes_records: bool = False
     """Whether its function is called with one record at a time."""
     node: StageNode | None = None
-    """What can be seen of it, unless it is the engine's."""
+    """What pushdown and fusion can see of it, unless it is the engine's."""
     members: Sequence["Stage"] = ()
     """The stages that it stands for, if it is a fusion of several."""
 
 
+class MovableChunks(NamedTuple):
+    """How the chunks that wait for one stage can run on another rank, through that stage and all later ones."""
+
+    kind: WorkKind
+    mapping: ChunkMapping
+
+
 class _Waiting(NamedTuple):
-    """A chunk before a stage."""
+    """A chunk that waits for its next stage."""
 
     chunk: Chunk
     sharing: Sharing
 
 
 class _StageClock:
-    """It stands still while a function is compiled, and while the results of the last stage are used."""
+    """A clock that stands still while a function is compiled, and while the results of the last stage are used."""
 
     def __init__(self, compiler: Compiler) -> None:
         self._compiler = compiler
         self.away = 0.0
+        """The seconds in which the results of the last stage were used."""
 
     def now(self) -> float:
         return time.perf_counter() - self.away - self._compiler.seconds
 
 
 def closures_of(stages: Sequence[Stage]) -> list[Closure]:
-    kinds = (each.kind for stage in stages for each in stage.members or [stage])
-    return [closure for kind in kinds if kind for closure in kind.closures]
+    """Give the user's functions that these stages call, including those in fusions."""
+    closures: list[Closure] = []
+    for stage in stages:
+        for member in stage.members or [stage]:
+            if member.kind:
+                closures += member.kind.closures
+    return closures
 
 
 class Chain:
-    """Some stages. The chunks that wait for one can move, with all later stages, if there is a kind for that."""
+    """Runs chunks through some stages, depth first. Chunks that wait for a stage may move to idle ranks."""
 
-    def __init__(
-        self, task: TaskContext, stages: Sequence[Stage], later: dict[int, tuple[WorkKind, ChunkMapping]]
-    ) -> None:
-        """`later` has the kind for the chunks before some of the stages, by the number of stages that are left."""
+    def __init__(self, task: TaskContext, stages: Sequence[Stage], movable: dict[int, MovableChunks]) -> None:
+        """`movable` says before which stages chunks can move, and how. Its keys are the numbers of stages left."""
         self._task = task
         self._stages = stages
-        self._later = later
+        self._movable = movable
 
     @staticmethod
     def shared(task: TaskContext, stages: Sequence[Stage]) -> "Chain":
-        """A chain whose waiting chunks idle ranks may take. All ranks must make it alike."""
-        later: dict[int, tuple[WorkKind, ChunkMapping]] = {}
+        """Make a chain whose waiting chunks idle ranks may take. All ranks must make it alike."""
+        movable: dict[int, MovableChunks] = {}
         for first in reversed(range(min(len(stages), _SHORT_CHAIN))):
             rest = stages[first:]
             closures = closures_of(rest)
             if closures:
-                mapping = ChunkMapping(task, Chain(task, rest, dict(later)).results)
+                mapping = ChunkMapping(task, Chain(task, rest, dict(movable)).results)
                 name = f"chunks for {' '.join(closure.name for closure in closures)}"
                 kind = WorkKind(name, partial(Chunks.unpacked, mapping), closures, is_call=False)
                 task.scheduler.share(kind)
-                later[len(rest)] = kind, mapping
-        return Chain(task, stages, later)
+                movable[len(rest)] = MovableChunks(kind, mapping)
+        return Chain(task, stages, movable)
 
     @property
-    def first_kind(self) -> tuple[WorkKind, ChunkMapping] | None:
-        """The kind and the mapping of the chunks before its first stage."""
-        return self._later.get(len(self._stages))
+    def movable_input(self) -> MovableChunks | None:
+        """How the chunks before its first stage can move, if they can."""
+        return self._movable.get(len(self._stages))
 
     def results(self, chunks: Iterator[Chunk], sharing: Sharing) -> Iterator[Column]:
-        """The results of the last stage, in order."""
+        """Run chunks through all the stages, and give the results of the last one in order."""
         stages = self._stages
         clock = _StageClock(self._task.compiler)
-        # What each stage has yet to pass on. Nested generators would limit their number.
+        # A stack of what the input and each stage have yet to pass on. Nested generators would limit the stages.
         pending = [self._waiting(chunks, sharing, len(stages), clock)]
         while pending:
             found = next(pending[-1], None)
-            left = len(stages) + 1 - len(pending)
+            left = len(stages) + 1 - len(pending)  # the stages that a waiting chunk has yet to pass
             if found is None:
                 pending.pop()
             elif isinstance(found, _Waiting):
-                results = stages[-left].results(*found)
+                results = stages[-left].results(found.chunk, found.sharing)
                 if len(pending) > _SHORT_CHAIN:
                     results = _read_ahead(results)
                 pending.append(self._waiting(results, found.sharing, left - 1, clock))
@@ -118,27 +129,31 @@ class Chain:
     def _waiting(
         self, chunks: Iterator[Chunk], sharing: Sharing, left: int, clock: _StageClock
     ) -> Iterator[_Waiting | Chunk | Output]:
-        """Chunks that have so many stages left or, once they prove slow, the results of those stages for them."""
+        """Give the chunks that have so many stages left or, once they prove slow, the results of those stages."""
         if not left:
             return chunks
         waiting = map(_Waiting, chunks, sharing.for_chunks())
-        if left not in self._later or sharing.is_resumed:
+        if left not in self._movable or sharing.is_resumed:
             return waiting
-        return self._until_slow(waiting, *self._later[left], clock)
+        return self._until_slow(waiting, self._movable[left], clock)
 
     def _until_slow(
-        self, waiting: Iterator[_Waiting], kind: WorkKind, mapping: ChunkMapping, clock: _StageClock
+        self, waiting: Iterator[_Waiting], movable: MovableChunks, clock: _StageClock
     ) -> Iterator[_Waiting | Output]:
+        """Give the waiting chunks until one is slow. The scheduler then runs the others, and their results follow."""
         for each in waiting:
             started = clock.now()
             yield each
             if clock.now() - started > _SLOW_CHUNK_SECONDS:
-                works = (Chunks(mapping, kind, [chunk], sharing) for chunk, sharing in waiting)
+                works = (Chunks(movable.mapping, movable.kind, [chunk], sharing) for chunk, sharing in waiting)
                 yield from self._task.scheduler.results_of_all(works)
 
 
 def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """The same chunks. A stage that gives just one has ended, and let go of its input, before the next starts."""
+    """Give the same chunks, but read the first two at once.
+
+    So a stage that gives just one chunk has ended, and let go of its input, before the next stage starts.
+    """
     ahead = deque(islice(chunks, 2))
     while ahead:
         yield ahead.popleft()

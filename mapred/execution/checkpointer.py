@@ -12,16 +12,22 @@ class LoopProgress:
     """How far an `iterate` has come."""
 
     def __init__(self, state: Any, rounds: int = 0, done: bool = False) -> None:
-        self.state, self.rounds, self.done = state, rounds, done
+        self.state = state
+        self.rounds = rounds
+        self.done = done
 
     def finish_round(self, state: Any, done: bool) -> None:
         """Collective: move on to the state that a round gave, whose datasets are cached."""
-        self.state, self.rounds, self.done = state, self.rounds + 1, done
+        self.state = state
+        self.rounds = self.rounds + 1
+        self.done = done
 
 
 class Checkpointer:
+    """Is told of a job's inputs and outputs, and asked for saved results. This base class saves nothing."""
+
     def number_dataset(self) -> int:
-        """A number for a new dataset, which is the same when the driver runs again."""
+        """Give a number for a new dataset, which is the same when the driver runs again."""
         return 0
 
     def note_values(self, owner: str, values: Mapping[str, object]) -> None:
@@ -38,7 +44,7 @@ class Checkpointer:
         return ""
 
     def name_append(self) -> str | None:
-        """Collective: 16 hex digits for the append that is about to start, or None if the job has no checkpoint.
+        """Collective: give 16 hex digits for the append that is about to start, or None if the job has no checkpoint.
 
         Every run from one checkpoint folder gives this append the same name, and no other has it. So it must replace
         the parts that bear its name.
@@ -64,16 +70,16 @@ class Checkpointer:
         """A pipeline is about to read these stored rows."""
 
     def watching(self) -> AbstractContextManager[None]:
-        """A block that runs the user's functions for a dataset that later steps may use."""
+        """Give a block in which the user's functions run for a dataset that later steps may use."""
         return nullcontext()
 
     def close(self) -> None:
         """The job has ended, for whatever reason. It does not communicate."""
 
     def reduce(self, name: str, datatype: DataType, run: Callable[[], Store]) -> Store:
-        """Collective: the result of a reduce, from `run` or from an earlier run of the job."""
+        """Collective: give the result of a reduce, from `run` or from an earlier run of the job."""
         return run()
 
     def loop(self, first: Any, max_rounds: int) -> AbstractContextManager[LoopProgress]:
-        """Collective: an `iterate` with this first state, at its start or where an earlier run of the job left it."""
+        """Collective: enter an `iterate` with this first state, at its start or where an earlier run left it."""
         return nullcontext(LoopProgress(first))

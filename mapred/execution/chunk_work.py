@@ -20,7 +20,7 @@ from mapred.udf.task import Sharing, TaskContext
 
 
 class ChunkMapping(NamedTuple):
-    """What becomes of the chunks of some work."""
+    """The stages that the chunks of some work have yet to pass, and the context in which they run."""
 
     task: TaskContext
     through: Callable[[Iterator[Chunk], Sharing], Iterator[Column]]
@@ -36,7 +36,7 @@ class SplitReading(NamedTuple):
 
 
 class InputSplits(Work):
-    """An item is a split of a source."""
+    """Work whose items are the splits of a source."""
 
     def __init__(
         self, reading: SplitReading, kind: WorkKind, splits: Sequence[tuple[int, int]], sharing: Sharing
@@ -78,7 +78,7 @@ class InputSplits(Work):
 
 
 def read_split(task: TaskContext, source: Source, split: int, size: int) -> Iterator[Chunk]:
-    """A split's chunks, which show in the progress."""
+    """Read a split's chunks, and advance the progress by the split's `size` as they come."""
     for chunk in source.read(split):
         weight = min(size, BATCH_BYTES // 2)  # About the bytes of a file that make one chunk.
         size -= weight
@@ -88,7 +88,7 @@ def read_split(task: TaskContext, source: Source, split: int, size: int) -> Iter
 
 
 class _ChunkWork(Work):
-    """An item is a chunk. On another rank, they are `Chunks`."""
+    """Work whose items are chunks. On another rank, it becomes `Chunks`."""
 
     def __init__(self, mapping: ChunkMapping, kind: WorkKind, sharing: Sharing) -> None:
         self._mapping = mapping
@@ -97,7 +97,8 @@ class _ChunkWork(Work):
 
     def packed(self, items: slice) -> PackedItems:
         chunks = list(map(self._chunk, range(items.start, items.stop)))
-        return PackedItems((origins.form_of(chunks[0].origin), self._sharing), [chunk.column for chunk in chunks])
+        label = origins.form_of(chunks[0].origin), self._sharing
+        return PackedItems(label, [chunk.column for chunk in chunks])
 
     def run(self, unstarted: WorkRange) -> Iterator[Output]:
         for item in claimed(unstarted, self._mapping.task.poll):
@@ -108,11 +109,12 @@ class _ChunkWork(Work):
     def _chunk(self, item: int) -> Chunk: ...
 
     def _started(self, item: int) -> Iterator[Chunk]:
+        """Give the chunks to run for an item that starts on this rank: one, or none."""
         yield self._chunk(item)
 
 
 class Chunks(_ChunkWork):
-    """An item is a chunk that is at hand. If there are several, none has an origin."""
+    """Work whose items are chunks in memory. If there are several, none has an origin."""
 
     def __init__(self, mapping: ChunkMapping, kind: WorkKind, chunks: Sequence[Chunk], sharing: Sharing) -> None:
         super().__init__(mapping, kind, sharing)
@@ -142,7 +144,7 @@ class Chunks(_ChunkWork):
 
 
 class StoredChunks(_ChunkWork):
-    """An item is a column of a Store, which is loaded only when it runs or moves."""
+    """Work whose items are the columns of a Store. Each is loaded only when it runs or moves."""
 
     def __init__(self, mapping: ChunkMapping, kind: WorkKind, store: Store, sharing: Sharing) -> None:
         super().__init__(mapping, kind, sharing)
@@ -169,5 +171,9 @@ class StoredChunks(_ChunkWork):
 
 
 def _at_least_mean(sizes: list[int]) -> Ints:
-    """A small item's time is mostly fixed costs, from which that of a large one must not be extrapolated."""
-    return np.maximum(np.array(sizes, np.int64), sum(sizes) // max(1, len(sizes)))
+    """Raise the sizes that are under the mean to the mean.
+
+    A small item's time is mostly fixed costs, from which that of a large one must not be extrapolated.
+    """
+    mean = sum(sizes) // max(1, len(sizes))
+    return np.maximum(np.array(sizes, np.int64), mean)

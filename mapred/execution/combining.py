@@ -13,7 +13,11 @@ from mapred.shuffle.writer import ShuffleWriter
 
 
 class Combining:
-    """A message of its state has some keys and then, for each part, the group ids, their repeats and the values."""
+    """A shuffle writer as an `Aggregate`.
+
+    A message of its state has some keys, and then three columns for each part: the group ids, their repeats and the
+    values. Its label says for each part whether it holds a reducer's states.
+    """
 
     def __init__(self, name: str, writer: ShuffleWriter, accumulator: Accumulator) -> None:
         self.name = name
@@ -29,7 +33,9 @@ class Combining:
             parts = [part for part in grouped.parts if len(part.values)]
             columns: list[Column] = [grouped.keys]
             for ids, values, repeats in parts:
-                columns += Primitive(ids), Primitive(np.empty(0, np.int64) if repeats is None else repeats), values
+                if repeats is None:
+                    repeats = np.empty(0, np.int64)
+                columns += [Primitive(ids), Primitive(repeats), values]
             if parts:
                 yield PackedItems([isinstance(part, States) for part in parts], columns)
 
@@ -39,5 +45,6 @@ class Combining:
         for position, are_states in enumerate(state.label):
             ids, repeats, values = columns[3 * position : 3 * position + 3]
             kind = States if are_states else TaggedValues
-            parts.append(kind(array_of(ids).copy(), values, array_of(repeats).copy() if len(repeats) else None))
+            copied_repeats = array_of(repeats).copy() if len(repeats) else None
+            parts.append(kind(array_of(ids).copy(), values, copied_repeats))
         self._writer.add_grouped(GroupedValues(keys, parts))

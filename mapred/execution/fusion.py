@@ -18,46 +18,70 @@ _WIDEST_RECORD = 128  # bytes. A wider one may be mostly placeholders, which say
 
 
 def fused(task: TaskContext, stages: Sequence[Stage], chain_of: Callable[[Sequence[Stage]], Chain]) -> Sequence[Stage]:
-    """Give the same stages, with one for those. None of the user's follows it, as its results have no origin."""
+    """Give the stages, with the last ones that take a record at a time replaced by one fused stage.
+
+    No stage of the user's may follow a fused one, as its results have no origin.
+    """
     stop = len(stages)
-    while stop and stages[stop - 1].node is None:
+    while stop and stages[stop - 1].node is None:  # The engine's stages at the end stay as they are.
         stop -= 1
     start = stop
-    while start and stop - start < _MOST_STAGES and (node := stages[start - 1].node) and node.takes_records:
+    while start and stop - start < _MOST_STAGES and _can_be_fused(stages[start - 1]):
         start -= 1
+
     members = stages[start:stop]
-    if sum(stage.kind is not None for stage in members) < 2:
+    functions = sum(stage.kind is not None for stage in members)
+    if functions < 2:
         return stages
     fusion = _FusedStages(task, [stage.node for stage in members if stage.node], chain_of(members))
     return [*stages[:start], Stage(fusion.results, members=members), *stages[stop:]]
 
 
+def _can_be_fused(stage: Stage) -> bool:
+    return stage.node is not None and stage.node.takes_records
+
+
 class _FusedStages:
+    """Runs several stages as one function in machine code, and one by one for the rows that this leaves."""
+
     def __init__(self, task: TaskContext, nodes: Sequence[StageNode], one_by_one: Chain) -> None:
         self._task = task
         self._one_by_one = one_by_one
-        self._record_bytes = min(sum(leaf.width or 0 for leaf in nodes[0].given.empty().leaves()), _WIDEST_RECORD)
+        fixed_bytes = sum(leaf.width or 0 for leaf in nodes[0].given.empty().leaves())
+        self._record_bytes = min(fixed_bytes, _WIDEST_RECORD)
+
         closures = [node.closure for node in nodes if node.closure]
         self._side_inputs = [copy for closure in closures for copy in closure.copies]
         # Stages that see other values in one variable cannot share their code, and a crash must name its function.
         self._may_compile = not (task.crashed or any(closure.bindings for closure in closures))
-        stages = [FusedStage(node.method, node.given, node.tiers.call if node.tiers else None) for node in nodes]
+
+        stages = []
+        for node in nodes:
+            call = node.tiers.call if node.tiers else None
+            stages.append(FusedStage(node.method, node.given, call))
         members = [node.tiers for node in nodes if node.tiers]
         self._tiers = FusedTiers(task.compiler, stages, nodes[-1].datatype, members)
 
     def results(self, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
-        """The results are cut alike whichever way they were made, since that depends on timing."""
+        """Give a chunk's results. They are cut alike whichever way they were made, since that depends on timing."""
         return map(Chunk, evenly(self._columns(chunk, sharing), len(chunk.column), self._record_bytes))
 
     def _columns(self, chunk: Chunk, sharing: Sharing) -> Iterator[Column]:
+        """Give the results of machine code for the rows that it takes, and those of the single stages for the rest."""
         column, origin = chunk
         done = 0
         if self._may_compile and not sharing.is_resumed:
             runs = self._runs(column)
-            for done, results in with_bindings(self._side_inputs, runs) if self._side_inputs else runs:  # noqa: B007
+            if self._side_inputs:
+                runs = with_bindings(self._side_inputs, runs)
+            for stop, results in runs:
+                done = stop
                 yield results
+
         if done:
-            chunk = Chunk(column[done:], origin and origins.starting_at(origin, done))
+            if origin:
+                origin = origins.starting_at(origin, done)
+            chunk = Chunk(column[done:], origin)
         if done < len(column):
             yield from self._one_by_one.results(iter([chunk]), sharing)
 

@@ -60,6 +60,8 @@ so that only the calls move which it is sure to make.
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of a job, which are fixed when it starts."""
+
     balancer: str = "auto"
     exchange: str = "auto"
     compile: str = "auto"
@@ -85,26 +87,33 @@ class Settings:
 
 
 class Job:
+    """One rank's part of a running job: its communicator, budget, cache, scheduler, compiler and metrics."""
+
     def __init__(self, comm: Communicator, settings: Settings, observer: Observer) -> None:
-        """Collective."""
+        """Collective: check that the ranks can work together, and set up all that their steps share."""
         from mapred.udf.crashes import CrashedRecords
 
-        self.comm, self.settings, self.observer = comm, settings, observer
+        self.comm = comm
+        self.settings = settings
+        self.observer = observer
         comm.exchange = settings.exchange
         forget_warnings()
-        alike, in_ram = comm.isame(settings.exchange.encode()), comm.iany(_is_in_ram(settings.scratch))
-        hash_alike = comm.isame(str(hash("mapred")).encode())
-        on_node = comm.hosts.ranks_on_node
+
+        # These three ride on the next collective.
+        same_exchange = comm.isame(settings.exchange.encode())
+        any_scratch_in_ram = comm.iany(_is_in_ram(settings.scratch))
+        same_hash_seed = comm.isame(str(hash("mapred")).encode())
+        ranks_on_node = comm.hosts.ranks_on_node
         if comm.ring:
             comm.ring.set_timeout(settings.host_timeout)
-        # Ranks must cut their data alike where they take turns, so all go by the smallest budget.
-        budget = -int(comm.allreduce(np.array([-(settings.memory or default_budget(on_node))]), "MAX")[0])
-        if not alike():
+        budget = _smallest_budget(comm, settings.memory or default_budget(ranks_on_node))
+        if not same_exchange():
             raise UsageError("the ranks differ in their exchange; give all the same --exchange or MAPRED_EXCHANGE")
         if comm.hosts.are_several:
             require_same_code(comm, code_files())
         if settings.scratch and not settings.scratch.is_dir():
             raise UsageError(f"{settings.scratch}: the scratch folder does not exist; make it, or name another")
+
         tune_allocator(budget)
         self.memory = Memory(budget, settings.scratch, comm.size)
         self.cache = Cache(self.memory.reuse)
@@ -113,48 +122,56 @@ class Job:
         self.saver = WorkSaver()
         self.own_files = OwnFiles()
         self.history = History(comm, keep_all=settings.keep_steps or settings.dry_run)
-        self.progress = Progress(settings.terminal, comm.stragglers.names if comm.stragglers else str)
+        name_ranks = comm.stragglers.names if comm.stragglers else str
+        self.progress = Progress(settings.terminal, name_ranks)
         self.compiler = Compiler(settings.compile, self.memory, self.progress, comm.poll)
         self.unreported: dict[Source, str] = {}
-        """The inputs being read whose bad records have yet to be reported."""
+        """The inputs being read whose bad records have yet to be reported, each with its `on_bad_record`."""
         self.rejects = Rejects(comm, settings.rejects, settings.most_rejects)
         self.counts = SideCounts(self.counters, self.unreported, self.rejects, self.history.skipped)
+
         executor = Executor(comm, self.memory, self.history.timeline, self.progress, self.counts)
         watch_for_crashes(executor)
-        permissions = Permissions(_examine, plain_digest, ranks_per_core=on_node / (os.cpu_count() or 1))
+        permissions = Permissions(_examine, plain_digest, ranks_per_core=ranks_on_node / (os.cpu_count() or 1))
         self.scheduler = Scheduler(comm, executor, permissions, self.memory.moving, lambda: self.iterating)
         self.compiler.compiling = self.scheduler.paused
+
         self.logs: dict[WorkKind, CallLog] = {}
         """The log of each kind of call that the call in progress has saved."""
         self.task = TaskContext(self.memory, self.progress, comm.poll, self.compiler, self.scheduler, self.logs)
         if settings.rejects:
-            crashed = settings.launch_id and CrashedRecords(comm, crash_file(settings.rejects, settings.launch_id))
-            self.task = self.task._replace(rejects=self.rejects, crashed=crashed or None)
+            crashed = None
+            if settings.launch_id:
+                crashed = CrashedRecords(comm, crash_file(settings.rejects, settings.launch_id))
+            self.task = self.task._replace(rejects=self.rejects, crashed=crashed)
+
         self.batches = 1 if self.moves() == "nothing" else batches_for(comm.size)
-        """How many batches a slow function that takes those should get on each rank, at least."""
+        """The fewest batches that each rank should cut its records into, for a slow function that takes batches."""
         self.uses = Uses()
-        self._hash_alike = hash_alike()
+        self._hash_alike = same_hash_seed()
         self.iterating = False
         self.before_commit: Callable[[], None] = lambda: None
         """Called when this rank has worked out all its rows for a write."""
         self.dataset_method = ""
         """The collective method of a dataset that is running, if any."""
         self._runs: dict[str, int] = {}
+        """How often a step of each name has begun."""
         self._appends = 0
+
         if comm.rank == 0:
             comm.agreement.watchers.append(self.progress.show)
-        self._scratch_in_ram = in_ram()
+        self._scratch_in_ram = any_scratch_in_ram()
         if self._scratch_in_ram:
             # The default folder is worth a warning only once it is used, but then before the node runs out.
-            self._warn_of_scratch(settings.scratch is not None)
-            comm.agreement.watchers.append(lambda: self._warn_of_scratch(self.memory.spilled > 0))
+            self._warn_of_scratch(used=settings.scratch is not None)
+            comm.agreement.watchers.append(lambda: self._warn_of_scratch(used=self.memory.spilled > 0))
 
     @property
     def steps(self) -> list[Step]:
         return [step for step in self.history.steps if not step.is_pass]
 
     def moves(self, balancer: str | None = None) -> Moves:
-        """What idle ranks may take under a balancer, by default the job's."""
+        """Tell what idle ranks may take under a balancer, by default the job's."""
         chosen = BALANCERS[balancer or self.settings.balancer]
         if not chosen.is_dynamic or self.comm.size == 1 or self.settings.most_records is not None:
             return "nothing"
@@ -164,9 +181,15 @@ class Job:
     def call(self, name: str) -> Iterator[None]:
         """Run one collective method of the API."""
         self.compiler.calls += 1
-        history, earlier, runs = self.history, len(self.history.waiting), dict(self._runs)
+        history = self.history
+        waiting_before = len(history.waiting)
+        runs_before = dict(self._runs)
+
+        def share_metrics() -> None:
+            self.share_metrics(gather=history.is_full or not self.iterating)
+
         try:
-            with self.comm.call(name, lambda: self.share_metrics(gather=history.is_full or not self.iterating)):
+            with self.comm.call(name, share_metrics):
                 try:
                     yield
                 except BaseException:
@@ -175,8 +198,8 @@ class Job:
         except (JobError, Stopped):
             self.saver.note_failure()
             # Some ranks got further than others, so they differ in what they have begun and have left to share.
-            self._runs = runs
-            del history.waiting[earlier:]
+            self._runs = runs_before
+            del history.waiting[waiting_before:]
             self.unreported.clear()
             self.rejects.forget_unshared()
             raise
@@ -193,23 +216,29 @@ class Job:
     def save_calls(self, name: str, kinds: Sequence[WorkKind], *types: DataType) -> None:
         """Collective: have any checkpoint save the calls of functions that follow a pass, and work on these types."""
         closures = [closure for kind in kinds for closure in kind.closures]
-        saved = self.saver.open(name, lambda: ascii([name, *(each.name for each in types)]), closures, {})
+
+        def describe() -> str:
+            return ascii([name, *(datatype.name for datatype in types)])
+
+        saved = self.saver.open(name, describe, closures, splits={})
         if saved:
             saved.add_calls(kinds)
 
     def before_work(self) -> None:
-        """Collective: ranks that have parted ways learn it now, and not after the work. A loop's rounds skip this."""
+        """Collective: agree, so that ranks that have parted ways learn it before the work. A loop's rounds do not."""
         if not (self.comm.agreement.in_step or self.iterating):
             self.comm.agree()
 
     def share_metrics(self, gather: bool) -> None:
-        """Collective: one agreement that sums counters and bad records and, if asked, starts gathering the steps."""
+        """Collective: sum counters and bad records in one agreement and, with `gather`, start gathering the steps."""
         comm = self.comm
         bad_records = comm.iallreduce(np.array([source.bad_records for source in self.unreported], np.int64))
-        spilled, share_counters = comm.iany(self.memory.spilled > 0), self.counters.start_sharing(comm)
+        any_spilled = comm.iany(self.memory.spilled > 0)
+        share_counters = self.counters.start_sharing(comm)
         if gather and self.history.waiting:
             self.history.gather()
-        self._warn_of_scratch(spilled() and self._scratch_in_ram)
+
+        self._warn_of_scratch(used=any_spilled() and self._scratch_in_ram)
         self._report_bad_records(bad_records().tolist())
         share_counters()
         self.rejects.share()
@@ -218,12 +247,14 @@ class Job:
     def step(self, name: str, balancer: str, function: object = None) -> Iterator[Step]:
         """Collective: record a reduce, a join or a sort. Where no driver has called it, its place is the function's."""
         self._runs[name] = self._runs.get(name, 0) + 1
-        spilled = self.memory.spilled
-        with self.history.recording(name, balancer, calling_place() or place_of(function) or "") as step:
+        spilled_before = self.memory.spilled
+        place = calling_place() or place_of(function) or ""
+        with self.history.recording(name, balancer, place) as step:
+            # A label such as "sample" or "partition" names no balancer, so the job's decides whether work moves.
             scheduling = balancer if balancer in BALANCERS else self.settings.balancer
             step.static_balancer = "" if BALANCERS[scheduling].is_dynamic else scheduling
             yield step
-            step.mine["spilled_bytes"] = self.memory.spilled - spilled
+            step.mine["spilled_bytes"] = self.memory.spilled - spilled_before
             step.obstacle = self.scheduler.take_obstacle()
 
     @contextmanager
@@ -236,11 +267,12 @@ class Job:
 
     @contextmanager
     def sending(self, step: Step, phase: str) -> Iterator[None]:
-        """The "balance" or the "exchange" phase of a step, with the bytes that it sends."""
+        """Record the "balance" or the "exchange" phase of a step, with the bytes that it sends."""
         before = self.comm.bytes_sent
         with step.phase(phase):
             yield
-        step.mine["balance_bytes" if phase == "balance" else "bytes_sent"] += self.comm.bytes_sent - before
+        figure = "balance_bytes" if phase == "balance" else "bytes_sent"
+        step.mine[figure] += self.comm.bytes_sent - before
 
     def require_one_hash(self, name: str, functions: Iterable[object]) -> None:
         """Refuse the functions of a stage or a step if they call `hash`, and the ranks have different seeds for it."""
@@ -252,7 +284,10 @@ class Job:
             )
 
     def name_append(self) -> str | None:
-        """Collective: what tells the append that starts now from all others, and is the same in a restart."""
+        """Collective: name the append that starts now, unlike all others but alike in a restart.
+
+        It gives None if the job has neither a checkpoint nor a launch id.
+        """
         self._appends += 1
         name = self.checkpointer.name_append()
         if name is None and self.settings.launch_id is not None:
@@ -264,7 +299,7 @@ class Job:
         return self._runs[step.name] > 1
 
     def cache_for(self, step: Step) -> Cache | None:
-        """Recording a grouping takes 4 bytes a pair, so it is done only for a step that is likely to run again."""
+        """Give the cache only if a step is likely to run again, as recording a grouping takes 4 bytes a pair."""
         return self.cache if self.iterating or self.repeated(step) else None
 
     def warn(self, about: str, message: str) -> None:
@@ -272,7 +307,7 @@ class Job:
         if self.comm.rank == 0:
             log.warning("%s", message, extra={"about": about})
 
-    def _warn_of_scratch(self, used: bool) -> None:
+    def _warn_of_scratch(self, *, used: bool) -> None:
         if used:
             self.warn(
                 "scratch in RAM",
@@ -281,13 +316,18 @@ class Job:
             )
 
     def _report_bad_records(self, counts: list[int]) -> None:
+        """Warn of each unreported input's bad records, of which all ranks together have found `counts`."""
         for (source, verb), count in zip(self.unreported.items(), counts, strict=True):
             if count:
-                self.warn(
-                    f"{id(source)} {count}", f"{verb} {count:,} bad record{'s' if count > 1 else ''} of the input"
-                )
+                records = "records" if count > 1 else "record"
+                self.warn(f"{id(source)} {count}", f"{verb} {count:,} bad {records} of the input")
             source.bad_records = 0
         self.unreported.clear()
+
+
+def _smallest_budget(comm: Communicator, own: int) -> int:
+    """Collective: give the smallest budget of any rank. All go by it, to cut their data alike where they take turns."""
+    return -int(comm.allreduce(np.array([-own]), "MAX")[0])
 
 
 def _examine(closures: Sequence[Closure], seconds: float) -> Sequence[Mobility] | None:

@@ -11,7 +11,7 @@ from mapred.udf.reducer import ReducerRunner
 
 
 class Observer:
-    """This one does nothing. A subclass overrides what it wants to see."""
+    """Is shown each plan and each partition of keys. This base class does nothing with them; a subclass may."""
 
     ranks: int | None = None
     """The number of ranks for which joins choose their way, if not for those that are running."""

@@ -50,7 +50,10 @@ class StageFactory(ABC):
 
 
 class EngineStage(StageFactory):
-    """A stage that is a function of the engine's. If it `is_local`, that keeps something on its rank."""
+    """A stage that is a function of the engine's. If it `is_local`, that keeps something on its rank.
+
+    Checkpoints know the stage by the qualified name of that function.
+    """
 
     def __init__(self, results: Callable[[Chunk], Iterator[Chunk]], *, is_local: bool = False) -> None:
         self._stage = Stage(lambda chunk, _: results(chunk), is_local=is_local)
@@ -85,14 +88,17 @@ class Pipeline:
 
     @staticmethod
     def of(datatype: DataType, store: Store, producer: str = "the dataset holds", pinned: str = "") -> Pipeline:
+        """Make a pipeline of stored records. `pinned` says why they must stay on their rank, if they must."""
         return Pipeline(datatype, (LocalInput(store, store.nbytes, pinned),), producer)
 
     def then(self, stage: StageFactory, datatype: DataType, producer: str) -> Pipeline:
+        """Derive the pipeline that passes these records through a stage, whose results are of this type."""
         return Pipeline(datatype, (self,), producer, stage)
 
     def union(self, other: Pipeline) -> Pipeline:
-        """The records of both, as this pipeline's type."""
-        wanted, given = self.datatype, other.datatype
+        """Derive the pipeline with the records of both, as this pipeline's type."""
+        wanted = self.datatype
+        given = other.datatype
         if not wanted.compatible(given):
             remedy = wanted.remedy_for(given, "convert one with map(f, T)")
             raise UsageError(f"a union needs records of one type, not {wanted.name} and {given.name}{remedy}")
@@ -100,9 +106,9 @@ class Pipeline:
         def cast(chunk: Chunk) -> Iterator[Chunk]:
             yield Chunk(wanted.cast(given, chunk.column), chunk.origin)
 
-        return Pipeline(
-            wanted, (self, other if given == wanted else other.then(EngineStage(cast), wanted, "")), self.producer
-        )
+        if given != wanted:
+            other = other.then(EngineStage(cast), wanted, producer="")
+        return Pipeline(wanted, (self, other), self.producer)
 
     @property
     def store(self) -> Store | None:
@@ -113,32 +119,37 @@ class Pipeline:
 
     @property
     def plain_source(self) -> Source | None:
-        """The files or the range that it gives all records of, if it does no more. A pass then leaves no trace."""
+        """The source, if the pipeline does no more than give all its records. A pass then has no side effects."""
         first, *others = self._parts
-        if self._stage is not None or others or not isinstance(first, SplitInput) or first.on_bad_record:
+        if self._stage is not None or others:
+            return None
+        if not isinstance(first, SplitInput) or first.on_bad_record:
             return None
         return first.source
 
     @property
     def pinned(self) -> str:
         """Why the work on some of its records must stay on their rank, if it must."""
-        return _first_pin(input for input, _ in self._inputs(lambda stage: None))
+        return _first_pin(self._inputs())
 
     def input_bytes(self, job: Job) -> int:
         """Estimate this rank's share of what the stages start from. Nothing is read for that."""
-        inputs = (input for input, _ in self._inputs(lambda stage: None))
-        return sum(
-            each.nbytes if isinstance(each, LocalInput) else each.source.share_bytes(job.comm) for each in inputs
-        )
+        nbytes = 0
+        for input in self._inputs():
+            if isinstance(input, LocalInput):
+                nbytes += input.nbytes
+            else:
+                nbytes += input.source.share_bytes(job.comm)
+        return nbytes
 
     @property
     def is_filtered(self) -> bool:
         """Whether each of its inputs passes through a `filter`."""
-        return all(any(filters) for _, filters in self._inputs(lambda stage: stage.is_filter))
+        return all(any(filters) for _, filters in self._paths(lambda stage: stage.is_filter))
 
     def recorded(self, job: Job, action: str) -> AbstractContextManager[object]:
-        """Collective: a block in which an action runs this pipeline. It is recorded, unless it has no work."""
-        inputs, names_by_input = zip(*self._inputs(lambda stage: stage.function_name), strict=True)
+        """Collective: give a block in which an action runs this pipeline. It is recorded, unless it has no work."""
+        inputs, names_by_input = zip(*self._paths(lambda stage: stage.function_name), strict=True)
         names = [name for of_input in names_by_input for name in of_input if name]
         if names:
             return job.map_pass(f"{action} after {names[-1]}", _first_pin(inputs))
@@ -147,8 +158,9 @@ class Pipeline:
         return nullcontext()
 
     def pending_stages(self) -> list[StageFactory]:
-        """The stages that a pass would run, each once, in the order in which it would first come to them."""
-        return list(dict.fromkeys(stage for _, stages in self._inputs(lambda stage: stage) for stage in stages))
+        """Give the stages that a pass would run, each once, in the order in which it would first come to them."""
+        stages = (stage for _, path in self._paths(lambda stage: stage) for stage in path)
+        return list(dict.fromkeys(stages))
 
     def cache(self, job: Job) -> None:
         """Collective: work the records out and store them, for this pipeline and all that are derived from it."""
@@ -156,7 +168,7 @@ class Pipeline:
         self._stage = None
 
     def cached(self, job: Job) -> Pipeline:
-        """Collective: a pipeline of the same records, worked out and stored."""
+        """Collective: give a pipeline of the same records, worked out and stored."""
         if self.store is not None:
             return self
         store = Store(job.memory)
@@ -165,16 +177,18 @@ class Pipeline:
             for earlier, branches in groupby(self._branches(), _stored_rows):
                 if earlier is None:
                     store.extend_joined(chain(*self._scan(job, list(branches), "cache", job.moves())))
-                    continue
-                job.checkpointer.note_read(earlier)
-                for _ in branches:
-                    store.share(earlier)
+                else:
+                    job.checkpointer.note_read(earlier)
+                    for _ in branches:  # A union may have the same store several times in a row.
+                        store.share(earlier)
         return Pipeline.of(self.datatype, store, self.producer, self.pinned)
 
     def stored(self, job: Job, task: str) -> Store:
-        """Collective: this rank's records, at no cost if they are already stored."""
+        """Collective: give this rank's records in a store, at no cost if they are already stored."""
         columns = self.columns(job, task)
-        return Store(job.memory, columns) if self.store is None else self.store
+        if self.store is not None:
+            return self.store
+        return Store(job.memory, columns)
 
     def columns(
         self,
@@ -184,13 +198,14 @@ class Pipeline:
         aggregate: Aggregate | None = None,
         consumer: Consumer = USES_ALL,
     ) -> Iterator[Column]:
-        """Collective: this rank's records, in order. By default, what `moves` is up to the job's balancer.
+        """Collective: give this rank's records, in order. By default, what `moves` is up to the job's balancer.
 
         Unless that is "due calls" or "nothing", all ranks must read to the end before the next collective.
         If the records go into an `aggregate`, that may be given saved states in the place of some.
         The fields that the `consumer` does not use may hold anything.
         """
-        return chain(*self._scan(job, self._branches(), task, moves or job.moves(), aggregate, consumer))
+        by_input = self._scan(job, self._branches(), task, moves or job.moves(), aggregate=aggregate, consumer=consumer)
+        return chain(*by_input)
 
     def columns_by_input(self, job: Job, task: str) -> list[Iterator[Column]]:
         """Collective: do as `columns`, with the sides of a union apart. They must be read in order."""
@@ -205,6 +220,7 @@ class Pipeline:
         aggregate: Aggregate | None = None,
         consumer: Consumer = USES_ALL,
     ) -> list[Iterator[Column]]:
+        """Collective: start a pass over these branches, and give this rank's records of each."""
         branches = [_prepared(job, branch, consumer) for branch in branches]
         job.rejects.start()
         job.before_work()
@@ -212,16 +228,24 @@ class Pipeline:
         return scan(job, unsaved, task, moves, may_end_early=consumer.may_end_early)
 
     def _signature(self) -> str:
-        return ascii([self.datatype.name, *(stages for _, stages in self._inputs(lambda stage: stage.signature))])
+        """Describe what decides the pipeline's results, apart from its inputs and the user's functions."""
+        signatures = [of_input for _, of_input in self._paths(lambda stage: stage.signature)]
+        return ascii([self.datatype.name, *signatures])
 
     def _branches(self) -> list[Branch]:
-        """Each input, with its stages opened for one pass."""
-        branches = [Branch(source, stages) for source, stages in self._inputs(lambda stage: stage.open())]
+        """Give each input, with its stages opened for one pass."""
+        branches = [Branch(input, stages) for input, stages in self._paths(lambda stage: stage.open())]
         bind_alike([closure for branch in branches for closure in closures_of(branch.stages)])
         return branches
 
-    def _inputs(self, change: Callable[[StageFactory], T]) -> Iterator[tuple[Input, tuple[T, ...]]]:
-        """Each input, with `change(stage)` for its stages. The inputs of a union share the stages that follow it."""
+    def _inputs(self) -> Iterator[Input]:
+        return (input for input, _ in self._paths(lambda stage: None))
+
+    def _paths(self, change: Callable[[StageFactory], T]) -> Iterator[tuple[Input, tuple[T, ...]]]:
+        """Give each input, with `change(stage)` for each stage that its records pass through, in order.
+
+        The inputs of a union share what `change` gives for the stages that follow the union.
+        """
         pending: list[tuple[Part, tuple[T, ...]]] = [(self, ())]  # Recursion would limit the number of stages.
         while pending:
             part, stages = pending.pop()
@@ -234,41 +258,46 @@ class Pipeline:
 
 
 def _first_pin(inputs: Iterable[Input]) -> str:
+    """Give the reason of the first input that is pinned to its rank, or "" if none is."""
     return next((input.pinned for input in inputs if input.pinned), "")
 
 
 def _store_of(part: Part) -> Store | None:
-    return part.columns if isinstance(part, LocalInput) and isinstance(part.columns, Store) else None
+    if isinstance(part, LocalInput) and isinstance(part.columns, Store):
+        return part.columns
+    return None
 
 
 def _stored_rows(branch: Branch) -> Store | None:
-    """A branch's records, if they are simply stored."""
+    """Give a branch's records, if they are simply stored."""
     return None if branch.stages else _store_of(branch.input)
 
 
 def _prepared(job: Job, branch: Branch, consumer: Consumer) -> Branch:
-    """Collective: a branch whose input is ready for a pass."""
+    """Collective: make a branch's input ready for a pass. A source learns what to leave out, and is cut into splits."""
     input = branch.input
     if isinstance(input, LocalInput):
         job.checkpointer.note_read(input.columns)
         return branch
+
     pushdown = _pushdown(job, input, branch.stages, consumer)
     source = input.source.scan(job.comm, pushdown)
     splits = source.prepare(job.comm, job.saver.splits_of(input.identity))
     if input.on_bad_record:
         job.unreported[input.source] = input.on_bad_record
-    left_out = (*sorted(pushdown.unused), *(consumer.key_range or () if pushdown.predicate else ()))
+
+    left_out: tuple[object, ...] = tuple(sorted(pushdown.unused))
+    if pushdown.predicate and consumer.key_range:
+        left_out += consumer.key_range
     return branch._replace(input=replace(input, source=source, splits=splits, left_out=left_out))
 
 
 def _pushdown(job: Job, input: SplitInput, stages: Sequence[Stage], consumer: Consumer) -> Pushdown:
-    """A record that is set aside, sampled by `check` or seen in a debugger must be whole."""
-    needs_all = job.task.rejects or job.settings.most_records is not None or is_traced()
-    if (
-        needs_all
-        or (not stages and consumer.uses == "records" and not consumer.key_range)
-        or not input.source.takes_pushdown
-    ):
+    """Work out which fields and rows of an input a pass need not read."""
+    # A record that is set aside, sampled by `check` or seen in a debugger must be whole.
+    needs_whole_records = job.task.rejects or job.settings.most_records is not None or is_traced()
+    consumer_takes_all = not stages and consumer.uses == "records" and not consumer.key_range
+    if needs_whole_records or consumer_takes_all or not input.source.takes_pushdown:
         return READ_ALL
     from mapred.pushdown.plan import pushdown_for
 

@@ -18,9 +18,10 @@ def with_saved_work(
     signature: Callable[[], str],
     aggregate: Aggregate | None,
 ) -> Sequence[Branch]:
-    """Collective: the branches to scan. `signature` gives what decides their results, apart from functions and inputs.
+    """Collective: give the branches to scan, connected to the logs of any checkpoint.
 
-    An aggregate's state covers consecutive splits of one input, so it is saved only during the first branch.
+    `signature` gives what decides their results, apart from functions and inputs. An aggregate's state covers
+    consecutive splits of one input, so it is saved only during the first branch.
     """
     closures = list(dict.fromkeys(closure for branch in branches for closure in closures_of(branch.stages)))
     inputs = [branch.input for branch in branches if isinstance(branch.input, SplitInput)]
@@ -30,38 +31,44 @@ def with_saved_work(
         aggregate = None
 
     def description() -> str:
-        splits = [(each.identity, each.splits, *each.left_out) for each in inputs]
-        return ascii([signature(), aggregate and aggregate.name, splits])
+        splits = [(input.identity, input.splits, *input.left_out) for input in inputs]
+        aggregate_name = aggregate.name if aggregate else None
+        return ascii([signature(), aggregate_name, splits])
 
     name = closures[-1].name if closures else task
-    closures += aggregate.closures if aggregate else ()
-    saved = job.saver.open(name, description, closures, {each.identity: each.splits for each in inputs})
+    if aggregate:
+        closures += aggregate.closures
+    saved = job.saver.open(name, description, closures, {input.identity: input.splits for input in inputs})
     if saved is None:
         return branches
+
     saved.add_calls(stage.kind for branch in branches for stage in branch.stages if stage.kind)
     resumed = []
     for number, branch in enumerate(branches):
         if isinstance(branch.input, SplitInput):
-            resumed.append(branch._replace(log=saved.splits(number, None if number else aggregate)))
+            saved_aggregate = aggregate if number == 0 else None
+            resumed.append(branch._replace(log=saved.splits(number, saved_aggregate)))
         else:
             resumed.append(_with_calls_at_hand(job, branch._replace(number=number), task, moves))
     return resumed
 
 
 def _with_calls_at_hand(job: Job, branch: Branch, task: str, moves: Moves) -> Branch:
-    """Collective: what is left of a branch once each rank has the saved calls for its stored records.
+    """Collective: fetch the saved calls for this rank's stored records, and give what is left of the branch.
 
     After another number of ranks, a rank must see a stage's records to ask for those, so the stages before it run now.
     """
     for stage in branch.stages:
         if not (stage.kind and stage.takes_records and job.logs[stage.kind].is_elsewhere(branch.number)):
             continue
+
         position = branch.stages.index(stage)
         records = Store(job.memory)
         (columns,) = scan(job, [branch._replace(stages=branch.stages[:position])], task, moves)
         for column in columns:
             records.append(column)
         job.logs[stage.kind].fetch(map(call_ids.of_records, records), branch.number)
+
         rest = LocalInput(records, records.nbytes, branch.input.pinned)
         branch = branch._replace(input=rest, stages=branch.stages[position:])
     return branch

@@ -29,7 +29,7 @@ class Aggregate(Protocol):
     def state_bytes(self) -> int: ...
 
     def state(self) -> Iterable[PackedItems]:
-        """All that it holds. Giving this changes nothing in it."""
+        """Give all that it holds, as messages. This changes nothing in it."""
 
     def merge(self, state: PackedItems) -> None:
         """Take in one message of a state, as if the rows that went into that had come now."""
@@ -40,17 +40,17 @@ class SplitLog(ABC):
 
     @abstractmethod
     def unsaved(self, splits: Sequence[int]) -> list[int]:
-        """Those of some rising splits that no saved state covers."""
+        """Give those of these rising splits that no saved state covers."""
 
     @abstractmethod
     def outputs(
         self, split: int, size: int, sharing: Sharing, run: Callable[[Sharing], Iterator[Column]]
     ) -> Iterator[Output]:
-        """A split's results, from the checkpoint or from `run`. Any rank may call this, and it may raise Stopped."""
+        """Give a split's results, from the checkpoint or from `run`. Any rank may call this; it may raise Stopped."""
 
     @abstractmethod
     def columns(self, own: Sequence[int], splits: Sequence[int], outputs: Iterator[Output]) -> Iterator[Column]:
-        """On the rank that owns the splits in `own`: the columns in the `outputs` for the unsaved `splits`."""
+        """Give the columns in the `outputs` of the unsaved `splits`, on the rank that owns the splits in `own`."""
 
 
 class SavedWork(ABC):
@@ -62,20 +62,20 @@ class SavedWork(ABC):
 
     @abstractmethod
     def splits(self, branch: int, aggregate: Aggregate | None) -> SplitLog:
-        """The log of the splits of the input with this number in the pass, once the calls have been added."""
+        """Give the log of the splits of the input with this number in the pass. The calls must have been added."""
 
 
 class WorkSaver:
-    """This one saves nothing. That of a checkpoint does."""
+    """Opens the logs in which a step saves its work. This base class saves nothing; a checkpoint has a subclass."""
 
     def splits_of(self, identity: str) -> int | None:
-        """Into how many splits an earlier run has cut an input, if it has saved work on those."""
+        """Tell into how many splits an earlier run has cut an input, if it has saved work on those."""
         return None
 
     def open(
         self, name: str, describe: Callable[[], str], closures: Sequence[Closure], splits: dict[str, int]
     ) -> SavedWork | None:
-        """Collective: the log for some work of the call in progress, which a message calls `name`.
+        """Collective: open the log for some work of the call in progress, which a message calls `name`.
 
         Its results follow from the closures and what `describe` gives. `splits` has their number for each input.
         """

@@ -62,7 +62,7 @@ class Branch(NamedTuple):
 def scan(
     job: Job, branches: Sequence[Branch], task: str, moves: Moves, *, may_end_early: bool = False
 ) -> list[Iterator[Column]]:
-    """This rank's records of each branch, which must be read in order.
+    """Start a pass, and give this rank's records of each branch. The branches must be read in order.
 
     All ranks must start it alike, but it has no collective. If the pass `may_end_early`, no results are held back
     to be joined with later ones.
@@ -73,13 +73,17 @@ def scan(
 
 
 class _BranchScan:
+    """This rank's pass over one branch."""
+
     def __init__(self, job: Job, branch: Branch, moves: Moves, may_end_early: bool) -> None:
         self._job = job
         self._input = branch.input
         self._log = branch.log
         self._local_stages = [stage for stage in branch.stages if stage.is_local]
         stages = [stage for stage in branch.stages if not stage.is_local]
+
         self._own: Sequence[int] = ()
+        """The numbers of all this rank's splits."""
         self._splits: list[tuple[int, int]] = []
         """The number and the size of each of this rank's splits that it has to go through."""
         if isinstance(self._input, SplitInput):
@@ -88,31 +92,40 @@ class _BranchScan:
         else:
             self.nbytes = self._input.nbytes
             units = self.nbytes // BATCH_BYTES
-        self._sharing = STAYS
-        if not self._input.pinned:
-            self._sharing = Sharing(max(1, job.batches // max(1, units)), is_movable=moves != "nothing")
-        if logs := [job.logs[stage.kind] for stage in stages if stage.kind in job.logs]:
-            is_resumed = any(log.has_own_calls(branch.number) for log in logs)
-            self._sharing = self._sharing._replace(unit=Unit(job.comm.rank, branch.number), is_resumed=is_resumed)
+
+        self._sharing = _sharing_of(job, branch, stages, moves, units)
         if self._sharing.is_movable:
             _share_calls(job, stages, moves)
         self._is_shared = self._sharing.is_movable and moves != "due calls"
         """Whether idle ranks may take parts of the input."""
-        self._chain = self._chain_of(stages if may_end_early else fused(job.task, stages, self._chain_of))
-        self._work = self._as_work(stages, is_checked=moves == "all") if self._is_shared or self._log else None
+
+        chained = stages if may_end_early else fused(job.task, stages, self._chain_of)
+        self._chain = self._chain_of(chained)
+        self._work: Work | None = None
+        """The input as the scheduler takes it, if it goes through the scheduler."""
+        if self._is_shared or self._log:
+            self._work = self._as_work(stages, is_checked=moves == "all")
 
     def _chain_of(self, stages: Sequence[Stage]) -> Chain:
         task = self._job.task
-        return Chain.shared(task, stages) if self._is_shared else Chain(task, stages, {})
+        if self._is_shared:
+            return Chain.shared(task, stages)
+        return Chain(task, stages, movable={})
 
     def _find_splits(self, input: SplitInput) -> int:
-        """It gives how many of this rank's splits are not empty."""
+        """Find this rank's splits, and those that it has to go through. Give how many of its splits are not empty."""
         self._own = self._job.comm.share_of(range(input.splits))
-        sizes = {split: size for split in self._own if (size := input.source.size(split))}
-        self._splits = [(split, sizes[split]) for split in (self._log.unsaved(list(sizes)) if self._log else sizes)]
+        sizes = {}
+        for split in self._own:
+            size = input.source.size(split)
+            if size:
+                sizes[split] = size
+        unsaved = self._log.unsaved(list(sizes)) if self._log else list(sizes)
+        self._splits = [(split, sizes[split]) for split in unsaved]
         return len(sizes)
 
     def _as_work(self, stages: Sequence[Stage], *, is_checked: bool) -> Work | None:
+        """Give the input's splits or its stored columns as work for the scheduler, or None if that cannot be done."""
         task = self._job.task
         if isinstance(self._input, SplitInput):
             reading = SplitReading(ChunkMapping(task, self._chain.results), self._input.source, self._log)
@@ -123,12 +136,14 @@ class _BranchScan:
             if self._is_shared:
                 task.scheduler.share(kind)
             return InputSplits(reading, kind, self._splits, self._sharing)
-        if isinstance(self._input.columns, Store) and self._chain.first_kind and not self._sharing.is_resumed:
-            kind, mapping = self._chain.first_kind
-            return StoredChunks(mapping, kind, self._input.columns, self._sharing)
+
+        movable = self._chain.movable_input
+        if isinstance(self._input.columns, Store) and movable and not self._sharing.is_resumed:
+            return StoredChunks(movable.mapping, movable.kind, self._input.columns, self._sharing)
         return None
 
     def columns(self) -> Iterator[Column]:
+        """Give the results of all the branch's stages, in order."""
         columns = self._mapped()
         for stage in self._local_stages:
             columns = _through(stage, columns)
@@ -140,6 +155,7 @@ class _BranchScan:
         self._job.progress.advance(0, 0)
 
     def _mapped(self) -> Iterator[Column]:
+        """Give the results of the stages that are not local."""
         job = self._job
         if self._work is not None:
             outputs = job.scheduler.results(self._work, movable=self._is_shared)
@@ -148,9 +164,11 @@ class _BranchScan:
             return (output.column for output in outputs)
         if isinstance(self._input, LocalInput):
             return self._from_local(self._input.columns)
-        splits = (read_split(job.task, self._input.source, *split) for split in self._splits)
+
+        splits = (read_split(job.task, self._input.source, split, size) for split, size in self._splits)
         if job.settings.most_records is not None:
-            return self._chain.results(_first(job.settings.most_records, chain.from_iterable(splits)), self._sharing)
+            first_chunks = _first(job.settings.most_records, chain.from_iterable(splits))
+            return self._chain.results(first_chunks, self._sharing)
         return chain.from_iterable(self._chain.results(chunks, self._sharing) for chunks in splits)
 
     def _from_local(self, columns: Iterable[Column]) -> Iterator[Column]:
@@ -164,7 +182,22 @@ class _BranchScan:
         return self._chain.results(chunks(), self._sharing)
 
 
+def _sharing_of(job: Job, branch: Branch, stages: Sequence[Stage], moves: Moves, units: int) -> Sharing:
+    """Work out how a branch's records may be divided. On this rank, they come in so many splits or batches."""
+    sharing = STAYS
+    if not branch.input.pinned:
+        batches_per_unit = max(1, job.batches // max(1, units))
+        sharing = Sharing(batches_per_unit, is_movable=moves != "nothing")
+
+    logs = [job.logs[stage.kind] for stage in stages if stage.kind in job.logs]
+    if logs:
+        is_resumed = any(log.has_own_calls(branch.number) for log in logs)
+        sharing = sharing._replace(unit=Unit(job.comm.rank, branch.number), is_resumed=is_resumed)
+    return sharing
+
+
 def _share_calls(job: Job, stages: Sequence[Stage], moves: Moves) -> None:
+    """Let idle ranks take the calls of these stages. Under "due calls", only those of eager stages may move."""
     for stage in stages:
         if stage.kind and (stage.is_eager or moves != "due calls"):
             job.scheduler.share(stage.kind)
@@ -177,7 +210,7 @@ def _through(stage: Stage, columns: Iterator[Column]) -> Iterator[Column]:
 
 
 def _first(count: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """The first `count` rows."""
+    """Give the first `count` rows of these chunks."""
     for column, origin in chunks:
         yield Chunk(column[:count], origin)
         count -= len(column)

@@ -27,6 +27,8 @@ from mapred.udf.stage_node import USES_ALL, Consumer
 
 
 class ShuffleResult(NamedTuple):
+    """The pairs that have arrived on this rank, in a reader for each side, and the plan that brought them."""
+
     readers: list[ShuffleReader]
     plan: Plan
 
@@ -64,34 +66,50 @@ class Shuffle:
     ) -> ShuffleResult:
         """Collective: `collect` and `move` one side. Under the online balancer, the two take turns."""
         online = BALANCERS[self.balancer].is_pipelined
-        value = accumulator.value
         writer = self._writer(accumulator, may_skip=True, online=online, weigh=work.weighed)
-        aggregate = self._combining(writer, accumulator) if accumulator.combines and not online else None
-        # Ranks that take turns have collectives in the middle of their map.
-        mapping = self._mapping(pipeline, value, writer, "nothing" if online else self.moves, aggregate)
-        if not online:
-            self._map(mapping)
-            return self.move([writer], work, remedy, partitioner)
-        job, step = self.job, self.step
+        if online:
+            # Ranks that take turns have collectives in the middle of their map, so no work may move.
+            mapping = self._mapping(pipeline, accumulator.value, writer, moves="nothing")
+            return self._run_online(mapping, writer, work, remedy, partitioner)
+
+        aggregate = self._combining(writer, accumulator) if accumulator.combines else None
+        self._map(self._mapping(pipeline, accumulator.value, writer, self.moves, aggregate))
+        return self.move([writer], work, remedy, partitioner)
+
+    def _run_online(
+        self,
+        mapping: Iterator[None],
+        writer: ShuffleWriter,
+        work: Workload,
+        remedy: str,
+        partitioner: Partitioner | None,
+    ) -> ShuffleResult:
+        """Collective: plan from the first flush, and then send each flush before mapping on."""
+        job = self.job
+        step = self.step
 
         def map_until_flushed() -> bool:
-            """Collective. Gives whether any rank has more to map."""
+            """Collective: map until the writer has flushed, and tell whether any rank has more to map."""
             return job.comm.any(self._map(mapping, until=lambda: writer.has_flushed))
 
-        if not (more := map_until_flushed()):
+        more = map_until_flushed()
+        if not more:
             return self.move([writer], work, remedy, partitioner)
-        plan = self._plan(self._census([writer], work), placed=partitioner is not None)
-        route = partitioner or by_plan(plan, job.comm.rank)
+
+        is_placed = partitioner is not None
+        plan = self._plan(self._census([writer], work), is_placed=is_placed)
+        partitioner = partitioner or by_plan(plan, job.comm.rank)
         reader = ShuffleReader(writer.empty, job.memory, flush_early=writer.keys_hardly_repeat)
         while True:
             with job.sending(step, "exchange"):
-                deliver(job.comm, writer, route, reader, step)
+                deliver(job.comm, writer, partitioner, reader, step)
             if not more:
                 break
             more = map_until_flushed()
-        self._measure([writer], self._census([writer], work), None if partitioner else plan, remedy)
+
+        self._measure([writer], self._census([writer], work), None if is_placed else plan, remedy)
         step.mine["pairs"] = reader.pairs
-        if partitioner is None:
+        if not is_placed:
             warn_if_uneven(job, step, reader.pairs)
         return ShuffleResult([reader], plan)
 
@@ -108,12 +126,21 @@ class Shuffle:
         self._map(self._added(columns, datatype, value, writer))
         return writer
 
-    def _writer(self, accumulator: Accumulator, **modes: bool) -> ShuffleWriter:
-        return ShuffleWriter(self.keys.empty(), accumulator, self.job.memory, self.job.cache_for(self.step), **modes)
+    def _writer(
+        self, accumulator: Accumulator, *, may_skip: bool, online: bool = False, weigh: bool = False
+    ) -> ShuffleWriter:
+        cache = self.job.cache_for(self.step)
+        return ShuffleWriter(
+            self.keys.empty(), accumulator, self.job.memory, cache, may_skip=may_skip, online=online, weigh=weigh
+        )
 
     def _combining(self, writer: ShuffleWriter, accumulator: Accumulator) -> Combining:
-        types = [self.keys.datatype, accumulator.value, *filter(None, [accumulator.state])]
-        return Combining(ascii([self.step.name, *(each.name for each in types)]), writer, accumulator)
+        """Give a writer as an aggregate, which is named after the step and its types."""
+        types = [self.keys.datatype, accumulator.value]
+        if accumulator.state:
+            types.append(accumulator.state)
+        name = ascii([self.step.name, *(datatype.name for datatype in types)])
+        return Combining(name, writer, accumulator)
 
     def _mapping(
         self,
@@ -123,6 +150,7 @@ class Shuffle:
         moves: Moves,
         aggregate: Combining | None = None,
     ) -> Iterator[None]:
+        """Collective once it is advanced: run a pipeline of pairs into a writer, a chunk for each `next`."""
         step = self.step
         step.pinned = step.pinned or pipeline.pinned
         columns = pipeline.columns(self.job, f"{step.name}: map", moves, aggregate, self.consumer)
@@ -131,7 +159,7 @@ class Shuffle:
     def _added(
         self, columns: Iterable[Column], datatype: DataType, value: DataType, writer: ShuffleWriter
     ) -> Iterator[None]:
-        """Adds a chunk of pairs to the writer each time that it is advanced, and at last closes the writer."""
+        """Add a column of pairs to the writer for each `next`, with their values as this type. At last, close it."""
         step = self.step
         given_key, given_value = datatype.children
         for keys, values in map(fields_of, columns):
@@ -143,11 +171,12 @@ class Shuffle:
         step.mine["mapped"] += writer.pairs
 
     def _map(self, mapping: Iterator[None], until: Callable[[], bool] = lambda: False) -> bool:
-        """Go on mapping. Gives whether it stopped before the end."""
+        """Advance a mapping to its end, or `until` something holds. Tell whether it stopped before the end."""
         with self.step.phase("map"):
             return any(until() for _ in mapping)
 
     def encoded(self, datatype: DataType, keys: Column) -> Column:
+        """Convert keys of this type to the step's type of key, and encode them."""
         return self.keys.encode(self.keys.datatype.cast(datatype, keys))
 
     def move(
@@ -161,62 +190,86 @@ class Shuffle:
 
         `remedy` is the advice for a key that dominates the step.
         """
-        job, step, comm = self.job, self.step, self.job.comm
+        job = self.job
+        step = self.step
         job.progress.begin(f"{step.name}: exchange", sum(writer.pairs_left for writer in writers), "pairs")
         with job.sending(step, "exchange"):
-            sums = comm.iallreduce(np.array([[w.runs is None, w.keys_hardly_repeat] for w in writers], np.int64))
+            flags = [[writer.runs is None, writer.keys_hardly_repeat] for writer in writers]
+            sums = job.comm.iallreduce(np.array(flags, np.int64))
             kind = self.balancer, self.keys.datatype.name, work.identity
-            name, found = job.cache.look_up(comm, kind, b"".join(writer.digest for writer in writers))
-            flushed, hardly_repeat = sums().T
-        reusable = not (flushed.any() or partitioner)
-        known: CachedShuffle | None = found if reusable else None
-        readers = [ShuffleReader(writer.empty, job.memory, flush_early=hardly_repeat.any()) for writer in writers]
+            name, found = job.cache.look_up(job.comm, kind, b"".join(writer.digest for writer in writers))
+            flushed, hardly_repeating = sums().T  # For each side, these count the ranks where that is so.
+
+        is_placed = partitioner is not None
+        is_reusable = not (flushed.any() or is_placed)
+        known: CachedShuffle | None = found if is_reusable else None
         step.plan_reused = known is not None
+        readers = [ShuffleReader(writer.empty, job.memory, flush_early=hardly_repeating.any()) for writer in writers]
+
         if known:
-            plan, step.skew = known.plan, known.skew
-            with job.sending(step, "exchange"):
-                for writer, route, reader in zip(writers, known.routes, readers, strict=True):
-                    follow(comm, writer, route, reader)
+            plan = known.plan
+            step.skew = known.skew
+            self._follow(writers, readers, known.routes)
         else:
             census = self._census(writers, work)
-            plan = self._plan(census, placed=partitioner is not None)
-            self._measure(writers, census, None if partitioner else plan, remedy)
-            with job.sending(step, "exchange"):
-                routes = list(
-                    self._deliver(writers, readers, lambda side: partitioner or by_plan(plan, comm.rank, side))
-                )
-            if reusable and len(routes) == len(writers):
-                job.cache.put(name, CachedShuffle(plan, routes, step.skew), plan.nbytes + sum(r.nbytes for r in routes))
+            plan = self._plan(census, is_placed=is_placed)
+            self._measure(writers, census, None if is_placed else plan, remedy)
+            routes = self._deliver(writers, readers, plan, partitioner)
+            if is_reusable and len(routes) == len(writers):
+                nbytes = plan.nbytes + sum(route.nbytes for route in routes)
+                job.cache.put(name, CachedShuffle(plan, routes, step.skew), nbytes)
+
         step.mine["pairs"] = sum(reader.pairs for reader in readers)
         return ShuffleResult(readers, plan)
 
     def _census(self, writers: Sequence[ShuffleWriter], work: Workload) -> Census:
         has_repeats = any(writer.runs is None and not writer.keys_hardly_repeat for writer in writers)
-        sides = len(writers) + work.weighed
+        sides = len(writers) + 1 if work.weighed else len(writers)  # The bytes take a column of their own.
         return Census(
             self.job.comm, self.job.memory, work, lambda: local_sizes(writers), sides, has_repeats=has_repeats
         )
 
-    def _plan(self, census: Census, placed: bool) -> Plan:
+    def _plan(self, census: Census, *, is_placed: bool) -> Plan:
+        """Collective: make the balancer's plan. If the user has placed the keys, a plain hash plan stands in."""
+        balancer = "hash" if is_placed else self.balancer
         with self.job.sending(self.step, "balance"):
-            plan: Plan = planner("hash" if placed else self.balancer)(census, self.job.comm.size)
+            plan: Plan = planner(balancer)(census, self.job.comm.size)
         return plan
 
     def _measure(self, writers: Sequence[ShuffleWriter], census: Census, plan: Plan | None, remedy: str) -> None:
+        """Collective: record the step's skew. There is no plan if the user has placed the keys."""
         with self.step.phase("balance"):
             self.step.skew = measure_skew(self.job, self.step.name, census, plan, writers, self.keys, remedy)
+
+    def _follow(
+        self, writers: Sequence[ShuffleWriter], readers: Sequence[ShuffleReader], routes: Sequence[Route]
+    ) -> None:
+        """Collective: send only the values of each side, along its route from an earlier step."""
+        with self.job.sending(self.step, "exchange"):
+            for writer, route, reader in zip(writers, routes, readers, strict=True):
+                follow(self.job.comm, writer, route, reader)
 
     def _deliver(
         self,
         writers: Sequence[ShuffleWriter],
         readers: Sequence[ShuffleReader],
-        partitioner: Callable[[int], Partitioner],
-    ) -> Iterator[Route]:
-        for side, (writer, reader) in enumerate(zip(writers, readers, strict=True)):
-            if route := deliver(self.job.comm, writer, self._counted(partitioner(side)), reader, self.step):
-                yield route
+        plan: Plan,
+        partitioner: Partitioner | None,
+    ) -> list[Route]:
+        """Collective: send each side's pairs by the partitioner, or else by the plan. Give any routes."""
+        comm = self.job.comm
+        routes = []
+        with self.job.sending(self.step, "exchange"):
+            for side, (writer, reader) in enumerate(zip(writers, readers, strict=True)):
+                of_side = partitioner or by_plan(plan, comm.rank, side)
+                route = deliver(comm, writer, self._counted(of_side), reader, self.step)
+                if route:
+                    routes.append(route)
+        return routes
 
     def _counted(self, partitioner: Partitioner) -> Partitioner:
+        """Wrap a partitioner, so that the pairs which it is given advance the progress."""
+
         def counted(runs: Runs) -> Segments:
             self.job.progress.advance(len(runs.values), len(runs.values))
             return partitioner(runs)

@@ -25,7 +25,10 @@ _NOTHING = Mark([], [], 0, 0, {})
 
 
 class SideCounts:
-    """These counts by name, so that they can go with a task's results: home, or into a checkpoint."""
+    """Reads and adds to all of a rank's counts by name, so that they can go with a task's results.
+
+    Those go home to their owner, or into a checkpoint. A name is the kind of count, a space, and what is counted.
+    """
 
     def __init__(self, counters: Counters, sources: dict[Source, str], rejects: Rejects, skipped: Counter[str]) -> None:
         """`sources` has the inputs that are being read, in the same order on all ranks."""
@@ -46,15 +49,17 @@ class SideCounts:
         return Mark(self._counters.unshared(), bad_records, rejects, len(self.accesses), dict(self._skipped))
 
     def since(self, before: Mark) -> dict[str, int]:
-        """What has been added since a mark."""
+        """Give the counts that have been added since a mark, by name."""
         now = self.mark()
         if now is before or now == before:
             return {}
+
         added = {f"counter {name}": count for name, count in zip(self._names, now.counters, strict=True)}
         for name, count in zip(self._names, before.counters, strict=False):
             added[f"counter {name}"] -= count
         for position, count in enumerate(now.bad_records):
-            added[f"input {position}"] = count - sum(before.bad_records[position : position + 1])
+            earlier = before.bad_records[position] if position < len(before.bad_records) else 0
+            added[f"input {position}"] = count - earlier
         for reject, times in self._rejects.unshared[before.rejects :]:
             added[f"reject {reject}"] = added.get(f"reject {reject}", 0) + times
         added |= {f"skipped {name}": count - before.skipped.get(name, 0) for name, count in now.skipped.items()}
@@ -62,6 +67,7 @@ class SideCounts:
         return {key: count for key, count in added.items() if count}
 
     def add(self, counts: dict[str, int]) -> None:
+        """Add counts by the names that `since` gives them."""
         for key, count in counts.items():
             kind, _, name = key.partition(" ")
             if kind == "counter":
@@ -73,5 +79,5 @@ class SideCounts:
             elif kind == ACCESS:
                 if count > 0:
                     self.on_access(name)
-            else:
+            else:  # The kind is "input", and the name is its position.
                 list(self._sources)[int(name)].bad_records += count

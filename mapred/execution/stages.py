@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from mapred.columns.chunk import Chunk
-from mapred.columns.column import Struct, array_of, fields_of
+from mapred.columns.chunk import Chunk, Origin
+from mapred.columns.column import Ints, Struct, array_of, fields_of
 from mapred.errors import UsageError
 from mapred.execution.chain import Stage
 from mapred.execution.pipeline import Pipeline, StageFactory
@@ -23,6 +23,8 @@ from mapred.udf.task import Sharing
 
 
 class LazyStage(StageFactory):
+    """A lazy method of a dataset. Checkpoints know it by the name of its class, among other things."""
+
     name: str
     datatype: DataType
     """The type of its results."""
@@ -52,17 +54,26 @@ class UserStage(LazyStage):
         self._use = use
 
     @abstractmethod
-    def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]: ...
+    def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
+        """Give the stage's results for a chunk. `calls` runs the user's function in this pass."""
 
     def open(self) -> Stage:
         runner = self._runner
         calls = runner.open(self._use.kept())
+        node = StageNode(
+            self.method,
+            given=runner.given,
+            datatype=self.datatype,
+            closure=calls.closure,
+            types=runner.types,
+            tiers=runner.tiers,
+        )
         return Stage(
             partial(self.results, calls),
             calls.kind,
             is_eager=runner.is_eager,
             takes_records=not runner.types.batched,
-            node=StageNode(self.method, runner.given, self.datatype, calls.closure, runner.types, runner.tiers),
+            node=node,
         )
 
     @property
@@ -80,19 +91,24 @@ class UserStage(LazyStage):
 
 
 class Map(UserStage):
+    """Replaces each record with what a function gives or yields for it."""
+
     method = "map"
 
     def __init__(self, function: object, runner: MapperRunner, use: Use) -> None:
         super().__init__(function, runner, use)
         self.name = runner.name
         self.datatype = runner.types.gives.datatype
-        self.producer = f"{runner.name} {'yields' if isinstance(function, Mapper) else 'gives'}"
+        verb = "yields" if isinstance(function, Mapper) else "gives"
+        self.producer = f"{runner.name} {verb}"
 
     def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
         return calls.results(chunk, sharing)
 
 
 class Filter(UserStage):
+    """Keeps the records for which a function is true."""
+
     name = method = "filter"
     is_filter = True
 
@@ -108,10 +124,12 @@ class Filter(UserStage):
         if len(rows) == len(chunk.column):
             yield chunk
         elif len(rows):
-            yield Chunk(chunk.column[rows], chunk.origin and origins.picked(chunk.origin, rows))
+            yield Chunk(chunk.column[rows], _origin_of(chunk, rows))
 
 
 class KeyBy(UserStage):
+    """Pairs each record with the key that a function gives for it."""
+
     name = method = "key_by"
     producer = "key_by gives"
 
@@ -121,7 +139,12 @@ class KeyBy(UserStage):
 
     def results(self, calls: MapperPass, chunk: Chunk, sharing: Sharing) -> Iterator[Chunk]:
         for rows, keys in calls.aligned(chunk, sharing):
-            yield Chunk(Struct(keys, chunk.column[rows]), chunk.origin and origins.picked(chunk.origin, rows))
+            yield Chunk(Struct(keys, chunk.column[rows]), _origin_of(chunk, rows))
+
+
+def _origin_of(chunk: Chunk, rows: Ints | slice) -> Origin | None:
+    """Give the origin of some of a chunk's rows, if the chunk has one."""
+    return origins.picked(chunk.origin, rows) if chunk.origin else None
 
 
 class Half(LazyStage):
@@ -133,7 +156,9 @@ class Half(LazyStage):
                 f"{name} needs pairs, which are plain tuples: tuple[K, V], but {pairs.producer} {pairs.datatype.name}; "
                 "make them with key_by, or pick a field with map"
             )
-        self.name, self.producer, self._position = name, f"{name} gives", int(name == "values")
+        self.name = name
+        self.producer = f"{name} gives"
+        self._position = 0 if name == "keys" else 1
         self.datatype = pairs.datatype.children[self._position]
         self._node = StageNode(name, pairs.datatype, self.datatype)
 
