@@ -18,7 +18,8 @@ from mapred.shuffle.exchange import allgathered, exchange_all
 from mapred.types.datatype import DataType
 from mapred.udf.stage_node import Consumer
 
-_GATHERED_BYTES, _FEWEST_GATHERED = 1 << 20, 4  # Of partial sums, on one rank at once.
+_GATHERED_BYTES = 1 << 20  # A rank holds about so many bytes of partial sums at once.
+_FEWEST_GATHERED = 4  # However large they are, it gathers those of so many ranks at once.
 _OBJECT_BYTES = 1 << 10  # About what the objects around a column take.
 
 
@@ -59,7 +60,10 @@ class _PartialSums:
             self.state_bytes = 0
 
     def total(self) -> Column:
-        return _added(self._datatype, self._held).column if self._held else self._datatype.empty()
+        """Give the one partial sum of all that it holds, or no row if it holds nothing."""
+        if not self._held:
+            return self._datatype.empty()
+        return _added(self._datatype, self._held).column
 
     def state(self) -> list[PackedItems]:
         return [PackedItems(None, self._held)]
@@ -70,6 +74,7 @@ class _PartialSums:
 
 
 def count(job: Job, pipeline: Pipeline) -> int:
+    """Collective: count the records of all ranks."""
     counted = _Count()
     for column in pipeline.columns(job, "count", aggregate=counted, consumer=Consumer("nothing")):
         counted.rows += len(column)
@@ -77,28 +82,32 @@ def count(job: Job, pipeline: Pipeline) -> int:
 
 
 def total(job: Job, pipeline: Pipeline) -> Any:
-    """Collective: the sum of all records. Only that has to fit their type, and not what lies on any one rank."""
+    """Collective: add up all records. Only the sum has to fit their type, and not what lies on any one rank."""
     try:
         datatype, _ = _added(pipeline.datatype, [pipeline.datatype.empty()])
     except TypeError:
         raise UsageError(
             f"sum needs numbers, or arrays or records of them, but {pipeline.producer} {pipeline.datatype.name}"
         ) from None
+
     summed = _PartialSums(datatype)
     for column in pipeline.columns(job, "sum", aggregate=summed):
         summed.add(_added(pipeline.datatype, [column]).column)
     mine = summed.total()
-    if row_shapes(pipeline.datatype.empty()):
+
+    if row_shapes(pipeline.datatype.empty()):  # The records hold arrays, so partial sums may be large.
         mine = _summed_onto_few_ranks(job, datatype, mine)
     else:
         mine = mine.map_rows(_without_width)
-    result = sums.totals(*_added(datatype, [allgathered(job.comm, mine)]), lambda _: "the sum")
+    of_all_ranks = _added(datatype, [allgathered(job.comm, mine)])
+    result = sums.totals(of_all_ranks.datatype, of_all_ranks.column, lambda _: "the sum")
     return result.datatype.decode(result.column)[0]
 
 
 def _added(datatype: DataType, columns: Sequence[Column]) -> sums.Typed:
     """Add up all rows, which may be partial sums already, into one partial sum."""
-    return sums.partials(datatype, [TaggedValues(np.zeros(len(column), np.int32), column) for column in columns], 1)
+    as_one_group = [TaggedValues(np.zeros(len(column), np.int32), column) for column in columns]
+    return sums.partials(datatype, as_one_group, 1)
 
 
 def _without_width(array: NDArray[Any]) -> NDArray[Any]:
@@ -107,30 +116,42 @@ def _without_width(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _summed_onto_few_ranks(job: Job, datatype: DataType, mine: Column) -> Column:
-    """Collective: partial sums of arrays, added up along a tree until one rank has room for all that are left."""
-    comm, holders = job.comm, job.comm.size
+    """Collective: add up partial sums of arrays along a tree, until one rank has room for all that are left."""
+    comm = job.comm
     rows, nbytes = comm.allreduce(np.array([len(mine), mine.nbytes])).tolist()
+    if not rows:
+        return mine
     fan_in = max(_FEWEST_GATHERED, _GATHERED_BYTES * rows // max(1, nbytes))
-    while rows and holders > fan_in:
-        counts = len(mine) * (np.arange(comm.size) == comm.rank // fan_in)
-        mine, holders = exchange_all(comm, mine, counts, job.memory.round), -(-holders // fan_in)
-        mine = _added(datatype, [mine]).column if len(mine) else mine
+    parent = comm.rank // fan_in
+
+    holders = comm.size  # Only the ranks below this can still have a partial sum.
+    while holders > fan_in:
+        counts = np.where(np.arange(comm.size) == parent, len(mine), 0)
+        mine = exchange_all(comm, mine, counts, job.memory.round)
+        if len(mine):
+            mine = _added(datatype, [mine]).column
+        holders = -(-holders // fan_in)
     return mine
 
 
 def collect(job: Job, pipeline: Pipeline, *, local: bool = False) -> Column:
-    """All the records, or only this rank's."""
+    """Collective: give the records of all ranks or, if `local`, only this rank's."""
     columns = [column.compact() for column in pipeline.columns(job, "collect")]
     mine = concat([pipeline.datatype.empty(), *columns])
     return mine if local else allgathered(job.comm, mine)
 
 
 def take(job: Job, pipeline: Pipeline, wanted: int) -> Column:
-    columns, held = [pipeline.datatype.empty()], 0
+    """Collective: give every rank the first `wanted` records. Each rank stops its pass once it has so many."""
+    columns = [pipeline.datatype.empty()]
+    held = 0
     moves: Moves = "nothing" if job.moves() == "nothing" else "due calls"
     for column in pipeline.columns(job, "take", moves, consumer=Consumer(may_end_early=True)):
         columns.append(column.compact())
-        if (held := held + len(column)) >= wanted:
+        held += len(column)
+        if held >= wanted:
             break
-    needed = max(0, wanted - int(job.comm.exscan(held)))
+
+    on_lower_ranks = int(job.comm.exscan(held))
+    needed = max(0, wanted - on_lower_ranks)
     return allgathered(job.comm, concat(columns)[:needed])

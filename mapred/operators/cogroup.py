@@ -43,35 +43,40 @@ class KeyOnDisk(NamedTuple):
 
 
 def cogroup(job: Job, left: Pipeline, right: Pipeline) -> Pipeline:
-    """Collective: each key of either side, with a list of its left values and a list of its right values."""
+    """Collective: give each key of either side, with a list of its left values and a list of its right values."""
     (left_key, left_value), (right_key, right_value) = require_sides("cogroup", left, right)
-    keys, values = KeyEncoder(widest(left_key, right_key)), (left_value, right_value)
+    keys = KeyEncoder(widest(left_key, right_key))
     result = Store(job.memory)
+
     with job.step("cogroup", job.settings.balancer) as step:
         shuffle = Shuffle(job, step, keys, job.settings.balancer)
-        readers = shuffle.move(
-            [shuffle.collect(left, left_value), shuffle.collect(right, right_value)], Workload(), _REMEDY
-        ).readers
+        writers = [shuffle.collect(left, left_value), shuffle.collect(right, right_value)]
+        readers = shuffle.move(writers, Workload(), _REMEDY).readers
+        del writers  # Their pairs have been sent.
+
         with step.phase("group"):
             for sides in cogrouped(readers):
                 if isinstance(sides, KeyOnDisk):
-                    result.append(_large_record(job, keys, values, sides))
+                    result.append(_large_record(job, keys, (left_value, right_value), sides))
                 else:
-                    result.extend(Struct(keys.decode(sides.left.keys), Struct(*map(_lists, sides))))
+                    result.extend(Struct(keys.decode(sides.left.keys), Struct(_lists(sides.left), _lists(sides.right))))
                 job.comm.poll()
+
     datatype = pair_of(keys.datatype, pair_of(ListType(list, left_value), ListType(list, right_value)))
     return Pipeline.of(datatype, result, "the cogroup gives")
 
 
 def require_sides(operator: str, left: Pipeline, right: Pipeline) -> tuple[Sequence[DataType], Sequence[DataType]]:
-    """The key and value types of two datasets whose pairs can be matched by key."""
+    """Check that the pairs of two datasets can be matched by key, and give the key and value types of each."""
     for side, pipeline in ("left", left), ("right", right):
         if not (isinstance(pipeline.datatype, StructType) and pipeline.datatype.is_pair):
             raise UsageError(
                 f"a {operator} takes pairs, which are plain tuples, but has {left.datatype.name} on its left and "
                 f"{right.datatype.name} on its right; give the {side} side a key with key_by(f, K)"
             )
-    left_key, right_key = left.datatype.children[0], right.datatype.children[0]
+
+    left_key = left.datatype.children[0]
+    right_key = right.datatype.children[0]
     if not never_null(left_key).compatible(never_null(right_key)):
         remedy = left_key.remedy_for(right_key, "convert one side's keys with map(f, U)")
         raise UsageError(
@@ -82,33 +87,41 @@ def require_sides(operator: str, left: Pipeline, right: Pipeline) -> tuple[Seque
 
 
 def cogrouped(readers: Sequence[ShuffleReader]) -> Iterator[WholeKeys | KeyOnDisk]:
-    """All that has arrived of two sides, as many keys at a time as fit in memory."""
+    """Give all that has arrived of two sides, as many keys at a time as fit in memory."""
     for left, right in read_partitions(readers):
         if isinstance(left, LargeKey) and isinstance(right, LargeKey):
             yield KeyOnDisk(left, right)
         else:
             assert isinstance(left, GroupedValues) and isinstance(right, GroupedValues)
-            yield WholeKeys(left, right) if left.keys is right.keys else _under_one_table(left, right)
+            if left.keys is right.keys:
+                yield WholeKeys(left, right)
+            else:
+                yield _under_one_table(left, right)
 
 
 def _under_one_table(left: GroupedValues, right: GroupedValues) -> WholeKeys:
+    """Renumber the right side's keys, so that both sides have the same keys under the same group ids."""
     table = KeyTable(left.keys)
     table.reserve(max(len(left.keys), len(right.keys)))
     table.intern(left.keys)  # They are distinct, so they keep their ids.
     group_ids = table.intern(right.keys)
-    keys, parts = table.keys, [part._replace(ids=group_ids.take(part.ids)) for part in right.parts]
+    keys = table.keys
+    parts = [part._replace(ids=group_ids.take(part.ids)) for part in right.parts]
     return WholeKeys(GroupedValues(keys, left.parts), GroupedValues(keys, parts))
 
 
 def _lists(side: GroupedValues) -> Column:
+    """Give a list of values for each key."""
     offsets = offsets_of(side.sizes)
     return List.from_offsets(offsets, arranged(side.parts, offsets))
 
 
 def _large_record(job: Job, keys: KeyEncoder, values: Sequence[DataType], sides: KeyOnDisk) -> Column:
-    """The record of a key whose values are on disk, if there is room for it."""
-    key, sizes = sides.left.key, [sum(runs.values.nbytes for runs in side.pieces()) for side in sides]
-    too_long, needed = max(sizes) > LONGEST_VALUE, _COPIES * sum(sizes)
+    """Load the record of a key whose values are on disk, or fail if there is no room for it."""
+    key = sides.left.key
+    bytes_by_side = [sum(runs.values.nbytes for runs in side.pieces()) for side in sides]
+    too_long = max(bytes_by_side) > LONGEST_VALUE
+    needed = _COPIES * sum(bytes_by_side)
     if too_long or needed > max(job.memory.whole_key, room_under_peak(job.memory)):
         where = f"key {brief(keys.values(key)[0])}"
         limit = "a list may hold (1 GiB)" if too_long else "--memory allows"
@@ -117,6 +130,7 @@ def _large_record(job: Job, keys: KeyEncoder, values: Sequence[DataType], sides:
             f"more than {limit}; {_REMEDY}",
             where=where,
         )
+
     lists = []
     for value, side in zip(values, sides, strict=True):
         items = concat([value.empty(), *(runs.values for runs in side.pieces())])

@@ -21,16 +21,19 @@ from mapred.udf.signatures import ReducerTypes, Result
 
 
 def distinct(job: Job, pipeline: Pipeline, name: str = "distinct") -> Pipeline:
-    """Collective. It is a saved point, as a reduce is."""
-    record, datatype = pipeline.datatype, pair_of(pipeline.datatype, BOOL)
+    """Collective: give each record once. The result is a saved point, as that of a reduce is."""
+    record = pipeline.datatype
+    datatype = pair_of(pipeline.datatype, BOOL)
     try:
         KeyEncoder(record)
     except UsageError as error:
         raise UsageError(f"{name} compares records as keys, but {error}") from None
+
     types = ReducerTypes(record, BOOL, "groups", Result(BOOL, many=False, batched=True))
     reducer = BoundReducer(name, _one_for_each, types, Options(combinable=True))
-    paired = pipeline.then(EngineStage(_paired), datatype, "")
+    paired = pipeline.then(EngineStage(_paired), datatype, producer="")
     store = job.checkpointer.reduce(name, datatype, lambda: reduce(job, paired, reducer))
+
     pairs = Pipeline.of(datatype, store)
     return pairs.then(Half("keys", pairs), record, pipeline.producer)
 

@@ -33,10 +33,13 @@ def reduced_from_disk(runner: ReducerRunner, large: LargeKey) -> Column:
 
 
 class _LargeKeyValues:
+    """The values of one key on disk, and the ready-made reductions of them."""
+
     def __init__(self, runner: ReducerRunner, large: LargeKey) -> None:
         self._task = runner.task
         self._large = large
         self.batch: Batch[Any] = Batch(runner.types.key, runner.keys.decode(large.key))
+        """The key, as a batch of one."""
 
     def values(self) -> Iterator[Column]:
         for runs in self._large.pieces():
@@ -44,11 +47,13 @@ class _LargeKeyValues:
             yield runs.values
 
     def _groups(self, datatype: DataType, values: Column) -> Groups[Any, Any]:
+        """Give these values as the one group of this key."""
         return Groups(1, lambda: self.batch, datatype, [TaggedValues(np.zeros(len(values), np.int32), values)])
 
     def by_field(
         self, members: Iterable[each.Member], datatype: DataType, values: Callable[[], Iterator[Column]]
     ) -> Batch[Any]:
+        """Reduce each field of the records with its member of `each`. `values` reads the records anew at every call."""
         results = []
         for position, member in enumerate(members):
 
@@ -59,14 +64,18 @@ class _LargeKeyValues:
         return zipped(results)
 
     def _result(self, member: each.Member, datatype: DataType, values: Callable[[], Iterator[Column]]) -> Batch[Any]:
+        """Reduce one field with one member of `each`."""
         options = member.options
         if options.members:
             return self.by_field(options.members, datatype, values)
         if options.quantile is not None:
             return self.quantile(datatype, values(), options.quantile)
-        return self._combined(member, datatype, self._distinct(datatype, values()) if options.distinct else values())
+        if options.distinct:
+            return self._combined(member, datatype, self._distinct(datatype, values()))
+        return self._combined(member, datatype, values())
 
     def _combined(self, member: each.Member, datatype: DataType, values: Iterable[Column]) -> Batch[Any]:
+        """Reduce each column of values to a state, and then merge and finish those states."""
         first, *others = (each.state_of(member, self._groups(datatype, column)) for column in coalesced(values))
         state = datatype_of(first)
         states = concat([column_of(batch, state) for batch in (first, *others)])
@@ -78,8 +87,8 @@ class _LargeKeyValues:
             yield column
 
     def _distinct(self, datatype: DataType, values: Iterable[Column]) -> Iterator[Column]:
-        """Give each value once. In their order, equal ones lie side by side."""
-        last = datatype.empty()
+        """Give each value once. They are sorted, so that equal ones lie side by side."""
+        last = datatype.empty()  # the last value of the column before
         for column in self._sorted(datatype, Store(self._task.memory, values)):
             joined = concat([last, column])
             is_new = np.diff(dense_rank(datatype, joined), prepend=-1)[len(last) :] > 0
@@ -93,13 +102,17 @@ class _LargeKeyValues:
         count = present.rows
         if not count:
             return self._groups(datatype, datatype.encode([None])).quantile(q)
+
+        # Pick the values on either side of the quantile, and the last of all.
         below, fraction = divmod(float(q) * (count - 1), 1)
         wanted = np.array([below, min(below + 1, count - 1), count - 1], np.int64)
         picked = []
         for column in self._sorted(datatype, present):
-            picked.append(column[wanted[(wanted >= 0) & (wanted < len(column))]].compact())
+            in_column = wanted[(wanted >= 0) & (wanted < len(column))]
+            picked.append(column[in_column].compact())
             wanted -= len(column)
         found = concat(picked)
+
         (last,) = datatype.decode(found[2:])
         if last != last:  # NaN sorts last.
             return self._groups(datatype, found[2:]).quantile(0)

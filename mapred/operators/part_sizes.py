@@ -23,7 +23,7 @@ _BY_POSITION = Order(lambda rows: ordered_keys(fields_of(rows)[0]), kept=lambda 
 
 
 def cut_into_parts(job: Job, size: int, empty: Column, partitions: Iterable[PartitionRows]) -> Iterator[PartRows]:
-    """Collective: the parts that this rank writes. It takes in all its rows before it returns.
+    """Collective: give the parts that this rank writes. It takes in all its rows before it returns.
 
     The rows of all ranks are numbered partition by partition. Each rank gets consecutive parts, with about equal rows.
     """
@@ -34,25 +34,33 @@ def cut_into_parts(job: Job, size: int, empty: Column, partitions: Iterable[Part
         before = stored.rows
         stored.extend_joined(filter(len, columns))
         own_counts[name] = stored.rows - before
+
     names = _all_names(job, list(own_counts))
     counts = np.array([own_counts.get(name, 0) for name in names], np.int64)
     layout = _PartLayout(names, comm.allreduce(counts), size, comm.size)
     first_positions = dict(zip(names, layout.partition_starts[:-1] + comm.exscan_each(counts), strict=True))
+
     numbered = _numbered(stored.drain(), [first_positions[name] for name in own_counts], list(own_counts.values()))
     no_rows = Struct(Primitive(np.arange(0)), empty)
     limit = job.memory.round
     arrived = Store(job.memory, redistribute(comm, coalesced(numbered, limit), no_rows, layout.ranks_of, limit))
-    if names == [""] and not layout.partition_starts[-1]:  # Only a part can tell a reader what the columns are.
-        return iter([PartRows("", 0, ())] if comm.rank == 0 else [])
+
+    is_unpartitioned = names == [""]
+    total_rows = layout.partition_starts[-1]
+    if is_unpartitioned and not total_rows:  # Only a part can tell a reader what the columns are.
+        empty_parts = [PartRows("", 0, ())] if comm.rank == 0 else []
+        return iter(empty_parts)
     return layout.parts_of(comm.rank, external_sort.sort(arrived, _BY_POSITION, job.memory))
 
 
 def _all_names(job: Job, mine: list[str]) -> list[str]:
-    """Collective: the partitions of all ranks."""
+    """Collective: give the names of the partitions of all ranks, in order."""
     lines = job.comm.gather_bytes(json.dumps(mine).encode() + b"\n").splitlines()
-    names: list[str] = json.loads(
-        job.comm.broadcast(lambda: json.dumps(sorted({name for line in lines for name in json.loads(line)})))
-    )
+
+    def merged() -> str:
+        return json.dumps(sorted({name for line in lines for name in json.loads(line)}))
+
+    names: list[str] = json.loads(job.comm.broadcast(merged))
     return names
 
 
@@ -71,27 +79,38 @@ class _PartLayout:
     """Where each part starts among the rows of all partitions, and which rank writes it."""
 
     def __init__(self, names: Sequence[str], totals: Ints, size: int, ranks: int) -> None:
+        """`totals` has the rows of each partition, and `size` is the rows of a full part."""
         parts = -(-totals // size)
         if parts.sum() > MOST_PARTS:
             raise BadValue(f"it would have {parts.sum():,} parts, past the limit of {MOST_PARTS:,}; make them larger")
+
         self._names = names
         self.partition_starts = offsets_of(totals)
         self._partitions = np.repeat(np.arange(len(names)), parts)
+        """The partition of each part."""
         self._numbers = np.arange(parts.sum()) - offsets_of(parts)[self._partitions]
+        """The number of each part within its partition."""
         total = int(self.partition_starts[-1])
         self._starts = np.append(self.partition_starts[self._partitions] + self._numbers * size, total)
+        """The position of each part's first row, and then the total."""
         self._first_parts = self._starts.searchsorted([total * rank // ranks for rank in range(ranks)])
+        """The first part of each rank."""
 
     def ranks_of(self, rows: Column) -> GroupIds:
+        """Give the rank that writes each of these numbered rows."""
         positions = array_of(fields_of(rows)[0])
-        return (self._starts[self._first_parts].searchsorted(positions, "right") - 1).astype(np.int32)
+        rank_starts = self._starts[self._first_parts]
+        return (rank_starts.searchsorted(positions, "right") - 1).astype(np.int32)
 
     def parts_of(self, rank: int, columns: Iterable[Column]) -> Iterator[PartRows]:
         """Cut a rank's rows, which are in order. Each part must be read before the next is asked for."""
-        for part, pieces in groupby(self._pieces(int(self._first_parts[rank]), columns), itemgetter(0)):
-            yield PartRows(self._names[self._partitions[part]], int(self._numbers[part]), map(itemgetter(1), pieces))
+        first_part = int(self._first_parts[rank])
+        for part, pieces in groupby(self._pieces(first_part, columns), itemgetter(0)):
+            name = self._names[self._partitions[part]]
+            yield PartRows(name, int(self._numbers[part]), map(itemgetter(1), pieces))
 
     def _pieces(self, part: int, columns: Iterable[Column]) -> Iterator[tuple[int, Column]]:
+        """Cut columns, which start with this part, wherever a part ends. Give each piece with its part."""
         position = int(self._starts[part])
         for column in columns:
             while len(column):

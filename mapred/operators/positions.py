@@ -28,6 +28,8 @@ from mapred.udf.stage_node import Consumer
 
 
 class _Numbered(NamedTuple):
+    """Some records, and the position of each in the whole dataset."""
+
     positions: Ints
     records: Column
 
@@ -35,7 +37,11 @@ class _Numbered(NamedTuple):
 def enumerated(job: Job, pipeline: Pipeline) -> Pipeline:
     """Collective: pair each record with its position."""
     datatype = pair_of(INT, pipeline.datatype)
-    store = _saved(job, pipeline, "enumerate", datatype, lambda rows: Struct(Primitive(rows.positions), rows.records))
+
+    def paired(rows: _Numbered) -> Column:
+        return Struct(Primitive(rows.positions), rows.records)
+
+    store = _saved(job, pipeline, "enumerate", datatype, paired)
     return Pipeline.of(datatype, store, "enumerate gives", pipeline.pinned)
 
 
@@ -53,18 +59,21 @@ def sample(job: Job, pipeline: Pipeline, fraction: float, seed: int) -> Pipeline
 def split(job: Job, pipeline: Pipeline, weights: Sequence[float], seed: int) -> list[Pipeline]:
     """Collective: put each record in one part, with probabilities in proportion to the weights."""
     running = np.cumsum(np.array(weights) / max(weights))
-    ends = running / running[-1]
+    ends = running / running[-1]  # Part i takes the random numbers from ends[i - 1] up to ends[i].
 
     def labelled(rows: _Numbered) -> Column:
         parts = np.searchsorted(ends, _uniform(rows.positions, f"split {seed}"), "right")
         return Struct(Primitive(parts), rows.records)
 
     datatype = pair_of(INT, pipeline.datatype)
-    whole = Pipeline.of(datatype, _saved(job, pipeline, "split", datatype, labelled), pinned=pipeline.pinned)
+    store = _saved(job, pipeline, "split", datatype, labelled)
+    whole = Pipeline.of(datatype, store, pinned=pipeline.pinned)
     return [whole.then(_part(number), pipeline.datatype, pipeline.producer) for number in range(len(weights))]
 
 
 def _part(number: int) -> EngineStage:
+    """Give the stage that keeps the records of one part of a split, out of pairs of a part and a record."""
+
     def records_of_part(chunk: Chunk) -> Iterator[Chunk]:
         parts, records = fields_of(chunk.column)
         rows = np.flatnonzero(array_of(parts) == number)
@@ -107,7 +116,7 @@ def _saved(job: Job, pipeline: Pipeline, name: str, datatype: DataType, change: 
 
 
 def _numbered(job: Job, pipeline: Pipeline, task: str) -> Iterator[_Numbered]:
-    """Collective: this rank's records with their positions, which rise from rank to rank."""
+    """Collective: give this rank's records with their positions, which rise from rank to rank."""
     count, columns = _counted(job, pipeline, task)
     start = int(job.comm.exscan(count))
     for column in columns():
@@ -117,7 +126,7 @@ def _numbered(job: Job, pipeline: Pipeline, task: str) -> Iterator[_Numbered]:
 
 
 def _counted(job: Job, pipeline: Pipeline, task: str) -> tuple[int, Callable[[], Iterable[Column]]]:
-    """Collective: how many records this rank has, and a function that gives them."""
+    """Collective: count this rank's records. Give their number, and a function that gives them."""
     if pipeline.store is not None:
         return pipeline.store.rows, partial(pipeline.columns, job, task)
     if _is_better_read_twice(job, pipeline):

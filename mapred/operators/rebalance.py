@@ -13,7 +13,7 @@ from mapred.types.datatype import DataType
 
 
 def rebalance(job: Job, datatype: DataType, stores: Sequence[Store]) -> Store:
-    """Collective: the same rows in the same order, with as many on each rank as on any other, give or take one.
+    """Collective: move rows so that each rank has as many as any other, give or take one. They keep their order.
 
     All ranks' rows of the first store come before any of the second.
     """
@@ -23,13 +23,14 @@ def rebalance(job: Job, datatype: DataType, stores: Sequence[Store]) -> Store:
     totals = comm.allreduce(counts)
     total = int(totals.sum())
     bounds = np.array([total * rank // comm.size for rank in range(comm.size + 1)])
+    # The position among all rows of this rank's first row in each store. Rank i gets those from bounds[i] on.
     firsts = offsets_of(totals)[:-1] + comm.exscan_each(counts)
 
     def outgoing(store: Store, first: int) -> Iterator[Outgoing]:
         for column in job.progress.through("rebalance", store.rows, coalesced(store, memory.round)):
             cuts = bounds.clip(first, first + len(column))
             first += len(column)
-            yield Outgoing(column, np.diff(cuts), cuts[:-1])
+            yield Outgoing(column, counts=np.diff(cuts), positions=cuts[:-1])
 
     mine = chain.from_iterable(map(outgoing, stores, firsts))
     return Store(memory, exchange_in_order(comm, memory, mine, datatype.empty()))

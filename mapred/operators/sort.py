@@ -19,7 +19,8 @@ from mapred.types.order import Order
 from mapred.udf import call_ids
 from mapred.udf.sort_key import SortKey
 
-_SMALLEST_BATCH, _BATCH_PER_RANK = 2 << 20, 1 << 16  # bytes that are routed at once, as far as the budget allows
+_SMALLEST_BATCH = 2 << 20  # bytes that are routed at once, as far as the budget allows
+_BATCH_PER_RANK = 1 << 16  # On many ranks, a batch grows to have so many bytes for each.
 _MOST_GATHERED = 1 << 16  # candidates for the top, past which the ranks first agree on where to cut them
 
 
@@ -28,13 +29,13 @@ class Sorting(NamedTuple):
 
     order: Order
     empty: Column
-    """A column of no rows, of the key_type that the store holds."""
+    """A column of no rows, of the type that the store holds."""
     may_drain: bool
     """Whether nothing else needs the store."""
 
 
 class _Totals(NamedTuple):
-    """Of all ranks' rows."""
+    """The size of all ranks' rows together."""
 
     rows: int
     nbytes: int
@@ -43,28 +44,31 @@ class _Totals(NamedTuple):
 
     @property
     def expansion(self) -> float:
+        """The weight of each byte."""
         return self.weight / max(1, self.nbytes)
 
 
 def sort(job: Job, pipeline: Pipeline, function: Callable[[Any], Any] | None, reverse: bool) -> Store:
-    """Collective: a sample sort. Rank 0 gets the first rows, rank 1 the next, and so on."""
+    """Collective: sort the records by a sample sort. Rank 0 gets the first ones, rank 1 the next, and so on."""
     key = SortKey(job.task, pipeline.datatype, function, reverse=reverse)
     _prepare_keys(job, pipeline, key)
     with job.step("sort", "sample") as step:
         step.pinned = pipeline.pinned
         with step.phase("map"):
-            store = pipeline.stored(job, "sort: map") if function is None else _with_keys(job, pipeline, key)
+            has_key = function is not None
+            store = _with_keys(job, pipeline, key) if has_key else pipeline.stored(job, "sort: map")
         sorting = Sorting(key.order, key.empty(), may_drain=store is not pipeline.store)
         return sorted_across_ranks(job, step, store, sorting)
 
 
 def sorted_across_ranks(job: Job, step: Step, store: Store, sorting: Sorting) -> Store:
-    """Collective: this rank's part of all ranks' rows, in order."""
+    """Collective: sort the rows of all ranks' stores, and give this rank's part of them."""
     step.mine["mapped"] = store.rows
     weight = external_sort.weight_of(store, sorting.order, job.memory)
     totals = _Totals(*job.comm.allreduce(np.array([store.rows, store.nbytes, weight])).tolist())
     if not totals.rows:
         return Store(job.memory)
+
     ranges = _partitioned(job, step, store, sorting, totals)
     step.mine["pairs"] = ranges.rows
     with step.phase("group"):
@@ -81,8 +85,8 @@ def _prepare_keys(job: Job, pipeline: Pipeline, key: SortKey) -> None:
 
 
 def _records(job: Job, pipeline: Pipeline, key: SortKey, task: str) -> Iterable[Column]:
-    """Collective: this rank's records. After another number of ranks, it must see them all to ask for saved keys."""
-    log = key.work_kind and job.logs.get(key.work_kind)
+    """Collective: give this rank's records. After another number of ranks, it sees them all to ask for saved keys."""
+    log = job.logs.get(key.work_kind) if key.work_kind else None
     if not (log and log.is_elsewhere()):
         return pipeline.columns(job, task)
     records = pipeline.stored(job, task)
@@ -91,42 +95,51 @@ def _records(job: Job, pipeline: Pipeline, key: SortKey, task: str) -> Iterable[
 
 
 def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
-    """Collective: this rank's rows, with keys of the key_type that all ranks agree on."""
+    """Collective: store this rank's records with their keys, in the type of key that all ranks agree on."""
     store = key.stored(_records(job, pipeline, key, "sort: map"))
-    key_type = key.key_type
+    own_type = key.key_type
     key.agree(job.comm)
-    return store if key_type == key.key_type else Store(job.memory, key.widened(store.drain(), key_type))
+    if own_type == key.key_type:
+        return store
+    return Store(job.memory, key.widened(store.drain(), own_type))
 
 
 def _partitioned(job: Job, step: Step, store: Store, sorting: Sorting, totals: _Totals) -> external_sort.SortRanges:
-    """Collective: the rows of this rank's part of the order, in ranges."""
-    comm, memory, order, weight = job.comm, job.memory, sorting.order, totals.weight // job.comm.size
+    """Collective: find splitters, send each row to its rank, and cut the rows that arrive here into ranges."""
+    comm = job.comm
+    memory = job.memory
+    order = sorting.order
+    mean_weight = totals.weight // comm.size
     room = min(memory.round, int(memory.working / totals.expansion))
-    batch = min(room, max(_SMALLEST_BATCH, _BATCH_PER_RANK * comm.size))
+    batch_bytes = min(room, max(_SMALLEST_BATCH, _BATCH_PER_RANK * comm.size))
     # Ranks start at different places, or files that are each sorted would all go to one rank after another.
-    first = len(store) * comm.rank // comm.size if store.nbytes > batch else 0
+    first = len(store) * comm.rank // comm.size if store.nbytes > batch_bytes else 0
 
     def stored() -> Iterator[Column]:
-        return chain([sorting.empty], map(store.__getitem__, range(first - len(store), first)))
+        """Give an empty column, and then the store's columns in the order of `store.drain(first)`."""
+        positions = chain(range(first, len(store)), range(first))
+        return chain([sorting.empty], map(store.__getitem__, positions))
 
     columns = store.drain(first) if sorting.may_drain else stored()
     with job.sending(step, "balance"):
         affordable = external_sort.affordable(totals.rows, totals.weight, memory)
-        sample = KeySample.of(stored(), store.rows, store.rows * comm.size / totals.rows, affordable, order, comm.rank)
+        shares = store.rows * comm.size / totals.rows
+        sample = KeySample.of(stored(), store.rows, shares, most=affordable, order=order, seed=comm.rank)
         keys = sample.keys
         if comm.size > 1:
             splitters = even_splitters(comm, order, sample, totals.rows, affordable)
-            if external_sort.range_count(weight, memory) > 1:
+            if external_sort.range_count(mean_weight, memory) > 1:
                 keys = _sample_of_arrivals(job, sample, splitters)
-            batches = job.progress.through("sort: exchange", store.rows, external_sort.batches(columns, batch, room))
-            columns = _routed(job, batches, splitters, sorting)
+            batches = external_sort.batches(columns, batch_bytes, room)
+            columns = _routed(job, job.progress.through("sort: exchange", store.rows, batches), splitters, sorting)
         del sample
+
     with job.sending(step, "exchange"):
-        return external_sort.SortRanges(columns, keys, weight, order, memory, totals.expansion)
+        return external_sort.SortRanges(columns, keys, mean_weight, order, memory, totals.expansion)
 
 
 def _sample_of_arrivals(job: Job, sample: KeySample, splitters: Splitters) -> Column:
-    """Collective: the keys of all ranks' samples that fall to this rank."""
+    """Collective: give the keys of all ranks' samples that fall to this rank."""
     rows, counts = counting_sort(splitters.ranges(sample.keys, sample.rows), job.comm.size)
     return exchange_all(job.comm, sample.keys[rows], counts, job.memory.round)
 
@@ -137,44 +150,63 @@ def _routed(job: Job, columns: Iterable[Column], splitters: Splitters, sorting: 
 
     def ranks(column: Column) -> GroupIds:
         nonlocal sent
-        return splitters.ranges(sorting.order.keys(column), np.arange(sent, sent := sent + len(column)))
+        first = sent
+        sent += len(column)
+        return splitters.ranges(sorting.order.keys(column), np.arange(first, sent))
 
     return redistribute(job.comm, columns, sorting.empty, ranks, job.memory.round)
 
 
 def top(job: Job, pipeline: Pipeline, wanted: int, function: Callable[[Any], Any] | None) -> list[Any]:
-    """Collective: the largest records, from the largest down. Of equal ones, the earlier comes first."""
-    comm, key = job.comm, SortKey(job.task, pipeline.datatype, function, reverse=True)
+    """Collective: give the largest records, from the largest down. Of equal ones, the earlier comes first."""
+    comm = job.comm
+    key = SortKey(job.task, pipeline.datatype, function, reverse=True)
     _prepare_keys(job, pipeline, key)
 
     def best_of(columns: list[Column]) -> Column:
         column = concat(columns)
         return column[key.order.sorted_rows(column)[:wanted]].compact()
 
-    held, key_type, unsorted = [key.empty()], key.key_type, 0  # The first column is the best so far, in order.
+    held = [key.empty()]  # The first column is the best so far, in order.
+    unsorted = 0  # the rows in the other columns
+    key_type = key.key_type
     for rows in key.rows(coalesced(_records(job, pipeline, key, "top"))):
-        held, key_type, order = (
-            held if key_type == key.key_type else list(key.widened(held, key_type)),
-            key.key_type,
-            key.order,
-        )
+        if key.key_type != key_type:  # These rows needed a wider type of key than the earlier ones.
+            held = list(key.widened(held, key_type))
+        key_type = key.key_type
         if len(held[0]) == wanted:
-            rows = rows[np.flatnonzero(order.search(order.keys(held[0][-1:]), order.keys(rows)) == 0)]
+            rows = _ahead_of(held[0][-1:], rows, key.order)
         if len(rows):
             held.append(rows.compact())
-            if (unsorted := unsorted + len(rows)) >= wanted:
-                held, unsorted = [best_of(held)], 0
+            unsorted += len(rows)
+            if unsorted >= wanted:
+                held = [best_of(held)]
+                unsorted = 0
+
     key.agree(comm)
     best = best_of(list(key.widened(held, key_type)))
     if wanted * comm.size > _MOST_GATHERED:
         best = _contenders(job, best, wanted, key.order)
-    return pipeline.datatype.decode(key.order.kept(best_of([allgathered(comm, best)])))
+    records = key.order.kept(best_of([allgathered(comm, best)]))
+    return pipeline.datatype.decode(records)
+
+
+def _ahead_of(bound: Column, rows: Column, order: Order) -> Column:
+    """Give the rows that come strictly before the one row in `bound`."""
+    return rows[np.flatnonzero(order.search(order.keys(bound), order.keys(rows)) == 0)]
 
 
 def _contenders(job: Job, best: Column, wanted: int, order: Order) -> Column:
-    """Collective: this rank's rows among about the first `1.5 * wanted` of all ranks'."""
-    if (total := job.comm.allreduce_sum(len(best))) <= 2 * wanted:
+    """Collective: keep those of this rank's rows that are among about the first `1.5 * wanted` of all ranks'."""
+    total = job.comm.allreduce_sum(len(best))
+    if total <= 2 * wanted:
         return best
-    everything = KeySample(order.keys(best), np.arange(len(best)), len(best))
-    cut, before = locate(job.comm, order, everything, total, np.array([wanted + wanted // 2]), wanted // 2, total)
-    return best[np.flatnonzero(cut.ranges(everything.keys, everything.rows) == 0)] if before[0] >= wanted else best
+
+    everything = KeySample(order.keys(best), rows=np.arange(len(best)), total=len(best))
+    margin = wanted // 2
+    cut, before = locate(
+        job.comm, order, everything, total, targets=np.array([wanted + margin]), tolerance=margin, most_probes=total
+    )
+    if before[0] < wanted:  # The cut would drop some of the rows that are wanted.
+        return best
+    return best[np.flatnonzero(cut.ranges(everything.keys, everything.rows) == 0)]

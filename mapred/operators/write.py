@@ -13,16 +13,18 @@ from mapred.io.targets import Target
 
 
 def write(job: Job, pipeline: Pipeline, target: Target) -> None:
-    """Collective. A dry run works out the records, and writes nothing."""
+    """Collective: write a pipeline's records to a target. A dry run works them out, and writes nothing."""
     job.comm.agree(repr(target))
     if job.settings.dry_run:
         for _ in pipeline.columns(job, "write"):
             pass
         return
+
     if target.mode == "append":
         target = replace(target, append_id=job.name_append())
     job.comm.broadcast(lambda: _check_target(job, target))
     output.require_shared_target(job.comm, target)
+
     columns = _checked(job, pipeline.columns(job, "write"))
     added = output.write(job.comm, job.memory, pipeline.datatype, columns, target, _cutter(job, target))
     if target.path is not None:
@@ -31,6 +33,7 @@ def write(job: Job, pipeline: Pipeline, target: Target) -> None:
 
 
 def _cutter(job: Job, target: Target) -> output.Cutter | None:
+    """Give the function that cuts the rows into parts of one size, if the target asks for that."""
     if target.rows_per_part is None:
         return None
     from mapred.operators.part_sizes import cut_into_parts
@@ -39,7 +42,7 @@ def _cutter(job: Job, target: Target) -> output.Cutter | None:
 
 
 def _checked(job: Job, columns: Iterator[Column]) -> Iterator[Column]:
-    """Collective: the same columns. They end only if the ranks together have not set too many records aside."""
+    """Collective: give the same columns. They end only if the ranks together have not set too many records aside."""
     yield from columns
     job.rejects.share()
     job.before_commit()

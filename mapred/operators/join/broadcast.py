@@ -14,8 +14,10 @@ from mapred.shuffle.exchange import allgathered
 
 
 class BroadcastJoin(HashJoin):
-    _product = 0
-    """The rows that this rank's probe pairs make with runs."""
+    """A hash join in which every rank builds a table of all the build keys."""
+
+    _result_rows = 0
+    """The rows that this rank's probe pairs will give. They are counted only if build keys repeat."""
 
     def _place_keys(self) -> bool:
         kind = self._matcher.kind
@@ -24,13 +26,17 @@ class BroadcastJoin(HashJoin):
         group_ids = self._insert(keys)
         if len(self._table) == len(keys) or not kind.right_values:
             return True
+
+        # Keys repeat, so each has a run of values.
         rows, sizes = counting_sort(group_ids, len(self._table))
-        self.recording.runs = BuildRuns(rows.astype(np.int32), np.append(sizes, int(kind.unmatched_left)))
-        self.recording.nbytes += sum(each.nbytes for each in self.recording.runs)
+        filler_size = 1 if kind.unmatched_left else 0
+        runs = BuildRuns(order=rows.astype(np.int32), sizes=np.append(sizes, filler_size))
+        self.recording.runs = runs
+        self.recording.nbytes += runs.order.nbytes + runs.sizes.nbytes
         return self.recording.choice.keys_may_repeat
 
     def _placed_values(self) -> PackedColumn:
-        """With runs, the build side stays whole, as it may yet be shuffled."""
+        """Collective: gather all build values. With runs, the build side is not drained, as it may yet be shuffled."""
         runs = self.recording.runs
         values = self._matcher.right.given.empty()
         if self._matcher.kind.right_values:
@@ -48,26 +54,31 @@ class BroadcastJoin(HashJoin):
         for keys in probe_keys:
             found = self._find(keys, asked)
             if runs is None:
-                yield Segment([self._matcher.matches(found, count)], None)
+                yield Segment([self._matcher.matches(found, count)], fetch=None)
             else:
-                matches = np.where(found < 0, np.int32(count), found)
-                self._product += int(runs.sizes.take(matches).sum())
-                yield Segment([matches], None)
+                matches = np.where(found < 0, np.int32(count), found)  # The last run stands for no match.
+                self._result_rows += int(runs.sizes.take(matches).sum())
+                yield Segment([matches], fetch=None)
 
     def _add(self, segment: Segment, values: PackedColumn) -> None:
         self._result.add_matches(segment.matches)
 
     def _unasked(self, asked: Bools) -> tuple[GroupIds, GroupIds]:
-        """Every rank has every key, and answers for a share of them."""
+        """Collective: give this rank's share of the build rows that no rank has asked for, and their keys' ids."""
         runs = self.recording.runs
-        is_alone = ~self._comm.allreduce(asked.view(np.uint8), "BOR").view(np.bool_)[:-1]
-        alone = np.flatnonzero(is_alone if runs is None else np.repeat(is_alone, runs.sizes[:-1]))
-        rows = alone[self._comm.rank :: self._comm.size].astype(np.int32)
-        return rows, rows if runs is None else np.searchsorted(runs.sizes.cumsum(), rows, "right").astype(np.int32)
+        is_unasked = ~self._comm.allreduce(asked.view(np.uint8), "BOR").view(np.bool_)[:-1]
+        if runs is not None:
+            is_unasked = np.repeat(is_unasked, runs.sizes[:-1])  # from a flag for each key to one for each row
+        rows = np.flatnonzero(is_unasked)[self._comm.rank :: self._comm.size].astype(np.int32)
+        if runs is None:
+            return rows, rows
+        group_ids = np.searchsorted(runs.sizes.cumsum(), rows, "right").astype(np.int32)
+        return rows, group_ids
 
     def _is_even(self) -> bool:
         if self.recording.runs is None:
             return True
-        rows = np.array([self._probe.pairs.rows + self._product])
-        total = self._comm.iallreduce(rows)
-        return not self._comm.any(bool(rows[0] * self._comm.size > MOST_UNEVEN * total()[0]))
+        rows = self._probe.pairs.rows + self._result_rows
+        total = self._comm.allreduce_sum(rows)
+        is_overloaded = rows * self._comm.size > MOST_UNEVEN * total
+        return not self._comm.any(is_overloaded)

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from mapred.operators.join.matching import LEFT, RIGHT, JoinKind
+from mapred.operators.join.matching import LEFT, RIGHT, JoinKind, opposite
 from mapred.storage.memory import Memory
 
 ALWAYS_RECORDED = 8 << 20
@@ -28,7 +28,7 @@ class SideStats(NamedTuple):
     input_bytes: int
     """The size of what its stages start from."""
     is_filtered: bool = False
-    """Whether one of those is a `filter`."""
+    """Whether each of its inputs passes through a `filter`."""
     is_read: bool = False
     rows: int = 0
     footprint: int = 0
@@ -46,6 +46,8 @@ class SideStats(NamedTuple):
 
 
 class JoinStats(NamedTuple):
+    """All that `choose` goes by. It is the same on all ranks."""
+
     kind: JoinKind
     sides: tuple[SideStats, SideStats]
     ranks: int
@@ -60,6 +62,8 @@ class JoinStats(NamedTuple):
 
 
 class Choice(NamedTuple):
+    """What a join does next: read one side, or join the two in some way."""
+
     method: Literal["read", "broadcast", "partitioned", "shuffle"]
     side: int = RIGHT
     """The side that is read, or the build side. A broadcast streams a probe side that is not yet read."""
@@ -72,21 +76,25 @@ class Choice(NamedTuple):
 
 
 def choose(stats: JoinStats) -> Choice:
+    """Choose what a join does next."""
     left, right = stats.sides
     if not right.is_read:
-        is_left_smaller = _FAR_SMALLER * left.expected_bytes < right.expected_bytes
-        return Choice("read", LEFT if is_left_smaller and not (left.is_read or stats.is_iterating) else RIGHT)
+        return Choice("read", LEFT if _reads_left_first(stats) else RIGHT)
+
     side = LEFT if _builds_on_left(stats) else RIGHT
     build = stats.sides[side]
-    probe = stats.sides[1 - side]
+    probe = stats.sides[opposite(side)]
     if not _can_be_built_on(stats, build):
         may_swap = not (left.is_read or right.is_too_large) and may_build_on_left(stats)
         return Choice("read", LEFT) if may_swap else Choice("shuffle")
+
     broadcast = Choice("broadcast", side, keys_may_repeat=not stats.wants_plan)
     is_small = build.footprint <= min(_ALWAYS_BROADCAST, stats.memory.working)
     if not probe.is_read:
-        streams = is_small and probe.input_bytes > ALWAYS_RECORDED and not (build.repeats or stats.will_be_recorded)
-        return broadcast if streams else Choice("read", LEFT)
+        is_recorded = probe.input_bytes <= ALWAYS_RECORDED or stats.will_be_recorded
+        streams_probe = is_small and not is_recorded and not build.repeats
+        return broadcast if streams_probe else Choice("read", LEFT)
+
     # A broadcast has every rank build a table of all the keys, which its probe rows must repay.
     is_repaid = build.rows * stats.ranks <= probe.rows
     if is_repaid and build.footprint <= min(stats.memory.working, _LARGEST_BROADCAST):
@@ -96,8 +104,17 @@ def choose(stats: JoinStats) -> Choice:
     return broadcast if is_small else _partitioned(stats, side)
 
 
+def _reads_left_first(stats: JoinStats) -> bool:
+    left, right = stats.sides
+    if left.is_read or stats.is_iterating:
+        return False
+    return _FAR_SMALLER * left.expected_bytes < right.expected_bytes
+
+
 def _can_be_built_on(stats: JoinStats, side: SideStats) -> bool:
-    return not side.is_too_large and not (side.repeats and side.footprint > largest_repeating(stats))
+    if side.is_too_large:
+        return False
+    return not side.repeats or side.footprint <= largest_repeating(stats)
 
 
 def _builds_on_left(stats: JoinStats) -> bool:
@@ -117,13 +134,16 @@ def may_build_on_left(stats: JoinStats) -> bool:
     if left.is_read:
         return _can_be_built_on(stats, left) and left.footprint <= room
     is_far_larger = left.expected_bytes > _FAR_SMALLER * right.input_bytes
-    return not is_far_larger and _FOOTPRINT_PER_INPUT_BYTE * (left.input_bytes + right.input_bytes) <= room
+    both_fit = _FOOTPRINT_PER_INPUT_BYTE * (left.input_bytes + right.input_bytes) <= room
+    return both_fit and not is_far_larger
 
 
 def _partitioned(stats: JoinStats, side: int) -> Choice:
+    """Choose how a partitioned hash join that builds on this side fetches its values."""
     build = stats.sides[side]
     fitting = max(1, stats.memory.working * build.rows // build.footprint)
-    fitting = 1 << fitting.bit_length() - 1  # Rounded, so that values of slightly other sizes can reuse the plan.
+    # It is rounded down to a power of two, so that values of slightly other sizes can reuse the plan.
+    fitting = 1 << (fitting.bit_length() - 1)
     if stats.is_iterating:  # With rounds to come, fetching fewer values twice is worth a slower table.
         return Choice("partitioned", side, most_keys=fitting)
     may_ask_twice = stats.ranks <= _MOST_RANKS_ASKING_TWICE and not build.has_long_values
@@ -143,7 +163,7 @@ def is_long_value(nbytes: int, memory: Memory) -> bool:
 def repays_filter(stats: JoinStats, side: int) -> bool:
     """Tell whether to filter a side with the keys of the other, which has been read."""
     filtered = stats.sides[side]
-    other = stats.sides[1 - side]
+    other = stats.sides[opposite(side)]
     if stats.is_iterating or not other.is_read or other.is_too_large:  # A round would rather reuse its routes.
         return False
     if not filtered.is_read:

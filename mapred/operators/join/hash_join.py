@@ -11,14 +11,14 @@ from mapred.columns.packed import PackedColumn
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.join.choice import Choice
 from mapred.operators.join.matching import RIGHT, JoinMatcher
-from mapred.operators.join.recording import JoinRecording, Segment
+from mapred.operators.join.recording import JoinRecording, Segment, UnmatchedRows
 from mapred.operators.join.result import HashJoinResult
 from mapred.operators.join.side import Side
 from mapred.storage.store import Store
 
 
 class HashJoin(ABC):
-    """To its matcher, the build side is the right one."""
+    """The steps that the broadcast and the partitioned hash join share. To its matcher, the build side is the right."""
 
     def __init__(self, shuffle: Shuffle, matcher: JoinMatcher, probe: Side, build: Side, choice: Choice) -> None:
         self._shuffle = shuffle
@@ -34,14 +34,18 @@ class HashJoin(ABC):
         """The build keys that this rank answers for. A key's id is the row of its value, or the number of its run."""
 
     def run(self, probe_keys: Iterator[Column], unmatched: Store, room: int) -> HashJoinResult | None:
-        """Collective: the join, or None if it needs a shuffle. Its `recording` is whole if it fits in `room` bytes.
+        """Collective: build and probe, or give None if the join needs a shuffle.
 
-        If it succeeds, it uses the build side up, and adds to `unmatched` those of its pairs that the join keeps.
+        If it succeeds, it uses the build side up, and adds to `unmatched` those of its pairs that the join keeps. Its
+        `recording` is whole if that fits in `room` bytes.
         """
         if not self._place_keys():
             return None
         values = self._placed_values()
-        asked = np.zeros(len(self._table) + 1 if self._matcher.kind.unmatched_right else 0, np.bool_)  # The last is -1.
+
+        # If unmatched build rows are kept, each key has a flag. One more takes the index -1 of keys that are not found.
+        flag_count = len(self._table) + 1 if self._matcher.kind.unmatched_right else 0
+        asked = np.zeros(flag_count, np.bool_)
         for segment in self._segments(probe_keys, asked):
             self.recording.nbytes += segment.nbytes
             if self.recording.nbytes <= room:
@@ -49,14 +53,16 @@ class HashJoin(ABC):
             self._add(segment, values)
         if not self._is_even():
             return None
+
         if len(asked):
             rows, group_ids = self._unasked(asked)
-            self.recording.unmatched = rows, self._table.keys[group_ids].compact()
-            self.recording.nbytes += rows.nbytes + self.recording.unmatched[1].nbytes
+            keys = self._table.keys[group_ids].compact()
+            self.recording.unmatched = UnmatchedRows(rows, keys)
+            self.recording.nbytes += rows.nbytes + keys.nbytes
         return self._finished(values, unmatched)
 
     def replay(self, recording: JoinRecording, unmatched: Store) -> HashJoinResult:
-        """Collective: the join of other values under the keys of an earlier one."""
+        """Collective: join other values under the keys of an earlier join, by its recording."""
         self.recording = recording
         values = self._placed_values()
         for segment in recording.segments:
@@ -64,6 +70,7 @@ class HashJoin(ABC):
         return self._finished(values, unmatched)
 
     def _finished(self, values: PackedColumn, unmatched: Store) -> HashJoinResult:
+        """Add the recording's unmatched build rows to `unmatched`, and give the result."""
         self._step.mine["pairs"] += values.rows
         if self.recording.unmatched is not None:
             rows, encoded = self.recording.unmatched
@@ -77,6 +84,7 @@ class HashJoin(ABC):
             return self._table.intern(keys)
 
     def _find(self, keys: Column, asked: Bools) -> GroupIds:
+        """Give each key's id in the table, or -1. Mark those that are found in `asked`, unless that is empty."""
         with self._step.phase("group"):
             rows = self._table.intern(keys, adding=False)
             if len(asked):
@@ -85,11 +93,11 @@ class HashJoin(ABC):
 
     @abstractmethod
     def _place_keys(self) -> bool:
-        """Collective: fill the table. It fails if that would not fit, or a key is there twice that must not be."""
+        """Collective: fill the table. Give False if it would not fit, or if a key is there twice that must not be."""
 
     @abstractmethod
     def _placed_values(self) -> PackedColumn:
-        """Collective: the value of each key in the table."""
+        """Collective: give the value of each key in the table."""
 
     @abstractmethod
     def _segments(self, probe_keys: Iterator[Column], asked: Bools) -> Iterator[Segment]:
@@ -101,8 +109,8 @@ class HashJoin(ABC):
 
     @abstractmethod
     def _unasked(self, asked: Bools) -> tuple[GroupIds, GroupIds]:
-        """Collective: the rows of the values that this rank gives as unmatched, and the ids of their keys."""
+        """Collective: give the rows of the values that this rank gives as unmatched, and the ids of their keys."""
 
     def _is_even(self) -> bool:
-        """Collective: whether the ranks have about as many rows each to read and to make."""
+        """Collective: tell whether the ranks have about as many rows each to read and to make."""
         return True

@@ -27,41 +27,43 @@ class KeyFilter(NamedTuple):
     shuffle: Shuffle
     words: NDArray[np.uint64]
     least: int | None
-    """The key of a bitmap's first bit."""
+    """The key of a bitmap's first bit, or None for a Bloom filter."""
     key_range: tuple[Any, Any] | None
     """The least and the greatest key, if they are ints or dates."""
 
     @staticmethod
     def of(shuffle: Shuffle, keys: Callable[[], Iterable[Column]], count: int) -> "KeyFilter | None":
-        """Collective: the filter for the `count` keys of all ranks, unless those are too many."""
-        comm = shuffle.job.comm
+        """Collective: build the filter for the `count` keys of all ranks, or give None if those are too many."""
         most_words = min(_LARGEST_BYTES, shuffle.job.memory.lookup_keys) // 8
         key_range = None
-        least = None
-        size = count // _KEYS_PER_WORD + 1
-        if count and shuffle.keys.datatype in (INT, DATE):
-            ends = _ends(shuffle, keys())
-            key_range = tuple(map(shuffle.keys.datatype.restore, ends))
-            if (ends[1] - ends[0]) // 64 < min(most_words, _BITMAP_BITS_PER_KEY * count // 64):
-                least = ends[0]
-                size = (ends[1] - ends[0]) // 64 + 1
-        if size > most_words:
+        first_bit = None
+        word_count = count // _KEYS_PER_WORD + 1
+        datatype = shuffle.keys.datatype
+        if count and datatype in (INT, DATE):
+            least, greatest = _ends(shuffle, keys())
+            key_range = datatype.restore(least), datatype.restore(greatest)
+            bitmap_words = (greatest - least) // 64 + 1
+            if bitmap_words <= min(most_words, _BITMAP_BITS_PER_KEY * count // 64):
+                first_bit = least
+                word_count = bitmap_words
+        if word_count > most_words:
             return None
-        words = np.zeros(size, np.uint64)
+
+        words = np.zeros(word_count, np.uint64)
         for column in keys():
-            if least is None:
+            if first_bit is None:
                 kernels.bloom_add(words, _hashes(shuffle, column))
             else:
-                kernels.bitmap_add(words, least, _integers(column))
-        return KeyFilter(shuffle, comm.allreduce(words, "BOR"), least, key_range)
+                kernels.bitmap_add(words, first_bit, _integers(column))
+        return KeyFilter(shuffle, shuffle.job.comm.allreduce(words, "BOR"), least=first_bit, key_range=key_range)
 
     @property
     def is_exact(self) -> bool:
-        """Whether just the keys pass that were added."""
+        """Whether only the keys that were added pass it."""
         return self.least is not None
 
     def rows_in(self, pairs: Column, *, are_found: bool = True) -> Ints:
-        """Find the pairs whose keys may have been added or, for an exact filter, those whose keys were not."""
+        """Find the pairs whose keys may have been added. Without `are_found`, an exact filter finds all other pairs."""
         keys = fields_of(pairs)[0]
         if self.least is None:
             return kernels.bloom_find(self.words, _hashes(self.shuffle, keys))
@@ -72,9 +74,9 @@ class KeyFilter(NamedTuple):
         return coalesced(self._filtered(columns), BATCH_BYTES)
 
     def _filtered(self, columns: Iterable[Column]) -> Iterator[Column]:
-        """While few pairs are dropped, ever fewer columns are looked at."""
-        pause = 0
-        untested = 0
+        """Drop the pairs that cannot match. While those are few, ever more columns pass without a test."""
+        pause = 0  # the columns to pass untested, if the next test drops few pairs
+        untested = 0  # the columns that are left of the current pause
         for pairs in columns:
             if untested:
                 untested -= 1
@@ -96,7 +98,7 @@ def _integers(keys: Column) -> Ints:
 
 
 def _ends(shuffle: Shuffle, keys: Iterable[Column]) -> tuple[int, int]:
-    """Collective: the least and the greatest key."""
+    """Collective: find the least and the greatest key of all ranks."""
     ends = np.full(2, INT.least)
     for integers in map(_integers, keys):
         ends = np.maximum(ends, [~integers.min(), integers.max()])  # Unlike -x, ~x cannot overflow.
@@ -105,11 +107,16 @@ def _ends(shuffle: Shuffle, keys: Iterable[Column]) -> tuple[int, int]:
 
 
 def _hashes(shuffle: Shuffle, keys: Column) -> Hashes:
-    """A key of several numbers is hashed as their weighted sum, which spares encoding it."""
+    """Hash keys for a Bloom filter. A key of several numbers is hashed as their weighted sum, with no encoding."""
     leaves = keys.leaves()
-    if not all(isinstance(leaf, Primitive) and leaf.is_words and leaf.array.dtype.kind != "c" for leaf in leaves):
+    if not all(map(_is_real_word, leaves)):
         return hashes_of(shuffle.keys.encode(keys))
     words = array_of(encode_keys(leaves[0]))
     for leaf in leaves[1:]:
         words = words * _ODD_FACTOR + array_of(encode_keys(leaf))
     return hashes_of(Primitive(words))
+
+
+def _is_real_word(leaf: Column) -> bool:
+    """Tell whether each row of a leaf is one word, and not a complex number."""
+    return isinstance(leaf, Primitive) and leaf.is_words and leaf.array.dtype.kind != "c"

@@ -8,6 +8,7 @@ from mapred.columns.column import Column, Ints
 from mapred.columns.group_ids import GroupIds
 from mapred.execution.shuffle import Shuffle
 from mapred.operators.join.choice import ALWAYS_RECORDED, Choice
+from mapred.operators.join.matching import LEFT
 from mapred.shuffle.cache import digest
 from mapred.shuffle.exchange import Pattern
 from mapred.storage.store import Store
@@ -18,7 +19,7 @@ class BuildExchange(NamedTuple):
 
     columns: int
     order: GroupIds | None
-    """None where they are in that order as they lie."""
+    """The rows in that order, or None if they already lie in it."""
     counts: Pattern
 
 
@@ -30,15 +31,18 @@ class Fetch(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """Consecutive probe columns, and the row of each pair's build value among those that they are given."""
+    """Consecutive probe columns: for each pair, the row of its build value among the values for these columns."""
 
     matches: Sequence[GroupIds]
     fetch: Fetch | None
-    """None after a broadcast, when they are given all the build values."""
+    """The exchange that brings those values. It is None after a broadcast, which has brought all build values."""
 
     @property
     def nbytes(self) -> int:
-        return sum(each.nbytes for each in self.matches) + sum(each.nbytes for each in self.fetch or ())
+        nbytes = sum(matches.nbytes for matches in self.matches)
+        if self.fetch:
+            nbytes += self.fetch.rows.nbytes + self.fetch.counts.nbytes
+        return nbytes
 
 
 class BuildRuns(NamedTuple):
@@ -51,21 +55,32 @@ class BuildRuns(NamedTuple):
     sizes: Ints
 
 
+class UnmatchedRows(NamedTuple):
+    """The build rows that this rank gives as unmatched, and their encoded keys."""
+
+    rows: GroupIds
+    keys: Column
+
+
 @dataclass
 class JoinRecording:
+    """What one rank has worked out from the keys of a hash join, which `HashJoin.replay` follows."""
+
     choice: Choice
     spreads: list[BuildExchange] = field(default_factory=list)
     runs: BuildRuns | None = None
     segments: list[Segment] = field(default_factory=list)
-    unmatched: tuple[GroupIds, Column] | None = None
-    """The build rows that this rank gives as unmatched, and their encoded keys."""
+    unmatched: UnmatchedRows | None = None
     nbytes: int = 0
 
 
 def digest_of_keys(shuffle: Shuffle, sides: Sequence[Store]) -> bytes:
     """Give a digest of the keys of both sides here, or nothing if a recording would not be worth it."""
     job = shuffle.job
+    match_bytes = 4 * sides[LEFT].rows
+    if match_bytes > job.cache.budget:
+        return b""
     is_small = max(side.nbytes for side in sides) <= ALWAYS_RECORDED
-    if 4 * sides[0].rows > job.cache.budget or not (is_small or job.cache_for(shuffle.step)):
+    if not (is_small or job.cache_for(shuffle.step)):
         return b""
     return b"|".join(b"".join(map(digest, side.first_fields())) for side in sides)

@@ -16,8 +16,10 @@ class HashJoinResult:
         self._matcher = matcher
         self._probe = probe
         self._matches = Store(memory)
+        """For each probe column, the group ids that `JoinMatcher.joined` takes."""
         self._values = Store(memory)
         self._sizes = Store(memory)
+        """One column with the size of each run of build values, if there are runs."""
         self._sources: list[int] = []
         """For each probe column, which of `_values` its matches are rows of."""
 
@@ -33,7 +35,7 @@ class HashJoinResult:
         self._sizes.append(Primitive(sizes))
 
     def add_matches(self, by_column: Iterable[GroupIds]) -> None:
-        """Add those of the next probe columns, among the build values that were added last."""
+        """Add the matches of the next probe columns, which refer to the build values that were added last."""
         for matches in by_column:
             self._matches.append(Primitive(matches))
             self._sources.append(len(self._values) - 1)
@@ -41,7 +43,10 @@ class HashJoinResult:
     def __iter__(self) -> Iterator[Column]:
         loaded = -1
         values = self._matcher.right.result.empty()
-        spans = spans_of(offsets_of(array_of(self._sizes[0]))) if len(self._sizes) else None
+        spans = None
+        if len(self._sizes):
+            spans = spans_of(offsets_of(array_of(self._sizes[0])))
+
         for pairs, matches, source in zip(self._probe, self._matches, self._sources, strict=True):
             if source != loaded:
                 loaded = source

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,8 +30,10 @@ def footprint(nbytes: int, rows: int) -> int:
 
 
 class Side:
+    """One side of a join on this rank. It is read once, by `store` or `hold`, or as it is probed or shuffled."""
+
     def __init__(self, shuffle: Shuffle, pipeline: Pipeline, value: DataType, *, has_values: bool = True) -> None:
-        """Unless it `has_values`, only its keys matter, and its values are placeholders of the type `value`."""
+        """If `has_values` is false, only its keys matter, and its values are placeholders of the type `value`."""
         self._shuffle = shuffle
         self._memory = shuffle.job.memory
         self._pipeline = pipeline
@@ -64,17 +66,21 @@ class Side:
 
     def scan(self, key_range: tuple[Any, Any] | None) -> Iterator[Column]:
         """Collective: run the pipeline, which may leave out the pairs whose keys are not in a range."""
-        consumer = Consumer("records" if self._has_values else "keys", key_range=key_range)
+        uses: Literal["records", "keys"] = "records" if self._has_values else "keys"
+        consumer = Consumer(uses, key_range=key_range)
         return self._pipeline.columns(self._shuffle.job, "join: map", consumer=consumer)
 
     def columns(self, key_filter: KeyFilter | None) -> Iterator[Column]:
         """Collective: run the pipeline, and give the pairs that may match."""
-        columns = self.scan(key_filter.key_range if key_filter else None)
+        key_range = key_filter.key_range if key_filter else None
+        columns = self.scan(key_range)
         if not self._has_values:
             columns = map(_without_values, columns)
         if key_filter:
             columns = key_filter.passing(columns)
-        return filter(len, columns if self._has_values else self._distinct(columns))
+        if not self._has_values:
+            columns = self._distinct(columns)
+        return filter(len, columns)
 
     def _distinct(self, columns: Iterable[Column]) -> Iterator[Column]:
         """Drop the repeated keys that a bounded table can spot."""
@@ -91,7 +97,10 @@ class Side:
         if is_shared:
             assert self._pipeline.store is not None
             self.pairs.share(self._pipeline.store, joining=False)
-        for pairs in columns if may_be_built_on or not is_shared else ():
+            if not may_be_built_on:  # There is nothing to copy, and nothing to look for.
+                return
+
+        for pairs in columns:
             if may_be_built_on:
                 self._look_at(pairs)
             if not is_shared:
@@ -107,15 +116,19 @@ class Side:
         room = copy(self._memory)
         room.free = 2 * room.lookup  # So that it never spills.
         self.pairs = Store(room)
+
         columns = self.columns(key_filter)
         for pairs in columns:
             self._look_at(pairs)
             self.pairs.append(pairs)
-            if self.footprint > (largest_repeating if self.repeats else self._memory.lookup):
+            largest = largest_repeating if self.repeats else self._memory.lookup
+            if self.footprint > largest:
                 self.is_too_large = True
+                # The writer takes the rest of the columns too, which ends the loop.
                 self._writer = self._collected(chain(self._drained(), columns))
 
     def _look_at(self, pairs: Column) -> None:
+        """Note whether the first keys repeat, and whether any value is long."""
         if not self._has_values:
             return
         keys, values = fields_of(pairs)
@@ -124,7 +137,8 @@ class Side:
             self._sampled += len(self._sample.intern(Primitive(hashes)))
             self.repeats = len(self._sample) < self._sampled
         if not self.has_long_values:
-            self.has_long_values = is_long_value(values.width or int(values.row_bytes().max()), self._memory)
+            longest = values.width or int(values.row_bytes().max())
+            self.has_long_values = is_long_value(longest, self._memory)
 
     def filter(self, key_filter: KeyFilter) -> None:
         """Drop the stored pairs that cannot match."""
@@ -132,12 +146,13 @@ class Side:
             self.append(pairs)
 
     def _drained(self) -> Iterator[Column]:
+        """Give the stored pairs for the last time, and start an empty store."""
         pairs = self.pairs
         self.pairs = Store(self._memory)
         return pairs.drain()
 
     def writer(self) -> ShuffleWriter:
-        """Collective: give the pairs up for a shuffle."""
+        """Collective: hand the pairs over in a writer, for a shuffle."""
         if not self.is_read:
             return self._shuffle.collect(self._pipeline, self._datatype.children[1], may_skip=True)
         writer = self._writer or self._collected(self._drained())
