@@ -376,7 +376,8 @@ class Dataset(Described, Generic[T]):
             arguments["nulls_match"] = nulls_match
         with self._deriving("join", arguments):
             right = self._pipeline_of(other, "join")
-            return Dataset(self._job, join(self._job, self._pipeline, right, how, default, nulls_match))
+            joined = join(self._job, self._pipeline, right, how=how, default=default, nulls_match=nulls_match)
+            return Dataset(self._job, joined)
 
     @overload
     def cogroup(self: Pairs[K, V], other: JoinSide[K, W], /) -> Pairs[K, tuple[list[V], list[W]]]: ...
@@ -435,7 +436,7 @@ class Dataset(Described, Generic[T]):
         require_one_argument(key, "sort", pipeline.datatype)
         job.require_one_hash("the key of sort", [key])
         with self._deriving("sort", {"the key": key, "the direction": reverse}):
-            store = sort(job, pipeline, key, reverse)
+            store = sort(job, pipeline, key, reverse=reverse)
         return Dataset(job, Pipeline.of(pipeline.datatype, store, pipeline.producer))
 
     def enumerate(self) -> Dataset[tuple[int, T]]:
@@ -578,7 +579,7 @@ class Dataset(Described, Generic[T]):
         Example:
             commonest = counts.top(10, key=lambda pair: pair[1])
         """
-        from mapred.operators.sort import top
+        from mapred.operators.top import top
 
         require_one_argument(key, "top", self._pipeline.datatype)
         self._job.require_one_hash("the key of top", [key])

@@ -1,4 +1,4 @@
-"""Sorting across ranks, and finding the largest records."""
+"""Sorting across ranks."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapred.columns.column import Column, coalesced, concat
+from mapred.columns.column import Column
 from mapred.columns.group_ids import GroupIds, counting_sort
 from mapred.execution.job import Job
 from mapred.execution.pipeline import Pipeline
 from mapred.metrics.steps import Step
-from mapred.operators.splitters import KeySample, Splitters, even_splitters, locate
-from mapred.shuffle.exchange import allgathered, exchange_all, redistribute
+from mapred.operators.splitters import KeySample, Splitters, even_splitters
+from mapred.shuffle.exchange import exchange_all, redistribute
 from mapred.storage import external_sort
 from mapred.storage.store import Store
 from mapred.types.order import Order
@@ -21,7 +21,6 @@ from mapred.udf.sort_key import SortKey
 
 _SMALLEST_BATCH = 2 << 20  # bytes that are routed at once, as far as the budget allows
 _BATCH_PER_RANK = 1 << 16  # On many ranks, a batch grows to have so many bytes for each.
-_MOST_GATHERED = 1 << 16  # candidates for the top, past which the ranks first agree on where to cut them
 
 
 class Sorting(NamedTuple):
@@ -48,10 +47,10 @@ class _Totals(NamedTuple):
         return self.weight / max(1, self.nbytes)
 
 
-def sort(job: Job, pipeline: Pipeline, function: Callable[[Any], Any] | None, reverse: bool) -> Store:
+def sort(job: Job, pipeline: Pipeline, function: Callable[[Any], Any] | None, *, reverse: bool) -> Store:
     """Collective: sort the records by a sample sort. Rank 0 gets the first ones, rank 1 the next, and so on."""
     key = SortKey(job.task, pipeline.datatype, function, reverse=reverse)
-    _prepare_keys(job, pipeline, key)
+    prepare_keys(job, pipeline, key)
     with job.step("sort", "sample") as step:
         step.pinned = pipeline.pinned
         with step.phase("map"):
@@ -75,7 +74,7 @@ def sorted_across_ranks(job: Job, step: Step, store: Store, sorting: Sorting) ->
         return Store(job.memory, job.progress.through("sort", ranges.rows, ranges.sorted()))
 
 
-def _prepare_keys(job: Job, pipeline: Pipeline, key: SortKey) -> None:
+def prepare_keys(job: Job, pipeline: Pipeline, key: SortKey) -> None:
     """Collective: let the calls of a key function move, and be saved."""
     if key.work_kind is None:
         return
@@ -84,7 +83,7 @@ def _prepare_keys(job: Job, pipeline: Pipeline, key: SortKey) -> None:
     job.save_calls(key.name, [key.work_kind], pipeline.datatype)
 
 
-def _records(job: Job, pipeline: Pipeline, key: SortKey, task: str) -> Iterable[Column]:
+def records_to_key(job: Job, pipeline: Pipeline, key: SortKey, task: str) -> Iterable[Column]:
     """Collective: give this rank's records. After another number of ranks, it sees them all to ask for saved keys."""
     log = job.logs.get(key.work_kind) if key.work_kind else None
     if not (log and log.is_elsewhere()):
@@ -96,7 +95,7 @@ def _records(job: Job, pipeline: Pipeline, key: SortKey, task: str) -> Iterable[
 
 def _with_keys(job: Job, pipeline: Pipeline, key: SortKey) -> Store:
     """Collective: store this rank's records with their keys, in the type of key that all ranks agree on."""
-    store = key.stored(_records(job, pipeline, key, "sort: map"))
+    store = key.stored(records_to_key(job, pipeline, key, "sort: map"))
     own_type = key.key_type
     key.agree(job.comm)
     if own_type == key.key_type:
@@ -155,58 +154,3 @@ def _routed(job: Job, columns: Iterable[Column], splitters: Splitters, sorting: 
         return splitters.ranges(sorting.order.keys(column), np.arange(first, sent))
 
     return redistribute(job.comm, columns, sorting.empty, ranks, job.memory.round)
-
-
-def top(job: Job, pipeline: Pipeline, wanted: int, function: Callable[[Any], Any] | None) -> list[Any]:
-    """Collective: give the largest records, from the largest down. Of equal ones, the earlier comes first."""
-    comm = job.comm
-    key = SortKey(job.task, pipeline.datatype, function, reverse=True)
-    _prepare_keys(job, pipeline, key)
-
-    def best_of(columns: list[Column]) -> Column:
-        column = concat(columns)
-        return column[key.order.sorted_rows(column)[:wanted]].compact()
-
-    held = [key.empty()]  # The first column is the best so far, in order.
-    unsorted = 0  # the rows in the other columns
-    key_type = key.key_type
-    for rows in key.rows(coalesced(_records(job, pipeline, key, "top"))):
-        if key.key_type != key_type:  # These rows needed a wider type of key than the earlier ones.
-            held = list(key.widened(held, key_type))
-        key_type = key.key_type
-        if len(held[0]) == wanted:
-            rows = _ahead_of(held[0][-1:], rows, key.order)
-        if len(rows):
-            held.append(rows.compact())
-            unsorted += len(rows)
-            if unsorted >= wanted:
-                held = [best_of(held)]
-                unsorted = 0
-
-    key.agree(comm)
-    best = best_of(list(key.widened(held, key_type)))
-    if wanted * comm.size > _MOST_GATHERED:
-        best = _contenders(job, best, wanted, key.order)
-    records = key.order.kept(best_of([allgathered(comm, best)]))
-    return pipeline.datatype.decode(records)
-
-
-def _ahead_of(bound: Column, rows: Column, order: Order) -> Column:
-    """Give the rows that come strictly before the one row in `bound`."""
-    return rows[np.flatnonzero(order.search(order.keys(bound), order.keys(rows)) == 0)]
-
-
-def _contenders(job: Job, best: Column, wanted: int, order: Order) -> Column:
-    """Collective: keep those of this rank's rows that are among about the first `1.5 * wanted` of all ranks'."""
-    total = job.comm.allreduce_sum(len(best))
-    if total <= 2 * wanted:
-        return best
-
-    everything = KeySample(order.keys(best), rows=np.arange(len(best)), total=len(best))
-    margin = wanted // 2
-    cut, before = locate(
-        job.comm, order, everything, total, targets=np.array([wanted + margin]), tolerance=margin, most_probes=total
-    )
-    if before[0] < wanted:  # The cut would drop some of the rows that are wanted.
-        return best
-    return best[np.flatnonzero(cut.ranges(everything.keys, everything.rows) == 0)]

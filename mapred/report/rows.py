@@ -10,7 +10,7 @@ import numpy as np
 
 from mapred.columns.column import Column
 from mapred.errors import printable
-from mapred.parsing.json_values import speller
+from mapred.parsing.json_dumping import speller
 from mapred.types.datatype import DataType
 from mapred.types.fields import flatten
 

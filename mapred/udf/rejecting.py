@@ -159,7 +159,7 @@ def _described(error: Exception) -> str:
 
 def _as_json(record: object) -> Any:
     """Give a record in JSON's types for the file of rejects or, if JSON cannot hold it, as short text."""
-    from mapred.parsing.json_values import dump
+    from mapred.parsing.json_dumping import dump
 
     try:
         return dump(record)

@@ -54,7 +54,7 @@ def run(driver, ranks, stop_after=None, **options):
         try:
             with Context(comm, **options) as ctx:
                 if stop_after is not None:
-                    state["requests"] = job_of(ctx).saver.pace._requests
+                    state["requests"] = job_of(ctx).saver.pace.requests
                 result = driver(ctx)
         except Stopped:
             pass

@@ -122,7 +122,7 @@ class _Converter:
 
     def _any_values(self, datatype: DataType, array: pa.Array, wanted: Bools | None) -> Column:
         """Convert any array to free-form JSON values. Text is parsed only in a column whose type says it is JSON."""
-        from mapred.parsing.json_values import from_json
+        from mapred.parsing.json_loading import from_json
 
         load = _loader(datatype, self._dates)
         is_json = isinstance(array.type, pa.JsonType)
@@ -200,7 +200,8 @@ class _Converter:
     def _parsed(self, datatype: DataType, text: Binary) -> Column:
         """Parse text as the cells of a CSV file are parsed: plain values in bulk, and the rest one by one."""
         from mapred.parsing.cells import plain_scalars
-        from mapred.parsing.json_values import from_json, is_bare, loader
+        from mapred.parsing.json_dumping import is_bare
+        from mapred.parsing.json_loading import from_json, loader
 
         load = loader(datatype, self._dates)
         rule = load if is_bare(datatype) else lambda cell: load(from_json(cell))
@@ -315,7 +316,7 @@ class _Converter:
 
 def _loader(datatype: DataType, dates: str | None) -> Callable[[Any], Any]:
     """Give the function that turns a JSON value into one of this type. The parser is imported only when needed."""
-    from mapred.parsing.json_values import loader
+    from mapred.parsing.json_loading import loader
 
     return loader(datatype, dates)
 

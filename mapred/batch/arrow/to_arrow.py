@@ -165,7 +165,7 @@ def _restated_array(kind: pa.DataType, datatype: DataType, column: Column, valid
 
 def _restated(datatype: DataType, column: Column) -> tuple[DataType, Column]:
     """Turn flags and JSON into text, and arrays, dicts and sets into lists. Give the new type with the column."""
-    from mapred.parsing.json_values import speller, to_text
+    from mapred.parsing.json_dumping import speller, to_text
 
     if isinstance(datatype, FlagType):
         bits, rows = np.unique(array_of(column), return_inverse=True)

@@ -27,7 +27,7 @@ class Pace:
     def __init__(self, job: Job, options: CheckpointOptions, stop: Callable[[], NoReturn]) -> None:
         self._job = job
         self._agreement = job.comm.agreement
-        self._requests = options.stop
+        self.requests = options.stop
         self.interval = options.save_every
         self._stop = stop
         self.allowance = Allowance(job.memory)
@@ -51,7 +51,7 @@ class Pace:
     @property
     def is_ending(self) -> bool:
         """Whether the run is about to end before its work does."""
-        return self._end_of_grace is not None or self._requests.is_due()
+        return self._end_of_grace is not None or self.requests.is_due()
 
     @property
     def expects_stop(self) -> bool:
@@ -63,7 +63,7 @@ class Pace:
         if self.is_ending:
             return True
         predicted_end = progress.task.start + elapsed / progress.reached
-        return predicted_end > self._requests.deadline
+        return predicted_end > self.requests.deadline
 
     def has_time_for(self, nbytes: int, seconds: float) -> bool:
         """Whether to keep work that has taken so many seconds, and takes so many bytes."""
@@ -71,9 +71,9 @@ class Pace:
 
     def would_stop(self, more_seconds: float = 0.0) -> bool:
         """Whether the rank stops at the end of a piece, once it has kept so much more work."""
-        if self._end_of_grace is not None or self._requests.is_terminated:
+        if self._end_of_grace is not None or self.requests.is_terminated:
             return True
-        if not self._requests.is_due():
+        if not self.requests.is_due():
             return False
         if any(log.obstacle and log.values for log in self.logs):  # The work in progress cannot be saved.
             return False
@@ -129,7 +129,7 @@ class Pace:
     def _warn_of(self, log: StepLog) -> None:
         if log.obstacle:
             self._job.warn(log.obstacle, f"a restart will repeat the work of {log.name}, because {log.obstacle}")
-            self.decline_to_stop(self._requests.is_due())
+            self.decline_to_stop(self.requests.is_due())
 
     def decline_to_stop(self, is_asked: bool) -> None:
         """Warn that the job goes on, if it `is_asked` to stop in work that cannot be saved.
@@ -145,14 +145,14 @@ class Pace:
 
     def save_after_failure(self) -> None:
         """Save what is worth it, as the run may be about to end. A failure to save must not hide the reason."""
-        if self._progress() >= _LEAST_PROGRESS or self._requests.is_due():
+        if self._progress() >= _LEAST_PROGRESS or self.requests.is_due():
             with suppress(JobError):
                 self.save()
 
     def _watch(self) -> None:
         """Save while the rank waits for others. It cannot fail there, so the next poll raises any error."""
         try:
-            is_ending = self._requests.is_terminated or self._agreement.has_seen_alarm
+            is_ending = self.requests.is_terminated or self._agreement.has_seen_alarm
             if is_ending and self._progress() >= _LEAST_PROGRESS and not self.awaits_state:
                 self.save()
             else:
@@ -164,7 +164,7 @@ class Pace:
         """Raise the error that `_watch` has left, or Stopped if the rank is terminated and can wait no longer."""
         if self._error:
             raise self._error
-        if self._requests.is_terminated and not (self._requests.is_committing or self._is_in_grace()):
+        if self.requests.is_terminated and not (self.requests.is_committing or self._is_in_grace()):
             raise Stopped
 
     def _is_in_grace(self) -> bool:

@@ -13,7 +13,8 @@ from mapred.errors import BadValue
 from mapred.io.json.columns import JsonConverter
 from mapred.io.options import ReadOptions
 from mapred.parsing.cells import Partial, plain_scalars
-from mapred.parsing.json_values import from_json, is_bare, loader, to_text
+from mapred.parsing.json_dumping import is_bare, to_text
+from mapred.parsing.json_loading import from_json, loader
 from mapred.types.casts import past_the_range
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType

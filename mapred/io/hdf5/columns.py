@@ -14,7 +14,7 @@ from mapred.errors import brief
 from mapred.io.arrays import dtype_of
 from mapred.io.hdf5.conventions import Coding
 from mapred.io.hdf5.times import is_no_time, time_units
-from mapred.parsing.json_values import loader
+from mapred.parsing.json_loading import loader
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import NdArrayType
 from mapred.types.datatype import DataType

@@ -17,7 +17,7 @@ from mapred.errors import BadValue
 from mapred.io.options import ReadOptions
 from mapred.kernels import parse, render
 from mapred.parsing.cells import Partial, plain_scalars
-from mapred.parsing.json_values import FromPath, Loader, from_json, loader, members
+from mapred.parsing.json_loading import FromPath, Loader, from_json, loader, members
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, MsgpackType
@@ -69,7 +69,7 @@ class _Node:
 
 
 class JsonConverter:
-    """Converts a column of JSON texts to the values that `json_values.loader`, which defines them, would give."""
+    """Converts a column of JSON texts to the values that `json_loading.loader`, which defines them, would give."""
 
     def __init__(self, datatype: DataType, options: ReadOptions, from_path: FromPath | None = None) -> None:
         self._options = replace(options, decimal=None)

@@ -12,7 +12,7 @@ from mapred.errors import BadValue
 from mapred.io.options import ReadOptions
 from mapred.io.text.signatures import require_text
 from mapred.io.text.streams import BOM, chunks, open_stream, stream_encoding
-from mapred.parsing.json_values import FromPath, from_json, loader, members
+from mapred.parsing.json_loading import FromPath, from_json, loader, members
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import NdArrayType, SetType
 from mapred.types.datatype import DataType

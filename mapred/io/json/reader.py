@@ -13,7 +13,7 @@ from mapred.io.json.columns import JsonConverter
 from mapred.io.json.first_lines import ONE_ON_EACH_LINE, FirstLines
 from mapred.io.reader import FileRange, Rows
 from mapred.io.text.blocks import DOS_END_OF_FILE, Block, TextReader
-from mapred.parsing.json_values import LONE_SURROGATE, FromPath, Loader, from_json, loader
+from mapred.parsing.json_loading import LONE_SURROGATE, FromPath, Loader, from_json, loader
 from mapred.types.fields import rows_per_chunk
 
 # An escaped backslash and a pair of surrogates are matched only to be passed over.

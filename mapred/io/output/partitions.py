@@ -13,7 +13,8 @@ from mapred.columns.group_ids import KeyTable
 from mapred.errors import BadValue, UsageError, brief
 from mapred.io.hive import partition_name
 from mapred.io.output import render
-from mapred.parsing.json_values import from_json, to_text
+from mapred.parsing.json_dumping import to_text
+from mapred.parsing.json_loading import from_json
 from mapred.storage import external_sort
 from mapred.storage.memory import Memory
 from mapred.storage.store import Store

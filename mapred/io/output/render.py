@@ -1,4 +1,4 @@
-"""Columns as lines of text: delimited, JSON or bare. Values are spelled as by `json_values.dump`, but in bulk."""
+"""Columns as lines of text: delimited, JSON or bare. Values are spelled as by `json_dumping.dump`, but in bulk."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -22,7 +22,7 @@ from mapred.columns.column import (
 from mapred.columns.nested import List, Nullable, list_of, nullable_of
 from mapred.errors import BadValue, brief
 from mapred.kernels import render, text
-from mapred.parsing.json_values import dumper, speller, to_json
+from mapred.parsing.json_dumping import dumper, speller, to_json
 from mapred.types.annotations import datatype_for
 from mapred.types.datatype import FEW_OBJECTS, DataType
 from mapred.types.decimals import DecimalType
@@ -120,7 +120,7 @@ def _cells(datatype: DataType, column: Column, sep: bytes, *, for_eyes: bool) ->
 
 
 def texts(datatype: DataType, column: Column) -> Binary:
-    """Give the text of each value, as `json_values.to_text` would. No value may be None."""
+    """Give the text of each value, as `json_dumping.to_text` would. No value may be None."""
     if datatype == TEXT:
         return binary_of(column)
     if isinstance(datatype, ListType | StructType) or is_vector(datatype):

@@ -23,7 +23,7 @@ from mapred.types.records import pair_of
 from mapred.types.scalars import BOOL
 
 
-def join(job: Job, left: Pipeline, right: Pipeline, how: str, default: Any, nulls_match: bool) -> Pipeline:
+def join(job: Job, left: Pipeline, right: Pipeline, *, how: str, default: Any, nulls_match: bool) -> Pipeline:
     """Collective: match the pairs of `left` by key with those of `right`, as the kind of join `how` says."""
     matcher = _matcher(job, left, right, how, default, nulls_match)
     unmatched = Store(job.memory)

@@ -12,7 +12,8 @@ from harness.random_types import random_kind, spelled
 from mapred import Alias, Digits
 from mapred.io.json.columns import JsonConverter
 from mapred.io.options import ReadOptions
-from mapred.parsing.json_values import dump, from_json, loader
+from mapred.parsing.json_dumping import dump
+from mapred.parsing.json_loading import from_json, loader
 from mapred.types.annotations import datatype_for
 from mapred.types.strings import TEXT
 

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from mapred import Alias, Shape, Zone
 from mapred.errors import JobError, UsageError
-from mapred.parsing.json_values import dump
+from mapred.parsing.json_dumping import dump
 from mapred.types.annotations import datatype_for
 
 FORMATS = ["csv", "tsv", "jsonl", "parquet"]

@@ -1,15 +1,9 @@
-"""Values as JSON holds them, and back.
-
-The first part writes values: `dump` gives any value in JSON's types, and `to_text` gives it as a cell. The second,
-from `_Real` on, reads them: `from_json` parses text, and a `loader` turns the result into a value of a declared type.
-"""
+"""Reading values: `from_json` parses text, and a `loader` turns the result into a value of a declared type."""
 
 import json
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date, time, timedelta
 from decimal import Decimal, InvalidOperation
 from enum import Enum, Flag
 from functools import lru_cache, partial
@@ -20,18 +14,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mapred.errors import BadValue, brief
-from mapred.parsing.times import duration_text, parse_nanoseconds, parse_temporal
-from mapred.types.annotations import datatype_for, record_labels
+from mapred.parsing.json_dumping import is_bare, to_text, unchanged
+from mapred.parsing.times import parse_nanoseconds, parse_temporal
+from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
-from mapred.types.documents import DEEPEST_JSON, JSON, TypedDictType, is_free_form, too_deep
+from mapred.types.documents import DEEPEST_JSON, JSON, TypedDictType, too_deep
 from mapred.types.enums import EnumType, FlagType, LiteralType
 from mapred.types.fields import NO_DEFAULT, Header, column_names, defaults_of, inner_names
 from mapred.types.nested import ListType, OptionalType, required
 from mapred.types.records import StructType
-from mapred.types.scalars import BOOL, FLOAT, INT, BooleanType, FloatType, IntegerType
+from mapred.types.scalars import FLOAT, BooleanType, FloatType, IntegerType
 from mapred.types.spelling import nearest
 from mapred.types.strings import TEXT, BinaryType, PathType, StringType, UuidType
 from mapred.types.temporal import TemporalType
@@ -39,126 +34,12 @@ from mapred.types.temporal import TemporalType
 Loader = Callable[[Any], Any]
 """Turns what was found in JSON or in Arrow into a value of one type, or raises BadValue."""
 
-to_json = json.JSONEncoder(ensure_ascii=False).encode
 LONE_SURROGATE = "which holds a lone surrogate, and so is not Unicode; correct it"
 _ESCAPE = re.compile(rb"\\(\\|x[0-9a-f]{2})")  # how `dump` spells a backslash, and a byte that is not UTF-8
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _UUID = re.compile(r"(urn:uuid:|\{)?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?", re.IGNORECASE | re.ASCII)
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")  # JSON has no such numbers, so they are strings, as in Spark.
 _EXACT_FLOATS = 2**53  # A float holds every integer up to here.
-
-
-def dump(value: Any) -> Any:
-    """Give a value of any declared type in the types that JSON has."""
-    if isinstance(value, Enum):
-        return value.value if isinstance(value, Flag) else value.name
-    if isinstance(value, np.ndarray | np.generic):
-        kind = value.dtype.kind
-        if not value.ndim:
-            return str(value) if kind in "cM" else dump(value.item())  # Complex numbers and times become strings.
-        if kind in "cMmS" or (kind == "f" and not np.isfinite(value).all()):  # JSON lacks some of its elements.
-            return [dump(item) for item in np.asarray(value)]
-        return value.tolist()
-
-    if isinstance(value, float) and not isfinite(value):
-        return to_json(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, bytes | Path):
-        return os.fsencode(value).replace(b"\\", b"\\\\").decode(errors="backslashreplace")
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, timedelta):
-        return duration_text(value)
-    if isinstance(value, Decimal):  # Most readers would round a number.
-        return f"{value:f}"
-
-    if isinstance(value, dict):
-        if None in value and "null" in value:
-            raise BadValue("JSON cannot tell the keys None and 'null' of one dict apart")
-        return {to_text(key): dump(item) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(map(dump, value), key=_set_order)
-    if type(value) in (list, tuple):
-        return list(map(dump, value))
-    cls: type = type(value)
-    labels = record_labels(cls)
-    if labels:
-        return {label: dump(getattr(value, name)) for name, label in labels.items()}
-    return str(value)  # A UUID.
-
-
-def dumper(datatype: DataType) -> Callable[[Any], Any]:
-    """Give `dump` for one type. What is declared as Any is JSON already, and stays as it is, even a NaN."""
-    if _is_its_own_json(datatype):
-        return _unchanged
-    if not is_free_form(datatype):
-        return dump
-
-    children = list(map(dumper, datatype.children))
-    if isinstance(datatype, TypedDictType):
-        by_key = zip(datatype.declared, children, strict=True)
-        changed = [(key, dumped) for key, dumped in by_key if dumped is not _unchanged]
-        return lambda value: value | {key: dumped(value[key]) for key, dumped in changed if key in value}
-    if isinstance(datatype, StructType):
-        return partial(_dumped_record, datatype, children)
-
-    dump_item = children[-1]  # for what an optional type holds, the values of a dict, or the items of a list or a set
-    if isinstance(datatype, OptionalType):
-        return lambda value: None if value is None else dump_item(value)
-    if isinstance(datatype, MapType):
-        return lambda value: {to_text(key): dump_item(item) for key, item in value.items()}
-    return lambda value: list(map(dump_item, value))
-
-
-def _unchanged(value: Any) -> Any:
-    return value
-
-
-def _dumped_record(record: StructType, dumpers: list[Callable[[Any], Any]], value: Any) -> Any:
-    """Dump each field of a record with its own dumper, into an object or, for a plain tuple, an array."""
-    fields = [dumped(field) for dumped, field in zip(dumpers, record.fields(value), strict=True)]
-    return dict(zip(record.labels, fields, strict=True)) if record.labels else fields
-
-
-def _is_its_own_json(datatype: DataType) -> bool:
-    """Tell whether the encoder can take every value of a type as it is. A declared float may be a NaN, so it cannot."""
-    if isinstance(datatype, MapType) and datatype.key != TEXT:
-        return False
-    if isinstance(datatype, MapType | TypedDictType | ListType | OptionalType):
-        return all(map(_is_its_own_json, datatype.children))
-    return datatype in (JSON, TEXT, INT, BOOL)
-
-
-def speller(datatype: DataType) -> Callable[[Any], str]:
-    """Give `to_text` for one type. A str that is declared as Any keeps its quotes, or "1" would read back as 1."""
-    if not is_free_form(datatype):
-        return to_text
-    dumped = dumper(datatype)
-    return lambda value: to_json(dumped(value))
-
-
-def _set_order(item: Any) -> tuple[int, Any]:
-    """Give the sort key for a dumped item of a set: numbers come first, and then all others by their text."""
-    if isinstance(item, int | float):
-        return 0, item
-    text = item if isinstance(item, str) else to_json(item)
-    return 1, text
-
-
-def to_text(value: Any) -> str:
-    """Spell a value as a cell or a JSON key holds it: as JSON, but with no quotes around a string."""
-    document = dump(value)
-    return document if isinstance(document, str) else to_json(document)
-
-
-def is_bare(datatype: DataType) -> bool:
-    """Tell whether `dump` makes strings of a type's values, so that `to_text` does not give JSON."""
-    if isinstance(datatype, LiteralType):
-        return any(isinstance(member, str | bytes) for member in datatype.members)
-    if isinstance(datatype, FixedArrayType):
-        return not datatype.dims and datatype.dtype.kind != "m"
-    return isinstance(datatype, StringType | BinaryType | UuidType | DecimalType | TemporalType | EnumType | FlagType)
 
 
 class _Real(float):
@@ -230,9 +111,9 @@ def members(record: StructType, from_path: FromPath) -> list[Member]:
             # The path and the defaults give all of this inner record, so it can be loaded from an empty object.
             default = partial(_record_loader(child, dates=None, from_path=inside), {})
         elif not default and declared_default is not NO_DEFAULT:
-            default = partial(_unchanged, declared_default)
+            default = partial(unchanged, declared_default)
         elif not default and isinstance(child, OptionalType):
-            default = partial(_unchanged, None)
+            default = partial(unchanged, None)
 
         if may_be_object:
             found.append(Member(child, name, default, inside))
