@@ -47,7 +47,7 @@ from mapred.udf.closure import Closure
 from mapred.udf.plain_digest import plain_digest
 from mapred.udf.task import TaskContext
 from mapred.udf.user_modules import calling_place, code_files
-from mapred.udf.variables import reach_of
+from mapred.udf.variables import outside_uses_of
 from mapred.udf.vectorized import batches_for
 
 Moves: TypeAlias = Literal["all", "unchecked splits", "due calls", "nothing"]
@@ -276,7 +276,7 @@ class Job:
 
     def require_one_hash(self, name: str, functions: Iterable[object]) -> None:
         """Refuse the functions of a stage or a step if they call `hash`, and the ranks have different seeds for it."""
-        if not self._hash_alike and reach_of(functions).calls_hash:
+        if not self._hash_alike and outside_uses_of(functions).calls_hash:
             raise UsageError(
                 f"{name} calls hash(), which gives another number for the same text on each rank; start the program "
                 "with PYTHONHASHSEED=0, or use zlib.crc32 or xxhash",

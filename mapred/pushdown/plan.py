@@ -12,7 +12,7 @@ from mapred.pushdown.shapes import Many, Record, Shape, has_fields, leaves_in, s
 from mapred.types.datatype import DataType
 from mapred.udf.code_names import names_in
 from mapred.udf.stage_node import Consumer, StageNode
-from mapred.udf.variables import reach_of
+from mapred.udf.variables import outside_uses_of
 
 _INTROSPECTION = frozenset(["breakpoint", "eval", "exec", "f_locals", "globals", "locals", "set_trace", "vars"])
 """The names by which a function can use a variable without naming it."""
@@ -40,12 +40,12 @@ def _unused_fields(record: DataType, nodes: Sequence[StageNode | None], consumer
     if consumer.reducer:
         reducer, _ = consumer.reducer
         closures.append(reducer)
-    reach = reach_of(closure.function for closure in closures)
-    for names in map(names_in, reach.codes):
+    outside = outside_uses_of(closure.function for closure in closures)
+    for names in map(names_in, outside.codes):
         if _INTROSPECTION & (names.loaded_globals | names.attributes):
             return frozenset()
 
-    uses = FieldUses(rebound={variable.key for variable in reach.assigned})
+    uses = FieldUses(rebound={variable.key for variable in outside.assigned})
     has_exact_origin = True
     for node in nodes:
         if node is None or (node.closure and not has_exact_origin):  # An error there would show the whole record.

@@ -21,7 +21,7 @@ from mapred.schema.sampling import Sampler
 from mapred.schema.source_code import datatype_of, source_code
 from mapred.schema.text_tables import of_text
 from mapred.storage.memory import Memory
-from mapred.types.fields import folded
+from mapred.types.fields import normalized
 
 MOST_FILES = 100
 MOST_ROWS = 50_000
@@ -112,9 +112,9 @@ def _with_partitions(row: Guess, names: Sequence[str], files: Sequence[str], opt
     fields = row.fields
     if not fields:
         return row
-    taken = set(map(folded, fields))
+    taken = set(map(normalized, fields))
     for name, cells in values.items():
-        if folded(name) not in taken:
+        if normalized(name) not in taken:
             is_absent = len(cells) < len(a_file_in_each_folder)
             found = of_cells(cells, replace(options, decimal=".")).optional(is_absent)
             fields[name] = found._replace(may_be_absent=is_absent)

@@ -175,7 +175,7 @@ def _words(name: str) -> str:
     return _JOINTS.sub("_", name.strip()[:_LONGEST_NAME].casefold())
 
 
-def folded(name: str) -> str:
+def normalized(name: str) -> str:
     """Give what is left of a name when case, padding and the way its words are joined are ignored."""
     return _INNER_JOINT.sub("", _words(name))
 
@@ -193,7 +193,7 @@ class Header:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        self._alike = _positions_by(folded, names)
+        self._alike = _positions_by(normalized, names)
 
     @cached_property
     def _same_words(self) -> dict[str, list[int]]:
@@ -205,11 +205,11 @@ class Header:
 
     def holds(self, field: Field) -> bool:
         """Tell whether a column has the field's name or, for a vector, the name of its first element."""
-        return any(folded(name) in self._alike for name in (field.name, *field.columns(1)))
+        return any(normalized(name) in self._alike for name in (field.name, *field.columns(1)))
 
     def position(self, name: str) -> int | None:
         """Find the column with this name. Of several that are alike, it is the one spelled most nearly the same."""
-        found = self._alike.get(folded(name))
+        found = self._alike.get(normalized(name))
         if found is None:
             return None
         if len(found) > 1:
@@ -240,8 +240,8 @@ class Header:
 
     def unused_by(self, fields: Sequence[Field]) -> list[str]:
         """List the header's names that none of these fields has."""
-        taken = {folded(field.name) for field in fields}
-        return [name for name in self.names if folded(name) not in taken]
+        taken = {normalized(field.name) for field in fields}
+        return [name for name in self.names if normalized(name) not in taken]
 
     def lacks(self, fields: Sequence[Field]) -> list[str]:
         """List the fields that this header lacks and needs. If it holds none, that includes those with a default."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from mapred.errors import BadValue
-from mapred.types.fields import folded
+from mapred.types.fields import normalized
 
 _LONGEST_NAME = 64
 _MOST_LOOKED_UP = 9
@@ -16,9 +16,9 @@ def nearest(lacking: Iterable[str], names: Iterable[str]) -> str:
     """Give the end of a message about lacking fields. It suggests the closest name for the first field that has one."""
     from difflib import get_close_matches
 
-    by_spelling = {folded(name): name for name in names if len(name) <= _LONGEST_NAME}
+    by_spelling = {normalized(name): name for name in names if len(name) <= _LONGEST_NAME}
     for field in islice(lacking, _MOST_LOOKED_UP):
-        matches = get_close_matches(folded(field), by_spelling, n=1)
+        matches = get_close_matches(normalized(field), by_spelling, n=1)
         if matches:
             return f"; for {field!r}, did you mean {by_spelling[matches[0]]!r}?"
     return ""
@@ -31,12 +31,12 @@ def misspellings(lacking: Sequence[str], unused: Iterable[str]) -> Iterator[tupl
 
     by_remainder: dict[str, list[str]] = {}
     for name in unused:
-        for remainder in _remainders(folded(name)):
+        for remainder in _remainders(normalized(name)):
             by_remainder.setdefault(remainder, []).append(name)
 
     for field in lacking:
-        near = (name for remainder in _remainders(folded(field)) for name in by_remainder.get(remainder, ()))
-        found = next((name for name in near if _is_slip(folded(field), folded(name))), None)
+        near = (name for remainder in _remainders(normalized(field)) for name in by_remainder.get(remainder, ()))
+        found = next((name for name in near if _is_slip(normalized(field), normalized(name))), None)
         if found is not None:
             yield field, found
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from mapred.udf.variables import Variable, reach_of
+from mapred.udf.variables import Variable, outside_uses_of
 
 T = TypeVar("T")
 
@@ -53,12 +53,12 @@ class Uses:
 
     def add(self, function: object) -> Use:
         """Note that this function is handed to a lazy method now, with the values that its variables have."""
-        reach = reach_of([function])
-        assigned = [self._assigned.setdefault(variable.key, variable) for variable in reach.assigned]
+        outside = outside_uses_of([function])
+        assigned = [self._assigned.setdefault(variable.key, variable) for variable in outside.assigned]
         code = _code_of(function)
 
         seen = []
-        for variable in reach.read:
+        for variable in outside.read:
             if variable.key in self._assigned:
                 continue  # The job's own functions keep state in it, and must see each other's values.
             binding = Binding(variable, variable.get())

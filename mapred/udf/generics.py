@@ -18,7 +18,7 @@ def type_variables(annotation: Any) -> Iterator[Any]:
         yield from type_variables(argument)
 
 
-def bindings(annotation: Any, datatype: DataType) -> Iterator[tuple[Any, DataType]]:
+def type_bindings(annotation: Any, datatype: DataType) -> Iterator[tuple[Any, DataType]]:
     """Pair each TypeVar of an annotation with the part of a type that lies in its place. The rest is not checked."""
     annotation = unaliased(annotation)
     origin = get_origin(annotation)
@@ -26,15 +26,15 @@ def bindings(annotation: Any, datatype: DataType) -> Iterator[tuple[Any, DataTyp
     if isinstance(annotation, TypeVar):
         yield annotation, datatype
     elif origin is Annotated:
-        yield from bindings(arguments[0], datatype)
+        yield from type_bindings(arguments[0], datatype)
     elif origin in (Union, UnionType):
-        yield from bindings(arguments[0], required(datatype))
+        yield from type_bindings(arguments[0], required(datatype))
     elif isinstance(origin, type) and (fields := record_fields(origin)):
         # A generic record's fields use the class's own TypeVars, each of which stands for one of the arguments.
         argument_for = dict(zip(getattr(origin, "__parameters__", ()), arguments, strict=False))
         for field, child in zip(fields.values(), datatype.children, strict=False):
-            for variable, found in bindings(field, child):
-                yield from bindings(argument_for.get(variable), found)
+            for variable, found in type_bindings(field, child):
+                yield from type_bindings(argument_for.get(variable), found)
     else:
         for argument, child in zip(arguments, datatype.children, strict=False):
-            yield from bindings(argument, child)
+            yield from type_bindings(argument, child)

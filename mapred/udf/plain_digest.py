@@ -18,7 +18,7 @@ from mapred.metrics.counters import Counter
 from mapred.udf.closure import Closure
 from mapred.udf.code_names import names_in
 from mapred.udf.user_modules import is_users
-from mapred.udf.variables import reach_of
+from mapred.udf.variables import outside_uses_of
 
 _ATOMS = {type(None), bool, int, float, str, bytes}
 _MOST_ITEMS = 1 << 14
@@ -48,11 +48,11 @@ def plain_digest(closure: Closure) -> str | None:
 def _parts(closure: Closure) -> Iterator[Any]:
     """Yield what goes into the digest: the code, the bound arguments and the variables. It may raise _NotPlain."""
     function = closure.function
-    reach = reach_of([function])
-    if closure.bindings or closure.borrowed or "random" in reach.packages:
+    outside = outside_uses_of([function])
+    if closure.bindings or closure.borrowed or "random" in outside.packages:
         raise _NotPlain
 
-    for code in reach.codes:
+    for code in outside.codes:
         names = names_in(code)
         if names.imports or not _REVEALING_NAMES.isdisjoint(names.loaded_globals | names.attributes):
             raise _NotPlain
@@ -63,7 +63,7 @@ def _parts(closure: Closure) -> Iterator[Any]:
         yield [(name, _plain(value)) for name, value in arguments]
         function = function.func
     yield _plain(function)
-    for variable in reach.read:
+    for variable in outside.read:
         yield variable.name, _plain(variable.get())
 
 
@@ -97,7 +97,7 @@ def _code(code: CodeType) -> object:
 
 
 def _is_followed(function: FunctionType) -> bool:
-    """Tell whether `reach_of` lists what a function reads, or else the function holds nothing that could differ."""
+    """Tell whether `outside_uses_of` lists what a function reads, or it holds nothing that could differ."""
     return is_users(function.__globals__.get("__name__", "")) or function.__closure__ is None
 
 

@@ -15,7 +15,7 @@ from mapred.types.keys import KeyEncoder
 from mapred.types.nested import OptionalType
 from mapred.types.records import StructType
 from mapred.types.scalars import INT
-from mapred.udf.generics import bindings, type_variables
+from mapred.udf.generics import type_bindings, type_variables
 
 Form = Literal["list", "batch", "iterator", "part", "groups"]
 """How a reducer takes its values."""
@@ -204,7 +204,7 @@ class _Resolver:
             self._bound |= dict.fromkeys(variables, INT)
             return self._datatype(annotation)
 
-        self._bound = dict(bindings(annotation, given)) | self._bound
+        self._bound = dict(type_bindings(annotation, given)) | self._bound
         for variable in variables:
             allowed = [self._datatype(each) for each in variable.__constraints__]
             if variable not in self._bound:

@@ -59,9 +59,9 @@ class OutsideUses:
     """The libraries whose modules, functions or objects they use."""
 
 
-def reach_of(functions: Iterable[object]) -> OutsideUses:
+def outside_uses_of(functions: Iterable[object]) -> OutsideUses:
     """Find what these callables use. Calls are followed into the user's own functions, modules and classes."""
-    return _Walk(functions).reach
+    return _Walk(functions).outside
 
 
 def _module_of(function: object) -> str:
@@ -77,7 +77,7 @@ class _Walk:
     """Follows functions to the values that they name, and those on to further functions."""
 
     def __init__(self, functions: Iterable[object]) -> None:
-        self.reach = OutsideUses()
+        self.outside = OutsideUses()
         self._pending = list(functions)
         self._homes = {_module_of(function) for function in self._pending}
         """The modules of the functions that the walk starts from."""
@@ -111,7 +111,7 @@ class _Walk:
         self._note_package(value, kind)
 
         if value is hash:
-            self.reach.calls_hash = True
+            self.outside.calls_hash = True
         elif kind is FunctionType:
             self._visit_function(value)
         elif kind is partial:
@@ -142,7 +142,7 @@ class _Walk:
         else:
             module = kind.__module__
         if not self._is_users(module):
-            self.reach.packages.add(str(module).partition(".")[0])
+            self.outside.packages.add(str(module).partition(".")[0])
 
     def _visit_function(self, function: FunctionType) -> None:
         """Note the variables that a function reads and assigns, and queue their values and its defaults."""
@@ -153,14 +153,14 @@ class _Walk:
             self._pending += map(Variable.get, closure)  # A library's decorator may hold the user's function.
             return
 
-        self.reach.codes.append(code)
+        self.outside.codes.append(code)
         names = names_in(code)
         namespace = function.__globals__
         self._read([*closure, *(Variable(name, namespace) for name in sorted(names.loaded_globals))])
-        self.reach.assigned += (variable for variable in closure if variable.name in names.stored_cells)
-        self.reach.assigned += (Variable(name, namespace) for name in names.stored_globals)
+        self.outside.assigned += (variable for variable in closure if variable.name in names.stored_cells)
+        self.outside.assigned += (Variable(name, namespace) for name in names.stored_globals)
         if ("hash" in names.loaded_globals and "hash" not in namespace) or "__hash__" in names.attributes:
-            self.reach.calls_hash = True
+            self.outside.calls_hash = True
         self._attributes |= names.attributes
         self._pending += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
@@ -169,7 +169,7 @@ class _Walk:
         for variable in variables:
             value = variable.get()
             if value is not UNSET:
-                self.reach.read.append(variable)
+                self.outside.read.append(variable)
                 self._pending.append(value)
 
     def _follow_attributes(self) -> None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CodeType
 
 from mapred.udf.code_names import names_in
-from mapred.udf.variables import reach_of
+from mapred.udf.variables import outside_uses_of
 
 _WHOLE_COLUMN_PACKAGES = {"builtins", "datetime", "decimal", "functools", "mapred", "math", "numpy", "typing"}
 _HIDDEN_LOOPS = {"map", "filter", "sorted", "vectorize", "frompyfunc", "apply_along_axis", "linalg"}
@@ -23,8 +23,8 @@ def batches_for(ranks: int) -> int:
 
 def is_vectorized(function: object) -> bool:
     """Tell whether a function has no loop and calls only numpy. It then takes little time for a whole chunk."""
-    reach = reach_of([function])
-    return reach.packages <= _WHOLE_COLUMN_PACKAGES and not any(map(_may_loop, reach.codes))
+    outside = outside_uses_of([function])
+    return outside.packages <= _WHOLE_COLUMN_PACKAGES and not any(map(_may_loop, outside.codes))
 
 
 def bounds_of(rows: int, batches: int) -> list[int]:

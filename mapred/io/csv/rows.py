@@ -20,7 +20,7 @@ from mapred.types.datatype import DataType
 from mapred.types.fields import NO_DEFAULT, Field, Header, is_text, is_vector, nested, rows_per_chunk, shaped, takes_all
 from mapred.types.nested import OptionalType
 
-Reject: TypeAlias = Callable[[Block, int, str], None]
+OnBadRow: TypeAlias = Callable[[Block, int, str], None]
 _Faults: TypeAlias = dict[int, str]
 """What is wrong with each bad row of a block."""
 
@@ -103,12 +103,12 @@ class RowConverter:
             return fewest, most
         return fewest, None
 
-    def convert(self, block: Block, reject: Reject) -> Iterator[tuple[Column, Block]]:
+    def convert(self, block: Block, reject: OnBadRow) -> Iterator[tuple[Column, Block]]:
         """The records of the good rows, in columns, each with the row that each of its records came from."""
         for start in range(0, len(block.starts), self._most_rows):
             yield from self._records(block.pick(slice(start, start + self._most_rows)), reject)
 
-    def _records(self, block: Block, reject: Reject) -> Iterator[tuple[Column, Block]]:
+    def _records(self, block: Block, reject: OnBadRow) -> Iterator[tuple[Column, Block]]:
         """Convert a block's rows. If some are bad, reject them all, and then start again without them."""
         tokens = tokenized(block.records, self._quotes, self._dialect, self._most or self._fewest, self._wanted)
         faults = self._uneven_rows(block, tokens)

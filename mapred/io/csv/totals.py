@@ -21,7 +21,7 @@ from mapred.io.text.blocks import Block
 from mapred.io.text.streams import stream_encoding
 from mapred.kernels import strings
 from mapred.parsing.cells import Partial, plain_scalars
-from mapred.types.fields import folded
+from mapred.types.fields import normalized
 from mapred.types.scalars import FLOAT
 
 _WORD = (
@@ -242,7 +242,7 @@ def _cell_label(cell: str, dialect: Dialect) -> _TotalLabel:
 
     first, _, rest = lowered.partition(" ")
     is_grand = first == "grand" and _LABEL.fullmatch(rest)
-    names_a_column = rest and _LABEL.fullmatch(first) and folded(rest) in map(folded, dialect.names)
+    names_a_column = rest and _LABEL.fullmatch(first) and normalized(rest) in map(normalized, dialect.names)
     if not (is_grand or names_a_column or _LABEL.fullmatch(lowered)):
         return _TotalLabel.WORD if lowered in ("all", "overall") else _TotalLabel.MENTION
     if cell[0].islower():

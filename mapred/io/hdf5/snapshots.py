@@ -9,7 +9,7 @@ import numpy as np
 from mapred.errors import BadValue
 from mapred.io.hdf5.files import OpenFiles
 from mapred.io.hdf5.inputs import InputFiles
-from mapred.types.fields import Field, folded
+from mapred.types.fields import Field, normalized
 
 _PARTICLE_TYPE = re.compile(r"parttype(\d+)")
 _HALO_COUNTS = {"group": ("Ngroups_ThisFile",), "subhalo": ("Nsubgroups_ThisFile", "Nsubhalos_ThisFile")}
@@ -55,7 +55,7 @@ def _top_group(file: h5py.File, group: str, fields: Sequence[Field]) -> str | No
 
 def _key(name: str) -> str:
     """Give the form in which the names of groups are compared."""
-    return folded(name.strip("/"))
+    return normalized(name.strip("/"))
 
 
 def _declared_count(files: OpenFiles, file: h5py.File, name: str) -> int | None:

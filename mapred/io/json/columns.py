@@ -23,7 +23,7 @@ from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import MapType, MsgpackType
 from mapred.types.datatype import FEW_OBJECTS, DataType
 from mapred.types.documents import JsonType, TypedDictType
-from mapred.types.fields import folded, is_vector
+from mapred.types.fields import is_vector, normalized
 from mapred.types.nested import ListType, OptionalType, required
 from mapred.types.records import StructType
 from mapred.types.scalars import FloatType, IntegerType
@@ -157,8 +157,8 @@ class _FieldFinder:
     def __init__(self, names: list[str]) -> None:
         self._is_named = all(names)
         self._positions: dict[str, int | None] = {}
-        """Each field's position by its folded name, or None where several fields share that."""
-        for position, name in enumerate(map(folded, names)):
+        """Each field's position by its normalized name, or None where several fields share that."""
+        for position, name in enumerate(map(normalized, names)):
             self._positions[name] = None if name in self._positions else position
 
     def member_of(self, key: bytes) -> int | None:
@@ -166,7 +166,7 @@ class _FieldFinder:
         if not self._is_named:
             return None
         name = from_json(key.decode())
-        return self._positions.get(folded(name), -1)
+        return self._positions.get(normalized(name), -1)
 
 
 def _plain_objects(datatype: MsgpackType, tokens: Binary) -> Partial:

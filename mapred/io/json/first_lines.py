@@ -16,7 +16,7 @@ from mapred.parsing.json_loading import FromPath, from_json, loader, members
 from mapred.types.arrays import FixedArrayType
 from mapred.types.containers import NdArrayType, SetType
 from mapred.types.datatype import DataType
-from mapred.types.fields import folded
+from mapred.types.fields import normalized
 from mapred.types.nested import ListType, required
 from mapred.types.records import StructType
 from mapred.types.spelling import misspellings, misspelt
@@ -108,7 +108,7 @@ class FirstLines:
 
 def _key_pattern(name: str) -> re.Pattern[str]:
     """Give a pattern for a key that stands for this name, whatever its case, spaces, dashes and underscores."""
-    letters = map(re.escape, folded(name).replace("_", ""))
+    letters = map(re.escape, normalized(name).replace("_", ""))
     return re.compile(r'"[\s_-]*' + r"[\s_-]*".join(letters) + r'\s*"\s*:', re.IGNORECASE)
 
 
@@ -129,11 +129,11 @@ def _lacking_and_unused(
     objects = [value for value in values if isinstance(value, dict)]
     by_name: dict[str, list[str]] = {}
     for key in {key: None for each in objects for key in each}:
-        by_name.setdefault(folded(key), []).append(key)
+        by_name.setdefault(normalized(key), []).append(key)
 
     lacking = []
     for member in members(datatype, from_path):
-        spellings = by_name.pop(folded(member.name), [])
+        spellings = by_name.pop(normalized(member.name), [])
         if member.default and not spellings and from_path.prefix + member.name not in from_path.values:
             lacking.append(member.name)
         inside = [each[key] for each in objects for key in spellings if key in each]
