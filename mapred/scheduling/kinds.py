@@ -8,7 +8,7 @@ from mapred.scheduling.work import WorkKind
 
 
 class Kinds:
-    """All ranks add the same kinds in the same order, so that a message can name one by its number."""
+    """The shared kinds of work. All ranks add them in the same order, so a message can name one by its number."""
 
     def __init__(self, permissions: Permissions) -> None:
         self.permissions = permissions
@@ -22,6 +22,7 @@ class Kinds:
         return self._kinds[number]
 
     def add(self, kind: WorkKind) -> None:
+        """Give a kind the next number, unless it has one."""
         if kind.number is None:
             kind.number = len(self._kinds)
             self._kinds.append(kind)
@@ -29,7 +30,7 @@ class Kinds:
             self.costs(kind).passes += 1
 
     def costs(self, kind: WorkKind) -> Costs:
-        """What has been learned of a kind. It outlasts `clear`, and so serves the later rounds of a loop."""
+        """Give the cost model of a kind. It outlasts `clear`, and so serves the later rounds of a loop."""
         return self._costs[kind.name]
 
     def clear(self) -> None:

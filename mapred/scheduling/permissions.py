@@ -14,36 +14,42 @@ class Mobility(NamedTuple):
     """What decides whether one function's work may move."""
 
     obstacle: str
-    """Why it must stay, in words that follow the function's name. It is empty if there is no such reason."""
+    """Why the work must stay, in words that follow the function's name. It is empty if there is no such reason."""
     fingerprints: dict[str, str]
-    """The digests of what it reads, by what a message calls each. Work moves only between ranks where all are equal."""
+    """A digest of each value that it reads, by its name in messages. Work moves only where all these are equal."""
 
 
 Examine: TypeAlias = Callable[[Sequence[Any], float], Sequence[Mobility] | None]
-"""Gives the mobility of each of a step's functions, or None if that would take longer than so many seconds."""
+"""Gives the mobility of each of a step's functions, or None if that would take longer than the given seconds."""
 
 _FIRST_SECONDS = 0.025  # Examining takes about so long with its imports, and with parsing the user's code.
-_LATER_SECONDS = 0.001
-_MOST_KEPT = 16
-_GAIN = 4  # The work that waits, with all that has waited in vain, must be so many times what examining takes.
+_LATER_SECONDS = 0.001  # The second examination is expected to take this long.
+_CHEAP_SECONDS = 4 * _LATER_SECONDS
+_MOST_KEPT = 16  # The verdicts of this many earlier steps are kept.
+_GAIN = 4  # The waiting work, with all that could not move for lack of a verdict, must be this many times the cost.
 
 
 class Permissions:
+    """Examines the user's functions once that pays, and says whether a kind of work may go to another rank."""
+
     def __init__(self, examine: Examine, digest_of: Callable[[Any], str | None], ranks_per_core: float) -> None:
         """Functions with the same `digest_of` have the same mobility. It takes far less time than `examine`."""
         self._examine = examine
         self._digest_of = digest_of
         self._ranks_per_core = ranks_per_core
         self._forgone = 0.0
+        """The seconds of work that idle ranks could have shared, had the functions been examined."""
         self._forgone_until = 0.0
-        self._seconds = _FIRST_SECONDS
+        """The time up to which `_forgone` has been counted."""
+        self._examining_seconds = _FIRST_SECONDS
         """What examining is expected to take."""
-        self._is_warm = False
+        self._has_examined = False
         self._kept: deque[dict[str | None, Mobility]] = deque(maxlen=_MOST_KEPT)
-        """The functions of each earlier step that had no obstacle, by their digests. Nor would fewer have one."""
+        """For each earlier step, its functions that had no obstacle, by their digests. No subset has one either."""
         self.clear()
 
     def clear(self) -> None:
+        """Forget the present functions. The verdicts that are kept for later steps stay."""
         self._closures: list[Any] = []
         """The user's functions, in the same order on all ranks."""
         self._digests: list[str | None] = []
@@ -52,6 +58,7 @@ class Permissions:
         """The mobility of each closure, once they have been examined."""
 
     def add(self, kind: WorkKind) -> None:
+        """Add the functions of a kind of work. If any is new, all must be examined again."""
         for closure in kind.closures:
             if closure not in self._closures:
                 self._closures.append(closure)
@@ -61,48 +68,51 @@ class Permissions:
     @property
     def is_cheap(self) -> bool:
         """Whether examining takes no time to speak of."""
-        return self.mobilities is not None or self._seconds <= 4 * _LATER_SECONDS
+        return self.mobilities is not None or self._examining_seconds <= _CHEAP_SECONDS
 
     def is_evident(self, spent: float) -> bool:
-        """Whether work that has run so long can be judged. The first calls of a function are often slow."""
-        return self.mobilities is not None or spent >= self._seconds
+        """Whether work that has run for `spent` seconds can be judged. The first calls of a function are often slow."""
+        return self.mobilities is not None or spent >= self._examining_seconds
 
     def is_affordable(self, seconds: float) -> bool:
-        """Whether it pays to examine the functions, for the sake of so many seconds of work."""
+        """Whether it pays to examine the functions, for the sake of `seconds` of work."""
         self._recall()
         if self.mobilities is not None:
             return True
-        gain = (seconds + self._forgone) / self._seconds
+        gain = (seconds + self._forgone) / self._examining_seconds
         if gain < _GAIN:
             return False
         # With no digest, all idle ranks examine at once, and may have to take turns on a core.
         return gain >= _GAIN / 2 * self._ranks_per_core or self.digest is not None
 
     def forgo(self, seconds: float) -> None:
-        """Note that an idle rank could have had a share of the next so many seconds of work."""
+        """Note that an idle rank could have had a share of the next `seconds` of work. No time is counted twice."""
         now = time.monotonic()
         self._forgone += max(0.0, now + seconds - max(now, self._forgone_until))
         self._forgone_until = max(self._forgone_until, now + seconds)
 
     def examine(self, seconds: float) -> None:
-        """Find the `mobilities`, unless that would take too long for the sake of so many seconds of work."""
+        """Find the `mobilities`, unless that would take too long for the sake of `seconds` of work."""
         self._recall()
         if self.mobilities is not None:
             return
+
         started = time.thread_time()
         self._forgone = 0.0
-        allowed = max(seconds / 2, self._seconds)
+        allowed = max(seconds / 2, self._examining_seconds)
         self.mobilities = self._examine(self._closures, allowed)
-        if self.mobilities is None:
-            self._seconds = 2 * allowed
-        elif self._is_warm:
-            self._seconds = time.thread_time() - started
+
+        if self.mobilities is None:  # It ran out of time.
+            self._examining_seconds = 2 * allowed
+        elif self._has_examined:
+            self._examining_seconds = time.thread_time() - started
         else:
-            self._seconds = _LATER_SECONDS
-        self._is_warm = True
+            self._examining_seconds = _LATER_SECONDS
+        self._has_examined = True
         self._keep()
 
     def _keep(self) -> None:
+        """Keep the mobilities that show no obstacle for later steps, if all functions have a digest."""
         if self.mobilities and all(self._each_digest()):
             found = zip(self._each_digest(), self.mobilities, strict=True)
             self._kept.append({digest: mobility for digest, mobility in found if not mobility.obstacle})
@@ -118,6 +128,7 @@ class Permissions:
                 return
 
     def _each_digest(self) -> list[str | None]:
+        """Give the digest of each closure, or None for one that has none."""
         if not self._digests:
             self._digests = list(map(self._digest_of, self._closures))
         return self._digests
@@ -139,7 +150,7 @@ class Permissions:
             self._keep()
 
     def allows_any_order(self, kind: WorkKind, seconds: float) -> bool:
-        """Whether items may run out of their order. It is found out if that pays for so many seconds of work."""
+        """Whether items may run out of their order. The functions are examined if that pays for `seconds` of work."""
         if kind.needs_permission and self.is_affordable(seconds):
             self.examine(seconds)
         return self.allows(kind, self.mobilities)
@@ -154,8 +165,9 @@ class Permissions:
         return set(kind.closures).issubset(examined) and not self.obstacle(kind, theirs)
 
     def obstacle(self, kind: WorkKind, theirs: Sequence[Mobility]) -> str:
-        """What keeps this work from a rank whose functions have these mobilities, in the words of the summary."""
-        differences = dict(zip(self._closures, map(_difference, self.mobilities or (), theirs), strict=False))
+        """Say what keeps this work from a rank with these mobilities, in the words of the summary, or give ""."""
+        each_difference = map(_difference, self.mobilities or (), theirs)
+        differences = dict(zip(self._closures, each_difference, strict=False))
         for closure in kind.closures:
             if differences.get(closure):
                 return f"{closure.name} {differences[closure]}"
@@ -163,6 +175,7 @@ class Permissions:
 
 
 def _difference(mine: Mobility, theirs: Mobility) -> str:
+    """Say why one function's work may not move between two ranks, or give "" if it may."""
     if mine.obstacle or theirs.obstacle:
         return mine.obstacle or theirs.obstacle
     for name in mine.fingerprints | theirs.fingerprints:

@@ -23,18 +23,27 @@ _NEIGHBOURS = 8  # on each side, which are all lifelines. So up to 17 ranks all 
 
 
 def lifelines(rank: int, size: int) -> list[int]:
-    """The ranks that hear of this one's surplus. Work reaches any other in O(log P) steps."""
-    distances = {*range(1, _NEIGHBOURS + 1), *(1 << bit for bit in range(size.bit_length() - 1))}
-    return sorted({(rank + sign * distance) % size for distance in distances for sign in (1, -1)} - {rank})
+    """Give the ranks that hear of this one's surplus. Work reaches any other in O(log P) steps."""
+    near = range(1, _NEIGHBOURS + 1)
+    powers_of_two = [1 << bit for bit in range(size.bit_length() - 1)]
+    found = set()
+    for distance in [*near, *powers_of_two]:
+        found.add((rank + distance) % size)
+        found.add((rank - distance) % size)
+    return sorted(found - {rank})
 
 
 class Verb(IntEnum):
+    """The kind of a message."""
+
     OFFER = 0
+    """The sender has a surplus, or no longer has one."""
     CONFIRM = 1
-    """It asks as ASK does, but with a digest in place of the mobilities, which its sender has yet to find."""
+    """The sender asks for tasks, but with a digest in place of its mobilities, which it has yet to find."""
     ASK = 2
+    """The sender asks for tasks."""
     GRANT = 3
-    """It answers the other two."""
+    """The sender answers CONFIRM or ASK, with tasks or without."""
 
 
 class Load(NamedTuple):
@@ -42,10 +51,10 @@ class Load(NamedTuple):
 
     seconds: float = 0.0
     is_known: bool = False
-    """Whether that is from an earlier round, and not an estimate."""
+    """Whether `seconds` is remembered from an earlier round, and not an estimate."""
     has_long_calls: bool = False
     lasts: float = 0.0
-    """For how many seconds some of it is likely to be unstarted. An offer counts for so long."""
+    """For how many seconds some of the work is likely to stay unstarted. An offer counts for that long."""
 
 
 class Note(NamedTuple):
@@ -57,16 +66,18 @@ class Note(NamedTuple):
     kinds: int
     """How many kinds of work its sender has come to."""
     load: Load
-    """In an offer or a grant, it is 0 unless some of it is to be had."""
+    """The sender's work. In an offer or a grant, it is 0 unless some of that work can be asked for."""
     digest: str | None
     mobilities: Sequence[Mobility] | None
     """With the digest, these are its sender's `Permissions`, as far as they are needed."""
     tasks: list[Any]
+    """The fields of a `_Granted` for each task of a grant."""
     columns: list[Column]
+    """The columns of all those tasks, one task after the other."""
 
 
 class _Granted(NamedTuple):
-    """A task as a message has it."""
+    """A task in the form that it has in a message."""
 
     kind: int
     home: Home
@@ -76,18 +87,20 @@ class _Granted(NamedTuple):
     expected: float
     label: Any
     columns: int
-    """How many of the message's are its own."""
+    """How many of the message's columns belong to this task."""
 
 
 class Mailbox:
+    """Sends and receives this rank's messages of work stealing."""
+
     def __init__(self, comm: Communicator, kinds: Kinds) -> None:
         self._comm = comm
         self._kinds = kinds
         self.epoch = comm.agreement.count
-        """It changes only under the scheduler's lock, so that no request is answered in a later one."""
+        """The count of agreements. It changes only under the scheduler's lock, so no request outlives its epoch."""
 
     def follow_epoch(self) -> bool:
-        """Move on if an agreement has ended, and give whether one has."""
+        """Move on to a new epoch if an agreement has ended, and give whether one has."""
         earlier = self.epoch
         self.epoch = self._comm.agreement.count
         return self.epoch != earlier
@@ -97,28 +110,44 @@ class Mailbox:
         return self._comm.messages.has_come(Tag.STEALING)
 
     def receive(self) -> Iterator[Note]:
-        """The messages that have come, except those of earlier epochs."""
+        """Yield the messages that have come, except those of earlier epochs."""
         while found := self._comm.messages.try_receive(Tag.STEALING):
-            (verb, epoch, kinds, load, digest, mobilities, tasks), columns = from_message(found.data)
-            if epoch >= self.epoch:
-                mobilities = mobilities and list(map(Mobility._make, mobilities))
-                yield Note(found.sender, verb, epoch, kinds, Load(*load), digest, mobilities, tasks, columns)
+            label, columns = from_message(found.data)
+            verb, epoch, kinds, load, digest, mobilities, tasks = label
+            if epoch < self.epoch:
+                continue
+            if mobilities:
+                mobilities = list(map(Mobility._make, mobilities))
+            yield Note(
+                sender=found.sender,
+                verb=verb,
+                epoch=epoch,
+                kinds=kinds,
+                load=Load(*load),
+                digest=digest,
+                mobilities=mobilities,
+                tasks=tasks,
+                columns=columns,
+            )
 
     def offer(self, ranks: Sequence[int], load: Load) -> None:
         """Send an offer. It has this rank's mobilities, if any rank with the same digest can take them over."""
         permissions = self._kinds.permissions
         digest = permissions.digest if permissions.mobilities else None
-        message = self._message(Verb.OFFER, load, digest, permissions.mobilities if digest else None)
+        mobilities = permissions.mobilities if digest else None
+        message = self._message(Verb.OFFER, load, digest, mobilities)
         for rank in ranks:
             self._comm.messages.send(rank, Tag.STEALING, message)
 
     def ask(self, rank: int, verb: Verb, load: Load) -> None:
+        """Ask a rank for tasks, with ASK or CONFIRM. `load` is the work that this rank still has."""
         permissions = self._kinds.permissions
         digest = permissions.digest if verb == Verb.CONFIRM else None
-        self._comm.messages.send(rank, Tag.STEALING, self._message(verb, load, digest, permissions.mobilities))
+        message = self._message(verb, load, digest, permissions.mobilities)
+        self._comm.messages.send(rank, Tag.STEALING, message)
 
     def grant(self, request: Note, load: Load, tasks: Sequence[Task]) -> None:
-        """Answer a request. One whose digest is this rank's gets this rank's mobilities too."""
+        """Answer a request with these tasks. A sender with this rank's digest gets this rank's mobilities too."""
         permissions = self._kinds.permissions
         is_alike = permissions.is_alike(request.digest)
         labels = []
@@ -127,18 +156,22 @@ class Mailbox:
             packed = task.work.packed(task.items)
             labels.append(_granted(task, packed))
             columns += packed.columns
+
         mobilities = permissions.mobilities if is_alike else None
-        message = self._message(Verb.GRANT, load, request.digest, mobilities, labels, columns)
+        message = self._message(Verb.GRANT, load, request.digest, mobilities, tasks=labels, columns=columns)
         self._comm.messages.send(request.sender, Tag.STEALING, message)
 
     def tasks_of(self, grant: Note) -> Iterator[Task]:
+        """Unpack the tasks of a grant, as borrowed ones. The sender's estimates go into this rank's costs."""
         columns = grant.columns
         for granted in map(_Granted._make, grant.tasks):
             kind = self._kinds[granted.kind]
             work = kind.unpack(kind, PackedItems(granted.label, columns[: granted.columns]))
             columns = columns[granted.columns :]
+
             costs = self._kinds.costs(kind)
-            task = Task(work, range(len(work)), Home(*granted.home), granted.offset, costs, granted.known)
+            home = Home(*granted.home)
+            task = Task(work, range(len(work)), home, offset=granted.offset, costs=costs, known=granted.known)
             task.is_movable = True
             task.is_borrowed = True
             task.is_long = granted.is_long

@@ -20,15 +20,15 @@ _OBJECT_BYTES = 256  # About what a column's header takes.
 
 
 class Receipt(NamedTuple):
-    """What follows the results of a task."""
+    """The message that follows the last results of a task, with what the task measured and counted."""
 
     stop: int
-    """The item at home that it ended before."""
+    """The number at home of the item after the task's last."""
     effort: Effort
     timed: list[tuple[int, float]]
-    """Its costly items, each with its seconds."""
+    """The task's costly items, each with its seconds."""
     counts: dict[str, int]
-    """What it added to counters."""
+    """What the task added to counters."""
 
 
 class _MessageHeader(NamedTuple):
@@ -37,8 +37,9 @@ class _MessageHeader(NamedTuple):
     number: int
     """The number of the `WaitingResults` at home."""
     first: int
-    """The task's first item there."""
+    """The number at home of the task's first item."""
     content: int
+    """What the body holds: _OUTPUTS, _RECEIPT or _FAILURE."""
 
 
 _OUTPUTS, _RECEIPT, _FAILURE = range(3)
@@ -46,12 +47,12 @@ _HEADER_BYTES = 8 * len(_MessageHeader._fields)
 
 
 def _message(task: Task, content: int, body: Bytes | bytes) -> Bytes:
-    header = np.array(_MessageHeader(task.home.number, task.at_home.start, content), np.int64)
+    header = np.array(_MessageHeader(number=task.home.number, first=task.at_home.start, content=content), np.int64)
     return np.concatenate([header.view(np.uint8), np.frombuffer(body, np.uint8)])
 
 
 def output_messages(task: Task, outputs: Iterable[Output]) -> Iterator[Bytes]:
-    """The results of a task in messages. Each column stays as it is, because its bounds may show in later sums."""
+    """Pack the results of a task into messages. Columns are not joined, because their bounds may show in later sums."""
     held: list[Output] = []
     nbytes = 0
 
@@ -79,7 +80,7 @@ def failure_message(task: Task, error: Failure) -> Bytes:
 
 
 def addressee(message: Bytes) -> int:
-    """The number of the `WaitingResults` that a message is for."""
+    """Give the number of the `WaitingResults` that a message is for."""
     return _header(message).number
 
 
@@ -88,21 +89,26 @@ def _header(message: Bytes) -> _MessageHeader:
 
 
 class WaitingResults:
-    """The results of consecutive works that are ready before their turn. They spill."""
+    """The results of consecutive works that are ready before their turn. They spill if memory is short.
+
+    Items are numbered through all these works, from the first item of the first.
+    """
 
     def __init__(self, home: Home, memory: Memory) -> None:
         self.home = home
         self.position = 0
         """The item whose results are due next."""
         self.length = 0
+        """How many items all works so far have."""
         self.failure: Failure | None = None
         self._memory = memory
         self._messages: dict[int, Store] = {}
         self._receipts: dict[int, Receipt] = {}
-        """The messages and the receipts go by the first item of their task."""
+        """The key of both the messages and the receipts is the first item of their task."""
         self._works: list[Work] = []
         """The works that are not yet done."""
         self._offsets: list[int] = []
+        """The number of the first item of each of those works."""
 
     def add(self, work: Work) -> int:
         """Expect the results of a further work, and give the number of its first item."""
@@ -117,7 +123,7 @@ class WaitingResults:
         return len(self._works)
 
     def work_of(self, item: int) -> tuple[Work, int]:
-        """The work that an item is in, and the number of that work's first item."""
+        """Give the work that an item is in, and the number of that work's first item."""
         index = bisect_right(self._offsets, item) - 1
         return self._works[index], self._offsets[index]
 
@@ -128,21 +134,31 @@ class WaitingResults:
             del self._works[0], self._offsets[0]
 
     def receive(self, message: Bytes) -> None:
+        """Take in a message with a task's results, its receipt or its failure."""
         _, first, content = _header(message)
         body = message[_HEADER_BYTES:]
         if content == _FAILURE:
-            failure = unpacked_error(body.tobytes())
-            if isinstance(failure, JobError):
-                locate(failure, self.work_of(first)[0])
-            self.failure = failure if isinstance(failure, Crash) else self.failure or failure
-            return
-        if content == _OUTPUTS:
+            self._receive_failure(first, body)
+        elif content == _OUTPUTS:
             self._messages.setdefault(first, Store(self._memory)).append(Primitive(body))
         else:
-            stop, effort, timed, counts = json.loads(body.tobytes())
+            self._receive_receipt(first, body)
+
+    def _receive_failure(self, first: int, body: Bytes) -> None:
+        """Keep the first failure that arrives. Only a crash replaces it."""
+        failure = unpacked_error(body.tobytes())
+        if isinstance(failure, JobError):
             work, _ = self.work_of(first)
-            located = {work.located(name): number for name, number in counts.items()}  # A reject names its place.
-            self._receipts[first] = Receipt(stop, Effort(**effort), timed, located)
+            locate(failure, work)
+        if isinstance(failure, Crash) or not self.failure:
+            self.failure = failure
+
+    def _receive_receipt(self, first: int, body: Bytes) -> None:
+        stop, effort, timed, counts = json.loads(body.tobytes())
+        work, _ = self.work_of(first)
+        # The count of a rejected record has that record's place in its name.
+        located = {work.located(name): number for name, number in counts.items()}
+        self._receipts[first] = Receipt(stop, Effort(**effort), timed, located)
 
     @property
     def next_receipt(self) -> Receipt | None:
@@ -150,7 +166,7 @@ class WaitingResults:
         return self._receipts.get(self.position)
 
     def take_next(self) -> Iterator[Output]:
-        """The results that `next_receipt` is for."""
+        """Remove and yield the results that `next_receipt` is for."""
         del self._receipts[self.position]
         for message in self._messages.pop(self.position, Store(self._memory)).drain():
             labels, columns = from_message(array_of(message))
@@ -162,4 +178,5 @@ def locate(error: JobError, work: Work) -> None:
     """Fill in the files and lines of an error that another rank has met in some of this work."""
     error.message = work.located(error.message)
     error.args = (error.message,)
-    error.where = error.where and work.located(error.where)
+    if error.where:
+        error.where = work.located(error.where)

@@ -7,11 +7,14 @@ from mapred.scheduling.protocol import Mailbox, Verb, lifelines
 from mapred.scheduling.thief import Thief
 from mapred.scheduling.victim import Victim
 
-_DEEPEST = 12  # A rank whose tasks nest so deeply asks for no more.
+_DEEPEST = 12  # A rank with this many running tasks, one inside the other, asks for no more.
 
 
 class Stealing:
-    """Whoever calls this holds the scheduler's lock. The properties need none."""
+    """Passes each message to this rank's victim or thief, and gives both their turn.
+
+    Whoever calls this holds the scheduler's lock. The properties need none.
+    """
 
     def __init__(self, comm: Communicator, backlog: Backlog, kinds: Kinds, most_bytes: int) -> None:
         self._backlog = backlog
@@ -30,15 +33,17 @@ class Stealing:
         return self._thief.has_offers or bool(self._backlog.running) or self._mailbox.has_mail
 
     def while_busy(self) -> None:
+        """Answer other ranks in the middle of a task, and ask for work early if another rank will end much later."""
         self.receive()
         self._serve()
         if len(self._backlog.running) < _DEEPEST:
             self._thief.ask_early()
 
     def while_idle(self) -> None:
+        """Answer other ranks while this one has nothing to run, and ask for work."""
         self.receive()
         if self._backlog.has_borrowed:
-            return  # It must start before any rank is answered, or it might be passed around for good.
+            return  # A borrowed task must start before any rank is answered, or it might be passed around for good.
         self._serve()
         if len(self._backlog.running) < _DEEPEST:
             self._thief.ask()
@@ -59,11 +64,13 @@ class Stealing:
                 self.victim.note_borrowed_work()
 
     def _serve(self) -> None:
+        """Answer the requests that have come, and renew the offers if that is due."""
         self.victim.answer()
         if self.victim.is_survey_due:
             self.victim.survey()
 
     def _follow_epoch(self) -> None:
+        """Start both sides anew if an agreement has ended."""
         if self._mailbox.follow_epoch():
             self.victim.start_epoch()
             self._thief.start_epoch()

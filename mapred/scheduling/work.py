@@ -40,6 +40,7 @@ class WorkKind:
     name: str
     """Kinds of one name share what has been learned of their costs."""
     unpack: Callable[[WorkKind, PackedItems], Work]
+    """Makes a work of the items that another rank has packed."""
     closures: Sequence[Any] = ()
     """The user's functions that it runs."""
     is_call: bool = True
@@ -47,10 +48,11 @@ class WorkKind:
     is_checked: bool = True
     """Whether its items move only if its functions are known to give the same on another rank."""
     number: int | None = None
-    """What the ranks know it by, while its items may move."""
+    """The kind's number in messages, or None while its items may not move."""
 
     @property
     def needs_permission(self) -> bool:
+        """Whether the user's functions must be examined before items of this kind may move."""
         return self.is_checked and bool(self.closures)
 
 
@@ -68,11 +70,11 @@ class Work(ABC):
 
     @abstractmethod
     def packed(self, items: slice) -> PackedItems:
-        """What the `unpack` of its kind needs to make a work of just these items. Another thread may call this."""
+        """Pack these items, so that the kind's `unpack` can make a work of just them. Another thread may call this."""
 
     @abstractmethod
     def nbytes(self, items: slice) -> int:
-        """About how many bytes these items take when they are packed."""
+        """Estimate how many bytes these items take when they are packed."""
 
     @cached_property
     def sizes(self) -> Ints | None:
@@ -80,22 +82,23 @@ class Work(ABC):
         return None
 
     def mean_size(self, items: slice) -> float:
+        """Give the mean of the `sizes` of these items, and at least 1."""
         if self.sizes is None:
             return 1.0
         sizes = self.sizes[items]
         return max(1.0, float(np.add.reduce(sizes)) / max(1, len(sizes)))  # `mean` takes several times as long.
 
     def identities(self, items: Ints) -> Hashes | None:
-        """A hash for each of these items, if a later round may have the same ones."""
+        """Give a hash for each of these items, if a later round may have the same ones."""
         return None
 
     def located(self, text: str) -> str:
-        """Another rank's message about these items, with their files and lines filled in."""
+        """Fill in the files and lines of these items in another rank's message about them."""
         return text
 
 
 def claimed(unstarted: WorkRange, poll: Callable[[], None]) -> Iterator[int]:
-    """Claim each item as its turn comes. It polls first, as the item may take long."""
+    """Claim each item as its turn comes, and yield its number. It polls before each, as the item may take long."""
     while unstarted.claim():
         poll()
         yield unstarted.start - 1
