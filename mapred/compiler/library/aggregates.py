@@ -40,6 +40,7 @@ _INTS_ARE_COMPENSATED = sys.version_info >= (3, 14)
 
 @inline(operator.contains, (ListPointer, Transient, Cursor), ANY)
 def search(items: Any, wanted: Any) -> Any:
+    """Define `wanted in items` by going through the items."""
     return any(same_item(item, wanted) for item in items)
 
 
@@ -63,35 +64,59 @@ def _as_number(e: Emitter, term: Value) -> Value:
     """Unbox a JSON value, whose class decides how it is added."""
     if BOXED not in alternatives_of(term.type):
         return term
-    return e.split(term, lambda each: unboxed(e, each, unify(INT, FLOAT)) if each.type is BOXED else each)
+
+    def without_box(each: Value) -> Value:
+        return unboxed(e, each, unify(INT, FLOAT)) if each.type is BOXED else each
+
+    return e.split(term, without_box)
 
 
 @exact_errors
 @inline(sum, ANY, (*PLAIN, NumpyScalar, list, tuple), keywords=["start"])
 def _sum(items: Any, /, start: Any = 0) -> Any:
-    """From Python 3.12, it carries the rounding errors of floats along (Neumaier's way) and adds them at the end."""
+    """Add the items as Python does.
+
+    From Python 3.12, that carries the rounding errors of floats along (Neumaier's way) and adds them at the end.
+    """
     require(not isinstance(start, (str, bytes, bool)))
-    total, error = start, 0.0
+    total = start
+    error = 0.0
     for term in items:
         item = _as_number(term)
         after = total + item
         if _SUM_IS_COMPENSATED and isinstance(total, float):
             if type(total) is float and (type(item) is float or (_INTS_ARE_COMPENSATED and isinstance(item, int))):
                 real = float(item)
-                error += (total - after) + real if abs(total) >= abs(real) else (real - after) + total
+                error += _rounding_error(total, real, after)
             elif not isinstance(item, int):
                 require(not error)
         total = after
-    return total + error if _SUM_IS_COMPENSATED and type(total) is float and error and error - error == 0 else total
+
+    # `error - error` is 0 only if the error is finite.
+    if _SUM_IS_COMPENSATED and type(total) is float and error and error - error == 0:
+        return total + error
+    return total
+
+
+def _rounding_error(a: Any, b: Any, rounded_sum: Any) -> Any:
+    """Give what was lost when `a + b` was rounded."""
+    if abs(a) >= abs(b):
+        return (a - rounded_sum) + b
+    return (b - rounded_sum) + a
 
 
 def _extreme(beats: Any, items: Any, key: Any, default: Any) -> Any:
-    best = best_rank = MISSING
+    """Give the minimum or the maximum of the items. `beats` is `operator.lt` or `operator.gt`."""
+    best = MISSING
+    best_rank = MISSING
     for item in items:
         rank = item if key is None else key(item)
         if best is MISSING or beats(rank, present(best_rank, MISSING)):
-            best, best_rank = item, rank
-    return present(default, MISSING, ValueError) if best is MISSING else present(best, MISSING)
+            best = item
+            best_rank = rank
+    if best is MISSING:
+        return present(default, MISSING, ValueError)
+    return present(best, MISSING)
 
 
 @intrinsic(ANY)
@@ -107,11 +132,14 @@ def _may_not_compare(e: Emitter, items: Value) -> Value:
 
 
 def _define_extreme(callee: Any, beats: Any) -> None:
+    """Register `min` or `max`: of an iterable, of two values, and of several."""
+
     @exact_errors
     @inline(callee, keywords=["key", "default"])
     def of_items(items: Any, /, *, key: Any = None, default: Any = MISSING) -> Any:
         order_matters = key is not None or _may_not_compare(items)
-        return _extreme(beats, items if order_matters else unordered(items), key, default)
+        candidates = items if order_matters else unordered(items)
+        return _extreme(beats, candidates, key, default)
 
     @inline(callee)
     def of_two(a: Any, b: Any) -> Any:

@@ -19,23 +19,25 @@ from mapred.compiler.types import NONE, Method, Opaque, RecordType, Scalar, Stat
 from mapred.compiler.values import UNKNOWN, Value
 
 replace_fields = operation("_replace")
-"""The method of that name, of which each NamedTuple has its own."""
+"""The key for the method `_replace`, of which each NamedTuple has its own."""
 _FieldGetter = type(vars(namedtuple("Sample", "field"))["field"])
+"""The class of the descriptors that read a named tuple's fields."""
 
 
 def name_of(attribute: Value) -> str:
+    """Give the name of an attribute, which must be known while compiling."""
     if attribute.known is UNKNOWN:
         raise Unsupported("the name of an attribute must be a constant", "use a dict")
     return str(attribute.known)
 
 
 def in_class(e: Emitter, cls: type, name: str) -> Any:
-    """What a class or one of its bases holds under a name, or ABSENT."""
+    """Give what a class or one of its bases holds under a name, or ABSENT, and watch that for changes."""
     return e.watch.read(("in class", cls, name), partial(class_attribute, cls, name))
 
 
 def in_instance(e: Emitter, target: object, name: str) -> Any:
-    """What an object's own `__dict__` holds under a name, or ABSENT."""
+    """Give what an object's own `__dict__` holds under a name, or ABSENT, and watch that for changes."""
     return e.watch.read(("in instance", id(target), name), partial(_own_attribute, target, name))
 
 
@@ -50,6 +52,7 @@ def _own_attribute(target: Any, name: str) -> object:
 
 @native(getattr, Static, str)
 def _of_an_outside_object(e: Emitter, owner: Value, attribute: Value) -> Value:
+    """Read an attribute of an object that is known while compiling, such as a module. It becomes a constant."""
     target = owner.type.target
     name = name_of(attribute)
     if isinstance(owner.type, Transient):
@@ -58,6 +61,7 @@ def _of_an_outside_object(e: Emitter, owner: Value, attribute: Value) -> Value:
         return e.call(getattr, e.constant(stood_for(target), literal=False), attribute)
     if isinstance(target, type):
         return _of_a_class(e, target, name)
+
     cls = e.watch.read(("class of", id(target)), partial(type, target))
     _require_plain_lookup(e, cls)
     member = in_class(e, cls, name)
@@ -71,6 +75,7 @@ def _of_an_outside_object(e: Emitter, owner: Value, attribute: Value) -> Value:
 
 
 def _of_a_class(e: Emitter, cls: type, name: str) -> Value:
+    """Read an attribute of a class itself, unless that would run code of the program's."""
     _require_plain_lookup(e, type(cls))
     member = in_class(e, cls, name)
     in_metaclass = in_class(e, type(cls), name)
@@ -93,6 +98,7 @@ def _require_plain_lookup(e: Emitter, cls: type) -> None:
 
 
 def _read(e: Emitter, name: tuple[object, ...], lookup: partial[object]) -> Value:
+    """Give what `lookup` finds as a constant, and watch it for changes under this name."""
     try:
         found = e.watch.read(name, lookup)
     except AttributeError as error:
@@ -103,12 +109,14 @@ def _read(e: Emitter, name: tuple[object, ...], lookup: partial[object]) -> Valu
 @exact_errors
 @native(getattr, Type, str)
 def _of_a_value(e: Emitter, owner: Value, attribute: Value) -> Value:
+    """Read an attribute of a value that exists only as the code runs: a record's field, or a member of its class."""
     name = name_of(attribute)
     if owner.type is NONE and not hasattr(None, name):
         e.raises(AttributeError)
     if isinstance(owner.type, Opaque):
         e.unpack_next_time(owner)
         raise Unsupported(f"a {owner.type} can only be passed on", "convert it in an earlier stage")
+
     cls = class_of(owner)
     if isinstance(owner.type, RecordType) and name in owner.type.names:
         member = in_class(e, cls, name)
@@ -119,7 +127,7 @@ def _of_a_value(e: Emitter, owner: Value, attribute: Value) -> Value:
 
 
 def class_member(e: Emitter, owner: Value, cls: Any, name: str) -> Value:
-    """A method, a property or a constant that a value has from its class."""
+    """Give the method, the constant or the property's result that a value has from its class."""
     member = in_class(e, cls, name)
     if type(member) is property:
         if in_class(e, cls, "__getattr__") is not ABSENT:  # Python calls that if the property raises AttributeError.
@@ -127,18 +135,21 @@ def class_member(e: Emitter, owner: Value, cls: Any, name: str) -> Value:
             with e.catching((UNCAUGHT,)):
                 return e.call(member.fget, owner)
         return e.call(member.fget, owner)
+
     if isinstance(member, staticmethod | classmethod):
         return _of_a_class(e, cls, name)
     if member is not ABSENT and not hasattr(type(member), "__get__"):
         return e.constant(member, literal=False)
+
     if name == "_replace" and isinstance(member, FunctionType) and not is_handwritten(member):
         if is_handwritten(in_class(e, cls, "_make")):
             raise Unsupported(f"{cls.__name__} has its own _make")
         return Value(Method(replace_fields, owner.type), owner.words)
     if isinstance(member, FunctionType) or (overloads_of(member) and callable(member)):
         return Value(Method(member, storable(owner.type)), owner.words)
-    if overloads_of(member):
+    if overloads_of(member):  # a builtin's own property, such as `date.year`
         return e.call(member, owner)
+
     if member is ABSENT and isinstance(owner.type, Scalar | WideInt):  # as for the 0 that an empty `sum` gives
         e.raises(AttributeError)
     raise Unsupported(f"{cls.__name__}.{name} is not compiled")

@@ -12,13 +12,15 @@ from mapred.compiler.emitter import Emitter
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.library.iteration import elements
 from mapred.compiler.library.lists import sliced
-from mapred.compiler.library.overloads import ANY, PLAIN, Overload, exact_errors, inline, intrinsic, native, register
+from mapred.compiler.library.overloads import ANY, ANY_KEYWORDS, PLAIN, exact_errors, inline, intrinsic, native
 from mapred.compiler.library.python_calls import is_immutable, python_call, require_plain_data
 from mapred.compiler.types import BOOL, BOXED, FLOAT, NONE, STR, Boxed, Method, Static, Type
 from mapred.compiler.values import NO_VALUE, UNKNOWN, Value, record
 
 _END = object()
+"""What Python returns in place of an item that is not there."""
 _OTHER_CLASSES = (dict, list, int, float)
+"""The classes beside str whose attributes a boxed value may have."""
 _OF_CONTAINERS = "append clear copy count extend index insert items keys pop remove setdefault sort update values"
 _ARITHMETIC = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift"
 _IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow iand ior ixor ilshift irshift"
@@ -26,7 +28,10 @@ _IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow iand ior ixor ilshift i
 
 @exact_errors
 def _operation(result: Any, function: Any, e: Emitter, /, *operands: Value, **named: Value) -> Value:
-    """Python may keep an operand, so none may be a copy of what the compiled code could still change."""
+    """Have Python call a function that may keep or change its operands. `result` is the type that it gives.
+
+    So no operand may be a copy of what the compiled code could still change.
+    """
     for operand in *operands, *named.values():
         if not is_immutable(operand.type):
             remedy = "convert that with str(), int(), list() or the like first"
@@ -36,6 +41,7 @@ def _operation(result: Any, function: Any, e: Emitter, /, *operands: Value, **na
 
 @exact_errors
 def _inspection(result: Any, function: Any, e: Emitter, /, *operands: Value, **named: Value) -> Value:
+    """Have Python call a function that only looks at its operands. `result` is the type that it gives."""
     require_plain_data(e, function, *operands)
     for operand in operands:
         if operand.type is FLOAT:  # A container finds a NaN by its identity, which a copy lacks.
@@ -44,6 +50,7 @@ def _inspection(result: Any, function: Any, e: Emitter, /, *operands: Value, **n
 
 
 def _functions(names: str) -> list[Any]:
+    """Give the functions of `operator` that have these names."""
     return [getattr(operator, name) for name in names.split()]
 
 
@@ -81,7 +88,9 @@ def _identical(e: Emitter, value: Value, other: Value) -> Value:
         return e.constant(False)
     if other.type not in (NONE, BOOL):
         raise Unsupported("`is` is compiled only for None, True and False here", "use ==")
-    address = e.address(None) if other.type is NONE else other.word.select(e.address(True), e.address(False))
+    if other.type is NONE:
+        return e.value(BOOL, value.word.eq(e.address(None)))
+    address = other.word.select(e.address(True), e.address(False))
     return e.value(BOOL, value.word.eq(address))
 
 
@@ -117,6 +126,7 @@ def _items(items: Any) -> Any:
 
 
 def _rest(iterator: Any) -> Any:
+    """Yield the items that a boxed iterator has left."""
     while (found := _next_or_none(iterator)) is not None:
         yield found[0]
 
@@ -130,7 +140,7 @@ def _call_method(name: str, owner: object, /, *arguments: object, **named: objec
 
 @intrinsic(Boxed, ANY)
 def _get(e: Emitter, table: Value, key: Value, default: Value = NO_VALUE) -> Value:
-    """The default is often a list or a dict, which Python is not given."""
+    """Define `dict.get`. The default is often a list or a dict, so it stays in compiled code."""
     found = _operation(BOXED, _value_or_end, e, table, key)
     return e.choose(found.word.ne(e.address(_END)), lambda: found, lambda: default)
 
@@ -140,27 +150,31 @@ def _value_or_end(table: Any, key: object) -> object:
 
 
 def _method(function: Any, e: Emitter, /, *operands: Value, **named: Value) -> Value:
-    """Its errors are not exact: Python looks a method up before it works out the arguments."""
+    """Call a method in Python. Its errors are not exact: Python looks a method up before it works out the arguments."""
     return _operation(BOXED, function, e, *operands, **named)
 
 
 _METHODS: dict[str, Any] = {"get": _get}
 for _name in _OF_CONTAINERS.split():
-    _function = _METHODS[_name] = partial(_call_method, _name)
-    register(_function, Overload(partial(_method, _function), True, (Boxed, ANY), None))
+    _function = partial(_call_method, _name)
+    _METHODS[_name] = _function
+    native(_function, Boxed, ANY, keywords=ANY_KEYWORDS)(partial(_method, _function))
 
 
 @exact_errors
 @native(getattr, Boxed, str)
 def _attribute(e: Emitter, owner: Value, attribute: Value) -> Value:
+    """Give a method of a boxed value. One that only a str has shows the value to be a str, and so unboxes it."""
     name = attribute.known
     if name in _METHODS:
         return Value(Method(_METHODS[name], BOXED), owner.words)
     if name is UNKNOWN or not hasattr(str, name) or any(hasattr(cls, name) for cls in _OTHER_CLASSES):
         raise Unsupported("this attribute of a JSON value is not compiled", "convert it with str(), int() or the like")
-    return e.call(getattr, python_call(e, STR, partial(_with_attribute, name), owner), attribute)
+    text = python_call(e, STR, partial(_with_attribute, name), owner)
+    return e.call(getattr, text, attribute)
 
 
 def _with_attribute(name: str, owner: object) -> object:
+    """Give the owner back, or raise AttributeError if it lacks the attribute."""
     getattr(owner, name)
     return owner

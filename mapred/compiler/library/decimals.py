@@ -18,8 +18,9 @@ from mapred.compiler.emitter import RESULTS, Emitter
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.ir import Operand, Word, compared
 from mapred.compiler.library.integers import narrowed, within
+from mapred.compiler.library.list_memory import WORD_BYTES
 from mapred.compiler.library.numbers import COMPARISONS, on_floats
-from mapred.compiler.library.overloads import INTEGER, PLAIN, WHOLE, Overload, exact_errors, inline, native, register
+from mapred.compiler.library.overloads import ANY_KEYWORDS, INTEGER, PLAIN, WHOLE, exact_errors, inline, native
 from mapred.compiler.library.python_calls import python_call
 from mapred.compiler.types import BOOL, DECIMAL, FLOAT, INT, LARGEST_EXPONENT, NONE, STR, int_type
 from mapred.compiler.values import UNKNOWN, Value, record
@@ -42,10 +43,13 @@ _NUMBER = (Decimal, *INTEGER)
 
 
 class Parts(NamedTuple):
+    """The four words of a decimal. `high` and `low` make its coefficient, which has a sign."""
+
     high: Word
     low: Word
     exponent: Word
     is_negative: Word
+    """The sign once more, which tells -0 from 0."""
 
     @property
     def coefficient(self) -> Wide:
@@ -61,6 +65,7 @@ def parts_of(e: Emitter, number: Value) -> Parts:
 
 
 def _with_digits(digits: int) -> Bounds:
+    """Give the bounds of the ints that have at most so many digits."""
     return Bounds(1 - 10**digits, 10**digits - 1)
 
 
@@ -77,6 +82,8 @@ def _made(e: Emitter, coefficient: Wide, exponent: Word, is_negative: Word) -> V
 
 
 class _DecimalContext(NamedTuple):
+    """What compiled code depends on in Python's decimal context."""
+
     precision: int
     rounding: str
     is_usual: bool
@@ -88,7 +95,8 @@ _interned = cache(_DecimalContext)  # The watch compares by identity.
 
 def _current_context() -> _DecimalContext:
     context = decimal.getcontext()
-    has_room = context.Emin < -10 * LARGEST_EXPONENT and context.Emax > 10 * LARGEST_EXPONENT and not context.clamp
+    safe_exponent = 10 * LARGEST_EXPONENT
+    has_room = context.Emin < -safe_exponent and context.Emax > safe_exponent and not context.clamp
     may_round = not (context.traps[decimal.Inexact] or context.traps[decimal.Rounded])
     # Under ROUND_FLOOR, a zero that comes of a sum is negative.
     is_usual = has_room and may_round and context.rounding != decimal.ROUND_FLOOR
@@ -96,6 +104,7 @@ def _current_context() -> _DecimalContext:
 
 
 def _context(e: Emitter) -> _DecimalContext:
+    """Give the watched context, with its precision cut to what compiled code holds. An unusual one is refused."""
     context: _DecimalContext = e.watch.read("the decimal context", _current_context)
     if not context.is_usual:
         raise Unsupported("the decimal context has unusual limits, traps or rounding", "keep to the default")
@@ -110,7 +119,7 @@ def at_exponent(e: Emitter, parts: Parts, exponent: Operand, mode: Operand = _EX
     shift = e.code.word(exponent) - parts.exponent
     if shift.literal == 0:
         return parts.coefficient, e.code.word(1)
-    if shift.literal is not None and -MOST_DIGITS <= shift.literal < 0:
+    if shift.literal is not None and -MOST_DIGITS <= shift.literal < 0:  # It only appends zeros.
         coefficient = parts.coefficient
         return coefficient * 10**-shift.literal, has_digits(coefficient, MOST_DIGITS + shift.literal)
 
@@ -126,15 +135,26 @@ def at_exponent(e: Emitter, parts: Parts, exponent: Operand, mode: Operand = _EX
 
 
 def _words(e: Emitter, *words: Operand) -> Value:
+    """Give some words as a tuple of ints, so that the arms of `e.choose` can return them together."""
     return record([e.value(INT, word) for word in words])
 
 
-def _aligned(e: Emitter, a: Parts, b: Parts) -> tuple[Wide, Wide, Word, Word]:
-    """Give both coefficients at the smaller exponent, that exponent, and whether they fit."""
+class _AlignedDecimals(NamedTuple):
+    """The coefficients of two decimals at one exponent."""
+
+    first: Wide
+    second: Wide
+    exponent: Word
+    fits: Word
+    """Whether both have at most 38 digits there. Otherwise they mean nothing."""
+
+
+def _aligned(e: Emitter, a: Parts, b: Parts) -> _AlignedDecimals:
+    """Bring two decimals to the smaller of their exponents."""
     exponent = (a.exponent < b.exponent).select(a.exponent, b.exponent)
     first, first_fits = at_exponent(e, a, exponent)
     second, second_fits = at_exponent(e, b, exponent)
-    return first, second, exponent, first_fits & second_fits
+    return _AlignedDecimals(first, second, exponent, fits=first_fits & second_fits)
 
 
 # Arithmetic
@@ -145,18 +165,22 @@ def _sum(e: Emitter, a: Parts, b: Parts, *, subtracts: bool = False) -> tuple[Va
     first, second, exponent, fits = _aligned(e, a, b)
     total = first - second if subtracts else first + second
     are_both_negative = a.is_negative & (b.is_negative ^ subtracts)
-    return _made(e, total, exponent, (total < 0) | are_both_negative), fits
+    is_negative = (total < 0) | are_both_negative
+    return _made(e, total, exponent, is_negative), fits
 
 
 def _product(e: Emitter, a: Parts, b: Parts) -> tuple[Value, Word]:
+    """Give the exact product, and whether its coefficient and its exponent fit."""
+
     def of_words() -> Value:
-        return _words(e, *(Wide.of([a.low], 2) * Wide.of([b.low], 2)).words, 1)
+        coefficient = Wide.of([a.low], 2) * Wide.of([b.low], 2)
+        return _words(e, *coefficient.words, 1)
 
     def of_wide_numbers() -> Value:
         outcome = e.routine("decimal_multiply", a.high, a.low, b.high, b.low, guarded=False)
         return _words(e, e.state[RESULTS], e.state[RESULTS + 1], outcome >= 0)
 
-    are_narrow = a.high.eq(a.low >> 63) & b.high.eq(b.low >> 63)
+    are_narrow = a.high.eq(a.low >> 63) & b.high.eq(b.low >> 63)  # Each high word only repeats the sign.
     high, low, fits = e.choose(are_narrow, of_words, of_wide_numbers).words
     exponent = a.exponent + b.exponent
     product = e.value(DECIMAL, high, low, exponent, a.is_negative ^ b.is_negative)
@@ -164,10 +188,15 @@ def _product(e: Emitter, a: Parts, b: Parts) -> tuple[Value, Word]:
 
 
 def _unless_rounded(e: Emitter, result: Value, fits: Word, function: Any, *operands: Value) -> Value:
-    """Give an exact result, unless Python would round it."""
+    """Give the exact `result` of `function(*operands)`, unless it does not fit or Python would round it.
+
+    Then the record is given up. But Python does the operation instead if the result's exponent is not known while
+    compiling, or if a constant has so many digits that rounding is likely.
+    """
     precision = _context(e).precision
     parts = Parts(*result.words)
     is_right = fits & has_digits(parts.coefficient, precision)
+
     constants = [Decimal(each.known) for each in operands if each.known is not UNKNOWN]
     has_long_constant = any(2 * len(each.as_tuple().digits) > precision for each in constants)
     if parts.exponent.literal is None or has_long_constant:
@@ -177,6 +206,7 @@ def _unless_rounded(e: Emitter, result: Value, fits: Word, function: Any, *opera
 
 
 def _arithmetic(function: Any, exactly: Callable[..., tuple[Value, Word]], e: Emitter, a: Value, b: Value) -> Value:
+    """Define `+`, `-` or `*`. `exactly` gives the result without rounding, and whether that fits."""
     if a.known is not UNKNOWN and b.known is not UNKNOWN:
         return _in_python(function, e, a, b)
     result, fits = exactly(e, parts_of(e, a), parts_of(e, b))
@@ -184,23 +214,28 @@ def _arithmetic(function: Any, exactly: Callable[..., tuple[Value, Word]], e: Em
 
 
 def _signed(function: Any, e: Emitter, number: Value) -> Value:
-    """`-`, `+` and `abs` round too, and give no negative zero."""
+    """Define unary `-`, unary `+` or `abs`. These round too, and give no negative zero."""
     parts = Parts(*number.words)
     flips = parts.is_negative if function is abs else e.code.word(function is operator.neg)
-    high, low = map(flips.select, (Wide.of([e.code.word(0)], 2) - parts.coefficient).words, parts[:2])
+    zero = Wide.of([e.code.word(0)], 2)
+    negated_high, negated_low = (zero - parts.coefficient).words
+    high = flips.select(negated_high, parts.high)
+    low = flips.select(negated_low, parts.low)
     result = e.value(DECIMAL, high, low, parts.exponent, high < 0)
     return _unless_rounded(e, result, e.code.word(1), function, number)
 
 
 @exact_errors
 def _in_python(function: Any, e: Emitter, /, *given: Value, **named: Value) -> Value:
-    _context(e)
+    """Have Python do an operation that gives a Decimal."""
+    _context(e)  # This watches the context, and refuses an unusual one.
     if not all(each.type in (DECIMAL, INT, STR, NONE) for each in named.values()):
         raise Unsupported(f"these arguments of {function.__name__} are not compiled", "pass decimals and no context")
     return python_call(e, Decimal, function, *given, **named)
 
 
 def _for_both_orders(function: Any, definition: Any) -> None:
+    """Register a definition for a Decimal with a Decimal or an int, and for an int with a Decimal."""
     native(function, Decimal, _NUMBER)(definition)
     native(function, INTEGER, Decimal)(definition)
 
@@ -215,7 +250,7 @@ for _function in operator.neg, operator.pos, abs:
     native(_function, Decimal)(partial(_signed, _function))
 for _name in "exp", "ln", "log10", "max", "min", "normalize", "quantize", "scaleb", "sqrt", "to_integral_value":
     _function = getattr(Decimal, _name)
-    register(_function, Overload(partial(_in_python, _function), True, (Decimal, PLAIN), None))
+    native(_function, Decimal, PLAIN, keywords=ANY_KEYWORDS)(partial(_in_python, _function))
 
 
 @inline(divmod, Decimal, _NUMBER)
@@ -227,19 +262,22 @@ def _both_results(a: Any, b: Any) -> Any:
 
 
 def _comparison(function: Any, e: Emitter, a: Value, b: Value) -> Value:
+    """Compare the coefficients at one exponent where that is simple, and else ask the runtime for the order."""
+
     def answer(first: Word | Wide, second: Wide | int) -> Value:
         return e.value(BOOL, compared(function, first, second))
 
     def in_the_runtime() -> Value:
-        return answer(e.routine("decimal_order", *map(e.code.on_stack, (left, right)), guarded=False), 0)
+        order = e.routine("decimal_order", e.code.on_stack(left), e.code.on_stack(right), guarded=False)
+        return answer(order, 0)
 
     left = parts_of(e, a)
     right = parts_of(e, b)
     if left.exponent.literal is None or right.exponent.literal is None:
         are_aligned = left.exponent.eq(right.exponent)
         return e.choose(are_aligned, lambda: answer(left.coefficient, right.coefficient), in_the_runtime)
-    first, second, _, fits = _aligned(e, left, right)
-    return e.choose(fits, lambda: answer(first, second), in_the_runtime)
+    aligned = _aligned(e, left, right)
+    return e.choose(aligned.fits, lambda: answer(aligned.first, aligned.second), in_the_runtime)
 
 
 def _comparison_with_float(function: Any, e: Emitter, a: Value, b: Value) -> Value:
@@ -262,6 +300,7 @@ def _truth(e: Emitter, number: Value) -> Value:
 
 
 def _rounded_at(e: Emitter, number: Value, exponent: Word, mode: Operand) -> Value:
+    """Round a decimal to an exponent. The record is given up if the result is past the context's precision."""
     parts = Parts(*number.words)
     coefficient, fits = at_exponent(e, parts, exponent, mode)
     e.guard(fits & has_digits(coefficient, _context(e).precision))
@@ -269,9 +308,12 @@ def _rounded_at(e: Emitter, number: Value, exponent: Word, mode: Operand) -> Val
 
 
 def _mode(e: Emitter, rounding: Value | None) -> Operand:
+    """Give the runtime's number for a way to round. With no `rounding`, that is the context's."""
     if rounding is None or rounding.type is NONE:
         return _MODES[_context(e).rounding]
-    return _MODES.get(rounding.known) or e.call(operator.getitem, _MODES, rounding).word
+    if rounding.known in _MODES:
+        return _MODES[rounding.known]
+    return e.call(operator.getitem, _MODES, rounding).word
 
 
 @native(Decimal.quantize, Decimal, _NUMBER, (str, NoneType), keywords=["exp", "rounding"])
@@ -288,7 +330,7 @@ def _rounded_to_digits(e: Emitter, number: Value, ndigits: Value) -> Value:
 
 
 def _to_int(mode: int, e: Emitter, number: Value) -> Value:
-    coefficient, fits = at_exponent(e, Parts(*number.words), 0, mode)
+    coefficient, fits = at_exponent(e, Parts(*number.words), exponent=0, mode=mode)
     e.guard(fits)
     return narrowed(e, Value(int_type(Bounds.of_words(2)), coefficient.words))
 
@@ -321,7 +363,7 @@ def _from_text(e: Emitter, text: Value) -> Value:
     if text.known is not UNKNOWN:
         return in_python()
     is_read = e.routine("decimal_of_text", *text.words, guarded=False) >= 0
-    return e.choose(is_read, lambda: Value(DECIMAL, (e.state + 8 * RESULTS).load(DECIMAL.width)), in_python)
+    return e.choose(is_read, lambda: Value(DECIMAL, (e.state + WORD_BYTES * RESULTS).load(DECIMAL.width)), in_python)
 
 
 @native(float, Decimal)

@@ -15,7 +15,7 @@ from typing import Any
 from mapred.compiler.emitter import Emitter
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.library.attributes import replace_fields
-from mapred.compiler.library.overloads import ANY, PLAIN, Overload, exact_errors, overloads_of, register
+from mapred.compiler.library.overloads import ANY, ANY_KEYWORDS, PLAIN, exact_errors, native, overloads_of, register
 from mapred.compiler.library.python_calls import python_call, require_plain_data, type_for
 from mapred.compiler.types import STR, RecordType, unify
 from mapred.compiler.values import Value
@@ -24,6 +24,7 @@ _STR_TESTS = """
     str.isalnum str.isalpha str.isascii str.isdecimal str.isdigit str.isidentifier str.islower str.isnumeric
     str.isprintable str.isspace str.istitle str.isupper str.startswith str.endswith
 """
+# Each table gives, for a module and a result type, the names of the functions in that module.
 _OF_SCALARS: dict[str, dict[Any, str]] = {
     "builtins": {
         bool: f"""{_STR_TESTS} bytes.isalnum bytes.isalpha bytes.isascii bytes.isdigit bytes.islower bytes.isspace
@@ -66,6 +67,7 @@ _OF_SCALARS: dict[str, dict[Any, str]] = {
         str: "bidirectional category decomposition east_asian_width lookup normalize",
     },
 }
+"""The functions that take only scalars."""
 _OF_A_STR: dict[str, dict[Any, str]] = {
     "html": {str: "escape unescape"},
     "urllib.parse": {
@@ -75,17 +77,18 @@ _OF_A_STR: dict[str, dict[Any, str]] = {
         dict[str, list[str]]: "parse_qs",
     },
 }
-"""These give something else for bytes."""
+"""The functions whose first argument must be a str, since they give something else for bytes."""
 _OF_DATA: dict[str, dict[Any, str]] = {
     "json": {str: "dumps"},
     "urllib.parse": {str: "urlencode urlunparse urlunsplit quote_from_bytes"},
 }
-"""These take lists, tuples and dicts too."""
+"""The functions that take lists, tuples and dicts too."""
 _WITH_A_DEFAULT: dict[str, dict[Any, str]] = {"unicodedata": {str: "name", int: "decimal digit", float: "numeric"}}
-"""These may return their second argument."""
+"""The functions that may return their second argument."""
 _CONVERTERS = (str, int, float, Decimal)
 """The callables that may be passed, as in `parse_float=Decimal`."""
 _URL_PARTS = {"urlparse": "ParseResult", "urlsplit": "SplitResult", "urldefrag": "DefragResult"}
+"""The functions of `urllib.parse` that return a named tuple, each with the name of its class."""
 
 
 def register_loaded_modules() -> None:
@@ -96,6 +99,7 @@ def register_loaded_modules() -> None:
 
 @cache
 def _register(module: ModuleType, name: str) -> None:
+    """Register the entries of all tables for one module, once."""
     kinds = [
         (_OF_SCALARS, _call, (PLAIN,)),
         (_OF_A_STR, _call, (str, PLAIN)),
@@ -111,9 +115,11 @@ def _register(module: ModuleType, name: str) -> None:
 
 
 def _register_url_parts(module: Any) -> None:
+    """Register the functions that split a URL, and the methods and properties of their results."""
     for function, name in _URL_PARTS.items():
         cls = getattr(module, name)
-        _delegate(getattr(module, function), RecordType(cls, (STR,) * len(cls._fields)), (str, PLAIN), _url_parts)
+        parts = RecordType(cls, (STR,) * len(cls._fields))
+        _delegate(getattr(module, function), parts, (str, PLAIN), _url_parts)
         _delegate(cls.geturl, str, (RecordType,), _call)
         register(cls._replace, *overloads_of(replace_fields))  # From Python 3.15 on, it is written by hand.
     for name, result in {"hostname": str, "username": str, "password": str, "port": int}.items():
@@ -121,10 +127,13 @@ def _register_url_parts(module: Any) -> None:
 
 
 def _delegate(function: Any, result: Any, patterns: tuple[Any, ...], definition: Callable[..., Value]) -> None:
-    register(function, Overload(exact_errors(partial(definition, result, function)), True, patterns, None))
+    """Register a function that Python computes. `definition` writes the call, and `result` is the type it gives."""
+    write_call = exact_errors(partial(definition, result, function))
+    native(function, *patterns, keywords=ANY_KEYWORDS)(write_call)
 
 
 def _call(result: Any, function: Any, e: Emitter, /, *given: Value, **named: Value) -> Value:
+    """Write a call of Python. Its arguments must be plain data, except that a named one may be a converter."""
     options = [each for each in named.values() if not any(each.known is cls for cls in _CONVERTERS)]
     require_plain_data(e, function, *given, *options)
     return python_call(e, result, function, *given, **named)
@@ -137,4 +146,6 @@ def _url_parts(result: Any, function: Any, e: Emitter, /, *given: Value, **named
 
 
 def _call_with_default(result: Any, function: Any, e: Emitter, /, text: Value, *default: Value) -> Value:
-    return python_call(e, unify(type_for(e, result), *(each.type for each in default)), function, text, *default)
+    """Write a call of Python that gives either a `result` or the default."""
+    held_as = unify(type_for(e, result), *(each.type for each in default))
+    return python_call(e, held_as, function, text, *default)

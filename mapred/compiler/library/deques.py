@@ -9,11 +9,16 @@ from mapred.compiler.library.iteration import changes_of, elements, unchanged
 from mapred.compiler.library.lists import drop_first, prepend
 from mapred.compiler.library.overloads import ANY, WHOLE, exact_errors, inline, require, unwrap, wrap
 
+_NO_MAXLEN = -1
+
 
 @inline(deque, ANY, (int, NoneType), keywords=["iterable", "maxlen"])
 def _new(iterable: Any = (), maxlen: Any = None) -> Any:
     require(maxlen is None or maxlen >= 0)
-    queue = wrap(deque, ([], -1 if maxlen is None else maxlen, [0]))
+    items: Any = []
+    most = _NO_MAXLEN if maxlen is None else maxlen
+    changes = [0]
+    queue = wrap(deque, (items, most, changes))
     queue.extend(iterable)
     return queue
 
@@ -24,10 +29,12 @@ def _empty() -> Any:
 
 
 def _items(queue: Any) -> Any:
-    return unwrap(queue)[0]
+    items, _, _ = unwrap(queue)
+    return items
 
 
 def _items_to_change(queue: Any) -> Any:
+    """Give the list of a deque's items, and count a change, which its iterators will notice."""
     items, _, changes = unwrap(queue)
     changes[0] += 1
     return items
@@ -35,12 +42,13 @@ def _items_to_change(queue: Any) -> Any:
 
 @inline(changes_of, deque)
 def _changes(queue: Any) -> Any:
-    return unwrap(queue)[2][0]
+    _, _, changes = unwrap(queue)
+    return changes[0]
 
 
 @inline(deque.maxlen, deque)
 def _most(queue: Any) -> Any:
-    most = unwrap(queue)[1]
+    _, most, _ = unwrap(queue)
     return None if most < 0 else most
 
 
@@ -95,10 +103,19 @@ def _rotate(queue: Any, steps: Any = 1) -> None:
     if length > 1:
         items = _items_to_change(queue)
         steps %= length
-        for _ in range(steps if 2 * steps <= length else 0):
+        # It goes the shorter way round, so one of these loops has no turns.
+        for _ in range(_steps_to_the_right(steps, length)):
             prepend(items, items.pop())
-        for _ in range(length - steps if 2 * steps > length else 0):
+        for _ in range(_steps_to_the_left(steps, length)):
             items.append(items.pop(0))
+
+
+def _steps_to_the_right(steps: Any, length: Any) -> Any:
+    return steps if 2 * steps <= length else 0
+
+
+def _steps_to_the_left(steps: Any, length: Any) -> Any:
+    return length - steps if 2 * steps > length else 0
 
 
 @exact_errors

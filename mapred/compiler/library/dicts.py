@@ -34,14 +34,10 @@ from mapred.compiler.library.tables import (
     key_of,
     new_table,
     remove,
+    value_address,
     value_of,
 )
-from mapred.compiler.types import (
-    Static,
-    TableType,
-    Transient,
-    Type,
-)
+from mapred.compiler.types import Static, TableType, Transient, Type
 from mapred.compiler.values import Value, static
 
 DICTS = (dict, defaultdict, Counter)
@@ -61,6 +57,7 @@ def _new_defaultdict(e: Emitter, factory: Value) -> Value:
             raise Unsupported(
                 "the factory of a defaultdict uses a variable of the function", "use `get` or `setdefault`"
             )
+        # Each pass makes a new InnerFunction, but the table's type must hold the same factory in all.
         target = e.facts.factories.setdefault(target.definition, target)
     return new_table(defaultdict, e, factory=target)
 
@@ -68,7 +65,8 @@ def _new_defaultdict(e: Emitter, factory: Value) -> Value:
 @native(operator.setitem, DICTS, ANY)
 def _set_item(e: Emitter, table: Value, key: Value, value: Value) -> None:
     value = e.stored(value, table.type.value)
-    (e.call(insert, table, key).word + 8 * (1 + table.type.key.type.width)).store(value.words)
+    entry = e.call(insert, table, key)
+    value_address(table, entry).store(value.words)
 
 
 @intrinsic(TableType)
@@ -85,9 +83,11 @@ def _item(table: Any, key: Any) -> Any:
 
 @inline(operator.getitem, defaultdict, ANY)
 def _item_or_new(table: Any, key: Any) -> Any:
-    if entry := find(table, key):
+    entry = find(table, key)
+    if entry:
         return value_of(table, entry)
-    table[key] = value = _factory_of(table)()
+    value = _factory_of(table)()
+    table[key] = value
     return value
 
 
@@ -104,7 +104,8 @@ def _get(table: Any, key: Any, default: Any = None) -> Any:
 
 @inline(dict.setdefault, DICTS, ANY)
 def _set_default(table: Any, key: Any, default: Any = None) -> Any:
-    if entry := find(table, key):
+    entry = find(table, key)
+    if entry:
         return value_of(table, entry)
     table[key] = default
     return default
@@ -168,6 +169,7 @@ def _updated(table: Any, other: Any) -> Any:
 
 @intrinsic(TableType)
 def _trim(e: Emitter, table: Value) -> None:
+    """Forget the removed entries that come last, so that the last entry is one that is still there."""
     require_local(table.type.key)
     e.routine("table_trim", table.word, guarded=False)
 
@@ -199,6 +201,11 @@ def _keys(table: Any) -> Any:
 
 
 def _define_view(method: Any, view: Any, item_of: Any) -> None:
+    """Register the method that gives a view of a dict, and iterating and `len` for that view's class.
+
+    `item_of` gives the view's item for a table and an entry.
+    """
+
     @inline(method, DICTS)
     def made(table: Any) -> Any:
         return wrap(view, table)
@@ -269,4 +276,5 @@ def _counted(items: Any) -> Any:
 
 @inline(Counter.most_common, Counter, ANY, keywords=["n"])
 def _most_common(counts: Any, n: Any = None) -> Any:
-    return first_sorted(len(counts) + 1 if n is None else n, counts.items(), key=lambda pair: pair[1], reverse=True)
+    wanted = len(counts) + 1 if n is None else n
+    return first_sorted(wanted, counts.items(), key=lambda pair: pair[1], reverse=True)

@@ -18,10 +18,14 @@ from mapred.compiler.values import UNKNOWN, Value
 
 
 def _looked_up(e: Emitter, member: Value, answer: Callable[[Any], object]) -> Value:
-    return e.call(operator.getitem, [answer(each) for each in member.type.members], Value(INT, member.words))
+    """Give `answer(member)`: it is called for each member while compiling, and the code picks one of the results."""
+    answers = [answer(each) for each in member.type.members]
+    position = Value(INT, member.words)
+    return e.call(operator.getitem, answers, position)
 
 
 def member_with_value(e: Emitter, cls: Any, value: Value) -> Value:
+    """Define `cls(value)` for an Enum."""
     if value.type.python is cls:
         return value
     if is_handwritten(cls._missing_) or not all(type(each.value) in (int, str) for each in cls):
@@ -57,12 +61,15 @@ def _attribute(e: Emitter, member: Value, attribute: Value) -> Value:
 
 
 def _converted(function: Any, e: Emitter, member: Value, *arguments: Value) -> Value:
+    """Define `bool`, `str`, `repr` or `format` of a member."""
     cls = member.type.python
-    if any(map(is_handwritten, (cls.__str__, cls.__repr__, cls.__format__))) and function is not bool:
+    has_own_text = any(map(is_handwritten, (cls.__str__, cls.__repr__, cls.__format__)))
+    if has_own_text and function is not bool:
         raise Unsupported(f"{cls.__name__} has its own way to become text", "use its name or its value")
     if any(each.known is UNKNOWN for each in arguments):
         raise Unsupported("the format of an Enum must be a constant", "format its value")
-    return _looked_up(e, member, lambda each: function(each, *(argument.known for argument in arguments)))
+    constants = [argument.known for argument in arguments]
+    return _looked_up(e, member, lambda each: function(each, *constants))
 
 
 _function: Any
@@ -72,7 +79,10 @@ native(format, MemberType, str)(partial(_converted, format))
 
 
 def _as_mixed_in(function: Any, e: Emitter, *operands: Value) -> Value:
-    """The members of an IntEnum or a StrEnum stand for their values. Others equal only themselves."""
+    """Apply an operator or a conversion to members.
+
+    The members of an IntEnum or a StrEnum stand for their values. Others equal only themselves.
+    """
 
     def plain(operand: Value) -> Value:
         if isinstance(operand.type, MemberType):
@@ -87,7 +97,9 @@ def _as_mixed_in(function: Any, e: Emitter, *operands: Value) -> Value:
         return e.value(BOOL, operands[0].word.eq(operands[1].word))
     converted = list(map(plain, operands))
     if any(isinstance(each.type, MemberType) for each in converted):
-        return e.constant(False) if function is operator.eq else e.raises()
+        if function is not operator.eq:
+            e.raises()
+        return e.constant(False)
     return e.call(function, *converted)
 
 

@@ -10,7 +10,7 @@ from mapred.compiler.emitter import Emitter
 from mapred.compiler.interface import Unsupported
 from mapred.compiler.library.overloads import PLAIN, inline, native, operation
 from mapred.compiler.library.python_calls import python_call
-from mapred.compiler.library.text import made
+from mapred.compiler.library.text import made, size_in_bytes
 from mapred.compiler.types import STR, Boxed, NumpyScalar, RecordType, Type
 from mapred.compiler.values import Value
 
@@ -44,7 +44,8 @@ inline(unformatted, Decimal)(lambda number: str(number))
 
 @native(bytes.hex, bytes)
 def _in_hex(e: Emitter, data: Value) -> Value:
-    digits = e.value(STR, e.routine("text_of_bytes_in_hex", *data.words), data.words[1] * 2)
+    address = e.routine("text_of_bytes_in_hex", *data.words)
+    digits = e.value(STR, address, size_in_bytes(data) * 2)
     e.ascii.add(digits.words)
     return digits
 
@@ -75,6 +76,7 @@ def _interpolated_from_tuple(e: Emitter, template: Value, values: Value) -> Valu
 
 
 def _percent(template: str, *values: object) -> str:
+    """Apply `%` to a template and a tuple. Python runs this, since it has the definition below."""
     return template % values
 
 

@@ -18,7 +18,7 @@ from mapred.compiler.wide import Wide
 
 _UINT64 = Bounds.of_bits(64)
 _LONGEST_SHIFT = 64 * MOST_WORDS
-_TOP_BITS = 62
+_TOP_BITS = 62  # A left shift by this many bits or more may give an int of two words.
 _LARGEST_UNROLLED_POWER = 4
 
 
@@ -33,15 +33,18 @@ def within(e: Emitter, number: Value, allowed: Bounds) -> Value:
 
 def narrowed(e: Emitter, number: Value) -> Value:
     """Give a wide int as one of 64 bits, and any other value as it is."""
-    return within(e, number, Bounds.of_words(1)) if isinstance(number.type, WideInt) else number
+    if isinstance(number.type, WideInt):
+        return within(e, number, Bounds.of_words(1))
+    return number
 
 
 def _of_words(words: Sequence[Word], limits: Bounds) -> Value:
+    """Give an int that is known to lie within these bounds, in just as many words as they need."""
     return Value(int_type(limits), wide.extended(words, limits.words))
 
 
 def _folded(e: Emitter, function: Callable[[int, int], int], a: Value, b: Value) -> Value | None:
-    """Work out an operation on constants. The result is a literal only if they both are."""
+    """Work out an operation on constants, or give None. The result is a literal only if they both are."""
     first = known_int(a)
     second = known_int(b)
     if first is None or second is None:
@@ -50,10 +53,12 @@ def _folded(e: Emitter, function: Callable[[int, int], int], a: Value, b: Value)
         return None
     if function in (operator.floordiv, operator.mod) and second == 0:
         return None
+
     result = function(first, second)
     if Bounds(result, result).words > MOST_WORDS:
         return None
-    return e.constant(result, literal=all(word.literal is not None for word in a.words + b.words))
+    are_literals = all(word.literal is not None for word in a.words + b.words)
+    return e.constant(result, literal=are_literals)
 
 
 def allowed_words(e: Emitter, usual: int) -> int:
@@ -69,7 +74,7 @@ def noted(e: Emitter, result: Value, limits: Bounds, origin: Derivation) -> Valu
 
 
 def _result(e: Emitter, compute: Callable[[int], Sequence[Word]], limits: Bounds, origin: Derivation) -> Value:
-    """Write an operation whose result has these bounds. `compute` gives the lowest so many words of it."""
+    """Write an operation whose result has these bounds. `compute(n)` gives the lowest n words of that result."""
     allowed = allowed_words(e, origin.words)
     if limits.words > allowed:
         words = compute(limits.words)
@@ -83,14 +88,18 @@ def _result(e: Emitter, compute: Callable[[int], Sequence[Word]], limits: Bounds
 
 
 def _on_low_words(function: Any, a: Value, b: Value, count: int) -> Sequence[Word]:
+    """Apply an operator to two ints as numbers of `count` words, and give the words of the result."""
     result: Wide = function(Wide.of(a.words, count), Wide.of(b.words, count))
     return result.words
 
 
 def _arithmetic(name: str, e: Emitter, a: Value, b: Value) -> Value:
+    """Define the operator with this name: "add", "sub" or "mul"."""
     function = getattr(operator, name)
-    if folded := _folded(e, function, a, b):
+    folded = _folded(e, function, a, b)
+    if folded:
         return folded
+
     limits = bounds.of_corners(function, e.ranges.bounds(a), e.ranges.bounds(b))
     origin = e.ranges.origin([a, b])
     is_narrow = len(a.words) == len(b.words) == allowed_words(e, origin.words) == 1
@@ -104,11 +113,16 @@ def _arithmetic(name: str, e: Emitter, a: Value, b: Value) -> Value:
 def _bitwise(function: Any, e: Emitter, a: Value, b: Value) -> Value:
     if a.type is b.type is BOOL:
         return e.value(BOOL, function(a.word, b.word))
-    if folded := _folded(e, function, a, b):
+    folded = _folded(e, function, a, b)
+    if folded:
         return folded
-    is_mask = function is operator.and_
-    limits = (bounds.of_and if is_mask else bounds.of_or)(e.ranges.bounds(a), e.ranges.bounds(b))
-    origin = _reduced(e, a, b) if is_mask else e.ranges.origin([a, b])
+
+    if function is operator.and_:
+        limits = bounds.of_and(e.ranges.bounds(a), e.ranges.bounds(b))
+        origin = _reduced(e, a, b)
+    else:
+        limits = bounds.of_or(e.ranges.bounds(a), e.ranges.bounds(b))
+        origin = e.ranges.origin([a, b])
     return _result(e, partial(_on_low_words, function, a, b), limits, origin)
 
 
@@ -168,11 +182,13 @@ for _function in operator.eq, operator.lt, operator.le, operator.gt, operator.ge
 
 @native(operator.lshift, INTEGER, WHOLE)
 def _shifted_left(e: Emitter, number: Value, count: Value) -> Value:
-    if folded := _folded(e, operator.lshift, number, count):
+    folded = _folded(e, operator.lshift, number, count)
+    if folded:
         return folded
+
     origin = e.ranges.origin([number])
     longest = e.ranges.bounds(count).most
-    if longest > _LONGEST_SHIFT:  # Nothing is known of it.
+    if longest > _LONGEST_SHIFT:  # Nothing is known of the count.
         longest = 64 * origin.words
     elif longest >= _TOP_BITS:  # This is meant to fill an unsigned word, as the bits of a hash or of a k-mer do.
         origin = origin._replace(words=max(2, origin.words))
@@ -189,8 +205,10 @@ def _shifted_left(e: Emitter, number: Value, count: Value) -> Value:
 
 @native(operator.rshift, INTEGER, WHOLE)
 def _shifted_right(e: Emitter, number: Value, count: Value) -> Value:
-    if folded := _folded(e, operator.rshift, number, count):
+    folded = _folded(e, operator.rshift, number, count)
+    if folded:
         return folded
+
     e.guard(count.word >= 0)
     size = len(number.words)
     longest = 64 * size - 1
@@ -205,15 +223,19 @@ def _shifted_right(e: Emitter, number: Value, count: Value) -> Value:
 
 
 def _floor_division(function: Any, e: Emitter, a: Value, b: Value) -> Value:
-    if folded := _folded(e, function, a, b):
+    """Define `//` or `%`."""
+    folded = _folded(e, function, a, b)
+    if folded:
         return folded
+
     wants_remainder = function is operator.mod
     divisor = known_int(b)
     is_wide = len(a.words) > 1 or len(b.words) > 1
-    if is_wide and divisor is not None and divisor > 0 and divisor.bit_count() == 1:
+    if is_wide and divisor is not None and divisor > 0 and divisor.bit_count() == 1:  # a power of two
         if wants_remainder:
             return e.call(operator.and_, a, divisor - 1)
         return e.call(operator.rshift, a, divisor.bit_length() - 1)
+
     if wants_remainder:
         limits = bounds.of_remainder(e.ranges.bounds(b))
     else:
@@ -222,16 +244,20 @@ def _floor_division(function: Any, e: Emitter, a: Value, b: Value) -> Value:
         words = _wide_division(e, function, a, b, limits).words
     else:
         limits = limits.within(Bounds.of_words(1))
-        words = (_narrow_division(e, a.word, b.word, wants_remainder),)
+        words = (_narrow_division(e, a.word, b.word, wants_remainder=wants_remainder),)
     return _result(e, partial(wide.extended, words), limits, _reduced(e, a, b))
 
 
-def _narrow_division(e: Emitter, a: Word, b: Word, wants_remainder: bool) -> Word:
+def _narrow_division(e: Emitter, a: Word, b: Word, *, wants_remainder: bool) -> Word:
+    """Divide two words as Python does. The processor rounds towards zero, so a negative quotient is corrected."""
     e.guard(b.ne(0), ZeroDivisionError)
-    e.guard(a.ne(SMALLEST) | b.ne(-1))
-    quotient, remainder = (e.code.compute(f"{name} i64 {a}, {b}") for name in ("sdiv", "srem"))
+    e.guard(a.ne(SMALLEST) | b.ne(-1))  # That quotient would overflow.
+    quotient = e.code.compute(f"sdiv i64 {a}, {b}")
+    remainder = e.code.compute(f"srem i64 {a}, {b}")
     rounded_up = remainder.ne(0) & ((remainder ^ b) < 0)
-    return remainder + rounded_up.select(b, 0) if wants_remainder else quotient - rounded_up
+    if wants_remainder:
+        return remainder + rounded_up.select(b, 0)
+    return quotient - rounded_up
 
 
 def _wide_division(e: Emitter, function: Any, a: Value, b: Value, limits: Bounds) -> Value:
@@ -241,10 +267,12 @@ def _wide_division(e: Emitter, function: Any, a: Value, b: Value, limits: Bounds
         # For a negative a, a // b is ~(~a // b).
         dividend = e.ranges.bounds(a)
         sign = a.word >> 63 if dividend.is_signed else e.code.word(0)
-        size = max(1, -(-dividend.bits // 64))
-        quotient, remainder = wide.divided([word ^ sign for word in a.words[-size:]], b.words[-1])
+        size = max(1, (dividend.bits + 63) // 64)
+        unsigned = [word ^ sign for word in a.words[-size:]]
+        divisor = b.words[-1]
+        quotient, remainder = wide.divided(unsigned, divisor)
         if function is operator.mod:
-            return _of_words([e.code.word(0), (remainder ^ sign) + (b.words[-1] & sign)], limits)
+            return _of_words([e.code.word(0), (remainder ^ sign) + (divisor & sign)], limits)
         return _of_words([sign, *(word ^ sign for word in quotient)], limits)
 
     def in_python() -> Value:
@@ -255,7 +283,8 @@ def _wide_division(e: Emitter, function: Any, a: Value, b: Value, limits: Bounds
         return natively()
     if known_int(b) is not None:
         return in_python()
-    return e.choose(Wide.of(b.words, max(2, len(b.words))).between(*usual), natively, in_python)
+    is_usual = Wide.of(b.words, max(2, len(b.words))).between(*usual)
+    return e.choose(is_usual, natively, in_python)
 
 
 for _function in operator.floordiv, operator.mod:
@@ -273,8 +302,10 @@ def _both_results(e: Emitter, a: Value, b: Value) -> Value:
 
 @native((operator.pow, pow), INTEGER, WHOLE)
 def _power(e: Emitter, base: Value, exponent: Value) -> Value:
-    if folded := _folded(e, operator.pow, base, exponent):
+    folded = _folded(e, operator.pow, base, exponent)
+    if folded:
         return folded
+
     times = known_int(exponent)
     if times is not None and 1 <= times <= _LARGEST_UNROLLED_POWER:
         result = e.call(operator.pos, base)
@@ -288,7 +319,7 @@ def _power_by_squaring(base: Any, exponent: Any) -> Any:
     if exponent < 0:
         return float(base) ** exponent
     result = 1
-    square = +base
+    square = +base  # This makes an int of a bool.
     while exponent:
         if exponent & 1:
             result *= square
@@ -300,7 +331,8 @@ def _power_by_squaring(base: Any, exponent: Any) -> Any:
 
 @native(pow, INTEGER)
 def _modular_power(e: Emitter, base: Value, exponent: Value, modulus: Value) -> Value:
-    return python_call(e, int_type(bounds.of_remainder(e.ranges.bounds(modulus))), pow, base, exponent, modulus)
+    limits = bounds.of_remainder(e.ranges.bounds(modulus))
+    return python_call(e, int_type(limits), pow, base, exponent, modulus)
 
 
 # Bits
@@ -308,21 +340,28 @@ def _modular_power(e: Emitter, base: Value, exponent: Value, modulus: Value) -> 
 
 @intrinsic(INTEGER, str)
 def _count_bits(e: Emitter, number: Value, instruction: Value) -> Value:
-    """Apply one of LLVM's instructions that count bits, to an int that is not negative."""
+    """Count bits of an int that is not negative: with LLVM's "ctpop" its ones, and with "ctlz" its length."""
     operand = Wide.of(number.words)
-    flags = ["i1 false"] if instruction.known == "ctlz" else []
-    register = e.code.call(
-        f"llvm.{instruction.known}.{operand.type}", operand.type, f"{operand.type} {operand}", *flags
-    )
+    counts_leading_zeros = instruction.known == "ctlz"
+    arguments = [f"{operand.type} {operand}"]
+    if counts_leading_zeros:
+        arguments.append("i1 false")  # The count must be defined for 0 too.
+    register = e.code.call(f"llvm.{instruction.known}.{operand.type}", operand.type, *arguments)
     count = Wide(e.code, register, operand.count).words[-1]
-    return e.value(INT, e.code.word(64 * operand.count) - count if flags else count)
+    if counts_leading_zeros:
+        count = e.code.word(64 * operand.count) - count
+    return e.value(INT, count)
 
 
 @inline(int.bit_count, INTEGER)
 def _bit_count(number: Any) -> Any:
-    return _count_bits(number, "ctpop") if number >= 0 else ask_python(int, int.bit_count, number)
+    if number >= 0:
+        return _count_bits(number, "ctpop")
+    return ask_python(int, int.bit_count, number)
 
 
 @inline(int.bit_length, INTEGER)
 def _bit_length(number: Any) -> Any:
-    return _count_bits(number, "ctlz") if number >= 0 else ask_python(int, int.bit_length, number)
+    if number >= 0:
+        return _count_bits(number, "ctlz")
+    return ask_python(int, int.bit_length, number)

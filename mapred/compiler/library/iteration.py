@@ -39,24 +39,28 @@ from mapred.compiler.types import (
 from mapred.compiler.values import InlinedGenerator, Value, transient
 
 Cursor: Any = type(iter([]))
-"""An iterator of a sequence: that, and a list that holds its position."""
+"""The class of a sequence's iterator. It is held as the sequence, and a list that holds its position."""
 elements = operation("iterating over")
-"""A generator of a container's items."""
+"""`elements(container)` gives a generator of the container's items."""
 unordered = operation("iterating over")
-"""The same items, for a consumer to which their order is nothing."""
+"""`unordered(items)` gives the items in any order, for a consumer that does not depend on it."""
 has_next = operation("iterating over")
-"""Whether a sequence has an item at a cursor's position."""
+"""`has_next(sequence, position)` tells whether there is an item at a cursor's position."""
 advance = operation("iterating over")
-"""The item of a sequence at a cursor's position, and the next position."""
+"""`advance(sequence, position)` gives the item at a cursor's position, and the next position."""
 changes_of = operation("iterating over")
-"""How often a container has changed in a way that its iterators refuse."""
+"""`changes_of(container)` counts the changes of a kind that the container's iterators refuse."""
 _INDEXED = (ListPointer, RecordType, bytes, range, ArrayType)
 """The sequences whose cursors count items."""
 _LEAVES_A_GENERATOR = Clause((StopIteration,))
+"""Python turns a StopIteration inside a generator into a RuntimeError, so that is left to the interpreter."""
 
 
 def stream(e: Emitter, run: Callable[[Callable[[Value], object]], object], items: Value | None = None) -> Value:
-    """Make a generator. `items` is a tuple of all that it gives, if their number is fixed."""
+    """Make a generator, whose `run` writes the consumer's body for each item.
+
+    `items` is a tuple of all that it gives, if their number is fixed. A second use of it gives the record up.
+    """
     consumed = StackSlot(e.code)
     consumed.set(0)
     barrier = UNCAUGHT if UNCAUGHT in e.clauses else _LEAVES_A_GENERATOR
@@ -71,7 +75,9 @@ def stream(e: Emitter, run: Callable[[Callable[[Value], object]], object], items
         with e.catching((barrier, *e.clauses)):
             run(body)
 
-    return transient(InlinedGenerator(once, take_all if items else None))
+    if items:
+        return transient(InlinedGenerator(once, take_all))
+    return transient(InlinedGenerator(once))
 
 
 def stream_of(e: Emitter, items: Value) -> Value:
@@ -82,7 +88,10 @@ def stream_of(e: Emitter, items: Value) -> Value:
 @exact_errors
 @intrinsic(ANY)
 def started(e: Emitter, items: Value) -> Value:
-    """An iterable, of which Python takes an iterator when it makes a generator, and not when that first runs."""
+    """Do what Python does when it takes an iterator, which is as it makes a generator and not as that first runs.
+
+    So this checks that the items can be iterated. If their container changes before they are, the record is given up.
+    """
     items = e.split(items, partial(_iterable, e))
     if not any(map(_counts_changes, alternatives_of(items.type))):
         return items
@@ -96,6 +105,7 @@ def started(e: Emitter, items: Value) -> Value:
 
 
 def _iterable(e: Emitter, items: Value) -> Value:
+    """Give a value as it is, after checking that it can be iterated."""
     is_dataclass = isinstance(items.type, RecordType) and not issubclass(items.type.python, tuple)
     is_stream = isinstance(items.type, Transient) and isinstance(items.type.target, InlinedGenerator)
     if is_dataclass:
@@ -106,15 +116,21 @@ def _iterable(e: Emitter, items: Value) -> Value:
 
 
 def _counts_changes(held_as: Type) -> bool:
+    """Whether `changes_of` is defined for this type."""
     return any(overload.accepts([Value(held_as)], {}) for overload in overloads_of(changes_of))
 
 
 def _changes(e: Emitter, items: Value) -> Word:
-    return e.split(items, lambda each: e.call(changes_of, each) if _counts_changes(each.type) else e.constant(0)).word
+    """Give how often a container has changed, or 0 for one that does not count that."""
+
+    def changes_or_zero(each: Value) -> Value:
+        return e.call(changes_of, each) if _counts_changes(each.type) else e.constant(0)
+
+    return e.split(items, changes_or_zero).word
 
 
 def unchanged(container: Any, changes: Any, items: Any) -> Any:
-    """Give the items of a container, for as long as it has changed just so often."""
+    """Yield the items of a container, and give the record up once its count of changes is no longer `changes`."""
     require(changes_of(container) == changes)
     for item in items:
         yield item
@@ -160,17 +176,25 @@ def _range(first: Any, second: Any = MISSING, step: Any = 1) -> Any:
 @inline(elements, range)
 def _count(numbers: Any) -> Any:
     number, stop, step = unwrap(numbers)
-    while number < stop if step > 0 else number > stop:
+    while _comes_before(number, stop, step):
         yield _in_bounds(number, numbers)
         number += step
+
+
+def _comes_before(number: Any, stop: Any, step: Any) -> Any:
+    """Whether a range that goes in the direction of `step` has yet to reach `stop`."""
+    return number < stop if step > 0 else number > stop
 
 
 @intrinsic(int, range)
 def _in_bounds(e: Emitter, number: Value, numbers: Value) -> Value:
     """Give a number of a range, with what is known of its size."""
     start, stop, step = map(e.ranges.bounds, numbers.inner.fields)
-    limits = start.hull(stop) if step.is_signed else Bounds(start.least, max(start.least, stop.most - 1))
-    return e.ranges.note(e.value(INT, Word(e.code, number.word.text)), limits)
+    upwards = Bounds(start.least, max(start.least, stop.most - 1))
+    limits = start.hull(stop) if step.is_signed else upwards
+    # Bounds are noted by Word, so a new one for the same register keeps them from the loop's own variable.
+    alias = Word(e.code, number.word.text)
+    return e.ranges.note(e.value(INT, alias), limits)
 
 
 @inline(len, range)
@@ -183,13 +207,15 @@ def _range_length(numbers: Any) -> Any:
 def _range_item(numbers: Any, index: Any) -> Any:
     start, _, step = unwrap(numbers)
     require(-len(numbers) <= index < len(numbers))
-    return start + step * (index + len(numbers) if index < 0 else index)
+    position = index + len(numbers) if index < 0 else index
+    return start + step * position
 
 
 @inline(operator.contains, range, WHOLE)
 def _in_range(numbers: Any, number: Any) -> Any:
     start, stop, step = unwrap(numbers)
-    return (start <= number < stop if step > 0 else stop < number <= start) and (number - start) % step == 0
+    is_between = start <= number < stop if step > 0 else stop < number <= start
+    return is_between and (number - start) % step == 0
 
 
 # Iterators
@@ -201,7 +227,7 @@ def _cursor(items: Any) -> Any:
 
 
 inline(has_next, _INDEXED, int)(lambda items, position: position < len(items))
-inline(advance, _INDEXED, int)(lambda items, at: (items[at], at + 1))
+inline(advance, _INDEXED, int)(lambda items, position: (items[position], position + 1))
 
 
 def _has_next(iterator: Any) -> Any:
@@ -213,6 +239,7 @@ def _has_next(iterator: Any) -> Any:
 
 
 def _advanced(iterator: Any) -> Any:
+    """Give a cursor's next item, and move it on."""
     items, position = unwrap(iterator)
     item, position[0] = advance(items, position[0])
     return item
@@ -221,7 +248,9 @@ def _advanced(iterator: Any) -> Any:
 @exact_errors
 @inline(next, Cursor, ANY)
 def _next(iterator: Any, default: Any = MISSING) -> Any:
-    return _advanced(iterator) if _has_next(iterator) else present(default, MISSING, StopIteration)
+    if _has_next(iterator):
+        return _advanced(iterator)
+    return present(default, MISSING, StopIteration)
 
 
 @inline(elements, Cursor)
@@ -243,12 +272,14 @@ def _first(generator: Any, default: Any = MISSING) -> Any:
 @exact_errors
 @inline(enumerate, keywords=["start"])
 def _enumerate(items: Any, start: Any = 0) -> Any:
+    # This is no generator function, because Python checks `start` and `items` at the call.
     number = operator.index(start) - 1
     return ((number := number + 1, item) for item in items)
 
 
 @inline(zip, keywords=["strict"])
 def _zip(first: Any, second: Any, third: Any = MISSING, fourth: Any = MISSING, /, *, strict: Any = False) -> Any:
+    """Zip two to four iterables. Of each two, one drives the loop, and the other must have a cursor."""
     if third is MISSING and not _has_cursor(second):
         return _led_by_second(iter(first), started(second), strict)
     if third is MISSING:
@@ -260,11 +291,13 @@ def _zip(first: Any, second: Any, third: Any = MISSING, fourth: Any = MISSING, /
 
 @intrinsic(Type)
 def _has_cursor(e: Emitter, items: Value) -> Value:
+    """Whether `iter` gives a cursor for this value, which can be advanced item by item."""
     sequence = isinstance(items.type, ArrayType | ListPointer | RecordType)
     return e.constant(sequence or items.type.python in (str, bytes, range, Cursor))
 
 
 def _led_by_second(first: Any, second: Any, strict: Any) -> Any:
+    """Zip a cursor with any iterable. As in Python, each item of `first` is taken before that of `second`."""
     require(not strict)
     if _has_next(first):
         waiting = _advanced(first)
@@ -276,6 +309,7 @@ def _led_by_second(first: Any, second: Any, strict: Any) -> Any:
 
 
 def _in_step(first: Any, second: Any, strict: Any) -> Any:
+    """Zip any iterable with a cursor."""
     for item in first:
         if not _has_next(second):
             require(not strict)

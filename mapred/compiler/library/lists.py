@@ -11,6 +11,7 @@ from mapred.compiler.library.list_memory import (
     ITEMS,
     ROOM,
     SIZE,
+    WORD_BYTES,
     filled_by_routine,
     loaded,
     new_list,
@@ -24,14 +25,15 @@ from mapred.compiler.types import BOOL, INT, REFUSED, ListPointer, RecordType, T
 from mapred.compiler.values import InlinedGenerator, Value
 
 sliced = operation("slicing")
-"""It takes a container, a start, a stop and a step."""
+"""`sliced(container, start, stop, step)` stands for `container[start:stop:step]`."""
 set_slice = operation("assigning to a slice")
-"""It takes a container, a start, a stop and the new items."""
+"""`set_slice(container, start, stop, items)` stands for `container[start:stop] = items`."""
 
 
 def _address(items: Value, position: Word) -> Word:
+    """Give the address of a list's item."""
     width: int = items.type.item.type.width
-    return items.word[ITEMS] + position * (8 * width)
+    return items.word[ITEMS] + position * (WORD_BYTES * width)
 
 
 @native(list)
@@ -52,10 +54,12 @@ def _truth(e: Emitter, items: Value) -> Value:
 @exact_errors
 @native(operator.getitem, ListPointer, WHOLE)
 def _item(e: Emitter, items: Value, index: Value) -> Value:
-    return loaded(e, items.type.item.type, _address(items, position_in(e, index.word, items.word[SIZE])))
+    position = position_in(e, index.word, items.word[SIZE])
+    return loaded(e, items.type.item.type, _address(items, position))
 
 
 def _to_store(e: Emitter, items: Value, item: Value) -> Value:
+    """Convert an item to the type that a list holds, which widens if need be. The list must be the function's own."""
     require_local(items.type.item)
     return e.stored(item, items.type.item)
 
@@ -64,12 +68,14 @@ def _to_store(e: Emitter, items: Value, item: Value) -> Value:
 @native(operator.setitem, list, WHOLE, ANY)
 def _set_item(e: Emitter, items: Value, index: Value, item: Value) -> None:
     item = _to_store(e, items, item)
-    _address(items, position_in(e, index.word, items.word[SIZE])).store(item.words)
+    position = position_in(e, index.word, items.word[SIZE])
+    _address(items, position).store(item.words)
 
 
 @native(list.append, list, ANY)
 def append(e: Emitter, items: Value, item: Value) -> None:
-    item, size = _to_store(e, items, item), items.word[SIZE]
+    item = _to_store(e, items, item)
+    size = items.word[SIZE]
 
     def grow() -> None:
         e.routine("list_grow", items.word, item.type.width)
@@ -82,7 +88,7 @@ def append(e: Emitter, items: Value, item: Value) -> None:
 def _move_start(items: Value, places: int) -> None:
     """Make a list begin so many items later, in the same memory."""
     header = items.word
-    header[ITEMS] += places * 8 * items.type.item.type.width
+    header[ITEMS] += places * WORD_BYTES * items.type.item.type.width
     header[FRONT] += places
     header[ROOM] -= places
     header[SIZE] -= places
@@ -116,15 +122,17 @@ def _truncate(e: Emitter, items: Value, size: Value) -> None:
 
 @intrinsic(ListPointer, int, int)
 def _copy_of(e: Emitter, items: Value, start: Value, stop: Value) -> Value:
-    """The items between two positions that are in range, as a list."""
-    item, end = items.type.item.type, items.word[SIZE] + 1
-    e.guard(start.word.below(end) & stop.word.below(end))
-    return filled_by_routine(e, e.routine("list_slice", items.word, start.word, stop.word, item.width), item)
+    """Copy the items between two positions, which must be in range, into a new list."""
+    item = items.type.item.type
+    limit = items.word[SIZE] + 1
+    e.guard(start.word.below(limit) & stop.word.below(limit))
+    address = e.routine("list_slice", items.word, start.word, stop.word, item.width)
+    return filled_by_routine(e, address, item)
 
 
 @intrinsic(ListPointer, list)
 def _like(e: Emitter, model: Value, fresh: Value) -> Value:
-    """A list that nothing else refers to, as the model's class."""
+    """Give a `fresh` list, which nothing else refers to, the class of the model: list or tuple."""
     return Value(ListPointer(model.type.python, fresh.type.item), fresh.words)
 
 
@@ -137,42 +145,64 @@ def _tuple(e: Emitter, items: Value) -> Value:
 
 
 def as_sequence(e: Emitter, items: Value) -> Value:
-    """Any iterable as a tuple whose length is not fixed."""
+    """Copy any iterable into a tuple whose length is not fixed."""
     fresh = e.call(list, items)
     return Value(ListPointer(tuple, fresh.type.item), fresh.words)
 
 
 def unpacked(e: Emitter, value: Value, count: int, star: int | None) -> list[Value]:
-    """What `count` targets are assigned, of which the one at `star` takes a list of the rest."""
+    """Unpack a value for `count` targets. The one at the position `star`, if any, gets a list of the rest."""
     stream = value.type.target if isinstance(value.type, Transient) else None
     if isinstance(stream, InlinedGenerator) and stream.take_all:
         value = stream.take_all()
     if value.type.is_fixed_tuple:
-        fields = value.fields
-        if len(fields) != count if star is None else len(fields) < count - 1:
-            e.raises(ValueError)
-        if star is not None:
-            rest, stop = new_list(e), len(fields) - (count - 1 - star)
-            for field in fields[star:stop]:
-                append(e, rest, field)
-            fields[star:stop] = [rest]
-        return fields
+        return _unpacked_fields(e, value.fields, count, star)
+
     if isinstance(value.type, ListPointer):
         items = value
+    elif star is None:
+        items = e.call(_at_most, value, count + 1)  # Python takes only one item more than there are targets.
     else:
-        items = e.call(_at_most, value, count + 1) if star is None else e.call(list, value)
+        items = e.call(list, value)
     if items.type is REFUSED:
         return [items] * count
+    return _unpacked_list(e, items, count, star)
+
+
+def _unpacked_fields(e: Emitter, fields: list[Value], count: int, star: int | None) -> list[Value]:
+    """Unpack the fields of a tuple, whose number is known while compiling."""
+    if star is None:
+        if len(fields) != count:
+            e.raises(ValueError)
+        return fields
+
+    if len(fields) < count - 1:
+        e.raises(ValueError)
+    targets_after_star = count - 1 - star
+    stop = len(fields) - targets_after_star
+    rest = new_list(e)
+    for field in fields[star:stop]:
+        append(e, rest, field)
+    return [*fields[:star], rest, *fields[stop:]]
+
+
+def _unpacked_list(e: Emitter, items: Value, count: int, star: int | None) -> list[Value]:
+    """Unpack the items of a list, whose number is checked as the code runs."""
     if star is None:
         e.guard(items.word[SIZE].eq(count), ValueError)
-        return [e.call(operator.getitem, items, i) for i in range(count)]
+        return [e.call(operator.getitem, items, index) for index in range(count)]
+
     e.guard(items.word[SIZE] >= count - 1, ValueError)
-    rest = e.call(_copy_of, items, star, e.value(INT, items.word[SIZE] - (count - 1 - star)))
-    return [rest if i == star else e.call(operator.getitem, items, i if i < star else i - count) for i in range(count)]
+    targets_after_star = count - 1 - star
+    stop = e.value(INT, items.word[SIZE] - targets_after_star)
+    rest = e.call(_copy_of, items, star, stop)
+    before = [e.call(operator.getitem, items, index) for index in range(star)]
+    after = [e.call(operator.getitem, items, index) for index in range(-targets_after_star, 0)]
+    return [*before, rest, *after]
 
 
 def _at_most(items: Any, count: Any) -> Any:
-    """Python takes only one item more than there are targets."""
+    """List the first `count` items, or all if there are fewer."""
     result = []
     for item in items:
         result.append(item)
@@ -199,7 +229,7 @@ def _copy(e: Emitter, items: Value) -> Value:
 
 
 def clipped(index: Any, length: Any, default: Any) -> Any:
-    """One end of a slice that goes forwards."""
+    """Give the position of one end of a slice that goes forwards, or `default` for None."""
     if index is None:
         return default
     index = operator.index(index)
@@ -207,13 +237,14 @@ def clipped(index: Any, length: Any, default: Any) -> Any:
 
 
 def stepped(length: Any, start: Any, stop: Any, step: Any) -> Any:
-    """The positions of a slice that has a step."""
+    """Give the positions of a slice that has a step, as a range."""
     if step > 0:
         return range(clipped(start, length, 0), clipped(stop, length, length), step)
     return range(_clipped_backwards(start, length, length - 1), _clipped_backwards(stop, length, -1), step)
 
 
 def _clipped_backwards(index: Any, length: Any, default: Any) -> Any:
+    """Give the position of one end of a slice that goes backwards, or `default` for None."""
     if index is None:
         return default
     index = operator.index(index)
@@ -239,7 +270,8 @@ def joined(first: Any, second: Any) -> Any:
 
 @inline(operator.mul, ListPointer, WHOLE)
 def _repeated(items: Any, times: Any) -> Any:
-    return _like(items, [item for _ in range(times if items else 0) for item in items])
+    turns = times if items else 0  # An empty list takes no time, however often it is repeated.
+    return _like(items, [item for _ in range(turns) for item in items])
 
 
 @inline(operator.mul, WHOLE, ListPointer)
@@ -259,6 +291,7 @@ def equal(first: Any, second: Any) -> Any:
 
 
 def ordered(compare: Any, first: Any, second: Any) -> Any:
+    """Compare two sequences by their first items that differ, or else by their lengths."""
     for i in range(min(len(first), len(second))):
         if not same_item(first[i], second[i]):
             return compare(first[i], second[i])
@@ -301,7 +334,8 @@ def _pop(items: Any, index: Any = -1) -> Any:
     if index == 0:
         drop_first(items)
         return item
-    for i in range(index + len(items) if index < 0 else index, len(items) - 1):
+    position = index + len(items) if index < 0 else index
+    for i in range(position, len(items) - 1):
         items[i] = items[i + 1]
     _truncate(items, len(items) - 1)
     return item
@@ -358,9 +392,10 @@ def _repeated_in_place(items: Any, times: Any) -> Any:
 
 @inline(set_slice, list, ANY)
 def _set_slice(items: Any, start: Any, stop: Any, replacement: Any) -> None:
-    size, inserted = len(items), list(replacement)
-    require(len(items) == size)
+    size = len(items)
+    inserted = list(replacement)
+    require(len(items) == size)  # A generator may have changed the list.
     first = clipped(start, size, 0)
-    inserted.extend(items[max(first, clipped(stop, size, size)) :])
+    inserted.extend(items[max(first, clipped(stop, size, size)) :])  # the items after the slice
     _truncate(items, first)
     items.extend(inserted)

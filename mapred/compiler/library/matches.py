@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from mapred.compiler.emitter import Emitter
+from mapred.compiler.library.list_memory import WORD_BYTES
 from mapred.compiler.library.overloads import ANY, WHOLE, inline, intrinsic, native, unwrap
 from mapred.compiler.library.python_calls import python_call
 from mapred.compiler.library.text import piece, position_of
@@ -16,13 +17,17 @@ from mapred.compiler.types import BOXED, INT
 from mapred.compiler.values import NO_VALUE, UNKNOWN, Value, record
 
 GROUP_COUNT, _LAST_GROUP, _SPANS = range(3)
+"""The words of a match. From _SPANS on, the whole match and then each group have a start and a stop."""
+_SPAN_WORDS = 2
 _GROUP = (*WHOLE, str)
 
 
 def agreed(pattern: Value, fact: Callable[[re.Pattern[Any]], Any]) -> Any:
     """Give what a function gives for each pattern that this may be, or UNKNOWN if those differ."""
     answers = [fact(each) for each in pattern.type.patterns]
-    return answers[0] if answers and answers.count(answers[0]) == len(answers) else UNKNOWN
+    if answers and answers.count(answers[0]) == len(answers):
+        return answers[0]
+    return UNKNOWN
 
 
 def ask_pattern(e: Emitter, result: Any, function: Any, pattern: Value, *arguments: Value) -> Value:
@@ -42,11 +47,15 @@ def number_of(group: int | str, pattern: re.Pattern[Any]) -> int | None:
 
 
 def _number(e: Emitter, match: Value, group: Value) -> Value:
+    """Give the number of a match's group, which is given by its name or its number. It is a constant if it can be."""
     pattern, _, spans = match.inner.fields
     is_name = group.type.python is str
     known = group.known if is_name else known_int(group)
-    if known not in (UNKNOWN, None) and (number := agreed(pattern, partial(number_of, known))) not in (UNKNOWN, None):
-        return e.constant(number)
+    if known not in (UNKNOWN, None):
+        number = agreed(pattern, partial(number_of, known))
+        if number not in (UNKNOWN, None):
+            return e.constant(number)
+
     if is_name:
         return ask_pattern(e, int, lambda compiled, name: compiled.groupindex[name], pattern, group)
     e.guard(group.word.below(spans.word[GROUP_COUNT] + 1))
@@ -56,8 +65,10 @@ def _number(e: Emitter, match: Value, group: Value) -> Value:
 @intrinsic(re.Match, _GROUP)
 def bytes_of(e: Emitter, match: Value, group: Value) -> Value:
     """Give the first byte of a group and the one past its last, or -1 twice."""
-    span = match.inner.fields[2].word + 8 * _SPANS + _number(e, match, group).word * 16
-    return record([e.value(INT, word) for word in span.load(2)])
+    _, _, spans = match.inner.fields
+    first_span = spans.word + WORD_BYTES * _SPANS
+    span = first_span + _number(e, match, group).word * (WORD_BYTES * _SPAN_WORDS)
+    return record([e.value(INT, word) for word in span.load(_SPAN_WORDS)])
 
 
 @intrinsic(re.Match, _GROUP, ANY)
@@ -67,9 +78,11 @@ def group_or(e: Emitter, match: Value, group: Value, default: Value = NO_VALUE) 
     number = _number(e, match, group)
     start, stop = bytes_of(e, match, number).fields
     found = partial(e.call, piece, text, start, stop)
-    always_takes_part = agreed(
-        pattern, lambda each: number.known in translation.certain_groups(translation.parsed(each))
-    )
+
+    def is_certain(each: re.Pattern[Any]) -> bool:
+        return number.known in translation.certain_groups(translation.parsed(each))
+
+    always_takes_part = agreed(pattern, is_certain)
     if number.known == 0 or always_takes_part is True:
         return found()
     return e.choose(start.word >= 0, found, lambda: default)
@@ -77,12 +90,15 @@ def group_or(e: Emitter, match: Value, group: Value, default: Value = NO_VALUE) 
 
 @native((re.Match.group, operator.getitem), re.Match, _GROUP)
 def _group(e: Emitter, match: Value, *groups: Value) -> Value:
-    texts = [e.call(group_or, match, group) for group in groups or [e.constant(0)]]
+    if not groups:
+        groups = (e.constant(0),)
+    texts = [e.call(group_or, match, group) for group in groups]
     return texts[0] if len(texts) == 1 else record(texts)
 
 
 @native(re.Match.groups, re.Match, ANY, keywords=["default"])
 def groups_of(e: Emitter, match: Value, default: Value = NO_VALUE) -> Value:
+    """Give the texts of all groups, as a tuple. Its length is fixed if the pattern's is known while compiling."""
     pattern, _, spans = match.inner.fields
     count = agreed(pattern, operator.attrgetter("groups"))
     if count is UNKNOWN:
@@ -96,7 +112,7 @@ def _any_number_of_groups(match: Any, count: Any, default: Any) -> Any:
 
 @native(re.Match.groupdict, re.Match, ANY, keywords=["default"])
 def _named_groups(e: Emitter, match: Value, default: Value = NO_VALUE) -> Value:
-    pattern = match.inner.fields[0]
+    pattern, _, _ = match.inner.fields
     names = agreed(pattern, lambda each: list(each.groupindex.items()))
     if names is UNKNOWN:
         listed = ask_pattern(e, list[tuple[str, int]], lambda each: list(each.groupindex.items()), pattern)
@@ -112,7 +128,9 @@ def _by_name(match: Any, names: Any, default: Any) -> Any:
 
 
 def _position(match: Any, byte: Any) -> Any:
-    return byte if byte < 0 else position_of(unwrap(match)[1], byte)
+    """Convert a byte's offset in the matched text to a character's. The -1 of an absent group stays."""
+    _, text, _ = unwrap(match)
+    return byte if byte < 0 else position_of(text, byte)
 
 
 @inline(re.Match.start, re.Match, _GROUP)
@@ -132,7 +150,8 @@ def _span(match: Any, group: Any = 0) -> Any:
 
 @native(re.Match.lastindex, re.Match)
 def _last_index(e: Emitter, match: Value) -> Value:
-    number = match.inner.fields[2].word[_LAST_GROUP]
+    _, _, spans = match.inner.fields
+    number = spans.word[_LAST_GROUP]
     return e.choose(number >= 0, lambda: e.value(INT, number))
 
 

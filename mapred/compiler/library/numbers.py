@@ -25,13 +25,15 @@ COMPARISONS: dict[Any, str] = {
     operator.ge: "oge",
 }
 """Each comparison, with LLVM's predicate for floats."""
-ORDERINGS = tuple(COMPARISONS)[1:]
+ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
 
 
 def as_float(e: Emitter, number: Value, *, exactly: bool = False) -> Word:
+    """Convert any number to the word of a float. With `exactly`, an int past EXACT gives the record up."""
     if number.type.layout == "f":
         return number.word
-    number = narrowed(e, Value(getattr(number.type, "plain", number.type), number.words))
+    plain_type = getattr(number.type, "plain", number.type)  # Only numpy's scalars have one.
+    number = narrowed(e, Value(plain_type, number.words))
     if exactly:
         e.guard(number.word.between(-EXACT, EXACT))
     return e.code.int_to_float(number.word)
@@ -46,8 +48,9 @@ def _arithmetic(name: str, e: Emitter, a: Value, b: Value) -> Value:
 
 
 def _comparison(function: Any, e: Emitter, a: Value, b: Value) -> Value:
-    predicate = COMPARISONS[function]
-    return e.value(BOOL, e.code.float_compare(predicate, as_float(e, a, exactly=True), as_float(e, b, exactly=True)))
+    first = as_float(e, a, exactly=True)
+    second = as_float(e, b, exactly=True)
+    return e.value(BOOL, e.code.float_compare(COMPARISONS[function], first, second))
 
 
 for _name in "add", "sub", "mul":
@@ -68,14 +71,18 @@ def _wide_as_float(e: Emitter, number: Value) -> Value:
 
 
 def on_floats(function: Any, e: Emitter, *numbers: Value) -> Value:
+    """Convert the numbers to floats, and call the function on those."""
     return e.call(function, *(e.call(float, each) for each in numbers))
 
 
 def _wide_comparison(function: Any, e: Emitter, a: Value, b: Value) -> Value:
-    """Rounding keeps the order of two numbers, unless it makes them equal."""
-    first, second = (e.call(float, each) for each in (a, b))
+    """Compare a wide int with a float. Rounding it keeps their order, unless it makes them equal: then Python does."""
+    first = e.call(float, a)
+    second = e.call(float, b)
     are_equal = e.call(operator.eq, first, second).word
-    return e.choose(are_equal, partial(python_call, e, bool, function, a, b), partial(e.call, function, first, second))
+    in_python = partial(python_call, e, bool, function, a, b)
+    as_floats = partial(e.call, function, first, second)
+    return e.choose(are_equal, in_python, as_floats)
 
 
 def _wide_quotient(e: Emitter, a: Value, b: Value) -> Value:
@@ -116,11 +123,15 @@ def _int(e: Emitter, number: Value) -> Value:
 
 @exact_errors
 def _rounded(instruction: str, e: Emitter, real: Value) -> Value:
+    """Round a float to an int with one of LLVM's instructions. The record is given up if that needs over 64 bits."""
     code = e.code
     if e.handler_of(ValueError):
-        e.guard(code.float_compare("ord", real.word, real.word), ValueError)
-    e.guard(code.float_compare("olt", code.float_call("llvm.fabs.f64", real.word), 2.0**63))
-    return e.value(INT, code.float_to_int(code.float_call(f"llvm.{instruction}.f64", real.word)))
+        is_a_number = code.float_compare("ord", real.word, real.word)
+        e.guard(is_a_number, ValueError)
+    magnitude = code.float_call("llvm.fabs.f64", real.word)
+    e.guard(code.float_compare("olt", magnitude, 2.0**63))
+    whole = code.float_call(f"llvm.{instruction}.f64", real.word)
+    return e.value(INT, code.float_to_int(whole))
 
 
 for _callees, _name in ((int, math.trunc), "trunc"), (math.floor, "floor"), (math.ceil, "ceil"), (round, "rint"):
@@ -129,7 +140,10 @@ for _callees, _name in ((int, math.trunc), "trunc"), (math.floor, "floor"), (mat
 
 @inline(round, float, (*WHOLE, NoneType), keywords=["ndigits"])
 def _round_to_digits(real: Any, ndigits: Any) -> Any:
-    """Away from a tie, the error of scaling cannot change the digits, and their quotient is rounded just once."""
+    """Round by scaling where that is sure to be right, and else ask Python.
+
+    Away from a tie, the error of scaling cannot change the digits, and their quotient is rounded just once.
+    """
     if ndigits is None:
         return round(real)
     if 0 <= ndigits <= 15:
@@ -170,14 +184,18 @@ def _unchanged(real: Any) -> Any:
 @native(operator.truediv, REAL)
 def _divided(e: Emitter, a: Value, b: Value) -> Value:
     both_whole = FLOAT not in (a.type, b.type)  # Python divides those without rounding them first.
-    dividend, divisor = (as_float(e, each, exactly=both_whole) for each in (a, b))
+    dividend = as_float(e, a, exactly=both_whole)
+    divisor = as_float(e, b, exactly=both_whole)
     e.guard(e.code.float_compare("une", divisor, 0.0), ZeroDivisionError)
     return e.value(FLOAT, e.code.float_arithmetic("fdiv", dividend, divisor))
 
 
 @intrinsic(Static, REAL)
 def from_c(e: Emitter, function: Value, *numbers: Value) -> Value:
-    """The C library's function of this one's name. Python makes exceptions of what is not finite, in or out."""
+    """Call the C library's function that has the name of this one of `math`.
+
+    An argument or a result that is not finite gives the record up, since Python makes exceptions of some.
+    """
     reals = [as_float(e, number) for number in numbers]
     result = e.code.float_call(f"mapred.{function.type.target.__name__}", *reals)
     for real in *reals, result:
@@ -190,12 +208,13 @@ def _float_remainder(a: Any, b: Any) -> Any:
     remainder = from_c(math.fmod, a, b)
     if not remainder:
         return math.copysign(0.0, b)
+    # Python's remainder has the sign of `b`, and C's has that of `a`.
     return remainder + b if (b < 0) != (remainder < 0) else remainder
 
 
 @inline(operator.floordiv, REAL)
 def _float_quotient(a: Any, b: Any) -> Any:
-    """The multiple of `b` is a whole number but for rounding, which is undone."""
+    """Define `//` of floats. `a` less the remainder is a whole multiple of `b` but for rounding, which is undone."""
     remainder = from_c(math.fmod, a, b)
     multiple = (a - remainder) / b
     if remainder and (b < 0) != (remainder < 0):
@@ -224,6 +243,7 @@ def _float_power(base: Any, exponent: Any) -> Any:
 
 @exact_errors
 def _of_c(function: Any, e: Emitter, number: Value) -> Value:
+    """Define a function of `math` that takes one number, through the C library."""
     if function in (math.log, math.log2, math.log10):
         e.guard(e.code.float_compare("ugt", as_float(e, number), 0.0), ValueError)
     return e.call(from_c, function, number)
@@ -251,7 +271,8 @@ def _fmod(a: Any, b: Any) -> Any:
 @exact_errors
 @native(math.sqrt, REAL)
 def _square_root(e: Emitter, number: Value) -> Value:
-    e.guard(e.code.float_compare("uge", real := as_float(e, number), 0.0), ValueError)
+    real = as_float(e, number)
+    e.guard(e.code.float_compare("uge", real, 0.0), ValueError)
     return e.value(FLOAT, e.code.float_call("llvm.sqrt.f64", real))
 
 
@@ -295,7 +316,8 @@ def _degrees(radians: Any) -> Any:
 
 @inline(math.gcd, WHOLE)
 def _gcd(a: Any, b: Any) -> Any:
-    a, b = abs(a), abs(b)
+    a = abs(a)
+    b = abs(b)
     while b:
-        a, b = b, a % b
+        a, b = b, a % b  # Euclid's algorithm
     return a

@@ -41,10 +41,11 @@ from mapred.metrics.counters import Counter
 DATA = (Scalar, WideInt, MemberType, RecordType, ListPointer, TableType)
 _FAMILIES = (int, float, Decimal, str, bytes, datetime, date, timedelta, tuple, list, dict, set, frozenset)
 _SAME_FAMILY = {float: int, Decimal: int, frozenset: set}
+_FLOATS = (float, np.float32)
 
 
 def family(held_as: Type) -> type:
-    """Values of different families are never equal."""
+    """Give the class that stands for a type's family, as `int` does for numbers. Different families are never equal."""
     cls = held_as.plain.python if isinstance(held_as, NumpyScalar) else held_as.python
     base: type = next((base for base in _FAMILIES if issubclass(cls, base)), cls)
     return _SAME_FAMILY.get(base, base)
@@ -52,6 +53,7 @@ def family(held_as: Type) -> type:
 
 @native(operator.eq, DATA, DATA)
 def _of_different_families(e: Emitter, a: Value, b: Value) -> Value:
+    """Define `==` for the types that have no definition of their own. Only None equals None."""
     if family(a.type) is family(b.type) and a.type is not NONE:
         raise Unsupported(f"comparing a {a.type} with a {b.type} is not compiled", "convert them to one type")
     return e.value(BOOL, a.type is b.type)
@@ -72,10 +74,14 @@ def _identical(e: Emitter, a: Value, b: Value) -> Value:
     def is_unique(held_as: Type) -> bool:
         return held_as in (NONE, BOOL) or isinstance(held_as, MemberType) or type(held_as) is Static
 
-    opaque = isinstance(a.type, Opaque) or isinstance(b.type, Opaque)
-    if not (is_unique(a.type) or is_unique(b.type)) or (opaque and NONE not in (a.type, b.type)):
+    one_is_unique = is_unique(a.type) or is_unique(b.type)
+    one_is_opaque = isinstance(a.type, Opaque) or isinstance(b.type, Opaque)
+    if not one_is_unique or (one_is_opaque and NONE not in (a.type, b.type)):
         raise Unsupported("`is` is compiled only for None, True, False and the members of an Enum", "use ==")
-    return e.value(BOOL, a.type == b.type and (a.word.eq(b.word) if a.words else True))
+
+    if a.type == b.type and a.words:
+        return e.value(BOOL, a.word.eq(b.word))
+    return e.value(BOOL, a.type == b.type)  # A type without words has only one value.
 
 
 @native(bool, NoneType)
@@ -84,6 +90,7 @@ def _false(e: Emitter, nothing: Value) -> Value:
 
 
 def _zero(cls: type, e: Emitter) -> Value:
+    """Define the call of a class with no arguments, such as `int()`."""
     return e.constant(cls())
 
 
@@ -93,21 +100,24 @@ for _cls in bool, int, float, str, bytes, tuple, Decimal:
 
 @exact_errors
 def _not_in_place(function: Any, e: Emitter, a: Value, b: Value) -> Value:
-    if (
-        isinstance(a.type, ListPointer | TableType) and a.type.python not in (tuple, frozenset)
-    ) or a.type.python is deque:
+    """Define an operator such as `+=` by the plain one, for a value that cannot be changed in place."""
+    is_mutable_container = isinstance(a.type, ListPointer | TableType) and a.type.python not in (tuple, frozenset)
+    if is_mutable_container or a.type.python is deque:
         raise Unsupported(f"changing a {a.type} with this operator is not compiled", "call a method of it")
     return e.call(function, a, b)
 
 
 for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor":
-    native(getattr(operator, f"i{_name}"), Type)(partial(_not_in_place, getattr(operator, f"__{_name}__")))
+    _in_place = getattr(operator, f"i{_name}")
+    _plain = getattr(operator, f"__{_name}__")
+    native(_in_place, Type)(partial(_not_in_place, _plain))
 
 
 # Classes
 
 
 def class_of(value: Value) -> type:
+    """Give the class that a value has in Python, or refuse the function if that is not known while compiling."""
     if isinstance(value.type, Opaque | Transient | Method | Boxed):
         raise Unsupported(f"the class of a {value.type} is not compiled", "use isinstance")
     cls: type = type(value.type.target) if isinstance(value.type, Static) else value.type.python
@@ -126,6 +136,7 @@ def _is_instance(e: Emitter, value: Value, classes: Value) -> Value:
     targets: Any = tuple(getattr(each.type, "target", None) for each in candidates)
     if not all(type(target) in (type, UnionType, type(Enum)) for target in targets):
         raise Unsupported("isinstance is compiled only for plain classes", "name the builtin classes")
+
     if value.type is BOXED:
         return python_call(e, bool, lambda each: isinstance(each, targets), value)
     if isinstance(value.type, Packed):
@@ -137,6 +148,7 @@ def _is_instance(e: Emitter, value: Value, classes: Value) -> Value:
 
 @native(operator.or_, Static, (Static, NoneType))
 def _either_class(e: Emitter, a: Value, b: Value) -> Value:
+    """Define `|` of classes, as in `isinstance(x, int | None)`."""
     classes = [getattr(each.type, "target", None) for each in (a, b)]
     if not all(type(each) in (type, UnionType, NoneType) for each in classes):
         raise Unsupported("| is not compiled for these objects", "use a tuple of classes")
@@ -151,7 +163,9 @@ def _count(e: Emitter, counter: Value, n: Value | None = None) -> None:
     if counter.type.target not in e.counters:
         e.counters[counter.type.target] = e.tally()
     tally = e.counters[counter.type.target]
-    total, fits = e.code.checked("add", tally.get(), e.call(operator.index, n or 1).word)
+    before = tally.get()
+    amount = e.call(operator.index, n or 1)
+    total, fits = e.code.checked("add", before, amount.word)
     e.guard(fits)
     tally.set(total)
 
@@ -160,12 +174,13 @@ def _count(e: Emitter, counter: Value, n: Value | None = None) -> None:
 
 
 def same_item(a: Any, b: Any) -> Any:
-    """Containers take an object to equal itself, even if it is NaN. Compiled code has no such identity."""
+    """Whether a container would take two items for equal.
+
+    Containers take an object to equal itself, even if it is NaN. Compiled code has no such identity, so a NaN gives
+    the record up.
+    """
     if a == b:
         return True
     if isinstance(a, _FLOATS):
         require(a == a)
     return False
-
-
-_FLOATS = (float, np.float32)

@@ -43,15 +43,21 @@ def python_call(e: Emitter, result: Any, function: Callable[..., Any], /, *given
     arguments = [*given, *named.values()]
     if result in _FOLDED and all(each.known is not UNKNOWN for each in arguments):
         with suppress(ValueError, TypeError, ArithmeticError):
-            made = function(*(each.known for each in given), **{name: each.known for name, each in named.items()})
+            known = [each.known for each in given]
+            known_by_name = {name: each.known for name, each in named.items()}
+            made = function(*known, **known_by_name)
             if type(made) is result and is_scalar(made):
                 return e.constant(made, literal=False)
+
     held_as = type_for(e, result)
     boxings = RecordBoxing(tuple, [boxing_of(each.type) for each in arguments])
-    call = PythonCall(function, boxings, named, boxing_of(held_as), [clause.classes for clause in e.clauses])
+    caught = [clause.classes for clause in e.clauses]
+    call = PythonCall(function, boxings, named, boxing_of(held_as), caught)
     words = e.code.on_stack([word for each in arguments for word in each.words])
     results = e.code.room_on_stack(held_as.width)
     outcome = e.routine("call_python", e.address(call), words, results, guarded=False)
+
+    # The outcome is 0 for a result, and the number of a clause for an exception that the clause catches.
     for number, clause in enumerate(e.clauses, 1):
         if clause.start:
             e.choose(outcome.eq(number), clause.start.leave)
@@ -62,6 +68,7 @@ def python_call(e: Emitter, result: Any, function: Callable[..., Any], /, *given
 @exact_errors
 @intrinsic(Static, Static, ANY)
 def ask_python(e: Emitter, result: Value, function: Value, *arguments: Value) -> Value:
+    """Make a `python_call` from an inline definition."""
     return python_call(e, result.type.target, function.type.target, *arguments)
 
 
@@ -85,7 +92,9 @@ def type_for(e: Emitter, annotation: Any) -> Type:
     parts = [type_for(e, each) for each in typing.get_args(annotation)]
     if origin in (UnionType, typing.Union):
         return unify(*parts)
-    return RecordType(tuple, tuple(parts)) if origin is tuple else container_type(e, origin, *parts)
+    if origin is tuple:
+        return RecordType(tuple, tuple(parts))
+    return container_type(e, origin, *parts)
 
 
 def container_type(e: Emitter, cls: Any, *parts: Type) -> Type:
@@ -112,6 +121,7 @@ def require_plain_data(e: Emitter, function: Any, *arguments: Value) -> None:
 
 
 def _is_plain(held_as: Type) -> bool:
+    """Whether this type, apart from those inside it, is plain data. Sets and dataclasses are not."""
     if isinstance(held_as, RecordType | ListPointer | TableType):
         return issubclass(held_as.python, tuple | list | dict)
     return isinstance(held_as, Scalar | WideInt | NumpyScalar | Union) or held_as in (BOXED, NOTHING)

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import operator
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from mapred.compiler.library.attributes import replace_fields
 from mapred.compiler.library.list_memory import position_in
 from mapred.compiler.library.numbers import COMPARISONS
 from mapred.compiler.library.objects import same_item
-from mapred.compiler.library.overloads import ANY, WHOLE, Overload, exact_errors, native, register
+from mapred.compiler.library.overloads import ANY, ANY_KEYWORDS, WHOLE, exact_errors, native
 from mapred.compiler.types import BOOL, INT, RecordType, unify
 from mapred.compiler.values import UNKNOWN, Value, record, widened
 
@@ -23,6 +22,7 @@ _TUPLES = (RecordType, tuple)
 
 
 def constructed(e: Emitter, cls: Any, given: list[Value], named: dict[str, Value]) -> Value:
+    """Call a NamedTuple or a dataclass. One is refused if that would do more than set its fields."""
     e.watch.add_class(cls)
     names = list(field_names(cls))
     if not names or is_handwritten(cls.__init__) or hasattr(cls, "__post_init__"):
@@ -32,26 +32,33 @@ def constructed(e: Emitter, cls: Any, given: list[Value], named: dict[str, Value
     signature = inspect.signature(cls)
     if sorted(signature.parameters) != sorted(names):
         raise Unsupported(f"the arguments of {cls.__name__} are not its fields", "use a plain record, and functions")
+
     try:
         found = signature.bind(*given, **named).arguments
     except TypeError:
         e.raises()
-    factories = {each.name: each.default_factory for each in getattr(cls, "__dataclass_fields__", {}).values()}
+
+    dataclass_fields = getattr(cls, "__dataclass_fields__", {})
+    factories = {each.name: each.default_factory for each in dataclass_fields.values()}
     for name in names:
         if name not in found:
             factory = factories.get(name, dataclasses.MISSING)
-            default = signature.parameters[name].default
-            found[name] = e.constant(default) if factory is dataclasses.MISSING else e.call(factory)
+            if factory is dataclasses.MISSING:
+                found[name] = e.constant(signature.parameters[name].default)
+            else:
+                found[name] = e.call(factory)
     return record([found[name] for name in names], cls)
 
 
 def _items(e: Emitter, value: Value) -> list[Value]:
+    """Give the fields of a tuple. A dataclass has no items, so Python raises an exception for one."""
     if not issubclass(value.type.python, tuple):
         e.raises()
     return value.fields
 
 
 def _as_sequence(e: Emitter, value: Value) -> Value:
+    """Give any tuple as one whose length is not fixed."""
     return lists.as_sequence(e, value) if isinstance(value.type, RecordType) else value
 
 
@@ -62,29 +69,37 @@ def _length(e: Emitter, value: Value) -> Value:
 
 @native(bool, RecordType)
 def _truth(e: Emitter, value: Value) -> Value:
-    return e.value(BOOL, bool(value.fields) or not issubclass(value.type.python, tuple))
+    is_empty_tuple = issubclass(value.type.python, tuple) and not value.fields
+    return e.value(BOOL, not is_empty_tuple)
 
 
 @exact_errors
 @native(operator.getitem, RecordType, WHOLE)
 def _item(e: Emitter, value: Value, index: Value) -> Value:
-    fields, known = _items(e, value), index.word.literal if index.known is UNKNOWN else index.known
+    fields = _items(e, value)
+    known = index.word.literal if index.known is UNKNOWN else index.known
     if not fields or (known is not None and not -len(fields) <= known < len(fields)):
         e.raises(IndexError)
     if known is not None:
         return fields[known]
-    position, common = position_in(e, index.word, len(fields)), unify(*value.type.fields)
+
+    # Fields lie in registers, so each is widened to one type, and the right one is selected word by word.
+    position = position_in(e, index.word, len(fields))
+    common = unify(*value.type.fields)
     words = widened(e.code, fields[0], common).words
-    for i, field in enumerate(fields[1:], 1):
-        words = tuple(map(position.eq(i).select, widened(e.code, field, common).words, words))
+    for number, field in enumerate(fields[1:], 1):
+        is_wanted = position.eq(number)
+        field_words = widened(e.code, field, common).words
+        words = tuple(map(is_wanted.select, field_words, words))
     return Value(common, words)
 
 
 @native(lists.sliced, RecordType, ANY)
 def _slice(e: Emitter, value: Value, *bounds: Value) -> Value:
     known = [bound.known for bound in bounds]
-    if all(each is None or type(each) is int for each in known) and known[2] != 0:
-        return record(_items(e, value)[slice(*known)])
+    start, stop, step = known
+    if all(each is None or type(each) is int for each in known) and step != 0:
+        return record(_items(e, value)[start:stop:step])
     return e.call(lists.sliced, _as_sequence(e, value), *bounds)
 
 
@@ -105,38 +120,51 @@ def _contains(e: Emitter, value: Value, wanted: Value) -> Value:
     def among(fields: list[Value]) -> Value:
         if not fields:
             return e.constant(False)
-        return e.choose(e.call(same_item, fields[0], wanted).word, lambda: e.constant(True), lambda: among(fields[1:]))
+        is_first = e.call(same_item, fields[0], wanted).word
+        return e.choose(is_first, lambda: e.constant(True), lambda: among(fields[1:]))
 
     return among(_items(e, value))
 
 
 def _comparison(compare: Any, e: Emitter, a: Value, b: Value) -> Value:
-    if not (issubclass(a.type.python, tuple) and issubclass(b.type.python, tuple)):
+    """Define `==` or an ordering for tuples of either sort, and for dataclasses."""
+    is_equality = compare is operator.eq
+    are_tuples = issubclass(a.type.python, tuple) and issubclass(b.type.python, tuple)
+    if not are_tuples:
         if a.type.python is not b.type.python:
-            return e.constant(False) if compare is operator.eq else e.raises()
-        require_compared_by_fields(a.type.python, "eq" if compare is operator.eq else "order")
-    if not (isinstance(a.type, RecordType) and isinstance(b.type, RecordType)):
-        first, second = _as_sequence(e, a), _as_sequence(e, b)
-        return (
-            e.call(lists.equal, first, second)
-            if compare is operator.eq
-            else e.call(lists.ordered, compare, first, second)
-        )
+            if not is_equality:
+                e.raises()
+            return e.constant(False)
+        require_compared_by_fields(a.type.python, "eq" if is_equality else "order")
+
+    if isinstance(a.type, RecordType) and isinstance(b.type, RecordType):
+        return _compared_fields(compare, e, a.fields, b.fields)
+    first = _as_sequence(e, a)
+    second = _as_sequence(e, b)
+    if is_equality:
+        return e.call(lists.equal, first, second)
+    return e.call(lists.ordered, compare, first, second)
+
+
+def _compared_fields(compare: Any, e: Emitter, first: list[Value], second: list[Value]) -> Value:
+    """Compare two records by their first fields that differ, or else by their lengths."""
+
+    def by_field(i: int) -> Value:
+        if compare is operator.eq:
+            return e.constant(False)
+        return e.call(compare, first[i], second[i])
 
     def from_field(i: int) -> Value:
-        if i == min(len(a.fields), len(b.fields)):
-            return e.constant(compare(len(a.fields), len(b.fields)))
-        pair = a.fields[i], b.fields[i]
-        differing: Callable[[], Value] = (
-            partial(e.constant, False) if compare is operator.eq else partial(e.call, compare, *pair)
-        )
-        return e.choose(e.call(same_item, *pair).word, partial(from_field, i + 1), differing)
+        if i == min(len(first), len(second)):
+            return e.constant(compare(len(first), len(second)))
+        are_same = e.call(same_item, first[i], second[i]).word
+        return e.choose(are_same, partial(from_field, i + 1), partial(by_field, i))
 
     return from_field(0)
 
 
 def require_compared_by_fields(cls: Any, option: str) -> None:
-    """For a dataclass: that it has this option, and that all its fields count."""
+    """Refuse a dataclass unless it has this option, such as "order", and compares and hashes by all its fields."""
     counted = all(each.compare and each.hash is None for each in dataclasses.fields(cls))
     if not (counted and "__dataclass_params__" in vars(cls) and getattr(cls.__dataclass_params__, option)):
         raise Unsupported(f"{cls.__name__} is not compared by its fields", "compare tuples of them")
@@ -147,13 +175,16 @@ for _compare in COMPARISONS:
 
 
 def _replaced(e: Emitter, value: Value, /, **changes: Value) -> Value:
-    """As `_replace` and `dataclasses.replace` give it."""
-    return constructed(e, value.type.python, [], dict(zip(value.type.names, value.fields, strict=True)) | changes)
+    """Copy a record with some fields changed, as `_replace` and `dataclasses.replace` do."""
+    fields = dict(zip(value.type.names, value.fields, strict=True))
+    return constructed(e, value.type.python, given=[], named=fields | changes)
 
 
 def _replaced_in_dataclass(e: Emitter, value: Value, /, **changes: Value) -> Value:
-    return e.raises() if issubclass(value.type.python, tuple) else _replaced(e, value, **changes)
+    if issubclass(value.type.python, tuple):
+        e.raises()
+    return _replaced(e, value, **changes)
 
 
-register(replace_fields, Overload(_replaced, True, (RecordType,), None))
-register(dataclasses.replace, Overload(_replaced_in_dataclass, True, (RecordType,), None))
+native(replace_fields, RecordType, keywords=ANY_KEYWORDS)(_replaced)
+native(dataclasses.replace, RecordType, keywords=ANY_KEYWORDS)(_replaced_in_dataclass)

@@ -20,6 +20,7 @@ from mapred.compiler.values import UNKNOWN, Value, record
 _PATTERN = (PatternType, *TEXT)
 _FLAGS = (int, Static)
 _REFERENCE = re.compile(r"\\(?:([1-9])(?![0-9])|g<(\w+)>)", re.ASCII)
+"""A reference to a group in a template: a backslash, and then one digit or `g<name>`."""
 
 
 # Patterns
@@ -61,7 +62,9 @@ def _source(e: Emitter, pattern: Value) -> Value:
 @native(re.Pattern.groups, PatternType)
 def _group_count(e: Emitter, pattern: Value) -> Value:
     count = agreed(pattern, operator.attrgetter("groups"))
-    return ask_pattern(e, int, operator.attrgetter("groups"), pattern) if count is UNKNOWN else e.constant(count)
+    if count is UNKNOWN:
+        return ask_pattern(e, int, operator.attrgetter("groups"), pattern)
+    return e.constant(count)
 
 
 @intrinsic(PatternType, Type)
@@ -81,12 +84,15 @@ def _searchable(e: Emitter, pattern: Value, text: Value) -> Value:
 
 @intrinsic(PatternType, TEXT, int)
 def _first_spans(e: Emitter, pattern: Value, text: Value, start: Value, mode: Value) -> Value:
+    """Give the address of the first match from the byte `start` on, or 0. `mode` is SEARCH, MATCH or FULLMATCH."""
     return e.value(INT, e.routine("pattern_match", pattern.word, *text.words, start.word, mode.word))
 
 
 @intrinsic(PatternType, TEXT, int)
 def _all_spans(e: Emitter, pattern: Value, text: Value, start: Value, most: Value) -> Value:
-    return filled_by_routine(e, e.routine("pattern_find_all", pattern.word, *text.words, start.word, most.word), INT)
+    """List the addresses of up to `most` matches, from the byte `start` on."""
+    address = e.routine("pattern_find_all", pattern.word, *text.words, start.word, most.word)
+    return filled_by_routine(e, address, INT)
 
 
 def _window(pattern: Any, string: Any, pos: Any, endpos: Any) -> Any:
@@ -95,10 +101,14 @@ def _window(pattern: Any, string: Any, pos: Any, endpos: Any) -> Any:
     if endpos is not MISSING:
         require(pos is MISSING or pos <= endpos)
         text = text[: max(0, endpos)]
-    return text, 0 if pos is MISSING else offset_of(text, len(text), max(0, min(+pos, len(text))))
+    if pos is MISSING:
+        return text, 0
+    return text, offset_of(text, len(text), max(0, min(+pos, len(text))))
 
 
 def _define_search(name: str, mode: int) -> None:
+    """Register `search`, `match` or `fullmatch`, both as a pattern's method and as a function of `re`."""
+
     @inline(getattr(re.Pattern, name), PatternType, Type, WHOLE, keywords=["pos", "endpos"])
     def method(pattern: Any, string: Any, pos: Any = MISSING, endpos: Any = MISSING) -> Any:
         text, start = _window(pattern, string, pos, endpos)
@@ -116,6 +126,7 @@ _define_search("fullmatch", FULLMATCH)
 
 
 def _matches(pattern: Any, text: Any, start: Any, most: Any) -> Any:
+    """Give a generator of up to `most` match objects, from the byte `start` on."""
     return (wrap(re.Match, (pattern, text, spans)) for spans in _all_spans(pattern, text, start, most))
 
 
@@ -139,10 +150,13 @@ def _found(e: Emitter, match: Value) -> Value:
     if count is UNKNOWN:
         e.choose(spans.word[GROUP_COUNT] > 1, e.gives_up)
         return e.call(group_or, match, e.value(INT, spans.word[GROUP_COUNT]), empty)
-    return e.call(group_or, match, count, empty) if count <= 1 else groups_of(e, match, empty)
+    if count <= 1:  # That is the only group, or else the whole match.
+        return e.call(group_or, match, count, empty)
+    return groups_of(e, match, empty)
 
 
 def _limit(count: Any) -> Any:
+    """Give how many matches a `count` or a `maxsplit` allows: all for 0, and none if it is negative."""
     return LARGEST if count == 0 else max(0, count)
 
 
@@ -162,6 +176,7 @@ def _split(pattern: Any, string: Any, maxsplit: Any = 0) -> Any:
 
 @intrinsic(list, re.Match)
 def _append_groups(e: Emitter, parts: Value, match: Value) -> None:
+    """Add the groups of a match to the parts, as `split` does."""
     groups = groups_of(e, match)
     if groups.words:
         e.call(list.extend, parts, groups)
@@ -182,7 +197,7 @@ def _replaced_and_counted(pattern: Any, repl: Any, string: Any, count: Any = 0) 
         parts.append(_expanded(replacement, match))
         done = stop
     parts.append(from_byte(text, done))
-    return text[:0].join(parts), len(parts) // 2
+    return text[:0].join(parts), len(parts) // 2  # Each match has added two parts.
 
 
 @inline(re.Pattern.sub, PatternType, Type, Type, int, keywords=["count"])
@@ -193,23 +208,35 @@ def _replaced(pattern: Any, repl: Any, string: Any, count: Any = 0) -> Any:
 
 
 def _pieces(pattern: Value, template: Any) -> list[Any] | None:
-    """Cut a template into text and the groups between it. It gives None if it has any other escape."""
+    """Cut a template into its texts, with the number of a group between each two.
+
+    Give None unless it is a str whose only escapes are references to groups that are known while compiling.
+    """
     if not isinstance(template, str):
         return None
-    texts = _REFERENCE.split(template)[::3]
-    names = [digit or name for digit, name in _REFERENCE.findall(template)]
-    groups = [agreed(pattern, partial(number_of, int(each) if each.isdigit() else each)) for each in names]
+    texts = _REFERENCE.split(template)[::3]  # `split` puts the two groups of _REFERENCE between the texts.
+    groups = []
+    for digit, name in _REFERENCE.findall(template):
+        reference = digit or name
+        group = int(reference) if reference.isdigit() else reference
+        groups.append(agreed(pattern, partial(number_of, group)))
     if any("\\" in text for text in texts) or any(each in (UNKNOWN, None) for each in groups):
         return None
-    return [texts[0], *(each for pair in zip(groups, texts[1:], strict=True) for each in pair)]
+
+    pieces = [texts[0]]
+    for number, text in zip(groups, texts[1:], strict=True):
+        pieces += [number, text]
+    return pieces
 
 
 def _has_escape(e: Emitter, template: Value) -> Value:
-    return e.call(operator.contains, template, "\\" if template.type.python is str else b"\\")
+    backslash = "\\" if template.type.python is str else b"\\"
+    return e.call(operator.contains, template, backslash)
 
 
 @intrinsic(PatternType, Type)
 def _needs_python(e: Emitter, pattern: Value, repl: Value) -> Value:
+    """Whether a replacement is a template with escapes that cannot be expanded natively."""
     if repl.type.python not in TEXT or _pieces(pattern, repl.known):
         return e.constant(False)
     return _has_escape(e, repl)
@@ -229,19 +256,25 @@ def _template(e: Emitter, pattern: Value, repl: Value) -> Value:
     pieces = _pieces(pattern, text.known)
     if pieces:
         return record(list(map(e.constant, pieces)))
-    e.guard(_has_escape(e, text).word ^ 1)
+    has_no_escape = _has_escape(e, text).word ^ 1
+    e.guard(has_no_escape)
     return record([text])
 
 
 @intrinsic(Type, re.Match)
 def _expanded(e: Emitter, template: Value, match: Value) -> Value:
-    text = match.inner.fields[1]
+    """Give the replacement for one match. `template` is what `_template` gave: a function, or a tuple of pieces."""
+    _, text, _ = match.inner.fields
     empty = e.value(text.type, text.word, 0)
     if isinstance(template.type, Static):
-        return e.split(e.call(template, match), lambda each: empty if each.type is NONE else each)
+        returned = e.call(template, match)
+        return e.split(returned, lambda each: empty if each.type is NONE else each)
+
     result, *pieces = template.fields
     for each in pieces:
-        result = e.call(operator.add, result, e.call(group_or, match, each, empty) if each.type is INT else each)
+        is_group = each.type is INT
+        addition = e.call(group_or, match, each, empty) if is_group else each
+        result = e.call(operator.add, result, addition)
     return result
 
 

@@ -34,18 +34,21 @@ native(set)(partial(new_table, set))
 
 
 def scrambled(items: Any) -> Any:
+    """Mark a set as one whose order in Python is not known, and give it."""
     mark_order(items, SCRAMBLED)
     return items
 
 
 @intrinsic(SETS)
 def _entries_as_python_has_them(e: Emitter, items: Value) -> Value:
+    """List a set's entries in the order that Python's set has, once they have been added one by one."""
     key = items.type.key.type
     known = all(_is_hashed_by_value(each) for each in key.walk())
     if not known and not items.type.key.outside:
         raise Unsupported(f"the order of a set of {key} is not compiled", "sort it")
     e.guard(known)
-    return filled_by_routine(e, e.routine("set_order", items.word, e.address(boxing_of(key))), INT)
+    address = e.routine("set_order", items.word, e.address(boxing_of(key)))
+    return filled_by_routine(e, address, INT)
 
 
 def _is_hashed_by_value(held_as: Type) -> bool:
@@ -54,6 +57,7 @@ def _is_hashed_by_value(held_as: Type) -> bool:
 
 @inline(elements, SETS)
 def _in_order(items: Any) -> Any:
+    """Iterate over a set in Python's order, or give the record up if that is not known."""
     order = header(items, ORDER)
     as_stored = (order == STORED and not header(items, CHANGES)) or len(items) < 2
     require(as_stored or order == ADDED)
@@ -110,7 +114,7 @@ def _discard(items: Any, item: Any) -> None:
 
 @intrinsic(SETS, set)
 def _like(e: Emitter, model: Value, fresh: Value) -> Value:
-    """A set that nothing else refers to, as the model's class."""
+    """Give a `fresh` set, which nothing else refers to, the class of the model: set or frozenset."""
     return Value(TableType(model.type.python, fresh.type.key, fresh.type.value), fresh.words)
 
 
@@ -125,7 +129,7 @@ def _union(first: Any, second: Any) -> Any:
 @inline(operator.and_, SETS, SETS)
 @inline((set.intersection, frozenset.intersection), SETS, Type)
 def _intersection(first: Any, second: Any) -> Any:
-    """Of two equal items, such as 0.0 and -0.0, Python keeps that of the set which it goes through."""
+    """Go through the same set as Python does, since of two equal items, such as 0.0 and -0.0, it keeps that set's."""
     if isinstance(second, SETS) and len(second) > len(first):
         return _like(first, scrambled({item for item in unordered(first) if item in second}))
     return _like(first, scrambled({item for item in unordered(second) if item in first}))
@@ -190,6 +194,8 @@ def _symmetric_difference_with_items(first: Any, second: Any) -> Any:
 
 
 def _define_in_place(method: Any, in_place: Any, combined: Any) -> None:
+    """Register a method and an operator that replace a set's items with `combined(items, other)`."""
+
     @inline(method, set, Type)
     def update(items: Any, other: Any) -> None:
         result = combined(items, other)

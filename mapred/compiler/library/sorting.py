@@ -38,13 +38,17 @@ _LARGEST_FLAG = 2**31 - 1  # Python 3.11 reads `reverse` as an int of C's.
 
 
 def _sorts_as_held(held_as: Type) -> bool:
+    """Whether the runtime can order values of this type by their words, with no conversion."""
     if isinstance(held_as, RecordType):
         return issubclass(held_as.python, tuple) and all(map(_sorts_as_held, held_as.fields))
     return isinstance(held_as, Scalar | WideInt | NumpyScalar) and held_as is not NONE
 
 
 def _compares_as_a_float(held_as: Type) -> bool:
-    """A float32 does not, since numpy first rounds the Python number that it is compared with."""
+    """Whether a number of this type keeps its order among others when it becomes a float.
+
+    A float32 does not, since numpy first rounds the Python number that it is compared with.
+    """
     return _sorts_as_held(held_as) and family(held_as) is int and held_as.python not in (np.float32, Decimal)
 
 
@@ -55,7 +59,7 @@ def _are_their_own_keys(e: Emitter, items: Value) -> Value:
 
 @intrinsic(ANY)
 def _sort_key(e: Emitter, key: Value) -> Value:
-    """A value that orders as this one does, and has one type."""
+    """Convert a key to a value that orders as it does, and has one type."""
     if key.type is NONE:
         e.gives_up()  # Python raises an exception only if it comes to compare it.
     key = e.call(present, key)
@@ -74,8 +78,10 @@ def _sort_key(e: Emitter, key: Value) -> Value:
 
 @intrinsic(list, list, WHOLE, int)
 def _sort_by(e: Emitter, items: Value, keys: Value, reverse: Value, wanted: Value) -> None:
+    """Sort a list in place by a list of keys, and keep only its first `wanted` items."""
     require_local(items.type.item)
-    key, width = keys.type.item.type, items.type.item.type.width
+    key = keys.type.item.type
+    width = items.type.item.type.width
     if key is not NOTHING and not _sorts_as_held(key):
         raise Unsupported(
             f"sorting by a {key} is not compiled", "convert the key to a number, text or a tuple of those"
@@ -86,16 +92,18 @@ def _sort_by(e: Emitter, items: Value, keys: Value, reverse: Value, wanted: Valu
 
 
 def _sort(items: Any, key: Any, reverse: Any, wanted: Any) -> Any:
+    """Sort a list in place by a key function or None, keep its first `wanted` items, and give it."""
     if key is None and _are_their_own_keys(items):
         _sort_by(items, items, reverse, wanted)
     else:
-        _sort_by(items, [_sort_key(item if key is None else key(item)) for item in items], reverse, wanted)
+        keys = [_sort_key(item if key is None else key(item)) for item in items]
+        _sort_by(items, keys, reverse, wanted)
     return items
 
 
 @inline(list.sort, list, keywords=["key", "reverse"])
 def _sort_in_place(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
-    """While Python sorts a list, the key finds it empty, and it is an error to add to it."""
+    """Define `list.sort`. While Python sorts a list, the key finds it empty, and it is an error to add to it."""
     if key is None:
         _sort(items, key, reverse, LARGEST)
     else:
@@ -104,7 +112,7 @@ def _sort_in_place(items: Any, /, *, key: Any = None, reverse: Any = False) -> N
 
 @intrinsic(list)
 def _taken_out(e: Emitter, items: Value) -> Value:
-    """A new list that has all the memory of this one, which is left empty and without room."""
+    """Move all the memory of a list into a new one, and give that. The old one is left empty and without room."""
     require_local(items.type.item)
     taken = e.routine("list_new", 0, 0)
     taken.store(items.word.load(HEADER_WORDS))
@@ -114,6 +122,7 @@ def _taken_out(e: Emitter, items: Value) -> Value:
 
 @intrinsic(list, list)
 def _put_back(e: Emitter, items: Value, taken: Value) -> None:
+    """Undo `_taken_out`. If anything has been added to the list meanwhile, the record is given up."""
     e.guard(items.word[ROOM].eq(0))
     items.word.store(taken.word.load(HEADER_WORDS))
 
@@ -130,10 +139,11 @@ def _are_items_of_a_dict(e: Emitter, items: Value) -> Value:
 
 
 def first_sorted(count: Any, items: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    """`sorted(items)[:count]`, without putting the rest in order."""
+    """Give `sorted(items)[:count]`, without putting the rest in order."""
     if key is None and _are_items_of_a_dict(items):  # No two keys are equal, so the values are never compared.
         return _sort(list(items), lambda pair: pair[0], reverse, count)
-    return _sort(list(unordered(items) if key is None else items), key, reverse, count)
+    copy = list(unordered(items) if key is None else items)
+    return _sort(copy, key, reverse, count)
 
 
 @inline(heapq.nsmallest, int, ANY, keywords=["key"])
@@ -160,19 +170,31 @@ def _before_equals(items: Any, wanted: Any) -> Any:
 
 
 def _first_position(stop: Any, is_past: Any) -> Any:
+    """Find by binary search the first position below `stop` that `is_past`, or else give `stop`."""
     start = 0
     while start < stop:
         middle = (start + stop) >> 1
-        start, stop = (start, middle) if is_past(middle) else (middle + 1, stop)
+        start, stop = _half(start, middle, stop, is_past)
     return start
+
+
+def _half(start: Any, middle: Any, stop: Any, is_past: Any) -> Any:
+    """Give the half of a range in which a binary search goes on."""
+    if is_past(middle):
+        return start, middle
+    return middle + 1, stop
 
 
 def _rise(heap: Any, position: Any, item: Any) -> None:
     """Put an item in the gap at a position, or as far above it as it belongs."""
-    while position and item < heap[(position - 1) >> 1]:
-        heap[position] = heap[(position - 1) >> 1]
-        position = (position - 1) >> 1
+    while position and item < heap[_parent(position)]:
+        heap[position] = heap[_parent(position)]
+        position = _parent(position)
     heap[position] = item
+
+
+def _parent(position: Any) -> Any:
+    return (position - 1) >> 1
 
 
 @inline(heapq.heappush, list, ANY)
@@ -183,11 +205,14 @@ def _push(heap: Any, item: Any) -> None:
 
 @inline(heapq.heapreplace, list, ANY)
 def _replace_least(heap: Any, item: Any) -> Any:
-    """The gap sinks to the bottom and the item rises from there, which leaves the list as Python does."""
-    least, gap = heap[0], 0
+    """Replace the top of a heap. Its gap sinks to the bottom and the item rises from there, just as in Python."""
+    least = heap[0]
+    gap = 0
     while (child := 2 * gap + 1) < len(heap):
+        # Adding a bool moves on to the right child, unless the left one is smaller.
         child += child + 1 < len(heap) and not heap[child] < heap[child + 1]
-        heap[gap], gap = heap[child], child
+        heap[gap] = heap[child]
+        gap = child
     _rise(heap, gap, item)
     return least
 

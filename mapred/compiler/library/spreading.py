@@ -44,12 +44,14 @@ class StarArguments(NamedTuple):
 
 
 def spread(e: Emitter, iterable: Value) -> Sequence[Value | StarArguments]:
+    """Give the arguments that `*iterable` stands for: the fields of a fixed tuple, or else one StarArguments."""
     if iterable.type.is_fixed_tuple:
         return iterable.fields
     return [StarArguments(e.call(list, iterable))]
 
 
 def as_tuple(e: Emitter, items: Sequence[Value | StarArguments]) -> Value:
+    """Make a tuple of single and starred items. Its length is fixed unless some are starred."""
     single = [each for each in items if isinstance(each, Value)]
     if len(single) == len(items):
         return record(single)
@@ -63,6 +65,7 @@ def as_tuple(e: Emitter, items: Sequence[Value | StarArguments]) -> Value:
 
 
 def call(e: Emitter, callee: Value, arguments: Sequence[Value | StarArguments], named: dict[str, Value]) -> Value:
+    """Write a call whose arguments may be starred."""
     spreads = [position for position, each in enumerate(arguments) if isinstance(each, StarArguments)]
     if not spreads:
         return e.call(callee, *arguments, **named)
@@ -73,40 +76,60 @@ def call(e: Emitter, callee: Value, arguments: Sequence[Value | StarArguments], 
         return call(e, e.constant(callee.type.python), [callee.inner, *arguments], named)
     if not isinstance(callee.type, Static):
         raise Unsupported(f"calling a {callee.type} with * is not compiled", "pass the arguments one by one")
+
     target = stood_for(callee.type.target)
     if overloads_of(target) and target in _OF_A_SEQUENCE:
         with e.catching((UNCAUGHT,)):
             return e.call(_OF_A_SEQUENCE[target], target, as_tuple(e, arguments), **named)
     if overloads_of(target) and target in _IN_PYTHON:
         return _in_python(e, target, arguments, named)
-    counts, takes_more = _counts(target)
+
+    counts, takes_more = _arity(target)
     if takes_more and not overloads_of(target):
-        return _with_the_rest(e, callee, arguments, named, counts.stop - 1)
+        return _with_the_rest(e, callee, arguments, named, count=counts.stop - 1)
     if takes_more or len(spreads) > 1:
         raise Unsupported("this call with * is not compiled", "pass the arguments one by one")
-    return _by_length(e, partial(e.call, callee, **named), arguments, spreads[0], _counts(target, named)[0])
+    call_with = partial(e.call, callee, **named)
+    return _by_length(e, call_with, arguments, position=spreads[0], counts=_arity(target, named).counts)
 
 
-def _counts(target: Any, named: Sequence[str] | dict[str, Value] = ()) -> tuple[range, bool]:
-    """Give how many arguments a function may take by position, and whether it takes any more as `*args`."""
+class _PositionalArity(NamedTuple):
+    """How many arguments a function takes by position."""
+
+    counts: range
+    """The numbers of arguments that its named parameters take."""
+    takes_more: bool
+    """Whether it takes any more as `*args`, or has no signature to tell."""
+
+
+def _arity(target: Any, named: Sequence[str] | dict[str, Value] = ()) -> _PositionalArity:
+    """Find how many arguments a function may take by position, beside those that are `named`."""
     if overloads_of(target) and target in _COUNTS:
-        return _COUNTS[target], False
+        return _PositionalArity(_COUNTS[target], takes_more=False)
     try:
-        signature = signature_of(target.definition) if isinstance(target, InnerFunction) else inspect.signature(target)
+        signature = _signature(target)
     except (TypeError, ValueError):
-        return range(0), True
+        return _PositionalArity(range(0), takes_more=True)
+
     defaults = target.defaults if isinstance(target, InnerFunction) else {}
     parameters = signature.parameters.values()
     positional = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     positional = list(itertools.takewhile(lambda each: each.name not in named, positional))
     required = [each for each in positional if each.default is each.empty and each.name not in defaults]
-    return range(len(required), len(positional) + 1), any(each.kind is each.VAR_POSITIONAL for each in parameters)
+    takes_more = any(each.kind is each.VAR_POSITIONAL for each in parameters)
+    return _PositionalArity(range(len(required), len(positional) + 1), takes_more)
+
+
+def _signature(target: Any) -> inspect.Signature:
+    if isinstance(target, InnerFunction):
+        return signature_of(target.definition)
+    return inspect.signature(target)
 
 
 def _by_length(
     e: Emitter, call_with: Callable[..., Value], arguments: Sequence[Any], position: int, counts: range
 ) -> Value:
-    """Write a call for each number of arguments that the function takes."""
+    """Write a call for each number of arguments in `counts`. The starred argument at `position` chooses among them."""
     items = arguments[position].items
     others = len(arguments) - 1
 
@@ -125,7 +148,7 @@ def _by_length(
 def _with_the_rest(
     e: Emitter, callee: Value, arguments: Sequence[Value | StarArguments], named: dict[str, Value], count: int
 ) -> Value:
-    """Call a function that has `*args` after so many other parameters."""
+    """Call a function that has `*args` after `count` other parameters."""
     leading: list[Any] = list(itertools.takewhile(lambda each: isinstance(each, Value), arguments[:count]))
     rest = as_tuple(e, arguments[len(leading) :])
     missing = count - len(leading)
@@ -136,6 +159,7 @@ def _with_the_rest(
 
 
 def _in_python(e: Emitter, function: Any, arguments: Sequence[Value | StarArguments], named: dict[str, Value]) -> Value:
+    """Have Python call one of the builtins in _IN_PYTHON."""
     items = as_tuple(e, arguments)
     for each in items.type.item.type, *(argument.type for argument in named.values()):
         if not all(isinstance(part, Scalar | WideInt | Union) or part is NOTHING for part in each.walk()):
@@ -148,6 +172,7 @@ def _applied(function: Callable[..., Any], arguments: tuple[Any, ...], /, **name
 
 
 def _extreme(function: Any, items: Any, key: Any = None) -> Any:
+    """Define `min(*items)` or `max(*items)`. A lone item would be taken for an iterable, so it gives the record up."""
     require(len(items) > 1)
     return function(items, key=key)
 
@@ -172,12 +197,13 @@ def _chained(function: Any, iterables: Any) -> Any:
 
 @intrinsic(Static, ListPointer)
 def _transposed(e: Emitter, function: Value, rows: Value, *, strict: Value | None = None) -> Value:
-    """`zip(*rows)`. Rows of one length may have a type for each field, which the columns keep."""
+    """Define `zip(*rows)`. Rows of a fixed length may have a type for each field, which the columns keep."""
     row = rows.type.item.type
     if not row.is_fixed_tuple:
         return e.call(_columns, rows, strict or False)
     e.guard(rows.word[SIZE])
-    return stream_of(e, record([e.call(_column, rows, index) for index in range(len(row.fields))]))
+    columns = [e.call(_column, rows, index) for index in range(len(row.fields))]
+    return stream_of(e, record(columns))
 
 
 def _column(rows: Any, index: Any) -> Any:
@@ -185,12 +211,19 @@ def _column(rows: Any, index: Any) -> Any:
 
 
 def _columns(rows: Any, strict: Any) -> Any:
+    """Give a generator of the columns of rows whose length is not fixed."""
     copies = [list(row) for row in rows]
     lengths = [len(row) for row in copies]
     require(not strict or len(set(lengths)) <= 1)
     return (_column(copies, index) for index in range(min(lengths, default=0)))
 
 
-_OF_A_SEQUENCE: dict[Any, Any] = {min: _extreme, max: _extreme, itertools.chain: _chained, zip: _transposed}
-_OF_A_SEQUENCE |= {set.union: _united, set.intersection: _intersected}
+_OF_A_SEQUENCE: dict[Any, Any] = {
+    min: _extreme,
+    max: _extreme,
+    itertools.chain: _chained,
+    zip: _transposed,
+    set.union: _united,
+    set.intersection: _intersected,
+}
 """The builtins that take any number of values, with a definition that is given the builtin and a tuple of them."""

@@ -41,7 +41,8 @@ def _pairs(items: Any) -> Any:
 
 @inline(itertools.product)
 def _product(first: Any, second: Any) -> Any:
-    outer, inner = list(first), list(second)
+    outer = list(first)
+    inner = list(second)
     return ((a, b) for a in outer for b in inner)
 
 
@@ -68,7 +69,8 @@ def _at_most(items: Any, count: Any) -> Any:
     if count:
         for item in items:
             yield item
-            if not (count := count - 1):
+            count -= 1
+            if not count:
                 return
 
 
@@ -78,6 +80,7 @@ def _accumulate(items: Any, function: Any = None) -> Any:
 
 
 def _running(items: Any, function: Any) -> Any:
+    """Yield the running totals of the items."""
     total = MISSING
     for item in items:
         total = item if total is MISSING else function(present(total, MISSING), item)
@@ -92,6 +95,7 @@ def _reduce(function: Any, items: Any, total: Any = MISSING) -> Any:
 
 
 def _getter(cls: Any, e: Emitter, *keys: Value) -> Value:
+    """Make an `itemgetter` or an `attrgetter` while compiling."""
     if not keys or any(key.known is UNKNOWN for key in keys):
         raise Unsupported(f"{cls.__name__} is compiled only for constants", "write a lambda")
     return e.constant(_made(cls, *(key.known for key in keys)))
@@ -111,16 +115,19 @@ def _multiplied(numbers: Any, /, *, start: Any = 1) -> Any:
 
 @inline(math.fsum)
 def _exact_sum(numbers: Any) -> Any:
-    """Shewchuk's way: the sum is held exactly, as floats whose bits do not overlap, from the smallest up."""
+    """Add floats in Shewchuk's way: the sum is held exactly, as floats whose bits do not overlap, smallest first."""
     parts: Any = []
     for number in numbers:
-        rest, kept = math.copysign(number, number), 0
+        rest = _as_real(number)
+        kept = 0
         for part in parts:
             total = rest + part
-            if lost := part - (total - rest) if abs(rest) >= abs(part) else rest - (total - part):
+            lost = part - (total - rest) if abs(rest) >= abs(part) else rest - (total - part)
+            if lost:
                 parts[kept], kept = lost, kept + 1
             rest = total
         require(math.isfinite(rest))
+
         while len(parts) > kept:
             parts.pop()
         if rest:
@@ -128,10 +135,18 @@ def _exact_sum(numbers: Any) -> Any:
     return _rounded_sum(parts)
 
 
+def _as_real(number: Any) -> Any:
+    """Convert a number to a float as the functions of `math` do. Unlike `float`, this takes no text."""
+    return math.copysign(number, number)
+
+
 def _rounded_sum(parts: Any) -> Any:
-    total, lost = parts.pop() if parts else 0.0, 0.0
+    """Round the exact sum of the parts that `_exact_sum` holds to one float."""
+    total = parts.pop() if parts else 0.0
+    lost = 0.0
     while parts and not lost:
-        part, before = parts.pop(), total
+        part = parts.pop()
+        before = total
         total += part
         lost = part - (total - before)
     # If exactly half a step was lost, the smaller parts break the tie.
@@ -142,9 +157,9 @@ def _rounded_sum(parts: Any) -> Any:
 
 @inline(math.dist)
 def _distance(first: Any, second: Any) -> Any:
-    """In two or three dimensions."""
-    gaps = [
-        math.fabs(math.copysign(a, a) - math.copysign(b, b)) for a, b in zip(list(first), list(second), strict=True)
-    ]
+    """Define `math.dist` in two or three dimensions. Any other number of them gives the record up."""
+    gaps = [math.fabs(_as_real(a) - _as_real(b)) for a, b in zip(list(first), list(second), strict=True)]
     require(len(gaps) in (2, 3))
-    return math.hypot(gaps[0], gaps[1]) if len(gaps) == 2 else math.hypot(gaps[0], gaps[1], gaps[2])
+    if len(gaps) == 2:
+        return math.hypot(gaps[0], gaps[1])
+    return math.hypot(gaps[0], gaps[1], gaps[2])

@@ -11,6 +11,7 @@ from mapred.compiler.types import SCALARS, RecordType, int_type
 from mapred.compiler.values import UNKNOWN, Value
 
 _UNSIGNED_WORDS = frozenset("QLNP")
+"""The letters of a format that may stand for an unsigned int of 64 bits."""
 
 
 @exact_errors
@@ -22,6 +23,8 @@ def _unpacked(e: Emitter, layout: Value, data: Value) -> Value:
         sample = struct.unpack(layout.known, bytes(struct.calcsize(layout.known)))
     except struct.error:
         e.raises()
-    whole = int_type(Bounds.of_bits(64 if _UNSIGNED_WORDS & set(layout.known) else 63, signed=True))
+
+    bits = 64 if _UNSIGNED_WORDS & set(layout.known) else 63
+    whole = int_type(Bounds.of_bits(bits, signed=True))
     fields = tuple(whole if type(each) is int else SCALARS[type(each)] for each in sample)
     return python_call(e, RecordType(tuple, fields), struct.unpack, layout, data)

@@ -23,19 +23,30 @@ _UTF8 = ("utf-8", "utf8", "UTF-8")
 
 
 def for_both(decorator: Any, callee: Any, *others: Any, **options: Any) -> Callable[[F], F]:
-    """Register a definition for str and for bytes. A name stands for each one's method, and `...` for the class."""
+    """Register a definition for str and for bytes, with `decorator`, which is `inline` or `native`.
+
+    A `callee` that is a name stands for each class's method. The class is the first pattern, and `...` among the
+    `others` stands for it too.
+    """
 
     def decorate(function: F) -> F:
         for cls in TEXT:
             patterns = [cls if pattern is ... else pattern for pattern in others]
-            decorator(getattr(cls, callee) if isinstance(callee, str) else callee, cls, *patterns, **options)(function)
+            builtin = getattr(cls, callee) if isinstance(callee, str) else callee
+            decorator(builtin, cls, *patterns, **options)(function)
         return function
 
     return decorate
 
 
 def made(e: Emitter, held_as: Type, address: Word) -> Value:
+    """Give the text that a routine has just made at an address. The routine has left its size in the state."""
     return e.value(held_as, address, e.state[RESULTS])
+
+
+def size_in_bytes(text: Value) -> Word:
+    """Give the word that holds the size of a str or bytes."""
+    return text.words[1]
 
 
 # By bytes
@@ -43,12 +54,14 @@ def made(e: Emitter, held_as: Type, address: Word) -> Value:
 
 @intrinsic(TEXT)
 def size_of(e: Emitter, text: Value) -> Value:
-    return e.value(INT, text.words[1])
+    """Give the size of a text in bytes, for inline definitions."""
+    return e.value(INT, size_in_bytes(text))
 
 
 @intrinsic(TEXT, int)
 def piece(e: Emitter, text: Value, start: Value, stop: Value) -> Value:
-    e.guard(stop.word.below(text.words[1] + 1) & start.word.below(stop.word + 1))
+    """Give the part of a text between two byte offsets, which must be in range and in order."""
+    e.guard(stop.word.below(size_in_bytes(text) + 1) & start.word.below(stop.word + 1))
     part = e.value(text.type, text.word + start.word, stop.word - start.word)
     if text.words in e.ascii:
         e.ascii.add(part.words)
@@ -62,6 +75,7 @@ def _is_ascii(e: Emitter, text: Value) -> Value:
 
 @intrinsic(TEXT)
 def _as_the_other(e: Emitter, text: Value) -> Value:
+    """Take a str for the bytes of its UTF-8, or bytes for a str, with no copy and no check."""
     return Value(BYTES if text.type is STR else STR, text.words)
 
 
@@ -73,7 +87,9 @@ native(str.encode, str)(_as_the_other)
 @exact_errors
 @native(str.encode, str, str, keywords=["encoding"])
 def _encoded(e: Emitter, text: Value, encoding: Value) -> Value:
-    return _as_the_other(e, text) if encoding.known in _UTF8 else python_call(e, bytes, str.encode, text, encoding)
+    if encoding.known in _UTF8:
+        return Value(BYTES, text.words)
+    return python_call(e, bytes, str.encode, text, encoding)
 
 
 @exact_errors
@@ -85,7 +101,8 @@ def _decoded(data: Any) -> Any:
 @exact_errors
 @native(operator.getitem, bytes, WHOLE)
 def _byte(e: Emitter, data: Value, index: Value) -> Value:
-    byte = e.code.load(data.word + position_in(e, index.word, data.words[1]), "u", 1)
+    position = position_in(e, index.word, size_in_bytes(data))
+    byte = e.code.load(data.word + position, "u", 1)
     return e.ranges.note(e.value(INT, byte), Bounds.of_bits(8))
 
 
@@ -96,15 +113,19 @@ def _truth(text: Any) -> Any:
 
 @for_both(native, operator.eq)
 def _equal(e: Emitter, a: Value, b: Value) -> Value:
-    size = a.words[1] if a.words[1].literal is not None else b.words[1]
-    same_size = a.words[1].eq(b.words[1])
-    return e.choose(
-        same_size, lambda: e.value(BOOL, e.code.same_bytes(a.word, b.word, size)), lambda: e.constant(False)
-    )
+    a_size = size_in_bytes(a)
+    b_size = size_in_bytes(b)
+    size = a_size if a_size.literal is not None else b_size  # LLVM gains from a size that is a literal.
+
+    def same_bytes() -> Value:
+        return e.value(BOOL, e.code.same_bytes(a.word, b.word, size))
+
+    return e.choose(a_size.eq(b_size), same_bytes, lambda: e.constant(False))
 
 
 def _ordering(compare: Any, e: Emitter, a: Value, b: Value) -> Value:
-    return e.value(BOOL, compared(compare, e.routine("text_compare", *a.words, *b.words, guarded=False), 0))
+    order = e.routine("text_compare", *a.words, *b.words, guarded=False)
+    return e.value(BOOL, compared(compare, order, 0))
 
 
 for _compare in ORDERINGS:
@@ -132,33 +153,43 @@ def _repeated_from_the_left(times: Any, text: Any) -> Any:
 @native(len, str)
 def _length(e: Emitter, text: Value) -> Value:
     if text.words in e.ascii:
-        return e.value(INT, text.words[1])
+        return e.value(INT, size_in_bytes(text))
     return e.value(INT, e.routine("text_length", *text.words, guarded=False))
 
 
 @intrinsic(TEXT, int)
 def offset_of(e: Emitter, text: Value, length: Value, index: Value) -> Value:
-    """The byte at which a character starts, in a text of `length` characters."""
-    walked = partial(e.routine, "text_offset", *text.words, length.word, index.word)
-    return e.choose(length.word.eq(text.words[1]), lambda: index, lambda: e.value(INT, walked()))
+    """Give the byte at which the character at `index` starts, in a text of `length` characters."""
+
+    def walked() -> Value:
+        return e.value(INT, e.routine("text_offset", *text.words, length.word, index.word))
+
+    has_one_byte_each = length.word.eq(size_in_bytes(text))
+    return e.choose(has_one_byte_each, lambda: index, walked)
 
 
 @intrinsic(TEXT, int)
 def position_of(e: Emitter, text: Value, byte: Value) -> Value:
-    """How many characters come before a byte."""
-    return (
-        byte if text.type is BYTES else e.value(INT, e.routine("text_position", *text.words, byte.word, guarded=False))
-    )
+    """Count the characters that come before a byte offset."""
+    if text.type is BYTES:
+        return byte
+    return e.value(INT, e.routine("text_position", *text.words, byte.word, guarded=False))
 
 
 @intrinsic(str)
 def _first_size(e: Emitter, text: Value) -> Value:
-    e.guard(text.words[1])
-    walked = partial(e.routine, "text_first", *text.words, guarded=False)
-    return e.choose(e.code.load(text.word, "u", 1) < 128, lambda: e.value(INT, 1), lambda: e.value(INT, walked()))
+    """Give the size in bytes of the first character of a text, which must not be empty."""
+
+    def walked() -> Value:
+        return e.value(INT, e.routine("text_first", *text.words, guarded=False))
+
+    e.guard(size_in_bytes(text))
+    starts_with_ascii = e.code.load(text.word, "u", 1) < len(_ASCII)
+    return e.choose(starts_with_ascii, lambda: e.value(INT, 1), walked)
 
 
 def from_byte(text: Any, start: Any) -> Any:
+    """Give the rest of a text from a byte offset on."""
     return piece(text, start, size_of(text))
 
 
@@ -172,7 +203,7 @@ def _characters(text: Any) -> Any:
 
 @inline(iter, str)
 def _iterator(text: Any) -> Any:
-    """Its position counts bytes."""
+    """Make a cursor for a str. Its position counts bytes, not characters."""
     return wrap(Cursor, (text, [0]))
 
 
@@ -190,7 +221,8 @@ def _next_character(text: Any, position: Any) -> Any:
 def _character(text: Any, index: Any) -> Any:
     length = len(text)
     require(-length <= index < length, IndexError)
-    rest = from_byte(text, offset_of(text, length, index + length if index < 0 else +index))
+    position = index + length if index < 0 else +index
+    rest = from_byte(text, offset_of(text, length, position))
     return piece(rest, 0, _first_size(rest))
 
 
@@ -207,9 +239,9 @@ def _slice(text: Any, start: Any, stop: Any, step: Any) -> Any:
     if step is not None:
         return text[:0].join([text[i : i + 1] for i in stepped(length, start, stop, step)])
     first = clipped(start, length, 0)
-    return piece(
-        text, offset_of(text, length, first), offset_of(text, length, max(first, clipped(stop, length, length)))
-    )
+    first_byte = offset_of(text, length, first)
+    end = max(first, clipped(stop, length, length))
+    return piece(text, first_byte, offset_of(text, length, end))
 
 
 @inline(ord, str)
@@ -219,4 +251,6 @@ def _code_point(character: Any) -> Any:
 
 @inline(chr, int)
 def _of_code_point(code: Any) -> Any:
-    return _as_the_other(_ASCII[code : code + 1]) if 0 <= code < len(_ASCII) else ask_python(str, chr, code)
+    if 0 <= code < len(_ASCII):
+        return _as_the_other(_ASCII[code : code + 1])
+    return ask_python(str, chr, code)

@@ -11,34 +11,55 @@ from mapred.compiler.library.list_memory import filled_by_routine
 from mapred.compiler.library.lists import clipped
 from mapred.compiler.library.overloads import ANY, WHOLE, exact_errors, inline, intrinsic, native, require
 from mapred.compiler.library.python_calls import ask_python, unboxed
-from mapred.compiler.library.text import TEXT, for_both, from_byte, made, offset_of, piece, position_of, size_of
+from mapred.compiler.library.text import (
+    TEXT,
+    for_both,
+    from_byte,
+    made,
+    offset_of,
+    piece,
+    position_of,
+    size_in_bytes,
+    size_of,
+)
 from mapred.compiler.types import BOOL, BOXED, INT, NOTHING, STR, ListPointer, RecordType, Scalar, Type
 from mapred.compiler.values import UNKNOWN, Value
 
-_LEFT, _RIGHT = 1, 2
+# The sides, as the routine `text_strip` numbers them.
+_LEFT = 1
+_RIGHT = 2
+_WHITESPACE = (0, -1)
+"""The address and the size that `text_strip` takes in place of some characters, to strip whitespace."""
 _WORDS = list[str]
 _BOUND = (int, NoneType)
+"""The pattern for the start or the stop of a search."""
 
 # Searching
 
 
 @intrinsic(TEXT)
 def _find(e: Emitter, text: Value, part: Value) -> Value:
+    """Give the byte offset at which a part first occurs in a text, or a negative number."""
     return e.value(INT, e.routine("text_find", *text.words, *part.words, guarded=False))
 
 
 @for_both(native, operator.contains)
 def _contains(e: Emitter, text: Value, part: Value) -> Value:
+    """Define `part in text`. A part of one byte is looked up in a table, if the text is a constant."""
+
     def searched() -> Value:
         return e.value(BOOL, _find(e, text, part).word >= 0)
 
     def looked_up() -> Value:
         present = set(text.known.encode() if text.type is STR else text.known)
         table = e.constant(bytes(byte in present for byte in range(256)))
-        return e.value(BOOL, e.code.load(table.word + e.code.load(part.word, "u", 1), "u", 1))
+        only_byte = e.code.load(part.word, "u", 1)
+        return e.value(BOOL, e.code.load(table.word + only_byte, "u", 1))
 
     is_alphabet = text.known is not UNKNOWN and part.known is UNKNOWN  # as in `letter in "aeiou"`
-    return e.choose(part.words[1].eq(1), looked_up, searched) if is_alphabet else searched()
+    if is_alphabet:
+        return e.choose(size_in_bytes(part).eq(1), looked_up, searched)
+    return searched()
 
 
 @for_both(inline, "find", ..., _BOUND)
@@ -121,13 +142,16 @@ def _without_suffix(text: Any, suffix: Any) -> Any:
 
 @intrinsic(str)
 def _words(e: Emitter, text: Value) -> Value:
+    """Split a str at whitespace."""
     return filled_by_routine(e, e.routine("text_words", *text.words), STR)
 
 
 @intrinsic(TEXT, TEXT, WHOLE)
 def _split_at(e: Emitter, text: Value, separator: Value, most: Value) -> Value:
-    e.guard(separator.words[1])
-    return filled_by_routine(e, e.routine("text_split", *text.words, *separator.words, most.word), text.type)
+    """Split a text at a separator that is not empty, at most `most` times unless that is negative."""
+    e.guard(size_in_bytes(separator))
+    address = e.routine("text_split", *text.words, *separator.words, most.word)
+    return filled_by_routine(e, address, text.type)
 
 
 @inline(str.split, str, (str, NoneType), WHOLE, keywords=["sep", "maxsplit"])
@@ -158,6 +182,7 @@ def _partition_from_the_right(text: Any, separator: Any) -> Any:
 
 @intrinsic(TEXT, Type)
 def _same_class(e: Emitter, text: Value, other: Value) -> Value:
+    """Give `other` as a value of the same class as `text`, or give the record up."""
     if other.type is text.type:
         return other
     if other.type is BOXED:
@@ -169,6 +194,7 @@ def _same_class(e: Emitter, text: Value, other: Value) -> Value:
 
 @intrinsic(TEXT, ANY)
 def _is_list_of(e: Emitter, text: Value, parts: Value) -> Value:
+    """Whether `parts` is a list or a tuple in memory whose items all have the class of `text`."""
     return e.constant(isinstance(parts.type, ListPointer) and parts.type.item.type is text.type)
 
 
@@ -195,7 +221,8 @@ def _replace(text: Any, old: Any, new: Any) -> Any:
 
 
 def _strip(sides: int, e: Emitter, text: Value, characters: Value | None = None) -> Value:
-    stripped = characters.words if characters and characters.words else (0, -1)
+    """Strip these characters, or else whitespace, from one side of a str or from both."""
+    stripped = characters.words if characters and characters.words else _WHITESPACE  # None has no words.
     return made(e, STR, e.routine("text_strip", *text.words, *stripped, sides, guarded=False))
 
 

@@ -20,12 +20,14 @@ _INSTRUCTIONS: dict[Any, str] = {
     np.sqrt: "sqrt", np.floor: "floor", np.ceil: "ceil", np.trunc: "trunc", np.rint: "rint", np.fabs: "fabs",
     np.absolute: "fabs",
 }  # fmt: skip
+"""The functions that are one instruction of LLVM's, each with its name."""
 _AS_IN_MATH: dict[Any, Any] = {np.isnan: math.isnan, np.isinf: math.isinf, np.isfinite: math.isfinite}
 _OTHER_FUNCTIONS = (np.clip, np.round, np.around, np.sinc, np.nan_to_num)
 _CLASSES = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64, np.float32, np.float64)
 
 
 def _result_type(function: Any, numbers: tuple[Value, ...]) -> NumpyScalar:
+    """Find the type that one of numpy's functions gives for these numbers, by calling it on samples."""
     if any(isinstance(each.type, WideInt) for each in numbers):
         raise Unsupported(f"{function.__name__} of an int past 64 bits is not compiled", "convert it with float()")
     try:
@@ -39,6 +41,7 @@ def _result_type(function: Any, numbers: tuple[Value, ...]) -> NumpyScalar:
 
 
 def _of_scalars(function: Any, e: Emitter, *numbers: Value) -> Value:
+    """Define one of numpy's functions for scalars."""
     result = _result_type(function, numbers)
     require_quiet_underflow(e)
     first = plain(e, numbers[0])
@@ -46,30 +49,33 @@ def _of_scalars(function: Any, e: Emitter, *numbers: Value) -> Value:
         return Value(result, e.call(_AS_IN_MATH[function], first).words)
     if function in _INSTRUCTIONS and result.python is np.float64:
         real = e.code.float_call(f"llvm.{_INSTRUCTIONS[function]}.f64", as_float(e, first))
-        return e.choose(
-            is_finite(e, real), lambda: e.value(result, real), partial(_in_numpy, e, result, function, numbers)
-        )
+        in_numpy = partial(_in_numpy, e, result, function, numbers)
+        return e.choose(is_finite(e, real), lambda: e.value(result, real), in_numpy)
     return _in_numpy(e, result, function, numbers)
 
 
 def _in_numpy(e: Emitter, result: NumpyScalar, function: Any, numbers: tuple[Value, ...]) -> Value:
-    return Value(result, python_call(e, result.plain, partial(_without_warnings, function, result), *numbers).words)
+    found = python_call(e, result.plain, partial(_without_warnings, function, result), *numbers)
+    return Value(result, found.words)
 
 
 @np.errstate(all="raise", under="ignore")  # The interpreter is to give the warning, at the user's line.
 def _without_warnings(function: Any, result: NumpyScalar, *numbers: Any) -> Any:
+    """Call numpy, and give a Python number. A warning or an unexpected type makes the caller give the record up."""
     found = function(*numbers)
     return found.item() if type(found) is result.python else None
 
 
 def _converted(cls: type, e: Emitter, number: Value) -> Value:
+    """Define the call of a scalar class, such as `np.int32(x)`."""
     value = plain(e, number)
     if value.type is FLOAT and not issubclass(cls, np.floating):
         value = e.call(int, value)
     return as_numpy(e, value, NumpyScalar(cls))
 
 
-for _function in *{each for each in vars(np).values() if isinstance(each, np.ufunc)}, *_OTHER_FUNCTIONS:
+_UFUNCS = {each for each in vars(np).values() if isinstance(each, np.ufunc)}
+for _function in *_UFUNCS, *_OTHER_FUNCTIONS:
     native(_function, _NUMBER)(partial(_of_scalars, _function))
 for _cls in _CLASSES:
     native(_cls, _NUMBER)(partial(_converted, _cls))
