@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
-"""Between Python's objects and the words of compiled code, and calls of Python from there."""
+"""Converting between Python's objects and the words of compiled code, and calling Python from that code."""
 
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -23,19 +23,56 @@ cdef extern from *:
     ctypedef struct Number "Decimal":
         pass
     ctypedef struct Table:
-        word size, used, entries, changes, order, room, index, layout, width, in_order, ordered_at
+        word size
+        word used
+        word entries
+        word changes
+        word order
+        word room
+        word index
+        word layout
+        word width
+        word in_order
+        word ordered_at
     void table_index(Table* table)
     bint read_decimal(const uint8_t* text, const uint8_t* end, Number* number)
     uint8_t* write_with_exponent(uint8_t* out, const Number* number)
 
-cdef object EPOCH = datetime(1970, 1, 1), MICROSECOND = timedelta(microseconds=1)
+cdef object EPOCH = datetime(1970, 1, 1)
+cdef object MICROSECOND = timedelta(microseconds=1)
 cdef word EPOCH_DAY = EPOCH.toordinal()
-cdef word OBJECT_BYTES = 128  # What a record is charged for an object that it keeps,
-cdef word OBJECT_BYTES_PER_BYTE = 8  # and for each byte of the text that the object was made from.
+cdef word OBJECT_BYTES = 128  # what a record is charged for an object that it keeps
+cdef word OBJECT_BYTES_PER_BYTE = 8  # what it is charged for each byte of the text that the object was made from
+
+cdef extern from *:
+    """
+    /* The letters of the kinds of `Scalar` in compiler/types.py. */
+    enum {
+        STR_LETTER = 's',
+        BYTES_LETTER = 'y',
+        INT_LETTER = 'i',
+        FLOAT_LETTER = 'f',
+        BOOL_LETTER = 'b',
+        DATE_LETTER = 'd',
+        DATETIME_LETTER = 't',
+        TIMEDELTA_LETTER = 'e',
+        DECIMAL_LETTER = 'D',
+    };
+    """
+    enum:
+        STR_LETTER
+        BYTES_LETTER
+        INT_LETTER
+        FLOAT_LETTER
+        BOOL_LETTER
+        DATE_LETTER
+        DATETIME_LETTER
+        TIMEDELTA_LETTER
+        DECIMAL_LETTER
 
 
 cdef class Heap:
-    """Where unboxed values lie: in the arena of a run, or without one in `kept`."""
+    """The memory that unboxed values lie in: the arena of a run or, without a run, the objects in `kept`."""
 
     cdef State* state
     cdef readonly list kept
@@ -44,6 +81,7 @@ cdef class Heap:
         self.kept = []
 
     cdef word allocate(self, word size) except -1:
+        """Give the address of `size` new bytes."""
         if self.state:
             return checked(allocate(self.state, size, 1))
         block = bytearray(size + 8)
@@ -51,13 +89,14 @@ cdef class Heap:
         return <word><char*>block
 
     cdef word text(self, owner, const char* data, word size) except -1:
+        """Give an address at which the text of `owner` stays: that of a copy in the arena, or its own."""
         if self.state:
             return <word>memcpy(<void*>self.allocate(size), data, size)
         self.kept.append(owner)
         return <word>data
 
     cdef word keep(self, value) except -1:
-        """The address of an object, which then lives until the record has ended."""
+        """Give the address of an object, which then lives until the record has ended."""
         cdef list objects = <list>self.state.objects
         self.allocate(OBJECT_BYTES)
         if self.state.objects_row != self.state.row:
@@ -72,16 +111,19 @@ cdef class Boxing:
     cdef object cls
 
     cdef object box(self, const word* words):
+        """Make the Python object that these words stand for."""
         raise NotImplementedError
 
     cdef int unbox(self, value, word* words, Heap heap) except -1:
-        """Fill in the words of a value that it `holds`."""
+        """Fill in the words of a value, for which `holds` must be true."""
         raise NotImplementedError
 
     cdef bint holds(self, value) except -1:
+        """Tell whether a value is of this type, as far as that shows without looking at its items."""
         return type(value) is self.cls
 
     cdef int unbox_checked(self, value, word* words, Heap heap) except -1:
+        """Do as `unbox`, but raise TypeError for a value of another type."""
         if not self.holds(value):
             raise TypeError
         return self.unbox(value, words, heap)
@@ -103,56 +145,63 @@ cdef class ScalarBoxing(Boxing):
 
     cdef object box(self, const word* words):
         cdef uint8_t digits[LONGEST_DECIMAL]
-        if self.letter == b"s":
+        cdef uint8_t* end
+        if self.letter == STR_LETTER:
             return PyUnicode_DecodeUTF8(<char*>words[0], words[1], NULL)
-        if self.letter == b"y":
+        if self.letter == BYTES_LETTER:
             return PyBytes_FromStringAndSize(<char*>words[0], words[1])
-        if self.letter == b"i":
+        if self.letter == INT_LETTER:
             number = <object>words[0]
             for i in range(1, self.width):
                 number = number << 64 | <object><uint64_t>words[i]
             return number
-        if self.letter == b"f":
+        if self.letter == FLOAT_LETTER:
             return as_real(words[0])
-        if self.letter == b"b":
+        if self.letter == BOOL_LETTER:
             return words[0] != 0
-        if self.letter == b"d":
+        if self.letter == DATE_LETTER:
             return date.fromordinal(words[0] + EPOCH_DAY)
-        if self.letter == b"t":
+        if self.letter == DATETIME_LETTER:
             return EPOCH + words[0] * MICROSECOND
-        if self.letter == b"e":
+        if self.letter == TIMEDELTA_LETTER:
             return words[0] * MICROSECOND
-        if self.letter == b"D":
-            return Decimal(PyUnicode_DecodeUTF8(<char*>digits, write_with_exponent(digits, <Number*>words) - digits, NULL))
+        if self.letter == DECIMAL_LETTER:
+            end = write_with_exponent(digits, <Number*>words)
+            return Decimal(PyUnicode_DecodeUTF8(<char*>digits, end - digits, NULL))
         return None
 
     cdef bint holds(self, value) except -1:
-        return type(value) is self.cls and not (self.letter == b"t" and (value.fold or value.tzinfo is not None))
+        if type(value) is not self.cls:
+            return False
+        if self.letter == DATETIME_LETTER:  # Its word has no room for a fold or a time zone.
+            return not value.fold and value.tzinfo is None
+        return True
 
     cdef int unbox(self, value, word* words, Heap heap) except -1:
         cdef const char* text
-        cdef Py_ssize_t size, i
-        if self.letter == b"s":
+        cdef Py_ssize_t size
+        cdef Py_ssize_t i
+        if self.letter == STR_LETTER:
             text = PyUnicode_AsUTF8AndSize(value, &size)
             words[0] = heap.text(value, text, size)
             words[1] = size
-        elif self.letter == b"y":
+        elif self.letter == BYTES_LETTER:
             words[0] = heap.text(value, <bytes>value, len(value))
             words[1] = len(value)
-        elif self.letter == b"i" or self.letter == b"b":
+        elif self.letter == INT_LETTER or self.letter == BOOL_LETTER:
             for i in range(self.width - 1, 0, -1):
                 words[i] = <word><uint64_t>(value & 0xFFFFFFFFFFFFFFFF)
                 value >>= 64
             words[0] = value
-        elif self.letter == b"f":
+        elif self.letter == FLOAT_LETTER:
             words[0] = as_bits(value)
-        elif self.letter == b"d":
+        elif self.letter == DATE_LETTER:
             words[0] = value.toordinal() - EPOCH_DAY
-        elif self.letter == b"t":
+        elif self.letter == DATETIME_LETTER:
             words[0] = (value - EPOCH) // MICROSECOND
-        elif self.letter == b"e":
+        elif self.letter == TIMEDELTA_LETTER:
             words[0] = value // MICROSECOND
-        elif self.letter == b"D":
+        elif self.letter == DECIMAL_LETTER:
             spelled = str(value)
             text = PyUnicode_AsUTF8AndSize(spelled, &size)
             if not read_decimal(<uint8_t*>text, <uint8_t*>text + size, <Number*>words):
@@ -178,7 +227,9 @@ cdef class ObjectBoxing(Boxing):
 
 @cython.final
 cdef class CustomBoxing(Boxing):
-    cdef object accepts, to_words, from_words
+    cdef object accepts
+    cdef object to_words
+    cdef object from_words
 
     def __init__(self, word width, accepts, to_words, from_words):
         self.width = width
@@ -201,7 +252,8 @@ cdef class CustomBoxing(Boxing):
 
 @cython.final
 cdef class RecordBoxing(Boxing):
-    cdef tuple fields, names
+    cdef tuple fields
+    cdef tuple names
 
     def __init__(self, cls, fields, names=()):
         self.cls = cls
@@ -232,7 +284,8 @@ cdef class RecordBoxing(Boxing):
         cdef Py_ssize_t i
         for i in range(len(self.fields)):
             field = self.fields[i]
-            field.unbox_checked(getattr(value, self.names[i]) if self.names else value[i], words, heap)
+            field_value = getattr(value, self.names[i]) if self.names else value[i]
+            field.unbox_checked(field_value, words, heap)
             words += field.width
         return 0
 
@@ -266,7 +319,8 @@ cdef class ListBoxing(Boxing):
 
 @cython.final
 cdef class TableBoxing(Boxing):
-    cdef Boxing key, value
+    cdef Boxing key
+    cdef Boxing value
     cdef bytes layout
     cdef object factory
     cdef bint is_set
@@ -287,7 +341,7 @@ cdef class TableBoxing(Boxing):
         cdef dict found = {}
         for i in range(table.used):
             entry = <word*>table.entries + i * table.width
-            if entry[0] >= 0:
+            if entry[0] >= 0:  # It has not been removed.
                 found[self.key.box(entry + 1)] = None if self.is_set else self.value.box(entry + 1 + self.key.width)
         return self.cls(found) if self.is_set else found
 
@@ -295,16 +349,30 @@ cdef class TableBoxing(Boxing):
         return type(value) is self.cls and getattr(value, "default_factory", None) is self.factory
 
     cdef int unbox(self, value, word* words, Heap heap) except -1:
-        cdef word size = len(value), room = 1, width = 1 + self.key.width + self.value.width
+        cdef word size = len(value)
+        cdef word room = 1
+        cdef word width = 1 + self.key.width + self.value.width
         while room <= size:
             room *= 2
+
+        # One block holds the table, its index and its entries.
         cdef Table* table = <Table*>heap.allocate(sizeof(Table) + 8 * room * (2 + width))
         cdef word* index = <word*>memset(table + 1, 0, 16 * room)
         cdef word* entry = index + 2 * room
         table[0] = Table(
-            size=size, used=size, entries=<word>entry, changes=0, order=STORED, room=room, index=<word>index,
-            layout=<word><char*>self.layout, width=width, in_order=0, ordered_at=0,
+            size=size,
+            used=size,
+            entries=<word>entry,
+            changes=0,
+            order=STORED,
+            room=room,
+            index=<word>index,
+            layout=<word><char*>self.layout,
+            width=width,
+            in_order=0,
+            ordered_at=0,
         )
+
         for key in value:
             self.key.unbox_checked(key, entry + 1, heap)
             if not self.is_set:
@@ -317,7 +385,14 @@ cdef class TableBoxing(Boxing):
 
 @cython.final
 cdef class UnionBoxing(Boxing):
-    cdef list alternatives, starts, order
+    """The first word says which alternative a value is.
+
+    Each alternative has its own words, from its entry in `starts`.
+    """
+
+    cdef list alternatives
+    cdef list starts
+    cdef list order
 
     def __init__(self, alternatives, order):
         self.alternatives = list(alternatives)
@@ -329,7 +404,8 @@ cdef class UnionBoxing(Boxing):
             self.width += alternative.width
 
     cdef object box(self, const word* words):
-        return (<Boxing>self.alternatives[words[0]]).box(words + <word>self.starts[words[0]])
+        cdef Boxing alternative = <Boxing>self.alternatives[words[0]]
+        return alternative.box(words + <word>self.starts[words[0]])
 
     cdef bint holds(self, value) except -1:
         return True
@@ -350,7 +426,8 @@ cdef class PythonCall:
     cdef object function
     cdef RecordBoxing arguments
     cdef Boxing result
-    cdef tuple keywords, caught
+    cdef tuple keywords
+    cdef tuple caught
     cdef Heap heap
 
     def __init__(self, function, RecordBoxing arguments, keywords, Boxing result, caught):
@@ -362,11 +439,15 @@ cdef class PythonCall:
         self.heap = Heap()
 
     cdef word run(self, State* state, const word* arguments, word* results) except -2:
+        """Box the arguments, call the function, and unbox its result.
+
+        Give 0 for a result, n + 1 for an exception of the classes `caught[n]`, and FAILED for another exception.
+        """
         cdef tuple given = self.arguments.box(arguments)
-        cdef Py_ssize_t count = len(given) - len(self.keywords)
+        cdef Py_ssize_t positional = len(given) - len(self.keywords)
         try:
             if self.keywords:
-                result = self.function(*given[:count], **dict(zip(self.keywords, given[count:])))
+                result = self.function(*given[:positional], **dict(zip(self.keywords, given[positional:])))
             else:
                 result = self.function(*given)
         except (MemoryError, RecursionError):  # The interpreter may have more room.
@@ -376,13 +457,15 @@ cdef class PythonCall:
                 if isinstance(error, classes):
                     return position + 1
             return FAILED
+
         self.heap.state = state
-        if type(self.result) is ObjectBoxing and count and isinstance(given[0], (str, bytes)):
+        if type(self.result) is ObjectBoxing and positional and isinstance(given[0], (str, bytes)):
             self.heap.allocate(OBJECT_BYTES_PER_BYTE * len(given[0]))
         return self.result.unbox_checked(result, results, self.heap)
 
 
 cdef word call_python(State* state, word call, word arguments, word results) noexcept:
+    """Run the PythonCall at the address `call`, for compiled code."""
     try:
         return (<PythonCall><PyObject*>call).run(state, <word*>arguments, <word*>results)
     except BaseException as error:
@@ -390,10 +473,11 @@ cdef word call_python(State* state, word call, word arguments, word results) noe
 
 
 cdef word set_order(State* state, word address, word key_boxing) noexcept:
-    """A list of a set's entries, in the order of a Python set to which the same keys were added one by one."""
+    """Give a list of a set's entries, in the order of a Python set to which the same keys were added one by one."""
     cdef Table* table = <Table*>address
     cdef List* order
-    cdef word i, entry
+    cdef word i
+    cdef word entry
     if table.in_order and table.ordered_at == table.changes:
         return table.in_order
     try:

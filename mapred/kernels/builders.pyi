@@ -14,34 +14,40 @@ class Builder:
         """Hand over the buffers and start again."""
 
 class PrimitiveBuilder(Builder):
-    """8 bytes for each int or float. `take` gives the bytes."""
+    """A builder of 8 bytes for each int or float. `take` gives the bytes."""
 
     def __init__(self, trusted: type | None, check: Callable[[Any], int | float]) -> None: ...
 
 class BinaryBuilder(Builder):
-    """A byte string for each value: what `convert` gives, or if `text` a str's UTF-8. `take` gives data and spans."""
+    """A builder of a byte string for each value: what `convert` gives or, if `text`, a str's UTF-8.
+
+    `take` gives the data and the spans.
+    """
 
     def __init__(self, text: bool, convert: Callable[[Any], bytes], longest: int) -> None: ...
 
 class DecimalBuilder(Builder):
-    """16 bytes for each Decimal: it times ten to the `scale`. `convert` gives those of any unusual value."""
+    """A builder of 16 bytes for each Decimal, which hold its value times ten to the `scale`.
+
+    `convert` gives the bytes of any unusual value.
+    """
 
     def __init__(self, precision: int, scale: int, convert: Callable[[Any], bytes]) -> None: ...
 
 class StructBuilder(Builder):
-    """A builder for each field of a tuple. `take` gives a list of what they give."""
+    """A builder of tuples, with a builder for each field. `take` gives a list of what those give."""
 
     def __init__(
         self, builders: Iterable[Builder], trusted: type | None, unpack: Callable[[Any], tuple[Any, ...]]
     ) -> None: ...
 
 class NullableBuilder(Builder):
-    """None, or a value for `present`. `take` gives a bool for each row, and what `present` gives."""
+    """A builder of None or a value for `present`. `take` gives a bool for each row, and what `present` gives."""
 
     def __init__(self, present: Builder) -> None: ...
 
 class ListBuilder(Builder):
-    """Sequences of values for `items`. `take` gives their offsets, and what `items` gives."""
+    """A builder of sequences of values for `items`. `take` gives their offsets, and what `items` gives."""
 
     def __init__(
         self,
@@ -65,7 +71,7 @@ class RowLoop:
         unstarted: WorkRange | None = None,
         most: int = 0,
     ) -> None:
-        """With `unstarted`, it claims an item there before each result, and takes no more than `most`."""
+        """With `unstarted`, the loop claims an item there before each result, and takes no more than `most`."""
 
     @property
     def ran_out(self) -> bool:
@@ -89,4 +95,4 @@ class RowLoop:
         """If `traced`, drop the builder's values of the result at hand. The loop can go on if that `has_ended`."""
 
     def take_sources(self) -> NDArray[np.int64]:
-        """If `traced`, the position that each value since the last call came from."""
+        """Give the position that each value since the last call came from. The loop must be `traced`."""

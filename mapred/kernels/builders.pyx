@@ -35,41 +35,53 @@ cdef extern from "parse_cells.h":
 
 cdef double POLL_SECONDS = 0.002
 
+cdef enum:
+    WORD_BYTES = 8
+    SPAN_BYTES = 16
+    DECIMAL_BYTES = 16
+    SLACK = 64  # bytes by which a buffer grows, beyond what a write needs
+
 
 @cython.final
 cdef class Buffer:
+    """Bytes that grow at their end."""
+
     cdef char* data
-    cdef Py_ssize_t size, room
+    cdef Py_ssize_t size
+    cdef Py_ssize_t room
 
     def __dealloc__(self):
         PyMem_Free(self.data)
 
     cdef int grow(self, Py_ssize_t size) except -1:
+        """Make room for twice `size` bytes in all."""
         cdef char* data = <char*>PyMem_Realloc(self.data, 2 * size)
         if data == NULL:
             raise MemoryError
-        self.data, self.room = data, 2 * size
+        self.data = data
+        self.room = 2 * size
         return 0
 
     cdef inline int write(self, const void* data, Py_ssize_t size) except -1:
         if self.size + size >= self.room:
-            self.grow(self.size + size + 64)
+            self.grow(self.size + size + SLACK)
         memcpy(self.data + self.size, data, size)
         self.size += size
         return 0
 
     cdef inline int write_word(self, int64_t word) except -1:
-        if self.size + 8 >= self.room:
-            self.grow(self.size + 72)
+        if self.size + WORD_BYTES >= self.room:
+            self.grow(self.size + WORD_BYTES + SLACK)
         cdef Py_ssize_t size = self.size
-        memcpy(self.data + size, &word, 8)
-        self.size = size + 8
+        memcpy(self.data + size, &word, WORD_BYTES)
+        self.size = size + WORD_BYTES
         return 0
 
     cdef int64_t last_word(self) noexcept:
-        return (<int64_t*>(self.data + self.size - 8))[0]
+        return (<int64_t*>(self.data + self.size - WORD_BYTES))[0]
 
     cdef take(self):
+        """Give a copy of the bytes as an array, and empty the buffer."""
         result = np.empty(self.size, np.uint8)
         cdef uint8_t[::1] out = result
         memcpy(&out[0], self.data, self.size)
@@ -83,7 +95,7 @@ cdef class Builder:
         raise NotImplementedError
 
     cdef void truncate(self, Py_ssize_t rows) noexcept:
-        """Drop all after so many values, with any part of one that was refused."""
+        """Drop all values after the first `rows`, and any part of a value that was refused."""
 
     def extend(self, values):
         for value in values:
@@ -92,10 +104,13 @@ cdef class Builder:
 
 cdef class PrimitiveBuilder(Builder):
     cdef Buffer words
-    cdef object trusted, check
+    cdef object trusted
+    cdef object check
 
     def __init__(self, trusted, check):
-        self.words, self.trusted, self.check = Buffer(), trusted, check
+        self.words = Buffer()
+        self.trusted = trusted
+        self.check = check
 
     cdef Py_ssize_t add(self, value) except -1:
         cdef int64_t whole
@@ -105,16 +120,16 @@ cdef class PrimitiveBuilder(Builder):
             value = self.check(value)
         if type(value) is float:
             real = PyFloat_AS_DOUBLE(value)
-            self.words.write(&real, 8)
+            self.words.write(&real, WORD_BYTES)
         else:
             whole = PyLong_AsLongLongAndOverflow(value, &overflow)
             if overflow:
                 whole = self.check(value) - (1 << 64)  # Only a uint64 passes the check.
             self.words.write_word(whole)
-        return 8
+        return WORD_BYTES
 
     cdef void truncate(self, Py_ssize_t rows) noexcept:
-        self.words.size = 8 * rows
+        self.words.size = WORD_BYTES * rows
 
     def take(self):
         return self.words.take()
@@ -122,13 +137,18 @@ cdef class PrimitiveBuilder(Builder):
 
 @cython.final
 cdef class BinaryBuilder(Builder):
-    cdef Buffer data, spans
+    cdef Buffer data
+    cdef Buffer spans
     cdef object convert
     cdef bint text
     cdef Py_ssize_t longest
 
     def __init__(self, bint text, convert, Py_ssize_t longest):
-        self.data, self.spans, self.text, self.convert, self.longest = Buffer(), Buffer(), text, convert, longest
+        self.data = Buffer()
+        self.spans = Buffer()
+        self.text = text
+        self.convert = convert
+        self.longest = longest
 
     cdef Py_ssize_t add(self, value) except -1:
         cdef const char* data = NULL
@@ -142,27 +162,30 @@ cdef class BinaryBuilder(Builder):
                 memcpy(&word, <char*>PyUnicode_DATA(value) + size - 8, 8)
                 word >>= 64 - 8 * size
                 self.data.write_word(word)
-                self.data.size -= 8 - size
-                return self.note(size)
+                self.data.size -= WORD_BYTES - size
+                return self.note_span(size)
             try:
                 data = PyUnicode_AsUTF8AndSize(value, &size)
             except UnicodeEncodeError:
                 pass  # `convert` has the message.
+
         if data == NULL or size > self.longest:
             converted = self.convert(value)
-            data, size = converted, len(converted)
+            data = converted
+            size = len(converted)
         self.data.write(data, size)
-        return self.note(size)
+        return self.note_span(size)
 
-    cdef inline Py_ssize_t note(self, Py_ssize_t size) except -1:
-        """Record the span of the bytes just written."""
-        cdef int64_t start = self.data.size - size, stop = self.data.size
+    cdef inline Py_ssize_t note_span(self, Py_ssize_t size) except -1:
+        """Record the span of the `size` bytes just written, and return the bytes that the value took in all."""
+        cdef int64_t start = self.data.size - size
+        cdef int64_t stop = self.data.size
         self.spans.write_word(start)
         self.spans.write_word(stop)
-        return size + 16
+        return size + SPAN_BYTES
 
     cdef void truncate(self, Py_ssize_t rows) noexcept:
-        self.spans.size = 16 * rows
+        self.spans.size = SPAN_BYTES * rows
         self.data.size = self.spans.last_word() if rows else 0
 
     def take(self):
@@ -195,12 +218,12 @@ cdef class DecimalBuilder(Builder):
             is_read = parse_decimal(digits, digits + size, b".", self.scale, &number)
         if not (is_read and -self.limit < number < self.limit):
             converted = self.convert(value)
-            memcpy(&number, <const char*>converted, 16)
-        self.numbers.write(&number, 16)
-        return 16
+            memcpy(&number, <const char*>converted, DECIMAL_BYTES)
+        self.numbers.write(&number, DECIMAL_BYTES)
+        return DECIMAL_BYTES
 
     cdef void truncate(self, Py_ssize_t rows) noexcept:
-        self.numbers.size = 16 * rows
+        self.numbers.size = DECIMAL_BYTES * rows
 
     def take(self):
         return self.numbers.take()
@@ -208,13 +231,18 @@ cdef class DecimalBuilder(Builder):
 
 cdef class StructBuilder(Builder):
     cdef tuple builders
-    cdef object trusted, unpack
+    cdef object trusted
+    cdef object unpack
 
     def __init__(self, builders, trusted, unpack):
-        self.builders, self.trusted, self.unpack = tuple(builders), trusted, unpack
+        self.builders = tuple(builders)
+        self.trusted = trusted
+        self.unpack = unpack
 
     cdef Py_ssize_t add(self, value) except -1:
-        cdef Py_ssize_t i, size = 0, count = PyTuple_GET_SIZE(self.builders)
+        cdef Py_ssize_t i
+        cdef Py_ssize_t size = 0
+        cdef Py_ssize_t count = PyTuple_GET_SIZE(self.builders)
         if type(value) is not self.trusted or PyTuple_GET_SIZE(value) != count:
             value = self.unpack(value)
         for i in range(count):
@@ -234,15 +262,19 @@ cdef class NullableBuilder(Builder):
     cdef Builder present
 
     def __init__(self, Builder present):
-        self.valid, self.present = Buffer(), present
+        self.valid = Buffer()
+        self.present = present
 
     cdef Py_ssize_t add(self, value) except -1:
         cdef uint8_t valid = value is not None
         self.valid.write(&valid, 1)
-        return 1 + (self.present.add(value) if valid else 8)
+        if valid:
+            return 1 + self.present.add(value)
+        return 1 + WORD_BYTES
 
     cdef void truncate(self, Py_ssize_t rows) noexcept:
-        cdef Py_ssize_t row, present = 0
+        cdef Py_ssize_t row
+        cdef Py_ssize_t present = 0
         for row in range(rows):
             present += self.valid.data[row]
         self.valid.size = rows
@@ -255,12 +287,19 @@ cdef class NullableBuilder(Builder):
 cdef class ListBuilder(Builder):
     cdef Buffer stops
     cdef Builder items
-    cdef object trusted, check, too_long
-    cdef Py_ssize_t count, longest
+    cdef object trusted
+    cdef object check
+    cdef object too_long
+    cdef Py_ssize_t count
+    cdef Py_ssize_t longest
 
     def __init__(self, Builder items, trusted, check, too_long, Py_ssize_t longest):
-        self.stops, self.items, self.trusted, self.check = Buffer(), items, trusted, check
-        self.too_long, self.longest = too_long, longest
+        self.stops = Buffer()
+        self.items = items
+        self.trusted = trusted
+        self.check = check
+        self.too_long = too_long
+        self.longest = longest
         self.stops.write_word(0)
 
     cdef Py_ssize_t add(self, value) except -1:
@@ -273,20 +312,22 @@ cdef class ListBuilder(Builder):
         if size > self.longest:
             raise self.too_long(size)
         self.stops.write_word(self.count)
-        return size + 16
+        return size + SPAN_BYTES
 
     cdef void truncate(self, Py_ssize_t rows) noexcept:
-        self.stops.size = 8 * (rows + 1)
+        self.stops.size = WORD_BYTES * (rows + 1)
         self.count = self.stops.last_word()
         self.items.truncate(self.count)
 
     def take(self):
-        offsets, self.count = self.stops.take().view(np.int64), 0
+        offsets = self.stops.take().view(np.int64)
+        self.count = 0
         self.stops.write_word(0)
         return offsets, self.items.take()
 
 
 cdef inline double now() noexcept:
+    """Give the time in seconds, from a clock that is cheap to read."""
     cdef timespec time
     clock_gettime(POLL_CLOCK, &time)
     return time.tv_sec + 1e-9 * time.tv_nsec
@@ -294,31 +335,41 @@ cdef inline double now() noexcept:
 
 @cython.final
 cdef class RowLoop:
-    cdef object results, pending, poll
+    cdef object results
+    cdef object pending  # if `many`, the iterator over the result at hand, or None
+    cdef object poll
     cdef Builder builder
-    cdef Buffer sources
+    cdef Buffer sources  # if traced, the position that each value came from
     cdef bint many
     cdef double next_poll
     cdef WorkRange unstarted
     cdef int64_t most
-    cdef readonly int64_t position, ended
+    cdef readonly int64_t position
+    cdef readonly int64_t ended
     cdef readonly bint ran_out
 
-    def __init__(self, results, bint many, Builder builder, poll, bint traced, WorkRange unstarted=None, int64_t most=0):
+    def __init__(
+        self, results, bint many, Builder builder, poll, bint traced, WorkRange unstarted=None, int64_t most=0
+    ):
         self.unstarted = unstarted
         self.most = most
-        self.results, self.many, self.builder, self.poll = results, many, builder, poll
+        self.results = results
+        self.many = many
+        self.builder = builder
+        self.poll = poll
         self.sources = Buffer() if traced else None
         self.position = -1
 
     cdef inline Py_ssize_t add(self, value) except -1:
+        """Give a value to the builder, and return the bytes it took."""
         if self.sources is not None:
             self.sources.write_word(self.position)
         return self.builder.add(value)
 
     def fill(self, Py_ssize_t limit, double seconds=INFINITY):
         cdef Py_ssize_t size = 0
-        cdef double time, deadline = now() + seconds
+        cdef double time
+        cdef double deadline = now() + seconds
         while size < limit:
             if self.pending is not None:
                 for value in self.pending:
@@ -327,12 +378,14 @@ cdef class RowLoop:
                         return True
                 self.pending = None
                 self.ended += 1
+
             time = now()
             if time >= deadline:
                 return True
             self.position += 1
-            if self.unstarted is not None and not (self.position < self.most and self.unstarted.claim_next()):
-                return False
+            if self.unstarted is not None:
+                if self.position >= self.most or not self.unstarted.claim_next():
+                    return False
             if time >= self.next_poll:
                 self.next_poll = time + POLL_SECONDS
                 if self.poll():
@@ -351,11 +404,12 @@ cdef class RowLoop:
 
     def drop_call(self, bint has_ended):
         while self.sources.size and self.sources.last_word() == self.position:
-            self.sources.size -= 8
-        self.builder.truncate(self.sources.size // 8)
+            self.sources.size -= WORD_BYTES
+        self.builder.truncate(self.sources.size // WORD_BYTES)
         self.pending = None
         self.ran_out = False
-        self.ended += has_ended
+        if has_ended:
+            self.ended += 1
 
     def take_sources(self):
         return self.sources.take().view(np.int64)

@@ -13,10 +13,12 @@ cdef extern from "Python.h":
     object new_object "PyBaseObject_Type.tp_new"(type cls, tuple arguments, void* keywords)
 
 cdef enum:
-    RECENT = 256
+    DECIMAL_BYTES = 16
+    RECENT = 251  # decimals that are kept for reuse; a prime, so that round amounts spread over them
 
 
 cdef Py_ssize_t common_length(list fields) except -1:
+    """Give the length of the lists in `fields`, which must all have the same."""
     lengths = {len(<list?>field) for field in fields}
     if len(lengths) > 1:
         raise ValueError("the fields differ in length")
@@ -24,7 +26,10 @@ cdef Py_ssize_t common_length(list fields) except -1:
 
 
 def tuples(type cls, list fields):
-    cdef Py_ssize_t row, position, count = common_length(fields), width = len(fields)
+    cdef Py_ssize_t row
+    cdef Py_ssize_t position
+    cdef Py_ssize_t count = common_length(fields)
+    cdef Py_ssize_t width = len(fields)
     cdef list records = [None] * count
     if not issubclass(cls, tuple):
         raise TypeError(f"{cls.__name__} is no tuple")
@@ -39,7 +44,9 @@ def tuples(type cls, list fields):
 
 
 def objects(type cls, tuple names, list fields):
-    cdef Py_ssize_t row, position, count = common_length(fields)
+    cdef Py_ssize_t row
+    cdef Py_ssize_t position
+    cdef Py_ssize_t count = common_length(fields)
     cdef list records = [None] * count
     if len(names) != len(fields):
         raise ValueError("each field needs a name")
@@ -54,18 +61,23 @@ def objects(type cls, tuple names, list fields):
 
 
 def decimals(bytes data, unit):
-    cdef Py_ssize_t row, slot, count = len(data) // 16
+    cdef Py_ssize_t row
+    cdef Py_ssize_t slot
+    cdef Py_ssize_t count = len(data) // DECIMAL_BYTES
     cdef const char* start = data
     cdef int64_t halves[2]
     cdef int64_t recent_numbers[RECENT]
     cdef list recent = [None] * RECENT  # Prices, rates and quantities repeat, and a Decimal never changes.
     cdef list values = [None] * count
+    cdef bytes number
+
     for row in range(count):
-        memcpy(halves, start + 16 * row, 16)
-        if halves[1] != halves[0] >> 63:
-            values[row] = unit * int.from_bytes(data[16 * row : 16 * row + 16], "little", signed=True)
+        memcpy(halves, start + DECIMAL_BYTES * row, DECIMAL_BYTES)
+        if halves[1] != halves[0] >> 63:  # The number needs more than 64 bits.
+            number = data[DECIMAL_BYTES * row : DECIMAL_BYTES * (row + 1)]
+            values[row] = unit * int.from_bytes(number, "little", signed=True)
             continue
-        slot = <size_t>halves[0] % (RECENT - 5)  # A prime, so that round amounts spread.
+        slot = <size_t>halves[0] % RECENT
         if recent[slot] is None or recent_numbers[slot] != halves[0]:
             recent[slot] = unit * halves[0]
             recent_numbers[slot] = halves[0]

@@ -5,6 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 class Folds:
+    """The sums, minima and maxima that are kept for some columns, in a row of state for each key."""
+
     def __init__(self, columns: Sequence[tuple[str, int, float]]) -> None:
         """Each column has an operation such as "sum int", the offset of its state in a key's row, and a limit.
 
@@ -18,4 +20,7 @@ class Folds:
         """
 
     def set_bound(self, column: int, bound: float) -> None:
-        """Say that no sum of a column is past this magnitude. Otherwise it assumes that one key has all values."""
+        """Say that no sum of a column is past this magnitude.
+
+        Otherwise the bound assumes that one key has all values.
+        """

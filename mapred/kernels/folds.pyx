@@ -19,8 +19,9 @@ cdef extern from "folds.h":
         bint is_cached
     int64_t fold_all(States states, Fold* folds, int count, const int32_t* ids, int64_t n)
 
-cdef int64_t CACHED_BYTES = 1 << 18
+cdef int64_t CACHED_BYTES = 1 << 18  # States of up to so many bytes in all are not prefetched.
 
+# In the order of the enum in folds.h.
 OPERATIONS = (
     "sum int", "min int", "max int", "sum wide", "min wide", "max wide",
     "sum float", "sum compensated", "min float", "max float",
@@ -56,7 +57,8 @@ cdef class Folds:
             self.folds[i].values = <const char*>view.buf
             self.folds[i].stride = view.strides[0]
             PyBuffer_Release(&view)
+
         PyObject_GetBuffer(rows, &view, PyBUF_STRIDES)
-        states = States(<char*>view.buf, view.itemsize, view.len <= CACHED_BYTES)
+        states = States(rows=<char*>view.buf, width=view.itemsize, is_cached=view.len <= CACHED_BYTES)
         PyBuffer_Release(&view)
         return fold_all(states, self.folds, self.count, &group_ids[0], group_ids.shape[0])

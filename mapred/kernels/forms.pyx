@@ -9,12 +9,17 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 cdef class Form:
     cdef object cls
     cdef tuple inner
-    cdef bint repeated, optional
+    cdef bint repeated
+    cdef bint optional
 
     def __init__(self, cls, inner=(), bint repeated=False, bint optional=False):
-        self.cls, self.inner, self.repeated, self.optional = cls, tuple(inner), repeated, optional
+        self.cls = cls
+        self.inner = tuple(inner)
+        self.repeated = repeated
+        self.optional = optional
 
     cdef inline Form part(self, Py_ssize_t i):
+        """Give inner form i."""
         return <Form>PyTuple_GET_ITEM(self.inner, i)
 
     cpdef bint holds(self, value) except -1:
@@ -29,6 +34,7 @@ cdef class Form:
             return not overflow
         if self.cls is str:
             return is_unicode(value)
+
         if self.cls is dict:
             for key, item in (<dict>value).items():
                 if not (self.part(0).holds(key) and self.part(1).holds(item)):
@@ -47,6 +53,7 @@ cdef class Form:
 
 
 cdef bint is_unicode(text) except -1:
+    """Tell whether a str can be encoded as UTF-8, which one with a surrogate cannot."""
     cdef Py_ssize_t size
     try:
         PyUnicode_AsUTF8AndSize(text, &size)
@@ -56,6 +63,7 @@ cdef bint is_unicode(text) except -1:
 
 
 cdef bint is_json(value, int levels) except -1:
+    """Tell whether a value is of exactly the classes that `json.loads` gives, with up to so many levels."""
     cls = type(value)
     if cls is str:
         return is_unicode(value)
@@ -112,12 +120,20 @@ cdef class ObjectForm(Form):
 
 cdef class Packing:
     cdef Form form
-    cdef object pack, otherwise
+    cdef object pack
+    cdef object otherwise
     cdef Py_ssize_t longest
 
     def __init__(self, Form form, pack, otherwise, Py_ssize_t longest):
-        self.form, self.pack, self.otherwise, self.longest = form, pack, otherwise, longest
+        self.form = form
+        self.pack = pack
+        self.otherwise = otherwise
+        self.longest = longest
 
     def __call__(self, value):
-        cdef bytes data = self.pack(value) if self.form.holds(value) else None
-        return self.otherwise(value) if data is None or len(data) > self.longest else data
+        cdef bytes data = None
+        if self.form.holds(value):
+            data = self.pack(value)
+        if data is None or len(data) > self.longest:
+            return self.otherwise(value)
+        return data

@@ -12,7 +12,7 @@ class Table:
         """Make room for so many more keys, of `size` bytes in all."""
 
     def intern(self, data: NDArray[np.uint8], spans: NDArray[np.int64] | None, adding: bool) -> NDArray[np.int32]:
-        """Each key's id. An unknown key gets the next one if `adding`, and -1 otherwise."""
+        """Give each key's id. An unknown key gets the next one if `adding`, and -1 otherwise."""
 
     def keys(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        """The keys' bytes in order of their ids and, unless they are words, their offsets."""
+        """Give the keys' bytes in order of their ids and, unless they are words, their offsets."""

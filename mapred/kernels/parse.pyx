@@ -13,11 +13,16 @@ cdef extern from "parse_json.h":
         int64_t size
         int member
     ctypedef struct Node:
-        int kind, nullable, required, member_count, key_count
+        int kind
+        int nullable
+        int required
+        int member_count
+        int key_count
         Node* members
         Key* keys
         int64_t* spans
-        int64_t count, committed
+        int64_t count
+        int64_t committed
     ctypedef struct Parser:
         const uint8_t* base
         const uint8_t* end
@@ -31,7 +36,7 @@ cdef extern from "parse_json.h":
 
 cdef enum:
     BACKSLASH = 92
-    MOST_KEYS = 1024
+    MOST_KEYS = 1024  # that a node learns
 
 # In the order of the headers' enums.
 _CELLS = ("integer", "real", "json real", "decimal", "date", "datetime", "instant", "time", "duration", "uuid")
@@ -40,16 +45,25 @@ ABSENT = -2
 
 
 def cells(str kind, const uint8_t[::1] data, const int64_t[:, ::1] spans, uint8_t padding, uint8_t point, int scale):
-    cdef int64_t i, start, stop
-    cdef int code = _CELLS.index(kind), width = 16 if kind in ("decimal", "uuid") else 8
+    cdef int64_t i
+    cdef int64_t start
+    cdef int64_t stop
+    cdef int code = _CELLS.index(kind)
+    cdef int width = 16 if kind in ("decimal", "uuid") else 8
     cdef bint integers = kind == "integer"
-    values, parsed = np.zeros(spans.shape[0] * width, np.uint8), np.empty(spans.shape[0], np.uint8)
-    cdef uint8_t[::1] out = values, ok = parsed
+    cdef bint is_short
+    values = np.zeros(spans.shape[0] * width, np.uint8)
+    parsed = np.empty(spans.shape[0], np.uint8)
+    cdef uint8_t[::1] out = values
+    cdef uint8_t[::1] ok = parsed
     for i in range(spans.shape[0]):
-        start, stop = spans[i, 0], spans[i, 1]
-        if integers and 0 < stop - start <= 8 <= stop and parse_short_integer(&data[stop], stop - start, &out[8 * i]):
+        start = spans[i, 0]
+        stop = spans[i, 1]
+        is_short = integers and 0 < stop - start <= 8 and stop >= 8  # The 8 bytes that end with the cell are read.
+        if is_short and parse_short_integer(&data[stop], stop - start, &out[8 * i]):
             ok[i] = True
             continue
+
         while start < stop and data[start] == padding:
             start += 1
         while start < stop and data[stop - 1] == padding:
@@ -59,14 +73,15 @@ def cells(str kind, const uint8_t[::1] data, const int64_t[:, ::1] spans, uint8_
 
 
 def unescaped(uint8_t[::1] data, int64_t[:, ::1] spans):
-    cdef int64_t i, backslash = -1
+    cdef int64_t i
+    cdef int64_t next_backslash = -1
     cdef uint8_t* found
     for i in range(spans.shape[0]):
-        if backslash < spans[i, 0]:
+        if next_backslash < spans[i, 0]:
             found = <uint8_t*>memchr(&data[spans[i, 0]], BACKSLASH, data.shape[0] - spans[i, 0])
-            backslash = found - &data[0] if found else data.shape[0]
-        if backslash < spans[i, 1]:
-            found = unescape(&data[backslash], &data[spans[i, 1]])
+            next_backslash = found - &data[0] if found else data.shape[0]
+        if next_backslash < spans[i, 1]:
+            found = unescape(&data[next_backslash], &data[spans[i, 1]])
             if not found:
                 return False
             spans[i, 1] = found - &data[0]
@@ -82,13 +97,17 @@ cdef class JsonSchema:
     def __cinit__(self, list nodes, member_of):
         cdef int first
         cdef Node* node
-        self.nodes, self.member_of, self.keys = <Node*>calloc(len(nodes), sizeof(Node)), member_of, []
+        self.nodes = <Node*>calloc(len(nodes), sizeof(Node))
+        self.member_of = member_of
+        self.keys = []
         if not self.nodes:
             raise MemoryError
+
         for description in nodes:
             node = &self.nodes[self.count]
             kind, node.nullable, node.required, first, node.member_count = description
-            node.kind, node.members = _NODES.index(kind), &self.nodes[first]
+            node.kind = _NODES.index(kind)
+            node.members = &self.nodes[first]
             self.count += 1
 
     def __dealloc__(self):
@@ -101,30 +120,43 @@ cdef class JsonSchema:
         cdef Parser parser
         cdef int64_t row = 0
         cdef uint8_t[::1] out
-        parser.base, parser.end = &data[0], &data[0] + data.shape[0]
-        parsed, found = np.empty(offsets.shape[0] - 1, np.uint8), []
+        parser.base = &data[0]
+        parser.end = &data[0] + data.shape[0]
+        parsed = np.empty(offsets.shape[0] - 1, np.uint8)
+        found = []
         cdef uint8_t[::1] ok = parsed
         for i in range(self.count):
             self.nodes[i].count = self.nodes[i].committed = 0
+
         while row < ok.shape[0]:
             parser.new_key_node = NULL
             ok[row] = parse_text(&parser, self.nodes, self.count, &data[offsets[row]], &data[offsets[row + 1] - 1])
-            if not (parser.new_key_node and self.learn(&parser)):
-                row += 1
+            if parser.new_key_node and self.learn(&parser):
+                continue  # Parse the same text again, now that its key is known.
+            row += 1
+
         for i in range(self.count):
-            out = spans = np.empty(16 * self.nodes[i].count, np.uint8)
+            spans = np.empty(16 * self.nodes[i].count, np.uint8)
+            out = spans
             memcpy(&out[0], self.nodes[i].spans, out.shape[0])
             found.append(spans.view(np.int64).reshape(-1, 2))
         return found, parsed.view(bool)
 
     cdef bint learn(self, Parser* parser) except -1:
+        """Add the key at which the parser has stopped to its node's keys, and tell whether that could be done."""
         cdef Node* node = parser.new_key_node
         cdef bytes key = parser.new_key[: parser.new_key_end - parser.new_key]
-        member = self.member_of(node - self.nodes, key) if node.key_count < MOST_KEYS else None
-        cdef Key* keys = NULL if member is None else <Key*>realloc(node.keys, (node.key_count + 1) * sizeof(Key))
-        if keys:
-            self.keys.append(key)
-            node.keys = keys
-            keys[node.key_count] = Key(key, len(key), member)
-            node.key_count += 1
-        return keys != NULL
+        if node.key_count >= MOST_KEYS:
+            return False
+        member = self.member_of(node - self.nodes, key)
+        if member is None:
+            return False
+
+        cdef Key* keys = <Key*>realloc(node.keys, (node.key_count + 1) * sizeof(Key))
+        if not keys:
+            return False
+        self.keys.append(key)
+        node.keys = keys
+        keys[node.key_count] = Key(text=key, size=len(key), member=member)
+        node.key_count += 1
+        return True

@@ -20,7 +20,7 @@ def report_crashes(function: Callable[[int], None], signals: Iterable[int]) -> N
     """
 
 def handler_library(number: int) -> bytes:
-    """The path of the library that handles a signal, or nothing."""
+    """Give the path of the library that handles a signal, or empty bytes."""
 
 def die_with_parent() -> None:
     """On Linux, have this process killed when its parent ends."""

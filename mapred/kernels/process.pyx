@@ -13,7 +13,7 @@ cdef extern from "process.h" nogil:
     const char* library_of_handler(int number)
     void end_with_parent()
 
-cdef object reporter
+cdef object reporter  # the function that `report_crashes` was last given
 
 
 cdef class Neighbours:
@@ -37,6 +37,7 @@ cdef class Neighbours:
 
 
 cdef void report(int number) noexcept with gil:
+    """Call the reporter, from a signal's handler or from C's `exit`."""
     reporter(number)
 
 

@@ -25,13 +25,19 @@ cdef extern from "row_format.h":
     uint8_t* get(Node* node, uint8_t* text)
     uint64_t ordered_float(double value)
 
-INTEGER, FLOAT, BYTES, NULLABLE, LIST, STRUCT = _INTEGER, _FLOAT, _BYTES, _NULLABLE, _LIST, _STRUCT
+INTEGER = _INTEGER
+FLOAT = _FLOAT
+BYTES = _BYTES
+NULLABLE = _NULLABLE
+LIST = _LIST
+STRUCT = _STRUCT
 
 cdef enum:
-    SPARE = 16
+    SPARE = 16  # bytes after the rows, because values are read and written a word at a time
 
 
 cdef uint8_t* address(array) except? NULL:
+    """Give the address at which a contiguous array starts."""
     cdef const uint8_t[::1] view = array.reshape(-1).view(np.uint8)
     return <uint8_t*>&view[0]
 
@@ -41,44 +47,71 @@ def encode(list columns, Py_ssize_t count, Py_ssize_t most_bytes):
     cdef Node* nodes = <Node*>address(tree)
     cdef Py_ssize_t i
     for i, (kind, size, rows, data) in enumerate(columns):
-        nodes[i].kind, nodes[i].size = kind, size
+        nodes[i].kind = kind
+        nodes[i].size = size
         if rows is not None:
             nodes[i].rows = address(rows)
         if data is not None:
             nodes[i].data = address(data)
             nodes[i].limit = nodes[i].data + len(data)
-    out_data, out_spans = np.empty(most_bytes + SPARE, np.uint8), np.empty((count, 2), np.int64)
+
+    out_data = np.empty(most_bytes + SPARE, np.uint8)
+    out_spans = np.empty((count, 2), np.int64)
     cdef uint8_t* first = address(out_data)
-    return out_data[: put_rows(nodes, count, first, <int64_t*>address(out_spans)) - first], out_spans
+    cdef uint8_t* end = put_rows(nodes, count, first, <int64_t*>address(out_spans))
+    return out_data[: end - first], out_spans
 
 
 def decode(list layout, const uint8_t[::1] data, const int64_t[:, ::1] spans):
-    cdef Py_ssize_t i, count = spans.shape[0], total = 0
+    cdef Py_ssize_t i
+    cdef Py_ssize_t count = spans.shape[0]
+    cdef Py_ssize_t total = 0
     for i in range(count):
         total += spans[i, 1] - spans[i, 0]
-    tree, text = np.zeros(len(layout) * sizeof(Node), np.uint8), np.empty(total + SPARE, np.uint8)
+
+    # The strings are copied end to end, because decoding undoes their escapes in place.
+    tree = np.zeros(len(layout) * sizeof(Node), np.uint8)
+    text = np.empty(total + SPARE, np.uint8)
     cdef Node* nodes = <Node*>address(tree)
     cdef uint8_t* first = address(text)
     cdef uint8_t* at = first
     for i in range(count):
         memcpy(at, &data[spans[i, 0]], spans[i, 1] - spans[i, 0])
         at += spans[i, 1] - spans[i, 0]
+
     for i, (kind, size) in enumerate(layout):
-        nodes[i].kind, nodes[i].size, nodes[i].data = kind, size, first
+        nodes[i].kind = kind
+        nodes[i].size = size
+        nodes[i].data = first
     cdef bint uneven = any([kind in (NULLABLE, LIST) for kind, _ in layout])
     if uneven:  # A first pass finds how many rows each column has.
         get_all(nodes, first, count)
+
     arrays = []
     for i, (kind, _) in enumerate(layout):
         rows = nodes[i].count if uneven else count
-        shape = [rows, 2] if kind in (BYTES, LIST) else [0 if kind == STRUCT else rows]
-        arrays.append(np.empty(shape, {FLOAT: np.float64, NULLABLE: np.bool_}.get(kind, np.int64)))
-        nodes[i].rows, nodes[i].count = address(arrays[i]), 0
+        arrays.append(empty_array(kind, rows))
+        nodes[i].rows = address(arrays[i])
+        nodes[i].count = 0
     get_all(nodes, first, count)
     return text[:total], arrays
 
 
+cdef empty_array(kind, rows):
+    """Make the array that a column of this kind is decoded into."""
+    if kind in (BYTES, LIST):
+        return np.empty((rows, 2), np.int64)
+    if kind == STRUCT:
+        return np.empty(0, np.int64)
+    if kind == FLOAT:
+        return np.empty(rows, np.float64)
+    if kind == NULLABLE:
+        return np.empty(rows, np.bool_)
+    return np.empty(rows, np.int64)
+
+
 cdef void get_all(Node* nodes, uint8_t* text, Py_ssize_t count) noexcept:
+    """Decode `count` rows that lie end to end."""
     cdef Py_ssize_t i
     for i in range(count):
         text = get(nodes, text)

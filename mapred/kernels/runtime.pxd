@@ -5,13 +5,22 @@ ctypedef int64_t word
 cdef extern from "runtime.h":
     enum: FAILED
     ctypedef struct State:
-        word top, end, base, row, stop, odd_rows, place
+        word top
+        word end
+        word base
+        word row
+        word stop
+        word odd_rows
+        word place
         word results[4]
         void* owner
         void* objects
         word objects_row
     ctypedef struct List:
-        word size, room, items, front
+        word size
+        word room
+        word items
+        word front
     double as_real(word bits)
     word as_bits(double real)
     word allocate(State* state, word count, word width)
@@ -20,13 +29,17 @@ cdef extern from "runtime.h":
 
 
 cdef inline word checked(word address) except -1:
+    """Give the address that a routine has returned, or raise MemoryError if the routine has failed."""
     if address < 0:
         raise MemoryError
     return address
 
 
 cdef inline word failed(State* state, error) noexcept:
-    """The interpreter will meet an ordinary exception again. One from a signal must be kept."""
+    """Give FAILED for an exception in a routine.
+
+    The interpreter will meet an ordinary exception again. One from a signal must be kept, for `Runtime.run` to raise.
+    """
     if not isinstance(error, Exception):
         (<object>state.owner).error = error
     return FAILED

@@ -28,18 +28,20 @@ class Runtime:
         *,
         breaks_off: bool,
     ) -> tuple[int, int, int]:
-        """Call machine code. Gives the row it stopped before, how many rows it gave up, and where it last did.
+        """Call machine code. Give the row that it stopped before, how many rows it gave up, and where it last did.
 
         The row `start` is the item that was last claimed in `unstarted`, and the code claims the later ones there.
-        After so many `seconds`, it ends with the record at hand.
+        After so many `seconds`, it ends with the record at hand or, if it `breaks_off`, before that record.
         """
 
-def address_of(data: bytes | NDArray[Any]) -> int: ...
+def address_of(data: bytes | NDArray[Any]) -> int:
+    """Give the address of the first byte or element."""
+
 def items_of(container: Iterable[object]) -> list[object]:
-    """The items of a list or a set, or each key of a dict and then its value."""
+    """Give the items of a list or a set, or each key of a dict and then its value."""
 
 def have_same_items(containers: Iterable[tuple[object, list[object]]]) -> bool:
-    """Whether each container still holds the very objects that `items_of` gave for it, in the same order."""
+    """Tell whether each container still holds the very objects that `items_of` gave for it, in the same order."""
 
 def addresses() -> dict[str, int]:
-    """Where each routine is."""
+    """Give the address of each routine that compiled code may call, by its name."""

@@ -15,35 +15,57 @@ cdef extern from "text_scan.h":
 cdef enum:
     CR = 13
     LF = 10
-    SLACK = 16
+    SLACK = 16  # spare entries, because the scanners may write past their last one
+    UPPER_A = 65
+    LETTERS = 26
+    TO_LOWER = 32  # from an ASCII capital to its small letter
+    ASCII_END = 128
 
 
 def lines(const uint8_t[::1] data):
-    cdef int64_t size = data.shape[0], start = 0, count = 0, i, at
+    cdef int64_t size = data.shape[0]
+    cdef int64_t start = 0
+    cdef int64_t count = 0
+    cdef int64_t i
+    cdef int64_t at
     cdef int64_t[::1] ends = np.empty(size + SLACK, np.int64)
     cdef int64_t found = line_ends(&data[0], 0, size, &ends[0])
     result = np.empty((found + 1, 2), np.int64)
     cdef int64_t[:, ::1] spans = result
+    cdef bint ends_crlf
+
     for i in range(found):
         at = ends[i]
-        if not (data[at] == LF and at and data[at - 1] == CR):
-            spans[count, 0], spans[count, 1] = start, at
+        ends_crlf = data[at] == LF and at > 0 and data[at - 1] == CR
+        if not ends_crlf:
+            spans[count, 0] = start
+            spans[count, 1] = at
             count += 1
         start = at + 1
-    spans[count, 0], spans[count, 1] = start, size
-    return result[: count + (start < size)]
+
+    if start < size:  # The last line has no line end.
+        spans[count, 0] = start
+        spans[count, 1] = size
+        count += 1
+    return result[:count]
 
 
 cdef inline bint only_space(const uint8_t* text, int64_t start, int64_t stop) noexcept:
+    """Tell whether the text from `start` up to `stop` is one or two bytes of ASCII white space."""
     return 0 < stop - start <= 2 and is_space(text[start]) and is_space(text[stop - 1])
 
 
 def words(const uint8_t[::1] data, const int64_t[:, ::1] spans):
-    cdef int64_t rows = spans.shape[0], room = SLACK, count = 0, i, start
+    cdef int64_t rows = spans.shape[0]
+    cdef int64_t room = SLACK
+    cdef int64_t count = 0
+    cdef int64_t i
+    cdef int64_t start
     for i in range(rows):
         room += spans[i, 1] - spans[i, 0] + 2
     result = np.empty(room, np.int64)
     cdef int64_t[::1] edges = result
+
     i = 0
     while i < rows:
         start = spans[i, 0]
@@ -57,31 +79,42 @@ def words(const uint8_t[::1] data, const int64_t[:, ::1] spans):
 
 def non_ascii(const uint8_t[::1] data):
     cdef uint8_t[::1] out = np.empty(data.shape[0] + 1, np.uint8)
-    return (<char*>&out[0])[: high_runs(&data[0], data.shape[0], &out[0])]
+    cdef int64_t size = high_runs(&data[0], data.shape[0], &out[0])
+    return (<char*>&out[0])[:size]
 
 
 def lower(const uint8_t[::1] data, const int64_t[:, ::1] spans):
-    cdef int64_t rows = spans.shape[0], room = 1, at = 0, i, j, size
+    cdef int64_t rows = spans.shape[0]
+    cdef int64_t room = 1
+    cdef int64_t at = 0
+    cdef int64_t i
+    cdef int64_t j
+    cdef int64_t size
     cdef const uint8_t* text
     cdef uint8_t* to
     cdef uint8_t seen
     cdef bytes lowered
     for i in range(rows):
         room += (spans[i, 1] - spans[i, 0]) * 3 // 2 + 1  # No character grows by more than half.
-    out_data, out_spans = np.empty(room, np.uint8), np.empty((rows, 2), np.int64)
+    out_data = np.empty(room, np.uint8)
+    out_spans = np.empty((rows, 2), np.int64)
     cdef uint8_t[::1] out = out_data
     cdef int64_t[:, ::1] placed = out_spans
     for i in range(rows):
-        text, to, size, seen = &data[spans[i, 0]], &out[at], spans[i, 1] - spans[i, 0], 0
+        text = &data[spans[i, 0]]
+        to = &out[at]
+        size = spans[i, 1] - spans[i, 0]
+        seen = 0
         for j in range(size):
             seen |= text[j]
-            to[j] = text[j] + 32 * (<uint8_t>(text[j] - 65) < 26)
-        if seen >= 128:
+            to[j] = text[j] + TO_LOWER * (<uint8_t>(text[j] - UPPER_A) < LETTERS)
+        if seen >= ASCII_END:
             lowered = PyUnicode_DecodeUTF8(<const char*>text, size, NULL).lower().encode()
             size = len(lowered)
             for j in range(size):
                 to[j] = lowered[j]
         to[size] = LF
-        placed[i, 0], placed[i, 1] = at, at + size
+        placed[i, 0] = at
+        placed[i, 1] = at + size
         at += size + 1
     return out_data[:at], out_spans

@@ -13,7 +13,9 @@ cdef class WorkRange:
 
     @property
     def start(self):
-        return self.shift + self.running[0] + 1 if self.running else self._start
+        if self.running:
+            return self.shift + self.running[0] + 1
+        return self._start
 
     def __len__(self):
         return self.stop - self.start
