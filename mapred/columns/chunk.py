@@ -10,5 +10,7 @@ Origin: TypeAlias = Callable[[int], str]
 
 
 class Chunk(NamedTuple):
+    """A column on its way through a pipeline, with the file and line of its rows if those are known."""
+
     column: Column
     origin: Origin | None = None

@@ -19,8 +19,13 @@ Bools: TypeAlias = NDArray[np.bool_]
 Change: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
 
 BATCH_BYTES = 1 << 19
-"""What flows through a pipeline at once: small enough to stay in cache, large enough to hide Python."""
+"""The bytes that flow through a pipeline at once: few enough to stay in cache, and enough to hide Python's overhead."""
 SPAN_BYTES = 16
+"""The memory of a row's start and stop."""
+_FEWEST_CONSTANT_ROWS = 64  # `with_constants` leaves a shorter column as it is.
+_OBJECT_BYTES = 512  # what the Python objects of a column are taken to weigh
+_SPARE_FACTOR = 1.25  # An array stands alone if it keeps at most so many times its own bytes alive,
+_SPARE_BYTES = 64  # and so many more.
 
 
 class Column:  # Not an ABC, whose isinstance takes several times as long.
@@ -45,20 +50,20 @@ class Column:  # Not an ABC, whose isinstance takes several times as long.
         return None
 
     def row_bytes(self) -> Ints:
-        """Each row's part of `nbytes`."""
+        """Give each row's part of `nbytes`."""
         return np.full(len(self), self.width)
 
     @abstractmethod
     def compact(self) -> "Column":
-        """The same rows, holding on to little memory but their own."""
+        """Give the same rows in a column that keeps little memory alive but their own."""
 
     @abstractmethod
     def map_rows(self, change: Change) -> "Column":
-        """The column in which `change` has been applied to every array that has an entry for each row."""
+        """Give the column in which `change` has been applied to every array that has an entry for each row."""
 
     @abstractmethod
     def joined(self, columns: Sequence[Any]) -> "Column":
-        """Several columns of this layout, end to end. Use `concat`."""
+        """Join several columns of this layout, end to end. Callers use `concat`."""
 
     @property
     def children(self) -> Sequence["Column"]:
@@ -66,31 +71,36 @@ class Column:  # Not an ABC, whose isinstance takes several times as long.
         return ()
 
     def with_children(self, children: Sequence["Column"]) -> "Column":
-        """This column around other children of the same lengths."""
+        """Give a column like this one around other children, which have the same lengths."""
         return self
 
     def leaves(self) -> list["Column"]:
-        """The columns that are left when all structs are taken apart, from left to right."""
+        """Give the columns that are left when all structs are taken apart, from left to right."""
         return [self]
 
     def with_leaves(self, leaves: Iterator["Column"]) -> "Column":
-        """A column whose structs nest like this one's."""
+        """Give a column of the next `leaves`, whose structs nest like this one's."""
         return next(leaves)
 
     @property
     def constant(self) -> bool:
-        """Whether it is one row, repeated at no cost."""
+        """Whether the column is one row, repeated at no cost."""
         return False
 
     def with_constants(self) -> "Column":
-        """The same rows, with each field of words that are all alike made constant. Counting jobs are full of those."""
+        """Give the same rows, with each field of words that are all alike made constant.
+
+        Counting jobs have many such fields.
+        """
         return self
 
     def pieces(self, limit: int = BATCH_BYTES) -> Iterator[Self]:
-        """Consecutive non-empty slices of about `limit` bytes. A longer row is not cut."""
+        """Give consecutive non-empty slices of about `limit` bytes. A longer row is not cut."""
         if self.nbytes <= 2 * limit:
-            return iter([self] if len(self) else [])
-        if width := self.width:
+            whole = [self] if len(self) else []
+            return iter(whole)
+        width = self.width
+        if width:
             step = max(1, limit // width)
             return (self[start : start + step] for start in range(0, len(self), step))
         return (self[rows] for rows in slices_by_size(self.row_bytes(), limit))
@@ -113,7 +123,9 @@ class Primitive(Column):
     def __getitem__(self, rows: Indices) -> Self:
         if isinstance(rows, slice):
             return type(self)(self.array[rows])
-        return self.repeated(len(rows)) if self.constant else type(self)(self.array.take(rows, axis=0))
+        if self.constant:
+            return self.repeated(len(rows))
+        return type(self)(self.array.take(rows, axis=0))
 
     @property
     def constant(self) -> bool:
@@ -125,21 +137,23 @@ class Primitive(Column):
         return self.array.ndim == 1 and self.array.itemsize == 8
 
     def with_constants(self) -> Self:
-        if len(self) < 64 or not self.is_words or self.constant:
+        if len(self) < _FEWEST_CONSTANT_ROWS or not self.is_words or self.constant:
             return self
         bits = self.array.view(np.int64)
-        alike = bits[0] == bits[-1] and bits.min() == bits.max()
-        return type(self)(self.array[:1].copy()).repeated(len(self)) if alike else self
+        are_alike = bits[0] == bits[-1] and bits.min() == bits.max()
+        if not are_alike:
+            return self
+        return type(self)(self.array[:1].copy()).repeated(len(self))
 
     def repeated(self, count: int) -> Self:
-        """The first row, `count` times."""
+        """Give a constant column that has the first row `count` times."""
         first = np.ascontiguousarray(self.array[:1])
         rows = np.ndarray((count, *first.shape[1:]), first.dtype, first, strides=(0, *first.strides[1:]))
-        rows.flags.writeable = False  # So it is as `broadcast_to` gives it, which takes many times as long.
+        rows.flags.writeable = False  # `broadcast_to` gives the same array, but takes many times as long.
         return type(self)(rows)
 
     def with_row_shape(self, shape: tuple[int, ...]) -> "Primitive":
-        """The same rows, which must have this shape unless theirs is not yet known."""
+        """Give the same rows with this shape. They must have it already, unless theirs is not yet known."""
         if self.array.shape[1:] == shape or not all(shape):
             return self
         if self.array.size:
@@ -160,17 +174,21 @@ class Primitive(Column):
         return np.ascontiguousarray(self.array).reshape(-1).view(np.uint8)
 
     def compact(self) -> Self:
-        return self if self.constant or stands_alone(self.array) else type(self)(self.array.copy())
+        if self.constant or stands_alone(self.array):
+            return self
+        return type(self)(self.array.copy())
 
     def map_rows(self, change: Change) -> Column:
         return Primitive(change(self.array))
 
     def joined(self, columns: Sequence["Primitive"]) -> Column:
         if self.array.ndim > 1:
-            shape = next((column for column in columns if column.array.size), self).array.shape[1:]
+            first_with_shape = next((column for column in columns if column.array.size), self)
+            shape = first_with_shape.array.shape[1:]
             columns = [column.with_row_shape(shape) for column in columns]
-        first = columns[0].array[:1].tobytes()
-        if all(column.constant and column.array[:1].tobytes() == first for column in columns):
+
+        first_row = columns[0].array[:1].tobytes()
+        if all(column.constant and column.array[:1].tobytes() == first_row for column in columns):
             return columns[0].repeated(sum(map(len, columns)))
         return Primitive(np.concatenate([column.array for column in columns]))
 
@@ -181,11 +199,13 @@ class Binary(Column):
     __slots__ = ("_contiguous", "_spans", "data")
 
     def __init__(self, data: Bytes, spans: Ints, *, contiguous: bool = False) -> None:
-        self.data, self._spans = data, spans
+        self.data = data
+        self._spans = spans
         self._contiguous = contiguous and len(spans) > 0  # Each row starts where the one before it stops.
 
     @staticmethod
     def from_offsets(data: Bytes, offsets: NDArray[np.integer[Any]]) -> "Binary":
+        """Make the column whose row i is `data[offsets[i]:offsets[i + 1]]`."""
         return Binary(data, spans_of(offsets), contiguous=True)
 
     @property
@@ -211,22 +231,25 @@ class Binary(Column):
         return self.lengths + SPAN_BYTES
 
     def dense(self) -> "Binary":
-        """The same rows, with `data` holding them end to end and nothing else."""
+        """Give the same rows, with `data` holding them end to end and nothing else."""
         return self if self._is_dense else self.joined([self])
 
     @property
     def _is_dense(self) -> bool:
-        return self._contiguous and strings.total_length(self._spans, True) == len(self.data)
+        return self._contiguous and strings.total_length(self._spans, contiguous=True) == len(self.data)
 
     def compact(self) -> "Binary":
-        return self if self._is_dense and stands_alone(self.data) else self.joined([self])
+        if self._is_dense and stands_alone(self.data):
+            return self
+        return self.joined([self])
 
     def map_rows(self, change: Change) -> Column:
         return Binary(self.data, change(self.spans))
 
     def joined(self, columns: Sequence["Binary"]) -> "Binary":
-        parts = ((column.data, column.spans, column._contiguous) for column in columns)
-        return Binary(*strings.gather_parts(list(parts)), contiguous=True)
+        parts = [(column.data, column.spans, column._contiguous) for column in columns]
+        data, spans = strings.gather_parts(parts)
+        return Binary(data, spans, contiguous=True)
 
 
 class Dictionary(Binary):
@@ -239,7 +262,9 @@ class Dictionary(Binary):
 
     def __init__(self, values: Binary, indices: NDArray[np.int32]) -> None:
         super().__init__(values.data, values.spans)
-        self.values, self.indices, self._gathered = values, indices, False
+        self.values = values
+        self.indices = indices
+        self._gathered = False  # Until `spans` is asked for, `_spans` are those of the values, and not of the rows.
 
     @property
     def spans(self) -> Ints:
@@ -252,8 +277,9 @@ class Dictionary(Binary):
         return len(self.indices)
 
     def __getitem__(self, rows: Indices) -> Self:
-        indices = Primitive(self.indices)[rows]
-        return type(self)(self.values, indices.array if indices.constant else np.ascontiguousarray(indices.array))
+        picked = Primitive(self.indices)[rows]
+        indices = picked.array if picked.constant else np.ascontiguousarray(picked.array)
+        return type(self)(self.values, indices)
 
     @property
     def nbytes(self) -> int:
@@ -283,7 +309,9 @@ class Struct(Column):
     @property
     def width(self) -> int | None:
         widths = [field.width for field in self.fields]
-        return None if None in widths else sum(filter(None, widths))
+        if None in widths:
+            return None
+        return sum(filter(None, widths))
 
     def row_bytes(self) -> Ints:
         fixed = np.full(len(self), sum(field.width or 0 for field in self.fields))
@@ -296,7 +324,8 @@ class Struct(Column):
         return Struct(*(field.map_rows(change) for field in self.fields))
 
     def joined(self, columns: Sequence["Struct"]) -> Column:
-        return Struct(*map(concat, zip(*(column.fields for column in columns), strict=True)))
+        parts_by_field = zip(*(column.fields for column in columns), strict=True)
+        return Struct(*map(concat, parts_by_field))
 
     @property
     def children(self) -> Sequence[Column]:
@@ -320,64 +349,82 @@ class Struct(Column):
 
 
 def fields_of(column: Column) -> tuple[Column, ...]:
+    """Give the fields of a column that is known to be a Struct."""
     assert isinstance(column, Struct)
     return column.fields
 
 
 def array_of(column: Column) -> NDArray[Any]:
+    """Give the array of a column that is known to be a Primitive."""
     assert isinstance(column, Primitive)
     return column.array
 
 
 def binary_of(column: Column) -> Binary:
+    """Tell the type checker that a column is Binary."""
     assert isinstance(column, Binary)
     return column
 
 
 def concat(columns: Sequence[Column]) -> Column:
-    """One or more columns of one type, end to end."""
+    """Join one or more columns of one type, end to end."""
     filled = [column for column in columns if len(column)] or columns[:1]
-    return filled[0] if len(filled) == 1 else filled[0].joined(filled)
+    if len(filled) == 1:
+        return filled[0]
+    return filled[0].joined(filled)
 
 
 def coalesced(columns: Iterable[Column], limit: int = BATCH_BYTES) -> Iterator[Column]:
-    """The same rows, with neighbours joined until they fill `limit` bytes."""
+    """Give the same rows, with neighbouring columns joined until they fill `limit` bytes."""
     waiting: list[Column] = []
     nbytes = 0
     for column in filter(len, columns):
         waiting.append(column)
-        # The number of rows often settles it, and is cheaper to find. A column's own objects weigh something too.
-        nbytes += limit if 8 * len(column) >= limit else column.nbytes + 512
+        if 8 * len(column) >= limit:  # The number of rows often settles it, and is cheaper to find than `nbytes`.
+            nbytes += limit
+        else:
+            nbytes += column.nbytes + _OBJECT_BYTES
         if nbytes >= limit:
-            joined, waiting, nbytes = concat(waiting), [], 0
+            joined = concat(waiting)
+            waiting = []
+            nbytes = 0
             yield joined
     if waiting:
         yield concat(waiting)
 
 
 def offsets_of(sizes: NDArray[np.integer[Any] | np.bool_] | Sequence[int]) -> Ints:
-    """Where each of these sizes starts when laid end to end, and where the last one stops."""
+    """Give where each of these sizes starts when they are laid end to end, and where the last one stops."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
 
 
 def spans_of(offsets: NDArray[np.integer[Any]]) -> Ints:
-    """The span from each offset to the next."""
-    return strings.between(offsets if offsets.dtype == np.int32 else offsets.astype(np.int64, copy=False))
+    """Give the span from each offset to the next."""
+    if offsets.dtype != np.int32:
+        offsets = offsets.astype(np.int64, copy=False)
+    return strings.between(offsets)
 
 
 def take_spans(spans: Ints, rows: Indices) -> Ints:
-    return np.ascontiguousarray(spans[rows]) if isinstance(rows, slice) else spans.take(rows, axis=0)
+    """Give the spans of these rows, as a contiguous array."""
+    if isinstance(rows, slice):
+        return np.ascontiguousarray(spans[rows])
+    return spans.take(rows, axis=0)
 
 
 def slices_by_size(sizes: Ints, limit: int) -> Iterator[slice]:
     """Cut positions into slices whose sizes add up to less than twice `limit`. A larger size stands alone."""
-    cut = np.diff(offsets_of(sizes)[:-1] // limit, prepend=-1).astype(bool) | (sizes > limit)
-    return (slice(start, stop) for start, stop in pairwise([*np.flatnonzero(cut).tolist(), len(sizes)]))
+    # Laid end to end, the sizes are cut at each multiple of the limit.
+    starts_slice = np.diff(offsets_of(sizes)[:-1] // limit, prepend=-1).astype(bool)
+    starts_slice |= sizes > limit
+    cuts = [*np.flatnonzero(starts_slice).tolist(), len(sizes)]
+    return (slice(start, stop) for start, stop in pairwise(cuts))
 
 
 def require_shape(expected: tuple[int, ...], found: tuple[int, ...]) -> None:
+    """Raise BadValue unless two shapes of a dataset's arrays are the same."""
     if expected != found:
         raise BadValue(
             f"one dataset has arrays of shape {expected} and of shape {found}; "
@@ -386,6 +433,8 @@ def require_shape(expected: tuple[int, ...], found: tuple[int, ...]) -> None:
 
 
 def stands_alone(array: NDArray[Any]) -> bool:
-    """Whether an array is contiguous, and keeps little memory alive beside its own."""
+    """Tell whether an array is contiguous, and keeps little memory alive beside its own."""
+    if not array.flags.c_contiguous:
+        return False
     base = array.base
-    return array.flags.c_contiguous and (base is None or getattr(base, "nbytes", np.inf) <= 1.25 * array.nbytes + 64)
+    return base is None or getattr(base, "nbytes", np.inf) <= _SPARE_FACTOR * array.nbytes + _SPARE_BYTES

@@ -13,6 +13,7 @@ from mapred.kernels.hash_table import Table
 GroupIds: TypeAlias = NDArray[np.int32]
 
 SLOT_BYTES = 48  # what a key table and its counts take for a key, beside the key itself
+_SHORT_RUN = 3  # Up to this mean length, an id for each value takes no more memory than an id and a size for each run.
 
 
 class TaggedValues(NamedTuple):
@@ -30,32 +31,47 @@ class TaggedValues(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.ids.nbytes + self.values.nbytes + (0 if self.repeats is None else self.repeats.nbytes)
+        repeats_bytes = 0 if self.repeats is None else self.repeats.nbytes
+        return self.ids.nbytes + self.values.nbytes + repeats_bytes
 
     def count_into(self, counts: Ints) -> None:
+        """Add the number of each key's values to its entry in `counts`."""
         if self.repeats is None:
             aggregate.count(counts, self.ids)
         else:
             aggregate.add(counts[:, None], self.ids, self.repeats[:, None])
 
     def multiplied(self) -> "TaggedValues":
-        """With the same sums: a repeated integer becomes one product for each key, unless that might overflow."""
+        """Give values with the same sums, in which each run of a constant integer is one product.
+
+        The values stay as they are if they are of another kind, or if a product might overflow.
+        """
         array = array_of(self.values)
-        if self.repeats is None or not self.values.constant or array.ndim > 1 or array.dtype.kind not in "biu":
+        if self.repeats is None or not self.values.constant:
             return self
+        if array.ndim > 1 or array.dtype.kind not in "biu":
+            return self
+
         value = int(array[0])
-        return TaggedValues(self.ids, Primitive(self.repeats * value)) if abs(value) * len(array) < 2**63 else self
+        if abs(value) * len(array) >= 2**63:
+            return self
+        return TaggedValues(self.ids, Primitive(self.repeats * value))
 
     @staticmethod
     def of_runs(group_ids: GroupIds, sizes: Ints, values: Column) -> "TaggedValues":
-        """Runs of `sizes[i]` values under `group_ids[i]`. It keeps an id for each run or value, whichever is less."""
-        if len(values) > 3 * len(group_ids):
+        """Tag runs of `sizes[i]` values with `group_ids[i]`.
+
+        The result has an id for each run or for each value, whichever takes less memory.
+        """
+        if len(values) > _SHORT_RUN * len(group_ids):
             return TaggedValues(group_ids, values, sizes)
-        return TaggedValues(group_ids if len(values) == len(group_ids) else np.repeat(group_ids, sizes), values)
+        if len(values) == len(group_ids):
+            return TaggedValues(group_ids, values)
+        return TaggedValues(np.repeat(group_ids, sizes), values)
 
 
 class KeyTable:
-    """Numbers distinct encoded keys from 0, in order of first appearance."""
+    """A table that numbers distinct encoded keys from 0, in order of first appearance."""
 
     def __init__(self, like: Column) -> None:
         self._words = isinstance(like, Primitive)
@@ -72,23 +88,30 @@ class KeyTable:
 
     def reserve(self, keys: int, nbytes: int = 0) -> None:
         """Make room at once for so many more keys of so many bytes in all, which saves growing step by step."""
-        self._table.reserve(keys, 8 * keys if self._words else nbytes)
+        if self._words:
+            nbytes = 8 * keys
+        self._table.reserve(keys, nbytes)
 
     def intern(self, keys: Column, *, adding: bool = True) -> GroupIds:
-        """Each key's group id. If not `adding`, an unknown key gets -1."""
+        """Give each key's group id. An unknown key gets the next id if `adding`, and otherwise -1."""
         if isinstance(keys, Dictionary) and adding:
             return self._intern_dictionary(keys)
         assert isinstance(keys, Primitive | Binary)
-        return self._table.intern(keys.data, keys.spans if isinstance(keys, Binary) else None, adding)
+        spans = keys.spans if isinstance(keys, Binary) else None
+        return self._table.intern(keys.data, spans, adding)
 
     def _intern_dictionary(self, keys: Dictionary) -> GroupIds:
-        """A value gets its id when a row first uses it, so that no group is without rows."""
+        """Do as `intern`, but look each of a dictionary's values up just once.
+
+        A value gets its id when a row first uses it, so that no group is without rows.
+        """
         indices = np.ascontiguousarray(keys.indices)
         group_ids = np.empty(len(keys), np.int32)
         if self._dictionary is None or self._dictionary[0] is not keys.values:
             self._dictionary = keys.values, np.full(len(keys.values), -1, np.int32)
         elif aggregate.translate(indices, self._dictionary[1], group_ids):
-            return group_ids
+            return group_ids  # All the values in use had their ids already.
+
         known = self._dictionary[1]
         new = aggregate.first_uses(indices, known)
         known[new] = self.intern(keys.values[new])
@@ -97,11 +120,15 @@ class KeyTable:
 
     @property
     def keys(self) -> Column:
+        """The encoded keys, in order of their ids."""
         data, offsets = self._table.keys()
-        return Primitive(data.view(np.uint64)) if self._words else Binary.from_offsets(data, offsets)
+        if self._words:
+            return Primitive(data.view(np.uint64))
+        return Binary.from_offsets(data, offsets)
 
 
 def count_groups(parts: Sequence[TaggedValues], keys: int) -> Ints:
+    """Count the values in these parts, for each of so many keys."""
     counts = np.zeros(keys, np.int64)
     for part in parts:
         part.count_into(counts)
@@ -109,28 +136,39 @@ def count_groups(parts: Sequence[TaggedValues], keys: int) -> Ints:
 
 
 def arranged(parts: Sequence[TaggedValues], starts: Ints) -> Column:
-    """The values of one or more parts, with those of group i together from `starts[i]`, in their present order."""
+    """Join the values of one or more parts, with those of group i together from `starts[i]`, in their present order."""
     parts = [part for part in parts if len(part.values)] or parts[:1]
-    first, count = parts[0].values, int(starts[-1])
-    if len(parts) == 1 and len(parts[0].ids) == len(starts) - 1 and (np.diff(parts[0].ids) > 0).all():
-        return first  # As after combining.
-    if all(part.values.constant for part in parts) and (joined := concat([part.values for part in parts])).constant:
-        return joined
-    if not all(map(_is_words, first.leaves())):
-        group_ids = array_of(concat([Primitive(part.group_ids) for part in parts]))
-        return concat([part.values for part in parts])[aggregate.scatter(group_ids, starts.copy())]
+    first = parts[0].values
+    groups = len(starts) - 1
+    if len(parts) == 1 and len(parts[0].ids) == groups and (np.diff(parts[0].ids) > 0).all():
+        return first  # The values are in order already, as they are after combining.
+
+    if all(part.values.constant for part in parts):
+        joined = concat([part.values for part in parts])
+        if joined.constant:
+            return joined
+
+    if all(map(_is_words, first.leaves())):
+        return _arranged_words(parts, starts)
+    group_ids = array_of(concat([Primitive(part.group_ids) for part in parts]))
+    return concat([part.values for part in parts])[aggregate.scatter(group_ids, starts.copy())]
+
+
+def _arranged_words(parts: Sequence[TaggedValues], starts: Ints) -> Column:
+    """Do as `arranged` for values whose fields are all words, which are written straight to their places."""
+    first = parts[0].values
+    count = int(starts[-1])
     leaves = [Primitive(np.empty(count, array_of(leaf).dtype)) for leaf in first.leaves()]
     for position, leaf in enumerate(leaves):
         cursors = starts.copy()
         for part in parts:
-            aggregate.scatter_words(
-                leaf.array.view(np.uint64), part.group_ids, _words(part.values.leaves()[position]), cursors
-            )
+            words = _words(part.values.leaves()[position])
+            aggregate.scatter_words(_words(leaf), part.group_ids, words, cursors)
     return first.with_leaves(iter(leaves))
 
 
 def take(column: Column, group_ids: GroupIds) -> Column:
-    """`column[group_ids]`, about twice as fast for the 8-byte fields."""
+    """Give `column[group_ids]`, about twice as fast as that for the 8-byte fields."""
 
     def pick(leaf: Column) -> Column:
         if _is_words(leaf) and array_of(leaf).flags.c_contiguous:
@@ -145,11 +183,12 @@ def _is_words(leaf: Column) -> bool:
 
 
 def _words(leaf: Column) -> NDArray[np.uint64]:
+    """View a column of 8-byte numbers as unsigned words."""
     return array_of(leaf).view(np.uint64)
 
 
 def counting_sort(group_ids: GroupIds, count: int) -> tuple[Ints, Ints]:
-    """The stable order that sorts ids below `count`, and how often each occurs."""
+    """Give the stable order that sorts ids below `count`, and how often each id occurs."""
     sizes = np.zeros(count, np.int64)
     aggregate.count(sizes, group_ids)
     return aggregate.scatter(group_ids, offsets_of(sizes)), sizes

@@ -18,7 +18,8 @@ class GroupedValues:
     """Keys, and their values as they came, each tagged with its key's position."""
 
     def __init__(self, keys: Column, parts: Sequence[TaggedValues], hashes: Hashes | None = None) -> None:
-        self.keys, self.parts = keys, parts
+        self.keys = keys
+        self.parts = parts
         if hashes is not None:
             self.hashes = hashes
 
@@ -28,23 +29,29 @@ class GroupedValues:
 
     @cached_property
     def sizes(self) -> Ints:
+        """The number of each key's values."""
         return count_groups(self.parts, len(self.keys))
 
     def runs(self) -> Runs:
-        """The same pairs with each key's values together. A key with none is left out."""
+        """Give the same pairs with each key's values together. A key with none is left out."""
         values = arranged(self.parts, offsets_of(self.sizes))
-        hashes = self.__dict__.get("hashes")
+        hashes = self.__dict__.get("hashes")  # They are passed on only if they are known already.
         if self.sizes.all():
             return Runs(self.keys, self.sizes, values, hashes)
+
         rows = np.flatnonzero(self.sizes)
-        return Runs(self.keys[rows], self.sizes[rows], values, None if hashes is None else hashes[rows])
+        if hashes is not None:
+            hashes = hashes[rows]
+        return Runs(self.keys[rows], self.sizes[rows], values, hashes)
 
 
 class Runs:
     """Keys, each followed by its run of `sizes[i]` values. No run is empty."""
 
     def __init__(self, keys: Column, sizes: Ints, values: Column, hashes: Hashes | None = None) -> None:
-        self.keys, self.sizes, self.values = keys, sizes, values
+        self.keys = keys
+        self.sizes = sizes
+        self.values = values
         if hashes is not None:
             self.hashes = hashes
 
@@ -57,6 +64,7 @@ class Runs:
 
     @cached_property
     def offsets(self) -> Ints:
+        """Where each run starts among the values, and where the last one stops."""
         return offsets_of(self.sizes)
 
     @property
@@ -66,28 +74,31 @@ class Runs:
 
     @staticmethod
     def of_pairs(keys: Column, values: Column, hashes: Hashes | None = None) -> Runs:
-        """A run for each pair."""
+        """Make a run of one value for each pair."""
         return Runs(keys, np.broadcast_to(np.int64(1), len(keys)), values, hashes)
 
     @property
     def heads(self) -> Column:
-        """All but the values, as one column."""
+        """The keys, the sizes and the hashes, as one column."""
         return Struct(self.keys, Primitive(self.sizes), Primitive(self.hashes))
 
     @staticmethod
     def of(heads: Column, values: Column) -> Runs:
+        """Make runs from their `heads` and their values."""
         keys, sizes, hashes = fields_of(heads)
         return Runs(keys, array_of(sizes), values, array_of(hashes))
 
     def key_bytes(self) -> Ints:
-        """The memory that each key takes with its values."""
+        """Give the memory that each key takes with its values."""
         if self.single:
             return Struct(self.keys, self.values).row_bytes()
-        if (width := self.values.width) is not None:
+        width = self.values.width
+        if width is not None:
             return self.keys.row_bytes() + self.sizes * width
         return self.keys.row_bytes() + np.diff(offsets_of(self.values.row_bytes())[self.offsets])
 
     def take(self, rows: Ints | slice) -> Runs:
+        """Give the keys at these rows, with their runs."""
         if self.single:
             return Runs.of_pairs(self.keys[rows], self.values[rows], self._known_hashes(rows))
         if isinstance(rows, slice):
@@ -98,35 +109,46 @@ class Runs:
         return Runs(self.keys[rows], self.sizes[rows], values, self._known_hashes(rows))
 
     def _known_hashes(self, rows: Ints | slice) -> Hashes | None:
+        """Give the hashes of these rows if they have been worked out already, and otherwise None."""
         return self.hashes[rows] if "hashes" in self.__dict__ else None
 
     def pieces(self, limit: int) -> Iterator[Runs]:
-        """Consecutive pieces with about `limit` bytes of keys and of values at most. A long run is cut."""
+        """Give consecutive pieces with about `limit` bytes of keys and of values at most. A long run is cut."""
         if self.values.nbytes <= 2 * limit and self.keys.nbytes <= limit and len(self.values):
             yield self
             return
-        by_values = offsets_of([len(piece) for piece in self.values.pieces(limit)])
-        by_keys = self.offsets[offsets_of([len(piece) for piece in self.keys.pieces(limit // 2)])]
-        for start, stop in pairwise(sorted({*by_values.tolist(), *by_keys.tolist()})):
-            rows = slice(np.searchsorted(self.offsets, start, "right") - 1, np.searchsorted(self.offsets, stop))
-            sizes = np.diff(self.offsets[rows.start : rows.stop + 1].clip(start, stop))
+
+        # The keys and the values each call for some cuts. All of those are positions among the values.
+        value_cuts = offsets_of([len(piece) for piece in self.values.pieces(limit)])
+        key_rows = offsets_of([len(piece) for piece in self.keys.pieces(limit // 2)])
+        key_cuts = self.offsets[key_rows]
+        cuts = sorted({*value_cuts.tolist(), *key_cuts.tolist()})
+
+        for start, stop in pairwise(cuts):
+            first_row = np.searchsorted(self.offsets, start, "right") - 1
+            stop_row = np.searchsorted(self.offsets, stop)
+            rows = slice(first_row, stop_row)
+            sizes = np.diff(self.offsets[first_row : stop_row + 1].clip(start, stop))
             yield Runs(self.keys[rows], sizes, self.values[start:stop], self._known_hashes(rows))
 
     def cut(self, longest: int) -> tuple[Ints, Runs]:
-        """The same pairs in runs of at most `longest` values, and the row that each came from."""
-        counts = -(-self.sizes // longest)
+        """Cut the runs into ones of at most `longest` values. Give the row that each came from, and the new runs."""
+        counts = -(-self.sizes // longest)  # It is rounded up.
         rows = np.repeat(np.arange(len(self)), counts)
         sizes = np.full(len(rows), longest)
-        sizes[np.cumsum(counts) - 1] -= counts * longest - self.sizes
+        sizes[np.cumsum(counts) - 1] -= counts * longest - self.sizes  # Each key's last run has what is left.
         return rows, Runs(self.keys[rows], sizes, self.values)
 
     def grouped(self) -> GroupedValues:
+        """Give the same pairs as keys and tagged values."""
         part = TaggedValues.of_runs(np.arange(len(self), dtype=np.int32), self.sizes, self.values)
         return GroupedValues(self.keys, [part], self._known_hashes(slice(None)))
 
 
 def rows_of(column: Column, starts: Ints, sizes: Ints) -> Column:
-    """These ranges of a column, end to end."""
+    """Give the `sizes[i]` rows of a column from each `starts[i]`, end to end."""
     if column.constant:
         return column[np.broadcast_to(0, sizes.sum())]
-    return column[starts if sizes.min(initial=1) == 1 == sizes.max(initial=1) else aggregate.ranges(starts, sizes)]
+    if sizes.min(initial=1) == 1 and sizes.max(initial=1) == 1:
+        return column[starts]
+    return column[aggregate.ranges(starts, sizes)]

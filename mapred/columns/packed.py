@@ -8,70 +8,102 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import SPAN_BYTES, Binary, Bytes, Column, Primitive, array_of, concat, offsets_of
+from mapred.columns.column import SPAN_BYTES, Binary, Bytes, Column, Ints, Primitive, array_of, concat, offsets_of
 from mapred.columns.group_ids import GroupIds, take
 from mapred.kernels import strings
 
+_OFFSET_BYTES = 4
+
 
 class PackedColumn:
+    """A column that waits in memory, with offsets in place of the spans of its Binary leaves."""
+
     __slots__ = ("_leaves", "_like", "_texts", "nbytes", "rows")
 
     def __init__(self, like: Column, leaves: list[Column], texts: dict[int, Bytes], rows: int, nbytes: int) -> None:
         """`leaves` nest as those of `like` do. A Binary one is given as its offsets, with its data in `texts`."""
-        self._like, self._leaves, self._texts, self.rows = like.with_leaves(iter(leaves)), leaves, texts, rows
+        self._like = like.with_leaves(iter(leaves))
+        self._leaves = leaves
+        self._texts = texts
+        self.rows = rows
         self.nbytes = nbytes
-        """The memory that it takes, if no leaf is constant."""
+        """The memory that the column takes, if no leaf is constant."""
 
     @staticmethod
     def of(column: Column) -> PackedColumn:
+        """Pack a column."""
         column = column.compact()
-        leaves, texts = column.leaves(), {}
+        leaves = column.leaves()
+        texts = {}
         for i, leaf in enumerate(leaves):
             if isinstance(leaf, Binary):
                 offsets = _offsets(len(leaf), len(leaf.data))
                 offsets[1:] = leaf.spans[:, 1]
-                leaves[i], texts[i] = Primitive(offsets), leaf.data
-        return PackedColumn(column, leaves, texts, len(column), column.nbytes - saved_by_packing(column))
+                leaves[i] = Primitive(offsets)
+                texts[i] = leaf.data
+        nbytes = column.nbytes - saved_by_packing(column)
+        return PackedColumn(column, leaves, texts, rows=len(column), nbytes=nbytes)
 
     @staticmethod
     def joined(parts: Sequence[PackedColumn]) -> PackedColumn:
-        """One or more of one type, end to end."""
-        first, rows = parts[0], offsets_of([part.rows for part in parts])
+        """Join one or more packed columns of one type, end to end."""
+        first = parts[0]
+        row_offsets = offsets_of([part.rows for part in parts])
         texts = {i: np.concatenate([part._texts[i] for part in parts]) for i in first._texts}
+
         leaves = []
         for i, pieces in enumerate(zip(*(part._leaves for part in parts), strict=True)):
-            if i not in texts:
+            if i in texts:
+                leaves.append(_joined_offsets(pieces, row_offsets, len(texts[i])))
+            else:
                 leaves.append(concat(pieces))
-                continue
-            offsets = _offsets(int(rows[-1]), len(texts[i]))
-            for start, piece in zip(rows, pieces, strict=False):
-                offsets[start : start + len(piece)] = array_of(piece).astype(offsets.dtype) + offsets[start]
-            leaves.append(Primitive(offsets))
+
         nbytes = sum(part.nbytes for part in parts)
-        return PackedColumn(first._like, leaves, texts, int(rows[-1]), nbytes)
+        return PackedColumn(first._like, leaves, texts, rows=int(row_offsets[-1]), nbytes=nbytes)
 
     def load(self) -> Column:
+        """Give the column that was packed."""
         return self._like.with_leaves(self._loaded_leaves())
 
     def load_first_field(self) -> Column:
+        """Give the first field of the struct that was packed, and unpack no other."""
         return self._like.children[0].with_leaves(self._loaded_leaves())
 
     def _loaded_leaves(self) -> Iterator[Column]:
         for i, leaf in enumerate(self._leaves):
-            yield Binary.from_offsets(self._texts[i], array_of(leaf)) if i in self._texts else leaf
+            if i in self._texts:
+                yield Binary.from_offsets(self._texts[i], array_of(leaf))
+            else:
+                yield leaf
 
     def take(self, rows: GroupIds) -> Column:
-        """Some rows of what `load` gives."""
-        return self._like.with_leaves(
-            Binary(self._texts[i], strings.spans_at(array_of(leaf), rows)) if i in self._texts else take(leaf, rows)
-            for i, leaf in enumerate(self._leaves)
-        )
+        """Give some rows of the column that was packed, and unpack no others."""
+        return self._like.with_leaves(self._taken_leaves(rows))
+
+    def _taken_leaves(self, rows: GroupIds) -> Iterator[Column]:
+        for i, leaf in enumerate(self._leaves):
+            if i in self._texts:
+                yield Binary(self._texts[i], strings.spans_at(array_of(leaf), rows))
+            else:
+                yield take(leaf, rows)
 
 
 def saved_by_packing(column: Column) -> int:
-    """How much less than `nbytes` a column takes once it is packed."""
-    return (SPAN_BYTES - 4) * len(column) * sum(isinstance(leaf, Binary) for leaf in column.leaves())
+    """Give how much less than its `nbytes` a column takes once it is packed."""
+    binary_leaves = sum(isinstance(leaf, Binary) for leaf in column.leaves())
+    return (SPAN_BYTES - _OFFSET_BYTES) * len(column) * binary_leaves
+
+
+def _joined_offsets(pieces: Sequence[Column], row_offsets: Ints, nbytes: int) -> Column:
+    """Give the offsets of a text of `nbytes` that is joined from several. `pieces` are the offsets of each."""
+    offsets = _offsets(int(row_offsets[-1]), nbytes)
+    for start, piece in zip(row_offsets, pieces, strict=False):
+        # The entry at `start` is where the pieces before this one end.
+        offsets[start : start + len(piece)] = array_of(piece).astype(offsets.dtype) + offsets[start]
+    return Primitive(offsets)
 
 
 def _offsets(rows: int, nbytes: int) -> NDArray[Any]:
-    return np.zeros(rows + 1, np.int32 if nbytes < 2**31 else np.int64)
+    """Give zeroed offsets for so many rows, of 32 bits if those can count to `nbytes`."""
+    dtype = np.int32 if nbytes < 2**31 else np.int64
+    return np.zeros(rows + 1, dtype)
