@@ -29,6 +29,7 @@ Ints: TypeAlias = NDArray[np.int64]
 
 _SHORT_BROADCAST = 400  # bytes, which leave some of the payload for others
 _SHORT_ALLGATHER = 120  # bytes a rank, which travel with their length
+_ALLGATHER_SLOT = np.dtype([("length", np.int64), ("head", np.uint8, _SHORT_ALLGATHER)])
 _RANKS_AHEAD = 64  # A waiting rank sleeps for up to a millisecond, so rank 0 wakes it before it needs its messages.
 
 
@@ -38,7 +39,8 @@ class Communicator:
     def __init__(self, comm: mpi.Comm) -> None:
         mpi.require_own_launcher(comm)
         self._comm = comm.Dup()
-        self.rank, self.size = comm.rank, comm.size
+        self.rank = comm.rank
+        self.size = comm.size
         self.messages = Messages(self._comm)
         self.agreement = Agreement(self._comm, self.messages)
         self.hosts, self.ring = self._meet()
@@ -47,7 +49,7 @@ class Communicator:
             self.agreement.host = self.hosts.name_of(self.rank)
             self.stragglers = Stragglers(self.agreement, self.messages, self.hosts)
         self.bytes_sent = 0
-        """What this rank has handed to collectives for other ranks."""
+        """The bytes that this rank has handed to collectives for other ranks."""
         self.exchange = "auto"
         """How rows travel between the ranks: "direct", over a "grid", or by whichever suits their size."""
 
@@ -70,7 +72,7 @@ class Communicator:
         return self.agreement.call(name, finish)
 
     def agree(self, operation: str = "") -> None:
-        """A barrier that raises a JobError on all ranks if one has failed, or names another operation."""
+        """Collective: wait for all ranks, and raise a JobError on all if one has failed or names another operation."""
         self.agreement.agree(operation)
 
     def poll(self) -> None:
@@ -88,10 +90,16 @@ class Communicator:
             self._comm.Free()
 
     def _start(self, operation: str, nbytes: int) -> None:
+        """Collective: hold the agreement before another collective, and count the bytes that this rank sends."""
         self.agree(operation)
-        self.bytes_sent += nbytes if self.size > 1 else 0
+        if self.size > 1:
+            self.bytes_sent += nbytes
 
     def _carried(self, words: payload.Words) -> Callable[[], payload.Words]:
+        """Collective: add words to the next agreement's payload, and give a function that returns their sums.
+
+        That function holds an agreement itself if none has come in between.
+        """
         self.agreement.carry(words)
 
         def sums() -> payload.Words:
@@ -102,142 +110,197 @@ class Communicator:
         return sums
 
     def iallreduce(self, array: NDArray[S]) -> Callable[[], NDArray[S]]:
-        """Start a sum, and give what returns it. A small one is free if another collective comes first."""
+        """Collective: start a sum over all ranks, and give a function that returns it.
+
+        A small sum is free if another collective comes first.
+        """
         if payload.words_for(array) > PAYLOAD_WORDS:
             result = self.allreduce(array)
             return lambda: result
         sums = self._carried(payload.from_numbers(array))
-        self.bytes_sent += array.nbytes if self.size > 1 else 0
+        if self.size > 1:
+            self.bytes_sent += array.nbytes
         return lambda: payload.to_numbers(sums(), array)
 
     def iany(self, flag: bool) -> Callable[[], bool]:
-        """`any`, started as `iallreduce` is."""
+        """Collective: start `any`, and give a function that returns its result, as `iallreduce` does."""
         sums = self._carried(np.array([flag], np.float64))
         return lambda: bool(sums()[0])
 
     def isame(self, data: bytes | NDArray[Any]) -> Callable[[], bool]:
-        """Whether all ranks have the same data, started as `iallreduce` is."""
+        """Collective: start to compare all ranks' data, and give a function that tells whether it is all the same."""
         mine = payload.fingerprint(data)
         sums = self._carried(mine.copy())
         return lambda: bool((sums() == mine * self.size).all())
 
     def allreduce(self, array: NDArray[S], op: Literal["SUM", "MAX", "BOR"] = "SUM") -> NDArray[S]:
+        """Collective: combine all ranks' arrays, element by element."""
         if op == "SUM" and payload.words_for(array) <= PAYLOAD_WORDS:
             return self.iallreduce(array)()
+
         result = np.array(array, order="C")
-        settled = self.isame(result) if op != "SUM" else lambda: False
+        # The maximum or the bitwise or of equal arrays is that array, and the agreement can tell whether they are.
+        are_equal = None if op == "SUM" else self.isame(result)
         self._start(f"allreduce {op} {result.shape}", result.nbytes)
-        if not settled():
+        if are_equal is None or not are_equal():
             mpi.complete(self._comm.Iallreduce, mpi.library().IN_PLACE, result, getattr(mpi.library(), op))
         return result
 
     def allreduce_sum(self, number: int) -> int:
+        """Collective: give the sum of all ranks' numbers."""
         return int(self.allreduce(np.array([number], np.int64))[0])
 
     def any(self, flag: bool) -> bool:
+        """Collective: tell whether the flag is set on any rank."""
         return self.iany(flag)()
 
     def exscan(self, number: float) -> float:
-        """The exclusive prefix sum: the total of the lower ranks' numbers."""
+        """Collective: give the exclusive prefix sum, which is the total of the lower ranks' numbers."""
         return float(self.exscan_each(np.array([number], np.float64))[0])
 
     def exscan_each(self, numbers: NDArray[S]) -> NDArray[S]:
-        """Do as `exscan`, for each of as many numbers on every rank."""
+        """Collective: do as `exscan` for each element of an array, which has the same shape on every rank."""
         self._start(f"exscan {numbers.shape}", numbers.nbytes)
         before = np.zeros_like(numbers)
         mpi.complete(self._comm.Iexscan, numbers, before)
-        return before if self.rank else np.zeros_like(numbers)
+        if self.rank == 0:  # MPI leaves its result undefined.
+            return np.zeros_like(numbers)
+        return before
 
     def broadcast(self, compute: Callable[[], T]) -> T:
-        """What `compute` gives on rank 0, on every rank. It travels as msgpack, so tuples arrive as lists."""
+        """Collective: give every rank what `compute` gives on rank 0.
+
+        It travels as msgpack, so tuples arrive as lists.
+        """
         data = msgpack.packb(compute()) if self.rank == 0 else b""
         sums = self._carried(payload.from_bytes(data, _SHORT_BROADCAST))
         self._start("broadcast", len(data))
+
         length, head = payload.to_bytes(sums())
-        found = bytearray(head if len(head) == length else data or length)
-        if len(head) < length:
+        if len(head) == length:
+            found = bytearray(head)
+        else:
+            found = bytearray(data) if self.rank == 0 else bytearray(length)
             mpi.broadcast(self._comm, found, root=0)
         result: T = msgpack.unpackb(found, strict_map_key=False)
         return result
 
     def allgather(self, value: Any) -> list[Any]:
-        """Every rank's value, which msgpack must be able to carry."""
+        """Collective: give every rank's value, which msgpack must be able to carry."""
         joined, _ = self.allgatherv(np.frombuffer(msgpack.packb(value), np.uint8))
         header = msgpack.Packer().pack_array_header(self.size)
         values: list[Any] = msgpack.unpackb(header + joined.tobytes(), strict_map_key=False)
         return values
 
     def allgather_bytes(self, data: bytes) -> list[bytes]:
+        """Collective: give every rank's bytes."""
         joined, offsets = self.allgatherv(np.frombuffer(data, np.uint8))
         whole = joined.tobytes()
         return [whole[start:stop] for start, stop in pairwise(offsets.tolist())]
 
     def allgatherv(self, data: Bytes, operation: str = "") -> tuple[Bytes, Ints]:
-        """All ranks' bytes end to end, where each rank's start, and where the last one's stop."""
-        slot = np.dtype([("length", np.int64), ("head", np.uint8, _SHORT_ALLGATHER)])
-        mine, slots = np.zeros(1, slot), np.empty(self.size, slot)
-        mine["length"], mine["head"][0, : len(data)] = len(data), data[:_SHORT_ALLGATHER]
+        """Collective: give all ranks' bytes end to end, and the offsets at which they start and the last ones stop."""
+        mine = np.zeros(1, _ALLGATHER_SLOT)
+        mine["length"] = len(data)
+        mine["head"][0, : len(data)] = data[:_SHORT_ALLGATHER]
+        slots = np.empty(self.size, _ALLGATHER_SLOT)
         self._start(f"allgather {operation}", len(data))
         mpi.complete(self._comm.Iallgather, mine.view(np.uint8), slots.view(np.uint8))
+
         lengths = slots["length"]
-        offsets, longest = np.append(0, lengths.cumsum()), lengths.max()
-        if longest <= _SHORT_ALLGATHER:
-            return slots["head"][:, :longest][np.arange(longest) < lengths[:, None]], offsets
+        offsets = np.append(0, lengths.cumsum())
+        longest = lengths.max()
+        if longest <= _SHORT_ALLGATHER:  # All the bytes have come with their lengths.
+            is_data = np.arange(longest) < lengths[:, None]
+            return slots["head"][:, :longest][is_data], offsets
+        return self._allgather_long(data, offsets), offsets
+
+    def _allgather_long(self, data: Bytes, offsets: Ints) -> Bytes:
+        """Collective: give all ranks' bytes end to end, at these offsets. Each call of MPI fills one window of them."""
         joined = np.empty(offsets[-1], np.uint8)
         if len(joined) > mpi.MESSAGE_BYTES:  # Some rank may have found no room for so much.
             self.agree("allocated")
         for start in range(0, len(joined), mpi.MESSAGE_BYTES):
             window = offsets.clip(start, start + mpi.MESSAGE_BYTES)
-            sending = data[max(0, start - offsets[self.rank]) :][: window[self.rank + 1] - window[self.rank]]
+            sent = max(0, start - offsets[self.rank])
+            size = window[self.rank + 1] - window[self.rank]
+            sending = data[sent : sent + size]
             mpi.complete(self._comm.Iallgatherv, sending, [joined[start : window[-1]], np.diff(window)])
-        return joined, offsets
+        return joined
 
     def gather(self, array: NDArray[S]) -> NDArray[S]:
-        """On rank 0, all ranks' arrays, of one shape, along a new first axis. On the others, that axis is empty."""
-        result = np.empty((0 if self.rank else self.size, *array.shape), array.dtype)
+        """Collective: give rank 0 all ranks' arrays, of one shape, along a new first axis.
+
+        On the other ranks, that axis is empty.
+        """
+        is_root = self.rank == 0
+        rows = self.size if is_root else 0
+        result = np.empty((rows, *array.shape), array.dtype)
         array = np.ascontiguousarray(array)
-        self._start(f"gather {array.shape}", array.nbytes if self.rank else 0)
-        mpi.complete(self._comm.Igather, array, None if self.rank else result)
+
+        nbytes = 0 if is_root else array.nbytes
+        self._start(f"gather {array.shape}", nbytes)
+        receiving = result if is_root else None
+        mpi.complete(self._comm.Igather, array, receiving)
         return result
 
     def gather_bytes(self, data: bytes) -> bytes:
-        """On rank 0, all ranks' bytes end to end, which must be under 2 GiB. On the others, nothing."""
+        """Collective: give rank 0 all ranks' bytes end to end, which must be under 2 GiB. The other ranks get none."""
+        is_root = self.rank == 0
         sizes = self.gather(np.array([len(data)], np.int64)).reshape(-1)
         joined = np.empty(sizes.sum(), np.uint8)
-        self.bytes_sent += len(data) if self.rank else 0
-        mpi.complete(self._comm.Igatherv, np.frombuffer(data, np.uint8), None if self.rank else [joined, sizes])
+        if not is_root:
+            self.bytes_sent += len(data)
+        receiving = [joined, sizes] if is_root else None
+        mpi.complete(self._comm.Igatherv, np.frombuffer(data, np.uint8), receiving)
         return joined.tobytes()
 
     def alltoall(self, rows: NDArray[S]) -> NDArray[S]:
-        """Send row i to rank i."""
-        rows, result = np.ascontiguousarray(rows), np.empty(rows.shape, rows.dtype)
+        """Collective: send row i to rank i, and give the row that each rank has sent to this one."""
+        result = np.empty(rows.shape, rows.dtype)
+        rows = np.ascontiguousarray(rows)
         self._start(f"alltoall {rows.shape}", rows.nbytes - rows.nbytes // self.size)
         mpi.complete(self._comm.Ialltoall, rows, result)
         return result
 
     def alltoallv(self, buffers: Sequence[Bytes], sending: Ints, receiving: Ints) -> list[Bytes]:
-        """Of each buffer j, send `sending[i, j]` bytes to rank i and take `receiving[i, j]` from it.
+        """Collective: of each buffer j, send `sending[i, j]` bytes to rank i and take `receiving[i, j]` from it.
 
         A buffer must be under 2 GiB. This rank's own share is copied, and does not pass through MPI.
         """
-        results, calls = [], []
-        for buffer, out, coming in zip(buffers, sending.T.copy(), receiving.T.copy(), strict=True):
-            results.append(result := np.empty(coming.sum(), np.uint8))
-            starts, places, own = out.cumsum() - out, coming.cumsum() - coming, out[self.rank]
-            result[places[self.rank] :][:own] = buffer[starts[self.rank] :][:own]
-            out[self.rank] = coming[self.rank] = 0
-            calls.append(([buffer, (out.tolist(), starts.tolist())], [result, (coming.tolist(), places.tolist())]))
+        results = []
+        calls = []
+        for buffer, send_sizes, receive_sizes in zip(buffers, sending.T.copy(), receiving.T.copy(), strict=True):
+            result = np.empty(receive_sizes.sum(), np.uint8)
+            results.append(result)
+            send_starts = send_sizes.cumsum() - send_sizes
+            receive_starts = receive_sizes.cumsum() - receive_sizes
+
+            own_size = send_sizes[self.rank]
+            result[receive_starts[self.rank] :][:own_size] = buffer[send_starts[self.rank] :][:own_size]
+            send_sizes[self.rank] = 0
+            receive_sizes[self.rank] = 0
+
+            outgoing = [buffer, (send_sizes.tolist(), send_starts.tolist())]
+            incoming = [result, (receive_sizes.tolist(), receive_starts.tolist())]
+            calls.append((outgoing, incoming))
+
         self._start(f"alltoallv {len(calls)}", int(sending.sum() - sending[self.rank].sum()))
         for call in calls:
             mpi.complete(self._comm.Ialltoallv, *call)
         return results
 
     def share_of(self, items: Sequence[T]) -> Sequence[T]:
-        """This rank's consecutive share of items that all ranks have. It does not communicate."""
-        return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
+        """Give this rank's consecutive share of items that all ranks have. It does not communicate."""
+        start = len(items) * self.rank // self.size
+        stop = len(items) * (self.rank + 1) // self.size
+        return items[start:stop]
 
     def parallel_map(self, work: Callable[[T], Any], items: Sequence[T]) -> list[Any]:
-        """`work` of every item, on every rank. Each rank works out its share, and the results travel as msgpack."""
+        """Collective: give every rank the `work` of every item.
+
+        Each rank works out its share, and the results travel as msgpack.
+        """
         results = []
         for item in self.share_of(items):
             results.append(work(item))
@@ -245,31 +308,54 @@ class Communicator:
         return [result for share in self.allgather(results) for result in share]
 
     def lockstep(self, items: Iterable[T], filler: T) -> Iterator[T]:
-        """This rank's items, then `filler` until every rank has run out, for a loop that holds collectives.
+        """Collective: give this rank's items, and then `filler` until every rank has run out.
 
-        The loop runs at least once. If `items` has a length on all ranks, then finding its end is free.
+        This is for a loop that holds collectives. The loop runs at least once. If `items` has a length on all ranks,
+        then finding its end is free.
         """
-        pending, left = iter(items), len(items) if isinstance(items, Sized) else math.inf
+        pending = iter(items)
+        left = len(items) if isinstance(items, Sized) else math.inf
         item = next(pending, filler)
         while True:
-            more = self.iany((left := left - 1) > 0)
+            left -= 1
+            any_may_have_more = self.iany(left > 0)
             yield item
-            if not (more() and self.any((item := next(pending, filler)) is not filler)):
+            if not any_may_have_more():
+                return
+            item = next(pending, filler)
+            if not self.any(item is not filler):
                 return
 
     def stream_to_root(self, messages: Iterable[Bytes]) -> Iterator[Bytes]:
-        """On rank 0, every rank's non-empty messages in rank order, one at a time. On the others, nothing."""
+        """Collective: give rank 0 every rank's non-empty messages in rank order, one at a time.
+
+        The other ranks get none.
+        """
         self.agree("stream to root")
         if self.rank == 0:
-            asked = 1
             yield from messages
-            for rank in range(1, self.size):
-                for later in range(asked, asked := min(rank + _RANKS_AHEAD, self.size)):
-                    self.messages.send(later, Tag.TURN)
-                while len(message := self.receive(Tag.DATA, rank)):
-                    self.messages.send(rank, Tag.TURN)
-                    yield message
-            return
+            yield from self._receive_streams()
+        else:
+            self._send_stream(messages)
+
+    def _receive_streams(self) -> Iterator[Bytes]:
+        """On rank 0, give the messages that the other ranks stream, and answer each with a turn."""
+        first_unasked = 1
+        for rank in range(1, self.size):
+            ask_up_to = min(rank + _RANKS_AHEAD, self.size)
+            for later in range(first_unasked, ask_up_to):
+                self.messages.send(later, Tag.TURN)
+            first_unasked = ask_up_to
+
+            while True:
+                message = self.receive(Tag.DATA, rank)
+                if not len(message):
+                    break
+                self.messages.send(rank, Tag.TURN)
+                yield message
+
+    def _send_stream(self, messages: Iterable[Bytes]) -> None:
+        """Send rank 0 these messages, each when it has given this rank a turn, and then an empty one."""
         # Each message is answered with a turn. The empty one at the end does not wait for that, so a rank with one
         # message has said all before rank 0 comes to it.
         self.receive(Tag.TURN)
@@ -293,8 +379,9 @@ class Communicator:
         found: list[Bytes] = []
 
         def arrived() -> bool:
-            if message := self.messages.try_receive(tag, sender):
-                found.append(message[1])
+            message = self.messages.try_receive(tag, sender)
+            if message is not None:
+                found.append(message.data)
             return bool(found)
 
         with self.agreement.waiting():
@@ -302,5 +389,6 @@ class Communicator:
         return found[0]
 
     def duplicate(self) -> mpi.Comm:
+        """Collective: give a new MPI communicator of the same ranks."""
         self.agree("duplicate")
         return self._comm.Dup()

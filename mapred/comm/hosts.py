@@ -12,22 +12,27 @@ from xxhash import xxh3_64_intdigest
 from mapred.comm.launchers import launched
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-_MOST_NAMED = 8
+_MOST_NAMED = 8  # entries in a list of hosts
 PLACE = np.dtype([("node", np.uint64), ("name", "S64"), ("port", np.uint16), ("tokens", "V32")])
 """What the ranks tell each other as they start. A node is a kernel, and a host is a name on one. See `ring.py`."""
 
 
 def own_place() -> NDArray[Any]:
+    """Give this rank's PLACE, as an array of one. The ring fills in its port and its tokens."""
     place = np.zeros(1, PLACE)
-    place["name"] = name = os.fsencode(os.uname().nodename)
+    name = os.fsencode(os.uname().nodename)
+    place["name"] = name
     # MPI may take containers on one node for separate nodes, but they run on one kernel.
-    place["node"] = xxh3_64_intdigest(_BOOT_ID.read_bytes() if os.access(_BOOT_ID, os.R_OK) else name)
+    kernel = _BOOT_ID.read_bytes() if os.access(_BOOT_ID, os.R_OK) else name
+    place["node"] = xxh3_64_intdigest(kernel)
     return place
 
 
 class Hosts:
+    """The hosts of all ranks, as one rank sees them."""
+
     def __init__(self, places: NDArray[Any], rank: int) -> None:
-        """`places` has one for each rank."""
+        """`places` has a PLACE for each rank, and `rank` is this one."""
         self._names = places["name"]
         self._rank = rank
         self._shares_node = places["node"] == places["node"][rank]
@@ -35,16 +40,19 @@ class Hosts:
         self.are_several = not self._shares_host.all()
 
     def name_of(self, rank: int) -> str:
+        """Give the name of a rank's host."""
         return os.fsdecode(self._names[rank])
 
     def names_of(self, ranks: NDArray[Any]) -> str:
-        """The hosts of these ranks, as a message lists them."""
+        """List the hosts of these ranks for a message, as in "a, b and c"."""
         names = list(map(os.fsdecode, dict.fromkeys(self._names[ranks].tolist())))
         if len(names) > _MOST_NAMED:
             names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1:,} more"]
-        return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+        all_but_last = ", ".join(names[:-1])
+        return " and ".join(filter(None, [all_but_last, names[-1]]))
 
     def is_here(self, rank: int) -> bool:
+        """Tell whether a rank is on this host."""
         return bool(self._shares_host[rank])
 
     @cached_property
@@ -62,4 +70,5 @@ class Hosts:
     def ranks_on_node(self) -> int:
         """How many ranks share this one's memory. Only the launcher knows of those outside the communicator."""
         launch = launched()
-        return max(int(np.count_nonzero(self._shares_node)), launch.local_size if launch else 1)
+        launched_here = launch.local_size if launch else 1
+        return max(int(np.count_nonzero(self._shares_node)), launched_here)

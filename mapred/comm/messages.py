@@ -15,35 +15,42 @@ if TYPE_CHECKING:
 
 
 class Tag(IntEnum):
-    ALARM = 1
-    TURN = 2
+    """What a message is about."""
+
+    ALARM = 1  # A rank has failed.
+    TURN = 2  # The receiver may send its next DATA.
     DATA = 3
-    STEALING = 4
-    RESULTS = 5
-    WAITING = 6
+    STEALING = 4  # The scheduler's protocol for moving work.
+    RESULTS = 5  # The results of work that has moved.
+    WAITING = 6  # A rank has waited long in an agreement.
 
 
 class Message(NamedTuple):
+    """A message that has been received."""
+
     sender: int
     data: NDArray[np.uint8]
 
 
 class _PendingMessage(NamedTuple):
+    """A message that is being received. Its data is whole once the request is complete."""
+
     request: mpi.Request
     message: Message
 
 
 class Messages:
-    """Two threads may use this at once, if `mpi.allows_threads`."""
+    """One rank's sends and receives. Two threads may use it at once, if `mpi.allows_threads`."""
 
     def __init__(self, comm: mpi.Comm) -> None:
         self._comm = comm
         self._sent = np.zeros(comm.size, np.int64)
+        """How many messages have been sent to each rank."""
         self._received = 0
         self._in_flight: list[tuple[mpi.Request, int]] = []
         """Each send that is not complete, with its bytes."""
         self._arriving: dict[int, _PendingMessage] = {}
-        """By its tag, a message of which only a part has come."""
+        """The message of which only a part has come, for each tag that has one."""
         self.may_be_late = False
         """Whether some message was sent that its receiver need not wait for."""
 
@@ -52,31 +59,35 @@ class Messages:
         start = self._comm.Issend if synchronous else self._comm.Isend
         with mpi.lock:
             self.delivered()
-            self._in_flight.append((start([data, mpi.library().BYTE], rank, tag), len(data)))
+            request = start([data, mpi.library().BYTE], rank, tag)
+            self._in_flight.append((request, len(data)))
             self._sent[rank] += 1
-            self.may_be_late |= tag in (Tag.STEALING, Tag.WAITING)
+            if tag in (Tag.STEALING, Tag.WAITING):
+                self.may_be_late = True
 
     def send_to_all(self, tag: Tag) -> None:
-        """An empty message to every other rank."""
+        """Start sending an empty message to every other rank."""
         others = np.delete(np.arange(self._comm.size), self._comm.rank)
         with mpi.lock:
             self._in_flight += [(self._comm.Isend(b"", rank, tag), 0) for rank in others.tolist()]
             self._sent[others] += 1
 
     def delivered(self) -> bool:
-        """Whether all that was sent has left. A long message moves only while its sender asks."""
+        """Tell whether all that was sent has left. A long message moves only while its sender calls this."""
         with mpi.lock:
             self._in_flight = [(request, nbytes) for request, nbytes in self._in_flight if not request.Test()]
             return not self._in_flight
 
     def bytes_in_flight(self) -> int:
+        """Give the bytes of the messages that have not yet left."""
         self.delivered()
         return sum(nbytes for _, nbytes in self._in_flight)
 
     def has_come(self, tag: Tag) -> bool:
-        """Whether `try_receive` may have something to do. It takes much less time than that."""
+        """Tell whether `try_receive` may have something to do. This takes much less time than calling it."""
         probe = self._comm.Iprobe
         with mpi.lock:
+            # A probe that finds nothing still takes in what has arrived, and the second one sees it.
             return tag in self._arriving or probe(tag=tag) or probe(tag=tag)
 
     @property
@@ -85,7 +96,7 @@ class Messages:
         return bool(self._in_flight)
 
     def try_receive(self, tag: int, sender: int | None = None) -> Message | None:
-        """A message with this tag, if all of it has come. It does not wait for a sender that is busy."""
+        """Give a message with this tag, if all of one has come. It does not wait for a sender that is busy."""
         with mpi.lock:
             transfer = self._arriving.pop(tag, None) or self._start_receiving(tag, sender)
             if transfer is None:
@@ -97,6 +108,7 @@ class Messages:
             return transfer.message
 
     def _start_receiving(self, tag: int, sender: int | None) -> _PendingMessage | None:
+        """Start to receive a message with this tag, if one has begun to come."""
         library = mpi.library()
         status = library.Status()
         source = library.ANY_SOURCE if sender is None else sender

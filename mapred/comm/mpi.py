@@ -19,17 +19,18 @@ if TYPE_CHECKING:
     Comm: TypeAlias = MPI.Intracomm
     Request: TypeAlias = MPI.Request
 
-_SPIN_SECONDS = 0.004
+_SPIN_SECONDS = 0.004  # A wait starts to sleep after so long.
+_SLEEP_DIVISOR = 20  # Each sleep is the time waited so far, divided by this.
 _LONGEST_SLEEP_SECONDS = 0.001
 MESSAGE_BYTES = 1 << 28
-"""The most to move in one call, well under the 2 GiB that Open MPI takes."""
+"""The most bytes to move in one call, well under the 2 GiB that Open MPI takes."""
 lock = threading.RLock()
-"""It is held around each call of MPI, so that MPI_THREAD_SERIALIZED is enough for the scheduler's second thread."""
+"""This is held around each MPI call, so that MPI_THREAD_SERIALIZED is enough for the scheduler's second thread."""
 
 
 @cache
 def library() -> Any:
-    """The `mpi4py.MPI` module. The first call starts MPI."""
+    """Give the `mpi4py.MPI` module. The first call starts MPI."""
     leave_slurm_step()
     try:
         import mpi4py
@@ -46,12 +47,13 @@ def library() -> Any:
 
 
 def world() -> Comm:
+    """Give the communicator of all ranks, and start MPI if need be."""
     comm: Comm = library().COMM_WORLD
     return comm
 
 
 def allows_threads() -> bool:
-    """Whether a second thread may call MPI, under `lock`. It may, unless the program has chosen a lower level."""
+    """Tell whether a second thread may call MPI, under `lock`. It may, unless the program has chosen a lower level."""
     return bool(library().Query_thread() >= library().THREAD_SERIALIZED)
 
 
@@ -82,8 +84,8 @@ def abort(status: int) -> NoReturn:
 def wait(ready: Callable[[], object], idle: Callable[[], None] | None = None) -> None:
     """Poll until `ready()`, leaving the core to ranks that have work, which MPI's own waiting does not.
 
-    With `idle` the wait may be long, so after a moment it sleeps, and calls that. Without, the other side is known to
-    be there.
+    With `idle`, the wait may be long: after a moment it sleeps between polls, and calls `idle` each time. Without
+    `idle`, the other side is known to be there, and the wait never sleeps.
     """
     start = time.monotonic()
     while not ready():
@@ -91,7 +93,7 @@ def wait(ready: Callable[[], object], idle: Callable[[], None] | None = None) ->
         if idle is None or waited < _SPIN_SECONDS:
             os.sched_yield()
         else:
-            time.sleep(min(waited / 20, _LONGEST_SLEEP_SECONDS))
+            time.sleep(min(waited / _SLEEP_DIVISOR, _LONGEST_SLEEP_SECONDS))
             idle()
 
 
