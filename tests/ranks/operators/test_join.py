@@ -55,15 +55,15 @@ def check(ctx, left, right, kinds):
         assert ctx.rank or Counter(found) == oracle(left, right, how, default), how
 
 
-# Between them, the short lists take each shape below at least once.
+# Between them, the short lists take each shape below but the last.
 @pytest.mark.parametrize(
-    ("balancer", "memory", "which"),
+    ("balancer", "memory", "names"),
     [
-        ("auto", "1M", [0, 1, 2, 4, 6, 7, 8]),
-        ("auto", "1G", [0, 3, 7, 8]),
-        ("prefix", "1M", [1, 5]),
-        ("fragment", "1G", [2, 8]),
-        ("steal", "1G", [0, 5, 8]),
+        ("auto", "1M", ["empty", "no right", "no left", "unique right", "hot left", "hot right", "tiny"]),
+        ("auto", "1G", ["empty", "small right", "hot right", "tiny"]),
+        ("prefix", "1M", ["no right", "many to many"]),
+        ("fragment", "1G", ["no left", "tiny"]),
+        ("steal", "1G", ["empty", "many to many", "tiny"]),
         full("auto", "1M", EVERY_SHAPE),
         full("auto", "1G", EVERY_SHAPE),
         full("prefix", "1M", EVERY_SHAPE),
@@ -72,28 +72,29 @@ def check(ctx, left, right, kinds):
     ],
 )
 @on_ranks(3)
-def test_joins_of_many_shapes(balancer, memory, which):
+def test_joins_of_many_shapes(balancer, memory, names):
     chance = random.Random(0)
 
     def keys(count, among):
         return [f"k{chance.randrange(among)}" for _ in range(count)]
 
-    shapes = [
-        ([], []),
-        (keys(9, 5), []),
-        ([], keys(9, 5)),
-        (keys(20_000, 20_000), sorted(set(keys(1000, 20_000)))),
-        (keys(9000, 6000), sorted(set(keys(6000, 6000)))),
-        (keys(9000, 5000), keys(9000, 5000)),
-        (["hot"] * 50_000 + ["lonely"] * 30_000 + keys(99, 50), ["hot"] * 2 + keys(99, 50)),
-        (["hot"] * 2 + keys(99, 50), ["hot"] * 25_000 + ["lonely"] * 25_000 + keys(99, 50)),
-        (["a", "b"], ["a", "a"]),
-        (keys(20_000, 20_000), sorted(set(keys(30_000, 20_000)))),
-    ]
+    shapes = {
+        "empty": ([], []),
+        "no right": (keys(9, 5), []),
+        "no left": ([], keys(9, 5)),
+        "small right": (keys(20_000, 20_000), sorted(set(keys(1000, 20_000)))),
+        "unique right": (keys(9000, 6000), sorted(set(keys(6000, 6000)))),
+        "many to many": (keys(9000, 5000), keys(9000, 5000)),
+        "hot left": (["hot"] * 50_000 + ["lonely"] * 30_000 + keys(99, 50), ["hot"] * 2 + keys(99, 50)),
+        "hot right": (["hot"] * 2 + keys(99, 50), ["hot"] * 25_000 + ["lonely"] * 25_000 + keys(99, 50)),
+        "tiny": (["a", "b"], ["a", "a"]),
+        "large right": (keys(20_000, 20_000), sorted(set(keys(30_000, 20_000)))),
+    }
     kinds = [*((how, None) for how in KINDS), ("left", "-")]
     with Context(balancer=balancer, memory=memory) as ctx:
-        for left, right in shapes if which == EVERY_SHAPE else [shapes[i] for i in which]:
-            few = which != EVERY_SHAPE and len(left) + len(right) > 20_000
+        for name in shapes if names == EVERY_SHAPE else names:
+            left, right = shapes[name]
+            few = names != EVERY_SHAPE and len(left) + len(right) > 20_000
             check(ctx, *numbered(left, right), [("outer", None), ("anti", None)] if few else kinds)
 
 
