@@ -62,10 +62,10 @@ class Trials:
             if self.seconds > expected_in_interpreter:
                 self.interpreted_seconds = 0.0
 
-    def is_lost(self, seconds: float, odd_share: float) -> bool:
+    def is_lost(self, seconds: float, fallback_share: float) -> bool:
         """End the trial, in which the machine code took `seconds`, and tell whether the interpreter is faster."""
         interpreted = self.interpreted_seconds or 0.0
         self.interpreted_seconds = None
         is_telling = max(seconds, interpreted) > TRIAL_SECONDS / 2
-        with_odd_records = seconds + odd_share * interpreted
-        return is_telling and with_odd_records > _MUCH_SLOWER * interpreted
+        with_fallback_rows = seconds + fallback_share * interpreted
+        return is_telling and with_fallback_rows > _MUCH_SLOWER * interpreted

@@ -26,7 +26,7 @@ from mapred.compiler.snapshot import Snapshot
 from mapred.compiler.types import BOOL, REFUSED, UNBOUND, Cell, MemberType, Packed, Scalar, Type, Union, WideInt, unify
 from mapred.compiler.values import NO_VALUE, Value, widened
 
-TOP, END, BASE, ROW, STOP, ODD_ROWS, PLACE, RESULTS = range(8)
+TOP, END, BASE, ROW, STOP, FALLBACK_ROWS, PLACE, RESULTS = range(8)
 """The fields of `State` in kernels/runtime.h."""
 _TURNS_PER_POLL = 256
 _MOST_INSTRUCTIONS = 100_000
@@ -143,7 +143,7 @@ class Emitter(ABC):
         """Whether the path at hand may have ended at an obstacle."""
         self.has_unchecked_code = False
         """Whether the interpreter may come to code that this pass has not seen, and that may have side effects."""
-        self.odd_record = self.code.new_block()
+        self.fallback_row = self.code.new_block()
         """The block that leaves the current record to the interpreter."""
         self.interrupted = self.code.new_block()
         """The block that ends the run before the current record."""
@@ -181,7 +181,7 @@ class Emitter(ABC):
 
     @contextmanager
     def at(self, frame: CallFrame, node: ast.AST) -> Iterator[None]:
-        """Write the code for one node of the source. Obstacles and odd records in it are reported at that node."""
+        """Write the code for one node of the source. Obstacles and fallback rows in it are reported at that node."""
         outer_frame = self.frame
         outer_node = self._node
         outer_place = self._place
@@ -363,7 +363,7 @@ class Emitter(ABC):
             self.places[self._place] = way_out
             with self.code.inside(way_out.block):
                 self.state[PLACE] = way_out.number
-                self.code.jump(self.odd_record)
+                self.code.jump(self.fallback_row)
         return self.places[self._place].block
 
     def routine(self, name: str, *arguments: Operand, guarded: bool = True) -> Word:

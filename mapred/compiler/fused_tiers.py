@@ -53,7 +53,7 @@ class FusedTiers(Tiers):
         run = self._run(self._compiled, arguments, start, unstarted, _LONGEST_RUN)
         seconds = time.thread_time() - started
 
-        is_whole = not len(run.odd) and run.stop > start
+        is_whole = not len(run.fallback_rows) and run.stop > start
         rows_in_and_out = run.stop - start + len(run.column)
         is_slow = seconds > costs.TRIAL_SECONDS and seconds > _SLOW_ROW * rows_in_and_out
         self._runs += 1

@@ -37,7 +37,7 @@ class FusedStage(NamedTuple):
 
 
 class Run(NamedTuple):
-    """The results of compiled code for the rows from `start` up to `stop`, except for the `odd` ones."""
+    """The results of compiled code for the rows from `start` up to `stop`, except for the `fallback_rows`."""
 
     start: int
     stop: int
@@ -45,15 +45,15 @@ class Run(NamedTuple):
     column: Column
     ends: Ints
     """How many results there were after each row. It is empty unless the function gives many."""
-    odd: Ints
+    fallback_rows: Ints
     """The rows that are left to the interpreter."""
     totals: dict[Counter, Ints]
     """The running total of each Counter: what was counted before each row, and last what all rows have counted."""
 
     def done_rows(self) -> Ints:
-        """List the rows that are not odd."""
+        """List the rows that compiled code has done itself."""
         rows = np.arange(self.start, self.stop)
-        return np.delete(rows, self.odd - self.start) if len(self.odd) else rows
+        return np.delete(rows, self.fallback_rows - self.start) if len(self.fallback_rows) else rows
 
     def add_counts(self) -> None:
         """Add what all the rows have counted to the Counters."""

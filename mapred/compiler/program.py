@@ -10,7 +10,7 @@ from mapred.columns.column import Column, Ints
 from mapred.compiler import library
 from mapred.compiler.buffers import Extent
 from mapred.compiler.calls import Translator
-from mapred.compiler.emitter import BASE, ODD_ROWS, ROW, STOP, TOP, Unreachable
+from mapred.compiler.emitter import BASE, FALLBACK_ROWS, ROW, STOP, TOP, Unreachable
 from mapred.compiler.facts import Facts
 from mapred.compiler.fusion import FusedBody
 from mapred.compiler.inputs import Inputs, Path
@@ -22,7 +22,7 @@ from mapred.kernels.runtime import PROJECTION, Runtime, address_of
 from mapred.kernels.work_range import WorkRange
 
 _MOST_PASSES = 40
-_MOST_ODD_ROWS = 4096  # in one run
+_MOST_FALLBACK_ROWS = 4096  # in one run
 _USUAL_BYTES = 4 << 20  # Buffers grow past this only for records that give so much that few fit.
 _FEW_ROWS = 16
 _NO_EXTENT = -1  # The parameter `full_slot` keeps this value if no extent has run out of room.
@@ -64,8 +64,8 @@ class CompiledFunction:
             self._parameters[parameter.slot] = parameter.address
         self.last_place = place
         """Where a record was last given up."""
-        self._odd = np.empty(_MOST_ODD_ROWS, np.int64)
-        self._parameters[self._odd_slot] = address_of(self._odd)
+        self._fallback_rows = np.empty(_MOST_FALLBACK_ROWS, np.int64)
+        self._parameters[self._fallback_slot] = address_of(self._fallback_rows)
 
     def _pass_constants(self) -> None:
         """Copy the values from outside, and put their words into the parameters. This may add an obstacle."""
@@ -127,7 +127,7 @@ class CompiledFunction:
 
     @property
     def has_unchecked_code(self) -> bool:
-        """Whether an odd record may have side effects. A run then ends at each, so that later records see those."""
+        """Whether a fallback row may have side effects. A run then ends at each, so that later records see those."""
         return self._emitter.has_unchecked_code
 
     def _write_loop(self) -> None:
@@ -136,7 +136,7 @@ class CompiledFunction:
         code = e.code
         self._inputs = Inputs(e)
         self._outputs = Outputs(e, self._inputs, self._call)
-        self._odd_slot = e.new_parameters(1)
+        self._fallback_slot = e.new_parameters(1)
         self._ends_slot = e.new_parameters(1)
         self._counts_slot = e.new_parameters(1)
 
@@ -160,7 +160,7 @@ class CompiledFunction:
         e.state[ROW] = row
         self._write_record(row, finished)
 
-        code.block = e.odd_record
+        code.block = e.fallback_row
         self._write_giving_up(row, last_row)
         code.jump(finished)
 
@@ -206,17 +206,17 @@ class CompiledFunction:
             self._outputs.append(result)
 
     def _write_giving_up(self, row: Word, last_row: StackSlot) -> None:
-        """Write the code that undoes a row and lists it as odd. Once the list is full, the row is the run's last."""
+        """Write the code that undoes a row and lists it for fallback. Once the list is full, the run ends."""
         e = self._emitter
         for tally in e.tallies:
             tally.undo()
-        count = e.state[ODD_ROWS]
-        address = e.parameter(self._odd_slot) + count * 8
+        count = e.state[FALLBACK_ROWS]
+        address = e.parameter(self._fallback_slot) + count * 8
         address.store([row])
-        e.state[ODD_ROWS] = count + 1
+        e.state[FALLBACK_ROWS] = count + 1
 
-        most_odd_rows = 1 if self.has_unchecked_code or self._call.stages else _MOST_ODD_ROWS
-        has_room = count + 1 < most_odd_rows
+        most_fallback_rows = 1 if self.has_unchecked_code or self._call.stages else _MOST_FALLBACK_ROWS
+        has_room = count + 1 < most_fallback_rows
         last_row.set(has_room.select(LARGEST, row))
 
     def _write_totals(self, row: Word) -> None:
@@ -266,7 +266,7 @@ class CompiledFunction:
         for extent in outputs.extents:
             extent.allocate(parameters)
 
-        reached, odd_rows, place = runtime.run(
+        reached, fallback_count, place = runtime.run(
             entry or PROJECTION, parameters, start, stop, unstarted, seconds, breaks_off=bool(self._call.stages)
         )
 
@@ -275,10 +275,10 @@ class CompiledFunction:
             tally.total = int(parameters[tally.slot])
         if entry is None:
             outputs.rows.tally.total = reached - start
-        odd = self._odd[:odd_rows].copy()
+        fallback_rows = self._fallback_rows[:fallback_count].copy()
         done: slice | Ints = slice(start, reached)
-        if odd_rows:
-            done = np.delete(np.arange(start, reached), odd - start)
+        if fallback_count:
+            done = np.delete(np.arange(start, reached), fallback_rows - start)
             self.last_place = str(list(e.places)[place])
         column = outputs.column(arguments, done)
 
@@ -291,7 +291,7 @@ class CompiledFunction:
                 # This row's results do not fit. The interpreter passes results on while it makes them.
                 reached = start + 1
                 ends[:1] = 0
-                odd = np.array([start])
+                fallback_rows = np.array([start])
 
         totals = dict(zip(e.counters, counts[: reached - start + 1].T, strict=True))
         return Run(
@@ -300,7 +300,7 @@ class CompiledFunction:
             datatype=outputs.datatype,
             column=column,
             ends=ends[: reached - start],
-            odd=odd,
+            fallback_rows=fallback_rows,
             totals=totals,
         )
 

@@ -162,7 +162,7 @@ class _Compiled:
     comparing_seconds: float = 0.0
     """What those comparisons have taken in the middle of steps."""
     records: int = 0
-    odd_records: int = 0
+    fallback_rows: int = 0
     trials: costs.Trials = field(default_factory=costs.Trials)
 
 
@@ -383,20 +383,20 @@ class Tiers:
         started = time.thread_time()
         run = self._run(compiled, arguments, start, unstarted, seconds)
         compiled.records += run.stop - start
-        compiled.odd_records += len(run.odd)
+        compiled.fallback_rows += len(run.fallback_rows)
         if has_trials:
             compiled.trials.note_run(time.thread_time() - started, self._in_interpreter(compiled.records))
-        self._drop_if_often_odd(compiled)
+        self._drop_if_often_falling_back(compiled)
         return run
 
-    def _drop_if_often_odd(self, compiled: _Compiled) -> None:
+    def _drop_if_often_falling_back(self, compiled: _Compiled) -> None:
         """Drop the code if it leaves so many records to the interpreter that it does not pay."""
         program = compiled.program
         remedy = "move what they need into a stage of its own"
         if program.has_unchecked_code:
-            if _RECORDS_PER_RUN * compiled.odd_records > max(compiled.records, _TRIAL_RECORDS):
+            if _RECORDS_PER_RUN * compiled.fallback_rows > max(compiled.records, _TRIAL_RECORDS):
                 self._refuse(f"{program.last_place}: many records need the interpreter here; {remedy}")
-        elif compiled.records >= _TRIAL_RECORDS and 2 * compiled.odd_records > compiled.records:
+        elif compiled.records >= _TRIAL_RECORDS and 2 * compiled.fallback_rows > compiled.records:
             self._refuse(f"{program.last_place}: most records need the interpreter here; {remedy}")
 
     def _run(self, compiled: _Compiled, arguments: Column, start: int, unstarted: WorkRange, seconds: float) -> Run:
@@ -416,13 +416,13 @@ class Tiers:
         patience = 2 * (compiled.trials.interpreted_seconds or 0.0) + costs.TRIAL_SECONDS
         started = time.thread_time()
         reached = rows.start
-        odd = 0
+        fallback_count = 0
         while reached < rows.stop and time.thread_time() - started < patience:
             run = self._run(compiled, arguments, reached, WorkRange(reached + 1, rows.stop), patience)
             reached = run.stop
-            odd += len(run.odd)
+            fallback_count += len(run.fallback_rows)
 
-        if compiled.trials.is_lost(time.thread_time() - started, odd_share=odd / len(rows)):
+        if compiled.trials.is_lost(time.thread_time() - started, fallback_share=fallback_count / len(rows)):
             self._refuse(f"{self._place}: its machine code was slower than the interpreter")
 
 

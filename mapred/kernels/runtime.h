@@ -33,7 +33,7 @@ typedef struct {
 
     word row;        /* the record at hand */
     word stop;       /* the record that the run ends before; a WorkRange lowers this */
-    word odd_rows;   /* how many records were left to the interpreter */
+    word fallback_rows;   /* how many records were left to the interpreter */
     word place;      /* where in the source the last of those was given up */
     word results[4]; /* a routine's results beside the one that it returns */
     word concat_end; /* where the last concatenation ended */

@@ -10,7 +10,7 @@ cdef extern from "runtime.h":
         word base
         word row
         word stop
-        word odd_rows
+        word fallback_rows
         word place
         word results[4]
         void* owner

@@ -122,7 +122,7 @@ cdef class Runtime:
         self.error = None
         if error is not None:
             raise error
-        return stop, state.odd_rows, state.place
+        return stop, state.fallback_rows, state.place
 
 
 def address_of(data):
@@ -200,7 +200,7 @@ cdef word poll(State* state) noexcept:
     except BaseException as error:
         runtime.error = error
         return FAILED
-    return FAILED if state.odd_rows else 0
+    return FAILED if state.fallback_rows else 0
 
 
 cdef word pass_over_rows(State* state, word parameters, word start) noexcept:

@@ -30,7 +30,7 @@ Objects: TypeAlias = Callable[[Rows], Sequence[Iterable[Any]]]
 _FIRST_DECODED = 1 << 9
 _MOST_DECODED = 1 << 14
 _FEW_RECORDS = 16  # Up to so many, the size of the records may get a new function compiled before its first call.
-_ODD_SECONDS = 0.02  # If the rows that compiled code left over take longer, the rest of its run is put back.
+_FALLBACK_SECONDS = 0.02  # If the rows that compiled code left over take longer, the rest of its run is put back.
 
 
 class _Filled(NamedTuple):
@@ -46,7 +46,7 @@ class RowCalls:
     """Calls one function for each of `count` rows.
 
     Compiled code reads the rows from `arguments`, if those are given, and the interpreter gets them from `objects`.
-    The rows that compiled code gives up are called odd, and go to the interpreter.
+    The rows that compiled code gives up are its fallback rows, and go to the interpreter.
     """
 
     def __init__(
@@ -122,7 +122,7 @@ class RowCalls:
         call = self._tiers.call
         gives = call.gives
         assert gives
-        are_odd = not isinstance(rows, slice)
+        are_fallback_rows = not isinstance(rows, slice)
         numbers: Any = range(rows.start, rows.stop) if isinstance(rows, slice) else rows  # the row at each position
         first_item = unstarted.start
         started = 0.0
@@ -137,7 +137,7 @@ class RowCalls:
 
         builder = gives.builder()
         is_new = self._arguments is not None and self._tiers.is_new
-        traced = self._traced or are_odd or is_new
+        traced = self._traced or are_fallback_rows or is_new
         started = time.thread_time()
         loop = RowLoop(
             map(call.function, *self._objects(rows)),
@@ -154,7 +154,7 @@ class RowCalls:
         is_open = False
         while more:
             ended_before = loop.ended
-            trace = self._count_trace(loop, are_odd=are_odd, is_new=is_new)
+            trace = self._count_trace(loop, are_fallback_rows=are_fallback_rows, is_new=is_new)
             timer: AbstractContextManager[None] = nullcontext()
             if is_new:
                 timer = long_calls.CallTimer(self._tiers, loop, has_given_results=is_open)
@@ -179,13 +179,13 @@ class RowCalls:
             )
             started = time.thread_time()
 
-    def _count_trace(self, loop: RowLoop, *, are_odd: bool, is_new: bool) -> CountTrace | None:
+    def _count_trace(self, loop: RowLoop, *, are_fallback_rows: bool, is_new: bool) -> CountTrace | None:
         """Make a trace of what each call counts, if a call may have to be undone or saved.
 
         There is none otherwise, as a trace slows a quick function that counts.
         """
         may_be_undone = is_new or self._reject
-        if may_be_undone or (self._log and (are_odd or self._log.is_slow)):
+        if may_be_undone or (self._log and (are_fallback_rows or self._log.is_slow)):
             return CountTrace(partial(getattr, loop, "position"))
         return None
 
@@ -215,7 +215,7 @@ class RowCalls:
         self._position = partial(getattr, self._task.compiler.runtime, "row")
         run = self._tiers.run(self._arguments, start, unstarted, slice_seconds(self._log))
         run.add_counts()
-        if len(run.odd):
+        if len(run.fallback_rows):
             yield from self._spliced(run, unstarted)
         else:
             yield Returned(
@@ -223,7 +223,7 @@ class RowCalls:
                 first=self._first,
                 sources=partial(self._sources, run),
                 stop=self._first + run.stop,
-                counts=partial(self._counts, run, range(start, run.stop), of_odd_rows=None),
+                counts=partial(self._counts, run, range(start, run.stop), of_fallback_rows=None),
             )
         self._task.poll()
 
@@ -233,27 +233,27 @@ class RowCalls:
             return np.arange(run.start, run.stop).repeat(np.diff(run.ends, prepend=0))
         return run.done_rows()
 
-    def _counts(self, run: Run, rows: range, of_odd_rows: Callable[[], list[Counts]] | None) -> list[Counts]:
-        """Give what each of these rows of a compiled run has counted, by item, with the counts of its odd rows."""
+    def _counts(self, run: Run, rows: range, of_fallback_rows: Callable[[], list[Counts]] | None) -> list[Counts]:
+        """Give what each of these rows of a compiled run has counted, by item, with the counts of its fallback rows."""
         counts = [each._replace(calls=self._first + each.calls) for each in run.counts(rows)]
-        if of_odd_rows:
-            counts += of_odd_rows()
+        if of_fallback_rows:
+            counts += of_fallback_rows()
         return counts
 
     def _spliced(self, run: Run, unstarted: WorkRange) -> Iterator[Returned]:
-        """Yield the results of a compiled run, with the interpreter's for the odd rows in their places."""
+        """Yield the results of a compiled run, with the interpreter's for the fallback rows in their places."""
         sources = self._sources(run)
-        odd = WorkRange(0, len(run.odd))
-        deadline = time.monotonic() + _ODD_SECONDS
+        fallback = WorkRange(0, len(run.fallback_rows))
+        deadline = time.monotonic() + _FALLBACK_SECONDS
         done = run.start  # The results of the rows before this one have been yielded.
 
         def is_late(_: float) -> bool:
-            return odd.start > 1 and time.monotonic() > deadline
+            return fallback.start > 1 and time.monotonic() > deadline
 
         try:
-            for interpreted in self._interpreted(run.odd, odd, is_late):
+            for interpreted in self._interpreted(run.fallback_rows, fallback, is_late):
                 stop = interpreted.stop - self._first
-                if stop > run.odd[-1]:  # No odd row is left.
+                if stop > run.fallback_rows[-1]:  # No fallback row is left.
                     stop = run.stop
                 compiled = slice(*np.searchsorted(sources, [done, stop]))
                 of_compiled = Traced(sources[compiled], run.column[compiled])
@@ -268,7 +268,7 @@ class RowCalls:
         except Exception:
             run.take_back_counts(self.position)
             raise
-        if odd:  # Other ranks cannot take the costly rows while they are claimed.
+        if fallback:  # Other ranks cannot take the costly rows while they are claimed.
             run.take_back_counts(done)
             unstarted.restart_at(self._first + done)
 

@@ -129,14 +129,14 @@ class SortKeys(Calls):
         run.add_counts()
         self._call.task.poll()
         compiled = _inferred(inference.infer_typed, run.datatype, run.column)
-        if not len(run.odd):
+        if not len(run.fallback_rows):
             return compiled
 
-        odd = WorkRange(0, len(run.odd))
+        fallback = WorkRange(0, len(run.fallback_rows))
         try:
-            interpreted = _inferred(inference.infer, self._call.interpreted(self._records[run.odd], odd))
+            interpreted = _inferred(inference.infer, self._call.interpreted(self._records[run.fallback_rows], fallback))
         except Exception:
-            run.take_back_counts(int(run.odd[odd.start - 1]))
+            run.take_back_counts(int(run.fallback_rows[fallback.start - 1]))
             raise
 
         if compiled is None or interpreted is None:
@@ -144,7 +144,7 @@ class SortKeys(Calls):
         datatype = inference.unified([compiled.datatype, interpreted.datatype])
         if datatype is None:
             return None
-        parts = [(run.done_rows(), compiled), (run.odd, interpreted)]
+        parts = [(run.done_rows(), compiled), (run.fallback_rows, interpreted)]
         return Inferred(datatype, joined_keys(parts, datatype))
 
 

@@ -81,7 +81,7 @@ def differences(function, takes, gives, rows, many=False):
     code, start, found = None if program.is_projection else machine_code(program.code), 0, {}
     while start < len(rows):
         run = program.run(_RUNTIME, code and code.entry, arguments, start, WorkRange(start + 1, len(rows)), 1 << 22)
-        results, handled = gives.decode(run.column), ~np.isin(np.arange(start, run.stop), run.odd)
+        results, handled = gives.decode(run.column), ~np.isin(np.arange(start, run.stop), run.fallback_rows)
         ends = run.ends if many else np.cumsum(handled)
         assert len(results) == ends[-1]
         for i in np.flatnonzero(handled):

@@ -1,4 +1,4 @@
-"""The corners of Python in which a shortcut would show: side effects of odd records, generators, and errors."""
+"""The corners of Python in which a shortcut would show: side effects of fallback rows, generators, and errors."""
 
 import decimal
 
@@ -66,13 +66,13 @@ def test_later_records_see_the_side_effect_of_one_that_was_given_up(statement):
     same_in_both_tiers(source, "int", "int", list(range(9)))
 
 
-def test_odd_records_wait_for_the_end_of_a_run_if_they_can_have_no_side_effect():
+def test_fallback_rows_wait_for_the_end_of_a_run_if_they_can_have_no_side_effect():
     body = "b = ''\n    try: b = a * (a % 3 // 2 * 2**62) > 0\n    except ValueError: return len(b)\n    return b"
     stats = same_in_both_tiers(f"{DEFINITIONS}\ndef f(a):\n    {body}", "int", "int", list(range(900)))
     assert (stats.reason, stats.interpreted_records) == (None, 300)
 
 
-def test_code_is_dropped_if_its_runs_end_at_many_odd_records():
+def test_code_is_dropped_if_its_runs_end_at_many_fallback_rows():
     source = f"{DEFINITIONS}\nf = lambda a: len(''.join([Letter.A])) if a % 9 == 0 else 0"
     assert "many records need the interpreter" in same_in_both_tiers(source, "int", "int", list(range(900))).reason
 

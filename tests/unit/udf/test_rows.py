@@ -71,8 +71,8 @@ def test_rows_that_are_given_away_in_the_middle_of_a_run_are_left_out(mode):
     assert 50 < starts[0] < 1000 and unstarted.start == 60_050
 
 
-def test_rows_after_slow_odd_ones_are_put_back_with_their_counts(monkeypatch):
-    monkeypatch.setattr(rows, "_ODD_SECONDS", 0)
+def test_rows_after_slow_fallback_rows_are_put_back_with_their_counts(monkeypatch):
+    monkeypatch.setattr(rows, "_FALLBACK_SECONDS", 0)
     running = spreading("always")
     unstarted = WorkRange(0, 70)
     starts = []
