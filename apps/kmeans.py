@@ -30,7 +30,7 @@ class Sample(NamedTuple):
 
     points: Array
     threshold: float
-    """It is 0 if every point that had any chance was drawn."""
+    """The threshold is 0 if every point that had any chance was drawn."""
 
 
 def blocks(points: Array, others: Array) -> Iterator[Array]:

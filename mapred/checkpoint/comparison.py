@@ -22,7 +22,7 @@ class LineageComparison:
     own_files: OwnFiles
     values: ValueDependencies
     old_values: version1.Format1Dependencies | None
-    """The same values as version 1 has them, if any saved point is of that version."""
+    """The values that the steps read, in the form of version 1, if any saved point is of that version."""
     inputs: dict[str, str]
     """The fingerprints of the files that the driver has read since the last saved point."""
     files: FileDependencies

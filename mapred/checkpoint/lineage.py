@@ -56,7 +56,7 @@ class LineageRecorder(Checkpointer, ABC):
         lineages = [point.lineage for point in self.folder.manifest.points.values()]
         self._values = ValueDependencies(self._note_references, is_first_rank=job.comm.rank == 0)
         self._old_values: version1.Format1Dependencies | None = None
-        """The same values as version 1 has them, if any saved point is of that version."""
+        """The values that the steps read, in the form of version 1, if any saved point is of that version."""
         if not self.folder.old_facts and any(lineage.version == 1 for lineage in lineages):
             self._old_values = version1.Format1Dependencies()
 

@@ -54,9 +54,9 @@ class Branch(NamedTuple):
     input: LocalInput | SplitInput
     stages: tuple[Stage, ...] = ()
     log: SplitLog | None = None
-    """Where its splits are saved, if they are."""
+    """Where the branch's splits are saved, if they are."""
     number: int = 0
-    """Its position in the pass, if its calls are saved."""
+    """The branch's position in the pass, if its calls are saved."""
 
 
 def scan(

@@ -239,7 +239,9 @@ class Shuffle:
     def _measure(self, writers: Sequence[ShuffleWriter], census: Census, plan: Plan | None, remedy: str) -> None:
         """Collective: record the step's skew. There is no plan if the user has placed the keys."""
         with self.step.phase("balance"):
-            self.step.skew = measure_skew(self.job, self.step.name, census, plan, writers, self.keys, remedy)
+            self.step.skew = measure_skew(
+                self.job, self.step.name, census, plan, writers, keys=self.keys, remedy=remedy
+            )
 
     def _follow(
         self, writers: Sequence[ShuffleWriter], readers: Sequence[ShuffleReader], routes: Sequence[Route]

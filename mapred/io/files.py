@@ -215,7 +215,7 @@ class _Files(Source):
         with self._blaming_changes(index), naming(reader.path):
             most_rows = rows_per_chunk(reader.fields)
             if self._latest is None or self._latest[0] is not reader:
-                self._latest = reader, reader.reading(self._pushdown)
+                self._latest = reader, reader.read_function(self._pushdown)
             _, read_range = self._latest
             for column, origin in read_range(file_range):
                 if len(column):

@@ -134,7 +134,7 @@ class Reader(ABC):
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         """Read the records of a range, in their order."""
 
-    def reading(self, pushdown: Pushdown) -> ReadRange:
+    def read_function(self, pushdown: Pushdown) -> ReadRange:
         """Give the function that reads ranges for one pass. A format may leave out what `pushdown` can do without."""
         return self.read
 

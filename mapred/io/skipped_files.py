@@ -75,7 +75,7 @@ class _SkippedFile(Reader):
         for whole in self._reader.split(0, self.size):
             yield from self._reader.read(whole)
 
-    def reading(self, pushdown: Pushdown) -> ReadRange:
+    def read_function(self, pushdown: Pushdown) -> ReadRange:
         return partial(self._read_if_needed, pushdown)
 
     def _read_if_needed(self, pushdown: Pushdown, file_range: FileRange) -> Iterator[Rows]:

@@ -26,7 +26,7 @@ class HeavyKey(NamedTuple):
 
     label: str
     pairs: int
-    """Its number of values before any combining."""
+    """The key's number of values before any combining."""
     cost: float
     pieces: int
 

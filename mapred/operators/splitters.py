@@ -82,7 +82,7 @@ def even_splitters(comm: Communicator, order: Order, sample: KeySample, total: i
     """Collective: find the splitters that give each rank about as many of all `total` rows."""
     targets = np.arange(1, comm.size) * total // comm.size
     tolerance = int(_TOLERANCE * total / comm.size)
-    splitters, _ = locate(comm, order, sample, total, targets, tolerance, most_probes)
+    splitters, _ = locate(comm, order, sample, total, targets, tolerance=tolerance, most_probes=most_probes)
     return splitters
 
 

@@ -90,7 +90,7 @@ class Member(NamedTuple):
 
     datatype: DataType
     name: str
-    """Its key in the object. It is empty if the record must be an array."""
+    """The field's key in the object. It is empty if the record must be an array."""
     default: Callable[[], Any] | None
     """Gives its value where an object lacks it."""
     from_path: FromPath

@@ -53,9 +53,9 @@ class Writes(NamedTuple):
     """Whether some code, or a function that it defines, has a way to write into an object."""
 
     items: bool
-    """It assigns or deletes an item, has an operator like `+=`, or names a keyword like `out`."""
+    """The code assigns or deletes an item, has an operator like `+=`, or names a keyword like `out`."""
     attributes: bool
-    """It assigns or deletes an attribute."""
+    """The code assigns or deletes an attribute."""
 
 
 @lru_cache(maxsize=1024)

@@ -22,7 +22,7 @@ class Variable:
         self.name = name
         self._home = home
         self.key = id(home), name
-        """It is equal for two Variables that stand for the same variable, as long as they are alive."""
+        """The key is equal for two Variables that stand for the same variable, as long as they are alive."""
 
     def get(self) -> Any:
         """Give the variable's value, or UNSET if it has none."""

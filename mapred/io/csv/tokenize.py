@@ -53,8 +53,16 @@ class DelimitedTokens(Tokens):
         """For each column, its index among the wanted ones, or -1."""
         self._slots[list(wanted)] = range(len(wanted))
         self._data, spans = strings.gather(records.data, records.spans)  # Quotes are undone in place.
+        quote, escape = quotes.codes
         self._spans, self._present, self.widths = csv.split(
-            self._data, spans, ord(dialect.sep), *quotes.codes, dialect.is_padded, width, self._slots
+            self._data,
+            spans,
+            sep=ord(dialect.sep),
+            quote=quote,
+            escape=escape,
+            padded=dialect.is_padded,
+            width=width,
+            slots=self._slots,
         )
 
     def cells(self, positions: Sequence[int]) -> tuple[Binary, Bools]:

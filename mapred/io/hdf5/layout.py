@@ -31,9 +31,9 @@ class DatasetInfo(NamedTuple):
     """A dataset that fields are read from."""
 
     path: str
-    """The file that it is in, which a link may have led to."""
+    """The file that the dataset is in, which a link may have led to."""
     name: str
-    """Its name in that file."""
+    """The dataset's name in that file."""
     rows: int
     no_rows: NDArray[Any]
     """An empty array with the shape and the type of its rows."""

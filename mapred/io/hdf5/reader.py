@@ -58,7 +58,7 @@ class Hdf5Reader(Reader):
     def read(self, file_range: FileRange) -> Iterator[Rows]:
         return self._read(_layout_of(self), file_range)
 
-    def reading(self, pushdown: Pushdown) -> ReadRange:
+    def read_function(self, pushdown: Pushdown) -> ReadRange:
         whole = _layout_of(self)
         layout = whole.without(pushdown.unused)
         unread = whole.datasets.keys() - layout.datasets.keys()

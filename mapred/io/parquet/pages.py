@@ -64,9 +64,9 @@ class Page(NamedTuple):
 
     kind: int
     entries: int
-    """How many entries it has. Each has its levels, and is a value, a null or an empty list."""
+    """How many entries the page has. Each has its levels, and is a value, a null or an empty list."""
     nbytes: int
-    """Its size once decompressed."""
+    """The page's size once decompressed."""
     start: int
     """Where its data starts in the file, after its header."""
     stored_bytes: int

@@ -67,9 +67,9 @@ class ParquetReader(Reader):
             return self._layout().converter.has_values_for(position)
 
     def read(self, file_range: FileRange) -> Iterator[Rows]:
-        return self.reading(READ_ALL)(file_range)
+        return self.read_function(READ_ALL)(file_range)
 
-    def reading(self, pushdown: Pushdown) -> ReadRange:
+    def read_function(self, pushdown: Pushdown) -> ReadRange:
         with explaining_damage():
             layout = self._layout()
             if pushdown.predicate and layout.is_needed_throughout(pushdown.predicate):

@@ -35,7 +35,7 @@ class StoredField(NamedTuple):
 
     datatype: DataType
     kind: pa.DataType
-    """Its type in Arrow."""
+    """The field's type in Arrow."""
     column: int
     """The position of that leaf."""
 
