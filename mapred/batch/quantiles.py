@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapred.errors import UsageError, brief
-
-_EXACT_IN_A_FLOAT = 2**53
+from mapred.types.casts import EXACT_FLOATS
 
 
 def require_quantile(q: object) -> float:
@@ -50,7 +49,7 @@ def _between_floats(lower: NDArray[Any], upper: NDArray[Any], fraction: float) -
 def _between_integers(lower: NDArray[Any], upper: NDArray[Any], fraction: float) -> NDArray[Any]:
     """Interpolate between integers, and give floats. Two large ones of opposite signs are handled exactly."""
     found = _between_floats(lower.astype(np.float64), upper.astype(np.float64), fraction)
-    may_cancel_out = (lower < -_EXACT_IN_A_FLOAT) & (upper > _EXACT_IN_A_FLOAT)
+    may_cancel_out = (lower < -EXACT_FLOATS) & (upper > EXACT_FLOATS)
     for row in np.flatnonzero(may_cancel_out):
         found[row] = int(lower[row]) + (int(upper[row]) - int(lower[row])) * Fraction(fraction)
     return found
@@ -60,7 +59,7 @@ def _between_ticks(lower: NDArray[np.int64], upper: NDArray[np.int64], fraction:
     """Interpolate between times. As in numpy, the step is from the nearer one, and is rounded down to a tick."""
     spans = upper.view(np.uint64) - lower.view(np.uint64)
     share = min(fraction, 1 - fraction)
-    is_long = spans > _EXACT_IN_A_FLOAT
+    is_long = spans > EXACT_FLOATS
     steps = (np.where(is_long, 0, spans) * share).astype(np.int64)
     steps[is_long] = [int(span * Fraction(share)) for span in spans[is_long].tolist()]
     return lower + steps if fraction < 0.5 else upper - steps

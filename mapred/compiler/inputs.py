@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mapred.columns.column import Column, Dictionary
+from mapred.columns.column import SPAN_BYTES, Column, Dictionary
 from mapred.compiler import types
 from mapred.compiler.emitter import Emitter
 from mapred.compiler.held_types import SCALAR_TYPES, held_type
@@ -36,7 +36,6 @@ Describe: TypeAlias = Callable[[Any], Sequence[int]]
 """A function that gives the values of some parameters for a column, such as the address and the stride of its array."""
 
 _ZERO = np.zeros(1, np.int32)
-_SPAN_BYTES = 16  # A span is a start and a stop, of one word each.
 
 
 def column_at(root: Column, path: Path) -> Column:
@@ -170,7 +169,7 @@ class Inputs:
         parameters = self._parameters(path, len(_TextParameters._fields), _describe_text)
         data, size, spans, indices, index_stride, row_step = parameters
         span_row = code.load(indices + row * index_stride, kind="i", size=4) + row * row_step
-        start, stop = (spans + span_row * _SPAN_BYTES).load(2)
+        start, stop = (spans + span_row * SPAN_BYTES).load(2)
         value = Value(SCALAR_TYPES[datatype], (data + start, stop - start))
         self.texts[path] = (data, size)
         self._sources[value.words] = ColumnRow(path, datatype, span_row)

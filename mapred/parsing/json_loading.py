@@ -18,6 +18,7 @@ from mapred.parsing.json_dumping import is_bare, to_text, unchanged
 from mapred.parsing.times import parse_nanoseconds, parse_temporal
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
+from mapred.types.casts import EXACT_FLOATS
 from mapred.types.containers import MapType, NdArrayType, SetType
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
@@ -39,7 +40,6 @@ _ESCAPE = re.compile(rb"\\(\\|x[0-9a-f]{2})")  # how `dump` spells a backslash, 
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _UUID = re.compile(r"(urn:uuid:|\{)?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?", re.IGNORECASE | re.ASCII)
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")  # JSON has no such numbers, so they are strings, as in Spark.
-_EXACT_FLOATS = 2**53  # A float holds every integer up to here.
 
 
 class _Real(float):
@@ -186,7 +186,7 @@ def _number(datatype: IntegerType | FloatType, found: Any) -> Any:
             found = int(found)
         elif isinstance(datatype, FloatType):
             found = float(found)
-        elif abs(found) < _EXACT_FLOATS and found == int(found):
+        elif abs(found) < EXACT_FLOATS and found == int(found):
             found = int(found)  # Once a column has a gap, pandas saves its integers as 1.0.
     return datatype.plain(found)
 

@@ -9,12 +9,12 @@ from mapred.schema import guess
 from mapred.schema.cells import of_strings
 from mapred.schema.guess import FileGuess, Guess
 from mapred.schema.sampling import Sampler
+from mapred.types.casts import EXACT_FLOATS
 from mapred.types.documents import JSON
 
 _MOST_KEYS = 1000  # With more, the keys are data and no names of fields.
 _MOST_INNER_KEYS = 100
 _DEEPEST = 8  # A level may take three of the 32 that a type can have.
-_EXACT_FLOATS = 2**53  # A float holds every integer up to this.
 
 
 def of_json_lines(sampler: Sampler) -> FileGuess:
@@ -63,7 +63,7 @@ def _of_numbers(numbers: Sequence[float], *, has_floats: bool) -> Guess:
     least = min(integers, default=0)
     most = max(integers, default=0)
     if has_floats:
-        return guess.FLOAT if max(-least, most) <= _EXACT_FLOATS else guess.ANY
+        return guess.FLOAT if max(-least, most) <= EXACT_FLOATS else guess.ANY
     if least >= -(2**63) and most < 2**63:
         return guess.INT
     return guess.UINT64 if least >= 0 and most < 2**64 else guess.ANY

@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 from mapred.columns.column import Column, Primitive, array_of, require_shape
 from mapred.errors import BadValue, UsageError
 from mapred.kernels.builders import BinaryBuilder, Builder
-from mapred.types.casts import cast, require_plain
+from mapred.types.casts import EXACT_FLOATS, cast, require_plain
 from mapred.types.datatype import LONGEST_VALUE, DataType
-
-_EXACT_FLOATS = 2**53  # A float holds every integer up to here.
 
 
 class Shape:
@@ -66,7 +64,7 @@ class FixedArrayType(DataType):
             raise self.type_error(value) from None
         if not self._allows(array.shape) or not 0 < array.nbytes <= LONGEST_VALUE:
             raise self.type_error(value, f" of shape {array.shape}")
-        if isinstance(value, list | tuple) and array.dtype.kind in "fc" and (abs(array) >= _EXACT_FLOATS).any():
+        if isinstance(value, list | tuple) and array.dtype.kind in "fc" and (abs(array) >= EXACT_FLOATS).any():
             exact = np.asarray(value, object)  # Among floats, numpy rounds a long integer.
             was_rounded = (exact != array.astype(object)) & (array == array)  # A NaN differs even from itself.
             if was_rounded.any():

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from mapred.errors import BadValue, brief
 
+EXACT_FLOATS = 2**53
+"""A float holds every integer up to this."""
 _SOURCES = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc", "M": "M", "m": "m"}
 """For each kind of dtype, in numpy's letters, the kinds that may be cast to it."""
 _NO_FIXED_LENGTH = ("Y", "M", "generic")  # units of timedelta64: years, months, and none at all

@@ -22,6 +22,7 @@ from mapred.columns.column import Bools, Column, Struct, array_of, concat, field
 from mapred.columns.nested import List, Nullable, list_of, nullable_of
 from mapred.errors import BadValue
 from mapred.types.arrays import FixedArrayType
+from mapred.types.casts import EXACT_FLOATS
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType, Digits
 from mapred.types.nested import ListType, OptionalType, required
@@ -39,7 +40,6 @@ NOTHING = IntegerType("nothing", np.int64)
 _LARGE_INT = IntegerType("large int", np.int64)  # for ints of which some would be rounded as floats
 _HUGE_INT = DecimalType(Digits(38, 0))  # for ints past 64 signed bits, such as an unsigned hash
 _INTEGERS_BY_WIDTH = (INT, _LARGE_INT, _HUGE_INT)
-_EXACT_FLOATS = 2**53
 _WIDEST_TUPLE = 64  # Longer ones are lists, so that they do not take a column for each item.
 
 
@@ -254,7 +254,7 @@ def _scalars(datatype: DataType, column: Column) -> Inferred:
     """Pair a column of scalars with its type. Ints count as large if a float might not hold one of them exactly."""
     if datatype == INT and len(column):
         numbers = array_of(column)
-        if numbers.min() < -_EXACT_FLOATS or numbers.max() > _EXACT_FLOATS:
+        if numbers.min() < -EXACT_FLOATS or numbers.max() > EXACT_FLOATS:
             return Inferred(_LARGE_INT, column)
     return Inferred(datatype, column)
 

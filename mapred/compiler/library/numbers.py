@@ -14,9 +14,8 @@ from mapred.compiler.library.python_calls import ask_python, python_call
 from mapred.compiler.ranges import known_int
 from mapred.compiler.types import BOOL, FLOAT, INT, Static, WideInt
 from mapred.compiler.values import Value
+from mapred.types.casts import EXACT_FLOATS
 
-EXACT = 2**53
-"""Every int up to this is a float too."""
 COMPARISONS: dict[Any, str] = {
     operator.eq: "oeq",
     operator.lt: "olt",
@@ -29,13 +28,13 @@ ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
 
 
 def as_float(e: Emitter, number: Value, *, exactly: bool = False) -> Word:
-    """Convert any number to the word of a float. With `exactly`, an int past EXACT gives the record up."""
+    """Convert any number to the word of a float. With `exactly`, an int past EXACT_FLOATS gives the record up."""
     if number.type.layout == "f":
         return number.word
     plain_type = getattr(number.type, "plain", number.type)  # Only numpy's scalars have one.
     number = narrowed(e, Value(plain_type, number.words))
     if exactly:
-        e.guard(number.word.between(-EXACT, EXACT))
+        e.guard(number.word.between(-EXACT_FLOATS, EXACT_FLOATS))
     return e.code.int_to_float(number.word)
 
 
@@ -161,7 +160,7 @@ def _round_int(number: Any, ndigits: Any) -> Any:
 
 @inline(float.is_integer, float)
 def _is_integer(real: Any) -> Any:
-    return math.isfinite(real) and (abs(real) >= EXACT or real == int(real))
+    return math.isfinite(real) and (abs(real) >= EXACT_FLOATS or real == int(real))
 
 
 # Signs

@@ -15,6 +15,7 @@ from mapred.io.pushdown import Cases, Interval
 from mapred.kernels import footer as kernel
 from mapred.types.annotations import datatype_for
 from mapred.types.arrays import FixedArrayType
+from mapred.types.casts import EXACT_FLOATS
 from mapred.types.datatype import DataType
 from mapred.types.decimals import DecimalType
 from mapred.types.nested import ListType, OptionalType, required
@@ -26,7 +27,6 @@ from mapred.types.temporal import DATE, DURATION, TIME, TemporalType, TimestampT
 _OLD_MAX, _OLD_MIN, _NULL_COUNT, _DISTINCT_COUNT, _MAX, _MIN = range(6)
 _FORMATS = {"BOOLEAN": "<?", "INT32": "<i", "INT64": "<q", "FLOAT": "<f", "DOUBLE": "<d"}
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_EXACT_IN_FLOAT = 2**53
 _DAY = timedelta(1)
 
 
@@ -242,7 +242,7 @@ def _of_numbers(datatype: IntegerType | FloatType, kind: pa.DataType) -> _Stored
 
     if pa.types.is_integer(kind) and (isinstance(datatype, IntegerType) or datatype == FLOAT):
         stored = np.iinfo(str(kind))
-        limits = Interval(-_EXACT_IN_FLOAT, _EXACT_IN_FLOAT)
+        limits = Interval(-EXACT_FLOATS, EXACT_FLOATS)
         if isinstance(datatype, IntegerType):
             limits = Interval(datatype.least, datatype.most)
         all_fit = limits.least <= stored.min and stored.max <= limits.greatest
