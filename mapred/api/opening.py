@@ -15,7 +15,7 @@ from mapred.checkpoint.options import SAVE_EVERY, CheckpointOptions
 from mapred.comm import mpi
 from mapred.comm.communicator import Communicator
 from mapred.comm.ring import HOST_TIMEOUT
-from mapred.compiler.tiers import require_mode
+from mapred.compiler.job_compiler import require_mode
 from mapred.errors import UsageError, brief
 from mapred.execution.job import Job, Settings
 from mapred.execution.observer import Observer

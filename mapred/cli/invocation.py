@@ -20,7 +20,7 @@ from mapred.cli.terminal import terminal_width
 from mapred.comm.channel import RUNNING, SAVING, launcher_channel
 from mapred.comm.communicator import Communicator
 from mapred.comm.ring import HOST_TIMEOUT
-from mapred.compiler.tiers import require_mode
+from mapred.compiler.job_compiler import require_mode
 from mapred.errors import UsageError, user_code
 from mapred.execution.job import Settings
 from mapred.execution.observer import Observer

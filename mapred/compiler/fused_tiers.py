@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from mapred.columns.column import Column
 from mapred.compiler import costs
 from mapred.compiler.interface import FusedStage, RowCall, Run
-from mapred.compiler.tiers import Compiler, Tiers
+from mapred.compiler.job_compiler import Compiler
+from mapred.compiler.tiers import Tiers
 from mapred.kernels.work_range import WorkRange
 from mapred.types.datatype import DataType
 

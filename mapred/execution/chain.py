@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import Column
-from mapred.compiler.tiers import Compiler
+from mapred.compiler.job_compiler import Compiler
 from mapred.execution.chunk_work import ChunkMapping, Chunks
 from mapred.scheduling.work import Output, WorkKind
 from mapred.udf.closure import Closure

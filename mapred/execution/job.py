@@ -13,7 +13,8 @@ from xxhash import xxh3_64_hexdigest
 from mapred.balance import BALANCERS
 from mapred.comm.communicator import Communicator
 from mapred.comm.ring import HOST_TIMEOUT
-from mapred.compiler.tiers import Compiler, place_of
+from mapred.compiler.job_compiler import Compiler
+from mapred.compiler.tiers import place_of
 from mapred.errors import JobError, Stopped, UsageError
 from mapred.execution.checkpointer import Checkpointer
 from mapred.execution.crashes import watch_for_crashes

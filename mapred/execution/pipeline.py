@@ -11,7 +11,7 @@ from typing import TypeAlias, TypeVar
 
 from mapred.columns.chunk import Chunk
 from mapred.columns.column import Column
-from mapred.compiler.tiers import is_traced
+from mapred.compiler.job_compiler import is_traced
 from mapred.errors import UsageError
 from mapred.execution.chain import Stage, closures_of
 from mapred.execution.job import Job, Moves

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, repeat
 from typing import Any, NamedTuple
 
-from mapred.compiler.tiers import Compiler
+from mapred.compiler.job_compiler import Compiler
 from mapred.io.rejects import Rejects
 from mapred.metrics.progress import Progress
 from mapred.scheduling.scheduler import Scheduler

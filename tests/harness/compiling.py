@@ -13,8 +13,9 @@ from mapred import Batch, Counter
 from mapred.columns.column import Primitive, Struct, concat
 from mapred.compiler.interface import RowCall
 from mapred.compiler.jit import machine_code
+from mapred.compiler.job_compiler import Compiler
 from mapred.compiler.program import CompiledFunction
-from mapred.compiler.tiers import Compiler, Tiers
+from mapred.compiler.tiers import Tiers
 from mapred.kernels.runtime import Runtime
 from mapred.kernels.work_range import WorkRange
 from mapred.metrics.progress import Progress

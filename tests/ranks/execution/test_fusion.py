@@ -10,7 +10,7 @@ from harness import on_ranks
 from mapred import Context, Digits, JobError, mapper
 from mapred.api.context import job_of
 from mapred.compiler import fused_tiers
-from mapred.compiler.tiers import Compiler
+from mapred.compiler.job_compiler import Compiler
 
 ALWAYS = {"MAPRED_COMPILE": "always"}
 

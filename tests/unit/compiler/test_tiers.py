@@ -7,7 +7,7 @@ import pytest
 from harness.compiling import Running
 
 from mapred import Counter
-from mapred.compiler import costs, tiers
+from mapred.compiler import costs, job_compiler, tiers
 from mapred.types.strings import TEXT
 from mapred.udf import long_calls
 
@@ -17,7 +17,7 @@ def cheap_compiling(monkeypatch):
     monkeypatch.setattr(costs, "FIRST_SECONDS", 0.01)
     monkeypatch.setattr(costs, "LATER_SECONDS", 0.01)
     monkeypatch.setattr(long_calls, "_TICK_SECONDS", 0.005)
-    monkeypatch.setattr(tiers, "is_traced", lambda: False)
+    monkeypatch.setattr(job_compiler, "is_traced", lambda: False)
 
 
 LONG_CALL = """

@@ -10,7 +10,7 @@ from harness.compiling import Running
 
 from mapred import Counter
 from mapred.columns.column import Dictionary, concat, fields_of
-from mapred.compiler import costs, tiers
+from mapred.compiler import costs, job_compiler
 from mapred.kernels.work_range import WorkRange
 from mapred.types.scalars import INT
 from mapred.types.strings import TEXT
@@ -93,7 +93,7 @@ def test_an_endless_loop_polls():
 def test_auto_compiles_in_the_middle_of_a_chunk(monkeypatch):
     monkeypatch.setattr(costs, "FIRST_SECONDS", 0.01)
     monkeypatch.setattr(costs, "LATER_SECONDS", 0.01)
-    monkeypatch.setattr(tiers, "is_traced", lambda: False)
+    monkeypatch.setattr(job_compiler, "is_traced", lambda: False)
     running = Running("auto", "def f(i):\n    return sum(range(i))", int)
     assert running.values([5]) == [10] and "too briefly" in running.stats.reason
     assert running.values(range(9000)) == [i * (i - 1) // 2 for i in range(9000)]
